@@ -1,0 +1,1 @@
+tests_integration_tests_SOURCES +=
