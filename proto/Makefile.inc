@@ -1,0 +1,20 @@
+noinst_LTLIBRARIES += proto/libproto.la
+proto_libproto_la_SOURCES = \
+	proto/access.c proto/access.h \
+	proto/error-kinds.c proto/error.c proto/error.h \
+	proto/qp.c proto/qp.h \
+	proto/text.c proto/text.h \
+	proto/util.h \
+	proto/uverbs.c proto/uverbs.h \
+	proto/wire.c proto/wire.h
+nodist_proto_libproto_la_SOURCES = proto/rdmabroker.pb-c.c proto/rdmabroker.pb-c.h
+proto_libproto_la_LIBADD = $(PROTOBUF_C_LIBS)
+
+dist_pkgdata_DATA = proto/rdmabroker.proto
+BUILT_SOURCES += proto/rdmabroker.pb-c.c proto/rdmabroker.pb-c.h
+CLEANFILES += proto/rdmabroker.pb-c.c proto/rdmabroker.pb-c.h
+
+proto/rdmabroker.pb-c.c: proto/rdmabroker.proto
+	$(AM_V_GEN)$(PROTOC_C) -I$(srcdir) --c_out=. $(srcdir)/proto/rdmabroker.proto
+proto/rdmabroker.pb-c.h: proto/rdmabroker.pb-c.c
+	@test -f $@ || { rm -f proto/rdmabroker.pb-c.c; $(MAKE) proto/rdmabroker.pb-c.c; }

@@ -1,0 +1,438 @@
+/*
+ * librdmabroker: remote-accessible buffers and connected queue pairs from rdmabrokerd.
+ *
+ * Results. A call that returns int gives 0 or a negative errno. On failure it also sets errno,
+ * leaves its outputs alone, and stores a detail that rbk_last_error() returns.
+ *
+ * Verbs objects. ibv_post_send(), ibv_post_recv(), ibv_poll_cq() and ibv_req_notify_cq() work on
+ * the objects made here. Do not pass them to a function that libibverbs exports, such as
+ * ibv_destroy_qp() or ibv_get_cq_event(): use the rbk_ call for the job.
+ *
+ * Threads. Every call is thread-safe, provided that no thread uses an object while another destroys
+ * it. The library starts no threads, installs no signal handlers and prints nothing. A child of
+ * fork() shares the regions' memory, but its calls on the parent's session fail.
+ *
+ * Structures that begin with `size` can grow: fill them with RBK_OPTS() or RBK_INIT(). Options may
+ * be NULL, and a zero field means the default. Timeouts are in milliseconds; a timeout argument of
+ * -1 waits for ever, and one of 0 does not wait.
+ */
+#ifndef RDMABROKER_H
+#define RDMABROKER_H
+
+#include <infiniband/verbs.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+#define RBK_INIT(type, ...) ((struct type){ .size = sizeof(struct type), __VA_ARGS__ })
+#define RBK_OPTS(type, ...) (&RBK_INIT(type, __VA_ARGS__))
+
+/* Asks for 0 in an int option whose default is something else. */
+#define RBK_ZERO (-1)
+#define RBK_EXACTLY(value) ((value) ? (int)(value) : RBK_ZERO)
+
+#define RBK_NAME_MAX 128	/* bytes of UTF-8 in a region's or domain's name */
+#define RBK_DEVICE_NAME_SIZE 72 /* "mlx5_0", or "mlx5_0:2" for a port after the first */
+#define RBK_ADDRESS_SIZE 80	/* "192.0.2.1:7471" or "[2001:db8::1]:7471" */
+#define RBK_CONNECT_DATA_MAX 56 /* private data in a connection request */
+#define RBK_ACCEPT_DATA_MAX 196 /* in an accept */
+#define RBK_REJECT_DATA_MAX 148 /* in a reject */
+#define RBK_DESCRIPTOR_SIZE 40
+
+struct rbk_session;
+struct rbk_listener;
+struct rbk_request;
+
+/* Errors */
+
+/* The numbers never change. `rdmabrokerctl explain` describes each. */
+enum rbk_code {
+	RBK_OK = 0,
+	RBK_E_INTERNAL = 1,
+	RBK_E_INVALID_ARGUMENT = 2,
+	RBK_E_BAD_HANDLE = 3,
+	RBK_E_BAD_MESSAGE = 4,
+	RBK_E_VERSION = 5,
+	RBK_E_UNSUPPORTED = 6,
+	RBK_E_NO_DAEMON = 7,
+	RBK_E_SESSION_LOST = 8,
+	RBK_E_FORKED = 9,
+	RBK_E_PERMISSION = 10,
+	RBK_E_TIMEOUT = 11,
+	RBK_E_NOT_READY = 12,
+	RBK_E_IN_USE = 13,
+	RBK_E_NO_DEVICE = 14,
+	RBK_E_DEVICE_FAILURE = 15,
+	RBK_E_DATAPATH = 16,
+	RBK_E_NO_MEMORY = 17,
+	RBK_E_DEVICE_FULL = 18,
+	RBK_E_QUOTA = 19,
+	RBK_E_MEMLOCK = 20,
+	RBK_E_FD_LIMIT = 21,
+	RBK_E_DEVICE_LIMIT = 22,
+	RBK_E_ACCESS_UNKNOWN = 23,
+	RBK_E_ACCESS_NEEDS_LOCAL_WRITE = 24,
+	RBK_E_ACCESS_UNSUPPORTED = 25,
+	RBK_E_BAD_NAME = 26,
+	RBK_E_NAME_TAKEN = 27,
+	RBK_E_NO_SUCH_REGION = 28,
+	RBK_E_BAD_RANGE = 29,
+	RBK_E_ADDRESS_TAKEN = 30,
+	RBK_E_BAD_DESCRIPTOR = 31,
+	RBK_E_QP_STATE = 32,
+	RBK_E_BAD_ADDRESS = 33,
+	RBK_E_PORT_IN_USE = 34,
+	RBK_E_NO_ROUTE = 35,
+	RBK_E_NO_LISTENER = 36,
+	RBK_E_REJECTED = 37,
+	RBK_E_NO_ANSWER = 38,
+	RBK_E_CONNECTION_LOST = 39,
+	RBK_E_PRIVATE_DATA = 40,
+	RBK_E_QUEUE_FULL = 41,
+	RBK_E_BAD_WORK_REQUEST = 42,
+	RBK_E_CQ_OVERRUN = 43,
+	RBK_E_CANCELLED = 44,
+	RBK_E_COMPLETION = 45,
+};
+
+/* Made by the library alone; later releases may add fields at the end. No string is NULL. */
+struct rbk_error {
+	enum rbk_code code;
+	int errnum;	       /* the positive errno */
+	int retry;	       /* nonzero if the same call may succeed later */
+	const char *name;      /* of the code, such as "quota" */
+	const char *operation; /* the call that failed, such as "rbk_region_create" */
+	const char *field;     /* the argument or setting at fault, or "" */
+	uint64_t value;	       /* what was asked, where that is a number */
+	uint64_t limit;	       /* what is allowed, where there is a limit */
+	const char *message;   /* one sentence: the cause, then the remedy */
+};
+
+/* The calling thread's latest failure. Never NULL; valid until that thread's next failure. */
+const struct rbk_error *rbk_last_error(void);
+
+/* Sessions */
+
+enum rbk_datapath {
+	RBK_DATAPATH_AUTO = 0,
+	RBK_DATAPATH_DIRECT = 1,
+	RBK_DATAPATH_RELAY = 2,
+};
+
+enum {
+	RBK_OPEN_DIRECT = 1 << 0, /* refuse a device on which the daemon would relay requests */
+	RBK_OPEN_ADMIN = 1 << 1,  /* use the control socket, to act in any domain */
+};
+
+struct rbk_open_opts {
+	size_t size;
+	const char *dir;    /* default: $RDMABROKER_DIR, else /run/rdmabroker */
+	const char *device; /* for objects that name none; default: the daemon's first */
+	const char *domain; /* default: the caller's own */
+	uint32_t flags;
+	int timeout_ms; /* for the daemon to answer; default 30 s */
+};
+
+int rbk_open(const struct rbk_open_opts *opts, struct rbk_session **session);
+
+/*
+ * Destroys all of the session's objects and unmaps its regions. It waits up to 5 s for the daemon
+ * to confirm that peers have lost access. NULL is allowed.
+ */
+void rbk_close(struct rbk_session *session);
+
+struct rbk_device_info {
+	size_t size;
+	char name[RBK_DEVICE_NAME_SIZE];
+	char address[RBK_ADDRESS_SIZE]; /* an IP address of the port, or "" */
+	enum rbk_datapath datapath;
+	uint32_t port;
+	uint32_t access; /* the flags that the device offers */
+	uint32_t max_queue_depth;
+	uint32_t max_sge;
+	uint32_t max_inline;
+	uint32_t max_cq_entries;
+	uint32_t max_read_depth;
+	uint64_t max_region_length;
+	uint64_t max_message_length;
+};
+
+/* `device` may be NULL for the session's default. */
+int rbk_device_query(struct rbk_session *session, const char *device, struct rbk_device_info *info);
+
+/* Access flags: IBV_ACCESS_LOCAL_WRITE, _REMOTE_WRITE, _REMOTE_READ, _REMOTE_ATOMIC, _MW_BIND */
+
+#define RBK_ACCESS_DEFAULT IBV_ACCESS_LOCAL_WRITE
+#define RBK_ACCESS_STRING_SIZE 128
+
+/* Reads a list such as "local-write,remote-read", in any case, with or without IBV_ACCESS_. */
+int rbk_access_parse(const char *text, uint32_t *access);
+/* Writes such a list, or "none", and returns `text`. */
+const char *rbk_access_format(uint32_t access, char text[RBK_ACCESS_STRING_SIZE]);
+
+/* Regions */
+
+enum {
+	RBK_REGION_KEEP = 1 << 0,	  /* stays until rbk_region_delete(); needs a name */
+	RBK_REGION_SAME_ADDRESS = 1 << 1, /* fail rather than map it at another address */
+};
+
+struct rbk_region_opts {
+	size_t size;
+	const char *name; /* unique in the domain; default: anonymous */
+	const char *device;
+	uint32_t flags;
+	uint32_t reserved;
+};
+
+/*
+ * Makes zeroed, registered memory and maps it. Any pointer into `mr->addr` is a valid sge.addr with
+ * `mr->lkey`, and a valid remote address with `mr->rkey`.
+ */
+int rbk_region_create(struct rbk_session *session, uint64_t length, uint32_t access,
+		      const struct rbk_region_opts *opts, struct ibv_mr **mr);
+/* Ends in RBK_EVENT_REGION_READY or RBK_EVENT_REGION_FAILED, which carry `user_data`. */
+int rbk_region_create_async(struct rbk_session *session, uint64_t length, uint32_t access,
+			    const struct rbk_region_opts *opts, void *user_data);
+/* Maps a named region of the domain. `opts->name` is not used. */
+int rbk_region_open(struct rbk_session *session, const char *name,
+		    const struct rbk_region_opts *opts, struct ibv_mr **mr);
+/* Unmaps it. If that ends the region, peers have lost access when the call returns. */
+int rbk_region_release(struct ibv_mr *mr);
+/* Ends a named region. It is refused while a session holds the region. */
+int rbk_region_delete(struct rbk_session *session, const char *name);
+
+struct rbk_region_info {
+	size_t size;
+	uint64_t id;
+	char name[RBK_NAME_MAX + 8];
+	char device[RBK_DEVICE_NAME_SIZE];
+	struct ibv_context *context;
+	/* As in the descriptor. They differ from the ibv_mr's if this process had to map elsewhere.
+	 */
+	uint64_t address;
+	uint64_t length;
+	uint64_t generation;
+	uint32_t access;
+	uint32_t handle;
+	uint32_t lkey;
+	uint32_t rkey;
+	uint32_t flags; /* RBK_REGION_KEEP; RBK_REGION_SAME_ADDRESS if mapped at `address` */
+	uint32_t reserved;
+};
+
+int rbk_region_query(const struct ibv_mr *mr, struct rbk_region_info *info);
+/* Gives a new close-on-exec fd for the region's memfd, which the caller closes. */
+int rbk_region_fd(const struct ibv_mr *mr, int *fd);
+
+/* What a peer needs to reach a region. The packed form is RBK_DESCRIPTOR_SIZE bytes. */
+struct rbk_descriptor {
+	uint64_t address;
+	uint64_t length;
+	uint64_t generation;
+	uint32_t access;
+	uint32_t rkey;
+};
+
+int rbk_region_describe(const struct ibv_mr *mr, struct rbk_descriptor *descriptor);
+int rbk_descriptor_pack(const struct rbk_descriptor *descriptor,
+			uint8_t packed[RBK_DESCRIPTOR_SIZE]);
+/* `length` may be more than RBK_DESCRIPTOR_SIZE, since private data arrives padded. */
+int rbk_descriptor_unpack(const void *packed, size_t length, struct rbk_descriptor *descriptor);
+
+/* Completion queues */
+
+struct rbk_cq_opts {
+	size_t size;
+	const char *device;
+	void *cq_context;
+};
+
+/* `cq->cqe` is the size granted. */
+int rbk_cq_create(struct rbk_session *session, uint32_t entries, const struct rbk_cq_opts *opts,
+		  struct ibv_cq **cq);
+int rbk_cq_destroy(struct ibv_cq *cq);
+
+/*
+ * Takes one completion, sleeping until there is one. The result is 0 whatever `wc->status` is.
+ * It may arm the CQ and consume its notifications.
+ */
+int rbk_cq_wait(struct ibv_cq *cq, int timeout_ms, struct ibv_wc *wc);
+
+/*
+ * For an event loop: the fd, which stays the CQ's, becomes readable at the first completion after
+ * ibv_req_notify_cq(). Then call rbk_cq_ack(), arm again, and poll the CQ until it is empty.
+ */
+int rbk_cq_fd(struct ibv_cq *cq, int *fd);
+/* Consumes the pending notifications. -EAGAIN if there were none. */
+int rbk_cq_ack(struct ibv_cq *cq);
+
+/* Reliable-connected queue pairs */
+
+struct rbk_qp_opts {
+	size_t size;
+	const char *device; /* default: that of the CQs, else the session's */
+	/* With one given, it serves both queues. With none, the QP gets a CQ that ends with it. */
+	struct ibv_cq *send_cq;
+	struct ibv_cq *recv_cq;
+	void *qp_context;
+	uint32_t access;     /* what the peer may do; default: nothing but send */
+	uint32_t send_depth; /* default 64 */
+	uint32_t recv_depth; /* default 64 */
+	uint32_t send_sge;   /* default 1 */
+	uint32_t recv_sge;   /* default 1 */
+	uint32_t max_inline;
+	uint32_t signal_all;
+	uint32_t reserved;
+};
+
+/* The QP starts in the INIT state, so receives can be posted before it is connected. */
+int rbk_qp_create(struct rbk_session *session, const struct rbk_qp_opts *opts, struct ibv_qp **qp);
+/* Makes two QPs that are connected to each other. */
+int rbk_qp_pair(struct rbk_session *session, const struct rbk_qp_opts *opts, struct ibv_qp **a,
+		struct ibv_qp **b);
+/* Disconnects it first. When the call returns, no peer reaches memory through it. */
+int rbk_qp_destroy(struct ibv_qp *qp);
+
+struct rbk_qp_info {
+	size_t size;
+	uint64_t id;
+	enum ibv_qp_state state; /* as the device has it now */
+	enum rbk_datapath datapath;
+	uint32_t access;
+	struct ibv_qp_cap cap; /* as granted */
+	uint32_t mtu;	       /* in bytes */
+	uint32_t initiator_depth;
+	uint32_t responder_depth;
+	uint32_t peer_qpn;
+	char local[RBK_ADDRESS_SIZE];
+	char peer[RBK_ADDRESS_SIZE];
+};
+
+int rbk_qp_query(struct ibv_qp *qp, struct rbk_qp_info *info);
+
+/*
+ * One signalled request each, on a buffer inside `mr`. A full queue gives -EBUSY. `offset` counts
+ * from the start of the remote region.
+ */
+int rbk_post_read(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, void *buffer,
+		  size_t length, const struct rbk_descriptor *remote, uint64_t offset);
+int rbk_post_write(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, const void *buffer,
+		   size_t length, const struct rbk_descriptor *remote, uint64_t offset);
+int rbk_post_send(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, const void *buffer,
+		  size_t length);
+int rbk_post_recv(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, void *buffer,
+		  size_t length);
+
+/*
+ * Connections, by rdma_cm. An address is "HOST:PORT" or "[IPV6]:PORT". A loopback host stands for
+ * the device's own address, and a listener on one takes requests from this machine only.
+ */
+
+struct rbk_private_data {
+	uint32_t length; /* the transport may pad with zeros, so this can be more than was sent */
+	uint8_t bytes[256];
+};
+
+struct rbk_connect_opts {
+	size_t size;
+	const void *private_data;
+	size_t private_data_length;
+	int timeout_ms; /* default 10 s */
+	/* These take RBK_ZERO. */
+	int initiator_depth; /* reads and atomics in flight towards the peer; default 16 */
+	int responder_depth; /* and from it; default 16 */
+	int retry_count;     /* 0 to 7; default 7 */
+	int rnr_retry;	     /* 0 to 7, where 7 is without end; default 7 */
+	int reserved;
+};
+
+/* `reply` may be NULL. It gets the peer's private data, also when the peer rejects. */
+int rbk_connect(struct ibv_qp *qp, const char *address, const struct rbk_connect_opts *opts,
+		struct rbk_private_data *reply);
+/*
+ * Ends in RBK_EVENT_CONNECTED or RBK_EVENT_CONNECT_FAILED. A host name is looked up before the call
+ * returns; a numeric address never blocks.
+ */
+int rbk_connect_async(struct ibv_qp *qp, const char *address, const struct rbk_connect_opts *opts,
+		      void *user_data);
+/* Moves the QP to the error state, which flushes its requests, and tells the peer. */
+int rbk_disconnect(struct ibv_qp *qp);
+
+struct rbk_listen_opts {
+	size_t size;
+	const char *device;
+	void *user_data;  /* for its RBK_EVENT_CONNECT_REQUEST events */
+	uint32_t backlog; /* unanswered requests, past which peers are rejected; default 128 */
+	uint32_t reserved;
+};
+
+/* An empty host listens on all of the device's addresses, and port 0 takes a free port. */
+int rbk_listen(struct rbk_session *session, const char *address, const struct rbk_listen_opts *opts,
+	       struct rbk_listener **listener);
+/* The address with the port that was granted. It lasts as long as the listener. */
+const char *rbk_listener_address(const struct rbk_listener *listener);
+/* Takes the listener's next request from among the session's events. */
+int rbk_listener_next(struct rbk_listener *listener, int timeout_ms, struct rbk_request **request);
+/* Rejects the unanswered requests; those already taken must still be answered, to free them. */
+int rbk_listener_destroy(struct rbk_listener *listener);
+
+/* These two last as long as the request. */
+const char *rbk_request_peer(const struct rbk_request *request);
+const struct rbk_private_data *rbk_request_data(const struct rbk_request *request);
+
+/* Each of these three frees the request, whatever its result. A failed accept rejects the peer. */
+int rbk_accept(struct rbk_request *request, struct ibv_qp *qp, const struct rbk_connect_opts *opts);
+/* Ends in RBK_EVENT_CONNECTED or RBK_EVENT_CONNECT_FAILED. */
+int rbk_accept_async(struct rbk_request *request, struct ibv_qp *qp,
+		     const struct rbk_connect_opts *opts, void *user_data);
+int rbk_reject(struct rbk_request *request, const void *private_data, size_t length);
+
+/* Session events. Ignore a type that you do not know. */
+
+enum rbk_event_type {
+	RBK_EVENT_REGION_READY = 1,    /* mr */
+	RBK_EVENT_REGION_FAILED = 2,   /* error */
+	RBK_EVENT_CONNECT_REQUEST = 3, /* listener, request */
+	RBK_EVENT_CONNECTED = 4,       /* qp, private_data */
+	RBK_EVENT_CONNECT_FAILED = 5,  /* qp, error, private_data */
+	RBK_EVENT_DISCONNECTED = 6,    /* qp, which is now in the error state */
+	RBK_EVENT_QP_ERROR = 7,	       /* qp, error */
+	RBK_EVENT_CQ_ERROR = 8,	       /* cq, error */
+	RBK_EVENT_SESSION_LOST = 9,    /* error; the last event */
+};
+
+/* Made by the library alone; later releases may add fields at the end. Unused ones are NULL. */
+struct rbk_event {
+	enum rbk_event_type type;
+	void *user_data;
+	const struct rbk_error *error;
+	const struct rbk_private_data *private_data;
+	struct ibv_mr *mr;
+	struct ibv_qp *qp;
+	struct ibv_cq *cq;
+	struct rbk_listener *listener;
+	struct rbk_request *request; /* the caller's to answer; it outlives the event */
+};
+
+/* The fd, which stays the session's, is readable whenever an event may be waiting. */
+int rbk_event_fd(struct rbk_session *session, int *fd);
+/*
+ * -EAGAIN if there is none and `timeout_ms` is 0; -ETIMEDOUT if none came in time. Destroying an
+ * object drops the events about it that were not yet taken.
+ */
+int rbk_event_next(struct rbk_session *session, int timeout_ms, struct rbk_event **event);
+void rbk_event_free(struct rbk_event *event);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,141 @@
+#include "proto/wire.h"
+
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+
+#include "proto/util.h"
+
+union control {
+	struct cmsghdr header;
+	char space[CMSG_SPACE(WIRE_FDS_MAX * sizeof(int))];
+};
+
+void wire_fds_close(struct wire_fds *fds)
+{
+	for (unsigned int i = 0; i < fds->count; i++)
+		close_fd(&fds->fd[i]);
+	fds->count = 0;
+}
+
+const char *wire_runtime_dir(const char *dir)
+{
+	if (!dir || !*dir)
+		dir = secure_getenv(WIRE_DIR_VARIABLE);
+	return dir && *dir ? dir : WIRE_DEFAULT_DIR;
+}
+
+int wire_socket_address(const char *dir, const char *name, struct sockaddr_un *address)
+{
+	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	int length = snprintf(address->sun_path, sizeof(address->sun_path), "%s/%s", dir, name);
+
+	return length < 0 || (size_t)length >= sizeof(address->sun_path) ? -ENAMETOOLONG : 0;
+}
+
+int wire_connect(const char *dir, const char *name, int timeout_ms)
+{
+	struct sockaddr_un address;
+	int result = wire_socket_address(dir, name, &address);
+
+	if (result < 0)
+		return result;
+
+	CLEANUP(close_fd) int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return -errno;
+	if (timeout_ms > 0) {
+		struct timeval timeout = { timeout_ms / 1000, timeout_ms % 1000 * 1000L };
+
+		if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0)
+			return -errno;
+	}
+	if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
+		return errno == EAGAIN ? -ETIMEDOUT : -errno;
+	return take_fd(&fd);
+}
+
+int wire_send_bytes(int socket, const void *bytes, size_t length, const struct wire_fds *fds)
+{
+	struct iovec data = { (void *)bytes, length };
+	struct msghdr packet = { .msg_iov = &data, .msg_iovlen = 1 };
+	union control control;
+
+	if (fds && fds->count) {
+		size_t size = fds->count * sizeof(int);
+
+		memset(&control, 0, sizeof(control));
+		control.header.cmsg_level = SOL_SOCKET;
+		control.header.cmsg_type = SCM_RIGHTS;
+		control.header.cmsg_len = CMSG_LEN(size);
+		memcpy(CMSG_DATA(&control.header), fds->fd, size);
+		packet.msg_control = &control;
+		packet.msg_controllen = CMSG_SPACE(size);
+	}
+	return sendmsg(socket, &packet, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
+}
+
+int wire_send(int socket, const ProtobufCMessage *message, const struct wire_fds *fds)
+{
+	size_t length = protobuf_c_message_get_packed_size(message);
+	CLEANUP(free_pointer) uint8_t *large = NULL;
+	uint8_t small[1024];
+	uint8_t *bytes = small;
+
+	if (length > WIRE_MESSAGE_MAX)
+		return -EMSGSIZE;
+	if (length > sizeof(small)) {
+		bytes = large = malloc(length);
+		if (!large)
+			return -ENOMEM;
+	}
+	protobuf_c_message_pack(message, bytes);
+	return wire_send_bytes(socket, bytes, length, fds);
+}
+
+/* Returns false if there were more fds than a message may carry. */
+static bool collect_fds(struct msghdr *packet, struct wire_fds *fds)
+{
+	bool complete = true;
+
+	for (struct cmsghdr *part = CMSG_FIRSTHDR(packet); part; part = CMSG_NXTHDR(packet, part)) {
+		if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
+			continue;
+		for (size_t at = 0; CMSG_LEN(at) < part->cmsg_len; at += sizeof(int)) {
+			int fd;
+
+			memcpy(&fd, CMSG_DATA(part) + at, sizeof(fd));
+			if (fds->count < WIRE_FDS_MAX) {
+				fds->fd[fds->count++] = fd;
+			} else {
+				close(fd);
+				complete = false;
+			}
+		}
+	}
+	return complete;
+}
+
+ssize_t wire_receive(int socket, uint8_t buffer[WIRE_MESSAGE_MAX], struct wire_fds *fds)
+{
+	struct iovec data = { buffer, WIRE_MESSAGE_MAX };
+	union control control;
+	struct msghdr packet = {
+		.msg_iov = &data,
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = sizeof(control),
+	};
+	ssize_t length = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+
+	fds->count = 0;
+	if (length < 0)
+		return -errno;
+	if (!collect_fds(&packet, fds) || packet.msg_flags & MSG_CTRUNC)
+		length = -EMFILE;
+	if (packet.msg_flags & MSG_TRUNC)
+		length = -EMSGSIZE;
+	if (length <= 0)
+		wire_fds_close(fds);
+	return length;
+}

@@ -1,0 +1,40 @@
+/* Framing: one protobuf message in each packet, with its fds attached. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/un.h>
+
+#include "proto/rdmabroker.pb-c.h"
+
+#define WIRE_VERSION 1
+#define WIRE_MESSAGE_MAX 65536
+#define WIRE_FDS_MAX 4
+
+#define WIRE_DEFAULT_DIR "/run/rdmabroker"
+#define WIRE_DIR_VARIABLE "RDMABROKER_DIR"
+#define WIRE_BROKER_SOCKET "broker.sock"
+#define WIRE_CONTROL_SOCKET "control.sock"
+
+struct wire_fds {
+	unsigned int count;
+	int fd[WIRE_FDS_MAX];
+};
+
+void wire_fds_close(struct wire_fds *fds);
+
+/* `dir`, else the environment's, else the default. */
+const char *wire_runtime_dir(const char *dir);
+int wire_socket_address(const char *dir, const char *name, struct sockaddr_un *address);
+/* Returns a connected socket or a negative errno. It waits only if the daemon's backlog is full. */
+int wire_connect(const char *dir, const char *name, int timeout_ms);
+
+/* These never block: they give -EAGAIN instead. `fds` may be NULL, and stays the caller's. */
+int wire_send_bytes(int socket, const void *bytes, size_t length, const struct wire_fds *fds);
+int wire_send(int socket, const ProtobufCMessage *message, const struct wire_fds *fds);
+
+/*
+ * Takes one packet without blocking, and returns its length. 0 is the end of the stream (or an
+ * empty packet, which cannot be told from it). With -EMSGSIZE the packet was too long, and with
+ * -EMFILE some of its fds were lost; the packet is then consumed and no fd stays open.
+ */
+ssize_t wire_receive(int socket, uint8_t buffer[WIRE_MESSAGE_MAX], struct wire_fds *fds);
