@@ -13,7 +13,7 @@ lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST =
+EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE run scripts
 
 include proto/Makefile.inc
 include lib/Makefile.inc

@@ -39,7 +39,7 @@ void test_register(struct test *test);
 		static struct test test = { .file = __FILE__,                                      \
 					    .line = __LINE__,                                      \
 					    .behaviour = #id,                                      \
-					    .needs = __VA_ARGS__ + 0,                              \
+					    .needs = __VA_OPT__((__VA_ARGS__) |) 0,                \
 					    .body = test_body_##id };                              \
 		test_register(&test);                                                              \
 	}                                                                                          \

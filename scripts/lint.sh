@@ -1,0 +1,83 @@
+# shellcheck shell=bash
+# Checks of the source. Each prints a result line, as a test does.
+
+# check NAME COMMAND...
+check() {
+	local output
+	if output=$("${@:2}" 2>&1); then
+		echo "ok $1"
+	else
+		printf 'FAIL %s\n    %s\n' "$1" "${output//$'\n'/$'\n'    }"
+		return 1
+	fi
+}
+
+# Works without git, as in an unpacked release.
+all_sources() {
+	find run .ci scripts proto lib daemon client tests -type f ! -name '*~' ! -name '*.pyc' | sort
+}
+
+# Prints c, header, shell, python or nothing.
+language_of() {
+	local first=''
+	case $1 in
+	*.c) echo c ;;
+	*.h) echo header ;;
+	*.sh | *.bash) echo shell ;;
+	*.py) echo python ;;
+	*)
+		read -r first <"$1" || true
+		case $first in
+		'#!'*sh) echo shell ;;
+		'#!'*python*) echo python ;;
+		esac
+		;;
+	esac
+}
+
+# check_files NAME LANGUAGES COMMAND... gives the command those of $sources in the languages.
+check_files() {
+	local file files=()
+	for file in "${sources[@]}"; do
+		if [[ $(language_of "$file") =~ ^($2)$ ]]; then files+=("$file"); fi
+	done
+	((${#files[@]} == 0)) || check "lint/$1" "${@:3}" "${files[@]}"
+}
+
+run_clang_tidy() {
+	local flags=${builds:?}/plain/compile_flags.txt
+	printf '%s\n' "$@" | xargs -d '\n' -n 4 -P "$(nproc)" clang-tidy --quiet -p "${flags%/*}" 2>&1 |
+		sed '/^[0-9]* warnings\? generated\.$/d'
+}
+
+# The first C block of the README is the example that the tests compile and run.
+readme_example_matches() {
+	awk '/^```/ && inside { exit } inside; /^```c$/ { inside = 1 }' README.md |
+		diff -u --label README.md --label client/examples/first.c - client/examples/first.c
+}
+
+# lint [FILE...]
+lint() {
+	local sources=("$@") status=0
+	cd "${top:?}" || exit
+	if (($# == 0)); then
+		mapfile -t sources < <(all_sources)
+		check lint/readme_example readme_example_matches || status=1
+	fi
+	check_files clang-format 'c|header' clang-format --dry-run -Werror || status=1
+	check_files shellcheck shell shellcheck -x || status=1
+	check_files pyflakes python /usr/bin/python3 -m pyflakes || status=1
+	build plain compile_flags.txt
+	check_files clang-tidy c run_clang_tidy || status=1
+	return "$status"
+}
+
+command_lint() {
+	local file files=()
+	for file; do
+		[[ -f $file ]] || die "$file is not a file" 2
+		files+=("$(realpath --relative-to="$top" "$file")")
+	done
+	need_packages build lint
+	lint "${files[@]}"
+}

@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# The Debian 12 packages that each job needs.
+
+declare -A packages=(
+	[build]='gcc libc6-dev make autoconf automake libtool pkgconf protobuf-c-compiler
+		libprotobuf-c-dev libibverbs-dev librdmacm-dev ibverbs-providers libevent-dev
+		libsystemd-dev libjson-c-dev libsmartcols-dev uthash-dev'
+	[guest]='busybox-static cpio kmod iproute2 xz-utils zstd'
+	[tests]='libcmocka-dev iproute2 rdmacm-utils ibverbs-utils protobuf-compiler python3
+		python3-protobuf'
+	[lint]='clang-format clang-tidy shellcheck pyflakes3 libcmocka-dev'
+)
+
+emulator_package() {
+	case $(dpkg --print-architecture) in
+	arm64) echo qemu-system-arm ;;
+	*) echo qemu-system-x86 ;;
+	esac
+}
+
+as_root() {
+	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Prints those of its arguments that are not installed.
+missing_packages() {
+	comm -23 <(printf '%s\n' "$@" | sort -u) <(
+		dpkg-query -Wf '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p' | sort -u
+	)
+}
+
+# A guest's kernel is downloaded from the package lists, which a fresh image may lack.
+guest_lacks_package_lists() {
+	! "${top:?}/tests/guest/launch" --has-kernels
+}
+
+# need_packages GROUP...
+need_packages() {
+	local group wanted=() missing
+	command -v dpkg-query >/dev/null || die "this needs Debian 12; elsewhere, build as README.md says"
+	for group; do
+		read -rd '' -a missing <<<"${packages[$group]}" || true
+		wanted+=("${missing[@]}")
+		if [[ $group == guest ]]; then wanted+=("$(emulator_package)"); fi
+	done
+	mapfile -t missing < <(missing_packages "${wanted[@]}")
+
+	if ((${#missing[@]})); then
+		echo "Installing ${missing[*]}"
+		((EUID == 0)) || command -v sudo >/dev/null ||
+			die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+		as_root apt-get -qq update || echo "Going on with the package lists that apt has"
+		quietly packages as_root env DEBIAN_FRONTEND=noninteractive \
+			apt-get -q -y --no-install-recommends install "${missing[@]}"
+	elif [[ " $* " == *' guest '* ]] && guest_lacks_package_lists; then
+		echo "Updating apt's package lists, to find the guest's kernels"
+		as_root apt-get -qq update
+	fi
+}
