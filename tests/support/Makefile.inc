@@ -1,1 +1,13 @@
-tests_integration_tests_SOURCES +=
+tests_integration_tests_SOURCES += \
+	tests/support/check.c tests/support/check.h \
+	tests/support/daemon.c tests/support/daemon.h \
+	tests/support/defer.c tests/support/defer.h \
+	tests/support/json.c tests/support/json.h \
+	tests/support/objects.c tests/support/objects.h \
+	tests/support/pair.c tests/support/pair.h \
+	tests/support/process.c tests/support/process.h \
+	tests/support/procfs.c tests/support/procfs.h \
+	tests/support/raw.c tests/support/raw.h \
+	tests/support/scratch.c tests/support/scratch.h \
+	tests/support/settings.c tests/support/settings.h \
+	tests/support/hooks.c tests/support/support.h

@@ -1,0 +1,112 @@
+#include "tests/support/pair.h"
+
+#include "tests/support/defer.h"
+
+static const struct rbk_qp_opts *or_default(const struct rbk_qp_opts *opts)
+{
+	static const struct rbk_qp_opts all = { .size = sizeof(all), .access = REMOTE_ALL };
+
+	return opts ? opts : &all;
+}
+
+static struct end end_with(struct rbk_session *session, struct ibv_qp *qp)
+{
+	struct ibv_mr *mr = make_region(session, END_BYTES, ACCESS_ALL);
+
+	return (struct end){ session, qp, mr, mr->addr, describe(mr) };
+}
+
+struct end make_end(struct rbk_session *session, const struct rbk_qp_opts *opts)
+{
+	return end_with(session, make_qp_with(session, or_default(opts)));
+}
+
+struct pair make_pair(const struct rbk_qp_opts *opts)
+{
+	struct rbk_session *session = open_session();
+	struct ibv_qp *a, *b;
+
+	assert_ok(rbk_qp_pair(session, or_default(opts), &a, &b));
+	return (struct pair){ end_with(session, a), end_with(session, b) };
+}
+
+void connect_ends(const struct end *client, const struct end *server)
+{
+	struct rbk_listener *listener = make_listener(server->session);
+
+	assert_ok(rbk_connect_async(client->qp, rbk_listener_address(listener), NULL, NULL));
+	assert_ok(rbk_accept(next_request(listener), server->qp, NULL));
+	expect_event(client->session, RBK_EVENT_CONNECTED);
+	assert_ok(rbk_listener_destroy(listener));
+}
+
+struct pair connect_pair(const struct rbk_qp_opts *opts)
+{
+	struct pair pair;
+
+	pair.a = make_end(open_session(), opts);
+	pair.b = make_end(open_session(), opts);
+	connect_ends(&pair.a, &pair.b);
+	return pair;
+}
+
+struct ibv_sge sge_at(const struct end *end, size_t offset, uint32_t length)
+{
+	return (struct ibv_sge){ (uintptr_t)end->bytes + offset, length, end->mr->lkey };
+}
+
+struct ibv_send_wr *make_request(enum ibv_wr_opcode opcode, const struct end *from, uint32_t length,
+				 const struct rbk_descriptor *to)
+{
+	struct ibv_send_wr *request = allocate(sizeof(*request));
+
+	request->opcode = opcode;
+	request->send_flags = IBV_SEND_SIGNALED;
+	request->num_sge = 1;
+	request->sg_list = allocate(sizeof(struct ibv_sge));
+	*request->sg_list = sge_at(from, 0, length);
+	if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD || opcode == IBV_WR_ATOMIC_CMP_AND_SWP) {
+		request->wr.atomic.remote_addr = to->address;
+		request->wr.atomic.rkey = to->rkey;
+	} else if (to) {
+		request->wr.rdma.remote_addr = to->address;
+		request->wr.rdma.rkey = to->rkey;
+	}
+	return request;
+}
+
+void post(const struct end *end, struct ibv_send_wr *request)
+{
+	struct ibv_send_wr *bad;
+
+	assert_int_equal(ibv_post_send(end->qp, request, &bad), 0);
+}
+
+void post_receive(const struct end *end, uint64_t wr_id, size_t offset, uint32_t length)
+{
+	struct ibv_sge sge = sge_at(end, offset, length);
+	struct ibv_recv_wr request = { .wr_id = wr_id, .sg_list = &sge, .num_sge = 1 }, *bad;
+
+	assert_int_equal(ibv_post_recv(end->qp, &request, &bad), 0);
+}
+
+enum ibv_wc_status attempt(enum ibv_wr_opcode opcode, const struct end *from,
+			   const struct rbk_descriptor *to)
+{
+	struct ibv_wc wc;
+
+	post(from, make_request(opcode, from, 8, to));
+	assert_ok(rbk_cq_wait(from->qp->send_cq, PATIENCE_MS, &wc));
+	return wc.status;
+}
+
+void assert_data_moves(const struct pair *pair)
+{
+	static _Atomic unsigned transfers;
+	unsigned seed = ++transfers;
+
+	fill_pattern(pair->a.bytes, 256, seed);
+	post(&pair->a, make_request(IBV_WR_RDMA_WRITE, &pair->a, 256, &pair->b.region));
+	expect_success(pair->a.qp->send_cq);
+	assert_pattern(pair->b.bytes, 256, seed);
+}

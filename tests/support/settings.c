@@ -1,0 +1,51 @@
+#include "tests/support/settings.h"
+
+#include <string.h>
+
+#include "tests/runner/test.h"
+#include "tests/support/defer.h"
+
+static const char *variable(const char *name, const char *fallback)
+{
+	const char *value = getenv(name);
+
+	return value && *value ? value : fallback;
+}
+
+const char *test_device(void)
+{
+	return variable("RBK_TEST_DEVICE", "rxe0");
+}
+
+const char *test_datapath_option(void)
+{
+	return variable("RBK_TEST_DATAPATH", "auto");
+}
+
+enum rbk_datapath test_datapath(void)
+{
+	bool is_rxe = !strncmp(test_device(), "rxe", 3);
+	const char *option = test_datapath_option();
+
+	if (!strcmp(option, "direct") || (is_rxe && !strcmp(option, "auto")))
+		return RBK_DATAPATH_DIRECT;
+	return RBK_DATAPATH_RELAY;
+}
+
+const char *source_path(const char *name)
+{
+	return format("%s/%s", variable("RBK_TEST_SRCDIR", "."), name);
+}
+
+unsigned test_offers(void)
+{
+	unsigned offers = strcmp(test_device(), "local") ? NEEDS_VERBS : NEEDS_LOCAL;
+
+	offers |= test_datapath() == RBK_DATAPATH_DIRECT ? NEEDS_DIRECT : NEEDS_RELAY;
+	if (!strcmp(variable("RBK_TEST_GUEST", ""), "1")) {
+		offers |= NEEDS_GUEST;
+		if (access("/run/systemd/system", F_OK) == 0)
+			offers |= NEEDS_SYSTEMD;
+	}
+	return offers;
+}
