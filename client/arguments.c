@@ -1,0 +1,147 @@
+#include "client/arguments.h"
+
+#include <getopt.h>
+#include <string.h>
+
+#include "client/help.h"
+#include "client/report.h"
+#include "proto/access.h"
+#include "proto/text.h"
+
+/* What getopt_long() returns for a word that is no option, and for our first option. */
+#define GOT_WORD 1
+#define GOT_OPTION 256
+
+#define SEE_HELP "; see \"" PROGRAM " --help\""
+#define fail_with_synopsis(command, format, ...)                                                   \
+	fail_usage(format "; usage: " PROGRAM " %s", __VA_ARGS__, command_synopsis(command).text)
+
+static int take_command(struct invocation *call, const char *word)
+{
+	if (strcmp(word, "help") == 0) {
+		call->option[OPTION_HELP] = "";
+		return 0;
+	}
+	for (const struct command *command = commands; command->name; command++) {
+		if (strcmp(word, command->name) == 0) {
+			call->command = command;
+			return 0;
+		}
+	}
+	return fail_usage("\"%s\" is not a command" SEE_HELP, word);
+}
+
+static int take_word(struct invocation *call, const char *word)
+{
+	if (!call->command)
+		return take_command(call, word);
+	for (unsigned int i = 0; i < command_operand_count(call->command); i++) {
+		if (!call->operand[i]) {
+			call->operand[i] = word;
+			return 0;
+		}
+	}
+	return fail_with_synopsis(call->command, "\"%s\" is one argument too many", word);
+}
+
+static int take_option(struct invocation *call, int id, const char *value)
+{
+	const struct option_spec *spec = &option_specs[id];
+
+	/* An unset shell variable must not select a default, such as the caller's own domain. */
+	if (spec->value && (!value || !*value))
+		return fail_usage("--%s needs a value: --%s %s", spec->name, spec->name,
+				  spec->value);
+	if (spec->value && call->option[id] && strcmp(call->option[id], value) != 0)
+		return fail_usage("--%s is given as both \"%s\" and \"%s\"; give it once",
+				  spec->name, call->option[id], value);
+	call->option[id] = spec->value ? value : "";
+	return 0;
+}
+
+static int take_result(struct invocation *call, int got, const char *word)
+{
+	if (got == GOT_WORD)
+		return take_word(call, optarg);
+	if (got == 'h')
+		return take_option(call, OPTION_HELP, NULL);
+	if (got >= GOT_OPTION)
+		return take_option(call, got - GOT_OPTION, optarg);
+	if (got == ':')
+		return take_option(call, optopt - GOT_OPTION, NULL);
+	if (optopt >= GOT_OPTION)
+		return fail_usage("--%s takes no value", option_specs[optopt - GOT_OPTION].name);
+	return fail_usage("\"%s\" is not an option" SEE_HELP, word);
+}
+
+static int check_complete(const struct invocation *call)
+{
+	const struct command *command = call->command;
+
+	if (!command)
+		return fail_usage("no command was given" SEE_HELP);
+	for (unsigned int i = 0; i < command_operand_count(command); i++) {
+		bool optional = i >= command_operand_count(command) - command->optional_operands;
+
+		if (call->operand[i] ? !*call->operand[i] : !optional)
+			return fail_with_synopsis(command, "%s is %s", command->operands[i],
+						  call->operand[i] ? "empty" : "missing");
+	}
+	for (unsigned int id = 0; id < OPTION_COUNT; id++) {
+		const struct option_spec *spec = &option_specs[id];
+		bool own = (command->required | command->optional) & OPTION_BIT(id);
+
+		if (call->option[id] && !own && !spec->global)
+			return fail_with_synopsis(command, "%s does not take --%s", command->name,
+						  spec->name);
+		if (!call->option[id] && command->required & OPTION_BIT(id))
+			return fail_with_synopsis(command, "--%s is missing", spec->name);
+	}
+	return 0;
+}
+
+int arguments_parse(int argc, char **argv, struct invocation *call)
+{
+	struct option options[OPTION_COUNT + 1] = { 0 };
+	int status = 0;
+
+	for (int id = 0; id < OPTION_COUNT; id++)
+		options[id] = (struct option){
+			.name = option_specs[id].name,
+			.has_arg = option_specs[id].value ? required_argument : no_argument,
+			.val = GOT_OPTION + id,
+		};
+	while (!status && optind < argc) {
+		const char *word = argv[optind];
+		int got = getopt_long(argc, argv, "-:h", options, NULL);
+
+		if (got < 0)
+			break;
+		status = take_result(call, got, word);
+	}
+	/* What follows "--". */
+	while (!status && optind < argc)
+		status = take_word(call, argv[optind++]);
+	if (status || call->option[OPTION_HELP] || call->option[OPTION_VERSION])
+		return status;
+	return check_complete(call);
+}
+
+int option_size(const struct invocation *call, enum option_id id, uint64_t *size)
+{
+	const char *name = option_specs[id].name;
+	struct error error;
+
+	if (call->option[id] && size_parse(call->option[id], name, size, &error) < 0)
+		return fail_usage("--%s: %s", name, error.message);
+	return 0;
+}
+
+int option_access(const struct invocation *call, enum option_id id, uint32_t *access)
+{
+	struct error error;
+
+	if (call->option[id] && access_parse(call->option[id], access, &error) < 0)
+		return fail_usage("--%s: %s", option_specs[id].name, error.message);
+	return 0;
+}

@@ -1,0 +1,38 @@
+/* A column shows one field of a wire message, as text for people or as JSON. */
+#pragma once
+
+#include <json.h>
+#include <protobuf-c/protobuf-c.h>
+#include <stdbool.h>
+
+enum column_type {
+	COLUMN_TEXT,
+	COLUMN_NUMBER,
+	COLUMN_SIZE,	/* "1.5 GiB"; bytes in JSON */
+	COLUMN_SECONDS, /* "2d 03:04:05"; seconds in JSON */
+	COLUMN_KEY,	/* hexadecimal; a number in JSON */
+	COLUMN_ADDRESS, /* hexadecimal; a string in JSON */
+	COLUMN_BOOLEAN,
+	COLUMN_ACCESS, /* a list of flag names in JSON */
+	COLUMN_QP_STATE,
+	COLUMN_DATAPATH,
+};
+
+/* An array of columns ends with a zero entry. */
+struct column {
+	const char *name;  /* the JSON key; in capitals, the heading */
+	const char *field; /* as the .proto file has it, such as "keys.rkey"; default: the name */
+	enum column_type type;
+	bool detail; /* left out of a table, to keep it narrow */
+};
+
+struct cell {
+	char text[1024];
+};
+
+/* Escaped, and "" if the field is empty. Use the result in the same statement. */
+struct cell column_text(const struct column *column, const ProtobufCMessage *row);
+bool column_is_numeric(const struct column *column);
+
+/* An object with every column, or NULL when out of memory. */
+json_object *columns_to_json(const struct column *columns, const ProtobufCMessage *row);

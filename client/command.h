@@ -1,0 +1,64 @@
+/* The commands and options of the tool. Their tables feed parsing, checking and help alike. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define OPERANDS_MAX 2
+
+enum option_id {
+	OPTION_SIZE,
+	OPTION_ACCESS,
+	OPTION_LISTEN,
+	OPTION_QP_ACCESS,
+	OPTION_RUNTIME_DIR,
+	OPTION_DOMAIN,
+	OPTION_DEVICE,
+	OPTION_JSON,
+	OPTION_HELP,
+	OPTION_VERSION,
+	OPTION_COUNT,
+};
+
+#define OPTION_BIT(id) (1ULL << (id))
+
+struct option_spec {
+	const char *name;
+	const char *value; /* what help calls its value; NULL if it takes none */
+	const char *help;
+	bool global;
+};
+
+struct invocation {
+	const struct command *command;
+	const char *operand[OPERANDS_MAX];
+	const char *option[OPTION_COUNT]; /* NULL if absent; "" for one that takes no value */
+};
+
+struct command {
+	const char *name;
+	const char *operands[OPERANDS_MAX];
+	unsigned int optional_operands; /* how many of the last may be left out */
+	uint64_t required;		/* OPTION_BIT()s */
+	uint64_t optional;
+	const char *summary;
+	const char *details;
+	int (*run)(const struct invocation *call);
+};
+
+extern const struct option_spec option_specs[OPTION_COUNT];
+/* Ends with a zero entry. */
+extern const struct command commands[];
+
+unsigned int command_operand_count(const struct command *command);
+
+int run_create(const struct invocation *call);
+int run_delete(const struct invocation *call);
+int run_load(const struct invocation *call);
+int run_dump(const struct invocation *call);
+int run_serve(const struct invocation *call);
+int run_get(const struct invocation *call);
+int run_put(const struct invocation *call);
+int run_regions(const struct invocation *call);
+int run_qps(const struct invocation *call);
+int run_status(const struct invocation *call);

@@ -1,0 +1,136 @@
+#include "client/control.h"
+
+#include <poll.h>
+#include <string.h>
+
+#include "client/report.h"
+
+#define TIMEOUT_MS 30000
+
+static int connect_error(struct error *error, const char *dir, const char *socket, int errnum)
+{
+	enum rbk_code code = RBK_E_NO_DAEMON;
+
+	if (errnum == EACCES || errnum == EPERM)
+		code = RBK_E_PERMISSION;
+	else if (errnum == ETIMEDOUT)
+		code = RBK_E_TIMEOUT;
+	return error_set(error, code, NULL, "cannot connect to %s/%s: %s", dir, socket,
+			 strerror(errnum));
+}
+
+static void drop_reply(struct control *control)
+{
+	if (control->reply)
+		rbk__reply__free_unpacked(control->reply, NULL);
+	control->reply = NULL;
+}
+
+static int receive(struct control *control, uint64_t deadline_ms, struct error *error)
+{
+	static uint8_t packet[WIRE_MESSAGE_MAX];
+	struct wire_fds fds;
+	ssize_t length;
+
+	drop_reply(control);
+	while ((length = wire_receive(control->fd, packet, &fds)) == -EAGAIN) {
+		struct pollfd readable = { .fd = control->fd, .events = POLLIN };
+		uint64_t now_ms = monotonic_ms();
+
+		if (now_ms >= deadline_ms)
+			return error_set(error, RBK_E_TIMEOUT, NULL,
+					 "the daemon did not answer in %d s", TIMEOUT_MS / 1000);
+		if (poll(&readable, 1, (int)(deadline_ms - now_ms)) < 0 && errno != EINTR)
+			return error_system(error, errno, "wait for the daemon");
+	}
+	if (length == 0 || length == -ECONNRESET)
+		return error_set(error, RBK_E_SESSION_LOST, NULL, "the daemon closed the session");
+	if (length < 0)
+		return error_system(error, (int)-length, "read the daemon's reply");
+	wire_fds_close(&fds);
+	control->reply = rbk__reply__unpack(NULL, (size_t)length, packet);
+	if (!control->reply)
+		return error_set(error, RBK_E_BAD_MESSAGE, NULL, "the daemon's reply is malformed");
+	return 0;
+}
+
+static const Rbk__Error *refusal_in(const Rbk__Reply *reply)
+{
+	if (reply->body_case == RBK__REPLY__BODY_ERROR)
+		return reply->error;
+	if (reply->body_case == RBK__REPLY__BODY_EVENT &&
+	    reply->event->kind == RBK__EVENT__KIND__CLOSING)
+		return reply->event->error;
+	return NULL;
+}
+
+static int exchange(struct control *control, Rbk__Request *request, Rbk__Reply__BodyCase expected,
+		    struct error *error)
+{
+	uint64_t deadline_ms = monotonic_ms() + TIMEOUT_MS;
+
+	request->id = ++control->last_id;
+	int result = wire_send(control->fd, &request->base, NULL);
+	/* A daemon that hung up may have said why, so read on. */
+	if (result < 0 && result != -EPIPE && result != -ECONNRESET)
+		return error_system(error, -result, "send a request");
+	do {
+		result = receive(control, deadline_ms, error);
+		if (result < 0)
+			return result;
+		if (refusal_in(control->reply))
+			return error_from_wire(error, refusal_in(control->reply));
+	} while (control->reply->id != request->id);
+	if (control->reply->body_case != expected)
+		return error_set(error, RBK_E_BAD_MESSAGE, NULL,
+				 "the daemon's reply does not fit the request");
+	return 0;
+}
+
+int control_call(struct control *control, Rbk__Request *request, Rbk__Reply__BodyCase expected)
+{
+	struct error error;
+
+	return exchange(control, request, expected, &error) < 0 ? fail("%s", error.message) : 0;
+}
+
+static int greet(struct control *control, const struct invocation *call, const char *socket,
+		 struct error *error)
+{
+	const char *dir = wire_runtime_dir(call->option[OPTION_RUNTIME_DIR]);
+	Rbk__Request request = RBK__REQUEST__INIT;
+	Rbk__Hello hello = RBK__HELLO__INIT;
+	int fd = wire_connect(dir, socket, TIMEOUT_MS);
+
+	if (fd < 0)
+		return connect_error(error, dir, socket, -fd);
+	control->fd = fd;
+	hello.version = WIRE_VERSION;
+	if (call->option[OPTION_DOMAIN])
+		hello.domain = (char *)call->option[OPTION_DOMAIN];
+	if (call->option[OPTION_DEVICE])
+		hello.device = (char *)call->option[OPTION_DEVICE];
+	request.body_case = RBK__REQUEST__BODY_HELLO;
+	request.hello = &hello;
+	return exchange(control, &request, RBK__REPLY__BODY_WELCOME, error);
+}
+
+int control_open(struct control *control, const struct invocation *call)
+{
+	struct error error;
+
+	if (greet(control, call, WIRE_CONTROL_SOCKET, &error) == 0)
+		return 0;
+	if (error.code == RBK_E_PERMISSION || error.code == RBK_E_NO_DAEMON) {
+		control_close(control);
+		if (greet(control, call, WIRE_BROKER_SOCKET, &error) == 0)
+			return 0;
+	}
+	return fail("%s", error.message);
+}
+
+void control_close(struct control *control)
+{
+	drop_reply(control);
+	close_fd(&control->fd);
+}

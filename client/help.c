@@ -1,0 +1,92 @@
+#include "client/help.h"
+
+#include <string.h>
+
+#include "client/report.h"
+#include "proto/access.h"
+#include "proto/text.h"
+
+#define TERM_WIDTH 20
+
+static struct synopsis option_synopsis(const struct option_spec *spec)
+{
+	struct synopsis result;
+
+	snprintf(result.text, sizeof(result.text), "--%s", spec->name);
+	if (spec->value)
+		text_append(result.text, sizeof(result.text), " ", spec->value);
+	return result;
+}
+
+static void add_word(struct synopsis *synopsis, const char *word, bool optional)
+{
+	text_append(synopsis->text, sizeof(synopsis->text), optional ? " [" : " ", word);
+	if (optional)
+		text_append(synopsis->text, sizeof(synopsis->text), "", "]");
+}
+
+struct synopsis command_synopsis(const struct command *command)
+{
+	unsigned int count = command_operand_count(command);
+	struct synopsis result = { "" };
+
+	add_word(&result, command->name, false);
+	for (unsigned int i = 0; i < count; i++)
+		add_word(&result, command->operands[i], i >= count - command->optional_operands);
+	for (unsigned int id = 0; id < OPTION_COUNT; id++)
+		if ((command->required | command->optional) & OPTION_BIT(id))
+			add_word(&result, option_synopsis(&option_specs[id]).text,
+				 command->optional & OPTION_BIT(id));
+	return result;
+}
+
+static void print_term(const char *term, const char *meaning)
+{
+	printf("  %-*s%s\n", TERM_WIDTH, term, meaning);
+}
+
+static void print_access_flags(void)
+{
+	puts("\nFLAGS is none, or a list of these with commas between:");
+	for (const struct access_flag *flag = access_flags; flag->bit; flag++)
+		print_term(flag->name, flag->meaning);
+}
+
+static void print_options(uint64_t own)
+{
+	bool takes_flags = false;
+
+	puts("\nOptions:");
+	for (unsigned int id = 0; id < OPTION_COUNT; id++) {
+		const struct option_spec *spec = &option_specs[id];
+
+		if (!spec->global && !(own & OPTION_BIT(id)))
+			continue;
+		print_term(option_synopsis(spec).text, spec->help);
+		takes_flags |= spec->value && strcmp(spec->value, "FLAGS") == 0;
+	}
+	if (takes_flags)
+		print_access_flags();
+}
+
+static void print_overview(void)
+{
+	puts("Usage: " PROGRAM " [OPTION]... COMMAND [ARGUMENT]...\n\n"
+	     "Manage and inspect the regions and queue pairs of rdmabrokerd.\n\nCommands:");
+	for (const struct command *command = commands; command->name; command++)
+		print_term(command->name, command->summary);
+	print_options(0);
+	puts("\nRun \"" PROGRAM " COMMAND --help\" for a command's arguments.\n"
+	     "The exit status is 0 for success, 1 for a failure and 2 for wrong usage.");
+}
+
+void help_print(const struct command *command)
+{
+	if (!command) {
+		print_overview();
+		return;
+	}
+	printf("Usage: " PROGRAM " %s\n\n%s.\n%s", command_synopsis(command).text, command->summary,
+	       command->details);
+	print_options(command->required | command->optional);
+}

@@ -1,0 +1,184 @@
+#include "client/pipeline.h"
+
+#include <poll.h>
+#include <string.h>
+
+#include "client/report.h"
+#include "client/session.h"
+#include "proto/access.h"
+
+#define SLOT_SIZE_MAX (256 * KIB)
+/* How often a wait for a completion looks for news of the connection. */
+#define EVENT_CHECK_MS 250
+
+static int connect_to_region(struct pipeline *pipeline)
+{
+	struct rbk_qp_opts opts =
+		RBK_INIT(rbk_qp_opts, .send_depth = PIPELINE_SLOTS_MAX, .recv_depth = 1);
+	struct rbk_private_data reply;
+
+	if (rbk_qp_create(pipeline->session, &opts, &pipeline->qp) < 0 ||
+	    rbk_connect(pipeline->qp, pipeline->address, NULL, &reply) < 0)
+		return fail_library();
+	if (rbk_descriptor_unpack(reply.bytes, reply.length, &pipeline->remote) < 0)
+		return fail("%s does not serve a region: %s", pipeline->address,
+			    rbk_last_error()->message);
+	if (!(pipeline->remote.access & pipeline->right))
+		return fail("the region at %s does not allow %s (its access is %s); "
+			    "serve one that does",
+			    pipeline->address, access_format(pipeline->right).text,
+			    access_format(pipeline->remote.access).text);
+	return 0;
+}
+
+static int create_buffer(struct pipeline *pipeline)
+{
+	struct rbk_device_info device = RBK_INIT(rbk_device_info);
+	/* One byte more than the region, so that the first read shows input that is too long. */
+	size_t useful = MIN(pipeline->remote.length, PIPELINE_SLOTS_MAX * SLOT_SIZE_MAX - 1) + 1;
+
+	if (rbk_device_query(pipeline->session, NULL, &device) < 0)
+		return fail_library();
+	pipeline->slot_size = MIN(useful, SLOT_SIZE_MAX);
+	if (device.max_message_length)
+		pipeline->slot_size = MIN(pipeline->slot_size, device.max_message_length);
+	pipeline->slots = MIN(useful / pipeline->slot_size, PIPELINE_SLOTS_MAX);
+	if (rbk_region_create(pipeline->session, pipeline->slots * pipeline->slot_size,
+			      IBV_ACCESS_LOCAL_WRITE, NULL, &pipeline->buffer) < 0)
+		return fail_library();
+	return 0;
+}
+
+int pipeline_open(struct pipeline *pipeline, const struct invocation *call, uint32_t right)
+{
+	*pipeline = (struct pipeline){ .address = call->operand[0], .right = right };
+
+	int status = session_open(call, &pipeline->session);
+	if (!status)
+		status = connect_to_region(pipeline);
+	return status ? status : create_buffer(pipeline);
+}
+
+void pipeline_close(struct pipeline *pipeline)
+{
+	session_close(&pipeline->session);
+}
+
+size_t pipeline_in_flight(const struct pipeline *pipeline)
+{
+	return (size_t)(pipeline->posted - pipeline->completed);
+}
+
+static void *slot_of(const struct pipeline *pipeline, uint64_t request)
+{
+	return (char *)pipeline->buffer->addr + request % pipeline->slots * pipeline->slot_size;
+}
+
+void *pipeline_free_slot(const struct pipeline *pipeline)
+{
+	if (pipeline_in_flight(pipeline) == pipeline->slots)
+		return NULL;
+	return slot_of(pipeline, pipeline->posted);
+}
+
+static int fail_lost(const struct pipeline *pipeline, const char *cause)
+{
+	return fail("the connection to %s was lost (%s); check that the peer is still serving",
+		    pipeline->address, cause);
+}
+
+static int fail_completion(const struct pipeline *pipeline, enum ibv_wc_status status)
+{
+	struct access_text right = access_format(pipeline->right);
+	const char *cause = ibv_wc_status_str(status);
+
+	switch (status) {
+	case IBV_WC_REM_INV_REQ_ERR:
+		return fail("%s does not allow %s on this connection (%s); "
+			    "check the --qp-access of its serve command",
+			    pipeline->address, right.text, cause);
+	case IBV_WC_REM_ACCESS_ERR:
+		return fail("%s refused %s (%s); its region may have ended, or not allow it",
+			    pipeline->address, right.text, cause);
+	case IBV_WC_WR_FLUSH_ERR:
+		return fail_lost(pipeline, "it was closed");
+	case IBV_WC_RETRY_EXC_ERR:
+		return fail_lost(pipeline, "the peer stopped answering");
+	default:
+		return fail("the transfer with %s failed: %s", pipeline->address, cause);
+	}
+}
+
+static int check_events(struct pipeline *pipeline)
+{
+	struct rbk_event *event;
+	int status = 0;
+
+	while (!status) {
+		int result = rbk_event_next(pipeline->session, 0, &event);
+
+		if (result < 0)
+			return result == -EAGAIN ? 0 : fail_library();
+		if (event->type == RBK_EVENT_DISCONNECTED)
+			status = fail_lost(pipeline, "it was closed");
+		else if (event->error)
+			status = fail("%s", event->error->message);
+		rbk_event_free(event);
+	}
+	return status;
+}
+
+int pipeline_post(struct pipeline *pipeline, size_t length)
+{
+	void *slot = slot_of(pipeline, pipeline->posted);
+	int result;
+
+	if (pipeline->right == IBV_ACCESS_REMOTE_READ)
+		result = rbk_post_read(pipeline->qp, pipeline->posted, pipeline->buffer, slot,
+				       length, &pipeline->remote, pipeline->offset);
+	else
+		result = rbk_post_write(pipeline->qp, pipeline->posted, pipeline->buffer, slot,
+					length, &pipeline->remote, pipeline->offset);
+	if (result < 0)
+		return fail_library();
+	pipeline->lengths[pipeline->posted++ % pipeline->slots] = length;
+	pipeline->offset += length;
+	return 0;
+}
+
+int pipeline_complete(struct pipeline *pipeline, const void **bytes, size_t *length)
+{
+	struct ibv_wc wc;
+	int result;
+
+	while ((result = rbk_cq_wait(pipeline->qp->send_cq, EVENT_CHECK_MS, &wc)) == -ETIMEDOUT) {
+		int status = check_events(pipeline);
+
+		if (status)
+			return status;
+	}
+	if (result < 0)
+		return fail_library();
+	if (wc.status != IBV_WC_SUCCESS)
+		return fail_completion(pipeline, wc.status);
+	*bytes = slot_of(pipeline, pipeline->completed);
+	*length = pipeline->lengths[pipeline->completed++ % pipeline->slots];
+	return 0;
+}
+
+int pipeline_wait_readable(struct pipeline *pipeline, int fd)
+{
+	struct pollfd fds[] = { { .fd = fd, .events = POLLIN }, { .events = POLLIN } };
+	int status = 0;
+
+	if (rbk_event_fd(pipeline->session, &fds[1].fd) < 0)
+		return fail_library();
+	while (!status) {
+		if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) < 0)
+			return fail("cannot wait for input: %s", strerror(errno));
+		if (fds[0].revents)
+			break;
+		status = check_events(pipeline);
+	}
+	return status;
+}

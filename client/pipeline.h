@@ -1,0 +1,36 @@
+/* A connection to a served region, with a ring of buffers for the requests in flight. */
+#pragma once
+
+#include "client/command.h"
+#include "rdmabroker.h"
+
+#define PIPELINE_SLOTS_MAX 8
+
+struct pipeline {
+	const char *address;
+	uint32_t right; /* IBV_ACCESS_REMOTE_READ or IBV_ACCESS_REMOTE_WRITE */
+	struct rbk_session *session;
+	struct ibv_qp *qp;
+	struct rbk_descriptor remote;
+	struct ibv_mr *buffer;
+	size_t slot_size;
+	size_t slots;
+	size_t lengths[PIPELINE_SLOTS_MAX];
+	uint64_t posted; /* requests */
+	uint64_t completed;
+	uint64_t offset; /* in the remote region, of the next request */
+};
+
+/* Connects to the first operand, whose region must grant `right`. Close it whatever the result. */
+int pipeline_open(struct pipeline *pipeline, const struct invocation *call, uint32_t right);
+void pipeline_close(struct pipeline *pipeline);
+
+size_t pipeline_in_flight(const struct pipeline *pipeline);
+/* The buffer of the next request, or NULL while all are in flight. */
+void *pipeline_free_slot(const struct pipeline *pipeline);
+/* Reads or writes the next `length` bytes of the region, through the free slot. */
+int pipeline_post(struct pipeline *pipeline, size_t length);
+/* Waits for the oldest request. Its bytes last until the next post. */
+int pipeline_complete(struct pipeline *pipeline, const void **bytes, size_t *length);
+/* Waits until `fd` is readable, and fails if the connection ends first. */
+int pipeline_wait_readable(struct pipeline *pipeline, int fd);

@@ -1,0 +1,116 @@
+/* create, delete, load and dump: the commands on a region of this host. */
+#include <string.h>
+
+#include "client/arguments.h"
+#include "client/listing.h"
+#include "client/progress.h"
+#include "client/report.h"
+#include "client/session.h"
+#include "client/sink.h"
+#include "client/source.h"
+
+#define CHUNK_SIZE MIB
+
+static int create_region(const struct invocation *call, uint64_t size, uint32_t access,
+			 struct rbk_region_info *info)
+{
+	CLEANUP(session_close) struct rbk_session *session = NULL;
+	struct rbk_region_opts opts =
+		RBK_INIT(rbk_region_opts, .name = call->operand[0], .flags = RBK_REGION_KEEP);
+	struct ibv_mr *mr;
+	int status = session_open(call, &session);
+
+	if (status)
+		return status;
+	if (rbk_region_create(session, size, access, &opts, &mr) < 0 ||
+	    rbk_region_query(mr, info) < 0)
+		return fail_library();
+	return 0;
+}
+
+int run_create(const struct invocation *call)
+{
+	struct rbk_region_info info = RBK_INIT(rbk_region_info);
+	uint32_t access = RBK_ACCESS_DEFAULT;
+	uint64_t size = 0;
+	int status = option_size(call, OPTION_SIZE, &size);
+
+	if (!status)
+		status = option_access(call, OPTION_ACCESS, &access);
+	if (!status)
+		status = create_region(call, size, access, &info);
+	if (!status && call->option[OPTION_JSON])
+		status = listing_print_object(call, &region_listing, info.id);
+	return status;
+}
+
+int run_delete(const struct invocation *call)
+{
+	CLEANUP(session_close) struct rbk_session *session = NULL;
+	int status = session_open(call, &session);
+
+	if (status)
+		return status;
+	return rbk_region_delete(session, call->operand[0]) < 0 ? fail_library() : 0;
+}
+
+static int copy_in(struct source *source, char *to)
+{
+	/* Each chunk is known to fit before any of it reaches the region. */
+	static char chunk[CHUNK_SIZE];
+	size_t length;
+
+	progress_begin(source->size);
+	do {
+		int status = source_read(source, chunk, sizeof(chunk), &length);
+
+		if (status)
+			return status;
+		to = mempcpy(to, chunk, length);
+		progress_add(length);
+	} while (length);
+	progress_end();
+	return 0;
+}
+
+int run_load(const struct invocation *call)
+{
+	CLEANUP(session_close) struct rbk_session *session = NULL;
+	CLEANUP(source_close) struct source source = SOURCE_INIT;
+	struct ibv_mr *mr;
+	int status = source_open(&source, call->operand[1]);
+
+	if (!status)
+		status = session_open_region(call, &session, &mr);
+	if (!status)
+		status = source_set_limit(&source, mr->length);
+	return status ? status : copy_in(&source, mr->addr);
+}
+
+static int copy_out(const struct ibv_mr *mr, struct sink *sink)
+{
+	if (!isatty(sink->fd))
+		progress_begin(mr->length);
+	for (size_t offset = 0; offset < mr->length; offset += CHUNK_SIZE) {
+		size_t length = MIN(mr->length - offset, CHUNK_SIZE);
+		int status = sink_write(sink, (const char *)mr->addr + offset, length);
+
+		if (status)
+			return status;
+		progress_add(length);
+	}
+	progress_end();
+	return sink_commit(sink);
+}
+
+int run_dump(const struct invocation *call)
+{
+	CLEANUP(session_close) struct rbk_session *session = NULL;
+	CLEANUP(sink_close) struct sink sink = SINK_INIT;
+	struct ibv_mr *mr;
+	int status = session_open_region(call, &session, &mr);
+
+	if (!status)
+		status = sink_open(&sink, call->operand[1] ? call->operand[1] : "-");
+	return status ? status : copy_out(mr, &sink);
+}

@@ -1,0 +1,21 @@
+/* How the tool ends. Its functions return an exit status, and whoever fails first says why. */
+#pragma once
+
+#include "proto/error.h"
+
+#define PROGRAM "rdmabrokerctl"
+#define EXIT_USAGE 2
+
+/* One escaped line on stderr. */
+void report(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* These report, and give the exit status. */
+#define fail(...) (report(__VA_ARGS__), EXIT_FAILURE)
+#define fail_usage(...) (report(__VA_ARGS__), EXIT_USAGE)
+#define fail_library() fail("%s", rbk_last_error()->message)
+#define fail_no_memory() fail("out of memory")
+
+/* Fails if anything printed so far was lost. */
+int flush_stdout(void);
+/* For the errno of a failed write to standard output. */
+int fail_stdout(int errnum);

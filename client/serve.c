@@ -1,0 +1,187 @@
+/* serve: accepts peers and hands each a descriptor. The device does the rest. */
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+
+#include "client/arguments.h"
+#include "client/json-output.h"
+#include "client/report.h"
+#include "client/session.h"
+#include "proto/access.h"
+#include "proto/text.h"
+
+struct server {
+	struct rbk_session *session;
+	struct rbk_region_info region;
+	uint8_t descriptor[RBK_DESCRIPTOR_SIZE];
+	uint32_t qp_access;
+	struct ibv_cq *cq; /* shared, and always empty: nothing is ever posted */
+	struct rbk_listener *listener;
+	int signals;
+};
+
+static void server_close(struct server *server)
+{
+	session_close(&server->session);
+	close_fd(&server->signals);
+}
+
+static int parse_qp_access(struct server *server, const struct invocation *call)
+{
+	int status = option_access(call, OPTION_QP_ACCESS, &server->qp_access);
+	struct error error;
+
+	if (!status && access_check_qp(server->qp_access, &error) < 0)
+		return fail_usage("--qp-access: %s", error.message);
+	return status;
+}
+
+static int open_region(struct server *server, const struct invocation *call)
+{
+	struct rbk_descriptor descriptor;
+	struct ibv_mr *mr;
+	int status = session_open_region(call, &server->session, &mr);
+
+	if (status)
+		return status;
+	if (rbk_region_query(mr, &server->region) < 0 || rbk_region_describe(mr, &descriptor) < 0 ||
+	    rbk_descriptor_pack(&descriptor, server->descriptor) < 0)
+		return fail_library();
+	if (!call->option[OPTION_QP_ACCESS])
+		server->qp_access = descriptor.access & ACCESS_REMOTE;
+	if (!(descriptor.access & ACCESS_REMOTE))
+		report("warning: \"%s\" has no remote rights, so peers can neither read nor write "
+		       "it",
+		       server->region.name);
+	return 0;
+}
+
+static int start_listening(struct server *server, const char *address)
+{
+	const char *device = server->region.device;
+
+	if (rbk_cq_create(server->session, 1, RBK_OPTS(rbk_cq_opts, .device = device),
+			  &server->cq) < 0 ||
+	    rbk_listen(server->session, address, RBK_OPTS(rbk_listen_opts, .device = device),
+		       &server->listener) < 0)
+		return fail_library();
+	return 0;
+}
+
+static int catch_signals(struct server *server)
+{
+	sigset_t endings;
+
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGINT);
+	sigaddset(&endings, SIGTERM);
+	sigprocmask(SIG_BLOCK, &endings, NULL);
+	server->signals = signalfd(-1, &endings, SFD_CLOEXEC);
+	return server->signals < 0 ? fail("cannot catch signals: %s", strerror(errno)) : 0;
+}
+
+static int announce(const struct server *server, bool json)
+{
+	const char *address = rbk_listener_address(server->listener);
+	char name[4 * sizeof(server->region.name)];
+	int status = 0;
+
+	text_escape(name, sizeof(name), server->region.name);
+	if (json) {
+		json_object *object = json_object_new_object();
+
+		object = json_with(object, "name", json_object_new_string(name));
+		object = json_with(object, "address", json_object_new_string(address));
+		status = json_write(stdout, object, "\n");
+	} else {
+		printf("serving %s on %s\n", name, address);
+	}
+	return status ? status : flush_stdout();
+}
+
+static void accept_peer(struct server *server, struct rbk_request *request)
+{
+	struct rbk_qp_opts qp_opts = RBK_INIT(rbk_qp_opts, .send_cq = server->cq, .send_depth = 1,
+					      .recv_depth = 1, .access = server->qp_access);
+	struct rbk_connect_opts opts =
+		RBK_INIT(rbk_connect_opts, .private_data = server->descriptor,
+			 .private_data_length = sizeof(server->descriptor));
+	char peer[RBK_ADDRESS_SIZE];
+	struct ibv_qp *qp;
+
+	copy_string(peer, sizeof(peer), rbk_request_peer(request));
+	if (rbk_qp_create(server->session, &qp_opts, &qp) < 0) {
+		report("cannot accept %s: %s", peer, rbk_last_error()->message);
+		rbk_reject(request, NULL, 0);
+	} else if (rbk_accept_async(request, qp, &opts, NULL) < 0) {
+		report("cannot accept %s: %s", peer, rbk_last_error()->message);
+		rbk_qp_destroy(qp);
+	}
+}
+
+static int handle_event(struct server *server, const struct rbk_event *event)
+{
+	switch (event->type) {
+	case RBK_EVENT_CONNECT_REQUEST:
+		accept_peer(server, event->request);
+		return 0;
+	case RBK_EVENT_CONNECT_FAILED:
+	case RBK_EVENT_QP_ERROR:
+	case RBK_EVENT_DISCONNECTED:
+		if (event->error)
+			report("dropped a peer: %s", event->error->message);
+		if (rbk_qp_destroy(event->qp) < 0)
+			report("%s", rbk_last_error()->message);
+		return 0;
+	case RBK_EVENT_CQ_ERROR:
+	case RBK_EVENT_SESSION_LOST:
+		return fail("%s", event->error->message);
+	default:
+		return 0;
+	}
+}
+
+/* One event for each poll, so that a flood of peers cannot put off a signal. */
+static int serve_until_signal(struct server *server)
+{
+	struct pollfd fds[] = { { .fd = server->signals, .events = POLLIN }, { .events = POLLIN } };
+	int status = 0;
+
+	if (rbk_event_fd(server->session, &fds[1].fd) < 0)
+		return fail_library();
+	while (!status) {
+		struct rbk_event *event;
+
+		if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) < 0)
+			return fail("cannot wait for peers: %s", strerror(errno));
+		if (fds[0].revents)
+			break;
+
+		int result = rbk_event_next(server->session, 0, &event);
+		if (result == -EAGAIN)
+			continue;
+		if (result < 0)
+			return fail_library();
+		status = handle_event(server, event);
+		rbk_event_free(event);
+	}
+	return status;
+}
+
+int run_serve(const struct invocation *call)
+{
+	CLEANUP(server_close)
+	struct server server = { .region = RBK_INIT(rbk_region_info), .signals = -1 };
+	int status = parse_qp_access(&server, call);
+
+	if (!status)
+		status = open_region(&server, call);
+	if (!status)
+		status = start_listening(&server, call->option[OPTION_LISTEN]);
+	if (!status)
+		status = catch_signals(&server);
+	if (!status)
+		status = announce(&server, call->option[OPTION_JSON]);
+	return status ? status : serve_until_signal(&server);
+}

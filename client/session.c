@@ -1,0 +1,39 @@
+#include "client/session.h"
+
+#include "client/report.h"
+
+int session_open(const struct invocation *call, struct rbk_session **session)
+{
+	struct rbk_open_opts opts = RBK_INIT(rbk_open_opts, .dir = call->option[OPTION_RUNTIME_DIR],
+					     .device = call->option[OPTION_DEVICE],
+					     .domain = call->option[OPTION_DOMAIN]);
+
+	if (opts.domain) {
+		opts.flags = RBK_OPEN_ADMIN;
+		if (rbk_open(&opts, session) == 0)
+			return 0;
+
+		/* A container may have been given the broker's socket alone. */
+		enum rbk_code code = rbk_last_error()->code;
+		if (code != RBK_E_PERMISSION && code != RBK_E_NO_DAEMON)
+			return fail_library();
+		opts.flags = 0;
+	}
+	return rbk_open(&opts, session) < 0 ? fail_library() : 0;
+}
+
+int session_open_region(const struct invocation *call, struct rbk_session **session,
+			struct ibv_mr **mr)
+{
+	int status = session_open(call, session);
+
+	if (status)
+		return status;
+	return rbk_region_open(*session, call->operand[0], NULL, mr) < 0 ? fail_library() : 0;
+}
+
+void session_close(struct rbk_session **session)
+{
+	rbk_close(*session);
+	*session = NULL;
+}

@@ -1,0 +1,12 @@
+/* The library session of a command that acts. */
+#pragma once
+
+#include "client/command.h"
+#include "rdmabroker.h"
+
+int session_open(const struct invocation *call, struct rbk_session **session);
+/* Also maps the region that the first operand names. The caller closes the session either way. */
+int session_open_region(const struct invocation *call, struct rbk_session **session,
+			struct ibv_mr **mr);
+/* For CLEANUP(). It ends everything that was made in the session. */
+void session_close(struct rbk_session **session);

@@ -1,0 +1,99 @@
+/* get and put: streaming between a file and a served region. */
+#include "client/pipeline.h"
+#include "client/progress.h"
+#include "client/sink.h"
+#include "client/source.h"
+#include "proto/util.h"
+
+/* `sink` gets the request's bytes, unless it is NULL. */
+static int complete_one(struct pipeline *pipeline, struct sink *sink)
+{
+	const void *bytes;
+	size_t length;
+	int status = pipeline_complete(pipeline, &bytes, &length);
+
+	if (!status && sink)
+		status = sink_write(sink, bytes, length);
+	if (!status)
+		progress_add(length);
+	return status;
+}
+
+static int read_region(struct pipeline *pipeline, struct sink *sink)
+{
+	int status = 0;
+
+	if (!isatty(sink->fd))
+		progress_begin(pipeline->remote.length);
+	while (!status) {
+		uint64_t left = pipeline->remote.length - pipeline->offset;
+
+		if (left && pipeline_free_slot(pipeline))
+			status = pipeline_post(pipeline, MIN(left, pipeline->slot_size));
+		else if (pipeline_in_flight(pipeline))
+			status = complete_one(pipeline, sink);
+		else
+			break;
+	}
+	progress_end();
+	return status;
+}
+
+int run_get(const struct invocation *call)
+{
+	CLEANUP(pipeline_close) struct pipeline pipeline;
+	CLEANUP(sink_close) struct sink sink = SINK_INIT;
+	int status = pipeline_open(&pipeline, call, IBV_ACCESS_REMOTE_READ);
+
+	if (!status)
+		status = sink_open(&sink, call->operand[1]);
+	if (!status)
+		status = read_region(&pipeline, &sink);
+	return status ? status : sink_commit(&sink);
+}
+
+static int post_input(struct pipeline *pipeline, struct source *source, bool *ended)
+{
+	size_t length;
+	int status = pipeline_wait_readable(pipeline, source->fd);
+
+	if (!status)
+		status = source_read(source, pipeline_free_slot(pipeline), pipeline->slot_size,
+				     &length);
+	if (status)
+		return status;
+	*ended = !length;
+	return length ? pipeline_post(pipeline, length) : 0;
+}
+
+static int write_region(struct pipeline *pipeline, struct source *source)
+{
+	bool ended = false;
+	int status = 0;
+
+	if (!isatty(source->fd))
+		progress_begin(source->size);
+	while (!status && (!ended || pipeline_in_flight(pipeline))) {
+		/* Completions come before a wait for input, so that a failure is seen at once. */
+		if (pipeline_in_flight(pipeline) &&
+		    (ended || !pipeline_free_slot(pipeline) || !source_wait(source, 0)))
+			status = complete_one(pipeline, NULL);
+		else
+			status = post_input(pipeline, source, &ended);
+	}
+	progress_end();
+	return status;
+}
+
+int run_put(const struct invocation *call)
+{
+	CLEANUP(pipeline_close) struct pipeline pipeline = { 0 };
+	CLEANUP(source_close) struct source source = SOURCE_INIT;
+	int status = source_open(&source, call->operand[1]);
+
+	if (!status)
+		status = pipeline_open(&pipeline, call, IBV_ACCESS_REMOTE_WRITE);
+	if (!status)
+		status = source_set_limit(&source, pipeline.remote.length);
+	return status ? status : write_region(&pipeline, &source);
+}
