@@ -26,6 +26,7 @@ static void drop_reply(struct control *control)
 	control->reply = NULL;
 }
 
+/* `control->reply` is NULL if it fails. */
 static int receive(struct control *control, uint64_t deadline_ms, struct error *error)
 {
 	static uint8_t packet[WIRE_MESSAGE_MAX];
@@ -76,7 +77,7 @@ static int exchange(struct control *control, Rbk__Request *request, Rbk__Reply__
 		return error_system(error, -result, "send a request");
 	do {
 		result = receive(control, deadline_ms, error);
-		if (result < 0)
+		if (!control->reply)
 			return result;
 		if (refusal_in(control->reply))
 			return error_from_wire(error, refusal_in(control->reply));
