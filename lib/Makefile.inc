@@ -1,0 +1,50 @@
+# current:revision:age, by libtool's rules.
+LIBRDMABROKER_VERSION = 0:0:0
+
+lib_LTLIBRARIES += lib/librdmabroker.la
+include_HEADERS = lib/rdmabroker.h
+lib_librdmabroker_la_SOURCES = \
+	lib/address.c lib/address.h \
+	lib/api.c lib/api.h \
+	lib/connect.c \
+	lib/containers.h \
+	lib/cq-wait.c \
+	lib/cq.c \
+	lib/datapath/datapath.c lib/datapath/datapath.h \
+	lib/datapath/rxe-ring.c lib/datapath/rxe-ring.h \
+	lib/datapath/rxe.c \
+	lib/datapath/verbs-checks.c lib/datapath/verbs-checks.h \
+	lib/deadline.h \
+	lib/descriptor.c \
+	lib/device.c lib/device.h \
+	lib/event.c lib/event.h \
+	lib/listener.c lib/listener.h \
+	lib/mapping.c lib/mapping.h \
+	lib/object.c lib/object.h \
+	lib/post.c \
+	lib/qp-state.c \
+	lib/qp.c \
+	lib/queues.h \
+	lib/region-query.c \
+	lib/region.c lib/region.h \
+	lib/reply.c lib/reply.h \
+	lib/session.c lib/session.h \
+	lib/transport.c lib/transport.h
+lib_librdmabroker_la_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS)
+lib_librdmabroker_la_LIBADD = proto/libproto.la
+lib_librdmabroker_la_LDFLAGS = -version-info $(LIBRDMABROKER_VERSION) \
+	-Wl,--version-script=$(srcdir)/lib/librdmabroker.sym
+EXTRA_lib_librdmabroker_la_DEPENDENCIES = lib/librdmabroker.sym
+
+pkgconfig_DATA = lib/rdmabroker.pc
+EXTRA_DIST += lib/librdmabroker.sym lib/rdmabroker.pc.in
+CLEANFILES += lib/rdmabroker.pc
+
+lib/rdmabroker.pc: lib/rdmabroker.pc.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) lib && sed -e 's|@prefix[@]|$(prefix)|' -e 's|@libdir[@]|$(libdir)|' \
+		-e 's|@includedir[@]|$(includedir)|' -e 's|@VERSION[@]|$(VERSION)|' \
+		$(srcdir)/lib/rdmabroker.pc.in >$@
+
+noinst_PROGRAMS += client/examples/first
+client_examples_first_SOURCES = client/examples/first.c
+client_examples_first_LDADD = lib/librdmabroker.la

@@ -12,6 +12,10 @@
  * it. The library starts no threads, installs no signal handlers and prints nothing. A child of
  * fork() shares the regions' memory, but its calls on the parent's session fail.
  *
+ * A lost session. Its calls fail with RBK_E_SESSION_LOST, but those that destroy or release an
+ * object free it and return 0. If the daemon was killed, a direct data path goes on working, and
+ * peers may keep their access until rbk_close().
+ *
  * Structures that begin with `size` can grow: fill them with RBK_OPTS() or RBK_INIT(). Options may
  * be NULL, and a zero field means the default. Timeouts are in milliseconds; a timeout argument of
  * -1 waits for ever, and one of 0 does not wait.
@@ -132,7 +136,8 @@ enum {
 struct rbk_open_opts {
 	size_t size;
 	const char *dir;    /* default: $RDMABROKER_DIR, else /run/rdmabroker */
-	const char *device; /* for objects that name none; default: the daemon's first */
+	const char *device; /* for objects that name none; default: $RDMABROKER_DEVICE, else the
+			       first */
 	const char *domain; /* default: the caller's own */
 	uint32_t flags;
 	int timeout_ms; /* for the daemon to answer; default 30 s */
@@ -260,7 +265,7 @@ int rbk_cq_destroy(struct ibv_cq *cq);
 
 /*
  * Takes one completion, sleeping until there is one. The result is 0 whatever `wc->status` is.
- * It may arm the CQ and consume its notifications.
+ * It may arm the CQ and consume its notifications. With none, it fails as rbk_event_next() does.
  */
 int rbk_cq_wait(struct ibv_cq *cq, int timeout_ms, struct ibv_wc *wc);
 

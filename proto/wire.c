@@ -116,7 +116,8 @@ static bool collect_fds(struct msghdr *packet, struct wire_fds *fds)
 	return complete;
 }
 
-ssize_t wire_receive(int socket, uint8_t buffer[WIRE_MESSAGE_MAX], struct wire_fds *fds)
+ssize_t wire_receive_partial(int socket, uint8_t buffer[WIRE_MESSAGE_MAX], struct wire_fds *fds,
+			     bool block, bool *fds_lost)
 {
 	struct iovec data = { buffer, WIRE_MESSAGE_MAX };
 	union control control;
@@ -126,16 +127,27 @@ ssize_t wire_receive(int socket, uint8_t buffer[WIRE_MESSAGE_MAX], struct wire_f
 		.msg_control = &control,
 		.msg_controllen = sizeof(control),
 	};
-	ssize_t length = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	ssize_t length = recvmsg(socket, &packet, (block ? 0 : MSG_DONTWAIT) | MSG_CMSG_CLOEXEC);
 
 	fds->count = 0;
+	*fds_lost = false;
 	if (length < 0)
 		return -errno;
-	if (!collect_fds(&packet, fds) || packet.msg_flags & MSG_CTRUNC)
-		length = -EMFILE;
+	*fds_lost = !collect_fds(&packet, fds) || packet.msg_flags & MSG_CTRUNC;
 	if (packet.msg_flags & MSG_TRUNC)
 		length = -EMSGSIZE;
 	if (length <= 0)
 		wire_fds_close(fds);
 	return length;
+}
+
+ssize_t wire_receive(int socket, uint8_t buffer[WIRE_MESSAGE_MAX], struct wire_fds *fds)
+{
+	bool fds_lost;
+	ssize_t length = wire_receive_partial(socket, buffer, fds, false, &fds_lost);
+
+	if (length < 0 || !fds_lost)
+		return length;
+	wire_fds_close(fds);
+	return -EMFILE;
 }

@@ -1,0 +1,27 @@
+/* What every public function does at its edge: check its arguments and report its failure. */
+#pragma once
+
+#include "proto/error.h"
+
+/* Returns `result`. If that is negative, it sets errno and the thread's detail from `error`. */
+int api_result(const char *operation, int result, const struct error *error);
+/* The detail behind rbk_last_error(). */
+const struct error *api_last_error(void);
+/* `view` points into `error`. */
+void api_error_view(const struct error *error, const char *operation, struct rbk_error *view);
+
+int api_null(const char *field, struct error *error);
+int api_check_flags(uint32_t flags, uint32_t known, struct error *error);
+int api_check_reserved(uint32_t reserved, struct error *error);
+int api_check_private_data(const void *data, size_t length, size_t limit, struct error *error);
+
+/* Copies the caller's options, which may be NULL or of another release, over zeros. */
+int api_read_options(void *ours, size_t size, const void *theirs, struct error *error);
+/* Fills as much of the caller's structure as it has room for. */
+int api_write_info(void *theirs, const void *ours, size_t size, struct error *error);
+
+/* For a string of a request, which protobuf-c wants writable and never writes. */
+static inline char *api_text(const char *text)
+{
+	return (char *)(text ? text : "");
+}

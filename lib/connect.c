@@ -1,0 +1,276 @@
+/* Connecting a queue pair, from either end, and disconnecting it. */
+#include "lib/address.h"
+#include "lib/listener.h"
+#include "lib/queues.h"
+#include "lib/reply.h"
+
+#define DEFAULT_TIMEOUT_MS 10000
+
+/* How the caller wants to learn the outcome. */
+struct outcome {
+	const char *operation;
+	bool by_event;
+	void *user_data;
+	struct rbk_private_data *reply;
+};
+
+struct attempt {
+	struct call call;
+	const char *operation;
+	uint64_t qp; /* by id, since the program may destroy it in the meantime */
+	struct rbk_private_data private_data;
+	struct event *event; /* NULL if the caller waits */
+};
+
+static int take_connected(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
+{
+	struct attempt *attempt = container_of(call, struct attempt, call);
+	struct qp *qp = qp_find(call->session, attempt->qp);
+
+	(void)fds;
+	reply_read_private_data(&attempt->private_data, &reply->connected->private_data);
+	if (qp && qp_state(qp) != IBV_QPS_ERR)
+		qp_set_state(qp, IBV_QPS_RTS);
+	return 0;
+}
+
+static void announce(const struct attempt *attempt, struct qp *qp)
+{
+	struct event *event = attempt->event;
+
+	event->private_data = attempt->private_data;
+	event->public.private_data = &event->private_data;
+	event->public.qp = &qp->verbs;
+	if (attempt->call.result < 0) {
+		event->public.type = RBK_EVENT_CONNECT_FAILED;
+		event->error = attempt->call.error;
+		event_set_error(event, attempt->operation);
+	}
+	events_push(attempt->call.session, event, &qp->object);
+}
+
+static void end_attempt(struct call *call)
+{
+	struct attempt *attempt = container_of(call, struct attempt, call);
+	struct qp *qp = qp_find(call->session, attempt->qp);
+
+	/* The state that a failure leaves depends on how far the attempt got. */
+	if (qp && call->result < 0)
+		qp_refresh_state(qp);
+	if (!attempt->event)
+		return;
+	if (qp)
+		announce(attempt, qp);
+	else
+		free(attempt->event);
+	free(attempt);
+}
+
+static void init_attempt(struct attempt *attempt, const struct qp *qp, const char *operation)
+{
+	*attempt = (struct attempt){
+		.call = {
+			.session = qp->object.session,
+			.expect = RBK__REPLY__BODY_CONNECTED,
+			.on_reply = take_connected,
+			.on_done = end_attempt,
+			.rejection = &attempt->private_data,
+		},
+		.operation = operation,
+		.qp = qp->object.id,
+	};
+}
+
+static int start_attempt(struct qp *qp, Rbk__Request *request, const struct outcome *outcome,
+			 struct error *error)
+{
+	struct rbk_session *session = qp->object.session;
+	CLEANUP(free_pointer)
+	struct event *event = event_new(RBK_EVENT_CONNECTED, outcome->user_data);
+	CLEANUP(free_pointer) struct attempt *attempt = malloc(sizeof(*attempt));
+
+	if (!event || !attempt)
+		return error_no_memory(error);
+	init_attempt(attempt, qp, outcome->operation);
+	attempt->event = event;
+	if (transport_submit(&attempt->call, request) < 0) {
+		*error = attempt->call.error;
+		return -error->errnum;
+	}
+	event = NULL;
+	attempt = NULL;
+	transport_drain(session);
+	return 0;
+}
+
+static int run_attempt(struct qp *qp, Rbk__Request *request, uint32_t timeout_ms,
+		       const struct outcome *outcome, struct error *error)
+{
+	struct attempt attempt;
+
+	if (outcome->by_event)
+		return start_attempt(qp, request, outcome, error);
+	init_attempt(&attempt, qp, outcome->operation);
+	attempt.call.extra_ms = timeout_ms;
+
+	int result = transport_call(&attempt.call, request, error);
+	if (outcome->reply && (result == 0 || error->code == RBK_E_REJECTED))
+		*outcome->reply = attempt.private_data;
+	return result;
+}
+
+static int read_options(struct rbk_connect_opts *opts, const struct rbk_connect_opts *given,
+			size_t data_limit, struct error *error)
+{
+	if (api_read_options(opts, sizeof(*opts), given, error) < 0 ||
+	    api_check_reserved((uint32_t)opts->reserved, error) < 0)
+		return -error->errnum;
+	if (opts->timeout_ms <= 0)
+		opts->timeout_ms = opts->timeout_ms ? INT_MAX : DEFAULT_TIMEOUT_MS;
+	return api_check_private_data(opts->private_data, opts->private_data_length, data_limit,
+				      error);
+}
+
+static Rbk__Tuning tuning_of(const struct rbk_connect_opts *opts)
+{
+	Rbk__Tuning tuning = RBK__TUNING__INIT;
+
+	tuning.initiator_depth = opts->initiator_depth;
+	tuning.responder_depth = opts->responder_depth;
+	tuning.retry_count = opts->retry_count;
+	tuning.rnr_retry = opts->rnr_retry;
+	return tuning;
+}
+
+static ProtobufCBinaryData private_data_of(const struct rbk_connect_opts *opts)
+{
+	return (ProtobufCBinaryData){ opts->private_data_length, (uint8_t *)opts->private_data };
+}
+
+static int connect_to(struct ibv_qp *verbs, const char *text, const struct rbk_connect_opts *given,
+		      const struct outcome *outcome, struct error *error)
+{
+	Rbk__Connect connect = RBK__CONNECT__INIT;
+	struct rbk_connect_opts opts;
+	Rbk__Address wire_address;
+	struct address address;
+
+	if (read_options(&opts, given, RBK_CONNECT_DATA_MAX, error) < 0 ||
+	    address_resolve(text, ADDRESS_TO_CONNECT, &address, error) < 0)
+		return -error->errnum;
+
+	ENTERED struct rbk_session *session = session_enter(verbs, OBJECT_QP, error);
+	if (!session)
+		return -error->errnum;
+
+	struct qp *qp = qp_of(verbs);
+	Rbk__Tuning tuning = tuning_of(&opts);
+
+	address_to_wire(&address, &qp->device->info, &wire_address);
+	connect.qp = qp->object.id;
+	connect.address = &wire_address;
+	connect.private_data = private_data_of(&opts);
+	connect.tuning = &tuning;
+	connect.timeout_ms = (uint32_t)opts.timeout_ms;
+	return run_attempt(qp, REQUEST(CONNECT, connect, &connect), connect.timeout_ms, outcome,
+			   error);
+}
+
+int rbk_connect(struct ibv_qp *qp, const char *address, const struct rbk_connect_opts *opts,
+		struct rbk_private_data *reply)
+{
+	struct outcome outcome = { .operation = __func__, .reply = reply };
+	struct error error;
+
+	return api_result(__func__, connect_to(qp, address, opts, &outcome, &error), &error);
+}
+
+int rbk_connect_async(struct ibv_qp *qp, const char *address, const struct rbk_connect_opts *opts,
+		      void *user_data)
+{
+	struct outcome outcome = { .operation = __func__,
+				   .by_event = true,
+				   .user_data = user_data };
+	struct error error;
+
+	return api_result(__func__, connect_to(qp, address, opts, &outcome, &error), &error);
+}
+
+static int send_accept(uint64_t request, struct qp *qp, const struct rbk_connect_opts *opts,
+		       const struct outcome *outcome, struct error *error)
+{
+	Rbk__Accept accept = RBK__ACCEPT__INIT;
+	Rbk__Tuning tuning = tuning_of(opts);
+
+	accept.request = request;
+	accept.qp = qp->object.id;
+	accept.private_data = private_data_of(opts);
+	accept.tuning = &tuning;
+	accept.timeout_ms = (uint32_t)opts->timeout_ms;
+	return run_attempt(qp, REQUEST(ACCEPT, accept, &accept), accept.timeout_ms, outcome, error);
+}
+
+static int accept_peer(struct rbk_request *request, struct ibv_qp *qp,
+		       const struct rbk_connect_opts *given, const struct outcome *outcome,
+		       struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(request, OBJECT_REQUEST, error);
+	struct rbk_connect_opts opts;
+	int result;
+
+	if (!session)
+		return -error->errnum;
+
+	uint64_t id = request->object.id;
+	if (object_check(session, qp, OBJECT_QP, "qp", error) < 0 ||
+	    read_options(&opts, given, RBK_ACCEPT_DATA_MAX, error) < 0) {
+		request_turn_away(session, id);
+		result = -error->errnum;
+	} else {
+		result = send_accept(id, qp_of(qp), &opts, outcome, error);
+	}
+	/* Last, since the private data to send may be the request's own. */
+	request_free(request);
+	return result;
+}
+
+int rbk_accept(struct rbk_request *request, struct ibv_qp *qp, const struct rbk_connect_opts *opts)
+{
+	struct outcome outcome = { .operation = __func__ };
+	struct error error;
+
+	return api_result(__func__, accept_peer(request, qp, opts, &outcome, &error), &error);
+}
+
+int rbk_accept_async(struct rbk_request *request, struct ibv_qp *qp,
+		     const struct rbk_connect_opts *opts, void *user_data)
+{
+	struct outcome outcome = { .operation = __func__,
+				   .by_event = true,
+				   .user_data = user_data };
+	struct error error;
+
+	return api_result(__func__, accept_peer(request, qp, opts, &outcome, &error), &error);
+}
+
+static int disconnect(struct ibv_qp *qp, struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(qp, OBJECT_QP, error);
+	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
+	Rbk__Target target = RBK__TARGET__INIT;
+
+	if (!session)
+		return -error->errnum;
+	target.id = qp_of(qp)->object.id;
+	if (transport_call(&call, REQUEST(DISCONNECT, disconnect, &target), error) < 0)
+		return -error->errnum;
+	qp_set_state(qp_of(qp), IBV_QPS_ERR);
+	return 0;
+}
+
+int rbk_disconnect(struct ibv_qp *qp)
+{
+	struct error error;
+
+	return api_result(__func__, disconnect(qp, &error), &error);
+}

@@ -1,0 +1,163 @@
+/* Sleeping until a completion queue has something. */
+#include <poll.h>
+
+#include "lib/queues.h"
+
+/* Completions are on the data path, so a CQ is not looked up in the table of live objects. */
+static int check_cq(struct ibv_cq *cq, struct error *error)
+{
+	if (!cq)
+		return api_null("cq", error);
+	return *cq_of(cq)->original ? 0 : session_forked_error(error);
+}
+
+static int failed_verb(struct error *error)
+{
+	*error = *api_last_error();
+	return -error->errnum;
+}
+
+/* Returns 1 with a completion, 0 without, or an error. */
+static int poll_one(struct cq *cq, struct ibv_wc *wc, struct error *error)
+{
+	int count = ibv_poll_cq(&cq->verbs, 1, wc);
+
+	return count < 0 ? failed_verb(error) : count;
+}
+
+static bool consume_notifications(const struct cq *cq)
+{
+	uint64_t notification;
+	bool any = false;
+
+	while (read(cq->fd, &notification, sizeof(notification)) > 0)
+		any = true;
+	return any;
+}
+
+static bool never(const void *unused)
+{
+	(void)unused;
+	return false;
+}
+
+/* After a hang-up. A daemon that was killed leaves the CQ working; one that said so has ended it.
+ */
+static int check_not_dismissed(struct rbk_session *session, uint64_t deadline, struct error *error)
+{
+	int result = 0;
+
+	pthread_mutex_lock(&session->lock);
+	transport_wait(session, never, NULL, deadline);
+	if (session->transport.dismissed)
+		result = transport_lost_error(&session->transport, error);
+	pthread_mutex_unlock(&session->lock);
+	return result;
+}
+
+/* Returns as poll_one() does. */
+static int sleep_for_completion(struct cq *cq, uint64_t deadline, struct ibv_wc *wc,
+				struct error *error)
+{
+	struct rbk_session *session = cq->object.session;
+	struct pollfd watched[] = { { cq->fd, POLLIN, 0 },
+				    { session->transport.socket, POLLRDHUP, 0 } };
+
+	for (;;) {
+		/* Arming comes before the last look, or a completion between the two would be
+		 * missed. */
+		bool armed = ibv_req_notify_cq(&cq->verbs, 0) == 0;
+		int result = poll_one(cq, wc, error);
+		int left_ms = deadline_left_ms(deadline);
+
+		if (result || !left_ms)
+			return result;
+		if (poll(watched, ARRAY_SIZE(watched), armed ? left_ms : 0) < 0 && errno != EINTR)
+			return error_system(error, errno, "wait for a completion");
+		consume_notifications(cq);
+		result = poll_one(cq, wc, error);
+		if (result)
+			return result;
+		if (watched[1].revents && check_not_dismissed(session, deadline, error) < 0)
+			return -error->errnum;
+		if (watched[1].revents)
+			watched[1].fd = -1;
+		if (!armed || watched[0].revents & ~POLLIN)
+			return error_set(error, RBK_E_DEVICE_FAILURE, "cq",
+					 "the CQ no longer exists on its device; see the session's "
+					 "events for why");
+	}
+}
+
+/* One thread sleeps on the fd at a time: a notification that one consumed would not wake another.
+ */
+static bool become_sleeper(struct cq *cq, uint64_t deadline)
+{
+	pthread_mutex_lock(&cq->verbs.mutex);
+	while (cq->has_sleeper && deadline_cond_wait(&cq->verbs.cond, &cq->verbs.mutex, deadline))
+		;
+
+	bool vacant = !cq->has_sleeper;
+	cq->has_sleeper = true;
+	pthread_mutex_unlock(&cq->verbs.mutex);
+	return vacant;
+}
+
+static void stop_sleeping(struct cq *cq)
+{
+	pthread_mutex_lock(&cq->verbs.mutex);
+	cq->has_sleeper = false;
+	pthread_cond_signal(&cq->verbs.cond);
+	pthread_mutex_unlock(&cq->verbs.mutex);
+}
+
+static int wait_for_completion(struct ibv_cq *verbs, int timeout_ms, struct ibv_wc *wc,
+			       struct error *error)
+{
+	if (check_cq(verbs, error) < 0)
+		return -error->errnum;
+	if (!wc)
+		return api_null("wc", error);
+
+	struct cq *cq = cq_of(verbs);
+	int result = poll_one(cq, wc, error);
+
+	if (!result && timeout_ms) {
+		uint64_t deadline = deadline_after(timeout_ms);
+
+		if (become_sleeper(cq, deadline)) {
+			result = sleep_for_completion(cq, deadline, wc, error);
+			stop_sleeping(cq);
+		}
+	}
+	return result ? MIN(result, 0) : deadline_error(error, timeout_ms, "completion");
+}
+
+int rbk_cq_wait(struct ibv_cq *cq, int timeout_ms, struct ibv_wc *wc)
+{
+	struct error error;
+
+	return api_result(__func__, wait_for_completion(cq, timeout_ms, wc, &error), &error);
+}
+
+int rbk_cq_fd(struct ibv_cq *cq, int *fd)
+{
+	struct error error;
+
+	if (!object_session(cq, OBJECT_CQ, &error) || check_cq(cq, &error) < 0)
+		return api_result(__func__, -error.errnum, &error);
+	if (!fd)
+		return api_result(__func__, api_null("fd", &error), &error);
+	*fd = cq_of(cq)->fd;
+	return 0;
+}
+
+int rbk_cq_ack(struct ibv_cq *cq)
+{
+	struct error error;
+	int result = check_cq(cq, &error);
+
+	if (result == 0 && !consume_notifications(cq_of(cq)))
+		result = deadline_error(&error, 0, "notification");
+	return api_result(__func__, result, &error);
+}

@@ -1,0 +1,31 @@
+/* The back ends of the data path. A new one is a table like this, and a line in datapath.c. */
+#pragma once
+
+#include "lib/queues.h"
+
+struct datapath {
+	const char *name; /* as the daemon gives it in Device.backend */
+
+	/* Of the back end's own structures, which begin with struct cq and struct qp. */
+	size_t cq_size;
+	size_t qp_size;
+
+	/* Each attach gets zeroed state, and is followed by its detach even if it fails. */
+	int (*attach_cq)(struct cq *cq, const Rbk__Cq *wire, struct error *error);
+	void (*detach_cq)(struct cq *cq);
+	int (*attach_qp)(struct qp *qp, const Rbk__Qp *wire, struct error *error);
+	void (*detach_qp)(struct qp *qp);
+
+	/* Programs call these straight through verbs.h. They use the checks of verbs-checks.h. */
+	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+	int (*poll_cq)(struct ibv_cq *cq, int capacity, struct ibv_wc *wc);
+	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
+};
+
+extern const struct datapath rxe_datapath;
+
+/* NULL if there is none of that name. */
+const struct datapath *datapath_find(const char *name);
+/* Fills every slot that verbs.h calls. `datapath` may be NULL, for a context without queues. */
+void datapath_fill_ops(struct ibv_context_ops *ops, const struct datapath *datapath);

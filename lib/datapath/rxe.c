@@ -1,0 +1,233 @@
+/* The direct data path on Soft-RoCE: the driver's own rings, and a doorbell by ioctl. */
+#include <rdma/ib_user_ioctl_verbs.h>
+#include <rdma/ib_user_verbs.h>
+#include <string.h>
+
+#include "lib/datapath/datapath.h"
+#include "lib/datapath/rxe-ring.h"
+#include "lib/datapath/verbs-checks.h"
+#include "proto/uverbs.h"
+
+_Static_assert(sizeof(struct ibv_wc) == sizeof(struct ib_uverbs_wc),
+	       "completions are copied whole");
+_Static_assert(sizeof(struct ibv_sge) == sizeof(struct rxe_sge), "SGEs are copied whole");
+
+struct rxe_cq {
+	struct cq base;
+	struct rxe_ring ring;
+};
+
+struct rxe_qp {
+	struct qp base;
+	struct rxe_ring send;
+	struct rxe_ring recv;
+};
+
+static struct rxe_cq *rxe_cq_of(struct cq *cq)
+{
+	return container_of(cq, struct rxe_cq, base);
+}
+
+static struct rxe_qp *rxe_qp_of(struct qp *qp)
+{
+	return container_of(qp, struct rxe_qp, base);
+}
+
+static int attach_cq(struct cq *cq, const Rbk__Cq *wire, struct error *error)
+{
+	return rxe_ring_map(&rxe_cq_of(cq)->ring, cq->device->fd, wire->ring,
+			    sizeof(struct ib_uverbs_wc), error);
+}
+
+static void detach_cq(struct cq *cq)
+{
+	rxe_ring_unmap(&rxe_cq_of(cq)->ring);
+}
+
+static int attach_qp(struct qp *qp, const Rbk__Qp *wire, struct error *error)
+{
+	uint64_t send_list = (uint64_t)qp->cap.max_send_sge * sizeof(struct rxe_sge);
+	uint64_t recv_list = (uint64_t)qp->cap.max_recv_sge * sizeof(struct rxe_sge);
+	uint64_t send_slot = sizeof(struct rxe_send_wqe) + MAX(send_list, qp->cap.max_inline_data);
+	uint64_t recv_slot = sizeof(struct rxe_recv_wqe) + recv_list;
+
+	if (rxe_ring_map(&rxe_qp_of(qp)->send, qp->device->fd, wire->send_ring, send_slot, error) <
+	    0)
+		return -error->errnum;
+	return rxe_ring_map(&rxe_qp_of(qp)->recv, qp->device->fd, wire->recv_ring, recv_slot,
+			    error);
+}
+
+static void detach_qp(struct qp *qp)
+{
+	rxe_ring_unmap(&rxe_qp_of(qp)->send);
+	rxe_ring_unmap(&rxe_qp_of(qp)->recv);
+}
+
+static void start_transfer(struct rxe_dma_info *dma, int sge_count, uint32_t length)
+{
+	dma->length = length;
+	dma->resid = length;
+	dma->cur_sge = 0;
+	dma->num_sge = (uint32_t)sge_count;
+	dma->sge_offset = 0;
+}
+
+static void copy_sges(struct rxe_dma_info *dma, const struct ibv_sge *list, int count)
+{
+	for (int i = 0; i < count; i++)
+		memcpy(&dma->sge[i], &list[i], sizeof(*list));
+}
+
+static void write_send(struct rxe_send_wqe *wqe, const struct ibv_send_wr *wr, uint32_t length)
+{
+	memset(wqe, 0, sizeof(*wqe));
+	wqe->wr.wr_id = wr->wr_id;
+	wqe->wr.opcode = wr->opcode;
+	wqe->wr.send_flags = wr->send_flags;
+	wqe->wr.ex.imm_data = wr->imm_data;
+	if (opcode_is_atomic(wr->opcode)) {
+		wqe->iova = wqe->wr.wr.atomic.remote_addr = wr->wr.atomic.remote_addr;
+		wqe->wr.wr.atomic.compare_add = wr->wr.atomic.compare_add;
+		wqe->wr.wr.atomic.swap = wr->wr.atomic.swap;
+		wqe->wr.wr.atomic.rkey = wr->wr.atomic.rkey;
+	} else {
+		wqe->iova = wqe->wr.wr.rdma.remote_addr = wr->wr.rdma.remote_addr;
+		wqe->wr.wr.rdma.rkey = wr->wr.rdma.rkey;
+	}
+	start_transfer(&wqe->dma, wr->num_sge, length);
+	if (wr->send_flags & IBV_SEND_INLINE)
+		copy_inline(wqe->dma.inline_data, wr);
+	else
+		copy_sges(&wqe->dma, wr->sg_list, wr->num_sge);
+}
+
+static enum fault enqueue_send(struct rxe_qp *qp, const struct ibv_send_wr *wr)
+{
+	uint32_t length = 0;
+	enum fault fault = check_send(&qp->base, wr, &length);
+
+	if (fault)
+		return fault;
+
+	struct rxe_send_wqe *wqe = rxe_ring_vacant(&qp->send);
+	if (!wqe)
+		return FAULT_FULL;
+	write_send(wqe, wr, length);
+	rxe_ring_publish(&qp->send);
+	return FAULT_NONE;
+}
+
+/* A post of no requests makes the driver look at the ring. */
+static int ring_doorbell(const struct qp *qp)
+{
+	struct ib_uverbs_post_send_resp response;
+	struct ib_uverbs_post_send command = {
+		.qp_handle = qp->verbs.handle,
+		.wqe_size = sizeof(struct ib_uverbs_send_wr),
+	};
+	struct uverbs_call call = { IB_USER_VERBS_CMD_POST_SEND, UVERBS_IN(command),
+				    UVERBS_OUT(response) };
+
+	return uverbs_invoke(qp->device->fd, RDMA_DRIVER_RXE, &call);
+}
+
+static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *first, struct ibv_send_wr **bad_wr)
+{
+	struct rxe_qp *qp = rxe_qp_of(qp_of(verbs));
+	enum fault fault = check_post(&qp->base, IBV_QPS_RTS, first, bad_wr);
+	struct ibv_send_wr *wr = first;
+
+	if (fault)
+		return refuse_send(&qp->base, fault, first, bad_wr);
+
+	pthread_spin_lock(&qp->send.lock);
+	while (wr && !(fault = enqueue_send(qp, wr)))
+		wr = wr->next;
+	pthread_spin_unlock(&qp->send.lock);
+
+	int result = wr == first ? 0 : ring_doorbell(&qp->base);
+	if (result < 0) {
+		*bad_wr = first;
+		return refuse_command("ibv_post_send", -result);
+	}
+	return fault ? refuse_send(&qp->base, fault, wr, bad_wr) : 0;
+}
+
+static enum fault enqueue_recv(struct rxe_qp *qp, const struct ibv_recv_wr *wr)
+{
+	uint32_t length = 0;
+	enum fault fault = check_recv(&qp->base, wr, &length);
+
+	if (fault)
+		return fault;
+
+	struct rxe_recv_wqe *wqe = rxe_ring_vacant(&qp->recv);
+	if (!wqe)
+		return FAULT_FULL;
+	wqe->wr_id = wr->wr_id;
+	start_transfer(&wqe->dma, wr->num_sge, length);
+	copy_sges(&wqe->dma, wr->sg_list, wr->num_sge);
+	rxe_ring_publish(&qp->recv);
+	return FAULT_NONE;
+}
+
+static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct rxe_qp *qp = rxe_qp_of(qp_of(verbs));
+	enum fault fault = check_post(&qp->base, IBV_QPS_INIT, wr, bad_wr);
+
+	if (fault)
+		return refuse_recv(&qp->base, fault, wr, bad_wr);
+
+	pthread_spin_lock(&qp->recv.lock);
+	while (wr && !(fault = enqueue_recv(qp, wr)))
+		wr = wr->next;
+	pthread_spin_unlock(&qp->recv.lock);
+	return fault ? refuse_recv(&qp->base, fault, wr, bad_wr) : 0;
+}
+
+static int poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc)
+{
+	struct rxe_cq *cq = rxe_cq_of(cq_of(verbs));
+	const void *entry;
+	int count = 0;
+
+	if (!can_poll(&cq->base, capacity, wc))
+		return refuse_poll(&cq->base, capacity);
+
+	pthread_spin_lock(&cq->ring.lock);
+	while (count < capacity && (entry = rxe_ring_oldest(&cq->ring))) {
+		memcpy(&wc[count++], entry, sizeof(*wc));
+		rxe_ring_consume(&cq->ring);
+	}
+	pthread_spin_unlock(&cq->ring.lock);
+	return count;
+}
+
+static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
+{
+	struct ib_uverbs_req_notify_cq command = { verbs->handle, solicited_only != 0 };
+	struct uverbs_call call = { IB_USER_VERBS_CMD_REQ_NOTIFY_CQ, UVERBS_IN(command) };
+	struct cq *cq = cq_of(verbs);
+
+	if (!*cq->original)
+		return refuse_forked("ibv_req_notify_cq");
+
+	int result = uverbs_invoke(cq->device->fd, RDMA_DRIVER_RXE, &call);
+	return result < 0 ? refuse_command("ibv_req_notify_cq", -result) : 0;
+}
+
+const struct datapath rxe_datapath = {
+	.name = "rxe",
+	.cq_size = sizeof(struct rxe_cq),
+	.qp_size = sizeof(struct rxe_qp),
+	.attach_cq = attach_cq,
+	.detach_cq = detach_cq,
+	.attach_qp = attach_qp,
+	.detach_qp = detach_qp,
+	.post_send = post_send,
+	.post_recv = post_recv,
+	.poll_cq = poll_cq,
+	.req_notify_cq = req_notify_cq,
+};

@@ -1,0 +1,208 @@
+#include "lib/device.h"
+
+#include <string.h>
+
+#include "lib/datapath/datapath.h"
+#include "lib/reply.h"
+
+int device_check_name(const char *name, struct error *error)
+{
+	if (name && strlen(name) >= RBK_DEVICE_NAME_SIZE)
+		return error_limit(error, RBK_E_NO_DEVICE, "device", strlen(name),
+				   RBK_DEVICE_NAME_SIZE - 1,
+				   "no device has a name as long as \"%.80s\"", name);
+	return 0;
+}
+
+static struct device *find(struct rbk_session *session, const char *name)
+{
+	struct device *device = session->devices;
+
+	if (!*name)
+		return session->default_device;
+	while (device && strcmp(device->info.name, name) != 0)
+		device = device->next;
+	return device;
+}
+
+static struct device *find_or_add(struct rbk_session *session, const char *name,
+				  struct error *error)
+{
+	if (!*name || strlen(name) >= RBK_DEVICE_NAME_SIZE) {
+		reply_malformed(error, "names no device");
+		return NULL;
+	}
+
+	struct device *device = find(session, name);
+	if (device)
+		return device;
+	device = calloc(1, sizeof(*device));
+	if (!device) {
+		error_no_memory(error);
+		return NULL;
+	}
+	copy_string(device->info.name, sizeof(device->info.name), name);
+	snprintf(device->verbs_device.name, sizeof(device->verbs_device.name), "%.*s",
+		 (int)strcspn(name, ":"), name);
+	device->verbs_device.node_type = IBV_NODE_CA;
+	device->context.device = &device->verbs_device;
+	device->context.cmd_fd = device->context.async_fd = device->fd = -1;
+	device->context.num_comp_vectors = 1;
+	datapath_fill_ops(&device->context.ops, NULL);
+	device->pd.context = &device->context;
+	LL_PREPEND(session->devices, device);
+	return device;
+}
+
+static void describe(struct device *device, const Rbk__Device *wire)
+{
+	struct rbk_device_info *info = &device->info;
+
+	copy_string(info->address, sizeof(info->address), wire->address);
+	info->datapath = (enum rbk_datapath)wire->datapath;
+	info->port = wire->port;
+	info->access = wire->limits->access;
+	info->max_queue_depth = wire->limits->max_queue_depth;
+	info->max_sge = wire->limits->max_sge;
+	info->max_inline = wire->limits->max_inline;
+	info->max_cq_entries = wire->limits->max_cq_entries;
+	info->max_read_depth = wire->limits->max_read_depth;
+	info->max_region_length = wire->limits->max_region_length;
+	info->max_message_length = wire->limits->max_message_length;
+
+	copy_string(device->backend, sizeof(device->backend), wire->backend);
+	device->pd.handle = wire->pd_handle;
+	device->datapath = datapath_find(wire->backend);
+	datapath_fill_ops(&device->context.ops, device->datapath);
+}
+
+static int take_device(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
+{
+	if (!reply->device->limits)
+		return reply_malformed(&call->error, "lacks the device's limits");
+
+	struct device *device = find_or_add(call->session, reply->device->name, &call->error);
+	if (!device)
+		return -call->error.errnum;
+	if (device->fd < 0) {
+		describe(device, reply->device);
+		device->fd = take_fd(&fds->fd[0]);
+	}
+	*(struct device **)call->data = device;
+	return 0;
+}
+
+static struct call open_call(struct rbk_session *session, struct device **opened)
+{
+	return (struct call){
+		.session = session,
+		.expect = RBK__REPLY__BODY_DEVICE,
+		.expect_fds = 1,
+		.on_reply = take_device,
+		.data = opened,
+	};
+}
+
+struct opening {
+	struct call call;
+	struct device *asked;
+	struct device *opened;
+};
+
+static void end_opening(struct call *call)
+{
+	struct opening *opening = container_of(call, struct opening, call);
+
+	opening->asked->opening = false;
+	free(opening);
+}
+
+/* A failure goes untold: regions work regardless, and device_open() tries again for queues. */
+static void start_opening(struct rbk_session *session, struct device *device)
+{
+	struct opening *opening = calloc(1, sizeof(*opening));
+	Rbk__OpenDevice open = RBK__OPEN_DEVICE__INIT;
+
+	if (!opening)
+		return;
+	opening->asked = device;
+	opening->call = open_call(session, &opening->opened);
+	opening->call.on_done = end_opening;
+	open.device = device->info.name;
+	device->opening = true;
+	if (transport_submit(&opening->call, REQUEST(OPEN_DEVICE, open_device, &open)) < 0)
+		end_opening(&opening->call);
+}
+
+struct device *device_get(struct rbk_session *session, const char *name, struct error *error)
+{
+	struct device *device = find_or_add(session, name, error);
+
+	if (device && device->fd < 0 && !device->opening)
+		start_opening(session, device);
+	return device;
+}
+
+static bool is_settled(const void *device)
+{
+	return !((const struct device *)device)->opening;
+}
+
+bool device_await(struct rbk_session *session, const struct device *device)
+{
+	return transport_wait(session, is_settled, device, session_deadline(session)) == 0;
+}
+
+struct device *device_open(struct rbk_session *session, const char *name, struct error *error)
+{
+	Rbk__OpenDevice open = RBK__OPEN_DEVICE__INIT;
+
+	if (device_check_name(name, error) < 0)
+		return NULL;
+	open.device = api_text(name);
+
+	struct device *device = find(session, open.device);
+	if (device && device_await(session, device) && device->fd >= 0)
+		return device;
+
+	struct call call = open_call(session, &device);
+	if (transport_call(&call, REQUEST(OPEN_DEVICE, open_device, &open), error) < 0)
+		return NULL;
+	if (!*open.device)
+		session->default_device = device;
+	return device;
+}
+
+void devices_free(struct rbk_session *session)
+{
+	while (session->devices) {
+		struct device *device = session->devices;
+
+		session->devices = device->next;
+		close_fd(&device->fd);
+		free(device);
+	}
+}
+
+static int query(struct rbk_session *handle, const char *name, struct rbk_device_info *info,
+		 struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
+
+	if (!session)
+		return -error->errnum;
+	if (session->transport.lost)
+		return transport_lost_error(&session->transport, error);
+
+	struct device *device = device_open(session, name, error);
+	if (!device)
+		return -error->errnum;
+	return api_write_info(info, &device->info, sizeof(device->info), error);
+}
+
+int rbk_device_query(struct rbk_session *session, const char *device, struct rbk_device_info *info)
+{
+	struct error error;
+
+	return api_result(__func__, query(session, device, info, &error), &error);
+}

@@ -1,0 +1,28 @@
+/* A session's view of a device: the context and PD that its verbs objects point to. */
+#pragma once
+
+#include "lib/session.h"
+
+struct device {
+	struct ibv_context context;
+	struct ibv_device verbs_device;
+	struct ibv_pd pd;
+	struct rbk_device_info info;
+	char backend[32];
+	const struct datapath *datapath; /* NULL if this library lacks the back end */
+	int fd;				 /* the back end's; -1 until the device is open */
+	bool opening;
+	struct device *next;
+};
+
+/* NULL and "" stand for the default, here and in device_open(). */
+int device_check_name(const char *name, struct error *error);
+
+/* These need the session's lock. On failure they give NULL. */
+struct device *device_open(struct rbk_session *session, const char *name, struct error *error);
+/* For callbacks: gives the device that the daemon named, and opens it in the background. */
+struct device *device_get(struct rbk_session *session, const char *name, struct error *error);
+
+/* Waits until an opening in the background is over. Returns false if the time ran out. */
+bool device_await(struct rbk_session *session, const struct device *device);
+void devices_free(struct rbk_session *session);

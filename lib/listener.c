@@ -1,0 +1,252 @@
+#include "lib/listener.h"
+
+#include "lib/address.h"
+#include "lib/device.h"
+#include "lib/reply.h"
+
+#define DEFAULT_BACKLOG 128
+
+struct rbk_listener {
+	struct object object;
+	void *user_data;
+	char address[RBK_ADDRESS_SIZE];
+};
+
+static void free_listener(struct object *object)
+{
+	object_remove(object);
+	free(container_of(object, struct rbk_listener, object));
+}
+
+static int take_listener(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
+{
+	struct rbk_listener *listener = call->data;
+
+	(void)fds;
+	listener->object = (struct object){
+		.handle = listener,
+		.kind = OBJECT_LISTENER,
+		.id = reply->listener->id,
+		.session = call->session,
+		.free = free_listener,
+	};
+	copy_string(listener->address, sizeof(listener->address), reply->listener->address);
+	return object_add(&listener->object, &call->error);
+}
+
+static int start_listening(struct rbk_session *handle, struct address *address,
+			   const struct rbk_listen_opts *opts, struct rbk_listener *listener,
+			   struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
+	struct device *device = session ? device_open(session, opts->device, error) : NULL;
+	Rbk__Listen listen = RBK__LISTEN__INIT;
+	Rbk__Address wire_address;
+	struct call call = {
+		.session = session,
+		.expect = RBK__REPLY__BODY_LISTENER,
+		.on_reply = take_listener,
+		.data = listener,
+	};
+
+	if (!device)
+		return -error->errnum;
+	address_to_wire(address, &device->info, &wire_address);
+	listen.device = device->info.name;
+	listen.address = &wire_address;
+	listen.backlog = opts->backlog ? opts->backlog : DEFAULT_BACKLOG;
+	return transport_call(&call, REQUEST(LISTEN, listen, &listen), error);
+}
+
+static int create(struct rbk_session *session, const char *text,
+		  const struct rbk_listen_opts *given, struct rbk_listener **created,
+		  struct error *error)
+{
+	struct rbk_listen_opts opts;
+	struct address address;
+
+	if (!created)
+		return api_null("listener", error);
+	if (api_read_options(&opts, sizeof(opts), given, error) < 0 ||
+	    api_check_reserved(opts.reserved, error) < 0 ||
+	    address_resolve(text, ADDRESS_TO_LISTEN, &address, error) < 0)
+		return -error->errnum;
+
+	struct rbk_listener *listener = calloc(1, sizeof(*listener));
+	if (!listener)
+		return error_no_memory(error);
+	listener->user_data = opts.user_data;
+	if (start_listening(session, &address, &opts, listener, error) < 0) {
+		free(listener);
+		return -error->errnum;
+	}
+	*created = listener;
+	return 0;
+}
+
+int rbk_listen(struct rbk_session *session, const char *address, const struct rbk_listen_opts *opts,
+	       struct rbk_listener **listener)
+{
+	struct error error;
+
+	return api_result(__func__, create(session, address, opts, listener, &error), &error);
+}
+
+/* For the calls that have no result to report a failure in. */
+static bool is_live(const char *operation, const void *handle, enum object_kind kind)
+{
+	struct error error;
+
+	if (object_session(handle, kind, &error))
+		return true;
+	api_result(operation, -error.errnum, &error);
+	return false;
+}
+
+const char *rbk_listener_address(const struct rbk_listener *listener)
+{
+	return is_live(__func__, listener, OBJECT_LISTENER) ? listener->address : NULL;
+}
+
+static int next_request(struct rbk_listener *listener, int timeout_ms, struct rbk_request **request,
+			struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(listener, OBJECT_LISTENER, error);
+	struct event *event = NULL;
+
+	if (!session)
+		return -error->errnum;
+	if (!request)
+		return api_null("request", error);
+	if (events_take(session, &listener->object, timeout_ms, &event, error) < 0)
+		return -error->errnum;
+	*request = event->public.request;
+	free(event);
+	return 0;
+}
+
+int rbk_listener_next(struct rbk_listener *listener, int timeout_ms, struct rbk_request **request)
+{
+	struct error error;
+
+	return api_result(__func__, next_request(listener, timeout_ms, request, &error), &error);
+}
+
+static int destroy(struct rbk_listener *listener, struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(listener, OBJECT_LISTENER, error);
+
+	if (!session || session_destroy(&listener->object, 0, error) < 0)
+		return -error->errnum;
+	free_listener(&listener->object);
+	return 0;
+}
+
+int rbk_listener_destroy(struct rbk_listener *listener)
+{
+	struct error error;
+
+	return api_result(__func__, destroy(listener, &error), &error);
+}
+
+void request_free(struct rbk_request *request)
+{
+	object_remove(&request->object);
+	free(request);
+}
+
+static void free_request_object(struct object *object)
+{
+	request_free(container_of(object, struct rbk_request, object));
+}
+
+static struct rbk_request *new_request(struct rbk_session *session, const Rbk__Event *wire)
+{
+	struct rbk_request *request = calloc(1, sizeof(*request));
+	struct error ignored;
+
+	if (!request)
+		return NULL;
+	request->object = (struct object){
+		.handle = request,
+		.kind = OBJECT_REQUEST,
+		.id = wire->request,
+		.session = session,
+		.free = free_request_object,
+	};
+	copy_string(request->peer, sizeof(request->peer), wire->peer);
+	reply_read_private_data(&request->data, &wire->private_data);
+	if (object_add(&request->object, &ignored) < 0) {
+		free(request);
+		return NULL;
+	}
+	return request;
+}
+
+void request_turn_away(struct rbk_session *session, uint64_t id)
+{
+	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
+	Rbk__Reject reject = RBK__REJECT__INIT;
+
+	reject.request = id;
+	transport_chore(&call, REQUEST(REJECT, reject, &reject));
+}
+
+void listener_take_event(struct rbk_session *session, const Rbk__Event *wire)
+{
+	struct object *object = object_find(session, OBJECT_LISTENER, wire->object);
+	struct event *event = object ? event_new(RBK_EVENT_CONNECT_REQUEST, NULL) : NULL;
+	struct rbk_request *request = event ? new_request(session, wire) : NULL;
+
+	if (!request) {
+		free(event);
+		request_turn_away(session, wire->request);
+		return;
+	}
+	event->public.listener = container_of(object, struct rbk_listener, object);
+	event->public.user_data = event->public.listener->user_data;
+	event->public.request = request;
+	events_push(session, event, object);
+}
+
+const char *rbk_request_peer(const struct rbk_request *request)
+{
+	return is_live(__func__, request, OBJECT_REQUEST) ? request->peer : NULL;
+}
+
+const struct rbk_private_data *rbk_request_data(const struct rbk_request *request)
+{
+	return is_live(__func__, request, OBJECT_REQUEST) ? &request->data : NULL;
+}
+
+static int reject_peer(struct rbk_request *request, const void *data, size_t length,
+		       struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(request, OBJECT_REQUEST, error);
+	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
+	Rbk__Reject reject = RBK__REJECT__INIT;
+
+	if (!session)
+		return -error->errnum;
+	reject.request = request->object.id;
+	if (api_check_private_data(data, length, RBK_REJECT_DATA_MAX, error) < 0) {
+		request_free(request);
+		request_turn_away(session, reject.request);
+		transport_settle(session);
+		return -error->errnum;
+	}
+	reject.private_data = (ProtobufCBinaryData){ length, (uint8_t *)data };
+
+	int result = transport_call(&call, REQUEST(REJECT, reject, &reject), error);
+	/* Last, since `data` may be the request's own. */
+	request_free(request);
+	/* The daemon forgets a request whose peer or listener has gone, which is as good. */
+	return result < 0 && error->code == RBK_E_BAD_HANDLE ? 0 : result;
+}
+
+int rbk_reject(struct rbk_request *request, const void *private_data, size_t length)
+{
+	struct error error;
+
+	return api_result(__func__, reject_peer(request, private_data, length, &error), &error);
+}

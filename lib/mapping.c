@@ -1,0 +1,177 @@
+#include "lib/mapping.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "lib/containers.h"
+#include "lib/reply.h"
+#include "proto/text.h"
+
+/* Whole pages of a file, and where they belong. */
+struct extent {
+	uint64_t filesystem;
+	uint64_t inode;
+	uint64_t offset;
+	uint64_t address;
+	uint64_t size;
+};
+
+struct mapping {
+	struct extent extent;
+	pid_t daemon;
+	char *start; /* NULL once displaced */
+	bool shared; /* at its own address, and in the table */
+	unsigned int holds;
+	unsigned int releases;	     /* that are under way */
+	struct mapping *prev, *next; /* in `leaving`, while there are any */
+	UT_hash_handle hh;
+};
+
+static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mapping *table;
+static struct mapping *leaving;
+
+static void lock_table(void)
+{
+	pthread_mutex_lock(&table_lock);
+}
+
+static void unlock_table(void)
+{
+	pthread_mutex_unlock(&table_lock);
+}
+
+__attribute__((constructor)) static void guard_fork(void)
+{
+	pthread_atfork(lock_table, unlock_table, unlock_table);
+}
+
+static int measure(const Rbk__Region *region, int fd, struct extent *extent, struct error *error)
+{
+	uint64_t page = region->page_size;
+	struct stat file;
+
+	if (fstat(fd, &file) < 0)
+		return error_system(error, errno, "examine a region's memfd");
+	if (page < base_page_size() || page > 16 * GIB || page & (page - 1) ||
+	    region->offset % page != region->address % page)
+		return reply_malformed(error, "has a region that is not aligned to its pages");
+	/* Touching a page past the end of the file would be fatal. */
+	if (!S_ISREG(file.st_mode) || !region->length || region->offset > (uint64_t)file.st_size ||
+	    region->length > (uint64_t)file.st_size - region->offset)
+		return reply_malformed(error, "has a region that does not lie inside its file");
+
+	*extent = (struct extent){
+		.filesystem = file.st_dev,
+		.inode = file.st_ino,
+		.offset = round_down(region->offset, page),
+		.address = round_down(region->address, page),
+		.size = round_up(region->offset % page + region->length, page),
+	};
+	return extent->size == (size_t)extent->size ? 0 : error_no_memory(error);
+}
+
+static void unmap(struct mapping *mapping)
+{
+	if (mapping->shared)
+		HASH_DEL(table, mapping);
+	if (mapping->start)
+		munmap(mapping->start, mapping->extent.size);
+	mapping->shared = false;
+	mapping->start = NULL;
+}
+
+/* A daemon that gives out an address again has let go of what was there. */
+static void displace_released(const struct extent *wanted, pid_t daemon)
+{
+	for (struct mapping *old = leaving; old; old = old->next)
+		if (old->shared && old->daemon == daemon && old->releases == old->holds &&
+		    old->extent.address < wanted->address + wanted->size &&
+		    wanted->address < old->extent.address + old->extent.size)
+			unmap(old);
+}
+
+static struct mapping *map(const struct extent *extent, int fd, pid_t daemon, struct error *error)
+{
+	struct mapping *mapping = calloc(1, sizeof(*mapping));
+
+	if (!mapping) {
+		error_no_memory(error);
+		return NULL;
+	}
+	displace_released(extent, daemon);
+	/* Only a hint: sanitizers abort on a fixed address outside the ranges that they allow. */
+	mapping->start = mmap((void *)(uintptr_t)extent->address, extent->size,
+			      PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)extent->offset);
+	if (mapping->start == MAP_FAILED) {
+		int errnum = errno;
+
+		error_system(error, errnum, "map a region of %s%s", size_format(extent->size).text,
+			     errnum == ENOMEM ? " (see ulimit -v and vm.max_map_count)" : "");
+		free(mapping);
+		return NULL;
+	}
+	mapping->extent = *extent;
+	mapping->daemon = daemon;
+	if ((uintptr_t)mapping->start == extent->address) {
+		HASH_ADD(hh, table, extent, sizeof(*extent), mapping);
+		mapping->shared = mapping->hh.tbl;
+	}
+	return mapping;
+}
+
+struct mapping *mapping_get(const Rbk__Region *region, int fd, pid_t daemon, void **address,
+			    struct error *error)
+{
+	struct extent extent = { 0 };
+	struct mapping *mapping;
+
+	if (measure(region, fd, &extent, error) < 0)
+		return NULL;
+	lock_table();
+	HASH_FIND(hh, table, &extent, sizeof(extent), mapping);
+	if (!mapping)
+		mapping = map(&extent, fd, daemon, error);
+	if (mapping) {
+		mapping->holds++;
+		*address = mapping->start + (region->address - extent.address);
+	}
+	unlock_table();
+	return mapping;
+}
+
+static void drop_hold(struct mapping *mapping)
+{
+	if (--mapping->holds)
+		return;
+	unmap(mapping);
+	free(mapping);
+}
+
+void mapping_put(struct mapping *mapping)
+{
+	if (!mapping)
+		return;
+	lock_table();
+	drop_hold(mapping);
+	unlock_table();
+}
+
+void mapping_begin_release(struct mapping *mapping)
+{
+	lock_table();
+	if (mapping->releases++ == 0)
+		DL_APPEND(leaving, mapping);
+	unlock_table();
+}
+
+void mapping_end_release(struct mapping *mapping, bool released)
+{
+	lock_table();
+	if (--mapping->releases == 0)
+		DL_DELETE(leaving, mapping);
+	if (released)
+		drop_hold(mapping);
+	unlock_table();
+}

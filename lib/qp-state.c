@@ -1,0 +1,92 @@
+/* Following a queue pair's state, by asking the daemon and from its events. */
+#include "lib/queues.h"
+#include "lib/reply.h"
+#include "proto/qp.h"
+
+static int take_info(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
+{
+	const Rbk__QpInfo *wire = reply->qp_info;
+	struct qp *qp = qp_find(call->session, wire->id);
+	struct rbk_qp_info *info = call->data;
+
+	(void)fds;
+	if (wire->state > IBV_QPS_UNKNOWN)
+		return reply_malformed(&call->error, "has a QP state that does not exist");
+	if (qp)
+		qp_set_state(qp, (enum ibv_qp_state)wire->state);
+	if (!info)
+		return 0;
+	info->id = wire->id;
+	info->state = (enum ibv_qp_state)wire->state;
+	info->datapath = (enum rbk_datapath)wire->datapath;
+	info->access = wire->access;
+	info->cap = qp_caps_from_wire(wire->caps);
+	info->mtu = wire->mtu;
+	info->initiator_depth = wire->initiator_depth;
+	info->responder_depth = wire->responder_depth;
+	info->peer_qpn = wire->peer_qpn;
+	copy_string(info->local, sizeof(info->local), wire->local);
+	copy_string(info->peer, sizeof(info->peer), wire->peer);
+	return 0;
+}
+
+static struct call query_call(struct rbk_session *session, struct rbk_qp_info *info)
+{
+	return (struct call){
+		.session = session,
+		.expect = RBK__REPLY__BODY_QP_INFO,
+		.on_reply = take_info,
+		.data = info,
+	};
+}
+
+void qp_refresh_state(struct qp *qp)
+{
+	struct call call = query_call(qp->object.session, NULL);
+	Rbk__Target target = RBK__TARGET__INIT;
+
+	target.id = qp->object.id;
+	transport_chore(&call, REQUEST(QUERY_QP, query_qp, &target));
+}
+
+static int query(struct ibv_qp *qp, struct rbk_qp_info *wanted, struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(qp, OBJECT_QP, error);
+	struct rbk_qp_info info = { 0 };
+	struct call call = query_call(session, &info);
+	Rbk__Target target = RBK__TARGET__INIT;
+
+	if (!session)
+		return -error->errnum;
+	target.id = qp_of(qp)->object.id;
+	if (transport_call(&call, REQUEST(QUERY_QP, query_qp, &target), error) < 0)
+		return -error->errnum;
+	return api_write_info(wanted, &info, sizeof(info), error);
+}
+
+int rbk_qp_query(struct ibv_qp *qp, struct rbk_qp_info *info)
+{
+	struct error error;
+
+	return api_result(__func__, query(qp, info, &error), &error);
+}
+
+void qp_take_event(struct rbk_session *session, const Rbk__Event *wire)
+{
+	bool failed = wire->kind == RBK__EVENT__KIND__QP_ERROR;
+	struct qp *qp = qp_find(session, wire->object);
+
+	if (!qp)
+		return;
+	qp_set_state(qp, IBV_QPS_ERR);
+
+	struct event *event = event_new(failed ? RBK_EVENT_QP_ERROR : RBK_EVENT_DISCONNECTED, NULL);
+	if (!event)
+		return;
+	event->public.qp = &qp->verbs;
+	if (failed) {
+		reply_read_error(&event->error, wire->error, RBK_E_DEVICE_FAILURE);
+		event_set_error(event, "rbk_event_next");
+	}
+	events_push(session, event, &qp->object);
+}

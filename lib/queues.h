@@ -1,0 +1,64 @@
+/* Completion queues and queue pairs. A back end puts its own state after each. */
+#pragma once
+
+#include "lib/device.h"
+
+struct cq {
+	struct ibv_cq verbs;
+	const bool *original; /* the session's, one step nearer for the data path */
+	struct device *device;
+	int fd;
+	unsigned int users; /* queues of QPs */
+	bool has_sleeper;   /* in rbk_cq_wait(); guarded by verbs.mutex */
+	struct object object;
+};
+
+struct qp {
+	union {
+		struct ibv_qp verbs;
+		/* ibv_qp_to_qp_ex() reads a mask of features that lies after this, and must find 0.
+		 */
+		uint8_t padding[sizeof(struct ibv_qp_ex) + 64];
+	};
+	const bool *original;
+	struct device *device;
+	struct ibv_qp_cap cap;
+	uint64_t max_message_length;
+	bool owns_cq;
+	struct object object;
+};
+
+static inline struct cq *cq_of(struct ibv_cq *cq)
+{
+	return container_of(cq, struct cq, verbs);
+}
+
+static inline struct qp *qp_of(struct ibv_qp *qp)
+{
+	return container_of(qp, struct qp, verbs);
+}
+
+/* Posting reads the state without the session's lock. */
+static inline enum ibv_qp_state qp_state(const struct qp *qp)
+{
+	return __atomic_load_n(&qp->verbs.state, __ATOMIC_RELAXED);
+}
+
+static inline void qp_set_state(struct qp *qp, enum ibv_qp_state state)
+{
+	__atomic_store_n(&qp->verbs.state, state, __ATOMIC_RELAXED);
+}
+
+/* The rest need the session's lock. */
+
+/* On failure it gives NULL. */
+struct cq *cq_create(struct rbk_session *session, struct device *device, uint32_t entries,
+		     struct error *error);
+int cq_destroy(struct cq *cq, struct error *error);
+void cq_take_event(struct rbk_session *session, const Rbk__Event *wire);
+
+/* NULL if it has been destroyed. */
+struct qp *qp_find(struct rbk_session *session, uint64_t id);
+/* Asks the daemon for the QP's state, without waiting for the answer. */
+void qp_refresh_state(struct qp *qp);
+void qp_take_event(struct rbk_session *session, const Rbk__Event *wire);

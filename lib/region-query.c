@@ -1,0 +1,96 @@
+/* What a program can learn of a region that it holds. */
+#include "lib/region.h"
+
+static const struct region *region_of(const struct ibv_mr *mr)
+{
+	return container_of(mr, const struct region, mr);
+}
+
+static int query(const struct ibv_mr *mr, struct rbk_region_info *wanted, struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
+
+	if (!session)
+		return -error->errnum;
+
+	const struct region *region = region_of(mr);
+	struct rbk_region_info info = {
+		.id = region->id,
+		.context = mr->context,
+		.address = region->descriptor.address,
+		.length = region->descriptor.length,
+		.generation = region->descriptor.generation,
+		.access = region->descriptor.access,
+		.handle = region->handle,
+		.lkey = region->lkey,
+		.rkey = region->descriptor.rkey,
+	};
+
+	if (region->kept)
+		info.flags |= RBK_REGION_KEEP;
+	if (region_is_at_own_address(region))
+		info.flags |= RBK_REGION_SAME_ADDRESS;
+	copy_string(info.name, sizeof(info.name), region->name);
+	copy_string(info.device, sizeof(info.device), region->device->info.name);
+	return api_write_info(wanted, &info, sizeof(info), error);
+}
+
+int rbk_region_query(const struct ibv_mr *mr, struct rbk_region_info *info)
+{
+	struct error error;
+
+	return api_result(__func__, query(mr, info, &error), &error);
+}
+
+static int describe(const struct ibv_mr *mr, struct rbk_descriptor *descriptor, struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
+
+	if (!session)
+		return -error->errnum;
+	if (!descriptor)
+		return api_null("descriptor", error);
+	*descriptor = region_of(mr)->descriptor;
+	return 0;
+}
+
+int rbk_region_describe(const struct ibv_mr *mr, struct rbk_descriptor *descriptor)
+{
+	struct error error;
+
+	return api_result(__func__, describe(mr, descriptor, &error), &error);
+}
+
+static int take_memfd(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
+{
+	(void)reply;
+	*(int *)call->data = take_fd(&fds->fd[0]);
+	return 0;
+}
+
+static int get_memfd(const struct ibv_mr *mr, int *fd, struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
+	Rbk__Target target = RBK__TARGET__INIT;
+	struct call call = {
+		.session = session,
+		.expect = RBK__REPLY__BODY_DONE,
+		.expect_fds = 1,
+		.on_reply = take_memfd,
+		.data = fd,
+	};
+
+	if (!session)
+		return -error->errnum;
+	if (!fd)
+		return api_null("fd", error);
+	target.id = region_of(mr)->object.id;
+	return transport_call(&call, REQUEST(GET_REGION_FD, get_region_fd, &target), error);
+}
+
+int rbk_region_fd(const struct ibv_mr *mr, int *fd)
+{
+	struct error error;
+
+	return api_result(__func__, get_memfd(mr, fd, &error), &error);
+}

@@ -1,0 +1,258 @@
+#include "lib/session.h"
+
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "lib/device.h"
+#include "lib/reply.h"
+#include "proto/text.h"
+
+#define DEVICE_VARIABLE "RDMABROKER_DEVICE"
+#define DEFAULT_TIMEOUT_MS 30000
+#define GOODBYE_TIMEOUT_MS 5000
+
+int session_forked_error(struct error *error)
+{
+	return error_set(error, RBK_E_FORKED, NULL,
+			 "the session was opened before this process forked");
+}
+
+struct rbk_session *session_enter(const void *handle, enum object_kind kind, struct error *error)
+{
+	struct rbk_session *session = object_session(handle, kind, error);
+
+	if (!session)
+		return NULL;
+	if (session_is_forked(session)) {
+		session_forked_error(error);
+		return NULL;
+	}
+	pthread_mutex_lock(&session->lock);
+	return session;
+}
+
+void session_leave(struct rbk_session **session)
+{
+	if (*session)
+		pthread_mutex_unlock(&(*session)->lock);
+	*session = NULL;
+}
+
+static Rbk__Request destroy_request(enum object_kind kind, Rbk__Target *target)
+{
+	switch (kind) {
+	case OBJECT_REGION:
+		return *REQUEST(RELEASE_REGION, release_region, target);
+	case OBJECT_CQ:
+		return *REQUEST(DESTROY_CQ, destroy_cq, target);
+	case OBJECT_QP:
+		return *REQUEST(DESTROY_QP, destroy_qp, target);
+	default:
+		return *REQUEST(DESTROY_LISTENER, destroy_listener, target);
+	}
+}
+
+int session_destroy(const struct object *object, int64_t extra_ms, struct error *error)
+{
+	struct call call = {
+		.session = object->session,
+		.expect = RBK__REPLY__BODY_DONE,
+		.extra_ms = extra_ms,
+	};
+	Rbk__Target target = RBK__TARGET__INIT;
+	Rbk__Request request = destroy_request(object->kind, &target);
+
+	target.id = object->id;
+	int result = transport_call(&call, &request, error);
+	/* The daemon no longer knows it if an earlier try timed out here, and then went through. */
+	if (result < 0 && (object->session->transport.lost || error->code == RBK_E_BAD_HANDLE))
+		return 0;
+	return result;
+}
+
+void session_discard(struct rbk_session *session, enum object_kind kind, uint64_t id)
+{
+	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
+	Rbk__Target target = RBK__TARGET__INIT;
+	Rbk__Request request = destroy_request(kind, &target);
+
+	target.id = id;
+	transport_chore(&call, &request);
+}
+
+static void free_objects(struct rbk_session *session)
+{
+	/* Users come before what they use. */
+	static const enum object_kind order[] = {
+		OBJECT_LISTENER, OBJECT_REQUEST, OBJECT_QP, OBJECT_CQ, OBJECT_REGION,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
+		struct object **table = &session->objects[order[i]];
+
+		while (*table)
+			(*table)->free(*table);
+	}
+}
+
+static void session_free(struct rbk_session *session)
+{
+	events_close_fds(&session->events);
+	transport_close(session);
+	free_objects(session);
+	events_free(session);
+	devices_free(session);
+	object_remove(&session->object);
+	munmap(session->original, base_page_size());
+	free(session);
+}
+
+static bool *new_fork_flag(struct error *error)
+{
+	bool *flag = mmap(NULL, base_page_size(), PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (flag == MAP_FAILED) {
+		error_system(error, errno, "map a page");
+		return NULL;
+	}
+	if (madvise(flag, base_page_size(), MADV_WIPEONFORK) < 0) {
+		error_system(error, errno, "mark a page to be wiped on fork");
+		munmap(flag, base_page_size());
+		return NULL;
+	}
+	*flag = true;
+	return flag;
+}
+
+static struct rbk_session *session_new(struct error *error)
+{
+	struct rbk_session *session = calloc(1, sizeof(*session));
+
+	if (!session) {
+		error_no_memory(error);
+		return NULL;
+	}
+	session->original = new_fork_flag(error);
+	if (!session->original) {
+		free(session);
+		return NULL;
+	}
+	pthread_mutex_init(&session->lock, NULL);
+	session->transport.socket = -1;
+	session->object =
+		(struct object){ .handle = session, .kind = OBJECT_SESSION, .session = session };
+	if (events_init(&session->events, error) < 0 || object_add(&session->object, error) < 0) {
+		session_free(session);
+		return NULL;
+	}
+	return session;
+}
+
+static int take_welcome(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
+{
+	(void)fds;
+	if (reply->welcome->version != WIRE_VERSION)
+		return error_limit(&call->error, RBK_E_VERSION, "version", reply->welcome->version,
+				   WIRE_VERSION,
+				   "the daemon speaks protocol version %u, and this library %d",
+				   reply->welcome->version, WIRE_VERSION);
+	return 0;
+}
+
+static int greet(struct rbk_session *session, const struct rbk_open_opts *opts, struct error *error)
+{
+	struct call call = { .session = session,
+			     .expect = RBK__REPLY__BODY_WELCOME,
+			     .on_reply = take_welcome };
+	Rbk__Hello hello = RBK__HELLO__INIT;
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+
+	if (getsockopt(session->transport.socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0)
+		session->daemon = peer.pid;
+	hello.version = WIRE_VERSION;
+	hello.domain = api_text(opts->domain);
+	hello.device = api_text(opts->device);
+	hello.require_direct = !!(opts->flags & RBK_OPEN_DIRECT);
+
+	pthread_mutex_lock(&session->lock);
+	int result = transport_call(&call, REQUEST(HELLO, hello, &hello), error);
+	pthread_mutex_unlock(&session->lock);
+	/* A daemon that turns the connection away says why, without reading the request. */
+	if (result < 0 && session->transport.dismissed)
+		*error = session->transport.cause;
+	return result < 0 ? -error->errnum : 0;
+}
+
+static int read_options(struct rbk_open_opts *opts, const struct rbk_open_opts *given,
+			struct error *error)
+{
+	if (api_read_options(opts, sizeof(*opts), given, error) < 0 ||
+	    api_check_flags(opts->flags, RBK_OPEN_DIRECT | RBK_OPEN_ADMIN, error) < 0)
+		return -error->errnum;
+	if (!opts->device || !*opts->device)
+		opts->device = secure_getenv(DEVICE_VARIABLE);
+	if (!opts->timeout_ms)
+		opts->timeout_ms = DEFAULT_TIMEOUT_MS;
+	if (opts->domain && *opts->domain && name_check(opts->domain, "domain", error) < 0)
+		return -error->errnum;
+	return device_check_name(opts->device, error);
+}
+
+static int open_session(const struct rbk_open_opts *given, struct rbk_session **opened,
+			struct error *error)
+{
+	struct rbk_open_opts opts;
+
+	if (!opened)
+		return api_null("session", error);
+	if (read_options(&opts, given, error) < 0)
+		return -error->errnum;
+
+	struct rbk_session *session = session_new(error);
+	if (!session)
+		return -error->errnum;
+	if (transport_open(&session->transport, wire_runtime_dir(opts.dir),
+			   opts.flags & RBK_OPEN_ADMIN ? WIRE_CONTROL_SOCKET : WIRE_BROKER_SOCKET,
+			   opts.timeout_ms, error) < 0 ||
+	    greet(session, &opts, error) < 0) {
+		session_free(session);
+		return -error->errnum;
+	}
+	*opened = session;
+	return 0;
+}
+
+int rbk_open(const struct rbk_open_opts *opts, struct rbk_session **session)
+{
+	struct error error;
+
+	return api_result(__func__, open_session(opts, session, &error), &error);
+}
+
+void rbk_close(struct rbk_session *session)
+{
+	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
+	Rbk__Empty empty = RBK__EMPTY__INIT;
+	struct error error;
+	int saved_errno = errno;
+
+	if (!session)
+		return;
+	if (!object_session(session, OBJECT_SESSION, &error)) {
+		api_result(__func__, -error.errnum, &error);
+		return;
+	}
+	if (!session_is_forked(session)) {
+		pthread_mutex_lock(&session->lock);
+		/* Unmap first: the daemon may give the addresses out again before it answers. */
+		free_objects(session);
+		if (transport_submit(&call, REQUEST(GOODBYE, goodbye, &empty)) == 0)
+			transport_wait(session, call_is_done, &call,
+				       deadline_after(GOODBYE_TIMEOUT_MS));
+		pthread_mutex_unlock(&session->lock);
+	}
+	session_free(session);
+	errno = saved_errno;
+}

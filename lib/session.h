@@ -1,0 +1,45 @@
+/* One connection to the daemon, and all that was made through it. */
+#pragma once
+
+#include "lib/api.h"
+#include "lib/deadline.h"
+#include "lib/event.h"
+#include "lib/object.h"
+#include "lib/transport.h"
+
+struct rbk_session {
+	struct object object;
+	/* Guards the session and its objects, but for the data path. It comes before other locks.
+	 */
+	pthread_mutex_t lock;
+	bool *original; /* true, in a page that fork() wipes */
+	pid_t daemon;
+	struct transport transport;
+	struct events events;
+	struct object *objects[OBJECT_KINDS];
+	struct device *devices;
+	struct device *default_device; /* NULL until the daemon has said which it is */
+};
+
+static inline bool session_is_forked(const struct rbk_session *session)
+{
+	return !*session->original;
+}
+
+int session_forked_error(struct error *error);
+
+/* By when the daemon should have answered a request that is sent now. */
+static inline uint64_t session_deadline(const struct rbk_session *session)
+{
+	return deadline_after(session->transport.timeout_ms);
+}
+
+/* Checks a handle of the program's and locks its session. On failure it gives NULL. */
+struct rbk_session *session_enter(const void *handle, enum object_kind kind, struct error *error);
+void session_leave(struct rbk_session **session);
+#define ENTERED CLEANUP(session_leave)
+
+/* Has the daemon destroy its side of an object. Returns 0 if the local side may be freed. */
+int session_destroy(const struct object *object, int64_t extra_ms, struct error *error);
+/* The same without waiting, for an object that the program will never see. */
+void session_discard(struct rbk_session *session, enum object_kind kind, uint64_t id);
