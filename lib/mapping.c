@@ -47,6 +47,12 @@ __attribute__((constructor)) static void guard_fork(void)
 	pthread_atfork(lock_table, unlock_table, unlock_table);
 }
 
+/* Multiplying by 2^64 over the golden ratio spreads aligned addresses over the high bits. */
+static unsigned int hash(const struct extent *extent)
+{
+	return (unsigned int)((extent->address ^ extent->inode) * 0x9e3779b97f4a7c15ULL >> 32);
+}
+
 static int measure(const Rbk__Region *region, int fd, struct extent *extent, struct error *error)
 {
 	uint64_t page = region->page_size;
@@ -115,7 +121,7 @@ static struct mapping *map(const struct extent *extent, int fd, pid_t daemon, st
 	mapping->extent = *extent;
 	mapping->daemon = daemon;
 	if ((uintptr_t)mapping->start == extent->address) {
-		HASH_ADD(hh, table, extent, sizeof(*extent), mapping);
+		HASH_ADD_BYHASHVALUE(hh, table, extent, sizeof(*extent), hash(extent), mapping);
 		mapping->shared = mapping->hh.tbl;
 	}
 	return mapping;
@@ -130,7 +136,7 @@ struct mapping *mapping_get(const Rbk__Region *region, int fd, pid_t daemon, voi
 	if (measure(region, fd, &extent, error) < 0)
 		return NULL;
 	lock_table();
-	HASH_FIND(hh, table, &extent, sizeof(extent), mapping);
+	HASH_FIND_BYHASHVALUE(hh, table, &extent, sizeof(extent), hash(&extent), mapping);
 	if (!mapping)
 		mapping = map(&extent, fd, daemon, error);
 	if (mapping) {
