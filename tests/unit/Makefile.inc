@@ -1,1 +1,8 @@
-tests_unit_tests_SOURCES +=
+tests_unit_tests_SOURCES += tests/unit/access.c
+tests_unit_tests_SOURCES += tests/unit/descriptor.c
+tests_unit_tests_SOURCES += tests/unit/error.c
+tests_unit_tests_SOURCES += tests/unit/size.c
+tests_unit_tests_SOURCES += tests/unit/text.c
+tests_unit_tests_SOURCES += tests/unit/wire.c
+
+tests_unit_tests_LDADD += lib/librdmabroker.la
