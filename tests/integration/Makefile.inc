@@ -1,7 +1,22 @@
-tests_integration_tests_SOURCES +=
+tests_integration_tests_SOURCES += tests/integration/connect.c
+tests_integration_tests_SOURCES += tests/integration/cq.c
+tests_integration_tests_SOURCES += tests/integration/daemon.c
+tests_integration_tests_SOURCES += tests/integration/datapath.c
+tests_integration_tests_SOURCES += tests/integration/direct.c
+tests_integration_tests_SOURCES += tests/integration/domain.c
+tests_integration_tests_SOURCES += tests/integration/interop.c
+tests_integration_tests_SOURCES += tests/integration/protocol.c
+tests_integration_tests_SOURCES += tests/integration/qp.c
+tests_integration_tests_SOURCES += tests/integration/region-names.c
+tests_integration_tests_SOURCES += tests/integration/region.c
+tests_integration_tests_SOURCES += tests/integration/rights.c
+tests_integration_tests_SOURCES += tests/integration/session.c
+tests_integration_tests_SOURCES += tests/integration/threads.c
 tests_integration_tests_SOURCES += tests/integration/tool-helpers.h
 tests_integration_tests_SOURCES += tests/integration/tool-listing.c
 tests_integration_tests_SOURCES += tests/integration/tool-region.c
 tests_integration_tests_SOURCES += tests/integration/tool-serve.c
 tests_integration_tests_SOURCES += tests/integration/tool-transfer.c
 tests_integration_tests_SOURCES += tests/integration/tool-usage.c
+
+EXTRA_DIST += tests/integration/client.py

@@ -3,8 +3,10 @@
 #include <err.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -20,6 +22,13 @@ static void become(uid_t uid)
 	assert_sys(setresuid(uid, uid, uid));
 	/* A change of user would hide the process's own /proc files from it. */
 	assert_sys(prctl(PR_SET_DUMPABLE, 1));
+}
+
+void hide_device_nodes(void)
+{
+	assert_sys(unshare(CLONE_NEWNS));
+	assert_sys(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+	assert_sys(mount("none", "/dev/infiniband", "tmpfs", 0, "mode=0"));
 }
 
 static void apply_settings(const struct launch *launch)

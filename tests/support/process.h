@@ -70,4 +70,7 @@ const char *process_await_output(struct process *process, const char *text);
 void process_read_output(struct process *process);
 bool has_sanitizer_report(const char *output);
 
+/* Empties /dev/infiniband for this process and those that it starts from now on. NEEDS_GUEST. */
+void hide_device_nodes(void);
+
 struct process *check_status(const char *file, int line, struct process *process, int status);
