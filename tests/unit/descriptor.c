@@ -35,7 +35,7 @@ TEST(unpacks_from_padded_and_unaligned_bytes)
 	uint8_t padded[1 + RBK_ACCEPT_DATA_MAX] = { 0 };
 	struct rbk_descriptor descriptor;
 
-	memcpy(padded + 1, bytes, 40);
+	memcpy(padded + 1, bytes, sizeof(bytes));
 	assert_int_equal(rbk_descriptor_unpack(padded + 1, RBK_ACCEPT_DATA_MAX, &descriptor), 0);
 	assert_memory_equal(&descriptor, &fields, sizeof(fields));
 }

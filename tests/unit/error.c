@@ -55,7 +55,7 @@ TEST(a_long_message_stays_printable)
 	struct error error;
 
 	for (size_t i = 0; i < 2000; i += 2)
-		memcpy(text + i, "ö", 2);
+		memcpy(text + i, "ö", sizeof("ö"));
 	error_set(&error, RBK_E_BAD_NAME, text, "%s", text);
 	assert_true(strlen(error.message) > 400);
 	assert_true(text_is_printable(error.message));
