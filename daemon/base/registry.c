@@ -1,0 +1,99 @@
+#include "daemon/base/registry.h"
+
+#include "proto/util.h"
+
+struct registry_entry {
+	uint64_t id;
+	void *object; /* NULL once removed */
+};
+
+static uint64_t last_id;
+
+/* The index of the first entry whose id is at least `id`. */
+static size_t lower_bound(const struct registry *registry, uint64_t id)
+{
+	size_t low = 0;
+	size_t high = registry->used;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (registry->entries[middle].id < id)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static struct registry_entry *find_entry(const struct registry *registry, uint64_t id)
+{
+	size_t index = lower_bound(registry, id);
+
+	if (index == registry->used || registry->entries[index].id != id)
+		return NULL;
+	return &registry->entries[index];
+}
+
+int registry_add(struct registry *registry, void *object, uint64_t *id)
+{
+	if (registry->used == registry->capacity) {
+		size_t capacity = MAX(16, 2 * registry->capacity);
+		void *entries =
+			reallocarray(registry->entries, capacity, sizeof(*registry->entries));
+
+		if (!entries)
+			return -ENOMEM;
+		registry->entries = entries;
+		registry->capacity = capacity;
+	}
+	*id = ++last_id;
+	registry->entries[registry->used++] = (struct registry_entry){ *id, object };
+	registry->count++;
+	return 0;
+}
+
+static void compact(struct registry *registry)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < registry->used; i++)
+		if (registry->entries[i].object)
+			registry->entries[kept++] = registry->entries[i];
+	registry->used = kept;
+	if (!kept) {
+		free(registry->entries);
+		*registry = (struct registry){ 0 };
+	}
+}
+
+void registry_remove(struct registry *registry, uint64_t id)
+{
+	struct registry_entry *entry = find_entry(registry, id);
+
+	if (!entry || !entry->object)
+		return;
+	entry->object = NULL;
+	/* Waiting until half are gaps keeps the cost of a removal constant on average. */
+	if (--registry->count * 2 < registry->used)
+		compact(registry);
+}
+
+void *registry_find(const struct registry *registry, uint64_t id)
+{
+	struct registry_entry *entry = find_entry(registry, id);
+
+	return entry ? entry->object : NULL;
+}
+
+void *registry_next(const struct registry *registry, uint64_t *id)
+{
+	if (*id == UINT64_MAX)
+		return NULL;
+	for (size_t i = lower_bound(registry, *id + 1); i < registry->used; i++)
+		if (registry->entries[i].object) {
+			*id = registry->entries[i].id;
+			return registry->entries[i].object;
+		}
+	return NULL;
+}

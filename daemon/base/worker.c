@@ -1,0 +1,192 @@
+#include "daemon/base/worker.h"
+
+#include <signal.h>
+#include <sys/eventfd.h>
+
+#include "daemon/base/loop.h"
+
+#define THREAD_STACK_SIZE (512 * KIB)
+
+/* Shared with the workers. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
+static struct list runnable = LIST_INIT_STATIC(runnable);
+static struct list finished = LIST_INIT_STATIC(finished);
+static unsigned int unfinished;
+static bool stopping;
+static int finished_fd = -1;
+
+/* The loop's own. */
+static pthread_t threads[WORKERS_MAX];
+static unsigned int thread_count;
+static size_t job_count;
+static struct event *finished_watch;
+
+int thread_start(pthread_t *thread, const char *name, void *(*body)(void *), void *argument)
+{
+	pthread_attr_t attributes;
+	sigset_t blocked;
+	sigset_t before;
+
+	sigfillset(&blocked);
+	sigdelset(&blocked, SIGSEGV);
+	sigdelset(&blocked, SIGBUS);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
+	pthread_sigmask(SIG_SETMASK, &blocked, &before);
+	int failure = pthread_create(thread, &attributes, body, argument);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	pthread_attr_destroy(&attributes);
+	if (!failure && name)
+		pthread_setname_np(*thread, name);
+	return -failure;
+}
+
+static struct job *wait_for_job(void)
+{
+	pthread_mutex_lock(&lock);
+	while (list_empty(&runnable) && !stopping)
+		pthread_cond_wait(&wake, &lock);
+
+	struct job *job = list_first(&runnable, struct job, link);
+	if (job)
+		list_remove(&job->link);
+	pthread_mutex_unlock(&lock);
+	return job;
+}
+
+static void *work(void *unused)
+{
+	for (struct job *job; (job = wait_for_job());) {
+		job->run(job);
+
+		pthread_mutex_lock(&lock);
+		bool first = list_empty(&finished);
+		list_append(&finished, &job->link);
+		unfinished--;
+		pthread_mutex_unlock(&lock);
+		if (first)
+			eventfd_write(finished_fd, 1);
+	}
+	return unused;
+}
+
+static int add_thread(void)
+{
+	int result = thread_start(&threads[thread_count], "worker", work, NULL);
+
+	if (result == 0)
+		thread_count++;
+	return result;
+}
+
+static void hand_to_worker(struct job *job)
+{
+	job->lane->running++;
+	pthread_mutex_lock(&lock);
+	list_append(&runnable, &job->link);
+	unsigned int wanted = ++unfinished;
+	pthread_mutex_unlock(&lock);
+
+	/* If no thread can be added, those that there are get to the job in turn. */
+	if (thread_count < MIN(wanted, WORKERS_MAX))
+		add_thread();
+	pthread_cond_signal(&wake);
+}
+
+static void enter_lane(struct job *job)
+{
+	if (job->lane->running < LANE_WORKERS_MAX)
+		hand_to_worker(job);
+	else
+		list_append(&job->lane->waiting, &job->link);
+}
+
+static void complete(struct job *job)
+{
+	struct job *waiting = list_first(&job->lane->waiting, struct job, link);
+	struct job *successor = NULL;
+
+	job->lane->running--;
+	if (waiting) {
+		list_remove(&waiting->link);
+		hand_to_worker(waiting);
+	}
+	if (job->strand) {
+		list_remove(&job->strand_link);
+		successor = list_first(&job->strand->jobs, struct job, strand_link);
+	}
+	job->done(job);
+	if (successor)
+		enter_lane(successor);
+	job_count--;
+}
+
+static void on_finished(int fd, short what, void *unused)
+{
+	struct list jobs;
+	eventfd_t count;
+
+	eventfd_read(fd, &count);
+	pthread_mutex_lock(&lock);
+	list_take_all(&jobs, &finished);
+	pthread_mutex_unlock(&lock);
+	list_for_each(struct job, job, &jobs, link) {
+		list_remove(&job->link);
+		complete(job);
+	}
+}
+
+void job_submit(struct job *job, struct lane *lane, struct strand *strand,
+		void (*run)(struct job *job), void (*done)(struct job *job))
+{
+	bool must_wait = strand && !list_empty(&strand->jobs);
+
+	*job = (struct job){ .run = run, .done = done, .lane = lane, .strand = strand };
+	job_count++;
+	if (strand)
+		list_append(&strand->jobs, &job->strand_link);
+	if (!must_wait)
+		enter_lane(job);
+}
+
+void lane_init(struct lane *lane)
+{
+	list_init(&lane->waiting);
+	lane->running = 0;
+}
+
+void strand_init(struct strand *strand)
+{
+	list_init(&strand->jobs);
+}
+
+bool workers_idle(void)
+{
+	return job_count == 0;
+}
+
+int workers_start(void)
+{
+	stopping = false;
+	finished_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (finished_fd < 0)
+		return -errno;
+	finished_watch = loop_watch(finished_fd, on_finished, NULL);
+	return finished_watch ? add_thread() : -ENOMEM;
+}
+
+void workers_stop(void)
+{
+	while (!workers_idle())
+		event_base_loop(loop, EVLOOP_ONCE);
+
+	pthread_mutex_lock(&lock);
+	stopping = true;
+	pthread_cond_broadcast(&wake);
+	pthread_mutex_unlock(&lock);
+	while (thread_count)
+		pthread_join(threads[--thread_count], NULL);
+	loop_cancel(&finished_watch);
+	close_fd(&finished_fd);
+}

@@ -1,0 +1,45 @@
+/* Threads for whatever can take long, so that the loop never waits. */
+#pragma once
+
+#include <pthread.h>
+
+#include "daemon/base/list.h"
+
+#define WORKERS_MAX 64
+#define LANE_WORKERS_MAX 8
+
+/* The jobs of one domain. A lane gets only a share of the threads, so it cannot starve another. */
+struct lane {
+	struct list waiting;
+	unsigned int running;
+};
+
+/* The jobs of one object. Each starts after the one before it has run and is done. */
+struct strand {
+	struct list jobs;
+};
+
+/* Part of the object that it works on, so that destroying needs no memory. */
+struct job {
+	void (*run)(struct job *job);  /* on a worker */
+	void (*done)(struct job *job); /* then on the loop; it may free the job */
+	struct lane *lane;
+	struct strand *strand;
+	struct list link;
+	struct list strand_link;
+};
+
+int workers_start(void);
+/* Waits for all jobs, running the loop meanwhile, and ends the threads. */
+void workers_stop(void);
+bool workers_idle(void);
+
+void lane_init(struct lane *lane);
+void strand_init(struct strand *strand);
+
+/* `strand` may be NULL. */
+void job_submit(struct job *job, struct lane *lane, struct strand *strand,
+		void (*run)(struct job *job), void (*done)(struct job *job));
+
+/* Starts a thread that takes no signals and has a small stack. Returns a negative errno. */
+int thread_start(pthread_t *thread, const char *name, void *(*body)(void *), void *argument);
