@@ -1,0 +1,200 @@
+#include "daemon/device/adapter.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "daemon/base/log.h"
+#include "daemon/device/adapter-query.h"
+#include "daemon/device/backend.h"
+#include "daemon/device/cm.h"
+#include "proto/access.h"
+#include "proto/text.h"
+
+#define SOFT_ROCE_REMEDY                                                                           \
+	"to add Soft-RoCE, run `sudo modprobe rdma_rxe` and "                                      \
+	"`sudo rdma link add rxe0 type rxe netdev INTERFACE`"
+
+/* Verbs has no query for the inline limit. This is rxe's. */
+#define INLINE_MAX 512
+
+static const struct backend *const direct_backends[] = { &rxe_backend };
+
+static void read_driver(struct ibv_device *adapter, char *driver, size_t size)
+{
+	char path[IBV_SYSFS_PATH_MAX + 32];
+	char target[PATH_MAX] = "";
+
+	/* Only rxe has this file. Its driver link, if any, is that of the network card under it. */
+	snprintf(path, sizeof(path), "%s/parent", adapter->ibdev_path);
+	if (access(path, F_OK) == 0) {
+		copy_string(driver, size, "rxe");
+		return;
+	}
+	snprintf(path, sizeof(path), "%s/device/driver", adapter->ibdev_path);
+	ssize_t length = readlink(path, target, sizeof(target) - 1);
+	target[MAX(length, 0)] = '\0';
+	copy_string(driver, size, length > 0 ? basename(target) : "unknown");
+}
+
+static uint32_t offered_access(const struct ibv_device_attr_ex *attr)
+{
+	uint32_t windows = IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2A |
+			   IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+	uint32_t access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+
+	if (attr->orig_attr.atomic_cap != IBV_ATOMIC_NONE)
+		access |= IBV_ACCESS_REMOTE_ATOMIC;
+	if (attr->orig_attr.device_cap_flags & windows)
+		access |= IBV_ACCESS_MW_BIND;
+	return access;
+}
+
+static int describe(struct device *device, struct ibv_device *adapter, uint8_t *port_count)
+{
+	struct ibv_device_attr_ex extended = { 0 };
+	const struct ibv_device_attr *attr = &extended.orig_attr;
+	struct ibv_port_attr port;
+	int result = verbs_result(ibv_query_device_ex(device->verbs, NULL, &extended));
+
+	if (result == 0)
+		result = device->ops->query_port(device, &port);
+	if (result < 0)
+		return result;
+
+	*port_count = attr->phys_port_cnt;
+	if (adapter->transport_type == IBV_TRANSPORT_IWARP)
+		device->transport = TRANSPORT_IWARP;
+	else if (port.link_layer == IBV_LINK_LAYER_ETHERNET)
+		device->transport = TRANSPORT_ROCE;
+	else
+		device->transport = TRANSPORT_INFINIBAND;
+	device->limits = (struct device_limits){
+		.access = offered_access(&extended),
+		.max_queue_depth = (uint32_t)attr->max_qp_wr,
+		.max_sge = (uint32_t)attr->max_sge,
+		.max_inline = INLINE_MAX,
+		.max_cq_entries = (uint32_t)attr->max_cqe,
+		/* rdma_cm carries 8 bits, and gives 255 a meaning of its own. */
+		.max_read_depth =
+			(uint32_t)MIN(MIN(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom), 254),
+		.max_region_length = attr->max_mr_size,
+		.max_message_length = port.max_msg_sz,
+	};
+	read_driver(adapter, device->driver, sizeof(device->driver));
+	for (size_t i = 0; i < ARRAY_SIZE(direct_backends); i++)
+		if (strcmp(direct_backends[i]->name, device->driver) == 0)
+			device->direct = direct_backends[i];
+	return 0;
+}
+
+static void name_port(struct ibv_device *adapter, unsigned int port,
+		      char name[RBK_DEVICE_NAME_SIZE])
+{
+	if (port == 1)
+		copy_string(name, RBK_DEVICE_NAME_SIZE, adapter->name);
+	else
+		snprintf(name, RBK_DEVICE_NAME_SIZE, "%s:%u", adapter->name, port);
+}
+
+static int check_usable(const struct device *device, int result, struct ibv_device *adapter,
+			struct error *error)
+{
+	if (result == -EACCES || result == -EPERM || result == -ENOENT)
+		return error_set(
+			error, RBK_E_NO_DEVICE, "device",
+			"%s cannot be opened: %s; give the daemon read and write access to "
+			"/dev/infiniband/%s",
+			device->name, strerror(-result), adapter->dev_name);
+	if (result < 0)
+		return device_error(error, device, result, "open");
+	if (adapter->transport_type != IBV_TRANSPORT_IB &&
+	    adapter->transport_type != IBV_TRANSPORT_IWARP)
+		return error_set(error, RBK_E_NO_DEVICE, "device",
+				 "%s has no reliable-connected QPs; " SOFT_ROCE_REMEDY,
+				 device->name);
+	if (!device->direct && !device->relay)
+		return error_set(
+			error, RBK_E_NO_DEVICE, "device",
+			"%s has the driver %s, for which there is no data path; " SOFT_ROCE_REMEDY,
+			device->name, device->driver);
+	return 0;
+}
+
+static int open_port(struct ibv_device *adapter, uint8_t port, uint8_t *port_count,
+		     struct list *opened, struct error *error)
+{
+	struct device *device = calloc(1, sizeof(*device));
+
+	if (!device)
+		return error_no_memory(error);
+	name_port(adapter, port, device->name);
+	device->port = port;
+	device->ops = &adapter_ops;
+	device->cm = &rdma_cm_ops;
+	errno = 0;
+	device->verbs = ibv_open_device(adapter);
+
+	int result = device->verbs ? describe(device, adapter, port_count) : verbs_null_result();
+	result = check_usable(device, result, adapter, error);
+	if (result < 0)
+		device->ops->close(device);
+	else
+		list_append(opened, &device->link);
+	return result;
+}
+
+static int open_all(struct ibv_device **adapters, struct list *opened, struct error *error)
+{
+	int result = error_set(error, RBK_E_NO_DEVICE, "device",
+			       "this machine has no RDMA device, or ibverbs-providers is not "
+			       "installed; " SOFT_ROCE_REMEDY);
+
+	for (; *adapters; adapters++)
+		for (uint8_t port = 0, port_count = 1; port < port_count; port++)
+			if (open_port(*adapters, port + 1, &port_count, opened, error) < 0) {
+				log_warning("%s", error->message);
+				result = -error->errnum;
+			}
+	return list_empty(opened) ? result : 0;
+}
+
+static int open_named(struct ibv_device **adapters, const char *name, struct list *opened,
+		      struct error *error)
+{
+	size_t length = strcspn(name, ":");
+	unsigned long port = 1;
+	char present[256] = "";
+	char *end = "";
+	uint8_t port_count;
+
+	if (name[length])
+		port = strtoul(name + length + 1, &end, 10);
+	for (; *adapters; adapters++) {
+		const char *found = (*adapters)->name;
+
+		if (strlen(found) == length && strncmp(found, name, length) == 0 && !*end && port &&
+		    port <= UINT8_MAX)
+			return open_port(*adapters, (uint8_t)port, &port_count, opened, error);
+		text_append(present, sizeof(present), ", ", found);
+	}
+	return error_set(
+		error, RBK_E_NO_DEVICE, "device",
+		"there is no RDMA device \"%.80s\" (this machine has %s); " SOFT_ROCE_REMEDY, name,
+		*present ? present : "none");
+}
+
+int adapters_open(const char *name, struct list *opened, struct error *error)
+{
+	struct ibv_device **adapters = ibv_get_device_list(NULL);
+
+	if (!adapters)
+		return error_set(error, RBK_E_NO_DEVICE, "device",
+				 "no RDMA device can be used, as the kernel's RDMA modules are not "
+				 "loaded (%s); " SOFT_ROCE_REMEDY,
+				 strerror(errno));
+
+	int result = name ? open_named(adapters, name, opened, error)
+			  : open_all(adapters, opened, error);
+	ibv_free_device_list(adapters);
+	return result;
+}

@@ -1,0 +1,94 @@
+/*
+ * The table of operations behind which every data path stands. Each returns 0 or a negative errno,
+ * and runs on a worker unless it says otherwise. The caller owns the structures; a back end fills
+ * in their results, and may hang its own state on `state`.
+ */
+#pragma once
+
+#include "daemon/device/device.h"
+
+/* A verbs context with one PD. */
+struct dev_context {
+	const struct backend *backend;
+	struct device *device;
+	int fd;
+	int event_fd; /* readable while next_event() has something */
+	uint32_t pd_handle;
+	void *state;
+};
+
+/* One session's use of a context. */
+struct dev_client {
+	struct dev_context *context;
+	int fd; /* what the client is sent with the Device message */
+	void *state;
+};
+
+struct dev_mr {
+	uint32_t handle;
+	uint32_t lkey;
+	uint32_t rkey;
+	void *state;
+};
+
+struct dev_ring {
+	uint64_t offset;
+	uint64_t size;
+};
+
+struct dev_cq {
+	uint64_t id;	  /* names it in events */
+	uint32_t entries; /* asked, then granted */
+	uint32_t handle;
+	struct dev_ring ring;
+	int notify_fd; /* the caller sends it to the client, and closes it */
+	void *state;
+};
+
+struct dev_qp {
+	uint64_t id; /* names it in events */
+	struct dev_cq *send_cq;
+	struct dev_cq *recv_cq;
+	struct ibv_qp_cap cap; /* asked, then granted */
+	bool signal_all;
+	uint32_t handle;
+	uint32_t qpn;
+	struct dev_ring send_ring;
+	struct dev_ring recv_ring;
+	void *state;
+};
+
+struct dev_event {
+	enum ibv_event_type type;
+	uint64_t id; /* a direct client can forge it */
+};
+
+struct backend {
+	const char *name;
+	enum rbk_datapath datapath;
+
+	int (*open)(struct dev_context *context);
+	void (*close)(struct dev_context *context);
+	/* These three run on the loop. next_event gives -EAGAIN when there is none. */
+	int (*attach)(struct dev_client *client);
+	void (*detach)(struct dev_client *client);
+	int (*next_event)(struct dev_context *context, struct dev_event *event);
+
+	/* Makes the memory mapped at `start` reachable at `iova`. */
+	int (*reg_mr)(struct dev_context *context, void *start, uint64_t length, uint64_t iova,
+		      uint32_t access, struct dev_mr *mr);
+	int (*dereg_mr)(struct dev_context *context, struct dev_mr *mr);
+
+	int (*create_cq)(struct dev_client *client, struct dev_cq *cq);
+	int (*destroy_cq)(struct dev_client *client, struct dev_cq *cq);
+
+	int (*create_qp)(struct dev_client *client, struct dev_qp *qp);
+	int (*destroy_qp)(struct dev_client *client, struct dev_qp *qp);
+	int (*modify_qp)(struct dev_client *client, struct dev_qp *qp,
+			 const struct ibv_qp_attr *attr, int mask);
+	/* Runs on the loop. */
+	int (*query_qp_state)(struct dev_client *client, struct dev_qp *qp,
+			      enum ibv_qp_state *state);
+};
+
+extern const struct backend rxe_backend;

@@ -1,0 +1,66 @@
+/* Connection management: finding a peer by address and agreeing on a pair of QPs. */
+#pragma once
+
+#include "daemon/device/device.h"
+
+struct cm_link;
+
+enum cm_event_type {
+	CM_REQUEST,	 /* on a listener: `request` is a new link, now the handler's to destroy */
+	CM_RESOLVED,	 /* the peer has a route: connect() */
+	CM_RESPONSE,	 /* the peer accepted: ready the QP, then establish() */
+	CM_ESTABLISHED,	 /* both sides are ready */
+	CM_FAILED,	 /* `error` says why; the link is of no more use */
+	CM_DISCONNECTED, /* likewise */
+};
+
+/* What one side tells the other. In an event, the depths are as this side should use them. */
+struct cm_offer {
+	uint32_t qpn;
+	uint8_t initiator_depth;
+	uint8_t responder_depth;
+	uint8_t retry_count;
+	uint8_t rnr_retry;
+	struct rbk_private_data data;
+};
+
+struct cm_event {
+	enum cm_event_type type;
+	struct cm_link *request;
+	struct cm_offer offer;
+	struct error error;
+};
+
+typedef void cm_handler(void *owner, const struct cm_event *event);
+
+/* A listener, or one end of a connection. Its events come on the loop, never inside a call. */
+struct cm_link {
+	const struct cm_ops *ops;
+	struct device *device;
+	cm_handler *handler;
+	void *owner;
+	union netaddr local;
+	union netaddr peer;
+};
+
+/* All but destroy() run on the loop. Those without an `error` return a negative errno. */
+struct cm_ops {
+	int (*listen)(struct device *device, const union netaddr *address, uint32_t backlog,
+		      struct cm_link **link, struct error *error);
+	int (*resolve)(struct device *device, const union netaddr *peer, uint32_t timeout_ms,
+		       struct cm_link **link, struct error *error);
+	int (*connect)(struct cm_link *link, const struct cm_offer *offer);
+	int (*accept)(struct cm_link *link, const struct cm_offer *offer);
+	int (*establish)(struct cm_link *link);
+	void (*reject)(struct cm_link *link, const void *data, size_t length);
+	/* The attributes for a move to `attr->qp_state`. An empty mask means no move is needed. */
+	int (*qp_attr)(struct cm_link *link, struct ibv_qp_attr *attr, int *mask);
+	/* Holds back a listener's events. */
+	void (*pause)(struct cm_link *link, bool paused);
+	/* Ends the link's events. It must come before destroy(). */
+	void (*stop)(struct cm_link *link);
+	/* Tells the peer, and frees the link. It can block. */
+	void (*destroy)(struct cm_link *link);
+};
+
+extern const struct cm_ops rdma_cm_ops;

@@ -1,0 +1,111 @@
+#include "daemon/device/device.h"
+
+#include <string.h>
+
+#include "daemon/device/adapter.h"
+#include "daemon/device/backend.h"
+#include "proto/access.h"
+#include "proto/text.h"
+
+struct list devices = LIST_INIT_STATIC(devices);
+
+static struct device *find_by_name(const char *name)
+{
+	list_for_each(struct device, device, &devices, link)
+		if (!*name || strcmp(device->name, name) == 0)
+			return device;
+	return NULL;
+}
+
+int devices_open(char *const *names, size_t count, struct error *error)
+{
+	int result = count ? 0 : adapters_open(NULL, &devices, error);
+
+	for (size_t i = 0; i < count && result == 0; i++)
+		if (!find_by_name(names[i]))
+			result = adapters_open(names[i], &devices, error);
+	return result;
+}
+
+void devices_close(void)
+{
+	list_for_each(struct device, device, &devices, link) {
+		list_remove(&device->link);
+		device->ops->close(device);
+	}
+}
+
+int device_find(const char *name, struct device **device, struct error *error)
+{
+	char served[256] = "";
+
+	*device = find_by_name(name);
+	if (*device)
+		return 0;
+	list_for_each(struct device, other, &devices, link)
+		text_append(served, sizeof(served), ", ", other->name);
+	return error_set(error, RBK_E_NO_DEVICE, "device",
+			 "the daemon has no device \"%.80s\"; choose from %s", name, served);
+}
+
+int device_choose_backend(const struct device *device, enum rbk_datapath datapath,
+			  const struct backend **backend, struct error *error)
+{
+	if (datapath == RBK_DATAPATH_AUTO)
+		datapath = device->direct ? RBK_DATAPATH_DIRECT : RBK_DATAPATH_RELAY;
+	*backend = datapath == RBK_DATAPATH_DIRECT ? device->direct : device->relay;
+	if (*backend)
+		return 0;
+	return error_set(error, RBK_E_DATAPATH, "datapath",
+			 "%s (driver %s) has no %s data path; use datapath auto, or another device",
+			 device->name, device->driver,
+			 datapath == RBK_DATAPATH_DIRECT ? "direct" : "relay");
+}
+
+int device_check_access(const struct device *device, uint32_t access, struct error *error)
+{
+	const struct device_limits *limits = &device->limits;
+
+	if (access & ~limits->access)
+		return error_limit(error, RBK_E_ACCESS_UNSUPPORTED, "access", access,
+				   limits->access, "%s is not supported by %s",
+				   access_format(access & ~limits->access).text, device->name);
+	return 0;
+}
+
+int device_error(struct error *error, const struct device *device, int result, const char *action)
+{
+	char reason[128];
+
+	switch (-result) {
+	case ENOMEM:
+	case EMFILE:
+	case ENFILE:
+		return error_system(error, -result, "%s on %s", action, device->name);
+	/* The rdma control group refuses with EAGAIN. */
+	case EAGAIN:
+	case ENOSPC:
+		return error_set(error, RBK_E_DEVICE_FULL, NULL,
+				 "%s, or the daemon's rdma.max for it, has no room to %s",
+				 device->name, action);
+	case EOPNOTSUPP:
+		return error_set(error, RBK_E_UNSUPPORTED, NULL, "%s cannot %s in this way",
+				 device->name, action);
+	default:
+		return error_set(error, RBK_E_DEVICE_FAILURE, NULL, "%s failed to %s: %s",
+				 device->name, action, strerror_r(-result, reason, sizeof(reason)));
+	}
+}
+
+const char *device_port_state(const struct device *device)
+{
+	static const char *const names[] = {
+		[IBV_PORT_NOP] = "unknown", [IBV_PORT_DOWN] = "down",	  [IBV_PORT_INIT] = "init",
+		[IBV_PORT_ARMED] = "armed", [IBV_PORT_ACTIVE] = "active",
+	};
+	struct ibv_port_attr port;
+
+	if (device->ops->query_port(device, &port) < 0 || port.state >= ARRAY_SIZE(names))
+		return "unknown";
+	return names[port.state];
+}

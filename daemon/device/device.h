@@ -1,0 +1,68 @@
+/* The devices that the daemon serves. Each port of an adapter counts as one. */
+#pragma once
+
+#include "daemon/base/list.h"
+#include "daemon/device/netaddr.h"
+
+#define DEVICE_GIDS_MAX 256 /* an address vector holds an 8-bit index */
+
+struct backend;
+struct cm_ops;
+struct device;
+
+enum transport {
+	TRANSPORT_ROCE,
+	TRANSPORT_INFINIBAND,
+	TRANSPORT_IWARP,
+};
+
+struct device_limits {
+	uint32_t access;
+	uint32_t max_queue_depth;
+	uint32_t max_sge;
+	uint32_t max_inline;
+	uint32_t max_cq_entries;
+	uint32_t max_read_depth;
+	uint64_t max_region_length;
+	uint64_t max_message_length;
+};
+
+/* Safe on any thread. They return a negative errno; query_gids, on success, a count. */
+struct device_ops {
+	int (*query_port)(const struct device *device, struct ibv_port_attr *port);
+	int (*query_gids)(const struct device *device, struct ibv_gid_entry gids[DEVICE_GIDS_MAX]);
+	/* An IP address of the port, of `family` if it has one. */
+	int (*query_address)(const struct device *device, int family, union netaddr *address);
+	void (*close)(struct device *device);
+};
+
+struct device {
+	struct list link;
+	char name[RBK_DEVICE_NAME_SIZE];
+	char driver[32];
+	uint8_t port;
+	enum transport transport;
+	struct device_limits limits;
+	const struct device_ops *ops;
+	const struct cm_ops *cm;
+	const struct backend *direct; /* or NULL */
+	const struct backend *relay;  /* or NULL */
+	/* For queries. No client ever holds it, so what comes from it can be trusted. */
+	struct ibv_context *verbs;
+};
+
+extern struct list devices;
+
+/* Opens the named devices, or with no names every usable one. */
+int devices_open(char *const *names, size_t count, struct error *error);
+void devices_close(void);
+
+/* An empty name finds the first. */
+int device_find(const char *name, struct device **device, struct error *error);
+int device_choose_backend(const struct device *device, enum rbk_datapath datapath,
+			  const struct backend **backend, struct error *error);
+int device_check_access(const struct device *device, uint32_t access, struct error *error);
+
+/* Explains the negative errno of a device call. `action` is like "create a QP". */
+int device_error(struct error *error, const struct device *device, int result, const char *action);
+const char *device_port_state(const struct device *device);

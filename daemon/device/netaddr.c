@@ -1,0 +1,133 @@
+#include "daemon/device/netaddr.h"
+
+#include <arpa/inet.h>
+#include <string.h>
+
+#define IPV4_IN_IPV6_OFFSET 12
+
+static void from_ipv4(union netaddr *address, const uint8_t *bytes)
+{
+	memset(address, 0, sizeof(*address));
+	address->v4.sin_family = AF_INET;
+	memcpy(&address->v4.sin_addr, bytes, sizeof(address->v4.sin_addr));
+}
+
+static void from_ipv6(union netaddr *address, const uint8_t *bytes, uint32_t scope)
+{
+	memset(address, 0, sizeof(*address));
+	address->v6.sin6_family = AF_INET6;
+	memcpy(&address->v6.sin6_addr, bytes, sizeof(address->v6.sin6_addr));
+	if (IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
+		from_ipv4(address, bytes + IPV4_IN_IPV6_OFFSET);
+	else if (netaddr_is_link_local(address))
+		address->v6.sin6_scope_id = scope;
+}
+
+int netaddr_from_wire(union netaddr *address, const Rbk__Address *wire, struct error *error)
+{
+	if (!wire)
+		return error_set(error, RBK_E_BAD_ADDRESS, "address", "the address is missing");
+	if (wire->port > UINT16_MAX)
+		return error_limit(error, RBK_E_BAD_ADDRESS, "port", wire->port, UINT16_MAX,
+				   "port %u is above %u", wire->port, UINT16_MAX);
+
+	if (wire->ip.len == sizeof(struct in_addr))
+		from_ipv4(address, wire->ip.data);
+	else if (wire->ip.len == sizeof(struct in6_addr))
+		from_ipv6(address, wire->ip.data, wire->scope);
+	else if (wire->ip.len == 0)
+		from_ipv6(address, in6addr_any.s6_addr, 0);
+	else
+		return error_set(error, RBK_E_BAD_ADDRESS, "address",
+				 "the IP address has %zu bytes; send 4 or 16", wire->ip.len);
+	netaddr_set_port(address, (uint16_t)wire->port);
+	return 0;
+}
+
+void netaddr_from_socket(union netaddr *address, const struct sockaddr *socket_address)
+{
+	memset(address, 0, sizeof(*address));
+	if (socket_address->sa_family == AF_INET)
+		memcpy(&address->v4, socket_address, sizeof(address->v4));
+	else if (socket_address->sa_family == AF_INET6)
+		memcpy(&address->v6, socket_address, sizeof(address->v6));
+}
+
+void netaddr_from_gid(union netaddr *address, const union ibv_gid *gid, uint32_t interface)
+{
+	from_ipv6(address, gid->raw, interface);
+}
+
+static bool is_ipv4(const union netaddr *address)
+{
+	return address->any.sa_family == AF_INET;
+}
+
+uint16_t netaddr_port(const union netaddr *address)
+{
+	return ntohs(is_ipv4(address) ? address->v4.sin_port : address->v6.sin6_port);
+}
+
+void netaddr_set_port(union netaddr *address, uint16_t port)
+{
+	if (is_ipv4(address))
+		address->v4.sin_port = htons(port);
+	else
+		address->v6.sin6_port = htons(port);
+}
+
+bool netaddr_is_wildcard(const union netaddr *address)
+{
+	if (is_ipv4(address))
+		return address->v4.sin_addr.s_addr == htonl(INADDR_ANY);
+	return IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
+}
+
+bool netaddr_is_loopback(const union netaddr *address)
+{
+	if (is_ipv4(address))
+		return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+	return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+}
+
+bool netaddr_is_link_local(const union netaddr *address)
+{
+	return !is_ipv4(address) && IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr);
+}
+
+bool netaddr_same_host(const union netaddr *a, const union netaddr *b)
+{
+	if (a->any.sa_family != b->any.sa_family)
+		return false;
+	if (is_ipv4(a))
+		return a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr;
+	return IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr);
+}
+
+struct netaddr_text netaddr_format_host(const union netaddr *address)
+{
+	struct netaddr_text result = { "" };
+
+	if (is_ipv4(address))
+		inet_ntop(AF_INET, &address->v4.sin_addr, result.text, sizeof(result.text));
+	else if (address->any.sa_family == AF_INET6)
+		inet_ntop(AF_INET6, &address->v6.sin6_addr, result.text, sizeof(result.text));
+	if (netaddr_is_link_local(address) && address->v6.sin6_scope_id) {
+		size_t used = strlen(result.text);
+
+		snprintf(result.text + used, sizeof(result.text) - used, "%%%u",
+			 address->v6.sin6_scope_id);
+	}
+	return result;
+}
+
+struct netaddr_text netaddr_format(const union netaddr *address)
+{
+	struct netaddr_text result = { "" };
+
+	if (address->any.sa_family != AF_UNSPEC)
+		snprintf(result.text, sizeof(result.text),
+			 is_ipv4(address) ? "%.64s:%u" : "[%.64s]:%u",
+			 netaddr_format_host(address).text, netaddr_port(address));
+	return result;
+}

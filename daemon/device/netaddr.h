@@ -1,0 +1,32 @@
+/* IPv4 and IPv6 addresses with a port. */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "proto/error.h"
+
+union netaddr {
+	struct sockaddr any;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+struct netaddr_text {
+	char text[RBK_ADDRESS_SIZE];
+};
+
+/* An absent IP address becomes the IPv6 wildcard, which takes IPv4 too. */
+int netaddr_from_wire(union netaddr *address, const Rbk__Address *wire, struct error *error);
+void netaddr_from_socket(union netaddr *address, const struct sockaddr *socket_address);
+void netaddr_from_gid(union netaddr *address, const union ibv_gid *gid, uint32_t interface);
+
+uint16_t netaddr_port(const union netaddr *address);
+void netaddr_set_port(union netaddr *address, uint16_t port);
+bool netaddr_is_wildcard(const union netaddr *address);
+bool netaddr_is_loopback(const union netaddr *address);
+bool netaddr_is_link_local(const union netaddr *address);
+bool netaddr_same_host(const union netaddr *a, const union netaddr *b);
+
+/* Both give "" for an address that was never set. Use the result in the same statement. */
+struct netaddr_text netaddr_format(const union netaddr *address);
+struct netaddr_text netaddr_format_host(const union netaddr *address);

@@ -1,0 +1,284 @@
+/*
+ * The direct path on Soft-RoCE. The stock provider maps each ring as it makes it, and a ring can be
+ * mapped only once, so these objects are made by raw commands and known only by kernel handle.
+ * Clients hold the same context: nothing that comes back from it is taken for a pointer.
+ */
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <rdma/ib_user_ioctl_verbs.h>
+#include <rdma/ib_user_verbs.h>
+#include <rdma/rdma_user_rxe.h>
+#include <string.h>
+
+#include "daemon/device/backend.h"
+#include "proto/uverbs.h"
+
+/* The kernel refuses to destroy an object while a client's command is using it. */
+#define BUSY_RETRIES 200
+#define BUSY_PAUSE_US 5000
+
+#define command(context, name, ...)                                                                \
+	uverbs_invoke((context)->fd, RDMA_DRIVER_RXE,                                              \
+		      &(struct uverbs_call){ .command = IB_USER_VERBS_CMD_##name, __VA_ARGS__ })
+
+static void rxe_close(struct dev_context *context)
+{
+	struct ib_uverbs_dealloc_pd pd = { .pd_handle = context->pd_handle };
+
+	/* A client may keep its copy of the fd; leave nothing in the context for it to use. */
+	if (context->event_fd >= 0)
+		command(context, DEALLOC_PD, UVERBS_IN(pd));
+	close_fd(&context->event_fd);
+	close_fd(&context->fd);
+}
+
+static int rxe_open(struct dev_context *context)
+{
+	struct ib_uverbs_get_context get = { 0 };
+	struct ib_uverbs_get_context_resp got = { 0 };
+	struct ib_uverbs_alloc_pd alloc = { 0 };
+	struct ib_uverbs_alloc_pd_resp pd = { 0 };
+	char path[IBV_SYSFS_NAME_MAX + 32];
+
+	snprintf(path, sizeof(path), "/dev/infiniband/%s",
+		 context->device->verbs->device->dev_name);
+	context->fd = open(path, O_RDWR | O_CLOEXEC);
+	if (context->fd < 0)
+		return -errno;
+
+	int result = command(context, GET_CONTEXT, UVERBS_IN(get), UVERBS_OUT(got));
+	if (result == 0) {
+		context->event_fd = (int)got.async_fd;
+		result = fcntl(context->event_fd, F_SETFL, O_NONBLOCK) < 0 ? -errno : 0;
+	}
+	if (result == 0)
+		result = command(context, ALLOC_PD, UVERBS_IN(alloc), UVERBS_OUT(pd));
+	context->pd_handle = pd.pd_handle;
+	if (result < 0)
+		rxe_close(context);
+	return result;
+}
+
+static int rxe_attach(struct dev_client *client)
+{
+	client->fd = client->context->fd;
+	return 0;
+}
+
+static void rxe_detach(struct dev_client *client)
+{
+	client->fd = -1;
+}
+
+static int rxe_next_event(struct dev_context *context, struct dev_event *event)
+{
+	struct ib_uverbs_async_event_desc kernel;
+	ssize_t length = read(context->event_fd, &kernel, sizeof(kernel));
+
+	if (length != sizeof(kernel))
+		return length < 0 ? -errno : -EIO;
+	*event = (struct dev_event){ (enum ibv_event_type)kernel.event_type, kernel.element };
+	return 0;
+}
+
+static int rxe_reg_mr(struct dev_context *context, void *start, uint64_t length, uint64_t iova,
+		      uint32_t access, struct dev_mr *mr)
+{
+	struct ib_uverbs_reg_mr in = {
+		.start = (uintptr_t)start,
+		.length = length,
+		.hca_va = iova,
+		.pd_handle = context->pd_handle,
+		.access_flags = access,
+	};
+	struct ib_uverbs_reg_mr_resp out = { 0 };
+	int result = command(context, REG_MR, UVERBS_IN(in), UVERBS_OUT(out));
+
+	*mr = (struct dev_mr){ .handle = out.mr_handle, .lkey = out.lkey, .rkey = out.rkey };
+	return result;
+}
+
+static int rxe_dereg_mr(struct dev_context *context, struct dev_mr *mr)
+{
+	struct ib_uverbs_dereg_mr in = { .mr_handle = mr->handle };
+
+	return command(context, DEREG_MR, UVERBS_IN(in));
+}
+
+static int rxe_create_cq(struct dev_client *client, struct dev_cq *cq)
+{
+	struct ib_uverbs_create_comp_channel open_channel = { 0 };
+	struct ib_uverbs_create_comp_channel_resp channel = { 0 };
+	int result = command(client->context, CREATE_COMP_CHANNEL, UVERBS_IN(open_channel),
+			     UVERBS_OUT(channel));
+
+	if (result < 0)
+		return result;
+
+	CLEANUP(close_fd) int notify_fd = (int)channel.fd;
+	struct ib_uverbs_create_cq in = {
+		.user_handle = cq->id,
+		.cqe = cq->entries,
+		.comp_channel = notify_fd,
+	};
+	struct ib_uverbs_create_cq_resp out = { 0 };
+	struct rxe_create_cq_resp rings = { 0 };
+
+	result = command(client->context, CREATE_CQ, UVERBS_IN(in), UVERBS_OUT(out),
+			 UVERBS_DRIVER_OUT(rings));
+	if (result < 0)
+		return result;
+	cq->handle = out.cq_handle;
+	cq->entries = out.cqe;
+	cq->ring = (struct dev_ring){ rings.mi.offset, rings.mi.size };
+	cq->notify_fd = take_fd(&notify_fd);
+	return 0;
+}
+
+static bool retry_if_busy(int result, unsigned int *tries)
+{
+	if (result != -EBUSY || ++*tries > BUSY_RETRIES)
+		return false;
+	usleep(BUSY_PAUSE_US);
+	return true;
+}
+
+static int rxe_destroy_cq(struct dev_client *client, struct dev_cq *cq)
+{
+	struct ib_uverbs_destroy_cq in = { .cq_handle = cq->handle };
+	struct ib_uverbs_destroy_cq_resp out;
+	unsigned int tries = 0;
+	int result;
+
+	do
+		result = command(client->context, DESTROY_CQ, UVERBS_IN(in), UVERBS_OUT(out));
+	while (retry_if_busy(result, &tries));
+	return result;
+}
+
+static int rxe_create_qp(struct dev_client *client, struct dev_qp *qp)
+{
+	struct ib_uverbs_create_qp in = {
+		.user_handle = qp->id,
+		.pd_handle = client->context->pd_handle,
+		.send_cq_handle = qp->send_cq->handle,
+		.recv_cq_handle = qp->recv_cq->handle,
+		.max_send_wr = qp->cap.max_send_wr,
+		.max_recv_wr = qp->cap.max_recv_wr,
+		.max_send_sge = qp->cap.max_send_sge,
+		.max_recv_sge = qp->cap.max_recv_sge,
+		.max_inline_data = qp->cap.max_inline_data,
+		.sq_sig_all = qp->signal_all,
+		.qp_type = IBV_QPT_RC,
+	};
+	struct ib_uverbs_create_qp_resp out = { 0 };
+	struct rxe_create_qp_resp rings = { 0 };
+	int result = command(client->context, CREATE_QP, UVERBS_IN(in), UVERBS_OUT(out),
+			     UVERBS_DRIVER_OUT(rings));
+
+	if (result < 0)
+		return result;
+	qp->handle = out.qp_handle;
+	qp->qpn = out.qpn;
+	qp->cap = (struct ibv_qp_cap){ out.max_send_wr, out.max_recv_wr, out.max_send_sge,
+				       out.max_recv_sge, out.max_inline_data };
+	qp->send_ring = (struct dev_ring){ rings.sq_mi.offset, rings.sq_mi.size };
+	qp->recv_ring = (struct dev_ring){ rings.rq_mi.offset, rings.rq_mi.size };
+	return 0;
+}
+
+static int rxe_destroy_qp(struct dev_client *client, struct dev_qp *qp)
+{
+	struct ib_uverbs_destroy_qp in = { .qp_handle = qp->handle };
+	struct ib_uverbs_destroy_qp_resp out;
+	unsigned int tries = 0;
+	int result;
+
+	do
+		result = command(client->context, DESTROY_QP, UVERBS_IN(in), UVERBS_OUT(out));
+	while (retry_if_busy(result, &tries));
+	return result;
+}
+
+static struct ib_uverbs_qp_dest destination(const struct ibv_ah_attr *address)
+{
+	struct ib_uverbs_qp_dest dest = {
+		.flow_label = address->grh.flow_label,
+		.dlid = address->dlid,
+		.sgid_index = address->grh.sgid_index,
+		.hop_limit = address->grh.hop_limit,
+		.traffic_class = address->grh.traffic_class,
+		.sl = address->sl,
+		.src_path_bits = address->src_path_bits,
+		.static_rate = address->static_rate,
+		.is_global = address->is_global,
+		.port_num = address->port_num,
+	};
+
+	memcpy(dest.dgid, address->grh.dgid.raw, sizeof(dest.dgid));
+	return dest;
+}
+
+static int rxe_modify_qp(struct dev_client *client, struct dev_qp *qp,
+			 const struct ibv_qp_attr *attr, int mask)
+{
+	struct ib_uverbs_modify_qp in = {
+		.dest = destination(&attr->ah_attr),
+		.alt_dest = destination(&attr->alt_ah_attr),
+		.qp_handle = qp->handle,
+		.attr_mask = (uint32_t)mask,
+		.qkey = attr->qkey,
+		.rq_psn = attr->rq_psn,
+		.sq_psn = attr->sq_psn,
+		.dest_qp_num = attr->dest_qp_num,
+		.qp_access_flags = attr->qp_access_flags,
+		.pkey_index = attr->pkey_index,
+		.alt_pkey_index = attr->alt_pkey_index,
+		.qp_state = (uint8_t)attr->qp_state,
+		.cur_qp_state = (uint8_t)attr->cur_qp_state,
+		.path_mtu = (uint8_t)attr->path_mtu,
+		.path_mig_state = (uint8_t)attr->path_mig_state,
+		.en_sqd_async_notify = attr->en_sqd_async_notify,
+		.max_rd_atomic = attr->max_rd_atomic,
+		.max_dest_rd_atomic = attr->max_dest_rd_atomic,
+		.min_rnr_timer = attr->min_rnr_timer,
+		.port_num = attr->port_num,
+		.timeout = attr->timeout,
+		.retry_cnt = attr->retry_cnt,
+		.rnr_retry = attr->rnr_retry,
+		.alt_port_num = attr->alt_port_num,
+		.alt_timeout = attr->alt_timeout,
+	};
+
+	return command(client->context, MODIFY_QP, UVERBS_IN(in));
+}
+
+static int rxe_query_qp_state(struct dev_client *client, struct dev_qp *qp,
+			      enum ibv_qp_state *state)
+{
+	struct ib_uverbs_query_qp in = { .qp_handle = qp->handle, .attr_mask = IBV_QP_STATE };
+	struct ib_uverbs_query_qp_resp out = { 0 };
+	int result = command(client->context, QUERY_QP, UVERBS_IN(in), UVERBS_OUT(out));
+
+	if (result == 0)
+		*state = (enum ibv_qp_state)MIN(out.qp_state, IBV_QPS_ERR);
+	return result;
+}
+
+const struct backend rxe_backend = {
+	.name = "rxe",
+	.datapath = RBK_DATAPATH_DIRECT,
+	.open = rxe_open,
+	.close = rxe_close,
+	.attach = rxe_attach,
+	.detach = rxe_detach,
+	.next_event = rxe_next_event,
+	.reg_mr = rxe_reg_mr,
+	.dereg_mr = rxe_dereg_mr,
+	.create_cq = rxe_create_cq,
+	.destroy_cq = rxe_destroy_cq,
+	.create_qp = rxe_create_qp,
+	.destroy_qp = rxe_destroy_qp,
+	.modify_qp = rxe_modify_qp,
+	.query_qp_state = rxe_query_qp_state,
+};
