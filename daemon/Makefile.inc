@@ -1,0 +1,56 @@
+noinst_LTLIBRARIES += daemon/libdaemon.la
+daemon_libdaemon_la_SOURCES = \
+	daemon/base/barrier.h \
+	daemon/base/hash.h \
+	daemon/base/list.h \
+	daemon/base/log.c daemon/base/log.h \
+	daemon/base/loop.c daemon/base/loop.h \
+	daemon/base/random.h \
+	daemon/base/registry.c daemon/base/registry.h \
+	daemon/base/worker.c daemon/base/worker.h \
+	daemon/broker/address.c daemon/broker/address.h \
+	daemon/broker/call.c daemon/broker/call.h \
+	daemon/broker/connection.c daemon/broker/connection.h \
+	daemon/broker/context.c daemon/broker/context.h \
+	daemon/broker/cq.c daemon/broker/cq.h \
+	daemon/broker/domain.c daemon/broker/domain.h \
+	daemon/broker/hello.c daemon/broker/hello.h \
+	daemon/broker/hold.c daemon/broker/hold.h \
+	daemon/broker/listener.c daemon/broker/listener.h \
+	daemon/broker/memory.c daemon/broker/memory.h \
+	daemon/broker/pairing.c daemon/broker/pairing.h \
+	daemon/broker/policy.c daemon/broker/policy.h \
+	daemon/broker/qp.c daemon/broker/qp.h \
+	daemon/broker/quota.c daemon/broker/quota.h \
+	daemon/broker/region.c daemon/broker/region.h \
+	daemon/broker/region-calls.c daemon/broker/region-calls.h \
+	daemon/broker/registration.c daemon/broker/registration.h \
+	daemon/broker/session.c daemon/broker/session.h \
+	daemon/device/adapter.c daemon/device/adapter.h \
+	daemon/device/adapter-query.c daemon/device/adapter-query.h \
+	daemon/device/backend.h \
+	daemon/device/cm.h \
+	daemon/device/device.c daemon/device/device.h \
+	daemon/device/netaddr.c daemon/device/netaddr.h \
+	daemon/device/path.c daemon/device/path.h \
+	daemon/device/rdma-cm.c \
+	daemon/device/rxe.c \
+	daemon/inspect/listing.c daemon/inspect/listing.h \
+	daemon/inspect/page.c daemon/inspect/page.h \
+	daemon/inspect/status.c daemon/inspect/status.h \
+	daemon/options.c daemon/options.h \
+	daemon/server/client.c daemon/server/client.h \
+	daemon/server/dispatch.c daemon/server/dispatch.h \
+	daemon/server/outbox.c daemon/server/outbox.h \
+	daemon/server/sockets.c daemon/server/sockets.h
+daemon_cppflags = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(EVENT_CFLAGS)
+daemon_libdaemon_la_CPPFLAGS = $(daemon_cppflags)
+# Callbacks get arguments that they have no use for.
+daemon_libdaemon_la_CFLAGS = $(AM_CFLAGS) -Wno-unused-parameter
+daemon_libdaemon_la_LIBADD = $(VERBS_LIBS) $(EVENT_LIBS)
+
+sbin_PROGRAMS += daemon/rdmabrokerd
+daemon_rdmabrokerd_SOURCES = daemon/main.c
+daemon_rdmabrokerd_CPPFLAGS = $(daemon_cppflags)
+daemon_rdmabrokerd_CFLAGS = $(daemon_libdaemon_la_CFLAGS)
+daemon_rdmabrokerd_LDADD = daemon/libdaemon.la proto/libproto.la

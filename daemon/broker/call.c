@@ -1,0 +1,118 @@
+#include "daemon/broker/call.h"
+
+#include <inttypes.h>
+
+#include "daemon/broker/session.h"
+
+void call_reply(struct call *call, Rbk__Reply *reply, int fd)
+{
+	call->replied = true;
+	reply->id = call->id;
+	call->session->ops->send(call->session, reply, fd);
+}
+
+void call_detach(struct call *call)
+{
+	if (!call->request)
+		return;
+	rbk__request__free_unpacked(call->request, NULL);
+	call->request = NULL;
+	call->session->load -= call->weight;
+	call->session->ops->load_changed(call->session);
+}
+
+static void finish(struct barrier *barrier)
+{
+	struct call *call = container_of(barrier, struct call, barrier);
+	struct session *session = call->session;
+	Rbk__Empty done = RBK__EMPTY__INIT;
+
+	if (!call->replied && call_failed(call))
+		session_refuse(session, call->id, call->operation, &call->error, NULL);
+	else if (!call->replied)
+		CALL_REPLY(call, -1, DONE, done, &done);
+	call_detach(call);
+	free(call->scratch);
+	free(call);
+	barrier_leave(&session->teardown);
+}
+
+void call_start(struct session *session, Rbk__Request *request, unsigned int weight,
+		const char *operation, call_handler *handler)
+{
+	struct call *call = calloc(1, sizeof(*call));
+
+	if (!call) {
+		struct error error;
+
+		error_no_memory(&error);
+		session_refuse(session, request->id, operation, &error, NULL);
+		rbk__request__free_unpacked(request, NULL);
+		return;
+	}
+	call->barrier = (struct barrier){ 1, finish };
+	call->session = session;
+	call->id = request->id;
+	call->operation = operation;
+	call->handler = handler;
+	call->request = request;
+	call->weight = weight;
+	barrier_enter(&session->teardown);
+	session->load += weight;
+	handler(call);
+	session->ops->load_changed(session);
+	barrier_leave(&call->barrier);
+}
+
+static void run_job(struct job *job)
+{
+	struct call *call = container_of(job, struct call, job);
+
+	call->run(call);
+}
+
+static void job_done(struct job *job)
+{
+	struct call *call = container_of(job, struct call, job);
+
+	if (call->done)
+		call->done(call);
+	barrier_leave(&call->barrier);
+}
+
+void call_run(struct call *call, struct strand *strand, call_handler *run,
+	      void (*done)(struct call *call))
+{
+	call->run = run;
+	call->done = done;
+	barrier_enter(&call->barrier);
+	job_submit(&call->job, session_lane(call->session), strand, run_job, job_done);
+}
+
+int call_wait(struct call *call, struct list *waiters)
+{
+	barrier_enter(&call->barrier);
+	list_append(waiters, &call->link);
+	return CALL_WAITING;
+}
+
+void calls_resume(struct list *waiters, const struct error *error)
+{
+	struct list calls;
+
+	list_take_all(&calls, waiters);
+	list_for_each(struct call, call, &calls, link) {
+		list_remove(&call->link);
+		if (error)
+			call->error = *error;
+		else if (session_check_alive(call->session, &call->error) == 0)
+			call->handler(call);
+		barrier_leave(&call->barrier);
+	}
+}
+
+int call_bad_handle(struct call *call, const char *kind, uint64_t id)
+{
+	return error_limit(&call->error, RBK_E_BAD_HANDLE, kind, id, 0,
+			   "this session has no %s with id %" PRIu64, kind, id);
+}

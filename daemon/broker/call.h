@@ -1,0 +1,70 @@
+/*
+ * One request, from its arrival to its reply. A call lasts until all who entered its barrier have
+ * left. If by then nobody has replied, the client is sent the call's error, or else `done`.
+ */
+#pragma once
+
+#include "daemon/base/barrier.h"
+#include "daemon/base/worker.h"
+#include "proto/error.h"
+
+struct call;
+struct session;
+
+/* Returns 0, or a negative errno with `call->error` filled. */
+typedef int call_handler(struct call *call);
+
+/* What a helper returns after it has made the call wait: return it from the handler. */
+#define CALL_WAITING 1
+
+struct call {
+	struct barrier barrier;
+	struct session *session;
+	uint64_t id;
+	const char *operation;
+	call_handler *handler;
+	Rbk__Request *request;
+	unsigned int weight; /* its part of the session's load */
+	bool replied;
+	struct error error;
+
+	/* For call_run() and call_wait(). */
+	struct job job;
+	call_handler *run;
+	void (*done)(struct call *call);
+	void *object;
+	void *scratch; /* freed with the call */
+	struct list link;
+};
+
+/* Takes over `request`, and runs the handler. `weight` is about the memory that it holds. */
+void call_start(struct session *session, Rbk__Request *request, unsigned int weight,
+		const char *operation, call_handler *handler);
+
+/* `fd`, if not -1, is sent along and stays the caller's. */
+void call_reply(struct call *call, Rbk__Reply *reply, int fd);
+#define CALL_REPLY(call, fd, BODY, field, message)                                                 \
+	call_reply(call,                                                                           \
+		   &(Rbk__Reply){ PROTOBUF_C_MESSAGE_INIT(&rbk__reply__descriptor),                \
+				  .body_case = RBK__REPLY__BODY_##BODY, .field = (message) },      \
+		   fd)
+
+static inline bool call_failed(const struct call *call)
+{
+	return call->error.code != RBK_OK;
+}
+
+/* Runs `run` on a worker and then `done`, which may be NULL, on the loop. So may `strand`. */
+void call_run(struct call *call, struct strand *strand, call_handler *run,
+	      void (*done)(struct call *call));
+
+/* Parks the call on a list, and returns CALL_WAITING. */
+int call_wait(struct call *call, struct list *waiters);
+/* Runs each parked call's handler again from its start; or, given an error, fails the calls. */
+void calls_resume(struct list *waiters, const struct error *error);
+
+/* For a call that waits on a peer: frees its request and stops counting it as load. */
+void call_detach(struct call *call);
+
+/* The usual refusal of an id. Another domain's object is not told from a missing one. */
+int call_bad_handle(struct call *call, const char *kind, uint64_t id);

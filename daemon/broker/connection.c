@@ -1,0 +1,404 @@
+#include "daemon/broker/connection.h"
+
+#include <string.h>
+
+#include "daemon/base/loop.h"
+#include "daemon/broker/listener.h"
+
+#define DEFAULT_TIMEOUT_MS 10000
+#define RESOLVE_TIMEOUT_MAX_MS 60000
+
+struct connection {
+	struct qp *qp;
+	struct cm_link *link;
+	struct call *call; /* the connect or accept, until it is answered */
+	struct event *timer;
+	uint32_t timeout_ms;
+	bool accepting;
+	bool qp_moved;
+	bool closing;
+	bool tell_client;
+	struct tuning tuning;
+	struct cm_offer offer;
+	struct rbk_private_data peer_data;
+	struct path path;
+	struct error path_error;
+	struct charge charge;
+	struct job path_job;
+	struct job close_job;
+};
+
+int private_data_check(const ProtobufCBinaryData *data, size_t limit, const char *message,
+		       struct error *error)
+{
+	if (data->len <= limit)
+		return 0;
+	return error_limit(error, RBK_E_PRIVATE_DATA, "private_data", data->len, limit,
+			   "the private data is %zu bytes, and the limit in %s is %zu", data->len,
+			   message, limit);
+}
+
+static void destroy_link(struct job *job)
+{
+	struct connection *connection = container_of(job, struct connection, close_job);
+
+	connection->link->ops->destroy(connection->link);
+}
+
+static void connection_free(struct connection *connection)
+{
+	loop_cancel(&connection->timer);
+	charge_refund(&connection->charge);
+	free(connection);
+}
+
+static void link_destroyed(struct job *job)
+{
+	connection_free(container_of(job, struct connection, close_job));
+}
+
+/* A QP that rdma_cm does not own stays in RTS after a disconnect, unless it is moved. */
+static void fail_qp(struct job *job)
+{
+	struct connection *connection = container_of(job, struct connection, close_job);
+
+	if (connection->qp_moved)
+		qp_fail(connection->qp);
+}
+
+static void qp_failed(struct job *job)
+{
+	struct connection *connection = container_of(job, struct connection, close_job);
+	struct call *call = connection->call;
+	struct qp *qp = connection->qp;
+
+	qp->connection = NULL;
+	if (call) {
+		call->replied = true;
+		session_refuse(call->session, call->id, call->operation, &call->error,
+			       &connection->peer_data);
+		barrier_leave(&call->barrier);
+	} else if (connection->tell_client && qp_is_live(qp)) {
+		session_notify(qp->session, RBK__EVENT__KIND__DISCONNECTED, qp->dev.id, NULL);
+	}
+	barrier_leave(&qp->users);
+	job_submit(job, &connection->charge.domain->lane, NULL, destroy_link, link_destroyed);
+}
+
+/* `error` is for a connect or accept that is still waiting. */
+static void close_connection(struct connection *connection, const struct error *error)
+{
+	struct qp *qp = connection->qp;
+
+	if (connection->closing)
+		return;
+	connection->closing = true;
+	loop_cancel(&connection->timer);
+	connection->link->ops->stop(connection->link);
+	if (connection->call) {
+		connection->call->error = *error;
+		if (connection->accepting)
+			connection->link->ops->reject(connection->link, NULL, 0);
+	}
+	barrier_enter(&qp->users);
+	job_submit(&connection->close_job, session_lane(qp->session), &qp->strand, fail_qp,
+		   qp_failed);
+}
+
+void connection_cancel(struct connection *connection)
+{
+	struct error error;
+
+	if (!connection)
+		return;
+	error_set(&error, RBK_E_CANCELLED, NULL,
+		  "the QP was disconnected or destroyed while it was connecting");
+	close_connection(connection, &error);
+}
+
+/* Takes the negative errno of a step of the handshake. */
+static void check_step(struct connection *connection, int result)
+{
+	struct error error;
+
+	if (result == 0)
+		return;
+	/* The connection manager refuses a step once the peer has given up. */
+	if (result == -EINVAL || result == -ECONNABORTED)
+		error_set(&error, RBK_E_CONNECTION_LOST, NULL, "%s gave up connecting",
+			  netaddr_format(&connection->link->peer).text);
+	else
+		device_error(&error, qp_device(connection->qp), result, "connect");
+	close_connection(connection, &error);
+}
+
+static void established(struct connection *connection)
+{
+	Rbk__Connected reply = RBK__CONNECTED__INIT;
+	struct call *call = connection->call;
+	struct qp *qp = connection->qp;
+
+	if (!call)
+		return;
+	loop_cancel(&connection->timer);
+	connection->call = NULL;
+	connection->qp_moved = true;
+	qp_note_path(qp, &connection->path);
+	qp->peer.local = connection->link->local;
+	qp->peer.address = connection->link->peer;
+	reply.private_data =
+		(ProtobufCBinaryData){ connection->peer_data.length, connection->peer_data.bytes };
+	CALL_REPLY(call, -1, CONNECTED, connected, &reply);
+	barrier_leave(&call->barrier);
+}
+
+static void follow_path(struct job *job)
+{
+	struct connection *connection = container_of(job, struct connection, path_job);
+
+	qp_follow_path(connection->qp, &connection->path, &connection->path_error);
+}
+
+static void path_followed(struct job *job)
+{
+	struct connection *connection = container_of(job, struct connection, path_job);
+	struct cm_link *link = connection->link;
+
+	if (connection->closing)
+		return;
+	if (connection->path_error.code != RBK_OK) {
+		close_connection(connection, &connection->path_error);
+	} else if (connection->accepting) {
+		check_step(connection, link->ops->accept(link, &connection->offer));
+	} else {
+		check_step(connection, link->ops->establish(link));
+		if (!connection->closing)
+			established(connection);
+	}
+}
+
+static void agree_on_depths(struct connection *connection, const struct cm_offer *peer)
+{
+	struct cm_offer *own = &connection->offer;
+
+	own->initiator_depth = MIN(own->initiator_depth, peer->initiator_depth);
+	own->responder_depth = MIN(own->responder_depth, peer->responder_depth);
+	connection->peer_data = peer->data;
+}
+
+static void ready_qp(struct connection *connection, const struct cm_offer *peer)
+{
+	struct cm_link *link = connection->link;
+	struct path *path = &connection->path;
+	struct qp *qp = connection->qp;
+
+	agree_on_depths(connection, peer);
+	path->rtr.qp_state = IBV_QPS_RTR;
+	path->rts.qp_state = IBV_QPS_RTS;
+	int result = link->ops->qp_attr(link, &path->rtr, &path->rtr_mask);
+	if (result == 0)
+		result = link->ops->qp_attr(link, &path->rts, &path->rts_mask);
+	if (result < 0) {
+		check_step(connection, result);
+		return;
+	}
+
+	/* rdma_cm proposes every remote right. The QP keeps those that it was created with. */
+	path->rtr_mask &= ~IBV_QP_ACCESS_FLAGS;
+	path->rts_mask &= ~IBV_QP_ACCESS_FLAGS;
+	path->rtr.max_dest_rd_atomic = connection->offer.responder_depth;
+	path->rtr.min_rnr_timer = (uint8_t)connection->tuning.min_rnr_timer;
+	path->rts.max_rd_atomic = connection->offer.initiator_depth;
+	path->rts.retry_cnt = (uint8_t)connection->tuning.retry_count;
+	path->rts.rnr_retry = (uint8_t)connection->tuning.rnr_retry;
+	connection->qp_moved = true;
+	job_submit(&connection->path_job, session_lane(qp->session), &qp->strand, follow_path,
+		   path_followed);
+}
+
+static void on_link_event(void *owner, const struct cm_event *event)
+{
+	struct connection *connection = owner;
+	struct cm_link *link = connection->link;
+	struct error error = event->error;
+
+	switch (event->type) {
+	case CM_RESOLVED:
+		check_step(connection, link->ops->connect(link, &connection->offer));
+		break;
+	case CM_RESPONSE:
+		if (!connection->qp_moved)
+			ready_qp(connection, &event->offer);
+		break;
+	case CM_ESTABLISHED:
+		/* On iWARP this is the first that the connecting side hears of its peer. */
+		if (!connection->qp_moved)
+			connection->peer_data = event->offer.data;
+		established(connection);
+		break;
+	case CM_DISCONNECTED:
+		error_set(&error, RBK_E_CONNECTION_LOST, NULL, "%s disconnected",
+			  netaddr_format(&link->peer).text);
+		/* fall through */
+	default:
+		connection->peer_data = event->offer.data;
+		connection->tell_client = true;
+		close_connection(connection, &error);
+	}
+}
+
+static void on_timeout(int fd, short what, void *argument)
+{
+	struct connection *connection = argument;
+	struct error error;
+
+	error_limit(&error, RBK_E_NO_ANSWER, "timeout_ms", connection->timeout_ms, 0,
+		    "%s did not answer within %u ms", netaddr_format(&connection->link->peer).text,
+		    connection->timeout_ms);
+	close_connection(connection, &error);
+}
+
+/* It has no link yet. NULL, with the call's error filled, if refused. */
+static struct connection *connection_new(struct call *call, uint64_t qp_id, const Rbk__Tuning *wire,
+					 const ProtobufCBinaryData *data, uint32_t timeout_ms)
+{
+	struct tuning tuning;
+	struct qp *qp;
+
+	if (qp_find(call, qp_id, &qp) < 0 || qp_check_unconnected(qp, &call->error) < 0 ||
+	    tuning_from_wire(&tuning, wire, qp_device(qp), &call->error) < 0)
+		return NULL;
+
+	struct connection *connection = calloc(1, sizeof(*connection));
+	if (connection) {
+		connection->timeout_ms = timeout_ms ? timeout_ms : DEFAULT_TIMEOUT_MS;
+		connection->timer = loop_timer(connection->timeout_ms, on_timeout, connection);
+	}
+	if (!connection || !connection->timer) {
+		free(connection);
+		error_no_memory(&call->error);
+		return NULL;
+	}
+	if (charge_take(&connection->charge, call->session->domain, COST([RESOURCE_FDS] = 1),
+			&call->error) < 0) {
+		connection_free(connection);
+		return NULL;
+	}
+	connection->qp = qp;
+	connection->tuning = tuning;
+	connection->offer = (struct cm_offer){
+		.qpn = qp->dev.qpn,
+		.initiator_depth = (uint8_t)tuning.initiator_depth,
+		.responder_depth = (uint8_t)tuning.responder_depth,
+		.retry_count = (uint8_t)tuning.retry_count,
+		.rnr_retry = (uint8_t)tuning.rnr_retry,
+		.data.length = (uint32_t)data->len,
+	};
+	if (data->len)
+		memcpy(connection->offer.data.bytes, data->data, data->len);
+	return connection;
+}
+
+static void connection_begin(struct connection *connection, struct call *call, struct cm_link *link)
+{
+	connection->qp->connection = connection;
+	connection->link = link;
+	link->handler = on_link_event;
+	link->owner = connection;
+	connection->call = call;
+	barrier_enter(&call->barrier);
+	call_detach(call);
+}
+
+int handle_connect(struct call *call)
+{
+	const Rbk__Connect *request = call->request->connect;
+	struct cm_link *link;
+	union netaddr peer;
+
+	if (netaddr_from_wire(&peer, request->address, &call->error) < 0 ||
+	    private_data_check(&request->private_data, RBK_CONNECT_DATA_MAX, "a connection request",
+			       &call->error) < 0)
+		return -call->error.errnum;
+
+	struct connection *connection = connection_new(call, request->qp, request->tuning,
+						       &request->private_data, request->timeout_ms);
+	if (!connection)
+		return -call->error.errnum;
+
+	struct device *device = qp_device(connection->qp);
+	if (device->cm->resolve(device, &peer, MIN(connection->timeout_ms, RESOLVE_TIMEOUT_MAX_MS),
+				&link, &call->error) < 0) {
+		connection_free(connection);
+		return -call->error.errnum;
+	}
+	connection_begin(connection, call, link);
+	return 0;
+}
+
+static struct connection *prepare_accept(struct call *call, const struct request *request)
+{
+	const Rbk__Accept *accept = call->request->accept;
+
+	if (request_check_waiting(request, &call->error) < 0 ||
+	    private_data_check(&accept->private_data, RBK_ACCEPT_DATA_MAX, "an accept",
+			       &call->error) < 0)
+		return NULL;
+
+	struct connection *connection = connection_new(call, accept->qp, accept->tuning,
+						       &accept->private_data, accept->timeout_ms);
+	if (!connection || qp_device(connection->qp) == request->link->device)
+		return connection;
+	error_set(&call->error, RBK_E_INVALID_ARGUMENT, "qp",
+		  "the request came in on %s, and the QP is on %s; create the QP on the listener's "
+		  "device",
+		  request->link->device->name, qp_device(connection->qp)->name);
+	connection_free(connection);
+	return NULL;
+}
+
+int handle_accept(struct call *call)
+{
+	struct request *request;
+
+	if (request_find(call, call->request->accept->request, &request) < 0)
+		return -call->error.errnum;
+
+	struct connection *connection = prepare_accept(call, request);
+	if (!connection) {
+		request_reject(request, NULL, 0);
+		return -call->error.errnum;
+	}
+
+	struct cm_offer peer = request->offer;
+	connection->accepting = true;
+	connection_begin(connection, call, request_take_link(request));
+	ready_qp(connection, &peer);
+	return 0;
+}
+
+static int disconnect_on_worker(struct call *call)
+{
+	qp_fail(call->object);
+	return 0;
+}
+
+static void disconnected(struct call *call)
+{
+	struct qp *qp = call->object;
+
+	barrier_leave(&qp->users);
+}
+
+int handle_disconnect(struct call *call)
+{
+	struct qp *qp;
+
+	if (qp_find(call, call->request->disconnect->id, &qp) < 0)
+		return -call->error.errnum;
+	connection_cancel(qp->connection);
+	barrier_enter(&qp->users);
+	call->object = qp;
+	call_run(call, &qp->strand, disconnect_on_worker, disconnected);
+	return 0;
+}

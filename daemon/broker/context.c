@@ -1,0 +1,244 @@
+#include "daemon/broker/context.h"
+
+#include <string.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/broker/cq.h"
+#include "daemon/broker/qp.h"
+
+#define FDS_PER_CONTEXT 3
+#define EVENTS_PER_TURN 64
+
+static void on_device_event(int fd, short what, void *argument)
+{
+	struct context *context = argument;
+	struct dev_event event;
+
+	for (int i = 0; i < EVENTS_PER_TURN; i++) {
+		int result = context->dev.backend->next_event(&context->dev, &event);
+
+		if (result < 0) {
+			/* After any other failure the fd would stay readable for ever. */
+			if (result != -EAGAIN)
+				loop_cancel(&context->watch);
+			return;
+		}
+		if (event.type == IBV_EVENT_CQ_ERR)
+			cq_report_overrun(context, event.id);
+		else
+			qp_report_event(context, &event);
+	}
+}
+
+static void close_on_worker(struct job *job)
+{
+	struct context *context = container_of(job, struct context, job);
+
+	if (context->ready)
+		context->dev.backend->close(&context->dev);
+}
+
+static void closed(struct job *job)
+{
+	struct context *context = container_of(job, struct context, job);
+	struct barrier *barrier = context->closing;
+
+	charge_refund(&context->charge);
+	free(context);
+	barrier_leave(barrier);
+}
+
+struct context *context_ref(struct context *context)
+{
+	context->references++;
+	return context;
+}
+
+void context_unref(struct context *context, struct barrier *barrier)
+{
+	if (--context->references)
+		return;
+	list_remove(&context->link);
+	loop_cancel(&context->watch);
+	context->closing = barrier_enter(barrier);
+	job_submit(&context->job, &context->domain->lane, NULL, close_on_worker, closed);
+}
+
+void context_settle(struct context *context, struct charge *charge, int result, const char *kind)
+{
+	if (result == 0) {
+		charge_refund(charge);
+		return;
+	}
+	log_warning("%s refused to destroy a %s of domain %s (%s); it counts against the quota "
+		    "until the domain holds nothing else there",
+		    context->dev.device->name, kind, context->domain->name, strerror(-result));
+	if (charge->domain == context->domain)
+		charge_merge(&context->charge, charge);
+	else
+		charge_refund(charge);
+}
+
+static int open_on_worker(struct call *call)
+{
+	struct context *context = call->object;
+	int result = context->dev.backend->open(&context->dev);
+
+	return result < 0
+		       ? device_error(&call->error, context->dev.device, result, "open a context")
+		       : 0;
+}
+
+static void opened(struct call *call)
+{
+	struct context *context = call->object;
+
+	context->ready = !call_failed(call);
+	if (context->ready) {
+		context->watch = loop_watch(context->dev.event_fd, on_device_event, context);
+		if (!context->watch)
+			error_no_memory(&call->error);
+	}
+
+	struct error failure = call->error;
+	if (failure.code != RBK_OK)
+		list_remove(&context->link);
+	calls_resume(&context->waiters, failure.code != RBK_OK ? &failure : NULL);
+	context_unref(context, NULL);
+}
+
+static int context_open(struct call *call, struct device *device, const struct backend *backend)
+{
+	struct domain *domain = call->session->domain;
+	struct context *context = calloc(1, sizeof(*context));
+
+	if (!context)
+		return error_no_memory(&call->error);
+	if (charge_take(&context->charge, domain, COST([RESOURCE_FDS] = FDS_PER_CONTEXT),
+			&call->error) < 0) {
+		free(context);
+		return -call->error.errnum;
+	}
+	context->dev = (struct dev_context){ backend, device, .fd = -1, .event_fd = -1 };
+	context->domain = domain;
+	context->references = 1;
+	list_init(&context->waiters);
+	list_append(&domain->contexts, &context->link);
+	call->object = context;
+	call_run(call, NULL, open_on_worker, opened);
+	return call_wait(call, &context->waiters);
+}
+
+static int attach(struct call *call, struct context *context, struct attachment **result)
+{
+	struct attachment *attachment = calloc(1, sizeof(*attachment));
+
+	if (!attachment)
+		return error_no_memory(&call->error);
+	attachment->dev.context = &context->dev;
+
+	int status = charge_take(&attachment->charge, context->domain, COST([RESOURCE_FDS] = 1),
+				 &call->error);
+	if (status == 0 && (status = context->dev.backend->attach(&attachment->dev)) < 0)
+		status = device_error(&call->error, context->dev.device, status, "serve a session");
+	if (status < 0) {
+		charge_refund(&attachment->charge);
+		free(attachment);
+		return status;
+	}
+	attachment->context = context_ref(context);
+	list_append(&call->session->attachments, &attachment->link);
+	*result = attachment;
+	return 0;
+}
+
+static struct context *find_context(struct domain *domain, const struct device *device,
+				    const struct backend *backend)
+{
+	list_for_each(struct context, context, &domain->contexts, link)
+		if (context->dev.device == device && context->dev.backend == backend)
+			return context;
+	return NULL;
+}
+
+int attachment_obtain(struct call *call, const char *name, struct attachment **result)
+{
+	struct session *session = call->session;
+	struct device *device = session->device;
+	const struct backend *backend;
+
+	if (*name && device_find(name, &device, &call->error) < 0)
+		return -call->error.errnum;
+	list_for_each(struct attachment, attachment, &session->attachments, link)
+		if (attachment->context->dev.device == device) {
+			*result = attachment;
+			return 0;
+		}
+
+	if (device_choose_backend(device, session->domain->policy.datapath, &backend,
+				  &call->error) < 0)
+		return -call->error.errnum;
+	if (session->require_direct && backend->datapath != RBK_DATAPATH_DIRECT)
+		return error_set(&call->error, RBK_E_DATAPATH, "datapath",
+				 "the session insists on the direct path, and domain %s gets the "
+				 "relay on %s",
+				 session->domain->name, device->name);
+
+	struct context *context = find_context(session->domain, device, backend);
+	if (!context)
+		return context_open(call, device, backend);
+	if (!context->ready)
+		return call_wait(call, &context->waiters);
+	return attach(call, context, result);
+}
+
+void attachment_destroy(struct attachment *attachment, struct barrier *barrier)
+{
+	attachment->context->dev.backend->detach(&attachment->dev);
+	list_remove(&attachment->link);
+	context_unref(attachment->context, barrier);
+	charge_refund(&attachment->charge);
+	free(attachment);
+}
+
+void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire)
+{
+	rbk__device_limits__init(wire);
+	wire->access = limits->access;
+	wire->max_queue_depth = limits->max_queue_depth;
+	wire->max_sge = limits->max_sge;
+	wire->max_inline = limits->max_inline;
+	wire->max_cq_entries = limits->max_cq_entries;
+	wire->max_read_depth = limits->max_read_depth;
+	wire->max_region_length = limits->max_region_length;
+	wire->max_message_length = limits->max_message_length;
+}
+
+int handle_open_device(struct call *call)
+{
+	struct attachment *attachment = NULL;
+	int result = attachment_obtain(call, call->request->open_device->device, &attachment);
+
+	if (result)
+		return result;
+
+	const struct dev_context *context = &attachment->context->dev;
+	struct device *device = context->device;
+	Rbk__Device reply = RBK__DEVICE__INIT;
+	Rbk__DeviceLimits limits;
+	union netaddr address;
+
+	device->ops->query_address(device, AF_INET, &address);
+	struct netaddr_text host = netaddr_format_host(&address);
+	limits_to_wire(&device->limits, &limits);
+	reply.name = device->name;
+	reply.backend = (char *)context->backend->name;
+	reply.datapath = (Rbk__Datapath)context->backend->datapath;
+	reply.port = device->port;
+	reply.address = host.text;
+	reply.limits = &limits;
+	reply.pd_handle = context->pd_handle;
+	CALL_REPLY(call, attachment->dev.fd, DEVICE, device, &reply);
+	return 0;
+}

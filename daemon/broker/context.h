@@ -1,0 +1,40 @@
+/* A domain's verbs context and PD on one device, and each session's attachment to it. */
+#pragma once
+
+#include "daemon/broker/session.h"
+#include "daemon/device/backend.h"
+
+struct context {
+	struct dev_context dev;
+	struct list link; /* in its domain */
+	struct domain *domain;
+	unsigned int references;
+	bool ready;
+	struct list waiters;
+	struct event *watch;
+	/* Also pays for objects that the kernel would not destroy, until the context closes. */
+	struct charge charge;
+	struct barrier *closing;
+	struct job job;
+};
+
+struct attachment {
+	struct dev_client dev;
+	struct list link; /* in its session */
+	struct context *context;
+	struct charge charge;
+};
+
+/* Finds or opens the named device for the call's session. It may return CALL_WAITING. */
+int attachment_obtain(struct call *call, const char *device, struct attachment **attachment);
+void attachment_destroy(struct attachment *attachment, struct barrier *barrier);
+
+struct context *context_ref(struct context *context);
+/* If that was the last reference, `barrier` waits for the context to close. */
+void context_unref(struct context *context, struct barrier *barrier);
+/* Settles the charge of an object whose destruction gave `result`. */
+void context_settle(struct context *context, struct charge *charge, int result, const char *kind);
+
+void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire);
+
+call_handler handle_open_device;

@@ -1,0 +1,187 @@
+#include "daemon/broker/cq.h"
+
+#include <inttypes.h>
+
+#include "daemon/broker/qp.h"
+#include "proto/text.h"
+
+#define CQ_ENTRY_SIZE 64
+#define USERS_NAMED_MAX 8
+
+static struct registry cqs;
+
+static uint64_t power_of_two_from(uint64_t value)
+{
+	uint64_t power = 1;
+
+	while (power < value)
+		power *= 2;
+	return power;
+}
+
+uint64_t queue_memory(uint32_t entries, uint32_t entry_size)
+{
+	return power_of_two_from((uint64_t)entries + 1) * power_of_two_from(entry_size) +
+	       base_page_size();
+}
+
+void ring_to_wire(const struct dev_ring *ring, Rbk__Ring *wire)
+{
+	rbk__ring__init(wire);
+	wire->offset = ring->offset;
+	wire->size = ring->size;
+}
+
+static void cq_free(struct cq *cq)
+{
+	registry_remove(&cqs, cq->dev.id);
+	context_settle(cq->attachment->context, &cq->charge, cq->result, "CQ");
+	free(cq);
+}
+
+int cq_find(struct call *call, uint64_t id, struct cq **cq)
+{
+	*cq = registry_find(&cqs, id);
+	if (!*cq || (*cq)->session != call->session || list_empty(&(*cq)->link))
+		return call_bad_handle(call, "CQ", id);
+	return 0;
+}
+
+static int create_on_worker(struct call *call)
+{
+	struct cq *cq = call->object;
+	struct dev_context *context = cq->attachment->dev.context;
+	int result = context->backend->create_cq(&cq->attachment->dev, &cq->dev);
+
+	return result < 0 ? device_error(&call->error, context->device, result, "create a CQ") : 0;
+}
+
+static void created(struct call *call)
+{
+	struct cq *cq = call->object;
+	Rbk__Cq reply = RBK__CQ__INIT;
+	Rbk__Ring ring;
+
+	if (call_failed(call)) {
+		cq_free(cq);
+		return;
+	}
+	list_append(&call->session->cqs, &cq->link);
+	ring_to_wire(&cq->dev.ring, &ring);
+	reply.id = cq->dev.id;
+	reply.handle = cq->dev.handle;
+	reply.entries = cq->dev.entries;
+	reply.ring = &ring;
+	CALL_REPLY(call, cq->dev.notify_fd, CQ, cq, &reply);
+	close_fd(&cq->dev.notify_fd);
+}
+
+int handle_create_cq(struct call *call)
+{
+	const Rbk__CreateCq *request = call->request->create_cq;
+	struct attachment *attachment = NULL;
+	int result = attachment_obtain(call, request->device, &attachment);
+
+	if (result)
+		return result;
+
+	const struct device *device = attachment->context->dev.device;
+	uint32_t limit = device->limits.max_cq_entries;
+	if (!request->entries || request->entries > limit)
+		return error_limit(&call->error,
+				   request->entries ? RBK_E_DEVICE_LIMIT : RBK_E_INVALID_ARGUMENT,
+				   "entries", request->entries, limit,
+				   "entries is %u, and a CQ on %s has from 1 to %u",
+				   request->entries, device->name, limit);
+
+	struct cq *cq = calloc(1, sizeof(*cq));
+	if (!cq)
+		return error_no_memory(&call->error);
+	cq->dev = (struct dev_cq){ .entries = request->entries, .notify_fd = -1 };
+	cq->session = call->session;
+	cq->attachment = attachment;
+	list_init(&cq->link);
+	result = charge_take(
+		&cq->charge, call->session->domain,
+		COST([RESOURCE_CQS] = 1, [RESOURCE_FDS] = 1,
+		     [RESOURCE_QUEUE_MEMORY] = queue_memory(request->entries, CQ_ENTRY_SIZE)),
+		&call->error);
+	if (result == 0 && registry_add(&cqs, cq, &cq->dev.id) < 0)
+		result = error_no_memory(&call->error);
+	if (result < 0) {
+		cq_free(cq);
+		return result;
+	}
+	call->object = cq;
+	call_run(call, NULL, create_on_worker, created);
+	return 0;
+}
+
+static void destroy_on_worker(struct job *job)
+{
+	struct cq *cq = container_of(job, struct cq, job);
+
+	cq->result =
+		cq->attachment->dev.context->backend->destroy_cq(&cq->attachment->dev, &cq->dev);
+}
+
+static void destroyed(struct job *job)
+{
+	struct cq *cq = container_of(job, struct cq, job);
+	struct barrier *barrier = cq->barrier;
+
+	cq_free(cq);
+	barrier_leave(barrier);
+}
+
+void cq_destroy(struct cq *cq, struct barrier *barrier)
+{
+	list_remove(&cq->link);
+	cq->barrier = barrier_enter(barrier);
+	job_submit(&cq->job, session_lane(cq->session), NULL, destroy_on_worker, destroyed);
+}
+
+static int refuse_used(struct call *call, const struct cq *cq)
+{
+	char users[160] = "";
+	size_t count = 0;
+
+	list_for_each(struct qp, qp, &cq->session->qps, link) {
+		char user[24];
+
+		snprintf(user, sizeof(user), "QP %u", qp->dev.qpn);
+		if ((qp->send_cq == cq || qp->recv_cq == cq) && ++count <= USERS_NAMED_MAX)
+			text_append(users, sizeof(users), ", ", user);
+	}
+	return error_limit(&call->error, RBK_E_IN_USE, "cq", count, 0,
+			   "the CQ is used by %s%s; destroy its QPs first",
+			   count ? users : "a QP that is being made or destroyed",
+			   count > USERS_NAMED_MAX ? " and more" : "");
+}
+
+int handle_destroy_cq(struct call *call)
+{
+	struct cq *cq;
+
+	if (cq_find(call, call->request->destroy_cq->id, &cq) < 0)
+		return -call->error.errnum;
+	if (cq->users)
+		return refuse_used(call, cq);
+	cq_destroy(cq, &call->barrier);
+	return 0;
+}
+
+void cq_report_overrun(const struct context *context, uint64_t id)
+{
+	struct cq *cq = registry_find(&cqs, id);
+	struct error error;
+
+	/* The device reports each lost completion; once is enough, and bounds the session's queue.
+	 */
+	if (!cq || cq->attachment->context != context || list_empty(&cq->link) || cq->overrun)
+		return;
+	cq->overrun = true;
+	error_limit(&error, RBK_E_CQ_OVERRUN, "entries", 0, cq->dev.entries,
+		    "a CQ of %u entries overran, and completions were lost", cq->dev.entries);
+	session_notify(cq->session, RBK__EVENT__KIND__CQ_ERROR, id, &error);
+}

@@ -1,0 +1,28 @@
+/* A completion queue, made for one session. */
+#pragma once
+
+#include "daemon/broker/context.h"
+
+struct cq {
+	struct dev_cq dev;
+	struct session *session;
+	struct attachment *attachment;
+	struct list link; /* in its session, once made */
+	unsigned int users;
+	bool overrun;
+	int result; /* of destroying */
+	struct charge charge;
+	struct barrier *barrier;
+	struct job job;
+};
+
+int cq_find(struct call *call, uint64_t id, struct cq **cq);
+/* It must have no users. */
+void cq_destroy(struct cq *cq, struct barrier *barrier);
+void cq_report_overrun(const struct context *context, uint64_t id);
+
+/* About what a queue takes: rings hold a power of two of entries, each a power of two in size. */
+uint64_t queue_memory(uint32_t entries, uint32_t entry_size);
+void ring_to_wire(const struct dev_ring *ring, Rbk__Ring *wire);
+
+call_handler handle_create_cq, handle_destroy_cq;

@@ -1,0 +1,49 @@
+#include "daemon/broker/domain.h"
+
+#include <assert.h>
+
+struct registry domains;
+
+struct domain *domain_of_user(uid_t uid)
+{
+	registry_for_each(struct domain, domain, &domains)
+		if (domain->uid == uid)
+			return domain;
+	return NULL;
+}
+
+struct domain *domain_obtain(uid_t uid, const char *name)
+{
+	struct domain *domain = domain_of_user(uid);
+
+	if (domain)
+		return domain_ref(domain);
+	domain = calloc(1, sizeof(*domain));
+	if (!domain || registry_add(&domains, domain, &domain->id) < 0) {
+		free(domain);
+		return NULL;
+	}
+	domain->references = 1;
+	domain->uid = uid;
+	copy_string(domain->name, sizeof(domain->name), name);
+	domain->policy = default_policy;
+	lane_init(&domain->lane);
+	list_init(&domain->contexts);
+	return domain;
+}
+
+struct domain *domain_ref(struct domain *domain)
+{
+	domain->references++;
+	return domain;
+}
+
+void domain_unref(struct domain *domain)
+{
+	if (!domain || --domain->references)
+		return;
+	for (int resource = 0; resource < RESOURCE_COUNT; resource++)
+		assert(domain->usage[resource] == 0);
+	registry_remove(&domains, domain->id);
+	free(domain);
+}

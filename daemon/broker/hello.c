@@ -1,0 +1,117 @@
+#include "daemon/broker/hello.h"
+
+#include <pwd.h>
+#include <string.h>
+
+#include "daemon/broker/session.h"
+#include "proto/text.h"
+#include "proto/wire.h"
+
+#define PASSWD_BUFFER_SIZE 16384
+#define FDS_PER_SESSION 2 /* its socket and a pidfd */
+
+struct user {
+	uid_t uid;
+	char name[RBK_NAME_MAX + 1];
+};
+
+/* On a worker: the name service may be across a network. */
+static int look_up_user(struct call *call)
+{
+	const char *asked = call->request->hello->domain;
+	struct user *user = call->scratch;
+	char buffer[PASSWD_BUFFER_SIZE];
+	struct passwd *found = NULL;
+	struct passwd entry;
+	char *end;
+
+	user->uid = call->session->credentials.uid;
+	if (*asked) {
+		unsigned long number = strtoul(asked, &end, 10);
+
+		getpwnam_r(asked, &entry, buffer, sizeof(buffer), &found);
+		if (!found && (*end || *asked == '-' || number >= UINT32_MAX))
+			return error_set(
+				&call->error, RBK_E_INVALID_ARGUMENT, "domain",
+				"there is no domain or user \"%s\"; give a user's name or uid",
+				asked);
+		user->uid = found ? found->pw_uid : (uid_t)number;
+	}
+	getpwuid_r(user->uid, &entry, buffer, sizeof(buffer), &found);
+	if (found && strlen(found->pw_name) <= RBK_NAME_MAX && text_is_printable(found->pw_name))
+		copy_string(user->name, sizeof(user->name), found->pw_name);
+	else
+		snprintf(user->name, sizeof(user->name), "%u", user->uid);
+	return 0;
+}
+
+static int join(struct call *call, uid_t uid, const char *name)
+{
+	struct session *session = call->session;
+	Rbk__Welcome welcome = RBK__WELCOME__INIT;
+
+	if (uid != session->credentials.uid && !session->admin)
+		return error_set(&call->error, RBK_E_PERMISSION, "domain",
+				 "uid %u is not a member of domain %s; "
+				 "only an administrator, on the control socket, can act in it",
+				 session->credentials.uid, name);
+
+	struct domain *domain = domain_obtain(uid, name);
+	if (!domain)
+		return error_no_memory(&call->error);
+	/* An administrator gets in even when the quota is used up. */
+	if (!session->admin &&
+	    charge_take(&session->charge, domain,
+			COST([RESOURCE_SESSIONS] = 1, [RESOURCE_FDS] = FDS_PER_SESSION),
+			&call->error) < 0) {
+		domain_unref(domain);
+		return -call->error.errnum;
+	}
+	session->domain = domain;
+	welcome.version = WIRE_VERSION;
+	welcome.session = session->id;
+	welcome.domain = domain->name;
+	welcome.daemon_version = PACKAGE_VERSION;
+	CALL_REPLY(call, -1, WELCOME, welcome, &welcome);
+	return 0;
+}
+
+static void user_known(struct call *call)
+{
+	const struct user *user = call->scratch;
+
+	call->session->greeting = false;
+	if (!call_failed(call) && session_check_alive(call->session, &call->error) == 0)
+		join(call, user->uid, user->name);
+}
+
+int handle_hello(struct call *call)
+{
+	const Rbk__Hello *hello = call->request->hello;
+	struct session *session = call->session;
+
+	if (session->domain)
+		return error_set(&call->error, RBK_E_BAD_MESSAGE, "hello",
+				 "the session has already said hello; say it once");
+	if (hello->version != WIRE_VERSION)
+		return error_limit(
+			&call->error, RBK_E_VERSION, "version", hello->version, WIRE_VERSION,
+			"the client speaks protocol version %u, and the daemon version %u",
+			hello->version, WIRE_VERSION);
+	if (*hello->domain && name_check(hello->domain, "domain", &call->error) < 0)
+		return -call->error.errnum;
+	if (device_find(hello->device, &session->device, &call->error) < 0)
+		return -call->error.errnum;
+	session->require_direct = hello->require_direct;
+
+	struct domain *own = *hello->domain ? NULL : domain_of_user(session->credentials.uid);
+	if (own)
+		return join(call, own->uid, own->name);
+
+	call->scratch = calloc(1, sizeof(struct user));
+	if (!call->scratch)
+		return error_no_memory(&call->error);
+	session->greeting = true;
+	call_run(call, NULL, look_up_user, user_known);
+	return 0;
+}

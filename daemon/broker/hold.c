@@ -1,0 +1,147 @@
+#include "daemon/broker/hold.h"
+
+#include <inttypes.h>
+
+static struct registry holds;
+
+struct hold *hold_new(struct session *session, struct region *region, struct error *error)
+{
+	struct hold *hold = calloc(1, sizeof(*hold));
+
+	if (!hold || registry_add(&holds, hold, &hold->id) < 0) {
+		free(hold);
+		error_no_memory(error);
+		return NULL;
+	}
+	if (charge_take(&hold->charge, session->domain, COST([RESOURCE_HOLDS] = 1), error) < 0) {
+		registry_remove(&holds, hold->id);
+		free(hold);
+		return NULL;
+	}
+	hold->session = session;
+	hold->region = region;
+	list_append(&session->holds, &hold->session_link);
+	list_append(&region->holds, &hold->region_link);
+	return hold;
+}
+
+void hold_destroy(struct hold *hold, struct barrier *barrier)
+{
+	registry_remove(&holds, hold->id);
+	list_remove(&hold->session_link);
+	list_remove(&hold->region_link);
+	registration_destroy(hold->alias, barrier);
+	region_collect(hold->region, barrier);
+	charge_refund(&hold->charge);
+	free(hold);
+}
+
+int hold_find(struct call *call, uint64_t id, struct hold **result)
+{
+	struct hold *hold = registry_find(&holds, id);
+
+	if (!hold || hold->session != call->session)
+		return call_bad_handle(call, "region", id);
+	if (hold->region->busy)
+		return call_wait(call, &hold->region->waiters);
+	*result = hold;
+	return 0;
+}
+
+void hold_reply(struct call *call, const struct hold *hold)
+{
+	const struct region *region = hold->region;
+	Rbk__Region reply = RBK__REGION__INIT;
+	Rbk__Keys keys;
+
+	keys_to_wire(hold->registration, &keys);
+	reply.id = region->id;
+	reply.hold = hold->id;
+	if (region->name)
+		reply.name = region->name;
+	reply.device = hold->registration->context->dev.device->name;
+	reply.address = region_address(region);
+	reply.length = region->memory.length;
+	reply.offset = region->memory.offset;
+	reply.page_size = region->memory.page_size;
+	reply.access = hold->registration->access;
+	reply.keys = &keys;
+	reply.generation = region->generation;
+	reply.kept = region->kept;
+	CALL_REPLY(call, region->memory.fd, REGION, region, &reply);
+}
+
+int handle_release_region(struct call *call)
+{
+	struct hold *hold = NULL;
+	int result = hold_find(call, call->request->release_region->id, &hold);
+
+	if (result == 0)
+		hold_destroy(hold, &call->barrier);
+	return result;
+}
+
+int handle_get_region_fd(struct call *call)
+{
+	Rbk__Empty done = RBK__EMPTY__INIT;
+	struct hold *hold = NULL;
+	int result = hold_find(call, call->request->get_region_fd->id, &hold);
+
+	if (result == 0)
+		CALL_REPLY(call, hold->region->memory.fd, DONE, done, &done);
+	return result;
+}
+
+static int pin_alias(struct call *call)
+{
+	struct hold *hold = call->object;
+
+	return registration_pin(hold->alias, &call->session->ending, &call->error);
+}
+
+static void alias_pinned(struct call *call)
+{
+	struct hold *hold = call->object;
+	Rbk__Keys keys;
+
+	if (call_failed(call)) {
+		registration_destroy(hold->alias, &call->barrier);
+		hold->alias = NULL;
+	} else {
+		keys_to_wire(hold->alias, &keys);
+		CALL_REPLY(call, -1, KEYS, keys, &keys);
+	}
+	region_resume(hold->region, NULL);
+}
+
+int handle_alias_region(struct call *call)
+{
+	const Rbk__AliasRegion *request = call->request->alias_region;
+	struct hold *hold = NULL;
+	int result = hold_find(call, request->hold, &hold);
+
+	if (result)
+		return result;
+
+	const struct registration *shared = hold->registration;
+	if (hold->alias)
+		return error_set(
+			&call->error, RBK_E_INVALID_ARGUMENT, "hold",
+			"the hold already has a second registration; open the region again");
+	if ((request->address ^ shared->address) % hold->region->memory.page_size ||
+	    request->address > UINT64_MAX - shared->length)
+		return error_limit(&call->error, RBK_E_INVALID_ARGUMENT, "address",
+				   request->address, 0,
+				   "the region cannot be mapped at %#" PRIx64
+				   "; give the address of its first byte in the client",
+				   request->address);
+	hold->alias = registration_new(hold->region, shared->context, 0, shared->length,
+				       shared->access, &call->error);
+	if (!hold->alias)
+		return -call->error.errnum;
+	hold->alias->address = request->address;
+	hold->region->busy = true;
+	call->object = hold;
+	call_run(call, &hold->region->strand, pin_alias, alias_pinned);
+	return 0;
+}

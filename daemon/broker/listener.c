@@ -1,0 +1,261 @@
+#include "daemon/broker/listener.h"
+
+#include "daemon/broker/connection.h"
+
+#define DEFAULT_BACKLOG 128
+#define BACKLOG_MAX 1024
+/* While this many rejected requests are being closed, new ones are left with the kernel. */
+#define CLOSING_MAX 8
+
+static struct registry listeners;
+static struct registry requests;
+
+static void unlist_request(struct request *request)
+{
+	if (list_empty(&request->listener_link))
+		return;
+	list_remove(&request->listener_link);
+	request->listener->waiting--;
+	registry_remove(&requests, request->id);
+}
+
+struct cm_link *request_take_link(struct request *request)
+{
+	struct cm_link *link = request->link;
+
+	unlist_request(request);
+	charge_refund(&request->charge);
+	free(request);
+	return link;
+}
+
+static void destroy_request_link(struct job *job)
+{
+	struct request *request = container_of(job, struct request, job);
+
+	request->link->ops->destroy(request->link);
+}
+
+static void request_link_destroyed(struct job *job)
+{
+	struct request *request = container_of(job, struct request, job);
+	struct listener *listener = request->listener;
+
+	if (listener->closing-- == CLOSING_MAX)
+		listener->cm->ops->pause(listener->cm, false);
+	request_take_link(request);
+	barrier_leave(&listener->users);
+}
+
+void request_reject(struct request *request, const void *data, size_t length)
+{
+	struct listener *listener = request->listener;
+
+	unlist_request(request);
+	request->link->ops->stop(request->link);
+	request->link->ops->reject(request->link, data, length);
+	if (++listener->closing == CLOSING_MAX)
+		listener->cm->ops->pause(listener->cm, true);
+	barrier_enter(&listener->users);
+	job_submit(&request->job, session_lane(listener->session), NULL, destroy_request_link,
+		   request_link_destroyed);
+}
+
+/*
+ * The request keeps its place in the backlog until the client answers it. Otherwise a peer that
+ * connects and gives up in a loop could send the client events without end.
+ */
+static void on_request_event(void *owner, const struct cm_event *event)
+{
+	struct request *request = owner;
+
+	request->abandoned = true;
+	request->link->ops->stop(request->link);
+}
+
+static void announce(const struct request *request)
+{
+	struct netaddr_text peer = netaddr_format(&request->link->peer);
+	Rbk__Event event = RBK__EVENT__INIT;
+
+	event.kind = RBK__EVENT__KIND__CONNECT_REQUEST;
+	event.object = request->listener->id;
+	event.request = request->id;
+	event.peer = peer.text;
+	event.private_data = (ProtobufCBinaryData){ request->offer.data.length,
+						    (uint8_t *)request->offer.data.bytes };
+	session_send_event(request->listener->session, &event);
+}
+
+static void on_listener_event(void *owner, const struct cm_event *event)
+{
+	struct listener *listener = owner;
+	struct cm_link *link = event->request;
+	struct error unused;
+
+	if (event->type != CM_REQUEST)
+		return;
+
+	struct request *request = calloc(1, sizeof(*request));
+	if (!request) {
+		link->ops->stop(link);
+		link->ops->destroy(link);
+		return;
+	}
+	request->listener = listener;
+	request->link = link;
+	request->offer = event->offer;
+	list_init(&request->listener_link);
+	link->handler = on_request_event;
+	link->owner = request;
+	if (listener->waiting >= listener->backlog ||
+	    charge_take(&request->charge, listener->session->domain, COST([RESOURCE_FDS] = 1),
+			&unused) < 0 ||
+	    registry_add(&requests, request, &request->id) < 0) {
+		request_reject(request, NULL, 0);
+		return;
+	}
+	list_append(&listener->requests, &request->listener_link);
+	listener->waiting++;
+	announce(request);
+}
+
+int request_find(struct call *call, uint64_t id, struct request **request)
+{
+	*request = registry_find(&requests, id);
+	if (!*request || (*request)->listener->session != call->session)
+		return call_bad_handle(call, "connection request", id);
+	return 0;
+}
+
+int request_check_waiting(const struct request *request, struct error *error)
+{
+	if (!request->abandoned)
+		return 0;
+	return error_set(error, RBK_E_CONNECTION_LOST, NULL,
+			 "%s gave up before it was answered; answer requests sooner",
+			 netaddr_format(&request->link->peer).text);
+}
+
+int handle_reject(struct call *call)
+{
+	const ProtobufCBinaryData *data = &call->request->reject->private_data;
+	struct request *request;
+
+	if (request_find(call, call->request->reject->request, &request) < 0)
+		return -call->error.errnum;
+
+	int result = private_data_check(data, RBK_REJECT_DATA_MAX, "a reject", &call->error);
+	request_reject(request, data->data, result < 0 ? 0 : data->len);
+	return result;
+}
+
+static void listener_free(struct listener *listener)
+{
+	registry_remove(&listeners, listener->id);
+	charge_refund(&listener->charge);
+	free(listener);
+}
+
+static void destroy_on_worker(struct job *job)
+{
+	struct listener *listener = container_of(job, struct listener, job);
+
+	listener->cm->ops->destroy(listener->cm);
+}
+
+static void destroyed(struct job *job)
+{
+	struct listener *listener = container_of(job, struct listener, job);
+	struct barrier *barrier = listener->barrier;
+
+	listener_free(listener);
+	barrier_leave(barrier);
+}
+
+static void on_unused(struct barrier *users)
+{
+	struct listener *listener = container_of(users, struct listener, users);
+
+	job_submit(&listener->job, session_lane(listener->session), NULL, destroy_on_worker,
+		   destroyed);
+}
+
+void listener_destroy(struct listener *listener, struct barrier *barrier)
+{
+	list_remove(&listener->link);
+	registry_remove(&listeners, listener->id);
+	listener->cm->ops->stop(listener->cm);
+	listener->barrier = barrier_enter(barrier);
+	list_for_each(struct request, request, &listener->requests, listener_link)
+		request_reject(request, NULL, 0);
+	barrier_leave(&listener->users);
+}
+
+int handle_destroy_listener(struct call *call)
+{
+	uint64_t id = call->request->destroy_listener->id;
+	struct listener *listener = registry_find(&listeners, id);
+
+	if (!listener || listener->session != call->session)
+		return call_bad_handle(call, "listener", id);
+	listener_destroy(listener, &call->barrier);
+	return 0;
+}
+
+static int start(struct listener *listener, struct device *device, const union netaddr *address,
+		 struct error *error)
+{
+	if (charge_take(&listener->charge, listener->session->domain,
+			COST([RESOURCE_LISTENERS] = 1, [RESOURCE_FDS] = 1 + CLOSING_MAX),
+			error) < 0)
+		return -error->errnum;
+	if (registry_add(&listeners, listener, &listener->id) < 0)
+		return error_no_memory(error);
+	/* The kernel drops requests past its own backlog in silence, so give it room for a burst.
+	 */
+	if (device->cm->listen(device, address, BACKLOG_MAX, &listener->cm, error) < 0)
+		return -error->errnum;
+	listener->cm->handler = on_listener_event;
+	listener->cm->owner = listener;
+	list_append(&listener->session->listeners, &listener->link);
+	return 0;
+}
+
+int handle_listen(struct call *call)
+{
+	const Rbk__Listen *request = call->request->listen;
+	Rbk__Listener reply = RBK__LISTENER__INIT;
+	struct attachment *attachment = NULL;
+	union netaddr address;
+
+	if (request->backlog > BACKLOG_MAX)
+		return error_limit(&call->error, RBK_E_INVALID_ARGUMENT, "backlog",
+				   request->backlog, BACKLOG_MAX,
+				   "the backlog is %u, and the limit is %d", request->backlog,
+				   BACKLOG_MAX);
+
+	int result = netaddr_from_wire(&address, request->address, &call->error);
+	if (result == 0)
+		result = attachment_obtain(call, request->device, &attachment);
+	if (result)
+		return result;
+
+	struct listener *listener = calloc(1, sizeof(*listener));
+	if (!listener)
+		return error_no_memory(&call->error);
+	listener->session = call->session;
+	listener->backlog = request->backlog ? request->backlog : DEFAULT_BACKLOG;
+	listener->users = (struct barrier){ 1, on_unused };
+	list_init(&listener->requests);
+	if (start(listener, attachment->context->dev.device, &address, &call->error) < 0) {
+		listener_free(listener);
+		return -call->error.errnum;
+	}
+
+	struct netaddr_text granted = netaddr_format(&listener->cm->local);
+	reply.id = listener->id;
+	reply.address = granted.text;
+	CALL_REPLY(call, -1, LISTENER, listener, &reply);
+	return 0;
+}

@@ -1,0 +1,41 @@
+/* A listening address, and the connection requests that wait there for the client's answer. */
+#pragma once
+
+#include "daemon/broker/context.h"
+#include "daemon/device/cm.h"
+
+struct listener {
+	uint64_t id;
+	struct session *session;
+	struct list link; /* in its session, until it is destroyed */
+	struct cm_link *cm;
+	uint32_t backlog;
+	struct list requests;
+	uint32_t waiting;
+	uint32_t closing; /* requests whose links are being destroyed */
+	struct barrier users;
+	struct charge charge;
+	struct barrier *barrier;
+	struct job job;
+};
+
+struct request {
+	uint64_t id;
+	struct listener *listener;
+	struct list listener_link;
+	struct cm_link *link;
+	struct cm_offer offer;
+	bool abandoned;
+	struct charge charge;
+	struct job job;
+};
+
+void listener_destroy(struct listener *listener, struct barrier *barrier);
+
+int request_find(struct call *call, uint64_t id, struct request **request);
+int request_check_waiting(const struct request *request, struct error *error);
+/* Each of these frees the request. */
+struct cm_link *request_take_link(struct request *request);
+void request_reject(struct request *request, const void *data, size_t length);
+
+call_handler handle_listen, handle_destroy_listener, handle_reject;

@@ -1,0 +1,34 @@
+/* A region's bytes: a range of a sealed memfd. These calls can take long, and are for workers. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "proto/error.h"
+
+struct memory {
+	int fd;
+	uint64_t offset;
+	uint64_t length;
+	uint64_t page_size;
+};
+
+/* Whole pages of a memory, mapped in the daemon. */
+struct mapping {
+	char *pages;
+	uint64_t size;
+};
+
+/* The bytes in the pages that a range of the memory touches. */
+uint64_t memory_span(const struct memory *memory, uint64_t offset, uint64_t length);
+
+int memory_create(struct memory *memory, uint64_t id, struct error *error);
+/* With `discard`, the pages are freed even if a client still has the memfd. */
+void memory_close(struct memory *memory, bool discard);
+
+/* Maps a range, with its first byte at `address` if that is free. Sets `*start` to that byte. */
+int memory_map(const struct memory *memory, uint64_t offset, uint64_t length, uint64_t address,
+	       struct mapping *mapping, void **start, struct error *error);
+/* Gives every page memory. It gives up when `*cancelled` becomes true. */
+int mapping_populate(const struct mapping *mapping, const struct memory *memory,
+		     const atomic_bool *cancelled, struct error *error);
+void mapping_unmap(struct mapping *mapping, uint64_t page_size);

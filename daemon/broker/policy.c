@@ -1,0 +1,54 @@
+#include "daemon/broker/policy.h"
+
+#include <sys/resource.h>
+
+/* For the daemon's own use, and so that an administrator can still get in. */
+#define RESERVED_FDS 256
+
+const struct resource_kind resource_kinds[RESOURCE_COUNT] = {
+	[RESOURCE_PINNED] = { "max-pinned", true },
+	[RESOURCE_REGIONS] = { "max-regions", false },
+	[RESOURCE_HOLDS] = { "max-holds", false },
+	[RESOURCE_CQS] = { "max-cqs", false },
+	[RESOURCE_QPS] = { "max-qps", false },
+	[RESOURCE_QUEUE_MEMORY] = { "max-queue-memory", true },
+	[RESOURCE_LISTENERS] = { "max-listeners", false },
+	[RESOURCE_SESSIONS] = { "max-sessions", false },
+	[RESOURCE_FDS] = { "max-fds", false },
+};
+
+struct policy host_policy;
+struct policy default_policy;
+
+static uint64_t spare_fds(void)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	return limit.rlim_cur - MIN(RESERVED_FDS, limit.rlim_cur / 2);
+}
+
+void policy_set_defaults(enum rbk_datapath datapath)
+{
+	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * base_page_size();
+
+	host_policy =
+		(struct policy){ .limit = {
+					 [RESOURCE_PINNED] = round_down(memory / 4 * 3, MIB),
+					 [RESOURCE_REGIONS] = 1 << 19,
+					 [RESOURCE_HOLDS] = 1 << 20,
+					 [RESOURCE_CQS] = 1 << 17,
+					 [RESOURCE_QPS] = 1 << 16,
+					 [RESOURCE_QUEUE_MEMORY] = round_down(memory / 8, MIB),
+					 [RESOURCE_LISTENERS] = 1 << 12,
+					 [RESOURCE_SESSIONS] = 1 << 14,
+					 [RESOURCE_FDS] = spare_fds(),
+				 } };
+	/* No one domain can take everything. */
+	for (int resource = 0; resource < RESOURCE_COUNT; resource++)
+		default_policy.limit[resource] = host_policy.limit[resource] / 4;
+	default_policy.limit[RESOURCE_PINNED] = round_down(memory / 2, MIB);
+	default_policy.limit[RESOURCE_QUEUE_MEMORY] = round_down(memory / 16, MIB);
+	default_policy.limit[RESOURCE_FDS] = spare_fds() / 2;
+	default_policy.datapath = datapath;
+}

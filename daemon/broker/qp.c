@@ -1,0 +1,312 @@
+#include "daemon/broker/qp.h"
+
+#include <string.h>
+
+#include "daemon/base/random.h"
+#include "daemon/broker/connection.h"
+#include "proto/access.h"
+#include "proto/qp.h"
+
+/* For the queue-memory quota: a QP's own state, and each entry's besides its SGEs. */
+#define QP_OVERHEAD (16 * KIB)
+#define SEND_ENTRY_HEADER 256
+#define RECV_ENTRY_HEADER 64
+
+struct registry qps;
+
+static const struct backend *backend_of(const struct qp *qp)
+{
+	return qp->attachment->context->dev.backend;
+}
+
+int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
+{
+	return backend_of(qp)->modify_qp(&qp->attachment->dev, &qp->dev, attr, mask);
+}
+
+void qp_fail(struct qp *qp)
+{
+	qp_modify(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
+}
+
+int qp_follow_path(struct qp *qp, const struct path *path, struct error *error)
+{
+	int result = path->rtr_mask ? qp_modify(qp, &path->rtr, path->rtr_mask) : 0;
+
+	if (result == -ETIMEDOUT || result == -ENETUNREACH || result == -EHOSTUNREACH) {
+		union netaddr peer;
+
+		netaddr_from_gid(&peer, &path->rtr.ah_attr.grh.dgid, 0);
+		return error_set(error, RBK_E_NO_ROUTE, "gid", "%s cannot be reached from %s: %s",
+				 netaddr_format_host(&peer).text, qp_device(qp)->name,
+				 strerror(-result));
+	}
+	if (result == 0 && path->rts_mask)
+		result = qp_modify(qp, &path->rts, path->rts_mask);
+	return result < 0 ? device_error(error, qp_device(qp), result, "connect a QP") : 0;
+}
+
+void qp_note_path(struct qp *qp, const struct path *path)
+{
+	qp->peer.qpn = path->rtr.dest_qp_num;
+	qp->peer.mtu = mtu_bytes(path->rtr.path_mtu);
+	qp->peer.responder_depth = path->rtr.max_dest_rd_atomic;
+	qp->peer.initiator_depth = path->rts.max_rd_atomic;
+}
+
+enum ibv_qp_state qp_state(struct qp *qp)
+{
+	enum ibv_qp_state state = IBV_QPS_ERR;
+
+	backend_of(qp)->query_qp_state(&qp->attachment->dev, &qp->dev, &state);
+	return state;
+}
+
+int qp_check_unconnected(struct qp *qp, struct error *error)
+{
+	enum ibv_qp_state state = qp_state(qp);
+
+	if (state != IBV_QPS_INIT)
+		return error_limit(
+			error, RBK_E_QP_STATE, "qp_state", state, IBV_QPS_INIT,
+			"QP %u is in state %s, and connecting takes a QP from INIT to RTR",
+			qp->dev.qpn, qp_state_name(state));
+	if (qp->connection || qp->changing)
+		return error_limit(error, RBK_E_QP_STATE, "qp_state", state, IBV_QPS_INIT,
+				   "QP %u is already being connected; wait for the result",
+				   qp->dev.qpn);
+	return 0;
+}
+
+int qp_find(struct call *call, uint64_t id, struct qp **qp)
+{
+	*qp = registry_find(&qps, id);
+	if (!*qp || (*qp)->session != call->session || !qp_is_live(*qp))
+		return call_bad_handle(call, "QP", id);
+	return 0;
+}
+
+static void qp_free(struct qp *qp)
+{
+	registry_remove(&qps, qp->dev.id);
+	qp->send_cq->users--;
+	qp->recv_cq->users--;
+	context_settle(qp->attachment->context, &qp->charge, qp->result, "QP");
+	free(qp);
+}
+
+static void destroy_on_worker(struct job *job)
+{
+	struct qp *qp = container_of(job, struct qp, job);
+
+	/* This wakes a client that still waits for completions, and shuts peers out come what may.
+	 */
+	if (qp->session->ending)
+		qp_fail(qp);
+	qp->result = backend_of(qp)->destroy_qp(&qp->attachment->dev, &qp->dev);
+	if (qp->result < 0)
+		qp_fail(qp);
+}
+
+static void destroyed(struct job *job)
+{
+	struct qp *qp = container_of(job, struct qp, job);
+	struct barrier *barrier = qp->barrier;
+
+	qp_free(qp);
+	barrier_leave(barrier);
+}
+
+static void on_unused(struct barrier *users)
+{
+	struct qp *qp = container_of(users, struct qp, users);
+
+	job_submit(&qp->job, session_lane(qp->session), NULL, destroy_on_worker, destroyed);
+}
+
+void qp_destroy(struct qp *qp, struct barrier *barrier)
+{
+	list_remove(&qp->link);
+	qp->barrier = barrier_enter(barrier);
+	connection_cancel(qp->connection);
+	barrier_leave(&qp->users);
+}
+
+int handle_destroy_qp(struct call *call)
+{
+	struct qp *qp;
+
+	if (qp_find(call, call->request->destroy_qp->id, &qp) < 0)
+		return -call->error.errnum;
+	qp_destroy(qp, &call->barrier);
+	return 0;
+}
+
+static int create_on_worker(struct call *call)
+{
+	struct qp *qp = call->object;
+	struct device *device = qp_device(qp);
+	struct ibv_qp_attr init = {
+		.qp_state = IBV_QPS_INIT,
+		.port_num = device->port,
+		.qp_access_flags = qp->access,
+	};
+	int result = backend_of(qp)->create_qp(&qp->attachment->dev, &qp->dev);
+
+	if (result == 0) {
+		result = qp_modify(qp, &init,
+				   IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+					   IBV_QP_ACCESS_FLAGS);
+		if (result < 0)
+			qp->result = backend_of(qp)->destroy_qp(&qp->attachment->dev, &qp->dev);
+	}
+	return result < 0 ? device_error(&call->error, device, result, "create a QP") : 0;
+}
+
+static void reply_with_qp(struct call *call, const struct dev_qp *qp)
+{
+	Rbk__Qp reply = RBK__QP__INIT;
+	Rbk__QpCaps caps;
+	Rbk__Ring send_ring;
+	Rbk__Ring recv_ring;
+
+	qp_caps_to_wire(&qp->cap, &caps);
+	ring_to_wire(&qp->send_ring, &send_ring);
+	ring_to_wire(&qp->recv_ring, &recv_ring);
+	reply.id = qp->id;
+	reply.handle = qp->handle;
+	reply.qpn = qp->qpn;
+	reply.caps = &caps;
+	reply.send_ring = &send_ring;
+	reply.recv_ring = &recv_ring;
+	CALL_REPLY(call, -1, QP, qp, &reply);
+}
+
+static void created(struct call *call)
+{
+	struct qp *qp = call->object;
+
+	if (call_failed(call)) {
+		qp_free(qp);
+	} else if (session_check_alive(call->session, &call->error) < 0) {
+		qp_destroy(qp, &call->barrier);
+	} else {
+		list_append(&call->session->qps, &qp->link);
+		reply_with_qp(call, &qp->dev);
+	}
+}
+
+static int check_caps(const struct device *device, const struct ibv_qp_cap *cap,
+		      struct error *error)
+{
+	const struct {
+		const char *field;
+		uint32_t asked;
+		uint32_t limit;
+	} caps[] = {
+		{ "send_depth", cap->max_send_wr, device->limits.max_queue_depth },
+		{ "recv_depth", cap->max_recv_wr, device->limits.max_queue_depth },
+		{ "send_sge", cap->max_send_sge, device->limits.max_sge },
+		{ "recv_sge", cap->max_recv_sge, device->limits.max_sge },
+		{ "max_inline", cap->max_inline_data, device->limits.max_inline },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(caps); i++)
+		if (caps[i].asked > caps[i].limit)
+			return error_limit(error, RBK_E_DEVICE_LIMIT, caps[i].field, caps[i].asked,
+					   caps[i].limit, "%s is %u, and the limit on %s is %u",
+					   caps[i].field, caps[i].asked, device->name,
+					   caps[i].limit);
+	return 0;
+}
+
+static uint64_t memory_for(const struct ibv_qp_cap *cap)
+{
+	uint32_t sge_size = sizeof(struct ibv_sge);
+
+	return QP_OVERHEAD +
+	       queue_memory(cap->max_send_wr, SEND_ENTRY_HEADER + MAX(cap->max_send_sge * sge_size,
+								      cap->max_inline_data)) +
+	       queue_memory(cap->max_recv_wr, RECV_ENTRY_HEADER + cap->max_recv_sge * sge_size);
+}
+
+static struct qp *qp_new(struct session *session, struct cq *send_cq, struct cq *recv_cq)
+{
+	struct qp *qp = calloc(1, sizeof(*qp));
+
+	if (!qp || registry_add(&qps, qp, &qp->dev.id) < 0) {
+		free(qp);
+		return NULL;
+	}
+	qp->session = session;
+	qp->attachment = send_cq->attachment;
+	qp->send_cq = send_cq;
+	qp->recv_cq = recv_cq;
+	qp->dev.send_cq = &send_cq->dev;
+	qp->dev.recv_cq = &recv_cq->dev;
+	send_cq->users++;
+	recv_cq->users++;
+	qp->psn = (uint32_t)random_number() & PSN_MASK;
+	qp->users = (struct barrier){ 1, on_unused };
+	list_init(&qp->link);
+	strand_init(&qp->strand);
+	return qp;
+}
+
+int handle_create_qp(struct call *call)
+{
+	const Rbk__CreateQp *request = call->request->create_qp;
+	struct ibv_qp_cap cap = qp_caps_from_wire(request->caps);
+	struct error *error = &call->error;
+	struct cq *send_cq;
+	struct cq *recv_cq;
+
+	if (cq_find(call, request->send_cq, &send_cq) < 0 ||
+	    cq_find(call, request->recv_cq, &recv_cq) < 0)
+		return -error->errnum;
+	if (send_cq->attachment != recv_cq->attachment)
+		return error_set(
+			error, RBK_E_INVALID_ARGUMENT, "recv_cq",
+			"the two CQs are on different devices; make both on the QP's device");
+
+	const struct device *device = send_cq->attachment->context->dev.device;
+	if (access_check_qp(request->access, error) < 0 ||
+	    device_check_access(device, request->access, error) < 0 ||
+	    check_caps(device, &cap, error) < 0)
+		return -error->errnum;
+
+	struct qp *qp = qp_new(call->session, send_cq, recv_cq);
+	if (!qp)
+		return error_no_memory(error);
+	if (charge_take(&qp->charge, call->session->domain,
+			COST([RESOURCE_QPS] = 1, [RESOURCE_QUEUE_MEMORY] = memory_for(&cap)),
+			error) < 0) {
+		qp_free(qp);
+		return -error->errnum;
+	}
+	qp->dev.cap = cap;
+	qp->dev.signal_all = request->signal_all;
+	qp->access = request->access & ACCESS_REMOTE;
+	call->object = qp;
+	call_run(call, NULL, create_on_worker, created);
+	return 0;
+}
+
+void qp_report_event(const struct context *context, const struct dev_event *event)
+{
+	static const char *const causes[] = {
+		[IBV_EVENT_QP_FATAL] = "a fault in the device or in its queues",
+		[IBV_EVENT_QP_REQ_ERR] = "an invalid request from its peer",
+		[IBV_EVENT_QP_ACCESS_ERR] = "its peer using a wrong key, address or right",
+	};
+	struct qp *qp = registry_find(&qps, event->id);
+	struct error error;
+
+	if (event->type >= ARRAY_SIZE(causes) || !causes[event->type] || !qp ||
+	    qp->attachment->context != context || !qp_is_live(qp) || qp->failure_reported)
+		return;
+	qp->failure_reported = true;
+	error_set(&error, RBK_E_CONNECTION_LOST, NULL, "QP %u failed because of %s", qp->dev.qpn,
+		  causes[event->type]);
+	session_notify(qp->session, RBK__EVENT__KIND__QP_ERROR, event->id, &error);
+}

@@ -1,0 +1,68 @@
+/* A reliable-connected queue pair, made for one session. */
+#pragma once
+
+#include "daemon/broker/cq.h"
+#include "daemon/device/path.h"
+
+struct connection;
+
+/* What a QP was connected to, for listings. */
+struct qp_peer {
+	uint32_t qpn;
+	uint32_t mtu;
+	uint8_t initiator_depth;
+	uint8_t responder_depth;
+	union netaddr local;
+	union netaddr address;
+};
+
+struct qp {
+	struct dev_qp dev;
+	struct session *session;
+	struct attachment *attachment;
+	struct cq *send_cq;
+	struct cq *recv_cq;
+	struct list link; /* in its session, from being made until being destroyed */
+	uint32_t access;
+	uint32_t psn;
+	struct connection *connection;
+	struct qp_peer peer;
+	bool changing; /* a call is moving it to another state */
+	bool failure_reported;
+	int result; /* of destroying */
+	/* Work on the QP enters this, and holds off its destruction. */
+	struct barrier users;
+	struct strand strand;
+	struct charge charge;
+	struct barrier *barrier;
+	struct job job;
+};
+
+extern struct registry qps;
+
+static inline bool qp_is_live(const struct qp *qp)
+{
+	return !list_empty(&qp->link);
+}
+
+static inline struct device *qp_device(const struct qp *qp)
+{
+	return qp->attachment->context->dev.device;
+}
+
+int qp_find(struct call *call, uint64_t id, struct qp **qp);
+void qp_destroy(struct qp *qp, struct barrier *barrier);
+void qp_report_event(const struct context *context, const struct dev_event *event);
+
+/* As the device has it now. */
+enum ibv_qp_state qp_state(struct qp *qp);
+/* Refuses a QP that is connected, connecting or not in INIT. */
+int qp_check_unconnected(struct qp *qp, struct error *error);
+void qp_note_path(struct qp *qp, const struct path *path);
+
+/* These are for workers. */
+int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask);
+int qp_follow_path(struct qp *qp, const struct path *path, struct error *error);
+void qp_fail(struct qp *qp);
+
+call_handler handle_create_qp, handle_destroy_qp;

@@ -1,0 +1,36 @@
+/* One MR: a range of a region, pinned in one context under one pair of keys. */
+#pragma once
+
+#include "daemon/broker/context.h"
+
+struct region;
+
+struct registration {
+	struct list link; /* in its region, if all of its holders share it */
+	struct region *region;
+	struct context *context;
+	uint64_t offset;
+	uint64_t length;
+	uint64_t address;
+	uint32_t access;
+	bool pinned;
+	int result; /* of unpinning */
+	struct dev_mr mr;
+	struct charge charge;
+	struct barrier *barrier;
+	struct job job;
+};
+
+/* Checks it against the device and takes its charge. NULL, with `error` filled, if refused. */
+struct registration *registration_new(struct region *region, struct context *context,
+				      uint64_t offset, uint64_t length, uint32_t access,
+				      struct error *error);
+/* On a worker, in the region's strand. */
+int registration_pin(struct registration *registration, const atomic_bool *cancelled,
+		     struct error *error);
+/* Once `barrier` is left, its keys reach nothing. NULL is allowed. */
+void registration_destroy(struct registration *registration, struct barrier *barrier);
+
+int registration_check_device(const struct device *device, uint64_t length, uint32_t access,
+			      struct error *error);
+void keys_to_wire(const struct registration *registration, Rbk__Keys *keys);

@@ -1,0 +1,149 @@
+#include "daemon/broker/session.h"
+
+#include "daemon/broker/context.h"
+#include "daemon/broker/cq.h"
+#include "daemon/broker/hold.h"
+#include "daemon/broker/listener.h"
+#include "daemon/broker/qp.h"
+
+struct registry sessions;
+
+/* For the look-ups of sessions that have no domain yet. */
+static struct lane newcomers = { .waiting = LIST_INIT_STATIC(newcomers.waiting) };
+
+static void finish(struct barrier *barrier)
+{
+	struct session *session = container_of(barrier, struct session, teardown);
+	Rbk__Reply reply = RBK__REPLY__INIT;
+	Rbk__Empty done = RBK__EMPTY__INIT;
+
+	charge_refund(&session->charge);
+	domain_unref(session->domain);
+	registry_remove(&sessions, session->id);
+	if (session->goodbye_id) {
+		reply.id = session->goodbye_id;
+		reply.body_case = RBK__REPLY__BODY_DONE;
+		reply.done = &done;
+		session->ops->send(session, &reply, -1);
+	}
+	session->ops->free(session);
+}
+
+static void release_devices(struct barrier *barrier)
+{
+	struct session *session = container_of(barrier, struct session, teardown);
+
+	*barrier = (struct barrier){ 1, finish };
+	list_for_each(struct attachment, attachment, &session->attachments, link)
+		attachment_destroy(attachment, barrier);
+	barrier_leave(barrier);
+}
+
+/* By now its QPs are gone, and none of its calls is still running. */
+static void release_memory(struct barrier *barrier)
+{
+	struct session *session = container_of(barrier, struct session, teardown);
+
+	*barrier = (struct barrier){ 1, release_devices };
+	list_for_each(struct cq, cq, &session->cqs, link)
+		cq_destroy(cq, barrier);
+	list_for_each(struct hold, hold, &session->holds, session_link)
+		hold_destroy(hold, barrier);
+	barrier_leave(barrier);
+}
+
+int session_init(struct session *session, const struct session_ops *ops,
+		 const struct ucred *credentials, bool admin)
+{
+	session->ops = ops;
+	session->credentials = *credentials;
+	session->admin = admin;
+	session->teardown = (struct barrier){ 1, release_memory };
+	list_init(&session->attachments);
+	list_init(&session->holds);
+	list_init(&session->cqs);
+	list_init(&session->qps);
+	list_init(&session->listeners);
+	return registry_add(&sessions, session, &session->id);
+}
+
+void session_end(struct session *session, const struct error *reason)
+{
+	if (session->ending)
+		return;
+	if (reason)
+		session_notify(session, RBK__EVENT__KIND__CLOSING, session->id, reason);
+	session->ending = true;
+	session->ops->load_changed(session);
+	list_for_each(struct listener, listener, &session->listeners, link)
+		listener_destroy(listener, &session->teardown);
+	list_for_each(struct qp, qp, &session->qps, link)
+		qp_destroy(qp, &session->teardown);
+	barrier_leave(&session->teardown);
+}
+
+int session_check_alive(const struct session *session, struct error *error)
+{
+	if (session->ending)
+		return error_set(error, RBK_E_CANCELLED, NULL, "the session is ending");
+	return 0;
+}
+
+struct lane *session_lane(struct session *session)
+{
+	return session->domain ? &session->domain->lane : &newcomers;
+}
+
+void session_refuse(struct session *session, uint64_t id, const char *operation,
+		    const struct error *error, const struct rbk_private_data *private_data)
+{
+	Rbk__Reply reply = RBK__REPLY__INIT;
+	Rbk__Error wire;
+
+	error_to_wire(error, operation, &wire);
+	if (private_data)
+		wire.private_data = (ProtobufCBinaryData){ private_data->length,
+							   (uint8_t *)private_data->bytes };
+	reply.id = id;
+	reply.body_case = RBK__REPLY__BODY_ERROR;
+	reply.error = &wire;
+	session->ops->send(session, &reply, -1);
+}
+
+void session_send_event(struct session *session, Rbk__Event *event)
+{
+	Rbk__Reply reply = RBK__REPLY__INIT;
+
+	reply.body_case = RBK__REPLY__BODY_EVENT;
+	reply.event = event;
+	if (!session->ending)
+		session->ops->send(session, &reply, -1);
+}
+
+void session_notify(struct session *session, Rbk__Event__Kind kind, uint64_t object,
+		    const struct error *error)
+{
+	Rbk__Event event = RBK__EVENT__INIT;
+	Rbk__Error wire;
+
+	event.kind = kind;
+	event.object = object;
+	if (error) {
+		error_to_wire(error, "", &wire);
+		event.error = &wire;
+	}
+	session_send_event(session, &event);
+}
+
+int handle_goodbye(struct call *call)
+{
+	call->session->goodbye_id = call->id;
+	call->replied = true;
+	session_end(call->session, NULL);
+	return 0;
+}
+
+int handle_ping(struct call *call)
+{
+	return 0;
+}

@@ -1,0 +1,88 @@
+#include "daemon/options.h"
+
+#include <getopt.h>
+#include <strings.h>
+
+#include "daemon/base/log.h"
+#include "proto/wire.h"
+
+static const char usage[] =
+	"Usage: rdmabrokerd [OPTION]...\n"
+	"Register memory and connect queue pairs for this host's RDMA programs.\n"
+	"\n"
+	"  --device NAME       serve this device, as NAME or NAME:PORT; may be repeated\n"
+	"                      (default: every usable one)\n"
+	"  --runtime-dir DIR   where to make the sockets (default: " WIRE_DEFAULT_DIR ")\n"
+	"  --datapath PATH     auto, direct or relay (default: auto)\n"
+	"  --help              print this\n"
+	"  --version           print the version\n";
+
+static _Noreturn void exit_with_usage_hint(void)
+{
+	fputs("Try 'rdmabrokerd --help'.\n", stderr);
+	exit(EXIT_USAGE);
+}
+
+static enum rbk_datapath parse_datapath(const char *text)
+{
+	static const char *const names[] = {
+		[RBK_DATAPATH_AUTO] = "auto",
+		[RBK_DATAPATH_DIRECT] = "direct",
+		[RBK_DATAPATH_RELAY] = "relay",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (strcasecmp(text, names[i]) == 0)
+			return (enum rbk_datapath)i;
+	log_error("\"%s\" is not a data path; use auto, direct or relay", text);
+	exit_with_usage_hint();
+}
+
+static void add_device(struct options *options, char *name)
+{
+	if (!*name || options->device_count == DEVICE_OPTIONS_MAX) {
+		log_error("--device needs a name, and may be given up to %d times",
+			  DEVICE_OPTIONS_MAX);
+		exit_with_usage_hint();
+	}
+	options->devices[options->device_count++] = name;
+}
+
+void options_parse(struct options *options, int argc, char **argv)
+{
+	static const struct option known[] = {
+		{ "device", required_argument, NULL, 'd' },
+		{ "runtime-dir", required_argument, NULL, 'r' },
+		{ "datapath", required_argument, NULL, 'p' },
+		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
+		{ 0 },
+	};
+
+	*options = (struct options){ .runtime_dir = WIRE_DEFAULT_DIR };
+	for (int option; (option = getopt_long(argc, argv, "hV", known, NULL)) != -1;) {
+		switch (option) {
+		case 'd':
+			add_device(options, optarg);
+			break;
+		case 'r':
+			options->runtime_dir = optarg;
+			break;
+		case 'p':
+			options->datapath = parse_datapath(optarg);
+			break;
+		case 'h':
+			fputs(usage, stdout);
+			exit(EXIT_SUCCESS);
+		case 'V':
+			puts("rdmabrokerd " PACKAGE_VERSION);
+			exit(EXIT_SUCCESS);
+		default:
+			exit_with_usage_hint();
+		}
+	}
+	if (optind < argc) {
+		log_error("unexpected argument \"%s\"", argv[optind]);
+		exit_with_usage_hint();
+	}
+}

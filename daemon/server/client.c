@@ -1,0 +1,241 @@
+#include "daemon/server/client.h"
+
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/server/dispatch.h"
+#include "daemon/server/outbox.h"
+
+/* Past this many unanswered requests, further ones wait in the socket. */
+#define LOAD_MAX 64
+#define HELLO_TIMEOUT_MS 10000
+#define ADMIN_SESSIONS_MAX 64
+
+struct client {
+	struct session session;
+	int socket;
+	int pidfd;
+	struct event *readable;
+	struct event *writable;
+	struct event *exited;
+	struct event *hello_timer;
+	bool reading;
+	bool broken;
+	struct outbox outbox;
+	struct list newcomer_link;
+};
+
+/* Clients that have not said hello, and so are in no quota yet. */
+static struct list newcomers = LIST_INIT_STATIC(newcomers);
+static unsigned int admin_count;
+
+static struct client *client_of(struct session *session)
+{
+	return container_of(session, struct client, session);
+}
+
+/* The session ends on the loop's next turn, since the caller may be in the middle of using it. */
+static void break_off(struct client *client, int result)
+{
+	if (result != -EPIPE && result != -ECONNRESET)
+		log_warning("ending the session of pid %d (uid %u): %s",
+			    client->session.credentials.pid, client->session.credentials.uid,
+			    result == -ENOBUFS ? "it does not read its events" : strerror(-result));
+	client->broken = true;
+	outbox_clear(&client->outbox);
+	event_active(client->writable, EV_WRITE, 0);
+}
+
+static void load_changed(struct session *session)
+{
+	struct client *client = client_of(session);
+	bool wanted = !session->ending && !session->greeting && !client->broken &&
+		      session->load < LOAD_MAX && outbox_empty(&client->outbox);
+
+	if (session->domain) {
+		loop_cancel(&client->hello_timer);
+		list_remove(&client->newcomer_link);
+	}
+	if (session->ending)
+		loop_cancel(&client->exited);
+	if (wanted == client->reading)
+		return;
+	client->reading = wanted;
+	if ((wanted ? event_add(client->readable, NULL) : event_del(client->readable)) < 0)
+		break_off(client, -ENOMEM);
+}
+
+static void await_room(struct client *client, int result)
+{
+	if (result == 0 && !outbox_empty(&client->outbox) && event_add(client->writable, NULL) < 0)
+		result = -ENOMEM;
+	if (result < 0)
+		break_off(client, result);
+	load_changed(&client->session);
+}
+
+static void send_reply(struct session *session, const Rbk__Reply *reply, int fd)
+{
+	struct client *client = client_of(session);
+	struct wire_fds fds = { .count = fd >= 0, .fd = { fd } };
+
+	if (!client->broken)
+		await_room(client, outbox_send(&client->outbox, client->socket, reply, &fds));
+}
+
+static void on_writable(int fd, short what, void *argument)
+{
+	struct client *client = argument;
+
+	if (client->broken)
+		session_end(&client->session, NULL);
+	else
+		await_room(client, outbox_flush(&client->outbox, client->socket));
+}
+
+static void on_readable(int fd, short what, void *argument)
+{
+	static uint8_t packet[WIRE_MESSAGE_MAX];
+	struct client *client = argument;
+	struct wire_fds fds;
+	struct error error;
+	ssize_t length = wire_receive(client->socket, packet, &fds);
+
+	if (length > 0) {
+		dispatch(&client->session, packet, (size_t)length, &fds);
+	} else if (length == -EMSGSIZE) {
+		error_limit(&error, RBK_E_BAD_MESSAGE, NULL, 0, WIRE_MESSAGE_MAX,
+			    "a packet was longer than the limit of %d bytes", WIRE_MESSAGE_MAX);
+		session_end(&client->session, &error);
+	} else if (length == -EMFILE) {
+		error_limit(&error, RBK_E_BAD_MESSAGE, "fds", 0, WIRE_FDS_MAX,
+			    "a packet had more fds than the daemon could take");
+		session_end(&client->session, &error);
+	} else if (length != -EAGAIN && length != -EINTR) {
+		session_end(&client->session, NULL);
+	}
+}
+
+/* A child may have inherited the socket, so its closing alone would not do. */
+static void on_exited(int fd, short what, void *argument)
+{
+	session_end(&((struct client *)argument)->session, NULL);
+}
+
+static void on_hello_timeout(int fd, short what, void *argument)
+{
+	struct error error;
+
+	error_set(&error, RBK_E_TIMEOUT, NULL,
+		  "the client did not say hello within %d s; send it on connecting",
+		  HELLO_TIMEOUT_MS / 1000);
+	session_end(&((struct client *)argument)->session, &error);
+}
+
+static void client_free(struct session *session)
+{
+	struct client *client = client_of(session);
+
+	admin_count -= session->admin;
+	list_remove(&client->newcomer_link);
+	loop_cancel(&client->readable);
+	loop_cancel(&client->writable);
+	loop_cancel(&client->exited);
+	loop_cancel(&client->hello_timer);
+	outbox_clear(&client->outbox);
+	close_fd(&client->socket);
+	close_fd(&client->pidfd);
+	free(client);
+}
+
+static const struct session_ops client_ops = { send_reply, load_changed, client_free };
+
+void client_turn_away(int socket, const struct error *reason)
+{
+	Rbk__Reply reply = RBK__REPLY__INIT;
+	Rbk__Event event = RBK__EVENT__INIT;
+	Rbk__Error wire;
+
+	error_to_wire(reason, "hello", &wire);
+	event.kind = RBK__EVENT__KIND__CLOSING;
+	event.error = &wire;
+	reply.body_case = RBK__REPLY__BODY_EVENT;
+	reply.event = &event;
+	wire_send(socket, &reply.base, NULL);
+	close(socket);
+}
+
+static int check_room(uid_t uid, bool admin, struct error *error)
+{
+	uint64_t limit = MAX(8, MIN(1024, host_policy.limit[RESOURCE_FDS] / 32));
+	uint64_t count = 0;
+
+	if (admin && admin_count >= ADMIN_SESSIONS_MAX)
+		return error_limit(
+			error, RBK_E_QUOTA, "sessions", admin_count + 1, ADMIN_SESSIONS_MAX,
+			"the control socket already has its limit of %d sessions; close one",
+			ADMIN_SESSIONS_MAX);
+	list_for_each(struct client, client, &newcomers, newcomer_link)
+		count += client->session.credentials.uid == uid;
+	if (!admin && count >= limit)
+		return error_limit(error, RBK_E_QUOTA, "sessions", count + 1, limit,
+				   "uid %u has too many connections that have not said hello; "
+				   "send it on connecting",
+				   uid);
+	return 0;
+}
+
+static int watch(struct client *client, pid_t pid, struct error *error)
+{
+	/* A client outside the daemon's pid namespace has no pid here; its socket must do. */
+	client->pidfd = pid > 0 ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
+	if (pid > 0 && client->pidfd < 0 && errno != ENOSYS)
+		return error_system(error, errno, "watch process %d", pid);
+	if (client->pidfd >= 0 && !(client->exited = loop_watch(client->pidfd, on_exited, client)))
+		return error_no_memory(error);
+	client->readable = loop_watch(client->socket, on_readable, client);
+	client->reading = true;
+	client->writable = event_new(loop, client->socket, EV_WRITE, on_writable, client);
+	client->hello_timer = loop_timer(HELLO_TIMEOUT_MS, on_hello_timeout, client);
+	return client->readable && client->writable && client->hello_timer ? 0
+									   : error_no_memory(error);
+}
+
+static int admit(int socket, bool admin, struct error *error)
+{
+	struct ucred credentials;
+	socklen_t size = sizeof(credentials);
+
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0)
+		return error_system(error, errno, "identify the client");
+	if (check_room(credentials.uid, admin, error) < 0)
+		return -error->errnum;
+
+	struct client *client = calloc(1, sizeof(*client));
+	if (!client)
+		return error_no_memory(error);
+	client->socket = socket;
+	client->session.admin = admin;
+	admin_count += admin;
+	outbox_init(&client->outbox);
+	list_append(&newcomers, &client->newcomer_link);
+
+	int result = watch(client, credentials.pid, error);
+	if (result == 0 && session_init(&client->session, &client_ops, &credentials, admin) < 0)
+		result = error_no_memory(error);
+	if (result < 0) {
+		client->socket = -1;
+		client_free(&client->session);
+	}
+	return result;
+}
+
+void client_admit(int socket, bool admin)
+{
+	struct error error;
+
+	if (admit(socket, admin, &error) < 0)
+		client_turn_away(socket, &error);
+}

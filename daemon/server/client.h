@@ -1,0 +1,11 @@
+/* A session's socket: reading requests, sending replies, and noticing that the client has gone. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "proto/error.h"
+
+/* Takes over a connected socket. */
+void client_admit(int socket, bool admin);
+/* Tells a connected socket why it gets no session, and closes it. */
+void client_turn_away(int socket, const struct error *reason);
