@@ -180,6 +180,7 @@ static struct ids make_objects(struct raw *raw)
 
 static void assert_ids_refused(struct raw *raw, const struct ids *ids)
 {
+	uint64_t own_qp = make_objects(raw).qp;
 	Rbk__Request *requests[] = {
 		REQUEST(GET_REGION_FD, get_region_fd, TARGET(ids->hold)),
 		REQUEST(ALIAS_REGION, alias_region,
@@ -188,7 +189,7 @@ static void assert_ids_refused(struct raw *raw, const struct ids *ids)
 		create_qp_request(ids->cq),
 		REQUEST(QUERY_QP, query_qp, TARGET(ids->qp)),
 		REQUEST(DISCONNECT, disconnect, TARGET(ids->qp)),
-		REQUEST(PAIR_QPS, pair_qps, MESSAGE(PairQps, pair_qps, .a = ids->qp, .b = ids->qp)),
+		REQUEST(PAIR_QPS, pair_qps, MESSAGE(PairQps, pair_qps, .a = own_qp, .b = ids->qp)),
 		REQUEST(DESTROY_QP, destroy_qp, TARGET(ids->qp)),
 		REQUEST(DESTROY_CQ, destroy_cq, TARGET(ids->cq)),
 		REQUEST(DESTROY_LISTENER, destroy_listener, TARGET(ids->listener)),
@@ -243,7 +244,6 @@ TEST(the_ids_of_destroyed_objects_are_refused)
 	struct ids ids = make_objects(raw);
 
 	destroy_objects(raw, &ids);
-	make_objects(raw);
 	assert_ids_refused(raw, &ids);
 }
 

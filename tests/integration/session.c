@@ -128,6 +128,7 @@ enum ending {
 struct owner {
 	enum ending ending;
 	const char *address;
+	int lifeline[2]; /* a pipe, until whose closing a child stays */
 };
 
 /* Offers a region over a connection, and ends when it is sent a message. */
@@ -150,8 +151,10 @@ static void own_a_region(void *argument)
 	if (owner->ending == IS_KILLED)
 		raise(SIGKILL);
 	/* The child keeps the socket open, so only the exit can tell the daemon. */
-	if (owner->ending == EXITS_LEAVING_A_CHILD && assert_sys(fork()) == 0)
-		pause();
+	if (owner->ending == EXITS_LEAVING_A_CHILD && assert_sys(fork()) == 0) {
+		close(owner->lifeline[1]);
+		is_readable(owner->lifeline[0], -1);
+	}
 	_exit(0);
 }
 
@@ -167,7 +170,10 @@ static void assert_peers_lose_access(enum ending ending)
 	struct pair bystander = make_pair(NULL);
 	struct end peer = make_end(open_session(), NULL);
 	struct rbk_listener *listener = make_listener(peer.session);
-	struct owner owner = { ending, rbk_listener_address(listener) };
+	struct owner owner = { .ending = ending, .address = rbk_listener_address(listener) };
+
+	assert_sys(pipe(owner.lifeline));
+
 	struct process *process = start_with(.function = own_a_region, .argument = &owner);
 	struct rbk_request *request = next_request(listener);
 	const struct rbk_private_data *data = rbk_request_data(request);
@@ -190,6 +196,7 @@ static void assert_peers_lose_access(enum ending ending)
 	assert_true(daemon_holds_only(3, 3, 1));
 	assert_ptr_equal(expect_event(peer.session, RBK_EVENT_DISCONNECTED)->qp, peer.qp);
 	assert_int_equal(qp_info(peer.qp).state, IBV_QPS_ERR);
+	close(owner.lifeline[1]);
 }
 
 TEST(peers_lose_access_when_it_is_closed)
