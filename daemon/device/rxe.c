@@ -156,6 +156,16 @@ static int rxe_destroy_cq(struct dev_client *client, struct dev_cq *cq)
 	return result;
 }
 
+/* A ring has 2^n slots and keeps one free. Linux 6.1 reports the depth asked, not this one. */
+static uint32_t ring_depth(uint32_t reported)
+{
+	uint32_t depth = 0;
+
+	while (depth < reported)
+		depth = 2 * depth + 1;
+	return depth;
+}
+
 static int rxe_create_qp(struct dev_client *client, struct dev_qp *qp)
 {
 	struct ib_uverbs_create_qp in = {
@@ -180,8 +190,8 @@ static int rxe_create_qp(struct dev_client *client, struct dev_qp *qp)
 		return result;
 	qp->handle = out.qp_handle;
 	qp->qpn = out.qpn;
-	qp->cap = (struct ibv_qp_cap){ out.max_send_wr, out.max_recv_wr, out.max_send_sge,
-				       out.max_recv_sge, out.max_inline_data };
+	qp->cap = (struct ibv_qp_cap){ ring_depth(out.max_send_wr), ring_depth(out.max_recv_wr),
+				       out.max_send_sge, out.max_recv_sge, out.max_inline_data };
 	qp->send_ring = (struct dev_ring){ rings.sq_mi.offset, rings.sq_mi.size };
 	qp->recv_ring = (struct dev_ring){ rings.rq_mi.offset, rings.rq_mi.size };
 	return 0;
