@@ -13,7 +13,7 @@ lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE run scripts
+EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE run scripts CONTRIBUTING.md docs
 
 include proto/Makefile.inc
 include lib/Makefile.inc

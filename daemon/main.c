@@ -45,7 +45,7 @@ static int announce_devices(struct error *error)
 		const struct backend *backend;
 
 		if (device_choose_backend(device, default_policy.datapath, &backend, error) < 0)
-			return -error->errnum;
+			return error_result(error);
 		log_info("serving %s (%s, port %s) on the %s data path", device->name,
 			 device->driver, device_port_state(device),
 			 backend->datapath == RBK_DATAPATH_DIRECT ? "direct" : "relay");
@@ -69,7 +69,7 @@ static int start(const struct options *options, struct error *error)
 		return error_system(error, -result, "start");
 	if (devices_open(options->devices, options->device_count, error) < 0 ||
 	    announce_devices(error) < 0 || sockets_open(options->runtime_dir, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	log_info("ready in %s", options->runtime_dir);
 	return 0;
 }

@@ -28,7 +28,7 @@ static int fill(struct error *error, enum rbk_code code, const char *field, cons
 	return -error->errnum;
 }
 
-int error_set(struct error *error, enum rbk_code code, const char *field, const char *format, ...)
+int(error_set)(struct error *error, enum rbk_code code, const char *field, const char *format, ...)
 {
 	va_list arguments;
 
@@ -38,8 +38,8 @@ int error_set(struct error *error, enum rbk_code code, const char *field, const 
 	return result;
 }
 
-int error_limit(struct error *error, enum rbk_code code, const char *field, uint64_t value,
-		uint64_t limit, const char *format, ...)
+int(error_limit)(struct error *error, enum rbk_code code, const char *field, uint64_t value,
+		 uint64_t limit, const char *format, ...)
 {
 	va_list arguments;
 
@@ -69,7 +69,7 @@ static enum rbk_code code_for_errno(int errnum)
 	}
 }
 
-int error_system(struct error *error, int errnum, const char *format, ...)
+int(error_system)(struct error *error, int errnum, const char *format, ...)
 {
 	char action[256];
 	char reason[128];
@@ -83,7 +83,7 @@ int error_system(struct error *error, int errnum, const char *format, ...)
 			 strerror_r(errnum, reason, sizeof(reason)));
 }
 
-int error_no_memory(struct error *error)
+int(error_no_memory)(struct error *error)
 {
 	return error_system(error, ENOMEM, "allocate memory");
 }

@@ -41,6 +41,23 @@ int error_limit(struct error *error, enum rbk_code code, const char *field, uint
 int error_system(struct error *error, int errnum, const char *format, ...) PRINTF_LIKE(3, 4);
 int error_no_memory(struct error *error);
 
+/* It changes no result, and lets compilers and analysers see that a failure is negative. */
+static inline int error_negative(int result)
+{
+	return result < 0 ? result : -EIO;
+}
+
+#define error_set(...) error_negative(error_set(__VA_ARGS__))
+#define error_limit(...) error_negative(error_limit(__VA_ARGS__))
+#define error_system(...) error_negative(error_system(__VA_ARGS__))
+#define error_no_memory(error) error_negative(error_no_memory(error))
+
+/* Passes on a failure that a callee has filled in. */
+static inline int error_result(const struct error *error)
+{
+	return error_negative(-error->errnum);
+}
+
 /* `wire` points into `error` and `operation`. */
 void error_to_wire(const struct error *error, const char *operation, Rbk__Error *wire);
 int error_from_wire(struct error *error, const Rbk__Error *wire);

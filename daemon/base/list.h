@@ -18,6 +18,7 @@ struct list {
 #define list_first(head, type, member)                                                             \
 	(list_empty(head) ? NULL : container_of((head)->next, type, member))
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` and `item` form a declaration */
 /* The body may remove `item`, and no other. */
 #define list_for_each(type, item, head, member)                                                    \
 	for (type *item = list_first(head, type, member), *item##_next;                            \
@@ -26,6 +27,7 @@ struct list {
 					    : container_of(item->member.next, type, member),       \
 		     true);                                                                        \
 	     item = item##_next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void list_init(struct list *node)
 {

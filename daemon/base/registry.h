@@ -22,7 +22,9 @@ void *registry_find(const struct registry *registry, uint64_t id);
 /* The first object with an id above `*id`, which becomes that id. NULL at the end. */
 void *registry_next(const struct registry *registry, uint64_t *id);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` and `item` form a declaration */
 /* The body may add and remove objects. */
 #define registry_for_each(type, item, registry)                                                    \
 	for (uint64_t item##_id = 0, item##_once = 1; item##_once; item##_once = 0)                \
 		for (type * item; (item = registry_next(registry, &item##_id));)
+/* NOLINTEND(bugprone-macro-parentheses) */

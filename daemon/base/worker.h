@@ -5,7 +5,7 @@
 
 #include "daemon/base/list.h"
 
-#define WORKERS_MAX 64
+#define WORKERS_MAX 256
 #define LANE_WORKERS_MAX 8
 
 /* The jobs of one domain. A lane gets only a share of the threads, so it cannot starve another. */

@@ -46,7 +46,7 @@ static int add_free(struct range *range, uint64_t start, unsigned int order)
 static void remove_free(struct range *range, struct free_block *block)
 {
 	list_remove(&block->link);
-	HASH_DEL(range->by_start, block);
+	HASH_DEL(range->by_start, block); /* NOLINT(clang-analyzer-core.NullDereference) */
 	free(block);
 }
 

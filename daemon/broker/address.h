@@ -10,7 +10,7 @@ struct address_block {
 };
 
 /* Fails with -ENOSPC or -ENOMEM. */
-int address_allocate(uint64_t size, struct address_block *block);
+int address_allocate(uint64_t size, struct address_block *result);
 void address_free(struct address_block *block);
 /* Frees the allocator's own memory, once every block is free. */
 void addresses_reset(void);

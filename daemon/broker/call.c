@@ -1,6 +1,6 @@
 #include "daemon/broker/call.h"
 
-#include <inttypes.h>
+#include <string.h>
 
 #include "daemon/broker/session.h"
 
@@ -27,6 +27,12 @@ static void finish(struct barrier *barrier)
 	struct session *session = call->session;
 	Rbk__Empty done = RBK__EMPTY__INIT;
 
+	if (barrier->failure && !call_failed(call))
+		error_set(&call->error, RBK_E_DEVICE_FAILURE, NULL,
+			  "the device refused to destroy the object (%s), so peers may still have "
+			  "access; "
+			  "end all of the domain's sessions and regions on the device",
+			  strerror(-barrier->failure));
 	if (!call->replied && call_failed(call))
 		session_refuse(session, call->id, call->operation, &call->error, NULL);
 	else if (!call->replied)
@@ -50,7 +56,7 @@ void call_start(struct session *session, Rbk__Request *request, unsigned int wei
 		rbk__request__free_unpacked(request, NULL);
 		return;
 	}
-	call->barrier = (struct barrier){ 1, finish };
+	call->barrier = barrier_open(finish);
 	call->session = session;
 	call->id = request->id;
 	call->operation = operation;
@@ -89,13 +95,6 @@ void call_run(struct call *call, struct strand *strand, call_handler *run,
 	job_submit(&call->job, session_lane(call->session), strand, run_job, job_done);
 }
 
-int call_wait(struct call *call, struct list *waiters)
-{
-	barrier_enter(&call->barrier);
-	list_append(waiters, &call->link);
-	return CALL_WAITING;
-}
-
 void calls_resume(struct list *waiters, const struct error *error)
 {
 	struct list calls;
@@ -109,10 +108,4 @@ void calls_resume(struct list *waiters, const struct error *error)
 			call->handler(call);
 		barrier_leave(&call->barrier);
 	}
-}
-
-int call_bad_handle(struct call *call, const char *kind, uint64_t id)
-{
-	return error_limit(&call->error, RBK_E_BAD_HANDLE, kind, id, 0,
-			   "this session has no %s with id %" PRIu64, kind, id);
 }

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <inttypes.h>
+
 #include "daemon/base/barrier.h"
 #include "daemon/base/worker.h"
 #include "proto/error.h"
@@ -59,7 +61,13 @@ void call_run(struct call *call, struct strand *strand, call_handler *run,
 	      void (*done)(struct call *call));
 
 /* Parks the call on a list, and returns CALL_WAITING. */
-int call_wait(struct call *call, struct list *waiters);
+static inline int call_wait(struct call *call, struct list *waiters)
+{
+	barrier_enter(&call->barrier);
+	list_append(waiters, &call->link);
+	return CALL_WAITING;
+}
+
 /* Runs each parked call's handler again from its start; or, given an error, fails the calls. */
 void calls_resume(struct list *waiters, const struct error *error);
 
@@ -67,4 +75,8 @@ void calls_resume(struct list *waiters, const struct error *error);
 void call_detach(struct call *call);
 
 /* The usual refusal of an id. Another domain's object is not told from a missing one. */
-int call_bad_handle(struct call *call, const char *kind, uint64_t id);
+static inline int call_bad_handle(struct call *call, const char *kind, uint64_t id)
+{
+	return error_limit(&call->error, RBK_E_BAD_HANDLE, kind, id, 0,
+			   "this session has no %s with id %" PRIu64, kind, id);
+}

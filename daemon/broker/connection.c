@@ -101,7 +101,7 @@ static void close_connection(struct connection *connection, const struct error *
 			connection->link->ops->reject(connection->link, NULL, 0);
 	}
 	barrier_enter(&qp->users);
-	job_submit(&connection->close_job, session_lane(qp->session), &qp->strand, fail_qp,
+	job_submit(&connection->close_job, &qp->session->domain->ending_lane, &qp->strand, fail_qp,
 		   qp_failed);
 }
 
@@ -319,18 +319,18 @@ int handle_connect(struct call *call)
 	if (netaddr_from_wire(&peer, request->address, &call->error) < 0 ||
 	    private_data_check(&request->private_data, RBK_CONNECT_DATA_MAX, "a connection request",
 			       &call->error) < 0)
-		return -call->error.errnum;
+		return error_result(&call->error);
 
 	struct connection *connection = connection_new(call, request->qp, request->tuning,
 						       &request->private_data, request->timeout_ms);
 	if (!connection)
-		return -call->error.errnum;
+		return error_result(&call->error);
 
 	struct device *device = qp_device(connection->qp);
 	if (device->cm->resolve(device, &peer, MIN(connection->timeout_ms, RESOLVE_TIMEOUT_MAX_MS),
 				&link, &call->error) < 0) {
 		connection_free(connection);
-		return -call->error.errnum;
+		return error_result(&call->error);
 	}
 	connection_begin(connection, call, link);
 	return 0;
@@ -362,12 +362,12 @@ int handle_accept(struct call *call)
 	struct request *request;
 
 	if (request_find(call, call->request->accept->request, &request) < 0)
-		return -call->error.errnum;
+		return error_result(&call->error);
 
 	struct connection *connection = prepare_accept(call, request);
 	if (!connection) {
 		request_reject(request, NULL, 0);
-		return -call->error.errnum;
+		return error_result(&call->error);
 	}
 
 	struct cm_offer peer = request->offer;
@@ -395,7 +395,7 @@ int handle_disconnect(struct call *call)
 	struct qp *qp;
 
 	if (qp_find(call, call->request->disconnect->id, &qp) < 0)
-		return -call->error.errnum;
+		return error_result(&call->error);
 	connection_cancel(qp->connection);
 	barrier_enter(&qp->users);
 	call->object = qp;

@@ -118,7 +118,7 @@ static int context_open(struct call *call, struct device *device, const struct b
 	if (charge_take(&context->charge, domain, COST([RESOURCE_FDS] = FDS_PER_CONTEXT),
 			&call->error) < 0) {
 		free(context);
-		return -call->error.errnum;
+		return error_result(&call->error);
 	}
 	context->dev = (struct dev_context){ backend, device, .fd = -1, .event_fd = -1 };
 	context->domain = domain;
@@ -142,10 +142,10 @@ static int attach(struct call *call, struct context *context, struct attachment 
 				 &call->error);
 	if (status == 0 && (status = context->dev.backend->attach(&attachment->dev)) < 0)
 		status = device_error(&call->error, context->dev.device, status, "serve a session");
-	if (status < 0) {
+	if (status) {
 		charge_refund(&attachment->charge);
 		free(attachment);
-		return status;
+		return error_result(&call->error);
 	}
 	attachment->context = context_ref(context);
 	list_append(&call->session->attachments, &attachment->link);
@@ -169,7 +169,7 @@ int attachment_obtain(struct call *call, const char *name, struct attachment **r
 	const struct backend *backend;
 
 	if (*name && device_find(name, &device, &call->error) < 0)
-		return -call->error.errnum;
+		return error_result(&call->error);
 	list_for_each(struct attachment, attachment, &session->attachments, link)
 		if (attachment->context->dev.device == device) {
 			*result = attachment;
@@ -178,7 +178,7 @@ int attachment_obtain(struct call *call, const char *name, struct attachment **r
 
 	if (device_choose_backend(device, session->domain->policy.datapath, &backend,
 				  &call->error) < 0)
-		return -call->error.errnum;
+		return error_result(&call->error);
 	if (session->require_direct && backend->datapath != RBK_DATAPATH_DIRECT)
 		return error_set(&call->error, RBK_E_DATAPATH, "datapath",
 				 "the session insists on the direct path, and domain %s gets the "

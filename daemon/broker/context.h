@@ -26,7 +26,7 @@ struct attachment {
 };
 
 /* Finds or opens the named device for the call's session. It may return CALL_WAITING. */
-int attachment_obtain(struct call *call, const char *device, struct attachment **attachment);
+int attachment_obtain(struct call *call, const char *name, struct attachment **result);
 void attachment_destroy(struct attachment *attachment, struct barrier *barrier);
 
 struct context *context_ref(struct context *context);

@@ -149,9 +149,10 @@ static int refuse_used(struct call *call, const struct cq *cq)
 	list_for_each(struct qp, qp, &cq->session->qps, link) {
 		char user[24];
 
+		if ((qp->send_cq != cq && qp->recv_cq != cq) || ++count > USERS_NAMED_MAX)
+			continue;
 		snprintf(user, sizeof(user), "QP %u", qp->dev.qpn);
-		if ((qp->send_cq == cq || qp->recv_cq == cq) && ++count <= USERS_NAMED_MAX)
-			text_append(users, sizeof(users), ", ", user);
+		text_append(users, sizeof(users), ", ", user);
 	}
 	return error_limit(&call->error, RBK_E_IN_USE, "cq", count, 0,
 			   "the CQ is used by %s%s; destroy its QPs first",
@@ -164,7 +165,7 @@ int handle_destroy_cq(struct call *call)
 	struct cq *cq;
 
 	if (cq_find(call, call->request->destroy_cq->id, &cq) < 0)
-		return -call->error.errnum;
+		return error_result(&call->error);
 	if (cq->users)
 		return refuse_used(call, cq);
 	cq_destroy(cq, &call->barrier);

@@ -28,6 +28,7 @@ struct domain *domain_obtain(uid_t uid, const char *name)
 	copy_string(domain->name, sizeof(domain->name), name);
 	domain->policy = default_policy;
 	lane_init(&domain->lane);
+	lane_init(&domain->ending_lane);
 	list_init(&domain->contexts);
 	return domain;
 }

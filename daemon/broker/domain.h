@@ -17,6 +17,7 @@ struct domain {
 	struct policy policy;
 	uint64_t usage[RESOURCE_COUNT];
 	struct lane lane;
+	struct lane ending_lane; /* so that ending access never waits behind making things */
 	struct list contexts;
 	struct region *named_regions;
 };

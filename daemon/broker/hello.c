@@ -26,7 +26,7 @@ static int look_up_user(struct call *call)
 	char *end;
 
 	user->uid = call->session->credentials.uid;
-	if (*asked) {
+	if (*asked && call->session->admin) {
 		unsigned long number = strtoul(asked, &end, 10);
 
 		getpwnam_r(asked, &entry, buffer, sizeof(buffer), &found);
@@ -49,12 +49,15 @@ static int join(struct call *call, uid_t uid, const char *name)
 {
 	struct session *session = call->session;
 	Rbk__Welcome welcome = RBK__WELCOME__INIT;
+	const char *asked = call->request->hello->domain;
+	char number[16];
 
-	if (uid != session->credentials.uid && !session->admin)
+	snprintf(number, sizeof(number), "%u", uid);
+	if (*asked && !session->admin && strcmp(asked, name) != 0 && strcmp(asked, number) != 0)
 		return error_set(&call->error, RBK_E_PERMISSION, "domain",
 				 "uid %u is not a member of domain %s; "
 				 "only an administrator, on the control socket, can act in it",
-				 session->credentials.uid, name);
+				 uid, asked);
 
 	struct domain *domain = domain_obtain(uid, name);
 	if (!domain)
@@ -65,7 +68,7 @@ static int join(struct call *call, uid_t uid, const char *name)
 			COST([RESOURCE_SESSIONS] = 1, [RESOURCE_FDS] = FDS_PER_SESSION),
 			&call->error) < 0) {
 		domain_unref(domain);
-		return -call->error.errnum;
+		return error_result(&call->error);
 	}
 	session->domain = domain;
 	welcome.version = WIRE_VERSION;
@@ -99,12 +102,13 @@ int handle_hello(struct call *call)
 			"the client speaks protocol version %u, and the daemon version %u",
 			hello->version, WIRE_VERSION);
 	if (*hello->domain && name_check(hello->domain, "domain", &call->error) < 0)
-		return -call->error.errnum;
+		return error_result(&call->error);
 	if (device_find(hello->device, &session->device, &call->error) < 0)
-		return -call->error.errnum;
+		return error_result(&call->error);
 	session->require_direct = hello->require_direct;
 
-	struct domain *own = *hello->domain ? NULL : domain_of_user(session->credentials.uid);
+	struct domain *own =
+		*hello->domain && session->admin ? NULL : domain_of_user(session->credentials.uid);
 	if (own)
 		return join(call, own->uid, own->name);
 

@@ -22,6 +22,7 @@ struct hold *hold_new(struct session *session, struct region *region, struct err
 	hold->region = region;
 	list_append(&session->holds, &hold->session_link);
 	list_append(&region->holds, &hold->region_link);
+	region->hold_count++;
 	return hold;
 }
 
@@ -30,6 +31,7 @@ void hold_destroy(struct hold *hold, struct barrier *barrier)
 	registry_remove(&holds, hold->id);
 	list_remove(&hold->session_link);
 	list_remove(&hold->region_link);
+	hold->region->hold_count--;
 	registration_destroy(hold->alias, barrier);
 	region_collect(hold->region, barrier);
 	charge_refund(&hold->charge);
@@ -138,7 +140,7 @@ int handle_alias_region(struct call *call)
 	hold->alias = registration_new(hold->region, shared->context, 0, shared->length,
 				       shared->access, &call->error);
 	if (!hold->alias)
-		return -call->error.errnum;
+		return error_result(&call->error);
 	hold->alias->address = request->address;
 	hold->region->busy = true;
 	call->object = hold;

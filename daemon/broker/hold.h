@@ -18,7 +18,7 @@ struct hold {
 struct hold *hold_new(struct session *session, struct region *region, struct error *error);
 void hold_destroy(struct hold *hold, struct barrier *barrier);
 /* It may return CALL_WAITING, while another call is working on the region. */
-int hold_find(struct call *call, uint64_t id, struct hold **hold);
+int hold_find(struct call *call, uint64_t id, struct hold **result);
 void hold_reply(struct call *call, const struct hold *hold);
 
 call_handler handle_release_region, handle_alias_region, handle_get_region_fd;

@@ -143,7 +143,7 @@ int handle_reject(struct call *call)
 	struct request *request;
 
 	if (request_find(call, call->request->reject->request, &request) < 0)
-		return -call->error.errnum;
+		return error_result(&call->error);
 
 	int result = private_data_check(data, RBK_REJECT_DATA_MAX, "a reject", &call->error);
 	request_reject(request, data->data, result < 0 ? 0 : data->len);
@@ -206,16 +206,23 @@ int handle_destroy_listener(struct call *call)
 static int start(struct listener *listener, struct device *device, const union netaddr *address,
 		 struct error *error)
 {
+	uint16_t port = netaddr_port(address);
+
+	/* The kernel would go by the daemon's privileges, not the client's. */
+	if (port && port < IPPORT_RESERVED && listener->session->credentials.uid != 0)
+		return error_limit(error, RBK_E_PERMISSION, "port", port, IPPORT_RESERVED,
+				   "only root may listen on port %u; choose one from %d up", port,
+				   IPPORT_RESERVED);
 	if (charge_take(&listener->charge, listener->session->domain,
 			COST([RESOURCE_LISTENERS] = 1, [RESOURCE_FDS] = 1 + CLOSING_MAX),
 			error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	if (registry_add(&listeners, listener, &listener->id) < 0)
 		return error_no_memory(error);
 	/* The kernel drops requests past its own backlog in silence, so give it room for a burst.
 	 */
 	if (device->cm->listen(device, address, BACKLOG_MAX, &listener->cm, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	listener->cm->handler = on_listener_event;
 	listener->cm->owner = listener;
 	list_append(&listener->session->listeners, &listener->link);
@@ -246,11 +253,11 @@ int handle_listen(struct call *call)
 		return error_no_memory(&call->error);
 	listener->session = call->session;
 	listener->backlog = request->backlog ? request->backlog : DEFAULT_BACKLOG;
-	listener->users = (struct barrier){ 1, on_unused };
+	listener->users = barrier_open(on_unused);
 	list_init(&listener->requests);
 	if (start(listener, attachment->context->dev.device, &address, &call->error) < 0) {
 		listener_free(listener);
-		return -call->error.errnum;
+		return error_result(&call->error);
 	}
 
 	struct netaddr_text granted = netaddr_format(&listener->cm->local);

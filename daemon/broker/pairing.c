@@ -12,7 +12,7 @@ static int pair_on_worker(struct call *call)
 	struct pairing *pairing = call->scratch;
 
 	if (qp_follow_path(pairing->qp[0], &pairing->path[0], &call->error) < 0)
-		return -call->error.errnum;
+		return error_result(&call->error);
 	return qp_follow_path(pairing->qp[1], &pairing->path[1], &call->error);
 }
 
@@ -36,7 +36,7 @@ static int describe(struct qp *qp, struct endpoint *endpoint, struct tuning *tun
 	if (qp_check_unconnected(qp, error) < 0 ||
 	    tuning_from_wire(tuning, NULL, qp_device(qp), error) < 0 ||
 	    endpoint_of_device(endpoint, qp_device(qp), tuning, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	endpoint->qpn = qp->dev.qpn;
 	endpoint->psn = qp->psn;
 	return 0;
@@ -57,7 +57,7 @@ int handle_pair_qps(struct call *call)
 	for (int side = 0; side < 2; side++)
 		if (qp_find(call, ids[side], &pairing->qp[side]) < 0 ||
 		    describe(pairing->qp[side], &ends[side], &tuning, &call->error) < 0)
-			return -call->error.errnum;
+			return error_result(&call->error);
 	for (int side = 0; side < 2; side++) {
 		struct qp *qp = pairing->qp[side];
 

@@ -112,16 +112,17 @@ static void destroyed(struct job *job)
 {
 	struct qp *qp = container_of(job, struct qp, job);
 	struct barrier *barrier = qp->barrier;
+	int result = qp->result;
 
 	qp_free(qp);
-	barrier_leave(barrier);
+	barrier_leave_with(barrier, result);
 }
 
 static void on_unused(struct barrier *users)
 {
 	struct qp *qp = container_of(users, struct qp, users);
 
-	job_submit(&qp->job, session_lane(qp->session), NULL, destroy_on_worker, destroyed);
+	job_submit(&qp->job, &qp->session->domain->ending_lane, NULL, destroy_on_worker, destroyed);
 }
 
 void qp_destroy(struct qp *qp, struct barrier *barrier)
@@ -137,7 +138,7 @@ int handle_destroy_qp(struct call *call)
 	struct qp *qp;
 
 	if (qp_find(call, call->request->destroy_qp->id, &qp) < 0)
-		return -call->error.errnum;
+		return error_result(&call->error);
 	qp_destroy(qp, &call->barrier);
 	return 0;
 }
@@ -247,7 +248,7 @@ static struct qp *qp_new(struct session *session, struct cq *send_cq, struct cq 
 	send_cq->users++;
 	recv_cq->users++;
 	qp->psn = (uint32_t)random_number() & PSN_MASK;
-	qp->users = (struct barrier){ 1, on_unused };
+	qp->users = barrier_open(on_unused);
 	list_init(&qp->link);
 	strand_init(&qp->strand);
 	return qp;
@@ -263,7 +264,7 @@ int handle_create_qp(struct call *call)
 
 	if (cq_find(call, request->send_cq, &send_cq) < 0 ||
 	    cq_find(call, request->recv_cq, &recv_cq) < 0)
-		return -error->errnum;
+		return error_result(error);
 	if (send_cq->attachment != recv_cq->attachment)
 		return error_set(
 			error, RBK_E_INVALID_ARGUMENT, "recv_cq",
@@ -273,7 +274,7 @@ int handle_create_qp(struct call *call)
 	if (access_check_qp(request->access, error) < 0 ||
 	    device_check_access(device, request->access, error) < 0 ||
 	    check_caps(device, &cap, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 
 	struct qp *qp = qp_new(call->session, send_cq, recv_cq);
 	if (!qp)
@@ -282,7 +283,7 @@ int handle_create_qp(struct call *call)
 			COST([RESOURCE_QPS] = 1, [RESOURCE_QUEUE_MEMORY] = memory_for(&cap)),
 			error) < 0) {
 		qp_free(qp);
-		return -error->errnum;
+		return error_result(error);
 	}
 	qp->dev.cap = cap;
 	qp->dev.signal_all = request->signal_all;

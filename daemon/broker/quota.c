@@ -47,7 +47,7 @@ int charge_take(struct charge *charge, struct domain *domain, const uint64_t cos
 	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
 		if (check(domain, resource, cost[resource], error) < 0 ||
 		    check(NULL, resource, cost[resource], error) < 0)
-			return -error->errnum;
+			return error_result(error);
 
 	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
 		charge->amount[resource] += cost[resource];

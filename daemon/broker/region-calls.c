@@ -16,7 +16,7 @@ static int pin(struct call *call)
 	struct region *region = hold->region;
 
 	if (region->memory.fd < 0 && memory_create(&region->memory, region->id, &call->error) < 0)
-		return -call->error.errnum;
+		return error_result(&call->error);
 	return registration_pin(hold->registration, &call->session->ending, &call->error);
 }
 
@@ -44,7 +44,7 @@ static int take_hold(struct call *call, struct region *region, struct context *c
 
 	if (!hold) {
 		region_collect(region, &call->barrier);
-		return -call->error.errnum;
+		return error_result(&call->error);
 	}
 	hold->registration = region_registration(region, context);
 	if (hold->registration) {
@@ -55,7 +55,7 @@ static int take_hold(struct call *call, struct region *region, struct context *c
 					      region->access, &call->error);
 	if (!hold->registration) {
 		hold_destroy(hold, &call->barrier);
-		return -call->error.errnum;
+		return error_result(&call->error);
 	}
 	region->busy = true;
 	call->object = hold;
@@ -78,7 +78,7 @@ static int check_request(const Rbk__CreateRegion *request, uint32_t access, stru
 			error, RBK_E_BAD_NAME, "name",
 			"a kept region needs a name, to be opened and deleted by; give it one");
 	if (*request->name && name_check(request->name, "name", error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	return access_check_region(access, error);
 }
 
@@ -107,7 +107,7 @@ int handle_create_region(struct call *call)
 				 "domain %s already has a region \"%s\"", domain->name,
 				 request->name);
 	region = region_new(call->session, request->name, &memory, access, &call->error);
-	return region ? take_hold(call, region, attachment->context) : -call->error.errnum;
+	return region ? take_hold(call, region, attachment->context) : error_result(&call->error);
 }
 
 static int find_by_name(struct call *call, const char *name, struct region **region)
@@ -115,7 +115,7 @@ static int find_by_name(struct call *call, const char *name, struct region **reg
 	struct domain *domain = call->session->domain;
 
 	if (name_check(name, "name", &call->error) < 0)
-		return -call->error.errnum;
+		return error_result(&call->error);
 	*region = region_find(domain, name);
 	if (!*region)
 		return error_set(&call->error, RBK_E_NO_SUCH_REGION, "name",
@@ -147,19 +147,20 @@ int handle_open_region(struct call *call)
 static int refuse_held(struct call *call, struct region *region)
 {
 	char holders[256] = "";
-	size_t count = 0;
+	uint32_t count = 0;
 
 	list_for_each(struct hold, hold, &region->holds, region_link) {
 		char holder[64];
 
+		if (count++ == HOLDERS_NAMED_MAX)
+			break;
 		snprintf(holder, sizeof(holder), "pid %d (session %" PRIu64 ")",
 			 hold->session->credentials.pid, hold->session->id);
-		if (++count <= HOLDERS_NAMED_MAX)
-			text_append(holders, sizeof(holders), ", ", holder);
+		text_append(holders, sizeof(holders), ", ", holder);
 	}
-	return error_limit(&call->error, RBK_E_IN_USE, "name", count, 0,
+	return error_limit(&call->error, RBK_E_IN_USE, "name", region->hold_count, 0,
 			   "region \"%s\" is held by %s%s", region->name, holders,
-			   count > HOLDERS_NAMED_MAX ? " and more" : "");
+			   region->hold_count > HOLDERS_NAMED_MAX ? " and more" : "");
 }
 
 int handle_delete_region(struct call *call)

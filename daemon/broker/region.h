@@ -21,6 +21,7 @@ struct region {
 	bool busy;
 	struct list waiters;
 	struct list holds;
+	uint32_t hold_count;
 	struct list registrations;
 	struct charge charge;
 	struct strand strand;

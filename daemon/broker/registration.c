@@ -14,7 +14,7 @@ int registration_check_device(const struct device *device, uint64_t length, uint
 	const struct device_limits *limits = &device->limits;
 
 	if (device_check_access(device, access, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	if (length > limits->max_region_length)
 		return error_limit(
 			error, RBK_E_DEVICE_LIMIT, "length", length, limits->max_region_length,
@@ -91,6 +91,7 @@ static void unpinned(struct job *job)
 {
 	struct registration *registration = container_of(job, struct registration, job);
 	struct barrier *barrier = registration->barrier;
+	int result = registration->result;
 
 	/* Pages that the kernel still pins must not return to the quota with their region. */
 	if (registration->result < 0)
@@ -99,7 +100,7 @@ static void unpinned(struct job *job)
 		       "registration");
 	context_unref(registration->context, barrier);
 	free(registration);
-	barrier_leave(barrier);
+	barrier_leave_with(barrier, result);
 }
 
 void registration_destroy(struct registration *registration, struct barrier *barrier)
@@ -108,7 +109,7 @@ void registration_destroy(struct registration *registration, struct barrier *bar
 		return;
 	list_remove(&registration->link);
 	registration->barrier = barrier_enter(barrier);
-	job_submit(&registration->job, &registration->context->domain->lane,
+	job_submit(&registration->job, &registration->context->domain->ending_lane,
 		   &registration->region->strand, unpin, unpinned);
 }
 

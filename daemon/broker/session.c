@@ -33,7 +33,7 @@ static void release_devices(struct barrier *barrier)
 {
 	struct session *session = container_of(barrier, struct session, teardown);
 
-	*barrier = (struct barrier){ 1, finish };
+	*barrier = barrier_open(finish);
 	list_for_each(struct attachment, attachment, &session->attachments, link)
 		attachment_destroy(attachment, barrier);
 	barrier_leave(barrier);
@@ -44,7 +44,7 @@ static void release_memory(struct barrier *barrier)
 {
 	struct session *session = container_of(barrier, struct session, teardown);
 
-	*barrier = (struct barrier){ 1, release_devices };
+	*barrier = barrier_open(release_devices);
 	list_for_each(struct cq, cq, &session->cqs, link)
 		cq_destroy(cq, barrier);
 	list_for_each(struct hold, hold, &session->holds, session_link)
@@ -58,7 +58,7 @@ int session_init(struct session *session, const struct session_ops *ops,
 	session->ops = ops;
 	session->credentials = *credentials;
 	session->admin = admin;
-	session->teardown = (struct barrier){ 1, release_memory };
+	session->teardown = barrier_open(release_memory);
 	list_init(&session->attachments);
 	list_init(&session->holds);
 	list_init(&session->cqs);

@@ -153,7 +153,7 @@ static int open_all(struct ibv_device **adapters, struct list *opened, struct er
 		for (uint8_t port = 0, port_count = 1; port < port_count; port++)
 			if (open_port(*adapters, port + 1, &port_count, opened, error) < 0) {
 				log_warning("%s", error->message);
-				result = -error->errnum;
+				result = error_result(error);
 			}
 	return list_empty(opened) ? result : 0;
 }

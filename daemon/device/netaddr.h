@@ -6,9 +6,9 @@
 #include "proto/error.h"
 
 union netaddr {
-	struct sockaddr any;
+	struct sockaddr_in6 v6; /* the largest comes first, so that { 0 } clears it all */
 	struct sockaddr_in v4;
-	struct sockaddr_in6 v6;
+	struct sockaddr any;
 };
 
 struct netaddr_text {

@@ -35,7 +35,7 @@ int tuning_from_wire(struct tuning *tuning, const Rbk__Tuning *wire, const struc
 	    CHOOSE(responder_depth, DEFAULT_READ_DEPTH, depth) ||
 	    CHOOSE(retry_count, RETRIES_MAX, RETRIES_MAX) ||
 	    CHOOSE(rnr_retry, RETRIES_MAX, RETRIES_MAX))
-		return -error->errnum;
+		return error_result(error);
 #undef CHOOSE
 	return 0;
 }
@@ -53,7 +53,7 @@ static int rank_gid(const struct ibv_gid_entry *entry)
 int endpoint_of_device(struct endpoint *endpoint, const struct device *device,
 		       const struct tuning *tuning, struct error *error)
 {
-	struct ibv_gid_entry gids[DEVICE_GIDS_MAX];
+	struct ibv_gid_entry gids[DEVICE_GIDS_MAX] = { 0 };
 	const struct ibv_gid_entry *best = gids;
 	struct ibv_port_attr port;
 

@@ -150,7 +150,7 @@ static int start_listening(struct device *device, const union netaddr *asked, ui
 		return cm_error(error, device, errno, "listen");
 	link->this_host_only = netaddr_is_loopback(asked);
 	if (link->this_host_only && replace_by_own_address(device, &address, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	if (bind_address(link, &address) < 0)
 		return listen_error(error, device, asked, errno);
 	if (!netaddr_is_wildcard(&address) && !is_on_device(link->id, device))
@@ -184,7 +184,7 @@ static int resolve(struct device *device, const union netaddr *peer, uint32_t ti
 	link->base.peer = *peer;
 	if ((netaddr_is_loopback(peer) || netaddr_is_wildcard(peer)) &&
 	    replace_by_own_address(device, &link->base.peer, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 
 	/* With one device the routing table chooses best; with more it may choose the wrong one. */
 	bool pin_source =

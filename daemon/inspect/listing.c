@@ -51,7 +51,7 @@ static void add_region(struct page *page, Rbk__Listing *listing, void *object)
 		keys_to_wire(registration, row->keys);
 		row->generation = region->generation;
 		row->kept = region->kept;
-		row->holders = (uint32_t)list_length(&region->holds);
+		row->holders = region->hold_count;
 		APPEND(page, listing, regions, row);
 	}
 }
@@ -147,7 +147,7 @@ int handle_query_qp(struct call *call)
 	struct qp *qp;
 
 	if (qp_find(call, call->request->query_qp->id, &qp) < 0)
-		return -call->error.errnum;
+		return error_result(&call->error);
 	if (page_open(&page) < 0)
 		return error_no_memory(&call->error);
 	CALL_REPLY(call, -1, QP_INFO, qp_info, describe_qp(&page, qp));

@@ -211,7 +211,7 @@ static int admit(int socket, bool admin, struct error *error)
 	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0)
 		return error_system(error, errno, "identify the client");
 	if (check_room(credentials.uid, admin, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 
 	struct client *client = calloc(1, sizeof(*client));
 	if (!client)

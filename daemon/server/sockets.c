@@ -139,7 +139,7 @@ static int open_door(struct door *door, const char *dir, struct error *error)
 				 "shorter --runtime-dir",
 				 sizeof(door->address.sun_path) - 1, dir, door->name);
 	if (remove_stale(door, dir, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	door->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	door->bound = door->fd >= 0 &&
 		      bind(door->fd, (struct sockaddr *)&door->address, sizeof(door->address)) == 0;
