@@ -1,0 +1,64 @@
+# shellcheck shell=bash
+# Runs each row of tests/bench where it belongs: on this machine, or in a guest.
+
+bench_help() {
+	cat <<-'END'
+		Usage: ./run bench [OPTION...] [ROW-GLOB...]
+
+		Measures the rows named, or all, against their baselines; see docs/performance.md.
+
+		  --quick         take about a tenth of the samples
+		  --json FILE     write the results to FILE too
+		  --device NAME   use this machine's RDMA device in place of a guest
+		  --list          name the rows, and where each runs
+	END
+}
+
+# run_bench_rows LIST DEVICE JSON [OPTION...], with LIST as "bench --list" prints it.
+run_bench_rows() (
+	local device=$2 json=$3 where name native=() guest=() status=0
+	while read -r where name; do
+		if [[ $where == guest && -z $device ]]; then guest+=("$name"); else native+=("$name"); fi
+	done <<<"$1"
+	((${#guest[@]} == 0)) || need_packages guest
+
+	scratch=$(mktemp -d -t rdmabroker-bench.XXXXXX)
+	trap 'rm -rf "$scratch"' EXIT
+	local bench=(bench --json "$scratch/results" --append "${@:4}")
+	if ((${#native[@]})); then
+		echo "On this machine:"
+		natively plain "${bench[@]}" ${device:+--device "$device"} "${native[@]}" || status=$?
+	fi
+	if ((${#guest[@]})); then
+		echo "In a guest, on Soft-RoCE; these are not hardware figures:"
+		in_guest --share "$scratch" --timeout 3600 "${bench[@]}" "${guest[@]}" || status=$?
+	fi
+	if [[ -n $json && -e $scratch/results ]]; then cat "$scratch/results" >"$json"; fi
+	exit "$status"
+)
+
+command_bench() {
+	local json='' device='' list=false options=() globs=() rows
+	while (($#)); do
+		case $1 in
+		--json=* | --device=*) set -- '' "${1%%=*}" "${1#*=}" "${@:2}" ;;
+		--json | --device)
+			[[ -n ${2-} && $2 != --* ]] || die "$1 needs a value" 2
+			printf -v "${1#--}" %s "$2" && shift
+			;;
+		--quick) options+=("$1") ;;
+		--list) list=true ;;
+		-h | --help) bench_help && exit ;;
+		-*) die "unknown option $1; see ./run bench --help" 2 ;;
+		*) globs+=("$1") ;;
+		esac
+		shift
+	done
+	# Found out now, and not after minutes of measuring.
+	[[ -z $json ]] || : >>"$json" || die "cannot write $json" 2
+
+	need_packages build
+	build plain
+	rows=$(natively plain bench --list "${globs[@]}")
+	if $list; then echo "$rows"; else run_bench_rows "$rows" "$device" "$json" "${options[@]}"; fi
+}

@@ -1,0 +1,122 @@
+#include "tests/bench/broker.h"
+
+#include <err.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#define START_LIMIT_MS 30000
+#define RETRY_US 10000
+#define LOG_NAME "log"
+
+static struct broker *running;
+
+void must(int result)
+{
+	if (result < 0)
+		fail("%s: %s", rbk_last_error()->operation, rbk_last_error()->message);
+}
+
+static int open_log(const struct broker *broker)
+{
+	CLEANUP(close_fd) int dir = open(broker->dir, O_DIRECTORY | O_CLOEXEC);
+
+	return openat(dir, LOG_NAME, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+}
+
+static void show_log(const struct broker *broker)
+{
+	CLEANUP(close_fd) int log = open_log(broker);
+	char text[4096];
+
+	for (ssize_t length; (length = read(log, text, sizeof(text))) > 0;)
+		fwrite(text, 1, (size_t)length, stderr);
+}
+
+static _Noreturn void become_daemon(const struct broker *broker, const struct row *row)
+{
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	dup2(open_log(broker), STDERR_FILENO);
+	execlp("rdmabrokerd", "rdmabrokerd", "--device", row->device, "--datapath",
+	       row->datapath ? row->datapath : "auto", "--runtime-dir", broker->dir, NULL);
+	warn("cannot run rdmabrokerd");
+	_exit(EXIT_FAILURE);
+}
+
+static void await_answer(struct broker *broker)
+{
+	uint64_t deadline = monotonic_ms() + START_LIMIT_MS;
+	struct rbk_session *session;
+	int result;
+
+	while ((result = rbk_open(RBK_OPTS(rbk_open_opts, .dir = broker->dir), &session)) < 0) {
+		if (waitpid(broker->pid, NULL, WNOHANG) != 0) {
+			broker->pid = 0;
+			show_log(broker);
+			fail("the daemon did not start");
+		}
+		if (rbk_last_error()->code != RBK_E_NO_DAEMON || monotonic_ms() > deadline)
+			must(result);
+		usleep(RETRY_US);
+	}
+	rbk_close(session);
+}
+
+static void stop_all(void)
+{
+	while (running)
+		broker_stop(running);
+}
+
+struct broker *broker_start(const struct row *row)
+{
+	static bool stops_at_exit;
+	struct broker *broker = allocate(sizeof(*broker));
+	const char *parent = getenv("TMPDIR");
+
+	if (!stops_at_exit)
+		stops_at_exit = atexit(stop_all) == 0;
+	/* The caller's choice of device is meant for another daemon. */
+	unsetenv("RDMABROKER_DEVICE");
+	if (asprintf(&broker->dir, "%s/rdmabroker-bench.XXXXXX", parent ? parent : "/tmp") < 0 ||
+	    !mkdtemp(broker->dir))
+		fail("cannot make a runtime directory: %m");
+	broker->next = running;
+	running = broker;
+	broker->pid = fork();
+	if (broker->pid < 0)
+		fail("cannot start the daemon: %m");
+	if (broker->pid == 0)
+		become_daemon(broker, row);
+	await_answer(broker);
+	return broker;
+}
+
+struct rbk_session *broker_session(const struct broker *broker)
+{
+	struct rbk_session *session = NULL;
+
+	must(rbk_open(RBK_OPTS(rbk_open_opts, .dir = broker->dir), &session));
+	return session;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	return remove(path);
+}
+
+void broker_stop(struct broker *broker)
+{
+	struct broker **place = &running;
+
+	while (*place != broker)
+		place = &(*place)->next;
+	*place = broker->next;
+	if (broker->pid > 0 && kill(broker->pid, SIGTERM) == 0)
+		waitpid(broker->pid, NULL, 0);
+	nftw(broker->dir, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
+	free(broker->dir);
+	free(broker);
+}

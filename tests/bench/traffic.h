@@ -1,0 +1,37 @@
+/* RDMA writes between two QPs on one device. One loop posts and polls for both sides. */
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "tests/bench/bench.h"
+
+#define TRAFFIC_DEPTH 128 /* of each send queue and CQ */
+#define TRAFFIC_INLINE 16
+#define TRAFFIC_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
+
+enum figure {
+	MICROSECONDS_EACH,
+	THOUSANDS_A_SECOND,
+	MIB_A_SECOND,
+};
+
+/* A row's load. */
+struct traffic {
+	enum figure figure;
+	uint32_t size;
+	uint32_t count;	 /* writes in a sample; a multiple of `chain` */
+	uint32_t chain;	 /* writes in one post, of which the last is signalled */
+	uint32_t window; /* writes in flight */
+};
+
+/* A side's state begins with this. */
+struct link {
+	struct ibv_qp *qp;
+	struct ibv_mr *source;
+	struct ibv_mr *target;
+};
+
+double traffic_sample(void *link, const struct row *row);
+
+extern const struct side brokered_writes;
+extern const struct side stock_writes;
