@@ -122,8 +122,7 @@ static int run_attempt(struct qp *qp, Rbk__Request *request, uint32_t timeout_ms
 static int read_options(struct rbk_connect_opts *opts, const struct rbk_connect_opts *given,
 			size_t data_limit, struct error *error)
 {
-	if (api_read_options(opts, sizeof(*opts), given, error) < 0 ||
-	    api_check_reserved((uint32_t)opts->reserved, error) < 0)
+	if (api_read_options(opts, sizeof(*opts), given, error) < 0)
 		return -error->errnum;
 	if (opts->timeout_ms <= 0)
 		opts->timeout_ms = opts->timeout_ms ? INT_MAX : DEFAULT_TIMEOUT_MS;

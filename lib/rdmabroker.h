@@ -47,10 +47,12 @@ extern "C" {
 #define RBK_ACCEPT_DATA_MAX 196 /* in an accept */
 #define RBK_REJECT_DATA_MAX 148 /* in a reject */
 #define RBK_DESCRIPTOR_SIZE 40
+#define RBK_ENDPOINT_SIZE 40
 
 struct rbk_session;
 struct rbk_listener;
 struct rbk_request;
+struct rbk_window;
 
 /* Errors */
 
@@ -102,6 +104,27 @@ enum rbk_code {
 	RBK_E_CQ_OVERRUN = 43,
 	RBK_E_CANCELLED = 44,
 	RBK_E_COMPLETION = 45,
+	RBK_E_BAD_MEMFD = 46,
+	RBK_E_READ_ONLY = 47,
+	RBK_E_HUGE_PAGES = 48,
+	RBK_E_ACCESS_TOO_WIDE = 49,
+	RBK_E_QP_TRANSITION = 50,
+	RBK_E_QP_ATTR_MISSING = 51,
+	RBK_E_QP_ATTR_SURPLUS = 52,
+	RBK_E_QP_ATTR_VALUE = 53,
+	RBK_E_BAD_INDEX = 54,
+	RBK_E_NO_GID = 55,
+	RBK_E_BAD_ENDPOINT = 56,
+	RBK_E_WC_FLUSHED = 57,
+	RBK_E_WC_LOCAL_BUFFER = 58,
+	RBK_E_WC_RECEIVE_TOO_SMALL = 59,
+	RBK_E_WC_PEER_NOT_READY = 60,
+	RBK_E_WC_PEER_SILENT = 61,
+	RBK_E_WC_REMOTE_KEY = 62,
+	RBK_E_WC_REMOTE_BOUNDS = 63,
+	RBK_E_WC_REGION_RIGHTS = 64,
+	RBK_E_WC_QP_RIGHTS = 65,
+	RBK_E_WC_REMOTE_ACCESS = 66,
 };
 
 /* Made by the library alone; later releases may add fields at the end. No string is NULL. */
@@ -119,6 +142,19 @@ struct rbk_error {
 
 /* The calling thread's latest failure. Never NULL; valid until that thread's next failure. */
 const struct rbk_error *rbk_last_error(void);
+
+/* What a code means in general. The strings are static. */
+struct rbk_code_info {
+	size_t size;
+	const char *name;
+	const char *meaning;
+	const char *remedy;
+	int errnum;
+	int retry;
+};
+
+/* Codes count from 0 without gaps; past the last one this gives -EINVAL. */
+int rbk_code_query(enum rbk_code code, struct rbk_code_info *info);
 
 /* Sessions */
 
@@ -165,12 +201,24 @@ struct rbk_device_info {
 	uint32_t max_read_depth;
 	uint64_t max_region_length;
 	uint64_t max_message_length;
+	uint32_t gid_count; /* the length of the table, which has gaps */
+	uint32_t pkey_count;
 };
 
 /* `device` may be NULL for the session's default. */
 int rbk_device_query(struct rbk_session *session, const char *device, struct rbk_device_info *info);
+/* An index past the table gives -EINVAL, an empty entry -ENODATA, and a failed query -EIO. */
+int rbk_device_gid(struct rbk_session *session, const char *device, uint32_t index,
+		   struct ibv_gid_entry *entry);
+/* `pkey` is in host byte order. */
+int rbk_device_pkey(struct rbk_session *session, const char *device, uint32_t index,
+		    uint16_t *pkey);
 
-/* Access flags: IBV_ACCESS_LOCAL_WRITE, _REMOTE_WRITE, _REMOTE_READ, _REMOTE_ATOMIC, _MW_BIND */
+/*
+ * Access flags: IBV_ACCESS_LOCAL_WRITE, _REMOTE_WRITE, _REMOTE_READ, _REMOTE_ATOMIC and _MW_BIND.
+ * A region may also have _ON_DEMAND, which is refused unless the device has it, and
+ * _RELAXED_ORDERING, which is a hint.
+ */
 
 #define RBK_ACCESS_DEFAULT IBV_ACCESS_LOCAL_WRITE
 #define RBK_ACCESS_STRING_SIZE 128
@@ -185,6 +233,7 @@ const char *rbk_access_format(uint32_t access, char text[RBK_ACCESS_STRING_SIZE]
 enum {
 	RBK_REGION_KEEP = 1 << 0,	  /* stays until rbk_region_delete(); needs a name */
 	RBK_REGION_SAME_ADDRESS = 1 << 1, /* fail rather than map it at another address */
+	RBK_REGION_READ_ONLY = 1 << 2,	  /* in rbk_region_info: the mapping cannot be written */
 };
 
 struct rbk_region_opts {
@@ -192,7 +241,8 @@ struct rbk_region_opts {
 	const char *name; /* unique in the domain; default: anonymous */
 	const char *device;
 	uint32_t flags;
-	uint32_t reserved;
+	int numa_node;	    /* takes RBK_ZERO; default: wherever the kernel likes */
+	uint64_t page_size; /* 2 MiB or 1 GiB for huge pages; default: ordinary pages */
 };
 
 /*
@@ -204,10 +254,25 @@ int rbk_region_create(struct rbk_session *session, uint64_t length, uint32_t acc
 /* Ends in RBK_EVENT_REGION_READY or RBK_EVENT_REGION_FAILED, which carry `user_data`. */
 int rbk_region_create_async(struct rbk_session *session, uint64_t length, uint32_t access,
 			    const struct rbk_region_opts *opts, void *user_data);
+
+#define RBK_TO_END UINT64_MAX
+
+/*
+ * Registers a range of the caller's memfd, which must have F_SEAL_SHRINK, and maps it once more.
+ * `length` may be RBK_TO_END. The fd stays the caller's. One that is read-only or sealed against
+ * writing can have remote-read only.
+ */
+int rbk_region_import(struct rbk_session *session, int fd, uint64_t offset, uint64_t length,
+		      uint32_t access, const struct rbk_region_opts *opts, struct ibv_mr **mr);
+/* Gives the same memory, at the same address, with keys for another device. Release each. */
+int rbk_region_register(const struct ibv_mr *mr, const char *device, struct ibv_mr **other);
 /* Maps a named region of the domain. `opts->name` is not used. */
 int rbk_region_open(struct rbk_session *session, const char *name,
 		    const struct rbk_region_opts *opts, struct ibv_mr **mr);
-/* Unmaps it. If that ends the region, peers have lost access when the call returns. */
+/*
+ * Unmaps it. If that ends the region, peers have lost access when the call returns, and unless it
+ * was imported its bytes are gone. It is refused while the region has a window.
+ */
 int rbk_region_release(struct ibv_mr *mr);
 /* Ends a named region. It is refused while a session holds the region. */
 int rbk_region_delete(struct rbk_session *session, const char *name);
@@ -228,10 +293,17 @@ struct rbk_region_info {
 	uint32_t lkey;
 	uint32_t rkey;
 	uint32_t flags; /* RBK_REGION_KEEP; RBK_REGION_SAME_ADDRESS if mapped at `address` */
-	uint32_t reserved;
+	uint32_t
+		best_effort; /* flags asked for as hints; in `access` too if the device took them */
+	uint64_t page_size;
 };
 
 int rbk_region_query(const struct ibv_mr *mr, struct rbk_region_info *info);
+
+#define RBK_REGION_STRING_SIZE 512
+
+/* One line for people. It holds the rkey, so keep it out of logs that others read. */
+int rbk_region_format(const struct ibv_mr *mr, char text[RBK_REGION_STRING_SIZE]);
 /* Gives a new close-on-exec fd for the region's memfd, which the caller closes. */
 int rbk_region_fd(const struct ibv_mr *mr, int *fd);
 
@@ -249,6 +321,27 @@ int rbk_descriptor_pack(const struct rbk_descriptor *descriptor,
 			uint8_t packed[RBK_DESCRIPTOR_SIZE]);
 /* `length` may be more than RBK_DESCRIPTOR_SIZE, since private data arrives padded. */
 int rbk_descriptor_unpack(const void *packed, size_t length, struct rbk_descriptor *descriptor);
+
+/*
+ * Windows: a part of a region with its own rkey and narrower rights.
+ *
+ * The device's own windows work too, on a region with IBV_ACCESS_MW_BIND: ibv_alloc_mw(mr->pd,
+ * ...), ibv_bind_mw(), IBV_WR_BIND_MW and ibv_dealloc_mw(). They are cheaper, but a write that is
+ * under way may still land after one has been unbound or deallocated.
+ */
+
+struct rbk_window_opts {
+	size_t size;
+	uint64_t lifetime_ms; /* default: until revoked */
+	void *user_data;      /* for its RBK_EVENT_WINDOW_ENDED */
+};
+
+/* `access` holds remote rights only, each of which the region has. `length` may be RBK_TO_END. */
+int rbk_window_create(struct ibv_mr *mr, uint64_t offset, uint64_t length, uint32_t access,
+		      const struct rbk_window_opts *opts, struct rbk_window **window);
+int rbk_window_describe(const struct rbk_window *window, struct rbk_descriptor *descriptor);
+/* Once it returns, no byte changes through the window. It also frees one that has ended. */
+int rbk_window_revoke(struct rbk_window *window);
 
 /* Completion queues */
 
@@ -317,9 +410,32 @@ struct rbk_qp_info {
 	uint32_t peer_qpn;
 	char local[RBK_ADDRESS_SIZE];
 	char peer[RBK_ADDRESS_SIZE];
+	uint32_t gid_index;
+	uint32_t traffic_class;
+	uint32_t service_level;
+	uint32_t ack_timeout;
+	uint32_t retry_count;
+	uint32_t rnr_retry;
+	uint32_t min_rnr_timer;
+	uint32_t reserved;
 };
 
 int rbk_qp_query(struct ibv_qp *qp, struct rbk_qp_info *info);
+
+/* All that was wrong with a modification. The masks hold IBV_QP_ bits. */
+struct rbk_qp_faults {
+	size_t size;
+	enum ibv_qp_state state; /* the QP's present one */
+	int bad_transition;
+	int missing;
+	int surplus;
+	int invalid;
+	int reserved;
+};
+
+/* As ibv_modify_qp(). `faults`, if not NULL, is filled whatever the result. */
+int rbk_qp_modify(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask,
+		  struct rbk_qp_faults *faults);
 
 /*
  * One signalled request each, on a buffer inside `mr`. A full queue gives -EBUSY. `offset` counts
@@ -333,6 +449,34 @@ int rbk_post_send(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, co
 		  size_t length);
 int rbk_post_recv(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, void *buffer,
 		  size_t length);
+/* `old` gets the 8 bytes that were there before. */
+int rbk_post_fetch_add(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, uint64_t *old,
+		       const struct rbk_descriptor *remote, uint64_t offset, uint64_t add);
+int rbk_post_compare_swap(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, uint64_t *old,
+			  const struct rbk_descriptor *remote, uint64_t offset, uint64_t compare,
+			  uint64_t swap);
+/* As the verbs, with this library's results. `bad_wr`, if given, gets the first not taken. */
+int rbk_post_send_list(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+int rbk_post_recv_list(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+
+/* Why a completion failed. The completion itself holds only what the standard says. */
+struct rbk_explanation {
+	size_t size;
+	enum rbk_code code; /* the likely cause: RBK_E_WC_..., RBK_E_COMPLETION, or RBK_OK */
+	/* The QP's first failed completion that was not a flush, if one has been polled. */
+	enum ibv_wc_status first_status;
+	uint64_t first_wr_id;
+	char local[RBK_ADDRESS_SIZE];
+	char peer[RBK_ADDRESS_SIZE];
+	char message[768]; /* the cause, both ends, and what to check */
+};
+
+/*
+ * `remote`, which may be NULL, is the descriptor that the request aimed at. A peer on another host
+ * does not say why it refused an access, and the descriptor lets the cause be worked out.
+ */
+int rbk_wc_explain(struct ibv_qp *qp, const struct ibv_wc *wc, const struct rbk_descriptor *remote,
+		   struct rbk_explanation *explanation);
 
 /*
  * Connections, by rdma_cm. An address is "HOST:PORT" or "[IPV6]:PORT". A loopback host stands for
@@ -354,7 +498,14 @@ struct rbk_connect_opts {
 	int responder_depth; /* and from it; default 16 */
 	int retry_count;     /* 0 to 7; default 7 */
 	int rnr_retry;	     /* 0 to 7, where 7 is without end; default 7 */
-	int reserved;
+	int ack_timeout;   /* 4.096 us times 2 to this power, up to 31; default 16; 0 is for ever */
+	int min_rnr_timer; /* in the encoding of verbs, up to 31; default 12, which is 0.64 ms */
+	int traffic_class;
+	int service_level;
+	/* These are for rbk_qp_endpoint() only; rdma_cm chooses them itself. */
+	int gid_index; /* takes RBK_ZERO; default: a routable RoCE v2 GID */
+	int family;    /* AF_INET or AF_INET6, to narrow that default, which prefers IPv4 */
+	int mtu;       /* in bytes; default: the smaller of the two ports' */
 };
 
 /* `reply` may be NULL. It gets the peer's private data, also when the peer rejects. */
@@ -398,6 +549,36 @@ int rbk_accept_async(struct rbk_request *request, struct ibv_qp *qp,
 		     const struct rbk_connect_opts *opts, void *user_data);
 int rbk_reject(struct rbk_request *request, const void *private_data, size_t length);
 
+/* Connections by hand: each side gets its endpoint, sends it over somehow, and connects. */
+
+/* For a peer that does not use this library, fill one in; an `mtu` of 0 means the same as ours. */
+struct rbk_endpoint {
+	union ibv_gid gid;
+	uint32_t qpn;
+	uint32_t psn;
+	uint32_t mtu; /* in bytes */
+	uint16_t lid;
+	uint8_t initiator_depth;
+	uint8_t responder_depth;
+};
+
+/* The QP remembers `opts` for rbk_qp_connect(). Their private data and timeout_ms are not used. */
+int rbk_qp_endpoint(struct ibv_qp *qp, const struct rbk_connect_opts *opts,
+		    struct rbk_endpoint *endpoint);
+/* Takes the QP from INIT to RTS. rbk_qp_query() then gives the values that were granted. */
+int rbk_qp_connect(struct ibv_qp *qp, const struct rbk_endpoint *peer);
+
+/* Big-endian: "RBE1", qpn, psn, mtu (32 bits each), lid (16), both depths (8), zero (32), gid. */
+int rbk_endpoint_pack(const struct rbk_endpoint *endpoint, uint8_t packed[RBK_ENDPOINT_SIZE]);
+int rbk_endpoint_unpack(const void *packed, size_t length, struct rbk_endpoint *endpoint);
+
+#define RBK_ENDPOINT_STRING_SIZE 160
+
+/* One word of text: "gid=::ffff:192.0.2.1,lid=0,qpn=17,psn=5,mtu=1024,initiator=16,responder=16".
+ */
+int rbk_endpoint_format(const struct rbk_endpoint *endpoint, char text[RBK_ENDPOINT_STRING_SIZE]);
+int rbk_endpoint_parse(const char *text, struct rbk_endpoint *endpoint);
+
 /* Session events. Ignore a type that you do not know. */
 
 enum rbk_event_type {
@@ -410,6 +591,7 @@ enum rbk_event_type {
 	RBK_EVENT_QP_ERROR = 7,	       /* qp, error */
 	RBK_EVENT_CQ_ERROR = 8,	       /* cq, error */
 	RBK_EVENT_SESSION_LOST = 9,    /* error; the last event */
+	RBK_EVENT_WINDOW_ENDED = 10,   /* window, whose rkey now reaches nothing */
 };
 
 /* Made by the library alone; later releases may add fields at the end. Unused ones are NULL. */
@@ -423,6 +605,7 @@ struct rbk_event {
 	struct ibv_cq *cq;
 	struct rbk_listener *listener;
 	struct rbk_request *request; /* the caller's to answer; it outlives the event */
+	struct rbk_window *window;
 };
 
 /* The fd, which stays the session's, is readable whenever an event may be waiting. */

@@ -196,8 +196,7 @@ static int read_options(struct rbk_region_opts *opts, const struct rbk_region_op
 			uint32_t known_flags, struct error *error)
 {
 	if (api_read_options(opts, sizeof(*opts), given, error) < 0 ||
-	    api_check_flags(opts->flags, known_flags, error) < 0 ||
-	    api_check_reserved(opts->reserved, error) < 0)
+	    api_check_flags(opts->flags, known_flags, error) < 0)
 		return -error->errnum;
 	return device_check_name(opts->device, error);
 }

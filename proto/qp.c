@@ -1,5 +1,7 @@
 #include "proto/qp.h"
 
+#include <string.h>
+
 const char *qp_state_name(uint32_t state)
 {
 	static const char *const names[] = {
@@ -32,4 +34,129 @@ void qp_caps_to_wire(const struct ibv_qp_cap *cap, Rbk__QpCaps *caps)
 	caps->send_sge = cap->max_send_sge;
 	caps->recv_sge = cap->max_recv_sge;
 	caps->max_inline = cap->max_inline_data;
+}
+
+/* The scalar fields that the structure and the message share, each with its bit of the mask. */
+#define QP_ATTR_FIELDS(X)                                                                          \
+	X(qp_state, IBV_QP_STATE)                                                                  \
+	X(cur_qp_state, IBV_QP_CUR_STATE)                                                          \
+	X(path_mtu, IBV_QP_PATH_MTU)                                                               \
+	X(path_mig_state, IBV_QP_PATH_MIG_STATE)                                                   \
+	X(rq_psn, IBV_QP_RQ_PSN)                                                                   \
+	X(sq_psn, IBV_QP_SQ_PSN)                                                                   \
+	X(dest_qp_num, IBV_QP_DEST_QPN)                                                            \
+	X(qp_access_flags, IBV_QP_ACCESS_FLAGS)                                                    \
+	X(pkey_index, IBV_QP_PKEY_INDEX)                                                           \
+	X(alt_pkey_index, IBV_QP_ALT_PATH)                                                         \
+	X(en_sqd_async_notify, IBV_QP_EN_SQD_ASYNC_NOTIFY)                                         \
+	X(max_rd_atomic, IBV_QP_MAX_QP_RD_ATOMIC)                                                  \
+	X(max_dest_rd_atomic, IBV_QP_MAX_DEST_RD_ATOMIC)                                           \
+	X(min_rnr_timer, IBV_QP_MIN_RNR_TIMER)                                                     \
+	X(port_num, IBV_QP_PORT)                                                                   \
+	X(timeout, IBV_QP_TIMEOUT)                                                                 \
+	X(retry_cnt, IBV_QP_RETRY_CNT)                                                             \
+	X(rnr_retry, IBV_QP_RNR_RETRY)                                                             \
+	X(alt_port_num, IBV_QP_ALT_PATH)                                                           \
+	X(alt_timeout, IBV_QP_ALT_PATH)
+
+#define VECTOR_FIELDS(X)                                                                           \
+	X(grh.flow_label, flow_label)                                                              \
+	X(grh.sgid_index, sgid_index)                                                              \
+	X(grh.hop_limit, hop_limit)                                                                \
+	X(grh.traffic_class, traffic_class)                                                        \
+	X(dlid, dlid)                                                                              \
+	X(sl, sl)                                                                                  \
+	X(src_path_bits, src_path_bits)                                                            \
+	X(static_rate, static_rate)                                                                \
+	X(is_global, is_global)                                                                    \
+	X(port_num, port_num)
+
+/* Assigns, and tells whether the value was too wide. */
+#define NARROWS(to, from) (((to) = (__typeof__(to))(from)), (uint32_t)(to) != (from))
+
+static Rbk__AddressVector *vector_to_wire(const struct ibv_ah_attr *vector,
+					  Rbk__AddressVector *wire)
+{
+	rbk__address_vector__init(wire);
+	wire->dgid =
+		(ProtobufCBinaryData){ sizeof(vector->grh.dgid), (uint8_t *)vector->grh.dgid.raw };
+#define X(field, wire_field) wire->wire_field = vector->field;
+	VECTOR_FIELDS(X)
+#undef X
+	return wire;
+}
+
+void qp_attr_to_wire(const struct ibv_qp_attr *attr, int mask, Rbk__ModifyQp *wire,
+		     Rbk__AddressVector vectors[2])
+{
+	/* Programs leave the fields outside the mask uninitialised. */
+	rbk__modify_qp__init(wire);
+	wire->mask = (uint32_t)mask;
+#define X(field, bit) wire->field = mask & (bit) ? (uint32_t)attr->field : 0;
+	QP_ATTR_FIELDS(X)
+#undef X
+	if (mask & IBV_QP_AV)
+		wire->ah_attr = vector_to_wire(&attr->ah_attr, &vectors[0]);
+	if (mask & IBV_QP_ALT_PATH)
+		wire->alt_ah_attr = vector_to_wire(&attr->alt_ah_attr, &vectors[1]);
+}
+
+static bool vector_from_wire(struct ibv_ah_attr *vector, const Rbk__AddressVector *wire)
+{
+	bool fits = true;
+
+	if (!wire || (wire->dgid.len && wire->dgid.len != sizeof(vector->grh.dgid)))
+		return false;
+	if (wire->dgid.len)
+		memcpy(vector->grh.dgid.raw, wire->dgid.data, wire->dgid.len);
+#define X(field, wire_field) fits &= !NARROWS(vector->field, wire->wire_field);
+	VECTOR_FIELDS(X)
+#undef X
+	return fits;
+}
+
+int qp_attr_from_wire(struct ibv_qp_attr *attr, const Rbk__ModifyQp *wire)
+{
+	int too_wide = 0;
+
+	memset(attr, 0, sizeof(*attr));
+#define X(field, bit) too_wide |= NARROWS(attr->field, wire->field) ? (bit) : 0;
+	QP_ATTR_FIELDS(X)
+#undef X
+	if (!vector_from_wire(&attr->ah_attr, wire->ah_attr))
+		too_wide |= IBV_QP_AV;
+	if (!vector_from_wire(&attr->alt_ah_attr, wire->alt_ah_attr))
+		too_wide |= IBV_QP_ALT_PATH;
+	return too_wide & (int)wire->mask;
+}
+
+void endpoint_to_wire(const struct rbk_endpoint *endpoint, Rbk__Endpoint *wire)
+{
+	rbk__endpoint__init(wire);
+	wire->gid = (ProtobufCBinaryData){ sizeof(endpoint->gid), (uint8_t *)endpoint->gid.raw };
+	wire->lid = endpoint->lid;
+	wire->qpn = endpoint->qpn;
+	wire->psn = endpoint->psn;
+	wire->mtu = endpoint->mtu;
+	wire->initiator_depth = endpoint->initiator_depth;
+	wire->responder_depth = endpoint->responder_depth;
+}
+
+int endpoint_from_wire(struct rbk_endpoint *endpoint, const Rbk__Endpoint *wire,
+		       struct error *error)
+{
+	memset(endpoint, 0, sizeof(*endpoint));
+	if (!wire || (wire->gid.len && wire->gid.len != sizeof(endpoint->gid)) ||
+	    NARROWS(endpoint->lid, wire->lid) ||
+	    NARROWS(endpoint->initiator_depth, wire->initiator_depth) ||
+	    NARROWS(endpoint->responder_depth, wire->responder_depth))
+		return error_set(error, RBK_E_BAD_ENDPOINT, "peer",
+				 "the endpoint is missing or malformed; "
+				 "its GID has 16 bytes, its LID 16 bits and each depth 8");
+	if (wire->gid.len)
+		memcpy(endpoint->gid.raw, wire->gid.data, wire->gid.len);
+	endpoint->qpn = wire->qpn;
+	endpoint->psn = wire->psn;
+	endpoint->mtu = wire->mtu;
+	return 0;
 }
