@@ -31,7 +31,7 @@ struct link {
 	struct ibv_mr *target;
 };
 
-double traffic_sample(void *link, const struct row *row);
+double traffic_sample(void *state, const struct row *row);
 
 extern const struct side brokered_writes;
 extern const struct side stock_writes;
