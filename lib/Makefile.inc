@@ -6,7 +6,7 @@ include_HEADERS = lib/rdmabroker.h
 lib_librdmabroker_la_SOURCES = \
 	lib/address.c lib/address.h \
 	lib/api.c lib/api.h \
-	lib/connect.c \
+	lib/connect.c lib/connect.h \
 	lib/containers.h \
 	lib/cq-wait.c \
 	lib/cq.c \
@@ -16,20 +16,29 @@ lib_librdmabroker_la_SOURCES = \
 	lib/datapath/verbs-checks.c lib/datapath/verbs-checks.h \
 	lib/deadline.h \
 	lib/descriptor.c \
+	lib/device-tables.c \
 	lib/device.c lib/device.h \
+	lib/diagnosis.c lib/diagnosis.h \
+	lib/endpoint-forms.c \
+	lib/endpoint.c \
 	lib/event.c lib/event.h \
+	lib/explain.c \
+	lib/failure.c lib/failure.h \
 	lib/listener.c lib/listener.h \
 	lib/mapping.c lib/mapping.h \
+	lib/mw.c lib/mw.h \
 	lib/object.c lib/object.h \
 	lib/post.c \
 	lib/qp-state.c \
 	lib/qp.c \
 	lib/queues.h \
+	lib/region-import.c \
 	lib/region-query.c \
 	lib/region.c lib/region.h \
 	lib/reply.c lib/reply.h \
 	lib/session.c lib/session.h \
-	lib/transport.c lib/transport.h
+	lib/transport.c lib/transport.h \
+	lib/window.c lib/window.h
 lib_librdmabroker_la_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS)
 lib_librdmabroker_la_LIBADD = proto/libproto.la
 lib_librdmabroker_la_LDFLAGS = -version-info $(LIBRDMABROKER_VERSION) \

@@ -146,3 +146,28 @@ const char *rbk_access_format(uint32_t access, char text[RBK_ACCESS_STRING_SIZE]
 		api_result(__func__, api_null("text", &error), &error);
 	return text;
 }
+
+static int query_code(enum rbk_code code, struct rbk_code_info *wanted, struct error *error)
+{
+	const struct error_kind *kind = error_kind(code);
+
+	if (!kind)
+		return error_limit(error, RBK_E_INVALID_ARGUMENT, "code", code, 0,
+				   "this library has no error code %d", (int)code);
+
+	struct rbk_code_info info = {
+		.name = kind->name,
+		.meaning = kind->meaning,
+		.remedy = kind->remedy,
+		.errnum = kind->errnum,
+		.retry = kind->retry,
+	};
+	return api_write_info(wanted, &info, sizeof(info), error);
+}
+
+int rbk_code_query(enum rbk_code code, struct rbk_code_info *info)
+{
+	struct error error;
+
+	return api_result(__func__, query_code(code, info, &error), &error);
+}

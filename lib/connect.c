@@ -1,4 +1,8 @@
 /* Connecting a queue pair, from either end, and disconnecting it. */
+#include "lib/connect.h"
+
+#include <sys/socket.h>
+
 #include "lib/address.h"
 #include "lib/listener.h"
 #include "lib/queues.h"
@@ -119,10 +123,23 @@ static int run_attempt(struct qp *qp, Rbk__Request *request, uint32_t timeout_ms
 	return result;
 }
 
+int connect_read_options(struct rbk_connect_opts *opts, const struct rbk_connect_opts *given,
+			 struct error *error)
+{
+	if (api_read_options(opts, sizeof(*opts), given, error) < 0)
+		return -error->errnum;
+	if (opts->family != AF_UNSPEC && opts->family != AF_INET && opts->family != AF_INET6)
+		return error_limit(
+			error, RBK_E_INVALID_ARGUMENT, "family", (uint64_t)opts->family, 0,
+			"the address family %d is not supported; use AF_INET, AF_INET6 or 0",
+			opts->family);
+	return 0;
+}
+
 static int read_options(struct rbk_connect_opts *opts, const struct rbk_connect_opts *given,
 			size_t data_limit, struct error *error)
 {
-	if (api_read_options(opts, sizeof(*opts), given, error) < 0)
+	if (connect_read_options(opts, given, error) < 0)
 		return -error->errnum;
 	if (opts->timeout_ms <= 0)
 		opts->timeout_ms = opts->timeout_ms ? INT_MAX : DEFAULT_TIMEOUT_MS;
@@ -130,7 +147,7 @@ static int read_options(struct rbk_connect_opts *opts, const struct rbk_connect_
 				      error);
 }
 
-static Rbk__Tuning tuning_of(const struct rbk_connect_opts *opts)
+Rbk__Tuning connect_tuning(const struct rbk_connect_opts *opts)
 {
 	Rbk__Tuning tuning = RBK__TUNING__INIT;
 
@@ -138,6 +155,14 @@ static Rbk__Tuning tuning_of(const struct rbk_connect_opts *opts)
 	tuning.responder_depth = opts->responder_depth;
 	tuning.retry_count = opts->retry_count;
 	tuning.rnr_retry = opts->rnr_retry;
+	tuning.ack_timeout = opts->ack_timeout;
+	tuning.min_rnr_timer = opts->min_rnr_timer;
+	tuning.traffic_class = opts->traffic_class;
+	tuning.service_level = opts->service_level;
+	tuning.gid_index = opts->gid_index;
+	tuning.mtu = opts->mtu;
+	if (opts->family)
+		tuning.ip_version = opts->family == AF_INET ? 4 : 6;
 	return tuning;
 }
 
@@ -163,7 +188,7 @@ static int connect_to(struct ibv_qp *verbs, const char *text, const struct rbk_c
 		return -error->errnum;
 
 	struct qp *qp = qp_of(verbs);
-	Rbk__Tuning tuning = tuning_of(&opts);
+	Rbk__Tuning tuning = connect_tuning(&opts);
 
 	address_to_wire(&address, &qp->device->info, &wire_address);
 	connect.qp = qp->object.id;
@@ -199,7 +224,7 @@ static int send_accept(uint64_t request, struct qp *qp, const struct rbk_connect
 		       const struct outcome *outcome, struct error *error)
 {
 	Rbk__Accept accept = RBK__ACCEPT__INIT;
-	Rbk__Tuning tuning = tuning_of(opts);
+	Rbk__Tuning tuning = connect_tuning(opts);
 
 	accept.request = request;
 	accept.qp = qp->object.id;

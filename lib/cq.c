@@ -113,14 +113,16 @@ int rbk_cq_create(struct rbk_session *session, uint32_t entries, const struct rb
 
 int cq_destroy(struct cq *cq, struct error *error)
 {
-	if (session_destroy(&cq->object, 0, error) < 0)
-		return -error->errnum;
+	int result = session_destroy(&cq->object, 0, error);
+
+	if (!object_is_gone(result, error))
+		return result;
 	/* The daemon refuses first, and names the users, unless the session is lost. */
 	if (cq->users)
 		return error_set(error, RBK_E_IN_USE, "cq",
 				 "a QP still uses the CQ; destroy the QP first");
 	free_cq(&cq->object);
-	return 0;
+	return result;
 }
 
 int rbk_cq_destroy(struct ibv_cq *cq)

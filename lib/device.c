@@ -50,6 +50,8 @@ static struct device *find_or_add(struct rbk_session *session, const char *name,
 	device->context.num_comp_vectors = 1;
 	datapath_fill_ops(&device->context.ops, NULL);
 	device->pd.context = &device->context;
+	device->session = session;
+	pthread_mutex_init(&device->qps_lock, NULL);
 	LL_PREPEND(session->devices, device);
 	return device;
 }
@@ -69,6 +71,8 @@ static void describe(struct device *device, const Rbk__Device *wire)
 	info->max_read_depth = wire->limits->max_read_depth;
 	info->max_region_length = wire->limits->max_region_length;
 	info->max_message_length = wire->limits->max_message_length;
+	info->gid_count = wire->limits->gid_count;
+	info->pkey_count = wire->limits->pkey_count;
 
 	copy_string(device->backend, sizeof(device->backend), wire->backend);
 	device->pd.handle = wire->pd_handle;

@@ -7,11 +7,14 @@ struct device {
 	struct ibv_context context;
 	struct ibv_device verbs_device;
 	struct ibv_pd pd;
+	struct rbk_session *session;
 	struct rbk_device_info info;
 	char backend[32];
 	const struct datapath *datapath; /* NULL if this library lacks the back end */
 	int fd;				 /* the back end's; -1 until the device is open */
 	bool opening;
+	pthread_mutex_t qps_lock; /* polling takes it, without the session's lock */
+	struct qp *qps;		  /* by number */
 	struct device *next;
 };
 

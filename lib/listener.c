@@ -136,10 +136,13 @@ static int destroy(struct rbk_listener *listener, struct error *error)
 {
 	ENTERED struct rbk_session *session = session_enter(listener, OBJECT_LISTENER, error);
 
-	if (!session || session_destroy(&listener->object, 0, error) < 0)
+	if (!session)
 		return -error->errnum;
-	free_listener(&listener->object);
-	return 0;
+
+	int result = session_destroy(&listener->object, 0, error);
+	if (object_is_gone(result, error))
+		free_listener(&listener->object);
+	return result;
 }
 
 int rbk_listener_destroy(struct rbk_listener *listener)

@@ -15,6 +15,7 @@ struct extent {
 	uint64_t offset;
 	uint64_t address;
 	uint64_t size;
+	uint64_t protection; /* as wide as the rest, since a key can have no padding */
 };
 
 struct mapping {
@@ -74,6 +75,7 @@ static int measure(const Rbk__Region *region, int fd, struct extent *extent, str
 		.offset = round_down(region->offset, page),
 		.address = round_down(region->address, page),
 		.size = round_up(region->offset % page + region->length, page),
+		.protection = region->read_only ? PROT_READ : PROT_READ | PROT_WRITE,
 	};
 	return extent->size == (size_t)extent->size ? 0 : error_no_memory(error);
 }
@@ -98,7 +100,32 @@ static void displace_released(const struct extent *wanted, pid_t daemon)
 			unmap(old);
 }
 
-static struct mapping *map(const struct extent *extent, int fd, pid_t daemon, struct error *error)
+static void *map_pages(const struct extent *extent, int fd)
+{
+	/* Only a hint: sanitizers abort on a fixed address outside the ranges that they allow. */
+	void *hint = (void *)(uintptr_t)extent->address;
+	void *start = mmap(hint, extent->size, (int)extent->protection, MAP_SHARED, fd,
+			   (off_t)extent->offset);
+
+	/* Before 6.7, Linux refuses to share a write-sealed memfd even for reading. */
+	if (start == MAP_FAILED && errno == EPERM && extent->protection == PROT_READ)
+		return mmap(hint, extent->size, PROT_READ, MAP_PRIVATE | MAP_NORESERVE, fd,
+			    (off_t)extent->offset);
+	return start;
+}
+
+static int map_error(struct error *error, int errnum, uint64_t size, uint64_t page_size)
+{
+	if (errnum == ENOMEM && page_size > base_page_size())
+		return error_limit(error, RBK_E_HUGE_PAGES, "page_size", page_size, 0,
+				   "a region of %s cannot be mapped with huge pages of %s",
+				   size_format(size).text, size_format(page_size).text);
+	return error_system(error, errnum, "map a region of %s%s", size_format(size).text,
+			    errnum == ENOMEM ? " (see ulimit -v and vm.max_map_count)" : "");
+}
+
+static struct mapping *map(const struct extent *extent, uint64_t page_size, int fd, pid_t daemon,
+			   struct error *error)
 {
 	struct mapping *mapping = calloc(1, sizeof(*mapping));
 
@@ -107,14 +134,9 @@ static struct mapping *map(const struct extent *extent, int fd, pid_t daemon, st
 		return NULL;
 	}
 	displace_released(extent, daemon);
-	/* Only a hint: sanitizers abort on a fixed address outside the ranges that they allow. */
-	mapping->start = mmap((void *)(uintptr_t)extent->address, extent->size,
-			      PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)extent->offset);
+	mapping->start = map_pages(extent, fd);
 	if (mapping->start == MAP_FAILED) {
-		int errnum = errno;
-
-		error_system(error, errnum, "map a region of %s%s", size_format(extent->size).text,
-			     errnum == ENOMEM ? " (see ulimit -v and vm.max_map_count)" : "");
+		map_error(error, errno, extent->size, page_size);
 		free(mapping);
 		return NULL;
 	}
@@ -138,11 +160,19 @@ struct mapping *mapping_get(const Rbk__Region *region, int fd, pid_t daemon, voi
 	lock_table();
 	HASH_FIND_BYHASHVALUE(hh, table, &extent, sizeof(extent), hash(&extent), mapping);
 	if (!mapping)
-		mapping = map(&extent, fd, daemon, error);
+		mapping = map(&extent, region->page_size, fd, daemon, error);
 	if (mapping) {
 		mapping->holds++;
 		*address = mapping->start + (region->address - extent.address);
 	}
+	unlock_table();
+	return mapping;
+}
+
+struct mapping *mapping_hold(struct mapping *mapping)
+{
+	lock_table();
+	mapping->holds++;
 	unlock_table();
 	return mapping;
 }

@@ -13,6 +13,8 @@ struct mapping;
  */
 struct mapping *mapping_get(const Rbk__Region *region, int fd, pid_t daemon, void **address,
 			    struct error *error);
+/* One more hold on a mapping that the caller holds. */
+struct mapping *mapping_hold(struct mapping *mapping);
 void mapping_put(struct mapping *mapping);
 
 /*

@@ -12,6 +12,8 @@ static const struct {
 	[OBJECT_QP] = { "qp", "QP" },
 	[OBJECT_LISTENER] = { "listener", "listener" },
 	[OBJECT_REQUEST] = { "request", "connection request" },
+	[OBJECT_WINDOW] = { "window", "window" },
+	[OBJECT_MW] = { "mw", "memory window" },
 };
 
 static pthread_mutex_t live_lock = PTHREAD_MUTEX_INITIALIZER;

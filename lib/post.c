@@ -55,6 +55,19 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, const struct loc
 	return ibv_post_send(qp, wr, &bad) ? failed_post(error) : 0;
 }
 
+static int check_remote(const struct rbk_descriptor *remote, uint64_t offset, size_t length,
+			struct error *error)
+{
+	if (!remote)
+		return api_null("remote", error);
+	if (offset > remote->length || length > remote->length - offset)
+		return error_limit(error, RBK_E_BAD_RANGE, "offset", offset, remote->length,
+				   "%zu bytes at offset %" PRIu64
+				   " do not fit in the remote region's %" PRIu64,
+				   length, offset, remote->length);
+	return 0;
+}
+
 static int post_rdma(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint64_t wr_id,
 		     const struct local_range *local, const struct rbk_descriptor *remote,
 		     uint64_t offset, struct error *error)
@@ -62,13 +75,8 @@ static int post_rdma(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint64_t wr_i
 	struct ibv_sge sge;
 	struct ibv_send_wr wr = { .wr_id = wr_id, .sg_list = &sge, .opcode = opcode };
 
-	if (!remote)
-		return api_null("remote", error);
-	if (offset > remote->length || local->length > remote->length - offset)
-		return error_limit(error, RBK_E_BAD_RANGE, "offset", offset, remote->length,
-				   "%zu bytes at offset %" PRIu64
-				   " do not fit in the remote region's %" PRIu64,
-				   local->length, offset, remote->length);
+	if (check_remote(remote, offset, local->length, error) < 0)
+		return -error->errnum;
 	wr.wr.rdma.remote_addr = remote->address + offset;
 	wr.wr.rdma.rkey = remote->rkey;
 	return post_send(qp, &wr, local, error);
@@ -118,4 +126,71 @@ int rbk_post_recv(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, vo
 	if (wr.num_sge < 0)
 		return api_result(__func__, wr.num_sge, &error);
 	return ibv_post_recv(qp, &wr, &bad) ? api_result(__func__, failed_post(&error), &error) : 0;
+}
+
+/* `wr` comes with its id, opcode and operands. */
+static int post_atomic(struct ibv_qp *qp, struct ibv_send_wr wr, const struct local_range *local,
+		       const struct rbk_descriptor *remote, uint64_t offset, struct error *error)
+{
+	struct ibv_sge sge;
+
+	if (check_remote(remote, offset, local->length, error) < 0)
+		return -error->errnum;
+	wr.sg_list = &sge;
+	wr.wr.atomic.remote_addr = remote->address + offset;
+	wr.wr.atomic.rkey = remote->rkey;
+	return post_send(qp, &wr, local, error);
+}
+
+int rbk_post_fetch_add(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, uint64_t *old,
+		       const struct rbk_descriptor *remote, uint64_t offset, uint64_t add)
+{
+	struct local_range local = { mr, old, sizeof(*old) };
+	struct ibv_send_wr wr = {
+		.wr_id = wr_id,
+		.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+		.wr.atomic.compare_add = add,
+	};
+	struct error error;
+
+	return api_result(__func__, post_atomic(qp, wr, &local, remote, offset, &error), &error);
+}
+
+int rbk_post_compare_swap(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, uint64_t *old,
+			  const struct rbk_descriptor *remote, uint64_t offset, uint64_t compare,
+			  uint64_t swap)
+{
+	struct local_range local = { mr, old, sizeof(*old) };
+	struct ibv_send_wr wr = {
+		.wr_id = wr_id,
+		.opcode = IBV_WR_ATOMIC_CMP_AND_SWP,
+		.wr.atomic = { .compare_add = compare, .swap = swap },
+	};
+	struct error error;
+
+	return api_result(__func__, post_atomic(qp, wr, &local, remote, offset, &error), &error);
+}
+
+int rbk_post_send_list(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	struct ibv_send_wr *bad = wr;
+	struct error error;
+
+	if (qp && ibv_post_send(qp, wr, &bad) == 0)
+		return 0;
+	if (bad_wr)
+		*bad_wr = bad;
+	return api_result(__func__, qp ? failed_post(&error) : api_null("qp", &error), &error);
+}
+
+int rbk_post_recv_list(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct ibv_recv_wr *bad = wr;
+	struct error error;
+
+	if (qp && ibv_post_recv(qp, wr, &bad) == 0)
+		return 0;
+	if (bad_wr)
+		*bad_wr = bad;
+	return api_result(__func__, qp ? failed_post(&error) : api_null("qp", &error), &error);
 }

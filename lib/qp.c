@@ -2,6 +2,7 @@
 #include "proto/qp.h"
 
 #include "lib/datapath/datapath.h"
+#include "lib/mw.h"
 #include "lib/reply.h"
 
 #define DEFAULT_DEPTH 64
@@ -23,6 +24,7 @@ static void free_qp(struct object *object)
 	struct qp *qp = container_of(object, struct qp, object);
 
 	object_remove(object);
+	failure_unwatch(qp);
 	qp->device->datapath->detach_qp(qp);
 	cq_of(qp->verbs.send_cq)->users--;
 	cq_of(qp->verbs.recv_cq)->users--;
@@ -66,7 +68,7 @@ static int take_qp(struct call *call, const Rbk__Reply *reply, struct wire_fds *
 	};
 	fill_verbs(qp, creation->opts, reply->qp);
 	if (device->datapath->attach_qp(qp, reply->qp, &call->error) < 0 ||
-	    object_add(&qp->object, &call->error) < 0) {
+	    failure_watch(qp, &call->error) < 0 || object_add(&qp->object, &call->error) < 0) {
 		free_qp(&qp->object);
 		return -call->error.errnum;
 	}
@@ -114,9 +116,9 @@ static uint64_t likely_depth(uint32_t asked)
 /* For a CQ that the program does not know of, and so cannot destroy later. */
 static void abandon_cq(struct cq *cq)
 {
-	struct error ignored;
+	struct error error;
 
-	if (cq_destroy(cq, &ignored) < 0 && !cq->users)
+	if (!object_is_gone(cq_destroy(cq, &error), &error) && !cq->users)
 		cq->object.free(&cq->object);
 }
 
@@ -154,13 +156,17 @@ static int destroy(struct qp *qp, struct error *error)
 {
 	struct cq *own_cq = qp->owns_cq ? cq_of(qp->verbs.send_cq) : NULL;
 
-	if (session_destroy(&qp->object, 0, error) < 0)
+	if (mw_check_unbound(&qp->object, error) < 0)
 		return -error->errnum;
+
+	int result = session_destroy(&qp->object, 0, error);
+	if (!object_is_gone(result, error))
+		return result;
 	free_qp(&qp->object);
 	/* If the program gave it to another QP as well, it is now the program's to destroy. */
 	if (own_cq && !own_cq->users)
 		abandon_cq(own_cq);
-	return 0;
+	return result;
 }
 
 static int check_cqs(struct rbk_session *session, struct rbk_qp_opts *opts, struct error *error)

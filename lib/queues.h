@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/device.h"
+#include "lib/failure.h"
 
 struct cq {
 	struct ibv_cq verbs;
@@ -26,6 +27,9 @@ struct qp {
 	uint64_t max_message_length;
 	bool owns_cq;
 	struct object object;
+	/* These two are guarded by the device's qps_lock. */
+	struct failure first_failure;
+	UT_hash_handle by_number;
 };
 
 static inline struct cq *cq_of(struct ibv_cq *cq)
@@ -61,4 +65,5 @@ void cq_take_event(struct rbk_session *session, const Rbk__Event *wire);
 struct qp *qp_find(struct rbk_session *session, uint64_t id);
 /* Asks the daemon for the QP's state, without waiting for the answer. */
 void qp_refresh_state(struct qp *qp);
+int qp_query(struct qp *qp, struct rbk_qp_info *info, struct error *error);
 void qp_take_event(struct rbk_session *session, const Rbk__Event *wire);

@@ -1,10 +1,8 @@
 /* What a program can learn of a region that it holds. */
-#include "lib/region.h"
+#include <inttypes.h>
 
-static const struct region *region_of(const struct ibv_mr *mr)
-{
-	return container_of(mr, const struct region, mr);
-}
+#include "lib/region.h"
+#include "proto/access.h"
 
 static int query(const struct ibv_mr *mr, struct rbk_region_info *wanted, struct error *error)
 {
@@ -24,10 +22,14 @@ static int query(const struct ibv_mr *mr, struct rbk_region_info *wanted, struct
 		.handle = region->handle,
 		.lkey = region->lkey,
 		.rkey = region->descriptor.rkey,
+		.best_effort = region->best_effort,
+		.page_size = region->page_size,
 	};
 
 	if (region->kept)
 		info.flags |= RBK_REGION_KEEP;
+	if (region->read_only)
+		info.flags |= RBK_REGION_READ_ONLY;
 	if (region_is_at_own_address(region))
 		info.flags |= RBK_REGION_SAME_ADDRESS;
 	copy_string(info.name, sizeof(info.name), region->name);
@@ -40,6 +42,36 @@ int rbk_region_query(const struct ibv_mr *mr, struct rbk_region_info *info)
 	struct error error;
 
 	return api_result(__func__, query(mr, info, &error), &error);
+}
+
+static int format(const struct ibv_mr *mr, char *text, struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
+
+	if (!session)
+		return -error->errnum;
+	if (!text)
+		return api_null("text", error);
+
+	const struct region *region = region_of(mr);
+	const struct rbk_descriptor *own = &region->descriptor;
+	char name[RBK_NAME_MAX + 8] = "";
+
+	if (*region->name)
+		snprintf(name, sizeof(name), " \"%.*s\"", RBK_NAME_MAX, region->name);
+	snprintf(text, RBK_REGION_STRING_SIZE,
+		 "region %" PRIu64 "%s device=%s address=0x%" PRIx64 " length=%" PRIu64
+		 " access=%s handle=%u lkey=0x%x rkey=0x%x",
+		 region->id, name, region->device->info.name, own->address, own->length,
+		 access_format(own->access).text, region->handle, region->lkey, own->rkey);
+	return 0;
+}
+
+int rbk_region_format(const struct ibv_mr *mr, char text[RBK_REGION_STRING_SIZE])
+{
+	struct error error;
+
+	return api_result(__func__, format(mr, text, &error), &error);
 }
 
 static int describe(const struct ibv_mr *mr, struct rbk_descriptor *descriptor, struct error *error)

@@ -3,21 +3,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "lib/mw.h"
 #include "lib/reply.h"
 #include "proto/text.h"
 
 /* Pinning and unpinning take time in proportion to size, and under emulation a great deal. */
 #define PATIENCE_MS_PER_MIB 100
 
-/* Getting a hold: a request for the region, then one for an alias if that is needed. */
-struct acquisition {
-	struct call call;
-	bool same_address;
-	struct region *region;
-	struct event *event; /* NULL if the caller waits */
-};
-
-static int64_t patience_ms(uint64_t length)
+int64_t region_patience_ms(uint64_t length)
 {
 	return (int64_t)MIN(length / MIB * PATIENCE_MS_PER_MIB, INT_MAX);
 }
@@ -63,6 +56,9 @@ static struct region *new_region(struct rbk_session *session, const Rbk__Region 
 	region->handle = wire->keys->handle;
 	region->lkey = wire->keys->lkey;
 	region->kept = wire->kept;
+	region->read_only = wire->read_only;
+	region->best_effort = wire->best_effort;
+	region->page_size = wire->page_size;
 	memcpy(region->name, wire->name, name_size);
 	region->mr.length = wire->length;
 	use_keys(region, wire->keys);
@@ -101,8 +97,15 @@ static int place(struct acquisition *acquisition, struct region *region, const R
 {
 	struct rbk_session *session = acquisition->call.session;
 	struct error *error = &acquisition->call.error;
+	const struct region *sibling = acquisition->sibling;
 
-	region->mapping = mapping_get(wire, fd, session->daemon, &region->mr.addr, error);
+	if (sibling && sibling->descriptor.address == wire->address &&
+	    sibling->mr.length == wire->length) {
+		region->mapping = mapping_hold(sibling->mapping);
+		region->mr.addr = sibling->mr.addr;
+	} else {
+		region->mapping = mapping_get(wire, fd, session->daemon, &region->mr.addr, error);
+	}
 	if (!region->mapping)
 		return -error->errnum;
 	region->device = device_get(session, wire->device, error);
@@ -165,7 +168,7 @@ static void end_acquisition(struct call *call)
 		announce(acquisition);
 }
 
-static struct acquisition new_acquisition(struct rbk_session *session,
+struct acquisition region_new_acquisition(struct rbk_session *session,
 					  const struct rbk_region_opts *opts)
 {
 	return (struct acquisition){
@@ -180,7 +183,7 @@ static struct acquisition new_acquisition(struct rbk_session *session,
 	};
 }
 
-static int acquire(struct acquisition *acquisition, Rbk__Request *request, struct ibv_mr **mr,
+int region_acquire(struct acquisition *acquisition, Rbk__Request *request, struct ibv_mr **mr,
 		   struct error *error)
 {
 	if (!mr)
@@ -206,8 +209,7 @@ static int check_name(const char *name, struct error *error)
 	return name ? name_check(name, "name", error) : api_null("name", error);
 }
 
-/* Reads the options into `opts`, and fills `create`. */
-static int prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t access,
+int region_prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t access,
 			  struct rbk_region_opts *opts, const struct rbk_region_opts *given,
 			  struct error *error)
 {
@@ -220,6 +222,8 @@ static int prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t a
 	create->name = api_text(opts->name);
 	create->device = api_text(opts->device);
 	create->keep = !!(opts->flags & RBK_REGION_KEEP);
+	create->page_size = opts->page_size;
+	create->numa_node = opts->numa_node;
 	return 0;
 }
 
@@ -231,12 +235,13 @@ static int create_region(struct rbk_session *handle, uint64_t length, uint32_t a
 	Rbk__CreateRegion create = RBK__CREATE_REGION__INIT;
 	struct rbk_region_opts opts;
 
-	if (!session || prepare_create(&create, length, access, &opts, given, error) < 0)
+	if (!session || region_prepare_create(&create, length, access, &opts, given, error) < 0)
 		return -error->errnum;
 
-	struct acquisition acquisition = new_acquisition(session, &opts);
-	acquisition.call.extra_ms = patience_ms(length);
-	return acquire(&acquisition, REQUEST(CREATE_REGION, create_region, &create), mr, error);
+	struct acquisition acquisition = region_new_acquisition(session, &opts);
+	acquisition.call.extra_ms = region_patience_ms(length);
+	return region_acquire(&acquisition, REQUEST(CREATE_REGION, create_region, &create), mr,
+			      error);
 }
 
 int rbk_region_create(struct rbk_session *session, uint64_t length, uint32_t access,
@@ -255,14 +260,14 @@ static int start_create(struct rbk_session *handle, uint64_t length, uint32_t ac
 	Rbk__CreateRegion create = RBK__CREATE_REGION__INIT;
 	struct rbk_region_opts opts;
 
-	if (!session || prepare_create(&create, length, access, &opts, given, error) < 0)
+	if (!session || region_prepare_create(&create, length, access, &opts, given, error) < 0)
 		return -error->errnum;
 
 	CLEANUP(free_pointer) struct event *event = event_new(RBK_EVENT_REGION_READY, user_data);
 	CLEANUP(free_pointer) struct acquisition *acquisition = malloc(sizeof(*acquisition));
 	if (!event || !acquisition)
 		return error_no_memory(error);
-	*acquisition = new_acquisition(session, &opts);
+	*acquisition = region_new_acquisition(session, &opts);
 	acquisition->event = event;
 	if (transport_submit(&acquisition->call, REQUEST(CREATE_REGION, create_region, &create)) <
 	    0) {
@@ -297,8 +302,8 @@ static int open_region(struct rbk_session *handle, const char *name,
 	open.name = api_text(name);
 	open.device = api_text(opts.device);
 
-	struct acquisition acquisition = new_acquisition(session, &opts);
-	return acquire(&acquisition, REQUEST(OPEN_REGION, open_region, &open), mr, error);
+	struct acquisition acquisition = region_new_acquisition(session, &opts);
+	return region_acquire(&acquisition, REQUEST(OPEN_REGION, open_region, &open), mr, error);
 }
 
 int rbk_region_open(struct rbk_session *session, const char *name,
@@ -311,7 +316,7 @@ int rbk_region_open(struct rbk_session *session, const char *name,
 
 static int release_region(struct ibv_mr *mr, struct error *error)
 {
-	struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
+	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
 
 	if (!session)
 		return -error->errnum;
@@ -319,15 +324,18 @@ static int release_region(struct ibv_mr *mr, struct error *error)
 	struct region *region = container_of(mr, struct region, mr);
 	struct mapping *mapping = region->mapping;
 
+	if (mw_check_unbound(&region->object, error) < 0)
+		return -error->errnum;
 	mapping_begin_release(mapping);
-	int result = session_destroy(&region->object, patience_ms(mr->length), error);
-	if (result == 0) {
+	int result = session_destroy(&region->object, region_patience_ms(mr->length), error);
+	bool gone = object_is_gone(result, error);
+	if (gone) {
 		region->mapping = NULL;
 		free_region(&region->object);
 	}
 	/* Unmapping can be slow, and need not hold up the session's other threads. */
 	session_leave(&session);
-	mapping_end_release(mapping, result == 0);
+	mapping_end_release(mapping, gone);
 	return result;
 }
 

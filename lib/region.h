@@ -14,11 +14,41 @@ struct region {
 	uint64_t id;
 	uint32_t handle;
 	uint32_t lkey;
+	uint32_t best_effort;
+	uint64_t page_size;
 	bool kept;
+	bool read_only;
 	char name[];
 };
+
+/* Getting a hold: a request for the region, then one for an alias if that is needed. */
+struct acquisition {
+	struct call call;
+	bool same_address;
+	const struct region
+		*sibling; /* optional: a hold on the same memory, whose mapping serves */
+	struct region *region;
+	struct event *event; /* NULL if the caller waits */
+};
+
+static inline const struct region *region_of(const struct ibv_mr *mr)
+{
+	return container_of(mr, const struct region, mr);
+}
 
 static inline bool region_is_at_own_address(const struct region *region)
 {
 	return (uintptr_t)region->mr.addr == region->descriptor.address;
 }
+
+/* The time to allow for pinning or unpinning that much, beyond the session's timeout. */
+int64_t region_patience_ms(uint64_t length);
+/* Reads the options into `opts`, and fills `create`. */
+int region_prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t access,
+			  struct rbk_region_opts *opts, const struct rbk_region_opts *given,
+			  struct error *error);
+struct acquisition region_new_acquisition(struct rbk_session *session,
+					  const struct rbk_region_opts *opts);
+/* Sends the request and waits for the hold. It needs the session's lock. */
+int region_acquire(struct acquisition *acquisition, Rbk__Request *request, struct ibv_mr **mr,
+		   struct error *error);

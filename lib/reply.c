@@ -5,6 +5,7 @@
 #include "lib/listener.h"
 #include "lib/queues.h"
 #include "lib/session.h"
+#include "lib/window.h"
 
 int reply_malformed(struct error *error, const char *fault)
 {
@@ -33,6 +34,12 @@ void reply_undo(struct rbk_session *session, const Rbk__Reply *reply)
 	switch (reply->body_case) {
 	case RBK__REPLY__BODY_REGION:
 		session_discard(session, OBJECT_REGION, reply->region->hold);
+		break;
+	case RBK__REPLY__BODY_WINDOW:
+		session_discard(session, OBJECT_WINDOW, reply->window->id);
+		break;
+	case RBK__REPLY__BODY_MW:
+		session_discard(session, OBJECT_MW, reply->mw->id);
 		break;
 	case RBK__REPLY__BODY_CQ:
 		session_discard(session, OBJECT_CQ, reply->cq->id);
@@ -65,6 +72,8 @@ int reply_take(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds,
 	if (reply->body_case == RBK__REPLY__BODY_ERROR) {
 		if (call->rejection)
 			reply_read_private_data(call->rejection, &reply->error->private_data);
+		if (call->on_error)
+			call->on_error(call, reply->error);
 		return error_from_wire(&call->error, reply->error);
 	}
 
@@ -98,6 +107,9 @@ static void take_event(struct rbk_session *session, const Rbk__Event *event)
 		break;
 	case RBK__EVENT__KIND__CQ_ERROR:
 		cq_take_event(session, event);
+		break;
+	case RBK__EVENT__KIND__WINDOW_ENDED:
+		window_take_event(session, event);
 		break;
 	case RBK__EVENT__KIND__CLOSING:
 		dismiss(session, event->error);

@@ -47,6 +47,10 @@ static Rbk__Request destroy_request(enum object_kind kind, Rbk__Target *target)
 		return *REQUEST(DESTROY_CQ, destroy_cq, target);
 	case OBJECT_QP:
 		return *REQUEST(DESTROY_QP, destroy_qp, target);
+	case OBJECT_WINDOW:
+		return *REQUEST(REVOKE_WINDOW, revoke_window, target);
+	case OBJECT_MW:
+		return *REQUEST(DEALLOC_MW, dealloc_mw, target);
 	default:
 		return *REQUEST(DESTROY_LISTENER, destroy_listener, target);
 	}
@@ -84,7 +88,8 @@ static void free_objects(struct rbk_session *session)
 {
 	/* Users come before what they use. */
 	static const enum object_kind order[] = {
-		OBJECT_LISTENER, OBJECT_REQUEST, OBJECT_QP, OBJECT_CQ, OBJECT_REGION,
+		OBJECT_LISTENER, OBJECT_REQUEST, OBJECT_WINDOW, OBJECT_MW,
+		OBJECT_QP,	 OBJECT_CQ,	 OBJECT_REGION,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {

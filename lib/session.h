@@ -39,7 +39,14 @@ struct rbk_session *session_enter(const void *handle, enum object_kind kind, str
 void session_leave(struct rbk_session **session);
 #define ENTERED CLEANUP(session_leave)
 
-/* Has the daemon destroy its side of an object. Returns 0 if the local side may be freed. */
+/* Has the daemon destroy its side of an object. See object_is_gone(). */
 int session_destroy(const struct object *object, int64_t extra_ms, struct error *error);
-/* The same without waiting, for an object that the program will never see. */
+
+/* Whether the local side is to be freed. The daemon forgets what its device fails to destroy. */
+static inline bool object_is_gone(int result, const struct error *error)
+{
+	return result == 0 || error->code == RBK_E_DEVICE_FAILURE;
+}
+
+/* Destroys without waiting, for an object that the program will never see. */
 void session_discard(struct rbk_session *session, enum object_kind kind, uint64_t id);

@@ -70,6 +70,7 @@ static void withdraw(struct call *call)
 		unqueue(transport, call);
 	free(call->packed);
 	call->packed = NULL;
+	wire_fds_close(&call->fds);
 	call->id = 0;
 }
 
@@ -134,8 +135,8 @@ static void send_queued(struct rbk_session *session)
 
 	while (transport->unsent) {
 		struct call *call = transport->unsent;
-		int result =
-			wire_send_bytes(transport->socket, call->packed, call->packed_length, NULL);
+		int result = wire_send_bytes(transport->socket, call->packed, call->packed_length,
+					     call->fds.count ? &call->fds : NULL);
 
 		if (result == -EAGAIN)
 			break;
@@ -147,7 +148,7 @@ static void send_queued(struct rbk_session *session)
 	events_update_fd(session);
 }
 
-int transport_submit(struct call *call, Rbk__Request *request)
+static int enqueue(struct call *call, Rbk__Request *request)
 {
 	struct transport *transport = &call->session->transport;
 
@@ -168,6 +169,15 @@ int transport_submit(struct call *call, Rbk__Request *request)
 	DL_APPEND(transport->unsent, call);
 	send_queued(call->session);
 	return 0;
+}
+
+int transport_submit(struct call *call, Rbk__Request *request)
+{
+	int result = enqueue(call, request);
+
+	if (result < 0)
+		wire_fds_close(&call->fds);
+	return result;
 }
 
 static void fail_protocol(struct rbk_session *session, const char *what)

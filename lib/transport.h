@@ -31,7 +31,10 @@ struct call {
 	/* Optional: runs once, however a submitted call ends. It may free a call that none awaits.
 	 */
 	void (*on_done)(struct call *call);
+	/* Optional: sees a refusal as the daemon sent it. */
+	void (*on_error)(struct call *call, const Rbk__Error *wire);
 	void *data;
+	struct wire_fds fds; /* to send; closed when the request is answered or given up */
 	struct rbk_private_data *rejection; /* optional: gets the private data of an error */
 	int64_t extra_ms; /* that the work may take, beyond the session's timeout */
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "lib/mw.h"
+
 static const struct datapath *const datapaths[] = {
 	&rxe_datapath,
 };
@@ -36,22 +38,6 @@ static int no_query_port(struct ibv_context *context, uint8_t port,
 			 struct _compat_ibv_port_attr *attributes)
 {
 	return unsupported("ibv_query_port");
-}
-
-static struct ibv_mw *no_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
-{
-	unsupported("ibv_alloc_mw");
-	return NULL;
-}
-
-static int no_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
-{
-	return unsupported("ibv_bind_mw");
-}
-
-static int no_dealloc_mw(struct ibv_mw *mw)
-{
-	return unsupported("ibv_dealloc_mw");
 }
 
 static int no_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
@@ -93,9 +79,9 @@ void datapath_fill_ops(struct ibv_context_ops *ops, const struct datapath *datap
 	*ops = (struct ibv_context_ops){
 		._compat_query_device = no_query_device,
 		._compat_query_port = no_query_port,
-		.alloc_mw = no_alloc_mw,
-		.bind_mw = no_bind_mw,
-		.dealloc_mw = no_dealloc_mw,
+		.alloc_mw = mw_alloc,
+		.bind_mw = mw_bind,
+		.dealloc_mw = mw_dealloc,
 		.post_srq_recv = no_post_srq_recv,
 		.post_send = datapath ? datapath->post_send : no_post_send,
 		.post_recv = datapath ? datapath->post_recv : no_post_recv,

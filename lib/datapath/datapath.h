@@ -21,6 +21,10 @@ struct datapath {
 	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 	int (*poll_cq)(struct ibv_cq *cq, int capacity, struct ibv_wc *wc);
 	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
+
+	/* Finds the newest send request that failed as `wc` says, while its slot is not reused. */
+	bool (*find_failed_send)(struct qp *qp, const struct ibv_wc *wc,
+				 struct sent_request *request);
 };
 
 extern const struct datapath rxe_datapath;

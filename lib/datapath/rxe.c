@@ -6,6 +6,7 @@
 #include "lib/datapath/datapath.h"
 #include "lib/datapath/rxe-ring.h"
 #include "lib/datapath/verbs-checks.h"
+#include "lib/mw.h"
 #include "proto/uverbs.h"
 
 _Static_assert(sizeof(struct ibv_wc) == sizeof(struct ib_uverbs_wc),
@@ -79,6 +80,18 @@ static void copy_sges(struct rxe_dma_info *dma, const struct ibv_sge *list, int 
 		memcpy(&dma->sge[i], &list[i], sizeof(*list));
 }
 
+static void write_bind(struct rxe_send_wr *to, const struct ibv_send_wr *wr)
+{
+	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
+
+	to->wr.mw.addr = info->addr;
+	to->wr.mw.length = info->length;
+	to->wr.mw.mr_lkey = info->mr ? info->mr->lkey : 0;
+	to->wr.mw.mw_rkey = wr->bind_mw.mw->rkey;
+	to->wr.mw.rkey = wr->bind_mw.rkey;
+	to->wr.mw.access = info->mw_access_flags;
+}
+
 static void write_send(struct rxe_send_wqe *wqe, const struct ibv_send_wr *wr, uint32_t length)
 {
 	memset(wqe, 0, sizeof(*wqe));
@@ -91,6 +104,8 @@ static void write_send(struct rxe_send_wqe *wqe, const struct ibv_send_wr *wr, u
 		wqe->wr.wr.atomic.compare_add = wr->wr.atomic.compare_add;
 		wqe->wr.wr.atomic.swap = wr->wr.atomic.swap;
 		wqe->wr.wr.atomic.rkey = wr->wr.atomic.rkey;
+	} else if (wr->opcode == IBV_WR_BIND_MW) {
+		write_bind(&wqe->wr, wr);
 	} else {
 		wqe->iova = wqe->wr.wr.rdma.remote_addr = wr->wr.rdma.remote_addr;
 		wqe->wr.wr.rdma.rkey = wr->wr.rdma.rkey;
@@ -114,6 +129,8 @@ static enum fault enqueue_send(struct rxe_qp *qp, const struct ibv_send_wr *wr)
 	if (!wqe)
 		return FAULT_FULL;
 	write_send(wqe, wr, length);
+	if (wr->opcode == IBV_WR_BIND_MW)
+		mw_note_bind(&qp->base, wr);
 	rxe_ring_publish(&qp->send);
 	return FAULT_NONE;
 }
@@ -202,7 +219,7 @@ static int poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc)
 		rxe_ring_consume(&cq->ring);
 	}
 	pthread_spin_unlock(&cq->ring.lock);
-	return count;
+	return finish_poll(&cq->base, wc, count);
 }
 
 static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
@@ -218,6 +235,36 @@ static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 	return result < 0 ? refuse_command("ibv_req_notify_cq", -result) : 0;
 }
 
+static struct sent_request read_send(const struct rxe_send_wqe *wqe)
+{
+	enum ibv_wr_opcode opcode = (enum ibv_wr_opcode)wqe->wr.opcode;
+
+	if (opcode_is_atomic(opcode))
+		return (struct sent_request){ opcode, wqe->wr.wr.atomic.rkey,
+					      wqe->wr.wr.atomic.remote_addr, ATOMIC_SIZE };
+	return (struct sent_request){ opcode, wqe->wr.wr.rdma.rkey, wqe->wr.wr.rdma.remote_addr,
+				      wqe->dma.length };
+}
+
+/* The driver leaves the status in the slot, which tells apart requests that share an id. */
+static bool find_failed_send(struct qp *qp, const struct ibv_wc *wc, struct sent_request *request)
+{
+	struct rxe_ring *ring = &rxe_qp_of(qp)->send;
+	bool found = false;
+
+	pthread_spin_lock(&ring->lock);
+	uint32_t newest = ring->shared->producer_index - 1;
+	for (uint64_t age = 0; age <= ring->mask && !found; age++) {
+		const struct rxe_send_wqe *wqe = rxe_ring_slot(ring, newest - (uint32_t)age);
+
+		found = wqe->wr.wr_id == wc->wr_id && wqe->status == wc->status;
+		if (found)
+			*request = read_send(wqe);
+	}
+	pthread_spin_unlock(&ring->lock);
+	return found;
+}
+
 const struct datapath rxe_datapath = {
 	.name = "rxe",
 	.cq_size = sizeof(struct rxe_cq),
@@ -230,4 +277,5 @@ const struct datapath rxe_datapath = {
 	.post_recv = post_recv,
 	.poll_cq = poll_cq,
 	.req_notify_cq = req_notify_cq,
+	.find_failed_send = find_failed_send,
 };

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "lib/region.h"
 #include "proto/qp.h"
 
 /* What a send and a receive have in common. */
@@ -58,6 +59,47 @@ static void explain_common(const struct qp *qp, enum fault fault, const struct p
 	}
 }
 
+enum fault check_bind(const struct qp *qp, const struct ibv_send_wr *wr)
+{
+	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
+
+	if (wr->num_sge || wr->imm_data)
+		return FAULT_BIND_PAYLOAD;
+	if (!wr->bind_mw.mw || (!info->mr && info->length))
+		return FAULT_BIND_NULL;
+	/* Whatever points to the QP's PD was made by this library. */
+	if (wr->bind_mw.mw->pd != qp->verbs.pd || (info->mr && info->mr->pd != qp->verbs.pd))
+		return FAULT_BIND_FOREIGN;
+	if (info->length && !(region_of(info->mr)->descriptor.access & IBV_ACCESS_MW_BIND))
+		return FAULT_BIND_RIGHT;
+	return FAULT_NONE;
+}
+
+static bool explain_bind(enum fault fault, struct error *error)
+{
+	switch (fault) {
+	case FAULT_BIND_PAYLOAD:
+		error_set(error, RBK_E_BAD_WORK_REQUEST, "num_sge",
+			  "a bind carries no data; leave num_sge and imm_data 0");
+		return true;
+	case FAULT_BIND_NULL:
+		error_set(error, RBK_E_BAD_WORK_REQUEST, "bind_mw",
+			  "the bind lacks its memory window or its region; give both");
+		return true;
+	case FAULT_BIND_FOREIGN:
+		error_set(error, RBK_E_BAD_WORK_REQUEST, "bind_mw",
+			  "the memory window, the region and the QP do not share a PD; "
+			  "make them in one session, on one device");
+		return true;
+	case FAULT_BIND_RIGHT:
+		error_set(error, RBK_E_BAD_WORK_REQUEST, "access",
+			  "the region lacks mw-bind; create it with IBV_ACCESS_MW_BIND");
+		return true;
+	default:
+		return false;
+	}
+}
+
 /* Returns false for a fault that is not peculiar to the send queue. */
 static bool explain_send(const struct qp *qp, enum fault fault, const struct ibv_send_wr *wr,
 			 struct error *error)
@@ -65,7 +107,8 @@ static bool explain_send(const struct qp *qp, enum fault fault, const struct ibv
 	switch (fault) {
 	case FAULT_OPCODE:
 		error_limit(error, RBK_E_BAD_WORK_REQUEST, "opcode", wr->opcode, 0,
-			    "opcode %u is not supported; use a send, a write, a read or an atomic",
+			    "opcode %u is not supported; use a send, a write, a read, an atomic, "
+			    "a bind or an invalidation",
 			    (unsigned int)wr->opcode);
 		return true;
 	case FAULT_INLINE_OPCODE:
@@ -91,7 +134,7 @@ static bool explain_send(const struct qp *qp, enum fault fault, const struct ibv
 			    ATOMIC_SIZE);
 		return true;
 	default:
-		return false;
+		return explain_bind(fault, error);
 	}
 }
 

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "lib/queues.h"
 
 #define COLD __attribute__((cold))
@@ -22,6 +24,10 @@ enum fault {
 	FAULT_INLINE_LENGTH,
 	FAULT_ATOMIC_LENGTH,
 	FAULT_ATOMIC_ALIGNMENT,
+	FAULT_BIND_PAYLOAD,
+	FAULT_BIND_NULL,
+	FAULT_BIND_FOREIGN,
+	FAULT_BIND_RIGHT,
 	FAULT_FULL,
 };
 
@@ -35,6 +41,8 @@ COLD int refuse_forked(const char *verb);
 COLD int refuse_command(const char *verb, int errnum);
 /* This one returns a negative errno, as ibv_poll_cq() does. */
 COLD int refuse_poll(const struct cq *cq, int capacity);
+
+COLD enum fault check_bind(const struct qp *qp, const struct ibv_send_wr *wr);
 
 static inline bool opcode_is_atomic(enum ibv_wr_opcode opcode)
 {
@@ -96,6 +104,8 @@ static inline enum fault check_send(const struct qp *qp, const struct ibv_send_w
 	switch (wr->opcode) {
 	case IBV_WR_SEND:
 	case IBV_WR_SEND_WITH_IMM:
+	case IBV_WR_SEND_WITH_INV:
+	case IBV_WR_LOCAL_INV:
 	case IBV_WR_RDMA_WRITE:
 	case IBV_WR_RDMA_WRITE_WITH_IMM:
 		return is_inline && *length > qp->cap.max_inline_data ? FAULT_INLINE_LENGTH
@@ -110,6 +120,8 @@ static inline enum fault check_send(const struct qp *qp, const struct ibv_send_w
 			return FAULT_ATOMIC_LENGTH;
 		return wr->wr.atomic.remote_addr % ATOMIC_SIZE ? FAULT_ATOMIC_ALIGNMENT
 							       : FAULT_NONE;
+	case IBV_WR_BIND_MW:
+		return check_bind(qp, wr);
 	default:
 		return FAULT_OPCODE;
 	}
@@ -125,4 +137,13 @@ static inline void copy_inline(uint8_t *to, const struct ibv_send_wr *wr)
 			memcpy(to, (const void *)(uintptr_t)sge->addr, sge->length);
 		to += sge->length;
 	}
+}
+
+/* Every poll ends with this, once the ring's lock is free. */
+static inline int finish_poll(const struct cq *cq, const struct ibv_wc *wc, int count)
+{
+	for (int i = 0; i < count; i++)
+		if (wc[i].status != IBV_WC_SUCCESS)
+			failure_note(cq->device, &wc[i]);
+	return count;
 }

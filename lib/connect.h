@@ -1,0 +1,8 @@
+/* The options that connections by rdma_cm and by hand have in common. */
+#pragma once
+
+#include "proto/error.h"
+
+int connect_read_options(struct rbk_connect_opts *opts, const struct rbk_connect_opts *given,
+			 struct error *error);
+Rbk__Tuning connect_tuning(const struct rbk_connect_opts *opts);

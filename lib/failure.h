@@ -1,0 +1,32 @@
+/* Each QP's first failed completion, which is the cause of the flushes after it. */
+#pragma once
+
+#include "proto/error.h"
+
+struct device;
+struct qp;
+
+/* The remote fields mean something for a read, a write or an atomic only. */
+struct sent_request {
+	enum ibv_wr_opcode opcode;
+	uint32_t rkey;
+	uint64_t address;
+	uint64_t length;
+};
+
+struct failure {
+	enum ibv_wc_status status; /* IBV_WC_SUCCESS if there has been none */
+	uint64_t wr_id;
+	bool has_request; /* false for a receive, and for a send whose slot was reused */
+	struct sent_request request;
+};
+
+/* None of these needs the session's lock. */
+int failure_watch(struct qp *qp, struct error *error);
+/* Takes a QP that was never watched, too. */
+void failure_unwatch(struct qp *qp);
+__attribute__((cold)) void failure_note(struct device *device, const struct ibv_wc *wc);
+void failure_clear(struct qp *qp);
+struct failure failure_first(struct qp *qp);
+/* What can still be learned of any completion. */
+struct failure failure_of(struct qp *qp, const struct ibv_wc *wc);

@@ -1,0 +1,145 @@
+#include "lib/window.h"
+
+#include "lib/region.h"
+
+/* It does not point to its region, which may be released once the window has ended. */
+struct rbk_window {
+	struct object object;
+	struct rbk_descriptor descriptor;
+	void *user_data;
+};
+
+struct creation {
+	void *user_data;
+	struct rbk_window **window;
+};
+
+static void free_window(struct object *object)
+{
+	object_remove(object);
+	free(container_of(object, struct rbk_window, object));
+}
+
+static int take_window(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
+{
+	struct rbk_window *window = calloc(1, sizeof(*window));
+	const struct creation *creation = call->data;
+	const Rbk__Window *wire = reply->window;
+
+	(void)fds;
+	if (!window)
+		return error_no_memory(&call->error);
+	window->object = (struct object){
+		.handle = window,
+		.kind = OBJECT_WINDOW,
+		.id = wire->id,
+		.session = call->session,
+		.free = free_window,
+	};
+	window->descriptor = (struct rbk_descriptor){
+		.address = wire->address,
+		.length = wire->length,
+		.generation = wire->generation,
+		.access = wire->access,
+		.rkey = wire->rkey,
+	};
+	window->user_data = creation->user_data;
+	if (object_add(&window->object, &call->error) < 0) {
+		free(window);
+		return error_result(&call->error);
+	}
+	*creation->window = window;
+	return 0;
+}
+
+static int create(struct ibv_mr *mr, Rbk__CreateWindow *wire, const struct rbk_window_opts *given,
+		  struct rbk_window **window, struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
+	struct rbk_window_opts opts;
+
+	if (!session || api_read_options(&opts, sizeof(opts), given, error) < 0)
+		return -error->errnum;
+	if (!window)
+		return api_null("window", error);
+
+	struct creation creation = { opts.user_data, window };
+	struct call call = {
+		.session = session,
+		.expect = RBK__REPLY__BODY_WINDOW,
+		.on_reply = take_window,
+		.data = &creation,
+		.extra_ms = region_patience_ms(MIN(wire->length, mr->length)),
+	};
+	wire->hold = region_of(mr)->object.id;
+	wire->lifetime_ms = opts.lifetime_ms;
+	return transport_call(&call, REQUEST(CREATE_WINDOW, create_window, wire), error);
+}
+
+int rbk_window_create(struct ibv_mr *mr, uint64_t offset, uint64_t length, uint32_t access,
+		      const struct rbk_window_opts *opts, struct rbk_window **window)
+{
+	Rbk__CreateWindow wire = RBK__CREATE_WINDOW__INIT;
+	struct error error;
+
+	wire.offset = offset;
+	wire.length = length;
+	wire.access = access;
+	return api_result(__func__, create(mr, &wire, opts, window, &error), &error);
+}
+
+static int describe(const struct rbk_window *window, struct rbk_descriptor *descriptor,
+		    struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(window, OBJECT_WINDOW, error);
+
+	if (!session)
+		return -error->errnum;
+	if (!descriptor)
+		return api_null("descriptor", error);
+	*descriptor = window->descriptor;
+	return 0;
+}
+
+int rbk_window_describe(const struct rbk_window *window, struct rbk_descriptor *descriptor)
+{
+	struct error error;
+
+	return api_result(__func__, describe(window, descriptor, &error), &error);
+}
+
+static int revoke_window(struct rbk_window *window, struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(window, OBJECT_WINDOW, error);
+
+	if (!session)
+		return -error->errnum;
+
+	int result = session_destroy(&window->object, region_patience_ms(window->descriptor.length),
+				     error);
+	if (object_is_gone(result, error))
+		free_window(&window->object);
+	return result;
+}
+
+int rbk_window_revoke(struct rbk_window *window)
+{
+	struct error error;
+
+	return api_result(__func__, revoke_window(window, &error), &error);
+}
+
+void window_take_event(struct rbk_session *session, const Rbk__Event *wire)
+{
+	struct object *object = object_find(session, OBJECT_WINDOW, wire->object);
+
+	if (!object)
+		return;
+
+	struct rbk_window *window = container_of(object, struct rbk_window, object);
+	struct event *event = event_new(RBK_EVENT_WINDOW_ENDED, window->user_data);
+	if (!event)
+		return;
+	event->public.window = window;
+	events_push(session, event, object);
+}
