@@ -4,6 +4,7 @@ client_rdmabrokerctl_SOURCES = \
 	client/column.c client/column.h \
 	client/command.c client/command.h \
 	client/control.c client/control.h \
+	client/explain.c \
 	client/help.c client/help.h \
 	client/inspect.c \
 	client/json-output.c client/json-output.h \

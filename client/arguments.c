@@ -1,6 +1,7 @@
 #include "client/arguments.h"
 
 #include <getopt.h>
+#include <limits.h>
 #include <string.h>
 
 #include "client/help.h"
@@ -11,6 +12,8 @@
 /* What getopt_long() returns for a word that is no option, and for our first option. */
 #define GOT_WORD 1
 #define GOT_OPTION 256
+
+#define SECONDS_MAX 1e9
 
 #define SEE_HELP "; see \"" PROGRAM " --help\""
 #define fail_with_synopsis(command, format, ...)                                                   \
@@ -44,6 +47,18 @@ static int take_word(struct invocation *call, const char *word)
 	return fail_with_synopsis(call->command, "\"%s\" is one argument too many", word);
 }
 
+static int take_device(struct invocation *call, const char *name)
+{
+	for (unsigned int i = 0; i < call->device_count; i++)
+		if (strcmp(call->device[i], name) == 0)
+			return 0;
+	if (call->device_count == DEVICES_MAX)
+		return fail_usage("--device is given more than %d times", DEVICES_MAX);
+	call->device[call->device_count++] = name;
+	call->option[OPTION_DEVICE] = call->device[0];
+	return 0;
+}
+
 static int take_option(struct invocation *call, int id, const char *value)
 {
 	const struct option_spec *spec = &option_specs[id];
@@ -52,6 +67,8 @@ static int take_option(struct invocation *call, int id, const char *value)
 	if (spec->value && (!value || !*value))
 		return fail_usage("--%s needs a value: --%s %s", spec->name, spec->name,
 				  spec->value);
+	if (spec->value && id == OPTION_DEVICE)
+		return take_device(call, value);
 	if (spec->value && call->option[id] && strcmp(call->option[id], value) != 0)
 		return fail_usage("--%s is given as both \"%s\" and \"%s\"; give it once",
 				  spec->name, call->option[id], value);
@@ -80,6 +97,9 @@ static int check_complete(const struct invocation *call)
 
 	if (!command)
 		return fail_usage("no command was given" SEE_HELP);
+	if (call->device_count > 1 && !command->several_devices)
+		return fail_usage("--device is given as both \"%s\" and \"%s\"; %s takes one",
+				  call->device[0], call->device[1], command->name);
 	for (unsigned int i = 0; i < command_operand_count(command); i++) {
 		bool optional = i >= command_operand_count(command) - command->optional_operands;
 
@@ -133,7 +153,7 @@ int option_size(const struct invocation *call, enum option_id id, uint64_t *size
 	struct error error;
 
 	if (call->option[id] && size_parse(call->option[id], name, size, &error) < 0)
-		return fail_usage("--%s: %s", name, error.message);
+		return fail_usage("--%s: " ERROR_FORMAT, name, ERROR_WORDS(&error));
 	return 0;
 }
 
@@ -142,6 +162,39 @@ int option_access(const struct invocation *call, enum option_id id, uint32_t *ac
 	struct error error;
 
 	if (call->option[id] && access_parse(call->option[id], access, &error) < 0)
-		return fail_usage("--%s: %s", option_specs[id].name, error.message);
+		return fail_usage("--%s: " ERROR_FORMAT, option_specs[id].name,
+				  ERROR_WORDS(&error));
+	return 0;
+}
+
+int option_index(const struct invocation *call, enum option_id id, int *index)
+{
+	const char *text = call->option[id];
+	char *end;
+
+	if (!text)
+		return 0;
+
+	long number = strtol(text, &end, 10);
+	if (*end || number < 0 || number > INT_MAX)
+		return fail_usage("--%s: \"%s\" is not a whole number from 0 to %d",
+				  option_specs[id].name, text, INT_MAX);
+	*index = (int)number;
+	return 0;
+}
+
+int option_milliseconds(const struct invocation *call, enum option_id id, uint64_t *milliseconds)
+{
+	const char *text = call->option[id];
+	char *end;
+
+	if (!text)
+		return 0;
+
+	double seconds = strtod(text, &end);
+	if ((*end && strcmp(end, "s") != 0) || !(seconds >= 0.001 && seconds <= SECONDS_MAX))
+		return fail_usage("--%s: \"%s\" is not a number of seconds from 0.001 to %.0f",
+				  option_specs[id].name, text, SECONDS_MAX);
+	*milliseconds = (uint64_t)(seconds * 1000);
 	return 0;
 }

@@ -4,12 +4,17 @@
 
 const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_SIZE] = { "size", "SIZE", "bytes, or a size such as 64K or 1.5GiB", false },
-	[OPTION_ACCESS] = { "access", "FLAGS", "the region's rights (default: local-write)",
-			    false },
 	[OPTION_LISTEN] = { "listen", "ADDR:PORT",
 			    "no ADDR means every address, and port 0 a free port", false },
 	[OPTION_QP_ACCESS] = { "qp-access", "FLAGS",
-			       "what peers may do (default: the region's remote rights)", false },
+			       "what peers may do (default: the remote rights served)", false },
+	[OPTION_OFFSET] = { "offset", "SIZE", "where the window starts (default: 0)", false },
+	[OPTION_LENGTH] = { "length", "SIZE", "the window's length (default: to the end)", false },
+	[OPTION_ACCESS] = { "access", "FLAGS", "the rights to grant", false },
+	[OPTION_TTL] = { "ttl", "SECONDS", "the window's lifetime (default: until stopped)",
+			 false },
+	[OPTION_PAGE_SIZE] = { "page-size", "2M|1G", "use huge pages of this size", false },
+	[OPTION_NUMA_NODE] = { "numa-node", "N", "take the memory from this NUMA node", false },
 	[OPTION_RUNTIME_DIR] = { "runtime-dir", "DIR",
 				 "default: $" WIRE_DIR_VARIABLE ", else " WIRE_DEFAULT_DIR, true },
 	[OPTION_DOMAIN] = { "domain", "NAME", "act in this domain, or list only this one", true },
@@ -32,9 +37,14 @@ const struct command commands[] = {
 		.name = "create",
 		.operands = { "NAME" },
 		.required = OPTION_BIT(OPTION_SIZE),
-		.optional = OPTION_BIT(OPTION_ACCESS),
+		.optional = OPTION_BIT(OPTION_ACCESS) | OPTION_BIT(OPTION_PAGE_SIZE) |
+			    OPTION_BIT(OPTION_NUMA_NODE),
+		.several_devices = true,
 		.summary = "Make a region that stays until it is deleted",
-		.details = "The region starts as zeros. With --json, it is printed.\n",
+		.details =
+			"The region starts as zeros, and has local-write alone by default.\n"
+			"Repeat --device to register it on several devices, with keys for each.\n"
+			"With --json, it is printed as the first device has it.\n",
 		.run = run_create,
 	},
 	{
@@ -63,10 +73,15 @@ const struct command commands[] = {
 		.name = "serve",
 		.operands = { "NAME" },
 		.required = OPTION_BIT(OPTION_LISTEN),
-		.optional = OPTION_BIT(OPTION_QP_ACCESS),
+		.optional = OPTION_BIT(OPTION_QP_ACCESS) | WINDOW_OPTIONS,
 		.summary = "Offer a region to peers until stopped",
-		.details = "Prints the address once it listens. Any number of peers may connect,\n"
-			   "and each gets the region's descriptor. SIGINT or SIGTERM ends it.\n",
+		.details =
+			"Prints the address once it listens. Any number of peers may connect,\n"
+			"and each gets the region's descriptor. SIGINT or SIGTERM ends it.\n"
+			"\n"
+			"--offset, --length, --access or --ttl serves a window instead: a part\n"
+			"of the region with its own rkey. It has remote rights only, by default\n"
+			"the region's. When its lifetime is over, serve ends with status 0.\n",
 		.run = run_serve,
 	},
 	{
@@ -100,6 +115,17 @@ const struct command commands[] = {
 		.summary = "Show the daemon, its devices and what it holds",
 		.details = LISTING_SCOPE,
 		.run = run_status,
+	},
+	{
+		.name = "explain",
+		.operands = { "CODE" },
+		.optional_operands = 1,
+		.summary = "Describe an error code, or list them all",
+		.details =
+			"CODE is the name in brackets at the end of an error message, its\n"
+			"constant in rdmabroker.h or its number. An errno name, such as EINVAL,\n"
+			"lists the codes that use it. No daemon is needed.\n",
+		.run = run_explain,
 	},
 	{ 0 },
 };

@@ -5,12 +5,18 @@
 #include <stdint.h>
 
 #define OPERANDS_MAX 2
+#define DEVICES_MAX 32
 
 enum option_id {
 	OPTION_SIZE,
-	OPTION_ACCESS,
 	OPTION_LISTEN,
 	OPTION_QP_ACCESS,
+	OPTION_OFFSET,
+	OPTION_LENGTH,
+	OPTION_ACCESS,
+	OPTION_TTL,
+	OPTION_PAGE_SIZE,
+	OPTION_NUMA_NODE,
 	OPTION_RUNTIME_DIR,
 	OPTION_DOMAIN,
 	OPTION_DEVICE,
@@ -21,6 +27,10 @@ enum option_id {
 };
 
 #define OPTION_BIT(id) (1ULL << (id))
+/* Any of these makes serve offer a window. */
+#define WINDOW_OPTIONS                                                                             \
+	(OPTION_BIT(OPTION_OFFSET) | OPTION_BIT(OPTION_LENGTH) | OPTION_BIT(OPTION_ACCESS) |       \
+	 OPTION_BIT(OPTION_TTL))
 
 struct option_spec {
 	const char *name;
@@ -33,6 +43,8 @@ struct invocation {
 	const struct command *command;
 	const char *operand[OPERANDS_MAX];
 	const char *option[OPTION_COUNT]; /* NULL if absent; "" for one that takes no value */
+	const char *device[DEVICES_MAX];  /* each --device, once; the first is in `option` too */
+	unsigned int device_count;
 };
 
 struct command {
@@ -41,6 +53,7 @@ struct command {
 	unsigned int optional_operands; /* how many of the last may be left out */
 	uint64_t required;		/* OPTION_BIT()s */
 	uint64_t optional;
+	bool several_devices;
 	const char *summary;
 	const char *details;
 	int (*run)(const struct invocation *call);
@@ -62,3 +75,4 @@ int run_put(const struct invocation *call);
 int run_regions(const struct invocation *call);
 int run_qps(const struct invocation *call);
 int run_status(const struct invocation *call);
+int run_explain(const struct invocation *call);

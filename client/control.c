@@ -92,7 +92,7 @@ int control_call(struct control *control, Rbk__Request *request, Rbk__Reply__Bod
 {
 	struct error error;
 
-	return exchange(control, request, expected, &error) < 0 ? fail("%s", error.message) : 0;
+	return exchange(control, request, expected, &error) < 0 ? fail_error(&error) : 0;
 }
 
 static int greet(struct control *control, const struct invocation *call, const char *socket,
@@ -127,7 +127,7 @@ int control_open(struct control *control, const struct invocation *call)
 		if (greet(control, call, WIRE_BROKER_SOCKET, &error) == 0)
 			return 0;
 	}
-	return fail("%s", error.message);
+	return fail_error(&error);
 }
 
 void control_close(struct control *control)

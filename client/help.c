@@ -77,6 +77,7 @@ static void print_overview(void)
 		print_term(command->name, command->summary);
 	print_options(0);
 	puts("\nRun \"" PROGRAM " COMMAND --help\" for a command's arguments.\n"
+	     "An error ends with its [code], which \"" PROGRAM " explain CODE\" describes.\n"
 	     "The exit status is 0 for success, 1 for a failure and 2 for wrong usage.");
 }
 

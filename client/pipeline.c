@@ -21,13 +21,14 @@ static int connect_to_region(struct pipeline *pipeline)
 	    rbk_connect(pipeline->qp, pipeline->address, NULL, &reply) < 0)
 		return fail_library();
 	if (rbk_descriptor_unpack(reply.bytes, reply.length, &pipeline->remote) < 0)
-		return fail("%s does not serve a region: %s", pipeline->address,
-			    rbk_last_error()->message);
+		return fail("%s does not serve a region: " ERROR_FORMAT, pipeline->address,
+			    ERROR_WORDS(rbk_last_error()));
 	if (!(pipeline->remote.access & pipeline->right))
 		return fail("the region at %s does not allow %s (its access is %s); "
-			    "serve one that does",
+			    "serve one that does [%s]",
 			    pipeline->address, access_format(pipeline->right).text,
-			    access_format(pipeline->remote.access).text);
+			    access_format(pipeline->remote.access).text,
+			    error_kind(RBK_E_WC_REGION_RIGHTS)->name);
 	return 0;
 }
 
@@ -81,32 +82,30 @@ void *pipeline_free_slot(const struct pipeline *pipeline)
 	return slot_of(pipeline, pipeline->posted);
 }
 
-static int fail_lost(const struct pipeline *pipeline, const char *cause)
+static int fail_disconnected(const struct pipeline *pipeline)
 {
-	return fail("the connection to %s was lost (%s); check that the peer is still serving",
-		    pipeline->address, cause);
+	return fail("the connection to %s was lost; check that the peer is still serving [%s]",
+		    pipeline->address, error_kind(RBK_E_CONNECTION_LOST)->name);
 }
 
-static int fail_completion(const struct pipeline *pipeline, enum ibv_wc_status status)
+static int fail_completion(const struct pipeline *pipeline, const struct ibv_wc *wc)
 {
-	struct access_text right = access_format(pipeline->right);
-	const char *cause = ibv_wc_status_str(status);
+	struct rbk_explanation why = RBK_INIT(rbk_explanation);
+	struct rbk_code_info code = RBK_INIT(rbk_code_info);
 
-	switch (status) {
-	case IBV_WC_REM_INV_REQ_ERR:
-		return fail("%s does not allow %s on this connection (%s); "
-			    "check the --qp-access of its serve command",
-			    pipeline->address, right.text, cause);
-	case IBV_WC_REM_ACCESS_ERR:
-		return fail("%s refused %s (%s); its region may have ended, or not allow it",
-			    pipeline->address, right.text, cause);
-	case IBV_WC_WR_FLUSH_ERR:
-		return fail_lost(pipeline, "it was closed");
-	case IBV_WC_RETRY_EXC_ERR:
-		return fail_lost(pipeline, "the peer stopped answering");
-	default:
-		return fail("the transfer with %s failed: %s", pipeline->address, cause);
-	}
+	/* Requests are taken in order, so a flush here follows no failure of ours. */
+	if (wc->status == IBV_WC_WR_FLUSH_ERR)
+		return fail_disconnected(pipeline);
+	if (rbk_wc_explain(pipeline->qp, wc, &pipeline->remote, &why) < 0 ||
+	    rbk_code_query(why.code, &code) < 0)
+		return fail("the transfer with %s failed: %s", pipeline->address,
+			    ibv_wc_status_str(wc->status));
+	if (why.code == RBK_E_WC_PEER_SILENT)
+		return fail("the connection to %s was lost: %s [%s]", pipeline->address,
+			    why.message, code.name);
+	return fail("%s at %s failed: %s%s [%s]", access_format(pipeline->right).text,
+		    pipeline->address, why.message,
+		    why.code == RBK_E_WC_QP_RIGHTS ? " (see --qp-access of serve)" : "", code.name);
 }
 
 static int check_events(struct pipeline *pipeline)
@@ -120,9 +119,9 @@ static int check_events(struct pipeline *pipeline)
 		if (result < 0)
 			return result == -EAGAIN ? 0 : fail_library();
 		if (event->type == RBK_EVENT_DISCONNECTED)
-			status = fail_lost(pipeline, "it was closed");
+			status = fail_disconnected(pipeline);
 		else if (event->error)
-			status = fail("%s", event->error->message);
+			status = fail_error(event->error);
 		rbk_event_free(event);
 	}
 	return status;
@@ -160,7 +159,7 @@ int pipeline_complete(struct pipeline *pipeline, const void **bytes, size_t *len
 	if (result < 0)
 		return fail_library();
 	if (wc.status != IBV_WC_SUCCESS)
-		return fail_completion(pipeline, wc.status);
+		return fail_completion(pipeline, &wc);
 	*bytes = slot_of(pipeline, pipeline->completed);
 	*length = pipeline->lengths[pipeline->completed++ % pipeline->slots];
 	return 0;

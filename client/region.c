@@ -11,25 +11,56 @@
 
 #define CHUNK_SIZE MIB
 
+static int parse_placement(const struct invocation *call, struct rbk_region_opts *opts)
+{
+	int node = 0;
+	int status = option_size(call, OPTION_PAGE_SIZE, &opts->page_size);
+
+	if (!status && call->option[OPTION_PAGE_SIZE] && !opts->page_size)
+		return fail_usage("--page-size is 0; give 2M or 1G, or leave it out");
+	if (!status)
+		status = option_index(call, OPTION_NUMA_NODE, &node);
+	if (call->option[OPTION_NUMA_NODE])
+		opts->numa_node = RBK_EXACTLY(node);
+	return status;
+}
+
+/* A kept region stays registered on a device after the hold on it is released. */
+static int register_on_other_devices(const struct invocation *call, const struct ibv_mr *mr)
+{
+	for (unsigned int i = 1; i < call->device_count; i++) {
+		struct ibv_mr *other;
+
+		if (rbk_region_register(mr, call->device[i], &other) < 0 ||
+		    rbk_region_release(other) < 0)
+			return fail_library();
+	}
+	return 0;
+}
+
 static int create_region(const struct invocation *call, uint64_t size, uint32_t access,
-			 struct rbk_region_info *info)
+			 const struct rbk_region_opts *opts, struct rbk_region_info *info)
 {
 	CLEANUP(session_close) struct rbk_session *session = NULL;
-	struct rbk_region_opts opts =
-		RBK_INIT(rbk_region_opts, .name = call->operand[0], .flags = RBK_REGION_KEEP);
 	struct ibv_mr *mr;
 	int status = session_open(call, &session);
 
 	if (status)
 		return status;
-	if (rbk_region_create(session, size, access, &opts, &mr) < 0 ||
-	    rbk_region_query(mr, info) < 0)
+	if (rbk_region_create(session, size, access, opts, &mr) < 0)
 		return fail_library();
-	return 0;
+	status = rbk_region_query(mr, info) < 0 ? fail_library()
+						: register_on_other_devices(call, mr);
+	if (status && (rbk_region_release(mr) < 0 || rbk_region_delete(session, opts->name) < 0))
+		report("\"%s\" is left behind: " ERROR_FORMAT, opts->name,
+		       ERROR_WORDS(rbk_last_error()));
+	return status;
 }
 
 int run_create(const struct invocation *call)
 {
+	struct rbk_region_opts opts =
+		RBK_INIT(rbk_region_opts, .name = call->operand[0], .flags = RBK_REGION_KEEP);
 	struct rbk_region_info info = RBK_INIT(rbk_region_info);
 	uint32_t access = RBK_ACCESS_DEFAULT;
 	uint64_t size = 0;
@@ -38,7 +69,9 @@ int run_create(const struct invocation *call)
 	if (!status)
 		status = option_access(call, OPTION_ACCESS, &access);
 	if (!status)
-		status = create_region(call, size, access, &info);
+		status = parse_placement(call, &opts);
+	if (!status)
+		status = create_region(call, size, access, &opts, &info);
 	if (!status && call->option[OPTION_JSON])
 		status = listing_print_object(call, &region_listing, info.id);
 	return status;

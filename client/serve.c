@@ -11,7 +11,16 @@
 #include "proto/access.h"
 #include "proto/text.h"
 
+struct window_request {
+	bool wanted;
+	uint64_t offset;
+	uint64_t length;
+	uint32_t access;
+	uint64_t lifetime_ms;
+};
+
 struct server {
+	struct window_request window;
 	struct rbk_session *session;
 	struct rbk_region_info region;
 	uint8_t descriptor[RBK_DESCRIPTOR_SIZE];
@@ -19,6 +28,7 @@ struct server {
 	struct ibv_cq *cq; /* shared, and always empty: nothing is ever posted */
 	struct rbk_listener *listener;
 	int signals;
+	bool window_ended;
 };
 
 static void server_close(struct server *server)
@@ -33,8 +43,40 @@ static int parse_qp_access(struct server *server, const struct invocation *call)
 	struct error error;
 
 	if (!status && access_check_qp(server->qp_access, &error) < 0)
-		return fail_usage("--qp-access: %s", error.message);
+		return fail_usage("--qp-access: " ERROR_FORMAT, ERROR_WORDS(&error));
 	return status;
+}
+
+static int parse_window(struct window_request *window, const struct invocation *call)
+{
+	*window = (struct window_request){ .length = RBK_TO_END };
+	for (unsigned int id = 0; id < OPTION_COUNT; id++)
+		if (call->option[id] && WINDOW_OPTIONS & OPTION_BIT(id))
+			window->wanted = true;
+
+	int status = option_size(call, OPTION_OFFSET, &window->offset);
+	if (!status)
+		status = option_size(call, OPTION_LENGTH, &window->length);
+	if (!status)
+		status = option_access(call, OPTION_ACCESS, &window->access);
+	return status ? status : option_milliseconds(call, OPTION_TTL, &window->lifetime_ms);
+}
+
+/* The window ends with the session. */
+static int describe_served(const struct window_request *request, struct ibv_mr *mr,
+			   struct rbk_descriptor *descriptor)
+{
+	struct rbk_window_opts opts =
+		RBK_INIT(rbk_window_opts, .lifetime_ms = request->lifetime_ms);
+	struct rbk_window *window;
+
+	if (!request->wanted)
+		return rbk_region_describe(mr, descriptor) < 0 ? fail_library() : 0;
+	if (rbk_window_create(mr, request->offset, request->length, request->access, &opts,
+			      &window) < 0 ||
+	    rbk_window_describe(window, descriptor) < 0)
+		return fail_library();
+	return 0;
 }
 
 static int open_region(struct server *server, const struct invocation *call)
@@ -45,15 +87,21 @@ static int open_region(struct server *server, const struct invocation *call)
 
 	if (status)
 		return status;
-	if (rbk_region_query(mr, &server->region) < 0 || rbk_region_describe(mr, &descriptor) < 0 ||
-	    rbk_descriptor_pack(&descriptor, server->descriptor) < 0)
+	if (rbk_region_query(mr, &server->region) < 0)
+		return fail_library();
+	if (!call->option[OPTION_ACCESS])
+		server->window.access = server->region.access & ACCESS_REMOTE;
+	status = describe_served(&server->window, mr, &descriptor);
+	if (status)
+		return status;
+	if (rbk_descriptor_pack(&descriptor, server->descriptor) < 0)
 		return fail_library();
 	if (!call->option[OPTION_QP_ACCESS])
 		server->qp_access = descriptor.access & ACCESS_REMOTE;
 	if (!(descriptor.access & ACCESS_REMOTE))
-		report("warning: \"%s\" has no remote rights, so peers can neither read nor write "
-		       "it",
-		       server->region.name);
+		report("warning: %s\"%s\" has no remote rights, so peers can neither read nor "
+		       "write it",
+		       server->window.wanted ? "the window of " : "", server->region.name);
 	return 0;
 }
 
@@ -112,10 +160,10 @@ static void accept_peer(struct server *server, struct rbk_request *request)
 
 	copy_string(peer, sizeof(peer), rbk_request_peer(request));
 	if (rbk_qp_create(server->session, &qp_opts, &qp) < 0) {
-		report("cannot accept %s: %s", peer, rbk_last_error()->message);
+		report("cannot accept %s: " ERROR_FORMAT, peer, ERROR_WORDS(rbk_last_error()));
 		rbk_reject(request, NULL, 0);
 	} else if (rbk_accept_async(request, qp, &opts, NULL) < 0) {
-		report("cannot accept %s: %s", peer, rbk_last_error()->message);
+		report("cannot accept %s: " ERROR_FORMAT, peer, ERROR_WORDS(rbk_last_error()));
 		rbk_qp_destroy(qp);
 	}
 }
@@ -130,27 +178,31 @@ static int handle_event(struct server *server, const struct rbk_event *event)
 	case RBK_EVENT_QP_ERROR:
 	case RBK_EVENT_DISCONNECTED:
 		if (event->error)
-			report("dropped a peer: %s", event->error->message);
+			report("dropped a peer: " ERROR_FORMAT, ERROR_WORDS(event->error));
 		if (rbk_qp_destroy(event->qp) < 0)
-			report("%s", rbk_last_error()->message);
+			report(ERROR_FORMAT, ERROR_WORDS(rbk_last_error()));
+		return 0;
+	case RBK_EVENT_WINDOW_ENDED:
+		report("the window's lifetime is over");
+		server->window_ended = true;
 		return 0;
 	case RBK_EVENT_CQ_ERROR:
 	case RBK_EVENT_SESSION_LOST:
-		return fail("%s", event->error->message);
+		return fail_error(event->error);
 	default:
 		return 0;
 	}
 }
 
 /* One event for each poll, so that a flood of peers cannot put off a signal. */
-static int serve_until_signal(struct server *server)
+static int serve_until_ended(struct server *server)
 {
 	struct pollfd fds[] = { { .fd = server->signals, .events = POLLIN }, { .events = POLLIN } };
 	int status = 0;
 
 	if (rbk_event_fd(server->session, &fds[1].fd) < 0)
 		return fail_library();
-	while (!status) {
+	while (!status && !server->window_ended) {
 		struct rbk_event *event;
 
 		if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) < 0)
@@ -176,6 +228,8 @@ int run_serve(const struct invocation *call)
 	int status = parse_qp_access(&server, call);
 
 	if (!status)
+		status = parse_window(&server.window, call);
+	if (!status)
 		status = open_region(&server, call);
 	if (!status)
 		status = start_listening(&server, call->option[OPTION_LISTEN]);
@@ -183,5 +237,5 @@ int run_serve(const struct invocation *call)
 		status = catch_signals(&server);
 	if (!status)
 		status = announce(&server, call->option[OPTION_JSON]);
-	return status ? status : serve_until_signal(&server);
+	return status ? status : serve_until_ended(&server);
 }

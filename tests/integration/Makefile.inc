@@ -12,11 +12,13 @@ tests_integration_tests_SOURCES += tests/integration/region.c
 tests_integration_tests_SOURCES += tests/integration/rights.c
 tests_integration_tests_SOURCES += tests/integration/session.c
 tests_integration_tests_SOURCES += tests/integration/threads.c
+tests_integration_tests_SOURCES += tests/integration/tool-explain.c
 tests_integration_tests_SOURCES += tests/integration/tool-helpers.h
 tests_integration_tests_SOURCES += tests/integration/tool-listing.c
 tests_integration_tests_SOURCES += tests/integration/tool-region.c
 tests_integration_tests_SOURCES += tests/integration/tool-serve.c
 tests_integration_tests_SOURCES += tests/integration/tool-transfer.c
 tests_integration_tests_SOURCES += tests/integration/tool-usage.c
+tests_integration_tests_SOURCES += tests/integration/tool-window.c
 
 EXTRA_DIST += tests/integration/client.py

@@ -15,6 +15,7 @@ TEST(regions_agrees_with_the_library)
 	assert_int_equal(json_number(region, "uid"), getuid());
 	assert_string_equal(json_text(region, "addr"), format("0x%" PRIx64, info.address));
 	assert_int_equal(json_number(region, "length"), 5000);
+	assert_int_equal(json_number(region, "page_size"), sysconf(_SC_PAGESIZE));
 	assert_int_equal(json_number(region, "handle"), info.handle);
 	assert_int_equal(json_number(region, "lkey"), info.lkey);
 	assert_int_equal(json_number(region, "rkey"), info.rkey);
@@ -159,4 +160,25 @@ TEST(an_administrator_acts_in_another_domain, NEEDS_GUEST)
 	assert_int_equal(json_count(seen, "regions"), 1);
 	assert_string_equal(json_text(json_item(seen, "regions", 0), "domain"), domain);
 	tool_ok("delete", "theirs", "--domain", domain);
+}
+
+TEST(qps_shows_the_tuning, NEEDS_ONCE)
+{
+	struct rbk_connect_opts opts =
+		RBK_INIT(rbk_connect_opts, .traffic_class = 32, .service_level = 1,
+			 .ack_timeout = 18, .retry_count = 5, .rnr_retry = 4, .min_rnr_timer = 9);
+	struct ibv_qp *qp = make_qp(open_session());
+	struct rbk_endpoint self;
+
+	assert_ok(rbk_qp_endpoint(qp, &opts, &self));
+	assert_ok(rbk_qp_connect(qp, &self));
+
+	json_object *row = json_item(tool_json("qps"), "qps", 0);
+	assert_int_equal(json_number(row, "gid_index"), qp_info(qp).gid_index);
+	assert_int_equal(json_number(row, "service_level"), qp_info(qp).service_level);
+	assert_int_equal(json_number(row, "traffic_class"), 32);
+	assert_int_equal(json_number(row, "ack_timeout"), 18);
+	assert_int_equal(json_number(row, "retry_count"), 5);
+	assert_int_equal(json_number(row, "rnr_retry"), 4);
+	assert_int_equal(json_number(row, "min_rnr_timer"), 9);
 }

@@ -121,3 +121,59 @@ TEST(output_goes_into_a_fifo, NEEDS_ONCE)
 	assert_int_equal(read(reader, bytes, sizeof(bytes)), sizeof(bytes));
 	assert_pattern(bytes, sizeof(bytes), 1);
 }
+
+TEST(create_leaves_nothing_if_a_device_fails, NEEDS_ONCE)
+{
+	assert_complaint(
+		tool("create", "data", "--size=4K", "--device", test_device(), "--device=absent0"),
+		1, "absent0", "[no-device]");
+	assert_int_equal(daemon_status(shared_daemon())->regions, 0);
+}
+
+static void remove_second_device(void *unused)
+{
+	(void)unused;
+	run_ok("sh", "-ec", "rdma link del tool_rxe; ip link del tool_net");
+}
+
+TEST(create_registers_on_each_device, NEEDS_ONCE | NEEDS_VERBS | NEEDS_GUEST)
+{
+	run_ok("sh", "-ec",
+	       "ip link add tool_net up type dummy; rdma link add tool_rxe type rxe netdev "
+	       "tool_net");
+	defer(remove_second_device, NULL);
+	daemon_use(start_daemon(.args = LIST("--device", "tool_rxe")));
+	tool_ok("create", "data", "--size=4K", "--device", test_device(), "--device=tool_rxe");
+
+	json_object *all = tool_json("regions");
+	json_object *first = json_find(all, "regions", "device", test_device());
+	json_object *second = json_find(all, "regions", "device", "tool_rxe");
+	assert_true(first && second);
+	assert_int_equal(json_number(first, "id"), json_number(second, "id"));
+	assert_string_equal(json_text(first, "addr"), json_text(second, "addr"));
+}
+
+static void set_huge_pages(void *count)
+{
+	int fd = assert_sys(open("/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages",
+				 O_WRONLY | O_CLOEXEC));
+
+	assert_sys(write(fd, count, strlen(count)));
+	close(fd);
+}
+
+TEST(create_takes_huge_pages, NEEDS_ONCE | NEEDS_GUEST)
+{
+	set_huge_pages("1");
+	defer(set_huge_pages, "0");
+
+	json_object *region =
+		tool_json("create", "data", "--size=2M", "--page-size=2M", "--numa-node=0");
+	delete_at_end("data");
+	assert_int_equal(json_number(region, "page_size"), 2 * MIB);
+}
+
+TEST(create_refuses_a_missing_numa_node, NEEDS_ONCE)
+{
+	assert_complaint(tool("create", "data", "--size=4K", "--numa-node=999"), 1, "999");
+}

@@ -63,7 +63,7 @@ TEST(qp_access_narrows_the_region)
 	struct server server = serve_data("--qp-access", "remote-read");
 
 	assert_complaint(tool("put", server.address, pattern_file(4096, 2)), 1, "remote-write",
-			 "--qp-access");
+			 "--qp-access", "[wc-qp-rights]");
 	assert_pattern(mr->addr, 4096, 1);
 	assert_file_pattern(tool_ok("get", server.address, "-")->out_path, 4096, 1);
 }

@@ -5,7 +5,7 @@ TEST(help_describes_every_command, NEEDS_ONCE)
 	const char *overview = tool_ok("--help")->out;
 
 	for (const char *const *name = LIST("create", "delete", "load", "dump", "serve", "get",
-					    "put", "regions", "qps", "status");
+					    "put", "regions", "qps", "status", "explain");
 	     *name; name++) {
 		assert_contains(overview, format("\n  %s ", *name));
 		assert_contains(tool_ok(*name, "--help")->out, format("Usage: " TOOL " %s", *name));
@@ -35,6 +35,7 @@ TEST(wrong_options_give_status_2, NEEDS_ONCE)
 	assert_complaint(tool("regions", "--size", "1K"), 2, "does not take --size");
 	assert_complaint(tool("regions", "--json=yes"), 2, "--json takes no value");
 	assert_complaint(tool("regions", "--domain", ""), 2, "--domain needs a value");
+	assert_complaint(tool("regions", "--device=a", "--device=b"), 2, "regions takes one");
 	assert_complaint(tool("create", "a"), 2, "--size is missing");
 	assert_complaint(tool("create", "a", "--size"), 2, "--size needs a value");
 	assert_complaint(tool("create", "a", "--size=1K", "--size=2K"), 2, "1K", "2K");
@@ -44,6 +45,9 @@ TEST(wrong_values_give_status_2, NEEDS_ONCE)
 {
 	assert_complaint(tool("create", "a", "--size", "big"), 2, "\"big\" is not a size");
 	assert_complaint(tool("create", "a", "--size=1K", "--access=reed"), 2, "\"reed\"");
+	assert_complaint(tool("create", "a", "--size=1K", "--numa-node=-1"), 2, "\"-1\"");
+	assert_complaint(tool("serve", "a", "--listen=127.0.0.1:0", "--ttl=0"), 2, "--ttl",
+			 "seconds");
 	assert_complaint(tool("serve", "a", "--listen=127.0.0.1:0", "--qp-access=mw-bind"), 2,
 			 "mw-bind");
 }
@@ -62,8 +66,8 @@ TEST(a_missing_daemon_is_named, NEEDS_ONCE)
 {
 	const char *dir = scratch_path("nowhere");
 
-	assert_complaint(tool("--runtime-dir", dir, "status"), 1, dir);
-	assert_complaint(tool("--runtime-dir", dir, "delete", "a"), 1, dir);
+	assert_complaint(tool("--runtime-dir", dir, "status"), 1, dir, "[no-daemon]");
+	assert_complaint(tool("--runtime-dir", dir, "delete", "a"), 1, dir, "[no-daemon]");
 }
 
 TEST(lost_output_is_a_failure, NEEDS_ONCE)
