@@ -17,30 +17,41 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/hello.c daemon/broker/hello.h \
 	daemon/broker/hold.c daemon/broker/hold.h \
 	daemon/broker/listener.c daemon/broker/listener.h \
+	daemon/broker/manual.c daemon/broker/manual.h \
 	daemon/broker/memory.c daemon/broker/memory.h \
-	daemon/broker/pairing.c daemon/broker/pairing.h \
+	daemon/broker/memory-source.c daemon/broker/memory-source.h \
+	daemon/broker/mw.c daemon/broker/mw.h \
+	daemon/broker/passed-fd.c daemon/broker/passed-fd.h \
 	daemon/broker/policy.c daemon/broker/policy.h \
 	daemon/broker/qp.c daemon/broker/qp.h \
+	daemon/broker/qp-info.c daemon/broker/qp-info.h \
 	daemon/broker/quota.c daemon/broker/quota.h \
 	daemon/broker/region.c daemon/broker/region.h \
 	daemon/broker/region-calls.c daemon/broker/region-calls.h \
 	daemon/broker/registration.c daemon/broker/registration.h \
 	daemon/broker/session.c daemon/broker/session.h \
+	daemon/broker/window.c daemon/broker/window.h \
 	daemon/device/adapter.c daemon/device/adapter.h \
 	daemon/device/adapter-query.c daemon/device/adapter-query.h \
 	daemon/device/backend.h \
 	daemon/device/cm.h \
 	daemon/device/device.c daemon/device/device.h \
+	daemon/device/memlock.c daemon/device/memlock.h \
 	daemon/device/netaddr.c daemon/device/netaddr.h \
 	daemon/device/path.c daemon/device/path.h \
+	daemon/device/qp-rules.c daemon/device/qp-rules.h \
 	daemon/device/rdma-cm.c \
 	daemon/device/rxe.c \
+	daemon/device/tuning.c daemon/device/tuning.h \
+	daemon/inspect/diagnose.c daemon/inspect/diagnose.h \
 	daemon/inspect/listing.c daemon/inspect/listing.h \
 	daemon/inspect/page.c daemon/inspect/page.h \
 	daemon/inspect/status.c daemon/inspect/status.h \
+	daemon/inspect/tables.c daemon/inspect/tables.h \
 	daemon/options.c daemon/options.h \
 	daemon/server/client.c daemon/server/client.h \
 	daemon/server/dispatch.c daemon/server/dispatch.h \
+	daemon/server/inbox.c daemon/server/inbox.h \
 	daemon/server/outbox.c daemon/server/outbox.h \
 	daemon/server/sockets.c daemon/server/sockets.h
 daemon_cppflags = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(EVENT_CFLAGS)

@@ -26,7 +26,7 @@ struct error {
 	uint64_t limit;
 	char name[40];
 	char field[160];
-	char message[512];
+	char message[768];
 };
 
 /*

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/broker/passed-fd.h"
 #include "daemon/broker/session.h"
 
 void call_reply(struct call *call, Rbk__Reply *reply, int fd)
@@ -9,6 +10,13 @@ void call_reply(struct call *call, Rbk__Reply *reply, int fd)
 	call->replied = true;
 	reply->id = call->id;
 	call->session->ops->send(call->session, reply, fd);
+}
+
+int call_refuse(struct call *call, Rbk__Error *wire)
+{
+	call->replied = true;
+	session_refuse(call->session, call->id, wire);
+	return error_result(&call->error);
 }
 
 void call_detach(struct call *call)
@@ -34,17 +42,18 @@ static void finish(struct barrier *barrier)
 			  "end all of the domain's sessions and regions on the device",
 			  strerror(-barrier->failure));
 	if (!call->replied && call_failed(call))
-		session_refuse(session, call->id, call->operation, &call->error, NULL);
+		session_refuse_with(session, call->id, call->operation, &call->error);
 	else if (!call->replied)
 		CALL_REPLY(call, -1, DONE, done, &done);
+	passed_fd_release(call->passed);
 	call_detach(call);
 	free(call->scratch);
 	free(call);
 	barrier_leave(&session->teardown);
 }
 
-void call_start(struct session *session, Rbk__Request *request, unsigned int weight,
-		const char *operation, call_handler *handler)
+void call_start(struct session *session, Rbk__Request *request, struct passed_fd *passed,
+		unsigned int weight, const char *operation, call_handler *handler)
 {
 	struct call *call = calloc(1, sizeof(*call));
 
@@ -52,7 +61,8 @@ void call_start(struct session *session, Rbk__Request *request, unsigned int wei
 		struct error error;
 
 		error_no_memory(&error);
-		session_refuse(session, request->id, operation, &error, NULL);
+		session_refuse_with(session, request->id, operation, &error);
+		passed_fd_release(passed);
 		rbk__request__free_unpacked(request, NULL);
 		return;
 	}
@@ -62,6 +72,7 @@ void call_start(struct session *session, Rbk__Request *request, unsigned int wei
 	call->operation = operation;
 	call->handler = handler;
 	call->request = request;
+	call->passed = passed;
 	call->weight = weight;
 	barrier_enter(&session->teardown);
 	session->load += weight;

@@ -11,6 +11,7 @@
 #include "proto/error.h"
 
 struct call;
+struct passed_fd;
 struct session;
 
 /* Returns 0, or a negative errno with `call->error` filled. */
@@ -26,7 +27,8 @@ struct call {
 	const char *operation;
 	call_handler *handler;
 	Rbk__Request *request;
-	unsigned int weight; /* its part of the session's load */
+	struct passed_fd *passed; /* or NULL */
+	unsigned int weight;	  /* its part of the session's load */
 	bool replied;
 	struct error error;
 
@@ -39,9 +41,10 @@ struct call {
 	struct list link;
 };
 
-/* Takes over `request`, and runs the handler. `weight` is about the memory that it holds. */
-void call_start(struct session *session, Rbk__Request *request, unsigned int weight,
-		const char *operation, call_handler *handler);
+/* Takes over `request` and `passed`, and runs the handler. `weight` is about the memory that it
+ * holds. */
+void call_start(struct session *session, Rbk__Request *request, struct passed_fd *passed,
+		unsigned int weight, const char *operation, call_handler *handler);
 
 /* `fd`, if not -1, is sent along and stays the caller's. */
 void call_reply(struct call *call, Rbk__Reply *reply, int fd);
@@ -50,6 +53,9 @@ void call_reply(struct call *call, Rbk__Reply *reply, int fd);
 		   &(Rbk__Reply){ PROTOBUF_C_MESSAGE_INIT(&rbk__reply__descriptor),                \
 				  .body_case = RBK__REPLY__BODY_##BODY, .field = (message) },      \
 		   fd)
+
+/* For a refusal that carries more than the call's error: `wire` is that error, added to. */
+int call_refuse(struct call *call, Rbk__Error *wire);
 
 static inline bool call_failed(const struct call *call)
 {

@@ -4,6 +4,7 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/broker/listener.h"
+#include "daemon/broker/qp-info.h"
 
 #define DEFAULT_TIMEOUT_MS 10000
 #define RESOLVE_TIMEOUT_MAX_MS 60000
@@ -74,9 +75,12 @@ static void qp_failed(struct job *job)
 
 	qp->connection = NULL;
 	if (call) {
-		call->replied = true;
-		session_refuse(call->session, call->id, call->operation, &call->error,
-			       &connection->peer_data);
+		Rbk__Error wire;
+
+		error_to_wire(&call->error, call->operation, &wire);
+		wire.private_data = (ProtobufCBinaryData){ connection->peer_data.length,
+							   connection->peer_data.bytes };
+		call_refuse(call, &wire);
 		barrier_leave(&call->barrier);
 	} else if (connection->tell_client && qp_is_live(qp)) {
 		session_notify(qp->session, RBK__EVENT__KIND__DISCONNECTED, qp->dev.id, NULL);
@@ -207,10 +211,8 @@ static void ready_qp(struct connection *connection, const struct cm_offer *peer)
 	path->rtr_mask &= ~IBV_QP_ACCESS_FLAGS;
 	path->rts_mask &= ~IBV_QP_ACCESS_FLAGS;
 	path->rtr.max_dest_rd_atomic = connection->offer.responder_depth;
-	path->rtr.min_rnr_timer = (uint8_t)connection->tuning.min_rnr_timer;
 	path->rts.max_rd_atomic = connection->offer.initiator_depth;
-	path->rts.retry_cnt = (uint8_t)connection->tuning.retry_count;
-	path->rts.rnr_retry = (uint8_t)connection->tuning.rnr_retry;
+	path_tune(path, &connection->tuning);
 	connection->qp_moved = true;
 	job_submit(&connection->path_job, session_lane(qp->session), &qp->strand, follow_path,
 		   path_followed);
@@ -266,7 +268,8 @@ static struct connection *connection_new(struct call *call, uint64_t qp_id, cons
 	struct qp *qp;
 
 	if (qp_find(call, qp_id, &qp) < 0 || qp_check_unconnected(qp, &call->error) < 0 ||
-	    tuning_from_wire(&tuning, wire, qp_device(qp), &call->error) < 0)
+	    tuning_from_wire(&tuning, wire, qp_device(qp), &call->error) < 0 ||
+	    tuning_check_managed(&tuning, &call->error) < 0)
 		return NULL;
 
 	struct connection *connection = calloc(1, sizeof(*connection));

@@ -165,10 +165,10 @@ static struct context *find_context(struct domain *domain, const struct device *
 int attachment_obtain(struct call *call, const char *name, struct attachment **result)
 {
 	struct session *session = call->session;
-	struct device *device = session->device;
 	const struct backend *backend;
+	struct device *device;
 
-	if (*name && device_find(name, &device, &call->error) < 0)
+	if (session_find_device(session, name, &device, &call->error) < 0)
 		return error_result(&call->error);
 	list_for_each(struct attachment, attachment, &session->attachments, link)
 		if (attachment->context->dev.device == device) {
@@ -213,6 +213,8 @@ void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire)
 	wire->max_read_depth = limits->max_read_depth;
 	wire->max_region_length = limits->max_region_length;
 	wire->max_message_length = limits->max_message_length;
+	wire->gid_count = limits->gid_count;
+	wire->pkey_count = limits->pkey_count;
 }
 
 int handle_open_device(struct call *call)

@@ -12,6 +12,8 @@ struct context {
 	bool ready;
 	struct list waiters;
 	struct event *watch;
+	struct registration *by_rkey;
+	unsigned int mw_count;
 	/* Also pays for objects that the kernel would not destroy, until the context closes. */
 	struct charge charge;
 	struct barrier *closing;

@@ -1,6 +1,6 @@
 #include "daemon/broker/hold.h"
 
-#include <inttypes.h>
+#include "daemon/broker/window.h"
 
 static struct registry holds;
 
@@ -20,6 +20,7 @@ struct hold *hold_new(struct session *session, struct region *region, struct err
 	}
 	hold->session = session;
 	hold->region = region;
+	list_init(&hold->windows);
 	list_append(&session->holds, &hold->session_link);
 	list_append(&region->holds, &hold->region_link);
 	region->hold_count++;
@@ -32,6 +33,8 @@ void hold_destroy(struct hold *hold, struct barrier *barrier)
 	list_remove(&hold->session_link);
 	list_remove(&hold->region_link);
 	hold->region->hold_count--;
+	list_for_each(struct window, window, &hold->windows, link)
+		window_destroy(window, barrier);
 	registration_destroy(hold->alias, barrier);
 	region_collect(hold->region, barrier);
 	charge_refund(&hold->charge);
@@ -70,6 +73,8 @@ void hold_reply(struct call *call, const struct hold *hold)
 	reply.keys = &keys;
 	reply.generation = region->generation;
 	reply.kept = region->kept;
+	reply.read_only = region->memory.read_only;
+	reply.best_effort = region->access & IBV_ACCESS_RELAXED_ORDERING;
 	CALL_REPLY(call, region->memory.fd, REGION, region, &reply);
 }
 
@@ -78,9 +83,19 @@ int handle_release_region(struct call *call)
 	struct hold *hold = NULL;
 	int result = hold_find(call, call->request->release_region->id, &hold);
 
-	if (result == 0)
-		hold_destroy(hold, &call->barrier);
-	return result;
+	if (result)
+		return result;
+
+	const struct window *window = list_first(&hold->windows, struct window, link);
+	if (window)
+		return error_limit(&call->error, RBK_E_IN_USE, "region", window->id, 0,
+				   "the region is held by window %" PRIu64 " (%" PRIu64
+				   " bytes at offset %" PRIu64 ")%s; revoke its windows first",
+				   window->id, window->registration->length,
+				   window->registration->offset,
+				   window->link.next == &hold->windows ? "" : " and more");
+	hold_destroy(hold, &call->barrier);
+	return 0;
 }
 
 int handle_get_region_fd(struct call *call)
@@ -110,6 +125,7 @@ static void alias_pinned(struct call *call)
 		registration_destroy(hold->alias, &call->barrier);
 		hold->alias = NULL;
 	} else {
+		registration_publish(hold->alias);
 		keys_to_wire(hold->alias, &keys);
 		CALL_REPLY(call, -1, KEYS, keys, &keys);
 	}

@@ -9,6 +9,7 @@ struct hold {
 	struct region *region;
 	struct registration *registration; /* the region's */
 	struct registration *alias;	   /* its own, or NULL */
+	struct list windows;
 	struct list session_link;
 	struct list region_link;
 	struct charge charge;

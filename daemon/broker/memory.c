@@ -2,8 +2,11 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "proto/text.h"
 
@@ -15,12 +18,46 @@ uint64_t memory_span(const struct memory *memory, uint64_t offset, uint64_t leng
 	return round_up((memory->offset + offset) % memory->page_size + length, memory->page_size);
 }
 
+static bool is_huge(const struct memory *memory)
+{
+	return memory->page_size > base_page_size();
+}
+
+static int refuse_huge(const struct memory *memory, uint64_t bytes, struct error *error)
+{
+	uint64_t pages = bytes / memory->page_size;
+	char pool[96] = "/sys/kernel/mm/hugepages";
+
+	if (memory->numa_node != NUMA_NODE_ANY)
+		snprintf(pool, sizeof(pool), "/sys/devices/system/node/node%d/hugepages",
+			 memory->numa_node);
+	return error_limit(
+		error, RBK_E_HUGE_PAGES, "page_size", pages, 0,
+		"the pool of %s huge pages has fewer than the %" PRIu64 " that are needed; "
+		"grow it by raising %s/hugepages-%llukB/nr_hugepages, or use ordinary pages",
+		size_format(memory->page_size).text, pages, pool, memory->page_size / KIB);
+}
+
 int memory_create(struct memory *memory, uint64_t id, struct error *error)
 {
+	unsigned int flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
 	char name[48];
 
+	if (is_huge(memory))
+		flags |= MFD_HUGETLB | (unsigned int)__builtin_ctzll(memory->page_size)
+					       << MAP_HUGE_SHIFT;
 	snprintf(name, sizeof(name), "rdmabroker-region-%" PRIu64, id);
-	memory->fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	memory->fd = memfd_create(name, flags);
+	if (memory->fd < 0 && is_huge(memory) && errno != EMFILE && errno != ENFILE &&
+	    errno != ENOMEM) {
+		error_limit(error, RBK_E_HUGE_PAGES, "page_size", memory->page_size, 0,
+			    "this machine has no pool of %s huge pages; use a size in "
+			    "/sys/kernel/mm/hugepages, "
+			    "or ordinary pages",
+			    size_format(memory->page_size).text);
+		error->retry = false;
+		return error_result(error);
+	}
 	/* With its usual mode, anyone given a read-only fd could reopen it writable through /proc.
 	 */
 	if (memory->fd < 0 || fchmod(memory->fd, 0600) < 0 ||
@@ -32,10 +69,26 @@ int memory_create(struct memory *memory, uint64_t id, struct error *error)
 
 void memory_close(struct memory *memory, bool discard)
 {
-	if (discard && memory->fd >= 0)
+	if (discard && !memory->imported && memory->fd >= 0)
 		fallocate(memory->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
 			  (off_t)memory_span(memory, 0, memory->length));
 	close_fd(&memory->fd);
+}
+
+static int bind_to_node(const struct mapping *mapping, int node, struct error *error)
+{
+	unsigned long nodes[NUMA_NODES_MAX / LONG_WIDTH] = { 0 };
+
+	nodes[node / LONG_WIDTH] = 1UL << node % LONG_WIDTH;
+	if (syscall(SYS_mbind, mapping->pages, mapping->size, MPOL_BIND, nodes, NUMA_NODES_MAX + 1,
+		    0) == 0 ||
+	    errno == ENOSYS)
+		return 0;
+	if (errno == EINVAL)
+		return error_limit(
+			error, RBK_E_INVALID_ARGUMENT, "numa_node", (uint64_t)node, 0,
+			"NUMA node %d has no memory that the daemon may use; choose another", node);
+	return error_system(error, errno, "place memory on NUMA node %d", node);
 }
 
 int memory_map(const struct memory *memory, uint64_t offset, uint64_t length, uint64_t address,
@@ -43,14 +96,20 @@ int memory_map(const struct memory *memory, uint64_t offset, uint64_t length, ui
 {
 	uint64_t lead = (memory->offset + offset) % memory->page_size;
 	uint64_t size = memory_span(memory, offset, length);
-	void *pages = mmap((void *)(uintptr_t)(address - lead), size, PROT_READ | PROT_WRITE,
-			   MAP_SHARED, memory->fd, (off_t)(memory->offset + offset - lead));
+	/* Older kernels pin only what they could write; a copy of what never changes is as good. */
+	void *pages = mmap((void *)(uintptr_t)(address - lead), size,
+			   memory->read_only ? PROT_READ : PROT_READ | PROT_WRITE,
+			   memory->frozen ? MAP_PRIVATE : MAP_SHARED, memory->fd,
+			   (off_t)(memory->offset + offset - lead));
 
+	if (pages == MAP_FAILED && errno == ENOMEM && is_huge(memory))
+		return refuse_huge(memory, size, error);
 	if (pages == MAP_FAILED)
 		return error_system(error, errno, "map %s", size_format(size).text);
 	*mapping = (struct mapping){ pages, size };
 	*start = mapping->pages + lead;
-	return 0;
+	return memory->numa_node == NUMA_NODE_ANY ? 0
+						  : bind_to_node(mapping, memory->numa_node, error);
 }
 
 int mapping_populate(const struct mapping *mapping, const struct memory *memory,
@@ -63,11 +122,13 @@ int mapping_populate(const struct mapping *mapping, const struct memory *memory,
 			return error_set(error, RBK_E_CANCELLED, NULL,
 					 "the registration was cancelled");
 		if (madvise(mapping->pages + at, MIN(step, mapping->size - at),
-			    MADV_POPULATE_WRITE) == 0)
+			    memory->read_only ? MADV_POPULATE_READ : MADV_POPULATE_WRITE) == 0)
 			continue;
 		/* Kernels before 5.14 lack this advice; pinning then brings the pages in. */
 		if (errno == EINVAL)
 			break;
+		if (is_huge(memory))
+			return refuse_huge(memory, mapping->size, error);
 		return error_system(error, ENOMEM, "find pages for %s",
 				    size_format(mapping->size).text);
 	}

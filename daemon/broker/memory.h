@@ -5,11 +5,18 @@
 
 #include "proto/error.h"
 
+#define NUMA_NODE_ANY (-1)
+#define NUMA_NODES_MAX 1024
+
 struct memory {
 	int fd;
 	uint64_t offset;
 	uint64_t length;
 	uint64_t page_size;
+	int numa_node;
+	bool imported;
+	bool read_only;
+	bool frozen; /* nobody can write to it */
 };
 
 /* Whole pages of a memory, mapped in the daemon. */
@@ -22,10 +29,11 @@ struct mapping {
 uint64_t memory_span(const struct memory *memory, uint64_t offset, uint64_t length);
 
 int memory_create(struct memory *memory, uint64_t id, struct error *error);
-/* With `discard`, the pages are freed even if a client still has the memfd. */
+/* With `discard`, pages that the daemon made are freed even if a client still has the memfd. */
 void memory_close(struct memory *memory, bool discard);
 
-/* Maps a range, with its first byte at `address` if that is free. Sets `*start` to that byte. */
+/* Maps a range, with its first byte at `address` if that is free. Sets `*start` to that byte.
+ * Unmap it even if this fails. */
 int memory_map(const struct memory *memory, uint64_t offset, uint64_t length, uint64_t address,
 	       struct mapping *mapping, void **start, struct error *error);
 /* Gives every page memory. It gives up when `*cancelled` becomes true. */

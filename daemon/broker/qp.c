@@ -29,29 +29,26 @@ void qp_fail(struct qp *qp)
 	qp_modify(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
 }
 
+int qp_modify_error(const struct qp *qp, const struct ibv_qp_attr *attr, int result,
+		    struct error *error)
+{
+	union netaddr peer;
+
+	/* The kernel looks up the peer's link address as it moves the QP to RTR. */
+	if (result != -ETIMEDOUT && result != -ENETUNREACH && result != -EHOSTUNREACH)
+		return device_error(error, qp_device(qp), result, "modify a QP");
+	netaddr_from_gid(&peer, &attr->ah_attr.grh.dgid, 0);
+	return error_set(error, RBK_E_NO_ROUTE, "gid", "%s cannot be reached from %s: %s",
+			 netaddr_format_host(&peer).text, qp_device(qp)->name, strerror(-result));
+}
+
 int qp_follow_path(struct qp *qp, const struct path *path, struct error *error)
 {
 	int result = path->rtr_mask ? qp_modify(qp, &path->rtr, path->rtr_mask) : 0;
 
-	if (result == -ETIMEDOUT || result == -ENETUNREACH || result == -EHOSTUNREACH) {
-		union netaddr peer;
-
-		netaddr_from_gid(&peer, &path->rtr.ah_attr.grh.dgid, 0);
-		return error_set(error, RBK_E_NO_ROUTE, "gid", "%s cannot be reached from %s: %s",
-				 netaddr_format_host(&peer).text, qp_device(qp)->name,
-				 strerror(-result));
-	}
 	if (result == 0 && path->rts_mask)
 		result = qp_modify(qp, &path->rts, path->rts_mask);
-	return result < 0 ? device_error(error, qp_device(qp), result, "connect a QP") : 0;
-}
-
-void qp_note_path(struct qp *qp, const struct path *path)
-{
-	qp->peer.qpn = path->rtr.dest_qp_num;
-	qp->peer.mtu = mtu_bytes(path->rtr.path_mtu);
-	qp->peer.responder_depth = path->rtr.max_dest_rd_atomic;
-	qp->peer.initiator_depth = path->rts.max_rd_atomic;
+	return result < 0 ? qp_modify_error(qp, &path->rtr, result, error) : 0;
 }
 
 enum ibv_qp_state qp_state(struct qp *qp)
@@ -285,6 +282,7 @@ int handle_create_qp(struct call *call)
 		qp_free(qp);
 		return error_result(error);
 	}
+	tuning_from_wire(&qp->tuning, NULL, device, error);
 	qp->dev.cap = cap;
 	qp->dev.signal_all = request->signal_all;
 	qp->access = request->access & ACCESS_REMOTE;

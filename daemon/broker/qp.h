@@ -12,6 +12,13 @@ struct qp_peer {
 	uint32_t mtu;
 	uint8_t initiator_depth;
 	uint8_t responder_depth;
+	uint8_t gid_index;
+	uint8_t traffic_class;
+	uint8_t service_level;
+	uint8_t ack_timeout;
+	uint8_t retry_count;
+	uint8_t rnr_retry;
+	uint8_t min_rnr_timer;
 	union netaddr local;
 	union netaddr address;
 };
@@ -25,6 +32,7 @@ struct qp {
 	struct list link; /* in its session, from being made until being destroyed */
 	uint32_t access;
 	uint32_t psn;
+	struct tuning tuning; /* for connecting by hand */
 	struct connection *connection;
 	struct qp_peer peer;
 	bool changing; /* a call is moving it to another state */
@@ -58,10 +66,11 @@ void qp_report_event(const struct context *context, const struct dev_event *even
 enum ibv_qp_state qp_state(struct qp *qp);
 /* Refuses a QP that is connected, connecting or not in INIT. */
 int qp_check_unconnected(struct qp *qp, struct error *error);
-void qp_note_path(struct qp *qp, const struct path *path);
 
 /* These are for workers. */
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask);
+int qp_modify_error(const struct qp *qp, const struct ibv_qp_attr *attr, int result,
+		    struct error *error);
 int qp_follow_path(struct qp *qp, const struct path *path, struct error *error);
 void qp_fail(struct qp *qp);
 

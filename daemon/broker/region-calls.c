@@ -3,11 +3,11 @@
 #include <inttypes.h>
 
 #include "daemon/broker/hold.h"
+#include "daemon/broker/memory-source.h"
+#include "daemon/broker/passed-fd.h"
 #include "proto/access.h"
 #include "proto/text.h"
 
-/* Far above any machine, and far enough below 2^64 that sums and rounding cannot wrap. */
-#define REGION_LENGTH_MAX (1ULL << 56)
 #define HOLDERS_NAMED_MAX 8
 
 static int pin(struct call *call)
@@ -32,6 +32,7 @@ static void pinned(struct call *call)
 		if (call->request->body_case == RBK__REQUEST__BODY_CREATE_REGION)
 			region->kept = call->request->create_region->keep;
 		list_append(&region->registrations, &hold->registration->link);
+		registration_publish(hold->registration);
 		hold_reply(call, hold);
 	}
 	region_resume(region, &call->barrier);
@@ -65,14 +66,6 @@ static int take_hold(struct call *call, struct region *region, struct context *c
 
 static int check_request(const Rbk__CreateRegion *request, uint32_t access, struct error *error)
 {
-	if (!request->length)
-		return error_set(error, RBK_E_BAD_RANGE, "length",
-				 "the length is 0; a region needs at least 1 byte");
-	if (request->length > REGION_LENGTH_MAX)
-		return error_limit(error, RBK_E_BAD_RANGE, "length", request->length,
-				   REGION_LENGTH_MAX,
-				   "the length is %" PRIu64 " bytes, and the limit is %s",
-				   request->length, size_format(REGION_LENGTH_MAX).text);
 	if (request->keep && !*request->name)
 		return error_set(
 			error, RBK_E_BAD_NAME, "name",
@@ -86,11 +79,14 @@ int handle_create_region(struct call *call)
 {
 	const Rbk__CreateRegion *request = call->request->create_region;
 	uint32_t access = request->rights_case ? request->access : RBK_ACCESS_DEFAULT;
-	struct memory memory = { .length = request->length, .page_size = base_page_size() };
+	struct memory memory;
 	struct domain *domain = call->session->domain;
 	struct attachment *attachment = NULL;
 	int result = check_request(request, access, &call->error);
 
+	if (result == 0)
+		result = memory_from_request(&memory, request, access,
+					     call->passed ? call->passed->fd : -1, &call->error);
 	if (result == 0)
 		result = attachment_obtain(call, request->device, &attachment);
 	if (result == 0)
@@ -107,7 +103,11 @@ int handle_create_region(struct call *call)
 				 "domain %s already has a region \"%s\"", domain->name,
 				 request->name);
 	region = region_new(call->session, request->name, &memory, access, &call->error);
-	return region ? take_hold(call, region, attachment->context) : error_result(&call->error);
+	if (!region)
+		return error_result(&call->error);
+	if (call->passed)
+		region->memory.fd = take_fd(&call->passed->fd);
+	return take_hold(call, region, attachment->context);
 }
 
 static int find_by_name(struct call *call, const char *name, struct region **region)

@@ -63,7 +63,6 @@ struct region *region_new(struct session *creator, const char *name, const struc
 	region->domain = domain_ref(creator->domain);
 	region->uid = creator->credentials.uid;
 	region->memory = *memory;
-	region->memory.fd = -1;
 	region->access = access;
 	region->generation = random_number();
 	list_init(&region->waiters);

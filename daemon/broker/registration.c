@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "daemon/broker/region.h"
+#include "daemon/device/memlock.h"
 #include "proto/text.h"
 
 /* The kernel keeps up to this much for each page of each registration. */
@@ -13,7 +14,7 @@ int registration_check_device(const struct device *device, uint64_t length, uint
 {
 	const struct device_limits *limits = &device->limits;
 
-	if (device_check_access(device, access, error) < 0)
+	if (device_check_access(device, access & ~(uint32_t)IBV_ACCESS_RELAXED_ORDERING, error) < 0)
 		return error_result(error);
 	if (length > limits->max_region_length)
 		return error_limit(
@@ -48,8 +49,24 @@ struct registration *registration_new(struct region *region, struct context *con
 	registration->offset = offset;
 	registration->length = length;
 	registration->address = region_address(region) + offset;
-	registration->access = access;
+	/* What is left out here can only be a hint. */
+	registration->access = access & context->dev.device->limits.access;
 	return registration;
+}
+
+static int explain_failure(const struct registration *registration, int result, struct error *error)
+{
+	const struct device *device = registration->context->dev.device;
+
+	if (result == -EFAULT && registration->region->memory.read_only)
+		return error_set(
+			error, RBK_E_READ_ONLY, "fd",
+			"this kernel pins only pages that it could write, and the memfd is "
+			"read-only here; "
+			"pass a writable fd, seal it with F_SEAL_WRITE, or use Linux 6.2 or later");
+	if (memlock_explain(result, registration->mapping.size, error) < 0)
+		return error_result(error);
+	return device_error(error, device, result, "register memory");
 }
 
 int registration_pin(struct registration *registration, const atomic_bool *cancelled,
@@ -57,25 +74,38 @@ int registration_pin(struct registration *registration, const atomic_bool *cance
 {
 	const struct memory *memory = &registration->region->memory;
 	struct dev_context *context = &registration->context->dev;
-	struct mapping mapping;
-	void *start;
+	bool on_demand = registration->access & IBV_ACCESS_ON_DEMAND;
+	void *start = NULL;
 	int result = memory_map(memory, registration->offset, registration->length,
-				registration->address, &mapping, &start, error);
+				registration->address, &registration->mapping, &start, error);
 
-	if (result < 0)
-		return result;
-	result = mapping_populate(&mapping, memory, cancelled, error);
+	if (result == 0 && !on_demand)
+		result = mapping_populate(&registration->mapping, memory, cancelled, error);
 	if (result == 0) {
 		result = context->backend->reg_mr(context, start, registration->length,
 						  registration->address, registration->access,
 						  &registration->mr);
 		if (result < 0)
-			result = device_error(error, context->device, result, "register memory");
+			result = explain_failure(registration, result, error);
 	}
 	registration->pinned = result == 0;
 	/* The pins hold the pages; a mapping for each region would soon reach vm.max_map_count. */
-	mapping_unmap(&mapping, memory->page_size);
+	if (!on_demand)
+		mapping_unmap(&registration->mapping, memory->page_size);
 	return result;
+}
+
+void registration_publish(struct registration *registration)
+{
+	HASH_ADD(hh, registration->context->by_rkey, mr.rkey, sizeof(uint32_t), registration);
+}
+
+struct registration *registration_find(struct context *context, uint32_t rkey)
+{
+	struct registration *registration;
+
+	HASH_FIND(hh, context->by_rkey, &rkey, sizeof(rkey), registration);
+	return registration;
 }
 
 static void unpin(struct job *job)
@@ -85,6 +115,7 @@ static void unpin(struct job *job)
 
 	if (registration->pinned)
 		registration->result = context->backend->dereg_mr(context, &registration->mr);
+	mapping_unmap(&registration->mapping, registration->region->memory.page_size);
 }
 
 static void unpinned(struct job *job)
@@ -108,6 +139,8 @@ void registration_destroy(struct registration *registration, struct barrier *bar
 	if (!registration)
 		return;
 	list_remove(&registration->link);
+	if (hash_added(registration))
+		HASH_DEL(registration->context->by_rkey, registration);
 	registration->barrier = barrier_enter(barrier);
 	job_submit(&registration->job, &registration->context->domain->ending_lane,
 		   &registration->region->strand, unpin, unpinned);

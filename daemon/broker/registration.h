@@ -1,12 +1,15 @@
 /* One MR: a range of a region, pinned in one context under one pair of keys. */
 #pragma once
 
+#include "daemon/base/hash.h"
 #include "daemon/broker/context.h"
+#include "daemon/broker/memory.h"
 
 struct region;
 
 struct registration {
-	struct list link; /* in its region, if all of its holders share it */
+	struct list link;  /* in its region, if all of its holders share it */
+	UT_hash_handle hh; /* in its context, by rkey */
 	struct region *region;
 	struct context *context;
 	uint64_t offset;
@@ -16,6 +19,7 @@ struct registration {
 	bool pinned;
 	int result; /* of unpinning */
 	struct dev_mr mr;
+	struct mapping mapping; /* kept only if the device reaches the pages through it */
 	struct charge charge;
 	struct barrier *barrier;
 	struct job job;
@@ -28,6 +32,9 @@ struct registration *registration_new(struct region *region, struct context *con
 /* On a worker, in the region's strand. */
 int registration_pin(struct registration *registration, const atomic_bool *cancelled,
 		     struct error *error);
+/* After pinning, lets registration_find() see it. That only serves to explain errors. */
+void registration_publish(struct registration *registration);
+struct registration *registration_find(struct context *context, uint32_t rkey);
 /* Once `barrier` is left, its keys reach nothing. NULL is allowed. */
 void registration_destroy(struct registration *registration, struct barrier *barrier);
 

@@ -4,6 +4,7 @@
 #include "daemon/broker/cq.h"
 #include "daemon/broker/hold.h"
 #include "daemon/broker/listener.h"
+#include "daemon/broker/mw.h"
 #include "daemon/broker/qp.h"
 
 struct registry sessions;
@@ -52,6 +53,16 @@ static void release_memory(struct barrier *barrier)
 	barrier_leave(barrier);
 }
 
+/* After its memory windows, which hold on to the QPs that bound them. */
+static void release_qps(struct barrier *barrier)
+{
+	struct session *session = container_of(barrier, struct session, unbinding);
+
+	list_for_each(struct qp, qp, &session->qps, link)
+		qp_destroy(qp, &session->teardown);
+	barrier_leave(&session->teardown);
+}
+
 int session_init(struct session *session, const struct session_ops *ops,
 		 const struct ucred *credentials, bool admin)
 {
@@ -61,6 +72,7 @@ int session_init(struct session *session, const struct session_ops *ops,
 	session->teardown = barrier_open(release_memory);
 	list_init(&session->attachments);
 	list_init(&session->holds);
+	list_init(&session->mws);
 	list_init(&session->cqs);
 	list_init(&session->qps);
 	list_init(&session->listeners);
@@ -77,9 +89,10 @@ void session_end(struct session *session, const struct error *reason)
 	session->ops->load_changed(session);
 	list_for_each(struct listener, listener, &session->listeners, link)
 		listener_destroy(listener, &session->teardown);
-	list_for_each(struct qp, qp, &session->qps, link)
-		qp_destroy(qp, &session->teardown);
-	barrier_leave(&session->teardown);
+	session->unbinding = barrier_open(release_qps);
+	list_for_each(struct mw, mw, &session->mws, link)
+		mw_destroy(mw, &session->unbinding);
+	barrier_leave(&session->unbinding);
 }
 
 int session_check_alive(const struct session *session, struct error *error)
@@ -94,20 +107,30 @@ struct lane *session_lane(struct session *session)
 	return session->domain ? &session->domain->lane : &newcomers;
 }
 
-void session_refuse(struct session *session, uint64_t id, const char *operation,
-		    const struct error *error, const struct rbk_private_data *private_data)
+int session_find_device(const struct session *session, const char *name, struct device **device,
+			struct error *error)
+{
+	*device = session->device;
+	return *name ? device_find(name, device, error) : 0;
+}
+
+void session_refuse(struct session *session, uint64_t id, Rbk__Error *error)
 {
 	Rbk__Reply reply = RBK__REPLY__INIT;
+
+	reply.id = id;
+	reply.body_case = RBK__REPLY__BODY_ERROR;
+	reply.error = error;
+	session->ops->send(session, &reply, -1);
+}
+
+void session_refuse_with(struct session *session, uint64_t id, const char *operation,
+			 const struct error *error)
+{
 	Rbk__Error wire;
 
 	error_to_wire(error, operation, &wire);
-	if (private_data)
-		wire.private_data = (ProtobufCBinaryData){ private_data->length,
-							   (uint8_t *)private_data->bytes };
-	reply.id = id;
-	reply.body_case = RBK__REPLY__BODY_ERROR;
-	reply.error = &wire;
-	session->ops->send(session, &reply, -1);
+	session_refuse(session, id, &wire);
 }
 
 void session_send_event(struct session *session, Rbk__Event *event)

@@ -31,9 +31,11 @@ struct session {
 	uint64_t goodbye_id;
 	struct charge charge;
 	struct barrier teardown;
+	struct barrier unbinding;
 
 	struct list attachments;
 	struct list holds;
+	struct list mws;
 	struct list cqs;
 	struct list qps;
 	struct list listeners;
@@ -47,10 +49,13 @@ int session_init(struct session *session, const struct session_ops *ops,
 void session_end(struct session *session, const struct error *reason);
 int session_check_alive(const struct session *session, struct error *error);
 struct lane *session_lane(struct session *session);
+/* An empty name finds the session's default. */
+int session_find_device(const struct session *session, const char *name, struct device **device,
+			struct error *error);
 
-/* `private_data` may be NULL. */
-void session_refuse(struct session *session, uint64_t id, const char *operation,
-		    const struct error *error, const struct rbk_private_data *private_data);
+void session_refuse(struct session *session, uint64_t id, Rbk__Error *error);
+void session_refuse_with(struct session *session, uint64_t id, const char *operation,
+			 const struct error *error);
 void session_send_event(struct session *session, Rbk__Event *event);
 /* `error` may be NULL. */
 void session_notify(struct session *session, Rbk__Event__Kind kind, uint64_t object,

@@ -28,6 +28,22 @@ static int query_gids(const struct device *device, struct ibv_gid_entry gids[DEV
 	return used;
 }
 
+static int query_gid(const struct device *device, uint32_t index, struct ibv_gid_entry *entry)
+{
+	return verbs_result(ibv_query_gid_ex(device->verbs, device->port, index, entry, 0));
+}
+
+static int query_pkey(const struct device *device, uint32_t index, uint16_t *pkey)
+{
+	__be16 big_endian = 0;
+
+	errno = 0;
+	int result =
+		verbs_result(ibv_query_pkey(device->verbs, device->port, (int)index, &big_endian));
+	*pkey = be16toh(big_endian);
+	return result;
+}
+
 /* A routable address beats a link-local one, then the wanted family wins, and then IPv4. */
 static int rank(const union netaddr *address, int family)
 {
@@ -117,6 +133,8 @@ static void close_adapter(struct device *device)
 const struct device_ops adapter_ops = {
 	.query_port = query_port,
 	.query_gids = query_gids,
+	.query_gid = query_gid,
+	.query_pkey = query_pkey,
 	.query_address = query_address,
 	.close = close_adapter,
 };

@@ -40,12 +40,17 @@ static uint32_t offered_access(const struct ibv_device_attr_ex *attr)
 {
 	uint32_t windows = IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2A |
 			   IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+	uint32_t paged = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE |
+			 IBV_ODP_SUPPORT_READ;
 	uint32_t access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
 
 	if (attr->orig_attr.atomic_cap != IBV_ATOMIC_NONE)
 		access |= IBV_ACCESS_REMOTE_ATOMIC;
 	if (attr->orig_attr.device_cap_flags & windows)
 		access |= IBV_ACCESS_MW_BIND;
+	if (attr->odp_caps.general_caps & IBV_ODP_SUPPORT &&
+	    (attr->odp_caps.per_transport_caps.rc_odp_caps & paged) == paged)
+		access |= IBV_ACCESS_ON_DEMAND;
 	return access;
 }
 
@@ -79,8 +84,14 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 			(uint32_t)MIN(MIN(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom), 254),
 		.max_region_length = attr->max_mr_size,
 		.max_message_length = port.max_msg_sz,
+		.gid_count = (uint32_t)port.gid_tbl_len,
+		.pkey_count = port.pkey_tbl_len,
 	};
 	read_driver(adapter, device->driver, sizeof(device->driver));
+	/* Verbs has no query for this hint. It is about PCIe, so a software device cannot take it.
+	 */
+	if (strcmp(device->driver, "rxe") != 0)
+		device->limits.access |= IBV_ACCESS_RELAXED_ORDERING;
 	for (size_t i = 0; i < ARRAY_SIZE(direct_backends); i++)
 		if (strcmp(direct_backends[i]->name, device->driver) == 0)
 			device->direct = direct_backends[i];

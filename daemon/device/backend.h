@@ -31,6 +31,13 @@ struct dev_mr {
 	void *state;
 };
 
+struct dev_mw {
+	enum ibv_mw_type type;
+	uint32_t handle;
+	uint32_t rkey;
+	void *state;
+};
+
 struct dev_ring {
 	uint64_t offset;
 	uint64_t size;
@@ -78,6 +85,8 @@ struct backend {
 	int (*reg_mr)(struct dev_context *context, void *start, uint64_t length, uint64_t iova,
 		      uint32_t access, struct dev_mr *mr);
 	int (*dereg_mr)(struct dev_context *context, struct dev_mr *mr);
+	int (*alloc_mw)(struct dev_context *context, struct dev_mw *mw);
+	int (*dealloc_mw)(struct dev_context *context, struct dev_mw *mw);
 
 	int (*create_cq)(struct dev_client *client, struct dev_cq *cq);
 	int (*destroy_cq)(struct dev_client *client, struct dev_cq *cq);

@@ -73,6 +73,39 @@ int device_check_access(const struct device *device, uint32_t access, struct err
 	return 0;
 }
 
+static int check_index(const struct device *device, const char *table, uint32_t index,
+		       uint32_t count, struct error *error)
+{
+	if (index < count)
+		return 0;
+	return error_limit(error, RBK_E_BAD_INDEX, "index", index, count,
+			   "index %u is past the end of the %s table of %s, whose length is %u",
+			   index, table, device->name, count);
+}
+
+int device_query_gid(const struct device *device, uint32_t index, struct ibv_gid_entry *entry,
+		     struct error *error)
+{
+	if (check_index(device, "GID", index, device->limits.gid_count, error) < 0)
+		return error_result(error);
+
+	int result = device->ops->query_gid(device, index, entry);
+	if (result == -ENODATA)
+		return error_limit(error, RBK_E_NO_GID, "index", index, 0,
+				   "%s has no GID at index %u", device->name, index);
+	return result < 0 ? device_error(error, device, result, "read its GID table") : 0;
+}
+
+int device_query_pkey(const struct device *device, uint32_t index, uint16_t *pkey,
+		      struct error *error)
+{
+	if (check_index(device, "P_Key", index, device->limits.pkey_count, error) < 0)
+		return error_result(error);
+
+	int result = device->ops->query_pkey(device, index, pkey);
+	return result < 0 ? device_error(error, device, result, "read its P_Key table") : 0;
+}
+
 int device_error(struct error *error, const struct device *device, int result, const char *action)
 {
 	char reason[128];

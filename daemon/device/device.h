@@ -25,12 +25,17 @@ struct device_limits {
 	uint32_t max_read_depth;
 	uint64_t max_region_length;
 	uint64_t max_message_length;
+	uint32_t gid_count;
+	uint32_t pkey_count;
 };
 
 /* Safe on any thread. They return a negative errno; query_gids, on success, a count. */
 struct device_ops {
 	int (*query_port)(const struct device *device, struct ibv_port_attr *port);
 	int (*query_gids)(const struct device *device, struct ibv_gid_entry gids[DEVICE_GIDS_MAX]);
+	/* These two take an index inside the table. An empty GID entry gives -ENODATA. */
+	int (*query_gid)(const struct device *device, uint32_t index, struct ibv_gid_entry *entry);
+	int (*query_pkey)(const struct device *device, uint32_t index, uint16_t *pkey);
 	/* An IP address of the port, of `family` if it has one. */
 	int (*query_address)(const struct device *device, int family, union netaddr *address);
 	void (*close)(struct device *device);
@@ -62,6 +67,10 @@ int device_find(const char *name, struct device **device, struct error *error);
 int device_choose_backend(const struct device *device, enum rbk_datapath datapath,
 			  const struct backend **backend, struct error *error);
 int device_check_access(const struct device *device, uint32_t access, struct error *error);
+int device_query_gid(const struct device *device, uint32_t index, struct ibv_gid_entry *entry,
+		     struct error *error);
+int device_query_pkey(const struct device *device, uint32_t index, uint16_t *pkey,
+		      struct error *error);
 
 /* Explains the negative errno of a device call. `action` is like "create a QP". */
 int device_error(struct error *error, const struct device *device, int result, const char *action);

@@ -1,60 +1,71 @@
 #include "daemon/device/path.h"
 
-#include <string.h>
-
-#define DEFAULT_READ_DEPTH 16
-#define DEFAULT_ACK_TIMEOUT 16	 /* 268 ms */
-#define DEFAULT_MIN_RNR_TIMER 12 /* 0.64 ms */
-#define RETRIES_MAX 7
 #define HOP_LIMIT 64
 
-static int choose(int *choice, int32_t asked, int usual, int limit, const char *field,
-		  struct error *error)
+int gid_ip_version(const union ibv_gid *gid)
 {
-	if (asked < RBK_ZERO || asked > limit)
-		return error_limit(error, RBK_E_DEVICE_LIMIT, field, (uint64_t)(int64_t)asked,
-				   (uint64_t)limit, "%s is %d, and must be from 0 to %d", field,
-				   asked, limit);
-	*choice = asked == 0 ? MIN(usual, limit) : MAX(asked, 0);
-	return 0;
+	return gid->global.subnet_prefix == 0 && be64toh(gid->global.interface_id) >> 32 == 0xffff
+		       ? 4
+		       : 6;
 }
 
-int tuning_from_wire(struct tuning *tuning, const Rbk__Tuning *wire, const struct device *device,
-		     struct error *error)
+/* 0 if it will not do. Routable RoCE v2 crosses the most networks, and IPv4 is the likeliest. */
+static int rank_gid(const struct ibv_gid_entry *entry, const struct tuning *tuning)
 {
-	static const Rbk__Tuning none = RBK__TUNING__INIT;
-	int depth = (int)device->limits.max_read_depth;
-
-	if (!wire)
-		wire = &none;
-	tuning->ack_timeout = DEFAULT_ACK_TIMEOUT;
-	tuning->min_rnr_timer = DEFAULT_MIN_RNR_TIMER;
-#define CHOOSE(field, usual, limit)                                                                \
-	(choose(&tuning->field, wire->field, usual, limit, #field, error) < 0)
-	if (CHOOSE(initiator_depth, DEFAULT_READ_DEPTH, depth) ||
-	    CHOOSE(responder_depth, DEFAULT_READ_DEPTH, depth) ||
-	    CHOOSE(retry_count, RETRIES_MAX, RETRIES_MAX) ||
-	    CHOOSE(rnr_retry, RETRIES_MAX, RETRIES_MAX))
-		return error_result(error);
-#undef CHOOSE
-	return 0;
-}
-
-/* RoCE v2 with a routable address works across the most networks, and IPv4 is the likeliest. */
-static int rank_gid(const struct ibv_gid_entry *entry)
-{
+	int version = gid_ip_version(&entry->gid);
 	union netaddr address;
 
+	if ((tuning->gid_index != TUNING_UNSET &&
+	     entry->gid_index != (uint32_t)tuning->gid_index) ||
+	    (tuning->ip_version != TUNING_UNSET && version != tuning->ip_version))
+		return 0;
 	netaddr_from_gid(&address, &entry->gid, 0);
-	return 4 * (entry->gid_type == IBV_GID_TYPE_ROCE_V2) +
-	       2 * !netaddr_is_link_local(&address) + (address.any.sa_family == AF_INET);
+	return 1 + 4 * (entry->gid_type == IBV_GID_TYPE_ROCE_V2) +
+	       2 * !netaddr_is_link_local(&address) + (version == 4);
 }
 
-int endpoint_of_device(struct endpoint *endpoint, const struct device *device,
-		       const struct tuning *tuning, struct error *error)
+static int choose_gid(struct local_end *local, const struct device *device,
+		      const struct tuning *tuning, struct error *error)
 {
-	struct ibv_gid_entry gids[DEVICE_GIDS_MAX] = { 0 };
-	const struct ibv_gid_entry *best = gids;
+	struct ibv_gid_entry gids[DEVICE_GIDS_MAX];
+	int count = device->ops->query_gids(device, gids);
+	char place[32] = "";
+	int best = 0;
+
+	if (count < 0)
+		return device_error(error, device, count, "report its GIDs");
+	for (int i = 0; i < count; i++) {
+		int rank = rank_gid(&gids[i], tuning);
+
+		if (rank > best) {
+			best = rank;
+			local->endpoint.gid = gids[i].gid;
+			local->gid_index = (uint8_t)gids[i].gid_index;
+		}
+	}
+	if (best)
+		return 0;
+	if (tuning->gid_index != TUNING_UNSET)
+		snprintf(place, sizeof(place), " at index %d", tuning->gid_index);
+	return error_limit(error, RBK_E_NO_GID, "gid_index", (uint64_t)MAX(tuning->gid_index, 0), 0,
+			   "%s has no %sGID%s", device->name,
+			   tuning->ip_version == TUNING_UNSET ? ""
+			   : tuning->ip_version == 4	      ? "IPv4 "
+							      : "IPv6 ",
+			   place);
+}
+
+static int refuse_mtu(int asked, uint32_t limit, const char *whose, struct error *error)
+{
+	return error_limit(
+		error, RBK_E_DEVICE_LIMIT, "mtu", (uint64_t)asked, limit,
+		"mtu is %d, and that of %s is %u; leave it out to get the smaller of the two ends'",
+		asked, whose, limit);
+}
+
+int local_end_choose(struct local_end *local, const struct device *device,
+		     const struct tuning *tuning, struct error *error)
+{
 	struct ibv_port_attr port;
 
 	if (device->transport == TRANSPORT_IWARP)
@@ -63,47 +74,70 @@ int endpoint_of_device(struct endpoint *endpoint, const struct device *device,
 				 "use rbk_connect() and rbk_accept()",
 				 device->name);
 
-	int count = device->ops->query_port(device, &port);
-	if (count == 0)
-		count = device->ops->query_gids(device, gids);
-	if (count < 0)
-		return device_error(error, device, count, "report its port");
-	if (count == 0)
-		return error_set(error, RBK_E_NO_ROUTE, "gid_index",
-				 "%s has no GID; bring its interface up and give it an address",
-				 device->name);
-	for (int i = 1; i < count; i++)
-		if (rank_gid(&gids[i]) > rank_gid(best))
-			best = &gids[i];
-	*endpoint = (struct endpoint){
-		.gid = best->gid,
-		.gid_index = best->gid_index,
+	int result = device->ops->query_port(device, &port);
+	if (result < 0)
+		return device_error(error, device, result, "report its port");
+	if (tuning->mtu > (int)mtu_bytes(port.active_mtu))
+		return refuse_mtu(tuning->mtu, mtu_bytes(port.active_mtu), device->name, error);
+	local->endpoint = (struct rbk_endpoint){
 		.lid = port.lid,
-		.mtu = port.active_mtu,
+		.mtu = tuning->mtu == TUNING_UNSET ? mtu_bytes(port.active_mtu)
+						   : (uint32_t)tuning->mtu,
 		.initiator_depth = (uint8_t)tuning->initiator_depth,
 		.responder_depth = (uint8_t)tuning->responder_depth,
 	};
-	return 0;
+	return choose_gid(local, device, tuning, error);
 }
 
-void path_between(struct path *path, const struct device *device, const struct endpoint *local,
-		  const struct endpoint *peer, const struct tuning *tuning)
+void path_tune(struct path *path, const struct tuning *tuning)
 {
-	/* InfiniBand needs a route header only to leave its subnet. */
-	bool global = device->transport != TRANSPORT_INFINIBAND ||
-		      local->gid.global.subnet_prefix != peer->gid.global.subnet_prefix;
+	if (tuning->traffic_class != TUNING_UNSET)
+		path->rtr.ah_attr.grh.traffic_class = (uint8_t)tuning->traffic_class;
+	if (tuning->service_level != TUNING_UNSET)
+		path->rtr.ah_attr.sl = (uint8_t)tuning->service_level;
+	path->rtr.min_rnr_timer = (uint8_t)tuning->min_rnr_timer;
+	path->rts.timeout = (uint8_t)tuning->ack_timeout;
+	path->rts.retry_cnt = (uint8_t)tuning->retry_count;
+	path->rts.rnr_retry = (uint8_t)tuning->rnr_retry;
+}
+
+static int agree_on_mtu(enum ibv_mtu *mtu, uint32_t own, uint32_t peer, const struct tuning *tuning,
+			struct error *error)
+{
+	bool valid = peer == 0;
+
+	for (enum ibv_mtu candidate = IBV_MTU_256; candidate <= IBV_MTU_4096; candidate++) {
+		valid |= mtu_bytes(candidate) == peer;
+		if (mtu_bytes(candidate) == (peer ? MIN(own, peer) : own))
+			*mtu = candidate;
+	}
+	if (!valid)
+		return error_limit(
+			error, RBK_E_QP_ATTR_VALUE, "mtu", peer, mtu_bytes(IBV_MTU_4096),
+			"the peer's mtu is %u; give it in bytes, as 256, 512, 1024, 2048 or 4096",
+			peer);
+	return peer && tuning->mtu > (int)peer ? refuse_mtu(tuning->mtu, peer, "the peer", error)
+					       : 0;
+}
+
+int path_between(struct path *path, const struct device *device, const struct local_end *local,
+		 const struct rbk_endpoint *peer, const struct tuning *tuning, struct error *error)
+{
+	const struct rbk_endpoint *own = &local->endpoint;
+	uint64_t subnet = peer->gid.global.subnet_prefix;
+	struct rbk_qp_faults faults;
 
 	path->rtr = (struct ibv_qp_attr){
 		.qp_state = IBV_QPS_RTR,
-		.path_mtu = MIN(local->mtu, peer->mtu),
 		.dest_qp_num = peer->qpn,
 		.rq_psn = peer->psn,
-		.max_dest_rd_atomic = MIN(local->responder_depth, peer->initiator_depth),
-		.min_rnr_timer = (uint8_t)tuning->min_rnr_timer,
+		.max_dest_rd_atomic = MIN(own->responder_depth, peer->initiator_depth),
 		.ah_attr = {
-			.grh = { .dgid = peer->gid, .sgid_index = (uint8_t)local->gid_index, .hop_limit = HOP_LIMIT },
+			.grh = { .dgid = peer->gid, .sgid_index = local->gid_index, .hop_limit = HOP_LIMIT },
 			.dlid = peer->lid,
-			.is_global = global,
+			/* InfiniBand needs a route header only to leave its subnet. */
+			.is_global = device->transport != TRANSPORT_INFINIBAND ||
+				     (subnet && subnet != own->gid.global.subnet_prefix),
 			.port_num = device->port,
 		},
 	};
@@ -111,12 +145,24 @@ void path_between(struct path *path, const struct device *device, const struct e
 			 IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 	path->rts = (struct ibv_qp_attr){
 		.qp_state = IBV_QPS_RTS,
-		.sq_psn = local->psn,
-		.timeout = (uint8_t)tuning->ack_timeout,
-		.retry_cnt = (uint8_t)tuning->retry_count,
-		.rnr_retry = (uint8_t)tuning->rnr_retry,
-		.max_rd_atomic = MIN(local->initiator_depth, peer->responder_depth),
+		.sq_psn = own->psn,
+		.max_rd_atomic = MIN(own->initiator_depth, peer->responder_depth),
 	};
 	path->rts_mask = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
 			 IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+	path_tune(path, tuning);
+
+	struct qp_change change = { .state = IBV_QPS_INIT,
+				    .attr = &path->rtr,
+				    .mask = path->rtr_mask };
+	if (agree_on_mtu(&path->rtr.path_mtu, own->mtu, peer->mtu, tuning, error) < 0 ||
+	    qp_change_check(&change, device, &faults, error) < 0)
+		return error_result(error);
+	if (device->transport == TRANSPORT_ROCE &&
+	    gid_ip_version(&own->gid) != gid_ip_version(&peer->gid))
+		return error_set(error, RBK_E_QP_ATTR_VALUE, "gid",
+				 "this end's GID is IPv%d and the peer's is IPv%d; "
+				 "ask for the same family at both ends",
+				 gid_ip_version(&own->gid), gid_ip_version(&peer->gid));
+	return 0;
 }

@@ -1,30 +1,12 @@
 /* The attributes that take a QP to a peer without a connection manager. */
 #pragma once
 
-#include "daemon/device/device.h"
+#include "daemon/device/qp-rules.h"
+#include "daemon/device/tuning.h"
 
-#define PSN_MASK 0xffffffU
-
-/* A client's choices, with the defaults filled in. */
-struct tuning {
-	int initiator_depth;
-	int responder_depth;
-	int retry_count;
-	int rnr_retry;
-	int ack_timeout;
-	int min_rnr_timer;
-};
-
-/* Where a QP is, and what it can do. */
-struct endpoint {
-	union ibv_gid gid;
-	uint32_t gid_index; /* known of a local one only */
-	uint32_t qpn;
-	uint32_t psn;
-	uint16_t lid;
-	enum ibv_mtu mtu;
-	uint8_t initiator_depth;
-	uint8_t responder_depth;
+struct local_end {
+	struct rbk_endpoint endpoint;
+	uint8_t gid_index;
 };
 
 /* The two moves that connect a QP. An empty mask skips one. */
@@ -35,16 +17,13 @@ struct path {
 	int rts_mask;
 };
 
-/* `wire` may be NULL. */
-int tuning_from_wire(struct tuning *tuning, const Rbk__Tuning *wire, const struct device *device,
-		     struct error *error);
 /* Fills in all but the QP's number and PSN. */
-int endpoint_of_device(struct endpoint *endpoint, const struct device *device,
-		       const struct tuning *tuning, struct error *error);
-void path_between(struct path *path, const struct device *device, const struct endpoint *local,
-		  const struct endpoint *peer, const struct tuning *tuning);
+int local_end_choose(struct local_end *local, const struct device *device,
+		     const struct tuning *tuning, struct error *error);
+int path_between(struct path *path, const struct device *device, const struct local_end *local,
+		 const struct rbk_endpoint *peer, const struct tuning *tuning, struct error *error);
+/* Overrides what a path has with the client's choices. */
+void path_tune(struct path *path, const struct tuning *tuning);
 
-static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
-{
-	return mtu >= IBV_MTU_256 && mtu <= IBV_MTU_4096 ? 128U << mtu : 0;
-}
+/* 4 or 6, as RoCE reads the GID. */
+int gid_ip_version(const union ibv_gid *gid);

@@ -105,6 +105,25 @@ static int rxe_dereg_mr(struct dev_context *context, struct dev_mr *mr)
 	return command(context, DEREG_MR, UVERBS_IN(in));
 }
 
+static int rxe_alloc_mw(struct dev_context *context, struct dev_mw *mw)
+{
+	struct ib_uverbs_alloc_mw in = { .pd_handle = context->pd_handle,
+					 .mw_type = (uint8_t)mw->type };
+	struct ib_uverbs_alloc_mw_resp out = { 0 };
+	int result = command(context, ALLOC_MW, UVERBS_IN(in), UVERBS_OUT(out));
+
+	mw->handle = out.mw_handle;
+	mw->rkey = out.rkey;
+	return result;
+}
+
+static int rxe_dealloc_mw(struct dev_context *context, struct dev_mw *mw)
+{
+	struct ib_uverbs_dealloc_mw in = { .mw_handle = mw->handle };
+
+	return command(context, DEALLOC_MW, UVERBS_IN(in));
+}
+
 static int rxe_create_cq(struct dev_client *client, struct dev_cq *cq)
 {
 	struct ib_uverbs_create_comp_channel open_channel = { 0 };
@@ -285,6 +304,8 @@ const struct backend rxe_backend = {
 	.next_event = rxe_next_event,
 	.reg_mr = rxe_reg_mr,
 	.dereg_mr = rxe_dereg_mr,
+	.alloc_mw = rxe_alloc_mw,
+	.dealloc_mw = rxe_dealloc_mw,
 	.create_cq = rxe_create_cq,
 	.destroy_cq = rxe_destroy_cq,
 	.create_qp = rxe_create_qp,

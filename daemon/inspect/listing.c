@@ -2,10 +2,9 @@
 
 #include <string.h>
 
-#include "daemon/broker/qp.h"
+#include "daemon/broker/qp-info.h"
 #include "daemon/broker/region.h"
 #include "daemon/inspect/page.h"
-#include "proto/qp.h"
 
 /* These bound how long one page keeps the loop from other clients. */
 #define OBJECTS_SEEN_MAX 4096
@@ -51,40 +50,10 @@ static void add_region(struct page *page, Rbk__Listing *listing, void *object)
 		keys_to_wire(registration, row->keys);
 		row->generation = region->generation;
 		row->kept = region->kept;
+		row->page_size = region->memory.page_size;
 		row->holders = region->hold_count;
 		APPEND(page, listing, regions, row);
 	}
-}
-
-static char *address_text(struct page *page, const union netaddr *address)
-{
-	return page_text(page, netaddr_port(address) ? netaddr_format(address).text
-						     : netaddr_format_host(address).text);
-}
-
-static Rbk__QpInfo *describe_qp(struct page *page, struct qp *qp)
-{
-	Rbk__QpInfo *row = page_message(page, &rbk__qp_info__descriptor);
-
-	row->id = qp->dev.id;
-	row->qpn = qp->dev.qpn;
-	row->state = qp_state(qp);
-	row->datapath = (Rbk__Datapath)qp->attachment->context->dev.backend->datapath;
-	row->device = page_text(page, qp_device(qp)->name);
-	row->domain = page_text(page, qp->session->domain->name);
-	row->uid = qp->session->credentials.uid;
-	row->pid = (uint32_t)qp->session->credentials.pid;
-	row->session = qp->session->id;
-	row->access = qp->access;
-	row->caps = page_allocate(page, sizeof(*row->caps));
-	qp_caps_to_wire(&qp->dev.cap, row->caps);
-	row->mtu = qp->peer.mtu;
-	row->initiator_depth = qp->peer.initiator_depth;
-	row->responder_depth = qp->peer.responder_depth;
-	row->peer_qpn = qp->peer.qpn;
-	row->local = address_text(page, &qp->peer.local);
-	row->peer = address_text(page, &qp->peer.address);
-	return row;
 }
 
 static const struct domain *domain_of_qp(const void *object)
@@ -95,7 +64,8 @@ static const struct domain *domain_of_qp(const void *object)
 static void add_qp(struct page *page, Rbk__Listing *listing, void *object)
 {
 	if (qp_is_live(object))
-		APPEND(page, listing, qps, describe_qp(page, object));
+		APPEND(page, listing, qps,
+		       qp_describe(object, page_allocate(page, sizeof(struct qp_info))));
 }
 
 static const struct listing_kind kinds[] = {
@@ -138,18 +108,5 @@ int handle_list(struct call *call)
 		}
 	}
 	CALL_REPLY(call, -1, LISTING, listing, &listing);
-	return 0;
-}
-
-int handle_query_qp(struct call *call)
-{
-	CLEANUP(page_close) struct page page = { 0 };
-	struct qp *qp;
-
-	if (qp_find(call, call->request->query_qp->id, &qp) < 0)
-		return error_result(&call->error);
-	if (page_open(&page) < 0)
-		return error_no_memory(&call->error);
-	CALL_REPLY(call, -1, QP_INFO, qp_info, describe_qp(&page, qp));
 	return 0;
 }

@@ -3,4 +3,4 @@
 
 #include "daemon/broker/call.h"
 
-call_handler handle_list, handle_query_qp;
+call_handler handle_list;

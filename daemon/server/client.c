@@ -97,21 +97,19 @@ static void on_writable(int fd, short what, void *argument)
 
 static void on_readable(int fd, short what, void *argument)
 {
-	static uint8_t packet[WIRE_MESSAGE_MAX];
 	struct client *client = argument;
-	struct wire_fds fds;
+	struct arrival arrival;
 	struct error error;
-	ssize_t length = wire_receive(client->socket, packet, &fds);
+	ssize_t length = inbox_read(client->socket, client->session.domain, &arrival);
 
 	if (length > 0) {
-		dispatch(&client->session, packet, (size_t)length, &fds);
-	} else if (length == -EMSGSIZE) {
+		dispatch(&client->session, &arrival);
+		return;
+	}
+	passed_fd_release(arrival.passed);
+	if (length == -EMSGSIZE) {
 		error_limit(&error, RBK_E_BAD_MESSAGE, NULL, 0, WIRE_MESSAGE_MAX,
 			    "a packet was longer than the limit of %d bytes", WIRE_MESSAGE_MAX);
-		session_end(&client->session, &error);
-	} else if (length == -EMFILE) {
-		error_limit(&error, RBK_E_BAD_MESSAGE, "fds", 0, WIRE_FDS_MAX,
-			    "a packet had more fds than the daemon could take");
 		session_end(&client->session, &error);
 	} else if (length != -EAGAIN && length != -EINTR) {
 		session_end(&client->session, NULL);
@@ -145,7 +143,7 @@ static void client_free(struct session *session)
 	loop_cancel(&client->exited);
 	loop_cancel(&client->hello_timer);
 	outbox_clear(&client->outbox);
-	close_fd(&client->socket);
+	inbox_close(&client->socket);
 	close_fd(&client->pidfd);
 	free(client);
 }
@@ -164,7 +162,7 @@ void client_turn_away(int socket, const struct error *reason)
 	reply.body_case = RBK__REPLY__BODY_EVENT;
 	reply.event = &event;
 	wire_send(socket, &reply.base, NULL);
-	close(socket);
+	inbox_close(&socket);
 }
 
 static int check_room(uid_t uid, bool admin, struct error *error)

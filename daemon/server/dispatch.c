@@ -4,10 +4,15 @@
 #include "daemon/broker/hello.h"
 #include "daemon/broker/hold.h"
 #include "daemon/broker/listener.h"
-#include "daemon/broker/pairing.h"
+#include "daemon/broker/manual.h"
+#include "daemon/broker/mw.h"
+#include "daemon/broker/qp-info.h"
 #include "daemon/broker/region-calls.h"
+#include "daemon/broker/window.h"
+#include "daemon/inspect/diagnose.h"
 #include "daemon/inspect/listing.h"
 #include "daemon/inspect/status.h"
+#include "daemon/inspect/tables.h"
 
 /* A packet of tiny unknown fields decodes to many times its size. */
 #define DECODED_BYTES_MAX (128 * KIB)
@@ -26,18 +31,28 @@ static const struct operation operations[] = {
 	OPERATION(GOODBYE, goodbye),
 	OPERATION(PING, ping),
 	OPERATION(OPEN_DEVICE, open_device),
+	OPERATION(QUERY_GID, query_gid),
+	OPERATION(QUERY_PKEY, query_pkey),
 	OPERATION(CREATE_REGION, create_region),
 	OPERATION(OPEN_REGION, open_region),
 	OPERATION(RELEASE_REGION, release_region),
 	OPERATION(DELETE_REGION, delete_region),
 	OPERATION(ALIAS_REGION, alias_region),
 	OPERATION(GET_REGION_FD, get_region_fd),
+	OPERATION(CREATE_WINDOW, create_window),
+	OPERATION(REVOKE_WINDOW, revoke_window),
+	OPERATION(ALLOC_MW, alloc_mw),
+	OPERATION(DEALLOC_MW, dealloc_mw),
 	OPERATION(CREATE_CQ, create_cq),
 	OPERATION(DESTROY_CQ, destroy_cq),
 	OPERATION(CREATE_QP, create_qp),
 	OPERATION(DESTROY_QP, destroy_qp),
 	OPERATION(QUERY_QP, query_qp),
 	OPERATION(PAIR_QPS, pair_qps),
+	OPERATION(GET_ENDPOINT, get_endpoint),
+	OPERATION(CONNECT_ENDPOINT, connect_endpoint),
+	OPERATION(MODIFY_QP, modify_qp),
+	OPERATION(CHECK_ACCESS, check_access),
 	OPERATION(LISTEN, listen),
 	OPERATION(DESTROY_LISTENER, destroy_listener),
 	OPERATION(CONNECT, connect),
@@ -71,8 +86,28 @@ static void release(void *data, void *memory)
 	free(memory);
 }
 
-static int check(const struct session *session, const Rbk__Request *request, unsigned int fd_count,
-		 const struct operation **operation, struct error *error)
+static int check_fds(const Rbk__Request *request, const struct arrival *arrival, const char *name,
+		     struct error *error)
+{
+	bool wanted = request->body_case == RBK__REQUEST__BODY_CREATE_REGION &&
+		      request->create_region->import_fd;
+	bool taken = arrival->passed && arrival->passed->fd >= 0;
+	unsigned int count = (unsigned int)taken + arrival->fds_dropped;
+
+	if (wanted && !taken && arrival->fds_dropped)
+		return error_set(error, RBK_E_FD_LIMIT, "fds",
+				 "the daemon has no room for the memfd; "
+				 "release something, or raise LimitNOFILE= for the daemon");
+	if (count != wanted)
+		return error_limit(error, RBK_E_BAD_MESSAGE, "fds", count, wanted,
+				   "this %s takes %s, and came with %s; send the right number",
+				   name, wanted ? "one fd" : "no fds", count ? "more" : "none");
+	return 0;
+}
+
+static int check(const struct session *session, const Rbk__Request *request,
+		 const struct arrival *arrival, const struct operation **operation,
+		 struct error *error)
 {
 	if ((size_t)request->body_case >= ARRAY_SIZE(operations) ||
 	    !operations[request->body_case].handler)
@@ -88,38 +123,34 @@ static int check(const struct session *session, const Rbk__Request *request, uns
 		return error_set(error, RBK_E_BAD_MESSAGE, "body",
 				 "%s came before the handshake; send hello first",
 				 (*operation)->name);
-	if (fd_count)
-		return error_limit(error, RBK_E_BAD_MESSAGE, "fds", fd_count, 0,
-				   "%s takes no fds, and came with %u; send it without",
-				   (*operation)->name, fd_count);
-	return 0;
+	return check_fds(request, arrival, (*operation)->name, error);
 }
 
-void dispatch(struct session *session, const uint8_t *packet, size_t length, struct wire_fds *fds)
+void dispatch(struct session *session, const struct arrival *arrival)
 {
 	struct budget budget = { 0 };
 	ProtobufCAllocator allocator = { allocate_within_budget, release, &budget };
-	Rbk__Request *request = rbk__request__unpack(&allocator, length, packet);
+	Rbk__Request *request = rbk__request__unpack(&allocator, arrival->length, arrival->bytes);
 	const struct operation *operation = NULL;
-	unsigned int fd_count = fds->count;
 	struct error error;
 
-	wire_fds_close(fds);
 	if (!request) {
+		passed_fd_release(arrival->passed);
 		/* With no id to answer, the client could wait for ever; so end the session. */
 		if (budget.out_of_memory)
 			error_no_memory(&error);
 		else
 			error_set(&error, RBK_E_BAD_MESSAGE, NULL,
 				  "a packet of %zu bytes is cut short, or is not a Request",
-				  length);
+				  arrival->length);
 		session_end(session, &error);
-	} else if (check(session, request, fd_count, &operation, &error) < 0) {
-		session_refuse(session, request->id, operation ? operation->name : "", &error,
-			       NULL);
+	} else if (check(session, request, arrival, &operation, &error) < 0) {
+		passed_fd_release(arrival->passed);
+		session_refuse_with(session, request->id, operation ? operation->name : "", &error);
 		rbk__request__free_unpacked(request, NULL);
 	} else {
-		call_start(session, request, (unsigned int)(1 + budget.used / BYTES_PER_WEIGHT),
-			   operation->name, operation->handler);
+		call_start(session, request, arrival->passed,
+			   (unsigned int)(1 + budget.used / BYTES_PER_WEIGHT), operation->name,
+			   operation->handler);
 	}
 }

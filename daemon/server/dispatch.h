@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/broker/session.h"
-#include "proto/wire.h"
+#include "daemon/server/inbox.h"
 
-/* Takes over the fds. The session may be gone when this returns. */
-void dispatch(struct session *session, const uint8_t *packet, size_t length, struct wire_fds *fds);
+/* Takes over the passed fd. The session may be gone when this returns. */
+void dispatch(struct session *session, const struct arrival *arrival);

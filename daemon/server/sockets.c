@@ -8,7 +8,7 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/server/client.h"
-#include "proto/wire.h"
+#include "daemon/server/inbox.h"
 
 #define LOCK_FILE "rdmabrokerd.lock"
 #define ACCEPT_PAUSE_MS 100
@@ -155,6 +155,7 @@ int sockets_open(const char *dir, struct error *error)
 {
 	int result = lock_directory(dir, error);
 
+	inbox_start();
 	spare_fd = open("/", O_PATH | O_CLOEXEC);
 	for (size_t i = 0; i < ARRAY_SIZE(doors) && result == 0; i++)
 		result = open_door(&doors[i], dir, error);
@@ -169,7 +170,7 @@ void sockets_close(void)
 		if (door->bound)
 			unlink(door->address.sun_path);
 		door->bound = false;
-		close_fd(&door->fd);
+		inbox_close(&door->fd);
 	}
 	close_fd(&spare_fd);
 }

@@ -1,0 +1,114 @@
+#include "daemon/broker/mw.h"
+
+static struct registry mws;
+
+static void mw_free(struct mw *mw)
+{
+	registry_remove(&mws, mw->id);
+	mw->context->mw_count--;
+	context_settle(mw->context, &mw->charge, mw->result, "memory window");
+	free(mw);
+}
+
+static void destroy_on_worker(struct job *job)
+{
+	struct mw *mw = container_of(job, struct mw, job);
+
+	mw->result = mw->context->dev.backend->dealloc_mw(&mw->context->dev, &mw->dev);
+}
+
+static void destroyed(struct job *job)
+{
+	struct mw *mw = container_of(job, struct mw, job);
+	struct session *session = mw->session;
+	struct barrier *barrier = mw->barrier;
+	int result = mw->result;
+
+	mw_free(mw);
+	barrier_leave_with(barrier, result);
+	barrier_leave(&session->teardown);
+}
+
+void mw_destroy(struct mw *mw, struct barrier *barrier)
+{
+	list_remove(&mw->link);
+	mw->barrier = barrier_enter(barrier);
+	barrier_enter(&mw->session->teardown);
+	job_submit(&mw->job, &mw->context->domain->ending_lane, NULL, destroy_on_worker, destroyed);
+}
+
+int handle_dealloc_mw(struct call *call)
+{
+	uint64_t id = call->request->dealloc_mw->id;
+	struct mw *mw = registry_find(&mws, id);
+
+	if (!mw || mw->session != call->session || list_empty(&mw->link))
+		return call_bad_handle(call, "memory window", id);
+	mw_destroy(mw, &call->barrier);
+	return 0;
+}
+
+static int alloc_on_worker(struct call *call)
+{
+	struct mw *mw = call->object;
+	struct dev_context *context = &mw->context->dev;
+	int result = context->backend->alloc_mw(context, &mw->dev);
+
+	return result < 0 ? device_error(&call->error, context->device, result,
+					 "allocate a memory window")
+			  : 0;
+}
+
+static void allocated(struct call *call)
+{
+	struct mw *mw = call->object;
+	Rbk__Mw reply = RBK__MW__INIT;
+
+	if (call_failed(call)) {
+		mw_free(mw);
+	} else if (session_check_alive(call->session, &call->error) < 0) {
+		mw_destroy(mw, &call->barrier);
+	} else {
+		list_append(&call->session->mws, &mw->link);
+		reply.id = mw->id;
+		reply.handle = mw->dev.handle;
+		reply.rkey = mw->dev.rkey;
+		CALL_REPLY(call, -1, MW, mw, &reply);
+	}
+}
+
+int handle_alloc_mw(struct call *call)
+{
+	const Rbk__AllocMw *request = call->request->alloc_mw;
+	struct attachment *attachment = NULL;
+	int result = attachment_obtain(call, request->device, &attachment);
+
+	if (result == 0)
+		result = device_check_access(attachment->context->dev.device, IBV_ACCESS_MW_BIND,
+					     &call->error);
+	if (result)
+		return result;
+	if (request->type != IBV_MW_TYPE_1 && request->type != IBV_MW_TYPE_2)
+		return error_limit(
+			&call->error, RBK_E_INVALID_ARGUMENT, "type", request->type, IBV_MW_TYPE_2,
+			"there are no memory windows of type %u; use 1 or 2", request->type);
+
+	struct mw *mw = calloc(1, sizeof(*mw));
+	if (!mw || registry_add(&mws, mw, &mw->id) < 0) {
+		free(mw);
+		return error_no_memory(&call->error);
+	}
+	mw->dev.type = (enum ibv_mw_type)request->type;
+	mw->session = call->session;
+	mw->context = attachment->context;
+	mw->context->mw_count++;
+	list_init(&mw->link);
+	if (charge_take(&mw->charge, call->session->domain, COST([RESOURCE_WINDOWS] = 1),
+			&call->error) < 0) {
+		mw_free(mw);
+		return error_result(&call->error);
+	}
+	call->object = mw;
+	call_run(call, NULL, alloc_on_worker, allocated);
+	return 0;
+}

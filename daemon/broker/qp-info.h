@@ -1,0 +1,19 @@
+/* Describing a QP, to its owner and in listings. */
+#pragma once
+
+#include "daemon/broker/qp.h"
+
+/* A message with room for what it points to. */
+struct qp_info {
+	Rbk__QpInfo wire;
+	Rbk__QpCaps caps;
+	struct netaddr_text local;
+	struct netaddr_text peer;
+};
+
+Rbk__QpInfo *qp_describe(struct qp *qp, struct qp_info *info);
+void qp_reply_with_info(struct call *call, struct qp *qp);
+/* Remembers the attributes that a move gave the QP. */
+void qp_note_path(struct qp *qp, const struct path *path);
+
+call_handler handle_query_qp;

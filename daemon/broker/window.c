@@ -1,0 +1,175 @@
+#include "daemon/broker/window.h"
+
+#include "daemon/base/loop.h"
+#include "daemon/base/random.h"
+#include "daemon/broker/memory-source.h"
+#include "proto/access.h"
+
+#define LIFETIME_MAX_MS (10ULL * 365 * 24 * 60 * 60 * 1000)
+
+struct registry windows;
+
+static void window_free(struct window *window)
+{
+	registry_remove(&windows, window->id);
+	charge_refund(&window->charge);
+	free(window);
+}
+
+static void ended(struct barrier *ending)
+{
+	struct window *window = container_of(ending, struct window, ending);
+	struct session *session = window->session;
+	struct barrier *barrier = window->barrier;
+	int result = ending->failure;
+	struct list waiters;
+
+	if (window->tell_client)
+		session_notify(session, RBK__EVENT__KIND__WINDOW_ENDED, window->id, NULL);
+	list_take_all(&waiters, &window->waiters);
+	window_free(window);
+	calls_resume(&waiters, NULL);
+	barrier_leave_with(barrier, result);
+	barrier_leave(&session->teardown);
+}
+
+void window_destroy(struct window *window, struct barrier *barrier)
+{
+	list_remove(&window->link);
+	loop_cancel(&window->timer);
+	window->hold = NULL;
+	window->barrier = barrier_enter(barrier);
+	barrier_enter(&window->session->teardown);
+	window->ending = barrier_open(ended);
+	registration_destroy(window->registration, &window->ending);
+	barrier_leave(&window->ending);
+}
+
+static void on_deadline(int fd, short what, void *argument)
+{
+	struct window *window = argument;
+
+	window->tell_client = true;
+	window_destroy(window, NULL);
+}
+
+int handle_revoke_window(struct call *call)
+{
+	uint64_t id = call->request->revoke_window->id;
+	struct window *window = registry_find(&windows, id);
+
+	if (!window || window->session != call->session ||
+	    (window->hold && !window_is_live(window)))
+		return call_bad_handle(call, "window", id);
+	if (!window->hold)
+		return call_wait(call, &window->waiters);
+	window_destroy(window, &call->barrier);
+	return 0;
+}
+
+static int pin(struct call *call)
+{
+	struct window *window = call->object;
+
+	return registration_pin(window->registration, &call->session->ending, &call->error);
+}
+
+static void reply_with_window(struct call *call, const struct window *window)
+{
+	Rbk__Window reply = RBK__WINDOW__INIT;
+
+	reply.id = window->id;
+	reply.address = window->registration->address;
+	reply.length = window->registration->length;
+	reply.access = window->access;
+	reply.rkey = window->registration->mr.rkey;
+	reply.generation = window->generation;
+	CALL_REPLY(call, -1, WINDOW, window, &reply);
+}
+
+static void pinned(struct call *call)
+{
+	uint64_t lifetime_ms = call->request->create_window->lifetime_ms;
+	struct window *window = call->object;
+	struct region *region = window->hold->region;
+
+	if (!call_failed(call) && lifetime_ms) {
+		window->deadline_ms = monotonic_ms() + lifetime_ms;
+		window->timer = loop_timer(lifetime_ms, on_deadline, window);
+		if (!window->timer)
+			error_no_memory(&call->error);
+	}
+	if (call_failed(call)) {
+		window_destroy(window, &call->barrier);
+	} else {
+		list_append(&window->hold->windows, &window->link);
+		registration_publish(window->registration);
+		reply_with_window(call, window);
+	}
+	region_resume(region, NULL);
+}
+
+static int check_request(const Rbk__CreateWindow *request, const struct registration *whole,
+			 uint64_t *length, struct error *error)
+{
+	uint32_t access = request->access;
+
+	if (access & ~(uint32_t)ACCESS_REMOTE)
+		return error_limit(error, RBK_E_ACCESS_UNKNOWN, "access", access, ACCESS_REMOTE,
+				   "%s does not apply to a window; "
+				   "use remote-write, remote-read, remote-atomic or none",
+				   access_format(access & ~(uint32_t)ACCESS_REMOTE).text);
+	if (access & ~whole->access)
+		return error_limit(error, RBK_E_ACCESS_TOO_WIDE, "access", access, whole->access,
+				   "the window was to have %s, and its region has only %s",
+				   access_format(access & ~whole->access).text,
+				   access_format(whole->access).text);
+	if (request->lifetime_ms > LIFETIME_MAX_MS)
+		return error_limit(error, RBK_E_INVALID_ARGUMENT, "lifetime_ms",
+				   request->lifetime_ms, LIFETIME_MAX_MS,
+				   "the lifetime is over ten years; leave it out for none");
+	*length = request->length;
+	return range_check(request->offset, length, whole->length, "region", error);
+}
+
+int handle_create_window(struct call *call)
+{
+	const Rbk__CreateWindow *request = call->request->create_window;
+	struct hold *hold = NULL;
+	uint64_t length = 0;
+	int result = hold_find(call, request->hold, &hold);
+
+	if (result == 0)
+		result = check_request(request, hold->registration, &length, &call->error);
+	if (result)
+		return result;
+
+	struct window *window = calloc(1, sizeof(*window));
+	if (!window || registry_add(&windows, window, &window->id) < 0) {
+		free(window);
+		return error_no_memory(&call->error);
+	}
+
+	/* Verbs wants local-write beside these. The window's lkey is given to nobody. */
+	uint32_t access = request->access | (hold->registration->access & ACCESS_MODES) |
+			  (request->access & ACCESS_REMOTE_WRITING ? IBV_ACCESS_LOCAL_WRITE : 0);
+	if (charge_take(&window->charge, call->session->domain, COST([RESOURCE_WINDOWS] = 1),
+			&call->error) == 0)
+		window->registration =
+			registration_new(hold->region, hold->registration->context, request->offset,
+					 length, access, &call->error);
+	if (!window->registration) {
+		window_free(window);
+		return error_result(&call->error);
+	}
+	window->hold = hold;
+	window->session = call->session;
+	window->access = request->access;
+	window->generation = random_number();
+	list_init(&window->link);
+	list_init(&window->waiters);
+	hold->region->busy = true;
+	call->object = window;
+	call_run(call, &hold->region->strand, pin, pinned);
+	return 0;
+}
