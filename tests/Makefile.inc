@@ -25,6 +25,7 @@ EXTRA_DIST += tests/.clang-tidy tests/guest tests/runner/check
 include tests/unit/Makefile.inc
 include tests/support/Makefile.inc
 include tests/integration/Makefile.inc
+include tests/faults/Makefile.inc
 include tests/bench/Makefile.inc
 
 # An installation under stage/ that has the examples and test programs too. Tests run from it, as

@@ -1,14 +1,20 @@
+tests_integration_tests_SOURCES += tests/integration/access.c
 tests_integration_tests_SOURCES += tests/integration/connect.c
 tests_integration_tests_SOURCES += tests/integration/cq.c
 tests_integration_tests_SOURCES += tests/integration/daemon.c
 tests_integration_tests_SOURCES += tests/integration/datapath.c
+tests_integration_tests_SOURCES += tests/integration/device-window.c
 tests_integration_tests_SOURCES += tests/integration/direct.c
 tests_integration_tests_SOURCES += tests/integration/domain.c
+tests_integration_tests_SOURCES += tests/integration/import.c
 tests_integration_tests_SOURCES += tests/integration/interop.c
+tests_integration_tests_SOURCES += tests/integration/placement.c
 tests_integration_tests_SOURCES += tests/integration/protocol.c
 tests_integration_tests_SOURCES += tests/integration/qp.c
+tests_integration_tests_SOURCES += tests/integration/queries.c
 tests_integration_tests_SOURCES += tests/integration/region-names.c
 tests_integration_tests_SOURCES += tests/integration/region.c
+tests_integration_tests_SOURCES += tests/integration/resources.c
 tests_integration_tests_SOURCES += tests/integration/rights.c
 tests_integration_tests_SOURCES += tests/integration/session.c
 tests_integration_tests_SOURCES += tests/integration/threads.c
@@ -20,5 +26,6 @@ tests_integration_tests_SOURCES += tests/integration/tool-serve.c
 tests_integration_tests_SOURCES += tests/integration/tool-transfer.c
 tests_integration_tests_SOURCES += tests/integration/tool-usage.c
 tests_integration_tests_SOURCES += tests/integration/tool-window.c
+tests_integration_tests_SOURCES += tests/integration/window.c
 
 EXTRA_DIST += tests/integration/client.py

@@ -2,7 +2,9 @@ tests_integration_tests_SOURCES += \
 	tests/support/check.c tests/support/check.h \
 	tests/support/daemon.c tests/support/daemon.h \
 	tests/support/defer.c tests/support/defer.h \
+	tests/support/faulty.c tests/support/faulty.h \
 	tests/support/json.c tests/support/json.h \
+	tests/support/memory.c tests/support/memory.h \
 	tests/support/objects.c tests/support/objects.h \
 	tests/support/pair.c tests/support/pair.h \
 	tests/support/process.c tests/support/process.h \

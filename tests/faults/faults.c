@@ -1,0 +1,174 @@
+/*
+ * Makes rdmabrokerd-faulty: the daemon, with its first device altered as RBK_FAULTS says. That is a
+ * list of the names in the table below, with commas between them.
+ */
+#include <stdatomic.h>
+#include <string.h>
+
+#include "daemon/device/backend.h"
+
+int real_devices_open(char *const *names, size_t count,
+		      struct error *error) __asm__("__real_devices_open");
+int faulty_devices_open(char *const *names, size_t count,
+			struct error *error) __asm__("__wrap_devices_open");
+
+struct altered_backend {
+	struct backend table;
+	const struct backend *real;
+};
+
+static struct altered_backend direct, relay;
+static struct device_ops ops;
+
+/* Each holds the negative errno with which the next such call fails. */
+static atomic_int next_reg_mr, next_dereg_mr, next_create_cq, next_create_qp;
+
+static const struct backend *real_backend(const struct dev_context *context)
+{
+	return container_of(context->backend, struct altered_backend, table)->real;
+}
+
+static int reg_mr(struct dev_context *context, void *start, uint64_t length, uint64_t iova,
+		  uint32_t access, struct dev_mr *mr)
+{
+	int fault = atomic_exchange(&next_reg_mr, 0);
+
+	if (access & IBV_ACCESS_ON_DEMAND)
+		fputs("the device was asked for on-demand paging\n", stderr);
+	access &= ~(uint32_t)IBV_ACCESS_ON_DEMAND;
+	return fault ? fault
+		     : real_backend(context)->reg_mr(context, start, length, iova, access, mr);
+}
+
+static int dereg_mr(struct dev_context *context, struct dev_mr *mr)
+{
+	int result = real_backend(context)->dereg_mr(context, mr);
+
+	return result ? result : atomic_exchange(&next_dereg_mr, 0);
+}
+
+static int create_cq(struct dev_client *client, struct dev_cq *cq)
+{
+	int fault = atomic_exchange(&next_create_cq, 0);
+
+	return fault ? fault : real_backend(client->context)->create_cq(client, cq);
+}
+
+static int create_qp(struct dev_client *client, struct dev_qp *qp)
+{
+	int fault = atomic_exchange(&next_create_qp, 0);
+
+	return fault ? fault : real_backend(client->context)->create_qp(client, qp);
+}
+
+static const struct backend *alter_backend(struct altered_backend *altered,
+					   const struct backend *real)
+{
+	if (!real)
+		return NULL;
+	*altered = (struct altered_backend){ *real, real };
+	altered->table.reg_mr = reg_mr;
+	altered->table.dereg_mr = dereg_mr;
+	altered->table.create_cq = create_cq;
+	altered->table.create_qp = create_qp;
+	return &altered->table;
+}
+
+/* These two give the errno of an index out of range, which the daemon must not pass on. */
+static int fail_gid_query(const struct device *device, uint32_t index, struct ibv_gid_entry *entry)
+{
+	return -EINVAL;
+}
+
+static int fail_pkey_query(const struct device *device, uint32_t index, uint16_t *pkey)
+{
+	return -EINVAL;
+}
+
+static void limit_regions(struct device *device)
+{
+	device->limits.max_region_length = 2 * MIB;
+}
+
+static void remove_atomics(struct device *device)
+{
+	device->limits.access &= ~(uint32_t)IBV_ACCESS_REMOTE_ATOMIC;
+}
+
+static void offer_on_demand(struct device *device)
+{
+	device->limits.access |= IBV_ACCESS_ON_DEMAND;
+}
+
+static void break_queries(struct device *device)
+{
+	ops.query_gid = fail_gid_query;
+	ops.query_pkey = fail_pkey_query;
+}
+
+static void fail_creations_once(int result)
+{
+	next_reg_mr = result;
+	next_create_cq = result;
+	next_create_qp = result;
+}
+
+static void exhaust_memory(struct device *device)
+{
+	fail_creations_once(-ENOMEM);
+}
+
+static void break_creation(struct device *device)
+{
+	fail_creations_once(-EPROTO);
+}
+
+static void break_deregistration(struct device *device)
+{
+	next_dereg_mr = -EPROTO;
+}
+
+static const struct {
+	const char *name;
+	void (*apply)(struct device *device);
+} faults[] = {
+	{ "2-mib-regions", limit_regions },
+	{ "no-atomics", remove_atomics },
+	{ "on-demand", offer_on_demand },
+	{ "queries-fail", break_queries },
+	{ "no-memory-once", exhaust_memory },
+	{ "creation-fails-once", break_creation },
+	{ "deregistration-fails-once", break_deregistration },
+};
+
+static int apply_fault(struct device *device, const char *name, size_t length, struct error *error)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+		if (strlen(faults[i].name) == length && !strncmp(faults[i].name, name, length)) {
+			faults[i].apply(device);
+			return 0;
+		}
+	return error_set(error, RBK_E_INVALID_ARGUMENT, "RBK_FAULTS", "\"%.*s\" is not a fault",
+			 (int)length, name);
+}
+
+int faulty_devices_open(char *const *names, size_t count, struct error *error)
+{
+	const char *list = getenv("RBK_FAULTS");
+	struct device *device;
+
+	if (real_devices_open(names, count, error) < 0 || device_find("", &device, error) < 0)
+		return error_result(error);
+	ops = *device->ops;
+	device->ops = &ops;
+	device->direct = alter_backend(&direct, device->direct);
+	device->relay = alter_backend(&relay, device->relay);
+	while (list && *list) {
+		size_t length = strcspn(list, ",");
+
+		if (apply_fault(device, list, length, error) < 0)
+			return error_result(error);
+		list += length + (list[length] == ',');
+	}
+	return 0;
+}

@@ -1,0 +1,7 @@
+/* A daemon whose device does what Soft-RoCE never would. */
+#pragma once
+
+#include "tests/support/daemon.h"
+
+/* Starts one, and points the test at it. tests/faults/faults.c lists the faults. */
+struct daemon *use_faulty_daemon(const char *faults);

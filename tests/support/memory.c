@@ -1,0 +1,99 @@
+#include "tests/support/memory.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "tests/support/defer.h"
+
+int make_memfd(uint64_t size, int seals)
+{
+	int fd = assert_sys(memfd_create("imported", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+
+	assert_sys(write(fd, make_pattern(4096, 1), 4096));
+	assert_sys(ftruncate(fd, (off_t)size));
+	assert_sys(fcntl(fd, F_ADD_SEALS, seals));
+	return fd;
+}
+
+struct ibv_mr *import_region(struct rbk_session *session, int fd, uint64_t offset, uint64_t length,
+			     uint32_t access)
+{
+	struct ibv_mr *mr;
+
+	assert_ok(rbk_region_import(session, fd, offset, length, access, NULL, &mr));
+	return mr;
+}
+
+static struct rbk_endpoint reset_qp(struct ibv_qp *qp, uint32_t access)
+{
+	struct ibv_qp_attr reset = { .qp_state = IBV_QPS_RESET };
+	struct ibv_qp_attr init = { .qp_state = IBV_QPS_INIT,
+				    .port_num = 1,
+				    .qp_access_flags = access };
+	int init_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+	struct rbk_endpoint endpoint;
+	struct ibv_wc wc;
+
+	assert_ok(rbk_qp_modify(qp, &reset, IBV_QP_STATE, NULL));
+	while (ibv_poll_cq(qp->send_cq, 1, &wc) > 0)
+		continue;
+	assert_ok(rbk_qp_modify(qp, &init, init_mask, NULL));
+	assert_ok(rbk_qp_endpoint(qp, NULL, &endpoint));
+	return endpoint;
+}
+
+void reset_pair(const struct pair *pair, uint32_t access)
+{
+	struct rbk_endpoint a = reset_qp(pair->a.qp, REMOTE_ALL);
+	struct rbk_endpoint b = reset_qp(pair->b.qp, access);
+
+	assert_ok(rbk_qp_connect(pair->a.qp, &b));
+	assert_ok(rbk_qp_connect(pair->b.qp, &a));
+}
+
+const struct rbk_descriptor *at_offset(const struct rbk_descriptor *descriptor, int64_t offset)
+{
+	struct rbk_descriptor *moved = allocate(sizeof(*moved));
+
+	*moved = *descriptor;
+	moved->address += (uint64_t)offset;
+	return moved;
+}
+
+void assert_write_lands(const struct pair *pair, const struct rbk_descriptor *to, int64_t offset,
+			const void *bytes)
+{
+	static unsigned seed = 100;
+
+	fill_pattern(pair->a.bytes, 8, ++seed);
+	assert_int_equal(attempt(IBV_WR_RDMA_WRITE, &pair->a, at_offset(to, offset)),
+			 IBV_WC_SUCCESS);
+	assert_pattern((const uint8_t *)bytes + offset, 8, seed);
+}
+
+void check_denied(const char *file, int line, const struct pair *pair, enum ibv_wr_opcode opcode,
+		  const struct rbk_descriptor *to)
+{
+	post(&pair->a, make_request(opcode, &pair->a, 8, to));
+	check_completion(file, line, pair->a.qp->send_cq, IBV_WC_REM_ACCESS_ERR);
+	reset_pair(pair, REMOTE_ALL);
+}
+
+void assert_exposes_exactly(const struct pair *pair, const struct rbk_descriptor *to,
+			    const void *bytes, uint64_t length)
+{
+	assert_int_equal(to->length, length);
+	assert_write_lands(pair, to, 0, bytes);
+	assert_write_lands(pair, to, (int64_t)length - 8, bytes);
+	assert_denied(pair, IBV_WR_RDMA_WRITE, at_offset(to, -1));
+	assert_denied(pair, IBV_WR_RDMA_WRITE, at_offset(to, (int64_t)length - 7));
+}
+
+void write_setting(const char *path, const char *text)
+{
+	CLEANUP(close_fd) int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+	if (fd < 0 || write(fd, text, strlen(text)) < 0)
+		fail_test("cannot write \"%s\" to %s: %s", text, path, strerror(errno));
+}

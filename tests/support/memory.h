@@ -1,0 +1,29 @@
+/* Memory to import, and checks of what a peer can do to a region. */
+#pragma once
+
+#include "tests/support/pair.h"
+
+/* `seals` holds F_SEAL_ bits. Its first page has the pattern of seed 1. */
+int make_memfd(uint64_t size, int seals);
+struct ibv_mr *import_region(struct rbk_session *session, int fd, uint64_t offset, uint64_t length,
+			     uint32_t access);
+
+/* Resets both QPs, drops their completions and connects them again. `b` allows `access`. */
+void reset_pair(const struct pair *pair, uint32_t access);
+
+/* The descriptor, moved on by `offset`. */
+const struct rbk_descriptor *at_offset(const struct rbk_descriptor *descriptor, int64_t offset);
+/* A write of 8 bytes by `a` at this offset arrives at that offset from `bytes`. */
+void assert_write_lands(const struct pair *pair, const struct rbk_descriptor *to, int64_t offset,
+			const void *bytes);
+/* `a` gets a remote access error, and the pair is reset. */
+#define assert_denied(pair, opcode, to) check_denied(HERE, pair, opcode, to)
+/* Writes reach the first and the last of `length` bytes, and neither neighbour. */
+void assert_exposes_exactly(const struct pair *pair, const struct rbk_descriptor *to,
+			    const void *bytes, uint64_t length);
+
+/* For files of /sys. */
+void write_setting(const char *path, const char *text);
+
+void check_denied(const char *file, int line, const struct pair *pair, enum ibv_wr_opcode opcode,
+		  const struct rbk_descriptor *to);
