@@ -327,7 +327,8 @@ int rbk_descriptor_unpack(const void *packed, size_t length, struct rbk_descript
  *
  * The device's own windows work too, on a region with IBV_ACCESS_MW_BIND: ibv_alloc_mw(mr->pd,
  * ...), ibv_bind_mw(), IBV_WR_BIND_MW and ibv_dealloc_mw(). They are cheaper, but a write that is
- * under way may still land after one has been unbound or deallocated.
+ * under way may still land after one has been unbound or deallocated. On Soft-RoCE, the rkey of one
+ * reaches the whole of its region.
  */
 
 struct rbk_window_opts {
