@@ -29,7 +29,8 @@ static const struct status statuses[] = {
 	STATUS(IBV_WC_WR_FLUSH_ERR, "work request flushed error", RBK_E_WC_FLUSHED,
 	       "the QP was in the error state, and no failed completion has been polled; "
 	       "poll both of its CQs, and check the session's events for a disconnect or an "
-	       "access that this side refused"),
+	       "access that this side refused; Soft-RoCE may also flush a request whose lkey or "
+	       "local range is wrong"),
 	STATUS(IBV_WC_MW_BIND_ERR, "memory window bind error", RBK_E_COMPLETION,
 	       "the device refused the bind; check the range and rights against the region's, "
 	       "and invalidate a window of type 2 before binding it again"),
@@ -178,7 +179,14 @@ void diagnose(struct qp *qp, const struct failure *failure, const struct rbk_des
 			  "the message of %" PRIu64 " bytes was most likely longer than the "
 			  "peer's receive; have the peer post larger receives",
 			  failure->request.length);
-	/* Soft-RoCE gives such a receive the sender's status. */
+	/* Soft-RoCE reports a receive that is too small as it does one with a wrong lkey. */
+	else if (failure->status ==
+			 (failure->has_request ? IBV_WC_REM_OP_ERR : IBV_WC_LOC_QP_OP_ERR) &&
+		 !right_needed(failure))
+		error_set(cause, RBK_E_WC_RECEIVE_TOO_SMALL, NULL,
+			  "the receive was most likely too small for the message; post larger "
+			  "receives, and check their address, lkey and local-write");
+	/* It may also give such a receive the sender's status. */
 	else if (!failure->has_request && (invalid || failure->status == IBV_WC_LOC_LEN_ERR))
 		error_set(cause, RBK_E_WC_RECEIVE_TOO_SMALL, NULL,
 			  "the peer's message was longer than the receive that took it");
