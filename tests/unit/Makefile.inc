@@ -1,5 +1,6 @@
 tests_unit_tests_SOURCES += tests/unit/access.c
 tests_unit_tests_SOURCES += tests/unit/descriptor.c
+tests_unit_tests_SOURCES += tests/unit/endpoint.c
 tests_unit_tests_SOURCES += tests/unit/error.c
 tests_unit_tests_SOURCES += tests/unit/size.c
 tests_unit_tests_SOURCES += tests/unit/text.c
