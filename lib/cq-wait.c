@@ -1,7 +1,7 @@
 /* Sleeping until a completion queue has something. */
 #include <poll.h>
 
-#include "lib/queues.h"
+#include "lib/datapath/datapath.h"
 
 /* Completions are on the data path, so a CQ is not looked up in the table of live objects. */
 static int check_cq(struct ibv_cq *cq, struct error *error)
@@ -25,14 +25,26 @@ static int poll_one(struct cq *cq, struct ibv_wc *wc, struct error *error)
 	return count < 0 ? failed_verb(error) : count;
 }
 
-static bool consume_notifications(const struct cq *cq)
+/* A hang-up counts as one notification, after which polling gives what is left as flushed. */
+static bool consume_notifications(struct cq *cq)
 {
 	uint64_t notification;
+	ssize_t length;
 	bool any = false;
 
-	while (read(cq->fd, &notification, sizeof(notification)) > 0)
+	while ((length = read(cq->fd, &notification, sizeof(notification))) > 0)
 		any = true;
-	return any;
+	if (length < 0 || cq_is_hung_up(cq))
+		return any;
+	cq_set_hung_up(cq);
+	return true;
+}
+
+static int hang_up_error(struct error *error)
+{
+	return error_set(
+		error, RBK_E_SESSION_LOST, "cq",
+		"the daemon has stopped relaying for this CQ; see the session's events for why");
 }
 
 static bool never(const void *unused)
@@ -78,7 +90,12 @@ static int sleep_for_completion(struct cq *cq, uint64_t deadline, struct ibv_wc 
 		result = poll_one(cq, wc, error);
 		if (result)
 			return result;
-		if (watched[1].revents && check_not_dismissed(session, deadline, error) < 0)
+		if (cq_is_hung_up(cq))
+			return hang_up_error(error);
+		/* On the relay the CQ's own fd is about to tell, and flushed requests come first.
+		 */
+		if (watched[1].revents && !cq->device->datapath->has_ring_fds &&
+		    check_not_dismissed(session, deadline, error) < 0)
 			return -error->errnum;
 		if (watched[1].revents)
 			watched[1].fd = -1;
@@ -158,6 +175,7 @@ int rbk_cq_ack(struct ibv_cq *cq)
 	int result = check_cq(cq, &error);
 
 	if (result == 0 && !consume_notifications(cq_of(cq)))
-		result = deadline_error(&error, 0, "notification");
+		result = cq_is_hung_up(cq_of(cq)) ? hang_up_error(&error)
+						  : deadline_error(&error, 0, "notification");
 	return api_result(__func__, result, &error);
 }

@@ -47,7 +47,8 @@ static int take_cq(struct call *call, const Rbk__Reply *reply, struct wire_fds *
 		.session = call->session,
 		.free = free_cq,
 	};
-	if (device->datapath->attach_cq(cq, reply->cq, &call->error) < 0 ||
+	int ring_fd = device->datapath->has_ring_fds ? fds->fd[1] : device->fd;
+	if (device->datapath->attach_cq(cq, reply->cq, ring_fd, &call->error) < 0 ||
 	    object_add(&cq->object, &call->error) < 0) {
 		free_cq(&cq->object);
 		return -call->error.errnum;
@@ -64,7 +65,6 @@ struct cq *cq_create(struct rbk_session *session, struct device *device, uint32_
 	struct call call = {
 		.session = session,
 		.expect = RBK__REPLY__BODY_CQ,
-		.expect_fds = 1,
 		.on_reply = take_cq,
 		.data = &creation,
 	};
@@ -76,6 +76,7 @@ struct cq *cq_create(struct rbk_session *session, struct device *device, uint32_
 			  device->backend, device->info.name);
 		return NULL;
 	}
+	call.expect_fds = 1U + device->datapath->has_ring_fds;
 	create.device = device->info.name;
 	create.entries = entries;
 	transport_call(&call, REQUEST(CREATE_CQ, create_cq, &create), error);

@@ -51,8 +51,8 @@ static int take_qp(struct call *call, const Rbk__Reply *reply, struct wire_fds *
 	struct creation *creation = call->data;
 	struct device *device = cq_of(creation->opts->send_cq)->device;
 	struct qp *qp = calloc(1, device->datapath->qp_size);
+	int ring_fd = device->datapath->has_ring_fds ? fds->fd[0] : device->fd;
 
-	(void)fds;
 	if (!qp)
 		return error_no_memory(&call->error);
 	qp->original = call->session->original;
@@ -67,7 +67,7 @@ static int take_qp(struct call *call, const Rbk__Reply *reply, struct wire_fds *
 		.free = free_qp,
 	};
 	fill_verbs(qp, creation->opts, reply->qp);
-	if (device->datapath->attach_qp(qp, reply->qp, &call->error) < 0 ||
+	if (device->datapath->attach_qp(qp, reply->qp, ring_fd, &call->error) < 0 ||
 	    failure_watch(qp, &call->error) < 0 || object_add(&qp->object, &call->error) < 0) {
 		free_qp(&qp->object);
 		return -call->error.errnum;
@@ -85,6 +85,7 @@ static struct qp *create_on_cqs(struct rbk_session *session, const struct rbk_qp
 	struct call call = {
 		.session = session,
 		.expect = RBK__REPLY__BODY_QP,
+		.expect_fds = cq_of(opts->send_cq)->device->datapath->has_ring_fds,
 		.on_reply = take_qp,
 		.data = &creation,
 	};

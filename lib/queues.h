@@ -11,6 +11,7 @@ struct cq {
 	int fd;
 	unsigned int users; /* queues of QPs */
 	bool has_sleeper;   /* in rbk_cq_wait(); guarded by verbs.mutex */
+	bool hung_up;	    /* the daemon's end of the fd is closed: it completes nothing more */
 	struct object object;
 };
 
@@ -40,6 +41,16 @@ static inline struct cq *cq_of(struct ibv_cq *cq)
 static inline struct qp *qp_of(struct ibv_qp *qp)
 {
 	return container_of(qp, struct qp, verbs);
+}
+
+static inline bool cq_is_hung_up(const struct cq *cq)
+{
+	return __atomic_load_n(&cq->hung_up, __ATOMIC_RELAXED);
+}
+
+static inline void cq_set_hung_up(struct cq *cq)
+{
+	__atomic_store_n(&cq->hung_up, true, __ATOMIC_RELAXED);
 }
 
 /* Posting reads the state without the session's lock. */

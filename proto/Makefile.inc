@@ -3,6 +3,7 @@ proto_libproto_la_SOURCES = \
 	proto/access.c proto/access.h \
 	proto/error-kinds.c proto/error.c proto/error.h \
 	proto/qp.c proto/qp.h \
+	proto/ring.h \
 	proto/text.c proto/text.h \
 	proto/util.h \
 	proto/uverbs.c proto/uverbs.h \

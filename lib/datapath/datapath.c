@@ -6,6 +6,7 @@
 
 static const struct datapath *const datapaths[] = {
 	&rxe_datapath,
+	&relay_datapath,
 };
 
 const struct datapath *datapath_find(const char *name)

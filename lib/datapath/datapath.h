@@ -4,16 +4,17 @@
 #include "lib/queues.h"
 
 struct datapath {
-	const char *name; /* as the daemon gives it in Device.backend */
+	const char *name;  /* as the daemon gives it in Device.backend */
+	bool has_ring_fds; /* each queue comes with an fd to map; else the device's serves */
 
 	/* Of the back end's own structures, which begin with struct cq and struct qp. */
 	size_t cq_size;
 	size_t qp_size;
 
 	/* Each attach gets zeroed state, and is followed by its detach even if it fails. */
-	int (*attach_cq)(struct cq *cq, const Rbk__Cq *wire, struct error *error);
+	int (*attach_cq)(struct cq *cq, const Rbk__Cq *wire, int ring_fd, struct error *error);
 	void (*detach_cq)(struct cq *cq);
-	int (*attach_qp)(struct qp *qp, const Rbk__Qp *wire, struct error *error);
+	int (*attach_qp)(struct qp *qp, const Rbk__Qp *wire, int ring_fd, struct error *error);
 	void (*detach_qp)(struct qp *qp);
 
 	/* Programs call these straight through verbs.h. They use the checks of verbs-checks.h. */
@@ -28,6 +29,7 @@ struct datapath {
 };
 
 extern const struct datapath rxe_datapath;
+extern const struct datapath relay_datapath;
 
 /* NULL if there is none of that name. */
 const struct datapath *datapath_find(const char *name);

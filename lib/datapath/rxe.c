@@ -34,10 +34,10 @@ static struct rxe_qp *rxe_qp_of(struct qp *qp)
 	return container_of(qp, struct rxe_qp, base);
 }
 
-static int attach_cq(struct cq *cq, const Rbk__Cq *wire, struct error *error)
+static int attach_cq(struct cq *cq, const Rbk__Cq *wire, int ring_fd, struct error *error)
 {
-	return rxe_ring_map(&rxe_cq_of(cq)->ring, cq->device->fd, wire->ring,
-			    sizeof(struct ib_uverbs_wc), error);
+	return rxe_ring_map(&rxe_cq_of(cq)->ring, ring_fd, wire->ring, sizeof(struct ib_uverbs_wc),
+			    error);
 }
 
 static void detach_cq(struct cq *cq)
@@ -45,18 +45,16 @@ static void detach_cq(struct cq *cq)
 	rxe_ring_unmap(&rxe_cq_of(cq)->ring);
 }
 
-static int attach_qp(struct qp *qp, const Rbk__Qp *wire, struct error *error)
+static int attach_qp(struct qp *qp, const Rbk__Qp *wire, int ring_fd, struct error *error)
 {
 	uint64_t send_list = (uint64_t)qp->cap.max_send_sge * sizeof(struct rxe_sge);
 	uint64_t recv_list = (uint64_t)qp->cap.max_recv_sge * sizeof(struct rxe_sge);
 	uint64_t send_slot = sizeof(struct rxe_send_wqe) + MAX(send_list, qp->cap.max_inline_data);
 	uint64_t recv_slot = sizeof(struct rxe_recv_wqe) + recv_list;
 
-	if (rxe_ring_map(&rxe_qp_of(qp)->send, qp->device->fd, wire->send_ring, send_slot, error) <
-	    0)
+	if (rxe_ring_map(&rxe_qp_of(qp)->send, ring_fd, wire->send_ring, send_slot, error) < 0)
 		return -error->errnum;
-	return rxe_ring_map(&rxe_qp_of(qp)->recv, qp->device->fd, wire->recv_ring, recv_slot,
-			    error);
+	return rxe_ring_map(&rxe_qp_of(qp)->recv, ring_fd, wire->recv_ring, recv_slot, error);
 }
 
 static void detach_qp(struct qp *qp)

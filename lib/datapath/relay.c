@@ -1,0 +1,248 @@
+/* Posting to the relay. */
+#include "lib/datapath/relay.h"
+
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "lib/datapath/verbs-checks.h"
+#include "lib/mw.h"
+#include "lib/reply.h"
+
+static struct relay_qp *relay_qp_of(struct qp *qp)
+{
+	return container_of(qp, struct relay_qp, base);
+}
+
+void *relay_map(int fd, size_t size, struct error *error)
+{
+	struct stat file;
+
+	if (fstat(fd, &file) < 0 || (uint64_t)file.st_size < size) {
+		reply_malformed(error, "has a ring that is too small");
+		return NULL;
+	}
+
+	void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (start != MAP_FAILED)
+		return start;
+	error_system(error, errno, "map a ring");
+	return NULL;
+}
+
+static void open_queue(struct relay_qp *qp, struct relay_queue *queue, uint32_t *shared_retired,
+		       struct ibv_cq *cq)
+{
+	pthread_spin_init(&queue->lock, PTHREAD_PROCESS_PRIVATE);
+	queue->qp = qp;
+	queue->shared_retired = shared_retired;
+	relay_cq_add(relay_cq_of(cq_of(cq)), queue);
+}
+
+static int attach_qp(struct qp *base, const Rbk__Qp *wire, int ring_fd, struct error *error)
+{
+	struct relay_qp *qp = relay_qp_of(base);
+	const struct ibv_qp_cap *cap = &base->cap;
+
+	(void)wire;
+	if (MAX(cap->max_send_sge, cap->max_recv_sge) > RING_SGE_MAX ||
+	    cap->max_inline_data > RING_INLINE_MAX)
+		return reply_malformed(error, "has a QP with entries of an impossible size");
+	qp->send.shape = ring_send_shape(cap);
+	qp->recv.shape = ring_recv_shape(cap);
+	qp->size = ring_end(&qp->recv.shape);
+	qp->ring = relay_map(ring_fd, qp->size, error);
+	if (!qp->ring)
+		return error_result(error);
+	open_queue(qp, &qp->send, &qp->ring->send_retired, base->verbs.send_cq);
+	open_queue(qp, &qp->recv, &qp->ring->recv_retired, base->verbs.recv_cq);
+	return 0;
+}
+
+static void detach_qp(struct qp *base)
+{
+	struct relay_qp *qp = relay_qp_of(base);
+
+	relay_cq_remove(relay_cq_of(cq_of(base->verbs.send_cq)), &qp->send);
+	relay_cq_remove(relay_cq_of(cq_of(base->verbs.recv_cq)), &qp->recv);
+	if (qp->ring)
+		munmap(qp->ring, qp->size);
+}
+
+/* The daemon's cache line is read only when the queue looks full. */
+static void *vacant_slot(struct relay_queue *queue)
+{
+	if (queue->posted - queue->retired >= queue->shape.depth)
+		queue->retired = ring_load(queue->shared_retired);
+	if (queue->posted - queue->retired >= queue->shape.depth)
+		return NULL;
+	return ring_slot(queue->qp->ring, &queue->shape, queue->posted);
+}
+
+static void ring_doorbell(struct relay_qp *qp)
+{
+	ring_fence();
+	if (ring_load(&qp->ring->asleep) &&
+	    __atomic_exchange_n(&qp->ring->asleep, 0, __ATOMIC_SEQ_CST))
+		eventfd_write(qp->base.device->fd, 1);
+}
+
+static void copy_sges(struct ibv_sge *to, const struct ibv_sge *list, int count)
+{
+	for (int i = 0; i < count; i++)
+		to[i] = list[i];
+}
+
+static void write_bind(struct ring_send *entry, const struct ibv_send_wr *wr)
+{
+	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
+
+	entry->remote_addr = info->addr;
+	entry->rkey = wr->bind_mw.rkey;
+	entry->immediate = wr->bind_mw.mw->rkey;
+	entry->bind.length = info->length;
+	entry->bind.lkey = info->mr ? info->mr->lkey : 0;
+	entry->bind.access = info->mw_access_flags;
+}
+
+static void write_send(struct ring_send *entry, const struct ibv_send_wr *wr, uint32_t length)
+{
+	bool is_inline = wr->send_flags & IBV_SEND_INLINE;
+
+	entry->opcode = (uint8_t)wr->opcode;
+	entry->flags = (uint8_t)(wr->send_flags & RING_SEND_FLAGS);
+	entry->count = (uint16_t)(is_inline ? length : (uint32_t)wr->num_sge);
+	entry->wr_id = wr->wr_id;
+	entry->immediate = wr->imm_data;
+	if (opcode_is_atomic(wr->opcode)) {
+		entry->remote_addr = wr->wr.atomic.remote_addr;
+		entry->rkey = wr->wr.atomic.rkey;
+		entry->atomic.compare_add = wr->wr.atomic.compare_add;
+		entry->atomic.swap = wr->wr.atomic.swap;
+		copy_sges(entry->atomic.sges, wr->sg_list, wr->num_sge);
+	} else if (wr->opcode == IBV_WR_BIND_MW) {
+		write_bind(entry, wr);
+	} else {
+		entry->remote_addr = wr->wr.rdma.remote_addr;
+		entry->rkey = wr->wr.rdma.rkey;
+		if (is_inline)
+			copy_inline(entry->bytes, wr);
+		else
+			copy_sges(entry->sges, wr->sg_list, wr->num_sge);
+	}
+}
+
+static enum fault enqueue_send(struct relay_qp *qp, const struct ibv_send_wr *wr)
+{
+	uint32_t length = 0;
+	enum fault fault = check_send(&qp->base, wr, &length);
+
+	if (fault)
+		return fault;
+
+	struct ring_send *entry = vacant_slot(&qp->send);
+	if (!entry)
+		return FAULT_FULL;
+	write_send(entry, wr, length);
+	if (wr->opcode == IBV_WR_BIND_MW)
+		mw_note_bind(&qp->base, wr);
+	ring_store(&entry->mark, ++qp->send.posted);
+	return FAULT_NONE;
+}
+
+static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	struct relay_qp *qp = relay_qp_of(qp_of(verbs));
+	enum fault fault = check_post(&qp->base, IBV_QPS_RTS, wr, bad_wr);
+
+	if (fault)
+		return refuse_send(&qp->base, fault, wr, bad_wr);
+
+	pthread_spin_lock(&qp->send.lock);
+	while (wr && !(fault = enqueue_send(qp, wr)))
+		wr = wr->next;
+	pthread_spin_unlock(&qp->send.lock);
+	ring_doorbell(qp);
+	return fault ? refuse_send(&qp->base, fault, wr, bad_wr) : 0;
+}
+
+static enum fault enqueue_recv(struct relay_qp *qp, const struct ibv_recv_wr *wr)
+{
+	uint32_t length = 0;
+	enum fault fault = check_recv(&qp->base, wr, &length);
+
+	if (fault)
+		return fault;
+
+	struct ring_recv *entry = vacant_slot(&qp->recv);
+	if (!entry)
+		return FAULT_FULL;
+	entry->count = (uint32_t)wr->num_sge;
+	entry->wr_id = wr->wr_id;
+	copy_sges(entry->sges, wr->sg_list, wr->num_sge);
+	ring_store(&entry->mark, ++qp->recv.posted);
+	return FAULT_NONE;
+}
+
+static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct relay_qp *qp = relay_qp_of(qp_of(verbs));
+	enum fault fault = check_post(&qp->base, IBV_QPS_INIT, wr, bad_wr);
+
+	if (fault)
+		return refuse_recv(&qp->base, fault, wr, bad_wr);
+
+	pthread_spin_lock(&qp->recv.lock);
+	while (wr && !(fault = enqueue_recv(qp, wr)))
+		wr = wr->next;
+	pthread_spin_unlock(&qp->recv.lock);
+	ring_doorbell(qp);
+	return fault ? refuse_recv(&qp->base, fault, wr, bad_wr) : 0;
+}
+
+static struct sent_request read_send(const struct qp *qp, const struct ring_send *entry)
+{
+	struct sent_request request = { entry->opcode, entry->rkey, entry->remote_addr,
+					entry->count };
+
+	if (opcode_is_atomic(request.opcode))
+		request.length = ATOMIC_SIZE;
+	else if (!(entry->flags & IBV_SEND_INLINE))
+		request.length = (uint32_t)sge_total(entry->sges,
+						     (int)MIN(entry->count, qp->cap.max_send_sge));
+	return request;
+}
+
+static bool find_failed_send(struct qp *base, const struct ibv_wc *wc, struct sent_request *request)
+{
+	struct relay_queue *queue = &relay_qp_of(base)->send;
+	bool found = false;
+
+	pthread_spin_lock(&queue->lock);
+	for (uint64_t age = 0; age <= queue->shape.mask && !found; age++) {
+		const struct ring_send *entry = ring_slot(queue->qp->ring, &queue->shape,
+							  queue->posted - 1 - (uint32_t)age);
+
+		found = entry->flags & RING_SEND_FAILED && entry->wr_id == wc->wr_id;
+		if (found)
+			*request = read_send(base, entry);
+	}
+	pthread_spin_unlock(&queue->lock);
+	return found;
+}
+
+const struct datapath relay_datapath = {
+	.name = "relay",
+	.has_ring_fds = true,
+	.cq_size = sizeof(struct relay_cq),
+	.qp_size = sizeof(struct relay_qp),
+	.attach_cq = relay_attach_cq,
+	.detach_cq = relay_detach_cq,
+	.attach_qp = attach_qp,
+	.detach_qp = detach_qp,
+	.post_send = post_send,
+	.post_recv = post_recv,
+	.poll_cq = relay_poll_cq,
+	.req_notify_cq = relay_req_notify_cq,
+	.find_failed_send = find_failed_send,
+};
