@@ -36,11 +36,22 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/backend.h \
 	daemon/device/cm.h \
 	daemon/device/device.c daemon/device/device.h \
+	daemon/device/local/backend.c \
+	daemon/device/local/cm.c \
+	daemon/device/local/device.c daemon/device/local/device.h \
+	daemon/device/local/execute.c \
+	daemon/device/local/local.h \
+	daemon/device/local/memory.c daemon/device/local/memory.h \
 	daemon/device/memlock.c daemon/device/memlock.h \
 	daemon/device/netaddr.c daemon/device/netaddr.h \
 	daemon/device/path.c daemon/device/path.h \
 	daemon/device/qp-rules.c daemon/device/qp-rules.h \
 	daemon/device/rdma-cm.c \
+	daemon/device/relay/engine.c daemon/device/relay/engine.h \
+	daemon/device/relay/queue.c daemon/device/relay/queue.h \
+	daemon/device/relay/relay.c daemon/device/relay/relay.h \
+	daemon/device/relay/verbs.c daemon/device/relay/verbs.h \
+	daemon/device/relay/verbs-serve.c \
 	daemon/device/rxe.c \
 	daemon/device/tuning.c daemon/device/tuning.h \
 	daemon/inspect/diagnose.c daemon/inspect/diagnose.h \

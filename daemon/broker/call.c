@@ -5,11 +5,11 @@
 #include "daemon/broker/passed-fd.h"
 #include "daemon/broker/session.h"
 
-void call_reply(struct call *call, Rbk__Reply *reply, int fd)
+void call_reply_with_fds(struct call *call, Rbk__Reply *reply, const struct wire_fds *fds)
 {
 	call->replied = true;
 	reply->id = call->id;
-	call->session->ops->send(call->session, reply, fd);
+	call->session->ops->send(call->session, reply, fds);
 }
 
 int call_refuse(struct call *call, Rbk__Error *wire)

@@ -9,6 +9,7 @@
 #include "daemon/base/barrier.h"
 #include "daemon/base/worker.h"
 #include "proto/error.h"
+#include "proto/wire.h"
 
 struct call;
 struct passed_fd;
@@ -46,13 +47,16 @@ struct call {
 void call_start(struct session *session, Rbk__Request *request, struct passed_fd *passed,
 		unsigned int weight, const char *operation, call_handler *handler);
 
-/* `fd`, if not -1, is sent along and stays the caller's. */
-void call_reply(struct call *call, Rbk__Reply *reply, int fd);
-#define CALL_REPLY(call, fd, BODY, field, message)                                                 \
-	call_reply(call,                                                                           \
-		   &(Rbk__Reply){ PROTOBUF_C_MESSAGE_INIT(&rbk__reply__descriptor),                \
-				  .body_case = RBK__REPLY__BODY_##BODY, .field = (message) },      \
-		   fd)
+#define REPLY(BODY, field, message)                                                                \
+	((Rbk__Reply){ PROTOBUF_C_MESSAGE_INIT(&rbk__reply__descriptor),                           \
+		       .body_case = RBK__REPLY__BODY_##BODY, .field = (message) })
+
+/* The fds stay the caller's. */
+void call_reply_with_fds(struct call *call, Rbk__Reply *reply, const struct wire_fds *fds);
+/* `sent` is one fd, or -1. */
+#define CALL_REPLY(call, sent, BODY, field, message)                                               \
+	call_reply_with_fds(call, &REPLY(BODY, field, message),                                    \
+			    &(struct wire_fds){ (sent) >= 0, { sent } })
 
 /* For a refusal that carries more than the call's error: `wire` is that error, added to. */
 int call_refuse(struct call *call, Rbk__Error *wire);

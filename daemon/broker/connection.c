@@ -98,12 +98,12 @@ static void close_connection(struct connection *connection, const struct error *
 		return;
 	connection->closing = true;
 	loop_cancel(&connection->timer);
-	connection->link->ops->stop(connection->link);
 	if (connection->call) {
 		connection->call->error = *error;
 		if (connection->accepting)
 			connection->link->ops->reject(connection->link, NULL, 0);
 	}
+	connection->link->ops->stop(connection->link);
 	barrier_enter(&qp->users);
 	job_submit(&connection->close_job, &qp->session->domain->ending_lane, &qp->strand, fail_qp,
 		   qp_failed);

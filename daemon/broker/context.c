@@ -7,7 +7,7 @@
 #include "daemon/broker/cq.h"
 #include "daemon/broker/qp.h"
 
-#define FDS_PER_CONTEXT 3
+#define FDS_PER_CONTEXT 5
 #define EVENTS_PER_TURN 64
 
 static void on_device_event(int fd, short what, void *argument)

@@ -72,8 +72,12 @@ static void created(struct call *call)
 	reply.handle = cq->dev.handle;
 	reply.entries = cq->dev.entries;
 	reply.ring = &ring;
-	CALL_REPLY(call, cq->dev.notify_fd, CQ, cq, &reply);
-	close_fd(&cq->dev.notify_fd);
+
+	struct wire_fds fds = { 1U + (cq->dev.ring_fd >= 0),
+				{ take_fd(&cq->dev.notify_fd), cq->dev.ring_fd } };
+	call_reply_with_fds(call, &REPLY(CQ, cq, &reply), &fds);
+	close_fd(&fds.fd[0]);
+	close_fd(&cq->dev.ring_fd);
 }
 
 int handle_create_cq(struct call *call)
@@ -97,13 +101,14 @@ int handle_create_cq(struct call *call)
 	struct cq *cq = calloc(1, sizeof(*cq));
 	if (!cq)
 		return error_no_memory(&call->error);
-	cq->dev = (struct dev_cq){ .entries = request->entries, .notify_fd = -1 };
+	cq->dev = (struct dev_cq){ .entries = request->entries, .notify_fd = -1, .ring_fd = -1 };
 	cq->session = call->session;
 	cq->attachment = attachment;
 	list_init(&cq->link);
 	result = charge_take(
 		&cq->charge, call->session->domain,
 		COST([RESOURCE_CQS] = 1, [RESOURCE_FDS] = 1,
+		     [RESOURCE_MAPPINGS] = attachment->context->dev.backend->mappings_per_cq,
 		     [RESOURCE_QUEUE_MEMORY] = queue_memory(request->entries, CQ_ENTRY_SIZE)),
 		&call->error);
 	if (result == 0 && registry_add(&cqs, cq, &cq->dev.id) < 0)

@@ -52,8 +52,8 @@ void request_reject(struct request *request, const void *data, size_t length)
 	struct listener *listener = request->listener;
 
 	unlist_request(request);
-	request->link->ops->stop(request->link);
 	request->link->ops->reject(request->link, data, length);
+	request->link->ops->stop(request->link);
 	if (++listener->closing == CLOSING_MAX)
 		listener->cm->ops->pause(listener->cm, true);
 	barrier_enter(&listener->users);

@@ -4,6 +4,8 @@
 
 /* For the daemon's own use, and so that an administrator can still get in. */
 #define RESERVED_FDS 256
+#define RESERVED_MAPPINGS 8192
+#define USUAL_MAX_MAP_COUNT 65530
 
 const struct resource_kind resource_kinds[RESOURCE_COUNT] = {
 	[RESOURCE_PINNED] = { "max-pinned", true },
@@ -16,6 +18,7 @@ const struct resource_kind resource_kinds[RESOURCE_COUNT] = {
 	[RESOURCE_LISTENERS] = { "max-listeners", false },
 	[RESOURCE_SESSIONS] = { "max-sessions", false },
 	[RESOURCE_FDS] = { "max-fds", false },
+	[RESOURCE_MAPPINGS] = { "max-mappings", false },
 };
 
 struct policy host_policy;
@@ -27,6 +30,29 @@ static uint64_t spare_fds(void)
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	return limit.rlim_cur - MIN(RESERVED_FDS, limit.rlim_cur / 2);
+}
+
+/* Gives `fallback` unless the file begins with a number. */
+static uint64_t read_number(const char *path, uint64_t fallback)
+{
+	FILE *file = fopen(path, "re");
+	char text[32] = "";
+	char *end;
+
+	if (!file)
+		return fallback;
+	bool has_line = fgets(text, sizeof(text), file);
+	fclose(file);
+
+	uint64_t number = strtoull(text, &end, 10);
+	return has_line && end != text ? number : fallback;
+}
+
+static uint64_t spare_mappings(void)
+{
+	uint64_t limit = read_number("/proc/sys/vm/max_map_count", USUAL_MAX_MAP_COUNT);
+
+	return limit - MIN(RESERVED_MAPPINGS, limit / 2);
 }
 
 void policy_set_defaults(enum rbk_datapath datapath)
@@ -45,6 +71,7 @@ void policy_set_defaults(enum rbk_datapath datapath)
 					 [RESOURCE_LISTENERS] = 1 << 12,
 					 [RESOURCE_SESSIONS] = 1 << 14,
 					 [RESOURCE_FDS] = spare_fds(),
+					 [RESOURCE_MAPPINGS] = spare_mappings(),
 				 } };
 	/* No one domain can take everything. */
 	for (int resource = 0; resource < RESOURCE_COUNT; resource++)
@@ -52,5 +79,6 @@ void policy_set_defaults(enum rbk_datapath datapath)
 	default_policy.limit[RESOURCE_PINNED] = round_down(memory / 2, MIB);
 	default_policy.limit[RESOURCE_QUEUE_MEMORY] = round_down(memory / 16, MIB);
 	default_policy.limit[RESOURCE_FDS] = spare_fds() / 2;
+	default_policy.limit[RESOURCE_MAPPINGS] = host_policy.limit[RESOURCE_MAPPINGS] / 2;
 	default_policy.datapath = datapath;
 }

@@ -152,9 +152,7 @@ static int create_on_worker(struct call *call)
 	int result = backend_of(qp)->create_qp(&qp->attachment->dev, &qp->dev);
 
 	if (result == 0) {
-		result = qp_modify(qp, &init,
-				   IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-					   IBV_QP_ACCESS_FLAGS);
+		result = qp_modify(qp, &init, IBV_QP_STATE | TO_INIT);
 		if (result < 0)
 			qp->result = backend_of(qp)->destroy_qp(&qp->attachment->dev, &qp->dev);
 	}
@@ -177,7 +175,7 @@ static void reply_with_qp(struct call *call, const struct dev_qp *qp)
 	reply.caps = &caps;
 	reply.send_ring = &send_ring;
 	reply.recv_ring = &recv_ring;
-	CALL_REPLY(call, -1, QP, qp, &reply);
+	CALL_REPLY(call, qp->ring_fd, QP, qp, &reply);
 }
 
 static void created(struct call *call)
@@ -191,6 +189,7 @@ static void created(struct call *call)
 	} else {
 		list_append(&call->session->qps, &qp->link);
 		reply_with_qp(call, &qp->dev);
+		close_fd(&qp->dev.ring_fd);
 	}
 }
 
@@ -236,6 +235,7 @@ static struct qp *qp_new(struct session *session, struct cq *send_cq, struct cq 
 		free(qp);
 		return NULL;
 	}
+	qp->dev.ring_fd = -1;
 	qp->session = session;
 	qp->attachment = send_cq->attachment;
 	qp->send_cq = send_cq;
@@ -276,9 +276,11 @@ int handle_create_qp(struct call *call)
 	struct qp *qp = qp_new(call->session, send_cq, recv_cq);
 	if (!qp)
 		return error_no_memory(error);
-	if (charge_take(&qp->charge, call->session->domain,
-			COST([RESOURCE_QPS] = 1, [RESOURCE_QUEUE_MEMORY] = memory_for(&cap)),
-			error) < 0) {
+	if (charge_take(
+		    &qp->charge, call->session->domain,
+		    COST([RESOURCE_QPS] = 1, [RESOURCE_MAPPINGS] = backend_of(qp)->mappings_per_qp,
+			 [RESOURCE_QUEUE_MEMORY] = memory_for(&cap)),
+		    error) < 0) {
 		qp_free(qp);
 		return error_result(error);
 	}

@@ -24,6 +24,12 @@ int registration_check_device(const struct device *device, uint64_t length, uint
 	return 0;
 }
 
+/* Else the pins hold the pages: a mapping for each region would soon reach vm.max_map_count. */
+static bool stays_mapped(const struct context *context, uint32_t access)
+{
+	return context->dev.backend->mappings_per_mr || access & IBV_ACCESS_ON_DEMAND;
+}
+
 struct registration *registration_new(struct region *region, struct context *context,
 				      uint64_t offset, uint64_t length, uint32_t access,
 				      struct error *error)
@@ -39,7 +45,9 @@ struct registration *registration_new(struct region *region, struct context *con
 		return NULL;
 	}
 	if (charge_take(&registration->charge, context->domain,
-			COST([RESOURCE_QUEUE_MEMORY] = pages * TABLE_BYTES_PER_PAGE), error) < 0) {
+			COST([RESOURCE_QUEUE_MEMORY] = pages * TABLE_BYTES_PER_PAGE,
+			     [RESOURCE_MAPPINGS] = stays_mapped(context, access)),
+			error) < 0) {
 		free(registration);
 		return NULL;
 	}
@@ -89,8 +97,7 @@ int registration_pin(struct registration *registration, const atomic_bool *cance
 			result = explain_failure(registration, result, error);
 	}
 	registration->pinned = result == 0;
-	/* The pins hold the pages; a mapping for each region would soon reach vm.max_map_count. */
-	if (!on_demand)
+	if (!stays_mapped(registration->context, registration->access))
 		mapping_unmap(&registration->mapping, memory->page_size);
 	return result;
 }

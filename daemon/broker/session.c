@@ -9,6 +9,8 @@
 
 struct registry sessions;
 
+static const struct wire_fds no_fds;
+
 /* For the look-ups of sessions that have no domain yet. */
 static struct lane newcomers = { .waiting = LIST_INIT_STATIC(newcomers.waiting) };
 
@@ -25,7 +27,7 @@ static void finish(struct barrier *barrier)
 		reply.id = session->goodbye_id;
 		reply.body_case = RBK__REPLY__BODY_DONE;
 		reply.done = &done;
-		session->ops->send(session, &reply, -1);
+		session->ops->send(session, &reply, &no_fds);
 	}
 	session->ops->free(session);
 }
@@ -121,7 +123,7 @@ void session_refuse(struct session *session, uint64_t id, Rbk__Error *error)
 	reply.id = id;
 	reply.body_case = RBK__REPLY__BODY_ERROR;
 	reply.error = error;
-	session->ops->send(session, &reply, -1);
+	session->ops->send(session, &reply, &no_fds);
 }
 
 void session_refuse_with(struct session *session, uint64_t id, const char *operation,
@@ -140,7 +142,7 @@ void session_send_event(struct session *session, Rbk__Event *event)
 	reply.body_case = RBK__REPLY__BODY_EVENT;
 	reply.event = event;
 	if (!session->ending)
-		session->ops->send(session, &reply, -1);
+		session->ops->send(session, &reply, &no_fds);
 }
 
 void session_notify(struct session *session, Rbk__Event__Kind kind, uint64_t object,

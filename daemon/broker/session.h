@@ -11,7 +11,7 @@
 
 /* How the broker reaches the client. None of these ends the session before it returns. */
 struct session_ops {
-	void (*send)(struct session *session, const Rbk__Reply *reply, int fd);
+	void (*send)(struct session *session, const Rbk__Reply *reply, const struct wire_fds *fds);
 	/* Its state or load changed, and so perhaps whether to read more requests. */
 	void (*load_changed)(struct session *session);
 	void (*free)(struct session *session);

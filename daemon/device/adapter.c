@@ -8,14 +8,13 @@
 #include "daemon/device/backend.h"
 #include "daemon/device/cm.h"
 #include "proto/access.h"
+#include "proto/ring.h"
 #include "proto/text.h"
 
 #define SOFT_ROCE_REMEDY                                                                           \
 	"to add Soft-RoCE, run `sudo modprobe rdma_rxe` and "                                      \
-	"`sudo rdma link add rxe0 type rxe netdev INTERFACE`"
-
-/* Verbs has no query for the inline limit. This is rxe's. */
-#define INLINE_MAX 512
+	"`sudo rdma link add rxe0 type rxe netdev INTERFACE`, or to do without RDMA use --device " \
+	"local"
 
 static const struct backend *const direct_backends[] = { &rxe_backend };
 
@@ -54,6 +53,35 @@ static uint32_t offered_access(const struct ibv_device_attr_ex *attr)
 	return access;
 }
 
+/*
+ * Verbs has no query for the inline limit, nor for whether a device has RC QPs at all, so try some.
+ * The sizes are those at which known providers draw the line.
+ */
+static int probe_inline_limit(struct ibv_context *verbs, uint32_t *limit)
+{
+	static const uint32_t sizes[] = { RING_INLINE_MAX, 256, 216, 128, 96, 80, 64, 48, 32, 0 };
+	struct ibv_pd *pd = ibv_alloc_pd(verbs);
+	struct ibv_cq *cq = pd ? ibv_create_cq(verbs, 2, NULL, NULL, 0) : NULL;
+	struct ibv_qp *qp = NULL;
+
+	for (size_t i = 0; cq && !qp && i < ARRAY_SIZE(sizes); i++) {
+		struct ibv_qp_init_attr attr = { .send_cq = cq,
+						 .recv_cq = cq,
+						 .cap = { 1, 1, 1, 1, sizes[i] },
+						 .qp_type = IBV_QPT_RC };
+
+		qp = ibv_create_qp(pd, &attr);
+		*limit = sizes[i];
+	}
+
+	int result = qp ? ibv_destroy_qp(qp) : verbs_null_result();
+	if (cq)
+		ibv_destroy_cq(cq);
+	if (pd)
+		ibv_dealloc_pd(pd);
+	return verbs_result(result);
+}
+
 static int describe(struct device *device, struct ibv_device *adapter, uint8_t *port_count)
 {
 	struct ibv_device_attr_ex extended = { 0 };
@@ -76,8 +104,7 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 	device->limits = (struct device_limits){
 		.access = offered_access(&extended),
 		.max_queue_depth = (uint32_t)attr->max_qp_wr,
-		.max_sge = (uint32_t)attr->max_sge,
-		.max_inline = INLINE_MAX,
+		.max_sge = MIN((uint32_t)attr->max_sge, RING_SGE_MAX),
 		.max_cq_entries = (uint32_t)attr->max_cqe,
 		/* rdma_cm carries 8 bits, and gives 255 a meaning of its own. */
 		.max_read_depth =
@@ -95,7 +122,8 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 	for (size_t i = 0; i < ARRAY_SIZE(direct_backends); i++)
 		if (strcmp(direct_backends[i]->name, device->driver) == 0)
 			device->direct = direct_backends[i];
-	return 0;
+	device->relay = &verbs_backend;
+	return probe_inline_limit(device->verbs, &device->limits.max_inline);
 }
 
 static void name_port(struct ibv_device *adapter, unsigned int port,
@@ -116,19 +144,12 @@ static int check_usable(const struct device *device, int result, struct ibv_devi
 			"%s cannot be opened: %s; give the daemon read and write access to "
 			"/dev/infiniband/%s",
 			device->name, strerror(-result), adapter->dev_name);
-	if (result < 0)
-		return device_error(error, device, result, "open");
-	if (adapter->transport_type != IBV_TRANSPORT_IB &&
-	    adapter->transport_type != IBV_TRANSPORT_IWARP)
+	if (result == -EOPNOTSUPP || (adapter->transport_type != IBV_TRANSPORT_IB &&
+				      adapter->transport_type != IBV_TRANSPORT_IWARP))
 		return error_set(error, RBK_E_NO_DEVICE, "device",
 				 "%s has no reliable-connected QPs; " SOFT_ROCE_REMEDY,
 				 device->name);
-	if (!device->direct && !device->relay)
-		return error_set(
-			error, RBK_E_NO_DEVICE, "device",
-			"%s has the driver %s, for which there is no data path; " SOFT_ROCE_REMEDY,
-			device->name, device->driver);
-	return 0;
+	return result < 0 ? device_error(error, device, result, "open") : 0;
 }
 
 static int open_port(struct ibv_device *adapter, uint8_t port, uint8_t *port_count,

@@ -48,7 +48,9 @@ struct dev_cq {
 	uint32_t entries; /* asked, then granted */
 	uint32_t handle;
 	struct dev_ring ring;
-	int notify_fd; /* the caller sends it to the client, and closes it */
+	/* The caller sends these to the client, and closes them. The second may be -1. */
+	int notify_fd;
+	int ring_fd;
 	void *state;
 };
 
@@ -62,6 +64,7 @@ struct dev_qp {
 	uint32_t qpn;
 	struct dev_ring send_ring;
 	struct dev_ring recv_ring;
+	int ring_fd; /* as a CQ's */
 	void *state;
 };
 
@@ -71,8 +74,13 @@ struct dev_event {
 };
 
 struct backend {
-	const char *name;
+	const char *name; /* of the data path that the client's library needs for it */
 	enum rbk_datapath datapath;
+	/* What each object takes of the daemon's vm.max_map_count. An MR that takes one stays
+	 * mapped. */
+	unsigned int mappings_per_mr;
+	unsigned int mappings_per_cq;
+	unsigned int mappings_per_qp;
 
 	int (*open)(struct dev_context *context);
 	void (*close)(struct dev_context *context);
@@ -101,3 +109,5 @@ struct backend {
 };
 
 extern const struct backend rxe_backend;
+extern const struct backend verbs_backend;
+extern const struct backend local_backend;

@@ -57,10 +57,11 @@ struct cm_ops {
 	int (*qp_attr)(struct cm_link *link, struct ibv_qp_attr *attr, int *mask);
 	/* Holds back a listener's events. */
 	void (*pause)(struct cm_link *link, bool paused);
-	/* Ends the link's events. It must come before destroy(). */
+	/* Ends the link's events. It comes after any reject(), and before destroy(). */
 	void (*stop)(struct cm_link *link);
 	/* Tells the peer, and frees the link. It can block. */
 	void (*destroy)(struct cm_link *link);
 };
 
 extern const struct cm_ops rdma_cm_ops;
+extern const struct cm_ops local_cm_ops;

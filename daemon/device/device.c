@@ -4,6 +4,7 @@
 
 #include "daemon/device/adapter.h"
 #include "daemon/device/backend.h"
+#include "daemon/device/local/device.h"
 #include "proto/access.h"
 #include "proto/text.h"
 
@@ -23,7 +24,9 @@ int devices_open(char *const *names, size_t count, struct error *error)
 
 	for (size_t i = 0; i < count && result == 0; i++)
 		if (!find_by_name(names[i]))
-			result = adapters_open(names[i], &devices, error);
+			result = strcmp(names[i], LOCAL_DEVICE_NAME) == 0
+					 ? local_device_open(&devices, error)
+					 : adapters_open(names[i], &devices, error);
 	return result;
 }
 

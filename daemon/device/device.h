@@ -53,7 +53,8 @@ struct device {
 	const struct backend *direct; /* or NULL */
 	const struct backend *relay;  /* or NULL */
 	/* For queries. No client ever holds it, so what comes from it can be trusted. */
-	struct ibv_context *verbs;
+	struct ibv_context *verbs; /* NULL on the local device */
+	struct engine *engine;	   /* while the relay is in use */
 };
 
 extern struct list devices;

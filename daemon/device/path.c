@@ -141,15 +141,13 @@ int path_between(struct path *path, const struct device *device, const struct lo
 			.port_num = device->port,
 		},
 	};
-	path->rtr_mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-			 IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+	path->rtr_mask = IBV_QP_STATE | TO_RTR;
 	path->rts = (struct ibv_qp_attr){
 		.qp_state = IBV_QPS_RTS,
 		.sq_psn = own->psn,
 		.max_rd_atomic = MIN(own->initiator_depth, peer->responder_depth),
 	};
-	path->rts_mask = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-			 IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+	path->rts_mask = IBV_QP_STATE | TO_RTS;
 	path_tune(path, tuning);
 
 	struct qp_change change = { .state = IBV_QPS_INIT,

@@ -7,11 +7,6 @@
 #include "proto/qp.h"
 #include "proto/text.h"
 
-#define TO_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
-#define TO_RTR                                                                                     \
-	(IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |                           \
-	 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
-#define RETRIES (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY)
 #define WHILE_SENDING                                                                              \
 	(IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | IBV_QP_PATH_MIG_STATE)
 #define FLOW_LABEL_MAX 0xfffffU
@@ -30,8 +25,7 @@ static const struct transition transitions[] = {
 	{ IBV_QPS_INIT, IBV_QPS_INIT, 0, TO_INIT },
 	{ IBV_QPS_INIT, IBV_QPS_RTR, TO_RTR,
 	  IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX },
-	{ IBV_QPS_RTR, IBV_QPS_RTS, RETRIES | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
-	  IBV_QP_CUR_STATE | WHILE_SENDING },
+	{ IBV_QPS_RTR, IBV_QPS_RTS, TO_RTS, IBV_QP_CUR_STATE | WHILE_SENDING },
 	{ IBV_QPS_RTS, IBV_QPS_RTS, 0, IBV_QP_CUR_STATE | WHILE_SENDING },
 	{ IBV_QPS_RTS, IBV_QPS_SQD, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY },
 	{ IBV_QPS_SQD, IBV_QPS_RTS, 0, IBV_QP_CUR_STATE | WHILE_SENDING },

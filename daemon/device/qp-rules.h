@@ -5,6 +5,14 @@
 
 #define PSN_MASK 0xffffffU
 
+/* The attributes that each of the three usual moves needs. */
+#define TO_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
+#define TO_RTR                                                                                     \
+	(IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |                           \
+	 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
+#define RETRIES (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY)
+#define TO_RTS (RETRIES | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC)
+
 struct qp_change {
 	enum ibv_qp_state state; /* the present one */
 	const struct ibv_qp_attr *attr;

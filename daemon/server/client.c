@@ -76,13 +76,12 @@ static void await_room(struct client *client, int result)
 	load_changed(&client->session);
 }
 
-static void send_reply(struct session *session, const Rbk__Reply *reply, int fd)
+static void send_reply(struct session *session, const Rbk__Reply *reply, const struct wire_fds *fds)
 {
 	struct client *client = client_of(session);
-	struct wire_fds fds = { .count = fd >= 0, .fd = { fd } };
 
 	if (!client->broken)
-		await_room(client, outbox_send(&client->outbox, client->socket, reply, &fds));
+		await_room(client, outbox_send(&client->outbox, client->socket, reply, fds));
 }
 
 static void on_writable(int fd, short what, void *argument)

@@ -1,0 +1,281 @@
+/* The local device's objects. */
+#include "daemon/base/random.h"
+#include "daemon/device/local/local.h"
+#include "daemon/device/local/memory.h"
+
+#define FIRST_QPN 16U
+#define NUMBER_MASK 0xffffffU
+
+static struct local_device *device_of(const struct dev_context *dev)
+{
+	return container_of(dev->device, struct local_device, device);
+}
+
+static void local_close(struct dev_context *dev)
+{
+	relay_close(dev);
+	free(dev->state);
+}
+
+static int local_open(struct dev_context *dev)
+{
+	struct relay_context *context = calloc(1, sizeof(*context));
+
+	if (!context)
+		return -ENOMEM;
+	local_memory_guard_install();
+
+	int result = relay_open(dev, context);
+	if (result < 0)
+		local_close(dev);
+	return result;
+}
+
+/* As on rxe, a counter and 8 random bits. The count's parity keeps MRs and windows apart. */
+static uint32_t new_key(struct dev_context *dev, bool for_window)
+{
+	struct local_device *device = device_of(dev);
+	uint32_t low = (uint8_t)random_number();
+	uint32_t key;
+
+	do {
+		device->last_key_index = device->last_key_index % (NUMBER_MASK / 2) + 1;
+		key = (2 * device->last_key_index + for_window) << MW_KEY_BITS | low;
+	} while (relay_find_mr(dev->state, key) || relay_find_mw(dev->state, key));
+	return key;
+}
+
+static int local_reg_mr(struct dev_context *dev, void *start, uint64_t length, uint64_t iova,
+			uint32_t access, struct dev_mr *handle)
+{
+	struct relay_context *context = dev->state;
+	struct relay_mr *mr = calloc(1, sizeof(*mr));
+
+	if (!mr)
+		return -ENOMEM;
+
+	ENGINE_LOCKED(context->engine);
+	*mr = (struct relay_mr){ .lkey = new_key(dev, false),
+				 .start = start,
+				 .iova = iova,
+				 .length = length,
+				 .access = access };
+	*handle = (struct dev_mr){ mr->lkey >> MW_KEY_BITS, mr->lkey, mr->lkey, mr };
+
+	int result = relay_add_mr(context, mr);
+	if (result < 0)
+		free(mr);
+	return result;
+}
+
+/* The relay thread holds the lock while it copies, so no byte changes after this. */
+static int local_dereg_mr(struct dev_context *dev, struct dev_mr *handle)
+{
+	struct relay_context *context = dev->state;
+	struct relay_mr *mr = handle->state;
+	ENGINE_LOCKED(context->engine);
+
+	for (struct relay_mw *mw = context->mws; mw && mr->windows; mw = mw->hh.next)
+		if (mw->mr == mr)
+			local_unbind(mw);
+	HASH_DEL(context->mrs, mr);
+	free(mr);
+	return 0;
+}
+
+static int local_alloc_mw(struct dev_context *dev, struct dev_mw *handle)
+{
+	struct relay_context *context = dev->state;
+	struct relay_mw *mw = calloc(1, sizeof(*mw));
+
+	if (!mw)
+		return -ENOMEM;
+
+	ENGINE_LOCKED(context->engine);
+	mw->type = handle->type;
+	mw->rkey = new_key(dev, true);
+	mw->index = mw->rkey >> MW_KEY_BITS;
+	*handle = (struct dev_mw){ mw->type, mw->index, mw->rkey, mw };
+
+	int result = relay_add_mw(context, mw);
+	if (result < 0)
+		free(mw);
+	return result;
+}
+
+static int local_dealloc_mw(struct dev_context *dev, struct dev_mw *handle)
+{
+	struct relay_context *context = dev->state;
+	struct relay_mw *mw = handle->state;
+	ENGINE_LOCKED(context->engine);
+
+	local_unbind(mw);
+	HASH_DEL(context->mws, mw);
+	free(mw);
+	return 0;
+}
+
+static struct local_qp *find_qp(struct local_device *device, uint32_t qpn)
+{
+	struct local_qp *qp;
+
+	HASH_FIND(hh, device->qps, &qpn, sizeof(qpn), qp);
+	return qp;
+}
+
+struct local_qp *local_peer(const struct local_qp *qp)
+{
+	struct local_qp *peer = find_qp(qp->device, qp->attr.dest_qp_num);
+
+	return peer && peer->attr.dest_qp_num == qp->relay.qpn ? peer : NULL;
+}
+
+void local_wake_peer(const struct local_qp *qp)
+{
+	struct local_qp *peer = local_peer(qp);
+
+	if (peer && peer->wait)
+		task_wake(&peer->relay.task);
+}
+
+void local_set_state(struct local_qp *qp, enum ibv_qp_state state)
+{
+	qp->state = state;
+	local_wake_peer(qp);
+	task_wake(&qp->relay.task);
+	if (state != IBV_QPS_ERR && state != IBV_QPS_RESET)
+		return;
+	qp->has_request = false;
+	qp->wait = WAIT_NONE;
+	task_set_timer(&qp->relay.task, 0);
+	if (state == IBV_QPS_RESET) {
+		queues_discard(&qp->relay);
+		qp->attr = (struct ibv_qp_attr){ 0 };
+	}
+}
+
+static int enlist(struct local_qp *qp)
+{
+	struct local_device *device = qp->device;
+	ENGINE_LOCKED(qp->relay.context->engine);
+
+	do
+		device->last_qpn = MAX(FIRST_QPN, (device->last_qpn + 1) & NUMBER_MASK);
+	while (find_qp(device, device->last_qpn));
+	qp->relay.qpn = device->last_qpn;
+	HASH_ADD(hh, device->qps, relay.qpn, sizeof(qp->relay.qpn), qp);
+	if (!hash_added(qp))
+		return -ENOMEM;
+
+	int result = relay_qp_enlist(&qp->relay);
+	if (result < 0)
+		HASH_DEL(device->qps, qp);
+	return result;
+}
+
+static int local_create_qp(struct dev_client *client, struct dev_qp *dev)
+{
+	struct local_qp *qp = calloc(1, sizeof(*qp));
+
+	if (!qp)
+		return -ENOMEM;
+	qp->device = device_of(client->context);
+
+	int result = relay_qp_init(&qp->relay, client, dev, &local_task_ops);
+	if (result == 0)
+		result = enlist(qp);
+	dev->handle = dev->qpn = qp->relay.qpn;
+	if (result < 0) {
+		relay_qp_free(&qp->relay, dev);
+		free(qp);
+	}
+	return result;
+}
+
+static struct local_qp *qp_of(const struct dev_qp *dev)
+{
+	return container_of(dev->state, struct local_qp, relay);
+}
+
+static void unlist(struct local_qp *qp)
+{
+	ENGINE_LOCKED(qp->relay.context->engine);
+
+	local_wake_peer(qp);
+	relay_qp_unlist(&qp->relay);
+	HASH_DEL(qp->device->qps, qp);
+}
+
+static int local_destroy_qp(struct dev_client *client, struct dev_qp *dev)
+{
+	struct local_qp *qp = qp_of(dev);
+
+	unlist(qp);
+	relay_qp_free(&qp->relay, dev);
+	free(qp);
+	return 0;
+}
+
+#define KEEP(bit, field) (qp->attr.field = mask & (bit) ? attr->field : qp->attr.field)
+
+static int local_modify_qp(struct dev_client *client, struct dev_qp *dev,
+			   const struct ibv_qp_attr *attr, int mask)
+{
+	struct local_qp *qp = qp_of(dev);
+	union netaddr peer;
+
+	netaddr_from_gid(&peer, &attr->ah_attr.grh.dgid, 0);
+	if (mask & IBV_QP_AV && !netaddr_is_loopback(&peer))
+		return -ENETUNREACH;
+
+	ENGINE_LOCKED(qp->relay.context->engine);
+	/* What was posted before this call has its turn before the change. */
+	local_task_ops.serve(&qp->relay.task);
+	/* The broker has checked the change, but the QP may have failed since. */
+	if (qp->state == IBV_QPS_ERR && mask & IBV_QP_STATE && attr->qp_state != IBV_QPS_ERR &&
+	    attr->qp_state != IBV_QPS_RESET)
+		return -EINVAL;
+	KEEP(IBV_QP_ACCESS_FLAGS, qp_access_flags);
+	KEEP(IBV_QP_DEST_QPN, dest_qp_num);
+	KEEP(IBV_QP_PATH_MTU, path_mtu);
+	KEEP(IBV_QP_RQ_PSN, rq_psn);
+	KEEP(IBV_QP_SQ_PSN, sq_psn);
+	KEEP(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic);
+	KEEP(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic);
+	KEEP(IBV_QP_MIN_RNR_TIMER, min_rnr_timer);
+	KEEP(IBV_QP_TIMEOUT, timeout);
+	KEEP(IBV_QP_RETRY_CNT, retry_cnt);
+	KEEP(IBV_QP_RNR_RETRY, rnr_retry);
+	local_set_state(qp, mask & IBV_QP_STATE ? attr->qp_state : qp->state);
+	return 0;
+}
+
+static int local_query_qp_state(struct dev_client *client, struct dev_qp *dev,
+				enum ibv_qp_state *state)
+{
+	*state = qp_of(dev)->state;
+	return 0;
+}
+
+const struct backend local_backend = {
+	.name = "relay",
+	.datapath = RBK_DATAPATH_RELAY,
+	.mappings_per_mr = 1,
+	.mappings_per_cq = 1,
+	.mappings_per_qp = 1,
+	.open = local_open,
+	.close = local_close,
+	.attach = relay_attach,
+	.detach = relay_detach,
+	.next_event = relay_next_event,
+	.reg_mr = local_reg_mr,
+	.dereg_mr = local_dereg_mr,
+	.alloc_mw = local_alloc_mw,
+	.dealloc_mw = local_dealloc_mw,
+	.create_cq = relay_create_cq,
+	.destroy_cq = relay_destroy_cq,
+	.create_qp = local_create_qp,
+	.destroy_qp = local_destroy_qp,
+	.modify_qp = local_modify_qp,
+	.query_qp_state = local_query_qp_state,
+};

@@ -1,0 +1,337 @@
+/* Carrying out requests in memory. The order of the checks, and their statuses, are rxe's. */
+#include "daemon/device/local/local.h"
+#include "daemon/device/local/memory.h"
+#include "daemon/device/qp-rules.h"
+
+#define BYTES_PER_TURN MIB
+#define RNR_RETRY_FOR_EVER 7
+#define ACK_TIMEOUT_UNIT_NS 4096ULL
+#define RNR_TIMER_UNIT_NS 10000ULL
+
+/* A status that no completion has: the request is not finished, and goes on in a later turn. */
+#define UNFINISHED ((enum ibv_wc_status)(-1))
+
+struct turn {
+	struct local_qp *qp;
+	struct local_qp *peer;
+	uint64_t bytes_left;
+	bool worked;
+};
+
+static const struct {
+	enum ibv_wc_opcode completion;
+	uint32_t right;
+	bool immediate;
+} opcodes[] = {
+	[IBV_WR_RDMA_WRITE] = { IBV_WC_RDMA_WRITE, IBV_ACCESS_REMOTE_WRITE, false },
+	[IBV_WR_RDMA_WRITE_WITH_IMM] = { IBV_WC_RDMA_WRITE, IBV_ACCESS_REMOTE_WRITE, true },
+	[IBV_WR_SEND] = { IBV_WC_SEND, 0, false },
+	[IBV_WR_SEND_WITH_IMM] = { IBV_WC_SEND, 0, true },
+	[IBV_WR_RDMA_READ] = { IBV_WC_RDMA_READ, IBV_ACCESS_REMOTE_READ, false },
+	[IBV_WR_ATOMIC_CMP_AND_SWP] = { IBV_WC_COMP_SWAP, IBV_ACCESS_REMOTE_ATOMIC, false },
+	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { IBV_WC_FETCH_ADD, IBV_ACCESS_REMOTE_ATOMIC, false },
+	[IBV_WR_LOCAL_INV] = { IBV_WC_LOCAL_INV, 0, false },
+	[IBV_WR_BIND_MW] = { IBV_WC_BIND_MW, 0, false },
+	[IBV_WR_SEND_WITH_INV] = { IBV_WC_SEND, 0, false },
+};
+
+/* The timer's code counts 1, 2, 3, 4, 6, 8, 12 and so on, with 0 as the longest. */
+static uint64_t rnr_delay_ns(unsigned int code)
+{
+	code = code ? code : 32;
+	return RNR_TIMER_UNIT_NS * (code == 1 ? 1 : (2ULL + code % 2) << (code / 2 - 1));
+}
+
+/* Waits as long as the retries would take; `patience_ns` of UINT64_MAX is for ever. */
+static enum ibv_wc_status wait_for(struct local_qp *qp, enum local_wait what, uint64_t patience_ns,
+				   enum ibv_wc_status giving_up)
+{
+	if (qp->wait != what) {
+		qp->wait = what;
+		qp->give_up_ns = patience_ns == UINT64_MAX ? 0 : monotonic_ns() + patience_ns;
+		task_set_timer(&qp->relay.task, qp->give_up_ns);
+	}
+	return qp->give_up_ns && monotonic_ns() >= qp->give_up_ns ? giving_up : UNFINISHED;
+}
+
+static enum ibv_wc_status wait_for_peer(struct local_qp *qp)
+{
+	uint64_t patience = (ACK_TIMEOUT_UNIT_NS << qp->attr.timeout) * (qp->attr.retry_cnt + 1U);
+
+	return wait_for(qp, WAIT_PEER, qp->attr.timeout ? patience : UINT64_MAX,
+			IBV_WC_RETRY_EXC_ERR);
+}
+
+static enum ibv_wc_status wait_for_receive(struct turn *turn)
+{
+	unsigned int retries = turn->qp->attr.rnr_retry;
+	uint64_t patience = retries * rnr_delay_ns(turn->peer->attr.min_rnr_timer);
+
+	turn->peer->is_awaited = true;
+	return wait_for(turn->qp, WAIT_RECEIVE,
+			retries == RNR_RETRY_FOR_EVER ? UINT64_MAX : patience,
+			IBV_WC_RNR_RETRY_EXC_ERR);
+}
+
+static void stop_waiting(struct local_qp *qp)
+{
+	if (qp->wait)
+		task_set_timer(&qp->relay.task, 0);
+	qp->wait = WAIT_NONE;
+}
+
+/* The peer fails too. `of_receive`, unless it is success, goes to the receive that was in use. */
+static enum ibv_wc_status refuse(struct turn *turn, enum ibv_wc_status status,
+				 enum ibv_wc_status of_receive)
+{
+	local_set_state(turn->peer, IBV_QPS_ERR);
+	if (of_receive != IBV_WC_SUCCESS)
+		queue_fail_next(&turn->peer->relay, &turn->peer->relay.recv, of_receive);
+	return status;
+}
+
+/* Copies on towards `length` bytes. Keys are resolved anew in each turn, so a revoke stops it. */
+static bool copy_on(struct turn *turn, const struct span *to, const struct span *from,
+		    uint64_t length)
+{
+	struct local_qp *qp = turn->qp;
+	uint64_t step = MIN(length - MIN(length, qp->bytes_done), turn->bytes_left);
+
+	stop_waiting(qp);
+	span_copy(to, from, qp->bytes_done, step);
+	qp->bytes_done += (uint32_t)step;
+	turn->bytes_left -= step;
+	turn->worked = true;
+	return qp->bytes_done >= length;
+}
+
+static void complete_receive(struct turn *turn, enum ibv_wc_opcode opcode)
+{
+	const struct send_request *request = &turn->qp->request;
+	const struct ring_send *entry = &request->entry;
+	struct relay_qp *peer = &turn->peer->relay;
+	struct ibv_wc wc = { .opcode = opcode,
+			     .byte_len = request->length,
+			     .wc_flags = IBV_WC_GRH };
+
+	if (opcodes[entry->opcode].immediate || entry->opcode == IBV_WR_SEND_WITH_INV) {
+		wc.wc_flags |=
+			entry->opcode == IBV_WR_SEND_WITH_INV ? IBV_WC_WITH_INV : IBV_WC_WITH_IMM;
+		wc.imm_data = entry->immediate;
+	}
+	queue_complete(peer, &peer->recv, peer->recv.taken++, &wc,
+		       entry->flags & IBV_SEND_SOLICITED);
+}
+
+static enum ibv_wc_status deliver_send(struct turn *turn, const struct span *source)
+{
+	const struct send_request *request = &turn->qp->request;
+	struct relay_qp *peer = &turn->peer->relay;
+	uint64_t capacity = 0;
+	struct ring_recv receive;
+	struct span target;
+	enum entry found = queue_peek_recv(peer, &receive);
+
+	if (found == ENTRY_NONE)
+		return wait_for_receive(turn);
+	if (found == ENTRY_INVALID)
+		return refuse(turn, IBV_WC_REM_OP_ERR, IBV_WC_LOC_QP_OP_ERR);
+
+	/* Of a message that is too long, the packets that fit whole arrive. */
+	for (uint32_t i = 0; i < receive.count; i++)
+		capacity += receive.sges[i].length;
+	uint64_t fitting = request->length <= capacity
+				   ? request->length
+				   : round_down(capacity, mtu_bytes(turn->peer->attr.path_mtu));
+	span_of_list(&target, peer->context, receive.sges, receive.count, (uint32_t)fitting,
+		     IBV_ACCESS_LOCAL_WRITE);
+	if (!copy_on(turn, &target, source, target.length))
+		return UNFINISHED;
+	if (target.length < request->length)
+		return refuse(turn, IBV_WC_REM_OP_ERR, IBV_WC_LOC_QP_OP_ERR);
+	if (request->entry.opcode == IBV_WR_SEND_WITH_INV &&
+	    !local_invalidate(peer->context, request->entry.immediate))
+		return refuse(turn, IBV_WC_REM_INV_REQ_ERR, IBV_WC_REM_INV_REQ_ERR);
+	complete_receive(turn, IBV_WC_RECV);
+	return IBV_WC_SUCCESS;
+}
+
+static enum ibv_wc_status deliver_write(struct turn *turn, const struct span *source)
+{
+	const struct send_request *request = &turn->qp->request;
+	const struct ring_send *entry = &request->entry;
+	struct relay_qp *peer = &turn->peer->relay;
+	bool immediate = opcodes[entry->opcode].immediate;
+	/* The last packet takes the receive, and the first has its key checked. */
+	bool receive_first = immediate && request->length <= mtu_bytes(turn->qp->attr.path_mtu);
+	struct span target;
+
+	if (receive_first && !queue_has_entry(peer, &peer->recv))
+		return wait_for_receive(turn);
+	if (!span_of_remote(&target, peer, entry->rkey, entry->remote_addr, request->length,
+			    IBV_ACCESS_REMOTE_WRITE))
+		return refuse(turn, IBV_WC_REM_ACCESS_ERR,
+			      receive_first ? IBV_WC_REM_ACCESS_ERR : IBV_WC_SUCCESS);
+	if (immediate && !queue_has_entry(peer, &peer->recv))
+		return wait_for_receive(turn);
+	if (!copy_on(turn, &target, source, request->length))
+		return UNFINISHED;
+	if (immediate)
+		complete_receive(turn, IBV_WC_RECV_RDMA_WITH_IMM);
+	return IBV_WC_SUCCESS;
+}
+
+static uint64_t run_atomic(const struct ring_send *entry, uint64_t *word)
+{
+	uint64_t old = entry->atomic.compare_add;
+
+	if (entry->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
+		return __atomic_fetch_add(word, old, __ATOMIC_SEQ_CST);
+	__atomic_compare_exchange_n(word, &old, entry->atomic.swap, false, __ATOMIC_SEQ_CST,
+				    __ATOMIC_SEQ_CST);
+	return old;
+}
+
+/* A read, or an atomic. */
+static enum ibv_wc_status fetch(struct turn *turn, uint32_t right)
+{
+	struct send_request *request = &turn->qp->request;
+	const struct ring_send *entry = &request->entry;
+	uint64_t old;
+	uint32_t length = right == IBV_ACCESS_REMOTE_ATOMIC ? sizeof(old) : request->length;
+	struct span source;
+	struct span target;
+
+	if (!turn->peer->attr.max_dest_rd_atomic)
+		return refuse(turn, IBV_WC_REM_INV_REQ_ERR, IBV_WC_SUCCESS);
+	if (!span_of_remote(&source, &turn->peer->relay, entry->rkey, entry->remote_addr, length,
+			    right))
+		return refuse(turn, IBV_WC_REM_ACCESS_ERR, IBV_WC_SUCCESS);
+	if (right == IBV_ACCESS_REMOTE_ATOMIC) {
+		/* A window that counts from zero can turn an aligned address into one that is not.
+		 */
+		if ((uintptr_t)source.parts[0].start % sizeof(old))
+			return refuse(turn, IBV_WC_REM_INV_REQ_ERR, IBV_WC_SUCCESS);
+		old = run_atomic(entry, (uint64_t *)(void *)source.parts[0].start);
+		span_of_bytes(&source, &old, length);
+		/* It must end in this turn, or it would run twice. */
+		turn->bytes_left += length;
+	}
+	span_of_list(&target, turn->qp->relay.context, request_sges(request), request->sge_count,
+		     length, IBV_ACCESS_LOCAL_WRITE);
+	if (!copy_on(turn, &target, &source, target.length))
+		return UNFINISHED;
+	return target.length < length ? IBV_WC_LOC_PROT_ERR : IBV_WC_SUCCESS;
+}
+
+static bool answers(const struct local_qp *peer, const struct local_qp *qp)
+{
+	return peer && peer->state >= IBV_QPS_RTR && peer->state <= IBV_QPS_SQD &&
+	       peer->attr.rq_psn == qp->attr.sq_psn;
+}
+
+static enum ibv_wc_status execute(struct turn *turn)
+{
+	struct local_qp *qp = turn->qp;
+	struct send_request *request = &qp->request;
+	struct ring_send *entry = &request->entry;
+	uint32_t right = opcodes[entry->opcode].right;
+	bool fetches = right == IBV_ACCESS_REMOTE_READ || right == IBV_ACCESS_REMOTE_ATOMIC;
+	struct span source;
+
+	if (entry->opcode == IBV_WR_BIND_MW)
+		return local_bind(&qp->relay, entry) ? IBV_WC_SUCCESS : IBV_WC_MW_BIND_ERR;
+	if (entry->opcode == IBV_WR_LOCAL_INV)
+		return local_invalidate(qp->relay.context, entry->immediate) ? IBV_WC_SUCCESS
+									     : IBV_WC_LOC_QP_OP_ERR;
+	if (fetches && !qp->attr.max_rd_atomic)
+		return UNFINISHED;
+	if (entry->flags & IBV_SEND_INLINE)
+		span_of_bytes(&source, entry->bytes, request->length);
+	else if (!fetches)
+		span_of_list(&source, qp->relay.context, entry->sges, request->sge_count,
+			     request->length, 0);
+	if (!fetches && source.length < request->length)
+		return IBV_WC_LOC_QP_OP_ERR;
+
+	turn->peer = local_peer(qp);
+	if (!answers(turn->peer, qp))
+		return wait_for_peer(qp);
+	if (right & ~turn->peer->attr.qp_access_flags)
+		return refuse(turn, IBV_WC_REM_INV_REQ_ERR, IBV_WC_SUCCESS);
+	if (fetches)
+		return fetch(turn, right);
+	return right ? deliver_write(turn, &source) : deliver_send(turn, &source);
+}
+
+static void finish(struct local_qp *qp, enum ibv_wc_status status)
+{
+	const struct send_request *request = &qp->request;
+	struct relay_qp *relay = &qp->relay;
+
+	if (status != IBV_WC_SUCCESS) {
+		local_set_state(qp, IBV_QPS_ERR);
+		queue_fail_next(relay, &relay->send, status);
+		return;
+	}
+
+	struct ibv_wc wc = {
+		.opcode = opcodes[request->entry.opcode].completion,
+		.byte_len = request->length,
+		.wc_flags = opcodes[request->entry.opcode].immediate ? IBV_WC_WITH_IMM : 0,
+	};
+	qp->has_request = false;
+	queue_complete(relay, &relay->send, relay->send.taken++, &wc, false);
+}
+
+static void run_requests(void *argument)
+{
+	struct turn *turn = argument;
+	struct local_qp *qp = turn->qp;
+
+	for (int count = 0; count < RELAY_BATCH && turn->bytes_left; count++) {
+		enum entry found = ENTRY_VALID;
+
+		/* In SQD, the request that has begun goes on and no other begins. */
+		if (!qp->has_request) {
+			found = qp->state == IBV_QPS_RTS ? queue_peek_send(&qp->relay, &qp->request)
+							 : ENTRY_NONE;
+			qp->has_request = found == ENTRY_VALID;
+			qp->bytes_done = 0;
+		}
+
+		enum ibv_wc_status status = found == ENTRY_NONE	   ? UNFINISHED
+					    : found == ENTRY_VALID ? execute(turn)
+								   : IBV_WC_LOC_QP_OP_ERR;
+		if (status == UNFINISHED)
+			return;
+		finish(qp, status);
+		turn->worked = true;
+	}
+}
+
+static bool serve(struct task *task)
+{
+	struct local_qp *qp = container_of(task, struct local_qp, relay.task);
+	struct relay_qp *relay = &qp->relay;
+	struct turn turn = { .qp = qp, .bytes_left = BYTES_PER_TURN };
+
+	if (qp->state == IBV_QPS_ERR) {
+		turn.worked = queue_flush(relay, &relay->send);
+		return queue_flush(relay, &relay->recv) || turn.worked;
+	}
+	if ((qp->has_request || queue_has_entry(relay, &relay->send)) &&
+	    !local_memory_guard(run_requests, &turn)) {
+		finish(qp, IBV_WC_LOC_PROT_ERR);
+		return true;
+	}
+	if (qp->is_awaited && queue_has_entry(relay, &relay->recv)) {
+		qp->is_awaited = false;
+		local_wake_peer(qp);
+	}
+	if (relay->corrupt && qp->state != IBV_QPS_RESET)
+		local_set_state(qp, IBV_QPS_ERR);
+	return turn.worked;
+}
+
+const struct task_ops local_task_ops = { serve, queues_prepare_sleep, queues_awake };

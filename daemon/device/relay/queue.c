@@ -1,0 +1,218 @@
+#include "daemon/device/relay/queue.h"
+
+#include <string.h>
+
+#define ATOMIC_BYTES 8
+
+/* Without the barrier, the compiler could read the shared bytes again in place of the copy. */
+static void copy_in(void *to, const void *shared, size_t size)
+{
+	memcpy(to, shared, size);
+	__asm__ volatile("" : : "r"(to) : "memory");
+}
+
+bool queue_has_entry(struct relay_qp *qp, struct relay_queue *queue)
+{
+	if (qp->corrupt || queue_outstanding(queue) >= queue->shape.depth)
+		return false;
+
+	uint32_t mark = ring_load(ring_slot(qp->ring, &queue->shape, queue->taken));
+	uint32_t wanted = queue->taken + 1;
+	if (mark == wanted)
+		return true;
+	/* A slot that is not yet filled is blank, or has the mark of the lap before. */
+	if (mark && mark != wanted - (queue->shape.mask + 1)) {
+		qp->corrupt = true;
+		relay_report(qp->context, IBV_EVENT_QP_FATAL, qp->id);
+	}
+	return false;
+}
+
+static bool sum_lengths(const struct relay_qp *qp, const struct ibv_sge *sges, uint32_t count,
+			uint32_t *length)
+{
+	uint64_t total = 0;
+
+	for (uint32_t i = 0; i < count; i++)
+		total += sges[i].length;
+	*length = (uint32_t)total;
+	return total <= MIN(qp->max_message_length, UINT32_MAX);
+}
+
+static bool opcode_allows(const struct send_request *request)
+{
+	const struct ring_send *entry = &request->entry;
+	bool is_inline = entry->flags & IBV_SEND_INLINE;
+
+	switch (entry->opcode) {
+	case IBV_WR_SEND:
+	case IBV_WR_SEND_WITH_IMM:
+	case IBV_WR_SEND_WITH_INV:
+	case IBV_WR_RDMA_WRITE:
+	case IBV_WR_RDMA_WRITE_WITH_IMM:
+	case IBV_WR_LOCAL_INV:
+		return true;
+	case IBV_WR_RDMA_READ:
+		return !is_inline;
+	case IBV_WR_ATOMIC_CMP_AND_SWP:
+	case IBV_WR_ATOMIC_FETCH_AND_ADD:
+		return !is_inline && request->length >= ATOMIC_BYTES &&
+		       entry->remote_addr % ATOMIC_BYTES == 0;
+	case IBV_WR_BIND_MW:
+		return entry->count == 0;
+	default:
+		return false;
+	}
+}
+
+enum entry queue_peek_send(struct relay_qp *qp, struct send_request *request)
+{
+	if (!queue_has_entry(qp, &qp->send))
+		return ENTRY_NONE;
+
+	const char *slot = ring_slot(qp->ring, &qp->send.shape, qp->send.taken);
+	struct ring_send *entry = &request->entry;
+
+	/* Most requests end within their first cache line, which is all that a slot is sure to
+	 * have. */
+	copy_in(entry, slot, RING_LINE);
+	bool is_inline = entry->flags & IBV_SEND_INLINE;
+	if (entry->flags & ~RING_SEND_FLAGS ||
+	    entry->count > (is_inline ? qp->cap.max_inline_data : qp->cap.max_send_sge))
+		return ENTRY_INVALID;
+
+	request->sge_count = is_inline ? 0 : entry->count;
+	const void *end = is_inline ? (void *)(entry->bytes + entry->count)
+				    : request_sges(request) + entry->count;
+	size_t size = (size_t)((const char *)end - (char *)entry);
+	if (size > RING_LINE)
+		copy_in((char *)entry + RING_LINE, slot + RING_LINE, size - RING_LINE);
+	if (!sum_lengths(qp, request_sges(request), request->sge_count, &request->length))
+		return ENTRY_INVALID;
+	if (is_inline)
+		request->length = entry->count;
+	return opcode_allows(request) ? ENTRY_VALID : ENTRY_INVALID;
+}
+
+enum entry queue_peek_recv(struct relay_qp *qp, struct ring_recv *entry)
+{
+	uint32_t length;
+
+	if (!queue_has_entry(qp, &qp->recv))
+		return ENTRY_NONE;
+	copy_in(entry, ring_slot(qp->ring, &qp->recv.shape, qp->recv.taken),
+		qp->recv.shape.slot_size);
+	if (entry->count > qp->cap.max_recv_sge ||
+	    !sum_lengths(qp, entry->sges, entry->count, &length))
+		return ENTRY_INVALID;
+	return ENTRY_VALID;
+}
+
+/* As on a device, a completion with no room is lost, and the CQ's owner is told. */
+static struct ring_completion *vacant_slot(struct relay_context *context, struct relay_cq *cq)
+{
+	if (cq->produced - cq->consumed >= cq->entries)
+		cq->consumed = ring_load(&cq->ring->consumed);
+	if (cq->produced - cq->consumed < cq->entries)
+		return &cq->ring->slots[cq->produced & cq->mask];
+	if (!cq->overrun)
+		relay_report(context, IBV_EVENT_CQ_ERR, cq->id);
+	cq->overrun = true;
+	return NULL;
+}
+
+static void notify(struct relay_cq *cq, bool solicited)
+{
+	static const uint64_t notification = 1;
+
+	ring_fence();
+	uint64_t arming = __atomic_load_n(&cq->ring->arming, __ATOMIC_RELAXED);
+	uint32_t kind = (uint32_t)arming;
+
+	if (kind == RING_UNARMED || (kind == RING_ARMED_SOLICITED && !solicited) ||
+	    arming >> 32 == cq->produced)
+		return;
+	if (__atomic_exchange_n(&cq->ring->arming, RING_UNARMED, __ATOMIC_RELAXED))
+		(void)!write(cq->notify_writer, &notification, sizeof(notification));
+}
+
+/* What is read back from the slot here only goes to the client that wrote it. */
+static bool is_owed(struct relay_qp *qp, struct relay_queue *queue, uint32_t position,
+		    struct ibv_wc *wc)
+{
+	void *slot = ring_slot(qp->ring, &queue->shape, position);
+	struct ring_send *send = slot;
+
+	wc->qp_num = qp->qpn;
+	if (queue == &qp->recv) {
+		wc->wr_id = ((struct ring_recv *)slot)->wr_id;
+		return true;
+	}
+	wc->wr_id = send->wr_id;
+	if (wc->status != IBV_WC_SUCCESS && wc->status != IBV_WC_WR_FLUSH_ERR)
+		send->flags |= RING_SEND_FAILED;
+	return wc->status != IBV_WC_SUCCESS || qp->signal_all || send->flags & IBV_SEND_SIGNALED;
+}
+
+void queue_complete(struct relay_qp *qp, struct relay_queue *queue, uint32_t position,
+		    struct ibv_wc *wc, bool solicited)
+{
+	struct relay_cq *cq = queue->cq;
+	bool is_recv = queue == &qp->recv;
+	struct ring_completion *slot =
+		is_owed(qp, queue, position, wc) ? vacant_slot(qp->context, cq) : NULL;
+
+	queue->retired = position + 1;
+	if (slot) {
+		slot->wc = *wc;
+		slot->retired = queue->retired;
+		slot->is_recv = is_recv;
+		ring_store(&slot->staged, ++cq->produced);
+	}
+	ring_store(is_recv ? &qp->ring->recv_retired : &qp->ring->send_retired, queue->retired);
+	if (slot) {
+		ring_store(&slot->mark, cq->produced);
+		notify(cq, solicited || wc->status != IBV_WC_SUCCESS);
+	}
+}
+
+void queue_fail_next(struct relay_qp *qp, struct relay_queue *queue, enum ibv_wc_status status)
+{
+	queue_complete(qp, queue, queue->taken++, &(struct ibv_wc){ .status = status }, false);
+}
+
+bool queue_flush(struct relay_qp *qp, struct relay_queue *queue)
+{
+	int count = 0;
+
+	for (; count < RELAY_BATCH && !queue_outstanding(queue) && queue_has_entry(qp, queue);
+	     count++)
+		queue_fail_next(qp, queue, IBV_WC_WR_FLUSH_ERR);
+	return count;
+}
+
+static void discard(struct relay_qp *qp, struct relay_queue *queue, uint32_t *shared)
+{
+	queue->retired = queue->taken;
+	while (queue_has_entry(qp, queue))
+		queue->taken++;
+	queue->retired = queue->taken;
+	ring_store(shared, queue->retired);
+}
+
+void queues_discard(struct relay_qp *qp)
+{
+	discard(qp, &qp->send, &qp->ring->send_retired);
+	discard(qp, &qp->recv, &qp->ring->recv_retired);
+}
+
+void queues_prepare_sleep(struct task *task)
+{
+	ring_store(&container_of(task, struct relay_qp, task)->ring->asleep, 1);
+	ring_fence();
+}
+
+void queues_awake(struct task *task)
+{
+	ring_store(&container_of(task, struct relay_qp, task)->ring->asleep, 0);
+}

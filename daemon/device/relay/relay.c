@@ -1,0 +1,201 @@
+#include "daemon/device/relay/relay.h"
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+
+int relay_open(struct dev_context *dev, struct relay_context *context)
+{
+	int events[2] = { -1, -1 };
+	int result = pipe2(events, O_CLOEXEC | O_NONBLOCK) < 0 ? -errno : 0;
+
+	dev->state = context;
+	dev->event_fd = events[0];
+	context->event_writer = events[1];
+	return result < 0 ? result : engine_get(dev->device, &context->engine);
+}
+
+void relay_close(struct dev_context *dev)
+{
+	struct relay_context *context = dev->state;
+
+	engine_put(context->engine);
+	close_fd(&context->event_writer);
+	close_fd(&dev->event_fd);
+}
+
+void relay_report(struct relay_context *context, enum ibv_event_type type, uint64_t id)
+{
+	struct dev_event event = { .type = type, .id = id };
+
+	/* Each object reports once, so the pipe fills only if thousands fail at a stroke. */
+	(void)!write(context->event_writer, &event, sizeof(event));
+}
+
+int relay_next_event(struct dev_context *dev, struct dev_event *event)
+{
+	ssize_t length = read(dev->event_fd, event, sizeof(*event));
+
+	return length == sizeof(*event) ? 0 : length < 0 ? -errno : -EIO;
+}
+
+static void on_doorbell(struct watch *doorbell)
+{
+	struct relay_client *client = container_of(doorbell, struct relay_client, doorbell);
+
+	list_for_each(struct relay_qp, qp, &client->qps, client_link)
+		if (!ring_load(&qp->ring->asleep))
+			task_wake(&qp->task);
+}
+
+int relay_attach(struct dev_client *dev)
+{
+	struct relay_client *client = calloc(1, sizeof(*client));
+
+	if (!client)
+		return -ENOMEM;
+	dev->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (dev->fd < 0) {
+		int result = -errno;
+
+		free(client);
+		return result;
+	}
+	client->doorbell = (struct watch){ dev->fd, on_doorbell };
+	list_init(&client->qps);
+	dev->state = client;
+	return 0;
+}
+
+void relay_detach(struct dev_client *dev)
+{
+	close_fd(&dev->fd);
+	free(dev->state);
+}
+
+/* Sealed, so that a client cannot make the daemon's mapping fault. NULL with errno on failure. */
+static void *share_memory(size_t size, int *fd)
+{
+	*fd = memfd_create("rdmabroker-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (*fd < 0 || ftruncate(*fd, (off_t)size) < 0 ||
+	    fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+		return NULL;
+
+	void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
+	return start == MAP_FAILED ? NULL : start;
+}
+
+int relay_destroy_cq(struct dev_client *client, struct dev_cq *dev)
+{
+	struct relay_cq *cq = dev->state;
+
+	if (cq->ring)
+		munmap(cq->ring, dev->ring.size);
+	close_fd(&cq->notify_writer);
+	close_fd(&dev->notify_fd);
+	close_fd(&dev->ring_fd);
+	free(cq);
+	return 0;
+}
+
+int relay_create_cq(struct dev_client *client, struct dev_cq *dev)
+{
+	struct relay_cq *cq = calloc(1, sizeof(*cq));
+	int notify[2] = { -1, -1 };
+
+	if (!cq)
+		return -ENOMEM;
+	dev->state = cq;
+	dev->ring.size = ring_cq_size(dev->entries);
+	cq->id = dev->id;
+	cq->entries = dev->entries;
+	cq->mask = ring_mask_for(dev->entries);
+	/* A pipe: the client cannot make its write end block, and sees a hang-up if the daemon
+	 * dies. */
+	if (pipe2(notify, O_CLOEXEC | O_NONBLOCK) == 0)
+		cq->ring = share_memory(dev->ring.size, &dev->ring_fd);
+
+	int result = cq->ring ? 0 : -errno;
+	dev->notify_fd = notify[0];
+	cq->notify_writer = notify[1];
+	if (result < 0)
+		relay_destroy_cq(client, dev);
+	return result;
+}
+
+int relay_qp_init(struct relay_qp *qp, struct dev_client *client, struct dev_qp *dev,
+		  const struct task_ops *ops)
+{
+	qp->task.ops = ops;
+	qp->id = dev->id;
+	qp->context = client->context->state;
+	qp->client = client->state;
+	qp->cap = dev->cap;
+	qp->max_message_length = client->context->device->limits.max_message_length;
+	qp->signal_all = dev->signal_all;
+	qp->send = (struct relay_queue){ .shape = ring_send_shape(&dev->cap),
+					 .cq = dev->send_cq->state };
+	qp->recv = (struct relay_queue){ .shape = ring_recv_shape(&dev->cap),
+					 .cq = dev->recv_cq->state };
+	dev->state = qp;
+	dev->send_ring.size = ring_end(&qp->recv.shape);
+	qp->ring = share_memory(dev->send_ring.size, &dev->ring_fd);
+	return qp->ring ? 0 : -errno;
+}
+
+void relay_qp_free(struct relay_qp *qp, struct dev_qp *dev)
+{
+	if (qp->ring)
+		munmap(qp->ring, dev->send_ring.size);
+	close_fd(&dev->ring_fd);
+}
+
+int relay_qp_enlist(struct relay_qp *qp)
+{
+	struct engine *engine = qp->context->engine;
+	/* The watch comes and goes with the QPs, so that the loop never needs the engine's lock. */
+	int result = list_empty(&qp->client->qps) ? engine_watch(engine, &qp->client->doorbell) : 0;
+
+	if (result < 0)
+		return result;
+	list_append(&qp->client->qps, &qp->client_link);
+	task_add(&qp->task, engine, qp->task.ops);
+	return 0;
+}
+
+void relay_qp_unlist(struct relay_qp *qp)
+{
+	task_remove(&qp->task);
+	list_remove(&qp->client_link);
+	if (list_empty(&qp->client->qps))
+		engine_unwatch(qp->context->engine, &qp->client->doorbell);
+}
+
+int relay_add_mr(struct relay_context *context, struct relay_mr *mr)
+{
+	HASH_ADD(hh, context->mrs, lkey, sizeof(mr->lkey), mr);
+	return hash_added(mr) ? 0 : -ENOMEM;
+}
+
+int relay_add_mw(struct relay_context *context, struct relay_mw *mw)
+{
+	HASH_ADD(hh, context->mws, index, sizeof(mw->index), mw);
+	return hash_added(mw) ? 0 : -ENOMEM;
+}
+
+struct relay_mr *relay_find_mr(struct relay_context *context, uint32_t lkey)
+{
+	struct relay_mr *mr;
+
+	HASH_FIND(hh, context->mrs, &lkey, sizeof(lkey), mr);
+	return mr;
+}
+
+struct relay_mw *relay_find_mw(struct relay_context *context, uint32_t rkey)
+{
+	uint32_t index = rkey >> MW_KEY_BITS;
+	struct relay_mw *mw;
+
+	HASH_FIND(hh, context->mws, &index, sizeof(index), mw);
+	return mw;
+}

@@ -1,0 +1,112 @@
+/*
+ * What the two relayed back ends share. Clients post to rings in shared memory, and a thread for
+ * each device hands the requests to a carrier: the stock verbs provider, or the local device.
+ *
+ * The engine's lock guards all of these structures.
+ */
+#pragma once
+
+#include "daemon/base/hash.h"
+#include "daemon/device/backend.h"
+#include "daemon/device/relay/engine.h"
+#include "proto/ring.h"
+
+/* Requests that one QP gets through before the next has its turn. */
+#define RELAY_BATCH 32
+
+struct relay_mr {
+	uint32_t lkey;
+	UT_hash_handle hh;
+	struct ibv_mr *verbs;
+	/* The local device's. */
+	char *start;
+	uint64_t iova;
+	uint64_t length;
+	uint32_t access;
+	unsigned int windows;
+};
+
+struct relay_mw {
+	uint32_t index; /* its rkey without the low 8 bits, which each bind changes */
+	UT_hash_handle hh;
+	struct ibv_mw *verbs;
+	/* The local device's. */
+	enum ibv_mw_type type;
+	uint32_t rkey;
+	struct relay_mr *mr; /* NULL while unbound */
+	uint64_t address;
+	uint64_t length;
+	uint32_t access;
+	uint32_t qpn; /* that a type 2 window serves */
+};
+
+struct relay_context {
+	struct engine *engine;
+	struct relay_mr *mrs;
+	struct relay_mw *mws;
+	int event_writer;
+};
+
+struct relay_client {
+	struct watch doorbell;
+	struct list qps;
+};
+
+struct relay_cq {
+	uint64_t id;
+	struct ring_cq *ring;
+	uint32_t entries;
+	uint32_t mask;
+	uint32_t produced;
+	uint32_t consumed; /* as last read */
+	int notify_writer;
+	bool overrun;
+};
+
+struct relay_queue {
+	struct ring_shape shape;
+	struct relay_cq *cq;
+	uint32_t taken;
+	uint32_t retired;
+};
+
+struct relay_qp {
+	struct task task;
+	uint64_t id;
+	uint32_t qpn;
+	struct relay_context *context;
+	struct relay_client *client;
+	struct list client_link;
+	struct ring_qp *ring;
+	struct ibv_qp_cap cap;
+	uint64_t max_message_length;
+	bool signal_all;
+	bool corrupt; /* its ring is no longer read */
+	struct relay_queue send;
+	struct relay_queue recv;
+};
+
+/* The parts of a back end's operations that do not depend on the carrier. */
+int relay_open(struct dev_context *dev, struct relay_context *context);
+void relay_close(struct dev_context *dev);
+int relay_attach(struct dev_client *client);
+void relay_detach(struct dev_client *client);
+int relay_next_event(struct dev_context *dev, struct dev_event *event);
+int relay_create_cq(struct dev_client *client, struct dev_cq *dev);
+int relay_destroy_cq(struct dev_client *client, struct dev_cq *dev);
+/* Makes its rings. relay_qp_free() follows even if this fails. */
+int relay_qp_init(struct relay_qp *qp, struct dev_client *client, struct dev_qp *dev,
+		  const struct task_ops *ops);
+void relay_qp_free(struct relay_qp *qp, struct dev_qp *dev);
+
+/* The rest need the engine's lock. */
+int relay_qp_enlist(struct relay_qp *qp);
+void relay_qp_unlist(struct relay_qp *qp);
+void relay_report(struct relay_context *context, enum ibv_event_type type, uint64_t id);
+
+int relay_add_mr(struct relay_context *context, struct relay_mr *mr);
+int relay_add_mw(struct relay_context *context, struct relay_mw *mw);
+struct relay_mr *relay_find_mr(struct relay_context *context, uint32_t lkey);
+struct relay_mw *relay_find_mw(struct relay_context *context, uint32_t rkey);
+
+#define MW_KEY_BITS 8

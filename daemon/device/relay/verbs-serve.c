@@ -1,0 +1,270 @@
+/* A turn of a QP on a real device: completions out, then receives and sends in. */
+#include <string.h>
+
+#include "daemon/device/relay/verbs.h"
+
+/* The device's id for a request is its position in the ring, and this bit for a receive. */
+#define RECV_BIT (1ULL << 32)
+
+static struct verbs_qp *qp_of(struct task *task)
+{
+	return container_of(task, struct verbs_qp, relay.task);
+}
+
+/* Also after the device failed the QP itself: some flush a late request only when told again. */
+static void enter_error_state(struct verbs_qp *qp)
+{
+	if (qp->state == IBV_QPS_ERR || qp->state == IBV_QPS_RESET)
+		return;
+	qp->state = IBV_QPS_ERR;
+	ibv_modify_qp(qp->verbs, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
+}
+
+static void pass_on(struct verbs_qp *qp, struct ibv_wc *wc)
+{
+	struct relay_queue *queue = wc->wr_id & RECV_BIT ? &qp->relay.recv : &qp->relay.send;
+	uint32_t position = (uint32_t)wc->wr_id;
+
+	if (qp->state == IBV_QPS_RESET || position - queue->retired >= queue_outstanding(queue))
+		return;
+	if (wc->status != IBV_WC_SUCCESS) {
+		/* Only these fields are defined in a failed completion. */
+		*wc = (struct ibv_wc){ .status = wc->status, .vendor_err = wc->vendor_err };
+		enter_error_state(qp);
+	}
+	/* A completion does not say whether its message was solicited, so take each for that. */
+	queue_complete(&qp->relay, queue, position, wc, queue == &qp->relay.recv);
+}
+
+static bool reap(struct verbs_qp *qp)
+{
+	struct ibv_wc wc[RELAY_BATCH];
+	uint32_t outstanding =
+		queue_outstanding(&qp->relay.send) + queue_outstanding(&qp->relay.recv);
+	int room = (int)MIN(outstanding, RELAY_BATCH);
+
+	/* Providers leave some fields alone, and the stack's old bytes must not reach a client. */
+	memset(wc, 0, (size_t)room * sizeof(*wc));
+	int count = room ? ibv_poll_cq(qp->cq, room, wc) : 0;
+	for (int i = 0; i < count; i++)
+		pass_on(qp, &wc[i]);
+	return count > 0;
+}
+
+void verbs_qp_drain(struct verbs_qp *qp)
+{
+	struct ibv_wc wc[RELAY_BATCH];
+
+	while (ibv_poll_cq(qp->cq, RELAY_BATCH, wc) > 0)
+		;
+}
+
+static bool post_receives(struct verbs_qp *qp)
+{
+	struct relay_queue *queue = &qp->relay.recv;
+	struct ring_recv entry;
+	struct ibv_recv_wr *bad;
+	int count = 0;
+
+	for (; count < RELAY_BATCH && queue_outstanding(queue) < qp->recv_depth; count++) {
+		enum entry found = queue_peek_recv(&qp->relay, &entry);
+		if (found == ENTRY_NONE)
+			break;
+
+		struct ibv_recv_wr wr = { RECV_BIT | queue->taken, NULL, entry.sges,
+					  (int)entry.count };
+		if (found == ENTRY_INVALID || ibv_post_recv(qp->verbs, &wr, &bad) != 0) {
+			if (!queue_outstanding(queue))
+				queue_fail_next(&qp->relay, queue, IBV_WC_LOC_QP_OP_ERR);
+			relay_report(qp->relay.context, IBV_EVENT_QP_FATAL, qp->relay.id);
+			enter_error_state(qp);
+			return true;
+		}
+		queue->taken++;
+	}
+	return count;
+}
+
+/* A receive that was posted before a send must not be overtaken by it in the relay. */
+static void post_peers_receives(struct verbs_qp *qp)
+{
+	struct verbs_qp *peer;
+
+	HASH_FIND(hh, provider_context_of(qp)->qps, &qp->peer_qpn, sizeof(qp->peer_qpn), peer);
+	if (peer && peer->state != IBV_QPS_RESET && peer->state != IBV_QPS_ERR &&
+	    post_receives(peer))
+		task_wake(&peer->relay.task);
+}
+
+static bool fill_bind(struct verbs_qp *qp, const struct ring_send *entry, struct ibv_send_wr *wr)
+{
+	struct relay_mw *mw = relay_find_mw(qp->relay.context, entry->immediate);
+	struct relay_mr *mr = relay_find_mr(qp->relay.context, entry->bind.lkey);
+
+	if (!mw || entry->rkey >> MW_KEY_BITS != mw->index || (entry->bind.length && !mr))
+		return false;
+	wr->imm_data = 0;
+	wr->bind_mw.mw = mw->verbs;
+	wr->bind_mw.rkey = entry->rkey;
+	wr->bind_mw.bind_info =
+		(struct ibv_mw_bind_info){ mr ? mr->verbs : NULL, entry->remote_addr,
+					   entry->bind.length, entry->bind.access };
+	mw->verbs->rkey = entry->immediate;
+	/* Some providers use the MR even to unbind; give them any that could be bound. */
+	if (!mr && qp->relay.context->mrs)
+		wr->bind_mw.bind_info.mr = qp->relay.context->mrs->verbs;
+	return wr->bind_mw.bind_info.mr;
+}
+
+/* Returns the status with which the request must fail, or success. */
+static enum ibv_wc_status fill(struct verbs_qp *qp, struct send_request *request,
+			       struct ibv_sge *inline_sge, struct ibv_send_wr *wr)
+{
+	struct ring_send *entry = &request->entry;
+
+	*wr = (struct ibv_send_wr){
+		.wr_id = qp->relay.send.taken,
+		.sg_list = request_sges(request),
+		.num_sge = (int)request->sge_count,
+		.opcode = entry->opcode,
+		.send_flags = entry->flags | (qp->relay.signal_all ? IBV_SEND_SIGNALED : 0),
+		.imm_data = entry->immediate,
+	};
+	/* The provider copies inline data from the daemon's memory, so point it only at the copy.
+	 */
+	if (entry->flags & IBV_SEND_INLINE) {
+		*inline_sge = (struct ibv_sge){ (uintptr_t)entry->bytes, request->length, 0 };
+		wr->sg_list = inline_sge;
+		wr->num_sge = request->length > 0;
+	}
+	if (ring_opcode_is_atomic(entry->opcode)) {
+		wr->wr.atomic.remote_addr = entry->remote_addr;
+		wr->wr.atomic.compare_add = entry->atomic.compare_add;
+		wr->wr.atomic.swap = entry->atomic.swap;
+		wr->wr.atomic.rkey = entry->rkey;
+	} else {
+		wr->wr.rdma.remote_addr = entry->remote_addr;
+		wr->wr.rdma.rkey = entry->rkey;
+	}
+	if (entry->opcode == IBV_WR_BIND_MW && !fill_bind(qp, entry, wr))
+		return IBV_WC_MW_BIND_ERR;
+	/* Not every driver checks whose key it is asked to invalidate. */
+	if (entry->opcode == IBV_WR_LOCAL_INV &&
+	    !relay_find_mw(qp->relay.context, entry->immediate))
+		return IBV_WC_LOC_QP_OP_ERR;
+	return IBV_WC_SUCCESS;
+}
+
+/* Returns how many the provider took. */
+static uint32_t submit(struct verbs_qp *qp, struct ibv_send_wr *wrs, uint32_t count)
+{
+	struct ibv_send_wr *bad = NULL;
+
+	/* Only a completion frees slots, so ask for one that the client may never see. */
+	wrs[count - 1].send_flags |= IBV_SEND_SIGNALED;
+	if (wrs->opcode == IBV_WR_BIND_MW && wrs->bind_mw.mw->type == IBV_MW_TYPE_1) {
+		struct ibv_mw_bind bind = { wrs->wr_id, wrs->send_flags, wrs->bind_mw.bind_info };
+
+		return ibv_bind_mw(qp->verbs, wrs->bind_mw.mw, &bind) == 0;
+	}
+	if (ibv_post_send(qp->verbs, wrs, &bad) == 0)
+		return count;
+	return bad ? (uint32_t)(bad - wrs) : 0;
+}
+
+/* On iWARP the kernel moves the QP to RTS, and tells nobody. */
+static bool may_send(struct verbs_qp *qp)
+{
+	struct ibv_qp_init_attr unused;
+	struct ibv_qp_attr attr;
+
+	return qp->state >= IBV_QPS_RTS ||
+	       (ibv_query_qp(qp->verbs, &attr, IBV_QP_STATE, &unused) == 0 &&
+		attr.qp_state >= IBV_QPS_RTS && (qp->state = IBV_QPS_RTS));
+}
+
+static bool post_sends(struct verbs_qp *qp)
+{
+	struct relay_queue *queue = &qp->relay.send;
+	struct send_request requests[RELAY_BATCH];
+	struct ibv_sge inline_sges[RELAY_BATCH];
+	struct ibv_send_wr wrs[RELAY_BATCH];
+	uint32_t count = 0;
+
+	while (count < RELAY_BATCH && queue_outstanding(queue) < qp->send_depth &&
+	       !qp->send_verdict) {
+		enum entry found = queue_peek_send(&qp->relay, &requests[count]);
+		bool is_bind =
+			found == ENTRY_VALID && requests[count].entry.opcode == IBV_WR_BIND_MW;
+
+		/* A bind goes alone, as one of type 1 is a call of its own. */
+		if (found == ENTRY_NONE || (is_bind && count))
+			break;
+		qp->send_verdict =
+			found == ENTRY_VALID && may_send(qp)
+				? fill(qp, &requests[count], &inline_sges[count], &wrs[count])
+				: IBV_WC_LOC_QP_OP_ERR;
+		if (qp->send_verdict)
+			break;
+		if (count)
+			wrs[count - 1].next = &wrs[count];
+		queue->taken++;
+		if (++count && is_bind)
+			break;
+	}
+	if (!count)
+		return false;
+	post_peers_receives(qp);
+
+	uint32_t posted = submit(qp, wrs, count);
+	if (posted < count) {
+		queue->taken -= count - posted;
+		qp->send_verdict = wrs[posted].opcode == IBV_WR_BIND_MW ? IBV_WC_MW_BIND_ERR
+									: IBV_WC_LOC_QP_OP_ERR;
+		/* With no signalled request after them, nothing would tell when these were done. */
+		if (posted && !(wrs[posted - 1].send_flags & IBV_SEND_SIGNALED)) {
+			queue->retired = queue->taken;
+			queue_fail_next(&qp->relay, queue, qp->send_verdict);
+			enter_error_state(qp);
+		}
+	}
+	return true;
+}
+
+static bool serve(struct task *task)
+{
+	struct verbs_qp *qp = qp_of(task);
+	struct relay_qp *relay = &qp->relay;
+	bool worked = reap(qp);
+
+	if (qp->state == IBV_QPS_RESET)
+		return worked;
+	if (qp->state != IBV_QPS_ERR)
+		worked |= post_receives(qp);
+	if (qp->state != IBV_QPS_ERR)
+		worked |= post_sends(qp);
+	if (qp->state != IBV_QPS_ERR && qp->send_verdict && !queue_outstanding(&relay->send)) {
+		/* The state changes first, as on a device: whoever sees the failure sees that too.
+		 */
+		enter_error_state(qp);
+		queue_fail_next(relay, &relay->send, qp->send_verdict);
+		worked = true;
+	}
+	if (relay->corrupt)
+		enter_error_state(qp);
+	if (qp->state == IBV_QPS_ERR) {
+		worked |= queue_flush(relay, &relay->send);
+		worked |= queue_flush(relay, &relay->recv);
+	}
+	return worked;
+}
+
+static void prepare_sleep(struct task *task)
+{
+	struct verbs_qp *qp = qp_of(task);
+
+	ibv_req_notify_cq(qp->cq, 0);
+	queues_prepare_sleep(task);
+}
+
+const struct task_ops verbs_task_ops = { serve, prepare_sleep, queues_awake };

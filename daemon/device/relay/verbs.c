@@ -1,0 +1,353 @@
+#include "daemon/device/relay/verbs.h"
+
+#include <fcntl.h>
+
+#include "daemon/device/adapter.h"
+
+#define DEVICE_DEPTH_MAX 4096U
+
+static void on_completions(struct watch *watch)
+{
+	struct provider_context *context =
+		container_of(watch, struct provider_context, completions);
+	struct ibv_cq *cq;
+	void *owner;
+
+	/* Destroying a CQ waits for its events to be acknowledged, so the owner is still there. */
+	while (ibv_get_cq_event(context->channel, &cq, &owner) == 0) {
+		struct verbs_qp *qp = owner;
+
+		if (qp->listed)
+			task_wake(&qp->relay.task);
+		ibv_ack_cq_events(cq, 1);
+	}
+}
+
+static void on_async_events(struct watch *watch)
+{
+	struct provider_context *context =
+		container_of(watch, struct provider_context, async_events);
+	struct ibv_async_event event;
+
+	while (ibv_get_async_event(context->verbs, &event) == 0) {
+		enum ibv_event_type type = event.event_type;
+
+		if (type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
+		    type == IBV_EVENT_QP_ACCESS_ERR)
+			relay_report(&context->relay, type,
+				     ((struct verbs_qp *)event.element.qp->qp_context)->relay.id);
+		ibv_ack_async_event(&event);
+	}
+}
+
+static struct provider_context *context_of(const struct dev_context *dev)
+{
+	return container_of(dev->state, struct provider_context, relay);
+}
+
+static void verbs_close(struct dev_context *dev)
+{
+	struct provider_context *context = context_of(dev);
+
+	if (context->relay.engine && context->channel) {
+		ENGINE_LOCKED(context->relay.engine);
+
+		engine_unwatch(locked_engine, &context->completions);
+		engine_unwatch(locked_engine, &context->async_events);
+	}
+	if (context->channel)
+		ibv_destroy_comp_channel(context->channel);
+	if (context->pd)
+		ibv_dealloc_pd(context->pd);
+	if (context->verbs)
+		ibv_close_device(context->verbs);
+	relay_close(dev);
+	free(context);
+}
+
+static int open_provider(struct provider_context *context, const struct device *device)
+{
+	errno = 0;
+	if (!(context->verbs = ibv_open_device(device->verbs->device)) ||
+	    !(context->pd = ibv_alloc_pd(context->verbs)) ||
+	    !(context->channel = ibv_create_comp_channel(context->verbs)))
+		return verbs_null_result();
+	context->completions = (struct watch){ context->channel->fd, on_completions };
+	context->async_events = (struct watch){ context->verbs->async_fd, on_async_events };
+	if (fcntl(context->completions.fd, F_SETFL, O_NONBLOCK) < 0 ||
+	    fcntl(context->async_events.fd, F_SETFL, O_NONBLOCK) < 0)
+		return -errno;
+
+	ENGINE_LOCKED(context->relay.engine);
+	int result = engine_watch(locked_engine, &context->completions);
+	return result < 0 ? result : engine_watch(locked_engine, &context->async_events);
+}
+
+static int verbs_open(struct dev_context *dev)
+{
+	struct provider_context *context = calloc(1, sizeof(*context));
+
+	if (!context)
+		return -ENOMEM;
+
+	int result = relay_open(dev, &context->relay);
+	if (result == 0)
+		result = open_provider(context, dev->device);
+	if (result < 0)
+		verbs_close(dev);
+	else
+		dev->pd_handle = context->pd->handle;
+	return result;
+}
+
+static int verbs_dereg_mr(struct dev_context *dev, struct dev_mr *handle)
+{
+	struct relay_context *context = dev->state;
+	CLEANUP(free_pointer) struct relay_mr *mr = handle->state;
+
+	if (hash_added(mr)) {
+		ENGINE_LOCKED(context->engine);
+
+		HASH_DEL(context->mrs, mr);
+	}
+	return verbs_result(ibv_dereg_mr(mr->verbs));
+}
+
+static int list_mr(struct relay_context *context, struct relay_mr *mr)
+{
+	ENGINE_LOCKED(context->engine);
+
+	return relay_add_mr(context, mr);
+}
+
+static int verbs_reg_mr(struct dev_context *dev, void *start, uint64_t length, uint64_t iova,
+			uint32_t access, struct dev_mr *handle)
+{
+	/* One iWARP driver ignores the iova, which would send the peer's bytes astray. */
+	if (dev->device->transport == TRANSPORT_IWARP && (uintptr_t)start != iova)
+		return -EOPNOTSUPP;
+
+	CLEANUP(free_pointer) struct relay_mr *fresh = calloc(1, sizeof(*fresh));
+	if (!fresh)
+		return -ENOMEM;
+	errno = 0;
+	fresh->verbs = ibv_reg_mr_iova2(context_of(dev)->pd, start, length, iova, access);
+	if (!fresh->verbs)
+		return verbs_null_result();
+	fresh->lkey = fresh->verbs->lkey;
+	*handle = (struct dev_mr){ fresh->verbs->handle, fresh->lkey, fresh->verbs->rkey, fresh };
+	fresh = NULL;
+
+	/* Only a bind looks an MR up; the device checks every other use of a key. */
+	int result = access & IBV_ACCESS_MW_BIND ? list_mr(dev->state, handle->state) : 0;
+	if (result < 0)
+		verbs_dereg_mr(dev, handle);
+	return result;
+}
+
+static int verbs_dealloc_mw(struct dev_context *dev, struct dev_mw *handle)
+{
+	struct relay_context *context = dev->state;
+	CLEANUP(free_pointer) struct relay_mw *mw = handle->state;
+
+	if (hash_added(mw)) {
+		ENGINE_LOCKED(context->engine);
+
+		HASH_DEL(context->mws, mw);
+	}
+	return verbs_result(ibv_dealloc_mw(mw->verbs));
+}
+
+static int list_mw(struct relay_context *context, struct relay_mw *mw)
+{
+	ENGINE_LOCKED(context->engine);
+
+	return relay_add_mw(context, mw);
+}
+
+static int verbs_alloc_mw(struct dev_context *dev, struct dev_mw *handle)
+{
+	CLEANUP(free_pointer) struct relay_mw *fresh = calloc(1, sizeof(*fresh));
+
+	if (!fresh)
+		return -ENOMEM;
+	errno = 0;
+	fresh->verbs = ibv_alloc_mw(context_of(dev)->pd, handle->type);
+	if (!fresh->verbs)
+		return verbs_null_result();
+	fresh->index = fresh->verbs->rkey >> MW_KEY_BITS;
+	*handle = (struct dev_mw){ handle->type, fresh->verbs->handle, fresh->verbs->rkey, fresh };
+	fresh = NULL;
+
+	int result = list_mw(dev->state, handle->state);
+	if (result < 0)
+		verbs_dealloc_mw(dev, handle);
+	return result;
+}
+
+static struct verbs_qp *qp_of(const struct dev_qp *dev)
+{
+	return container_of(dev->state, struct verbs_qp, relay);
+}
+
+static int verbs_destroy_qp(struct dev_client *client, struct dev_qp *dev)
+{
+	struct verbs_qp *qp = qp_of(dev);
+
+	if (qp->listed) {
+		ENGINE_LOCKED(qp->relay.context->engine);
+
+		qp->listed = false;
+		relay_qp_unlist(&qp->relay);
+		if (hash_added(qp))
+			HASH_DEL(provider_context_of(qp)->qps, qp);
+	}
+
+	int result = qp->verbs ? verbs_result(ibv_destroy_qp(qp->verbs)) : 0;
+	if (result == 0 && qp->cq)
+		result = verbs_result(ibv_destroy_cq(qp->cq));
+	relay_qp_free(&qp->relay, dev);
+	dev->state = NULL;
+	/* Events about a QP that would not go still point to it. */
+	if (result == 0)
+		free(qp);
+	return result;
+}
+
+static int create_on_device(struct verbs_qp *qp, const struct device *device)
+{
+	const struct ibv_qp_cap *cap = &qp->relay.cap;
+	struct provider_context *context = provider_context_of(qp);
+	uint32_t limit = MIN(DEVICE_DEPTH_MAX, device->limits.max_cq_entries / 2);
+
+	qp->send_depth = MAX(1, MIN(cap->max_send_wr, limit));
+	qp->recv_depth = MAX(1, MIN(cap->max_recv_wr, limit));
+	errno = 0;
+	qp->cq = ibv_create_cq(context->verbs, (int)(qp->send_depth + qp->recv_depth), qp,
+			       context->channel, 0);
+	if (!qp->cq)
+		return verbs_null_result();
+
+	struct ibv_qp_init_attr attr = {
+		.qp_context = qp,
+		.send_cq = qp->cq,
+		.recv_cq = qp->cq,
+		.cap = { qp->send_depth, qp->recv_depth, MAX(1, cap->max_send_sge),
+			 MAX(1, cap->max_recv_sge), cap->max_inline_data },
+		.qp_type = IBV_QPT_RC,
+	};
+	qp->verbs = ibv_create_qp(context->pd, &attr);
+	if (!qp->verbs)
+		return verbs_null_result();
+	qp->relay.qpn = qp->verbs->qp_num;
+
+	ENGINE_LOCKED(context->relay.engine);
+	int result = relay_qp_enlist(&qp->relay);
+	qp->listed = result == 0;
+	if (qp->listed)
+		HASH_ADD(hh, context->qps, relay.qpn, sizeof(qp->relay.qpn), qp);
+	return result;
+}
+
+static int verbs_create_qp(struct dev_client *client, struct dev_qp *dev)
+{
+	struct verbs_qp *qp = calloc(1, sizeof(*qp));
+
+	if (!qp)
+		return -ENOMEM;
+
+	int result = relay_qp_init(&qp->relay, client, dev, &verbs_task_ops);
+	if (result == 0)
+		result = create_on_device(qp, client->context->device);
+	if (result < 0) {
+		verbs_destroy_qp(client, dev);
+		return result;
+	}
+	dev->qpn = qp->relay.qpn;
+	dev->handle = qp->verbs->handle;
+	return 0;
+}
+
+static void before_modify(struct verbs_qp *qp, enum ibv_qp_state state)
+{
+	ENGINE_LOCKED(qp->relay.context->engine);
+
+	/* What was posted before this call reaches the device before the change does. */
+	for (uint32_t left = qp->recv_depth / RELAY_BATCH + 1;
+	     left && verbs_task_ops.serve(&qp->relay.task); left--)
+		task_wake(&qp->relay.task);
+	if (state == IBV_QPS_RESET || state == IBV_QPS_ERR)
+		qp->state = state;
+}
+
+static void after_modify(struct verbs_qp *qp, const struct ibv_qp_attr *attr, int mask)
+{
+	ENGINE_LOCKED(qp->relay.context->engine);
+
+	if (mask & IBV_QP_DEST_QPN)
+		qp->peer_qpn = attr->dest_qp_num;
+	if (!(mask & IBV_QP_STATE))
+		return;
+	if (qp->state != IBV_QPS_ERR)
+		qp->state = attr->qp_state;
+	if (attr->qp_state == IBV_QPS_RESET) {
+		verbs_qp_drain(qp);
+		queues_discard(&qp->relay);
+		qp->send_verdict = IBV_WC_SUCCESS;
+	}
+	if (verbs_task_ops.serve(&qp->relay.task))
+		task_wake(&qp->relay.task);
+}
+
+static int verbs_modify_qp(struct dev_client *client, struct dev_qp *dev,
+			   const struct ibv_qp_attr *attr, int mask)
+{
+	struct ibv_qp_attr copy = *attr;
+
+	if (!dev->state)
+		return -EINVAL;
+
+	struct verbs_qp *qp = qp_of(dev);
+	if (mask & IBV_QP_STATE)
+		before_modify(qp, attr->qp_state);
+
+	/* Without the lock: this can wait seconds for the peer's link address. */
+	int result = verbs_result(ibv_modify_qp(qp->verbs, &copy, mask));
+	if (result == 0)
+		after_modify(qp, attr, mask);
+	return result;
+}
+
+static int verbs_query_qp_state(struct dev_client *client, struct dev_qp *dev,
+				enum ibv_qp_state *state)
+{
+	struct ibv_qp_init_attr unused;
+	struct ibv_qp_attr attr;
+	int result = verbs_result(ibv_query_qp(qp_of(dev)->verbs, &attr, IBV_QP_STATE, &unused));
+
+	if (result == 0)
+		*state = MIN(attr.qp_state, IBV_QPS_ERR);
+	return result;
+}
+
+const struct backend verbs_backend = {
+	.name = "relay",
+	.datapath = RBK_DATAPATH_RELAY,
+	.mappings_per_cq = 1,
+	.mappings_per_qp = 4,
+	.open = verbs_open,
+	.close = verbs_close,
+	.attach = relay_attach,
+	.detach = relay_detach,
+	.next_event = relay_next_event,
+	.reg_mr = verbs_reg_mr,
+	.dereg_mr = verbs_dereg_mr,
+	.alloc_mw = verbs_alloc_mw,
+	.dealloc_mw = verbs_dealloc_mw,
+	.create_cq = relay_create_cq,
+	.destroy_cq = relay_destroy_cq,
+	.create_qp = verbs_create_qp,
+	.destroy_qp = verbs_destroy_qp,
+	.modify_qp = verbs_modify_qp,
+	.query_qp_state = verbs_query_qp_state,
+};

@@ -1,0 +1,40 @@
+/* The relay's carrier for real devices: the stock provider, through libibverbs' public calls. */
+#pragma once
+
+#include "daemon/device/relay/queue.h"
+
+struct provider_context {
+	struct relay_context relay;
+	struct ibv_context *verbs;
+	struct ibv_pd *pd;
+	struct ibv_comp_channel *channel;
+	struct watch completions;
+	struct watch async_events;
+	struct verbs_qp *qps; /* by number */
+};
+
+/* Each has a CQ of the device to itself, too large to overrun. The client's CQs are only rings. */
+struct verbs_qp {
+	struct relay_qp relay;
+	UT_hash_handle hh;
+	struct ibv_qp *verbs;
+	struct ibv_cq *cq;
+	/* How many requests the device gets at a time. The rest wait in the rings. */
+	uint32_t send_depth;
+	uint32_t recv_depth;
+	enum ibv_qp_state state; /* as last set or seen */
+	uint32_t peer_qpn;
+	bool listed;
+	/* Set once a request must fail, which it does when those before it have completed. */
+	enum ibv_wc_status send_verdict;
+};
+
+extern const struct task_ops verbs_task_ops;
+
+static inline struct provider_context *provider_context_of(const struct verbs_qp *qp)
+{
+	return container_of(qp->relay.context, struct provider_context, relay);
+}
+
+/* Drops the completions that the device still has for the QP. */
+void verbs_qp_drain(struct verbs_qp *qp);
