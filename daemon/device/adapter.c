@@ -219,6 +219,11 @@ int adapters_open(const char *name, struct list *opened, struct error *error)
 {
 	struct ibv_device **adapters = ibv_get_device_list(NULL);
 
+	if (!adapters && name)
+		return error_set(error, RBK_E_NO_DEVICE, "device",
+				 "there is no RDMA device \"%.80s\", as the kernel's RDMA modules "
+				 "are not loaded (%s); " SOFT_ROCE_REMEDY,
+				 name, strerror(errno));
 	if (!adapters)
 		return error_set(error, RBK_E_NO_DEVICE, "device",
 				 "no RDMA device can be used, as the kernel's RDMA modules are not "
