@@ -366,6 +366,7 @@ int rbk_cq_wait(struct ibv_cq *cq, int timeout_ms, struct ibv_wc *wc);
 /*
  * For an event loop: the fd, which stays the CQ's, becomes readable at the first completion after
  * ibv_req_notify_cq(). Then call rbk_cq_ack(), arm again, and poll the CQ until it is empty.
+ * On the relay of an RDMA device every received message counts as solicited.
  */
 int rbk_cq_fd(struct ibv_cq *cq, int *fd);
 /* Consumes the pending notifications. -EAGAIN if there were none. */

@@ -126,6 +126,12 @@ TEST(can_be_armed_for_solicited_messages_only)
 	post(&pair.a, request);
 	wait_until(ibv_poll_cq(cq, 1, &wc) == 1);
 	expect_success(pair.a.qp->send_cq);
+	if (test_datapath() == RBK_DATAPATH_RELAY && test_offers() & NEEDS_VERBS) {
+		/* A device does not tell the relay which messages were solicited, so all notify. */
+		assert_true(is_readable(fd, PATIENCE_MS));
+		assert_ok(rbk_cq_ack(cq));
+		assert_int_equal(ibv_req_notify_cq(cq, 1), 0);
+	}
 	assert_false(is_readable(fd, 0));
 	request->send_flags |= IBV_SEND_SOLICITED;
 	post(&pair.a, request);

@@ -166,13 +166,17 @@ TEST(a_used_up_device_gives_enospc_until_something_is_freed, NEEDS_VERBS | NEEDS
 	struct rbk_session *session = open_session(.dir = daemon->dir);
 	struct ibv_mr *first = make_region(session, 64, ACCESS_ALL), *mr;
 	struct ibv_cq *cq;
+	struct ibv_qp *qp;
 
 	/* What is in use now becomes the limit. */
 	write_setting(CGROUP "/rdma.max", read_file(CGROUP "/rdma.current", NULL));
 	assert_refused(rbk_region_create(session, 64, ACCESS_ALL, NULL, &mr), ENOSPC,
 		       RBK_E_DEVICE_FULL, test_device(), "rdma.max", "destroy some");
 	assert_true(rbk_last_error()->retry);
-	assert_refused(rbk_cq_create(session, 4, NULL, &cq), ENOSPC, RBK_E_DEVICE_FULL);
+	assert_refused(rbk_qp_create(session, NULL, &qp), ENOSPC, RBK_E_DEVICE_FULL);
+	/* The relay's CQs are only memory. */
+	if (test_datapath() == RBK_DATAPATH_DIRECT)
+		assert_refused(rbk_cq_create(session, 4, NULL, &cq), ENOSPC, RBK_E_DEVICE_FULL);
 	assert_ok(rbk_region_release(first));
 	assert_holds_nothing(daemon);
 	make_region(session, 64, ACCESS_ALL);
