@@ -4,9 +4,13 @@
 builds=${top:?}/build
 logs=$builds/logs
 
+# Compiling costs the sanitized builds far more than running does. So they are not optimised, and
+# ASan's checks are calls. -g1 is enough for a backtrace with lines.
+asan_as_calls=--param=asan-instrumentation-with-call-threshold=0
 declare -A build_flags=(
-	[plain]='-O2 -g'
-	[asan]='-O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all'
+	[plain]='-O2 -g1'
+	[asan]="-O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all $asan_as_calls"
+	[tsan]='-O0 -g1 -fsanitize=thread'
 )
 
 # quietly LOG COMMAND... shows the command's output only if it fails.
@@ -44,7 +48,8 @@ configure_build() {
 
 	[[ -e Makefile && -e options && $(<options) == "$wanted" ]] && return
 	locked source generate_configure
-	quietly "configure-$1" "$top/configure" "${options[@]}"
+	# libtool runs for most files, and starts in half the time under dash.
+	CONFIG_SHELL=/bin/sh quietly "configure-$1" /bin/sh "$top/configure" "${options[@]}"
 	quietly "clean-$1" make clean
 	echo "$wanted" >options
 }

@@ -12,23 +12,37 @@ stage() {
 	stage_build[$1]=$2 stage_packages[$1]=$3 stage_command[$1]=$4
 }
 
-stage direct-6.12 plain 'guest tests' 'RBK_TEST_ONCE=1 integration_in_guest direct --kernel 6.12'
+stage relay-6.12  plain 'guest tests' 'on_rxe relay --kernel 6.12'
+stage local-asan  asan  'tests'       'RBK_TEST_ONCE=1 on_local asan'
+stage direct-6.12 plain 'guest tests' 'RBK_TEST_ONCE=rest on_rxe direct --kernel 6.12'
 stage lint        -     'lint'        'lint'
-stage direct-6.1  plain 'guest tests' 'integration_in_guest direct --kernel 6.1'
-stage unit        asan  'tests'       'RBK_TEST_ONCE=1 natively asan unit-tests --times'
+stage local-tsan  tsan  'tests'       'on_local tsan'
+stage relay-6.1   plain 'guest tests' 'on_rxe relay --kernel 6.1 --cpus 1'
+stage direct-6.1  plain 'guest tests' 'on_rxe direct --kernel 6.1 --cpus 1'
 stage two-guests  plain 'guest'       'two_guests'
+stage unit        asan  'tests'       'RBK_TEST_ONCE=1 natively asan unit-tests --times'
 stage runner      plain 'tests'       'natively plain tests/runner/check'
 
-# integration_in_guest DATAPATH [GUEST-OPTION...]
-integration_in_guest() {
+# on_rxe DATAPATH [GUEST-OPTION...]. One processor takes about half the time to emulate that two
+# do, so each data path meets real concurrency on one kernel only.
+on_rxe() {
 	RBK_TEST_DEVICE=rxe0 RBK_TEST_DATAPATH=$1 in_guest "${@:2}" integration-tests --times
+}
+
+# on_local BUILD
+on_local() {
+	# ThreadSanitizer cannot start where the kernel randomises addresses widely.
+	local fixed_addresses=()
+	if [[ $1 == tsan ]] && setarch -R true 2>/dev/null; then fixed_addresses=(setarch -R); fi
+	RBK_TEST_DEVICE=local RBK_TEST_DATAPATH=auto \
+		natively "$1" "${fixed_addresses[@]}" integration-tests --times
 }
 
 # The guests are linked by sockets in the folder that they share.
 two_guests() (
 	folder=$(mktemp -d -t rdmabroker-link.XXXXXX)
 	trap 'rm -rf "$folder"' EXIT
-	options=(--link "$folder" --share "$folder" --memory 1G --timeout 300)
+	options=(--link "$folder" --share "$folder" --memory 1G --cpus 1 --timeout 300)
 	in_guest "${options[@]}" --node 1 --kernel 6.12 tests/guest/transfer server "$folder" &
 	status=0
 	in_guest "${options[@]}" --node 2 --kernel 6.1 tests/guest/transfer client "$folder" || status=1

@@ -141,6 +141,8 @@ TEST(counts_what_clients_hold)
 	assert_int_equal(status->listeners, 1);
 }
 
+/* ThreadSanitizer adds a thread that wakes ten times a second. */
+#ifndef __SANITIZE_THREAD__
 TEST(when_idle_it_never_wakes)
 {
 	pid_t daemon = shared_daemon()->process->pid;
@@ -159,6 +161,7 @@ TEST(when_idle_it_never_wakes)
 	qp_info(pair.a.qp);
 	wait_until(count_sleeps(daemon) > sleeps);
 }
+#endif
 
 #if !SANITIZED
 TEST(when_idle_it_has_under_10_mib_resident)

@@ -24,7 +24,7 @@ static void expect_numeric_domain(void *unused)
 	assert_string_equal(welcomed_domain(), format("%u", OTHER_UID));
 }
 
-TEST(of_a_user_with_no_account_is_named_by_number, NEEDS_GUEST)
+TEST(of_a_user_with_no_account_is_named_by_number, NEEDS_ROOT)
 {
 	run_as(OTHER_UID, expect_numeric_domain, NULL);
 }
@@ -52,7 +52,7 @@ static void look_for_roots_region(void *id)
 	memset(mr->addr, 0xff, 4096);
 }
 
-TEST(has_its_own_names_and_ids, NEEDS_GUEST)
+TEST(has_its_own_names_and_ids, NEEDS_ROOT)
 {
 	struct ibv_mr *mr = make_region(open_session(), 4096, ACCESS_ALL, .name = "ours");
 	uint64_t id = region_info(mr).id;
@@ -70,7 +70,7 @@ static void use_roots_rkey(void *region)
 	assert_int_equal(attempt(IBV_WR_RDMA_WRITE, &pair.a, region), IBV_WC_REM_ACCESS_ERR);
 }
 
-TEST(its_rkeys_are_useless_on_another_domains_qps, NEEDS_GUEST)
+TEST(its_rkeys_are_useless_on_another_domains_qps, NEEDS_ROOT)
 {
 	struct ibv_mr *mr = make_region(open_session(), 4096, ACCESS_ALL);
 	struct rbk_descriptor region = describe(mr);
@@ -101,7 +101,7 @@ static void expect_to_see_nothing(void *unused)
 	}
 }
 
-TEST(is_hidden_from_another_users_listings, NEEDS_GUEST)
+TEST(is_hidden_from_another_users_listings, NEEDS_ROOT)
 {
 	make_pair(NULL);
 	run_as(OTHER_UID, expect_to_see_nothing, NULL);
@@ -119,7 +119,7 @@ static void ask_for_roots_domain(void *unused)
 		       EACCES, RBK_E_PERMISSION);
 }
 
-TEST(cannot_be_entered_by_naming_it, NEEDS_GUEST)
+TEST(cannot_be_entered_by_naming_it, NEEDS_ROOT)
 {
 	run_as(OTHER_UID, ask_for_roots_domain, NULL);
 }
@@ -132,7 +132,7 @@ static void read_the_gift(void *unused)
 	assert_pattern(mr->addr, 4096, 2);
 }
 
-TEST(can_be_entered_by_an_administrator, NEEDS_GUEST)
+TEST(can_be_entered_by_an_administrator, NEEDS_ROOT)
 {
 	struct rbk_session *session =
 		open_session(.domain = format("%u", OTHER_UID), .flags = RBK_OPEN_ADMIN);

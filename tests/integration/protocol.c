@@ -233,7 +233,7 @@ TEST(another_sessions_ids_are_refused)
 	assert_ids_are_private_from(0);
 }
 
-TEST(another_domains_ids_are_refused, NEEDS_GUEST)
+TEST(another_domains_ids_are_refused, NEEDS_ROOT)
 {
 	assert_ids_are_private_from(OTHER_UID);
 }

@@ -133,7 +133,7 @@ TEST(status_shows_devices_and_use)
 	assert_contains(tool_ok("status")->out, "64 KiB", "DATAPATH", test_device());
 }
 
-TEST(a_user_sees_only_their_own_domain, NEEDS_GUEST)
+TEST(a_user_sees_only_their_own_domain, NEEDS_ROOT)
 {
 	make_data(4096, 0);
 	assert_status(run_as_other("create", "theirs", "--size=4K"), 0);
@@ -148,7 +148,7 @@ TEST(a_user_sees_only_their_own_domain, NEEDS_GUEST)
 	assert_status(run_as_other("delete", "theirs", "--domain", format("%d", OTHER_UID)), 0);
 }
 
-TEST(an_administrator_acts_in_another_domain, NEEDS_GUEST)
+TEST(an_administrator_acts_in_another_domain, NEEDS_ROOT)
 {
 	const char *domain = format("%d", OTHER_UID);
 

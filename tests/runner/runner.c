@@ -248,8 +248,18 @@ static enum outcome run(const struct test *test)
 	return outcome;
 }
 
+/* "rest" stands for those that a run on the local device, by any user, does not select. */
+static bool offers_once(const struct test *test)
+{
+	return variable_is("RBK_TEST_ONCE", "1") ||
+	       (variable_is("RBK_TEST_ONCE", "rest") &&
+		test->needs & ~(NEEDS_ONCE | NEEDS_LOCAL | NEEDS_RELAY));
+}
+
 static bool is_selected(const struct test *test, unsigned offers, char **patterns)
 {
+	if (offers_once(test))
+		offers |= NEEDS_ONCE;
 	if ((test->needs & ~offers) || (offers & ~test->needs & NEEDS_SYSTEMD))
 		return false;
 	for (char **pattern = patterns; *pattern; pattern++)
@@ -260,7 +270,7 @@ static bool is_selected(const struct test *test, unsigned offers, char **pattern
 
 static void select_tests(char **patterns)
 {
-	unsigned offers = test_offers() | (variable_is("RBK_TEST_ONCE", "1") ? NEEDS_ONCE : 0);
+	unsigned offers = test_offers();
 	struct test **place = &tests;
 
 	while (*place) {

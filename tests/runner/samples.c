@@ -24,6 +24,10 @@ TEST(once, NEEDS_ONCE)
 {
 }
 
+TEST(once_on_a_device, NEEDS_ONCE | NEEDS_VERBS)
+{
+}
+
 TEST(asserts)
 {
 	assert_int_equal(0x41, 0x42);

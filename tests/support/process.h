@@ -25,7 +25,7 @@ struct launch {
 	const void *input;	/* arrives through a pipe; default: none */
 	size_t input_length;	/* default: strlen(input) */
 	int stdio[3];		/* an fd that is not 0 replaces that stream */
-	uid_t uid;		/* and gid, with no groups; 0 keeps the user. NEEDS_GUEST. */
+	uid_t uid;		/* and gid, with no groups; 0 keeps the user. NEEDS_ROOT. */
 	struct limit limits[4]; /* { LIMIT(RLIMIT_MEMLOCK, 0) } */
 	const char *log;	/* the stem of its output files; default: one for this test */
 };

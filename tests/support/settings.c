@@ -42,6 +42,8 @@ unsigned test_offers(void)
 	unsigned offers = strcmp(test_device(), "local") ? NEEDS_VERBS : NEEDS_LOCAL;
 
 	offers |= test_datapath() == RBK_DATAPATH_DIRECT ? NEEDS_DIRECT : NEEDS_RELAY;
+	if (geteuid() == 0)
+		offers |= NEEDS_ROOT;
 	if (!strcmp(variable("RBK_TEST_GUEST", ""), "1")) {
 		offers |= NEEDS_GUEST;
 		if (access("/run/systemd/system", F_OK) == 0)
