@@ -135,6 +135,16 @@ static void name_port(struct ibv_device *adapter, unsigned int port,
 		snprintf(name, RBK_DEVICE_NAME_SIZE, "%s:%u", adapter->name, port);
 }
 
+/*
+ * Some providers take a small message out of the completion and memcpy() it to the request's
+ * address, with no check of its key. In the relay that is a client's choice of the daemon's memory.
+ * mlx5 can be told not to, and hns cannot.
+ */
+static bool can_be_relayed(const struct device *device)
+{
+	return strncmp(device->driver, "hns", strlen("hns")) != 0;
+}
+
 static int check_usable(const struct device *device, int result, struct ibv_device *adapter,
 			struct error *error)
 {
@@ -148,6 +158,11 @@ static int check_usable(const struct device *device, int result, struct ibv_devi
 				      adapter->transport_type != IBV_TRANSPORT_IWARP))
 		return error_set(error, RBK_E_NO_DEVICE, "device",
 				 "%s has no reliable-connected QPs; " SOFT_ROCE_REMEDY,
+				 device->name);
+	if (!can_be_relayed(device))
+		return error_set(error, RBK_E_NO_DEVICE, "device",
+				 "%s cannot be served, as its provider would copy small messages "
+				 "into the daemon's memory; use another device",
 				 device->name);
 	return result < 0 ? device_error(error, device, result, "open") : 0;
 }
@@ -217,6 +232,10 @@ static int open_named(struct ibv_device **adapters, const char *name, struct lis
 
 int adapters_open(const char *name, struct list *opened, struct error *error)
 {
+	/* The provider reads this as it creates each QP. See can_be_relayed(). */
+	if (setenv("MLX5_SCATTER_TO_CQE", "0", 1) < 0)
+		return error_no_memory(error);
+
 	struct ibv_device **adapters = ibv_get_device_list(NULL);
 
 	if (!adapters && name)
