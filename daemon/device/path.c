@@ -86,6 +86,8 @@ int local_end_choose(struct local_end *local, const struct device *device,
 		.initiator_depth = (uint8_t)tuning->initiator_depth,
 		.responder_depth = (uint8_t)tuning->responder_depth,
 	};
+	local->needs_route_header =
+		device->transport != TRANSPORT_INFINIBAND || port.flags & IBV_QPF_GRH_REQUIRED;
 	return choose_gid(local, device, tuning, error);
 }
 
@@ -135,8 +137,8 @@ int path_between(struct path *path, const struct device *device, const struct lo
 		.ah_attr = {
 			.grh = { .dgid = peer->gid, .sgid_index = local->gid_index, .hop_limit = HOP_LIMIT },
 			.dlid = peer->lid,
-			/* InfiniBand needs a route header only to leave its subnet. */
-			.is_global = device->transport != TRANSPORT_INFINIBAND ||
+			/* Most InfiniBand ports need it only to leave their subnet. */
+			.is_global = local->needs_route_header ||
 				     (subnet && subnet != own->gid.global.subnet_prefix),
 			.port_num = device->port,
 		},

@@ -7,6 +7,7 @@
 struct local_end {
 	struct rbk_endpoint endpoint;
 	uint8_t gid_index;
+	bool needs_route_header;
 };
 
 /* The two moves that connect a QP. An empty mask skips one. */
