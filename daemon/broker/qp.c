@@ -56,6 +56,9 @@ enum ibv_qp_state qp_state(struct qp *qp)
 	enum ibv_qp_state state = IBV_QPS_ERR;
 
 	backend_of(qp)->query_qp_state(&qp->attachment->dev, &qp->dev, &state);
+	/* On iWARP the kernel moves a QP that connects, and not every driver reports that. */
+	if (state == IBV_QPS_INIT && qp->connection && qp->peer.address.any.sa_family != AF_UNSPEC)
+		return IBV_QPS_RTS;
 	return state;
 }
 

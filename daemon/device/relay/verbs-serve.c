@@ -172,7 +172,7 @@ static uint32_t submit(struct verbs_qp *qp, struct ibv_send_wr *wrs, uint32_t co
 	return bad ? (uint32_t)(bad - wrs) : 0;
 }
 
-/* On iWARP the kernel moves the QP to RTS, and tells nobody. */
+/* On iWARP the kernel moves the QP to RTS, and tells nobody. RESET means that it will not say. */
 static bool may_send(struct verbs_qp *qp)
 {
 	struct ibv_qp_init_attr unused;
@@ -180,7 +180,8 @@ static bool may_send(struct verbs_qp *qp)
 
 	return qp->state >= IBV_QPS_RTS ||
 	       (ibv_query_qp(qp->verbs, &attr, IBV_QP_STATE, &unused) == 0 &&
-		attr.qp_state >= IBV_QPS_RTS && (qp->state = IBV_QPS_RTS));
+		(attr.qp_state >= IBV_QPS_RTS || attr.qp_state == IBV_QPS_RESET) &&
+		(qp->state = IBV_QPS_RTS));
 }
 
 static bool post_sends(struct verbs_qp *qp)

@@ -325,9 +325,16 @@ static int verbs_query_qp_state(struct dev_client *client, struct dev_qp *dev,
 	struct ibv_qp_attr attr;
 	int result = verbs_result(ibv_query_qp(qp_of(dev)->verbs, &attr, IBV_QP_STATE, &unused));
 
-	if (result == 0)
-		*state = MIN(attr.qp_state, IBV_QPS_ERR);
-	return result;
+	if (result < 0)
+		return result;
+	*state = MIN(attr.qp_state, IBV_QPS_ERR);
+	/* siw on Linux 6.1 reports no state, which reads as RESET. */
+	if (*state == IBV_QPS_RESET) {
+		ENGINE_LOCKED(qp_of(dev)->relay.context->engine);
+
+		*state = qp_of(dev)->state;
+	}
+	return 0;
 }
 
 const struct backend verbs_backend = {
