@@ -29,6 +29,7 @@ lib_librdmabroker_la_SOURCES = \
 	lib/mapping.c lib/mapping.h \
 	lib/mw.c lib/mw.h \
 	lib/object.c lib/object.h \
+	lib/pair.c lib/pair.h \
 	lib/post.c \
 	lib/qp-state.c \
 	lib/qp.c \

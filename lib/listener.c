@@ -1,6 +1,7 @@
 #include "lib/listener.h"
 
-#include "lib/address.h"
+#include <string.h>
+
 #include "lib/device.h"
 #include "lib/reply.h"
 
@@ -9,6 +10,7 @@
 struct rbk_listener {
 	struct object object;
 	void *user_data;
+	struct request_taker *taker; /* NULL in a listener of the program's */
 	char address[RBK_ADDRESS_SIZE];
 };
 
@@ -34,12 +36,9 @@ static int take_listener(struct call *call, const Rbk__Reply *reply, struct wire
 	return object_add(&listener->object, &call->error);
 }
 
-static int start_listening(struct rbk_session *handle, struct address *address,
-			   const struct rbk_listen_opts *opts, struct rbk_listener *listener,
-			   struct error *error)
+static int send_listen(struct rbk_session *session, struct device *device, struct address *address,
+		       uint32_t backlog, struct rbk_listener *listener, struct error *error)
 {
-	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
-	struct device *device = session ? device_open(session, opts->device, error) : NULL;
 	Rbk__Listen listen = RBK__LISTEN__INIT;
 	Rbk__Address wire_address;
 	struct call call = {
@@ -49,13 +48,51 @@ static int start_listening(struct rbk_session *handle, struct address *address,
 		.data = listener,
 	};
 
-	if (!device)
-		return -error->errnum;
 	address_to_wire(address, &device->info, &wire_address);
 	listen.device = device->info.name;
 	listen.address = &wire_address;
-	listen.backlog = opts->backlog ? opts->backlog : DEFAULT_BACKLOG;
+	listen.backlog = backlog ? backlog : DEFAULT_BACKLOG;
 	return transport_call(&call, REQUEST(LISTEN, listen, &listen), error);
+}
+
+static int start_listening(struct rbk_session *handle, struct address *address,
+			   const struct rbk_listen_opts *opts, struct rbk_listener *listener,
+			   struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
+	struct device *device = session ? device_open(session, opts->device, error) : NULL;
+
+	return device ? send_listen(session, device, address, opts->backlog, listener, error)
+		      : -error->errnum;
+}
+
+struct rbk_listener *listener_open_own(struct rbk_session *session, struct device *device,
+				       struct address *address, struct request_taker *taker,
+				       struct error *error)
+{
+	struct rbk_listener *listener = calloc(1, sizeof(*listener));
+
+	if (!listener) {
+		error_no_memory(error);
+		return NULL;
+	}
+	listener->taker = taker;
+	if (send_listen(session, device, address, 0, listener, error) < 0) {
+		free(listener);
+		return NULL;
+	}
+
+	const char *colon = strrchr(listener->address, ':');
+	address->port = colon ? (uint16_t)strtoul(colon + 1, NULL, 10) : 0;
+	return listener;
+}
+
+void listener_close_own(struct rbk_listener *listener)
+{
+	struct error ignored;
+
+	session_destroy(&listener->object, 0, &ignored);
+	free_listener(&listener->object);
 }
 
 static int create(struct rbk_session *session, const char *text,
@@ -198,7 +235,13 @@ void request_turn_away(struct rbk_session *session, uint64_t id)
 void listener_take_event(struct rbk_session *session, const Rbk__Event *wire)
 {
 	struct object *object = object_find(session, OBJECT_LISTENER, wire->object);
-	struct event *event = object ? event_new(RBK_EVENT_CONNECT_REQUEST, NULL) : NULL;
+	struct request_taker *taker =
+		object ? container_of(object, struct rbk_listener, object)->taker : NULL;
+
+	if (taker && taker->take(taker, wire))
+		return;
+
+	struct event *event = object && !taker ? event_new(RBK_EVENT_CONNECT_REQUEST, NULL) : NULL;
 	struct rbk_request *request = event ? new_request(session, wire) : NULL;
 
 	if (!request) {

@@ -3,6 +3,7 @@
 
 #include "lib/datapath/datapath.h"
 #include "lib/mw.h"
+#include "lib/pair.h"
 #include "lib/reply.h"
 
 #define DEFAULT_DEPTH 64
@@ -233,32 +234,6 @@ int rbk_qp_create(struct rbk_session *session, const struct rbk_qp_opts *opts, s
 	return api_result(__func__, create_one(session, opts, qp, &error), &error);
 }
 
-static int take_pairing(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
-{
-	struct qp **pair = call->data;
-
-	(void)reply;
-	(void)fds;
-	qp_set_state(pair[0], IBV_QPS_RTS);
-	qp_set_state(pair[1], IBV_QPS_RTS);
-	return 0;
-}
-
-static int join(struct rbk_session *session, struct qp *pair[2], struct error *error)
-{
-	Rbk__PairQps ids = RBK__PAIR_QPS__INIT;
-	struct call call = {
-		.session = session,
-		.expect = RBK__REPLY__BODY_DONE,
-		.on_reply = take_pairing,
-		.data = pair,
-	};
-
-	ids.a = pair[0]->object.id;
-	ids.b = pair[1]->object.id;
-	return transport_call(&call, REQUEST(PAIR_QPS, pair_qps, &ids), error);
-}
-
 static int create_pair(struct rbk_session *handle, const struct rbk_qp_opts *given,
 		       struct ibv_qp **a, struct ibv_qp **b, struct error *error)
 {
@@ -273,7 +248,7 @@ static int create_pair(struct rbk_session *handle, const struct rbk_qp_opts *giv
 		return api_null(a ? "b" : "a", error);
 	pair[0] = create(session, &opts, error);
 	pair[1] = pair[0] ? create(session, &opts, error) : NULL;
-	if (!pair[1] || join(session, pair, error) < 0) {
+	if (!pair[1] || pair_join(session, pair, error) < 0) {
 		for (size_t i = 0; i < ARRAY_SIZE(pair) && pair[i]; i++)
 			destroy(pair[i], &ignored);
 		return -error->errnum;

@@ -393,7 +393,7 @@ struct rbk_qp_opts {
 
 /* The QP starts in the INIT state, so receives can be posted before it is connected. */
 int rbk_qp_create(struct rbk_session *session, const struct rbk_qp_opts *opts, struct ibv_qp **qp);
-/* Makes two QPs that are connected to each other. */
+/* Makes two QPs that are connected to each other. On iWARP `a` must send first. */
 int rbk_qp_pair(struct rbk_session *session, const struct rbk_qp_opts *opts, struct ibv_qp **a,
 		struct ibv_qp **b);
 /* Disconnects it first. When the call returns, no peer reaches memory through it. */

@@ -6,11 +6,18 @@
 #include <string.h>
 
 #include "daemon/device/backend.h"
+#include "daemon/device/path.h"
 
 int real_devices_open(char *const *names, size_t count,
 		      struct error *error) __asm__("__real_devices_open");
 int faulty_devices_open(char *const *names, size_t count,
 			struct error *error) __asm__("__wrap_devices_open");
+int real_local_end_choose(struct local_end *local, const struct device *device,
+			  const struct tuning *tuning,
+			  struct error *error) __asm__("__real_local_end_choose");
+int faulty_local_end_choose(struct local_end *local, const struct device *device,
+			    const struct tuning *tuning,
+			    struct error *error) __asm__("__wrap_local_end_choose");
 
 struct altered_backend {
 	struct backend table;
@@ -19,6 +26,7 @@ struct altered_backend {
 
 static struct altered_backend direct, relay;
 static struct device_ops ops;
+static bool connects_as_iwarp;
 
 /* Each holds the negative errno with which the next such call fails. */
 static atomic_int next_reg_mr, next_dereg_mr, next_create_cq, next_create_qp;
@@ -85,6 +93,19 @@ static int fail_pkey_query(const struct device *device, uint32_t index, uint16_t
 	return -EINVAL;
 }
 
+int faulty_local_end_choose(struct local_end *local, const struct device *device,
+			    const struct tuning *tuning, struct error *error)
+{
+	struct device iwarp = { .name = "iwarp0", .transport = TRANSPORT_IWARP };
+
+	return real_local_end_choose(local, connects_as_iwarp ? &iwarp : device, tuning, error);
+}
+
+static void refuse_connecting_by_hand(struct device *device)
+{
+	connects_as_iwarp = true;
+}
+
 static void limit_regions(struct device *device)
 {
 	device->limits.max_region_length = 2 * MIB;
@@ -134,6 +155,7 @@ static const struct {
 } faults[] = {
 	{ "2-mib-regions", limit_regions },
 	{ "no-atomics", remove_atomics },
+	{ "rdma-cm-only", refuse_connecting_by_hand },
 	{ "on-demand", offer_on_demand },
 	{ "queries-fail", break_queries },
 	{ "no-memory-once", exhaust_memory },

@@ -1,4 +1,5 @@
 /* Making and destroying queue pairs. */
+#include "tests/support/faulty.h"
 #include "tests/support/support.h"
 
 TEST(starts_in_init_with_at_least_what_was_asked)
@@ -29,6 +30,23 @@ TEST(a_pair_is_ready_in_both_directions)
 	assert_int_equal(qp_info(pair.b.qp).peer_qpn, pair.a.qp->qp_num);
 	assert_data_moves(&pair);
 	assert_data_moves(&(struct pair){ pair.b, pair.a });
+}
+
+TEST(a_pair_is_made_where_only_rdma_cm_connects)
+{
+	struct daemon *daemon = use_faulty_daemon("rdma-cm-only");
+	struct pair pair = make_pair(NULL);
+	struct rbk_endpoint endpoint;
+	struct rbk_event *event;
+
+	assert_refused(rbk_qp_endpoint(make_qp(pair.a.session), NULL, &endpoint), EOPNOTSUPP,
+		       RBK_E_UNSUPPORTED, "iWARP");
+	assert_int_equal(qp_info(pair.a.qp).peer_qpn, pair.b.qp->qp_num);
+	assert_int_equal(qp_info(pair.b.qp).peer_qpn, pair.a.qp->qp_num);
+	assert_data_moves(&pair);
+	assert_data_moves(&(struct pair){ pair.b, pair.a });
+	assert_int_equal(daemon_status(daemon)->listeners, 0);
+	assert_true(rbk_event_next(pair.a.session, 0, &event) < 0);
 }
 
 TEST(its_own_cq_ends_with_it)
