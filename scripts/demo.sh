@@ -22,15 +22,19 @@ command_demo() {
 	*) die "usage: ./run demo [--guest]" 2 ;;
 	esac
 
-	if [[ -n $device ]]; then need_packages build; else need_packages build guest; fi
+	if (($#)); then need_packages build guest; else need_packages build; fi
 	echo "Building."
 	build plain
-	if [[ -n $device ]]; then
-		echo "Using the RDMA device $device."
-		natively plain "${top:?}/scripts/tour" "$device" "$address"
-	else
-		(($#)) || echo "This machine has no active RDMA device with an IPv4 address."
+	if (($#)); then
 		echo "Booting a QEMU guest with Soft-RoCE."
-		in_guest "$top/scripts/tour" rxe0 192.0.2.1
+		in_guest "${top:?}/scripts/tour" rxe0 192.0.2.1
+	elif [[ -n $device ]]; then
+		echo "Using the RDMA device $device."
+		natively plain "$top/scripts/tour" "$device" "$address"
+	else
+		echo "This machine has no active RDMA device with an IPv4 address."
+		echo "Using the built-in device \"local\", which moves data in memory, on this host only."
+		echo "./run demo --guest shows the same on Soft-RoCE."
+		natively plain "$top/scripts/tour" local 127.0.0.1
 	fi
 }
