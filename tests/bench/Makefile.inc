@@ -15,6 +15,8 @@ tests_bench_bench_SOURCES = \
 	tests/bench/report.h \
 	tests/bench/rows.c \
 	tests/bench/traffic.c \
-	tests/bench/traffic.h
+	tests/bench/traffic.h \
+	tests/bench/yardsticks.c \
+	tests/bench/yardsticks.h
 tests_bench_bench_CFLAGS = $(AM_CFLAGS) -Wno-unused-parameter $(VERBS_CFLAGS) $(JSON_CFLAGS)
 tests_bench_bench_LDADD = lib/librdmabroker.la $(VERBS_LIBS) $(JSON_LIBS)

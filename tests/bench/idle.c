@@ -35,6 +35,8 @@ static double resident_mib(void *state, const struct row *row)
 		if (strncmp(line, "Rss:", strlen("Rss:")) == 0)
 			kib = strtod(line + strlen("Rss:"), NULL);
 	fclose(file);
+	if (kib == 0)
+		fail("%s gives no resident size", path);
 	return kib / 1024;
 }
 

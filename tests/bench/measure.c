@@ -26,7 +26,8 @@ static double take_sample(const struct side *side, void *state, const struct row
 {
 	double value = side->sample(state, row);
 
-	if (!isfinite(value) || value <= 0)
+	/* Only a cost that is held under a limit can be nothing. */
+	if (!isfinite(value) || value < 0 || (value == 0 && row->direction != UNDER))
 		fail("%s gave a sample of %g %s", side->name, value, row->unit);
 	return value;
 }

@@ -35,3 +35,5 @@ double traffic_sample(void *state, const struct row *row);
 
 extern const struct side brokered_writes;
 extern const struct side stock_writes;
+/* The daemon's processor time, in microseconds a second, once a link has fallen silent. */
+extern const struct side idle_link_cpu;
