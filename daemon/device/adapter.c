@@ -16,6 +16,8 @@
 	"`sudo rdma link add rxe0 type rxe netdev INTERFACE`, or to do without RDMA use --device " \
 	"local"
 
+#define SIW_VENDOR_ID 0x626d74
+
 static const struct backend *const direct_backends[] = { &rxe_backend };
 
 static void read_driver(struct ibv_device *adapter, char *driver, size_t size)
@@ -114,10 +116,14 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 		.gid_count = (uint32_t)port.gid_tbl_len,
 		.pkey_count = port.pkey_tbl_len,
 	};
-	read_driver(adapter, device->driver, sizeof(device->driver));
+	/* siw's driver link is that of the network card under it. */
+	if (attr->vendor_id == SIW_VENDOR_ID)
+		copy_string(device->driver, sizeof(device->driver), "siw");
+	else
+		read_driver(adapter, device->driver, sizeof(device->driver));
 	/* Verbs has no query for this hint. It is about PCIe, so a software device cannot take it.
 	 */
-	if (strcmp(device->driver, "rxe") != 0)
+	if (strcmp(device->driver, "rxe") != 0 && strcmp(device->driver, "siw") != 0)
 		device->limits.access |= IBV_ACCESS_RELAXED_ORDERING;
 	for (size_t i = 0; i < ARRAY_SIZE(direct_backends); i++)
 		if (strcmp(direct_backends[i]->name, device->driver) == 0)
