@@ -125,6 +125,9 @@ enum rbk_code {
 	RBK_E_WC_REGION_RIGHTS = 64,
 	RBK_E_WC_QP_RIGHTS = 65,
 	RBK_E_WC_REMOTE_ACCESS = 66,
+	RBK_E_POLICY = 67,
+	RBK_E_REVOKED = 68,
+	RBK_E_BAD_CONFIG = 69,
 };
 
 /* Made by the library alone; later releases may add fields at the end. No string is NULL. */
@@ -171,10 +174,11 @@ enum {
 
 struct rbk_open_opts {
 	size_t size;
-	const char *dir;    /* default: $RDMABROKER_DIR, else /run/rdmabroker */
+	const char *dir; /* default: $RDMABROKER_DIR, else /run/rdmabroker; or a domain's socket */
 	const char *device; /* for objects that name none; default: $RDMABROKER_DEVICE, else the
 			       first */
-	const char *domain; /* default: the caller's own */
+	const char *domain; /* default: $RDMABROKER_DOMAIN, else the one that the policy gives the
+			       caller */
 	uint32_t flags;
 	int timeout_ms; /* for the daemon to answer; default 30 s */
 };
@@ -594,6 +598,8 @@ enum rbk_event_type {
 	RBK_EVENT_CQ_ERROR = 8,	       /* cq, error */
 	RBK_EVENT_SESSION_LOST = 9,    /* error; the last event */
 	RBK_EVENT_WINDOW_ENDED = 10,   /* window, whose rkey now reaches nothing */
+	RBK_EVENT_REGION_REVOKED =
+		11, /* mr, error; its keys reach nothing, and it is yours to release */
 };
 
 /* Made by the library alone; later releases may add fields at the end. Unused ones are NULL. */

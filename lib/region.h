@@ -52,3 +52,5 @@ struct acquisition region_new_acquisition(struct rbk_session *session,
 /* Sends the request and waits for the hold. It needs the session's lock. */
 int region_acquire(struct acquisition *acquisition, Rbk__Request *request, struct ibv_mr **mr,
 		   struct error *error);
+
+void region_take_event(struct rbk_session *session, const Rbk__Event *wire);

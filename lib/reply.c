@@ -4,6 +4,7 @@
 
 #include "lib/listener.h"
 #include "lib/queues.h"
+#include "lib/region.h"
 #include "lib/session.h"
 #include "lib/window.h"
 
@@ -110,6 +111,9 @@ static void take_event(struct rbk_session *session, const Rbk__Event *event)
 		break;
 	case RBK__EVENT__KIND__WINDOW_ENDED:
 		window_take_event(session, event);
+		break;
+	case RBK__EVENT__KIND__REGION_REVOKED:
+		region_take_event(session, event);
 		break;
 	case RBK__EVENT__KIND__CLOSING:
 		dismiss(session, event->error);

@@ -8,6 +8,7 @@
 #include "proto/text.h"
 
 #define DEVICE_VARIABLE "RDMABROKER_DEVICE"
+#define DOMAIN_VARIABLE "RDMABROKER_DOMAIN"
 #define DEFAULT_TIMEOUT_MS 30000
 #define GOODBYE_TIMEOUT_MS 5000
 
@@ -177,7 +178,7 @@ static int greet(struct rbk_session *session, const struct rbk_open_opts *opts, 
 	if (getsockopt(session->transport.socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0)
 		session->daemon = peer.pid;
 	hello.version = WIRE_VERSION;
-	hello.domain = api_text(opts->domain);
+	hello.domain = api_text(opts->domain ? opts->domain : secure_getenv(DOMAIN_VARIABLE));
 	hello.device = api_text(opts->device);
 	hello.require_direct = !!(opts->flags & RBK_OPEN_DIRECT);
 

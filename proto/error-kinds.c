@@ -208,6 +208,16 @@ static const struct error_kind kinds[] = {
 				     "The peer refused the access, and did not say why.",
 				     "check the rkey, the address and length, and the region's "
 				     "rights" },
+	[RBK_E_POLICY] = { "policy", EACCES, false,
+			   "The domain's policy does not allow this right, device or port.",
+			   "ask the administrator to change the key that the message names" },
+	[RBK_E_REVOKED] = { "revoked", EKEYREVOKED, false,
+			    "An administrator, or the region's owner, took the object away.",
+			    "ask them why; the daemon's log says who it was" },
+	[RBK_E_BAD_CONFIG] = { "bad-config", EINVAL, false,
+			       "The configuration file has a mistake, and the old policy stays in "
+			       "force.",
+			       "run `rdmabrokerd --check-config`" },
 };
 
 const struct error_kind *error_kind(uint32_t code)

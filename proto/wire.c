@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 
 #include "proto/util.h"
@@ -37,7 +38,14 @@ int wire_connect(const char *dir, const char *name, int timeout_ms)
 {
 	struct sockaddr_un address;
 	int result = wire_socket_address(dir, name, &address);
+	struct stat status;
 
+	/* A domain's socket may be given by its own path. */
+	if (strcmp(name, WIRE_BROKER_SOCKET) == 0 && stat(dir, &status) == 0 &&
+	    S_ISSOCK(status.st_mode) && strlen(dir) < sizeof(address.sun_path)) {
+		copy_string(address.sun_path, sizeof(address.sun_path), dir);
+		result = 0;
+	}
 	if (result < 0)
 		return result;
 
