@@ -9,6 +9,9 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/base/registry.c daemon/base/registry.h \
 	daemon/base/worker.c daemon/base/worker.h \
 	daemon/broker/address.c daemon/broker/address.h \
+	daemon/broker/admin.c daemon/broker/admin.h \
+	daemon/broker/admission.c daemon/broker/admission.h \
+	daemon/broker/audit.c daemon/broker/audit.h \
 	daemon/broker/call.c daemon/broker/call.h \
 	daemon/broker/connection.c daemon/broker/connection.h \
 	daemon/broker/context.c daemon/broker/context.h \
@@ -16,6 +19,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/domain.c daemon/broker/domain.h \
 	daemon/broker/hello.c daemon/broker/hello.h \
 	daemon/broker/hold.c daemon/broker/hold.h \
+	daemon/broker/identity.c daemon/broker/identity.h \
 	daemon/broker/listener.c daemon/broker/listener.h \
 	daemon/broker/manual.c daemon/broker/manual.h \
 	daemon/broker/memory.c daemon/broker/memory.h \
@@ -23,6 +27,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/mw.c daemon/broker/mw.h \
 	daemon/broker/passed-fd.c daemon/broker/passed-fd.h \
 	daemon/broker/policy.c daemon/broker/policy.h \
+	daemon/broker/policy-defaults.c \
 	daemon/broker/qp.c daemon/broker/qp.h \
 	daemon/broker/qp-info.c daemon/broker/qp-info.h \
 	daemon/broker/quota.c daemon/broker/quota.h \
@@ -31,6 +36,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/registration.c daemon/broker/registration.h \
 	daemon/broker/session.c daemon/broker/session.h \
 	daemon/broker/window.c daemon/broker/window.h \
+	daemon/config/config.c daemon/config/config.h \
 	daemon/device/adapter.c daemon/device/adapter.h \
 	daemon/device/adapter-query.c daemon/device/adapter-query.h \
 	daemon/device/backend.h \
@@ -57,19 +63,26 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/inspect/diagnose.c daemon/inspect/diagnose.h \
 	daemon/inspect/listing.c daemon/inspect/listing.h \
 	daemon/inspect/page.c daemon/inspect/page.h \
+	daemon/inspect/rows.c daemon/inspect/rows.h \
 	daemon/inspect/status.c daemon/inspect/status.h \
 	daemon/inspect/tables.c daemon/inspect/tables.h \
 	daemon/options.c daemon/options.h \
 	daemon/server/client.c daemon/server/client.h \
 	daemon/server/dispatch.c daemon/server/dispatch.h \
+	daemon/server/door.c daemon/server/door.h \
 	daemon/server/inbox.c daemon/server/inbox.h \
 	daemon/server/outbox.c daemon/server/outbox.h \
-	daemon/server/sockets.c daemon/server/sockets.h
-daemon_cppflags = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(EVENT_CFLAGS)
+	daemon/server/sockets.c daemon/server/sockets.h \
+	daemon/service/hotplug.c daemon/service/hotplug.h \
+	daemon/service/inherited.c daemon/service/inherited.h \
+	daemon/service/notify.c daemon/service/notify.h \
+	daemon/service/reload.c daemon/service/reload.h
+daemon_cppflags = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) \
+	-DSYSCONFDIR='"$(sysconfdir)"'
 daemon_libdaemon_la_CPPFLAGS = $(daemon_cppflags)
 # Callbacks get arguments that they have no use for.
 daemon_libdaemon_la_CFLAGS = $(AM_CFLAGS) -Wno-unused-parameter
-daemon_libdaemon_la_LIBADD = $(VERBS_LIBS) $(EVENT_LIBS)
+daemon_libdaemon_la_LIBADD = $(VERBS_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS)
 
 sbin_PROGRAMS += daemon/rdmabrokerd
 daemon_rdmabrokerd_SOURCES = daemon/main.c

@@ -2,15 +2,20 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "daemon/base/log.h"
 #include "daemon/base/loop.h"
+#include "daemon/broker/admission.h"
+#include "daemon/broker/audit.h"
 #include "daemon/broker/region.h"
 #include "daemon/inspect/status.h"
-#include "daemon/options.h"
 #include "daemon/server/sockets.h"
+#include "daemon/service/hotplug.h"
+#include "daemon/service/inherited.h"
+#include "daemon/service/notify.h"
+#include "daemon/service/reload.h"
+#include "proto/text.h"
 
-static const int stop_signals[] = { SIGTERM, SIGINT };
-static struct event *signal_watches[ARRAY_SIZE(stop_signals)];
+static const int handled_signals[] = { SIGTERM, SIGINT, SIGHUP };
+static struct event *signal_watches[ARRAY_SIZE(handled_signals)];
 
 static void raise_to_hard_limit(int resource)
 {
@@ -22,8 +27,12 @@ static void raise_to_hard_limit(int resource)
 	}
 }
 
-static void on_stop_signal(int number, short what, void *unused)
+static void on_signal(int number, short what, void *unused)
 {
+	if (number == SIGHUP) {
+		reload_start();
+		return;
+	}
 	log_info("stopping: %s", strsignal(number));
 	event_base_loopbreak(loop);
 }
@@ -31,46 +40,56 @@ static void on_stop_signal(int number, short what, void *unused)
 static int watch_signals(void)
 {
 	signal(SIGPIPE, SIG_IGN);
-	for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++) {
-		signal_watches[i] = evsignal_new(loop, stop_signals[i], on_stop_signal, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(handled_signals); i++) {
+		signal_watches[i] = evsignal_new(loop, handled_signals[i], on_signal, NULL);
 		if (!signal_watches[i] || event_add(signal_watches[i], NULL) < 0)
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-static int announce_devices(struct error *error)
+static void print_mistake(void *unused, const char *mistake)
 {
-	list_for_each(struct device, device, &devices, link) {
-		const struct backend *backend;
+	char line[1024];
 
-		if (device_choose_backend(device, default_policy.datapath, &backend, error) < 0)
-			return error_result(error);
-		log_info("serving %s (%s, port %s) on the %s data path", device->name,
-			 device->driver, device_port_state(device),
-			 backend->datapath == RBK_DATAPATH_DIRECT ? "direct" : "relay");
-	}
-	return 0;
+	fprintf(stderr, "%s\n", text_escape(line, sizeof(line), mistake));
+}
+
+static int check_config(struct config_source source)
+{
+	char path[1024];
+
+	source.report = print_mistake;
+
+	struct config *config = config_load(&source);
+	if (!config)
+		return EXIT_FAILURE;
+	printf("%s: %s\n", text_escape(path, sizeof(path), source.path),
+	       access(source.path, F_OK) == 0 ? "no mistakes"
+					      : "no such file, so the built-in policy holds");
+	config_free(config);
+	return EXIT_SUCCESS;
 }
 
 static int start(const struct options *options, struct error *error)
 {
-	raise_to_hard_limit(RLIMIT_NOFILE);
-	raise_to_hard_limit(RLIMIT_MEMLOCK);
-	policy_set_defaults(options->datapath);
-	status_start();
+	int result = inherited_collect();
 
-	int result = loop_start();
+	status_start();
+	if (result == 0)
+		result = loop_start();
 	if (result == 0)
 		result = watch_signals();
 	if (result == 0)
 		result = workers_start();
 	if (result < 0)
 		return error_system(error, -result, "start");
-	if (devices_open(options->devices, options->device_count, error) < 0 ||
-	    announce_devices(error) < 0 || sockets_open(options->runtime_dir, error) < 0)
+	if (hotplug_start(options, error) < 0 || sockets_lock(options->runtime_dir, error) < 0 ||
+	    sockets_open(options->runtime_dir, admission_config(), error) < 0)
 		return error_result(error);
+	inherited_close_rest();
 	log_info("ready in %s", options->runtime_dir);
+	notify_ready();
 	return 0;
 }
 
@@ -79,12 +98,16 @@ static void stop(void)
 {
 	struct error reason;
 
+	notify_stopping();
+	hotplug_stop();
 	sockets_close();
 	regions_end_all();
 	error_set(&reason, RBK_E_SESSION_LOST, NULL, "the daemon is shutting down");
 	registry_for_each(struct session, session, &sessions)
 		session_end(session, &reason);
 	workers_stop();
+	admission_stop();
+	audit_stop();
 	devices_close();
 	addresses_reset();
 	for (size_t i = 0; i < ARRAY_SIZE(signal_watches); i++)
@@ -99,6 +122,22 @@ int main(int argc, char **argv)
 	struct error error;
 
 	options_parse(&options, argc, argv);
+	log_start();
+	raise_to_hard_limit(RLIMIT_NOFILE);
+	raise_to_hard_limit(RLIMIT_MEMLOCK);
+
+	struct config_source source = {
+		.path = options.config ? options.config : DEFAULT_CONFIG,
+		.optional = !options.config,
+		.datapath = options.datapath,
+	};
+	if (options.check_config)
+		return check_config(source);
+
+	struct config *config = reload_first(&source);
+	if (!config)
+		return EXIT_FAILURE;
+	admission_configure(config);
 
 	int result = start(&options, &error);
 	if (result < 0)

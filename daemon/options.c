@@ -14,6 +14,9 @@ static const char usage[] =
 	"                      (default: every usable one)\n"
 	"  --runtime-dir DIR   where to make the sockets (default: " WIRE_DEFAULT_DIR ")\n"
 	"  --datapath PATH     auto, direct or relay (default: auto)\n"
+	"  --config FILE       read the policy from FILE (default: " DEFAULT_CONFIG ")\n"
+	"  --check-config      report the mistakes in that file, and exit\n"
+	"  --wait-for-devices  start even if a device is missing, and serve it when it comes\n"
 	"  --help              print this\n"
 	"  --version           print the version\n";
 
@@ -54,6 +57,9 @@ void options_parse(struct options *options, int argc, char **argv)
 		{ "device", required_argument, NULL, 'd' },
 		{ "runtime-dir", required_argument, NULL, 'r' },
 		{ "datapath", required_argument, NULL, 'p' },
+		{ "config", required_argument, NULL, 'c' },
+		{ "check-config", no_argument, NULL, 'C' },
+		{ "wait-for-devices", no_argument, NULL, 'w' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
@@ -71,6 +77,15 @@ void options_parse(struct options *options, int argc, char **argv)
 		case 'p':
 			options->datapath = parse_datapath(optarg);
 			break;
+		case 'c':
+			options->config = optarg;
+			break;
+		case 'C':
+			options->check_config = true;
+			break;
+		case 'w':
+			options->wait_for_devices = true;
+			break;
 		case 'h':
 			fputs(usage, stdout);
 			exit(EXIT_SUCCESS);
@@ -81,6 +96,9 @@ void options_parse(struct options *options, int argc, char **argv)
 			exit_with_usage_hint();
 		}
 	}
+	/* `--check-config FILE` is what people type. */
+	if (options->check_config && !options->config && optind < argc)
+		options->config = argv[optind++];
 	if (optind < argc) {
 		log_error("unexpected argument \"%s\"", argv[optind]);
 		exit_with_usage_hint();

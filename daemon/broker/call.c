@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/broker/audit.h"
 #include "daemon/broker/passed-fd.h"
 #include "daemon/broker/session.h"
 
@@ -76,6 +77,7 @@ void call_start(struct session *session, Rbk__Request *request, struct passed_fd
 	call->weight = weight;
 	barrier_enter(&session->teardown);
 	session->load += weight;
+	request_count++;
 	handler(call);
 	session->ops->load_changed(session);
 	barrier_leave(&call->barrier);
@@ -106,6 +108,33 @@ void call_run(struct call *call, struct strand *strand, call_handler *run,
 	job_submit(&call->job, session_lane(call->session), strand, run_job, job_done);
 }
 
+static void resume(struct call *call, const struct error *error)
+{
+	if (error)
+		call->error = *error;
+	else if (session_check_alive(call->session, &call->error) == 0)
+		call->handler(call);
+	barrier_leave(&call->barrier);
+}
+
+static void step_done(struct barrier *step)
+{
+	resume(container_of(step, struct call, step), NULL);
+}
+
+struct barrier *call_step_begin(struct call *call)
+{
+	call->step = barrier_open(step_done);
+	return &call->step;
+}
+
+int call_step_wait(struct call *call)
+{
+	barrier_enter(&call->barrier);
+	barrier_leave(&call->step);
+	return CALL_WAITING;
+}
+
 void calls_resume(struct list *waiters, const struct error *error)
 {
 	struct list calls;
@@ -113,10 +142,6 @@ void calls_resume(struct list *waiters, const struct error *error)
 	list_take_all(&calls, waiters);
 	list_for_each(struct call, call, &calls, link) {
 		list_remove(&call->link);
-		if (error)
-			call->error = *error;
-		else if (session_check_alive(call->session, &call->error) == 0)
-			call->handler(call);
-		barrier_leave(&call->barrier);
+		resume(call, error);
 	}
 }

@@ -40,6 +40,7 @@ struct call {
 	void *object;
 	void *scratch; /* freed with the call */
 	struct list link;
+	struct barrier step;
 };
 
 /* Takes over `request` and `passed`, and runs the handler. `weight` is about the memory that it
@@ -80,6 +81,13 @@ static inline int call_wait(struct call *call, struct list *waiters)
 
 /* Runs each parked call's handler again from its start; or, given an error, fails the calls. */
 void calls_resume(struct list *waiters, const struct error *error);
+
+/*
+ * For work that must end before the handler can go on: begin, start the work with the barrier that
+ * this gives, and if there was any, wait. The handler then runs again.
+ */
+struct barrier *call_step_begin(struct call *call);
+int call_step_wait(struct call *call);
 
 /* For a call that waits on a peer: frees its request and stops counting it as load. */
 void call_detach(struct call *call);

@@ -9,6 +9,9 @@
 
 #define FDS_PER_CONTEXT 5
 #define EVENTS_PER_TURN 64
+#define WARNINGS_BURST 10
+
+static struct rate_limit warnings;
 
 static void on_device_event(int fd, short what, void *argument)
 {
@@ -71,9 +74,11 @@ void context_settle(struct context *context, struct charge *charge, int result, 
 		charge_refund(charge);
 		return;
 	}
-	log_warning("%s refused to destroy a %s of domain %s (%s); it counts against the quota "
-		    "until the domain holds nothing else there",
-		    context->dev.device->name, kind, context->domain->name, strerror(-result));
+	if (rate_limit_allows(&warnings, WARNINGS_BURST))
+		log_warning(
+			"%s refused to destroy a %s of domain %s (%s); it counts against the quota "
+			"until the domain holds nothing else there",
+			context->dev.device->name, kind, context->domain->name, strerror(-result));
 	if (charge->domain == context->domain)
 		charge_merge(&context->charge, charge);
 	else

@@ -1,20 +1,21 @@
 #include "daemon/broker/domain.h"
 
 #include <assert.h>
+#include <string.h>
 
 struct registry domains;
 
-struct domain *domain_of_user(uid_t uid)
+struct domain *domain_find(uid_t uid, const char *name)
 {
 	registry_for_each(struct domain, domain, &domains)
-		if (domain->uid == uid)
+		if (domain->uid == uid && (uid != NO_UID || strcmp(domain->name, name) == 0))
 			return domain;
 	return NULL;
 }
 
 struct domain *domain_obtain(uid_t uid, const char *name)
 {
-	struct domain *domain = domain_of_user(uid);
+	struct domain *domain = domain_find(uid, name);
 
 	if (domain)
 		return domain_ref(domain);
@@ -26,7 +27,6 @@ struct domain *domain_obtain(uid_t uid, const char *name)
 	domain->references = 1;
 	domain->uid = uid;
 	copy_string(domain->name, sizeof(domain->name), name);
-	domain->policy = default_policy;
 	lane_init(&domain->lane);
 	lane_init(&domain->ending_lane);
 	list_init(&domain->contexts);

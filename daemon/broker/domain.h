@@ -7,12 +7,15 @@
 #include "daemon/base/worker.h"
 #include "daemon/broker/policy.h"
 
+#define NO_UID ((uid_t)-1)
+
 struct region;
 
 struct domain {
 	uint64_t id;
 	unsigned int references;
-	uid_t uid;
+	uid_t uid; /* NO_UID for a named domain */
+	bool configured;
 	char name[RBK_NAME_MAX + 1];
 	struct policy policy;
 	uint64_t usage[RESOURCE_COUNT];
@@ -24,8 +27,9 @@ struct domain {
 
 extern struct registry domains;
 
-struct domain *domain_of_user(uid_t uid);
-/* Returns a reference to the user's domain, which is made if need be. NULL if out of memory. */
+/* A user's by its uid, or with NO_UID a named one by its name. */
+struct domain *domain_find(uid_t uid, const char *name);
+/* Returns a reference. One that has to be made has no policy yet. NULL if out of memory. */
 struct domain *domain_obtain(uid_t uid, const char *name);
 struct domain *domain_ref(struct domain *domain);
 void domain_unref(struct domain *domain);

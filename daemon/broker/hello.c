@@ -3,12 +3,12 @@
 #include <pwd.h>
 #include <string.h>
 
-#include "daemon/broker/session.h"
+#include "daemon/broker/admission.h"
+#include "daemon/broker/audit.h"
 #include "proto/text.h"
 #include "proto/wire.h"
 
 #define PASSWD_BUFFER_SIZE 16384
-#define FDS_PER_SESSION 2 /* its socket and a pidfd */
 
 struct user {
 	uid_t uid;
@@ -25,7 +25,7 @@ static int look_up_user(struct call *call)
 	struct passwd entry;
 	char *end;
 
-	user->uid = call->session->credentials.uid;
+	user->uid = call->session->identity.credentials.uid;
 	if (*asked && call->session->admin) {
 		unsigned long number = strtoul(asked, &end, 10);
 
@@ -45,32 +45,23 @@ static int look_up_user(struct call *call)
 	return 0;
 }
 
-static int join(struct call *call, uid_t uid, const char *name)
+/* Takes over the reference, which is NULL if memory ran out. */
+static int join(struct call *call, struct domain *domain)
 {
 	struct session *session = call->session;
 	Rbk__Welcome welcome = RBK__WELCOME__INIT;
-	const char *asked = call->request->hello->domain;
-	char number[16];
 
-	snprintf(number, sizeof(number), "%u", uid);
-	if (*asked && !session->admin && strcmp(asked, name) != 0 && strcmp(asked, number) != 0)
-		return error_set(&call->error, RBK_E_PERMISSION, "domain",
-				 "uid %u is not a member of domain %s; "
-				 "only an administrator, on the control socket, can act in it",
-				 uid, asked);
-
-	struct domain *domain = domain_obtain(uid, name);
 	if (!domain)
 		return error_no_memory(&call->error);
 	/* An administrator gets in even when the quota is used up. */
-	if (!session->admin &&
-	    charge_take(&session->charge, domain,
-			COST([RESOURCE_SESSIONS] = 1, [RESOURCE_FDS] = FDS_PER_SESSION),
-			&call->error) < 0) {
+	if (!session->admin && session_charge(session, domain, &call->error) < 0) {
 		domain_unref(domain);
 		return error_result(&call->error);
 	}
 	session->domain = domain;
+	identity_free(&session->identity);
+	if (!session->admin)
+		audit(session, domain, "session-created", session->id, NULL);
 	welcome.version = WIRE_VERSION;
 	welcome.session = session->id;
 	welcome.domain = domain->name;
@@ -79,19 +70,33 @@ static int join(struct call *call, uid_t uid, const char *name)
 	return 0;
 }
 
+static int join_as_user(struct call *call, uid_t uid, const char *name)
+{
+	const char *asked = call->request->hello->domain;
+	char number[16];
+
+	snprintf(number, sizeof(number), "%u", uid);
+	if (*asked && !call->session->admin && strcmp(asked, name) != 0 &&
+	    strcmp(asked, number) != 0)
+		return admission_refuse(&call->session->identity, asked, &call->error);
+	return join(call, admission_user_domain(uid, name));
+}
+
 static void user_known(struct call *call)
 {
 	const struct user *user = call->scratch;
 
 	call->session->greeting = false;
 	if (!call_failed(call) && session_check_alive(call->session, &call->error) == 0)
-		join(call, user->uid, user->name);
+		join_as_user(call, user->uid, user->name);
 }
 
 int handle_hello(struct call *call)
 {
 	const Rbk__Hello *hello = call->request->hello;
 	struct session *session = call->session;
+	const struct config_domain *named;
+	struct device *device;
 
 	if (session->domain)
 		return error_set(&call->error, RBK_E_BAD_MESSAGE, "hello",
@@ -103,14 +108,19 @@ int handle_hello(struct call *call)
 			hello->version, WIRE_VERSION);
 	if (*hello->domain && name_check(hello->domain, "domain", &call->error) < 0)
 		return error_result(&call->error);
-	if (device_find(hello->device, &session->device, &call->error) < 0)
+	if ((*hello->device && device_find(hello->device, &device, &call->error) < 0) ||
+	    admission_choose(session, hello->domain, &named, &call->error) < 0)
 		return error_result(&call->error);
+	copy_string(session->device, sizeof(session->device), hello->device);
 	session->require_direct = hello->require_direct;
+	if (named)
+		return join(call, admission_named_domain(named));
 
-	struct domain *own =
-		*hello->domain && session->admin ? NULL : domain_of_user(session->credentials.uid);
+	struct domain *own = *hello->domain && session->admin
+				     ? NULL
+				     : domain_find(session->identity.credentials.uid, NULL);
 	if (own)
-		return join(call, own->uid, own->name);
+		return join_as_user(call, own->uid, own->name);
 
 	call->scratch = calloc(1, sizeof(struct user));
 	if (!call->scratch)

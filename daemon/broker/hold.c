@@ -2,7 +2,7 @@
 
 #include "daemon/broker/window.h"
 
-static struct registry holds;
+struct registry holds;
 
 struct hold *hold_new(struct session *session, struct region *region, struct error *error)
 {
@@ -24,6 +24,7 @@ struct hold *hold_new(struct session *session, struct region *region, struct err
 	list_append(&session->holds, &hold->session_link);
 	list_append(&region->holds, &hold->region_link);
 	region->hold_count++;
+	session->hold_count++;
 	return hold;
 }
 
@@ -33,12 +34,21 @@ void hold_destroy(struct hold *hold, struct barrier *barrier)
 	list_remove(&hold->session_link);
 	list_remove(&hold->region_link);
 	hold->region->hold_count--;
+	hold->session->hold_count--;
 	list_for_each(struct window, window, &hold->windows, link)
 		window_destroy(window, barrier);
 	registration_destroy(hold->alias, barrier);
 	region_collect(hold->region, barrier);
 	charge_refund(&hold->charge);
 	free(hold);
+}
+
+void hold_take_away(struct hold *hold, const struct error *reason, struct barrier *barrier)
+{
+	list_for_each(struct window, window, &hold->windows, link)
+		window->tell_client = true;
+	session_notify(hold->session, RBK__EVENT__KIND__REGION_REVOKED, hold->id, reason);
+	hold_destroy(hold, barrier);
 }
 
 int hold_find(struct call *call, uint64_t id, struct hold **result)

@@ -15,9 +15,13 @@ struct hold {
 	struct charge charge;
 };
 
+extern struct registry holds;
+
 /* NULL, with `error` filled, if refused. */
 struct hold *hold_new(struct session *session, struct region *region, struct error *error);
 void hold_destroy(struct hold *hold, struct barrier *barrier);
+/* Destroys it, and tells its session why. */
+void hold_take_away(struct hold *hold, const struct error *reason, struct barrier *barrier);
 /* It may return CALL_WAITING, while another call is working on the region. */
 int hold_find(struct call *call, uint64_t id, struct hold **result);
 void hold_reply(struct call *call, const struct hold *hold);

@@ -1,9 +1,11 @@
 #include "daemon/broker/listener.h"
 
+#include "daemon/base/random.h"
 #include "daemon/broker/connection.h"
 
 #define DEFAULT_BACKLOG 128
 #define BACKLOG_MAX 1024
+#define PORT_TRIES_MAX 64
 /* While this many rejected requests are being closed, new ones are left with the kernel. */
 #define CLOSING_MAX 8
 
@@ -203,26 +205,58 @@ int handle_destroy_listener(struct call *call)
 	return 0;
 }
 
+static int listen_at(struct listener *listener, struct device *device, const union netaddr *address,
+		     struct error *error)
+{
+	/* The kernel drops requests past its own backlog in silence, so give it room for a burst.
+	 */
+	return device->cm->listen(device, address, BACKLOG_MAX, &listener->cm, error);
+}
+
+/* The kernel's choice of a free port is good only if the policy allows whatever it may choose. */
+static int listen_where_allowed(struct listener *listener, struct device *device,
+				union netaddr address, struct error *error)
+{
+	const struct policy *policy = &listener->session->domain->policy;
+	const struct port_range *ranges = policy->listen_ports;
+	unsigned int tries = 0;
+	int result = 0;
+
+	if (netaddr_port(&address) ||
+	    (ranges->first <= FIRST_UNPRIVILEGED_PORT && ranges->last == UINT16_MAX))
+		return listen_at(listener, device, &address, error);
+	for (const struct port_range *range = ranges; range < ranges + policy->listen_port_count;
+	     range++) {
+		uint32_t size = range->last - range->first + 1U;
+		uint32_t first_try = (uint32_t)(random_number() % size);
+
+		for (uint32_t i = 0; i < size && tries++ < PORT_TRIES_MAX; i++) {
+			netaddr_set_port(&address,
+					 (uint16_t)(range->first + (first_try + i) % size));
+			result = listen_at(listener, device, &address, error);
+			if (result != -EADDRINUSE)
+				return result;
+		}
+	}
+	return result;
+}
+
 static int start(struct listener *listener, struct device *device, const union netaddr *address,
 		 struct error *error)
 {
-	uint16_t port = netaddr_port(address);
+	const struct domain *domain = listener->session->domain;
 
-	/* The kernel would go by the daemon's privileges, not the client's. */
-	if (port && port < IPPORT_RESERVED && listener->session->credentials.uid != 0)
-		return error_limit(error, RBK_E_PERMISSION, "port", port, IPPORT_RESERVED,
-				   "only root may listen on port %u; choose one from %d up", port,
-				   IPPORT_RESERVED);
+	if (policy_check_port(&domain->policy, domain->name, netaddr_port(address), error) < 0)
+		return error_result(error);
 	if (charge_take(&listener->charge, listener->session->domain,
 			COST([RESOURCE_LISTENERS] = 1, [RESOURCE_FDS] = 1 + CLOSING_MAX),
 			error) < 0)
 		return error_result(error);
 	if (registry_add(&listeners, listener, &listener->id) < 0)
 		return error_no_memory(error);
-	/* The kernel drops requests past its own backlog in silence, so give it room for a burst.
-	 */
-	if (device->cm->listen(device, address, BACKLOG_MAX, &listener->cm, error) < 0)
+	if (listen_where_allowed(listener, device, *address, error) < 0)
 		return error_result(error);
+	*error = (struct error){ 0 };
 	listener->cm->handler = on_listener_event;
 	listener->cm->owner = listener;
 	list_append(&listener->session->listeners, &listener->link);

@@ -3,6 +3,7 @@
 #include "daemon/base/random.h"
 #include "daemon/broker/connection.h"
 #include "daemon/broker/qp-info.h"
+#include "proto/access.h"
 #include "proto/qp.h"
 
 /* The QPs that one call is moving, and where to. */
@@ -216,9 +217,14 @@ int handle_modify_qp(struct call *call)
 			  "another call is changing the QP's state; wait for its result");
 		return refuse_change(call, &faults);
 	}
+	attr->qp_access_flags &= ACCESS_REMOTE;
+	if (change.mask & IBV_QP_ACCESS_FLAGS &&
+	    session_check_access(call->session, attr->qp_access_flags, &call->error) < 0) {
+		faults.invalid = IBV_QP_ACCESS_FLAGS;
+		return refuse_change(call, &faults);
+	}
 	if (ends)
 		connection_cancel(qp->connection);
-	attr->qp_access_flags &= ~(unsigned int)IBV_ACCESS_LOCAL_WRITE;
 	move->path[0].rtr_mask = change.mask;
 	move->from = change.state;
 	return move_start(call, 1, modify_on_worker, modified);

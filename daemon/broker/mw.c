@@ -84,6 +84,8 @@ int handle_alloc_mw(struct call *call)
 	int result = attachment_obtain(call, request->device, &attachment);
 
 	if (result == 0)
+		result = session_check_access(call->session, IBV_ACCESS_MW_BIND, &call->error);
+	if (result == 0)
 		result = device_check_access(attachment->context->dev.device, IBV_ACCESS_MW_BIND,
 					     &call->error);
 	if (result)

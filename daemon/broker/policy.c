@@ -1,11 +1,9 @@
 #include "daemon/broker/policy.h"
 
-#include <sys/resource.h>
+#include <string.h>
 
-/* For the daemon's own use, and so that an administrator can still get in. */
-#define RESERVED_FDS 256
-#define RESERVED_MAPPINGS 8192
-#define USUAL_MAX_MAP_COUNT 65530
+#include "proto/access.h"
+#include "proto/text.h"
 
 const struct resource_kind resource_kinds[RESOURCE_COUNT] = {
 	[RESOURCE_PINNED] = { "max-pinned", true },
@@ -22,63 +20,79 @@ const struct resource_kind resource_kinds[RESOURCE_COUNT] = {
 };
 
 struct policy host_policy;
-struct policy default_policy;
 
-static uint64_t spare_fds(void)
+struct policy_text policy_format_devices(const struct policy *policy)
 {
-	struct rlimit limit = { 0 };
+	struct policy_text result = { "" };
 
-	getrlimit(RLIMIT_NOFILE, &limit);
-	return limit.rlim_cur - MIN(RESERVED_FDS, limit.rlim_cur / 2);
+	for (size_t i = 0; i < policy->device_count; i++)
+		text_append(result.text, sizeof(result.text), ",", policy->devices[i]);
+	return policy->device_count ? result : (struct policy_text){ "all" };
 }
 
-/* Gives `fallback` unless the file begins with a number. */
-static uint64_t read_number(const char *path, uint64_t fallback)
+struct policy_text policy_format_ports(const struct policy *policy)
 {
-	FILE *file = fopen(path, "re");
-	char text[32] = "";
-	char *end;
+	struct policy_text result = { "" };
 
-	if (!file)
-		return fallback;
-	bool has_line = fgets(text, sizeof(text), file);
-	fclose(file);
+	for (size_t i = 0; i < policy->listen_port_count; i++) {
+		const struct port_range *range = &policy->listen_ports[i];
+		char item[16];
 
-	uint64_t number = strtoull(text, &end, 10);
-	return has_line && end != text ? number : fallback;
+		if (range->first == range->last)
+			snprintf(item, sizeof(item), "%u", range->first);
+		else
+			snprintf(item, sizeof(item), "%u-%u", range->first, range->last);
+		text_append(result.text, sizeof(result.text), ",", item);
+	}
+	return policy->listen_port_count ? result : (struct policy_text){ "none" };
 }
 
-static uint64_t spare_mappings(void)
+int policy_check_access(const struct policy *policy, const char *domain, uint32_t access,
+			struct error *error)
 {
-	uint64_t limit = read_number("/proc/sys/vm/max_map_count", USUAL_MAX_MAP_COUNT);
+	/* The modes give nobody a right. */
+	uint32_t refused = access & ACCESS_RIGHTS & ~policy->allow_access;
 
-	return limit - MIN(RESERVED_MAPPINGS, limit / 2);
+	if (!refused)
+		return 0;
+	return error_limit(error, RBK_E_POLICY, "allow-access", access, policy->allow_access,
+			   "allow-access for domain %s is %s, and %s was asked for", domain,
+			   access_format(policy->allow_access & ACCESS_RIGHTS).text,
+			   access_format(refused).text);
 }
 
-void policy_set_defaults(enum rbk_datapath datapath)
+bool policy_allows_device(const struct policy *policy, const char *device)
 {
-	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * base_page_size();
+	for (size_t i = 0; i < policy->device_count; i++)
+		if (strcmp(policy->devices[i], device) == 0)
+			return true;
+	return !policy->device_count;
+}
 
-	host_policy =
-		(struct policy){ .limit = {
-					 [RESOURCE_PINNED] = round_down(memory / 4 * 3, MIB),
-					 [RESOURCE_REGIONS] = 1 << 19,
-					 [RESOURCE_HOLDS] = 1 << 20,
-					 [RESOURCE_WINDOWS] = 1 << 18,
-					 [RESOURCE_CQS] = 1 << 17,
-					 [RESOURCE_QPS] = 1 << 16,
-					 [RESOURCE_QUEUE_MEMORY] = round_down(memory / 8, MIB),
-					 [RESOURCE_LISTENERS] = 1 << 12,
-					 [RESOURCE_SESSIONS] = 1 << 14,
-					 [RESOURCE_FDS] = spare_fds(),
-					 [RESOURCE_MAPPINGS] = spare_mappings(),
-				 } };
-	/* No one domain can take everything. */
-	for (int resource = 0; resource < RESOURCE_COUNT; resource++)
-		default_policy.limit[resource] = host_policy.limit[resource] / 4;
-	default_policy.limit[RESOURCE_PINNED] = round_down(memory / 2, MIB);
-	default_policy.limit[RESOURCE_QUEUE_MEMORY] = round_down(memory / 16, MIB);
-	default_policy.limit[RESOURCE_FDS] = spare_fds() / 2;
-	default_policy.limit[RESOURCE_MAPPINGS] = host_policy.limit[RESOURCE_MAPPINGS] / 2;
-	default_policy.datapath = datapath;
+int policy_check_device(const struct policy *policy, const char *domain, const char *device,
+			struct error *error)
+{
+	if (policy_allows_device(policy, device))
+		return 0;
+	return error_set(error, RBK_E_POLICY, "devices",
+			 "devices for domain %s is %s, and %s was asked for", domain,
+			 policy_format_devices(policy).text, device);
+}
+
+bool policy_allows_port(const struct policy *policy, uint16_t port)
+{
+	for (size_t i = 0; i < policy->listen_port_count; i++)
+		if (port >= policy->listen_ports[i].first && port <= policy->listen_ports[i].last)
+			return true;
+	return false;
+}
+
+int policy_check_port(const struct policy *policy, const char *domain, uint16_t port,
+		      struct error *error)
+{
+	if (port ? policy_allows_port(policy, port) : policy->listen_port_count > 0)
+		return 0;
+	return error_limit(error, RBK_E_POLICY, "listen-ports", port, 0,
+			   "listen-ports for domain %s is %s, and port %u was asked for", domain,
+			   policy_format_ports(policy).text, port);
 }

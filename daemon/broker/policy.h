@@ -27,13 +27,44 @@ struct resource_kind {
 
 extern const struct resource_kind resource_kinds[RESOURCE_COUNT];
 
+#define POLICY_DEVICES_MAX 16
+#define POLICY_PORT_RANGES_MAX 16
+#define FIRST_UNPRIVILEGED_PORT 1024
+
+struct port_range {
+	uint16_t first;
+	uint16_t last;
+};
+
 struct policy {
 	uint64_t limit[RESOURCE_COUNT];
 	enum rbk_datapath datapath;
+	uint32_t allow_access;
+	size_t device_count; /* 0 for all */
+	char devices[POLICY_DEVICES_MAX][RBK_DEVICE_NAME_SIZE];
+	size_t listen_port_count; /* 0 for none */
+	struct port_range listen_ports[POLICY_PORT_RANGES_MAX];
 };
 
 extern struct policy host_policy;
-extern struct policy default_policy;
 
-/* Derives the limits from the machine's memory and the daemon's open-file limit. */
-void policy_set_defaults(enum rbk_datapath datapath);
+/* What holds where the configuration is silent. */
+void policy_built_in(struct policy *host, struct policy *domain);
+
+/* `domain` is the name that a refusal gives. */
+int policy_check_access(const struct policy *policy, const char *domain, uint32_t access,
+			struct error *error);
+int policy_check_device(const struct policy *policy, const char *domain, const char *device,
+			struct error *error);
+bool policy_allows_device(const struct policy *policy, const char *device);
+/* Port 0 stands for any, and passes if some port is allowed. */
+int policy_check_port(const struct policy *policy, const char *domain, uint16_t port,
+		      struct error *error);
+bool policy_allows_port(const struct policy *policy, uint16_t port);
+
+struct policy_text {
+	char text[256];
+};
+
+struct policy_text policy_format_devices(const struct policy *policy);
+struct policy_text policy_format_ports(const struct policy *policy);

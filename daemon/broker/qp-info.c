@@ -1,5 +1,6 @@
 #include "daemon/broker/qp-info.h"
 
+#include "daemon/broker/audit.h"
 #include "proto/qp.h"
 
 static void note_addresses(struct qp *qp, const struct ibv_ah_attr *vector)
@@ -45,6 +46,9 @@ void qp_note_path(struct qp *qp, const struct path *path)
 {
 	note_move(qp, &path->rtr, path->rtr_mask);
 	note_move(qp, &path->rts, path->rts_mask);
+	if ((path->rtr_mask | path->rts_mask) & IBV_QP_SQ_PSN)
+		audit(qp->session, qp->session->domain, "qp-connected", qp->dev.id,
+		      netaddr_format_host(&qp->peer.address).text);
 }
 
 /* A QP that was connected by hand has addresses without ports. */
@@ -68,8 +72,8 @@ Rbk__QpInfo *qp_describe(struct qp *qp, struct qp_info *info)
 	wire->datapath = (Rbk__Datapath)qp->attachment->context->dev.backend->datapath;
 	wire->device = qp_device(qp)->name;
 	wire->domain = qp->session->domain->name;
-	wire->uid = qp->session->credentials.uid;
-	wire->pid = (uint32_t)qp->session->credentials.pid;
+	wire->uid = qp->session->identity.credentials.uid;
+	wire->pid = (uint32_t)qp->session->identity.credentials.pid;
 	wire->session = qp->session->id;
 	wire->access = qp->access;
 	wire->caps = &info->caps;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/base/random.h"
+#include "daemon/broker/audit.h"
 #include "daemon/broker/connection.h"
 #include "proto/access.h"
 #include "proto/qp.h"
@@ -101,7 +102,7 @@ static void destroy_on_worker(struct job *job)
 
 	/* This wakes a client that still waits for completions, and shuts peers out come what may.
 	 */
-	if (qp->session->ending)
+	if (qp->session->ending || qp->taken_away)
 		qp_fail(qp);
 	qp->result = backend_of(qp)->destroy_qp(&qp->attachment->dev, &qp->dev);
 	if (qp->result < 0)
@@ -127,10 +128,19 @@ static void on_unused(struct barrier *users)
 
 void qp_destroy(struct qp *qp, struct barrier *barrier)
 {
+	if (qp_is_live(qp))
+		audit(qp->session, qp->session->domain, "qp-ended", qp->dev.id, NULL);
 	list_remove(&qp->link);
 	qp->barrier = barrier_enter(barrier);
 	connection_cancel(qp->connection);
 	barrier_leave(&qp->users);
+}
+
+void qp_take_away(struct qp *qp, const struct error *reason, struct barrier *barrier)
+{
+	qp->taken_away = true;
+	session_notify(qp->session, RBK__EVENT__KIND__QP_ERROR, qp->dev.id, reason);
+	qp_destroy(qp, barrier);
 }
 
 int handle_destroy_qp(struct call *call)
@@ -191,6 +201,7 @@ static void created(struct call *call)
 		qp_destroy(qp, &call->barrier);
 	} else {
 		list_append(&call->session->qps, &qp->link);
+		audit(call->session, call->session->domain, "qp-created", qp->dev.id, NULL);
 		reply_with_qp(call, &qp->dev);
 		close_fd(&qp->dev.ring_fd);
 	}
@@ -272,6 +283,7 @@ int handle_create_qp(struct call *call)
 
 	const struct device *device = send_cq->attachment->context->dev.device;
 	if (access_check_qp(request->access, error) < 0 ||
+	    session_check_access(call->session, request->access & ACCESS_REMOTE, error) < 0 ||
 	    device_check_access(device, request->access, error) < 0 ||
 	    check_caps(device, &cap, error) < 0)
 		return error_result(error);

@@ -37,6 +37,7 @@ struct qp {
 	struct qp_peer peer;
 	bool changing; /* a call is moving it to another state */
 	bool failure_reported;
+	bool taken_away;
 	int result; /* of destroying */
 	/* Work on the QP enters this, and holds off its destruction. */
 	struct barrier users;
@@ -60,6 +61,8 @@ static inline struct device *qp_device(const struct qp *qp)
 
 int qp_find(struct call *call, uint64_t id, struct qp **qp);
 void qp_destroy(struct qp *qp, struct barrier *barrier);
+/* Destroys it, and tells its session why. */
+void qp_take_away(struct qp *qp, const struct error *reason, struct barrier *barrier);
 void qp_report_event(const struct context *context, const struct dev_event *event);
 
 /* As the device has it now. */

@@ -85,6 +85,8 @@ int handle_create_region(struct call *call)
 	int result = check_request(request, access, &call->error);
 
 	if (result == 0)
+		result = session_check_access(call->session, access, &call->error);
+	if (result == 0)
 		result = memory_from_request(&memory, request, access,
 					     call->passed ? call->passed->fd : -1, &call->error);
 	if (result == 0)
@@ -155,7 +157,7 @@ static int refuse_held(struct call *call, struct region *region)
 		if (count++ == HOLDERS_NAMED_MAX)
 			break;
 		snprintf(holder, sizeof(holder), "pid %d (session %" PRIu64 ")",
-			 hold->session->credentials.pid, hold->session->id);
+			 hold->session->identity.credentials.pid, hold->session->id);
 		text_append(holders, sizeof(holders), ", ", holder);
 	}
 	return error_limit(&call->error, RBK_E_IN_USE, "name", region->hold_count, 0,

@@ -3,12 +3,10 @@
 #include <string.h>
 
 #include "daemon/base/random.h"
+#include "daemon/broker/audit.h"
 #include "proto/text.h"
 
 struct registry regions;
-
-/* At shutdown clients may still be reading their mappings, and keep the bytes. */
-static bool discard_pages = true;
 
 static void unlist(struct region *region)
 {
@@ -61,7 +59,7 @@ struct region *region_new(struct session *creator, const char *name, const struc
 		return NULL;
 	}
 	region->domain = domain_ref(creator->domain);
-	region->uid = creator->credentials.uid;
+	region->uid = creator->identity.credentials.uid;
 	region->memory = *memory;
 	region->access = access;
 	region->generation = random_number();
@@ -74,18 +72,16 @@ struct region *region_new(struct session *creator, const char *name, const struc
 		region_free(region);
 		return NULL;
 	}
+	audit(creator, region->domain, "region-created", region->id, region->name);
 	return region;
 }
 
 /* A client that kept the memfd would otherwise keep pages that no quota counts. */
-static void close_and_discard(struct job *job)
+static void close_on_worker(struct job *job)
 {
-	memory_close(&container_of(job, struct region, job)->memory, true);
-}
+	struct region *region = container_of(job, struct region, job);
 
-static void close_only(struct job *job)
-{
-	memory_close(&container_of(job, struct region, job)->memory, false);
+	memory_close(&region->memory, !region->keep_pages);
 }
 
 static void closed(struct job *job)
@@ -101,19 +97,19 @@ void region_collect(struct region *region, struct barrier *barrier)
 {
 	if (region->kept || region->busy || !list_empty(&region->holds))
 		return;
+	audit(NULL, region->domain, "region-ended", region->id, region->name);
 	unlist(region);
 	list_for_each(struct registration, registration, &region->registrations, link)
 		registration_destroy(registration, barrier);
 	region->barrier = barrier_enter(barrier);
-	job_submit(&region->job, &region->domain->lane, &region->strand,
-		   discard_pages ? close_and_discard : close_only, closed);
+	job_submit(&region->job, &region->domain->lane, &region->strand, close_on_worker, closed);
 }
 
 void regions_end_all(void)
 {
-	discard_pages = false;
 	registry_for_each(struct region, region, &regions) {
 		region->kept = false;
+		region->keep_pages = true;
 		region_collect(region, NULL);
 	}
 }

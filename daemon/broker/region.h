@@ -17,6 +17,7 @@ struct region {
 	uint32_t access;
 	uint64_t generation;
 	bool kept;
+	bool keep_pages; /* when it ends, since clients may still be reading their mappings */
 	/* While a call is registering it, other calls on it wait. */
 	bool busy;
 	struct list waiters;

@@ -1,11 +1,14 @@
 #include "daemon/broker/session.h"
 
+#include "daemon/broker/audit.h"
 #include "daemon/broker/context.h"
 #include "daemon/broker/cq.h"
 #include "daemon/broker/hold.h"
 #include "daemon/broker/listener.h"
 #include "daemon/broker/mw.h"
 #include "daemon/broker/qp.h"
+
+#define FDS_PER_SESSION 2 /* its socket and a pidfd */
 
 struct registry sessions;
 
@@ -19,7 +22,12 @@ static void finish(struct barrier *barrier)
 	struct session *session = container_of(barrier, struct session, teardown);
 	Rbk__Reply reply = RBK__REPLY__INIT;
 	Rbk__Empty done = RBK__EMPTY__INIT;
+	struct list waiters;
 
+	if (session->domain && !session->admin)
+		audit(session, session->domain, "session-ended", session->id,
+		      session->goodbye_id ? "goodbye" : "without goodbye");
+	list_take_all(&waiters, &session->waiters);
 	charge_refund(&session->charge);
 	domain_unref(session->domain);
 	registry_remove(&sessions, session->id);
@@ -30,6 +38,7 @@ static void finish(struct barrier *barrier)
 		session->ops->send(session, &reply, &no_fds);
 	}
 	session->ops->free(session);
+	calls_resume(&waiters, NULL);
 }
 
 static void release_devices(struct barrier *barrier)
@@ -65,12 +74,12 @@ static void release_qps(struct barrier *barrier)
 	barrier_leave(&session->teardown);
 }
 
-int session_init(struct session *session, const struct session_ops *ops,
-		 const struct ucred *credentials, bool admin)
+int session_init(struct session *session, const struct session_ops *ops)
 {
 	session->ops = ops;
-	session->credentials = *credentials;
-	session->admin = admin;
+	session->started_ms = monotonic_ms();
+	list_init(&session->waiters);
+	list_init(&session->watch_link);
 	session->teardown = barrier_open(release_memory);
 	list_init(&session->attachments);
 	list_init(&session->holds);
@@ -81,13 +90,26 @@ int session_init(struct session *session, const struct session_ops *ops,
 	return registry_add(&sessions, session, &session->id);
 }
 
+int session_charge(struct session *session, struct domain *domain, struct error *error)
+{
+	return charge_take(&session->charge, domain,
+			   COST([RESOURCE_SESSIONS] = 1, [RESOURCE_FDS] = FDS_PER_SESSION), error);
+}
+
 void session_end(struct session *session, const struct error *reason)
 {
 	if (session->ending)
 		return;
+	if (reason && reason->code == RBK_E_BAD_MESSAGE) {
+		Rbk__Error wire;
+
+		error_to_wire(reason, "", &wire);
+		audit_refusal(session, &wire);
+	}
 	if (reason)
 		session_notify(session, RBK__EVENT__KIND__CLOSING, session->id, reason);
 	session->ending = true;
+	list_remove(&session->watch_link);
 	session->ops->load_changed(session);
 	list_for_each(struct listener, listener, &session->listeners, link)
 		listener_destroy(listener, &session->teardown);
@@ -109,17 +131,30 @@ struct lane *session_lane(struct session *session)
 	return session->domain ? &session->domain->lane : &newcomers;
 }
 
-int session_find_device(const struct session *session, const char *name, struct device **device,
+int session_check_access(const struct session *session, uint32_t access, struct error *error)
+{
+	return policy_check_access(&session->domain->policy, session->domain->name, access, error);
+}
+
+int session_find_device(struct session *session, const char *name, struct device **device,
 			struct error *error)
 {
-	*device = session->device;
-	return *name ? device_find(name, device, error) : 0;
+	const struct domain *domain = session->domain;
+
+	/* Once used, the default stays, whatever devices come later. */
+	list_for_each(struct device, candidate, &devices, link)
+		if (!*session->device && policy_allows_device(&domain->policy, candidate->name))
+			copy_string(session->device, sizeof(session->device), candidate->name);
+	if (device_find(*name ? name : session->device, device, error) < 0)
+		return error_result(error);
+	return policy_check_device(&domain->policy, domain->name, (*device)->name, error);
 }
 
 void session_refuse(struct session *session, uint64_t id, Rbk__Error *error)
 {
 	Rbk__Reply reply = RBK__REPLY__INIT;
 
+	audit_refusal(session, error);
 	reply.id = id;
 	reply.body_case = RBK__REPLY__BODY_ERROR;
 	reply.error = error;

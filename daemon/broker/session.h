@@ -2,10 +2,11 @@
 #pragma once
 
 #include <stdatomic.h>
-#include <sys/socket.h>
 
+#include "daemon/base/log.h"
 #include "daemon/broker/call.h"
 #include "daemon/broker/domain.h"
+#include "daemon/broker/identity.h"
 #include "daemon/broker/quota.h"
 #include "daemon/device/device.h"
 
@@ -14,24 +15,32 @@ struct session_ops {
 	void (*send)(struct session *session, const Rbk__Reply *reply, const struct wire_fds *fds);
 	/* Its state or load changed, and so perhaps whether to read more requests. */
 	void (*load_changed)(struct session *session);
+	/* Whether the client has yet to make room for earlier messages. */
+	bool (*is_behind)(struct session *session);
 	void (*free)(struct session *session);
 };
 
 struct session {
 	uint64_t id;
 	const struct session_ops *ops;
-	struct ucred credentials;
+	struct identity identity;
+	uint64_t started_ms;
 	bool admin;
 	bool greeting;
-	atomic_bool ending;    /* workers read it, to give up early */
-	struct domain *domain; /* NULL until it has said hello */
-	struct device *device; /* its default */
+	atomic_bool ending;		   /* workers read it, to give up early */
+	struct domain *domain;		   /* NULL until it has said hello */
+	char device[RBK_DEVICE_NAME_SIZE]; /* its default; "" until it has chosen or used one */
 	bool require_direct;
 	unsigned int load;
 	uint64_t goodbye_id;
 	struct charge charge;
 	struct barrier teardown;
 	struct barrier unbinding;
+	struct list waiters; /* calls of others, until it is gone */
+	struct rate_limit log_limit;
+	struct list watch_link;
+	uint64_t missed; /* events, as a watcher */
+	uint32_t hold_count;
 
 	struct list attachments;
 	struct list holds;
@@ -43,14 +52,16 @@ struct session {
 
 extern struct registry sessions;
 
-int session_init(struct session *session, const struct session_ops *ops,
-		 const struct ucred *credentials, bool admin);
+/* The caller has filled in `identity` and `admin`. */
+int session_init(struct session *session, const struct session_ops *ops);
+int session_charge(struct session *session, struct domain *domain, struct error *error);
 /* Destroys what it owns, and then frees it, perhaps at once. A `reason` is told to the client. */
 void session_end(struct session *session, const struct error *reason);
 int session_check_alive(const struct session *session, struct error *error);
 struct lane *session_lane(struct session *session);
+int session_check_access(const struct session *session, uint32_t access, struct error *error);
 /* An empty name finds the session's default. */
-int session_find_device(const struct session *session, const char *name, struct device **device,
+int session_find_device(struct session *session, const char *name, struct device **device,
 			struct error *error);
 
 void session_refuse(struct session *session, uint64_t id, Rbk__Error *error);

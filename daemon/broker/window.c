@@ -2,6 +2,7 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/base/random.h"
+#include "daemon/broker/audit.h"
 #include "daemon/broker/memory-source.h"
 #include "proto/access.h"
 
@@ -35,6 +36,8 @@ static void ended(struct barrier *ending)
 
 void window_destroy(struct window *window, struct barrier *barrier)
 {
+	if (window_is_live(window))
+		audit(window->session, window->session->domain, "window-ended", window->id, NULL);
 	list_remove(&window->link);
 	loop_cancel(&window->timer);
 	window->hold = NULL;
@@ -104,6 +107,8 @@ static void pinned(struct call *call)
 	} else {
 		list_append(&window->hold->windows, &window->link);
 		registration_publish(window->registration);
+		audit(call->session, call->session->domain, "window-created", window->id,
+		      region->name);
 		reply_with_window(call, window);
 	}
 	region_resume(region, NULL);
@@ -139,6 +144,8 @@ int handle_create_window(struct call *call)
 	uint64_t length = 0;
 	int result = hold_find(call, request->hold, &hold);
 
+	if (result == 0)
+		result = session_check_access(call->session, request->access, &call->error);
 	if (result == 0)
 		result = check_request(request, hold->registration, &length, &call->error);
 	if (result)

@@ -96,7 +96,7 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 	if (result < 0)
 		return result;
 
-	*port_count = attr->phys_port_cnt;
+	*port_count = device->port_count = attr->phys_port_cnt;
 	if (adapter->transport_type == IBV_TRANSPORT_IWARP)
 		device->transport = TRANSPORT_IWARP;
 	else if (port.link_layer == IBV_LINK_LAYER_ETHERNET)
@@ -176,8 +176,13 @@ static int check_usable(const struct device *device, int result, struct ibv_devi
 static int open_port(struct ibv_device *adapter, uint8_t port, uint8_t *port_count,
 		     struct list *opened, struct error *error)
 {
-	struct device *device = calloc(1, sizeof(*device));
+	list_for_each(struct device, known, opened, link)
+		if (known->verbs && known->verbs->device == adapter && known->port == port) {
+			*port_count = known->port_count;
+			return 0;
+		}
 
+	struct device *device = calloc(1, sizeof(*device));
 	if (!device)
 		return error_no_memory(error);
 	name_port(adapter, port, device->name);

@@ -18,15 +18,21 @@ static struct device *find_by_name(const char *name)
 	return NULL;
 }
 
-int devices_open(char *const *names, size_t count, struct error *error)
+int devices_open(const char *const *names, size_t count, struct error *error)
 {
 	int result = count ? 0 : adapters_open(NULL, &devices, error);
+	struct error later;
 
-	for (size_t i = 0; i < count && result == 0; i++)
-		if (!find_by_name(names[i]))
-			result = strcmp(names[i], LOCAL_DEVICE_NAME) == 0
-					 ? local_device_open(&devices, error)
-					 : adapters_open(names[i], &devices, error);
+	/* One that is missing does not hold up the others; the first failure is the one told. */
+	for (size_t i = 0; i < count; i++) {
+		struct error *told = result < 0 ? &later : error;
+		int opened = find_by_name(names[i]) ? 0
+			     : strcmp(names[i], LOCAL_DEVICE_NAME) == 0
+				     ? local_device_open(&devices, told)
+				     : adapters_open(names[i], &devices, told);
+
+		result = result < 0 ? result : opened;
+	}
 	return result;
 }
 
@@ -45,6 +51,13 @@ int device_find(const char *name, struct device **device, struct error *error)
 	*device = find_by_name(name);
 	if (*device)
 		return 0;
+	if (list_empty(&devices)) {
+		error_set(error, RBK_E_NO_DEVICE, "device",
+			  "the daemon is waiting for an RDMA device; `rdmabrokerctl doctor` says "
+			  "what is missing");
+		error->retry = true;
+		return error_result(error);
+	}
 	list_for_each(struct device, other, &devices, link)
 		text_append(served, sizeof(served), ", ", other->name);
 	return error_set(error, RBK_E_NO_DEVICE, "device",

@@ -46,6 +46,7 @@ struct device {
 	char name[RBK_DEVICE_NAME_SIZE];
 	char driver[32];
 	uint8_t port;
+	uint8_t port_count; /* of its adapter */
 	enum transport transport;
 	struct device_limits limits;
 	const struct device_ops *ops;
@@ -59,8 +60,8 @@ struct device {
 
 extern struct list devices;
 
-/* Opens the named devices, or with no names every usable one. */
-int devices_open(char *const *names, size_t count, struct error *error);
+/* Opens the named devices, or with no names every usable one, but for those already open. */
+int devices_open(const char *const *names, size_t count, struct error *error);
 void devices_close(void);
 
 /* An empty name finds the first. */

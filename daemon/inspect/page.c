@@ -26,6 +26,11 @@ bool page_has_room(const struct page *page)
 	return page->used + ROW_BYTES_MAX <= PAGE_BYTES;
 }
 
+bool page_has_spare(const struct page *page)
+{
+	return page->used + ROW_BYTES_MAX / 4 <= PAGE_BYTES;
+}
+
 void *page_allocate(struct page *page, size_t size)
 {
 	void *start = page->space + page->used;

@@ -1,7 +1,19 @@
 #include "daemon/inspect/status.h"
 
+#include "daemon/broker/audit.h"
 #include "daemon/broker/context.h"
-#include "daemon/inspect/page.h"
+#include "daemon/device/memlock.h"
+#include "daemon/device/qp-rules.h"
+#include "daemon/inspect/rows.h"
+#include "daemon/inspect/tables.h"
+
+#define GIDS_SHOWN_MAX 16
+
+static char *const transports[] = {
+	[TRANSPORT_ROCE] = "RoCE",
+	[TRANSPORT_INFINIBAND] = "InfiniBand",
+	[TRANSPORT_IWARP] = "iWARP",
+};
 
 static uint64_t started_ms;
 
@@ -10,12 +22,45 @@ void status_start(void)
 	started_ms = monotonic_ms();
 }
 
+static void add_gids(struct page *page, const struct device *device, Rbk__DeviceInfo *row)
+{
+	struct ibv_gid_entry gids[DEVICE_GIDS_MAX];
+	int count = device->ops->query_gids(device, gids);
+
+	row->n_gids = (size_t)MIN(MAX(count, 0), GIDS_SHOWN_MAX);
+	row->gids = page_allocate(page, row->n_gids * sizeof(void *));
+	for (size_t i = 0; i < row->n_gids; i++) {
+		struct ibv_gid_entry *entry = page_allocate(page, sizeof(*entry));
+
+		*entry = gids[i];
+		row->gids[i] = page_allocate(page, sizeof(Rbk__Gid));
+		gid_to_wire(entry, row->gids[i]);
+	}
+}
+
+static void add_counts(struct page *page, Rbk__Status *status)
+{
+	status->requests = request_count;
+	status->memlock_limit = memlock_limit();
+	status->refusals = page_allocate(page, AUDIT_CODES_MAX * sizeof(void *));
+	for (uint32_t code = 0; code < AUDIT_CODES_MAX; code++) {
+		if (!refusal_counts[code])
+			continue;
+
+		Rbk__Count *row = page_message(page, &rbk__count__descriptor);
+		row->name = (char *)error_kind(code)->name;
+		row->count = refusal_counts[code];
+		status->refusals[status->n_refusals++] = row;
+	}
+}
+
 static Rbk__DeviceInfo *describe_device(struct page *page, const struct device *device,
 					const struct domain *domain)
 {
 	Rbk__DeviceInfo *row = page_message(page, &rbk__device_info__descriptor);
 	const struct backend *backend;
 	union netaddr address;
+	struct ibv_port_attr port;
 	struct error unused;
 
 	device->ops->query_address(device, AF_INET, &address);
@@ -28,6 +73,13 @@ static Rbk__DeviceInfo *describe_device(struct page *page, const struct device *
 	row->address = page_text(page, netaddr_format_host(&address).text);
 	row->limits = page_allocate(page, sizeof(*row->limits));
 	limits_to_wire(&device->limits, row->limits);
+	row->transport = device->verbs ? transports[device->transport] : "memory";
+	row->has_direct = device->direct != NULL;
+	if (device->ops->query_port(device, &port) == 0) {
+		row->mtu = mtu_bytes(port.active_mtu);
+		row->lid = port.lid;
+	}
+	add_gids(page, device, row);
 	return row;
 }
 
@@ -45,9 +97,16 @@ int handle_get_status(struct call *call)
 	status.uptime_seconds = (monotonic_ms() - started_ms) / 1000;
 	if (!session->admin)
 		status.domain = session->domain->name;
+	status.usage = usage_to_wire(&page, usage,
+				     session->admin ? &host_policy : &session->domain->policy);
+	status.n_usage = RESOURCE_COUNT;
+	if (session->admin)
+		add_counts(&page, &status);
 	status.devices = page_allocate(&page, list_length(&devices) * sizeof(void *));
 	list_for_each(struct device, device, &devices, link)
-		if (page_has_room(&page))
+		if (page_has_spare(&page) &&
+		    (session->admin ||
+		     policy_allows_device(&session->domain->policy, device->name)))
 			status.devices[status.n_devices++] =
 				describe_device(&page, device, session->domain);
 	status.sessions = usage[RESOURCE_SESSIONS];

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "daemon/base/log.h"
 #include "daemon/base/loop.h"
+#include "daemon/broker/audit.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/outbox.h"
 
@@ -40,9 +40,8 @@ static struct client *client_of(struct session *session)
 static void break_off(struct client *client, int result)
 {
 	if (result != -EPIPE && result != -ECONNRESET)
-		log_warning("ending the session of pid %d (uid %u): %s",
-			    client->session.credentials.pid, client->session.credentials.uid,
-			    result == -ENOBUFS ? "it does not read its events" : strerror(-result));
+		audit_log(&client->session, LOG_WARNING, NULL, "ending the session: %s",
+			  result == -ENOBUFS ? "it does not read its events" : strerror(-result));
 	client->broken = true;
 	outbox_clear(&client->outbox);
 	event_active(client->writable, EV_WRITE, 0);
@@ -144,10 +143,16 @@ static void client_free(struct session *session)
 	outbox_clear(&client->outbox);
 	inbox_close(&client->socket);
 	close_fd(&client->pidfd);
+	identity_free(&session->identity);
 	free(client);
 }
 
-static const struct session_ops client_ops = { send_reply, load_changed, client_free };
+static bool is_behind(struct session *session)
+{
+	return !outbox_empty(&client_of(session)->outbox);
+}
+
+static const struct session_ops client_ops = { send_reply, load_changed, is_behind, client_free };
 
 void client_turn_away(int socket, const struct error *reason)
 {
@@ -169,13 +174,13 @@ static int check_room(uid_t uid, bool admin, struct error *error)
 	uint64_t limit = MAX(8, MIN(1024, host_policy.limit[RESOURCE_FDS] / 32));
 	uint64_t count = 0;
 
-	if (admin && admin_count >= ADMIN_SESSIONS_MAX)
+	if (admin && admin_count > ADMIN_SESSIONS_MAX)
 		return error_limit(
-			error, RBK_E_QUOTA, "sessions", admin_count + 1, ADMIN_SESSIONS_MAX,
+			error, RBK_E_QUOTA, "sessions", admin_count, ADMIN_SESSIONS_MAX,
 			"the control socket already has its limit of %d sessions; close one",
 			ADMIN_SESSIONS_MAX);
 	list_for_each(struct client, client, &newcomers, newcomer_link)
-		count += client->session.credentials.uid == uid;
+		count += client->session.identity.credentials.uid == uid;
 	if (!admin && count >= limit)
 		return error_limit(error, RBK_E_QUOTA, "sessions", count + 1, limit,
 				   "uid %u has too many connections that have not said hello; "
@@ -200,39 +205,39 @@ static int watch(struct client *client, pid_t pid, struct error *error)
 									   : error_no_memory(error);
 }
 
-static int admit(int socket, bool admin, struct error *error)
+static int admit(struct client *client, struct error *error)
 {
-	struct ucred credentials;
-	socklen_t size = sizeof(credentials);
+	struct session *session = &client->session;
+	const struct ucred *credentials = &session->identity.credentials;
 
-	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0)
-		return error_system(error, errno, "identify the client");
-	if (check_room(credentials.uid, admin, error) < 0)
+	if (identity_read(&session->identity, client->socket, error) < 0 ||
+	    check_room(credentials->uid, session->admin, error) < 0 ||
+	    watch(client, credentials->pid, error) < 0)
 		return error_result(error);
-
-	struct client *client = calloc(1, sizeof(*client));
-	if (!client)
-		return error_no_memory(error);
-	client->socket = socket;
-	client->session.admin = admin;
-	admin_count += admin;
-	outbox_init(&client->outbox);
 	list_append(&newcomers, &client->newcomer_link);
-
-	int result = watch(client, credentials.pid, error);
-	if (result == 0 && session_init(&client->session, &client_ops, &credentials, admin) < 0)
-		result = error_no_memory(error);
-	if (result < 0) {
-		client->socket = -1;
-		client_free(&client->session);
-	}
-	return result;
+	return session_init(session, &client_ops) < 0 ? error_no_memory(error) : 0;
 }
 
-void client_admit(int socket, bool admin)
+void client_admit(int socket, bool admin, const char *domain)
 {
+	struct client *client = calloc(1, sizeof(*client));
 	struct error error;
 
-	if (admit(socket, admin, &error) < 0)
+	if (!client) {
+		error_no_memory(&error);
 		client_turn_away(socket, &error);
+		return;
+	}
+	client->socket = socket;
+	client->pidfd = -1;
+	client->session.admin = admin;
+	admin_count += admin;
+	copy_string(client->session.identity.door, sizeof(client->session.identity.door), domain);
+	outbox_init(&client->outbox);
+	list_init(&client->newcomer_link);
+	if (admit(client, &error) == 0)
+		return;
+	client->socket = -1;
+	client_free(&client->session);
+	client_turn_away(socket, &error);
 }

@@ -5,7 +5,7 @@
 
 #include "proto/error.h"
 
-/* Takes over a connected socket. */
-void client_admit(int socket, bool admin);
+/* Takes over a connected socket. `domain` is the only one that it may join, or "". */
+void client_admit(int socket, bool admin, const char *domain);
 /* Tells a connected socket why it gets no session, and closes it. */
 void client_turn_away(int socket, const struct error *reason);

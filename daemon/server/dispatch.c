@@ -1,5 +1,7 @@
 #include "daemon/server/dispatch.h"
 
+#include "daemon/broker/admin.h"
+#include "daemon/broker/audit.h"
 #include "daemon/broker/connection.h"
 #include "daemon/broker/hello.h"
 #include "daemon/broker/hold.h"
@@ -13,6 +15,7 @@
 #include "daemon/inspect/listing.h"
 #include "daemon/inspect/status.h"
 #include "daemon/inspect/tables.h"
+#include "daemon/service/reload.h"
 
 /* A packet of tiny unknown fields decodes to many times its size. */
 #define DECODED_BYTES_MAX (128 * KIB)
@@ -22,9 +25,11 @@
 struct operation {
 	const char *name;
 	call_handler *handler;
+	bool administrative;
 };
 
-#define OPERATION(BODY, name) [RBK__REQUEST__BODY_##BODY] = { #name, handle_##name }
+#define OPERATION(BODY, name) [RBK__REQUEST__BODY_##BODY] = { #name, handle_##name, false }
+#define ADMINISTRATIVE(BODY, name) [RBK__REQUEST__BODY_##BODY] = { #name, handle_##name, true }
 
 static const struct operation operations[] = {
 	OPERATION(HELLO, hello),
@@ -61,6 +66,10 @@ static const struct operation operations[] = {
 	OPERATION(DISCONNECT, disconnect),
 	OPERATION(GET_STATUS, get_status),
 	OPERATION(LIST, list),
+	OPERATION(WATCH, watch),
+	ADMINISTRATIVE(REVOKE, revoke),
+	ADMINISTRATIVE(KICK, kick),
+	ADMINISTRATIVE(RELOAD, reload),
 };
 
 struct budget {
@@ -122,6 +131,10 @@ static int check(const struct session *session, const Rbk__Request *request,
 	if (!session->domain && request->body_case != RBK__REQUEST__BODY_HELLO)
 		return error_set(error, RBK_E_BAD_MESSAGE, "body",
 				 "%s came before the handshake; send hello first",
+				 (*operation)->name);
+	if ((*operation)->administrative && !session->admin)
+		return error_set(error, RBK_E_PERMISSION, "body",
+				 "%s is for administrators; send it to control.sock, as root",
 				 (*operation)->name);
 	return check_fds(request, arrival, (*operation)->name, error);
 }

@@ -1,80 +1,21 @@
 #include "daemon/server/sockets.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
 
-#include "daemon/base/loop.h"
-#include "daemon/server/client.h"
+#include "daemon/server/door.h"
 #include "daemon/server/inbox.h"
+#include "daemon/service/inherited.h"
 
 #define LOCK_FILE "rdmabrokerd.lock"
-#define ACCEPT_PAUSE_MS 100
 
-struct door {
-	const char *name;
-	mode_t mode;
-	bool admin;
-	int fd;
-	struct sockaddr_un address;
-	bool bound;
-	struct event *watch;
-	struct event *pause;
-};
-
-/* The broker's comes last, so that once it answers, both do. */
-static struct door doors[] = {
-	{ WIRE_CONTROL_SOCKET, 0600, .admin = true, .fd = -1 },
-	{ WIRE_BROKER_SOCKET, 0666, .fd = -1 },
-};
-
+static struct door *control_door;
+static struct door *broker_door;
+static struct list domain_doors = LIST_INIT_STATIC(domain_doors);
+static bool accepting;
 static int lock_fd = -1;
-/* Given up when the fds run out, so that a client can be told instead of left waiting. */
-static int spare_fd = -1;
-
-static int accept_one(const struct door *door)
-{
-	return accept4(door->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-}
-
-static bool turn_away_for_lack_of_fds(const struct door *door)
-{
-	struct error error;
-
-	close_fd(&spare_fd);
-	int socket = accept_one(door);
-	if (socket >= 0) {
-		error_system(&error, EMFILE, "accept another client");
-		client_turn_away(socket, &error);
-	}
-	spare_fd = open("/", O_PATH | O_CLOEXEC);
-	return socket >= 0;
-}
-
-static void on_pause_over(int fd, short what, void *argument)
-{
-	event_add(((struct door *)argument)->watch, NULL);
-}
-
-static void on_connection(int fd, short what, void *argument)
-{
-	struct door *door = argument;
-	int socket = accept_one(door);
-
-	if (socket >= 0) {
-		client_admit(socket, door->admin);
-		return;
-	}
-	if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
-		return;
-	if ((errno == EMFILE || errno == ENFILE) && turn_away_for_lack_of_fds(door))
-		return;
-	/* The socket stays readable, so trying again at once would spin. */
-	if (loop_timer_restart(door->pause, ACCEPT_PAUSE_MS) == 0)
-		event_del(door->watch);
-}
 
 static int refuse_second_daemon(const char *dir, struct error *error)
 {
@@ -84,7 +25,7 @@ static int refuse_second_daemon(const char *dir, struct error *error)
 			 dir);
 }
 
-static int lock_directory(const char *dir, struct error *error)
+int sockets_lock(const char *dir, struct error *error)
 {
 	CLEANUP(free_pointer) char *path = NULL;
 
@@ -111,68 +52,109 @@ static int lock_directory(const char *dir, struct error *error)
 	return 0;
 }
 
-static int remove_stale(const struct door *door, const char *dir, struct error *error)
+static struct door *open_standard(const char *dir, const char *file, const char *fd_name,
+				  mode_t mode, struct error *error)
 {
-	const char *path = door->address.sun_path;
-	struct stat status;
+	char path[PATH_MAX];
 
-	if (lstat(path, &status) < 0)
+	snprintf(path, sizeof(path), "%s/%s", dir, file);
+	return door_open(path, mode, inherited_take(fd_name), error);
+}
+
+static struct door *find_door(struct list *doors, const char *path)
+{
+	list_for_each(struct door, door, doors, link)
+		if (strcmp(door->path, path) == 0)
+			return door;
+	return NULL;
+}
+
+static void close_all(struct list *doors)
+{
+	list_for_each(struct door, door, doors, link)
+		door_close(door);
+}
+
+/* A failure shows when the socket is made. */
+static void make_parents(const char *path)
+{
+	char parent[PATH_MAX];
+
+	for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+		snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
+		if (mkdir(parent, 0755) == 0)
+			chmod(parent, 0755);
+	}
+}
+
+static int open_new(const struct config *config, struct list *opened, struct error *error)
+{
+	for (size_t i = 0; i < config->domain_count; i++) {
+		const struct config_domain *named = &config->domains[i];
+
+		if (!named->socket || find_door(&domain_doors, named->socket))
+			continue;
+		make_parents(named->socket);
+
+		struct door *door = door_open(named->socket, named->socket_mode, -1, error);
+		if (!door)
+			return error_result(error);
+		list_append(opened, &door->link);
+	}
+	return 0;
+}
+
+int sockets_configure(const struct config *config, struct error *error)
+{
+	struct list opened = LIST_INIT_STATIC(opened);
+	struct list old;
+
+	if (!accepting)
 		return 0;
-	if (!S_ISSOCK(status.st_mode))
-		return error_set(error, RBK_E_IN_USE, "runtime-dir",
-				 "%s is not a socket; move it away", path);
-
-	CLEANUP(close_fd) int answered = wire_connect(dir, door->name, 1);
-	if (answered >= 0 || answered == -ETIMEDOUT)
-		return refuse_second_daemon(dir, error);
-	return unlink(path) < 0 ? error_system(error, errno, "remove the stale socket %s", path)
-				: 0;
-}
-
-static int open_door(struct door *door, const char *dir, struct error *error)
-{
-	const char *path = door->address.sun_path;
-
-	if (wire_socket_address(dir, door->name, &door->address) < 0)
-		return error_set(error, RBK_E_INVALID_ARGUMENT, "runtime-dir",
-				 "a socket's path may have %zu bytes, and %s/%s has more; use a "
-				 "shorter --runtime-dir",
-				 sizeof(door->address.sun_path) - 1, dir, door->name);
-	if (remove_stale(door, dir, error) < 0)
+	if (open_new(config, &opened, error) < 0) {
+		close_all(&opened);
 		return error_result(error);
-	door->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	door->bound = door->fd >= 0 &&
-		      bind(door->fd, (struct sockaddr *)&door->address, sizeof(door->address)) == 0;
-	/* Nobody can connect before listen(), by when the mode is right. */
-	if (!door->bound || chmod(path, door->mode) < 0 || listen(door->fd, SOMAXCONN) < 0)
-		return error_system(error, errno, "listen on %s", path);
-	door->watch = loop_watch(door->fd, on_connection, door);
-	door->pause = evtimer_new(loop, on_pause_over, door);
-	return door->watch && door->pause ? 0 : error_no_memory(error);
+	}
+	list_take_all(&old, &domain_doors);
+	for (size_t i = 0; i < config->domain_count; i++) {
+		const struct config_domain *named = &config->domains[i];
+		struct door *door = named->socket ? find_door(&old, named->socket) : NULL;
+
+		if (named->socket && !door)
+			door = find_door(&opened, named->socket);
+		if (!door)
+			continue;
+		chmod(door->path, named->socket_mode);
+		copy_string(door->domain, sizeof(door->domain), named->name);
+		list_remove(&door->link);
+		list_append(&domain_doors, &door->link);
+	}
+	close_all(&old);
+	return 0;
 }
 
-int sockets_open(const char *dir, struct error *error)
+int sockets_open(const char *dir, const struct config *config, struct error *error)
 {
-	int result = lock_directory(dir, error);
-
 	inbox_start();
-	spare_fd = open("/", O_PATH | O_CLOEXEC);
-	for (size_t i = 0; i < ARRAY_SIZE(doors) && result == 0; i++)
-		result = open_door(&doors[i], dir, error);
-	return result;
+	accepting = true;
+	if (sockets_configure(config, error) < 0)
+		return error_result(error);
+	control_door = open_standard(dir, WIRE_CONTROL_SOCKET, "control", 0600, error);
+	if (!control_door)
+		return error_result(error);
+	control_door->admin = true;
+	/* This comes last, so that once it answers, all do. */
+	broker_door = open_standard(dir, WIRE_BROKER_SOCKET, "broker", 0666, error);
+	return broker_door ? 0 : error_result(error);
 }
 
 void sockets_close(void)
 {
-	for (struct door *door = doors; door < doors + ARRAY_SIZE(doors); door++) {
-		loop_cancel(&door->watch);
-		loop_cancel(&door->pause);
-		if (door->bound)
-			unlink(door->address.sun_path);
-		door->bound = false;
-		inbox_close(&door->fd);
-	}
-	close_fd(&spare_fd);
+	accepting = false;
+	close_all(&domain_doors);
+	door_close(broker_door);
+	door_close(control_door);
+	broker_door = control_door = NULL;
 }
 
 void sockets_unlock(void)

@@ -8,9 +8,9 @@
 #include "daemon/device/backend.h"
 #include "daemon/device/path.h"
 
-int real_devices_open(char *const *names, size_t count,
+int real_devices_open(const char *const *names, size_t count,
 		      struct error *error) __asm__("__real_devices_open");
-int faulty_devices_open(char *const *names, size_t count,
+int faulty_devices_open(const char *const *names, size_t count,
 			struct error *error) __asm__("__wrap_devices_open");
 int real_local_end_choose(struct local_end *local, const struct device *device,
 			  const struct tuning *tuning,
@@ -174,13 +174,16 @@ static int apply_fault(struct device *device, const char *name, size_t length, s
 			 (int)length, name);
 }
 
-int faulty_devices_open(char *const *names, size_t count, struct error *error)
+int faulty_devices_open(const char *const *names, size_t count, struct error *error)
 {
 	const char *list = getenv("RBK_FAULTS");
 	struct device *device;
 
 	if (real_devices_open(names, count, error) < 0 || device_find("", &device, error) < 0)
 		return error_result(error);
+	/* The daemon looks for devices again when one comes or goes. */
+	if (device->ops == &ops)
+		return 0;
 	ops = *device->ops;
 	device->ops = &ops;
 	device->direct = alter_backend(&direct, device->direct);

@@ -1,0 +1,20 @@
+/* Which domain a client belongs in, under the configuration that is in force. */
+#pragma once
+
+#include "daemon/broker/session.h"
+#include "daemon/config/config.h"
+
+/* Takes over the configuration. Nothing that exists is ended, whatever it now says. */
+void admission_configure(struct config *config);
+const struct config *admission_config(void);
+/* Lets go of the configuration and of the domains that it keeps. */
+void admission_stop(void);
+
+/* Each returns a reference, or NULL if out of memory. */
+struct domain *admission_user_domain(uid_t uid, const char *name);
+struct domain *admission_named_domain(const struct config_domain *named);
+
+/* Sets `*named` to NULL for a user's own domain. `asked` may be empty. */
+int admission_choose(const struct session *session, const char *asked,
+		     const struct config_domain **named, struct error *error);
+int admission_refuse(const struct identity *who, const char *name, struct error *error);

@@ -1,0 +1,54 @@
+#include "daemon/broker/identity.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <systemd/sd-login.h>
+
+#include "proto/text.h"
+
+int identity_read(struct identity *identity, int socket, struct error *error)
+{
+	socklen_t size = sizeof(identity->credentials);
+
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &identity->credentials, &size) < 0)
+		return error_system(error, errno, "identify the client");
+
+	/* With no room it gives the size needed, unless there are no groups. */
+	size = 0;
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0 || errno != ERANGE)
+		return 0;
+	identity->groups = malloc(size);
+	if (!identity->groups)
+		return error_no_memory(error);
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, identity->groups, &size) == 0)
+		identity->group_count = size / sizeof(gid_t);
+	return 0;
+}
+
+struct identity *identity_describe(struct identity *identity)
+{
+	CLEANUP(free_pointer) char *unit = NULL;
+	pid_t pid = identity->credentials.pid;
+	char command[16 + 1] = "";
+	char path[32];
+
+	if (identity->described || pid <= 0)
+		return identity;
+	identity->described = true;
+	snprintf(path, sizeof(path), "/proc/%d/comm", pid);
+
+	CLEANUP(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t length = fd < 0 ? 0 : read(fd, command, sizeof(command) - 1);
+	command[MAX(length - 1, 0)] = '\0';
+	text_escape(identity->command, sizeof(identity->command), command);
+	if (sd_pid_get_unit(pid, &unit) >= 0)
+		text_escape(identity->unit, sizeof(identity->unit), unit);
+	return identity;
+}
+
+void identity_free(struct identity *identity)
+{
+	free(identity->groups);
+	identity->groups = NULL;
+	identity->group_count = 0;
+}

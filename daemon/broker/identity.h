@@ -1,0 +1,22 @@
+/* Who a client is. The kernel says so once, when it connects. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "proto/error.h"
+
+struct identity {
+	struct ucred credentials;
+	gid_t *groups;
+	size_t group_count;
+	char door[RBK_NAME_MAX + 1]; /* the domain whose own socket it came by, or "" */
+	/* For people only: a process can call itself anything. */
+	bool described;
+	char command[64];
+	char unit[128];
+};
+
+int identity_read(struct identity *identity, int socket, struct error *error);
+/* Fills in the command and the unit, the first time. */
+struct identity *identity_describe(struct identity *identity);
+void identity_free(struct identity *identity);

@@ -1,0 +1,103 @@
+/* The built-in limits, which follow from the machine so that no client can exhaust it. */
+#include <limits.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "daemon/broker/policy.h"
+#include "proto/access.h"
+
+/* For the daemon's own use, and so that an administrator can still get in. */
+#define RESERVED_FDS 256
+#define RESERVED_MAPPINGS 8192
+#define USUAL_MAX_MAP_COUNT 65530
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
+/* Gives `fallback` unless the file begins with a number. */
+static uint64_t read_number(const char *path, uint64_t fallback)
+{
+	FILE *file = fopen(path, "re");
+	char text[32] = "";
+	char *end;
+
+	if (!file)
+		return fallback;
+	bool has_line = fgets(text, sizeof(text), file);
+	fclose(file);
+
+	uint64_t number = strtoull(text, &end, 10);
+	return has_line && end != text ? number : fallback;
+}
+
+static void read_own_cgroup(char group[PATH_MAX])
+{
+	FILE *file = fopen("/proc/self/cgroup", "re");
+	char line[PATH_MAX];
+
+	*group = '\0';
+	if (!file)
+		return;
+	while (fgets(line, sizeof(line), file))
+		if (strncmp(line, "0::", 3) == 0)
+			snprintf(group, PATH_MAX, "%.*s", (int)strcspn(line + 3, "\n"), line + 3);
+	fclose(file);
+}
+
+/* The daemon's control group pays for the pages, and the kernel would kill it for going over. */
+static uint64_t usable_memory(void)
+{
+	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * base_page_size();
+	char group[PATH_MAX];
+	char path[PATH_MAX + 32];
+
+	read_own_cgroup(group);
+	for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
+		*end = '\0';
+		snprintf(path, sizeof(path), CGROUP_ROOT "%s/memory.max", group);
+
+		uint64_t limit = read_number(path, UINT64_MAX);
+		memory = MIN(memory, limit);
+	}
+	return memory;
+}
+
+static uint64_t less_reserve(uint64_t limit, uint64_t reserve)
+{
+	return limit - MIN(reserve, limit / 2);
+}
+
+void policy_built_in(struct policy *host, struct policy *domain)
+{
+	uint64_t memory = usable_memory();
+	struct rlimit fds = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &fds);
+	*host = (struct policy){ .limit = {
+					 [RESOURCE_PINNED] = round_down(memory / 4 * 3, MIB),
+					 [RESOURCE_REGIONS] = 1 << 19,
+					 [RESOURCE_HOLDS] = 1 << 20,
+					 [RESOURCE_WINDOWS] = 1 << 18,
+					 [RESOURCE_CQS] = 1 << 17,
+					 [RESOURCE_QPS] = 1 << 16,
+					 [RESOURCE_QUEUE_MEMORY] = round_down(memory / 8, MIB),
+					 [RESOURCE_LISTENERS] = 1 << 12,
+					 [RESOURCE_SESSIONS] = 1 << 14,
+					 [RESOURCE_FDS] = less_reserve(fds.rlim_cur, RESERVED_FDS),
+					 [RESOURCE_MAPPINGS] = less_reserve(
+						 read_number("/proc/sys/vm/max_map_count",
+							     USUAL_MAX_MAP_COUNT),
+						 RESERVED_MAPPINGS),
+				 } };
+
+	/* No one domain can take everything. */
+	*domain = (struct policy){
+		.allow_access = ACCESS_RIGHTS | ACCESS_MODES,
+		.listen_ports = { { FIRST_UNPRIVILEGED_PORT, UINT16_MAX } },
+		.listen_port_count = 1,
+	};
+	for (int resource = 0; resource < RESOURCE_COUNT; resource++)
+		domain->limit[resource] = host->limit[resource] / 4;
+	domain->limit[RESOURCE_PINNED] = round_down(memory / 2, MIB);
+	domain->limit[RESOURCE_QUEUE_MEMORY] = round_down(memory / 16, MIB);
+	domain->limit[RESOURCE_FDS] = host->limit[RESOURCE_FDS] / 2;
+	domain->limit[RESOURCE_MAPPINGS] = host->limit[RESOURCE_MAPPINGS] / 2;
+}

@@ -1,0 +1,49 @@
+/* The configuration file, read and checked. Users and groups are looked up as it is read. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/broker/policy.h"
+
+struct config_user {
+	uid_t uid;
+	char name[RBK_NAME_MAX + 1];
+	struct policy policy;
+};
+
+struct config_domain {
+	char name[RBK_NAME_MAX + 1];
+	struct policy policy;
+	uid_t *users;
+	size_t user_count;
+	gid_t *groups;
+	size_t group_count;
+	char *socket; /* an absolute path, or NULL */
+	mode_t socket_mode;
+};
+
+/* Every policy here is whole: what a section leaves out comes from [default], and then from the
+ * built-in one. */
+struct config {
+	struct policy host; /* its limits, and in `devices` those to serve */
+	struct policy defaults;
+	struct config_user *users;
+	size_t user_count;
+	struct config_domain *domains; /* in the order of the file */
+	size_t domain_count;
+};
+
+struct config_source {
+	const char *path;
+	bool optional; /* a missing file reads as an empty one */
+	/* Unless it is auto, it replaces the data path of [default]. */
+	enum rbk_datapath datapath;
+	/* Gets each mistake as one line: "FILE:LINE: what is wrong; what to do". */
+	void (*report)(void *argument, const char *mistake);
+	void *argument;
+};
+
+/* NULL after it has reported every mistake. It can block, and is safe on a worker. */
+struct config *config_load(const struct config_source *source);
+/* NULL is allowed. */
+void config_free(struct config *config);

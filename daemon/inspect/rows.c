@@ -1,0 +1,258 @@
+#include "daemon/inspect/rows.h"
+
+#include "daemon/broker/audit.h"
+#include "daemon/broker/qp-info.h"
+#include "daemon/broker/window.h"
+
+/* Each of these asks the device for the QP's state. */
+#define PAGE_QPS_MAX 32
+/* Each of these may read two files in /proc. */
+#define PAGE_CLIENTS_MAX 32
+
+/* A region has a row for each device, and the page's bytes run out before twice its objects do. */
+#define APPEND(page, listing, field, row)                                                          \
+	do {                                                                                       \
+		if (!(listing)->field)                                                             \
+			(listing)->field =                                                         \
+				page_allocate(page, 2 * PAGE_OBJECTS_MAX * sizeof(void *));        \
+		(listing)->field[(listing)->n_##field++] = (row);                                  \
+	} while (0)
+
+static const char *domain_of_region(const void *object)
+{
+	return ((const struct region *)object)->domain->name;
+}
+
+/* `registration` is NULL for a kept region whose device has gone. */
+static void add_registration(struct page *page, Rbk__Listing *listing, const struct region *region,
+			     const struct registration *registration)
+{
+	Rbk__RegionInfo *row = page_message(page, &rbk__region_info__descriptor);
+
+	row->id = region->id;
+	row->name = page_text(page, region->name ? region->name : "");
+	row->domain = page_text(page, region->domain->name);
+	row->uid = region->uid;
+	row->address = region_address(region);
+	row->length = region->memory.length;
+	row->access = registration ? registration->access : region->access;
+	row->keys = page_message(page, &rbk__keys__descriptor);
+	if (registration) {
+		row->device = page_text(page, registration->context->dev.device->name);
+		keys_to_wire(registration, row->keys);
+	}
+	row->generation = region->generation;
+	row->kept = region->kept;
+	row->page_size = region->memory.page_size;
+	row->holders = region->hold_count;
+	APPEND(page, listing, regions, row);
+}
+
+static void add_region(struct page *page, Rbk__Listing *listing, void *object)
+{
+	struct region *region = object;
+
+	if (list_empty(&region->registrations) && !region->busy)
+		add_registration(page, listing, region, NULL);
+	list_for_each(struct registration, registration, &region->registrations, link)
+		if (page_has_spare(page))
+			add_registration(page, listing, region, registration);
+}
+
+static const char *domain_of_qp(const void *object)
+{
+	const struct qp *qp = object;
+
+	return qp_is_live(qp) ? qp->session->domain->name : NULL;
+}
+
+static bool qp_relates_to(const void *object, uint64_t id)
+{
+	return ((const struct qp *)object)->session->id == id;
+}
+
+static void add_qp(struct page *page, Rbk__Listing *listing, void *object)
+{
+	APPEND(page, listing, qps,
+	       qp_describe(object, page_allocate(page, sizeof(struct qp_info))));
+}
+
+Rbk__Usage **usage_to_wire(struct page *page, const uint64_t *used, const struct policy *policy)
+{
+	Rbk__Usage **rows = page_allocate(page, RESOURCE_COUNT * sizeof(void *));
+
+	for (int resource = 0; resource < RESOURCE_COUNT; resource++) {
+		rows[resource] = page_message(page, &rbk__usage__descriptor);
+		rows[resource]->key = (char *)resource_kinds[resource].key;
+		rows[resource]->used = used[resource];
+		rows[resource]->limit = policy->limit[resource];
+		rows[resource]->in_bytes = resource_kinds[resource].in_bytes;
+	}
+	return rows;
+}
+
+static const char *domain_of_domain(const void *object)
+{
+	return ((const struct domain *)object)->name;
+}
+
+static void add_domain(struct page *page, Rbk__Listing *listing, void *object)
+{
+	const struct domain *domain = object;
+	Rbk__DomainInfo *row = page_message(page, &rbk__domain_info__descriptor);
+
+	row->id = domain->id;
+	row->name = page_text(page, domain->name);
+	row->named = domain->uid == NO_UID;
+	row->uid = row->named ? 0 : domain->uid;
+	row->datapath = (Rbk__Datapath)domain->policy.datapath;
+	row->allow_access = domain->policy.allow_access;
+	row->devices = page_text(page, policy_format_devices(&domain->policy).text);
+	row->listen_ports = page_text(page, policy_format_ports(&domain->policy).text);
+	row->usage = usage_to_wire(page, domain->usage, &domain->policy);
+	row->n_usage = RESOURCE_COUNT;
+	APPEND(page, listing, domains, row);
+}
+
+static const char *domain_of_client(const void *object)
+{
+	const struct session *session = object;
+
+	return session->domain ? session->domain->name : NULL;
+}
+
+static void add_client(struct page *page, Rbk__Listing *listing, void *object)
+{
+	struct session *session = object;
+	const struct identity *who = identity_describe(&session->identity);
+	Rbk__ClientInfo *row = page_message(page, &rbk__client_info__descriptor);
+
+	row->id = session->id;
+	row->domain = page_text(page, session->domain->name);
+	row->uid = who->credentials.uid;
+	row->pid = (uint32_t)who->credentials.pid;
+	row->command = page_text(page, who->command);
+	row->unit = page_text(page, who->unit);
+	row->admin = session->admin;
+	row->age_seconds = (monotonic_ms() - session->started_ms) / 1000;
+	row->regions = session->hold_count;
+	row->qps = (uint32_t)list_length(&session->qps);
+	row->listeners = (uint32_t)list_length(&session->listeners);
+	APPEND(page, listing, clients, row);
+}
+
+static const char *domain_of_window(const void *object)
+{
+	const struct window *window = object;
+
+	return window_is_live(window) ? window->session->domain->name : NULL;
+}
+
+static bool window_relates_to(const void *object, uint64_t id)
+{
+	const struct window *window = object;
+
+	return window->session->id == id || window->hold->region->id == id;
+}
+
+static void add_window(struct page *page, Rbk__Listing *listing, void *object)
+{
+	const struct window *window = object;
+	const struct registration *registration = window->registration;
+	Rbk__WindowInfo *row = page_message(page, &rbk__window_info__descriptor);
+	uint64_t now = monotonic_ms();
+
+	row->id = window->id;
+	row->region = registration->region->id;
+	row->region_name =
+		page_text(page, registration->region->name ? registration->region->name : "");
+	row->device = page_text(page, registration->context->dev.device->name);
+	row->domain = page_text(page, window->session->domain->name);
+	row->session = window->session->id;
+	row->uid = window->session->identity.credentials.uid;
+	row->pid = (uint32_t)window->session->identity.credentials.pid;
+	row->address = registration->address;
+	row->offset = registration->offset;
+	row->length = registration->length;
+	row->access = window->access;
+	row->rkey = registration->mr.rkey;
+	if (window->deadline_ms)
+		row->expires_in_ms = MAX(window->deadline_ms, now + 1) - now;
+	APPEND(page, listing, windows, row);
+}
+
+static const char *domain_of_hold(const void *object)
+{
+	const struct hold *hold = object;
+
+	return hold->registration ? hold->session->domain->name : NULL;
+}
+
+static bool hold_relates_to(const void *object, uint64_t id)
+{
+	const struct hold *hold = object;
+
+	return hold->session->id == id || hold->region->id == id;
+}
+
+static void add_hold(struct page *page, Rbk__Listing *listing, void *object)
+{
+	struct hold *hold = object;
+	const struct identity *who = identity_describe(&hold->session->identity);
+	Rbk__HoldInfo *row = page_message(page, &rbk__hold_info__descriptor);
+
+	row->id = hold->id;
+	row->region = hold->region->id;
+	row->region_name = page_text(page, hold->region->name ? hold->region->name : "");
+	row->device = page_text(page, hold->registration->context->dev.device->name);
+	row->domain = page_text(page, hold->session->domain->name);
+	row->session = hold->session->id;
+	row->uid = who->credentials.uid;
+	row->pid = (uint32_t)who->credentials.pid;
+	row->command = page_text(page, who->command);
+	if (hold->alias && !hold->region->busy) {
+		row->alias_address = hold->alias->address;
+		row->alias_rkey = hold->alias->mr.rkey;
+	}
+	APPEND(page, listing, holds, row);
+}
+
+static const char *domain_of_refusal(const void *object)
+{
+	return ((const struct refusal *)object)->activity.domain;
+}
+
+static bool refusal_relates_to(const void *object, uint64_t id)
+{
+	return ((const struct refusal *)object)->activity.session == id;
+}
+
+static void add_refusal(struct page *page, Rbk__Listing *listing, void *object)
+{
+	Rbk__Activity *row = &((struct refusal *)object)->activity;
+
+	/* It is sent from where it lies, and must still count towards the page. */
+	page_allocate(page, sizeof(*row) + rbk__activity__get_packed_size(row));
+	APPEND(page, listing, errors, row);
+}
+
+static const struct listing_kind kinds[] = {
+	[RBK__LIST__KIND__REGIONS] = { &regions, PAGE_OBJECTS_MAX, domain_of_region, NULL,
+				       add_region },
+	[RBK__LIST__KIND__QPS] = { &qps, PAGE_QPS_MAX, domain_of_qp, qp_relates_to, add_qp },
+	[RBK__LIST__KIND__DOMAINS] = { &domains, PAGE_OBJECTS_MAX, domain_of_domain, NULL,
+				       add_domain },
+	[RBK__LIST__KIND__CLIENTS] = { &sessions, PAGE_CLIENTS_MAX, domain_of_client, NULL,
+				       add_client },
+	[RBK__LIST__KIND__WINDOWS] = { &windows, PAGE_OBJECTS_MAX, domain_of_window,
+				       window_relates_to, add_window },
+	[RBK__LIST__KIND__HOLDS] = { &holds, PAGE_CLIENTS_MAX, domain_of_hold, hold_relates_to,
+				     add_hold },
+	[RBK__LIST__KIND__ERRORS] = { &refusals, PAGE_OBJECTS_MAX, domain_of_refusal,
+				      refusal_relates_to, add_refusal },
+};
+
+const struct listing_kind *listing_kind(Rbk__List__Kind kind)
+{
+	return (size_t)kind < ARRAY_SIZE(kinds) && kinds[kind].objects ? &kinds[kind] : NULL;
+}

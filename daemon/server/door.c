@@ -1,0 +1,155 @@
+#include "daemon/server/door.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <systemd/sd-daemon.h>
+
+#include "daemon/base/loop.h"
+#include "daemon/server/client.h"
+#include "daemon/server/inbox.h"
+
+#define ACCEPT_PAUSE_MS 100
+
+static unsigned int door_count;
+/* Given up when the fds run out, so that a client can be told instead of left waiting. */
+static int spare_fd = -1;
+
+static int accept_one(const struct door *door)
+{
+	return accept4(door->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+}
+
+static bool turn_away_for_lack_of_fds(const struct door *door)
+{
+	struct error error;
+
+	close_fd(&spare_fd);
+	int socket = accept_one(door);
+	if (socket >= 0) {
+		error_system(&error, EMFILE, "accept another client");
+		client_turn_away(socket, &error);
+	}
+	spare_fd = open("/", O_PATH | O_CLOEXEC);
+	return socket >= 0;
+}
+
+static void on_pause_over(int fd, short what, void *argument)
+{
+	event_add(((struct door *)argument)->watch, NULL);
+}
+
+static void on_connection(int fd, short what, void *argument)
+{
+	struct door *door = argument;
+	int socket = accept_one(door);
+
+	if (socket >= 0) {
+		client_admit(socket, door->admin, door->domain);
+		return;
+	}
+	if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
+		return;
+	if ((errno == EMFILE || errno == ENFILE) && turn_away_for_lack_of_fds(door))
+		return;
+	/* The socket stays readable, so trying again at once would spin. */
+	if (loop_timer_restart(door->pause, ACCEPT_PAUSE_MS) == 0)
+		event_del(door->watch);
+}
+
+static int remove_stale(const char *path, struct error *error)
+{
+	struct stat status;
+
+	if (lstat(path, &status) < 0)
+		return 0;
+	if (!S_ISSOCK(status.st_mode))
+		return error_set(error, RBK_E_IN_USE, "socket", "%s is not a socket; move it away",
+				 path);
+
+	CLEANUP(close_fd) int answered = wire_connect(path, WIRE_BROKER_SOCKET, 1);
+	if (answered >= 0 || answered == -ETIMEDOUT)
+		return error_set(
+			error, RBK_E_IN_USE, "socket",
+			"another rdmabrokerd, or its socket unit, is already listening on %s; "
+			"stop it, or use another path",
+			path);
+	return unlink(path) < 0 ? error_system(error, errno, "remove the stale socket %s", path)
+				: 0;
+}
+
+static int make_socket(struct door *door, mode_t mode, struct error *error)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	memcpy(address.sun_path, door->path, sizeof(door->path));
+	if (remove_stale(door->path, error) < 0)
+		return error_result(error);
+	door->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	door->bound =
+		door->fd >= 0 && bind(door->fd, (struct sockaddr *)&address, sizeof(address)) == 0;
+	/* Nobody can connect before listen(), by when the mode is right. */
+	if (!door->bound || chmod(door->path, mode) < 0 || listen(door->fd, SOMAXCONN) < 0)
+		return error_system(error, errno, "listen on %s", door->path);
+	return 0;
+}
+
+static int adopt_socket(struct door *door, struct error *error)
+{
+	if (sd_is_socket_unix(door->fd, SOCK_SEQPACKET, 1, NULL, 0) <= 0)
+		return error_set(error, RBK_E_INVALID_ARGUMENT, "socket",
+				 "systemd passed the wrong kind of socket for %s; "
+				 "use ListenSequentialPacket= with Accept=no",
+				 door->path);
+	return fcntl(door->fd, F_SETFL, O_NONBLOCK) < 0
+		       ? error_system(error, errno, "use %s", door->path)
+		       : 0;
+}
+
+static int prepare(struct door *door, const char *path, mode_t mode, struct error *error)
+{
+	if (strlen(path) >= sizeof(door->path))
+		return error_set(
+			error, RBK_E_INVALID_ARGUMENT, "socket",
+			"a socket's path may have %zu bytes, and %s has more; use a shorter one",
+			sizeof(door->path) - 1, path);
+	copy_string(door->path, sizeof(door->path), path);
+	if ((door->fd < 0 ? make_socket(door, mode, error) : adopt_socket(door, error)) < 0)
+		return error_result(error);
+	door->watch = loop_watch(door->fd, on_connection, door);
+	door->pause = evtimer_new(loop, on_pause_over, door);
+	return door->watch && door->pause ? 0 : error_no_memory(error);
+}
+
+struct door *door_open(const char *path, mode_t mode, int inherited, struct error *error)
+{
+	struct door *door = calloc(1, sizeof(*door));
+
+	if (!door) {
+		close_fd(&inherited);
+		error_no_memory(error);
+		return NULL;
+	}
+	if (!door_count++)
+		spare_fd = open("/", O_PATH | O_CLOEXEC);
+	list_init(&door->link);
+	door->fd = inherited;
+	if (prepare(door, path, mode, error) == 0)
+		return door;
+	door_close(door);
+	return NULL;
+}
+
+void door_close(struct door *door)
+{
+	if (!door)
+		return;
+	list_remove(&door->link);
+	loop_cancel(&door->watch);
+	loop_cancel(&door->pause);
+	if (door->bound)
+		unlink(door->path);
+	inbox_close(&door->fd);
+	free(door);
+	if (!--door_count)
+		close_fd(&spare_fd);
+}

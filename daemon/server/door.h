@@ -1,0 +1,24 @@
+/* One listening socket, and accepting from it. */
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "daemon/base/list.h"
+#include "proto/error.h"
+
+struct door {
+	struct list link;
+	char path[sizeof(((struct sockaddr_un *)NULL)->sun_path)];
+	char domain[RBK_NAME_MAX + 1]; /* the only one that it leads to, or "" */
+	bool admin;
+	bool bound; /* the file is the daemon's to remove */
+	int fd;
+	struct event *watch;
+	struct event *pause;
+};
+
+/* Takes over `inherited`, a listening socket; with -1 it makes one. NULL on failure. */
+struct door *door_open(const char *path, mode_t mode, int inherited, struct error *error);
+/* NULL is allowed. */
+void door_close(struct door *door);

@@ -1,0 +1,141 @@
+#include "daemon/service/hotplug.h"
+
+#include <linux/netlink.h>
+#include <string.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/broker/admission.h"
+#include "daemon/broker/audit.h"
+#include "daemon/device/backend.h"
+#include "daemon/service/notify.h"
+
+/* The kernel's own announcements, and udev's once it has set the node's permissions. */
+#define UEVENT_GROUPS 3
+#define SETTLE_MS 50
+#define RETRY_MS 1000
+#define RETRIES 3
+
+static const struct options *options;
+static int uevent_fd = -1;
+static struct event *uevent_watch;
+static struct event *timer;
+static unsigned int retries_left;
+
+/* The devices of the command line, else those of the configuration, else all. */
+static size_t wanted_names(const char *names[DEVICE_OPTIONS_MAX])
+{
+	const struct policy *host = &admission_config()->host;
+
+	for (size_t i = 0; i < options->device_count; i++)
+		names[i] = options->devices[i];
+	if (options->device_count)
+		return options->device_count;
+	for (size_t i = 0; i < host->device_count; i++)
+		names[i] = host->devices[i];
+	return host->device_count;
+}
+
+static void announce(const struct device *device)
+{
+	const struct backend *backend;
+	struct error error;
+
+	if (device_choose_backend(device, admission_config()->defaults.datapath, &backend, &error) <
+	    0)
+		log_warning("%s", error.message);
+	else
+		log_info("serving %s (%s, port %s) on the %s data path", device->name,
+			 device->driver, device_port_state(device),
+			 backend->datapath == RBK_DATAPATH_DIRECT ? "direct" : "relay");
+	audit(NULL, NULL, "device-added", 0, device->name);
+}
+
+static int open_missing(struct error *error)
+{
+	const char *names[DEVICE_OPTIONS_MAX];
+	struct list *last = devices.prev;
+	int result = devices_open(names, wanted_names(names), error);
+
+	for (struct list *link = last->next; link != &devices; link = link->next)
+		announce(container_of(link, struct device, link));
+	return result;
+}
+
+static void on_timer(int fd, short what, void *unused)
+{
+	struct error error;
+
+	if (open_missing(&error) < 0 && retries_left && retries_left--)
+		loop_timer_restart(timer, RETRY_MS);
+	notify_status();
+}
+
+void hotplug_rescan(void)
+{
+	retries_left = RETRIES;
+	if (timer)
+		loop_timer_restart(timer, SETTLE_MS);
+}
+
+/* Nothing in a message is believed: it only prompts a look at the kernel's own list. */
+static void on_uevent(int fd, short what, void *unused)
+{
+	static const char subsystem[] = "SUBSYSTEM=infiniband";
+	char message[8192];
+	ssize_t length = recv(fd, message, sizeof(message), 0);
+
+	if (length < 0 ? errno == ENOBUFS
+		       : memmem(message, (size_t)length, subsystem, strlen(subsystem)) != NULL)
+		hotplug_rescan();
+}
+
+static void watch_uevents(void)
+{
+	struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = UEVENT_GROUPS };
+
+	uevent_fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
+			   NETLINK_KOBJECT_UEVENT);
+	if (uevent_fd >= 0 && bind(uevent_fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+		uevent_watch = loop_watch(uevent_fd, on_uevent, NULL);
+	if (!uevent_watch)
+		log_warning("cannot watch for devices (%s); reload the daemon when one is added",
+			    strerror(errno));
+}
+
+static bool wants_kernel_devices(void)
+{
+	const char *names[DEVICE_OPTIONS_MAX];
+
+	return wanted_names(names) != 1 || strcmp(names[0], "local") != 0;
+}
+
+int hotplug_start(const struct options *given, struct error *error)
+{
+	const struct backend *unused;
+
+	options = given;
+	timer = evtimer_new(loop, on_timer, NULL);
+	if (!timer)
+		return error_no_memory(error);
+	if (wants_kernel_devices())
+		watch_uevents();
+
+	int result = open_missing(error);
+	if (options->wait_for_devices) {
+		if (result < 0)
+			log_warning("waiting for a device: %s", error->message);
+		return 0;
+	}
+	list_for_each(struct device, device, &devices, link)
+		if (result == 0)
+			result = device_choose_backend(device, options->datapath, &unused, error);
+	return result;
+}
+
+void hotplug_stop(void)
+{
+	loop_cancel(&timer);
+	loop_cancel(&uevent_watch);
+	close_fd(&uevent_fd);
+}

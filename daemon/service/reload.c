@@ -1,0 +1,100 @@
+#include "daemon/service/reload.h"
+
+#include <string.h>
+
+#include "daemon/base/log.h"
+#include "daemon/broker/admission.h"
+#include "daemon/broker/audit.h"
+#include "daemon/server/sockets.h"
+#include "daemon/service/hotplug.h"
+#include "daemon/service/notify.h"
+
+static struct config_source source;
+static struct lane lane = { .waiting = LIST_INIT_STATIC(lane.waiting) };
+static struct job job;
+static bool running;
+static bool asked_again;
+/* Those that came before the file was read, and those that came since. */
+static struct list answered_by_this = LIST_INIT_STATIC(answered_by_this);
+static struct list answered_by_next = LIST_INIT_STATIC(answered_by_next);
+
+static struct config *loaded;
+static unsigned int mistake_count;
+static char first_mistake[512];
+
+static void report(void *unused, const char *mistake)
+{
+	if (!mistake_count++)
+		copy_string(first_mistake, sizeof(first_mistake), mistake);
+	log_error("%s", mistake);
+}
+
+struct config *reload_first(const struct config_source *given)
+{
+	source = *given;
+	source.report = report;
+	return config_load(&source);
+}
+
+static void load(struct job *unused)
+{
+	mistake_count = 0;
+	loaded = config_load(&source);
+}
+
+static int put_in_force(struct error *error)
+{
+	if (!loaded)
+		return error_limit(
+			error, RBK_E_BAD_CONFIG, "config", mistake_count, 0, "%s%s", first_mistake,
+			mistake_count > 1
+				? " (`rdmabrokerd --check-config` shows the other mistakes)"
+				: "");
+	if (sockets_configure(loaded, error) < 0) {
+		log_error("%s", error->message);
+		config_free(loaded);
+		return error_result(error);
+	}
+	admission_configure(loaded);
+	hotplug_rescan();
+	return 0;
+}
+
+static void finish(struct job *unused)
+{
+	struct error error;
+	bool failed = put_in_force(&error) < 0;
+
+	if (failed)
+		log_error("the configuration was not reloaded, and the old policy stays in force");
+	else
+		log_info("reloaded %s", source.path);
+	audit(NULL, NULL, failed ? "reload-failed" : "reloaded", 0, source.path);
+	running = false;
+	notify_ready();
+	calls_resume(&answered_by_this, failed ? &error : NULL);
+	if (asked_again)
+		reload_start();
+}
+
+void reload_start(void)
+{
+	asked_again = running;
+	if (running)
+		return;
+	running = true;
+	list_take_all(&answered_by_this, &answered_by_next);
+	notify_reloading();
+	job_submit(&job, &lane, NULL, load, finish);
+}
+
+int handle_reload(struct call *call)
+{
+	/* It has waited, and the reload worked. */
+	if (call->object)
+		return 0;
+	call->object = call;
+	call_wait(call, &answered_by_next);
+	reload_start();
+	return 0;
+}

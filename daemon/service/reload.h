@@ -1,0 +1,12 @@
+/* Reading the configuration: at the start, on SIGHUP, and on request. */
+#pragma once
+
+#include "daemon/broker/call.h"
+#include "daemon/config/config.h"
+
+/* Logs each mistake. The source must last as long as the daemon. */
+struct config *reload_first(const struct config_source *source);
+/* A file with a mistake leaves the old policy in force. */
+void reload_start(void);
+
+call_handler handle_reload;
