@@ -1,5 +1,6 @@
 bin_PROGRAMS += client/rdmabrokerctl
 client_rdmabrokerctl_SOURCES = \
+	client/admin.c \
 	client/arguments.c client/arguments.h \
 	client/column.c client/column.h \
 	client/command.c client/command.h \

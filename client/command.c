@@ -30,6 +30,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	"FILE may be - for standard input. Bytes past its end are left alone. A file that\n"       \
 	"is longer than the region is refused before anything is written; a pipe, as soon\n"       \
 	"as it proves too long.\n"
+#define ADMIN_ONLY "It needs access to the control socket.\n"
 #define WHOLE_OUTPUT "A regular file appears, or is replaced, only when it is complete.\n"
 
 const struct command commands[] = {
@@ -115,6 +116,15 @@ const struct command commands[] = {
 		.summary = "Show the daemon, its devices and what it holds",
 		.details = LISTING_SCOPE,
 		.run = run_status,
+	},
+	{
+		.name = "reload",
+		.summary = "Make the daemon read its configuration again",
+		.details =
+			"Ends once the new policy is in force. If the file has a mistake, the old\n"
+			"policy stays and the status is 1. A lowered quota evicts "
+			"nothing.\n" ADMIN_ONLY,
+		.run = run_reload,
 	},
 	{
 		.name = "explain",

@@ -76,3 +76,4 @@ int run_regions(const struct invocation *call);
 int run_qps(const struct invocation *call);
 int run_status(const struct invocation *call);
 int run_explain(const struct invocation *call);
+int run_reload(const struct invocation *call);

@@ -130,6 +130,20 @@ int control_open(struct control *control, const struct invocation *call)
 	return fail_error(&error);
 }
 
+int control_open_admin(struct control *control, const struct invocation *call)
+{
+	struct error error;
+
+	if (greet(control, call, WIRE_CONTROL_SOCKET, &error) == 0)
+		return 0;
+	if (error.code == RBK_E_PERMISSION && control->fd < 0)
+		return fail("%s needs access to %s/" WIRE_CONTROL_SOCKET
+			    "; run it as root or as the daemon's user [%s]",
+			    call->command->name, wire_runtime_dir(call->option[OPTION_RUNTIME_DIR]),
+			    error.name);
+	return fail_error(&error);
+}
+
 void control_close(struct control *control)
 {
 	drop_reply(control);

@@ -14,6 +14,8 @@ struct control {
 
 /* Uses control.sock, or broker.sock if that is out of reach. Close it whatever the result. */
 int control_open(struct control *control, const struct invocation *call);
+/* Uses control.sock alone. */
+int control_open_admin(struct control *control, const struct invocation *call);
 void control_close(struct control *control);
 
 /* On success `control->reply` has a body of the expected kind. */
