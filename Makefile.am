@@ -19,4 +19,5 @@ include proto/Makefile.inc
 include lib/Makefile.inc
 include daemon/Makefile.inc
 include client/Makefile.inc
+include systemd/Makefile.inc
 include tests/Makefile.inc

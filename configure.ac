@@ -32,5 +32,15 @@ AC_ARG_ENABLE([werror],
   [AS_HELP_STRING([--enable-werror], [treat warnings in the product's source as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
+# RBK_INSTALL_DIR(VARIABLE, WHAT, DEFAULT). systemd searches the defaults under /usr and /usr/local.
+AC_DEFUN([RBK_INSTALL_DIR], [
+  AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1=DIR], [where to install $2 (PREFIX/$3)])],
+    [], [with_$1=yes])
+  AS_CASE([$with_$1], [yes], [with_$1='${prefix}/$3'], [no], [with_$1=])
+  AC_SUBST([$1], [$with_$1])])
+RBK_INSTALL_DIR([systemdsystemunitdir], [the systemd units], [lib/systemd/system])
+RBK_INSTALL_DIR([sysusersdir], [the sysusers.d file], [lib/sysusers.d])
+RBK_INSTALL_DIR([tmpfilesdir], [the tmpfiles.d file], [lib/tmpfiles.d])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
