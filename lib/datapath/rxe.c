@@ -244,6 +244,17 @@ static struct sent_request read_send(const struct rxe_send_wqe *wqe)
 				      wqe->dma.length };
 }
 
+/* If the peer refuses a request that is only part sent, Linux 6.1 then marks its slot flushed. */
+static bool failed_with(const struct rxe_send_wqe *wqe, enum ibv_wc_status status)
+{
+	bool part_sent = wqe->dma.resid && wqe->dma.resid < wqe->dma.length;
+	bool refused = status == IBV_WC_REM_INV_REQ_ERR || status == IBV_WC_REM_ACCESS_ERR ||
+		       status == IBV_WC_REM_OP_ERR;
+
+	return wqe->status == status ||
+	       (refused && part_sent && wqe->status == IBV_WC_WR_FLUSH_ERR);
+}
+
 /* The driver leaves the status in the slot, which tells apart requests that share an id. */
 static bool find_failed_send(struct qp *qp, const struct ibv_wc *wc, struct sent_request *request)
 {
@@ -255,7 +266,7 @@ static bool find_failed_send(struct qp *qp, const struct ibv_wc *wc, struct sent
 	for (uint64_t age = 0; age <= ring->mask && !found; age++) {
 		const struct rxe_send_wqe *wqe = rxe_ring_slot(ring, newest - (uint32_t)age);
 
-		found = wqe->wr.wr_id == wc->wr_id && wqe->status == wc->status;
+		found = wqe->wr.wr_id == wc->wr_id && failed_with(wqe, wc->status);
 		if (found)
 			*request = read_send(wqe);
 	}
