@@ -44,8 +44,8 @@ static inline struct relay_cq *relay_cq_of(struct cq *cq)
 /* NULL, with `error` filled, on failure. */
 void *relay_map(int fd, size_t size, struct error *error);
 
-int relay_attach_cq(struct cq *cq, const Rbk__Cq *wire, int ring_fd, struct error *error);
-void relay_detach_cq(struct cq *cq);
+int relay_attach_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct error *error);
+void relay_detach_cq(struct cq *base);
 void relay_cq_add(struct relay_cq *cq, struct relay_queue *queue);
 void relay_cq_remove(struct relay_cq *cq, struct relay_queue *queue);
 int relay_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc);

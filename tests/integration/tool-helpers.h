@@ -12,7 +12,7 @@
 
 /* It ends with this status and one line on stderr, which has the words that follow. */
 #define assert_complaint(process, status, ...)                                                     \
-	check_complaint(HERE, process, status, LIST(TOOL ": ", __VA_ARGS__))
+	check_complaint(HERE, process, status, LIST((TOOL ": "), __VA_ARGS__))
 
 static inline void check_complaint(const char *file, int line, struct process *process, int status,
 				   const char *const *words)

@@ -40,7 +40,7 @@ void engine_put(struct engine *engine);
 
 /* Waits for one turn at most. Returns the engine, for use with ENGINE_LOCKED. */
 struct engine *engine_lock(struct engine *engine);
-void engine_unlock(struct engine **engine);
+void engine_unlock(struct engine **locked);
 #define ENGINE_LOCKED(which)                                                                       \
 	CLEANUP(engine_unlock) struct engine *locked_engine = engine_lock(which)
 

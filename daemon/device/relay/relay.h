@@ -89,8 +89,8 @@ struct relay_qp {
 /* The parts of a back end's operations that do not depend on the carrier. */
 int relay_open(struct dev_context *dev, struct relay_context *context);
 void relay_close(struct dev_context *dev);
-int relay_attach(struct dev_client *client);
-void relay_detach(struct dev_client *client);
+int relay_attach(struct dev_client *dev);
+void relay_detach(struct dev_client *dev);
 int relay_next_event(struct dev_context *dev, struct dev_event *event);
 int relay_create_cq(struct dev_client *client, struct dev_cq *dev);
 int relay_destroy_cq(struct dev_client *client, struct dev_cq *dev);
