@@ -149,9 +149,11 @@ static enum ibv_wc_status deliver_send(struct turn *turn, const struct span *sou
 		return UNFINISHED;
 	if (target.length < request->length)
 		return refuse(turn, IBV_WC_REM_OP_ERR, IBV_WC_LOC_QP_OP_ERR);
+	/* The message itself has arrived, so a key that cannot be invalidated fails only the peer.
+	 */
 	if (request->entry.opcode == IBV_WR_SEND_WITH_INV &&
 	    !local_invalidate(peer->context, request->entry.immediate))
-		return refuse(turn, IBV_WC_REM_INV_REQ_ERR, IBV_WC_REM_INV_REQ_ERR);
+		return refuse(turn, IBV_WC_SUCCESS, IBV_WC_REM_INV_REQ_ERR);
 	complete_receive(turn, IBV_WC_RECV);
 	return IBV_WC_SUCCESS;
 }
