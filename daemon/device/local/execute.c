@@ -123,6 +123,14 @@ static void complete_receive(struct turn *turn, enum ibv_wc_opcode opcode)
 		       entry->flags & IBV_SEND_SOLICITED);
 }
 
+/* The packets that lie wholly before a bad SGE leave before the request fails. */
+static uint64_t sendable(const struct local_qp *qp, const struct span *source)
+{
+	return source->length < qp->request.length
+		       ? round_down(source->length, mtu_bytes(qp->attr.path_mtu))
+		       : source->length;
+}
+
 static enum ibv_wc_status deliver_send(struct turn *turn, const struct span *source)
 {
 	const struct send_request *request = &turn->qp->request;
@@ -140,15 +148,18 @@ static enum ibv_wc_status deliver_send(struct turn *turn, const struct span *sou
 	/* Of a message that is too long, the packets that fit whole arrive. */
 	for (uint32_t i = 0; i < receive.count; i++)
 		capacity += receive.sges[i].length;
-	uint64_t fitting = request->length <= capacity
-				   ? request->length
+	uint64_t sent = sendable(turn->qp, source);
+	uint64_t fitting = sent <= capacity
+				   ? sent
 				   : round_down(capacity, mtu_bytes(turn->peer->attr.path_mtu));
 	span_of_list(&target, peer->context, receive.sges, receive.count, (uint32_t)fitting,
 		     IBV_ACCESS_LOCAL_WRITE);
 	if (!copy_on(turn, &target, source, target.length))
 		return UNFINISHED;
-	if (target.length < request->length)
+	if (target.length < sent)
 		return refuse(turn, IBV_WC_REM_OP_ERR, IBV_WC_LOC_QP_OP_ERR);
+	if (sent < request->length)
+		return IBV_WC_LOC_QP_OP_ERR;
 	/* The message itself has arrived, so a key that cannot be invalidated fails only the peer.
 	 */
 	if (request->entry.opcode == IBV_WR_SEND_WITH_INV &&
@@ -164,8 +175,9 @@ static enum ibv_wc_status deliver_write(struct turn *turn, const struct span *so
 	const struct ring_send *entry = &request->entry;
 	struct relay_qp *peer = &turn->peer->relay;
 	bool immediate = opcodes[entry->opcode].immediate;
+	uint32_t mtu = mtu_bytes(turn->qp->attr.path_mtu);
 	/* The last packet takes the receive, and the first has its key checked. */
-	bool receive_first = immediate && request->length <= mtu_bytes(turn->qp->attr.path_mtu);
+	bool receive_first = immediate && request->length <= mtu;
 	struct span target;
 
 	if (receive_first && !queue_has_entry(peer, &peer->recv))
@@ -174,8 +186,17 @@ static enum ibv_wc_status deliver_write(struct turn *turn, const struct span *so
 			    IBV_ACCESS_REMOTE_WRITE))
 		return refuse(turn, IBV_WC_REM_ACCESS_ERR,
 			      receive_first ? IBV_WC_REM_ACCESS_ERR : IBV_WC_SUCCESS);
-	if (immediate && !queue_has_entry(peer, &peer->recv))
+	if (source->length < request->length)
+		return copy_on(turn, &target, source, sendable(turn->qp, source))
+			       ? IBV_WC_LOC_QP_OP_ERR
+			       : UNFINISHED;
+	if (immediate && !queue_has_entry(peer, &peer->recv)) {
+		uint64_t early = round_down(MAX(request->length, 1U) - 1, mtu);
+
+		if (turn->qp->bytes_done < early && !copy_on(turn, &target, source, early))
+			return UNFINISHED;
 		return wait_for_receive(turn);
+	}
 	if (!copy_on(turn, &target, source, request->length))
 		return UNFINISHED;
 	if (immediate)
@@ -253,7 +274,7 @@ static enum ibv_wc_status execute(struct turn *turn)
 	else if (!fetches)
 		span_of_list(&source, qp->relay.context, entry->sges, request->sge_count,
 			     request->length, 0);
-	if (!fetches && source.length < request->length)
+	if (!fetches && request->length && !sendable(qp, &source))
 		return IBV_WC_LOC_QP_OP_ERR;
 
 	turn->peer = local_peer(qp);
