@@ -36,7 +36,15 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/registration.c daemon/broker/registration.h \
 	daemon/broker/session.c daemon/broker/session.h \
 	daemon/broker/window.c daemon/broker/window.h \
+	daemon/config/accounts.c daemon/config/accounts.h \
 	daemon/config/config.c daemon/config/config.h \
+	daemon/config/file.c daemon/config/file.h \
+	daemon/config/lists.c \
+	daemon/config/mistakes.c daemon/config/mistakes.h \
+	daemon/config/outline.c daemon/config/outline.h \
+	daemon/config/section.c daemon/config/section.h \
+	daemon/config/syntax.c daemon/config/syntax.h \
+	daemon/config/values.c daemon/config/values.h \
 	daemon/device/adapter.c daemon/device/adapter.h \
 	daemon/device/adapter-query.c daemon/device/adapter-query.h \
 	daemon/device/backend.h \
@@ -77,12 +85,12 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/service/inherited.c daemon/service/inherited.h \
 	daemon/service/notify.c daemon/service/notify.h \
 	daemon/service/reload.c daemon/service/reload.h
-daemon_cppflags = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) \
+daemon_cppflags = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) $(INIH_CFLAGS) \
 	-DSYSCONFDIR='"$(sysconfdir)"'
 daemon_libdaemon_la_CPPFLAGS = $(daemon_cppflags)
 # Callbacks get arguments that they have no use for.
 daemon_libdaemon_la_CFLAGS = $(AM_CFLAGS) -Wno-unused-parameter
-daemon_libdaemon_la_LIBADD = $(VERBS_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS)
+daemon_libdaemon_la_LIBADD = $(VERBS_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS) $(INIH_LIBS)
 
 sbin_PROGRAMS += daemon/rdmabrokerd
 daemon_rdmabrokerd_SOURCES = daemon/main.c

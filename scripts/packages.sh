@@ -4,7 +4,7 @@
 declare -A packages=(
 	[build]='gcc libc6-dev make autoconf automake libtool pkgconf protobuf-c-compiler
 		libprotobuf-c-dev libibverbs-dev librdmacm-dev ibverbs-providers libevent-dev
-		libsystemd-dev libjson-c-dev libsmartcols-dev uthash-dev'
+		libsystemd-dev libinih-dev libjson-c-dev libsmartcols-dev uthash-dev'
 	[guest]='busybox-static cpio kmod iproute2 xz-utils zstd'
 	[tests]='libcmocka-dev iproute2 rdmacm-utils ibverbs-utils protobuf-compiler python3
 		python3-protobuf'

@@ -1,19 +1,173 @@
+/* Checks the sections against each other and the machine, and makes each policy whole. */
 #include "daemon/config/config.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "daemon/config/file.h"
+#include "daemon/config/outline.h"
+
+/* The daemon itself admits only the members; with none, the mode is all that guards the socket. */
+#define MODE_WITH_MEMBERS 0666
+#define MODE_WITHOUT_MEMBERS 0600
+
+static void fit_machine(struct policy *host, const struct policy *machine,
+			const struct outline *outline)
+{
+	static const struct {
+		enum resource resource;
+		const char *setting;
+	} bounds[] = {
+		{ RESOURCE_FDS, "the limit on open files (LimitNOFILE=, or ulimit -Hn)" },
+		{ RESOURCE_MAPPINGS, "vm.max_map_count" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(bounds); i++) {
+		enum resource resource = bounds[i].resource;
+		uint64_t *limit = &host->limit[resource];
+
+		if (*limit == UNLIMITED)
+			*limit = machine->limit[resource];
+		if (*limit > machine->limit[resource])
+			mistake(outline->mistakes, outline->broker.key_lines[resource],
+				"%s is %" PRIu64 ", and this machine allows %" PRIu64
+				"; lower it, or raise %s",
+				resource_kinds[resource].key, *limit, machine->limit[resource],
+				bounds[i].setting);
+	}
+}
+
+static void settle_host_and_defaults(struct config *config, const struct outline *outline,
+				     enum rbk_datapath datapath)
+{
+	struct policy machine;
+	struct policy built_in;
+
+	policy_built_in(&machine, &built_in);
+	config->host = section_policy(&outline->broker, &machine);
+	fit_machine(&config->host, &machine, outline);
+	for (int resource = 0; resource < RESOURCE_COUNT; resource++)
+		built_in.limit[resource] =
+			MIN(built_in.limit[resource], config->host.limit[resource]);
+	config->defaults = section_policy(&outline->defaults, &built_in);
+	if (datapath != RBK_DATAPATH_AUTO)
+		config->defaults.datapath = datapath;
+}
+
+static bool has_members(const struct settings *settings)
+{
+	return settings->users.count || settings->groups.count;
+}
+
+static void check_domain(const struct outline *outline, size_t index)
+{
+	const struct section *section = outline->named[index];
+	const char *socket = section->settings.socket;
+
+	for (size_t i = 0; *socket && i < index; i++)
+		if (strcmp(outline->named[i]->settings.socket, socket) == 0) {
+			mistake(outline->mistakes, section->key_lines[KEY_SOCKET],
+				"%s is also the socket of domain %s, on line %u; give each its own",
+				socket, outline->named[i]->name,
+				outline->named[i]->key_lines[KEY_SOCKET]);
+			break;
+		}
+	if (*socket || section->has_bad_key)
+		return;
+	if (!has_members(&section->settings))
+		mistake(outline->mistakes, section->line,
+			"nobody can enter domain %s; give it users, groups or a socket",
+			section->name);
+	else if (section->key_lines[KEY_SOCKET_MODE])
+		mistake(outline->mistakes, section->key_lines[KEY_SOCKET_MODE],
+			"domain %s has a socket-mode but no socket; add one, or remove this line",
+			section->name);
+}
+
+static id_t *copy_ids(const struct members *members)
+{
+	id_t *ids = calloc(members->count + 1, sizeof(*ids));
+
+	return ids ? memcpy(ids, members->ids, members->count * sizeof(*ids)) : NULL;
+}
+
+static bool add_domain(struct config *config, const struct section *section)
+{
+	const struct settings *settings = &section->settings;
+	struct config_domain *domain = &config->domains[config->domain_count++];
+
+	*domain = (struct config_domain){
+		.policy = section_policy(section, &config->defaults),
+		.users = copy_ids(&settings->users),
+		.user_count = settings->users.count,
+		.groups = copy_ids(&settings->groups),
+		.group_count = settings->groups.count,
+		.socket = *settings->socket ? strdup(settings->socket) : NULL,
+		.socket_mode = has_members(settings) ? MODE_WITH_MEMBERS : MODE_WITHOUT_MEMBERS,
+	};
+	copy_string(domain->name, sizeof(domain->name), section->name);
+	if (section->key_lines[KEY_SOCKET_MODE])
+		domain->socket_mode = settings->socket_mode;
+	return domain->users && domain->groups && (domain->socket || !*settings->socket);
+}
+
+static void add_user(struct config *config, const struct section *section)
+{
+	struct config_user *user = &config->users[config->user_count++];
+
+	user->uid = section->uid;
+	copy_string(user->name, sizeof(user->name), section->name);
+	user->policy = section_policy(section, &config->defaults);
+}
+
+/* False if memory ran out. */
+static bool add_named(struct config *config, const struct outline *outline)
+{
+	config->users = calloc(outline->named_count + 1, sizeof(*config->users));
+	config->domains = calloc(outline->named_count + 1, sizeof(*config->domains));
+	if (!config->users || !config->domains)
+		return false;
+	for (size_t i = 0; i < outline->named_count; i++) {
+		if (outline->named[i]->kind == SECTION_USER) {
+			add_user(config, outline->named[i]);
+			continue;
+		}
+		check_domain(outline, i);
+		if (!add_domain(config, outline->named[i]))
+			return false;
+	}
+	return true;
+}
 
 struct config *config_load(const struct config_source *source)
 {
-	struct config *config = calloc(1, sizeof(*config));
+	struct mistakes mistakes = { .source = source };
+	CLEANUP(free_pointer) char *text = config_file_read(&mistakes);
+	struct outline *outline = text ? outline_read(text, &mistakes) : NULL;
+	struct config *config = outline ? calloc(1, sizeof(*config)) : NULL;
 
-	if (!config) {
-		source->report(source->argument, "out of memory");
-		return NULL;
-	}
-	policy_built_in(&config->host, &config->defaults);
-	config->defaults.datapath = source->datapath;
-	return config;
+	if (config)
+		settle_host_and_defaults(config, outline, source->datapath);
+	if (outline && (!config || !add_named(config, outline)))
+		mistake(&mistakes, 0, "out of memory");
+	outline_free(outline);
+	if (!mistakes.count)
+		return config;
+	mistakes_report(&mistakes);
+	config_free(config);
+	return NULL;
 }
 
 void config_free(struct config *config)
 {
+	if (!config)
+		return;
+	for (size_t i = 0; i < config->domain_count; i++) {
+		free(config->domains[i].users);
+		free(config->domains[i].groups);
+		free(config->domains[i].socket);
+	}
+	free(config->domains);
+	free(config->users);
 	free(config);
 }

@@ -1,0 +1,102 @@
+#include "daemon/config/accounts.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <string.h>
+
+#include "proto/text.h"
+
+#define RECORD_SIZE 16384
+/* A group's record holds all of its members. */
+#define RECORD_SIZE_MAX (16 * MIB)
+
+static const struct {
+	const char *word;
+	const char *file;
+} kinds[] = {
+	[ACCOUNT_USER] = { "user", "/etc/passwd" },
+	[ACCOUNT_GROUP] = { "group", "/etc/group" },
+};
+
+/* 0 or an errno. */
+static int look_up(enum account_kind kind, const char *name, id_t *id, size_t size)
+{
+	CLEANUP(free_pointer) char *buffer = malloc(size);
+	struct passwd *user = NULL;
+	struct group *group = NULL;
+	struct passwd user_entry;
+	struct group group_entry;
+
+	if (!buffer)
+		return ENOMEM;
+
+	int result = kind == ACCOUNT_USER ? getpwnam_r(name, &user_entry, buffer, size, &user)
+					  : getgrnam_r(name, &group_entry, buffer, size, &group);
+	if (!user && !group)
+		return result ? result : ENOENT;
+	*id = user ? user->pw_uid : group->gr_gid;
+	return 0;
+}
+
+bool account_find(enum account_kind kind, const char *name, id_t *id)
+{
+	int result = ERANGE;
+
+	if (*name && !name[strspn(name, "0123456789")]) {
+		unsigned long long number = strtoull(name, NULL, 10);
+
+		*id = (id_t)number;
+		return number < UINT32_MAX;
+	}
+	for (size_t size = RECORD_SIZE; result == ERANGE && size <= RECORD_SIZE_MAX; size *= 4)
+		result = look_up(kind, name, id, size);
+	return result == 0;
+}
+
+/* Only local accounts: a directory service may have too many to list. */
+static void offer_local_names(enum account_kind kind, struct guess *guess)
+{
+	CLEANUP(free_pointer) char *line = NULL;
+	FILE *file = fopen(kinds[kind].file, "re");
+	size_t size = 0;
+
+	if (!file)
+		return;
+	while (getline(&line, &size, file) > 0) {
+		line[strcspn(line, ":\n")] = '\0';
+		guess_offer(guess, line);
+	}
+	fclose(file);
+}
+
+bool account_require(enum account_kind kind, const char *name, id_t *id, struct mistakes *mistakes,
+		     unsigned int line)
+{
+	struct guess guess = { .typed = name };
+	id_t group;
+
+	if (mistakes->count > MISTAKES_MAX)
+		return false;
+	if (account_find(kind, name, id))
+		return true;
+	if (kind == ACCOUNT_USER && account_find(ACCOUNT_GROUP, name + (*name == '@'), &group))
+		return mistake(mistakes, line,
+			       "\"%.80s\" is a group, not a user; list it under groups in a domain",
+			       name);
+	offer_local_names(kind, &guess);
+	return mistake(mistakes, line, "there is no %s \"%.80s\"; %s", kinds[kind].word, name,
+		       guess_advice(&guess, "create it first, or give its number"));
+}
+
+void account_user_name(uid_t uid, char name[RBK_NAME_MAX + 1])
+{
+	char buffer[RECORD_SIZE];
+	struct passwd *found = NULL;
+	struct passwd entry;
+
+	getpwuid_r(uid, &entry, buffer, sizeof(buffer), &found);
+	if (found && strlen(found->pw_name) <= RBK_NAME_MAX && text_is_printable(found->pw_name))
+		copy_string(name, RBK_NAME_MAX + 1, found->pw_name);
+	else
+		snprintf(name, RBK_NAME_MAX + 1, "%u", uid);
+}

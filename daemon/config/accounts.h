@@ -1,0 +1,17 @@
+/* Users and groups, by name or number. These calls can block. */
+#pragma once
+
+#include "daemon/config/mistakes.h"
+
+enum account_kind {
+	ACCOUNT_USER,
+	ACCOUNT_GROUP,
+};
+
+/* A number needs no account. */
+bool account_find(enum account_kind kind, const char *name, id_t *id);
+/* The same, and it reports a name that is unknown. */
+bool account_require(enum account_kind kind, const char *name, id_t *id, struct mistakes *mistakes,
+		     unsigned int line);
+/* The name of the user's own domain: the account's, or else the number. */
+void account_user_name(uid_t uid, char name[RBK_NAME_MAX + 1]);

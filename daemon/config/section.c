@@ -1,0 +1,135 @@
+#include "daemon/config/section.h"
+
+#include <string.h>
+
+#include "daemon/config/syntax.h"
+
+#define IN_DOMAIN (1U << SECTION_DOMAIN)
+#define IN_POLICY (1U << SECTION_DEFAULT | 1U << SECTION_USER | IN_DOMAIN)
+#define ANYWHERE (1U << SECTION_BROKER | IN_POLICY)
+
+#define SIZE_OF(member) sizeof(((struct settings *)NULL)->member)
+#define END_OF(member) (offsetof(struct settings, member) + SIZE_OF(member))
+#define FIELDS(first, last) offsetof(struct settings, first), END_OF(last)
+#define FIELD(member) FIELDS(member, member)
+
+struct key {
+	const char *name;
+	unsigned int sections;
+	bool (*parse)(const struct value *value, struct settings *settings);
+	/* The bytes of struct settings that it sets. */
+	size_t start;
+	size_t end;
+};
+
+static struct key key_at(size_t index)
+{
+	static const struct key keys[KEY_COUNT] = {
+		[KEY_ACCESS] = { "allow-access", IN_POLICY, value_access,
+				 FIELD(policy.allow_access) },
+		[KEY_DEVICES] = { "devices", ANYWHERE, value_devices,
+				  FIELDS(policy.device_count, policy.devices) },
+		[KEY_PORTS] = { "listen-ports", IN_POLICY, value_ports,
+				FIELDS(policy.listen_port_count, policy.listen_ports) },
+		[KEY_DATAPATH] = { "datapath", IN_POLICY, value_datapath, FIELD(policy.datapath) },
+		[KEY_USERS] = { "users", IN_DOMAIN, value_users, FIELD(users) },
+		[KEY_GROUPS] = { "groups", IN_DOMAIN, value_groups, FIELD(groups) },
+		[KEY_SOCKET] = { "socket", IN_DOMAIN, value_socket, FIELD(socket) },
+		[KEY_SOCKET_MODE] = { "socket-mode", IN_DOMAIN, value_socket_mode,
+				      FIELD(socket_mode) },
+	};
+
+	if (index >= RESOURCE_COUNT)
+		return keys[index];
+
+	size_t start = offsetof(struct settings, policy.limit) + index * sizeof(uint64_t);
+	return (struct key){ resource_kinds[index].key, ANYWHERE, value_limit, start,
+			     start + sizeof(uint64_t) };
+}
+
+/* Hyphens do not count, so "MaxQPs" and "data-path" are keys too. */
+static bool same_key(const char *a, const char *b)
+{
+	for (;; a++, b++) {
+		a += *a == '-';
+		b += *b == '-';
+		if (*a != *b || !*a)
+			return *a == *b;
+	}
+}
+
+/* KEY_COUNT after a mistake. */
+static size_t find_key(const char *name, unsigned int line, struct mistakes *mistakes)
+{
+	struct guess guess = { .typed = name };
+
+	for (size_t i = 0; i < KEY_COUNT; i++)
+		if (same_key(name, key_at(i).name))
+			return i;
+	for (size_t i = 0; i < KEY_COUNT; i++)
+		guess_offer(&guess, key_at(i).name);
+	mistake(mistakes, line, "there is no key \"%.80s\"; %s", name,
+		guess_advice(&guess, "rdmabroker.conf(5) lists the keys"));
+	return KEY_COUNT;
+}
+
+static bool set_key(struct section *section, size_t index, const struct value *value)
+{
+	struct key key = key_at(index);
+	char *field = (char *)&section->settings + key.start;
+	struct settings parsed;
+
+	if (!(key.sections & 1U << section->kind))
+		return mistake(value->mistakes, value->line,
+			       "%s does not belong in this section; move it to %s", key.name,
+			       key.sections == IN_DOMAIN
+				       ? "a [domain NAME]"
+				       : "[default], a [user NAME] or a [domain NAME]");
+	if (!value->text[strspn(value->text, " " QUOTES)])
+		return mistake(value->mistakes, value->line,
+			       "%s has no value; give it one, or remove the line", key.name);
+	memset(&parsed, 0, sizeof(parsed));
+	if (!key.parse(value, &parsed))
+		return false;
+	if (!section->key_lines[index]) {
+		memcpy(field, (char *)&parsed + key.start, key.end - key.start);
+		section->key_lines[index] = value->line;
+	}
+	if (memcmp(field, (char *)&parsed + key.start, key.end - key.start) != 0)
+		return mistake(value->mistakes, value->line,
+			       "%s already has another value for this section, on line %u; keep "
+			       "one of the two lines",
+			       key.name, section->key_lines[index]);
+	return true;
+}
+
+void section_set(struct section *section, const char *key, char *text, unsigned int line,
+		 struct mistakes *mistakes)
+{
+	size_t index = find_key(key, line, mistakes);
+	struct value value = { .line = line, .mistakes = mistakes };
+
+	if (index == KEY_COUNT) {
+		section->has_bad_key = true;
+		return;
+	}
+	value.key = key_at(index).name;
+	value.resource = (enum resource)MIN(index, RESOURCE_COUNT);
+	value.text = text;
+	if (!set_key(section, index, &value) && index >= KEY_USERS)
+		section->has_bad_key = true;
+}
+
+struct policy section_policy(const struct section *section, const struct policy *base)
+{
+	struct settings merged = { .policy = *base };
+
+	for (size_t i = 0; i < KEY_COUNT; i++) {
+		struct key key = key_at(i);
+
+		if (section->key_lines[i])
+			memcpy((char *)&merged + key.start,
+			       (const char *)&section->settings + key.start, key.end - key.start);
+	}
+	return merged.policy;
+}

@@ -1,0 +1,173 @@
+/* The values that are one thing. Lists are in lists.c. */
+#include "daemon/config/values.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "daemon/config/syntax.h"
+#include "proto/text.h"
+
+#define DIGITS "0123456789"
+
+/* In a number or a word, these marks can only begin a comment. */
+static char *single_word(const struct value *value)
+{
+	*syntax_find(value->text, "#;") = '\0';
+	return syntax_unquote(value->text);
+}
+
+/* Copies the digits of "1000", "1,000", "1 000", "1_000" or "1'000", and returns what follows. */
+static const char *take_digits(const char *text, char *digits, size_t size)
+{
+	size_t length = strspn(text, DIGITS);
+	char separator = text[length];
+
+	snprintf(digits, size, "%.*s", (int)length, text);
+	if (!length || length > 3 || *text == '0' || !separator || !strchr(", _'", separator))
+		return text + length;
+	for (text += length; *text == separator && strspn(text + 1, DIGITS) == 3; text += 4)
+		snprintf(digits + strlen(digits), size - strlen(digits), "%.3s", text + 1);
+	return text;
+}
+
+static bool refuse_count(const struct value *value, const char *text, const char *rest)
+{
+	const char *unit = rest + strspn(rest, DIGITS ". ");
+
+	if (rest != text && *unit && strchr("kKmMgG", *unit) && !unit[1])
+		return value_mistake(value,
+				     "the %c in \"%.80s\" could count in 1000s or in 1024s; write "
+				     "the number out",
+				     *unit, text);
+	if (rest != text && (*rest == '.' || *rest == ',') && isdigit((unsigned char)rest[1]))
+		return value_mistake(value,
+				     "the \"%c\" in \"%.80s\" could mark decimals or thousands; "
+				     "write a whole number in digits alone",
+				     *rest, text);
+	return value_mistake(value,
+			     "\"%.80s\" is not a count; write a whole number like 1000, or "
+			     "unlimited",
+			     text);
+}
+
+static bool parse_count(const struct value *value, const char *text, uint64_t *count)
+{
+	char digits[32];
+	const char *rest = take_digits(text, digits, sizeof(digits));
+
+	errno = 0;
+	if (strncasecmp(text, "0x", 2) == 0)
+		*count = strtoull(text, (char **)&rest, 16);
+	else
+		*count = strtoull(digits, NULL, 10);
+	if (errno == ERANGE || strlen(digits) == sizeof(digits) - 1)
+		return value_mistake(value, "\"%.80s\" has too many digits; write unlimited", text);
+	if (!*digits || (*rest && strcmp(rest, ".0") != 0))
+		return refuse_count(value, text, *digits ? rest : text);
+	return true;
+}
+
+bool value_limit(const struct value *value, struct settings *settings)
+{
+	uint64_t *limit = &settings->policy.limit[value->resource];
+	const char *text = single_word(value);
+	struct error error;
+
+	if (strcasecmp(text, "unlimited") == 0 || strcasecmp(text, "infinity") == 0) {
+		*limit = UNLIMITED;
+		return true;
+	}
+	if (strcasecmp(text, "none") == 0)
+		return value_mistake(value,
+				     "\"%s\" could mean no limit or nothing allowed; write "
+				     "unlimited or 0",
+				     text);
+	text += *text == '+';
+	if (!resource_kinds[value->resource].in_bytes)
+		return parse_count(value, text, limit);
+	if (size_parse(text, value->key, limit, &error) < 0)
+		return value_mistake(value, "%s", error.message);
+	return true;
+}
+
+bool value_datapath(const struct value *value, struct settings *settings)
+{
+	static const char *const names[] = {
+		[RBK_DATAPATH_AUTO] = "auto",
+		[RBK_DATAPATH_DIRECT] = "direct",
+		[RBK_DATAPATH_RELAY] = "relay",
+	};
+	struct guess guess = { .typed = single_word(value) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (strcasecmp(guess.typed, names[i]) == 0) {
+			settings->policy.datapath = (enum rbk_datapath)i;
+			return true;
+		}
+		guess_offer(&guess, names[i]);
+	}
+	return value_mistake(value, "\"%.80s\" is not a data path; %s", guess.typed,
+			     guess_advice(&guess, "use auto, direct or relay"));
+}
+
+/* Drops each "//" and "/./", so that two spellings of a path compare equal. */
+static void tidy_path(char *path)
+{
+	char *to = path;
+
+	for (const char *from = path; *from;)
+		if (strncmp(from, "//", 2) == 0)
+			from++;
+		else if (strncmp(from, "/./", 3) == 0)
+			from += 2;
+		else
+			*to++ = *from++;
+	*to = '\0';
+}
+
+bool value_socket(const struct value *value, struct settings *settings)
+{
+	char mark = *syntax_find(value->text, "#;");
+	char *path = syntax_unquote(value->text);
+
+	if (mark)
+		return value_mistake(value,
+				     "the \"%c\" could begin a comment or be part of the path; put "
+				     "a space before it, or the path in quotes",
+				     mark);
+	tidy_path(path);
+	if (*path != '/')
+		return value_mistake(value, "\"%.80s\" is not an absolute path; begin it with /",
+				     path);
+	if (strlen(path) >= sizeof(settings->socket))
+		return value_mistake(value,
+				     "the path is %zu bytes long, and the limit is %zu; use a "
+				     "shorter one",
+				     strlen(path), sizeof(settings->socket) - 1);
+	if (!text_is_printable(path))
+		return value_mistake(value, "the path has control characters or is not UTF-8; "
+					    "type it again");
+	if (path[strlen(path) - 1] == '/')
+		return value_mistake(value, "\"%s\" is a directory; did you mean %sbroker.sock?",
+				     path, path);
+	copy_string(settings->socket, sizeof(settings->socket), path);
+	return true;
+}
+
+bool value_socket_mode(const struct value *value, struct settings *settings)
+{
+	const char *text = single_word(value);
+	const char *digits = strncasecmp(text, "0o", 2) == 0 ? text + 2 : text;
+	unsigned long mode = strtoul(digits, NULL, 8);
+
+	if (strlen(digits) < 3 || digits[strspn(digits, "01234567")] || mode > 0777)
+		return value_mistake(
+			value, "\"%.80s\" is not a mode; write one in octal, like 0660", text);
+	if (!(mode & 0222))
+		return value_mistake(value,
+				     "%s lets nobody connect, which takes write permission; use "
+				     "one like 0660",
+				     text);
+	settings->socket_mode = (mode_t)mode;
+	return true;
+}
