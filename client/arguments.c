@@ -59,6 +59,15 @@ static int take_device(struct invocation *call, const char *name)
 	return 0;
 }
 
+static int take_filter(struct invocation *call, const char *filter)
+{
+	if (call->filter_count == FILTERS_MAX)
+		return fail_usage("--filter is given more than %d times", FILTERS_MAX);
+	call->filter[call->filter_count++] = filter;
+	call->option[OPTION_FILTER] = filter;
+	return 0;
+}
+
 static int take_option(struct invocation *call, int id, const char *value)
 {
 	const struct option_spec *spec = &option_specs[id];
@@ -69,6 +78,8 @@ static int take_option(struct invocation *call, int id, const char *value)
 				  spec->value);
 	if (spec->value && id == OPTION_DEVICE)
 		return take_device(call, value);
+	if (spec->value && id == OPTION_FILTER)
+		return take_filter(call, value);
 	if (spec->value && call->option[id] && strcmp(call->option[id], value) != 0)
 		return fail_usage("--%s is given as both \"%s\" and \"%s\"; give it once",
 				  spec->name, call->option[id], value);
@@ -82,6 +93,8 @@ static int take_result(struct invocation *call, int got, const char *word)
 		return take_word(call, optarg);
 	if (got == 'h')
 		return take_option(call, OPTION_HELP, NULL);
+	if (got == 'o' || (got == ':' && optopt == 'o'))
+		return take_option(call, OPTION_COLUMNS, got == 'o' ? optarg : NULL);
 	if (got >= GOT_OPTION)
 		return take_option(call, got - GOT_OPTION, optarg);
 	if (got == ':')
@@ -109,9 +122,8 @@ static int check_complete(const struct invocation *call)
 	}
 	for (unsigned int id = 0; id < OPTION_COUNT; id++) {
 		const struct option_spec *spec = &option_specs[id];
-		bool own = (command->required | command->optional) & OPTION_BIT(id);
 
-		if (call->option[id] && !own && !spec->global)
+		if (call->option[id] && !command_takes(command, id))
 			return fail_with_synopsis(command, "%s does not take --%s", command->name,
 						  spec->name);
 		if (!call->option[id] && command->required & OPTION_BIT(id))
@@ -133,7 +145,7 @@ int arguments_parse(int argc, char **argv, struct invocation *call)
 		};
 	while (!status && optind < argc) {
 		const char *word = argv[optind];
-		int got = getopt_long(argc, argv, "-:h", options, NULL);
+		int got = getopt_long(argc, argv, "-:ho:", options, NULL);
 
 		if (got < 0)
 			break;

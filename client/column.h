@@ -16,6 +16,9 @@ enum column_type {
 	COLUMN_ACCESS, /* a list of flag names in JSON */
 	COLUMN_QP_STATE,
 	COLUMN_DATAPATH,
+	COLUMN_TIME,  /* ISO 8601, from microseconds */
+	COLUMN_GIDS,  /* of a device; a list of objects in JSON */
+	COLUMN_USAGE, /* "3/10", for the quota that `field` names; "used" and "limit" in JSON */
 };
 
 /* An array of columns ends with a zero entry. */
@@ -23,7 +26,8 @@ struct column {
 	const char *name;  /* the JSON key; in capitals, the heading */
 	const char *field; /* as the .proto file has it, such as "keys.rkey"; default: the name */
 	enum column_type type;
-	bool detail; /* left out of a table, to keep it narrow */
+	bool detail;				      /* left out of a table, to keep it narrow */
+	bool (*applies)(const ProtobufCMessage *row); /* if not, it is empty, and null in JSON */
 };
 
 struct cell {
@@ -32,6 +36,10 @@ struct cell {
 
 /* Escaped, and "" if the field is empty. Use the result in the same statement. */
 struct cell column_text(const struct column *column, const ProtobufCMessage *row);
+uint64_t column_number(const struct column *column, const ProtobufCMessage *row);
+bool column_applies(const struct column *column, const ProtobufCMessage *row);
+/* There must be one. */
+const struct column *column_named(const struct column *columns, const char *name);
 bool column_is_numeric(const struct column *column);
 
 /* An object with every column, or NULL when out of memory. */

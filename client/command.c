@@ -1,5 +1,6 @@
 #include "client/command.h"
 
+#include "client/listing.h"
 #include "proto/wire.h"
 
 const struct option_spec option_specs[OPTION_COUNT] = {
@@ -15,6 +16,12 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 			 false },
 	[OPTION_PAGE_SIZE] = { "page-size", "2M|1G", "use huge pages of this size", false },
 	[OPTION_NUMA_NODE] = { "numa-node", "N", "take the memory from this NUMA node", false },
+	[OPTION_FILTER] = { "filter", "COLUMN=VALUE",
+			    "only rows that match; VALUE may have * ? [ ]", false },
+	[OPTION_COLUMNS] = { "columns", "LIST", "or -o: these columns, +LIST to add them, or all",
+			     false },
+	[OPTION_NO_HEADINGS] = { "no-headings", NULL, "leave out the line of headings", false },
+	[OPTION_PID] = { "pid", "PID", "every session of this process", false },
 	[OPTION_RUNTIME_DIR] = { "runtime-dir", "DIR",
 				 "default: $" WIRE_DIR_VARIABLE ", else " WIRE_DEFAULT_DIR, true },
 	[OPTION_DOMAIN] = { "domain", "NAME", "act in this domain, or list only this one", true },
@@ -26,6 +33,12 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 
 #define LISTING_SCOPE                                                                              \
 	"A user with access to the control socket sees every domain; others see their own.\n"
+#define LISTING_OPTIONS                                                                            \
+	(OPTION_BIT(OPTION_FILTER) | OPTION_BIT(OPTION_COLUMNS) | OPTION_BIT(OPTION_NO_HEADINGS))
+#define FILTERS "Repeat --filter to ask for rows that match them all.\n"
+#define NAMING                                                                                     \
+	"If several domains have a region of that name, give --domain or the id. A number\n"       \
+	"is taken as a name only if nothing has it as its id.\n"
 #define LONG_INPUT                                                                                 \
 	"FILE may be - for standard input. Bytes past its end are left alone. A file that\n"       \
 	"is longer than the region is refused before anything is written; a pipe, as soon\n"       \
@@ -100,22 +113,133 @@ const struct command commands[] = {
 		.run = run_put,
 	},
 	{
+		.name = "devices",
+		.optional = LISTING_OPTIONS,
+		.listing = &device_listing,
+		.summary = "List devices, with their ports, GIDs and limits",
+		.details = "At most 16 GIDs of a device are shown.\n" LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "domains",
+		.optional = LISTING_OPTIONS,
+		.listing = &domain_listing,
+		.summary = "List domains, with their use of each quota",
+		.details = "A domain is listed while it holds something, and so is that of the "
+			   "caller.\n"
+			   "With --device, only those that have a region or a QP on "
+			   "it.\n" LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "clients",
+		.optional = LISTING_OPTIONS,
+		.listing = &client_listing,
+		.summary = "List the sessions of clients",
+		.details = "With --device, only those that hold a region or a QP on "
+			   "it.\n" LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
 		.name = "regions",
+		.optional = LISTING_OPTIONS,
+		.listing = &region_listing,
 		.summary = "List regions",
-		.details = LISTING_SCOPE,
-		.run = run_regions,
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "windows",
+		.optional = LISTING_OPTIONS,
+		.listing = &window_listing,
+		.summary = "List windows",
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
 	},
 	{
 		.name = "qps",
+		.optional = LISTING_OPTIONS,
+		.listing = &qp_listing,
 		.summary = "List queue pairs",
-		.details = LISTING_SCOPE,
-		.run = run_qps,
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "errors",
+		.optional = LISTING_OPTIONS,
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.listing = &error_listing,
+		.summary = "List recent refusals, with who was refused and why",
+		.details = "The oldest comes first. A client that repeats a mistake raises its "
+			   "count.\n" LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "show",
+		.operands = { "ID|REGION-NAME" },
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.summary = "Show one object, and who holds it",
+		.details = "ID is that of a region, window, QP, client or domain in a "
+			   "listing.\n" NAMING LISTING_SCOPE,
+		.run = run_show,
+	},
+	{
+		.name = "watch",
+		.optional = OPTION_BIT(OPTION_FILTER),
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.columns = event_columns,
+		.summary = "Print a line for each event, until stopped",
+		.details = "With --json, each line is an object. SIGINT or SIGTERM ends it with "
+			   "status 0.\n" LISTING_SCOPE FILTERS,
+		.run = run_watch,
 	},
 	{
 		.name = "status",
 		.summary = "Show the daemon, its devices and what it holds",
 		.details = LISTING_SCOPE,
 		.run = run_status,
+	},
+	{
+		.name = "metrics",
+		.refused = OPTION_BIT(OPTION_DEVICE) | OPTION_BIT(OPTION_JSON),
+		.summary = "Print metrics in the text format of Prometheus",
+		.details = LISTING_SCOPE,
+		.run = run_metrics,
+	},
+	{
+		.name = "doctor",
+		.summary = "Check the host, and say how to fix what is wrong",
+		.details = "Checks the daemon, its sockets, kernel modules, device nodes, ports, "
+			   "GIDs, the\n"
+			   "memlock limit and huge pages, and runs a loopback transfer on each "
+			   "device.\n"
+			   "Without a daemon it checks what it can. A failure gives status 1; a "
+			   "warning\n"
+			   "does not.\n",
+		.run = run_doctor,
+	},
+	{
+		.name = "revoke",
+		.operands = { "ID|REGION-NAME" },
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.summary = "End all access to a region, window or QP at once",
+		.details = "When it returns, peers reach nothing through it, and its holders are "
+			   "told.\n"
+			   "A region is deleted, even a kept one.\n" NAMING ADMIN_ONLY,
+		.run = run_revoke,
+	},
+	{
+		.name = "kick",
+		.operands = { "ID" },
+		.optional_operands = 1,
+		.optional = OPTION_BIT(OPTION_PID),
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.summary = "End a client's session at once",
+		.details = "Give an ID from the listing of clients, or --pid. The session's QPs, "
+			   "windows and\n"
+			   "holds end; kept regions stay. The process runs on, and may connect "
+			   "again.\n" ADMIN_ONLY,
+		.run = run_kick,
 	},
 	{
 		.name = "reload",
@@ -147,4 +271,11 @@ unsigned int command_operand_count(const struct command *command)
 	while (count < OPERANDS_MAX && command->operands[count])
 		count++;
 	return count;
+}
+
+bool command_takes(const struct command *command, enum option_id id)
+{
+	if (option_specs[id].global)
+		return !command || !(command->refused & OPTION_BIT(id));
+	return command && (command->required | command->optional) & OPTION_BIT(id);
 }

@@ -6,6 +6,7 @@
 
 #define OPERANDS_MAX 2
 #define DEVICES_MAX 32
+#define FILTERS_MAX 32
 
 enum option_id {
 	OPTION_SIZE,
@@ -17,6 +18,10 @@ enum option_id {
 	OPTION_TTL,
 	OPTION_PAGE_SIZE,
 	OPTION_NUMA_NODE,
+	OPTION_FILTER,
+	OPTION_COLUMNS,
+	OPTION_NO_HEADINGS,
+	OPTION_PID,
 	OPTION_RUNTIME_DIR,
 	OPTION_DOMAIN,
 	OPTION_DEVICE,
@@ -45,6 +50,8 @@ struct invocation {
 	const char *option[OPTION_COUNT]; /* NULL if absent; "" for one that takes no value */
 	const char *device[DEVICES_MAX];  /* each --device, once; the first is in `option` too */
 	unsigned int device_count;
+	const char *filter[FILTERS_MAX];
+	unsigned int filter_count;
 };
 
 struct command {
@@ -53,7 +60,10 @@ struct command {
 	unsigned int optional_operands; /* how many of the last may be left out */
 	uint64_t required;		/* OPTION_BIT()s */
 	uint64_t optional;
+	uint64_t refused; /* global options that would mean nothing */
 	bool several_devices;
+	const struct listing *listing; /* for run_listing() */
+	const struct column *columns;  /* for --filter, if there is no listing */
 	const char *summary;
 	const char *details;
 	int (*run)(const struct invocation *call);
@@ -64,6 +74,8 @@ extern const struct option_spec option_specs[OPTION_COUNT];
 extern const struct command commands[];
 
 unsigned int command_operand_count(const struct command *command);
+/* With no command, whether the option is global. */
+bool command_takes(const struct command *command, enum option_id id);
 
 int run_create(const struct invocation *call);
 int run_delete(const struct invocation *call);
@@ -72,8 +84,13 @@ int run_dump(const struct invocation *call);
 int run_serve(const struct invocation *call);
 int run_get(const struct invocation *call);
 int run_put(const struct invocation *call);
-int run_regions(const struct invocation *call);
-int run_qps(const struct invocation *call);
+int run_listing(const struct invocation *call);
+int run_show(const struct invocation *call);
+int run_watch(const struct invocation *call);
+int run_metrics(const struct invocation *call);
+int run_doctor(const struct invocation *call);
+int run_revoke(const struct invocation *call);
+int run_kick(const struct invocation *call);
 int run_status(const struct invocation *call);
 int run_explain(const struct invocation *call);
 int run_reload(const struct invocation *call);

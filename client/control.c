@@ -1,5 +1,6 @@
 #include "client/control.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <string.h>
 
@@ -41,7 +42,8 @@ static int receive(struct control *control, uint64_t deadline_ms, struct error *
 		if (now_ms >= deadline_ms)
 			return error_set(error, RBK_E_TIMEOUT, NULL,
 					 "the daemon did not answer in %d s", TIMEOUT_MS / 1000);
-		if (poll(&readable, 1, (int)(deadline_ms - now_ms)) < 0 && errno != EINTR)
+		if (poll(&readable, 1, (int)MIN(deadline_ms - now_ms, INT_MAX)) < 0 &&
+		    errno != EINTR)
 			return error_system(error, errno, "wait for the daemon");
 	}
 	if (length == 0 || length == -ECONNRESET)
@@ -65,8 +67,8 @@ static const Rbk__Error *refusal_in(const Rbk__Reply *reply)
 	return NULL;
 }
 
-static int exchange(struct control *control, Rbk__Request *request, Rbk__Reply__BodyCase expected,
-		    struct error *error)
+int control_exchange(struct control *control, Rbk__Request *request, Rbk__Reply__BodyCase expected,
+		     struct error *error)
 {
 	uint64_t deadline_ms = monotonic_ms() + TIMEOUT_MS;
 
@@ -92,7 +94,30 @@ int control_call(struct control *control, Rbk__Request *request, Rbk__Reply__Bod
 {
 	struct error error;
 
-	return exchange(control, request, expected, &error) < 0 ? fail_error(&error) : 0;
+	return control_exchange(control, request, expected, &error) < 0 ? fail_error(&error) : 0;
+}
+
+int control_get_status(struct control *control, struct error *error)
+{
+	Rbk__Request request = RBK__REQUEST__INIT;
+	Rbk__Empty empty = RBK__EMPTY__INIT;
+
+	request.body_case = RBK__REQUEST__BODY_GET_STATUS;
+	request.get_status = &empty;
+	return control_exchange(control, &request, RBK__REPLY__BODY_STATUS, error);
+}
+
+int control_await_event(struct control *control)
+{
+	struct error error;
+
+	do {
+		receive(control, UINT64_MAX, &error);
+		if (!control->reply || (refusal_in(control->reply) &&
+					error_from_wire(&error, refusal_in(control->reply)) < 0))
+			return fail_error(&error);
+	} while (control->reply->body_case != RBK__REPLY__BODY_EVENT);
+	return 0;
 }
 
 static int greet(struct control *control, const struct invocation *call, const char *socket,
@@ -113,21 +138,30 @@ static int greet(struct control *control, const struct invocation *call, const c
 		hello.device = (char *)call->option[OPTION_DEVICE];
 	request.body_case = RBK__REQUEST__BODY_HELLO;
 	request.hello = &hello;
-	return exchange(control, &request, RBK__REPLY__BODY_WELCOME, error);
+	if (control_exchange(control, &request, RBK__REPLY__BODY_WELCOME, error) < 0)
+		return error_result(error);
+	control->session = control->reply->welcome->session;
+	if (call->option[OPTION_DOMAIN])
+		copy_string(control->domain, sizeof(control->domain),
+			    control->reply->welcome->domain);
+	return 0;
+}
+
+int control_connect(struct control *control, const struct invocation *call, struct error *error)
+{
+	if (greet(control, call, WIRE_CONTROL_SOCKET, error) == 0)
+		return 0;
+	if (error->code != RBK_E_PERMISSION && error->code != RBK_E_NO_DAEMON)
+		return error_result(error);
+	control_close(control);
+	return greet(control, call, WIRE_BROKER_SOCKET, error);
 }
 
 int control_open(struct control *control, const struct invocation *call)
 {
 	struct error error;
 
-	if (greet(control, call, WIRE_CONTROL_SOCKET, &error) == 0)
-		return 0;
-	if (error.code == RBK_E_PERMISSION || error.code == RBK_E_NO_DAEMON) {
-		control_close(control);
-		if (greet(control, call, WIRE_BROKER_SOCKET, &error) == 0)
-			return 0;
-	}
-	return fail_error(&error);
+	return control_connect(control, call, &error) < 0 ? fail_error(&error) : 0;
 }
 
 int control_open_admin(struct control *control, const struct invocation *call)

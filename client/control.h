@@ -2,12 +2,15 @@
 #pragma once
 
 #include "client/command.h"
+#include "proto/error.h"
 #include "proto/wire.h"
 
 struct control {
 	int fd;
 	uint64_t last_id;
-	Rbk__Reply *reply; /* to the latest call */
+	uint64_t session;
+	char domain[RBK_NAME_MAX + 1]; /* what the daemon calls that of --domain; else empty */
+	Rbk__Reply *reply;	       /* to the latest call */
 };
 
 #define CONTROL_INIT ((struct control){ .fd = -1 })
@@ -20,3 +23,11 @@ void control_close(struct control *control);
 
 /* On success `control->reply` has a body of the expected kind. */
 int control_call(struct control *control, Rbk__Request *request, Rbk__Reply__BodyCase expected);
+/* Waits for as long as it takes. On success `control->reply` is an event. */
+int control_await_event(struct control *control);
+
+/* These report nothing, and return 0 or a negative errno. */
+int control_connect(struct control *control, const struct invocation *call, struct error *error);
+int control_exchange(struct control *control, Rbk__Request *request, Rbk__Reply__BodyCase expected,
+		     struct error *error);
+int control_get_status(struct control *control, struct error *error);

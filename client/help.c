@@ -2,11 +2,13 @@
 
 #include <string.h>
 
+#include "client/listing.h"
 #include "client/report.h"
 #include "proto/access.h"
 #include "proto/text.h"
 
-#define TERM_WIDTH 20
+#define TERM_WIDTH 23
+#define LINE_WIDTH 80
 
 static struct synopsis option_synopsis(const struct option_spec *spec)
 {
@@ -52,7 +54,7 @@ static void print_access_flags(void)
 		print_term(flag->name, flag->meaning);
 }
 
-static void print_options(uint64_t own)
+static void print_options(const struct command *command)
 {
 	bool takes_flags = false;
 
@@ -60,7 +62,7 @@ static void print_options(uint64_t own)
 	for (unsigned int id = 0; id < OPTION_COUNT; id++) {
 		const struct option_spec *spec = &option_specs[id];
 
-		if (!spec->global && !(own & OPTION_BIT(id)))
+		if (!command_takes(command, id))
 			continue;
 		print_term(option_synopsis(spec).text, spec->help);
 		takes_flags |= spec->value && strcmp(spec->value, "FLAGS") == 0;
@@ -69,13 +71,29 @@ static void print_options(uint64_t own)
 		print_access_flags();
 }
 
+static void print_columns(const struct column *columns)
+{
+	size_t width = LINE_WIDTH;
+
+	fputs("\nColumns:", stdout);
+	for (const struct column *column = columns; column->name; column++) {
+		if (width + 1 + strlen(column->name) > LINE_WIDTH) {
+			fputs("\n ", stdout);
+			width = 1;
+		}
+		printf(" %s", column->name);
+		width += 1 + strlen(column->name);
+	}
+	putchar('\n');
+}
+
 static void print_overview(void)
 {
 	puts("Usage: " PROGRAM " [OPTION]... COMMAND [ARGUMENT]...\n\n"
 	     "Manage and inspect the regions and queue pairs of rdmabrokerd.\n\nCommands:");
 	for (const struct command *command = commands; command->name; command++)
 		print_term(command->name, command->summary);
-	print_options(0);
+	print_options(NULL);
 	puts("\nRun \"" PROGRAM " COMMAND --help\" for a command's arguments.\n"
 	     "An error ends with its [code], which \"" PROGRAM " explain CODE\" describes.\n"
 	     "The exit status is 0 for success, 1 for a failure and 2 for wrong usage.");
@@ -89,5 +107,7 @@ void help_print(const struct command *command)
 	}
 	printf("Usage: " PROGRAM " %s\n\n%s.\n%s", command_synopsis(command).text, command->summary,
 	       command->details);
-	print_options(command->required | command->optional);
+	print_options(command);
+	if (command->listing || command->columns)
+		print_columns(command->listing ? command->listing->columns : command->columns);
 }

@@ -16,6 +16,13 @@ json_object *json_with(json_object *object, const char *key, json_object *value)
 	return object;
 }
 
+json_object *json_with_null(json_object *object, const char *key)
+{
+	if (!object || json_object_object_add(object, key, NULL) < 0)
+		return discard(object, NULL);
+	return object;
+}
+
 json_object *json_append(json_object *array, json_object *value)
 {
 	if (!array || !value || json_object_array_add(array, value) < 0)

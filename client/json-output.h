@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 json_object *json_with(json_object *object, const char *key, json_object *value);
+json_object *json_with_null(json_object *object, const char *key);
 json_object *json_append(json_object *array, json_object *value);
 
 /* Writes the value on one line, then `ending`. Returns an exit status. */

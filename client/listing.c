@@ -3,120 +3,86 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "client/control.h"
 #include "client/json-output.h"
 #include "client/report.h"
-#include "client/table.h"
 
-struct cursor {
-	const struct listing *listing;
-	const struct invocation *call;
-	struct control control;
-	ProtobufCMessage *const *rows; /* what is left of the current page */
+/* The tool's own session is only there because somebody is looking. */
+static bool is_own_session(const struct control *control, const ProtobufCMessage *row)
+{
+	return row->descriptor == &rbk__client_info__descriptor &&
+	       ((const Rbk__ClientInfo *)row)->id == control->session;
+}
+
+static int visit_page(const struct control *control, const ProtobufCMessage *page, const char *name,
+		      row_visitor *visit, void *argument)
+{
+	const ProtobufCFieldDescriptor *field =
+		protobuf_c_message_descriptor_get_field_by_name(page->descriptor, name);
+	ProtobufCMessage *const *rows;
 	size_t count;
-	uint64_t after;
-	bool last_page;
-};
+	int status = 0;
 
-static int cursor_open(struct cursor *cursor, const struct invocation *call,
-		       const struct listing *listing)
-{
-	*cursor = (struct cursor){ .listing = listing, .call = call, .control = CONTROL_INIT };
-	return control_open(&cursor->control, call);
+	memcpy(&rows, (const char *)page + field->offset, sizeof(rows));
+	memcpy(&count, (const char *)page + field->quantifier_offset, sizeof(count));
+	for (size_t i = 0; !status && i < count; i++)
+		if (!is_own_session(control, rows[i]))
+			status = visit(rows[i], argument);
+	return status;
 }
 
-static void cursor_close(struct cursor *cursor)
+int listing_each(struct control *control, struct query query, row_visitor *visit, void *argument)
 {
-	control_close(&cursor->control);
-}
-
-static int fetch_page(struct cursor *cursor)
-{
-	const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field_by_name(
-		&rbk__listing__descriptor, cursor->listing->name);
+	const char *name = query.listing->name;
 	Rbk__Request request = RBK__REQUEST__INIT;
 	Rbk__List list = RBK__LIST__INIT;
+	struct error error;
+	int status;
 
-	list.kind = cursor->listing->kind;
-	list.after = cursor->after;
-	if (cursor->call->option[OPTION_DOMAIN])
-		list.domain = (char *)cursor->call->option[OPTION_DOMAIN];
+	if (!query.listing->kind) {
+		if (control_get_status(control, &error) < 0)
+			return fail_error(&error);
+		return visit_page(control, &control->reply->status->base, name, visit, argument);
+	}
+	list.kind = query.listing->kind;
+	list.about = query.about;
+	list.domain = query.domain ? (char *)query.domain : control->domain;
 	request.body_case = RBK__REQUEST__BODY_LIST;
 	request.list = &list;
-
-	int status = control_call(&cursor->control, &request, RBK__REPLY__BODY_LISTING);
-	if (status)
-		return status;
-
-	const Rbk__Listing *page = cursor->control.reply->listing;
-	memcpy(&cursor->rows, (const char *)page + field->offset, sizeof(cursor->rows));
-	memcpy(&cursor->count, (const char *)page + field->quantifier_offset, sizeof(size_t));
-	cursor->after = page->next;
-	cursor->last_page = !page->next;
-	return 0;
-}
-
-/* `row` lasts until the next call, and is NULL after the last. */
-static int cursor_next(struct cursor *cursor, const ProtobufCMessage **row)
-{
-	*row = NULL;
-	while (!cursor->count && !cursor->last_page) {
-		int status = fetch_page(cursor);
-
+	do {
+		status = control_call(control, &request, RBK__REPLY__BODY_LISTING);
 		if (status)
 			return status;
-	}
-	if (cursor->count) {
-		*row = *cursor->rows++;
-		cursor->count--;
-	}
-	return 0;
+		list.after = control->reply->listing->next;
+		status = visit_page(control, &control->reply->listing->base, name, visit, argument);
+	} while (!status && list.after);
+	return status;
 }
 
-/* A filter passes every row if it has no value, or the listing has no such column. */
-static bool row_matches(const struct listing *listing, const ProtobufCMessage *row,
-			const char *name, const char *value)
-{
-	for (const struct column *column = listing->columns; value && column->name; column++)
-		if (strcmp(column->name, name) == 0)
-			return strcmp(column_text(column, row).text, value) == 0;
-	return true;
-}
+struct first_row {
+	const struct column *columns;
+	bool printed;
+};
 
-int listing_print(const struct invocation *call, const struct listing *listing)
+static int print_first_row(const ProtobufCMessage *row, void *argument)
 {
-	CLEANUP(table_close) struct table table = { 0 };
-	CLEANUP(cursor_close) struct cursor cursor;
-	const ProtobufCMessage *row;
-	int status = cursor_open(&cursor, call, listing);
+	struct first_row *first = argument;
 
-	if (!status)
-		status = table_open(&table, listing->columns,
-				    call->option[OPTION_JSON] ? listing->name : NULL);
-	while (!status) {
-		status = cursor_next(&cursor, &row);
-		if (!row)
-			break;
-		if (row_matches(listing, row, "device", call->option[OPTION_DEVICE]))
-			status = table_add(&table, row);
-	}
-	return status ? status : table_print(&table);
+	if (first->printed)
+		return 0;
+	first->printed = true;
+	return json_write(stdout, columns_to_json(first->columns, row), "\n");
 }
 
 int listing_print_object(const struct invocation *call, const struct listing *listing, uint64_t id)
 {
-	CLEANUP(cursor_close) struct cursor cursor;
-	const ProtobufCMessage *row;
-	int status = cursor_open(&cursor, call, listing);
-	char wanted[24];
+	CLEANUP(control_close) struct control control = CONTROL_INIT;
+	struct first_row first = { .columns = listing->columns };
+	int status = control_open(&control, call);
 
-	snprintf(wanted, sizeof(wanted), "%" PRIu64, id);
-	while (!status) {
-		status = cursor_next(&cursor, &row);
-		if (!row)
-			break;
-		if (row_matches(listing, row, "id", wanted))
-			return json_write(stdout, columns_to_json(listing->columns, row), "\n");
-	}
-	return status ? status : fail("%s is no longer among the %s", wanted, listing->name);
+	if (!status)
+		status = listing_each(&control, (struct query){ listing, .about = id },
+				      print_first_row, &first);
+	if (!status && !first.printed)
+		return fail("%" PRIu64 " is no longer among the %s", id, listing->name);
+	return status;
 }

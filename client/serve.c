@@ -28,6 +28,7 @@ struct server {
 	struct ibv_cq *cq; /* shared, and always empty: nothing is ever posted */
 	struct rbk_listener *listener;
 	int signals;
+	uint64_t began_ms; /* before the window was made */
 	bool window_ended;
 };
 
@@ -91,6 +92,7 @@ static int open_region(struct server *server, const struct invocation *call)
 		return fail_library();
 	if (!call->option[OPTION_ACCESS])
 		server->window.access = server->region.access & ACCESS_REMOTE;
+	server->began_ms = monotonic_ms();
 	status = describe_served(&server->window, mr, &descriptor);
 	if (status)
 		return status;
@@ -168,6 +170,19 @@ static void accept_peer(struct server *server, struct rbk_request *request)
 	}
 }
 
+static int end_with_window(struct server *server)
+{
+	uint64_t lifetime_ms = server->window.lifetime_ms;
+
+	if (!lifetime_ms || monotonic_ms() - server->began_ms < lifetime_ms)
+		return fail("\"%s\" is no longer served: an administrator revoked the window or "
+			    "its region [%s]",
+			    server->region.name, error_kind(RBK_E_REVOKED)->name);
+	report("the window's lifetime is over");
+	server->window_ended = true;
+	return 0;
+}
+
 static int handle_event(struct server *server, const struct rbk_event *event)
 {
 	switch (event->type) {
@@ -183,9 +198,10 @@ static int handle_event(struct server *server, const struct rbk_event *event)
 			report(ERROR_FORMAT, ERROR_WORDS(rbk_last_error()));
 		return 0;
 	case RBK_EVENT_WINDOW_ENDED:
-		report("the window's lifetime is over");
-		server->window_ended = true;
-		return 0;
+		return end_with_window(server);
+	case RBK_EVENT_REGION_REVOKED:
+		return fail("\"%s\" is no longer served: " ERROR_FORMAT, server->region.name,
+			    ERROR_WORDS(event->error));
 	case RBK_EVENT_CQ_ERROR:
 	case RBK_EVENT_SESSION_LOST:
 		return fail_error(event->error);

@@ -2,7 +2,7 @@
 
 #include "client/report.h"
 
-int session_open(const struct invocation *call, struct rbk_session **session)
+int session_connect(const struct invocation *call, struct rbk_session **session)
 {
 	struct rbk_open_opts opts = RBK_INIT(rbk_open_opts, .dir = call->option[OPTION_RUNTIME_DIR],
 					     .device = call->option[OPTION_DEVICE],
@@ -10,16 +10,23 @@ int session_open(const struct invocation *call, struct rbk_session **session)
 
 	if (opts.domain) {
 		opts.flags = RBK_OPEN_ADMIN;
-		if (rbk_open(&opts, session) == 0)
+
+		int result = rbk_open(&opts, session);
+		if (result == 0)
 			return 0;
 
 		/* A container may have been given the broker's socket alone. */
 		enum rbk_code code = rbk_last_error()->code;
 		if (code != RBK_E_PERMISSION && code != RBK_E_NO_DAEMON)
-			return fail_library();
+			return result;
 		opts.flags = 0;
 	}
-	return rbk_open(&opts, session) < 0 ? fail_library() : 0;
+	return rbk_open(&opts, session);
+}
+
+int session_open(const struct invocation *call, struct rbk_session **session)
+{
+	return session_connect(call, session) < 0 ? fail_library() : 0;
 }
 
 int session_open_region(const struct invocation *call, struct rbk_session **session,

@@ -4,6 +4,8 @@
 #include "client/command.h"
 #include "rdmabroker.h"
 
+/* Reports nothing, and fails as rbk_open() does. */
+int session_connect(const struct invocation *call, struct rbk_session **session);
 int session_open(const struct invocation *call, struct rbk_session **session);
 /* Also maps the region that the first operand names. The caller closes the session either way. */
 int session_open_region(const struct invocation *call, struct rbk_session **session,

@@ -1,0 +1,14 @@
+/* The checks that read /sys and /dev, and so need no daemon. */
+#pragma once
+
+#include "client/doctor/findings.h"
+
+/* `lack` is the verdict on something that is missing. `device` is NULL for all. */
+void check_modules(struct findings *findings, enum verdict lack);
+void check_device_nodes(struct findings *findings, enum verdict lack, const char *device);
+void check_kernel_devices(struct findings *findings, const char *device);
+void check_huge_pages(struct findings *findings);
+
+/* These judge what either the kernel or the daemon says of a device. */
+void judge_port(struct findings *findings, const char *device, const char *state);
+void judge_gids(struct findings *findings, const char *device, size_t count);

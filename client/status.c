@@ -1,0 +1,58 @@
+/* status: the daemon, and its devices. */
+#include "client/json-output.h"
+#include "client/listing.h"
+#include "client/report.h"
+#include "client/table.h"
+
+static const struct column status_columns[] = {
+	{ "version", .type = COLUMN_TEXT },
+	{ "pid", .type = COLUMN_NUMBER },
+	{ "uptime", "uptime_seconds", .type = COLUMN_SECONDS },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "sessions", .type = COLUMN_NUMBER },
+	{ "regions", .type = COLUMN_NUMBER },
+	{ "pinned", "pinned_bytes", .type = COLUMN_SIZE },
+	{ "cqs", .type = COLUMN_NUMBER },
+	{ "qps", .type = COLUMN_NUMBER },
+	{ "listeners", .type = COLUMN_NUMBER },
+	{ 0 },
+};
+
+static int print_status_json(const Rbk__Status *daemon)
+{
+	json_object *object = columns_to_json(status_columns, &daemon->base);
+	json_object *devices = json_object_new_array();
+
+	for (size_t i = 0; i < daemon->n_devices; i++)
+		devices = json_append(devices, columns_to_json(device_listing.columns,
+							       &daemon->devices[i]->base));
+	return json_write(stdout, json_with(object, "devices", devices), "\n");
+}
+
+static int print_status_text(const Rbk__Status *daemon)
+{
+	CLEANUP(table_close) struct table devices;
+	int status = table_open(&devices, device_listing.columns, NULL);
+
+	for (size_t i = 0; !status && i < daemon->n_devices; i++)
+		status = table_add(&devices, &daemon->devices[i]->base);
+	if (status)
+		return status;
+	record_print(status_columns, &daemon->base);
+	putchar('\n');
+	return table_print(&devices);
+}
+
+int run_status(const struct invocation *call)
+{
+	CLEANUP(control_close) struct control control = CONTROL_INIT;
+	struct error error;
+	int status = control_open(&control, call);
+
+	if (status)
+		return status;
+	if (control_get_status(&control, &error) < 0)
+		return fail_error(&error);
+	return call->option[OPTION_JSON] ? print_status_json(control.reply->status)
+					 : print_status_text(control.reply->status);
+}
