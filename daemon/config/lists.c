@@ -165,11 +165,6 @@ static bool read_ports(const struct value *value, char *item, struct settings *s
 				     "\"%.80s\" is not a port from 1 to 65535 or a range; write "
 				     "one like 7471 or 7000-7999, or any, or none",
 				     item);
-	if (*item == '0')
-		return value_mistake(value,
-				     "\"%.80s\" could be a port or the end of a longer number; "
-				     "write ports with no separators or zeros in front",
-				     item);
 	if (range.first > range.last)
 		return value_mistake(value, "the range %.80s runs backwards; did you mean %u-%u?",
 				     item, range.last, range.first);
@@ -200,11 +195,11 @@ static bool check_no_thousands(const struct value *value)
 	for (const char *at = value->text; *at;) {
 		size_t digits = strspn(at, "0123456789");
 
-		if (digits && digits <= 2 && at[digits] == ',' &&
+		if (digits && digits <= 2 && (at[digits] == ',' || at[digits] == ' ') &&
 		    strspn(at + digits + 1, "0123456789") == 3)
 			return value_mistake(value,
-					     "\"%.*s\" could be one port or two; drop the comma, "
-					     "or put a space after it",
+					     "\"%.*s\" could be one port or two; close it up, "
+					     "or put a comma and a space between them",
 					     (int)digits + 4, at);
 		at += digits ? digits : 1;
 	}
