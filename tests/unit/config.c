@@ -1,0 +1,212 @@
+/* What a correct file means. */
+#include "proto/access.h"
+#include "tests/unit/config-helpers.h"
+
+static const struct policy *defaults(const char *line)
+{
+	char text[256];
+
+	snprintf(text, sizeof(text), "[default]\n%s", line);
+	return &load(text)->defaults;
+}
+
+TEST(an_empty_file_gives_the_built_in_policy)
+{
+	const struct config *config = load("");
+	struct policy domain;
+	struct policy host;
+
+	policy_built_in(&host, &domain);
+	assert_memory_equal(config->host.limit, host.limit, sizeof(host.limit));
+	assert_memory_equal(config->defaults.limit, domain.limit, sizeof(domain.limit));
+	assert_string_equal(policy_format_ports(&config->defaults).text, "1024-65535");
+}
+
+TEST(only_an_optional_file_may_be_missing)
+{
+	struct config_source source = { .path = "/proc/self/missing.conf" };
+
+	assert_only(read_source(source), 0, "/proc/self/missing.conf: cannot read it: No such");
+	source.optional = true;
+	assert_non_null(read_source(source)->config);
+	source.path = "/proc/self";
+	assert_only(read_source(source), 0, "Is a directory");
+}
+
+TEST(every_limit_can_be_set_in_every_section)
+{
+	for (int i = 0; i < RESOURCE_COUNT; i++) {
+		const char *key = resource_kinds[i].key;
+		char text[256];
+
+		snprintf(text, sizeof(text),
+			 "[broker]\n%s=40\n[default]\n%s=30\n[user 0]\n%s=20\n"
+			 "[domain team-a]\nusers=0\n%s=10\n",
+			 key, key, key, key);
+
+		const struct config *config = load(text);
+		assert_int_equal(config->host.limit[i], 40);
+		assert_int_equal(config->defaults.limit[i], 30);
+		assert_int_equal(config->users[0].policy.limit[i], 20);
+		assert_int_equal(config->domains[0].policy.limit[i], 10);
+	}
+}
+
+TEST(sections_inherit_from_a_default_that_comes_later)
+{
+	const struct config *config = load("[user root]\nmax-qps=1\ndevices=all\n"
+					   "[default]\nmax-qps=2\nmax-cqs=3\ndevices=local\n");
+
+	assert_int_equal(config->users[0].policy.limit[RESOURCE_QPS], 1);
+	assert_int_equal(config->users[0].policy.limit[RESOURCE_CQS], 3);
+	assert_int_equal(config->users[0].policy.device_count, 0);
+	assert_int_equal(config->host.device_count, 0);
+}
+
+TEST(a_host_total_caps_the_built_in_default_and_never_raises_it)
+{
+	uint64_t built_in = load("")->defaults.limit[RESOURCE_CQS];
+	const struct config *config = load("[broker]\nmax-qps=5\nmax-cqs=unlimited\n");
+
+	assert_int_equal(config->defaults.limit[RESOURCE_QPS], 5);
+	assert_int_equal(config->defaults.limit[RESOURCE_CQS], built_in);
+}
+
+TEST(unlimited_fds_for_the_host_are_what_the_machine_allows)
+{
+	uint64_t machine = load("")->host.limit[RESOURCE_FDS];
+
+	assert_int_equal(load("[broker]\nmax-fds=unlimited")->host.limit[RESOURCE_FDS], machine);
+}
+
+TEST(an_empty_user_section_counts)
+{
+	const struct config *config = load("[user 0]\n[user 61001]");
+
+	assert_int_equal(config->user_count, 2);
+	assert_string_equal(config->users[0].name, "root");
+	assert_string_equal(config->users[1].name, "61001");
+	assert_int_equal(config->users[1].uid, 61001);
+}
+
+TEST(a_section_given_twice_is_joined)
+{
+	const struct config *config =
+		load("[user root]\nmax-pinned=1K\n[user 0]\nmax-pinned=1024\nmax-qps=4\n");
+
+	assert_int_equal(config->user_count, 1);
+	assert_int_equal(config->users[0].policy.limit[RESOURCE_PINNED], 1024);
+	assert_int_equal(config->users[0].policy.limit[RESOURCE_QPS], 4);
+}
+
+TEST(counts_are_read_as_people_write_them)
+{
+	static const char *const lines[] = {
+		"max-qps=12000",  "max-qps=12,000", "max-qps=12 000",  "max-qps=12_000",
+		"max-qps=12'000", "max-qps=012000", "max-qps=12000.0", "max-qps=0x2ee0",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
+		assert_int_equal(defaults(lines[i])->limit[RESOURCE_QPS], 12000);
+	assert_int_equal(defaults("max-qps=0")->limit[RESOURCE_QPS], 0);
+	assert_int_equal(defaults("max-qps=Unlimited")->limit[RESOURCE_QPS], UINT64_MAX);
+}
+
+TEST(access_is_flags_or_all_or_none)
+{
+	assert_int_equal(defaults("allow-access=Local_Write | remote-read")->allow_access,
+			 IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
+	assert_int_equal(defaults("allow-access=ALL")->allow_access & ACCESS_RIGHTS, ACCESS_RIGHTS);
+	assert_int_equal(defaults("allow-access='none'")->allow_access, 0);
+}
+
+TEST(ports_are_ranges_or_any_or_none)
+{
+	assert_string_equal(policy_format_ports(defaults("listen-ports=80 7000 - 7010,9")).text,
+			    "80,7000-7010,9");
+	assert_string_equal(policy_format_ports(defaults("listen-ports=any")).text, "1-65535");
+	assert_string_equal(policy_format_ports(defaults("listen-ports=none")).text, "none");
+}
+
+TEST(devices_keep_their_order_and_ports)
+{
+	assert_string_equal(policy_format_devices(defaults("devices: b:2, a:1 a, local,")).text,
+			    "b:2,a,local");
+}
+
+TEST(a_socket_is_open_to_all_only_if_members_are_listed)
+{
+	const struct config *config = load("[domain team-a]\nsocket=/a\ngroups=root\n"
+					   "[domain team-b]\nsocket=/b\n"
+					   "[domain team-c]\nsocket=/c\nsocket-mode=660\n");
+
+	assert_int_equal(config->domains[0].socket_mode, 0666);
+	assert_int_equal(config->domains[1].socket_mode, 0600);
+	assert_int_equal(config->domains[2].socket_mode, 0660);
+}
+
+TEST(a_long_line_is_read_whole)
+{
+	const struct config *config = load(repeated("[domain team-a]\nusers =", " 7%04u,", 256));
+
+	assert_int_equal(config->domains[0].user_count, 256);
+	assert_int_equal(config->domains[0].users[255], 70256);
+}
+
+TEST(a_long_heading_is_read_whole)
+{
+	char text[256];
+
+	snprintf(text, sizeof(text), "[domain n%0127d]\nusers=0", 7);
+	assert_int_equal(strlen(load(text)->domains[0].name), RBK_NAME_MAX);
+}
+
+static void assert_is_the_team(const struct config *config)
+{
+	const struct config_domain *domain = config->domains;
+
+	assert_int_equal(config->domain_count, 1);
+	assert_string_equal(domain->name, "Té\U0001f600m");
+	assert_int_equal(domain->user_count, 2);
+	assert_int_equal(domain->users[1], 7);
+	assert_int_equal(domain->policy.limit[RESOURCE_PINNED], 2 * GIB);
+	assert_string_equal(domain->socket, "/run/a b");
+}
+
+TEST(loosely_typed_files_read_like_clean_ones)
+{
+	static const char *const texts[] = {
+		"[domain Té\U0001f600m]\nusers=root,7\nmax-pinned=2G\nsocket=/run/a b\n",
+		"\ufeff[domain Té\U0001f600m]\r\nusers=root,7\r\nmax-pinned=2G\r\nsocket=/run/a b",
+		"[domain Té\U0001f600m]\rusers=root,7\rmax-pinned=2G\rsocket=/run/a b\r",
+		" [ DOMAIN  Té\U0001f600m ]\n\tUsers : 7 root\n  MAX_PINNED=2g\n   socket = /run/a "
+		"b ",
+		"[domain \"Té\U0001f600m\"]\nusers='root', \"7\"\nmax-pinned=\"2 "
+		"G\"\nsocket='/run/a b'",
+		"[domain:Té\U0001f600m]\nusers=“root, 7”\nMaxPinned\u00a0=\u00a02\u00a0GiB\n"
+		"socket=//run/./a b",
+		"; caf\xe9\n[domain_Té\U0001f600m] # it's ours\nusers=root,7 ; Bob's\n"
+		"max-pinned=2G# big\nsocket=/run/a b # = x\n",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		assert_is_the_team(load(texts[i]));
+}
+
+TEST(utf16_reads_like_utf8_in_both_byte_orders)
+{
+	static const uint16_t text[] = u"\ufeff[domain Té\U0001f600m]\r\nusers=root,7\r\n"
+				       u"max-pinned=2G\r\nsocket=/run/a b\r\n";
+	char swapped[sizeof(text) - 2];
+
+	swab(text, swapped, sizeof(swapped));
+	assert_is_the_team(clean(read_bytes(text, sizeof(swapped))));
+	assert_is_the_team(clean(read_bytes(swapped, sizeof(swapped))));
+	assert_only(read_bytes(text + 1, 8), 1, "save the file as UTF-8");
+}
+
+TEST(quotes_keep_comment_marks)
+{
+	assert_string_equal(load("[domain team-a]\nsocket=\"/a #b;c\" # d")->domains[0].socket,
+			    "/a #b;c");
+}
