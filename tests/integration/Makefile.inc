@@ -30,6 +30,7 @@ tests_integration_tests_SOURCES += tests/integration/relay.c
 tests_integration_tests_SOURCES += tests/integration/resources.c
 tests_integration_tests_SOURCES += tests/integration/rights.c
 tests_integration_tests_SOURCES += tests/integration/session.c
+tests_integration_tests_SOURCES += tests/integration/systemd.c
 tests_integration_tests_SOURCES += tests/integration/threads.c
 tests_integration_tests_SOURCES += tests/integration/tool-explain.c
 tests_integration_tests_SOURCES += tests/integration/tool-helpers.h
