@@ -32,7 +32,7 @@ static void be_an_outsider(void *unused)
 	struct rbk_session *session;
 
 	(void)unused;
-	assert_refused(rbk_open(NULL, &session), EACCES, RBK_E_PERMISSION, "group");
+	assert_refused(rbk_open(NULL, &session), EACCES, RBK_E_PERMISSION, WIRE_BROKER_SOCKET);
 	be_refused_by(WIRE_CONTROL_SOCKET);
 }
 
