@@ -86,8 +86,9 @@ static void transfer_as_a_member(void *relayed)
 	become_member(relayed ? THIRD_UID : OTHER_UID);
 
 	struct pair pair = connect_pair(NULL);
-	struct ibv_mr *mr = make_region(pair.b.session, 2 * MIB, ACCESS_ALL, .page_size = 2 * MIB,
-					.numa_node = RBK_ZERO);
+	struct ibv_mr *mr = make_region(pair.b.session, 2 * MIB, ACCESS_ALL, .page_size = 2 * MIB);
+	struct ibv_mr *placed =
+		make_region(pair.b.session, 4096, ACCESS_ALL, .numa_node = RBK_ZERO);
 	struct rbk_descriptor region = describe(mr);
 
 	assert_int_equal(device_info(pair.a.session).datapath,
@@ -95,12 +96,12 @@ static void transfer_as_a_member(void *relayed)
 	assert_data_moves(&pair);
 	assert_write_lands(&pair, &region, 0, mr->addr);
 	assert_int_equal(region_info(mr).page_size, 2 * MIB);
-	assert_sys(
-		syscall(SYS_get_mempolicy, NULL, nodes, sizeof(nodes) * 8, mr->addr, MPOL_F_ADDR));
+	assert_sys(syscall(SYS_get_mempolicy, NULL, nodes, sizeof(nodes) * 8, placed->addr,
+			   MPOL_F_ADDR));
 	assert_int_equal(nodes[0], 1);
 }
 
-TEST(members_move_data_on_both_paths_with_huge_pages_on_a_node, NEEDS_SYSTEMD)
+TEST(members_move_data_on_both_paths_with_huge_pages_and_numa, NEEDS_SYSTEMD)
 {
 	write_setting(HUGE_POOL, "2");
 	start_service(.config = format("[user %u]\ndatapath = relay\n", THIRD_UID));
@@ -109,7 +110,7 @@ TEST(members_move_data_on_both_paths_with_huge_pages_on_a_node, NEEDS_SYSTEMD)
 	write_setting(HUGE_POOL, "0");
 }
 
-TEST(the_watchdog_replaces_only_a_daemon_that_hangs, NEEDS_SYSTEMD)
+TEST(the_watchdog_replaces_a_daemon_that_hangs, NEEDS_SYSTEMD)
 {
 	start_service(.drop_in = "[Service]\nWatchdogSec=3\nLimitCORE=0\n");
 
@@ -165,9 +166,15 @@ static void be_refused_often(void *shared)
 	become_member(OTHER_UID);
 
 	struct pair pair = connect_pair(NULL);
+	const struct rbk_descriptor *beyond = at_offset(&pair.b.region, END_BYTES);
+	struct rbk_explanation why = RBK_INIT(rbk_explanation);
 
 	*(uint32_t *)shared = pair.b.region.rkey;
-	assert_denied(&pair, IBV_WR_RDMA_WRITE, at_offset(&pair.b.region, END_BYTES));
+	post(&pair.a, make_request(IBV_WR_RDMA_WRITE, &pair.a, 8, beyond));
+
+	/* This sends the daemon the rkey. */
+	struct ibv_wc wc = expect_completion(pair.a.qp->send_cq, IBV_WC_REM_ACCESS_ERR);
+	assert_ok(rbk_wc_explain(pair.a.qp, &wc, beyond, &why));
 	for (int i = 0; i < 5 * SESSION_LOG_BURST; i++)
 		delete_missing(pair.a.session, "flood");
 	delete_missing(pair.b.session, "other-session");
