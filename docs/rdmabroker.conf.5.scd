@@ -172,7 +172,8 @@ remedy. The daemon does not start with a file that has one.
 a new socket cannot be made, the old policy stays in force. A new policy applies
 to new requests and takes nothing away: a domain over a lowered limit keeps what
 it has, and a former member keeps its open sessions. *rdmabrokerctl revoke* and
-*kick* end those.
+*kick* end those. A named domain whose section is removed admits nobody new, and
+keeps its last policy until it holds nothing.
 
 # EXAMPLE
 

@@ -39,7 +39,10 @@ static struct domain *apply_policy(struct domain *domain)
 	if (domain) {
 		const struct policy *own = own_policy(domain);
 
-		domain->policy = own ? *own : current->defaults;
+		/* A named domain that has lost its section keeps its last policy while it is in
+		 * use. */
+		if (own || domain->uid != NO_UID)
+			domain->policy = own ? *own : current->defaults;
 	}
 	return domain;
 }
