@@ -7,7 +7,7 @@
 #include "client/json-output.h"
 #include "client/report.h"
 
-#define BATCH_ROWS 2048
+#define BATCH_ROWS 1024
 
 static bool add_heading(struct libscols_table *text, const struct column *column)
 {

@@ -34,6 +34,28 @@ guest_lacks_package_lists() {
 	! "${top:?}/tests/guest/launch" --has-kernels
 }
 
+# Installing the prometheus package would start a server, so promtool alone is taken out of it.
+need_promtool() {
+	local tools=${XDG_CACHE_HOME:-$HOME/.cache}/rdmabroker/tools work
+	PATH=$PATH:$tools
+	! command -v promtool >/dev/null || return 0
+	echo "Unpacking promtool into $tools"
+	mkdir -p "$tools"
+	work=$(mktemp -d "$tools/partial.XXXXXX")
+	if ! download_package prometheus "$work" 2>/dev/null; then
+		as_root apt-get -qq update || true
+		quietly promtool download_package prometheus "$work"
+	fi
+	dpkg-deb --fsys-tarfile "$work"/*.deb | tar -xC "$work" ./usr/bin/promtool
+	mv "$work/usr/bin/promtool" "$tools"
+	rm -rf "$work"
+}
+
+# download_package NAME FOLDER
+download_package() (
+	cd "$2" && apt-get -qq download "$1"
+)
+
 # need_packages GROUP...
 need_packages() {
 	local group wanted=() missing
@@ -56,4 +78,5 @@ need_packages() {
 		echo "Updating apt's package lists, to find the guest's kernels"
 		as_root apt-get -qq update
 	fi
+	if [[ " $* " == *' tests '* ]]; then need_promtool; fi
 }

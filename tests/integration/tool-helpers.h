@@ -76,3 +76,37 @@ static inline struct pipe_ends make_pipe(void)
 	assert_sys(pipe2(ends, O_CLOEXEC));
 	return (struct pipe_ends){ ends[0], ends[1] };
 }
+
+#define tool_as_other(...) run_with(.argv = LIST(TOOL, __VA_ARGS__), .uid = OTHER_UID)
+
+static inline const char *decimal(uint64_t number)
+{
+	return format("%ju", (uintmax_t)number);
+}
+
+static inline size_t count_of(const char *text, const char *word)
+{
+	size_t count = 0;
+
+	for (; (text = strstr(text, word)); text++)
+		count++;
+	return count;
+}
+
+/* The id of the listing's only row that passes the filter. */
+static inline const char *only_id(const char *listing, const char *filter)
+{
+	json_object *all = tool_json(listing, "--filter", filter);
+
+	assert_int_equal(json_count(all, listing), 1);
+	return decimal(json_number(json_item(all, listing, 0), "id"));
+}
+
+/* A daemon of the test's own, which the tool and new sessions then use. */
+#define use_own_daemon(...) use_daemon(start_daemon(__VA_ARGS__))
+
+static inline struct daemon *use_daemon(struct daemon *daemon)
+{
+	daemon_use(daemon);
+	return daemon;
+}

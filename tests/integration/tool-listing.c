@@ -2,8 +2,6 @@
 
 #include "tests/integration/tool-helpers.h"
 
-#define run_as_other(...) run_with(.argv = LIST(TOOL, __VA_ARGS__), .uid = OTHER_UID)
-
 TEST(regions_agrees_with_the_library)
 {
 	struct rbk_region_info info = region_info(make_data(5000, ACCESS_ALL));
@@ -136,16 +134,16 @@ TEST(status_shows_devices_and_use)
 TEST(a_user_sees_only_their_own_domain, NEEDS_ROOT)
 {
 	make_data(4096, 0);
-	assert_status(run_as_other("create", "theirs", "--size=4K"), 0);
+	assert_status(tool_as_other("create", "theirs", "--size=4K"), 0);
 
-	json_object *seen = json_parse(assert_status(run_as_other("regions", "--json"), 0)->out);
+	json_object *seen = json_parse(assert_status(tool_as_other("regions", "--json"), 0)->out);
 	assert_int_equal(json_count(seen, "regions"), 1);
 	assert_int_equal(json_number(json_find(seen, "regions", "name", "theirs"), "uid"),
 			 OTHER_UID);
 	assert_int_equal(json_count(tool_json("regions"), "regions"), 2);
-	assert_complaint(run_as_other("regions", "--domain", "root"), 1, "root");
-	assert_complaint(run_as_other("dump", "data", "--domain", "root"), 1, "root");
-	assert_status(run_as_other("delete", "theirs", "--domain", format("%d", OTHER_UID)), 0);
+	assert_complaint(tool_as_other("regions", "--domain", "root"), 1, "root");
+	assert_complaint(tool_as_other("dump", "data", "--domain", "root"), 1, "root");
+	assert_status(tool_as_other("delete", "theirs", "--domain", format("%d", OTHER_UID)), 0);
 }
 
 TEST(an_administrator_acts_in_another_domain, NEEDS_ROOT)
@@ -154,7 +152,7 @@ TEST(an_administrator_acts_in_another_domain, NEEDS_ROOT)
 
 	make_data(4096, 0);
 	tool_ok("--domain", domain, "create", "theirs", "--size=100");
-	assert_int_equal(assert_status(run_as_other("dump", "theirs"), 0)->out_length, 100);
+	assert_int_equal(assert_status(tool_as_other("dump", "theirs"), 0)->out_length, 100);
 
 	json_object *seen = tool_json("regions", "--domain", domain);
 	assert_int_equal(json_count(seen, "regions"), 1);

@@ -4,8 +4,10 @@ TEST(help_describes_every_command, NEEDS_ONCE)
 {
 	const char *overview = tool_ok("--help")->out;
 
-	for (const char *const *name = LIST("create", "delete", "load", "dump", "serve", "get",
-					    "put", "regions", "qps", "status", "explain");
+	for (const char *const *name = LIST(
+		     "create", "delete", "load", "dump", "serve", "get", "put", "devices",
+		     "domains", "clients", "regions", "windows", "qps", "errors", "show", "watch",
+		     "status", "metrics", "doctor", "revoke", "kick", "reload", "explain");
 	     *name; name++) {
 		assert_contains(overview, format("\n  %s ", *name));
 		assert_contains(tool_ok(*name, "--help")->out, format("Usage: " TOOL " %s", *name));
