@@ -13,11 +13,36 @@ lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE run scripts CONTRIBUTING.md docs
+EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE run scripts CONTRIBUTING.md README.md
 
 include proto/Makefile.inc
 include lib/Makefile.inc
 include daemon/Makefile.inc
 include client/Makefile.inc
 include systemd/Makefile.inc
+include docs/Makefile.inc
 include tests/Makefile.inc
+
+# The other tests need a daemon or a guest; ./run test runs them.
+if HAVE_CMOCKA
+TESTS = tests/unit-tests
+endif
+AM_TESTS_ENVIRONMENT = export RBK_TEST_ONCE=1 RBK_TEST_SRCDIR='$(abs_top_srcdir)';
+
+EXTRA_DIST += client/completion.bash tests/packaging \
+	debian/changelog debian/control debian/copyright debian/not-installed debian/rules \
+	debian/librdmabroker-dev.examples debian/librdmabroker-dev.install \
+	debian/librdmabroker0.install debian/librdmabroker0.symbols \
+	debian/rdmabroker.docs debian/rdmabroker.install debian/rdmabroker.postinst \
+	debian/rdmabroker.prerm debian/source/format
+
+# bash-completion loads a file by the name of its command.
+nodist_bashcompletion_DATA = completions/rdmabrokerctl completions/rdmabrokerd
+CLEANFILES += $(nodist_bashcompletion_DATA)
+
+completions/rdmabrokerctl completions/rdmabrokerd: client/completion.bash
+	$(AM_V_GEN)$(MKDIR_P) completions && cat $(srcdir)/client/completion.bash >$@
+
+# Of the folders that were made, only this one is ours alone.
+uninstall-hook:
+	rmdir '$(DESTDIR)$(pkgdatadir)' 2>/dev/null || true

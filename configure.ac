@@ -25,6 +25,8 @@ PKG_CHECK_MODULES([SMARTCOLS], [smartcols])
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing; install uthash-dev])])
 AC_CHECK_PROGS([PROTOC_C], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing; install protobuf-c-compiler])])
+AC_CHECK_PROGS([SCDOC], [scdoc])
+AS_IF([test -z "$SCDOC"], [AC_MSG_ERROR([scdoc is missing; install scdoc])])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
@@ -33,7 +35,7 @@ AC_ARG_ENABLE([werror],
   [AS_HELP_STRING([--enable-werror], [treat warnings in the product's source as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
-# RBK_INSTALL_DIR(VARIABLE, WHAT, DEFAULT). systemd searches the defaults under /usr and /usr/local.
+# RBK_INSTALL_DIR(VARIABLE, WHAT, DEFAULT). The defaults are searched under /usr and /usr/local.
 AC_DEFUN([RBK_INSTALL_DIR], [
   AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1=DIR], [where to install $2 (PREFIX/$3)])],
     [], [with_$1=yes])
@@ -42,6 +44,7 @@ AC_DEFUN([RBK_INSTALL_DIR], [
 RBK_INSTALL_DIR([systemdsystemunitdir], [the systemd units], [lib/systemd/system])
 RBK_INSTALL_DIR([sysusersdir], [the sysusers.d file], [lib/sysusers.d])
 RBK_INSTALL_DIR([tmpfilesdir], [the tmpfiles.d file], [lib/tmpfiles.d])
+RBK_INSTALL_DIR([bashcompletiondir], [the bash completion], [share/bash-completion/completions])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -2,12 +2,13 @@
 # The Debian 12 packages that each job needs.
 
 declare -A packages=(
-	[build]='gcc libc6-dev make autoconf automake libtool pkgconf protobuf-c-compiler
+	[build]='gcc libc6-dev make autoconf automake libtool pkgconf scdoc protobuf-c-compiler
 		libprotobuf-c-dev libibverbs-dev librdmacm-dev ibverbs-providers libevent-dev
 		libsystemd-dev libinih-dev libjson-c-dev libsmartcols-dev uthash-dev'
 	[guest]='busybox-static cpio kmod iproute2 xz-utils zstd'
 	[tests]='libcmocka-dev iproute2 rdmacm-utils ibverbs-utils protobuf-compiler python3
 		python3-protobuf'
+	[packaging]='build-essential debhelper lintian bash-completion libcmocka-dev systemd'
 	[lint]='clang-format clang-tidy shellcheck pyflakes3 libcmocka-dev'
 )
 

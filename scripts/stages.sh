@@ -15,6 +15,7 @@ stage() {
 stage relay-6.12  plain 'guest tests' 'on_rxe relay --kernel 6.12'
 stage local-asan  asan  'tests'       'RBK_TEST_ONCE=1 on_local asan'
 stage direct-6.12 plain 'guest tests' 'RBK_TEST_ONCE=rest on_rxe direct --kernel 6.12'
+stage packaging   -     'guest packaging' 'packaging'
 stage lint        -     'lint'        'lint'
 stage local-tsan  tsan  'tests'       'on_local tsan'
 stage relay-6.1   plain 'guest tests' 'on_rxe relay --kernel 6.1 --cpus 1'
@@ -49,6 +50,12 @@ two_guests() (
 	in_guest "${options[@]}" --node 2 --kernel 6.1 tests/guest/transfer client "$folder" || status=1
 	wait $! && exit "$status"
 )
+
+# It builds for itself, and needs only a configure script that is up to date.
+packaging() {
+	build plain am--refresh
+	tests/packaging/check
+}
 
 # ./run test --device NAME runs this stage on the machine's own device.
 add_device_stage() {

@@ -1,0 +1,154 @@
+librdmabroker(3) "rdmabroker"
+
+# NAME
+
+librdmabroker - registered buffers and connected queue pairs from rdmabrokerd
+
+# SYNOPSIS
+
+*#include <rdmabroker.h>*
+
+cc program.c $(pkg-config --cflags --libs rdmabroker)
+
+# DESCRIPTION
+
+A program opens a session with *rdmabrokerd*(8), and asks it for regions,
+completion queues and reliable-connected queue pairs. It gets a real
+*struct ibv_mr*, *struct ibv_cq* or *struct ibv_qp*, on which
+*ibv_post_send*(3), *ibv_post_recv*(3), *ibv_poll_cq*(3) and
+*ibv_req_notify_cq*(3) work. Do not pass them to a function that libibverbs
+exports, such as *ibv_destroy_qp*(3): use the call below for the job.
+
+Every call is thread-safe, provided that no thread uses an object while another
+destroys it. The library starts no threads, installs no signal handlers and
+prints nothing. A child of *fork*(2) shares the regions' memory, but its calls
+on the parent's session fail.
+
+Options are structures that can grow. Fill one with *RBK_OPTS*() or
+*RBK_INIT*(), or pass NULL; a zero field means the default. Timeouts are in
+milliseconds; an argument of -1 waits for ever, and one of 0 does not wait.
+
+# FUNCTIONS
+
+_rdmabroker.h_ gives each call's arguments, and the lifetime of what it returns.
+
+## Sessions and devices
+
+*rbk_open*, *rbk_close*
+	Begin a session; end it and all of its objects.
+
+*rbk_device_query*, *rbk_device_gid*, *rbk_device_pkey*
+	Give a device's limits, data path and tables.
+
+*rbk_event_fd*, *rbk_event_next*, *rbk_event_free*
+	Wait for and take the session's events. Calls that end in *\_async*
+	report their results here.
+
+## Regions and windows
+
+*rbk_region_create*, *rbk_region_create_async*, *rbk_region_import*
+	Register and map new memory, or a range of the caller's memfd.
+
+*rbk_region_open*, *rbk_region_register*
+	Map a named region; get a region's keys for another device.
+
+*rbk_region_release*, *rbk_region_delete*
+	Unmap a region; end a named one that no session holds.
+
+*rbk_region_query*, *rbk_region_format*, *rbk_region_fd*
+	Give a region's attributes, one line about it, or its memfd.
+
+*rbk_window_create*, *rbk_window_revoke*
+	Give a part of a region its own rkey, narrower rights and a lifetime;
+	take that access away.
+
+*rbk_region_describe*, *rbk_window_describe*
+	Give the descriptor that a peer needs.
+
+*rbk_descriptor_pack*, *rbk_descriptor_unpack*
+	Convert a descriptor to and from its 40 bytes on the wire.
+
+*rbk_access_parse*, *rbk_access_format*
+	Convert access flags from and to a list of names.
+
+## Queues
+
+*rbk_cq_create*, *rbk_cq_destroy*, *rbk_cq_wait*
+	Make or end a completion queue; sleep until it has a completion.
+
+*rbk_cq_fd*, *rbk_cq_ack*
+	Wait for completions in an event loop.
+
+*rbk_qp_create*, *rbk_qp_pair*, *rbk_qp_destroy*
+	Make a queue pair, or two that are connected to each other; end one.
+
+*rbk_qp_query*, *rbk_qp_modify*
+	Read or change its attributes. A refusal names every one at fault.
+
+*rbk_post_read*, *rbk_post_write*, *rbk_post_send*, *rbk_post_recv*
+	Post one signalled request.
+
+*rbk_post_fetch_add*, *rbk_post_compare_swap*
+	Post one atomic request.
+
+*rbk_post_send_list*, *rbk_post_recv_list*
+	Post as the verbs do, with this library's errors.
+
+## Connections
+
+*rbk_connect*, *rbk_connect_async*, *rbk_disconnect*
+	Connect a queue pair to _HOST_:_PORT_ by rdma_cm; disconnect it.
+
+*rbk_listen*, *rbk_listener_address*, *rbk_listener_destroy*
+	Listen for connection requests.
+
+*rbk_listener_next*, *rbk_request_peer*, *rbk_request_data*
+	Take a request, and read its address and private data.
+
+*rbk_accept*, *rbk_accept_async*, *rbk_reject*
+	Answer a request, and free it.
+
+*rbk_qp_endpoint*, *rbk_qp_connect*
+	Connect without rdma_cm, by endpoints that the program exchanges.
+
+*rbk_endpoint_pack*, *rbk_endpoint_unpack*
+	Convert an endpoint to and from bytes.
+
+*rbk_endpoint_format*, *rbk_endpoint_parse*
+	Convert an endpoint to and from text.
+
+## Errors
+
+*rbk_last_error*
+	Give the calling thread's latest failure: its code, operation, field,
+	value, limit, a sentence with the remedy, and whether to retry.
+
+*rbk_code_query*, *rbk_wc_explain*
+	Say what a code means, or why a completion failed.
+
+# RETURN VALUE
+
+A call that returns *int* gives 0 or a negative errno. On failure it also sets
+_errno_, leaves its outputs alone, and stores the detail for *rbk_last_error*().
+
+# ENVIRONMENT
+
+These give the defaults of *rbk_open*(). A set-user-ID program ignores them.
+
+*RDMABROKER_DIR*
+	The daemon's runtime directory, or a domain's socket. The default is
+	_/run/rdmabroker_.
+
+*RDMABROKER_DEVICE*
+	The device for objects that name none. The default is the first.
+
+*RDMABROKER_DOMAIN*
+	The domain to join. The default is the one that the policy gives the
+	caller.
+
+# SEE ALSO
+
+*rdmabrokerctl*(1), *rdmabroker.conf*(5), *rdmabrokerd*(8)
+
+_library.md_, _errors.md_ and _porting.md_ in _/usr/share/doc/rdmabroker_, and
+the examples in _/usr/share/doc/librdmabroker-dev_.

@@ -1,0 +1,200 @@
+rdmabrokerctl(1) "rdmabroker"
+
+# NAME
+
+rdmabrokerctl - manage and inspect the regions and queue pairs of rdmabrokerd
+
+# SYNOPSIS
+
+*rdmabrokerctl* [_OPTION_]... _COMMAND_ [_ARGUMENT_]...
+
+# DESCRIPTION
+
+*rdmabrokerctl* makes and serves regions of registered memory, moves files by
+RDMA, and shows and controls what *rdmabrokerd*(8) holds.
+
+An administrator is a user who can open the daemon's control socket.
+Administrators see every domain, and other users their own.
+
+# COMMANDS
+
+## Regions
+
+*create* _NAME_ *--size* _SIZE_
+	Make a zeroed region that stays until it is deleted. It has
+	*local-write* alone unless *--access* is given.
+
+*delete* _NAME_
+	Delete a region. One that a client holds is refused.
+
+*load* _NAME_ _FILE_
+	Copy a file to the start of a region, and leave the rest alone. A file
+	that is too long is refused before anything is written; a pipe, as soon
+	as it proves too long.
+
+*dump* _NAME_ [_FILE_]
+	Copy all of a region to standard output or a file.
+
+*serve* _NAME_ *--listen* _ADDR_:_PORT_
+	Offer a region until stopped, to every peer that can reach the address.
+	With *--offset*, *--length*, *--access* or *--ttl* it offers a window: a
+	part of the region with its own rkey and remote rights only.
+
+*get* _ADDR_:_PORT_ _FILE_
+	Read all of a served region by RDMA.
+
+*put* _ADDR_:_PORT_ _FILE_
+	Write a file to the start of a served region by RDMA.
+
+_FILE_ may be *-* for standard input or output. A regular file appears, or is
+replaced, only when it is complete.
+
+## Inspection
+
+*status*
+	Show the daemon, its devices and what it holds.
+
+*devices*
+	List devices with their ports, GIDs and capabilities.
+
+*domains*
+	List domains with their use against each quota.
+
+*clients*
+	List sessions with their user, process and unit.
+
+*regions*
+	List regions.
+
+*windows*
+	List windows.
+
+*qps*
+	List queue pairs.
+
+*show* _ID_|_REGION-NAME_
+	Show one region, window, queue pair, client or domain, and who holds it.
+	A number is taken as a name only if nothing has it as its id.
+
+*errors*
+	List recent refusals, with who was refused and why.
+
+*watch*
+	Print events as they happen, until stopped.
+
+*metrics*
+	Print metrics in the Prometheus text format.
+
+*doctor*
+	Check modules, device nodes, ports, GIDs, memlock, huge pages and socket
+	permissions, run a loopback transfer, and give the fix for each failure.
+	It also works when the daemon is down. A failure gives status 1; a
+	warning does not.
+
+*explain* [_CODE_]
+	Describe an error code, or list them all. _CODE_ is the name in brackets
+	at the end of an error message, its constant in _rdmabroker.h_, its
+	number, or an errno name. No daemon is needed.
+
+## For administrators
+
+*revoke* _ID_|_REGION-NAME_
+	End access through a region, window or queue pair at once, and tell its
+	holders. A region is deleted, even a kept one.
+
+*kick* [_ID_]
+	End the session with this id, or those of *--pid*, and their objects.
+	Kept regions stay. The process runs on, and may connect again.
+
+*reload*
+	Make the daemon read *rdmabroker.conf*(5) again. If the file has a
+	mistake, the old policy stays in force and the command fails.
+
+# OPTIONS
+
+## General
+
+*--runtime-dir* _DIR_
+	Where the daemon's sockets are. The default is *$RDMABROKER_DIR*, else
+	_/run/rdmabroker_.
+
+*--domain* _NAME_
+	Act in this domain, or list only this one.
+
+*--device* _NAME_
+	Use this device, or list only this one. *create* takes several.
+
+*--json*
+	Print results as JSON.
+
+*--help*
+	Describe the tool, or a command.
+
+*--version*
+	Print the version.
+
+## For listings
+
+*--filter* _COLUMN_=_VALUE_
+	Only rows that match; _VALUE_ may be a shell pattern. Repeat it for rows
+	that match them all. *watch* takes it too.
+
+*-o*, *--columns* _LIST_
+	Show these columns. +_LIST_ adds them to the usual ones, and *all* shows
+	every one. A listing's *--help* names its columns.
+
+*--no-headings*
+	Leave out the line of headings.
+
+## For kick
+
+*--pid* _PID_
+	End every session of this process.
+
+## For create and serve
+
+*--size* _SIZE_
+	The region's length: bytes, or a size such as 64K or 1.5GiB.
+
+*--access* _FLAGS_
+	The rights of the region or window.
+
+*--page-size* *2M*|*1G*
+	Use huge pages of this size.
+
+*--numa-node* _N_
+	Take the memory from this NUMA node.
+
+*--listen* _ADDR_:_PORT_
+	Where to serve. No _ADDR_ means every address, and port 0 a free port.
+
+*--qp-access* _FLAGS_
+	What peers may do. The default is the remote rights served.
+
+*--offset* _SIZE_, *--length* _SIZE_
+	The window's place. By default it starts at 0 and runs to the end.
+
+*--ttl* _SECONDS_
+	The window's lifetime. When it is over, *serve* ends with status 0.
+
+_FLAGS_ is *none*, or a list with commas of *local-write*, *remote-write*,
+*remote-read*, *remote-atomic*, *mw-bind*, *on-demand* and *relaxed-ordering*.
+
+# EXIT STATUS
+
+0 for success, 1 for a failure, and 2 for wrong usage.
+
+# EXAMPLES
+
+Offer a file to peers, and fetch it:
+
+```
+rdmabrokerctl create notes --size 64K --access local-write,remote-read
+rdmabrokerctl load notes notes.txt
+rdmabrokerctl serve notes --listen 192.0.2.1:7471 &
+rdmabrokerctl get 192.0.2.1:7471 copy.bin
+```
+
+# SEE ALSO
+
+*librdmabroker*(3), *rdmabroker.conf*(5), *rdmabrokerd*(8)

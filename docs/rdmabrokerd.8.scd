@@ -1,0 +1,88 @@
+rdmabrokerd(8) "rdmabroker"
+
+# NAME
+
+rdmabrokerd - register memory and connect queue pairs for a host's RDMA programs
+
+# SYNOPSIS
+
+*rdmabrokerd* [_OPTION_]...
+
+# DESCRIPTION
+
+*rdmabrokerd* owns the host's RDMA contexts and protection domains. Programs
+that use *librdmabroker*(3) ask it for registered buffers and connected queue
+pairs, and so need neither device access nor a memlock limit. It holds them to
+the policy in *rdmabroker.conf*(5).
+
+It stays in the foreground, and logs to standard error or to the journal. It
+needs no root if it can write its runtime directory, can open
+_/dev/infiniband/\*_, and has a memlock limit that covers all regions.
+
+Under systemd it is _rdmabroker.service_, runs as the user _rdmabroker_, and
+takes its sockets from socket units. Members of the group _rdmabroker_ may
+connect.
+
+# OPTIONS
+
+*--device* _NAME_
+	Serve this device, given as _NAME_ or _NAME_:_PORT_. May be repeated.
+	The default is every usable one. The built-in device *local* needs no
+	RDMA, reaches this host only, and is served only when it is named.
+
+*--runtime-dir* _DIR_
+	Make the sockets in _DIR_. The default is _/run/rdmabroker_.
+
+*--datapath* *auto*|*direct*|*relay*
+	With *direct*, clients post to the device themselves; only Soft-RoCE
+	offers this. With *relay*, a thread of the daemon checks and posts each
+	request. *auto*, the default, takes direct where the device has it.
+
+*--config* _FILE_
+	Read the policy from _FILE_, which must exist. Without this option a
+	missing default file means the built-in policy.
+
+*--check-config* [_FILE_]
+	Report each mistake in the configuration with its file and line, and
+	exit.
+
+*--wait-for-devices*
+	Start even if a device is missing, and serve it when it appears.
+
+*--help*
+	Print a summary of the options.
+
+*--version*
+	Print the version.
+
+# SIGNALS
+
+*SIGHUP*
+	Read the configuration again. If it has a mistake, the old policy stays
+	in force. A lowered quota takes nothing away from a client.
+
+*SIGTERM*, *SIGINT*
+	Stop in order.
+
+# EXIT STATUS
+
+0 after an orderly stop or a check that found no mistake, 1 for a failure, and
+2 for wrong usage.
+
+# FILES
+
+_/etc/rdmabroker.conf_
+	The policy.
+
+_/run/rdmabroker/broker.sock_
+	The socket for clients.
+
+_/run/rdmabroker/control.sock_
+	The socket for administrators. Whoever can open it can see and end the
+	objects of every domain.
+
+# SEE ALSO
+
+*rdmabrokerctl*(1), *librdmabroker*(3), *rdmabroker.conf*(5), *rdma*(8)
+
+_operating.md_ and _trust.md_ in _/usr/share/doc/rdmabroker_.
