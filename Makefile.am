@@ -43,6 +43,6 @@ CLEANFILES += $(nodist_bashcompletion_DATA)
 completions/rdmabrokerctl completions/rdmabrokerd: client/completion.bash
 	$(AM_V_GEN)$(MKDIR_P) completions && cat $(srcdir)/client/completion.bash >$@
 
-# Of the folders that were made, only this one is ours alone.
+# Of the folders that were made, only these are ours alone.
 uninstall-hook:
-	rmdir '$(DESTDIR)$(pkgdatadir)' 2>/dev/null || true
+	rmdir '$(DESTDIR)$(pkgdatadir)' '$(DESTDIR)$(docdir)' 2>/dev/null || true
