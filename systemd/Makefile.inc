@@ -2,6 +2,7 @@ nodist_systemdsystemunit_DATA = systemd/rdmabroker.service
 dist_systemdsystemunit_DATA = systemd/rdmabroker.socket systemd/rdmabroker-control.socket
 nodist_sysusers_DATA = systemd/sysusers.d/rdmabroker.conf
 nodist_tmpfiles_DATA = systemd/tmpfiles.d/rdmabroker.conf
+dist_doc_DATA = systemd/rdmabroker.conf
 
 EXTRA_DIST += systemd/rdmabroker.service.in systemd/rdmabroker.sysusers systemd/rdmabroker.tmpfiles
 CLEANFILES += $(nodist_systemdsystemunit_DATA) $(nodist_sysusers_DATA) $(nodist_tmpfiles_DATA)
@@ -16,3 +17,15 @@ systemd/sysusers.d/rdmabroker.conf: systemd/rdmabroker.sysusers
 
 systemd/tmpfiles.d/rdmabroker.conf: systemd/rdmabroker.tmpfiles
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && cat $(srcdir)/systemd/rdmabroker.tmpfiles >$@
+
+# The operator's own file is neither overwritten nor removed.
+sample_config = $(srcdir)/systemd/rdmabroker.conf
+installed_config = $(DESTDIR)$(sysconfdir)/rdmabroker.conf
+
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(sysconfdir)'
+	test -e '$(installed_config)' || test -h '$(installed_config)' || \
+		$(INSTALL_DATA) $(sample_config) '$(installed_config)'
+
+uninstall-local:
+	if cmp -s $(sample_config) '$(installed_config)'; then rm -f '$(installed_config)'; fi
