@@ -151,7 +151,12 @@ TEST(a_reload_applies_a_good_file_and_fails_on_a_bad_one, NEEDS_SYSTEMD)
 	assert_regions_are_limited_to(session, 1);
 
 	service_configure("[default]\nmax-regions = 5\nmax-qsp = 1\n");
-	assert_status(run("systemctl", "reload", SERVICE), 1);
+
+	struct process *reload = run("systemctl", "reload", SERVICE);
+
+	/* The shared daemon reads this file too, if the test fails. */
+	service_configure("");
+	assert_status(reload, 1);
 	assert_regions_are_limited_to(session, 1);
 	wait_until(strstr(service_journal("cat", "PRIORITY=3"), SERVICE_CONFIG ":3"));
 }

@@ -48,6 +48,7 @@ static void stop_cleanly(void *unused)
 {
 	(void)unused;
 	stop_units();
+	service_configure(read_file(INSTALLED_CONFIG, NULL));
 	assert_string_equal(service_property("Result"), "success");
 	assert_sys(unlink(DROP_IN));
 }
