@@ -214,7 +214,7 @@ TEST(refusals_reach_the_journal_with_fields_a_rate_limit_and_no_keys, NEEDS_SYST
 	const char *entries = service_journal(
 		"cat", format("RDMABROKER_UID=%u", OTHER_UID), format("RDMABROKER_PID=%d", client),
 		format("RDMABROKER_DOMAIN=%u", OTHER_UID), "RDMABROKER_UNIT=guest-job.service",
-		"RDMABROKER_CODE=no-such-region", "_SYSTEMD_UNIT=" SERVICE);
+		"RDMABROKER_CODE=no-such-region", format("_SYSTEMD_UNIT=%s", SERVICE));
 	assert_int_equal(count_of(entries, "flood"), SESSION_LOG_BURST);
 	assert_lacks_key(service_journal("export"), *rkey);
 }
