@@ -128,6 +128,9 @@ enum rbk_code {
 	RBK_E_POLICY = 67,
 	RBK_E_REVOKED = 68,
 	RBK_E_BAD_CONFIG = 69,
+	RBK_E_MISMATCH = 70,
+	RBK_E_STALE = 71,
+	RBK_E_RESTARTED = 72,
 };
 
 /* Made by the library alone; later releases may add fields at the end. No string is NULL. */
@@ -238,6 +241,13 @@ enum {
 	RBK_REGION_KEEP = 1 << 0,	  /* stays until rbk_region_delete(); needs a name */
 	RBK_REGION_SAME_ADDRESS = 1 << 1, /* fail rather than map it at another address */
 	RBK_REGION_READ_ONLY = 1 << 2,	  /* in rbk_region_info: the mapping cannot be written */
+	RBK_REGION_EXCLUSIVE = 1 << 3,	  /* no other session of the domain may hold it meanwhile */
+	RBK_REGION_FRESH_RKEY =
+		1 << 4, /* on opening: register it anew, which shuts out old peers */
+	/* These are in rbk_region_info only. */
+	RBK_REGION_CREATED = 1 << 5, /* by this call, not reopened */
+	RBK_REGION_UNCLEAN = 1 << 6, /* its last holder ended without a release or rbk_close() */
+	RBK_REGION_DURABLE = 1 << 7, /* its bytes will survive a restart of the daemon */
 };
 
 struct rbk_region_opts {
@@ -247,6 +257,10 @@ struct rbk_region_opts {
 	uint32_t flags;
 	int numa_node;	    /* takes RBK_ZERO; default: wherever the kernel likes */
 	uint64_t page_size; /* 2 MiB or 1 GiB for huge pages; default: ordinary pages */
+	uint64_t linger_ms; /* a kept region that nobody holds for this long is deleted; default:
+			       never */
+	const char *
+		owner; /* for rbk_region_open(): the domain that shares it; default: the caller's */
 };
 
 /*
@@ -270,6 +284,14 @@ int rbk_region_import(struct rbk_session *session, int fd, uint64_t offset, uint
 		      uint32_t access, const struct rbk_region_opts *opts, struct ibv_mr **mr);
 /* Gives the same memory, at the same address, with keys for another device. Release each. */
 int rbk_region_register(const struct ibv_mr *mr, const char *device, struct ibv_mr **other);
+/*
+ * Gives the kept region of that name, and creates it if there is none. One that exists keeps its
+ * bytes, address and rkey, and must have this length and access. The QPs of a holder that has died
+ * are gone when the call returns. rbk_region_query() tells what happened.
+ */
+int rbk_region_open_or_create(struct rbk_session *session, const char *name, uint64_t length,
+			      uint32_t access, const struct rbk_region_opts *opts,
+			      struct ibv_mr **mr);
 /* Maps a named region of the domain. `opts->name` is not used. */
 int rbk_region_open(struct rbk_session *session, const char *name,
 		    const struct rbk_region_opts *opts, struct ibv_mr **mr);
@@ -280,6 +302,20 @@ int rbk_region_open(struct rbk_session *session, const char *name,
 int rbk_region_release(struct ibv_mr *mr);
 /* Ends a named region. It is refused while a session holds the region. */
 int rbk_region_delete(struct rbk_session *session, const char *name);
+
+enum rbk_share {
+	RBK_SHARE_READ_ONLY = 1,
+	RBK_SHARE_WRITABLE = 2,
+};
+
+/*
+ * Lets another domain, given by its name or by a user's, open a named region with keys of its own.
+ * Changing the mode withdraws the share first.
+ */
+int rbk_region_share(struct rbk_session *session, const char *name, const char *domain,
+		     enum rbk_share mode);
+/* When it returns, that domain's keys reach nothing. Mappings that it already has stay. */
+int rbk_region_unshare(struct rbk_session *session, const char *name, const char *domain);
 
 struct rbk_region_info {
 	size_t size;
@@ -325,6 +361,8 @@ int rbk_descriptor_pack(const struct rbk_descriptor *descriptor,
 			uint8_t packed[RBK_DESCRIPTOR_SIZE]);
 /* `length` may be more than RBK_DESCRIPTOR_SIZE, since private data arrives padded. */
 int rbk_descriptor_unpack(const void *packed, size_t length, struct rbk_descriptor *descriptor);
+/* Gives -ESTALE unless it describes a present region or window of the session's domain. */
+int rbk_descriptor_check(struct rbk_session *session, const struct rbk_descriptor *descriptor);
 
 /*
  * Windows: a part of a region with its own rkey and narrower rights.
@@ -600,6 +638,16 @@ enum rbk_event_type {
 	RBK_EVENT_WINDOW_ENDED = 10,   /* window, whose rkey now reaches nothing */
 	RBK_EVENT_REGION_REVOKED =
 		11, /* mr, error; its keys reach nothing, and it is yours to release */
+	/*
+	 * The daemon was replaced, and the session goes on. On a direct path nothing else changes.
+	 * On the relay each QP then gets RBK_EVENT_DISCONNECTED and each CQ RBK_EVENT_CQ_ERROR, and
+	 * they and the device's memory windows can only be destroyed; regions and windows get new
+	 * keys.
+	 */
+	RBK_EVENT_RESTARTED = 12,
+	RBK_EVENT_REGION_REKEYED = 13, /* mr, whose keys and descriptor are already the new ones */
+	RBK_EVENT_WINDOW_REKEYED = 14, /* window */
+	RBK_EVENT_LISTENER_ERROR = 15, /* listener, error; it takes no more requests */
 };
 
 /* Made by the library alone; later releases may add fields at the end. Unused ones are NULL. */

@@ -218,6 +218,16 @@ static const struct error_kind kinds[] = {
 			       "The configuration file has a mistake, and the old policy stays in "
 			       "force.",
 			       "run `rdmabrokerd --check-config`" },
+	[RBK_E_MISMATCH] = { "mismatch", EEXIST, false,
+			     "A region of that name exists, with another size or other rights.",
+			     "ask for what it has, or delete it first" },
+	[RBK_E_STALE] = { "stale", ESTALE, false,
+			  "The descriptor's address and rkey no longer mean the same memory.",
+			  "get the descriptor again" },
+	[RBK_E_RESTARTED] = { "restarted", ERESTART, true,
+			      "The daemon restarted, and the request or its object did not carry "
+			      "over.",
+			      "make the object again, and repeat the request" },
 };
 
 const struct error_kind *error_kind(uint32_t code)

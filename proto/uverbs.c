@@ -20,18 +20,42 @@ static struct ib_uverbs_attr *add(struct ib_uverbs_ioctl_hdr *header, uint16_t i
 	return attribute;
 }
 
+union request {
+	char space[sizeof(struct ib_uverbs_ioctl_hdr) +
+		   ATTRIBUTES_MAX * sizeof(struct ib_uverbs_attr)];
+	struct ib_uverbs_ioctl_hdr header;
+};
+
+static int call_method(int context_fd, uint32_t driver, uint16_t method,
+		       struct ib_uverbs_ioctl_hdr *header)
+{
+	header->object_id = UVERBS_OBJECT_DEVICE;
+	header->method_id = method;
+	header->driver_id = driver;
+	header->length = (uint16_t)(sizeof(*header) + header->num_attrs * sizeof(*header->attrs));
+	return ioctl(context_fd, RDMA_VERBS_IOCTL, header) < 0 ? -errno : 0;
+}
+
+int uverbs_list_handles(int context_fd, uint32_t driver, uint16_t object, uint32_t *handles,
+			size_t capacity)
+{
+	union request request = { 0 };
+	struct ib_uverbs_ioctl_hdr *header = &request.header;
+	uint32_t count = 0;
+
+	add(header, UVERBS_ATTR_INFO_OBJECT_ID, NULL, sizeof(uint64_t))->data = object;
+	add(header, UVERBS_ATTR_INFO_TOTAL_HANDLES, &count, sizeof(count));
+	add(header, UVERBS_ATTR_INFO_HANDLES_LIST, handles, capacity * sizeof(*handles));
+
+	int result = call_method(context_fd, driver, UVERBS_METHOD_INFO_HANDLES, header);
+	return result < 0 ? result : (int)count;
+}
+
 int uverbs_invoke(int context_fd, uint32_t driver, const struct uverbs_call *call)
 {
-	union {
-		struct ib_uverbs_ioctl_hdr header;
-		char space[sizeof(struct ib_uverbs_ioctl_hdr) +
-			   ATTRIBUTES_MAX * sizeof(struct ib_uverbs_attr)];
-	} request = { .space = { 0 } };
+	union request request = { 0 };
 	struct ib_uverbs_ioctl_hdr *header = &request.header;
 
-	header->object_id = UVERBS_OBJECT_DEVICE;
-	header->method_id = UVERBS_METHOD_INVOKE_WRITE;
-	header->driver_id = driver;
 	add(header, UVERBS_ATTR_WRITE_CMD, NULL, sizeof(uint64_t))->data = call->command;
 
 	struct ib_uverbs_attr *in = add(header, UVERBS_ATTR_CORE_IN, call->in, call->in_size);
@@ -44,6 +68,5 @@ int uverbs_invoke(int context_fd, uint32_t driver, const struct uverbs_call *cal
 		add(header, UVERBS_ATTR_CORE_OUT, call->out, call->out_size);
 	if (call->driver_out)
 		add(header, UVERBS_ATTR_UHW_OUT, call->driver_out, call->driver_out_size);
-	header->length = (uint16_t)(sizeof(*header) + header->num_attrs * sizeof(*in));
-	return ioctl(context_fd, RDMA_VERBS_IOCTL, header) < 0 ? -errno : 0;
+	return call_method(context_fd, driver, UVERBS_METHOD_INVOKE_WRITE, header);
 }

@@ -23,3 +23,6 @@ struct uverbs_call {
 
 /* `driver` is an RDMA_DRIVER_ value. Returns 0 or a negative errno. */
 int uverbs_invoke(int context_fd, uint32_t driver, const struct uverbs_call *call);
+/* Lists the handles of one UVERBS_OBJECT_ type, in at most 64 KiB. Returns how many. */
+int uverbs_list_handles(int context_fd, uint32_t driver, uint16_t object, uint32_t *handles,
+			size_t capacity);
