@@ -25,6 +25,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/memory.c daemon/broker/memory.h \
 	daemon/broker/memory-source.c daemon/broker/memory-source.h \
 	daemon/broker/mw.c daemon/broker/mw.h \
+	daemon/broker/opening.c daemon/broker/opening.h \
 	daemon/broker/passed-fd.c daemon/broker/passed-fd.h \
 	daemon/broker/policy.c daemon/broker/policy.h \
 	daemon/broker/policy-defaults.c \
@@ -35,6 +36,8 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/region-calls.c daemon/broker/region-calls.h \
 	daemon/broker/registration.c daemon/broker/registration.h \
 	daemon/broker/session.c daemon/broker/session.h \
+	daemon/broker/share.c daemon/broker/share.h \
+	daemon/broker/user.c daemon/broker/user.h \
 	daemon/broker/window.c daemon/broker/window.h \
 	daemon/config/accounts.c daemon/config/accounts.h \
 	daemon/config/config.c daemon/config/config.h \
@@ -50,6 +53,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/backend.h \
 	daemon/device/cm.h \
 	daemon/device/device.c daemon/device/device.h \
+	daemon/device/inherited-link.c \
 	daemon/device/local/backend.c \
 	daemon/device/local/cm.c \
 	daemon/device/local/device.c daemon/device/local/device.h \
@@ -75,6 +79,14 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/inspect/status.c daemon/inspect/status.h \
 	daemon/inspect/tables.c daemon/inspect/tables.h \
 	daemon/options.c daemon/options.h \
+	daemon/restart/handles.c daemon/restart/handles.h \
+	daemon/restart/record.c daemon/restart/record.h \
+	daemon/restart/replay.c daemon/restart/replay.h \
+	daemon/restart/restore.c daemon/restart/restore.h \
+	daemon/restart/restore-memory.c \
+	daemon/restart/restore-queues.c \
+	daemon/restart/save.c daemon/restart/save.h \
+	daemon/restart/store.c daemon/restart/store.h \
 	daemon/server/client.c daemon/server/client.h \
 	daemon/server/dispatch.c daemon/server/dispatch.h \
 	daemon/server/door.c daemon/server/door.h \
@@ -85,6 +97,16 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/service/inherited.c daemon/service/inherited.h \
 	daemon/service/notify.c daemon/service/notify.h \
 	daemon/service/reload.c daemon/service/reload.h
+nodist_daemon_libdaemon_la_SOURCES = daemon/restart/state.pb-c.c daemon/restart/state.pb-c.h
+BUILT_SOURCES += $(nodist_daemon_libdaemon_la_SOURCES)
+CLEANFILES += $(nodist_daemon_libdaemon_la_SOURCES)
+EXTRA_DIST += daemon/restart/state.proto
+
+daemon/restart/state.pb-c.c: daemon/restart/state.proto
+	$(AM_V_GEN)$(PROTOC_C) -I$(srcdir) --c_out=. $(srcdir)/daemon/restart/state.proto
+daemon/restart/state.pb-c.h: daemon/restart/state.pb-c.c
+	@test -f $@ || { rm -f daemon/restart/state.pb-c.c; $(MAKE) daemon/restart/state.pb-c.c; }
+
 daemon_cppflags = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) $(INIH_CFLAGS) \
 	-DSYSCONFDIR='"$(sysconfdir)"'
 daemon_libdaemon_la_CPPFLAGS = $(daemon_cppflags)

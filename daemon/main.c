@@ -7,6 +7,8 @@
 #include "daemon/broker/audit.h"
 #include "daemon/broker/region.h"
 #include "daemon/inspect/status.h"
+#include "daemon/restart/restore.h"
+#include "daemon/restart/store.h"
 #include "daemon/server/sockets.h"
 #include "daemon/service/hotplug.h"
 #include "daemon/service/inherited.h"
@@ -14,7 +16,7 @@
 #include "daemon/service/reload.h"
 #include "proto/text.h"
 
-static const int handled_signals[] = { SIGTERM, SIGINT, SIGHUP };
+static const int handled_signals[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR2 };
 static struct event *signal_watches[ARRAY_SIZE(handled_signals)];
 
 static void raise_to_hard_limit(int resource)
@@ -32,6 +34,12 @@ static void on_signal(int number, short what, void *unused)
 	if (number == SIGHUP) {
 		reload_start();
 		return;
+	}
+	/* The unit's RestartKillSignal=. The record is always current, so there is nothing to
+	 * finish. */
+	if (number == SIGUSR2 && record_is_kept()) {
+		log_info("handing over to the next daemon");
+		_exit(EXIT_SUCCESS);
 	}
 	log_info("stopping: %s", strsignal(number));
 	event_base_loopbreak(loop);
@@ -71,13 +79,25 @@ static int check_config(struct config_source source)
 	return EXIT_SUCCESS;
 }
 
+/* Exiting would lose what the fd store holds, and a guess at the policy could grant too much. */
+static struct config *closed_config(void)
+{
+	struct config *config = calloc(1, sizeof(*config));
+
+	if (!config)
+		return NULL;
+	policy_built_in(&config->host, &config->defaults);
+	config->defaults = (struct policy){ .datapath = RBK_DATAPATH_RELAY };
+	log_error("keeping what exists, and granting nothing new until the configuration is mended "
+		  "and reloaded");
+	return config;
+}
+
 static int start(const struct options *options, struct error *error)
 {
-	int result = inherited_collect();
+	int result = loop_start();
 
 	status_start();
-	if (result == 0)
-		result = loop_start();
 	if (result == 0)
 		result = watch_signals();
 	if (result == 0)
@@ -87,6 +107,7 @@ static int start(const struct options *options, struct error *error)
 	if (hotplug_start(options, error) < 0 || sockets_lock(options->runtime_dir, error) < 0 ||
 	    sockets_open(options->runtime_dir, admission_config(), error) < 0)
 		return error_result(error);
+	restore_all();
 	inherited_close_rest();
 	log_info("ready in %s", options->runtime_dir);
 	notify_ready();
@@ -106,6 +127,7 @@ static void stop(void)
 	registry_for_each(struct session, session, &sessions)
 		session_end(session, &reason);
 	workers_stop();
+	record_close();
 	admission_stop();
 	audit_stop();
 	devices_close();
@@ -134,7 +156,15 @@ int main(int argc, char **argv)
 	if (options.check_config)
 		return check_config(source);
 
+	if (inherited_collect() < 0) {
+		log_error("cannot read the fds that systemd passed");
+		return EXIT_FAILURE;
+	}
+	store_start();
+
 	struct config *config = reload_first(&source);
+	if (!config && inherited_find(STORE_STATE))
+		config = closed_config();
 	if (!config)
 		return EXIT_FAILURE;
 	admission_configure(config);

@@ -8,6 +8,26 @@ struct registry_entry {
 };
 
 static uint64_t last_id;
+static void (*id_observer)(uint64_t id);
+
+void ids_continue_after(uint64_t last, void (*observer)(uint64_t id))
+{
+	last_id = MAX(last_id, last);
+	id_observer = observer;
+}
+
+static uint64_t use_id(uint64_t id)
+{
+	last_id = MAX(last_id, id);
+	if (id_observer)
+		id_observer(id);
+	return id;
+}
+
+uint64_t id_next(void)
+{
+	return use_id(last_id + 1);
+}
 
 /* The index of the first entry whose id is at least `id`. */
 static size_t lower_bound(const struct registry *registry, uint64_t id)
@@ -37,6 +57,10 @@ static struct registry_entry *find_entry(const struct registry *registry, uint64
 
 int registry_add(struct registry *registry, void *object, uint64_t *id)
 {
+	if (*id && find_entry(registry, *id)) {
+		*id = 0;
+		return -EEXIST;
+	}
 	if (registry->used == registry->capacity) {
 		size_t capacity = MAX(16, 2 * registry->capacity);
 		void *entries =
@@ -47,8 +71,12 @@ int registry_add(struct registry *registry, void *object, uint64_t *id)
 		registry->entries = entries;
 		registry->capacity = capacity;
 	}
-	*id = ++last_id;
-	registry->entries[registry->used++] = (struct registry_entry){ *id, object };
+	*id = *id ? use_id(*id) : id_next();
+
+	size_t index = registry->used++;
+	for (; index && registry->entries[index - 1].id > *id; index--)
+		registry->entries[index] = registry->entries[index - 1];
+	registry->entries[index] = (struct registry_entry){ *id, object };
 	registry->count++;
 	return 0;
 }

@@ -14,7 +14,11 @@ struct registry {
 	size_t count;
 };
 
-/* Gives the object the next id of the daemon, in `*id`. */
+/* Ids go on after `last`. `observer`, which may be NULL, sees each one before it is used. */
+void ids_continue_after(uint64_t last, void (*observer)(uint64_t id));
+uint64_t id_next(void);
+
+/* If `*id` is 0 it becomes the next id. Else it is a restored object's, and must be free. */
 int registry_add(struct registry *registry, void *object, uint64_t *id);
 /* An id that is not there is ignored. */
 void registry_remove(struct registry *registry, uint64_t id);

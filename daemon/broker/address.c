@@ -88,6 +88,26 @@ static struct free_block *smallest_fit(struct range *range, unsigned int order)
 			      : NULL;
 }
 
+/* Takes `wanted` out of a free block that holds it, and frees the halves around it. */
+static int carve(struct range *range, struct free_block *block, const struct address_block *wanted,
+		 struct address_block *result)
+{
+	*result = (struct address_block){ block->start, block->order };
+	remove_free(range, block);
+	while (result->order > wanted->order) {
+		uint64_t half = 1ULL << (result->order - 1);
+
+		if (add_free(range, result->start + (wanted->start & half ? 0 : half),
+			     result->order - 1) < 0) {
+			address_free(result);
+			return -ENOMEM;
+		}
+		*result = (struct address_block){ result->start + (wanted->start & half),
+						  result->order - 1 };
+	}
+	return 0;
+}
+
 int address_allocate(uint64_t size, struct address_block *result)
 {
 	unsigned int order = 1;
@@ -104,17 +124,7 @@ int address_allocate(uint64_t size, struct address_block *result)
 
 		if (!block)
 			continue;
-		*result = (struct address_block){ block->start, block->order };
-		remove_free(range, block);
-		while (result->order > order) {
-			if (add_free(range, result->start + (1ULL << (result->order - 1)),
-				     result->order - 1) < 0) {
-				address_free(result);
-				return -ENOMEM;
-			}
-			result->order--;
-		}
-		return 0;
+		return carve(range, block, &(struct address_block){ block->start, order }, result);
 	}
 	return -ENOSPC;
 }
@@ -125,6 +135,23 @@ static struct range *range_of(uint64_t start)
 		if (start >> range->whole.order == range->whole.start >> range->whole.order)
 			return range;
 	return NULL;
+}
+
+int address_claim(const struct address_block *wanted, struct address_block *result)
+{
+	if (lay_out() < 0)
+		return -ENOMEM;
+
+	struct range *range = range_of(wanted->start);
+	for (unsigned int order = wanted->order; range && order <= range->whole.order; order++) {
+		uint64_t start = round_down(wanted->start, 1ULL << order);
+		struct free_block *block;
+
+		HASH_FIND(hh, range->by_start, &start, sizeof(start), block);
+		if (block && block->order == order)
+			return carve(range, block, wanted, result);
+	}
+	return -ENOSPC;
 }
 
 void address_free(struct address_block *block)

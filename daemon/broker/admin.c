@@ -102,11 +102,8 @@ int handle_kick(struct call *call)
 				   id);
 	record(call, session->domain, "kicked", "client", id);
 	error_set(&reason, RBK_E_REVOKED, NULL, "an administrator ended the session");
-	/* Two administrators who kick each other must not wait for each other. */
-	if (!session->admin) {
-		call->object = call;
-		call_wait(call, &session->waiters);
-	}
+	call->object = call;
+	call_wait_for_session(call, session);
 	session_end(session, &reason);
 	return 0;
 }

@@ -47,14 +47,9 @@ static struct domain *apply_policy(struct domain *domain)
 	return domain;
 }
 
-struct domain *admission_user_domain(uid_t uid, const char *name)
+struct domain *admission_domain(uid_t uid, const char *name)
 {
 	return apply_policy(domain_obtain(uid, name));
-}
-
-struct domain *admission_named_domain(const struct config_domain *named)
-{
-	return apply_policy(domain_obtain(NO_UID, named->name));
 }
 
 /* A domain with a section stays in being, so that listings show it while it is idle. */
@@ -83,9 +78,9 @@ void admission_configure(struct config *config)
 	registry_for_each(struct domain, domain, &domains)
 		set_configured(apply_policy(domain), own_policy(domain) != NULL);
 	for (size_t i = 0; i < config->user_count; i++)
-		keep_configured(admission_user_domain(config->users[i].uid, config->users[i].name));
+		keep_configured(admission_domain(config->users[i].uid, config->users[i].name));
 	for (size_t i = 0; i < config->domain_count; i++)
-		keep_configured(admission_named_domain(&config->domains[i]));
+		keep_configured(admission_domain(NO_UID, config->domains[i].name));
 }
 
 void admission_stop(void)

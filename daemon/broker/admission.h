@@ -10,9 +10,8 @@ const struct config *admission_config(void);
 /* Lets go of the configuration and of the domains that it keeps. */
 void admission_stop(void);
 
-/* Each returns a reference, or NULL if out of memory. */
-struct domain *admission_user_domain(uid_t uid, const char *name);
-struct domain *admission_named_domain(const struct config_domain *named);
+/* As domain_obtain(), with the policy that is in force. */
+struct domain *admission_domain(uid_t uid, const char *name);
 
 /* Sets `*named` to NULL for a user's own domain. `asked` may be empty. */
 int admission_choose(const struct session *session, const char *asked,

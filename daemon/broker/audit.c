@@ -137,7 +137,7 @@ static void remember(const Rbk__Activity *activity)
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		size += strlen(*texts[i]) + 1;
 
-	struct refusal *refusal = malloc(sizeof(*refusal) + size);
+	struct refusal *refusal = calloc(1, sizeof(*refusal) + size);
 	if (!refusal || registry_add(&refusals, refusal, &refusal->id) < 0) {
 		free(refusal);
 		return;

@@ -36,6 +36,13 @@ static void finish(struct barrier *barrier)
 	struct session *session = call->session;
 	Rbk__Empty done = RBK__EMPTY__INIT;
 
+	/* The old daemon may have got halfway, and left the QP in a state that the client never
+	 * chose. */
+	if (call->is_replay &&
+	    (call->error.code == RBK_E_QP_STATE || call->error.code == RBK_E_QP_TRANSITION))
+		error_set(&call->error, RBK_E_RESTARTED, NULL,
+			  "the daemon restarted while it was moving the QP; try again with a new "
+			  "or reset QP");
 	if (barrier->failure && !call_failed(call))
 		error_set(&call->error, RBK_E_DEVICE_FAILURE, NULL,
 			  "the device refused to destroy the object (%s), so peers may still have "
@@ -75,6 +82,8 @@ void call_start(struct session *session, Rbk__Request *request, struct passed_fd
 	call->request = request;
 	call->passed = passed;
 	call->weight = weight;
+	call->is_replay = request->replay;
+	list_init(&call->session_link);
 	barrier_enter(&session->teardown);
 	session->load += weight;
 	request_count++;
@@ -110,6 +119,7 @@ void call_run(struct call *call, struct strand *strand, call_handler *run,
 
 static void resume(struct call *call, const struct error *error)
 {
+	list_remove(&call->session_link);
 	if (error)
 		call->error = *error;
 	else if (session_check_alive(call->session, &call->error) == 0)
@@ -140,8 +150,34 @@ void calls_resume(struct list *waiters, const struct error *error)
 	struct list calls;
 
 	list_take_all(&calls, waiters);
-	list_for_each(struct call, call, &calls, link) {
+	/* Resuming one can take others off the list. */
+	for (struct call *call; (call = list_first(&calls, struct call, link));) {
 		list_remove(&call->link);
 		resume(call, error);
 	}
+}
+
+void call_wait_for_session(struct call *call, struct session *other)
+{
+	call_wait(call, &other->waiters);
+	list_append(&call->session->waiting, &call->session_link);
+}
+
+void calls_stop_waiting(struct session *session)
+{
+	list_for_each(struct call, call, &session->waiting, session_link) {
+		list_remove(&call->link);
+		resume(call, NULL);
+	}
+}
+
+void call_explain_bad_handle(struct call *call, const char *kind, uint64_t id)
+{
+	if (call->session->restored && id && id <= record_inherited_ids())
+		error_limit(&call->error, RBK_E_RESTARTED, kind, id, 0,
+			    "the %s with id %" PRIu64 " did not survive the daemon's restart", kind,
+			    id);
+	else
+		error_limit(&call->error, RBK_E_BAD_HANDLE, kind, id, 0,
+			    "this session has no %s with id %" PRIu64, kind, id);
 }

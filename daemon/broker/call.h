@@ -18,6 +18,9 @@ struct session;
 /* Returns 0, or a negative errno with `call->error` filled. */
 typedef int call_handler(struct call *call);
 
+/* Ten years: the longest lifetime or linger time. */
+#define DURATION_MAX_MS (10ULL * 365 * 24 * 60 * 60 * 1000)
+
 /* What a helper returns after it has made the call wait: return it from the handler. */
 #define CALL_WAITING 1
 
@@ -30,6 +33,7 @@ struct call {
 	Rbk__Request *request;
 	struct passed_fd *passed; /* or NULL */
 	unsigned int weight;	  /* its part of the session's load */
+	bool is_replay;
 	bool replied;
 	struct error error;
 
@@ -40,6 +44,7 @@ struct call {
 	void *object;
 	void *scratch; /* freed with the call */
 	struct list link;
+	struct list session_link;
 	struct barrier step;
 };
 
@@ -79,6 +84,9 @@ static inline int call_wait(struct call *call, struct list *waiters)
 	return CALL_WAITING;
 }
 
+/* Parks it until the other session is gone, or its own ends: two may wait for each other. */
+void call_wait_for_session(struct call *call, struct session *other);
+void calls_stop_waiting(struct session *session);
 /* Runs each parked call's handler again from its start; or, given an error, fails the calls. */
 void calls_resume(struct list *waiters, const struct error *error);
 
@@ -93,8 +101,10 @@ int call_step_wait(struct call *call);
 void call_detach(struct call *call);
 
 /* The usual refusal of an id. Another domain's object is not told from a missing one. */
+void call_explain_bad_handle(struct call *call, const char *kind, uint64_t id);
+
 static inline int call_bad_handle(struct call *call, const char *kind, uint64_t id)
 {
-	return error_limit(&call->error, RBK_E_BAD_HANDLE, kind, id, 0,
-			   "this session has no %s with id %" PRIu64, kind, id);
+	call_explain_bad_handle(call, kind, id);
+	return error_result(&call->error);
 }

@@ -5,6 +5,8 @@
 #include "daemon/base/loop.h"
 #include "daemon/broker/listener.h"
 #include "daemon/broker/qp-info.h"
+#include "daemon/restart/save.h"
+#include "daemon/restart/store.h"
 
 #define DEFAULT_TIMEOUT_MS 10000
 #define RESOLVE_TIMEOUT_MAX_MS 60000
@@ -18,6 +20,7 @@ struct connection {
 	bool accepting;
 	bool qp_moved;
 	bool closing;
+	bool stored;
 	bool tell_client;
 	struct tuning tuning;
 	struct cm_offer offer;
@@ -74,6 +77,7 @@ static void qp_failed(struct job *job)
 	struct qp *qp = connection->qp;
 
 	qp->connection = NULL;
+	qp->connecting = false;
 	if (call) {
 		Rbk__Error wire;
 
@@ -85,6 +89,9 @@ static void qp_failed(struct job *job)
 	} else if (connection->tell_client && qp_is_live(qp)) {
 		session_notify(qp->session, RBK__EVENT__KIND__DISCONNECTED, qp->dev.id, NULL);
 	}
+	save_qp(qp);
+	if (connection->stored)
+		store_remove(STORE_LINK, qp->dev.id);
 	barrier_leave(&qp->users);
 	job_submit(job, &connection->charge.domain->lane, NULL, destroy_link, link_destroyed);
 }
@@ -136,9 +143,23 @@ static void check_step(struct connection *connection, int result)
 	close_connection(connection, &error);
 }
 
-static void established(struct connection *connection)
+const struct rbk_private_data *connection_peer_data(const struct connection *connection)
+{
+	return connection && !connection->call ? &connection->peer_data : NULL;
+}
+
+void connection_reply(struct call *call, const struct rbk_private_data *peer_data)
 {
 	Rbk__Connected reply = RBK__CONNECTED__INIT;
+
+	if (peer_data)
+		reply.private_data =
+			(ProtobufCBinaryData){ peer_data->length, (uint8_t *)peer_data->bytes };
+	CALL_REPLY(call, -1, CONNECTED, connected, &reply);
+}
+
+static void established(struct connection *connection)
+{
 	struct call *call = connection->call;
 	struct qp *qp = connection->qp;
 
@@ -150,9 +171,12 @@ static void established(struct connection *connection)
 	qp_note_path(qp, &connection->path);
 	qp->peer.local = connection->link->local;
 	qp->peer.address = connection->link->peer;
-	reply.private_data =
-		(ProtobufCBinaryData){ connection->peer_data.length, connection->peer_data.bytes };
-	CALL_REPLY(call, -1, CONNECTED, connected, &reply);
+	qp->connecting = false;
+	qp->last_move = call->id;
+	connection->stored = qp->slot && connection->link->fd >= 0 &&
+			     store_put(STORE_LINK, qp->dev.id, connection->link->fd);
+	save_qp(qp);
+	connection_reply(call, &connection->peer_data);
 	barrier_leave(&call->barrier);
 }
 
@@ -302,13 +326,44 @@ static struct connection *connection_new(struct call *call, uint64_t qp_id, cons
 	return connection;
 }
 
-static void connection_begin(struct connection *connection, struct call *call, struct cm_link *link)
+static void take_link(struct connection *connection, struct cm_link *link)
 {
 	connection->qp->connection = connection;
 	connection->link = link;
 	link->handler = on_link_event;
 	link->owner = connection;
+}
+
+int connection_inherit(struct qp *qp, int fd, const ProtobufCBinaryData *peer_data)
+{
+	struct connection *connection = calloc(1, sizeof(*connection));
+	struct cm_link *link = connection ? cm_link_inherit(qp_device(qp), take_fd(&fd)) : NULL;
+	struct error unused;
+
+	if (!link) {
+		store_remove(STORE_LINK, qp->dev.id);
+		close_fd(&fd);
+		free(connection);
+		return -ENOMEM;
+	}
+	charge_take(&connection->charge, qp->session->domain, COST([RESOURCE_FDS] = 1), &unused);
+	connection->qp = qp;
+	connection->qp_moved = connection->stored = true;
+	connection->peer_data.length =
+		(uint32_t)MIN(peer_data->len, sizeof(connection->peer_data.bytes));
+	if (peer_data->len)
+		memcpy(connection->peer_data.bytes, peer_data->data, connection->peer_data.length);
+	link->peer = qp->peer.address;
+	take_link(connection, link);
+	return 0;
+}
+
+static void connection_begin(struct connection *connection, struct call *call, struct cm_link *link)
+{
+	take_link(connection, link);
 	connection->call = call;
+	connection->qp->connecting = true;
+	save_qp(connection->qp);
 	barrier_enter(&call->barrier);
 	call_detach(call);
 }

@@ -6,6 +6,8 @@
 #include "daemon/base/loop.h"
 #include "daemon/broker/cq.h"
 #include "daemon/broker/qp.h"
+#include "daemon/restart/save.h"
+#include "daemon/restart/store.h"
 
 #define FDS_PER_CONTEXT 5
 #define EVENTS_PER_TURN 64
@@ -62,6 +64,11 @@ void context_unref(struct context *context, struct barrier *barrier)
 {
 	if (--context->references)
 		return;
+	record_drop(&context->slot);
+	if (context->stored > 1)
+		store_remove(STORE_EVENTS, context->id);
+	if (context->stored)
+		store_remove(STORE_CONTEXT, context->id);
 	list_remove(&context->link);
 	loop_cancel(&context->watch);
 	context->closing = barrier_enter(barrier);
@@ -95,16 +102,31 @@ static int open_on_worker(struct call *call)
 		       : 0;
 }
 
+int context_watch(struct context *context)
+{
+	context->watch = loop_watch(context->dev.event_fd, on_device_event, context);
+	return context->watch ? 0 : -ENOMEM;
+}
+
+static void persist(struct context *context)
+{
+	if (context->dev.backend->list_handles && record_is_kept()) {
+		context->stored = store_put(STORE_CONTEXT, context->id, context->dev.fd);
+		context->stored += context->stored &&
+				   store_put(STORE_EVENTS, context->id, context->dev.event_fd);
+	}
+	save_context(context);
+}
+
 static void opened(struct call *call)
 {
 	struct context *context = call->object;
 
 	context->ready = !call_failed(call);
-	if (context->ready) {
-		context->watch = loop_watch(context->dev.event_fd, on_device_event, context);
-		if (!context->watch)
-			error_no_memory(&call->error);
-	}
+	if (context->ready && context_watch(context) < 0)
+		error_no_memory(&call->error);
+	if (!call_failed(call))
+		persist(context);
 
 	struct error failure = call->error;
 	if (failure.code != RBK_OK)
@@ -113,49 +135,72 @@ static void opened(struct call *call)
 	context_unref(context, NULL);
 }
 
-static int context_open(struct call *call, struct device *device, const struct backend *backend)
+struct context *context_new(struct domain *domain, struct device *device,
+			    const struct backend *backend, uint64_t id, struct error *error)
 {
-	struct domain *domain = call->session->domain;
 	struct context *context = calloc(1, sizeof(*context));
 
-	if (!context)
-		return error_no_memory(&call->error);
-	if (charge_take(&context->charge, domain, COST([RESOURCE_FDS] = FDS_PER_CONTEXT),
-			&call->error) < 0) {
-		free(context);
-		return error_result(&call->error);
+	if (!context) {
+		error_no_memory(error);
+		return NULL;
 	}
+	if (charge_take(&context->charge, domain, COST([RESOURCE_FDS] = FDS_PER_CONTEXT), error) <
+	    0) {
+		free(context);
+		return NULL;
+	}
+	context->id = id ? id : id_next();
 	context->dev = (struct dev_context){ backend, device, .fd = -1, .event_fd = -1 };
 	context->domain = domain;
 	context->references = 1;
 	list_init(&context->waiters);
 	list_append(&domain->contexts, &context->link);
+	return context;
+}
+
+static int context_open(struct call *call, struct device *device, const struct backend *backend)
+{
+	struct context *context =
+		context_new(call->session->domain, device, backend, 0, &call->error);
+
+	if (!context)
+		return error_result(&call->error);
 	call->object = context;
 	call_run(call, NULL, open_on_worker, opened);
 	return call_wait(call, &context->waiters);
 }
 
-static int attach(struct call *call, struct context *context, struct attachment **result)
+struct attachment *attachment_new(struct session *session, struct context *context,
+				  struct error *error)
 {
 	struct attachment *attachment = calloc(1, sizeof(*attachment));
 
-	if (!attachment)
-		return error_no_memory(&call->error);
+	if (!attachment) {
+		error_no_memory(error);
+		return NULL;
+	}
 	attachment->dev.context = &context->dev;
 
-	int status = charge_take(&attachment->charge, context->domain, COST([RESOURCE_FDS] = 1),
-				 &call->error);
-	if (status == 0 && (status = context->dev.backend->attach(&attachment->dev)) < 0)
-		status = device_error(&call->error, context->dev.device, status, "serve a session");
-	if (status) {
+	int result =
+		charge_take(&attachment->charge, context->domain, COST([RESOURCE_FDS] = 1), error);
+	if (result == 0 && (result = context->dev.backend->attach(&attachment->dev)) < 0)
+		device_error(error, context->dev.device, result, "serve a session");
+	if (result) {
 		charge_refund(&attachment->charge);
 		free(attachment);
-		return error_result(&call->error);
+		return NULL;
 	}
 	attachment->context = context_ref(context);
-	list_append(&call->session->attachments, &attachment->link);
-	*result = attachment;
-	return 0;
+	list_append(&session->attachments, &attachment->link);
+	return attachment;
+}
+
+struct attachment *attachment_find(struct session *session, const struct device *device)
+{
+	list_for_each(struct attachment, attachment, &session->attachments, link)
+		if (attachment->context->dev.device == device)
+			return attachment;
+	return NULL;
 }
 
 static struct context *find_context(struct domain *domain, const struct device *device,
@@ -175,11 +220,9 @@ int attachment_obtain(struct call *call, const char *name, struct attachment **r
 
 	if (session_find_device(session, name, &device, &call->error) < 0)
 		return error_result(&call->error);
-	list_for_each(struct attachment, attachment, &session->attachments, link)
-		if (attachment->context->dev.device == device) {
-			*result = attachment;
-			return 0;
-		}
+	*result = attachment_find(session, device);
+	if (*result)
+		return 0;
 
 	if (device_choose_backend(device, session->domain->policy.datapath, &backend,
 				  &call->error) < 0)
@@ -195,7 +238,11 @@ int attachment_obtain(struct call *call, const char *name, struct attachment **r
 		return context_open(call, device, backend);
 	if (!context->ready)
 		return call_wait(call, &context->waiters);
-	return attach(call, context, result);
+	*result = attachment_new(session, context, &call->error);
+	if (!*result)
+		return error_result(&call->error);
+	save_session(session);
+	return 0;
 }
 
 void attachment_destroy(struct attachment *attachment, struct barrier *barrier)

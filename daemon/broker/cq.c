@@ -3,12 +3,13 @@
 #include <inttypes.h>
 
 #include "daemon/broker/qp.h"
+#include "daemon/restart/save.h"
 #include "proto/text.h"
 
 #define CQ_ENTRY_SIZE 64
 #define USERS_NAMED_MAX 8
 
-static struct registry cqs;
+struct registry cqs;
 
 static uint64_t power_of_two_from(uint64_t value)
 {
@@ -39,6 +40,31 @@ static void cq_free(struct cq *cq)
 	free(cq);
 }
 
+struct cq *cq_new(struct session *session, struct attachment *attachment, uint64_t id,
+		  uint32_t entries, struct error *error)
+{
+	struct cq *cq = calloc(1, sizeof(*cq));
+
+	if (!cq || registry_add(&cqs, cq, &id) < 0) {
+		free(cq);
+		error_no_memory(error);
+		return NULL;
+	}
+	cq->dev = (struct dev_cq){ .id = id, .entries = entries, .notify_fd = -1, .ring_fd = -1 };
+	cq->session = session;
+	cq->attachment = attachment;
+	list_init(&cq->link);
+	if (charge_take(
+		    &cq->charge, session->domain,
+		    COST([RESOURCE_CQS] = 1, [RESOURCE_FDS] = 1,
+			 [RESOURCE_MAPPINGS] = attachment->context->dev.backend->mappings_per_cq,
+			 [RESOURCE_QUEUE_MEMORY] = queue_memory(entries, CQ_ENTRY_SIZE)),
+		    error) == 0)
+		return cq;
+	cq_free(cq);
+	return NULL;
+}
+
 int cq_find(struct call *call, uint64_t id, struct cq **cq)
 {
 	*cq = registry_find(&cqs, id);
@@ -67,6 +93,7 @@ static void created(struct call *call)
 		return;
 	}
 	list_append(&call->session->cqs, &cq->link);
+	save_cq(cq);
 	ring_to_wire(&cq->dev.ring, &ring);
 	reply.id = cq->dev.id;
 	reply.handle = cq->dev.handle;
@@ -98,25 +125,10 @@ int handle_create_cq(struct call *call)
 				   "entries is %u, and a CQ on %s has from 1 to %u",
 				   request->entries, device->name, limit);
 
-	struct cq *cq = calloc(1, sizeof(*cq));
+	struct cq *cq = cq_new(call->session, attachment, 0, request->entries, &call->error);
 	if (!cq)
-		return error_no_memory(&call->error);
-	cq->dev = (struct dev_cq){ .entries = request->entries, .notify_fd = -1, .ring_fd = -1 };
-	cq->session = call->session;
-	cq->attachment = attachment;
-	list_init(&cq->link);
-	result = charge_take(
-		&cq->charge, call->session->domain,
-		COST([RESOURCE_CQS] = 1, [RESOURCE_FDS] = 1,
-		     [RESOURCE_MAPPINGS] = attachment->context->dev.backend->mappings_per_cq,
-		     [RESOURCE_QUEUE_MEMORY] = queue_memory(request->entries, CQ_ENTRY_SIZE)),
-		&call->error);
-	if (result == 0 && registry_add(&cqs, cq, &cq->dev.id) < 0)
-		result = error_no_memory(&call->error);
-	if (result < 0) {
-		cq_free(cq);
-		return result;
-	}
+		return error_result(&call->error);
+	cq->origin = call->id;
 	call->object = cq;
 	call_run(call, NULL, create_on_worker, created);
 	return 0;
@@ -141,6 +153,7 @@ static void destroyed(struct job *job)
 
 void cq_destroy(struct cq *cq, struct barrier *barrier)
 {
+	record_drop(&cq->slot);
 	list_remove(&cq->link);
 	cq->barrier = barrier_enter(barrier);
 	job_submit(&cq->job, session_lane(cq->session), NULL, destroy_on_worker, destroyed);

@@ -11,11 +11,18 @@ struct cq {
 	unsigned int users;
 	bool overrun;
 	int result; /* of destroying */
+	uint64_t origin;
+	record_slot slot;
 	struct charge charge;
 	struct barrier *barrier;
 	struct job job;
 };
 
+extern struct registry cqs;
+
+/* The device has yet to make it. `id` is 0 unless it is being restored. NULL if refused. */
+struct cq *cq_new(struct session *session, struct attachment *attachment, uint64_t id,
+		  uint32_t entries, struct error *error);
 int cq_find(struct call *call, uint64_t id, struct cq **cq);
 /* It must have no users. */
 void cq_destroy(struct cq *cq, struct barrier *barrier);

@@ -13,6 +13,14 @@ struct domain *domain_find(uid_t uid, const char *name)
 	return NULL;
 }
 
+struct domain *domain_find_by_name(const char *name)
+{
+	registry_for_each(struct domain, domain, &domains)
+		if (strcmp(domain->name, name) == 0)
+			return domain;
+	return NULL;
+}
+
 struct domain *domain_obtain(uid_t uid, const char *name)
 {
 	struct domain *domain = domain_find(uid, name);

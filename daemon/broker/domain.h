@@ -29,6 +29,7 @@ extern struct registry domains;
 
 /* A user's by its uid, or with NO_UID a named one by its name. */
 struct domain *domain_find(uid_t uid, const char *name);
+struct domain *domain_find_by_name(const char *name);
 /* Returns a reference. One that has to be made has no policy yet. NULL if out of memory. */
 struct domain *domain_obtain(uid_t uid, const char *name);
 struct domain *domain_ref(struct domain *domain);

@@ -1,55 +1,40 @@
 #include "daemon/broker/hello.h"
 
-#include <pwd.h>
 #include <string.h>
 
 #include "daemon/broker/admission.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/user.h"
+#include "daemon/restart/save.h"
 #include "proto/text.h"
 #include "proto/wire.h"
 
-#define PASSWD_BUFFER_SIZE 16384
-
-struct user {
-	uid_t uid;
-	char name[RBK_NAME_MAX + 1];
-};
-
-/* On a worker: the name service may be across a network. */
 static int look_up_user(struct call *call)
 {
 	const char *asked = call->request->hello->domain;
-	struct user *user = call->scratch;
-	char buffer[PASSWD_BUFFER_SIZE];
-	struct passwd *found = NULL;
-	struct passwd entry;
-	char *end;
 
-	user->uid = call->session->identity.credentials.uid;
-	if (*asked && call->session->admin) {
-		unsigned long number = strtoul(asked, &end, 10);
-
-		getpwnam_r(asked, &entry, buffer, sizeof(buffer), &found);
-		if (!found && (*end || *asked == '-' || number >= UINT32_MAX))
-			return error_set(
-				&call->error, RBK_E_INVALID_ARGUMENT, "domain",
-				"there is no domain or user \"%s\"; give a user's name or uid",
-				asked);
-		user->uid = found ? found->pw_uid : (uid_t)number;
-	}
-	getpwuid_r(user->uid, &entry, buffer, sizeof(buffer), &found);
-	if (found && strlen(found->pw_name) <= RBK_NAME_MAX && text_is_printable(found->pw_name))
-		copy_string(user->name, sizeof(user->name), found->pw_name);
-	else
-		snprintf(user->name, sizeof(user->name), "%u", user->uid);
+	if (*asked && call->session->admin)
+		return user_by_name(call->scratch, asked, &call->error);
+	user_by_uid(call->scratch, call->session->identity.credentials.uid);
 	return 0;
+}
+
+void hello_reply(struct call *call)
+{
+	Rbk__Welcome welcome = RBK__WELCOME__INIT;
+
+	welcome.version = WIRE_VERSION;
+	welcome.session = call->session->id;
+	welcome.domain = call->session->domain->name;
+	welcome.daemon_version = PACKAGE_VERSION;
+	welcome.epoch = record_epoch();
+	CALL_REPLY(call, -1, WELCOME, welcome, &welcome);
 }
 
 /* Takes over the reference, which is NULL if memory ran out. */
 static int join(struct call *call, struct domain *domain)
 {
 	struct session *session = call->session;
-	Rbk__Welcome welcome = RBK__WELCOME__INIT;
 
 	if (!domain)
 		return error_no_memory(&call->error);
@@ -62,11 +47,10 @@ static int join(struct call *call, struct domain *domain)
 	identity_free(&session->identity);
 	if (!session->admin)
 		audit(session, domain, "session-created", session->id, NULL);
-	welcome.version = WIRE_VERSION;
-	welcome.session = session->id;
-	welcome.domain = domain->name;
-	welcome.daemon_version = PACKAGE_VERSION;
-	CALL_REPLY(call, -1, WELCOME, welcome, &welcome);
+	save_session(session);
+	if (session->slot && call->request->hello->resumable)
+		session->ops->persist(session);
+	hello_reply(call);
 	return 0;
 }
 
@@ -79,7 +63,7 @@ static int join_as_user(struct call *call, uid_t uid, const char *name)
 	if (*asked && !call->session->admin && strcmp(asked, name) != 0 &&
 	    strcmp(asked, number) != 0)
 		return admission_refuse(&call->session->identity, asked, &call->error);
-	return join(call, admission_user_domain(uid, name));
+	return join(call, admission_domain(uid, name));
 }
 
 static void user_known(struct call *call)
@@ -114,7 +98,7 @@ int handle_hello(struct call *call)
 	copy_string(session->device, sizeof(session->device), hello->device);
 	session->require_direct = hello->require_direct;
 	if (named)
-		return join(call, admission_named_domain(named));
+		return join(call, admission_domain(NO_UID, named->name));
 
 	struct domain *own = *hello->domain && session->admin
 				     ? NULL

@@ -3,4 +3,7 @@
 
 #include "daemon/broker/call.h"
 
+/* The session has its domain. */
+void hello_reply(struct call *call);
+
 call_handler handle_hello;

@@ -1,18 +1,23 @@
 #include "daemon/broker/hold.h"
 
+#include <fcntl.h>
+
 #include "daemon/broker/window.h"
+#include "daemon/restart/save.h"
 
 struct registry holds;
 
-struct hold *hold_new(struct session *session, struct region *region, struct error *error)
+struct hold *hold_new(struct session *session, struct region *region, uint64_t id,
+		      struct error *error)
 {
 	struct hold *hold = calloc(1, sizeof(*hold));
 
-	if (!hold || registry_add(&holds, hold, &hold->id) < 0) {
+	if (!hold || registry_add(&holds, hold, &id) < 0) {
 		free(hold);
 		error_no_memory(error);
 		return NULL;
 	}
+	hold->id = id;
 	if (charge_take(&hold->charge, session->domain, COST([RESOURCE_HOLDS] = 1), error) < 0) {
 		registry_remove(&holds, hold->id);
 		free(hold);
@@ -24,23 +29,51 @@ struct hold *hold_new(struct session *session, struct region *region, struct err
 	list_append(&session->holds, &hold->session_link);
 	list_append(&region->holds, &hold->region_link);
 	region->hold_count++;
+	region->guest_count += hold_is_guest(hold);
 	session->hold_count++;
 	return hold;
 }
 
+void hold_use(struct hold *hold, struct registration *registration)
+{
+	hold->registration = registration;
+	registration->holds++;
+}
+
+void hold_make_exclusive(struct hold *hold)
+{
+	hold->exclusive = true;
+	hold->region->exclusive = hold;
+}
+
 void hold_destroy(struct hold *hold, struct barrier *barrier)
 {
+	record_drop(&hold->slot);
 	registry_remove(&holds, hold->id);
 	list_remove(&hold->session_link);
 	list_remove(&hold->region_link);
 	hold->region->hold_count--;
+	hold->region->guest_count -= hold_is_guest(hold);
 	hold->session->hold_count--;
+	if (hold->region->exclusive == hold)
+		hold->region->exclusive = NULL;
 	list_for_each(struct window, window, &hold->windows, link)
 		window_destroy(window, barrier);
 	registration_destroy(hold->alias, barrier);
+	/* The owner's keys stay for its next holder; a guest's would be a charge that it cannot
+	 * shed. */
+	if (hold->registration && --hold->registration->holds == 0 && hold_is_guest(hold))
+		registration_destroy(hold->registration, barrier);
 	region_collect(hold->region, barrier);
 	charge_refund(&hold->charge);
 	free(hold);
+}
+
+void hold_let_go(struct hold *hold, bool cleanly, struct barrier *barrier)
+{
+	if (!hold->read_only)
+		region_note_ending(hold->region, cleanly);
+	hold_destroy(hold, barrier);
 }
 
 void hold_take_away(struct hold *hold, const struct error *reason, struct barrier *barrier)
@@ -63,7 +96,22 @@ int hold_find(struct call *call, uint64_t id, struct hold **result)
 	return 0;
 }
 
-void hold_reply(struct call *call, const struct hold *hold)
+static int reply_with_memfd(struct call *call, const struct hold *hold, Rbk__Reply *reply)
+{
+	const struct memory *memory = &hold->region->memory;
+
+	if (memory->fd < 0)
+		return memory_refuse_lost(&call->error);
+
+	CLEANUP(close_fd) int narrowed = hold->read_only ? memory_reopen(memory, O_RDONLY) : -1;
+	if (hold->read_only && narrowed < 0)
+		return error_system(&call->error, errno, "open the region read-only");
+	call_reply_with_fds(call, reply,
+			    &(struct wire_fds){ 1, { hold->read_only ? narrowed : memory->fd } });
+	return 0;
+}
+
+int hold_reply(struct call *call, const struct hold *hold)
 {
 	const struct region *region = hold->region;
 	Rbk__Region reply = RBK__REGION__INIT;
@@ -81,11 +129,14 @@ void hold_reply(struct call *call, const struct hold *hold)
 	reply.page_size = region->memory.page_size;
 	reply.access = hold->registration->access;
 	reply.keys = &keys;
-	reply.generation = region->generation;
+	reply.generation = hold->registration->generation;
 	reply.kept = region->kept;
-	reply.read_only = region->memory.read_only;
+	reply.read_only = region->memory.read_only || hold->read_only;
+	reply.created = hold->created;
+	reply.unclean = region->unclean;
+	reply.durable = region_is_durable(region);
 	reply.best_effort = region->access & IBV_ACCESS_RELAXED_ORDERING;
-	CALL_REPLY(call, region->memory.fd, REGION, region, &reply);
+	return reply_with_memfd(call, hold, &REPLY(REGION, region, &reply));
 }
 
 int handle_release_region(struct call *call)
@@ -104,7 +155,7 @@ int handle_release_region(struct call *call)
 				   window->id, window->registration->length,
 				   window->registration->offset,
 				   window->link.next == &hold->windows ? "" : " and more");
-	hold_destroy(hold, &call->barrier);
+	hold_let_go(hold, true, &call->barrier);
 	return 0;
 }
 
@@ -114,9 +165,7 @@ int handle_get_region_fd(struct call *call)
 	struct hold *hold = NULL;
 	int result = hold_find(call, call->request->get_region_fd->id, &hold);
 
-	if (result == 0)
-		CALL_REPLY(call, hold->region->memory.fd, DONE, done, &done);
-	return result;
+	return result ? result : reply_with_memfd(call, hold, &REPLY(DONE, done, &done));
 }
 
 static int pin_alias(struct call *call)
@@ -136,6 +185,7 @@ static void alias_pinned(struct call *call)
 		hold->alias = NULL;
 	} else {
 		registration_publish(hold->alias);
+		save_hold(hold);
 		keys_to_wire(hold->alias, &keys);
 		CALL_REPLY(call, -1, KEYS, keys, &keys);
 	}
@@ -168,6 +218,7 @@ int handle_alias_region(struct call *call)
 	if (!hold->alias)
 		return error_result(&call->error);
 	hold->alias->address = request->address;
+	hold->alias->generation = shared->generation;
 	hold->region->busy = true;
 	call->object = hold;
 	call_run(call, &hold->region->strand, pin_alias, alias_pinned);

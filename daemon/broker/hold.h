@@ -9,6 +9,11 @@ struct hold {
 	struct region *region;
 	struct registration *registration; /* the region's */
 	struct registration *alias;	   /* its own, or NULL */
+	bool created;			   /* the region, with this hold */
+	bool exclusive;
+	bool read_only;
+	uint64_t origin;
+	record_slot slot;
 	struct list windows;
 	struct list session_link;
 	struct list region_link;
@@ -17,13 +22,24 @@ struct hold {
 
 extern struct registry holds;
 
-/* NULL, with `error` filled, if refused. */
-struct hold *hold_new(struct session *session, struct region *region, struct error *error);
+/* Of another domain, with which the region is shared. */
+static inline bool hold_is_guest(const struct hold *hold)
+{
+	return hold->session->domain != hold->region->domain;
+}
+
+/* `id` is 0 unless it is being restored. NULL, with `error` filled, if refused. */
+struct hold *hold_new(struct session *session, struct region *region, uint64_t id,
+		      struct error *error);
+void hold_use(struct hold *hold, struct registration *registration);
+void hold_make_exclusive(struct hold *hold);
 void hold_destroy(struct hold *hold, struct barrier *barrier);
+/* Destroys it, and notes for the next holder how this one ended. */
+void hold_let_go(struct hold *hold, bool cleanly, struct barrier *barrier);
 /* Destroys it, and tells its session why. */
 void hold_take_away(struct hold *hold, const struct error *reason, struct barrier *barrier);
 /* It may return CALL_WAITING, while another call is working on the region. */
 int hold_find(struct call *call, uint64_t id, struct hold **result);
-void hold_reply(struct call *call, const struct hold *hold);
+int hold_reply(struct call *call, const struct hold *hold);
 
 call_handler handle_release_region, handle_alias_region, handle_get_region_fd;

@@ -2,6 +2,7 @@
 
 #include "daemon/base/random.h"
 #include "daemon/broker/connection.h"
+#include "daemon/restart/save.h"
 
 #define DEFAULT_BACKLOG 128
 #define BACKLOG_MAX 1024
@@ -185,6 +186,7 @@ static void on_unused(struct barrier *users)
 
 void listener_destroy(struct listener *listener, struct barrier *barrier)
 {
+	record_drop(&listener->slot);
 	list_remove(&listener->link);
 	registry_remove(&listeners, listener->id);
 	listener->cm->ops->stop(listener->cm);
@@ -244,16 +246,10 @@ static int listen_where_allowed(struct listener *listener, struct device *device
 static int start(struct listener *listener, struct device *device, const union netaddr *address,
 		 struct error *error)
 {
-	const struct domain *domain = listener->session->domain;
-
-	if (policy_check_port(&domain->policy, domain->name, netaddr_port(address), error) < 0)
-		return error_result(error);
 	if (charge_take(&listener->charge, listener->session->domain,
 			COST([RESOURCE_LISTENERS] = 1, [RESOURCE_FDS] = 1 + CLOSING_MAX),
 			error) < 0)
 		return error_result(error);
-	if (registry_add(&listeners, listener, &listener->id) < 0)
-		return error_no_memory(error);
 	if (listen_where_allowed(listener, device, *address, error) < 0)
 		return error_result(error);
 	*error = (struct error){ 0 };
@@ -263,9 +259,32 @@ static int start(struct listener *listener, struct device *device, const union n
 	return 0;
 }
 
+struct listener *listener_new(struct session *session, struct context *context, uint64_t id,
+			      const union netaddr *address, uint32_t backlog, struct error *error)
+{
+	struct listener *listener = calloc(1, sizeof(*listener));
+
+	if (!listener || registry_add(&listeners, listener, &id) < 0) {
+		free(listener);
+		error_no_memory(error);
+		return NULL;
+	}
+	listener->id = id;
+	listener->session = session;
+	listener->context = context;
+	listener->backlog = backlog ? backlog : DEFAULT_BACKLOG;
+	listener->users = barrier_open(on_unused);
+	list_init(&listener->requests);
+	if (start(listener, context->dev.device, address, error) == 0)
+		return listener;
+	listener_free(listener);
+	return NULL;
+}
+
 int handle_listen(struct call *call)
 {
 	const Rbk__Listen *request = call->request->listen;
+	const struct domain *domain = call->session->domain;
 	Rbk__Listener reply = RBK__LISTENER__INIT;
 	struct attachment *attachment = NULL;
 	union netaddr address;
@@ -278,21 +297,19 @@ int handle_listen(struct call *call)
 
 	int result = netaddr_from_wire(&address, request->address, &call->error);
 	if (result == 0)
+		result = policy_check_port(&domain->policy, domain->name, netaddr_port(&address),
+					   &call->error);
+	if (result == 0)
 		result = attachment_obtain(call, request->device, &attachment);
 	if (result)
 		return result;
 
-	struct listener *listener = calloc(1, sizeof(*listener));
+	struct listener *listener = listener_new(call->session, attachment->context, 0, &address,
+						 request->backlog, &call->error);
 	if (!listener)
-		return error_no_memory(&call->error);
-	listener->session = call->session;
-	listener->backlog = request->backlog ? request->backlog : DEFAULT_BACKLOG;
-	listener->users = barrier_open(on_unused);
-	list_init(&listener->requests);
-	if (start(listener, attachment->context->dev.device, &address, &call->error) < 0) {
-		listener_free(listener);
 		return error_result(&call->error);
-	}
+	listener->origin = call->id;
+	save_listener(listener);
 
 	struct netaddr_text granted = netaddr_format(&listener->cm->local);
 	reply.id = listener->id;

@@ -7,8 +7,11 @@
 struct listener {
 	uint64_t id;
 	struct session *session;
-	struct list link; /* in its session, until it is destroyed */
+	struct list link;	 /* in its session, until it is destroyed */
+	struct context *context; /* which the session's attachment keeps */
 	struct cm_link *cm;
+	uint64_t origin;
+	record_slot slot;
 	uint32_t backlog;
 	struct list requests;
 	uint32_t waiting;
@@ -30,6 +33,9 @@ struct request {
 	struct job job;
 };
 
+/* `id` is 0 unless it is being restored. NULL, with `error` filled, if refused. */
+struct listener *listener_new(struct session *session, struct context *context, uint64_t id,
+			      const union netaddr *address, uint32_t backlog, struct error *error);
 void listener_destroy(struct listener *listener, struct barrier *barrier);
 
 int request_find(struct call *call, uint64_t id, struct request **request);

@@ -3,6 +3,7 @@
 #include "daemon/base/random.h"
 #include "daemon/broker/connection.h"
 #include "daemon/broker/qp-info.h"
+#include "daemon/restart/save.h"
 #include "proto/access.h"
 #include "proto/qp.h"
 
@@ -29,18 +30,32 @@ static int move_start(struct call *call, size_t count, call_handler *run,
 	struct move *move = call->scratch;
 
 	for (move->count = 0; move->count < count; move->count++) {
-		move->qp[move->count]->changing = true;
-		barrier_enter(&move->qp[move->count]->users);
+		struct qp *qp = move->qp[move->count];
+
+		qp->changing = true;
+		qp->connecting = move->path[move->count].rts_mask != 0;
+		if (qp->connecting)
+			save_qp(qp);
+		barrier_enter(&qp->users);
 	}
 	call_run(call, &move->qp[0]->strand, run, done);
 	return 0;
 }
 
-static void move_end(struct move *move)
+static void move_end(struct call *call)
 {
+	struct move *move = call->scratch;
+
 	for (size_t i = 0; i < move->count; i++) {
-		move->qp[i]->changing = false;
-		barrier_leave(&move->qp[i]->users);
+		struct qp *qp = move->qp[i];
+
+		if (!call_failed(call)) {
+			qp_note_path(qp, &move->path[i]);
+			qp->last_move = call->id;
+		}
+		qp->changing = qp->connecting = false;
+		save_qp(qp);
+		barrier_leave(&qp->users);
 	}
 }
 
@@ -52,15 +67,6 @@ static int follow_paths(struct call *call)
 		if (qp_follow_path(move->qp[i], &move->path[i], &call->error) < 0)
 			return error_result(&call->error);
 	return 0;
-}
-
-static void paths_followed(struct call *call)
-{
-	struct move *move = call->scratch;
-
-	for (size_t i = 0; i < move->count && !call_failed(call); i++)
-		qp_note_path(move->qp[i], &move->path[i]);
-	move_end(move);
 }
 
 static int describe_end(const struct qp *qp, const struct tuning *tuning, struct local_end *end,
@@ -89,6 +95,7 @@ int handle_get_endpoint(struct call *call)
 	/* The peer has been told this GID, so it is the one to connect from. */
 	tuning.gid_index = end.gid_index;
 	qp->tuning = tuning;
+	save_qp(qp);
 	endpoint_to_wire(&end.endpoint, &reply);
 	CALL_REPLY(call, -1, ENDPOINT, endpoint, &reply);
 	return 0;
@@ -123,7 +130,7 @@ int handle_connect_endpoint(struct call *call)
 	    endpoint_from_wire(&peer, request->peer, &call->error) < 0 ||
 	    plan_path(call, 0, &peer) < 0)
 		return error_result(&call->error);
-	return move_start(call, 1, follow_paths, paths_followed);
+	return move_start(call, 1, follow_paths, move_end);
 }
 
 int handle_pair_qps(struct call *call)
@@ -139,7 +146,7 @@ int handle_pair_qps(struct call *call)
 	if (plan_path(call, 0, &move->end[1].endpoint) < 0 ||
 	    plan_path(call, 1, &move->end[0].endpoint) < 0)
 		return error_result(&call->error);
-	return move_start(call, 2, follow_paths, paths_followed);
+	return move_start(call, 2, follow_paths, move_end);
 }
 
 /* A modification is a path of one move. */
@@ -165,17 +172,18 @@ static void modified(struct call *call)
 	const struct path *path = &move->path[0];
 	struct qp *qp = move->qp[0];
 
-	if (!call_failed(call)) {
-		qp_note_path(qp, path);
-		if (path->rtr_mask & IBV_QP_STATE && path->rtr.qp_state == IBV_QPS_RESET) {
-			qp->peer = (struct qp_peer){ 0 };
-			qp->failure_reported = false;
-			/* Packets of the old connection must not pass for those of the next. */
-			qp->psn = (uint32_t)random_number() & PSN_MASK;
-		}
-		qp_reply_with_info(call, qp);
+	if (!call_failed(call) && path->rtr_mask & IBV_QP_STATE &&
+	    path->rtr.qp_state == IBV_QPS_RESET) {
+		qp->peer = (struct qp_peer){ 0 };
+		qp->failure_reported = false;
+		/* Packets of the old connection must not pass for those of the next. */
+		qp->psn = (uint32_t)random_number() & PSN_MASK;
 	}
-	move_end(move);
+	barrier_enter(&qp->users);
+	move_end(call);
+	if (!call_failed(call))
+		qp_reply_with_info(call, qp);
+	barrier_leave(&qp->users);
 }
 
 static int refuse_change(struct call *call, const struct rbk_qp_faults *faults)
@@ -188,6 +196,8 @@ static int refuse_change(struct call *call, const struct rbk_qp_faults *faults)
 	wire.missing = (uint32_t)faults->missing;
 	wire.surplus = (uint32_t)faults->surplus;
 	wire.invalid = (uint32_t)faults->invalid;
+	if (call->is_replay && faults->bad_transition)
+		return error_result(&call->error);
 	error_to_wire(&call->error, call->operation, &error);
 	error.faults = &wire;
 	return call_refuse(call, &error);

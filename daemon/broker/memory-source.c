@@ -9,9 +9,6 @@
 #include "proto/access.h"
 #include "proto/text.h"
 
-/* Far above any machine, and far enough below 2^64 that sums and rounding cannot wrap. */
-#define REGION_LENGTH_MAX (1ULL << 56)
-
 int range_check(uint64_t offset, uint64_t *length, uint64_t size, const char *what,
 		struct error *error)
 {

@@ -3,6 +3,9 @@
 
 #include "daemon/broker/memory.h"
 
+/* Far above any machine, and far enough below 2^64 that sums and rounding cannot wrap. */
+#define REGION_LENGTH_MAX (1ULL << 56)
+
 /* Fills in all but the fd. `fd` is the client's memfd, if the request imports one. */
 int memory_from_request(struct memory *memory, const Rbk__CreateRegion *request, uint32_t access,
 			int fd, struct error *error);

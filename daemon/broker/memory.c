@@ -67,6 +67,23 @@ int memory_create(struct memory *memory, uint64_t id, struct error *error)
 	return 0;
 }
 
+int memory_refuse_lost(struct error *error)
+{
+	error_set(error, RBK_E_RESTARTED, NULL,
+		  "the region's memfd was not in the fd store when the daemon restarted; create "
+		  "another region");
+	error->retry = false;
+	return error_result(error);
+}
+
+int memory_reopen(const struct memory *memory, int mode)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", memory->fd);
+	return open(path, mode | O_CLOEXEC | O_NONBLOCK);
+}
+
 void memory_close(struct memory *memory, bool discard)
 {
 	if (discard && !memory->imported && memory->fd >= 0)
@@ -96,6 +113,10 @@ int memory_map(const struct memory *memory, uint64_t offset, uint64_t length, ui
 {
 	uint64_t lead = (memory->offset + offset) % memory->page_size;
 	uint64_t size = memory_span(memory, offset, length);
+
+	if (memory->fd < 0)
+		return memory_refuse_lost(error);
+
 	/* Older kernels pin only what they could write; a copy of what never changes is as good. */
 	void *pages = mmap((void *)(uintptr_t)(address - lead), size,
 			   memory->read_only ? PROT_READ : PROT_READ | PROT_WRITE,

@@ -29,6 +29,10 @@ struct mapping {
 uint64_t memory_span(const struct memory *memory, uint64_t offset, uint64_t length);
 
 int memory_create(struct memory *memory, uint64_t id, struct error *error);
+/* For a region whose memfd did not come through a restart. */
+int memory_refuse_lost(struct error *error);
+/* Opens the file once more, as O_RDONLY or O_RDWR. It does not block. -1 with errno on failure. */
+int memory_reopen(const struct memory *memory, int mode);
 /* With `discard`, pages that the daemon made are freed even if a client still has the memfd. */
 void memory_close(struct memory *memory, bool discard);
 

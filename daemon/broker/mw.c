@@ -1,5 +1,7 @@
 #include "daemon/broker/mw.h"
 
+#include "daemon/restart/save.h"
+
 static struct registry mws;
 
 static void mw_free(struct mw *mw)
@@ -8,6 +10,27 @@ static void mw_free(struct mw *mw)
 	mw->context->mw_count--;
 	context_settle(mw->context, &mw->charge, mw->result, "memory window");
 	free(mw);
+}
+
+struct mw *mw_new(struct session *session, struct context *context, uint64_t id,
+		  struct error *error)
+{
+	struct mw *mw = calloc(1, sizeof(*mw));
+
+	if (!mw || registry_add(&mws, mw, &id) < 0) {
+		free(mw);
+		error_no_memory(error);
+		return NULL;
+	}
+	mw->id = id;
+	mw->session = session;
+	mw->context = context;
+	context->mw_count++;
+	list_init(&mw->link);
+	if (charge_take(&mw->charge, session->domain, COST([RESOURCE_WINDOWS] = 1), error) == 0)
+		return mw;
+	mw_free(mw);
+	return NULL;
 }
 
 static void destroy_on_worker(struct job *job)
@@ -31,6 +54,7 @@ static void destroyed(struct job *job)
 
 void mw_destroy(struct mw *mw, struct barrier *barrier)
 {
+	record_drop(&mw->slot);
 	list_remove(&mw->link);
 	mw->barrier = barrier_enter(barrier);
 	barrier_enter(&mw->session->teardown);
@@ -70,6 +94,7 @@ static void allocated(struct call *call)
 		mw_destroy(mw, &call->barrier);
 	} else {
 		list_append(&call->session->mws, &mw->link);
+		save_mw(mw);
 		reply.id = mw->id;
 		reply.handle = mw->dev.handle;
 		reply.rkey = mw->dev.rkey;
@@ -95,21 +120,11 @@ int handle_alloc_mw(struct call *call)
 			&call->error, RBK_E_INVALID_ARGUMENT, "type", request->type, IBV_MW_TYPE_2,
 			"there are no memory windows of type %u; use 1 or 2", request->type);
 
-	struct mw *mw = calloc(1, sizeof(*mw));
-	if (!mw || registry_add(&mws, mw, &mw->id) < 0) {
-		free(mw);
-		return error_no_memory(&call->error);
-	}
-	mw->dev.type = (enum ibv_mw_type)request->type;
-	mw->session = call->session;
-	mw->context = attachment->context;
-	mw->context->mw_count++;
-	list_init(&mw->link);
-	if (charge_take(&mw->charge, call->session->domain, COST([RESOURCE_WINDOWS] = 1),
-			&call->error) < 0) {
-		mw_free(mw);
+	struct mw *mw = mw_new(call->session, attachment->context, 0, &call->error);
+	if (!mw)
 		return error_result(&call->error);
-	}
+	mw->dev.type = (enum ibv_mw_type)request->type;
+	mw->origin = call->id;
 	call->object = mw;
 	call_run(call, NULL, alloc_on_worker, allocated);
 	return 0;

@@ -10,11 +10,16 @@ struct mw {
 	struct context *context; /* which the session's attachment keeps */
 	struct list link;	 /* in its session, from being made until being destroyed */
 	int result;		 /* of destroying */
+	uint64_t origin;
+	record_slot slot;
 	struct charge charge;
 	struct barrier *barrier;
 	struct job job;
 };
 
+/* The device has yet to make it. `id` is 0 unless it is being restored. NULL if refused. */
+struct mw *mw_new(struct session *session, struct context *context, uint64_t id,
+		  struct error *error);
 void mw_destroy(struct mw *mw, struct barrier *barrier);
 
 call_handler handle_alloc_mw, handle_dealloc_mw;

@@ -5,6 +5,7 @@
 #include "daemon/base/random.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/connection.h"
+#include "daemon/restart/save.h"
 #include "proto/access.h"
 #include "proto/qp.h"
 
@@ -130,6 +131,7 @@ void qp_destroy(struct qp *qp, struct barrier *barrier)
 {
 	if (qp_is_live(qp))
 		audit(qp->session, qp->session->domain, "qp-ended", qp->dev.id, NULL);
+	record_drop(&qp->slot);
 	list_remove(&qp->link);
 	qp->barrier = barrier_enter(barrier);
 	connection_cancel(qp->connection);
@@ -201,6 +203,7 @@ static void created(struct call *call)
 		qp_destroy(qp, &call->barrier);
 	} else {
 		list_append(&call->session->qps, &qp->link);
+		save_qp(qp);
 		audit(call->session, call->session->domain, "qp-created", qp->dev.id, NULL);
 		reply_with_qp(call, &qp->dev);
 		close_fd(&qp->dev.ring_fd);
@@ -241,16 +244,20 @@ static uint64_t memory_for(const struct ibv_qp_cap *cap)
 	       queue_memory(cap->max_recv_wr, RECV_ENTRY_HEADER + cap->max_recv_sge * sge_size);
 }
 
-static struct qp *qp_new(struct session *session, struct cq *send_cq, struct cq *recv_cq)
+struct qp *qp_new(struct cq *send_cq, struct cq *recv_cq, uint64_t id, const struct ibv_qp_cap *cap,
+		  struct error *error)
 {
 	struct qp *qp = calloc(1, sizeof(*qp));
 
-	if (!qp || registry_add(&qps, qp, &qp->dev.id) < 0) {
+	if (!qp || registry_add(&qps, qp, &id) < 0) {
 		free(qp);
+		error_no_memory(error);
 		return NULL;
 	}
+	qp->dev.id = id;
+	qp->dev.cap = *cap;
 	qp->dev.ring_fd = -1;
-	qp->session = session;
+	qp->session = send_cq->session;
 	qp->attachment = send_cq->attachment;
 	qp->send_cq = send_cq;
 	qp->recv_cq = recv_cq;
@@ -262,7 +269,15 @@ static struct qp *qp_new(struct session *session, struct cq *send_cq, struct cq 
 	qp->users = barrier_open(on_unused);
 	list_init(&qp->link);
 	strand_init(&qp->strand);
-	return qp;
+	tuning_from_wire(&qp->tuning, NULL, qp_device(qp), error);
+	if (charge_take(
+		    &qp->charge, qp->session->domain,
+		    COST([RESOURCE_QPS] = 1, [RESOURCE_MAPPINGS] = backend_of(qp)->mappings_per_qp,
+			 [RESOURCE_QUEUE_MEMORY] = memory_for(cap)),
+		    error) == 0)
+		return qp;
+	qp_free(qp);
+	return NULL;
 }
 
 int handle_create_qp(struct call *call)
@@ -288,19 +303,10 @@ int handle_create_qp(struct call *call)
 	    check_caps(device, &cap, error) < 0)
 		return error_result(error);
 
-	struct qp *qp = qp_new(call->session, send_cq, recv_cq);
+	struct qp *qp = qp_new(send_cq, recv_cq, 0, &cap, error);
 	if (!qp)
-		return error_no_memory(error);
-	if (charge_take(
-		    &qp->charge, call->session->domain,
-		    COST([RESOURCE_QPS] = 1, [RESOURCE_MAPPINGS] = backend_of(qp)->mappings_per_qp,
-			 [RESOURCE_QUEUE_MEMORY] = memory_for(&cap)),
-		    error) < 0) {
-		qp_free(qp);
 		return error_result(error);
-	}
-	tuning_from_wire(&qp->tuning, NULL, device, error);
-	qp->dev.cap = cap;
+	qp->origin = call->id;
 	qp->dev.signal_all = request->signal_all;
 	qp->access = request->access & ACCESS_REMOTE;
 	call->object = qp;

@@ -35,7 +35,11 @@ struct qp {
 	struct tuning tuning; /* for connecting by hand */
 	struct connection *connection;
 	struct qp_peer peer;
-	bool changing; /* a call is moving it to another state */
+	bool changing;	 /* a call is moving it to another state */
+	bool connecting; /* between INIT and RTS, where a restart must not leave it */
+	uint64_t origin;
+	uint64_t last_move; /* the request that last connected or modified it */
+	record_slot slot;
 	bool failure_reported;
 	bool taken_away;
 	int result; /* of destroying */
@@ -59,6 +63,9 @@ static inline struct device *qp_device(const struct qp *qp)
 	return qp->attachment->context->dev.device;
 }
 
+/* The device has yet to make it. `id` is 0 unless it is being restored. NULL if refused. */
+struct qp *qp_new(struct cq *send_cq, struct cq *recv_cq, uint64_t id, const struct ibv_qp_cap *cap,
+		  struct error *error);
 int qp_find(struct call *call, uint64_t id, struct qp **qp);
 void qp_destroy(struct qp *qp, struct barrier *barrier);
 /* Destroys it, and tells its session why. */

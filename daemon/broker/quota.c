@@ -7,6 +7,13 @@
 
 uint64_t host_usage[RESOURCE_COUNT];
 
+static bool enforced = true;
+
+void quota_enforce(bool on)
+{
+	enforced = on;
+}
+
 static struct size_text amount_text(enum resource resource, uint64_t amount)
 {
 	struct size_text count;
@@ -25,7 +32,7 @@ static int check(const struct domain *domain, enum resource resource, uint64_t a
 	uint64_t used = (domain ? domain->usage : host_usage)[resource];
 	const char *key = resource_kinds[resource].key;
 
-	if (!asked || (used <= limit && asked <= limit - used))
+	if (!asked || !enforced || (used <= limit && asked <= limit - used))
 		return 0;
 
 	int result = error_limit(

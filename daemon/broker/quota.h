@@ -22,3 +22,5 @@ int charge_take(struct charge *charge, struct domain *domain, const uint64_t cos
 void charge_merge(struct charge *to, struct charge *from);
 /* An empty charge is allowed. */
 void charge_refund(struct charge *charge);
+/* While it is off, every charge is granted. */
+void quota_enforce(bool on);

@@ -1,118 +1,126 @@
 #include "daemon/broker/region-calls.h"
 
-#include <inttypes.h>
+#include <string.h>
 
-#include "daemon/broker/hold.h"
+#include "daemon/broker/audit.h"
 #include "daemon/broker/memory-source.h"
+#include "daemon/broker/opening.h"
 #include "daemon/broker/passed-fd.h"
+#include "daemon/broker/share.h"
+#include "daemon/restart/save.h"
 #include "proto/access.h"
 #include "proto/text.h"
 
-#define HOLDERS_NAMED_MAX 8
-
-static int pin(struct call *call)
-{
-	struct hold *hold = call->object;
-	struct region *region = hold->region;
-
-	if (region->memory.fd < 0 && memory_create(&region->memory, region->id, &call->error) < 0)
-		return error_result(&call->error);
-	return registration_pin(hold->registration, &call->session->ending, &call->error);
-}
-
-static void pinned(struct call *call)
-{
-	struct hold *hold = call->object;
-	struct region *region = hold->region;
-
-	if (call_failed(call) || session_check_alive(call->session, &call->error) < 0) {
-		registration_destroy(hold->registration, &call->barrier);
-		hold_destroy(hold, &call->barrier);
-	} else {
-		if (call->request->body_case == RBK__REQUEST__BODY_CREATE_REGION)
-			region->kept = call->request->create_region->keep;
-		list_append(&region->registrations, &hold->registration->link);
-		registration_publish(hold->registration);
-		hold_reply(call, hold);
-	}
-	region_resume(region, &call->barrier);
-}
-
-/* Gives the session a hold, and first registers the region in `context` if it is not yet. */
-static int take_hold(struct call *call, struct region *region, struct context *context)
-{
-	struct hold *hold = hold_new(call->session, region, &call->error);
-
-	if (!hold) {
-		region_collect(region, &call->barrier);
-		return error_result(&call->error);
-	}
-	hold->registration = region_registration(region, context);
-	if (hold->registration) {
-		hold_reply(call, hold);
-		return 0;
-	}
-	hold->registration = registration_new(region, context, 0, region->memory.length,
-					      region->access, &call->error);
-	if (!hold->registration) {
-		hold_destroy(hold, &call->barrier);
-		return error_result(&call->error);
-	}
-	region->busy = true;
-	call->object = hold;
-	call_run(call, &region->strand, pin, pinned);
-	return 0;
-}
-
 static int check_request(const Rbk__CreateRegion *request, uint32_t access, struct error *error)
 {
-	if (request->keep && !*request->name)
+	if ((request->keep || request->reopen) && !*request->name)
 		return error_set(
 			error, RBK_E_BAD_NAME, "name",
 			"a kept region needs a name, to be opened and deleted by; give it one");
 	if (*request->name && name_check(request->name, "name", error) < 0)
 		return error_result(error);
+	if (request->linger_ms && (!request->keep || request->linger_ms > DURATION_MAX_MS))
+		return error_limit(error, RBK_E_INVALID_ARGUMENT, "linger_ms", request->linger_ms,
+				   DURATION_MAX_MS,
+				   "a linger time is for a kept region, and of at most ten years");
+	if (request->reopen && request->import_fd)
+		return error_set(error, RBK_E_INVALID_ARGUMENT, "reopen",
+				 "an import cannot reopen a region; open it by name");
 	return access_check_region(access, error);
+}
+
+static int check_match(const struct region *region, const struct region_plan *plan,
+		       struct error *error)
+{
+	static const char remedy[] = "ask for what it has, or delete it first";
+
+	if (plan->memory.length != region->memory.length)
+		return error_limit(
+			error, RBK_E_MISMATCH, "length", plan->memory.length, region->memory.length,
+			"region \"%s\" has %" PRIu64 " bytes, and %" PRIu64 " were asked for; %s",
+			region->name, region->memory.length, plan->memory.length, remedy);
+	if (plan->access != region->access)
+		return error_limit(error, RBK_E_MISMATCH, "access", plan->access, region->access,
+				   "region \"%s\" has %s, and %s was asked for; %s", region->name,
+				   access_format(region->access).text,
+				   access_format(plan->access).text, remedy);
+	if (plan->memory.page_size != region->memory.page_size)
+		return error_limit(error, RBK_E_MISMATCH, "page_size", plan->memory.page_size,
+				   region->memory.page_size,
+				   "region \"%s\" has pages of %s, and %s was asked for; %s",
+				   region->name, size_format(region->memory.page_size).text,
+				   size_format(plan->memory.page_size).text, remedy);
+	return 0;
+}
+
+static int create_again(struct call *call, struct region *region, const struct region_plan *plan,
+			struct opening *opening)
+{
+	const Rbk__CreateRegion *request = call->request->create_region;
+
+	if (region->busy)
+		return call_wait(call, &region->waiters);
+	/* The daemon before this one made it for this very request. */
+	opening->created = request->keep && region->creator == call->session->id &&
+			   region->origin == call->id && call->request->replay;
+
+	/* If it was only its holder that kept it, the name may be about to come free. */
+	int result = opening_await_dead_holders(call, region);
+	if (result)
+		return result;
+	if (!request->reopen && !opening->created)
+		return error_set(&call->error, RBK_E_NAME_TAKEN, "name",
+				 "domain %s already has a region \"%s\"", region->domain->name,
+				 request->name);
+	if (check_match(region, plan, &call->error) < 0)
+		return error_result(&call->error);
+	opening->fresh_rkey = request->fresh_rkey;
+	return opening_start(call, region, opening);
 }
 
 int handle_create_region(struct call *call)
 {
 	const Rbk__CreateRegion *request = call->request->create_region;
-	uint32_t access = request->rights_case ? request->access : RBK_ACCESS_DEFAULT;
-	struct memory memory;
-	struct domain *domain = call->session->domain;
-	struct attachment *attachment = NULL;
-	int result = check_request(request, access, &call->error);
+	struct session *session = call->session;
+	struct region_plan plan = {
+		.uid = session->identity.credentials.uid,
+		.name = request->name,
+		.access = request->rights_case ? request->access : RBK_ACCESS_DEFAULT,
+	};
+	struct opening opening = { .exclusive = request->exclusive };
+	int result = check_request(request, plan.access, &call->error);
 
 	if (result == 0)
-		result = session_check_access(call->session, access, &call->error);
+		result = session_check_access(session, plan.access, &call->error);
 	if (result == 0)
-		result = memory_from_request(&memory, request, access,
+		result = memory_from_request(&plan.memory, request, plan.access,
 					     call->passed ? call->passed->fd : -1, &call->error);
 	if (result == 0)
-		result = attachment_obtain(call, request->device, &attachment);
+		result = attachment_obtain(call, request->device, &opening.attachment);
 	if (result == 0)
-		result = registration_check_device(attachment->context->dev.device, memory.length,
-						   access, &call->error);
+		result = registration_check_device(opening.attachment->context->dev.device,
+						   plan.memory.length, plan.access, &call->error);
 	if (result)
 		return result;
 
-	struct region *region = region_find(domain, request->name);
-	if (region && region->busy)
-		return call_wait(call, &region->waiters);
+	struct region *region = region_find(session->domain, request->name);
 	if (region)
-		return error_set(&call->error, RBK_E_NAME_TAKEN, "name",
-				 "domain %s already has a region \"%s\"", domain->name,
-				 request->name);
-	region = region_new(call->session, request->name, &memory, access, &call->error);
+		return create_again(call, region, &plan, &opening);
+	region = region_new(session->domain, &plan, &call->error);
 	if (!region)
 		return error_result(&call->error);
-	if (call->passed)
+	audit(session, region->domain, "region-created", region->id, region->name);
+	region->creator = session->id;
+	region->origin = call->id;
+	if (call->passed) {
 		region->memory.fd = take_fd(&call->passed->fd);
-	return take_hold(call, region, attachment->context);
+		region->has_memory = true;
+	}
+	opening.created = true;
+	return opening_start(call, region, &opening);
 }
 
-static int find_by_name(struct call *call, const char *name, struct region **region)
+int region_find_own(struct call *call, const char *name, struct region **region)
 {
 	struct domain *domain = call->session->domain;
 
@@ -125,10 +133,32 @@ static int find_by_name(struct call *call, const char *name, struct region **reg
 	return (*region)->busy ? call_wait(call, &(*region)->waiters) : 0;
 }
 
+/* A region that is not shared is not told from one that does not exist. */
+static int find_shared(struct call *call, const Rbk__OpenRegion *request, struct region **region)
+{
+	const char *guest = call->session->domain->name;
+	struct domain *owner = domain_find_by_name(request->owner);
+
+	if (name_check(request->name, "name", &call->error) < 0 ||
+	    name_check(request->owner, "owner", &call->error) < 0)
+		return error_result(&call->error);
+	if (owner == call->session->domain)
+		return region_find_own(call, request->name, region);
+	*region = owner ? region_find(owner, request->name) : NULL;
+	if (!*region || !share_find(*region, guest))
+		return error_set(&call->error, RBK_E_NO_SUCH_REGION, "name",
+				 "domain %s shares no region \"%s\" with domain %s; ask its owner "
+				 "to share it",
+				 request->owner, request->name, guest);
+	return (*region)->busy ? call_wait(call, &(*region)->waiters) : 0;
+}
+
 static int find_by_id(struct call *call, uint64_t id, struct region **region)
 {
+	const struct domain *domain = call->session->domain;
+
 	*region = registry_find(&regions, id);
-	if (!*region || (*region)->domain != call->session->domain)
+	if (!*region || ((*region)->domain != domain && !share_find(*region, domain->name)))
 		return call_bad_handle(call, "region", id);
 	return (*region)->busy ? call_wait(call, &(*region)->waiters) : 0;
 }
@@ -136,45 +166,53 @@ static int find_by_id(struct call *call, uint64_t id, struct region **region)
 int handle_open_region(struct call *call)
 {
 	const Rbk__OpenRegion *request = call->request->open_region;
-	struct attachment *attachment = NULL;
+	struct opening opening = { .exclusive = request->exclusive,
+				   .fresh_rkey = request->fresh_rkey };
 	struct region *region = NULL;
 	int result = request->id && !*request->name ? find_by_id(call, request->id, &region)
-						    : find_by_name(call, request->name, &region);
+		     : *request->owner		    ? find_shared(call, request, &region)
+						    : region_find_own(call, request->name, &region);
 
 	if (result == 0)
-		result = attachment_obtain(call, request->device, &attachment);
-	return result ? result : take_hold(call, region, attachment->context);
-}
-
-static int refuse_held(struct call *call, struct region *region)
-{
-	char holders[256] = "";
-	uint32_t count = 0;
-
-	list_for_each(struct hold, hold, &region->holds, region_link) {
-		char holder[64];
-
-		if (count++ == HOLDERS_NAMED_MAX)
-			break;
-		snprintf(holder, sizeof(holder), "pid %d (session %" PRIu64 ")",
-			 hold->session->identity.credentials.pid, hold->session->id);
-		text_append(holders, sizeof(holders), ", ", holder);
-	}
-	return error_limit(&call->error, RBK_E_IN_USE, "name", region->hold_count, 0,
-			   "region \"%s\" is held by %s%s", region->name, holders,
-			   region->hold_count > HOLDERS_NAMED_MAX ? " and more" : "");
+		result = attachment_obtain(call, request->device, &opening.attachment);
+	if (result == 0)
+		result = opening_await_dead_holders(call, region);
+	return result ? result : opening_start(call, region, &opening);
 }
 
 int handle_delete_region(struct call *call)
 {
+	struct session *session = call->session;
 	struct region *region = NULL;
-	int result = find_by_name(call, call->request->delete_region->name, &region);
+	int result = region_find_own(call, call->request->delete_region->name, &region);
 
+	if (result == 0)
+		result = opening_await_dead_holders(call, region);
 	if (result)
 		return result;
-	if (!list_empty(&region->holds))
-		return refuse_held(call, region);
+	if (region->hold_count > region->guest_count)
+		return opening_refuse_held(call, region, "release it there first");
+	session->delete_request = call->id;
+	session->deleted_region = region->id;
+	save_session(session);
 	region->kept = false;
 	region_collect(region, &call->barrier);
 	return 0;
+}
+
+int handle_check_descriptor(struct call *call)
+{
+	const Rbk__CheckDescriptor *request = call->request->check_descriptor;
+
+	list_for_each(struct context, context, &call->session->domain->contexts, link) {
+		const struct registration *found = registration_find(context, request->rkey);
+
+		if (found && found->generation == request->generation &&
+		    found->address == request->address && found->length == request->length)
+			return 0;
+	}
+	return error_limit(&call->error, RBK_E_STALE, "generation", request->generation, 0,
+			   "the descriptor is stale: no region or window of domain %s has its "
+			   "address, rkey and generation",
+			   call->session->domain->name);
 }

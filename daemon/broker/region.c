@@ -1,18 +1,31 @@
 #include "daemon/broker/region.h"
 
+#include <fcntl.h>
 #include <string.h>
 
+#include "daemon/base/loop.h"
 #include "daemon/base/random.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/share.h"
+#include "daemon/restart/save.h"
+#include "daemon/restart/store.h"
 #include "proto/text.h"
 
 struct registry regions;
 
+void region_unname(struct region *region)
+{
+	if (hash_added(region))
+		HASH_DEL(region->domain->named_regions, region);
+	region->hh.tbl = NULL;
+	free(region->name);
+	region->name = NULL;
+}
+
 static void unlist(struct region *region)
 {
 	registry_remove(&regions, region->id);
-	if (hash_added(region))
-		HASH_DEL(region->domain->named_regions, region);
+	region_unname(region);
 }
 
 static void region_free(struct region *region)
@@ -20,12 +33,12 @@ static void region_free(struct region *region)
 	address_free(&region->block);
 	charge_refund(&region->charge);
 	domain_unref(region->domain);
-	free(region->name);
 	free(region);
 }
 
-static int enlist(struct region *region, const char *name, struct error *error)
+static int enlist(struct region *region, const struct region_plan *plan, struct error *error)
 {
+	const char *name = plan->name;
 	uint64_t span = memory_span(&region->memory, 0, region->memory.length);
 	int result = charge_take(
 		&region->charge, region->domain,
@@ -33,11 +46,13 @@ static int enlist(struct region *region, const char *name, struct error *error)
 
 	if (result < 0)
 		return result;
-	result = address_allocate(span, &region->block);
+	result = plan->block.order ? address_claim(&plan->block, &region->block)
+				   : address_allocate(span, &region->block);
 	if (result == -ENOSPC)
 		return error_limit(error, RBK_E_NO_MEMORY, "length", span, 0,
 				   "the daemon has no range of addresses left for %s",
 				   size_format(span).text);
+	region->id = result < 0 ? 0 : plan->id;
 	if (result < 0 || registry_add(&regions, region, &region->id) < 0)
 		return error_no_memory(error);
 	if (!*name)
@@ -49,8 +64,8 @@ static int enlist(struct region *region, const char *name, struct error *error)
 	return hash_added(region) ? 0 : error_no_memory(error);
 }
 
-struct region *region_new(struct session *creator, const char *name, const struct memory *memory,
-			  uint32_t access, struct error *error)
+struct region *region_new(struct domain *domain, const struct region_plan *plan,
+			  struct error *error)
 {
 	struct region *region = calloc(1, sizeof(*region));
 
@@ -58,22 +73,98 @@ struct region *region_new(struct session *creator, const char *name, const struc
 		error_no_memory(error);
 		return NULL;
 	}
-	region->domain = domain_ref(creator->domain);
-	region->uid = creator->identity.credentials.uid;
-	region->memory = *memory;
-	region->access = access;
+	region->domain = domain_ref(domain);
+	region->uid = plan->uid;
+	region->memory = plan->memory;
+	region->access = plan->access;
 	region->generation = random_number();
 	list_init(&region->waiters);
 	list_init(&region->holds);
 	list_init(&region->registrations);
+	list_init(&region->shares);
 	strand_init(&region->strand);
-	if (enlist(region, name, error) < 0) {
+	if (enlist(region, plan, error) < 0) {
 		unlist(region);
 		region_free(region);
 		return NULL;
 	}
-	audit(creator, region->domain, "region-created", region->id, region->name);
 	return region;
+}
+
+static void leave_store(struct region *region)
+{
+	if (region->store_kind)
+		store_remove(region->store_kind, region->id);
+	region->store_kind = NULL;
+}
+
+/* The entry comes before the fd and goes after it, so only damage leaves a kept memfd without one.
+ */
+void region_persist(struct region *region)
+{
+	const char *kind = region->kept ? STORE_KEPT : STORE_REGION;
+	const struct memory *memory = &region->memory;
+
+	if (!record_is_kept())
+		return;
+	if (region->store_kind && strcmp(region->store_kind, kind) != 0)
+		leave_store(region);
+	save_region(region);
+	if (region->store_kind || !region->slot)
+		return;
+
+	/* The store drops an open file that it already has, and a client can import one twice. */
+	CLEANUP(close_fd)
+	int own = memory->imported ? memory_reopen(memory, memory->read_only ? O_RDONLY : O_RDWR)
+				   : -1;
+	if ((!memory->imported || own >= 0) &&
+	    store_put(kind, region->id, memory->imported ? own : memory->fd))
+		region->store_kind = kind;
+}
+
+bool region_is_durable(const struct region *region)
+{
+	return region->store_kind && region->slot;
+}
+
+void region_note_ending(struct region *region, bool clean)
+{
+	if (region->unclean != clean)
+		return;
+	region->unclean = !clean;
+	if (region->slot)
+		save_region(region);
+}
+
+static void on_linger_over(int fd, short what, void *argument)
+{
+	struct region *region = argument;
+
+	region->kept = false;
+	region_collect(region, NULL);
+}
+
+static void start_lingering(struct region *region)
+{
+	uint64_t now = monotonic_ms();
+
+	if (!region->linger_ms || region->linger_timer)
+		return;
+	if (!region->linger_deadline_ms) {
+		region->linger_deadline_ms = now + region->linger_ms;
+		save_region(region);
+	}
+	region->linger_timer =
+		loop_timer(MAX(region->linger_deadline_ms, now) - now, on_linger_over, region);
+}
+
+void region_stop_lingering(struct region *region)
+{
+	loop_cancel(&region->linger_timer);
+	if (!region->linger_deadline_ms)
+		return;
+	region->linger_deadline_ms = 0;
+	save_region(region);
 }
 
 /* A client that kept the memfd would otherwise keep pages that no quota counts. */
@@ -95,14 +186,32 @@ static void closed(struct job *job)
 
 void region_collect(struct region *region, struct barrier *barrier)
 {
-	if (region->kept || region->busy || !list_empty(&region->holds))
+	if (region->busy || region->hold_count > region->guest_count)
 		return;
+	if (region->kept) {
+		start_lingering(region);
+		return;
+	}
+	region->busy = true;
+	leave_store(region);
+	record_drop(&region->slot);
+	loop_cancel(&region->linger_timer);
+	list_for_each(struct share, share, &region->shares, link)
+		share_withdraw(share, barrier);
 	audit(NULL, region->domain, "region-ended", region->id, region->name);
 	unlist(region);
 	list_for_each(struct registration, registration, &region->registrations, link)
 		registration_destroy(registration, barrier);
 	region->barrier = barrier_enter(barrier);
 	job_submit(&region->job, &region->domain->lane, &region->strand, close_on_worker, closed);
+}
+
+void region_settle(struct region *region)
+{
+	list_for_each(struct registration, registration, &region->registrations, link)
+		if (registration->context->domain != region->domain && !registration->holds)
+			registration_destroy(registration, NULL);
+	region_collect(region, NULL);
 }
 
 void regions_end_all(void)

@@ -10,39 +10,74 @@ struct region {
 	uint64_t id;
 	struct domain *domain;
 	uid_t uid; /* of its creator */
+	uint32_t access;
 	char *name;
 	UT_hash_handle hh;
 	struct memory memory;
 	struct address_block block;
-	uint32_t access;
 	uint64_t generation;
+	bool has_memory; /* or had: its memfd can be lost in a restart */
 	bool kept;
 	bool keep_pages; /* when it ends, since clients may still be reading their mappings */
+	bool unclean;	 /* its last holder ended without letting go */
 	/* While a call is registering it, other calls on it wait. */
 	bool busy;
 	struct list waiters;
+
 	struct list holds;
 	uint32_t hold_count;
+	uint32_t guest_count; /* of those holds, other domains' */
+	struct hold *exclusive;
 	struct list registrations;
+	struct list shares;
+
+	uint64_t linger_ms; /* that a kept one waits for a new holder; 0 for ever */
+	uint64_t linger_deadline_ms;
+	struct event *linger_timer;
+
+	uint64_t creator; /* the session, and its request */
+	uint64_t origin;
+	const char *store_kind; /* NULL unless its memfd is in the fd store */
+	record_slot slot;
 	struct charge charge;
 	struct strand strand;
 	struct barrier *barrier;
 	struct job job;
 };
 
+/* The id and the block are 0, unless they are being restored. The name may be empty. */
+struct region_plan {
+	uint64_t id;
+	uid_t uid;
+	const char *name;
+	struct memory memory;
+	struct address_block block;
+	uint32_t access;
+};
+
 extern struct registry regions;
 
-/* It has no memfd yet. `name` may be empty. NULL, with `error` filled, if refused. */
-struct region *region_new(struct session *creator, const char *name, const struct memory *memory,
-			  uint32_t access, struct error *error);
-/* Ends the region if it is neither held nor kept. `barrier` then waits until it is gone. */
+/* NULL, with `error` filled, if refused. */
+struct region *region_new(struct domain *domain, const struct region_plan *plan,
+			  struct error *error);
+/* Records a new region, and gives its memfd to the fd store. */
+void region_persist(struct region *region);
+/* Ends the region if its domain neither holds nor keeps it. `barrier` then waits until it is gone.
+ */
 void region_collect(struct region *region, struct barrier *barrier);
+/* After a restart: lets go of what nobody came back for. */
+void region_settle(struct region *region);
 /* Ends the kept regions, at shutdown. */
 void regions_end_all(void);
 
 struct region *region_find(struct domain *domain, const char *name);
+void region_unname(struct region *region);
 struct registration *region_registration(struct region *region, const struct context *context);
 uint64_t region_address(const struct region *region);
+bool region_is_durable(const struct region *region);
+void region_stop_lingering(struct region *region);
+/* Notes how a holder that could write has ended. */
+void region_note_ending(struct region *region, bool clean);
 /* Clears `busy`. The region may be gone when this returns. */
 void region_resume(struct region *region, struct barrier *barrier);
 /* Leaves the region's charge with a context that would not let go of its pages. */

@@ -145,6 +145,7 @@ void registration_destroy(struct registration *registration, struct barrier *bar
 {
 	if (!registration)
 		return;
+	record_drop(&registration->slot);
 	list_remove(&registration->link);
 	if (hash_added(registration))
 		HASH_DEL(registration->context->by_rkey, registration);

@@ -15,7 +15,10 @@ struct registration {
 	uint64_t offset;
 	uint64_t length;
 	uint64_t address;
+	uint64_t generation;
 	uint32_t access;
+	unsigned int holds;
+	record_slot slot;
 	bool pinned;
 	int result; /* of unpinning */
 	struct dev_mr mr;

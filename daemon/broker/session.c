@@ -7,6 +7,7 @@
 #include "daemon/broker/listener.h"
 #include "daemon/broker/mw.h"
 #include "daemon/broker/qp.h"
+#include "daemon/restart/save.h"
 
 #define FDS_PER_SESSION 2 /* its socket and a pidfd */
 
@@ -27,6 +28,7 @@ static void finish(struct barrier *barrier)
 	if (session->domain && !session->admin)
 		audit(session, session->domain, "session-ended", session->id,
 		      session->goodbye_id ? "goodbye" : "without goodbye");
+	record_drop(&session->slot);
 	list_take_all(&waiters, &session->waiters);
 	charge_refund(&session->charge);
 	domain_unref(session->domain);
@@ -60,7 +62,7 @@ static void release_memory(struct barrier *barrier)
 	list_for_each(struct cq, cq, &session->cqs, link)
 		cq_destroy(cq, barrier);
 	list_for_each(struct hold, hold, &session->holds, session_link)
-		hold_destroy(hold, barrier);
+		hold_let_go(hold, session->goodbye_id != 0, barrier);
 	barrier_leave(barrier);
 }
 
@@ -79,6 +81,7 @@ int session_init(struct session *session, const struct session_ops *ops)
 	session->ops = ops;
 	session->started_ms = monotonic_ms();
 	list_init(&session->waiters);
+	list_init(&session->waiting);
 	list_init(&session->watch_link);
 	session->teardown = barrier_open(release_memory);
 	list_init(&session->attachments);
@@ -109,6 +112,8 @@ void session_end(struct session *session, const struct error *reason)
 	if (reason)
 		session_notify(session, RBK__EVENT__KIND__CLOSING, session->id, reason);
 	session->ending = true;
+	save_session(session);
+	calls_stop_waiting(session);
 	list_remove(&session->watch_link);
 	session->ops->load_changed(session);
 	list_for_each(struct listener, listener, &session->listeners, link)

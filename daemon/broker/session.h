@@ -9,6 +9,7 @@
 #include "daemon/broker/identity.h"
 #include "daemon/broker/quota.h"
 #include "daemon/device/device.h"
+#include "daemon/restart/record.h"
 
 /* How the broker reaches the client. None of these ends the session before it returns. */
 struct session_ops {
@@ -17,6 +18,10 @@ struct session_ops {
 	void (*load_changed)(struct session *session);
 	/* Whether the client has yet to make room for earlier messages. */
 	bool (*is_behind)(struct session *session);
+	/* Whether the client has died or hung up, which the loop may not have noticed yet. */
+	bool (*is_gone)(struct session *session);
+	/* Gives its socket to the fd store. */
+	void (*persist)(struct session *session);
 	void (*free)(struct session *session);
 };
 
@@ -33,10 +38,17 @@ struct session {
 	bool require_direct;
 	unsigned int load;
 	uint64_t goodbye_id;
+	record_slot slot;
+	bool restored;
+	bool doomed; /* restored only to be ended */
+	/* The latest delete, which a replay must not carry out on another region of that name. */
+	uint64_t delete_request;
+	uint64_t deleted_region;
 	struct charge charge;
 	struct barrier teardown;
 	struct barrier unbinding;
 	struct list waiters; /* calls of others, until it is gone */
+	struct list waiting; /* its own calls that wait for another session */
 	struct rate_limit log_limit;
 	struct list watch_link;
 	uint64_t missed; /* events, as a watcher */
@@ -52,7 +64,7 @@ struct session {
 
 extern struct registry sessions;
 
-/* The caller has filled in `identity` and `admin`. */
+/* The caller has filled in `identity` and `admin`, and for a restored one `id`. */
 int session_init(struct session *session, const struct session_ops *ops);
 int session_charge(struct session *session, struct domain *domain, struct error *error);
 /* Destroys what it owns, and then frees it, perhaps at once. A `reason` is told to the client. */

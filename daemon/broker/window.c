@@ -4,9 +4,8 @@
 #include "daemon/base/random.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/memory-source.h"
+#include "daemon/restart/save.h"
 #include "proto/access.h"
-
-#define LIFETIME_MAX_MS (10ULL * 365 * 24 * 60 * 60 * 1000)
 
 struct registry windows;
 
@@ -39,6 +38,7 @@ void window_destroy(struct window *window, struct barrier *barrier)
 	if (window_is_live(window))
 		audit(window->session, window->session->domain, "window-ended", window->id, NULL);
 	list_remove(&window->link);
+	record_drop(&window->slot);
 	loop_cancel(&window->timer);
 	window->hold = NULL;
 	window->barrier = barrier_enter(barrier);
@@ -54,6 +54,41 @@ static void on_deadline(int fd, short what, void *argument)
 
 	window->tell_client = true;
 	window_destroy(window, NULL);
+}
+
+struct window *window_new(struct hold *hold, uint64_t id, uint32_t access, struct error *error)
+{
+	struct window *window = calloc(1, sizeof(*window));
+
+	if (!window || registry_add(&windows, window, &id) < 0) {
+		free(window);
+		error_no_memory(error);
+		return NULL;
+	}
+	window->id = id;
+	if (charge_take(&window->charge, hold->session->domain, COST([RESOURCE_WINDOWS] = 1),
+			error) < 0) {
+		window_free(window);
+		return NULL;
+	}
+	window->hold = hold;
+	window->session = hold->session;
+	window->access = access;
+	list_init(&window->link);
+	list_init(&window->waiters);
+	return window;
+}
+
+int window_open(struct window *window, uint64_t deadline_ms)
+{
+	uint64_t now = monotonic_ms();
+
+	window->deadline_ms = deadline_ms;
+	if (deadline_ms &&
+	    !(window->timer = loop_timer(MAX(deadline_ms, now) - now, on_deadline, window)))
+		return -ENOMEM;
+	list_append(&window->hold->windows, &window->link);
+	return 0;
 }
 
 int handle_revoke_window(struct call *call)
@@ -86,7 +121,7 @@ static void reply_with_window(struct call *call, const struct window *window)
 	reply.length = window->registration->length;
 	reply.access = window->access;
 	reply.rkey = window->registration->mr.rkey;
-	reply.generation = window->generation;
+	reply.generation = window->registration->generation;
 	CALL_REPLY(call, -1, WINDOW, window, &reply);
 }
 
@@ -96,17 +131,14 @@ static void pinned(struct call *call)
 	struct window *window = call->object;
 	struct region *region = window->hold->region;
 
-	if (!call_failed(call) && lifetime_ms) {
-		window->deadline_ms = monotonic_ms() + lifetime_ms;
-		window->timer = loop_timer(lifetime_ms, on_deadline, window);
-		if (!window->timer)
-			error_no_memory(&call->error);
-	}
+	if (!call_failed(call) &&
+	    window_open(window, lifetime_ms ? monotonic_ms() + lifetime_ms : 0) < 0)
+		error_no_memory(&call->error);
 	if (call_failed(call)) {
 		window_destroy(window, &call->barrier);
 	} else {
-		list_append(&window->hold->windows, &window->link);
 		registration_publish(window->registration);
+		save_window(window);
 		audit(call->session, call->session->domain, "window-created", window->id,
 		      region->name);
 		reply_with_window(call, window);
@@ -129,9 +161,9 @@ static int check_request(const Rbk__CreateWindow *request, const struct registra
 				   "the window was to have %s, and its region has only %s",
 				   access_format(access & ~whole->access).text,
 				   access_format(whole->access).text);
-	if (request->lifetime_ms > LIFETIME_MAX_MS)
+	if (request->lifetime_ms > DURATION_MAX_MS)
 		return error_limit(error, RBK_E_INVALID_ARGUMENT, "lifetime_ms",
-				   request->lifetime_ms, LIFETIME_MAX_MS,
+				   request->lifetime_ms, DURATION_MAX_MS,
 				   "the lifetime is over ten years; leave it out for none");
 	*length = request->length;
 	return range_check(request->offset, length, whole->length, "region", error);
@@ -151,30 +183,21 @@ int handle_create_window(struct call *call)
 	if (result)
 		return result;
 
-	struct window *window = calloc(1, sizeof(*window));
-	if (!window || registry_add(&windows, window, &window->id) < 0) {
-		free(window);
-		return error_no_memory(&call->error);
-	}
+	struct window *window = window_new(hold, 0, request->access, &call->error);
+	if (!window)
+		return error_result(&call->error);
 
 	/* Verbs wants local-write beside these. The window's lkey is given to nobody. */
 	uint32_t access = request->access | (hold->registration->access & ACCESS_MODES) |
 			  (request->access & ACCESS_REMOTE_WRITING ? IBV_ACCESS_LOCAL_WRITE : 0);
-	if (charge_take(&window->charge, call->session->domain, COST([RESOURCE_WINDOWS] = 1),
-			&call->error) == 0)
-		window->registration =
-			registration_new(hold->region, hold->registration->context, request->offset,
-					 length, access, &call->error);
+	window->registration = registration_new(hold->region, hold->registration->context,
+						request->offset, length, access, &call->error);
 	if (!window->registration) {
 		window_free(window);
 		return error_result(&call->error);
 	}
-	window->hold = hold;
-	window->session = call->session;
-	window->access = request->access;
-	window->generation = random_number();
-	list_init(&window->link);
-	list_init(&window->waiters);
+	window->registration->generation = random_number();
+	window->origin = call->id;
 	hold->region->busy = true;
 	call->object = window;
 	call_run(call, &hold->region->strand, pin, pinned);

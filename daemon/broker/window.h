@@ -10,7 +10,8 @@ struct window {
 	struct session *session;
 	struct registration *registration;
 	uint32_t access;
-	uint64_t generation;
+	uint64_t origin;
+	record_slot slot;
 	uint64_t deadline_ms; /* on the monotonic clock, or 0 */
 	struct event *timer;
 	bool tell_client;
@@ -27,6 +28,10 @@ static inline bool window_is_live(const struct window *window)
 	return !list_empty(&window->link);
 }
 
+/* It has no registration yet. `id` is 0 unless it is being restored. NULL if refused. */
+struct window *window_new(struct hold *hold, uint64_t id, uint32_t access, struct error *error);
+/* Makes it live, until `deadline_ms` if that is not 0. */
+int window_open(struct window *window, uint64_t deadline_ms);
 void window_destroy(struct window *window, struct barrier *barrier);
 
 call_handler handle_create_window, handle_revoke_window;

@@ -73,6 +73,15 @@ struct dev_event {
 	uint64_t id; /* a direct client can forge it */
 };
 
+/* In the order in which they can be destroyed. */
+enum handle_kind {
+	HANDLE_MW,
+	HANDLE_QP,
+	HANDLE_CQ,
+	HANDLE_MR,
+	HANDLE_KINDS,
+};
+
 struct backend {
 	const char *name; /* of the data path that the client's library needs for it */
 	enum rbk_datapath datapath;
@@ -84,6 +93,12 @@ struct backend {
 
 	int (*open)(struct dev_context *context);
 	void (*close)(struct dev_context *context);
+	/*
+	 * Gives how many it wrote. Only a back end whose objects live in the kernel alone has this;
+	 * a successor takes those over with the context's two fds, and works on them by handle.
+	 */
+	int (*list_handles)(struct dev_context *context, enum handle_kind kind, uint32_t *handles,
+			    size_t capacity);
 	/* These three run on the loop. next_event gives -EAGAIN when there is none. */
 	int (*attach)(struct dev_client *client);
 	void (*detach)(struct dev_client *client);

@@ -39,6 +39,7 @@ struct cm_link {
 	struct device *device;
 	cm_handler *handler;
 	void *owner;
+	int fd; /* whose last close ends the connection, or -1 */
 	union netaddr local;
 	union netaddr peer;
 };
@@ -65,3 +66,6 @@ struct cm_ops {
 
 extern const struct cm_ops rdma_cm_ops;
 extern const struct cm_ops local_cm_ops;
+
+/* Takes over `fd`. The link can only be stopped and destroyed. NULL if out of memory. */
+struct cm_link *cm_link_inherit(struct device *device, int fd);

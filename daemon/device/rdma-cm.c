@@ -82,6 +82,7 @@ static struct link *link_new(struct device *device, struct rdma_cm_id *id)
 	    (id ? rdma_migrate_id(id, link->channel)
 		: rdma_create_id(link->channel, &id, NULL, RDMA_PS_TCP)) == 0) {
 		link->id = id;
+		link->base.fd = link->channel->fd;
 		return link;
 	}
 

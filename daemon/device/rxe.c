@@ -5,6 +5,7 @@
  */
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_rxe.h>
@@ -57,6 +58,19 @@ static int rxe_open(struct dev_context *context)
 	if (result < 0)
 		rxe_close(context);
 	return result;
+}
+
+static int rxe_list_handles(struct dev_context *context, enum handle_kind kind, uint32_t *handles,
+			    size_t capacity)
+{
+	static const uint16_t objects[] = {
+		[HANDLE_MW] = UVERBS_OBJECT_MW,
+		[HANDLE_QP] = UVERBS_OBJECT_QP,
+		[HANDLE_CQ] = UVERBS_OBJECT_CQ,
+		[HANDLE_MR] = UVERBS_OBJECT_MR,
+	};
+
+	return uverbs_list_handles(context->fd, RDMA_DRIVER_RXE, objects[kind], handles, capacity);
 }
 
 static int rxe_attach(struct dev_client *client)
@@ -299,6 +313,7 @@ const struct backend rxe_backend = {
 	.datapath = RBK_DATAPATH_DIRECT,
 	.open = rxe_open,
 	.close = rxe_close,
+	.list_handles = rxe_list_handles,
 	.attach = rxe_attach,
 	.detach = rxe_detach,
 	.next_event = rxe_next_event,

@@ -9,17 +9,15 @@
  */
 #define OBJECTS_SEEN_MAX 4096
 
-static bool is_shown(const struct call *call, const struct listing_kind *kind, const void *object,
-		     uint64_t id)
+static bool is_shown(const struct listing_kind *kind, const void *object, uint64_t id,
+		     const char *only, uint64_t about)
 {
-	const Rbk__List *request = call->request->list;
 	const char *domain = kind->domain_of(object);
 
-	if (!domain || !audit_shows(call->session, domain) ||
-	    (*request->domain && strcmp(domain, request->domain) != 0))
+	if (!domain || (*only && strcmp(domain, only) != 0 &&
+			!(kind->is_shared_with && kind->is_shared_with(object, only))))
 		return false;
-	return !request->about || request->about == id ||
-	       (kind->relates_to && kind->relates_to(object, request->about));
+	return !about || about == id || (kind->relates_to && kind->relates_to(object, about));
 }
 
 int handle_list(struct call *call)
@@ -36,6 +34,11 @@ int handle_list(struct call *call)
 	if (page_open(&page) < 0)
 		return error_no_memory(&call->error);
 
+	page.domain = call->session->admin ? request->domain : call->session->domain->name;
+	if (*request->domain && !audit_shows(call->session, request->domain)) {
+		CALL_REPLY(call, -1, LISTING, listing, &listing);
+		return 0;
+	}
 	listing.next = request->after;
 	for (size_t seen = 0;
 	     seen < OBJECTS_SEEN_MAX && shown < kind->objects_max && page_has_room(&page); seen++) {
@@ -45,7 +48,7 @@ int handle_list(struct call *call)
 			listing.next = 0;
 			break;
 		}
-		if (is_shown(call, kind, object, listing.next)) {
+		if (is_shown(kind, object, listing.next, page.domain, request->about)) {
 			kind->add(&page, &listing, object);
 			shown++;
 		}

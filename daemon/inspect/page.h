@@ -7,6 +7,7 @@
 struct page {
 	char *space;
 	size_t used;
+	const char *domain; /* whose rows a listing is for, or "" for all */
 };
 
 int page_open(struct page *page);

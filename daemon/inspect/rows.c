@@ -1,7 +1,10 @@
 #include "daemon/inspect/rows.h"
 
+#include <string.h>
+
 #include "daemon/broker/audit.h"
 #include "daemon/broker/qp-info.h"
+#include "daemon/broker/share.h"
 #include "daemon/broker/window.h"
 
 /* Each of these asks the device for the QP's state. */
@@ -27,11 +30,17 @@ static const char *domain_of_region(const void *object)
 static void add_registration(struct page *page, Rbk__Listing *listing, const struct region *region,
 			     const struct registration *registration)
 {
-	Rbk__RegionInfo *row = page_message(page, &rbk__region_info__descriptor);
+	const struct domain *user = registration ? registration->context->domain : region->domain;
+	uint64_t now = monotonic_ms();
 
+	if (*page->domain && strcmp(page->domain, user->name) != 0)
+		return;
+
+	Rbk__RegionInfo *row = page_message(page, &rbk__region_info__descriptor);
 	row->id = region->id;
 	row->name = page_text(page, region->name ? region->name : "");
-	row->domain = page_text(page, region->domain->name);
+	row->domain = page_text(page, user->name);
+	row->owner = page_text(page, region->domain->name);
 	row->uid = region->uid;
 	row->address = region_address(region);
 	row->length = region->memory.length;
@@ -41,7 +50,13 @@ static void add_registration(struct page *page, Rbk__Listing *listing, const str
 		row->device = page_text(page, registration->context->dev.device->name);
 		keys_to_wire(registration, row->keys);
 	}
-	row->generation = region->generation;
+	row->generation = registration ? registration->generation : region->generation;
+	row->durable = region_is_durable(region);
+	row->unclean = region->unclean;
+	row->exclusive = region->exclusive != NULL;
+	row->linger_ms = region->linger_ms;
+	if (region->linger_deadline_ms)
+		row->expires_in_ms = MAX(region->linger_deadline_ms, now + 1) - now;
 	row->kept = region->kept;
 	row->page_size = region->memory.page_size;
 	row->holders = region->hold_count;
@@ -57,6 +72,36 @@ static void add_region(struct page *page, Rbk__Listing *listing, void *object)
 	list_for_each(struct registration, registration, &region->registrations, link)
 		if (page_has_spare(page))
 			add_registration(page, listing, region, registration);
+}
+
+static bool region_is_shared_with(const void *object, const char *domain)
+{
+	return share_find(object, domain) != NULL;
+}
+
+static const char *domain_of_shared_region(const void *object)
+{
+	return list_empty(&((const struct region *)object)->shares) ? NULL
+								    : domain_of_region(object);
+}
+
+static void add_shares(struct page *page, Rbk__Listing *listing, void *object)
+{
+	struct region *region = object;
+
+	list_for_each(struct share, share, &region->shares, link) {
+		if (*page->domain && strcmp(page->domain, region->domain->name) != 0 &&
+		    strcmp(page->domain, share->domain) != 0)
+			continue;
+
+		Rbk__ShareInfo *row = page_message(page, &rbk__share_info__descriptor);
+		row->region = region->id;
+		row->region_name = page_text(page, region->name ? region->name : "");
+		row->owner = page_text(page, region->domain->name);
+		row->domain = page_text(page, share->domain);
+		row->writable = share->writable;
+		APPEND(page, listing, shares, row);
+	}
 }
 
 static const char *domain_of_qp(const void *object)
@@ -238,18 +283,20 @@ static void add_refusal(struct page *page, Rbk__Listing *listing, void *object)
 
 static const struct listing_kind kinds[] = {
 	[RBK__LIST__KIND__REGIONS] = { &regions, PAGE_OBJECTS_MAX, domain_of_region, NULL,
-				       add_region },
-	[RBK__LIST__KIND__QPS] = { &qps, PAGE_QPS_MAX, domain_of_qp, qp_relates_to, add_qp },
-	[RBK__LIST__KIND__DOMAINS] = { &domains, PAGE_OBJECTS_MAX, domain_of_domain, NULL,
+				       region_is_shared_with, add_region },
+	[RBK__LIST__KIND__QPS] = { &qps, PAGE_QPS_MAX, domain_of_qp, qp_relates_to, NULL, add_qp },
+	[RBK__LIST__KIND__DOMAINS] = { &domains, PAGE_OBJECTS_MAX, domain_of_domain, NULL, NULL,
 				       add_domain },
-	[RBK__LIST__KIND__CLIENTS] = { &sessions, PAGE_CLIENTS_MAX, domain_of_client, NULL,
+	[RBK__LIST__KIND__CLIENTS] = { &sessions, PAGE_CLIENTS_MAX, domain_of_client, NULL, NULL,
 				       add_client },
 	[RBK__LIST__KIND__WINDOWS] = { &windows, PAGE_OBJECTS_MAX, domain_of_window,
-				       window_relates_to, add_window },
+				       window_relates_to, NULL, add_window },
 	[RBK__LIST__KIND__HOLDS] = { &holds, PAGE_CLIENTS_MAX, domain_of_hold, hold_relates_to,
-				     add_hold },
+				     NULL, add_hold },
 	[RBK__LIST__KIND__ERRORS] = { &refusals, PAGE_OBJECTS_MAX, domain_of_refusal,
-				      refusal_relates_to, add_refusal },
+				      refusal_relates_to, NULL, add_refusal },
+	[RBK__LIST__KIND__SHARES] = { &regions, PAGE_OBJECTS_MAX, domain_of_shared_region, NULL,
+				      region_is_shared_with, add_shares },
 };
 
 const struct listing_kind *listing_kind(Rbk__List__Kind kind)

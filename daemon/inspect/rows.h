@@ -14,6 +14,8 @@ struct listing_kind {
 	const char *(*domain_of)(const void *object);
 	/* Whether it belongs to, or is a use of, another object. It may be NULL. */
 	bool (*relates_to)(const void *object, uint64_t id);
+	/* Whether another domain has a part in it. It may be NULL. */
+	bool (*is_shared_with)(const void *object, const char *domain);
 	void (*add)(struct page *page, Rbk__Listing *listing, void *object);
 };
 

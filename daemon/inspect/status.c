@@ -6,6 +6,7 @@
 #include "daemon/device/qp-rules.h"
 #include "daemon/inspect/rows.h"
 #include "daemon/inspect/tables.h"
+#include "daemon/restart/store.h"
 
 #define GIDS_SHOWN_MAX 16
 
@@ -109,6 +110,9 @@ int handle_get_status(struct call *call)
 		     policy_allows_device(&session->domain->policy, device->name)))
 			status.devices[status.n_devices++] =
 				describe_device(&page, device, session->domain);
+	status.fd_store_capacity = store_capacity();
+	status.fd_store_used = store_used();
+	status.restarts = record_epoch() - 1;
 	status.sessions = usage[RESOURCE_SESSIONS];
 	status.regions = usage[RESOURCE_REGIONS];
 	status.pinned_bytes = usage[RESOURCE_PINNED];

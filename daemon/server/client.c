@@ -1,10 +1,12 @@
 #include "daemon/server/client.h"
 
+#include <poll.h>
 #include <string.h>
 #include <sys/syscall.h>
 
 #include "daemon/base/loop.h"
 #include "daemon/broker/audit.h"
+#include "daemon/restart/store.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/outbox.h"
 
@@ -23,6 +25,7 @@ struct client {
 	struct event *hello_timer;
 	bool reading;
 	bool broken;
+	bool stored;
 	struct outbox outbox;
 	struct list newcomer_link;
 };
@@ -141,6 +144,11 @@ static void client_free(struct session *session)
 	loop_cancel(&client->exited);
 	loop_cancel(&client->hello_timer);
 	outbox_clear(&client->outbox);
+	if (client->stored) {
+		/* The client must not have to wait for systemd to close its copy. */
+		shutdown(client->socket, SHUT_RDWR);
+		store_remove(STORE_SESSION, session->id);
+	}
 	inbox_close(&client->socket);
 	close_fd(&client->pidfd);
 	identity_free(&session->identity);
@@ -152,7 +160,22 @@ static bool is_behind(struct session *session)
 	return !outbox_empty(&client_of(session)->outbox);
 }
 
-static const struct session_ops client_ops = { send_reply, load_changed, is_behind, client_free };
+static bool is_gone(struct session *session)
+{
+	struct client *client = client_of(session);
+	struct pollfd watched[] = { { client->socket, 0, 0 }, { client->pidfd, POLLIN, 0 } };
+
+	return client->broken || poll(watched, ARRAY_SIZE(watched), 0) > 0;
+}
+
+static void persist(struct session *session)
+{
+	client_of(session)->stored =
+		store_put(STORE_SESSION, session->id, client_of(session)->socket);
+}
+
+static const struct session_ops client_ops = { send_reply, load_changed, is_behind,
+					       is_gone,	   persist,	 client_free };
 
 void client_turn_away(int socket, const struct error *reason)
 {
@@ -166,6 +189,7 @@ void client_turn_away(int socket, const struct error *reason)
 	reply.body_case = RBK__REPLY__BODY_EVENT;
 	reply.event = &event;
 	wire_send(socket, &reply.base, NULL);
+	shutdown(socket, SHUT_RDWR);
 	inbox_close(&socket);
 }
 
@@ -218,26 +242,59 @@ static int admit(struct client *client, struct error *error)
 	return session_init(session, &client_ops) < 0 ? error_no_memory(error) : 0;
 }
 
-void client_admit(int socket, bool admin, const char *domain)
+static struct client *client_new(int socket, bool admin)
 {
 	struct client *client = calloc(1, sizeof(*client));
-	struct error error;
 
-	if (!client) {
-		error_no_memory(&error);
-		client_turn_away(socket, &error);
-		return;
-	}
+	if (!client)
+		return NULL;
 	client->socket = socket;
 	client->pidfd = -1;
 	client->session.admin = admin;
 	admin_count += admin;
-	copy_string(client->session.identity.door, sizeof(client->session.identity.door), domain);
 	outbox_init(&client->outbox);
 	list_init(&client->newcomer_link);
-	if (admit(client, &error) == 0)
-		return;
-	client->socket = -1;
-	client_free(&client->session);
+	return client;
+}
+
+void client_admit(int socket, bool admin, const char *domain)
+{
+	struct client *client = client_new(socket, admin);
+	struct error error;
+
+	if (client) {
+		copy_string(client->session.identity.door, sizeof(client->session.identity.door),
+			    domain);
+		if (admit(client, &error) == 0)
+			return;
+		client->socket = -1;
+		client_free(&client->session);
+	} else {
+		error_no_memory(&error);
+	}
 	client_turn_away(socket, &error);
+}
+
+struct session *client_resume(uint64_t id, const struct ucred *credentials, bool admin)
+{
+	struct client *client = client_new(-1, admin);
+	struct error unused;
+
+	if (!client)
+		return NULL;
+	client->session.id = id;
+	client->session.identity.credentials = *credentials;
+	if (session_init(&client->session, &client_ops) < 0) {
+		client_free(&client->session);
+		return NULL;
+	}
+	client->socket = store_take(STORE_SESSION, id);
+	client->stored = client->socket >= 0;
+	client->broken = !client->stored || watch(client, credentials->pid, &unused) < 0;
+	if (client->broken) {
+		loop_cancel(&client->readable);
+		client->reading = false;
+	}
+	client->session.doomed = client->broken;
+	return &client->session;
 }

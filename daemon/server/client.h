@@ -3,9 +3,12 @@
 
 #include <stdbool.h>
 
-#include "proto/error.h"
+#include "daemon/broker/session.h"
 
 /* Takes over a connected socket. `domain` is the only one that it may join, or "". */
 void client_admit(int socket, bool admin, const char *domain);
 /* Tells a connected socket why it gets no session, and closes it. */
 void client_turn_away(int socket, const struct error *reason);
+
+/* The session of a client of the daemon before. It is doomed if that client has gone. */
+struct session *client_resume(uint64_t id, const struct ucred *credentials, bool admin);

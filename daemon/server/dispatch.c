@@ -10,11 +10,13 @@
 #include "daemon/broker/mw.h"
 #include "daemon/broker/qp-info.h"
 #include "daemon/broker/region-calls.h"
+#include "daemon/broker/share.h"
 #include "daemon/broker/window.h"
 #include "daemon/inspect/diagnose.h"
 #include "daemon/inspect/listing.h"
 #include "daemon/inspect/status.h"
 #include "daemon/inspect/tables.h"
+#include "daemon/restart/replay.h"
 #include "daemon/service/reload.h"
 
 /* A packet of tiny unknown fields decodes to many times its size. */
@@ -44,6 +46,8 @@ static const struct operation operations[] = {
 	OPERATION(DELETE_REGION, delete_region),
 	OPERATION(ALIAS_REGION, alias_region),
 	OPERATION(GET_REGION_FD, get_region_fd),
+	OPERATION(SHARE_REGION, share_region),
+	OPERATION(CHECK_DESCRIPTOR, check_descriptor),
 	OPERATION(CREATE_WINDOW, create_window),
 	OPERATION(REVOKE_WINDOW, revoke_window),
 	OPERATION(ALLOC_MW, alloc_mw),
@@ -139,6 +143,11 @@ static int check(const struct session *session, const Rbk__Request *request,
 	return check_fds(request, arrival, (*operation)->name, error);
 }
 
+static int handle_replay(struct call *call)
+{
+	return replay(call, operations[call->request->body_case].handler);
+}
+
 void dispatch(struct session *session, const struct arrival *arrival)
 {
 	struct budget budget = { 0 };
@@ -157,13 +166,18 @@ void dispatch(struct session *session, const struct arrival *arrival)
 				  "a packet of %zu bytes is cut short, or is not a Request",
 				  arrival->length);
 		session_end(session, &error);
+	} else if (request->epoch && request->epoch != record_epoch() && session->restored) {
+		/* The client sends it again when it reads of the restart. */
+		passed_fd_release(arrival->passed);
+		rbk__request__free_unpacked(request, NULL);
 	} else if (check(session, request, arrival, &operation, &error) < 0) {
 		passed_fd_release(arrival->passed);
 		session_refuse_with(session, request->id, operation ? operation->name : "", &error);
 		rbk__request__free_unpacked(request, NULL);
 	} else {
+		request->replay &= session->restored;
 		call_start(session, request, arrival->passed,
 			   (unsigned int)(1 + budget.used / BYTES_PER_WEIGHT), operation->name,
-			   operation->handler);
+			   request->replay ? handle_replay : operation->handler);
 	}
 }

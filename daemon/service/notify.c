@@ -10,6 +10,8 @@
 #include "proto/text.h"
 
 #define HEARTBEATS_PER_TIMEOUT 3
+#define PINNING_MS_PER_MIB 50
+#define START_SLACK_MS 30000
 
 static struct event *heartbeat;
 
@@ -42,6 +44,18 @@ void notify_ready(void)
 	if (!heartbeat ||
 	    loop_timer_restart(heartbeat, MAX(1, timeout_us / 1000 / HEARTBEATS_PER_TIMEOUT)) < 0)
 		log_error("cannot start the watchdog's heartbeat: out of memory");
+}
+
+void notify_needs_time(uint64_t bytes)
+{
+	static uint64_t granted_until_ms;
+	uint64_t needed_ms = bytes / MIB * PINNING_MS_PER_MIB + START_SLACK_MS;
+
+	if (monotonic_ms() + needed_ms <= granted_until_ms)
+		return;
+	granted_until_ms = monotonic_ms() + 2 * needed_ms;
+	sd_notifyf(0, "EXTEND_TIMEOUT_USEC=%" PRIu64 "\nSTATUS=Registering regions again",
+		   2000 * needed_ms);
 }
 
 void notify_status(void)

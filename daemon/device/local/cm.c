@@ -132,7 +132,7 @@ static struct link *link_new(struct device *device)
 		free(link);
 		return NULL;
 	}
-	link->base = (struct cm_link){ .ops = &local_cm_ops, .device = device };
+	link->base = (struct cm_link){ .ops = &local_cm_ops, .device = device, .fd = -1 };
 	list_init(&link->arrivals);
 	return link;
 }

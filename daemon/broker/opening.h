@@ -1,0 +1,18 @@
+/* Giving a session a hold on a region, and registering the region for it if need be. */
+#pragma once
+
+#include "daemon/broker/hold.h"
+
+struct opening {
+	struct attachment *attachment;
+	bool created;
+	bool exclusive;
+	bool fresh_rkey;
+};
+
+/* It returns CALL_WAITING while a holder has died and its objects are not yet gone. */
+int opening_await_dead_holders(struct call *call, struct region *region);
+/* It replies, now or later. A region that is new ends if this fails. */
+int opening_start(struct call *call, struct region *region, const struct opening *opening);
+/* Fails the call, naming the holders in the region's own domain. */
+int opening_refuse_held(struct call *call, struct region *region, const char *remedy);

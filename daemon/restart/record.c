@@ -1,0 +1,288 @@
+#include "daemon/restart/record.h"
+
+#include <endian.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/registry.h"
+#include "daemon/restart/store.h"
+
+#define MAGIC "RBKSTATE"
+#define RECORD_VERSION 1
+#define SLOT_SIZE 512
+#define SLOTS_MAX (1U << 23)
+/* Ids are reserved in blocks, so that the header need not be written for each. */
+#define IDS_PER_BLOCK 1000
+
+/* Slot 0. All numbers are little-endian. */
+struct header {
+	char magic[8];
+	uint32_t version;
+	uint32_t crashed; /* a daemon crashed while it was restoring from this */
+	uint64_t epoch;
+	uint64_t id_ceiling;
+	uint64_t checksum; /* of the epoch and the ceiling */
+};
+
+struct slot {
+	uint64_t checksum; /* of the entry's bytes */
+	uint32_t length;   /* 0 if the slot is free */
+	uint32_t reserved;
+	uint8_t entry[SLOT_SIZE - 16];
+};
+
+static const int fatal_signals[] = { SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL };
+static struct sigaction usual_actions[ARRAY_SIZE(fatal_signals)];
+
+static int record_fd = -1;
+static uint64_t epoch = 1;
+static uint64_t id_ceiling;
+static uint64_t inherited_ids;
+static record_slot slot_count = 1;
+static record_slot *free_slots;
+static size_t free_count;
+
+/* FNV-1a. */
+static uint64_t checksum(const void *bytes, size_t length)
+{
+	uint64_t sum = 0xcbf29ce484222325;
+
+	for (size_t i = 0; i < length; i++)
+		sum = (sum ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
+	return htole64(sum);
+}
+
+static uint64_t header_checksum(const struct header *header)
+{
+	return checksum(&header->epoch, sizeof(header->epoch) + sizeof(header->id_ceiling));
+}
+
+static bool write_at(record_slot slot, const void *bytes, size_t length)
+{
+	return pwrite(record_fd, bytes, length, (off_t)slot * SLOT_SIZE) == (ssize_t)length;
+}
+
+static bool write_header(void)
+{
+	struct header header = { .version = htole32(RECORD_VERSION),
+				 .epoch = htole64(epoch),
+				 .id_ceiling = htole64(id_ceiling) };
+
+	memcpy(header.magic, MAGIC, sizeof(header.magic));
+	header.checksum = header_checksum(&header);
+	return write_at(0, &header, sizeof(header));
+}
+
+static void note_id(uint64_t id)
+{
+	if (id <= id_ceiling)
+		return;
+	id_ceiling = id + IDS_PER_BLOCK;
+	write_header();
+}
+
+/* With no memory for the list, the slot is merely never used again. */
+static void add_free(record_slot slot)
+{
+	if ((free_count & (free_count - 1)) == 0) {
+		record_slot *larger =
+			reallocarray(free_slots, MAX(16, 2 * free_count), sizeof(slot));
+
+		if (!larger)
+			return;
+		free_slots = larger;
+	}
+	free_slots[free_count++] = slot;
+}
+
+void record_drop(record_slot *slot)
+{
+	static const struct slot blank;
+
+	if (!*slot)
+		return;
+	write_at(*slot, &blank, offsetof(struct slot, entry));
+	add_free(*slot);
+	*slot = 0;
+}
+
+void record_save(record_slot *slot, const State__Entry *entry)
+{
+	static struct rate_limit warnings;
+	size_t length = state__entry__get_packed_size(entry);
+	struct slot content = { .length = htole32((uint32_t)length) };
+
+	if (!*slot)
+		*slot = free_count		 ? free_slots[--free_count]
+			: slot_count < SLOTS_MAX ? slot_count++
+						 : 0;
+	if (*slot && length <= sizeof(content.entry)) {
+		state__entry__pack(entry, content.entry);
+		content.checksum = checksum(content.entry, length);
+		if (write_at(*slot, &content, sizeof(content)))
+			return;
+	}
+	if (rate_limit_allows(&warnings, 1))
+		log_warning("cannot record object %ju, which will not survive a restart",
+			    (uintmax_t)entry->id);
+	record_drop(slot);
+}
+
+/* NULL if the header is sound, and else what is wrong. */
+static const char *read_header(void)
+{
+	struct header header;
+
+	if (pread(record_fd, &header, sizeof(header), 0) != sizeof(header) ||
+	    memcmp(header.magic, MAGIC, sizeof(header.magic)) != 0)
+		return "is damaged: it has no header";
+	if (le32toh(header.version) > RECORD_VERSION)
+		return "is too new: it was written by a later release";
+	if (!header.version || header.checksum != header_checksum(&header))
+		return "is damaged: its header is wrong";
+	epoch = le64toh(header.epoch) + 1;
+	inherited_ids = id_ceiling = le64toh(header.id_ceiling);
+	return header.crashed ? "is damaged: it made the last daemon crash" : NULL;
+}
+
+static State__Entry *parse(const struct slot *content)
+{
+	size_t length = le32toh(content->length);
+
+	if (length > sizeof(content->entry) ||
+	    content->checksum != checksum(content->entry, length))
+		return NULL;
+	return state__entry__unpack(NULL, length, content->entry);
+}
+
+static int by_kind_and_id(const void *a, const void *b)
+{
+	const State__Entry *first = ((const struct loaded_entry *)a)->entry;
+	const State__Entry *second = ((const struct loaded_entry *)b)->entry;
+
+	if (first->object_case != second->object_case)
+		return first->object_case < second->object_case ? -1 : 1;
+	return (first->id > second->id) - (first->id < second->id);
+}
+
+static const char *read_entries(struct loaded_record *loaded)
+{
+	struct stat file;
+	size_t damaged = 0;
+
+	if (fstat(record_fd, &file) < 0 || file.st_size / SLOT_SIZE > SLOTS_MAX)
+		return "is damaged: it is too long";
+	slot_count = (record_slot)MAX(1, file.st_size / SLOT_SIZE);
+	loaded->entries = calloc(slot_count, sizeof(*loaded->entries));
+	if (!loaded->entries)
+		return "cannot be read: out of memory";
+	for (record_slot slot = slot_count - 1; slot; slot--) {
+		struct slot content;
+		bool read = pread(record_fd, &content, sizeof(content), (off_t)slot * SLOT_SIZE) ==
+			    sizeof(content);
+		State__Entry *entry = read && content.length ? parse(&content) : NULL;
+
+		damaged += !entry && (!read || content.length);
+		if (entry)
+			loaded->entries[loaded->count++] = (struct loaded_entry){ entry, slot };
+		else
+			record_drop(&(record_slot){ slot });
+	}
+	qsort(loaded->entries, loaded->count, sizeof(*loaded->entries), by_kind_and_id);
+	if (damaged)
+		log_error("the state record is damaged: %zu of its entries cannot be read, and "
+			  "their objects are lost",
+			  damaged);
+	return NULL;
+}
+
+static void put_back_signals(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++)
+		sigaction(fatal_signals[i], &usual_actions[i], NULL);
+}
+
+/* The next daemon then starts afresh, instead of crashing in the same way for ever. */
+static void on_crash(int number)
+{
+	uint32_t crashed = htole32(1);
+
+	(void)!pwrite(record_fd, &crashed, sizeof(crashed), offsetof(struct header, crashed));
+	put_back_signals();
+	raise(number);
+}
+
+static void start_afresh(void)
+{
+	slot_count = 1;
+	record_fd = memfd_create("rdmabroker-state", MFD_CLOEXEC);
+	if (record_fd >= 0 && write_header() && store_put(STORE_STATE, 0, record_fd))
+		return;
+	log_warning("cannot start a state record, so nothing will survive a restart");
+	close_fd(&record_fd);
+}
+
+void record_open(int fd, struct loaded_record *loaded)
+{
+	const char *fault = NULL;
+
+	*loaded = (struct loaded_record){ 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++)
+		sigaction(fatal_signals[i],
+			  fd < 0 ? NULL : &(struct sigaction){ .sa_handler = on_crash },
+			  &usual_actions[i]);
+	record_fd = fd;
+	if (fd >= 0 && ((fault = read_header()) || (fault = read_entries(loaded)))) {
+		log_error("the state record %s; its sessions end, and kept regions are recovered "
+			  "by their memfds",
+			  fault);
+		store_remove(STORE_STATE, 0);
+		close_fd(&record_fd);
+	}
+	if (record_fd >= 0)
+		write_header();
+	else if (store_capacity())
+		start_afresh();
+	ids_continue_after(inherited_ids, record_fd >= 0 ? note_id : NULL);
+}
+
+void record_finish_loading(struct loaded_record *loaded)
+{
+	for (size_t i = 0; i < loaded->count; i++) {
+		record_drop(&loaded->entries[i].slot);
+		state__entry__free_unpacked(loaded->entries[i].entry, NULL);
+	}
+	free(loaded->entries);
+	put_back_signals();
+}
+
+void record_close(void)
+{
+	if (record_fd >= 0)
+		store_remove(STORE_STATE, 0);
+	close_fd(&record_fd);
+	ids_continue_after(0, NULL);
+	free(free_slots);
+	free_slots = NULL;
+	free_count = 0;
+	epoch = 1;
+	inherited_ids = id_ceiling = 0;
+}
+
+bool record_is_kept(void)
+{
+	return record_fd >= 0;
+}
+
+uint64_t record_epoch(void)
+{
+	return epoch;
+}
+
+uint64_t record_inherited_ids(void)
+{
+	return inherited_ids;
+}

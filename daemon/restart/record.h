@@ -1,0 +1,39 @@
+/*
+ * The state record: a memfd in the fd store, with a slot for each object. A slot is replaced by one
+ * write inside one page, which a signal cannot cut short, so the record is whole at every moment.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "daemon/restart/state.pb-c.h"
+
+/* Where an object's entry is. 0 for nowhere. */
+typedef uint32_t record_slot;
+
+struct loaded_entry {
+	State__Entry *entry;
+	record_slot slot; /* whoever restores the object takes this over, and sets it to 0 */
+};
+
+struct loaded_record {
+	struct loaded_entry *entries; /* by kind, then by id */
+	size_t count;
+};
+
+/* Reads the predecessor's record from `fd`, which it takes over; or, given -1, starts one. */
+void record_open(int fd, struct loaded_record *loaded);
+/* Drops the entries that nobody took over. */
+void record_finish_loading(struct loaded_record *loaded);
+void record_close(void);
+
+/* False without an fd store, when there is no use in a record. */
+bool record_is_kept(void);
+/* Which run of the daemon this is, from 1. */
+uint64_t record_epoch(void);
+/* Ids up to this are of earlier runs. */
+uint64_t record_inherited_ids(void);
+
+/* If it cannot be written, the slot is dropped: no entry is better than an old one. */
+void record_save(record_slot *slot, const State__Entry *entry);
+void record_drop(record_slot *slot);

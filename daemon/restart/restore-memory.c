@@ -1,0 +1,319 @@
+/* Restoring regions, and what hangs on them. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "daemon/base/random.h"
+#include "daemon/broker/admission.h"
+#include "daemon/broker/memory-source.h"
+#include "daemon/broker/share.h"
+#include "daemon/broker/window.h"
+#include "daemon/restart/restore.h"
+#include "daemon/restart/save.h"
+#include "daemon/restart/store.h"
+#include "daemon/service/notify.h"
+#include "proto/text.h"
+
+static const atomic_bool never_cancelled;
+
+/* Whether the memfd is there, is still sealed, and covers the memory. */
+static bool is_intact(const struct memory *memory)
+{
+	Rbk__CreateRegion request = RBK__CREATE_REGION__INIT;
+	struct memory found;
+	struct error unused;
+
+	request.import_fd = true;
+	request.offset = memory->offset;
+	request.length = memory->length;
+	return memory_from_request(&found, &request, 0, memory->fd, &unused) == 0 &&
+	       found.length == memory->length && found.page_size == memory->page_size;
+}
+
+static bool is_sound(const State__Region *state)
+{
+	struct error unused;
+
+	return state->length && state->length <= REGION_LENGTH_MAX &&
+	       state->page_size >= base_page_size() && state->page_size <= REGION_LENGTH_MAX &&
+	       !(state->page_size & (state->page_size - 1)) && state->numa_node >= NUMA_NODE_ANY &&
+	       state->numa_node < NUMA_NODES_MAX && state->block_order &&
+	       (*state->name ? name_check(state->name, "name", &unused) == 0 : !state->kept);
+}
+
+static void take_memfd(struct region *region, const char *kind)
+{
+	region->memory.fd = store_take(kind, region->id);
+	if (region->memory.fd < 0)
+		return;
+	region->store_kind = kind;
+	if (!is_intact(&region->memory))
+		close_fd(&region->memory.fd);
+}
+
+bool restore_region(const struct restoring *restoring)
+{
+	const State__Region *state = restoring->entry->region;
+	struct domain *domain = is_sound(state) ? restore_domain(state->domain) : NULL;
+	struct region_plan plan = {
+		.id = restoring->entry->id,
+		.uid = state->uid,
+		.name = state->name,
+		.memory = { -1, state->offset, state->length, state->page_size, state->numa_node,
+			    state->imported, state->read_only, state->frozen },
+		.block = { state->block_start, state->block_order },
+		.access = state->access,
+	};
+	struct error error;
+	struct region *region = domain && !region_find(domain, state->name)
+					? region_new(domain, &plan, &error)
+					: NULL;
+
+	domain_unref(domain);
+	if (!region)
+		return false;
+	region->generation = state->generation;
+	region->unclean = state->unclean;
+	region->linger_ms = state->linger_ms;
+	region->linger_deadline_ms = state->linger_deadline_ms;
+	region->creator = restoring->entry->session;
+	region->origin = restoring->entry->origin;
+	region->has_memory = true;
+	region->slot = take_slot(restoring);
+	take_memfd(region, state->kept ? STORE_KEPT : STORE_REGION);
+	region->kept = state->kept && region->memory.fd >= 0;
+	if (region->memory.fd >= 0 || !region->name)
+		return true;
+	/* Its holders can go on using it on a direct path, but nobody can open it again. */
+	log_warning("region \"%s\" of domain %s was not in the fd store, and ends with its present "
+		    "holders",
+		    region->name, region->domain->name);
+	region_unname(region);
+	save_region(region);
+	return true;
+}
+
+void recover_kept_regions(void)
+{
+	Rbk__CreateRegion whole = RBK__CREATE_REGION__INIT;
+	struct region_plan plan = { .access = RBK_ACCESS_DEFAULT };
+	char name[48];
+	int fd;
+
+	whole.import_fd = true;
+	whole.length = RBK_TO_END;
+	plan.name = name;
+	while ((fd = store_take_any(STORE_KEPT, &plan.id)) >= 0) {
+		struct domain *root = admission_domain(0, "root");
+		struct region *region = NULL;
+		struct error error = { 0 };
+
+		snprintf(name, sizeof(name), "recovered-%" PRIu64, plan.id);
+		if (root && plan.id && !region_find(root, name) &&
+		    memory_from_request(&plan.memory, &whole, 0, fd, &error) == 0)
+			region = region_new(root, &plan, &error);
+		domain_unref(root);
+		if (!region) {
+			log_error("kept region %" PRIu64
+				  " has no record, and cannot be recovered: %s",
+				  plan.id, error.message);
+			store_remove(STORE_KEPT, plan.id);
+			close(fd);
+			continue;
+		}
+		region->memory.fd = fd;
+		region->store_kind = STORE_KEPT;
+		region->kept = region->has_memory = region->unclean = true;
+		save_region(region);
+		log_warning(
+			"kept region %" PRIu64
+			" (%s) has no record; its bytes are now the region \"%s\" of domain root",
+			plan.id, size_format(region->memory.length).text, name);
+	}
+}
+
+bool restore_share(const struct restoring *restoring)
+{
+	const State__Share *state = restoring->entry->share;
+	struct region *region = registry_find(&regions, state->region);
+	struct error unused;
+	struct share *share = region && region->name
+				      ? share_new(region, state->domain, state->writable, &unused)
+				      : NULL;
+
+	if (share)
+		share->slot = take_slot(restoring);
+	return share;
+}
+
+/* Takes over the kernel's MR if there still is one, and else registers the memory again. */
+static struct registration *register_again(const struct restoring *restoring, struct region *region,
+					   const State__Registration *state)
+{
+	uint64_t length = state ? state->length : 0;
+	struct error error;
+
+	if (!region || !state || !restoring->context ||
+	    range_check(state->offset, &length, region->memory.length, "region", &error) < 0)
+		return NULL;
+
+	struct registration *registration = registration_new(
+		region, restoring->context, state->offset, length, state->access, &error);
+	if (!registration)
+		return NULL;
+	registration->address = state->address;
+	/* One that pages on demand did so through the old daemon's mapping. */
+	if (!(state->access & IBV_ACCESS_ON_DEMAND) &&
+	    handles_claim(restoring->handles, HANDLE_MR, state->handle)) {
+		registration->mr = (struct dev_mr){ .handle = state->handle,
+						    .lkey = state->lkey,
+						    .rkey = state->rkey };
+		registration->generation = state->generation;
+		registration->pinned = true;
+	} else {
+		notify_needs_time(length);
+		registration->generation = random_number();
+		if (registration_pin(registration, &never_cancelled, &error) < 0) {
+			log_warning("cannot register region %" PRIu64 " again: %s", region->id,
+				    error.message);
+			registration_destroy(registration, NULL);
+			return NULL;
+		}
+		handles_claim(restoring->handles, HANDLE_MR, registration->mr.handle);
+	}
+	registration_publish(registration);
+	return registration;
+}
+
+bool restore_registration(const struct restoring *restoring)
+{
+	const State__Registration *state = restoring->entry->registration;
+	struct region *region = registry_find(&regions, state->region);
+
+	if (!region || region_registration(region, restoring->context))
+		return false;
+
+	struct registration *registration = register_again(restoring, region, state);
+	if (!registration)
+		return false;
+	list_append(&region->registrations, &registration->link);
+	registration->slot = take_slot(restoring);
+	if (registration->generation != state->generation)
+		save_registration(registration);
+	return true;
+}
+
+/* `alias` may be NULL. */
+static void tell_new_keys(struct session *session, uint64_t id,
+			  const struct registration *registration, const struct registration *alias,
+			  Rbk__Event__Kind kind)
+{
+	Rbk__Event event = RBK__EVENT__INIT;
+	Rbk__Keys alias_keys;
+	Rbk__Keys keys;
+
+	keys_to_wire(registration, &keys);
+	event.kind = kind;
+	event.object = id;
+	event.keys = &keys;
+	event.generation = registration->generation;
+	if (alias) {
+		keys_to_wire(alias, &alias_keys);
+		event.alias_keys = &alias_keys;
+	}
+	session_send_event(session, &event);
+}
+
+static struct hold *make_hold(const struct restoring *restoring)
+{
+	const State__Hold *state = restoring->entry->hold;
+	struct region *region = registry_find(&regions, state->region);
+	struct registration *registration =
+		region && restoring->attachment ? region_registration(region, restoring->context)
+						: NULL;
+	struct error unused;
+
+	if (!registration || (region->domain != restoring->session->domain &&
+			      !share_find(region, restoring->session->domain->name)))
+		return NULL;
+
+	struct registration *alias = register_again(restoring, region, state->alias);
+	struct hold *hold = state->alias && !alias ? NULL
+						   : hold_new(restoring->session, region,
+							      restoring->entry->id, &unused);
+	if (!hold) {
+		registration_destroy(alias, NULL);
+		return NULL;
+	}
+	hold_use(hold, registration);
+	hold->alias = alias;
+	return hold;
+}
+
+bool restore_hold(const struct restoring *restoring)
+{
+	const State__Hold *state = restoring->entry->hold;
+	struct hold *hold = make_hold(restoring);
+	struct error reason;
+
+	if (!hold) {
+		struct region *region = registry_find(&regions, state->region);
+
+		if (region && !restoring->session && !state->read_only)
+			region_note_ending(region, false);
+		error_set(&reason, RBK_E_RESTARTED, NULL,
+			  "the region did not survive the daemon's restart; release it, and open "
+			  "or create it again");
+		if (restoring->session)
+			session_notify(restoring->session, RBK__EVENT__KIND__REGION_REVOKED,
+				       restoring->entry->id, &reason);
+		return false;
+	}
+	hold->origin = restoring->entry->origin;
+	hold->created = state->created;
+	hold->read_only = state->read_only;
+	hold->slot = take_slot(restoring);
+	if (state->exclusive)
+		hold_make_exclusive(hold);
+	if (hold->registration->generation != state->told_generation ||
+	    (hold->alias && hold->alias->generation != state->alias->generation)) {
+		tell_new_keys(hold->session, hold->id, hold->registration, hold->alias,
+			      RBK__EVENT__KIND__REGION_REKEYED);
+		save_hold(hold);
+	}
+	return true;
+}
+
+bool restore_window(const struct restoring *restoring)
+{
+	const State__Window *state = restoring->entry->window;
+	struct hold *hold = registry_find(&holds, state->hold);
+	bool wanted = hold && hold->session == restoring->session;
+	struct registration *registration =
+		wanted ? register_again(restoring, hold->region, state->registration) : NULL;
+	struct error unused;
+	struct window *window =
+		registration ? window_new(hold, restoring->entry->id, state->access, &unused)
+			     : NULL;
+
+	if (window) {
+		window->registration = registration;
+		window->origin = restoring->entry->origin;
+		window->slot = take_slot(restoring);
+	}
+	if (window && window_open(window, state->deadline_ms) == 0) {
+		if (registration->generation != state->registration->generation) {
+			tell_new_keys(hold->session, window->id, registration, NULL,
+				      RBK__EVENT__KIND__WINDOW_REKEYED);
+			save_window(window);
+		}
+		return true;
+	}
+	if (window)
+		window_destroy(window, NULL);
+	else
+		registration_destroy(registration, NULL);
+	if (restoring->session)
+		session_notify(restoring->session, RBK__EVENT__KIND__WINDOW_ENDED,
+			       restoring->entry->id, NULL);
+	return false;
+}

@@ -1,0 +1,176 @@
+/* Restoring the objects of a direct path, which the kernel has kept, and the listeners. */
+#include <string.h>
+
+#include "daemon/broker/connection.h"
+#include "daemon/broker/listener.h"
+#include "daemon/broker/mw.h"
+#include "daemon/restart/restore.h"
+#include "daemon/restart/save.h"
+#include "daemon/restart/store.h"
+
+static bool claim(const struct restoring *restoring, enum handle_kind kind, uint32_t handle)
+{
+	return restoring->attachment && handles_claim(restoring->handles, kind, handle);
+}
+
+static bool tell_lost(const struct restoring *restoring, Rbk__Event__Kind kind, const char *what)
+{
+	struct error reason;
+
+	error_set(&reason, RBK_E_RESTARTED, NULL,
+		  "the %s did not survive the daemon's restart; destroy it, and make another",
+		  what);
+	if (restoring->session)
+		session_notify(restoring->session, kind, restoring->entry->id, &reason);
+	return false;
+}
+
+bool restore_mw(const struct restoring *restoring)
+{
+	uint32_t handle = restoring->entry->mw->handle;
+	struct error unused;
+	struct mw *mw = claim(restoring, HANDLE_MW, handle)
+				? mw_new(restoring->session, restoring->context,
+					 restoring->entry->id, &unused)
+				: NULL;
+
+	if (!mw)
+		return false;
+	mw->dev.handle = handle;
+	mw->origin = restoring->entry->origin;
+	mw->slot = take_slot(restoring);
+	list_append(&mw->session->mws, &mw->link);
+	return true;
+}
+
+bool restore_cq(const struct restoring *restoring)
+{
+	const State__Cq *state = restoring->entry->cq;
+	struct error unused;
+	struct cq *cq = claim(restoring, HANDLE_CQ, state->handle)
+				? cq_new(restoring->session, restoring->attachment,
+					 restoring->entry->id, state->entries, &unused)
+				: NULL;
+
+	if (!cq)
+		return tell_lost(restoring, RBK__EVENT__KIND__CQ_ERROR, "CQ");
+	cq->dev.handle = state->handle;
+	cq->origin = restoring->entry->origin;
+	cq->slot = take_slot(restoring);
+	list_append(&cq->session->cqs, &cq->link);
+	return true;
+}
+
+static void read_address(union netaddr *address, const ProtobufCBinaryData *bytes)
+{
+	union netaddr stored = { 0 };
+
+	if (bytes->len)
+		memcpy(&stored, bytes->data, MIN(bytes->len, sizeof(stored)));
+	netaddr_from_socket(address, &stored.any);
+}
+
+/* Takes the next number of a list, in which a later release may have more and an earlier fewer. */
+#define NEXT(to, list) ((to) = at < state->n_##list ? (__typeof__(to))state->list[at] : (to), at++);
+
+static struct ibv_qp_cap read_caps(const State__Qp *state)
+{
+	struct ibv_qp_cap cap = { 0 };
+	size_t at = 0;
+
+#define X(field) NEXT(cap.field, caps)
+	CAP_FIELDS(X)
+#undef X
+	return cap;
+}
+
+static void read_settings(struct qp *qp, const State__Qp *state)
+{
+	size_t at = 0;
+
+#define X(field) NEXT(qp->tuning.field, tuning)
+	TUNING_FIELDS(X)
+#undef X
+	at = 0;
+#define X(field) NEXT(qp->peer.field, peer)
+	PEER_FIELDS(X)
+#undef X
+	read_address(&qp->peer.local, &state->local_address);
+	read_address(&qp->peer.address, &state->peer_address);
+	qp->dev.handle = state->handle;
+	qp->dev.qpn = state->qpn;
+	qp->access = state->access;
+	qp->psn = state->psn;
+	qp->last_move = state->last_move;
+}
+
+static struct cq *find_cq(const struct restoring *restoring, uint64_t id)
+{
+	struct cq *cq = registry_find(&cqs, id);
+
+	return cq && cq->attachment == restoring->attachment ? cq : NULL;
+}
+
+static void restore_connection(struct qp *qp, const State__Qp *state)
+{
+	int fd = state->linked ? store_take(STORE_LINK, qp->dev.id) : -1;
+
+	if (fd >= 0 && connection_inherit(qp, fd, &state->peer_data) == 0)
+		return;
+	/* A connection that ended with the old daemon, or was left half made, must not look usable.
+	 */
+	if (state->linked || (state->connecting && qp_state(qp) != IBV_QPS_INIT))
+		qp_fail(qp);
+	if (state->linked)
+		session_notify(qp->session, RBK__EVENT__KIND__DISCONNECTED, qp->dev.id, NULL);
+	if (state->linked || state->connecting) {
+		qp->last_move = 0;
+		save_qp(qp);
+	}
+}
+
+bool restore_qp(const struct restoring *restoring)
+{
+	const State__Qp *state = restoring->entry->qp;
+	struct cq *send_cq = find_cq(restoring, state->send_cq);
+	struct cq *recv_cq = find_cq(restoring, state->recv_cq);
+	struct ibv_qp_cap cap = read_caps(state);
+	struct error unused;
+	struct qp *qp = send_cq && recv_cq && claim(restoring, HANDLE_QP, state->handle)
+				? qp_new(send_cq, recv_cq, restoring->entry->id, &cap, &unused)
+				: NULL;
+
+	if (!qp)
+		return tell_lost(restoring, RBK__EVENT__KIND__QP_ERROR, "QP");
+	read_settings(qp, state);
+	qp->origin = restoring->entry->origin;
+	qp->slot = take_slot(restoring);
+	list_append(&qp->session->qps, &qp->link);
+	restore_connection(qp, state);
+	return true;
+}
+
+bool restore_listener(const struct restoring *restoring)
+{
+	const State__Listener *state = restoring->entry->listener;
+	union netaddr address;
+	struct error error;
+
+	read_address(&address, &state->address);
+	if (!restoring->attachment || restoring->session->doomed || !netaddr_port(&address))
+		return false;
+
+	struct listener *listener =
+		listener_new(restoring->session, restoring->context, restoring->entry->id, &address,
+			     state->backlog, &error);
+	if (!listener) {
+		log_warning("cannot listen on %s again: %s", netaddr_format(&address).text,
+			    error.message);
+		session_notify(restoring->session, RBK__EVENT__KIND__LISTENER_ERROR,
+			       restoring->entry->id, &error);
+		return false;
+	}
+	listener->origin = restoring->entry->origin;
+	listener->slot = take_slot(restoring);
+	return true;
+}

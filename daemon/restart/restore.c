@@ -1,0 +1,246 @@
+#include "daemon/restart/restore.h"
+
+#include <string.h>
+
+#include "daemon/broker/admission.h"
+#include "daemon/broker/region.h"
+#include "daemon/restart/store.h"
+#include "daemon/server/client.h"
+#include "proto/text.h"
+
+/* A context, with a reference that lasts until all is restored. */
+struct adopted {
+	struct context *context;
+	struct handles *handles;
+};
+
+static struct registry adopted_contexts;
+
+struct domain *restore_domain(const State__Domain *state)
+{
+	struct error unused;
+
+	if (!state || name_check(state->name, "domain", &unused) < 0)
+		return NULL;
+	return admission_domain(state->uid, state->name);
+}
+
+static int inherit_context(struct context *context, struct adopted *adopted, uint32_t pd_handle)
+{
+	context->dev.fd = store_take(STORE_CONTEXT, context->id);
+	if (context->dev.fd < 0)
+		return -ENOENT;
+	context->dev.event_fd = store_take(STORE_EVENTS, context->id);
+	context->dev.pd_handle = pd_handle;
+	context->ready = true;
+	context->stored = 1U + (context->dev.event_fd >= 0);
+	adopted->handles = handles_list(&context->dev);
+	return adopted->handles && context->dev.event_fd >= 0 ? 0 : -EIO;
+}
+
+static int reopen_context(struct context *context)
+{
+	int result = context->dev.backend->open(&context->dev);
+
+	context->ready = result == 0;
+	return result;
+}
+
+static bool restore_context(const struct restoring *restoring)
+{
+	const State__Context *state = restoring->entry->device_context;
+	struct domain *domain = restore_domain(state->domain);
+	struct adopted *adopted = calloc(1, sizeof(*adopted));
+	uint64_t id = restoring->entry->id;
+	const struct backend *backend;
+	struct device *device;
+	struct error error;
+
+	if (domain && adopted && *state->device &&
+	    device_find(state->device, &device, &error) == 0 &&
+	    device_choose_backend(device, (enum rbk_datapath)state->datapath, &backend, &error) ==
+		    0)
+		adopted->context = context_new(domain, device, backend, id, &error);
+	domain_unref(domain);
+
+	struct context *context = adopted ? adopted->context : NULL;
+	if (context &&
+	    (context->dev.backend->list_handles
+		     ? inherit_context(context, adopted, state->pd_handle)
+		     : reopen_context(context)) == 0 &&
+	    context_watch(context) == 0 && registry_add(&adopted_contexts, adopted, &id) == 0) {
+		context->slot = take_slot(restoring);
+		return true;
+	}
+	if (context) {
+		handles_sweep(adopted->handles);
+		context_unref(context, NULL);
+	}
+	free(adopted);
+	return false;
+}
+
+static bool attach_all(struct session *session, const State__Session *state)
+{
+	struct error unused;
+	bool all = true;
+
+	for (size_t i = 0; i < state->n_contexts; i++) {
+		const struct adopted *adopted =
+			registry_find(&adopted_contexts, state->contexts[i]);
+
+		all &= adopted && adopted->context->domain == session->domain &&
+		       attachment_new(session, adopted->context, &unused);
+	}
+	return all;
+}
+
+/* A session that cannot go on is restored too, so that its objects end in the usual order. */
+static bool restore_session(const struct restoring *restoring)
+{
+	const State__Session *state = restoring->entry->client;
+	struct ucred credentials = { (pid_t)state->pid, state->uid, state->gid };
+	struct domain *domain = restore_domain(state->domain);
+	struct session *session =
+		domain ? client_resume(restoring->entry->id, &credentials, state->admin) : NULL;
+	struct error unused;
+
+	if (!session) {
+		domain_unref(domain);
+		return false;
+	}
+	session->domain = domain;
+	if (!session->admin)
+		session_charge(session, domain, &unused);
+	copy_string(session->device, sizeof(session->device), state->device);
+	session->require_direct = state->require_direct;
+	session->started_ms = state->started_ms;
+	session->goodbye_id = state->goodbye;
+	session->delete_request = state->delete_request;
+	session->deleted_region = state->deleted_region;
+	session->restored = true;
+	session->doomed |= !attach_all(session, state) || state->ending;
+	session->slot = take_slot(restoring);
+
+	Rbk__Event event = RBK__EVENT__INIT;
+	event.kind = RBK__EVENT__KIND__RESTARTED;
+	event.epoch = record_epoch();
+	if (!session->doomed)
+		session_send_event(session, &event);
+	return true;
+}
+
+static bool (*const restorers[])(const struct restoring *) = {
+	[STATE__ENTRY__OBJECT_DEVICE_CONTEXT] = restore_context,
+	[STATE__ENTRY__OBJECT_CLIENT] = restore_session,
+	[STATE__ENTRY__OBJECT_REGION] = restore_region,
+	[STATE__ENTRY__OBJECT_SHARE] = restore_share,
+	[STATE__ENTRY__OBJECT_REGISTRATION] = restore_registration,
+	[STATE__ENTRY__OBJECT_HOLD] = restore_hold,
+	[STATE__ENTRY__OBJECT_WINDOW] = restore_window,
+	[STATE__ENTRY__OBJECT_MW] = restore_mw,
+	[STATE__ENTRY__OBJECT_CQ] = restore_cq,
+	[STATE__ENTRY__OBJECT_QP] = restore_qp,
+	[STATE__ENTRY__OBJECT_LISTENER] = restore_listener,
+};
+
+static bool restore_entry(struct loaded_entry *loaded)
+{
+	const State__Entry *entry = loaded->entry;
+	const struct adopted *adopted = registry_find(&adopted_contexts, entry->context);
+	struct restoring restoring = {
+		.entry = entry,
+		.slot = &loaded->slot,
+		.session = registry_find(&sessions, entry->session),
+		.context = adopted ? adopted->context : NULL,
+		.handles = adopted ? adopted->handles : NULL,
+	};
+
+	if (restoring.session && restoring.context)
+		restoring.attachment =
+			attachment_find(restoring.session, restoring.context->dev.device);
+	if (restoring.attachment && restoring.attachment->context != restoring.context)
+		restoring.attachment = NULL;
+	if (!entry->id || entry->id > record_inherited_ids() ||
+	    (size_t)entry->object_case >= ARRAY_SIZE(restorers) || !restorers[entry->object_case])
+		return false;
+	return restorers[entry->object_case](&restoring);
+}
+
+/* Clients may hold these contexts too, so closing them would leave their rkeys working. */
+static void empty_unknown_contexts(void)
+{
+	struct dev_context context = { .backend = &rxe_backend };
+	uint64_t id;
+
+	while ((context.fd = store_take_any(STORE_CONTEXT, &id)) >= 0) {
+		handles_sweep(handles_list(&context));
+		store_remove(STORE_CONTEXT, id);
+		close(context.fd);
+	}
+}
+
+static void drop_unclaimed(const struct error *reason)
+{
+	static const char *const kinds[] = { STORE_EVENTS, STORE_LINK, STORE_REGION, STORE_STATE };
+	uint64_t id;
+	int fd;
+
+	empty_unknown_contexts();
+	while ((fd = store_take_any(STORE_SESSION, &id)) >= 0) {
+		client_turn_away(fd, reason);
+		store_remove(STORE_SESSION, id);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		while ((fd = store_take_any(kinds[i], &id)) >= 0) {
+			store_remove(kinds[i], id);
+			close(fd);
+		}
+}
+
+static void settle(const struct error *reason)
+{
+	registry_for_each(struct session, session, &sessions) {
+		if (session->doomed)
+			session_end(session, reason);
+		else
+			session->ops->load_changed(session);
+	}
+	registry_for_each(struct region, region, &regions)
+		region_settle(region);
+	registry_for_each(struct adopted, adopted, &adopted_contexts) {
+		registry_remove(&adopted_contexts, adopted->context->id);
+		context_unref(adopted->context, NULL);
+		free(adopted);
+	}
+}
+
+void restore_all(void)
+{
+	struct loaded_record loaded;
+	struct error reason;
+	size_t restored = 0;
+	size_t swept = 0;
+
+	error_set(&reason, RBK_E_SESSION_LOST, NULL,
+		  "the daemon restarted, and could not keep this session");
+	record_open(store_take(STORE_STATE, 0), &loaded);
+	/* What was granted stays granted, whatever the limits now are. */
+	quota_enforce(false);
+	for (size_t i = 0; i < loaded.count; i++)
+		restored += restore_entry(&loaded.entries[i]);
+	recover_kept_regions();
+	quota_enforce(true);
+
+	/* The entries go first: the kernel is about to give their handles out again. */
+	size_t recorded = loaded.count;
+	record_finish_loading(&loaded);
+	registry_for_each(struct adopted, adopted, &adopted_contexts)
+		swept += handles_sweep(adopted->handles);
+	drop_unclaimed(&reason);
+	settle(&reason);
+	if (record_epoch() > 1)
+		log_info("took over %zu of %zu recorded objects, and destroyed %zu that had no "
+			 "record",
+			 restored, recorded, swept);
+}

@@ -1,0 +1,46 @@
+/* Taking over from the daemon that ran before. It all happens before any request is read. */
+#pragma once
+
+#include "daemon/broker/context.h"
+#include "daemon/restart/handles.h"
+
+/* Starts the record, after restoring all that the fd store holds. What cannot be restored is ended.
+ */
+void restore_all(void);
+
+/* The rest is for the parts of the restoration. */
+
+/* An entry, with what it names. The session and the attachment are NULL if they are gone. */
+struct restoring {
+	const State__Entry *entry;
+	record_slot *slot;
+	struct session *session;
+	struct context *context;
+	struct attachment *attachment;
+	struct handles *handles; /* NULL unless the context was inherited */
+};
+
+static inline record_slot take_slot(const struct restoring *restoring)
+{
+	record_slot slot = *restoring->slot;
+
+	*restoring->slot = 0;
+	return slot;
+}
+
+/* Returns a reference, or NULL. */
+struct domain *restore_domain(const State__Domain *state);
+
+/* Each returns whether the object is back. */
+bool restore_region(const struct restoring *restoring);
+bool restore_share(const struct restoring *restoring);
+bool restore_registration(const struct restoring *restoring);
+bool restore_hold(const struct restoring *restoring);
+bool restore_window(const struct restoring *restoring);
+bool restore_mw(const struct restoring *restoring);
+bool restore_cq(const struct restoring *restoring);
+bool restore_qp(const struct restoring *restoring);
+bool restore_listener(const struct restoring *restoring);
+
+/* Makes kept regions of the memfds that have lost their entries. */
+void recover_kept_regions(void);

@@ -1,0 +1,253 @@
+#include "daemon/restart/save.h"
+
+#include "daemon/broker/connection.h"
+#include "daemon/broker/listener.h"
+#include "daemon/broker/mw.h"
+#include "daemon/broker/share.h"
+#include "daemon/broker/window.h"
+
+#define ATTACHMENTS_SAVED_MAX 32
+
+#define ENTRY(KIND, field, message)                                                                \
+	((State__Entry){ PROTOBUF_C_MESSAGE_INIT(&state__entry__descriptor),                       \
+			 .object_case = STATE__ENTRY__OBJECT_##KIND, .field = (message) })
+
+static void save(record_slot *slot, State__Entry entry, uint64_t id, const struct session *session,
+		 uint64_t origin, const struct context *context)
+{
+	if (!record_is_kept())
+		return;
+	entry.id = id;
+	entry.session = session ? session->id : 0;
+	entry.origin = origin;
+	entry.context = context ? context->id : 0;
+	record_save(slot, &entry);
+}
+
+static State__Domain *describe_domain(struct domain *domain, State__Domain *state)
+{
+	state__domain__init(state);
+	state->uid = domain->uid;
+	state->name = domain->name;
+	return state;
+}
+
+/* Queues of the relay live in the daemon, and end with it. */
+static bool outlives_daemon(const struct context *context)
+{
+	return context->dev.backend->list_handles != NULL;
+}
+
+void save_context(struct context *context)
+{
+	State__Context state = STATE__CONTEXT__INIT;
+	State__Domain domain;
+
+	state.domain = describe_domain(context->domain, &domain);
+	state.device = context->dev.device->name;
+	state.datapath = context->dev.backend->datapath;
+	state.pd_handle = context->dev.pd_handle;
+	save(&context->slot, ENTRY(DEVICE_CONTEXT, device_context, &state), context->id, NULL, 0,
+	     NULL);
+}
+
+void save_session(struct session *session)
+{
+	const struct ucred *credentials = &session->identity.credentials;
+	State__Session state = STATE__SESSION__INIT;
+	uint64_t contexts[ATTACHMENTS_SAVED_MAX];
+	State__Domain domain;
+
+	if (!session->domain || !record_is_kept())
+		return;
+	state.domain = describe_domain(session->domain, &domain);
+	state.pid = (uint32_t)credentials->pid;
+	state.uid = credentials->uid;
+	state.gid = credentials->gid;
+	state.admin = session->admin;
+	state.device = session->device;
+	state.require_direct = session->require_direct;
+	state.started_ms = session->started_ms;
+	state.goodbye = session->goodbye_id;
+	state.delete_request = session->delete_request;
+	state.deleted_region = session->deleted_region;
+	state.contexts = contexts;
+	state.ending = session->ending || list_length(&session->attachments) > ARRAY_SIZE(contexts);
+	list_for_each(struct attachment, attachment, &session->attachments, link)
+		if (state.n_contexts < ARRAY_SIZE(contexts))
+			contexts[state.n_contexts++] = attachment->context->id;
+	save(&session->slot, ENTRY(CLIENT, client, &state), session->id, NULL, 0, NULL);
+}
+
+void save_region(struct region *region)
+{
+	State__Region state = STATE__REGION__INIT;
+	const struct memory *memory = &region->memory;
+	State__Domain domain;
+
+	state.domain = describe_domain(region->domain, &domain);
+	state.uid = region->uid;
+	if (region->name)
+		state.name = region->name;
+	state.offset = memory->offset;
+	state.length = memory->length;
+	state.page_size = memory->page_size;
+	state.numa_node = memory->numa_node;
+	state.imported = memory->imported;
+	state.read_only = memory->read_only;
+	state.frozen = memory->frozen;
+	state.block_start = region->block.start;
+	state.block_order = region->block.order;
+	state.access = region->access;
+	state.generation = region->generation;
+	state.kept = region->kept;
+	state.unclean = region->unclean;
+	state.linger_ms = region->linger_ms;
+	state.linger_deadline_ms = region->linger_deadline_ms;
+
+	State__Entry entry = ENTRY(REGION, region, &state);
+	entry.id = region->id;
+	entry.session = region->creator;
+	entry.origin = region->origin;
+	if (record_is_kept())
+		record_save(&region->slot, &entry);
+}
+
+void save_share(struct share *share)
+{
+	State__Share state = STATE__SHARE__INIT;
+
+	state.region = share->region->id;
+	state.domain = share->domain;
+	state.writable = share->writable;
+	save(&share->slot, ENTRY(SHARE, share, &state), share->region->id, NULL, 0, NULL);
+}
+
+static State__Registration *describe_registration(const struct registration *registration,
+						  State__Registration *state)
+{
+	state__registration__init(state);
+	state->region = registration->region->id;
+	state->offset = registration->offset;
+	state->length = registration->length;
+	state->address = registration->address;
+	state->access = registration->access;
+	state->generation = registration->generation;
+	state->handle = registration->mr.handle;
+	state->lkey = registration->mr.lkey;
+	state->rkey = registration->mr.rkey;
+	return state;
+}
+
+void save_registration(struct registration *registration)
+{
+	State__Registration state;
+
+	save(&registration->slot,
+	     ENTRY(REGISTRATION, registration, describe_registration(registration, &state)),
+	     registration->region->id, NULL, 0, registration->context);
+}
+
+void save_hold(struct hold *hold)
+{
+	State__Hold state = STATE__HOLD__INIT;
+	State__Registration alias;
+
+	state.region = hold->region->id;
+	state.created = hold->created;
+	state.exclusive = hold->exclusive;
+	state.read_only = hold->read_only;
+	state.told_generation = hold->registration->generation;
+	if (hold->alias)
+		state.alias = describe_registration(hold->alias, &alias);
+	save(&hold->slot, ENTRY(HOLD, hold, &state), hold->id, hold->session, hold->origin,
+	     hold->registration->context);
+}
+
+void save_window(struct window *window)
+{
+	State__Window state = STATE__WINDOW__INIT;
+	State__Registration registration;
+
+	state.hold = window->hold->id;
+	state.access = window->access;
+	state.deadline_ms = window->deadline_ms;
+	state.registration = describe_registration(window->registration, &registration);
+	save(&window->slot, ENTRY(WINDOW, window, &state), window->id, window->session,
+	     window->origin, window->registration->context);
+}
+
+void save_mw(struct mw *mw)
+{
+	State__Mw state = STATE__MW__INIT;
+
+	state.handle = mw->dev.handle;
+	if (outlives_daemon(mw->context))
+		save(&mw->slot, ENTRY(MW, mw, &state), mw->id, mw->session, mw->origin,
+		     mw->context);
+}
+
+void save_cq(struct cq *cq)
+{
+	State__Cq state = STATE__CQ__INIT;
+
+	state.handle = cq->dev.handle;
+	state.entries = cq->dev.entries;
+	if (outlives_daemon(cq->attachment->context))
+		save(&cq->slot, ENTRY(CQ, cq, &state), cq->dev.id, cq->session, cq->origin,
+		     cq->attachment->context);
+}
+
+static ProtobufCBinaryData address_bytes(union netaddr *address)
+{
+	return (ProtobufCBinaryData){ sizeof(*address), (uint8_t *)address };
+}
+
+#define LIST_OF(name, array) (state.name = (array), state.n_##name = ARRAY_SIZE(array))
+
+void save_qp(struct qp *qp)
+{
+	const struct rbk_private_data *peer_data = connection_peer_data(qp->connection);
+	State__Qp state = STATE__QP__INIT;
+
+	if (!qp_is_live(qp) || !outlives_daemon(qp->attachment->context))
+		return;
+#define X(field) qp->dev.cap.field,
+	uint32_t caps[] = { CAP_FIELDS(X) };
+#undef X
+#define X(field) qp->tuning.field,
+	int32_t tuning[] = { TUNING_FIELDS(X) };
+#undef X
+#define X(field) qp->peer.field,
+	uint32_t peer[] = { PEER_FIELDS(X) };
+#undef X
+	LIST_OF(caps, caps);
+	LIST_OF(tuning, tuning);
+	LIST_OF(peer, peer);
+	state.handle = qp->dev.handle;
+	state.qpn = qp->dev.qpn;
+	state.send_cq = qp->send_cq->dev.id;
+	state.recv_cq = qp->recv_cq->dev.id;
+	state.access = qp->access;
+	state.psn = qp->psn;
+	state.local_address = address_bytes(&qp->peer.local);
+	state.peer_address = address_bytes(&qp->peer.address);
+	state.connecting = qp->connecting;
+	state.linked = peer_data != NULL;
+	state.last_move = qp->last_move;
+	if (peer_data)
+		state.peer_data =
+			(ProtobufCBinaryData){ peer_data->length, (uint8_t *)peer_data->bytes };
+	save(&qp->slot, ENTRY(QP, qp, &state), qp->dev.id, qp->session, qp->origin,
+	     qp->attachment->context);
+}
+
+void save_listener(struct listener *listener)
+{
+	State__Listener state = STATE__LISTENER__INIT;
+
+	state.address = address_bytes(&listener->cm->local);
+	state.backlog = listener->backlog;
+	save(&listener->slot, ENTRY(LISTENER, listener, &state), listener->id, listener->session,
+	     listener->origin, listener->context);
+}
