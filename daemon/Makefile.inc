@@ -17,10 +17,12 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/context.c daemon/broker/context.h \
 	daemon/broker/cq.c daemon/broker/cq.h \
 	daemon/broker/domain.c daemon/broker/domain.h \
+	daemon/broker/effort.h \
 	daemon/broker/hello.c daemon/broker/hello.h \
 	daemon/broker/hold.c daemon/broker/hold.h \
 	daemon/broker/identity.c daemon/broker/identity.h \
 	daemon/broker/listener.c daemon/broker/listener.h \
+	daemon/broker/litter.c daemon/broker/litter.h \
 	daemon/broker/manual.c daemon/broker/manual.h \
 	daemon/broker/memory.c daemon/broker/memory.h \
 	daemon/broker/memory-source.c daemon/broker/memory-source.h \
@@ -29,12 +31,14 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/passed-fd.c daemon/broker/passed-fd.h \
 	daemon/broker/policy.c daemon/broker/policy.h \
 	daemon/broker/policy-defaults.c \
+	daemon/broker/populate.c daemon/broker/populate.h \
 	daemon/broker/qp.c daemon/broker/qp.h \
 	daemon/broker/qp-info.c daemon/broker/qp-info.h \
 	daemon/broker/quota.c daemon/broker/quota.h \
 	daemon/broker/region.c daemon/broker/region.h \
 	daemon/broker/region-calls.c daemon/broker/region-calls.h \
 	daemon/broker/registration.c daemon/broker/registration.h \
+	daemon/broker/reserve.c daemon/broker/reserve.h \
 	daemon/broker/session.c daemon/broker/session.h \
 	daemon/broker/share.c daemon/broker/share.h \
 	daemon/broker/user.c daemon/broker/user.h \

@@ -5,7 +5,9 @@
 #include "daemon/base/loop.h"
 #include "daemon/broker/admission.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/litter.h"
 #include "daemon/broker/region.h"
+#include "daemon/broker/reserve.h"
 #include "daemon/inspect/status.h"
 #include "daemon/restart/restore.h"
 #include "daemon/restart/store.h"
@@ -126,6 +128,8 @@ static void stop(void)
 	error_set(&reason, RBK_E_SESSION_LOST, NULL, "the daemon is shutting down");
 	registry_for_each(struct session, session, &sessions)
 		session_end(session, &reason);
+	reserve_stop();
+	litter_collect();
 	workers_stop();
 	record_close();
 	admission_stop();

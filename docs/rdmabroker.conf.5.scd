@@ -83,6 +83,11 @@ that is less.
 *max-mappings* (*vm.max_map_count*, less 8192; half of that)
 	The daemon's memory mappings, which relayed queues and some regions take.
 
+*reserve* (*[broker]* only; 32 MiB, or less on a small machine)
+	The most zeroed memory to keep ready for new regions of 32 KiB to 4 MiB: up to
+	16 of each size that has been asked for. It is outside *max-pinned*. 0 turns
+	it off.
+
 In *[broker]*, *max-fds* and *max-mappings* may not exceed their built-in
 values, and *unlimited* means those. *--check-config* judges *max-fds* by its own
 hard limit on open files, which can differ from the service's.

@@ -194,6 +194,9 @@ int rbk_open(const struct rbk_open_opts *opts, struct rbk_session **session);
  */
 void rbk_close(struct rbk_session *session);
 
+/* Asks the daemon for an answer and nothing else, to see that the session is alive. */
+int rbk_ping(struct rbk_session *session);
+
 struct rbk_device_info {
 	size_t size;
 	char name[RBK_DEVICE_NAME_SIZE];
@@ -243,7 +246,8 @@ enum {
 	RBK_REGION_READ_ONLY = 1 << 2,	  /* in rbk_region_info: the mapping cannot be written */
 	RBK_REGION_EXCLUSIVE = 1 << 3,	  /* no other session of the domain may hold it meanwhile */
 	RBK_REGION_FRESH_RKEY =
-		1 << 4, /* on opening: register it anew, which shuts out old peers */
+		1 << 4,		      /* on opening: register it anew, which shuts out old peers */
+	RBK_REGION_PROGRESS = 1 << 8, /* for the _async call: send RBK_EVENT_REGION_PROGRESS */
 	/* These are in rbk_region_info only. */
 	RBK_REGION_CREATED = 1 << 5, /* by this call, not reopened */
 	RBK_REGION_UNCLEAN = 1 << 6, /* its last holder ended without a release or rbk_close() */
@@ -272,6 +276,21 @@ int rbk_region_create(struct rbk_session *session, uint64_t length, uint32_t acc
 /* Ends in RBK_EVENT_REGION_READY or RBK_EVENT_REGION_FAILED, which carry `user_data`. */
 int rbk_region_create_async(struct rbk_session *session, uint64_t length, uint32_t access,
 			    const struct rbk_region_opts *opts, void *user_data);
+
+/*
+ * Cancels the session's unfinished rbk_region_create_async() calls that have this `user_data`. Each
+ * ends in RBK_EVENT_REGION_FAILED with RBK_E_CANCELLED, or in _READY if it was too late.
+ */
+int rbk_region_cancel(struct rbk_session *session, const void *user_data);
+
+#define RBK_BATCH_MAX 4096
+
+/* Makes `count` anonymous regions at once, all or none, for about the wait of one request. */
+int rbk_region_create_batch(struct rbk_session *session, size_t count, const uint64_t *lengths,
+			    uint32_t access, const struct rbk_region_opts *opts,
+			    struct ibv_mr **mrs);
+/* Releases regions of one session at once, and sets the entry of each that it released to NULL. */
+int rbk_region_release_batch(struct ibv_mr **mrs, size_t count);
 
 #define RBK_TO_END UINT64_MAX
 
@@ -645,9 +664,10 @@ enum rbk_event_type {
 	 * keys.
 	 */
 	RBK_EVENT_RESTARTED = 12,
-	RBK_EVENT_REGION_REKEYED = 13, /* mr, whose keys and descriptor are already the new ones */
-	RBK_EVENT_WINDOW_REKEYED = 14, /* window */
-	RBK_EVENT_LISTENER_ERROR = 15, /* listener, error; it takes no more requests */
+	RBK_EVENT_REGION_REKEYED = 13,	/* mr, whose keys and descriptor are already the new ones */
+	RBK_EVENT_WINDOW_REKEYED = 14,	/* window */
+	RBK_EVENT_LISTENER_ERROR = 15,	/* listener, error; it takes no more requests */
+	RBK_EVENT_REGION_PROGRESS = 16, /* bytes_done, bytes_total; only the latest is kept */
 };
 
 /* Made by the library alone; later releases may add fields at the end. Unused ones are NULL. */
@@ -662,6 +682,8 @@ struct rbk_event {
 	struct rbk_listener *listener;
 	struct rbk_request *request; /* the caller's to answer; it outlives the event */
 	struct rbk_window *window;
+	uint64_t bytes_done;
+	uint64_t bytes_total;
 };
 
 /* The fd, which stays the session's, is readable whenever an event may be waiting. */

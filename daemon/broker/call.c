@@ -2,9 +2,12 @@
 
 #include <string.h>
 
+#include "daemon/base/loop.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/passed-fd.h"
 #include "daemon/broker/session.h"
+
+#define PROGRESS_PERIOD_MS 100
 
 void call_reply_with_fds(struct call *call, Rbk__Reply *reply, const struct wire_fds *fds)
 {
@@ -55,6 +58,7 @@ static void finish(struct barrier *barrier)
 		CALL_REPLY(call, -1, DONE, done, &done);
 	passed_fd_release(call->passed);
 	call_detach(call);
+	list_remove(&call->session_link);
 	free(call->scratch);
 	free(call);
 	barrier_leave(&session->teardown);
@@ -83,7 +87,7 @@ void call_start(struct session *session, Rbk__Request *request, struct passed_fd
 	call->passed = passed;
 	call->weight = weight;
 	call->is_replay = request->replay;
-	list_init(&call->session_link);
+	list_append(&session->calls, &call->session_link);
 	barrier_enter(&session->teardown);
 	session->load += weight;
 	request_count++;
@@ -103,6 +107,7 @@ static void job_done(struct job *job)
 {
 	struct call *call = container_of(job, struct call, job);
 
+	loop_cancel(&call->progress_timer);
 	if (call->done)
 		call->done(call);
 	barrier_leave(&call->barrier);
@@ -119,10 +124,10 @@ void call_run(struct call *call, struct strand *strand, call_handler *run,
 
 static void resume(struct call *call, const struct error *error)
 {
-	list_remove(&call->session_link);
+	call->awaits_session = false;
 	if (error)
 		call->error = *error;
-	else if (session_check_alive(call->session, &call->error) == 0)
+	else if (call_check_wanted(call) == 0)
 		call->handler(call);
 	barrier_leave(&call->barrier);
 }
@@ -160,15 +165,58 @@ void calls_resume(struct list *waiters, const struct error *error)
 void call_wait_for_session(struct call *call, struct session *other)
 {
 	call_wait(call, &other->waiters);
-	list_append(&call->session->waiting, &call->session_link);
+	call->awaits_session = true;
 }
 
-void calls_stop_waiting(struct session *session)
+static void cancel(struct call *call)
 {
-	list_for_each(struct call, call, &session->waiting, session_link) {
-		list_remove(&call->link);
-		resume(call, NULL);
-	}
+	call->effort.cancelled = true;
+	if (!call->awaits_session)
+		return;
+	list_remove(&call->link);
+	resume(call, NULL);
+}
+
+void calls_cancel(struct session *session)
+{
+	list_for_each(struct call, call, &session->calls, session_link)
+		cancel(call);
+}
+
+int handle_cancel(struct call *call)
+{
+	list_for_each(struct call, other, &call->session->calls, session_link)
+		if (other != call && other->id == call->request->cancel->id)
+			cancel(other);
+	return 0;
+}
+
+int call_check_wanted(struct call *call)
+{
+	if (call->effort.cancelled && !call->session->ending)
+		return error_set(&call->error, RBK_E_CANCELLED, NULL, "the request was cancelled");
+	return session_check_alive(call->session, &call->error);
+}
+
+static void on_progress_due(int fd, short what, void *argument)
+{
+	struct call *call = argument;
+	Rbk__Event event = RBK__EVENT__INIT;
+	uint64_t done = call->effort.bytes_done;
+
+	event.kind = RBK__EVENT__KIND__PROGRESS;
+	event.object = call->id;
+	event.bytes_done = MIN(done, call->progress_total);
+	event.bytes_total = call->progress_total;
+	if (!call->session->ops->is_behind(call->session))
+		session_send_event(call->session, &event);
+	loop_timer_restart(call->progress_timer, PROGRESS_PERIOD_MS);
+}
+
+void call_report_progress(struct call *call, uint64_t total)
+{
+	call->progress_total = total;
+	call->progress_timer = loop_timer(0, on_progress_due, call);
 }
 
 void call_explain_bad_handle(struct call *call, const char *kind, uint64_t id)

@@ -8,6 +8,7 @@
 
 #include "daemon/base/barrier.h"
 #include "daemon/base/worker.h"
+#include "daemon/broker/effort.h"
 #include "proto/error.h"
 #include "proto/wire.h"
 
@@ -36,6 +37,10 @@ struct call {
 	bool is_replay;
 	bool replied;
 	struct error error;
+	struct list session_link; /* among its calls */
+	struct effort effort;
+	struct event *progress_timer;
+	uint64_t progress_total;
 
 	/* For call_run() and call_wait(). */
 	struct job job;
@@ -44,7 +49,7 @@ struct call {
 	void *object;
 	void *scratch; /* freed with the call */
 	struct list link;
-	struct list session_link;
+	bool awaits_session;
 	struct barrier step;
 };
 
@@ -86,7 +91,12 @@ static inline int call_wait(struct call *call, struct list *waiters)
 
 /* Parks it until the other session is gone, or its own ends: two may wait for each other. */
 void call_wait_for_session(struct call *call, struct session *other);
-void calls_stop_waiting(struct session *session);
+/* Has all of its calls end as soon as they can. */
+void calls_cancel(struct session *session);
+/* Fails a call that has been cancelled. */
+int call_check_wanted(struct call *call);
+/* Tells the client now and then how far the effort has got. */
+void call_report_progress(struct call *call, uint64_t total);
 /* Runs each parked call's handler again from its start; or, given an error, fails the calls. */
 void calls_resume(struct list *waiters, const struct error *error);
 
@@ -108,3 +118,5 @@ static inline int call_bad_handle(struct call *call, const char *kind, uint64_t 
 	call_explain_bad_handle(call, kind, id);
 	return error_result(&call->error);
 }
+
+call_handler handle_cancel;

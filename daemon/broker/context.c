@@ -49,6 +49,7 @@ static void closed(struct job *job)
 	struct context *context = container_of(job, struct context, job);
 	struct barrier *barrier = context->closing;
 
+	debt_repay(context->domain, context->debt);
 	charge_refund(&context->charge);
 	free(context);
 	barrier_leave(barrier);
@@ -87,7 +88,7 @@ void context_settle(struct context *context, struct charge *charge, int result, 
 			"until the domain holds nothing else there",
 			context->dev.device->name, kind, context->domain->name, strerror(-result));
 	if (charge->domain == context->domain)
-		charge_merge(&context->charge, charge);
+		charge_leave_as_debt(charge, context->debt);
 	else
 		charge_refund(charge);
 }

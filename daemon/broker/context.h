@@ -17,8 +17,9 @@ struct context {
 	struct event *watch;
 	struct registration *by_rkey;
 	unsigned int mw_count;
-	/* Also pays for objects that the kernel would not destroy, until the context closes. */
 	struct charge charge;
+	uint64_t debt[RESOURCE_COUNT]; /* for objects that the kernel would not destroy, until it
+					  closes */
 	struct barrier *closing;
 	struct job job;
 };

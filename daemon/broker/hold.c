@@ -172,7 +172,7 @@ static int pin_alias(struct call *call)
 {
 	struct hold *hold = call->object;
 
-	return registration_pin(hold->alias, &call->session->ending, &call->error);
+	return registration_pin(hold->alias, &call->effort, &call->error);
 }
 
 static void alias_pinned(struct call *call)

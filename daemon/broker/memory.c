@@ -10,20 +10,12 @@
 
 #include "proto/text.h"
 
-/* Each step holds the lock on the address space, which the other threads need too. */
-#define STEP (2 * MIB)
-
 uint64_t memory_span(const struct memory *memory, uint64_t offset, uint64_t length)
 {
 	return round_up((memory->offset + offset) % memory->page_size + length, memory->page_size);
 }
 
-static bool is_huge(const struct memory *memory)
-{
-	return memory->page_size > base_page_size();
-}
-
-static int refuse_huge(const struct memory *memory, uint64_t bytes, struct error *error)
+int memory_refuse_huge(const struct memory *memory, uint64_t bytes, struct error *error)
 {
 	uint64_t pages = bytes / memory->page_size;
 	char pool[96] = "/sys/kernel/mm/hugepages";
@@ -38,17 +30,15 @@ static int refuse_huge(const struct memory *memory, uint64_t bytes, struct error
 		size_format(memory->page_size).text, pages, pool, memory->page_size / KIB);
 }
 
-int memory_create(struct memory *memory, uint64_t id, struct error *error)
+int memory_create(struct memory *memory, struct error *error)
 {
 	unsigned int flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
-	char name[48];
 
-	if (is_huge(memory))
+	if (memory_is_huge(memory))
 		flags |= MFD_HUGETLB | (unsigned int)__builtin_ctzll(memory->page_size)
 					       << MAP_HUGE_SHIFT;
-	snprintf(name, sizeof(name), "rdmabroker-region-%" PRIu64, id);
-	memory->fd = memfd_create(name, flags);
-	if (memory->fd < 0 && is_huge(memory) && errno != EMFILE && errno != ENFILE &&
+	memory->fd = memfd_create("rdmabroker-region", flags);
+	if (memory->fd < 0 && memory_is_huge(memory) && errno != EMFILE && errno != ENFILE &&
 	    errno != ENOMEM) {
 		error_limit(error, RBK_E_HUGE_PAGES, "page_size", memory->page_size, 0,
 			    "this machine has no pool of %s huge pages; use a size in "
@@ -61,9 +51,16 @@ int memory_create(struct memory *memory, uint64_t id, struct error *error)
 	/* With its usual mode, anyone given a read-only fd could reopen it writable through /proc.
 	 */
 	if (memory->fd < 0 || fchmod(memory->fd, 0600) < 0 ||
-	    ftruncate(memory->fd, (off_t)memory_span(memory, 0, memory->length)) < 0 ||
-	    fcntl(memory->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+	    ftruncate(memory->fd, (off_t)memory_span(memory, 0, memory->length)) < 0)
 		return error_system(error, errno, "create a memfd");
+	return 0;
+}
+
+int memory_seal(const struct memory *memory, struct error *error)
+{
+	if (ftruncate(memory->fd, (off_t)memory_span(memory, 0, memory->length)) < 0 ||
+	    fcntl(memory->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+		return error_system(error, errno, "seal a memfd");
 	return 0;
 }
 
@@ -123,8 +120,8 @@ int memory_map(const struct memory *memory, uint64_t offset, uint64_t length, ui
 			   memory->frozen ? MAP_PRIVATE : MAP_SHARED, memory->fd,
 			   (off_t)(memory->offset + offset - lead));
 
-	if (pages == MAP_FAILED && errno == ENOMEM && is_huge(memory))
-		return refuse_huge(memory, size, error);
+	if (pages == MAP_FAILED && errno == ENOMEM && memory_is_huge(memory))
+		return memory_refuse_huge(memory, size, error);
 	if (pages == MAP_FAILED)
 		return error_system(error, errno, "map %s", size_format(size).text);
 	*mapping = (struct mapping){ pages, size };
@@ -133,32 +130,9 @@ int memory_map(const struct memory *memory, uint64_t offset, uint64_t length, ui
 						  : bind_to_node(mapping, memory->numa_node, error);
 }
 
-int mapping_populate(const struct mapping *mapping, const struct memory *memory,
-		     const atomic_bool *cancelled, struct error *error)
-{
-	uint64_t step = MAX(STEP, memory->page_size);
-
-	for (uint64_t at = 0; at < mapping->size; at += step) {
-		if (*cancelled)
-			return error_set(error, RBK_E_CANCELLED, NULL,
-					 "the registration was cancelled");
-		if (madvise(mapping->pages + at, MIN(step, mapping->size - at),
-			    memory->read_only ? MADV_POPULATE_READ : MADV_POPULATE_WRITE) == 0)
-			continue;
-		/* Kernels before 5.14 lack this advice; pinning then brings the pages in. */
-		if (errno == EINVAL)
-			break;
-		if (is_huge(memory))
-			return refuse_huge(memory, mapping->size, error);
-		return error_system(error, ENOMEM, "find pages for %s",
-				    size_format(mapping->size).text);
-	}
-	return 0;
-}
-
 void mapping_unmap(struct mapping *mapping, uint64_t page_size)
 {
-	uint64_t step = MAX(STEP, page_size);
+	uint64_t step = MAX(MAPPING_STEP, page_size);
 
 	if (!mapping->pages)
 		return;

@@ -1,9 +1,10 @@
 /* A region's bytes: a range of a sealed memfd. These calls can take long, and are for workers. */
 #pragma once
 
-#include <stdatomic.h>
-
 #include "proto/error.h"
+
+/* Each step holds the lock on the address space, which the other threads need too. */
+#define MAPPING_STEP (2 * MIB)
 
 #define NUMA_NODE_ANY (-1)
 #define NUMA_NODES_MAX 1024
@@ -25,10 +26,18 @@ struct mapping {
 	uint64_t size;
 };
 
+static inline bool memory_is_huge(const struct memory *memory)
+{
+	return memory->page_size > base_page_size();
+}
+
 /* The bytes in the pages that a range of the memory touches. */
 uint64_t memory_span(const struct memory *memory, uint64_t offset, uint64_t length);
 
-int memory_create(struct memory *memory, uint64_t id, struct error *error);
+int memory_create(struct memory *memory, struct error *error);
+/* Fixes a new memfd at the memory's size, for good. */
+int memory_seal(const struct memory *memory, struct error *error);
+int memory_refuse_huge(const struct memory *memory, uint64_t bytes, struct error *error);
 /* For a region whose memfd did not come through a restart. */
 int memory_refuse_lost(struct error *error);
 /* Opens the file once more, as O_RDONLY or O_RDWR. It does not block. -1 with errno on failure. */
@@ -40,7 +49,4 @@ void memory_close(struct memory *memory, bool discard);
  * Unmap it even if this fails. */
 int memory_map(const struct memory *memory, uint64_t offset, uint64_t length, uint64_t address,
 	       struct mapping *mapping, void **start, struct error *error);
-/* Gives every page memory. It gives up when `*cancelled` becomes true. */
-int mapping_populate(const struct mapping *mapping, const struct memory *memory,
-		     const atomic_bool *cancelled, struct error *error);
 void mapping_unmap(struct mapping *mapping, uint64_t page_size);

@@ -119,9 +119,11 @@ static int pin(struct call *call)
 	struct hold *hold = call->object;
 	struct region *region = hold->region;
 
-	if (!region->has_memory && memory_create(&region->memory, region->id, &call->error) < 0)
+	if (!region->has_memory &&
+	    ((region->memory.fd < 0 && memory_create(&region->memory, &call->error) < 0) ||
+	     memory_seal(&region->memory, &call->error) < 0))
 		return error_result(&call->error);
-	return registration_pin(hold->registration, &call->session->ending, &call->error);
+	return registration_pin(hold->registration, &call->effort, &call->error);
 }
 
 static void pinned(struct call *call)
@@ -130,8 +132,7 @@ static void pinned(struct call *call)
 	struct region *region = hold->region;
 
 	region->has_memory = true;
-	if (call_failed(call) || call->barrier.failure ||
-	    session_check_alive(call->session, &call->error) < 0) {
+	if (call_failed(call) || call->barrier.failure || call_check_wanted(call) < 0) {
 		registration_destroy(hold->registration, &call->barrier);
 		hold->registration = NULL;
 		hold_destroy(hold, &call->barrier);
@@ -188,6 +189,10 @@ int opening_start(struct call *call, struct region *region, const struct opening
 		forget_keys(call, region);
 	registration->generation = region->generation;
 	hold_use(hold, registration);
+	if (!region->has_memory)
+		registration_prepare_new(registration);
+	if (opening->report_progress)
+		call_report_progress(call, region->memory.length);
 	region->busy = true;
 	call->object = hold;
 	call_run(call, &region->strand, pin, pinned);

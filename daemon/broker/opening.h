@@ -8,6 +8,7 @@ struct opening {
 	bool created;
 	bool exclusive;
 	bool fresh_rkey;
+	bool report_progress;
 };
 
 /* It returns CALL_WAITING while a holder has died and its objects are not yet gone. */

@@ -10,6 +10,7 @@
 #define RESERVED_FDS 256
 #define RESERVED_MAPPINGS 8192
 #define USUAL_MAX_MAP_COUNT 65530
+#define USUAL_RESERVE (32 * MIB)
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
 /* Gives `fallback` unless the file begins with a number. */
@@ -87,6 +88,8 @@ void policy_built_in(struct policy *host, struct policy *domain)
 							     USUAL_MAX_MAP_COUNT),
 						 RESERVED_MAPPINGS),
 				 } };
+
+	host->reserve = MIN(USUAL_RESERVE, round_down(memory / 32, MIB));
 
 	/* No one domain can take everything. */
 	*domain = (struct policy){

@@ -38,6 +38,7 @@ struct port_range {
 
 struct policy {
 	uint64_t limit[RESOURCE_COUNT];
+	uint64_t reserve; /* the host's only */
 	enum rbk_datapath datapath;
 	uint32_t allow_access;
 	size_t device_count; /* 0 for all */

@@ -1,9 +1,12 @@
 #include "daemon/broker/quota.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "daemon/broker/domain.h"
 #include "proto/text.h"
+
+_Static_assert(RESOURCE_COUNT <= 16, "a charge has 4 bits for the resource");
 
 uint64_t host_usage[RESOURCE_COUNT];
 
@@ -56,39 +59,50 @@ int charge_take(struct charge *charge, struct domain *domain, const uint64_t cos
 		    check(NULL, resource, cost[resource], error) < 0)
 			return error_result(error);
 
+	size_t count = 0;
 	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-		charge->amount[resource] += cost[resource];
-		domain->usage[resource] += cost[resource];
-		host_usage[resource] += cost[resource];
+		if (!cost[resource])
+			continue;
+		assert(count < CHARGE_ITEMS_MAX && !charge->domain);
+		charge->items[count].resource = resource & 0xf;
+		charge->items[count].amount = cost[resource] & (UINT64_MAX >> 4);
+		domain->usage[resource] += charge->items[count].amount;
+		host_usage[resource] += charge->items[count++].amount;
 	}
-	if (!charge->domain)
-		charge->domain = domain_ref(domain);
+	charge->domain = domain_ref(domain);
 	return 0;
 }
 
-void charge_merge(struct charge *to, struct charge *from)
+void debt_repay(struct domain *domain, const uint64_t debt[RESOURCE_COUNT])
 {
-	if (!from->domain)
-		return;
-	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
-		to->amount[resource] += from->amount[resource];
-	if (to->domain)
-		domain_unref(from->domain);
-	else
-		to->domain = from->domain;
-	*from = (struct charge){ 0 };
+	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+		domain->usage[resource] -= debt[resource];
+		host_usage[resource] -= debt[resource];
+	}
+}
+
+/* Returns the charge's reference to its domain. */
+static struct domain *empty_into(struct charge *charge, uint64_t debt[RESOURCE_COUNT])
+{
+	struct domain *domain = charge->domain;
+
+	for (size_t i = 0; i < CHARGE_ITEMS_MAX; i++)
+		debt[charge->items[i].resource] += charge->items[i].amount;
+	*charge = (struct charge){ 0 };
+	return domain;
+}
+
+void charge_leave_as_debt(struct charge *charge, uint64_t debt[RESOURCE_COUNT])
+{
+	domain_unref(empty_into(charge, debt));
 }
 
 void charge_refund(struct charge *charge)
 {
-	struct domain *domain = charge->domain;
+	uint64_t debt[RESOURCE_COUNT] = { 0 };
+	struct domain *domain = empty_into(charge, debt);
 
-	if (!domain)
-		return;
-	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-		domain->usage[resource] -= charge->amount[resource];
-		host_usage[resource] -= charge->amount[resource];
-	}
-	*charge = (struct charge){ 0 };
+	if (domain)
+		debt_repay(domain, debt);
 	domain_unref(domain);
 }

@@ -3,24 +3,33 @@
 
 #include "daemon/broker/policy.h"
 
+#define CHARGE_ITEMS_MAX 4
+
 struct domain;
 
-/* A field of the object that it pays for. It keeps its domain in being. */
+/* A field of the object that it pays for, and so kept small. It keeps its domain in being. */
 struct charge {
 	struct domain *domain;
-	uint64_t amount[RESOURCE_COUNT];
+	struct {
+		uint64_t resource : 4;
+		uint64_t amount : 60;
+	} items[CHARGE_ITEMS_MAX];
 };
 
 #define COST(...) ((const uint64_t[RESOURCE_COUNT]){ __VA_ARGS__ })
 
 extern uint64_t host_usage[RESOURCE_COUNT];
 
-/* Adds `cost` to the charge: all of it, or none. */
+/* Fills an empty charge with `cost`: all of it, or none. */
 int charge_take(struct charge *charge, struct domain *domain, const uint64_t cost[RESOURCE_COUNT],
 		struct error *error);
-/* Moves all of `from` into `to`, which is empty or of the same domain. */
-void charge_merge(struct charge *to, struct charge *from);
 /* An empty charge is allowed. */
 void charge_refund(struct charge *charge);
+
+/* Empties the charge into a debt of its domain, which someone else keeps in being until it is
+ * repaid. */
+void charge_leave_as_debt(struct charge *charge, uint64_t debt[RESOURCE_COUNT]);
+void debt_repay(struct domain *domain, const uint64_t debt[RESOURCE_COUNT]);
+
 /* While it is off, every charge is granted. */
 void quota_enforce(bool on);

@@ -87,7 +87,8 @@ int handle_create_region(struct call *call)
 		.name = request->name,
 		.access = request->rights_case ? request->access : RBK_ACCESS_DEFAULT,
 	};
-	struct opening opening = { .exclusive = request->exclusive };
+	struct opening opening = { .exclusive = request->exclusive,
+				   .report_progress = request->report_progress };
 	int result = check_request(request, plan.access, &call->error);
 
 	if (result == 0)

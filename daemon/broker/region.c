@@ -257,5 +257,5 @@ uint64_t region_address(const struct region *region)
 void region_strand_charge(struct region *region, struct context *context)
 {
 	if (context->domain == region->domain)
-		charge_merge(&context->charge, &region->charge);
+		charge_leave_as_debt(&region->charge, context->debt);
 }

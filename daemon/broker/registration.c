@@ -2,7 +2,10 @@
 
 #include <inttypes.h>
 
+#include "daemon/broker/litter.h"
+#include "daemon/broker/populate.h"
 #include "daemon/broker/region.h"
+#include "daemon/broker/reserve.h"
 #include "daemon/device/memlock.h"
 #include "proto/text.h"
 
@@ -72,23 +75,44 @@ static int explain_failure(const struct registration *registration, int result, 
 			"this kernel pins only pages that it could write, and the memfd is "
 			"read-only here; "
 			"pass a writable fd, seal it with F_SEAL_WRITE, or use Linux 6.2 or later");
-	if (memlock_explain(result, registration->mapping.size, error) < 0)
+	if (memlock_explain(result,
+			    memory_span(&registration->region->memory, registration->offset,
+					registration->length),
+			    error) < 0)
 		return error_result(error);
 	return device_error(error, device, result, "register memory");
 }
 
-int registration_pin(struct registration *registration, const atomic_bool *cancelled,
-		     struct error *error)
+void registration_prepare_new(struct registration *registration)
+{
+	struct memory *memory = &registration->region->memory;
+
+	if (registration->context->dev.device->ignores_iova ||
+	    registration->access & IBV_ACCESS_ON_DEMAND)
+		return;
+
+	bool is_slow_to_unmap =
+		reserve_take(memory, &registration->mapping) ||
+		(memory->length >= POPULATE_PARALLEL_MIN && !memory_is_huge(memory));
+	registration->unmap_later =
+		is_slow_to_unmap && !stays_mapped(registration->context, registration->access);
+}
+
+int registration_pin(struct registration *registration, struct effort *effort, struct error *error)
 {
 	const struct memory *memory = &registration->region->memory;
 	struct dev_context *context = &registration->context->dev;
 	bool on_demand = registration->access & IBV_ACCESS_ON_DEMAND;
-	void *start = NULL;
-	int result = memory_map(memory, registration->offset, registration->length,
-				registration->address, &registration->mapping, &start, error);
+	/* One from the reserve comes mapped and populated. */
+	void *start = registration->mapping.pages;
+	bool is_ready = start;
+	int result =
+		is_ready ? 0
+			 : memory_map(memory, registration->offset, registration->length,
+				      registration->address, &registration->mapping, &start, error);
 
-	if (result == 0 && !on_demand)
-		result = mapping_populate(&registration->mapping, memory, cancelled, error);
+	if (result == 0 && !is_ready && !on_demand)
+		result = mapping_populate(&registration->mapping, memory, effort, error);
 	if (result == 0) {
 		result = context->backend->reg_mr(context, start, registration->length,
 						  registration->address, registration->access,
@@ -97,13 +121,16 @@ int registration_pin(struct registration *registration, const atomic_bool *cance
 			result = explain_failure(registration, result, error);
 	}
 	registration->pinned = result == 0;
-	if (!stays_mapped(registration->context, registration->access))
+	if (!stays_mapped(registration->context, registration->access) &&
+	    !registration->unmap_later)
 		mapping_unmap(&registration->mapping, memory->page_size);
 	return result;
 }
 
 void registration_publish(struct registration *registration)
 {
+	if (registration->unmap_later)
+		litter_add(&registration->mapping);
 	HASH_ADD(hh, registration->context->by_rkey, mr.rkey, sizeof(uint32_t), registration);
 }
 

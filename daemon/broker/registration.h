@@ -19,6 +19,7 @@ struct registration {
 	uint32_t access;
 	unsigned int holds;
 	record_slot slot;
+	bool unmap_later;
 	bool pinned;
 	int result; /* of unpinning */
 	struct dev_mr mr;
@@ -32,9 +33,10 @@ struct registration {
 struct registration *registration_new(struct region *region, struct context *context,
 				      uint64_t offset, uint64_t length, uint32_t access,
 				      struct error *error);
+/* Before pinning a region that has no memfd yet: takes one from the reserve, if that can serve. */
+void registration_prepare_new(struct registration *registration);
 /* On a worker, in the region's strand. */
-int registration_pin(struct registration *registration, const atomic_bool *cancelled,
-		     struct error *error);
+int registration_pin(struct registration *registration, struct effort *effort, struct error *error);
 /* After pinning, lets registration_find() see it. That only serves to explain errors. */
 void registration_publish(struct registration *registration);
 struct registration *registration_find(struct context *context, uint32_t rkey);

@@ -81,7 +81,7 @@ int session_init(struct session *session, const struct session_ops *ops)
 	session->ops = ops;
 	session->started_ms = monotonic_ms();
 	list_init(&session->waiters);
-	list_init(&session->waiting);
+	list_init(&session->calls);
 	list_init(&session->watch_link);
 	session->teardown = barrier_open(release_memory);
 	list_init(&session->attachments);
@@ -113,7 +113,7 @@ void session_end(struct session *session, const struct error *reason)
 		session_notify(session, RBK__EVENT__KIND__CLOSING, session->id, reason);
 	session->ending = true;
 	save_session(session);
-	calls_stop_waiting(session);
+	calls_cancel(session);
 	list_remove(&session->watch_link);
 	session->ops->load_changed(session);
 	list_for_each(struct listener, listener, &session->listeners, link)

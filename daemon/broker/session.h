@@ -1,8 +1,6 @@
 /* One client, as the broker sees it: who it is and what it owns. */
 #pragma once
 
-#include <stdatomic.h>
-
 #include "daemon/base/log.h"
 #include "daemon/broker/call.h"
 #include "daemon/broker/domain.h"
@@ -32,7 +30,7 @@ struct session {
 	uint64_t started_ms;
 	bool admin;
 	bool greeting;
-	atomic_bool ending;		   /* workers read it, to give up early */
+	bool ending;
 	struct domain *domain;		   /* NULL until it has said hello */
 	char device[RBK_DEVICE_NAME_SIZE]; /* its default; "" until it has chosen or used one */
 	bool require_direct;
@@ -48,7 +46,7 @@ struct session {
 	struct barrier teardown;
 	struct barrier unbinding;
 	struct list waiters; /* calls of others, until it is gone */
-	struct list waiting; /* its own calls that wait for another session */
+	struct list calls;
 	struct rate_limit log_limit;
 	struct list watch_link;
 	uint64_t missed; /* events, as a watcher */

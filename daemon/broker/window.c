@@ -109,7 +109,7 @@ static int pin(struct call *call)
 {
 	struct window *window = call->object;
 
-	return registration_pin(window->registration, &call->session->ending, &call->error);
+	return registration_pin(window->registration, &call->effort, &call->error);
 }
 
 static void reply_with_window(struct call *call, const struct window *window)

@@ -4,9 +4,10 @@
 
 #include "daemon/config/syntax.h"
 
+#define IN_BROKER (1U << SECTION_BROKER)
 #define IN_DOMAIN (1U << SECTION_DOMAIN)
 #define IN_POLICY (1U << SECTION_DEFAULT | 1U << SECTION_USER | IN_DOMAIN)
-#define ANYWHERE (1U << SECTION_BROKER | IN_POLICY)
+#define ANYWHERE (IN_BROKER | IN_POLICY)
 
 #define SIZE_OF(member) sizeof(((struct settings *)NULL)->member)
 #define END_OF(member) (offsetof(struct settings, member) + SIZE_OF(member))
@@ -32,6 +33,7 @@ static struct key key_at(size_t index)
 		[KEY_PORTS] = { "listen-ports", IN_POLICY, value_ports,
 				FIELDS(policy.listen_port_count, policy.listen_ports) },
 		[KEY_DATAPATH] = { "datapath", IN_POLICY, value_datapath, FIELD(policy.datapath) },
+		[KEY_RESERVE] = { "reserve", IN_BROKER, value_reserve, FIELD(policy.reserve) },
 		[KEY_USERS] = { "users", IN_DOMAIN, value_users, FIELD(users) },
 		[KEY_GROUPS] = { "groups", IN_DOMAIN, value_groups, FIELD(groups) },
 		[KEY_SOCKET] = { "socket", IN_DOMAIN, value_socket, FIELD(socket) },
@@ -82,7 +84,8 @@ static bool set_key(struct section *section, size_t index, const struct value *v
 	if (!(key.sections & 1U << section->kind))
 		return mistake(value->mistakes, value->line,
 			       "%s does not belong in this section; move it to %s", key.name,
-			       key.sections == IN_DOMAIN
+			       key.sections == IN_BROKER ? "[broker]"
+			       : key.sections == IN_DOMAIN
 				       ? "a [domain NAME]"
 				       : "[default], a [user NAME] or a [domain NAME]");
 	if (!value->text[strspn(value->text, " " QUOTES)])

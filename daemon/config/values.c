@@ -171,3 +171,14 @@ bool value_socket_mode(const struct value *value, struct settings *settings)
 	settings->socket_mode = (mode_t)mode;
 	return true;
 }
+
+bool value_reserve(const struct value *value, struct settings *settings)
+{
+	struct value as_size = *value;
+
+	as_size.resource = RESOURCE_PINNED;
+	if (!value_limit(&as_size, settings))
+		return false;
+	settings->policy.reserve = settings->policy.limit[RESOURCE_PINNED];
+	return true;
+}

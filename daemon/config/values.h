@@ -33,6 +33,7 @@ struct value {
 
 /* Each fills its part of settings that are all zero, or reports why not and returns false. */
 bool value_limit(const struct value *value, struct settings *settings);
+bool value_reserve(const struct value *value, struct settings *settings);
 bool value_access(const struct value *value, struct settings *settings);
 bool value_devices(const struct value *value, struct settings *settings);
 bool value_ports(const struct value *value, struct settings *settings);

@@ -48,6 +48,7 @@ struct device {
 	uint8_t port;
 	uint8_t port_count; /* of its adapter */
 	enum transport transport;
+	bool ignores_iova; /* memory must be mapped at the address that peers use */
 	struct device_limits limits;
 	const struct device_ops *ops;
 	const struct cm_ops *cm;

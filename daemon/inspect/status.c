@@ -2,6 +2,7 @@
 
 #include "daemon/broker/audit.h"
 #include "daemon/broker/context.h"
+#include "daemon/broker/reserve.h"
 #include "daemon/device/memlock.h"
 #include "daemon/device/qp-rules.h"
 #include "daemon/inspect/rows.h"
@@ -42,6 +43,8 @@ static void add_gids(struct page *page, const struct device *device, Rbk__Device
 static void add_counts(struct page *page, Rbk__Status *status)
 {
 	status->requests = request_count;
+	status->reserve_bytes = reserve_bytes();
+	status->reserve_memfds = reserve_count();
 	status->memlock_limit = memlock_limit();
 	status->refusals = page_allocate(page, AUDIT_CODES_MAX * sizeof(void *));
 	for (uint32_t code = 0; code < AUDIT_CODES_MAX; code++) {

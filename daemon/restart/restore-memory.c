@@ -13,8 +13,6 @@
 #include "daemon/service/notify.h"
 #include "proto/text.h"
 
-static const atomic_bool never_cancelled;
-
 /* Whether the memfd is there, is still sealed, and covers the memory. */
 static bool is_intact(const struct memory *memory)
 {
@@ -172,7 +170,7 @@ static struct registration *register_again(const struct restoring *restoring, st
 	} else {
 		notify_needs_time(length);
 		registration->generation = random_number();
-		if (registration_pin(registration, &never_cancelled, &error) < 0) {
+		if (registration_pin(registration, &(struct effort){ 0 }, &error) < 0) {
 			log_warning("cannot register region %" PRIu64 " again: %s", region->id,
 				    error.message);
 			registration_destroy(registration, NULL);

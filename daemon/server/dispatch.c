@@ -37,6 +37,7 @@ static const struct operation operations[] = {
 	OPERATION(HELLO, hello),
 	OPERATION(GOODBYE, goodbye),
 	OPERATION(PING, ping),
+	OPERATION(CANCEL, cancel),
 	OPERATION(OPEN_DEVICE, open_device),
 	OPERATION(QUERY_GID, query_gid),
 	OPERATION(QUERY_PKEY, query_pkey),

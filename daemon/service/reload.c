@@ -5,6 +5,7 @@
 #include "daemon/base/log.h"
 #include "daemon/broker/admission.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/reserve.h"
 #include "daemon/server/sockets.h"
 #include "daemon/service/hotplug.h"
 #include "daemon/service/notify.h"
@@ -56,6 +57,7 @@ static int put_in_force(struct error *error)
 		return error_result(error);
 	}
 	admission_configure(loaded);
+	reserve_review();
 	hotplug_rescan();
 	return 0;
 }

@@ -148,6 +148,7 @@ static const char *find_leftovers(void)
 			      " listeners",
 			      status->sessions - baseline.sessions, status->regions,
 			      status->pinned_bytes, status->cqs, status->qps, status->listeners);
+	fds -= MIN(fds, status->reserve_memfds);
 	if (fds > baseline.fds)
 		return format("%u fds more than at its start", fds - baseline.fds);
 	if (objects > baseline.kernel_objects)

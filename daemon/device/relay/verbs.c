@@ -124,8 +124,8 @@ static int list_mr(struct relay_context *context, struct relay_mr *mr)
 static int verbs_reg_mr(struct dev_context *dev, void *start, uint64_t length, uint64_t iova,
 			uint32_t access, struct dev_mr *handle)
 {
-	/* siw ignores the iova, which would send the peer's bytes astray. */
-	if (strcmp(dev->device->driver, "siw") == 0 && (uintptr_t)start != iova)
+	/* The peer's bytes would go astray. */
+	if (dev->device->ignores_iova && (uintptr_t)start != iova)
 		return -EOPNOTSUPP;
 
 	CLEANUP(free_pointer) struct relay_mr *fresh = calloc(1, sizeof(*fresh));
