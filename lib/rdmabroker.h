@@ -51,6 +51,7 @@ extern "C" {
 
 struct rbk_session;
 struct rbk_listener;
+struct rbk_pool;
 struct rbk_request;
 struct rbk_window;
 
@@ -404,6 +405,65 @@ int rbk_window_create(struct ibv_mr *mr, uint64_t offset, uint64_t length, uint3
 int rbk_window_describe(const struct rbk_window *window, struct rbk_descriptor *descriptor);
 /* Once it returns, no byte changes through the window. It also frees one that has ended. */
 int rbk_window_revoke(struct rbk_window *window);
+
+/*
+ * Pools: registered buffers, cut from regions called slabs. Once a pool is warm, a get or a put
+ * makes no system call and contends for no lock.
+ *
+ * The buffers of a pool share its rkeys and rights: a peer that is told of one can reach the
+ * others. They are not zeroed on reuse. For speed, get and put do not look the pool up, so it must
+ * be a live one. rbk_close() destroys a session's pools and their buffers.
+ */
+
+#define RBK_BUFFER_MAX (1 << 30)
+
+struct rbk_pool_opts {
+	size_t size;
+	const char *device;
+	uint64_t max_bytes;  /* of all slabs together; default 1 GiB */
+	uint64_t slab_size;  /* a power of two from 4 KiB to 1 GiB; default 1 MiB */
+	uint64_t idle_bytes; /* a put releases an empty slab past this much; default 64 MiB */
+	uint64_t page_size;  /* as for a region */
+	int numa_node;	     /* as for a region */
+	uint32_t reserved;
+};
+
+/* Made by the library alone, and read-only; later releases may add fields at the end. */
+struct rbk_buffer {
+	void *addr;    /* aligned to `length`, or to the page if that is less */
+	size_t length; /* the size asked for, rounded up to a power of two of at least 64 */
+	struct ibv_mr
+		*mr; /* its slab's; read the keys at each use, since a restart can change them */
+};
+
+/* It takes no memory until the first get, which also checks `access` against device and policy. */
+int rbk_pool_create(struct rbk_session *session, uint32_t access, const struct rbk_pool_opts *opts,
+		    struct rbk_pool **pool);
+/* It never waits for a put: at `max_bytes` it fails with RBK_E_POOL_FULL. */
+int rbk_pool_get(struct rbk_pool *pool, size_t size, struct rbk_buffer **buffer);
+/* Any thread may put a buffer. One that is not out, or not this pool's, is refused. */
+int rbk_pool_put(struct rbk_pool *pool, struct rbk_buffer *buffer);
+/* Empties every thread's cache, and releases the slabs that have no buffer out. */
+int rbk_pool_trim(struct rbk_pool *pool);
+/* Gives -EBUSY while a buffer is out or has a window. */
+int rbk_pool_destroy(struct rbk_pool *pool);
+
+struct rbk_pool_info {
+	size_t size;
+	uint64_t max_bytes;
+	uint64_t slabs;
+	uint64_t slab_bytes;
+	uint64_t buffers_out;
+	uint64_t bytes_out;
+};
+
+int rbk_pool_query(struct rbk_pool *pool, struct rbk_pool_info *info);
+
+/* Gives the buffer's range with its slab's rkey, which reaches the whole slab. */
+int rbk_buffer_describe(const struct rbk_buffer *buffer, struct rbk_descriptor *descriptor);
+/* For a buffer that must stand alone: a window on just its bytes. Revoke that before the put. */
+int rbk_buffer_window(const struct rbk_buffer *buffer, uint32_t access,
+		      const struct rbk_window_opts *opts, struct rbk_window **window);
 
 /* Completion queues */
 
