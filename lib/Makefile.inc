@@ -34,10 +34,13 @@ lib_librdmabroker_la_SOURCES = \
 	lib/qp-state.c \
 	lib/qp.c \
 	lib/queues.h \
+	lib/region-calls.c \
 	lib/region-import.c \
 	lib/region-query.c \
+	lib/region-share.c \
 	lib/region.c lib/region.h \
 	lib/reply.c lib/reply.h \
+	lib/restart.c lib/restart.h \
 	lib/session.c lib/session.h \
 	lib/transport.c lib/transport.h \
 	lib/window.c lib/window.h

@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include "lib/datapath/datapath.h"
+#include "lib/restart.h"
 
 /* Completions are on the data path, so a CQ is not looked up in the table of live objects. */
 static int check_cq(struct ibv_cq *cq, struct error *error)
@@ -40,8 +41,27 @@ static bool consume_notifications(struct cq *cq)
 	return true;
 }
 
-static int hang_up_error(struct error *error)
+static bool fate_is_known(const void *argument)
 {
+	const struct cq *cq = argument;
+
+	return cq->object.dead || !cq->object.session->transport.chores;
+}
+
+/* If a new daemon takes over, it says so before it answers any request. */
+static int hang_up_error(struct cq *cq, uint64_t deadline, struct error *error)
+{
+	struct rbk_session *session = cq->object.session;
+	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
+	Rbk__Empty empty = RBK__EMPTY__INIT;
+
+	pthread_mutex_lock(&session->lock);
+	if (!cq->object.dead && !session->transport.chores)
+		transport_chore(&call, REQUEST(PING, ping, &empty));
+	transport_wait(session, fate_is_known, cq, MIN(deadline, session_deadline(session)));
+	pthread_mutex_unlock(&session->lock);
+	if (cq->object.dead)
+		return restart_error(error, "cq", "CQ");
 	return error_set(
 		error, RBK_E_SESSION_LOST, "cq",
 		"the daemon has stopped relaying for this CQ; see the session's events for why");
@@ -91,7 +111,7 @@ static int sleep_for_completion(struct cq *cq, uint64_t deadline, struct ibv_wc 
 		if (result)
 			return result;
 		if (cq_is_hung_up(cq))
-			return hang_up_error(error);
+			return hang_up_error(cq, deadline, error);
 		/* On the relay the CQ's own fd is about to tell, and flushed requests come first.
 		 */
 		if (watched[1].revents && !cq->device->datapath->has_ring_fds &&
@@ -175,7 +195,8 @@ int rbk_cq_ack(struct ibv_cq *cq)
 	int result = check_cq(cq, &error);
 
 	if (result == 0 && !consume_notifications(cq_of(cq)))
-		result = cq_is_hung_up(cq_of(cq)) ? hang_up_error(&error)
-						  : deadline_error(&error, 0, "notification");
+		result = cq_is_hung_up(cq_of(cq))
+				 ? hang_up_error(cq_of(cq), deadline_after(0), &error)
+				 : deadline_error(&error, 0, "notification");
 	return api_result(__func__, result, &error);
 }

@@ -1,5 +1,6 @@
 #include "lib/device.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "lib/datapath/datapath.h"
@@ -80,6 +81,22 @@ static void describe(struct device *device, const Rbk__Device *wire)
 	datapath_fill_ops(&device->context.ops, device->datapath);
 }
 
+/* The fd keeps its number, which threads that post use without a lock. */
+static int renew_doorbell(struct device *device, const Rbk__Device *wire, int fd,
+			  struct error *error)
+{
+	if (strcmp(wire->backend, device->backend) != 0)
+		return error_set(
+			error, RBK_E_UNSUPPORTED, "device",
+			"since the daemon's restart %s has another data path; open a new session",
+			device->info.name);
+	if (dup3(fd, device->fd, O_CLOEXEC) < 0)
+		return error_system(error, errno, "replace the relay's doorbell");
+	device->pd.handle = wire->pd_handle;
+	device->stale = false;
+	return 0;
+}
+
 static int take_device(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
 {
 	if (!reply->device->limits)
@@ -92,6 +109,8 @@ static int take_device(struct call *call, const Rbk__Reply *reply, struct wire_f
 		describe(device, reply->device);
 		device->fd = take_fd(&fds->fd[0]);
 	}
+	if (device->stale && renew_doorbell(device, reply->device, fds->fd[0], &call->error) < 0)
+		return -call->error.errnum;
 	*(struct device **)call->data = device;
 	return 0;
 }
@@ -166,7 +185,7 @@ struct device *device_open(struct rbk_session *session, const char *name, struct
 	open.device = api_text(name);
 
 	struct device *device = find(session, open.device);
-	if (device && device_await(session, device) && device->fd >= 0)
+	if (device && device_await(session, device) && device->fd >= 0 && !device->stale)
 		return device;
 
 	struct call call = open_call(session, &device);

@@ -13,10 +13,16 @@ struct device {
 	const struct datapath *datapath; /* NULL if this library lacks the back end */
 	int fd;				 /* the back end's; -1 until the device is open */
 	bool opening;
+	bool stale;		  /* the fd is the doorbell of an earlier daemon */
 	pthread_mutex_t qps_lock; /* polling takes it, without the session's lock */
 	struct qp *qps;		  /* by number */
 	struct device *next;
 };
+
+static inline bool device_is_relayed(const struct device *device)
+{
+	return device->fd >= 0 && device->info.datapath == RBK_DATAPATH_RELAY;
+}
 
 /* NULL and "" stand for the default, here and in device_open(). */
 int device_check_name(const char *name, struct error *error);

@@ -25,6 +25,7 @@ void failure_unwatch(struct qp *qp)
 		pthread_mutex_lock(&device->qps_lock);
 	if (qp->by_number.tbl)
 		HASH_DELETE(by_number, device->qps, qp);
+	qp->by_number.tbl = NULL;
 	if (locks)
 		pthread_mutex_unlock(&device->qps_lock);
 }

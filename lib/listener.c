@@ -12,6 +12,7 @@ struct rbk_listener {
 	void *user_data;
 	struct request_taker *taker; /* NULL in a listener of the program's */
 	char address[RBK_ADDRESS_SIZE];
+	struct error failure; /* why it is dead, if it is */
 };
 
 static void free_listener(struct object *object)
@@ -155,8 +156,16 @@ static int next_request(struct rbk_listener *listener, int timeout_ms, struct rb
 		return -error->errnum;
 	if (!request)
 		return api_null("request", error);
-	if (events_take(session, &listener->object, timeout_ms, &event, error) < 0)
+	if (!listener->object.dead &&
+	    events_take(session, &listener->object, timeout_ms, &event, error) < 0)
 		return -error->errnum;
+	if (!event || !event->public.request) {
+		/* The news is also for rbk_event_next(), and for other threads that wait here. */
+		if (event)
+			events_push(session, event, &listener->object);
+		*error = listener->failure;
+		return -error->errnum;
+	}
 	*request = event->public.request;
 	free(event);
 	return 0;
@@ -255,6 +264,27 @@ void listener_take_event(struct rbk_session *session, const Rbk__Event *wire)
 	events_push(session, event, object);
 }
 
+void listener_take_error(struct rbk_session *session, const Rbk__Event *wire)
+{
+	struct object *object = object_find(session, OBJECT_LISTENER, wire->object);
+
+	if (!object)
+		return;
+
+	struct rbk_listener *listener = container_of(object, struct rbk_listener, object);
+	reply_read_error(&listener->failure, wire->error, RBK_E_RESTARTED);
+	object->dead = true;
+
+	struct event *event =
+		listener->taker ? NULL : event_new(RBK_EVENT_LISTENER_ERROR, listener->user_data);
+	if (!event)
+		return;
+	event->public.listener = listener;
+	event->error = listener->failure;
+	event_set_error(event, "rbk_event_next");
+	events_push(session, event, object);
+}
+
 const char *rbk_request_peer(const struct rbk_request *request)
 {
 	return is_live(__func__, request, OBJECT_REQUEST) ? request->peer : NULL;
@@ -287,7 +317,7 @@ static int reject_peer(struct rbk_request *request, const void *data, size_t len
 	/* Last, since `data` may be the request's own. */
 	request_free(request);
 	/* The daemon forgets a request whose peer or listener has gone, which is as good. */
-	return result < 0 && error->code == RBK_E_BAD_HANDLE ? 0 : result;
+	return result < 0 && object_is_unknown(error) ? 0 : result;
 }
 
 int rbk_reject(struct rbk_request *request, const void *private_data, size_t length)

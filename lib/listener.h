@@ -22,6 +22,7 @@ struct rbk_listener *listener_open_own(struct rbk_session *session, struct devic
 void listener_close_own(struct rbk_listener *listener);
 
 void listener_take_event(struct rbk_session *session, const Rbk__Event *wire);
+void listener_take_error(struct rbk_session *session, const Rbk__Event *wire);
 
 void request_free(struct rbk_request *request);
 /* Rejects the peer without waiting. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/region.h"
+#include "lib/restart.h"
 
 struct mw {
 	struct ibv_mw verbs;
@@ -124,6 +125,8 @@ static int post_bind(struct ibv_qp *qp, struct ibv_mw *mw, const struct ibv_mw_b
 
 	if (!qp)
 		return api_null("qp", error);
+	if (container_of(mw, struct mw, verbs)->object.dead)
+		return restart_error(error, "mw", "memory window");
 	if (qp->context != mw->context)
 		return error_set(error, RBK_E_BAD_HANDLE, "qp",
 				 "the QP and the memory window do not share a context; "
@@ -171,7 +174,7 @@ int mw_check_unbound(const struct object *held, struct error *error)
 	     object = object->by_id.next) {
 		const struct mw *mw = container_of(object, struct mw, object);
 
-		if ((is_qp ? mw->qp : mw->region) == held->id)
+		if (!object->dead && (is_qp ? mw->qp : mw->region) == held->id)
 			return error_set(error, RBK_E_IN_USE, is_qp ? "qp" : "mr",
 					 "memory window %" PRIu64
 					 " (type %d, handle %u) was bound %s; "

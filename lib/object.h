@@ -20,6 +20,7 @@ struct object {
 	const void *handle; /* the pointer that the program holds */
 	enum object_kind kind;
 	uint64_t id;
+	_Atomic bool dead; /* it ended with an earlier daemon, and only this side is left */
 	struct rbk_session *session;
 	struct event *events; /* those about it that are still queued */
 	/* Frees the local object, and tells the daemon nothing. */

@@ -55,7 +55,8 @@ void qp_refresh_state(struct qp *qp)
 	Rbk__Target target = RBK__TARGET__INIT;
 
 	target.id = qp->object.id;
-	transport_chore(&call, REQUEST(QUERY_QP, query_qp, &target));
+	if (!qp->object.dead)
+		transport_chore(&call, REQUEST(QUERY_QP, query_qp, &target));
 }
 
 int qp_query(struct qp *qp, struct rbk_qp_info *info, struct error *error)
@@ -64,7 +65,19 @@ int qp_query(struct qp *qp, struct rbk_qp_info *info, struct error *error)
 	Rbk__Target target = RBK__TARGET__INIT;
 
 	target.id = qp->object.id;
-	return transport_call(&call, REQUEST(QUERY_QP, query_qp, &target), error);
+
+	int result = qp->object.dead
+			     ? 0
+			     : transport_call(&call, REQUEST(QUERY_QP, query_qp, &target), error);
+	if (!qp->object.dead)
+		return result;
+	*info = (struct rbk_qp_info){
+		.id = qp->object.id,
+		.state = IBV_QPS_ERR,
+		.datapath = RBK_DATAPATH_RELAY,
+		.cap = qp->cap,
+	};
+	return 0;
 }
 
 static int query(struct ibv_qp *qp, struct rbk_qp_info *wanted, struct error *error)

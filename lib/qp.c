@@ -5,6 +5,7 @@
 #include "lib/mw.h"
 #include "lib/pair.h"
 #include "lib/reply.h"
+#include "lib/restart.h"
 
 #define DEFAULT_DEPTH 64
 
@@ -77,6 +78,19 @@ static int take_qp(struct call *call, const Rbk__Reply *reply, struct wire_fds *
 	return 0;
 }
 
+/* A CQ that was asked for before a restart and made after it has not fetched the new doorbell. */
+static int check_ready(struct rbk_session *session, const struct rbk_qp_opts *opts,
+		       struct error *error)
+{
+	const struct cq *send_cq = cq_of(opts->send_cq);
+
+	if (send_cq->object.dead || cq_of(opts->recv_cq)->object.dead)
+		return restart_error(error, send_cq->object.dead ? "send_cq" : "recv_cq", "CQ");
+	if (send_cq->device->stale && !device_open(session, send_cq->device->info.name, error))
+		return -error->errnum;
+	return 0;
+}
+
 static struct qp *create_on_cqs(struct rbk_session *session, const struct rbk_qp_opts *opts,
 				struct error *error)
 {
@@ -91,6 +105,8 @@ static struct qp *create_on_cqs(struct rbk_session *session, const struct rbk_qp
 		.data = &creation,
 	};
 
+	if (check_ready(session, opts, error) < 0)
+		return NULL;
 	caps.send_depth = opts->send_depth;
 	caps.recv_depth = opts->recv_depth;
 	caps.send_sge = opts->send_sge;
@@ -171,6 +187,15 @@ static int destroy(struct qp *qp, struct error *error)
 	return result;
 }
 
+/* Another thread may read the news of a restart before the one that asked for the QP wakes. */
+static int check_alive(const struct qp *qp, struct error *error)
+{
+	return qp->object.dead
+		       ? error_set(error, RBK_E_RESTARTED, NULL,
+				   "the daemon restarted while the QP was being made; ask again")
+		       : 0;
+}
+
 static int check_cqs(struct rbk_session *session, struct rbk_qp_opts *opts, struct error *error)
 {
 	if ((opts->send_cq &&
@@ -223,6 +248,10 @@ static int create_one(struct rbk_session *handle, const struct rbk_qp_opts *give
 	struct qp *qp = create(session, &opts, error);
 	if (!qp)
 		return -error->errnum;
+	if (check_alive(qp, error) < 0) {
+		destroy(qp, &(struct error){ 0 });
+		return -error->errnum;
+	}
 	*created = &qp->verbs;
 	return 0;
 }
@@ -248,7 +277,7 @@ static int create_pair(struct rbk_session *handle, const struct rbk_qp_opts *giv
 		return api_null(a ? "b" : "a", error);
 	pair[0] = create(session, &opts, error);
 	pair[1] = pair[0] ? create(session, &opts, error) : NULL;
-	if (!pair[1] || pair_join(session, pair, error) < 0) {
+	if (!pair[1] || pair_join(session, pair, error) < 0 || check_alive(pair[0], error) < 0) {
 		for (size_t i = 0; i < ARRAY_SIZE(pair) && pair[i]; i++)
 			destroy(pair[i], &ignored);
 		return -error->errnum;

@@ -246,9 +246,7 @@ enum {
 	RBK_REGION_SAME_ADDRESS = 1 << 1, /* fail rather than map it at another address */
 	RBK_REGION_READ_ONLY = 1 << 2,	  /* in rbk_region_info: the mapping cannot be written */
 	RBK_REGION_EXCLUSIVE = 1 << 3,	  /* no other session of the domain may hold it meanwhile */
-	RBK_REGION_FRESH_RKEY =
-		1 << 4,		      /* on opening: register it anew, which shuts out old peers */
-	RBK_REGION_PROGRESS = 1 << 8, /* for the _async call: send RBK_EVENT_REGION_PROGRESS */
+	RBK_REGION_FRESH_RKEY = 1 << 4,	  /* on opening: new keys, which shut out old peers */
 	/* These are in rbk_region_info only. */
 	RBK_REGION_CREATED = 1 << 5, /* by this call, not reopened */
 	RBK_REGION_UNCLEAN = 1 << 6, /* its last holder ended without a release or rbk_close() */
@@ -262,10 +260,8 @@ struct rbk_region_opts {
 	uint32_t flags;
 	int numa_node;	    /* takes RBK_ZERO; default: wherever the kernel likes */
 	uint64_t page_size; /* 2 MiB or 1 GiB for huge pages; default: ordinary pages */
-	uint64_t linger_ms; /* a kept region that nobody holds for this long is deleted; default:
-			       never */
-	const char *
-		owner; /* for rbk_region_open(): the domain that shares it; default: the caller's */
+	uint64_t linger_ms; /* a kept region that nobody holds for this long ends; default: never */
+	const char *owner;  /* for rbk_region_open(): the domain that shares it; default: ours */
 };
 
 /*

@@ -25,12 +25,9 @@ static int query(const struct ibv_mr *mr, struct rbk_region_info *wanted, struct
 		.rkey = region->descriptor.rkey,
 		.best_effort = region->best_effort,
 		.page_size = region->page_size,
+		.flags = region->flags,
 	};
 
-	if (region->kept)
-		info.flags |= RBK_REGION_KEEP;
-	if (region->read_only)
-		info.flags |= RBK_REGION_READ_ONLY;
 	if (region_is_at_own_address(region))
 		info.flags |= RBK_REGION_SAME_ADDRESS;
 	copy_string(info.name, sizeof(info.name), region->name);

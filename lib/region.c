@@ -3,9 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "lib/mw.h"
 #include "lib/reply.h"
-#include "proto/text.h"
 
 /* Pinning and unpinning take time in proportion to size, and under emulation a great deal. */
 #define PATIENCE_MS_PER_MIB 100
@@ -29,6 +27,14 @@ static void use_keys(struct region *region, const Rbk__Keys *keys)
 	region->mr.handle = keys->handle;
 	region->mr.lkey = keys->lkey;
 	region->mr.rkey = keys->rkey;
+}
+
+static uint32_t flags_of(const Rbk__Region *wire)
+{
+	return (wire->kept ? RBK_REGION_KEEP : 0U) | (wire->read_only ? RBK_REGION_READ_ONLY : 0U) |
+	       (wire->created ? RBK_REGION_CREATED : 0U) |
+	       (wire->unclean ? RBK_REGION_UNCLEAN : 0U) |
+	       (wire->durable ? RBK_REGION_DURABLE : 0U);
 }
 
 static struct region *new_region(struct rbk_session *session, const Rbk__Region *wire)
@@ -55,8 +61,7 @@ static struct region *new_region(struct rbk_session *session, const Rbk__Region 
 	region->id = wire->id;
 	region->handle = wire->keys->handle;
 	region->lkey = wire->keys->lkey;
-	region->kept = wire->kept;
-	region->read_only = wire->read_only;
+	region->flags = flags_of(wire);
 	region->best_effort = wire->best_effort;
 	region->page_size = wire->page_size;
 	memcpy(region->name, wire->name, name_size);
@@ -100,7 +105,8 @@ static int place(struct acquisition *acquisition, struct region *region, const R
 	const struct region *sibling = acquisition->sibling;
 
 	if (sibling && sibling->descriptor.address == wire->address &&
-	    sibling->mr.length == wire->length) {
+	    sibling->mr.length == wire->length &&
+	    !(sibling->flags & RBK_REGION_READ_ONLY) == !wire->read_only) {
 		region->mapping = mapping_hold(sibling->mapping);
 		region->mr.addr = sibling->mr.addr;
 	} else {
@@ -128,6 +134,8 @@ static int take_region(struct call *call, const Rbk__Reply *reply, struct wire_f
 	struct region *region = new_region(call->session, reply->region);
 	if (!region)
 		return error_no_memory(&call->error);
+	if (acquisition->exclusive)
+		region->flags |= RBK_REGION_EXCLUSIVE;
 
 	int result = place(acquisition, region, reply->region, fds->fd[0]);
 	if (result < 0)
@@ -135,6 +143,45 @@ static int take_region(struct call *call, const Rbk__Reply *reply, struct wire_f
 	else
 		acquisition->region = region;
 	return result;
+}
+
+/* A hold that waits for its alias is not yet among the session's objects. */
+static struct region *find_hold(struct rbk_session *session, uint64_t id)
+{
+	struct object *object = object_find(session, OBJECT_REGION, id);
+
+	if (object)
+		return container_of(object, struct region, object);
+	for (struct call *call = session->transport.pending; call; call = call->hh.next) {
+		struct region *region =
+			call->on_reply == take_alias
+				? container_of(call, struct acquisition, call)->region
+				: NULL;
+
+		if (region && region->object.id == id)
+			return region;
+	}
+	return NULL;
+}
+
+void region_take_keys(struct rbk_session *session, const Rbk__Event *wire)
+{
+	struct region *region = find_hold(session, wire->object);
+
+	if (!region || !wire->keys)
+		return;
+	region->descriptor.rkey = wire->keys->rkey;
+	region->descriptor.generation = wire->generation;
+	region->handle = wire->keys->handle;
+	region->lkey = wire->keys->lkey;
+	use_keys(region, wire->alias_keys ? wire->alias_keys : wire->keys);
+
+	bool is_known = object_find(session, OBJECT_REGION, wire->object);
+	struct event *event = is_known ? event_new(RBK_EVENT_REGION_REKEYED, NULL) : NULL;
+	if (!event)
+		return;
+	event->public.mr = &region->mr;
+	events_push(session, event, &region->object);
 }
 
 static void announce(struct acquisition *acquisition)
@@ -180,6 +227,7 @@ struct acquisition region_new_acquisition(struct rbk_session *session,
 			.on_done = end_acquisition,
 		},
 		.same_address = opts->flags & RBK_REGION_SAME_ADDRESS,
+		.exclusive = opts->flags & RBK_REGION_EXCLUSIVE,
 	};
 }
 
@@ -193,174 +241,4 @@ int region_acquire(struct acquisition *acquisition, Rbk__Request *request, struc
 	device_await(acquisition->call.session, acquisition->region->device);
 	*mr = &acquisition->region->mr;
 	return 0;
-}
-
-static int read_options(struct rbk_region_opts *opts, const struct rbk_region_opts *given,
-			uint32_t known_flags, struct error *error)
-{
-	if (api_read_options(opts, sizeof(*opts), given, error) < 0 ||
-	    api_check_flags(opts->flags, known_flags, error) < 0)
-		return -error->errnum;
-	return device_check_name(opts->device, error);
-}
-
-static int check_name(const char *name, struct error *error)
-{
-	return name ? name_check(name, "name", error) : api_null("name", error);
-}
-
-int region_prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t access,
-			  struct rbk_region_opts *opts, const struct rbk_region_opts *given,
-			  struct error *error)
-{
-	if (read_options(opts, given, RBK_REGION_KEEP | RBK_REGION_SAME_ADDRESS, error) < 0 ||
-	    (opts->name && check_name(opts->name, error) < 0))
-		return -error->errnum;
-	create->length = length;
-	create->rights_case = RBK__CREATE_REGION__RIGHTS_ACCESS;
-	create->access = access;
-	create->name = api_text(opts->name);
-	create->device = api_text(opts->device);
-	create->keep = !!(opts->flags & RBK_REGION_KEEP);
-	create->page_size = opts->page_size;
-	create->numa_node = opts->numa_node;
-	return 0;
-}
-
-static int create_region(struct rbk_session *handle, uint64_t length, uint32_t access,
-			 const struct rbk_region_opts *given, struct ibv_mr **mr,
-			 struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
-	Rbk__CreateRegion create = RBK__CREATE_REGION__INIT;
-	struct rbk_region_opts opts;
-
-	if (!session || region_prepare_create(&create, length, access, &opts, given, error) < 0)
-		return -error->errnum;
-
-	struct acquisition acquisition = region_new_acquisition(session, &opts);
-	acquisition.call.extra_ms = region_patience_ms(length);
-	return region_acquire(&acquisition, REQUEST(CREATE_REGION, create_region, &create), mr,
-			      error);
-}
-
-int rbk_region_create(struct rbk_session *session, uint64_t length, uint32_t access,
-		      const struct rbk_region_opts *opts, struct ibv_mr **mr)
-{
-	struct error error;
-
-	return api_result(__func__, create_region(session, length, access, opts, mr, &error),
-			  &error);
-}
-
-static int start_create(struct rbk_session *handle, uint64_t length, uint32_t access,
-			const struct rbk_region_opts *given, void *user_data, struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
-	Rbk__CreateRegion create = RBK__CREATE_REGION__INIT;
-	struct rbk_region_opts opts;
-
-	if (!session || region_prepare_create(&create, length, access, &opts, given, error) < 0)
-		return -error->errnum;
-
-	CLEANUP(free_pointer) struct event *event = event_new(RBK_EVENT_REGION_READY, user_data);
-	CLEANUP(free_pointer) struct acquisition *acquisition = malloc(sizeof(*acquisition));
-	if (!event || !acquisition)
-		return error_no_memory(error);
-	*acquisition = region_new_acquisition(session, &opts);
-	acquisition->event = event;
-	if (transport_submit(&acquisition->call, REQUEST(CREATE_REGION, create_region, &create)) <
-	    0) {
-		*error = acquisition->call.error;
-		return -error->errnum;
-	}
-	event = NULL;
-	acquisition = NULL;
-	transport_drain(session);
-	return 0;
-}
-
-int rbk_region_create_async(struct rbk_session *session, uint64_t length, uint32_t access,
-			    const struct rbk_region_opts *opts, void *user_data)
-{
-	struct error error;
-
-	return api_result(__func__, start_create(session, length, access, opts, user_data, &error),
-			  &error);
-}
-
-static int open_region(struct rbk_session *handle, const char *name,
-		       const struct rbk_region_opts *given, struct ibv_mr **mr, struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
-	Rbk__OpenRegion open = RBK__OPEN_REGION__INIT;
-	struct rbk_region_opts opts;
-
-	if (!session || check_name(name, error) < 0 ||
-	    read_options(&opts, given, RBK_REGION_SAME_ADDRESS, error) < 0)
-		return -error->errnum;
-	open.name = api_text(name);
-	open.device = api_text(opts.device);
-
-	struct acquisition acquisition = region_new_acquisition(session, &opts);
-	return region_acquire(&acquisition, REQUEST(OPEN_REGION, open_region, &open), mr, error);
-}
-
-int rbk_region_open(struct rbk_session *session, const char *name,
-		    const struct rbk_region_opts *opts, struct ibv_mr **mr)
-{
-	struct error error;
-
-	return api_result(__func__, open_region(session, name, opts, mr, &error), &error);
-}
-
-static int release_region(struct ibv_mr *mr, struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
-
-	if (!session)
-		return -error->errnum;
-
-	struct region *region = container_of(mr, struct region, mr);
-	struct mapping *mapping = region->mapping;
-
-	if (mw_check_unbound(&region->object, error) < 0)
-		return -error->errnum;
-	mapping_begin_release(mapping);
-	int result = session_destroy(&region->object, region_patience_ms(mr->length), error);
-	bool gone = object_is_gone(result, error);
-	if (gone) {
-		region->mapping = NULL;
-		free_region(&region->object);
-	}
-	/* Unmapping can be slow, and need not hold up the session's other threads. */
-	session_leave(&session);
-	mapping_end_release(mapping, gone);
-	return result;
-}
-
-int rbk_region_release(struct ibv_mr *mr)
-{
-	struct error error;
-
-	return api_result(__func__, release_region(mr, &error), &error);
-}
-
-static int delete_region(struct rbk_session *handle, const char *name, struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
-	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
-	Rbk__DeleteRegion delete = RBK__DELETE_REGION__INIT;
-
-	if (!session || check_name(name, error) < 0)
-		return -error->errnum;
-	delete.name = api_text(name);
-	return transport_call(&call, REQUEST(DELETE_REGION, delete_region, &delete), error);
-}
-
-int rbk_region_delete(struct rbk_session *session, const char *name)
-{
-	struct error error;
-
-	return api_result(__func__, delete_region(session, name, &error), &error);
 }

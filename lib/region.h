@@ -16,8 +16,7 @@ struct region {
 	uint32_t lkey;
 	uint32_t best_effort;
 	uint64_t page_size;
-	bool kept;
-	bool read_only;
+	uint32_t flags; /* of rbk_region_info, but for the address */
 	char name[];
 };
 
@@ -25,6 +24,7 @@ struct region {
 struct acquisition {
 	struct call call;
 	bool same_address;
+	bool exclusive;
 	const struct region
 		*sibling; /* optional: a hold on the same memory, whose mapping serves */
 	struct region *region;
@@ -54,3 +54,4 @@ int region_acquire(struct acquisition *acquisition, Rbk__Request *request, struc
 		   struct error *error);
 
 void region_take_event(struct rbk_session *session, const Rbk__Event *wire);
+void region_take_keys(struct rbk_session *session, const Rbk__Event *wire);

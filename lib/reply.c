@@ -5,6 +5,7 @@
 #include "lib/listener.h"
 #include "lib/queues.h"
 #include "lib/region.h"
+#include "lib/restart.h"
 #include "lib/session.h"
 #include "lib/window.h"
 
@@ -114,6 +115,18 @@ static void take_event(struct rbk_session *session, const Rbk__Event *event)
 		break;
 	case RBK__EVENT__KIND__REGION_REVOKED:
 		region_take_event(session, event);
+		break;
+	case RBK__EVENT__KIND__RESTARTED:
+		restart_take_event(session, event);
+		break;
+	case RBK__EVENT__KIND__REGION_REKEYED:
+		region_take_keys(session, event);
+		break;
+	case RBK__EVENT__KIND__WINDOW_REKEYED:
+		window_take_keys(session, event);
+		break;
+	case RBK__EVENT__KIND__LISTENER_ERROR:
+		listener_take_error(session, event);
 		break;
 	case RBK__EVENT__KIND__CLOSING:
 		dismiss(session, event->error);

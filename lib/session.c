@@ -1,5 +1,6 @@
 #include "lib/session.h"
 
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
@@ -11,6 +12,7 @@
 #define DOMAIN_VARIABLE "RDMABROKER_DOMAIN"
 #define DEFAULT_TIMEOUT_MS 30000
 #define GOODBYE_TIMEOUT_MS 5000
+#define RETRY_PAUSE_MS 20
 
 int session_forked_error(struct error *error)
 {
@@ -67,10 +69,13 @@ int session_destroy(const struct object *object, int64_t extra_ms, struct error 
 	Rbk__Target target = RBK__TARGET__INIT;
 	Rbk__Request request = destroy_request(object->kind, &target);
 
+	if (object->dead)
+		return 0;
 	target.id = object->id;
+
 	int result = transport_call(&call, &request, error);
 	/* The daemon no longer knows it if an earlier try timed out here, and then went through. */
-	if (result < 0 && (object->session->transport.lost || error->code == RBK_E_BAD_HANDLE))
+	if (result < 0 && (object->session->transport.lost || object_is_unknown(error)))
 		return 0;
 	return result;
 }
@@ -163,14 +168,17 @@ static int take_welcome(struct call *call, const Rbk__Reply *reply, struct wire_
 				   WIRE_VERSION,
 				   "the daemon speaks protocol version %u, and this library %d",
 				   reply->welcome->version, WIRE_VERSION);
+	call->session->transport.epoch = reply->welcome->epoch;
 	return 0;
 }
 
-static int greet(struct rbk_session *session, const struct rbk_open_opts *opts, struct error *error)
+static int greet(struct rbk_session *session, const struct rbk_open_opts *opts, int left_ms,
+		 struct error *error)
 {
 	struct call call = { .session = session,
 			     .expect = RBK__REPLY__BODY_WELCOME,
-			     .on_reply = take_welcome };
+			     .on_reply = take_welcome,
+			     .extra_ms = left_ms - opts->timeout_ms };
 	Rbk__Hello hello = RBK__HELLO__INIT;
 	struct ucred peer;
 	socklen_t size = sizeof(peer);
@@ -178,6 +186,7 @@ static int greet(struct rbk_session *session, const struct rbk_open_opts *opts, 
 	if (getsockopt(session->transport.socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0)
 		session->daemon = peer.pid;
 	hello.version = WIRE_VERSION;
+	hello.resumable = true;
 	hello.domain = api_text(opts->domain ? opts->domain : secure_getenv(DOMAIN_VARIABLE));
 	hello.device = api_text(opts->device);
 	hello.require_direct = !!(opts->flags & RBK_OPEN_DIRECT);
@@ -206,28 +215,50 @@ static int read_options(struct rbk_open_opts *opts, const struct rbk_open_opts *
 	return device_check_name(opts->device, error);
 }
 
+/* `again` tells that the daemon hung up without a reason, as one does that is being replaced. */
+static int try_open(const struct rbk_open_opts *opts, int left_ms, struct rbk_session **opened,
+		    bool *again, struct error *error)
+{
+	struct rbk_session *session = session_new(error);
+
+	*again = false;
+	if (!session)
+		return -error->errnum;
+	if (transport_open(&session->transport, wire_runtime_dir(opts->dir),
+			   opts->flags & RBK_OPEN_ADMIN ? WIRE_CONTROL_SOCKET : WIRE_BROKER_SOCKET,
+			   opts->timeout_ms, error) < 0 ||
+	    greet(session, opts, left_ms, error) < 0) {
+		*again = session->transport.lost && !session->transport.dismissed &&
+			 session->transport.cause.code == RBK_E_SESSION_LOST;
+		session_free(session);
+		return -error->errnum;
+	}
+	*opened = session;
+	return 0;
+}
+
 static int open_session(const struct rbk_open_opts *given, struct rbk_session **opened,
 			struct error *error)
 {
 	struct rbk_open_opts opts;
+	bool again;
 
 	if (!opened)
 		return api_null("session", error);
 	if (read_options(&opts, given, error) < 0)
 		return -error->errnum;
 
-	struct rbk_session *session = session_new(error);
-	if (!session)
-		return -error->errnum;
-	if (transport_open(&session->transport, wire_runtime_dir(opts.dir),
-			   opts.flags & RBK_OPEN_ADMIN ? WIRE_CONTROL_SOCKET : WIRE_BROKER_SOCKET,
-			   opts.timeout_ms, error) < 0 ||
-	    greet(session, &opts, error) < 0) {
-		session_free(session);
-		return -error->errnum;
+	uint64_t deadline = deadline_after(opts.timeout_ms);
+	int result = try_open(&opts, opts.timeout_ms, opened, &again, error);
+	while (again) {
+		poll(NULL, 0, RETRY_PAUSE_MS);
+
+		int left_ms = deadline_left_ms(deadline);
+		if (left_ms >= 0 && left_ms < RETRY_PAUSE_MS)
+			break;
+		result = try_open(&opts, left_ms, opened, &again, error);
 	}
-	*opened = session;
-	return 0;
+	return result;
 }
 
 int rbk_open(const struct rbk_open_opts *opts, struct rbk_session **session)

@@ -42,6 +42,12 @@ void session_leave(struct rbk_session **session);
 /* Has the daemon destroy its side of an object. See object_is_gone(). */
 int session_destroy(const struct object *object, int64_t extra_ms, struct error *error);
 
+/* Whether a refusal means that the daemon no longer has the object. */
+static inline bool object_is_unknown(const struct error *error)
+{
+	return error->code == RBK_E_BAD_HANDLE || error->code == RBK_E_RESTARTED;
+}
+
 /* Whether the local side is to be freed. The daemon forgets what its device fails to destroy. */
 static inline bool object_is_gone(int result, const struct error *error)
 {

@@ -7,6 +7,9 @@
 #include "lib/reply.h"
 #include "lib/session.h"
 
+/* The most that the fields `epoch` and `replay` take when packed. */
+#define STAMP_SIZE_MAX 13
+
 /* The socket's own receive timeout. It bounds a blocking recvmsg(), which saves a poll(). */
 static int receive_timeout_ms(const struct transport *transport)
 {
@@ -24,6 +27,13 @@ static int connect_error(struct error *error, int errnum, const char *dir, const
 	case EPROTOTYPE:
 		return error_set(error, RBK_E_NO_DAEMON, "dir", "no daemon answers at %s/%s (%s)",
 				 dir, name, strerror_r(errnum, reason, sizeof(reason)));
+	case EACCES:
+		return error_set(error, RBK_E_PERMISSION, "dir",
+				 "this user may not connect to %s/%s; %s", dir, name,
+				 strcmp(name, WIRE_CONTROL_SOCKET) == 0
+					 ? "run as root"
+					 : "ask the administrator to add it to the group "
+					   "rdmabroker, and log in again");
 	case ENAMETOOLONG:
 		return error_set(error, RBK_E_INVALID_ARGUMENT, "dir",
 				 "the directory \"%.120s\" is too long for a socket's address; "
@@ -129,23 +139,48 @@ void transport_close(struct rbk_session *session)
 	free(transport->buffer);
 }
 
+/* Packed messages merge when joined, so these fields can change without packing the rest again. */
+static size_t stamp(const struct transport *transport, struct call *call)
+{
+	Rbk__Request fields = RBK__REQUEST__INIT;
+
+	fields.epoch = transport->epoch;
+	fields.replay = call->was_sent;
+	return call->packed_length +
+	       rbk__request__pack(&fields, call->packed + call->packed_length);
+}
+
 static void send_queued(struct rbk_session *session)
 {
 	struct transport *transport = &session->transport;
 
 	while (transport->unsent) {
 		struct call *call = transport->unsent;
-		int result = wire_send_bytes(transport->socket, call->packed, call->packed_length,
-					     call->fds.count ? &call->fds : NULL);
+		int result =
+			wire_send_bytes(transport->socket, call->packed, stamp(transport, call),
+					call->fds.count ? &call->fds : NULL);
 
 		if (result == -EAGAIN)
 			break;
 		/* The reader reports the end, once it has read what the daemon said before it. */
 		if (result < 0)
 			shutdown(transport->socket, SHUT_RDWR);
+		call->was_sent = true;
 		unqueue(transport, call);
 	}
 	events_update_fd(session);
+}
+
+void transport_resume(struct rbk_session *session, uint64_t epoch)
+{
+	struct transport *transport = &session->transport;
+
+	transport->epoch = epoch;
+	transport->unsent = NULL;
+	/* The table keeps the order of adding, which is that of the ids. */
+	for (struct call *call = transport->pending; call; call = call->hh.next)
+		DL_APPEND(transport->unsent, call);
+	send_queued(session);
 }
 
 static int enqueue(struct call *call, Rbk__Request *request)
@@ -155,11 +190,12 @@ static int enqueue(struct call *call, Rbk__Request *request)
 	if (transport->lost)
 		return transport_lost_error(transport, &call->error);
 	request->id = ++transport->last_id;
-	call->packed = malloc(rbk__request__get_packed_size(request));
+	call->packed = malloc(rbk__request__get_packed_size(request) + STAMP_SIZE_MAX);
 	if (!call->packed)
 		return error_no_memory(&call->error);
 	call->packed_length = rbk__request__pack(request, call->packed);
 	call->id = request->id;
+	call->was_sent = false;
 	HASH_ADD(hh, transport->pending, id, sizeof(call->id), call);
 	if (!call->hh.tbl) {
 		free(call->packed);

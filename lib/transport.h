@@ -44,7 +44,8 @@ struct call {
 
 	uint64_t id; /* 0 unless it is pending */
 	uint8_t *packed;
-	size_t packed_length;
+	size_t packed_length; /* without the stamp, which is added for each sending */
+	bool was_sent;
 	struct call *prev, *next; /* among the unsent */
 	UT_hash_handle hh;
 };
@@ -54,6 +55,7 @@ struct transport {
 	int timeout_ms;
 	uint8_t *buffer; /* the reader's */
 	uint64_t last_id;
+	uint64_t epoch;
 	struct call *pending;
 	struct call *unsent;
 	unsigned int waiters;
@@ -68,6 +70,8 @@ struct transport {
 int transport_open(struct transport *transport, const char *dir, const char *name, int timeout_ms,
 		   struct error *error);
 void transport_close(struct rbk_session *session);
+/* Sends every pending call again, to the daemon of that epoch. */
+void transport_resume(struct rbk_session *session, uint64_t epoch);
 /* Ends the session and its pending calls. */
 void transport_fail(struct rbk_session *session, const struct error *cause);
 int transport_lost_error(const struct transport *transport, struct error *error);

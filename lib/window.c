@@ -129,17 +129,38 @@ int rbk_window_revoke(struct rbk_window *window)
 	return api_result(__func__, revoke_window(window, &error), &error);
 }
 
-void window_take_event(struct rbk_session *session, const Rbk__Event *wire)
+static struct rbk_window *find(struct rbk_session *session, uint64_t id)
 {
-	struct object *object = object_find(session, OBJECT_WINDOW, wire->object);
+	struct object *object = object_find(session, OBJECT_WINDOW, id);
 
-	if (!object)
-		return;
+	return object ? container_of(object, struct rbk_window, object) : NULL;
+}
 
-	struct rbk_window *window = container_of(object, struct rbk_window, object);
-	struct event *event = event_new(RBK_EVENT_WINDOW_ENDED, window->user_data);
+static void announce(struct rbk_window *window, enum rbk_event_type type)
+{
+	struct event *event = event_new(type, window->user_data);
+
 	if (!event)
 		return;
 	event->public.window = window;
-	events_push(session, event, object);
+	events_push(window->object.session, event, &window->object);
+}
+
+void window_take_event(struct rbk_session *session, const Rbk__Event *wire)
+{
+	struct rbk_window *window = find(session, wire->object);
+
+	if (window)
+		announce(window, RBK_EVENT_WINDOW_ENDED);
+}
+
+void window_take_keys(struct rbk_session *session, const Rbk__Event *wire)
+{
+	struct rbk_window *window = find(session, wire->object);
+
+	if (!window || !wire->keys)
+		return;
+	window->descriptor.rkey = wire->keys->rkey;
+	window->descriptor.generation = wire->generation;
+	announce(window, RBK_EVENT_WINDOW_REKEYED);
 }

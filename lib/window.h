@@ -3,5 +3,6 @@
 
 #include "lib/session.h"
 
-/* Needs the session's lock. */
+/* These need the session's lock. */
 void window_take_event(struct rbk_session *session, const Rbk__Event *wire);
+void window_take_keys(struct rbk_session *session, const Rbk__Event *wire);
