@@ -1,5 +1,7 @@
 #include "daemon/broker/mw.h"
 
+#include <string.h>
+
 #include "daemon/restart/save.h"
 
 static struct registry mws;
@@ -102,6 +104,22 @@ static void allocated(struct call *call)
 	}
 }
 
+static int check_type(const struct dev_context *context, uint32_t type, struct error *error)
+{
+	if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
+		return error_limit(error, RBK_E_INVALID_ARGUMENT, "type", type, IBV_MW_TYPE_2,
+				   "there are no memory windows of type %u; use 1 or 2", type);
+	/* The relay cannot screen invalidations, since a peer's go straight to the device. */
+	if (type == IBV_MW_TYPE_2 && context->backend->datapath == RBK_DATAPATH_RELAY &&
+	    strcmp(context->device->driver, "rxe") == 0)
+		return error_limit(error, RBK_E_UNSUPPORTED, "type", type, IBV_MW_TYPE_1,
+				   "the relay gives no memory windows of type 2 on %s, because rxe "
+				   "crashes the kernel when one that is not bound is invalidated; "
+				   "use type 1, or rbk_window_create()",
+				   context->device->name);
+	return 0;
+}
+
 int handle_alloc_mw(struct call *call)
 {
 	const Rbk__AllocMw *request = call->request->alloc_mw;
@@ -113,12 +131,10 @@ int handle_alloc_mw(struct call *call)
 	if (result == 0)
 		result = device_check_access(attachment->context->dev.device, IBV_ACCESS_MW_BIND,
 					     &call->error);
+	if (result == 0)
+		result = check_type(&attachment->context->dev, request->type, &call->error);
 	if (result)
 		return result;
-	if (request->type != IBV_MW_TYPE_1 && request->type != IBV_MW_TYPE_2)
-		return error_limit(
-			&call->error, RBK_E_INVALID_ARGUMENT, "type", request->type, IBV_MW_TYPE_2,
-			"there are no memory windows of type %u; use 1 or 2", request->type);
 
 	struct mw *mw = mw_new(call->session, attachment->context, 0, &call->error);
 	if (!mw)

@@ -16,6 +16,7 @@ tests_integration_tests_SOURCES += tests/integration/local.c
 tests_integration_tests_SOURCES += tests/integration/modify-kernel.c
 tests_integration_tests_SOURCES += tests/integration/modify.c
 tests_integration_tests_SOURCES += tests/integration/mtu.c
+tests_integration_tests_SOURCES += tests/integration/mw-helpers.h
 tests_integration_tests_SOURCES += tests/integration/pingpong.c
 tests_integration_tests_SOURCES += tests/integration/placement.c
 tests_integration_tests_SOURCES += tests/integration/policy-domain.c

@@ -1,4 +1,5 @@
 /* The device's own memory windows, through the verbs. */
+#include "tests/integration/mw-helpers.h"
 #include "tests/support/memory.h"
 #include "tests/support/support.h"
 
@@ -60,6 +61,10 @@ TEST(type_1_allows_its_rights_until_deallocated)
 TEST(type_2_allows_writes_until_invalidated)
 {
 	struct pair pair = make_pair(NULL);
+
+	if (type_2_is_refused(pair.b.session, pair.b.mr->pd))
+		return;
+
 	struct bound bound = bind_window(&pair, IBV_MW_TYPE_2);
 
 	assert_write_lands(&pair, &bound.remote, LENGTH - 8, bound.bytes);
@@ -75,6 +80,10 @@ TEST(type_2_allows_writes_until_invalidated)
 TEST(type_2_serves_only_the_qp_that_bound_it)
 {
 	struct pair pair = make_pair(NULL), other = make_pair(NULL);
+
+	if (type_2_is_refused(pair.b.session, pair.b.mr->pd))
+		return;
+
 	struct bound bound = bind_window(&pair, IBV_MW_TYPE_2);
 
 	assert_denied(&other, IBV_WR_RDMA_WRITE, &bound.remote);

@@ -1,5 +1,6 @@
 #include "tests/integration/differential-rig.h"
 
+#include "tests/integration/mw-helpers.h"
 #include "tests/integration/qp-helpers.h"
 
 #define DEPTH 8
@@ -34,7 +35,8 @@ struct rig *brokered_rig(struct rbk_session *session)
 				   .max_inline = RIG_INLINE);
 		for (int area = 0; area < AREA_COUNT; area++)
 			side->mrs[area] = make_region(session, RIG_BYTES, rights[area]);
-		add_window(side);
+		if (!type_2_is_refused(session, side->mrs[AREA_OPEN]->pd))
+			add_window(side);
 	}
 	return rig;
 }

@@ -18,9 +18,9 @@ enum area {
 struct side {
 	struct ibv_qp *qp;
 	struct ibv_mr *mrs[AREA_COUNT];
-	struct ibv_mw *window;
-	bool bound;	   /* the window */
-	unsigned receives; /* posted, and not yet completed */
+	struct ibv_mw *window; /* NULL where type 2 is refused */
+	bool bound;	       /* the window */
+	unsigned receives;     /* posted, and not yet completed */
 };
 
 struct rig {

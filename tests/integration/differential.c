@@ -141,6 +141,11 @@ static bool would_crash_rxe(struct rig *rig, const struct step *step)
 	       !has_wrong_key(step) && !window_owner(rig, step)->bound;
 }
 
+static bool lacks_window(const struct rig *rig, const struct step *step)
+{
+	return !rig->sides[0].window && (step->by_window || is_about_window(step));
+}
+
 /* Cuts `length` into pieces, some perhaps empty, that lie apart. Returns how many. */
 static int scatter(unsigned *dice, struct ibv_sge *sges, const struct ibv_mr *mr, uint32_t length)
 {
@@ -269,7 +274,7 @@ static struct outcome play(struct rig *rig, const struct step *step, const char 
 				  .send_flags = step->flags,
 				  .imm_data = step->dice };
 	struct outcome outcome = { 0 };
-	uint32_t window_key = side->window->rkey;
+	uint32_t window_key = side->window ? side->window->rkey : 0;
 	unsigned dice = step->dice;
 
 	if (step->kind->takes_receive && step->flaw != RECEIVE_MISSING)
@@ -404,7 +409,7 @@ static void compare_round(struct rig *const rigs[2], unsigned seed, unsigned rou
 
 		do
 			step = choose_step(&dice, left ? NO_FLAW : flaw, access);
-		while (would_crash_rxe(rigs[0], &step));
+		while (would_crash_rxe(rigs[0], &step) || lacks_window(rigs[1], &step));
 		story = format(
 			"RBK_TEST_SEED=%u, round %u: opcode %d, flaw %d, %u bytes, flags %#x%s",
 			seed, round, step.kind->opcode, step.flaw, step.length, step.flags,
