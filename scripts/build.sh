@@ -34,7 +34,11 @@ library_folder() {
 }
 
 generate_configure() {
-	[[ -x $top/configure && -e $top/Makefile.in ]] || quietly autoreconf autoreconf -i "$top"
+	local file
+	for file in configure Makefile.in \
+		build-aux/{ar-lib,compile,config.guess,config.sub,depcomp,install-sh,ltmain.sh,missing,test-driver}; do
+		[[ -e $top/$file ]] || quietly autoreconf autoreconf -i "$top"
+	done
 }
 
 configure_build() {
@@ -46,8 +50,8 @@ configure_build() {
 	local wanted
 	wanted="${options[*]} $(pkg-config --modversion cmocka 2>/dev/null || true)"
 
-	[[ -e Makefile && -e options && $(<options) == "$wanted" ]] && return
 	locked source generate_configure
+	[[ -e Makefile && -e options && $(<options) == "$wanted" ]] && return
 	# libtool runs for most files, and starts in half the time under dash.
 	CONFIG_SHELL=/bin/sh quietly "configure-$1" /bin/sh "$top/configure" "${options[@]}"
 	quietly "clean-$1" make clean
