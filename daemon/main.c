@@ -155,6 +155,7 @@ int main(int argc, char **argv)
 	struct config_source source = {
 		.path = options.config ? options.config : DEFAULT_CONFIG,
 		.optional = !options.config,
+		.runtime_dir = options.runtime_dir,
 		.datapath = options.datapath,
 	};
 	if (options.check_config)

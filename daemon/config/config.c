@@ -2,10 +2,13 @@
 #include "daemon/config/config.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "daemon/config/file.h"
 #include "daemon/config/outline.h"
+#include "proto/wire.h"
 
 /* The daemon itself admits only the members; with none, the mode is all that guards the socket. */
 #define MODE_WITH_MEMBERS 0666
@@ -59,11 +62,40 @@ static bool has_members(const struct settings *settings)
 	return settings->users.count || settings->groups.count;
 }
 
+/* The directory need not exist yet, and if it does, a link may lead to it. */
+static bool is_same_directory(const char *one, const char *other)
+{
+	struct stat a, b;
+
+	if (stat(one, &a) == 0 && stat(other, &b) == 0)
+		return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+
+	size_t length = strlen(one);
+	return strncmp(one, other, length) == 0 && !other[length + strspn(other + length, "/")];
+}
+
+static bool is_daemons_own(const char *socket, const char *runtime_dir)
+{
+	const char *file = strrchr(socket, '/');
+	char dir[PATH_MAX];
+
+	if (!file || !runtime_dir ||
+	    (strcmp(file + 1, WIRE_BROKER_SOCKET) != 0 &&
+	     strcmp(file + 1, WIRE_CONTROL_SOCKET) != 0))
+		return false;
+	snprintf(dir, sizeof(dir), "%.*s", (int)(file - socket), socket);
+	return is_same_directory(dir, runtime_dir);
+}
+
 static void check_domain(const struct outline *outline, size_t index)
 {
 	const struct section *section = outline->named[index];
 	const char *socket = section->settings.socket;
 
+	if (is_daemons_own(socket, outline->mistakes->source->runtime_dir))
+		mistake(outline->mistakes, section->key_lines[KEY_SOCKET],
+			"%s is the daemon's own socket; put the domain's in a directory of its own",
+			socket);
 	for (size_t i = 0; *socket && i < index; i++)
 		if (strcmp(outline->named[i]->settings.socket, socket) == 0) {
 			mistake(outline->mistakes, section->key_lines[KEY_SOCKET],

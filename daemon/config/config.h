@@ -35,7 +35,8 @@ struct config {
 
 struct config_source {
 	const char *path;
-	bool optional; /* a missing file reads as an empty one */
+	bool optional;		 /* a missing file reads as an empty one */
+	const char *runtime_dir; /* where the daemon's own sockets are, or NULL */
 	/* Unless it is auto, it replaces the data path of [default]. */
 	enum rbk_datapath datapath;
 	/* Gets each mistake as one line: "FILE:LINE: what is wrong; what to do". */

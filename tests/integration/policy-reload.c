@@ -27,6 +27,17 @@ TEST(check_config_gives_each_mistake_with_file_and_line, NEEDS_ONCE)
 	assert_string_equal(check->out, "");
 }
 
+TEST(check_config_knows_the_daemons_own_sockets, NEEDS_ONCE)
+{
+	const char *path = write_config("own.conf", "[domain a]\nsocket = /none//control.sock\n"
+						    "[domain b]\nsocket = /none/b/broker.sock\n");
+	struct process *check =
+		run("rdmabrokerd", "--check-config", "--config", path, "--runtime-dir", "/none/");
+
+	assert_contains(assert_status(check, 1)->err, format("%s:2: ", path), "daemon's own");
+	assert_lacks(check->err, ":4: ");
+}
+
 TEST(the_sample_is_correct_with_its_examples_switched_on, NEEDS_ONCE)
 {
 	char *text = read_file(source_path("systemd/rdmabroker.conf"), NULL);
@@ -125,7 +136,7 @@ TEST(a_domain_cannot_take_the_daemons_own_socket, NEEDS_ONCE)
 	struct daemon *daemon = use_policy("");
 	const char *text = format("[domain box]\nsocket = %s/broker.sock", daemon->dir);
 
-	assert_error_reply(reload(daemon, text), RBK_E_IN_USE, "broker.sock");
+	assert_error_reply(reload(daemon, text), RBK_E_BAD_CONFIG, ":2: ", "broker.sock");
 	assert_string_not_equal(domain_of(NULL, ""), "box");
 }
 
