@@ -54,6 +54,7 @@ static int revoke_window(struct call *call, struct window *window)
 {
 	record(call, window->session->domain, "revoked", "window", window->id);
 	window->tell_client = true;
+	window->revoked = true;
 	window_destroy(window, &call->barrier);
 	return 0;
 }

@@ -78,8 +78,10 @@ void hold_let_go(struct hold *hold, bool cleanly, struct barrier *barrier)
 
 void hold_take_away(struct hold *hold, const struct error *reason, struct barrier *barrier)
 {
-	list_for_each(struct window, window, &hold->windows, link)
+	list_for_each(struct window, window, &hold->windows, link) {
 		window->tell_client = true;
+		window->revoked = reason->code == RBK_E_REVOKED;
+	}
 	session_notify(hold->session, RBK__EVENT__KIND__REGION_REVOKED, hold->id, reason);
 	hold_destroy(hold, barrier);
 }

@@ -16,6 +16,15 @@ static void window_free(struct window *window)
 	free(window);
 }
 
+static void announce_end(const struct window *window)
+{
+	struct error reason;
+
+	error_set(&reason, RBK_E_REVOKED, NULL, "the window, or its region, was revoked");
+	session_notify(window->session, RBK__EVENT__KIND__WINDOW_ENDED, window->id,
+		       window->revoked ? &reason : NULL);
+}
+
 static void ended(struct barrier *ending)
 {
 	struct window *window = container_of(ending, struct window, ending);
@@ -25,7 +34,7 @@ static void ended(struct barrier *ending)
 	struct list waiters;
 
 	if (window->tell_client)
-		session_notify(session, RBK__EVENT__KIND__WINDOW_ENDED, window->id, NULL);
+		announce_end(window);
 	list_take_all(&waiters, &window->waiters);
 	window_free(window);
 	calls_resume(&waiters, NULL);

@@ -33,6 +33,46 @@ TEST(revoking_a_window_leaves_its_region)
 	assert_write_fails(&pair, &part);
 }
 
+static const Rbk__Event *next_window_end(struct raw *raw)
+{
+	const Rbk__Event *event;
+
+	do
+		event = assert_reply(raw_receive(raw), EVENT)->event;
+	while (event->kind != RBK__EVENT__KIND__WINDOW_ENDED);
+	return event;
+}
+
+static uint64_t raw_window(struct raw *raw, uint64_t hold, uint64_t lifetime_ms)
+{
+	Rbk__CreateWindow *window = MESSAGE(CreateWindow, create_window, .hold = hold, .length = 64,
+					    .lifetime_ms = lifetime_ms);
+
+	return assert_reply(raw_call(raw, REQUEST(CREATE_WINDOW, create_window, window)), WINDOW)
+		->window->id;
+}
+
+TEST(the_end_of_a_window_has_a_reason_only_if_it_was_revoked, NEEDS_ONCE)
+{
+	struct raw *raw = raw_open(NULL, WIRE_BROKER_SOCKET);
+	Rbk__CreateRegion *create = MESSAGE(CreateRegion, create_region, .length = 4096);
+	const Rbk__Region *region =
+		assert_reply(raw_call(raw, REQUEST(CREATE_REGION, create_region, create)), REGION)
+			->region;
+
+	raw_window(raw, region->hold, 1);
+	assert_null(next_window_end(raw)->error);
+	for (int by_region = 0; by_region < 2; by_region++) {
+		uint64_t window = raw_window(raw, region->hold, 0);
+
+		tool_ok("revoke", decimal(by_region ? region->id : window));
+
+		const Rbk__Error *reason = next_window_end(raw)->error;
+		assert_non_null(reason);
+		assert_int_equal(reason->code, RBK_E_REVOKED);
+	}
+}
+
 static struct pair connect_working_pair(void)
 {
 	struct pair pair = connect_pair(NULL);
