@@ -16,6 +16,8 @@
 #define SPIN_NS (100 * NS_PER_US)
 /* Up to this many parked tasks are looked at one by one, which takes no system call. */
 #define PARKED_PROBED_MAX 32
+/* A busy thread still reads its watches this often, since device events come no other way. */
+#define WATCHES_NS (10000 * NS_PER_US)
 #define IDLE_TURNS_PER_CLOCK 64
 #define EVENTS_MAX 64
 #define GIVE_WAY_TRIES 64
@@ -37,6 +39,7 @@ struct engine {
 	bool stopping;
 	uint64_t next_look_ns;
 	uint64_t next_parking_ns;
+	uint64_t next_watches_ns;
 };
 
 /* Guards each device's pointer to its engine, and the counts of users. */
@@ -218,8 +221,10 @@ static bool look_around(struct engine *engine)
 	run_timers(engine, now);
 	if (engine->parked_count <= PARKED_PROBED_MAX)
 		probe_parked(engine);
-	else
+	if (engine->parked_count > PARKED_PROBED_MAX || now >= engine->next_watches_ns) {
 		run_watches(engine);
+		engine->next_watches_ns = now + WATCHES_NS;
+	}
 	if (now >= engine->next_parking_ns) {
 		park_idle(engine);
 		engine->next_parking_ns = now + SPIN_NS;
