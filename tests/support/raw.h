@@ -11,6 +11,7 @@ struct raw {
 };
 
 /* REQUEST(PING, ping, EMPTY), or REQUEST(DESTROY_QP, destroy_qp, TARGET(id)). */
+#undef REQUEST /* the library's own, in tests that look inside it */
 #define REQUEST(NAME, member, value)                                                               \
 	(&(Rbk__Request){ .base = PROTOBUF_C_MESSAGE_INIT(&rbk__request__descriptor),              \
 			  .body_case = RBK__REQUEST__BODY_##NAME,                                  \
