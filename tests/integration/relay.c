@@ -3,6 +3,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "lib/datapath/relay.h"
@@ -202,6 +203,37 @@ TEST(a_client_that_never_polls_stalls_only_itself, NEEDS_RELAY)
 	assert_ptr_equal(expect_event(session, RBK_EVENT_CQ_ERROR)->cq, cq);
 	assert_data_moves(&other);
 	await_quiet(shared_daemon()->process->pid);
+}
+
+/* Like a proxy whose reader has stopped. A pipe stays locked while splice() waits. */
+static void splice_to_a_full_socket(void *argument)
+{
+	static const char filler[4096];
+	int ends[2];
+
+	assert_sys(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+	while (send(ends[0], filler, sizeof(filler), MSG_DONTWAIT) > 0)
+		continue;
+	splice(*(int *)argument, NULL, ends[0], NULL, sizeof(uint64_t), 0);
+	pause();
+}
+
+TEST(a_client_that_blocks_on_its_cqs_fd_stalls_only_itself, NEEDS_RELAY)
+{
+	struct pair pair = make_pair(NULL), other = make_pair(NULL);
+	struct ibv_cq *cq = pair.a.qp->send_cq;
+	int fd;
+
+	assert_ok(rbk_cq_fd(cq, &fd));
+	assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
+	post(&pair.a, make_request(IBV_WR_RDMA_WRITE, &pair.a, 8, &pair.b.region));
+	assert_true(is_readable(fd, PATIENCE_MS));
+	await_quiet(start_with(.function = splice_to_a_full_socket, .argument = &fd)->pid);
+	assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
+	post(&pair.a, make_request(IBV_WR_RDMA_WRITE, &pair.a, 8, &pair.b.region));
+	expect_success(cq);
+	expect_success(cq);
+	assert_data_moves(&other);
 }
 
 TEST(the_client_holds_nothing_of_the_device, NEEDS_RELAY | NEEDS_VERBS)

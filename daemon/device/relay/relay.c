@@ -3,6 +3,10 @@
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+
+/* Bounds the kernel's memory for unread notifications, of which a few dozen fit. */
+#define CHANNEL_BYTES 16384
 
 int relay_open(struct dev_context *dev, struct relay_context *context)
 {
@@ -85,6 +89,20 @@ static void *share_memory(size_t size, int *fd)
 	return start == MAP_FAILED ? NULL : start;
 }
 
+/*
+ * One way, from the second end to the first, which hangs up if the daemon dies. A pipe will not
+ * do: its reader can hold its lock for ever in splice(), and even a non-blocking write then waits.
+ */
+static int open_channel(int ends[2])
+{
+	static const int room = CHANNEL_BYTES;
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0 ||
+	    setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &room, sizeof(room)) < 0)
+		return -1;
+	return shutdown(ends[1], SHUT_RD);
+}
+
 int relay_destroy_cq(struct dev_client *client, struct dev_cq *dev)
 {
 	struct relay_cq *cq = dev->state;
@@ -110,9 +128,7 @@ int relay_create_cq(struct dev_client *client, struct dev_cq *dev)
 	cq->id = dev->id;
 	cq->entries = dev->entries;
 	cq->mask = ring_mask_for(dev->entries);
-	/* A pipe: the client cannot make its write end block, and sees a hang-up if the daemon
-	 * dies. */
-	if (pipe2(notify, O_CLOEXEC | O_NONBLOCK) == 0)
+	if (open_channel(notify) == 0)
 		cq->ring = share_memory(dev->ring.size, &dev->ring_fd);
 
 	int result = cq->ring ? 0 : -errno;
