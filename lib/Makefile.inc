@@ -30,12 +30,15 @@ lib_librdmabroker_la_SOURCES = \
 	lib/mw.c lib/mw.h \
 	lib/object.c lib/object.h \
 	lib/pair.c lib/pair.h \
+	lib/pool-buffer.c lib/pool-cache.c lib/pool-slab.c lib/pool.c lib/pool.h \
 	lib/post.c \
 	lib/qp-state.c \
 	lib/qp.c \
 	lib/queues.h \
+	lib/region-batch.c \
 	lib/region-calls.c \
 	lib/region-import.c \
+	lib/region-progress.c \
 	lib/region-query.c \
 	lib/region-share.c \
 	lib/region.c lib/region.h \
@@ -46,7 +49,8 @@ lib_librdmabroker_la_SOURCES = \
 	lib/window.c lib/window.h
 lib_librdmabroker_la_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS)
 lib_librdmabroker_la_LIBADD = proto/libproto.la
-lib_librdmabroker_la_LDFLAGS = -version-info $(LIBRDMABROKER_VERSION) \
+# It stays loaded, since a thread that has used a pool calls into it when it exits.
+lib_librdmabroker_la_LDFLAGS = -version-info $(LIBRDMABROKER_VERSION) -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/lib/librdmabroker.sym
 EXTRA_lib_librdmabroker_la_DEPENDENCIES = lib/librdmabroker.sym
 

@@ -14,6 +14,7 @@ static const struct {
 	[OBJECT_REQUEST] = { "request", "connection request" },
 	[OBJECT_WINDOW] = { "window", "window" },
 	[OBJECT_MW] = { "mw", "memory window" },
+	[OBJECT_POOL] = { "pool", "pool" },
 };
 
 static pthread_mutex_t live_lock = PTHREAD_MUTEX_INITIALIZER;

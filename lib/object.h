@@ -13,6 +13,7 @@ enum object_kind {
 	OBJECT_REQUEST,
 	OBJECT_WINDOW,
 	OBJECT_MW,
+	OBJECT_POOL,
 	OBJECT_KINDS,
 };
 

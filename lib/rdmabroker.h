@@ -132,6 +132,7 @@ enum rbk_code {
 	RBK_E_MISMATCH = 70,
 	RBK_E_STALE = 71,
 	RBK_E_RESTARTED = 72,
+	RBK_E_POOL_FULL = 73,
 };
 
 /* Made by the library alone; later releases may add fields at the end. No string is NULL. */
@@ -247,6 +248,7 @@ enum {
 	RBK_REGION_READ_ONLY = 1 << 2,	  /* in rbk_region_info: the mapping cannot be written */
 	RBK_REGION_EXCLUSIVE = 1 << 3,	  /* no other session of the domain may hold it meanwhile */
 	RBK_REGION_FRESH_RKEY = 1 << 4,	  /* on opening: new keys, which shut out old peers */
+	RBK_REGION_PROGRESS = 1 << 8, /* for the _async call: send RBK_EVENT_REGION_PROGRESS */
 	/* These are in rbk_region_info only. */
 	RBK_REGION_CREATED = 1 << 5, /* by this call, not reopened */
 	RBK_REGION_UNCLEAN = 1 << 6, /* its last holder ended without a release or rbk_close() */
@@ -286,7 +288,10 @@ int rbk_region_cancel(struct rbk_session *session, const void *user_data);
 int rbk_region_create_batch(struct rbk_session *session, size_t count, const uint64_t *lengths,
 			    uint32_t access, const struct rbk_region_opts *opts,
 			    struct ibv_mr **mrs);
-/* Releases regions of one session at once, and sets the entry of each that it released to NULL. */
+/*
+ * Releases regions of one session at once, and sets the entry of each that it released to NULL.
+ * It passes over NULL entries, so it can be repeated after a failure.
+ */
 int rbk_region_release_batch(struct ibv_mr **mrs, size_t count);
 
 #define RBK_TO_END UINT64_MAX
@@ -403,12 +408,12 @@ int rbk_window_describe(const struct rbk_window *window, struct rbk_descriptor *
 int rbk_window_revoke(struct rbk_window *window);
 
 /*
- * Pools: registered buffers, cut from regions called slabs. Once a pool is warm, a get or a put
- * makes no system call and contends for no lock.
+ * Pools: registered buffers, cut from regions called slabs. Each thread caches up to 64 buffers or
+ * 4 MiB of each size, and a get or a put that its cache serves takes no lock and makes no system
+ * call. Past that, buffers move to and from the slabs in batches, under a lock.
  *
  * The buffers of a pool share its rkeys and rights: a peer that is told of one can reach the
- * others. They are not zeroed on reuse. For speed, get and put do not look the pool up, so it must
- * be a live one. rbk_close() destroys a session's pools and their buffers.
+ * others. They are not zeroed on reuse. rbk_close() destroys a session's pools and their buffers.
  */
 
 #define RBK_BUFFER_MAX (1 << 30)
@@ -417,7 +422,7 @@ struct rbk_pool_opts {
 	size_t size;
 	const char *device;
 	uint64_t max_bytes;  /* of all slabs together; default 1 GiB */
-	uint64_t slab_size;  /* a power of two from 4 KiB to 1 GiB; default 1 MiB */
+	uint64_t slab_size;  /* a power of two; default 1 MiB, or less in a pool under 16 MiB */
 	uint64_t idle_bytes; /* a put releases an empty slab past this much; default 64 MiB */
 	uint64_t page_size;  /* as for a region */
 	int numa_node;	     /* as for a region */
@@ -456,9 +461,10 @@ struct rbk_pool_info {
 int rbk_pool_query(struct rbk_pool *pool, struct rbk_pool_info *info);
 
 /* Gives the buffer's range with its slab's rkey, which reaches the whole slab. */
-int rbk_buffer_describe(const struct rbk_buffer *buffer, struct rbk_descriptor *descriptor);
+int rbk_buffer_describe(struct rbk_pool *pool, const struct rbk_buffer *buffer,
+			struct rbk_descriptor *descriptor);
 /* For a buffer that must stand alone: a window on just its bytes. Revoke that before the put. */
-int rbk_buffer_window(const struct rbk_buffer *buffer, uint32_t access,
+int rbk_buffer_window(struct rbk_pool *pool, const struct rbk_buffer *buffer, uint32_t access,
 		      const struct rbk_window_opts *opts, struct rbk_window **window);
 
 /* Completion queues */

@@ -24,8 +24,10 @@ int region_prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t a
 			  struct rbk_region_opts *opts, const struct rbk_region_opts *given,
 			  struct error *error)
 {
-	if (read_options(opts, given, create->reopen ? CREATE_FLAGS | OPEN_FLAGS : CREATE_FLAGS,
-			 error) < 0 ||
+	uint32_t known_flags = CREATE_FLAGS | (create->reopen ? OPEN_FLAGS : 0U) |
+			       (create->report_progress ? RBK_REGION_PROGRESS : 0U);
+
+	if (read_options(opts, given, known_flags, error) < 0 ||
 	    (opts->name && check_name(opts->name, error) < 0))
 		return -error->errnum;
 	if (opts->owner && *opts->owner)
@@ -42,6 +44,7 @@ int region_prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t a
 	create->numa_node = opts->numa_node;
 	create->exclusive = !!(opts->flags & RBK_REGION_EXCLUSIVE);
 	create->fresh_rkey = !!(opts->flags & RBK_REGION_FRESH_RKEY);
+	create->report_progress = !!(opts->flags & RBK_REGION_PROGRESS);
 	create->linger_ms = opts->linger_ms;
 	return 0;
 }
@@ -70,6 +73,16 @@ int rbk_region_create(struct rbk_session *session, uint64_t length, uint32_t acc
 
 	return api_result(__func__, create_region(session, length, access, opts, mr, &error),
 			  &error);
+}
+
+int region_create_slab(struct rbk_session *session, uint64_t length, uint32_t access,
+		       const struct rbk_region_opts *opts, struct ibv_mr **mr, struct error *error)
+{
+	int result = create_region(session, length, access, opts, mr, error);
+
+	if (result == 0)
+		container_of(*mr, struct region, mr)->is_slab = true;
+	return result;
 }
 
 static int open_or_create(struct rbk_session *handle, const char *name, uint64_t length,
@@ -110,6 +123,7 @@ static int start_create(struct rbk_session *handle, uint64_t length, uint32_t ac
 	Rbk__CreateRegion create = RBK__CREATE_REGION__INIT;
 	struct rbk_region_opts opts;
 
+	create.report_progress = true;
 	if (!session || region_prepare_create(&create, length, access, &opts, given, error) < 0)
 		return -error->errnum;
 
@@ -168,7 +182,16 @@ int rbk_region_open(struct rbk_session *session, const char *name,
 	return api_result(__func__, open_region(session, name, opts, mr, &error), &error);
 }
 
-static int release_region(struct ibv_mr *mr, struct error *error)
+int region_check_releasable(const struct region *region, struct error *error)
+{
+	if (region->is_slab)
+		return error_set(
+			error, RBK_E_IN_USE, "mr",
+			"the region is a slab of a pool; put its buffers back, and trim the pool");
+	return mw_check_unbound(&region->object, error);
+}
+
+static int release_region(struct ibv_mr *mr, bool by_pool, struct error *error)
 {
 	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
 
@@ -178,7 +201,8 @@ static int release_region(struct ibv_mr *mr, struct error *error)
 	struct region *region = container_of(mr, struct region, mr);
 	struct mapping *mapping = region->mapping;
 
-	if (mw_check_unbound(&region->object, error) < 0)
+	if (by_pool ? mw_check_unbound(&region->object, error)
+		    : region_check_releasable(region, error))
 		return -error->errnum;
 	mapping_begin_release(mapping);
 	int result = session_destroy(&region->object, region_patience_ms(mr->length), error);
@@ -197,7 +221,12 @@ int rbk_region_release(struct ibv_mr *mr)
 {
 	struct error error;
 
-	return api_result(__func__, release_region(mr, &error), &error);
+	return api_result(__func__, release_region(mr, false, &error), &error);
+}
+
+int region_release_slab(struct ibv_mr *mr, struct error *error)
+{
+	return release_region(mr, true, error);
 }
 
 static int delete_region(struct rbk_session *handle, const char *name, struct error *error)

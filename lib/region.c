@@ -200,19 +200,35 @@ static void announce(struct acquisition *acquisition)
 	free(acquisition);
 }
 
+void region_discard(struct region *region)
+{
+	struct rbk_session *session = region->object.session;
+	uint64_t hold = region->object.id;
+
+	free_region(&region->object);
+	session_discard(session, OBJECT_REGION, hold);
+}
+
 static void end_acquisition(struct call *call)
 {
 	struct acquisition *acquisition = container_of(call, struct acquisition, call);
 
 	if (call->result < 0 && acquisition->region) {
-		uint64_t hold = acquisition->region->object.id;
-
-		free_region(&acquisition->region->object);
+		region_discard(acquisition->region);
 		acquisition->region = NULL;
-		session_discard(call->session, OBJECT_REGION, hold);
 	}
+	events_drop(&acquisition->progress);
 	if (acquisition->event)
 		announce(acquisition);
+}
+
+struct acquisition *region_unawaited_acquisition(struct call *call)
+{
+	if (call->on_done != end_acquisition)
+		return NULL;
+
+	struct acquisition *acquisition = container_of(call, struct acquisition, call);
+	return acquisition->event ? acquisition : NULL;
 }
 
 struct acquisition region_new_acquisition(struct rbk_session *session,
@@ -226,6 +242,7 @@ struct acquisition region_new_acquisition(struct rbk_session *session,
 			.on_reply = take_region,
 			.on_done = end_acquisition,
 		},
+		.progress.session = session,
 		.same_address = opts->flags & RBK_REGION_SAME_ADDRESS,
 		.exclusive = opts->flags & RBK_REGION_EXCLUSIVE,
 	};

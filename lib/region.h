@@ -17,6 +17,8 @@ struct region {
 	uint32_t best_effort;
 	uint64_t page_size;
 	uint32_t flags; /* of rbk_region_info, but for the address */
+	bool is_slab;	/* only its pool may release it */
+	bool in_batch;	/* while a batch is checked for repeats */
 	char name[];
 };
 
@@ -28,7 +30,8 @@ struct acquisition {
 	const struct region
 		*sibling; /* optional: a hold on the same memory, whose mapping serves */
 	struct region *region;
-	struct event *event; /* NULL if the caller waits */
+	struct event *event;	/* NULL if the caller waits */
+	struct object progress; /* in no table: only the subject of its progress event */
 };
 
 static inline const struct region *region_of(const struct ibv_mr *mr)
@@ -43,7 +46,10 @@ static inline bool region_is_at_own_address(const struct region *region)
 
 /* The time to allow for pinning or unpinning that much, beyond the session's timeout. */
 int64_t region_patience_ms(uint64_t length);
-/* Reads the options into `opts`, and fills `create`. */
+/*
+ * Reads the options into `opts`, and fills `create`. The caller sets its `reopen` or
+ * `report_progress` first, to allow the flags that go with them.
+ */
 int region_prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t access,
 			  struct rbk_region_opts *opts, const struct rbk_region_opts *given,
 			  struct error *error);
@@ -53,5 +59,17 @@ struct acquisition region_new_acquisition(struct rbk_session *session,
 int region_acquire(struct acquisition *acquisition, Rbk__Request *request, struct ibv_mr **mr,
 		   struct error *error);
 
+/* The acquisition of rbk_region_create_async() that `call` belongs to, or NULL. */
+struct acquisition *region_unawaited_acquisition(struct call *call);
+/* Ends a hold that the program will never see, without waiting. */
+void region_discard(struct region *region);
+int region_check_releasable(const struct region *region, struct error *error);
+
+/* For pools. These take the session's lock themselves. */
+int region_create_slab(struct rbk_session *session, uint64_t length, uint32_t access,
+		       const struct rbk_region_opts *opts, struct ibv_mr **mr, struct error *error);
+int region_release_slab(struct ibv_mr *mr, struct error *error);
+
+void region_take_progress(struct rbk_session *session, const Rbk__Event *wire);
 void region_take_event(struct rbk_session *session, const Rbk__Event *wire);
 void region_take_keys(struct rbk_session *session, const Rbk__Event *wire);

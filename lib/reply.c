@@ -116,6 +116,9 @@ static void take_event(struct rbk_session *session, const Rbk__Event *event)
 	case RBK__EVENT__KIND__REGION_REVOKED:
 		region_take_event(session, event);
 		break;
+	case RBK__EVENT__KIND__PROGRESS:
+		region_take_progress(session, event);
+		break;
 	case RBK__EVENT__KIND__RESTARTED:
 		restart_take_event(session, event);
 		break;

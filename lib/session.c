@@ -59,24 +59,41 @@ static Rbk__Request destroy_request(enum object_kind kind, Rbk__Target *target)
 	}
 }
 
-int session_destroy(const struct object *object, int64_t extra_ms, struct error *error)
+void session_destroy_begin(const struct object *object, struct call *call)
 {
-	struct call call = {
-		.session = object->session,
-		.expect = RBK__REPLY__BODY_DONE,
-		.extra_ms = extra_ms,
-	};
 	Rbk__Target target = RBK__TARGET__INIT;
 	Rbk__Request request = destroy_request(object->kind, &target);
 
-	if (object->dead)
-		return 0;
+	*call = (struct call){
+		.session = object->session,
+		.expect = RBK__REPLY__BODY_DONE,
+		.done = object->dead,
+	};
 	target.id = object->id;
+	if (!call->done)
+		transport_begin(call, &request);
+}
 
-	int result = transport_call(&call, &request, error);
+int session_destroy_await(struct call *call, uint64_t start)
+{
+	int result = transport_await(call, start);
+
 	/* The daemon no longer knows it if an earlier try timed out here, and then went through. */
-	if (result < 0 && (object->session->transport.lost || object_is_unknown(error)))
+	if (result < 0 && (call->session->transport.lost || object_is_unknown(&call->error)))
 		return 0;
+	return result;
+}
+
+int session_destroy(const struct object *object, int64_t extra_ms, struct error *error)
+{
+	struct call call;
+
+	session_destroy_begin(object, &call);
+	call.extra_ms = extra_ms;
+
+	int result = session_destroy_await(&call, monotonic_ns());
+	if (result < 0)
+		*error = call.error;
 	return result;
 }
 
@@ -95,7 +112,7 @@ static void free_objects(struct rbk_session *session)
 	/* Users come before what they use. */
 	static const enum object_kind order[] = {
 		OBJECT_LISTENER, OBJECT_REQUEST, OBJECT_WINDOW, OBJECT_MW,
-		OBJECT_QP,	 OBJECT_CQ,	 OBJECT_REGION,
+		OBJECT_QP,	 OBJECT_CQ,	 OBJECT_POOL,	OBJECT_REGION,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
@@ -266,6 +283,24 @@ int rbk_open(const struct rbk_open_opts *opts, struct rbk_session **session)
 	struct error error;
 
 	return api_result(__func__, open_session(opts, session, &error), &error);
+}
+
+static int ping(struct rbk_session *handle, struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
+	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
+	Rbk__Empty empty = RBK__EMPTY__INIT;
+
+	if (!session)
+		return -error->errnum;
+	return transport_call(&call, REQUEST(PING, ping, &empty), error);
+}
+
+int rbk_ping(struct rbk_session *session)
+{
+	struct error error;
+
+	return api_result(__func__, ping(session, &error), &error);
 }
 
 void rbk_close(struct rbk_session *session)

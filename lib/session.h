@@ -41,6 +41,9 @@ void session_leave(struct rbk_session **session);
 
 /* Has the daemon destroy its side of an object. See object_is_gone(). */
 int session_destroy(const struct object *object, int64_t extra_ms, struct error *error);
+/* The same in two steps, as transport_begin() and transport_await(). */
+void session_destroy_begin(const struct object *object, struct call *call);
+int session_destroy_await(struct call *call, uint64_t start);
 
 /* Whether a refusal means that the daemon no longer has the object. */
 static inline bool object_is_unknown(const struct error *error)

@@ -360,16 +360,22 @@ bool call_is_done(const void *call)
 	return ((const struct call *)call)->done;
 }
 
-int transport_call(struct call *call, Rbk__Request *request, struct error *error)
+void transport_begin(struct call *call, Rbk__Request *request)
 {
-	struct rbk_session *session = call->session;
-	int64_t timeout_ms = session->transport.timeout_ms;
-
-	if (timeout_ms > 0)
-		timeout_ms += call->extra_ms;
 	call->result = transport_submit(call, request);
-	if (call->result == 0 &&
-	    transport_wait(session, call_is_done, call, deadline_after(timeout_ms)) < 0) {
+	call->done = call->result < 0;
+}
+
+int transport_await(struct call *call, uint64_t start)
+{
+	int64_t timeout_ms = call->session->transport.timeout_ms;
+	uint64_t deadline = DEADLINE_NEVER;
+
+	if (timeout_ms > 0) {
+		timeout_ms += call->extra_ms;
+		deadline = start + (uint64_t)timeout_ms * NS_PER_MS;
+	}
+	if (transport_wait(call->session, call_is_done, call, deadline) < 0) {
 		withdraw(call);
 		finish(call, error_limit(&call->error, RBK_E_TIMEOUT, "timeout_ms",
 					 (uint64_t)timeout_ms, 0,
@@ -377,11 +383,17 @@ int transport_call(struct call *call, Rbk__Request *request, struct error *error
 					 "check that it is not stopped, or allow more time",
 					 (long long)timeout_ms));
 	}
-	if (call->result == 0)
+	return call->result;
+}
+
+int transport_call(struct call *call, Rbk__Request *request, struct error *error)
+{
+	transport_begin(call, request);
+	if (transport_await(call, monotonic_ns()) == 0)
 		return 0;
 	*error = call->error;
 	if (error->code != RBK_E_TIMEOUT)
-		transport_settle(session);
+		transport_settle(call->session);
 	return call->result;
 }
 

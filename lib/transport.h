@@ -82,6 +82,9 @@ int transport_submit(struct call *call, Rbk__Request *request);
 void transport_drain(struct rbk_session *session);
 /* Submits, and waits for the end of the call. */
 int transport_call(struct call *call, Rbk__Request *request, struct error *error);
+/* The same in two steps, to have many under way. The time counts from `start`, in nanoseconds. */
+void transport_begin(struct call *call, Rbk__Request *request);
+int transport_await(struct call *call, uint64_t start);
 /* Reads packets until `ready`. Else it gives -ETIMEDOUT, or -ECONNRESET for a lost session. */
 int transport_wait(struct rbk_session *session, bool (*ready)(const void *), const void *argument,
 		   uint64_t deadline);

@@ -228,6 +228,8 @@ static const struct error_kind kinds[] = {
 			      "The daemon restarted, and the request or its object did not carry "
 			      "over.",
 			      "make the object again, and repeat the request" },
+	[RBK_E_POOL_FULL] = { "pool-full", ENOBUFS, true, "A buffer pool has reached its limit.",
+			      "put buffers back, or raise the pool's max_bytes" },
 };
 
 const struct error_kind *error_kind(uint32_t code)
