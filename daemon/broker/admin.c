@@ -14,18 +14,24 @@ static void record(struct call *call, const struct domain *domain, const char *d
 	audit(call->session, domain, done, id, kind);
 }
 
-/* Returns whether there were any. A device will not deregister a region while one is bound. */
+/*
+ * A device will not deregister a region while a memory window is bound to it. Any session of the
+ * domain can bind one, and the daemon does not see where, so all go. Returns whether there were
+ * any.
+ */
 static bool destroy_device_windows(struct region *region, struct barrier *barrier)
 {
 	bool any = false;
 
 	if (!(region->access & IBV_ACCESS_MW_BIND))
 		return false;
-	list_for_each(struct hold, hold, &region->holds, region_link)
-		list_for_each(struct mw, mw, &hold->session->mws, link) {
-			mw_destroy(mw, barrier);
-			any = true;
-		}
+	registry_for_each(struct session, session, &sessions)
+		list_for_each(struct mw, mw, &session->mws, link)
+			if (session->domain == region->domain &&
+			    region_registration(region, mw->context)) {
+				mw_destroy(mw, barrier);
+				any = true;
+			}
 	return any;
 }
 

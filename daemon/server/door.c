@@ -77,6 +77,12 @@ static int remove_stale(const char *path, struct error *error)
 				: 0;
 }
 
+int door_set_mode(const struct door *door, mode_t mode)
+{
+	/* A container that can write to the folder could put a link in the socket's place. */
+	return fchmodat(AT_FDCWD, door->path, mode, AT_SYMLINK_NOFOLLOW);
+}
+
 static int make_socket(struct door *door, mode_t mode, struct error *error)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -88,7 +94,7 @@ static int make_socket(struct door *door, mode_t mode, struct error *error)
 	door->bound =
 		door->fd >= 0 && bind(door->fd, (struct sockaddr *)&address, sizeof(address)) == 0;
 	/* Nobody can connect before listen(), by when the mode is right. */
-	if (!door->bound || chmod(door->path, mode) < 0 || listen(door->fd, SOMAXCONN) < 0)
+	if (!door->bound || door_set_mode(door, mode) < 0 || listen(door->fd, SOMAXCONN) < 0)
 		return error_system(error, errno, "listen on %s", door->path);
 	return 0;
 }

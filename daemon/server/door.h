@@ -20,5 +20,7 @@ struct door {
 
 /* Takes over `inherited`, a listening socket; with -1 it makes one. NULL on failure. */
 struct door *door_open(const char *path, mode_t mode, int inherited, struct error *error);
+/* Returns as chmod() does. */
+int door_set_mode(const struct door *door, mode_t mode);
 /* NULL is allowed. */
 void door_close(struct door *door);

@@ -124,7 +124,7 @@ int sockets_configure(const struct config *config, struct error *error)
 			door = find_door(&opened, named->socket);
 		if (!door)
 			continue;
-		chmod(door->path, named->socket_mode);
+		door_set_mode(door, named->socket_mode);
 		copy_string(door->domain, sizeof(door->domain), named->name);
 		list_remove(&door->link);
 		list_append(&domain_doors, &door->link);
