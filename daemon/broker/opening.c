@@ -105,8 +105,6 @@ static void grant(struct call *call, struct hold *hold)
 	}
 	if (changed || !region->slot)
 		region_persist(region);
-	if (!hold_is_guest(hold))
-		region_stop_lingering(region);
 	if (!hold->registration->slot)
 		save_registration(hold->registration);
 	save_hold(hold);
@@ -165,6 +163,8 @@ int opening_start(struct call *call, struct region *region, const struct opening
 		region_collect(region, &call->barrier);
 		return error_result(&call->error);
 	}
+	if (!hold_is_guest(hold))
+		region_stop_lingering(region);
 	hold->origin = call->id;
 	hold->created = opening->created;
 	hold->read_only =
