@@ -3,6 +3,7 @@ tests_integration_tests_SOURCES += \
 	tests/support/daemon.c tests/support/daemon.h \
 	tests/support/defer.c tests/support/defer.h \
 	tests/support/faulty.c tests/support/faulty.h \
+	tests/support/fdstore.c tests/support/fdstore.h \
 	tests/support/json.c tests/support/json.h \
 	tests/support/memory.c tests/support/memory.h \
 	tests/support/objects.c tests/support/objects.h \

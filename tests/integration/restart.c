@@ -1,0 +1,283 @@
+/* What a daemon takes over from the one before it. */
+#include "tests/integration/kept-helpers.h"
+#include "tests/support/fdstore.h"
+
+/* Passes over events of other types. */
+static struct rbk_event *await_event(struct rbk_session *session, enum rbk_event_type type)
+{
+	for (struct rbk_event *event;; rbk_event_free(event)) {
+		assert_ok(rbk_event_next(session, PATIENCE_MS, &event));
+		if (event->type == type) {
+			struct rbk_event *copy = allocate(sizeof(*copy));
+
+			*copy = *event;
+			rbk_event_free(event);
+			return copy;
+		}
+	}
+}
+
+TEST(a_kept_region_survives_restarts_and_kills)
+{
+	struct fdstore *store = start_with_fdstore();
+	struct rbk_session *session = open_session();
+	struct rbk_descriptor before = leave_kept(session, "cache");
+
+	close_session(session);
+	fdstore_restart(store, SIGUSR2);
+	fdstore_restart(store, SIGKILL);
+	assert_int_equal(daemon_status(store->daemon)->restarts, 2);
+	session = open_session();
+
+	struct ibv_mr *mr = keep(session, "cache");
+	struct rbk_descriptor after = describe(mr);
+	assert_pattern(mr->addr, KEPT_BYTES, 1);
+	assert_int_equal(after.address, before.address);
+	assert_true(has_flag(mr, RBK_REGION_DURABLE));
+	assert_false(has_flag(mr, RBK_REGION_CREATED | RBK_REGION_UNCLEAN));
+	if (test_datapath() == RBK_DATAPATH_DIRECT) {
+		assert_same_descriptor(after, before);
+	} else {
+		assert_int_not_equal(after.generation, before.generation);
+		assert_stale(session, before);
+	}
+
+	struct pair pair = pair_in(session);
+	assert_write_lands(&pair, &after, 0, mr->addr);
+}
+
+TEST(a_direct_connection_runs_through_the_gap, NEEDS_DIRECT)
+{
+	struct fdstore *store = start_with_fdstore();
+	struct pair pair = connect_pair(NULL);
+
+	fdstore_end(store, SIGKILL);
+	assert_data_moves(&pair);
+	fdstore_start(store);
+	expect_event(pair.b.session, RBK_EVENT_RESTARTED);
+	assert_int_equal(qp_info(pair.b.qp).state, IBV_QPS_RTS);
+	assert_same_descriptor(describe(pair.b.mr), pair.b.region);
+	assert_data_moves(&pair);
+	assert_ok(rbk_disconnect(pair.a.qp));
+	expect_event(pair.b.session, RBK_EVENT_DISCONNECTED);
+}
+
+TEST(the_relay_flushes_its_queues_and_tells_the_new_keys, NEEDS_RELAY)
+{
+	struct fdstore *store = start_with_fdstore();
+	struct rbk_session *session = open_session();
+	struct end end = make_end(session, NULL);
+
+	fill_pattern(end.bytes, END_BYTES, 1);
+	post_receive(&end, 7, 0, 8);
+	fdstore_restart(store, SIGKILL);
+	expect_event(session, RBK_EVENT_RESTARTED);
+	assert_ptr_equal(await_event(session, RBK_EVENT_DISCONNECTED)->qp, end.qp);
+	assert_ptr_equal(await_event(session, RBK_EVENT_REGION_REKEYED)->mr, end.mr);
+	assert_int_equal(expect_completion(end.qp->recv_cq, IBV_WC_WR_FLUSH_ERR).wr_id, 7);
+	assert_ok(rbk_qp_destroy(end.qp));
+	assert_pattern(end.bytes, END_BYTES, 1);
+	assert_stale(session, end.region);
+
+	struct rbk_descriptor renewed = describe(end.mr);
+	struct pair pair = pair_in(session);
+	assert_int_equal(renewed.rkey, end.mr->rkey);
+	assert_write_lands(&pair, &renewed, 0, end.bytes);
+}
+
+TEST(a_listener_returns_at_its_address)
+{
+	struct fdstore *store = start_with_fdstore();
+	struct rbk_session *server = open_session();
+	struct rbk_listener *listener = make_listener(server);
+
+	fdstore_restart(store, SIGKILL);
+
+	struct rbk_session *client = open_session();
+	assert_ok(rbk_connect_async(make_qp(client), rbk_listener_address(listener), NULL, NULL));
+	assert_ok(rbk_accept(next_request(listener), make_qp(server), NULL));
+	expect_event(client, RBK_EVENT_CONNECTED);
+}
+
+TEST(quotas_names_and_exclusive_ownership_carry_over, NEEDS_ONCE)
+{
+	struct fdstore *store = start_with_fdstore(.config = "[default]\nmax-regions = 2\n");
+	struct rbk_session *session = open_session();
+	struct ibv_mr *anonymous = make_region(session, PAGE, ACCESS_ALL);
+	struct ibv_mr *mr;
+
+	keep(session, "cache", .flags = RBK_REGION_EXCLUSIVE);
+	fdstore_restart(store, SIGKILL);
+	assert_refused(try_region(session, 1), EDQUOT, RBK_E_QUOTA);
+	assert_refused(try_keep(open_session(), "cache", &mr), EBUSY, RBK_E_IN_USE, "exclusively");
+	assert_ok(rbk_region_release(anonymous));
+	assert_ok(try_region(session, 1));
+}
+
+TEST(shares_and_withdrawals_carry_over)
+{
+	struct fdstore *store = start_with_fdstore(.config = three_domains());
+	struct rbk_session *owner = open_session();
+	struct rbk_session *guest = open_session(.domain = "guest");
+	struct ibv_mr *mr;
+
+	leave_kept(owner, "cache");
+	assert_ok(rbk_region_share(owner, "cache", "guest", RBK_SHARE_READ_ONLY));
+	assert_ok(rbk_region_share(owner, "cache", "stranger", RBK_SHARE_WRITABLE));
+	assert_ok(rbk_region_unshare(owner, "cache", "stranger"));
+	open_shared(guest, "cache");
+	fdstore_restart(store, SIGKILL);
+	assert_refused(try_shared(open_session(.domain = "stranger"), "cache", &mr), ENOENT,
+		       RBK_E_NO_SUCH_REGION);
+	mr = open_shared(guest, "cache");
+	assert_pattern(mr->addr, KEPT_BYTES, 1);
+
+	struct rbk_descriptor lent = describe(mr);
+	assert_int_equal(lent.access, IBV_ACCESS_REMOTE_READ);
+	assert_ok(rbk_region_unshare(owner, "cache", "guest"));
+	await_event(guest, RBK_EVENT_REGION_REVOKED);
+	assert_stale(guest, lent);
+}
+
+TEST(deadlines_of_windows_and_of_lingering_carry_over)
+{
+	struct fdstore *store = start_with_fdstore();
+	struct rbk_session *session = open_session();
+	struct ibv_mr *mr = make_region(session, PAGE, ACCESS_ALL);
+	struct rbk_window *lasting;
+	struct rbk_window *brief;
+
+	assert_ok(rbk_window_create(mr, 0, 8, IBV_ACCESS_REMOTE_WRITE,
+				    RBK_OPTS(rbk_window_opts, .lifetime_ms = HOUR_MS), &lasting));
+	assert_ok(rbk_region_release(keep(session, "patient", .linger_ms = HOUR_MS)));
+	assert_ok(rbk_region_release(keep(session, "brief", .linger_ms = 400)));
+	assert_ok(rbk_window_create(mr, 8, 8, IBV_ACCESS_REMOTE_WRITE,
+				    RBK_OPTS(rbk_window_opts, .lifetime_ms = 400), &brief));
+	fdstore_restart(store, SIGKILL);
+	assert_ptr_equal(await_event(session, RBK_EVENT_WINDOW_ENDED)->window, brief);
+	wait_until(daemon_status(store->daemon)->regions == 2);
+	open_region(session, "patient");
+
+	struct pair pair = pair_in(session);
+	struct rbk_descriptor through = describe_window(lasting);
+	assert_write_lands(&pair, &through, 0, mr->addr);
+}
+
+TEST(a_client_that_died_in_the_gap_is_reaped)
+{
+	struct fdstore *store = start_with_fdstore();
+	struct process *holder = start_holder("cache");
+
+	fdstore_end(store, SIGKILL);
+	process_stop(holder, SIGKILL);
+	fdstore_start(store);
+	wait_until(fdstore_count(store, "session-") + fdstore_count(store, "region-") == 0);
+	assert_int_equal(daemon_status(store->daemon)->qps, 0);
+	assert_int_equal(daemon_status(store->daemon)->regions, 1);
+	assert_true(has_flag(keep(open_session(), "cache"), RBK_REGION_UNCLEAN));
+}
+
+TEST(a_request_that_the_old_daemon_never_read_is_done_once)
+{
+	struct fdstore *store = start_with_fdstore();
+	struct rbk_session *session = open_session();
+
+	make_region(session, PAGE, ACCESS_ALL);
+	daemon_pause(store->daemon);
+	assert_ok(rbk_region_create_async(session, PAGE, ACCESS_ALL, NULL, NULL));
+	fdstore_restart(store, SIGKILL);
+	await_event(session, RBK_EVENT_REGION_READY);
+	make_region(session, PAGE, ACCESS_ALL);
+	assert_int_equal(daemon_status(store->daemon)->regions, 3);
+}
+
+/* Gives the answer of the next daemon, as if the last one's had been lost. */
+static Rbk__Reply *ask_across_restart(struct fdstore *store, struct raw *raw, Rbk__Request *request)
+{
+	request->epoch = daemon_status(store->daemon)->restarts + 1;
+	assert_int_not_equal(raw_call(raw, request)->body_case, RBK__REPLY__BODY_ERROR);
+	fdstore_restart(store, SIGKILL);
+	raw->last_id--;
+	request->epoch++;
+	request->replay = true;
+	return raw_call(raw, request);
+}
+
+TEST(a_request_whose_answer_was_lost_is_not_done_twice)
+{
+	struct fdstore *store = start_with_fdstore();
+	struct raw *raw = raw_connect(NULL, WIRE_BROKER_SOCKET);
+	Rbk__Hello *hello = MESSAGE(Hello, hello, .version = WIRE_VERSION, .resumable = true);
+	Rbk__CreateRegion *create =
+		MESSAGE(CreateRegion, create_region, .length = 1, .name = "cache", .keep = true);
+	Rbk__DeleteRegion *delete = MESSAGE(DeleteRegion, delete_region, .name = "cache");
+
+	assert_reply(raw_call(raw, REQUEST(HELLO, hello, hello)), WELCOME);
+
+	Rbk__Reply *made =
+		ask_across_restart(store, raw, REQUEST(CREATE_REGION, create_region, create));
+	assert_true(assert_reply(made, REGION)->region->created);
+
+	Rbk__Reply *released = ask_across_restart(
+		store, raw, REQUEST(RELEASE_REGION, release_region, TARGET(made->region->hold)));
+	assert_reply(released, DONE);
+	assert_reply(ask_across_restart(store, raw, REQUEST(DELETE_REGION, delete_region, delete)),
+		     DONE);
+	assert_int_equal(daemon_status(store->daemon)->regions, 0);
+}
+
+TEST(a_stop_ends_everything_and_empties_the_store)
+{
+	struct fdstore *store = start_with_fdstore();
+	struct pair pair = connect_pair(NULL);
+
+	leave_kept(pair.a.session, "cache");
+	assert_int_equal(fdstore_count(store, "kept-"), 1);
+	assert_int_equal(fdstore_count(store, ""), daemon_status(store->daemon)->fd_store_used);
+	fdstore_end(store, SIGTERM);
+	assert_int_equal(fdstore_count(store, ""), 0);
+	await_event(pair.a.session, RBK_EVENT_SESSION_LOST);
+	fdstore_start(store);
+	assert_true(has_flag(keep(open_session(), "cache"), RBK_REGION_CREATED));
+}
+
+TEST(with_no_store_a_region_is_not_durable, NEEDS_ONCE)
+{
+	delete_at_end("cache");
+	assert_false(has_flag(keep(open_session(), "cache"), RBK_REGION_DURABLE));
+	assert_int_equal(daemon_status(shared_daemon())->fd_store_capacity, 0);
+}
+
+TEST(with_a_full_store_just_the_durable_regions_survive)
+{
+	struct fdstore *store = start_with_fdstore(.capacity = 6);
+	struct rbk_session *session = open_session();
+	unsigned durable = 0;
+
+	while (has_flag(keep(session, format("r%u", durable)), RBK_REGION_DURABLE))
+		assert_in_range(++durable, 1, 6);
+	assert_int_not_equal(durable, 0);
+	assert_contains(daemon_log(store->daemon), "no room", "FileDescriptorStoreMax");
+	close_session(session);
+	fdstore_restart(store, SIGKILL);
+	assert_int_equal(daemon_status(store->daemon)->regions, durable);
+	assert_contains(daemon_log(store->daemon), format("\"r%u\"", durable),
+			"not in the fd store");
+}
+
+TEST(a_bad_configuration_at_a_restart_loses_nothing)
+{
+	struct fdstore *store = start_with_fdstore(.config = three_domains());
+	struct rbk_session *session = open_session();
+
+	leave_kept(session, "cache");
+	assert_ok(rbk_region_share(session, "cache", "guest", RBK_SHARE_READ_ONLY));
+	fdstore_configure(store, "[default]\nmax-pined = 1\n");
+	fdstore_restart(store, SIGUSR2);
+	assert_contains(daemon_log(store->daemon), "max-pined", "granting nothing new");
+	assert_int_not_equal(try_region(session, 1), 0);
+	fdstore_configure(store, three_domains());
+	run_ok("rdmabrokerctl", "reload");
+	assert_pattern(open_region(session, "cache")->addr, KEPT_BYTES, 1);
+	assert_pattern(open_shared(open_session(.domain = "guest"), "cache")->addr, KEPT_BYTES, 1);
+}
