@@ -104,6 +104,14 @@ static bool answer_from_record(struct call *call)
 		return answer_alias(call);
 	case RBK__REQUEST__BODY_DELETE_REGION:
 		return answer_delete(call);
+	case RBK__REQUEST__BODY_RELEASE_REGION:
+		return !registry_find(&holds, request->release_region->id);
+	case RBK__REQUEST__BODY_DESTROY_CQ:
+		return !registry_find(&cqs, request->destroy_cq->id);
+	case RBK__REQUEST__BODY_DESTROY_QP:
+		return !registry_find(&qps, request->destroy_qp->id);
+	case RBK__REQUEST__BODY_REVOKE_WINDOW:
+		return !registry_find(&windows, request->revoke_window->id);
 	case RBK__REQUEST__BODY_CONNECT:
 		return answer_connection(call, request->connect->qp);
 	case RBK__REQUEST__BODY_ACCEPT:
