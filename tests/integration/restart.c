@@ -173,7 +173,7 @@ TEST(a_client_that_died_in_the_gap_is_reaped)
 	fdstore_start(store);
 	wait_until(fdstore_count(store, "session-") + fdstore_count(store, "region-") == 0);
 	assert_int_equal(daemon_status(store->daemon)->qps, 0);
-	assert_int_equal(daemon_status(store->daemon)->regions, 1);
+	wait_until(daemon_status(store->daemon)->regions == 1);
 	assert_true(has_flag(keep(open_session(), "cache"), RBK_REGION_UNCLEAN));
 }
 
@@ -260,7 +260,8 @@ TEST(with_a_full_store_just_the_durable_regions_survive)
 	assert_contains(daemon_log(store->daemon), "no room", "FileDescriptorStoreMax");
 	close_session(session);
 	fdstore_restart(store, SIGKILL);
-	assert_int_equal(daemon_status(store->daemon)->regions, durable);
+	wait_until(daemon_status(store->daemon)->regions == durable);
+	open_region(open_session(), format("r%u", durable - 1));
 	assert_contains(daemon_log(store->daemon), format("\"r%u\"", durable),
 			"not in the fd store");
 }
