@@ -55,7 +55,7 @@ TEST(only_a_member_gets_in_and_so_starts_the_daemon, NEEDS_SYSTEMD)
 
 TEST(the_control_socket_starts_a_confined_daemon_with_its_limits, NEEDS_SYSTEMD)
 {
-	start_sockets();
+	start_sockets(.confined = true);
 	raw_open(WIRE_DEFAULT_DIR, WIRE_CONTROL_SOCKET);
 
 	pid_t pid = service_pid();
@@ -104,7 +104,8 @@ static void transfer_as_a_member(void *relayed)
 TEST(members_move_data_on_both_paths_with_huge_pages_and_numa, NEEDS_SYSTEMD)
 {
 	write_setting(HUGE_POOL, "2");
-	start_service(.config = format("[user %u]\ndatapath = relay\n", THIRD_UID));
+	start_service(.confined = true,
+		      .config = format("[user %u]\ndatapath = relay\n", THIRD_UID));
 	run_as(0, transfer_as_a_member, NULL);
 	run_as(0, transfer_as_a_member, "relay");
 	write_setting(HUGE_POOL, "0");
@@ -112,7 +113,7 @@ TEST(members_move_data_on_both_paths_with_huge_pages_and_numa, NEEDS_SYSTEMD)
 
 TEST(the_watchdog_replaces_a_daemon_that_hangs, NEEDS_SYSTEMD)
 {
-	start_service(.drop_in = "[Service]\nWatchdogSec=3\nLimitCORE=0\n");
+	start_service(.settings = "WatchdogSec=3\nLimitCORE=0\n");
 
 	pid_t pid = service_pid();
 	struct rbk_session *session = open_session();
@@ -141,7 +142,7 @@ static void assert_regions_are_limited_to(struct rbk_session *session, uint64_t 
 
 TEST(a_reload_applies_a_good_file_and_fails_on_a_bad_one, NEEDS_SYSTEMD)
 {
-	start_service();
+	start_service(.confined = true);
 
 	struct rbk_session *session = open_session();
 
@@ -231,14 +232,14 @@ TEST(sockets_and_their_directories_outlive_the_service, NEEDS_SYSTEMD)
 				      WIRE_DEFAULT_DIR "/" WIRE_CONTROL_SOCKET, DOMAIN_DIR };
 	ino_t inodes[ARRAY_SIZE(paths)];
 
-	start_service(.config = format("[domain web]\nusers = %u\nsocket = " DOMAIN_SOCKET "\n",
+	start_service(.confined = true,
+		      .config = format("[domain web]\nusers = %u\nsocket = " DOMAIN_SOCKET "\n",
 				       OTHER_UID));
 	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
 		inodes[i] = inode_of(paths[i]);
-	systemctl("restart", SERVICE);
-	run_as(OTHER_UID, use_domain_socket, NULL);
 	systemctl("stop", SERVICE);
 	run_as(0, be_a_member, NULL);
+	run_as(OTHER_UID, use_domain_socket, NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
 		assert_int_equal(inode_of(paths[i]), inodes[i]);
 }
@@ -259,7 +260,7 @@ TEST(a_device_that_appears_late_is_served, NEEDS_SYSTEMD)
 					"link set late up\n"),
 		      0);
 	defer(remove_late_device, NULL);
-	start_service(.config = "[broker]\ndevices = rxe_late\n");
+	start_service(.confined = true, .config = "[broker]\ndevices = rxe_late\n");
 	assert_contains(service_property("StatusText"), "Waiting for an RDMA device");
 	run_ok("rdma", "link", "add", "rxe_late", "type", "rxe", "netdev", "late");
 	wait_until(strstr(service_property("StatusText"), "Serving rxe_late"));

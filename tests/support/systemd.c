@@ -1,5 +1,6 @@
 #include "tests/support/systemd.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -10,6 +11,16 @@
 #define DROP_IN DROP_IN_DIR "/test.conf"
 #define INSTALLED_CONFIG "/run/rdmabroker.conf.installed"
 #define MATCHES_MAX 8
+#define SERVICE_PROCESSES "/sys/fs/cgroup/system.slice/" SERVICE "/cgroup.procs"
+
+/* Under emulation, building the filters and mounts takes most of the time of a start. */
+static const char unconfined[] =
+	"SystemCallFilter=\nSystemCallArchitectures=\nRestrictAddressFamilies=\n"
+	"RestrictNamespaces=no\nRestrictRealtime=no\nRestrictSUIDSGID=no\nLockPersonality=no\n"
+	"MemoryDenyWriteExecute=no\nProtectClock=no\nProtectHostname=no\nProtectKernelLogs=no\n"
+	"ProtectKernelModules=no\nProtectKernelTunables=no\nProtectControlGroups=no\n"
+	"ProtectHome=no\nProtectSystem=no\nReadWritePaths=\nPrivateIPC=no\nPrivateMounts=no\n"
+	"PrivateTmp=no\nRemoveIPC=no\nDevicePolicy=auto\nDeviceAllow=\n";
 
 static char *since;
 
@@ -22,14 +33,9 @@ static void write_file(const char *path, const char *text)
 	assert_sys(fclose(file));
 }
 
-/*
- * The guest has the host's files, so the host's own early boot would run before any ordinary unit.
- * That is slow, and can wait for answers on the console. The rest is what an installer does.
- */
+/* What an installer does. */
 static void prepare_guest(void)
 {
-	run_ok("rm", "-rf", "/lib/systemd/system/sysinit.target.wants",
-	       "/etc/systemd/system/sysinit.target.wants", "/lib/systemd/system-generators");
 	run_ok("systemd-sysusers", "rdmabroker.conf");
 	run_ok("systemd-tmpfiles", "--create", "rdmabroker.conf");
 	systemctl("daemon-reload");
@@ -70,7 +76,8 @@ void service_start(const struct service_options *options, const char *unit)
 		systemctl("reset-failed");
 	}
 	service_configure(options->config ? options->config : read_file(INSTALLED_CONFIG, NULL));
-	write_file(DROP_IN, options->drop_in ? options->drop_in : "[Service]\n");
+	write_file(DROP_IN, format("[Service]\n%s%s", options->confined ? "" : unconfined,
+				   options->settings ? options->settings : ""));
 	assert_sys(unsetenv(WIRE_DIR_VARIABLE));
 	clock_gettime(CLOCK_REALTIME, &now);
 	since = format("--since=@%jd.%06ld", (intmax_t)now.tv_sec, now.tv_nsec / 1000);
@@ -86,27 +93,32 @@ const char *service_property(const char *name)
 	return value;
 }
 
+/* Not by systemctl, which is too slow to catch a daemon that is starting. */
 pid_t service_pid(void)
 {
-	return (pid_t)strtol(service_property("MainPID"), NULL, 10);
+	CLEANUP(close_fd) int fd = open(SERVICE_PROCESSES, O_RDONLY | O_CLOEXEC);
+	char text[32] = "";
+
+	return fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? (pid_t)strtol(text, NULL, 10) : 0;
 }
 
-static pid_t ready_pid(void)
+Rbk__Status *service_status(void)
 {
-	const char *shown = systemctl("show", "--property=MainPID,SubState", SERVICE)->out;
-	const char *pid = strstr(shown, "MainPID=");
-
-	return pid && strstr(shown, "SubState=running")
-		       ? (pid_t)strtol(pid + strlen("MainPID="), NULL, 10)
-		       : 0;
+	return daemon_status(&(struct daemon){ .dir = WIRE_DEFAULT_DIR });
 }
 
 pid_t await_successor(pid_t old)
 {
 	pid_t pid;
 
-	wait_until((pid = ready_pid()) && pid != old);
+	wait_until((pid = service_pid()) && pid != old);
+	assert_int_equal(service_status()->pid, pid);
 	return pid;
+}
+
+uint64_t service_stored_fds(void)
+{
+	return strtoull(service_property("NFileDescriptorStore"), NULL, 10);
 }
 
 const char *service_read_journal(const char *mode, const char *const *matches)

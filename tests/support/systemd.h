@@ -1,7 +1,7 @@
 /* The installed units, under systemd as PID 1. For tests marked NEEDS_SYSTEMD. */
 #pragma once
 
-#include "tests/support/process.h"
+#include "tests/support/daemon.h"
 
 #define SERVICE "rdmabroker.service"
 #define BROKER_SOCKET_UNIT "rdmabroker.socket"
@@ -11,8 +11,9 @@
 #define systemctl(...) run_ok("systemctl", __VA_ARGS__)
 
 struct service_options {
-	const char *config;  /* the text of SERVICE_CONFIG; default: the installed one */
-	const char *drop_in; /* "[Service]\nWatchdogSec=2\n" */
+	const char *config;   /* the text of SERVICE_CONFIG; default: the installed one */
+	const char *settings; /* for [Service]: "WatchdogSec=2\n" */
+	bool confined;	      /* keep the unit's sandbox, which makes each start slow */
 };
 
 /*
@@ -30,6 +31,9 @@ void service_configure(const char *config);
 const char *service_property(const char *name);
 /* 0 if no daemon runs. */
 pid_t service_pid(void);
+Rbk__Status *service_status(void);
+/* How many fds systemd holds for it. */
+uint64_t service_stored_fds(void);
 /* Waits until a daemon other than this one is ready, and gives its pid. */
 pid_t await_successor(pid_t old);
 /* What the daemon has logged in this test, in a journalctl output mode, by "FIELD=value" matches.
