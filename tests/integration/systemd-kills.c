@@ -183,13 +183,17 @@ static void kill_under_load(struct rig *rig)
 	assert_int_equal(strtoul(service_property("NRestarts"), NULL, 10), rig->kills);
 }
 
-/* A kill can fall between a region's entry and its fd, while it is being created or deleted. */
+/*
+ * A kill can fall between a region's entry and its fd, while it is being created or deleted. The
+ * successor warns of that, and on the relay also that it cannot register the region.
+ */
 static void assert_no_complaint(void)
 {
 	char *log = format("%s", service_journal("cat", "PRIORITY=3", "PRIORITY=4"));
 
 	for (const char *line; (line = strsep(&log, "\n")) && *line;)
-		assert_contains(line, "region \"passing\"", "was not in the fd store");
+		assert_contains(line, "was not in the fd store",
+				strstr(line, "cannot register") ? "memfd" : "region \"passing\"");
 }
 
 TEST(fifty_kills_under_load_lose_and_leak_nothing, NEEDS_SYSTEMD)
