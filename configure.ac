@@ -31,6 +31,10 @@ AS_IF([test -z "$SCDOC"], [AC_MSG_ERROR([scdoc is missing; install scdoc])])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
+# Only a baseline of the benchmarks uses UCX.
+PKG_CHECK_MODULES([UCX], [ucx], [have_ucx=yes], [have_ucx=no])
+AM_CONDITIONAL([HAVE_UCX], [test "$have_ucx" = yes])
+
 AC_ARG_ENABLE([werror],
   [AS_HELP_STRING([--enable-werror], [treat warnings in the product's source as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])

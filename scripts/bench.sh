@@ -7,7 +7,7 @@ bench_help() {
 
 		Measures the rows named, or all, against their baselines; see docs/performance.md.
 
-		  --quick         take about a tenth of the samples
+		  --quick         take fewer samples
 		  --json FILE     write the results to FILE too
 		  --device NAME   use this machine's RDMA device in place of a guest
 		  --list          name the rows, and where each runs
@@ -31,7 +31,7 @@ run_bench_rows() (
 	fi
 	if ((${#guest[@]})); then
 		echo "In a guest, on Soft-RoCE; these are not hardware figures:"
-		in_guest --share "$scratch" --timeout 3600 "${bench[@]}" "${guest[@]}" || status=$?
+		in_guest --memory 3G --share "$scratch" --timeout 3600 "${bench[@]}" "${guest[@]}" || status=$?
 	fi
 	if [[ -n $json && -e $scratch/results ]]; then cat "$scratch/results" >"$json"; fi
 	exit "$status"
@@ -57,8 +57,10 @@ command_bench() {
 	# Found out now, and not after minutes of measuring.
 	[[ -z $json ]] || : >>"$json" || die "cannot write $json" 2
 
-	need_packages build
-	build plain
+	need_packages build bench
+	# A build that was configured before UCX was installed must look again.
+	grep -qs '^UCX_LIBS = .*ucp' "${builds:?}/plain/Makefile" || rm -f "$builds/plain/options"
+	build plain bench-stage
 	rows=$(natively plain bench --list "${globs[@]}")
 	if $list; then echo "$rows"; else run_bench_rows "$rows" "$device" "$json" "${options[@]}"; fi
 }

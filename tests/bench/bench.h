@@ -14,11 +14,21 @@ enum direction {
 	AT_MOST,
 	AT_LEAST,
 	UNDER,
+	NO_TARGET,
+};
+
+enum pace {
+	BRISK,
+	SLOW,	   /* fewer batches and samples */
+	SLOW_ONCE, /* and the sides are made and warmed up once for all batches */
 };
 
 struct row;
 
-/* One of the two things that a row compares. Only sample() is measured; close may be NULL. */
+/*
+ * One of the two things that a row compares. Only sample() is measured; close may be NULL. A
+ * baseline with no open shares our side's state, and takes each sample straight after ours.
+ */
 struct side {
 	const char *name;
 	void *(*open)(const struct row *row);
@@ -38,6 +48,7 @@ struct row {
 	const char *datapath; /* default: auto */
 	const void *load;     /* what the two sides are to do */
 	const char *device;   /* default: the one given by --device */
+	enum pace pace;
 };
 
 struct result {
@@ -58,3 +69,8 @@ void measure(const struct row *row, bool quick, struct result *result);
 _Noreturn void fail(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Zeroed, and never NULL. */
 void *allocate(size_t size);
+
+static inline double microseconds_since(uint64_t start_ns)
+{
+	return (double)(monotonic_ns() - start_ns) / 1e3;
+}

@@ -5,13 +5,23 @@
 #include <ftw.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #define START_LIMIT_MS 30000
 #define RETRY_US 10000
 #define LOG_NAME "log"
+#define MANY_FILES (1 << 20)
+
+/* The largest rows need more than one user gets by default. */
+static const char policy[] = "[default]\n"
+			     "max-pinned = unlimited\n"
+			     "max-queue-memory = unlimited\n"
+			     "max-fds = unlimited\n"
+			     "max-mappings = unlimited\n";
 
 static struct broker *running;
+static pid_t owner;
 
 void must(int result)
 {
@@ -35,12 +45,36 @@ static void show_log(const struct broker *broker)
 		fwrite(text, 1, (size_t)length, stderr);
 }
 
+static char *write_policy(const struct broker *broker)
+{
+	char *path;
+	FILE *file = asprintf(&path, "%s/conf", broker->dir) < 0 ? NULL : fopen(path, "we");
+
+	if (!file || fputs(policy, file) < 0 || fclose(file) != 0)
+		fail("cannot write the daemon's configuration: %m");
+	return path;
+}
+
+/* Without the right to raise the hard limit, a row that needs more fails with the daemon's reason.
+ */
+static void allow_many_files(void)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+	if (limit.rlim_max < MANY_FILES)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ MANY_FILES, MANY_FILES });
+}
+
 static _Noreturn void become_daemon(const struct broker *broker, const struct row *row)
 {
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	dup2(open_log(broker), STDERR_FILENO);
 	execlp("rdmabrokerd", "rdmabrokerd", "--device", row->device, "--datapath",
-	       row->datapath ? row->datapath : "auto", "--runtime-dir", broker->dir, NULL);
+	       row->datapath ? row->datapath : "auto", "--runtime-dir", broker->dir, "--config",
+	       write_policy(broker), NULL);
 	warn("cannot run rdmabrokerd");
 	_exit(EXIT_FAILURE);
 }
@@ -66,18 +100,18 @@ static void await_answer(struct broker *broker)
 
 static void stop_all(void)
 {
-	while (running)
+	while (running && getpid() == owner)
 		broker_stop(running);
 }
 
 struct broker *broker_start(const struct row *row)
 {
-	static bool stops_at_exit;
 	struct broker *broker = allocate(sizeof(*broker));
 	const char *parent = getenv("TMPDIR");
 
-	if (!stops_at_exit)
-		stops_at_exit = atexit(stop_all) == 0;
+	if (!owner && atexit(stop_all) == 0)
+		owner = getpid();
+	allow_many_files();
 	/* The caller's choice of device is meant for another daemon. */
 	unsetenv("RDMABROKER_DEVICE");
 	if (asprintf(&broker->dir, "%s/rdmabroker-bench.XXXXXX", parent ? parent : "/tmp") < 0 ||
@@ -119,4 +153,23 @@ void broker_stop(struct broker *broker)
 	nftw(broker->dir, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
 	free(broker->dir);
 	free(broker);
+}
+
+void *client_open(const struct row *row)
+{
+	struct client *client = allocate(sizeof(*client));
+
+	client->broker = broker_start(row);
+	client->session = broker_session(client->broker);
+	must(rbk_device_query(client->session, NULL, RBK_OPTS(rbk_device_info)));
+	return client;
+}
+
+void client_close(void *state)
+{
+	struct client *client = state;
+
+	rbk_close(client->session);
+	broker_stop(client->broker);
+	free(client);
 }

@@ -1,8 +1,7 @@
 #include "tests/bench/idle.h"
 
-#include <string.h>
-
 #include "tests/bench/broker.h"
+#include "tests/bench/process.h"
 
 /* A daemon that has served nobody has not yet touched most of its code or its threads' stacks. */
 static void *start_used_daemon(const struct row *row)
@@ -19,25 +18,11 @@ static void *start_used_daemon(const struct row *row)
 	return broker;
 }
 
-/* smaps_rollup walks the page tables, whereas the counters behind VmRSS may lag. */
 static double resident_mib(void *state, const struct row *row)
 {
 	const struct broker *broker = state;
-	char path[64], line[256];
-	double kib = 0;
 
-	snprintf(path, sizeof(path), "/proc/%d/smaps_rollup", (int)broker->pid);
-
-	FILE *file = fopen(path, "re");
-	if (!file)
-		fail("cannot read %s: %m", path);
-	while (fgets(line, sizeof(line), file))
-		if (strncmp(line, "Rss:", strlen("Rss:")) == 0)
-			kib = strtod(line + strlen("Rss:"), NULL);
-	fclose(file);
-	if (kib == 0)
-		fail("%s gives no resident size", path);
-	return kib / 1024;
+	return process_memory_kib(broker->pid, "Rss:") / 1024;
 }
 
 static void stop_daemon(void *broker)

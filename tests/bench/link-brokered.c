@@ -1,6 +1,4 @@
 /* A link from a daemon, made as any client would make it. */
-#include <time.h>
-
 #include "tests/bench/broker.h"
 #include "tests/bench/traffic.h"
 
@@ -44,16 +42,6 @@ static void close_link(void *state)
 
 const struct side brokered_writes = { "rdmabroker", open_link, traffic_sample, close_link };
 
-static double daemon_cpu_us(const struct broker *broker)
-{
-	struct timespec used;
-	clockid_t clock;
-
-	if (clock_getcpuclockid(broker->pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
-		fail("cannot read the daemon's processor time");
-	return (double)used.tv_sec * 1e6 + (double)used.tv_nsec / 1e3;
-}
-
 static double cpu_after_traffic(void *state, const struct row *row)
 {
 	static const struct traffic burst = { .size = 8, .count = 16, .chain = 1, .window = 1 };
@@ -62,9 +50,9 @@ static double cpu_after_traffic(void *state, const struct row *row)
 	traffic_sample(state, &(struct row){ .load = &burst });
 	usleep(SETTLE_US);
 
-	double before = daemon_cpu_us(ours->broker);
+	double before = broker_cpu_us(ours->broker);
 	usleep(IDLE_US);
-	return (daemon_cpu_us(ours->broker) - before) * 1e6 / IDLE_US;
+	return (broker_cpu_us(ours->broker) - before) * 1e6 / IDLE_US;
 }
 
 static void *open_small_link(const struct row *row)

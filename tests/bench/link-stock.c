@@ -1,67 +1,15 @@
 /* The baseline's link: libibverbs and its own provider, with no daemon and no librdmabroker. */
-#include <netinet/in.h>
-#include <string.h>
 #include <sys/mman.h>
 
+#include "tests/bench/stock.h"
 #include "tests/bench/traffic.h"
 
 struct stock_link {
 	struct link link;
 	struct ibv_qp *responder;
-	struct ibv_context *context;
-	struct ibv_pd *pd;
+	struct stock device;
 	struct ibv_cq *cq;
-	uint8_t port;
 };
-
-static void *made(void *object, const char *what)
-{
-	if (!object)
-		fail("stock verbs cannot make %s: %m", what);
-	return object;
-}
-
-static void done(int error, const char *what)
-{
-	if (error)
-		fail("stock verbs cannot %s: %s", what, strerror(error < 0 ? errno : error));
-}
-
-/* The name is NAME or NAME:PORT. */
-static void open_device(struct stock_link *stock, const char *name)
-{
-	struct ibv_device **list = made(ibv_get_device_list(NULL), "a list of devices");
-	size_t length = strcspn(name, ":");
-
-	for (struct ibv_device **device = list; *device && !stock->context; device++) {
-		const char *found = ibv_get_device_name(*device);
-
-		if (strlen(found) == length && strncmp(found, name, length) == 0)
-			stock->context = made(ibv_open_device(*device), "a context");
-	}
-	ibv_free_device_list(list);
-	if (!stock->context)
-		fail("there is no RDMA device %s", name);
-	stock->port = name[length] ? (uint8_t)strtoul(name + length + 1, NULL, 10) : 1;
-}
-
-static struct ibv_mr *make_buffer(struct ibv_pd *pd, size_t size)
-{
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-
-	made(memory == MAP_FAILED ? NULL : memory, "a buffer");
-	return made(ibv_reg_mr(pd, memory, size, TRAFFIC_ACCESS), "a memory region");
-}
-
-static void free_buffer(struct ibv_mr *mr)
-{
-	void *memory = mr->addr;
-	size_t size = mr->length;
-
-	done(ibv_dereg_mr(mr), "deregister a buffer");
-	munmap(memory, size);
-}
 
 static struct ibv_qp *make_qp(const struct stock_link *stock)
 {
@@ -76,53 +24,20 @@ static struct ibv_qp *make_qp(const struct stock_link *stock)
 			 .max_inline_data = TRAFFIC_INLINE },
 	};
 
-	return made(ibv_create_qp(stock->pd, &attr), "a QP");
-}
-
-/* Prefers what the daemon prefers, so that both sides' packets have the same headers. */
-static int rank_gid(const struct ibv_gid_entry *entry)
-{
-	struct in6_addr address;
-
-	memcpy(&address, entry->gid.raw, sizeof(address));
-	return 4 * (entry->gid_type == IBV_GID_TYPE_ROCE_V2) +
-	       2 * !IN6_IS_ADDR_LINKLOCAL(&address) + IN6_IS_ADDR_V4MAPPED(&address);
-}
-
-static struct ibv_ah_attr own_address(const struct stock_link *stock,
-				      const struct ibv_port_attr *port)
-{
-	struct ibv_ah_attr address = {
-		.dlid = port->lid,
-		.port_num = stock->port,
-		.is_global = port->link_layer == IBV_LINK_LAYER_ETHERNET,
-		.grh.hop_limit = 64,
-	};
-	struct ibv_gid_entry entry;
-	int best = -1;
-
-	for (int i = 0; i < MIN(port->gid_tbl_len, UINT8_MAX + 1); i++) {
-		if (ibv_query_gid_ex(stock->context, stock->port, (uint32_t)i, &entry, 0) != 0 ||
-		    rank_gid(&entry) <= best)
-			continue;
-		best = rank_gid(&entry);
-		address.grh.dgid = entry.gid;
-		address.grh.sgid_index = (uint8_t)i;
-	}
-	return address;
+	return made(ibv_create_qp(stock->device.pd, &attr), "a QP");
 }
 
 static void connect_qp(const struct stock_link *stock, struct ibv_qp *qp, const struct ibv_qp *peer)
 {
 	struct ibv_port_attr port;
 
-	done(ibv_query_port(stock->context, stock->port, &port), "query the port");
+	done(ibv_query_port(stock->device.context, stock->device.port, &port), "query the port");
 
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT,
-		.port_num = stock->port,
+		.port_num = stock->device.port,
 		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-		.ah_attr = own_address(stock, &port),
+		.ah_attr = stock_address(&stock->device, &port),
 		.path_mtu = port.active_mtu,
 		.dest_qp_num = peer->qp_num,
 		.max_dest_rd_atomic = 1,
@@ -150,11 +65,11 @@ static void *open_link(const struct row *row)
 	const struct traffic *traffic = row->load;
 	struct stock_link *stock = allocate(sizeof(*stock));
 
-	open_device(stock, row->device);
-	stock->pd = made(ibv_alloc_pd(stock->context), "a PD");
-	stock->cq = made(ibv_create_cq(stock->context, TRAFFIC_DEPTH, NULL, NULL, 0), "a CQ");
-	stock->link.source = make_buffer(stock->pd, traffic->size);
-	stock->link.target = make_buffer(stock->pd, traffic->size);
+	stock_open(&stock->device, row->device);
+	stock->cq =
+		made(ibv_create_cq(stock->device.context, TRAFFIC_DEPTH, NULL, NULL, 0), "a CQ");
+	stock->link.source = stock_buffer(&stock->device, traffic->size, MAP_POPULATE);
+	stock->link.target = stock_buffer(&stock->device, traffic->size, MAP_POPULATE);
 	stock->link.qp = make_qp(stock);
 	stock->responder = make_qp(stock);
 	connect_qp(stock, stock->link.qp, stock->responder);
@@ -168,11 +83,10 @@ static void close_link(void *state)
 
 	done(ibv_destroy_qp(stock->link.qp), "destroy a QP");
 	done(ibv_destroy_qp(stock->responder), "destroy a QP");
-	free_buffer(stock->link.source);
-	free_buffer(stock->link.target);
+	stock_free_buffer(stock->link.source);
+	stock_free_buffer(stock->link.target);
 	done(ibv_destroy_cq(stock->cq), "destroy a CQ");
-	done(ibv_dealloc_pd(stock->pd), "free a PD");
-	done(ibv_close_device(stock->context), "close the device");
+	stock_close(&stock->device);
 	free(stock);
 }
 

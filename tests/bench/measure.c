@@ -3,10 +3,21 @@
 
 #include "tests/bench/bench.h"
 
-#define QUICK_BATCHES 5
-#define FULL_BATCHES 9
-#define FULL_ROUNDS_FACTOR 5
 #define ROUNDS_PER_WARM_UP 5
+
+struct plan {
+	size_t batches;
+	size_t rounds;
+};
+
+static struct plan plan_for(const struct row *row, bool quick)
+{
+	size_t rounds = row->rounds;
+
+	if (row->pace == BRISK)
+		return quick ? (struct plan){ 5, rounds } : (struct plan){ 9, 5 * rounds };
+	return quick ? (struct plan){ 3, rounds } : (struct plan){ 5, 3 * rounds };
+}
 
 static int compare(const void *left, const void *right)
 {
@@ -32,52 +43,72 @@ static double take_sample(const struct side *side, void *state, const struct row
 	return value;
 }
 
-/* Both sides are made afresh, since where their memory and queues happen to lie matters. */
-static void run_batch(const struct row *row, size_t batch, size_t rounds, double *samples[2])
+static void take_pair(const struct row *row, void *states[2], double *ours, double *baseline)
 {
-	const struct side *sides[2] = { row->ours, row->baseline };
-	size_t warm_up = 1 + rounds / ROUNDS_PER_WARM_UP;
-	void *states[2];
+	/* Drawn by lot: a fixed order could fall in step with a timer or a scheduler. */
+	bool baseline_first = row->baseline->open && random() % 2;
 
-	for (size_t turn = 0; turn < 2; turn++) {
-		size_t side = (batch + turn) % 2;
+	if (baseline_first)
+		*baseline = take_sample(row->baseline, states[1], row);
+	*ours = take_sample(row->ours, states[0], row);
+	if (!baseline_first)
+		*baseline = take_sample(row->baseline, states[1], row);
+}
 
-		states[side] = sides[side]->open(row);
-	}
-	for (size_t round = 0; round < warm_up + rounds; round++) {
-		/* Drawn by lot: a fixed order could fall in step with a timer or a scheduler. */
-		size_t first = (size_t)random() % 2;
+static void open_sides(const struct row *row, bool baseline_first, void *states[2])
+{
+	double unused;
 
-		for (size_t turn = 0; turn < 2; turn++) {
-			size_t side = (first + turn) % 2;
-			double value = take_sample(sides[side], states[side], row);
+	if (row->baseline->open && baseline_first)
+		states[1] = row->baseline->open(row);
+	states[0] = row->ours->open(row);
+	if (!row->baseline->open)
+		states[1] = states[0];
+	else if (!baseline_first)
+		states[1] = row->baseline->open(row);
+	take_pair(row, states, &unused, &unused);
+}
 
-			if (round >= warm_up)
-				samples[side][round - warm_up] = value;
-		}
-	}
-	for (size_t side = 0; side < 2; side++)
-		if (sides[side]->close)
-			sides[side]->close(states[side]);
+static void close_sides(const struct row *row, void *states[2])
+{
+	if (row->ours->close)
+		row->ours->close(states[0]);
+	if (row->baseline->close)
+		row->baseline->close(states[1]);
+}
+
+static double run_batch(const struct row *row, void *states[2], size_t rounds, double *ours,
+			double *baseline)
+{
+	for (size_t i = 0; i < rounds / ROUNDS_PER_WARM_UP; i++)
+		take_pair(row, states, ours, baseline);
+	for (size_t i = 0; i < rounds; i++)
+		take_pair(row, states, &ours[i], &baseline[i]);
+	return median(ours, rounds) / median(baseline, rounds);
 }
 
 void measure(const struct row *row, bool quick, struct result *result)
 {
-	size_t batches = quick ? QUICK_BATCHES : FULL_BATCHES;
-	size_t rounds = quick ? row->rounds : row->rounds * FULL_ROUNDS_FACTOR;
-	size_t count = batches * rounds;
+	struct plan plan = plan_for(row, quick);
+	size_t count = plan.batches * plan.rounds;
 	CLEANUP(free_pointer) double *ours = allocate(count * sizeof(*ours));
 	CLEANUP(free_pointer) double *baseline = allocate(count * sizeof(*baseline));
+	/* Where the sides' memory and queues happen to lie matters. */
+	bool afresh = row->pace != SLOW_ONCE;
+	void *states[2] = { 0 };
 
 	*result = (struct result){ .lowest = INFINITY, .samples = count };
-	for (size_t batch = 0; batch < batches; batch++) {
-		double *samples[2] = { ours + batch * rounds, baseline + batch * rounds };
+	for (size_t batch = 0; batch < plan.batches; batch++) {
+		size_t first = batch * plan.rounds;
 
-		run_batch(row, batch, rounds, samples);
+		if (afresh || batch == 0)
+			open_sides(row, batch % 2, states);
 
-		double ratio = median(samples[0], rounds) / median(samples[1], rounds);
+		double ratio = run_batch(row, states, plan.rounds, ours + first, baseline + first);
 		result->lowest = MIN(result->lowest, ratio);
 		result->highest = MAX(result->highest, ratio);
+		if (afresh || batch + 1 == plan.batches)
+			close_sides(row, states);
 	}
 	result->ours = median(ours, count);
 	result->baseline = median(baseline, count);

@@ -6,6 +6,7 @@ static const char *const direction_names[] = {
 	[AT_MOST] = "at most",
 	[AT_LEAST] = "at least",
 	[UNDER] = "under",
+	[NO_TARGET] = "none",
 };
 
 static const char *path;
@@ -45,23 +46,27 @@ void report_start(const char *json_path, bool append)
 	}
 	json_c_set_serialization_double_format("%.6g", JSON_C_OPTION_GLOBAL);
 	save();
-	printf("%-24s %9s %9s %-6s %6s  %-12s %-14s %s\n", "ROW", "OURS", "BASELINE", "UNIT",
+	printf("%-28s %9s %9s %-6s %8s  %-18s %-14s %s\n", "ROW", "OURS", "BASELINE", "UNIT",
 	       "RATIO", "SPREAD", "TARGET", "VERDICT");
 }
 
 static void print_row(const struct row *row, const struct result *result)
 {
-	char spread[64], target[64];
+	const char *verdict = is_met(row, result) ? "met" : "MISSED";
+	char spread[64], target[64] = "none";
 
 	if (!result) {
-		printf("%-24s FAILED: it could not be measured\n", row->name);
+		printf("%-28s FAILED: it could not be measured\n", row->name);
 		return;
 	}
-	snprintf(spread, sizeof(spread), "%.3f-%.3f", result->lowest, result->highest);
-	snprintf(target, sizeof(target), "%s %g", direction_names[row->direction], row->target);
-	printf("%-24s %9.2f %9.2f %-6s %6.3f  %-12s %-14s %s\n", row->name, result->ours,
-	       result->baseline, row->unit, result->ratio, spread, target,
-	       is_met(row, result) ? "met" : "MISSED");
+	snprintf(spread, sizeof(spread), "%.3g-%.3g", result->lowest, result->highest);
+	if (row->direction == NO_TARGET)
+		verdict = "-";
+	else
+		snprintf(target, sizeof(target), "%s %g", direction_names[row->direction],
+			 row->target);
+	printf("%-28s %9.3f %9.3f %-6s %8.4f  %-18s %-14s %s\n", row->name, result->ours,
+	       result->baseline, row->unit, result->ratio, spread, target, verdict);
 }
 
 static void add_text(json_object *entry, const char *key, const char *text)
@@ -100,8 +105,13 @@ void report_row(const struct row *row, bool quick, const struct result *result)
 	add_text(entry, "unit", row->unit);
 	add_text(entry, "against", row->baseline->name);
 	add_text(entry, "direction", direction_names[row->direction]);
-	add_number(entry, "target", row->target);
-	json_object_object_add(entry, "met", json_object_new_boolean(is_met(row, result)));
+	if (row->direction == NO_TARGET) {
+		json_object_object_add(entry, "target", NULL);
+		json_object_object_add(entry, "met", NULL);
+	} else {
+		add_number(entry, "target", row->target);
+		json_object_object_add(entry, "met", json_object_new_boolean(is_met(row, result)));
+	}
 	add_text(entry, "device", row->device);
 	json_object_object_add(entry, "quick", json_object_new_boolean(quick));
 	json_object_array_add(results, entry);

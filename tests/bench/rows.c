@@ -1,4 +1,7 @@
+#include "tests/bench/crowd.h"
+#include "tests/bench/first-byte.h"
 #include "tests/bench/idle.h"
+#include "tests/bench/regions.h"
 #include "tests/bench/traffic.h"
 #include "tests/bench/yardsticks.h"
 
@@ -17,12 +20,34 @@ static const struct traffic back_to_back = {
 static const struct traffic huge_stream = {
 	.figure = MIB_A_SECOND, .size = MIB, .count = 64, .chain = 1, .window = 8
 };
+static const struct traffic long_ping_pong = {
+	.figure = MICROSECONDS_EACH, .size = 8, .count = 1000, .chain = 1, .window = 1
+};
+static const struct traffic long_bulk_stream = {
+	.figure = MIB_A_SECOND, .size = 64 * KIB, .count = 128, .chain = 2, .window = 8
+};
+static const struct regions many_buffers = { .size = 64 * KIB, .count = 2000 };
+static const struct regions few_buffers = { .size = 64 * KIB, .count = 200 };
+static const struct regions burst = { .size = MIB, .count = 16, .batch = true };
+static const struct regions burst_singly = { .size = MIB, .count = 16 };
+static const struct regions burst_touched = {
+	.size = MIB, .count = 16, .batch = true, .touch = true
+};
+static const struct regions half_a_gib = { .size = 512 * MIB, .count = 1 };
+static const struct regions a_gib = { .size = GIB, .count = 1 };
+static const struct crowd full_house = { .sessions = 1000, .regions_each = 100 };
+static const double region_limit_kib = 1;
+static const double session_limit_kib = 16;
 static const double idle_limit_mib = 10;
 static const double idle_limit_us_a_second = 100;
 
 /* clang-format off */
 const struct row rows[] = {
 	{ "direct/write-latency", GUEST, AT_MOST, 1.05, "us", &brokered_writes, &stock_writes,
+	  .rounds = 1000, .datapath = "direct", .load = &one_at_a_time },
+	{ "doorbell/ioctl-to-write", GUEST, NO_TARGET, 0, "us", &stock_writes_by_ioctl, &stock_writes,
+	  .rounds = 1000, .load = &one_at_a_time },
+	{ "doorbell/ours-to-ioctl", GUEST, NO_TARGET, 0, "us", &brokered_writes, &stock_writes_by_ioctl,
 	  .rounds = 1000, .datapath = "direct", .load = &one_at_a_time },
 	{ "direct/message-rate", GUEST, AT_LEAST, 0.97, "k/s", &brokered_writes, &stock_writes,
 	  .rounds = 40, .datapath = "direct", .load = &small_stream },
@@ -38,8 +63,46 @@ const struct row rows[] = {
 	  .rounds = 20, .device = "local", .load = &huge_stream },
 	{ "local/idle-cpu", HOST, UNDER, 1, "us/s", &idle_link_cpu, &fixed_limit,
 	  .rounds = 1, .device = "local", .load = &idle_limit_us_a_second },
+	{ "local/control-request", HOST, AT_MOST, 1.5, "us", &pings, &packet_round_trips,
+	  .rounds = 10, .device = "local", .load = &back_to_back },
+	{ "local/reopen-1g", HOST, AT_MOST, 0.01, "ms", &kept_reopening, &kept_creation,
+	  .rounds = 1, .device = "local", .load = &a_gib, .pace = SLOW_ONCE },
+	{ "local/worst-wait-1g", HOST, UNDER, 0.02, "ms", &bystander_wait, &bystander_cause,
+	  .rounds = 1, .device = "local", .load = &a_gib, .pace = SLOW_ONCE },
+	{ "local/heap-per-region", HOST, AT_MOST, 1, "KiB", &heap_per_region, &fixed_limit,
+	  .rounds = 1, .device = "local", .load = &region_limit_kib, .pace = SLOW },
+	{ "local/heap-per-session", HOST, AT_MOST, 1, "KiB", &heap_per_session, &fixed_limit,
+	  .rounds = 1, .device = "local", .load = &session_limit_kib, .pace = SLOW },
+	{ "pool/get-put-64k", GUEST, AT_MOST, 0.1, "us", &pool_cycles, &ucx_cycles,
+	  .rounds = 20, .load = &many_buffers, .pace = SLOW_ONCE },
+	{ "pool/against-reg-mr", GUEST, NO_TARGET, 0, "us", &pool_cycles, &stock_cycles,
+	  .rounds = 5, .load = &few_buffers, .pace = SLOW_ONCE },
+	{ "start/first-byte", GUEST, AT_MOST, 1, "ms", &brokered_start, &stock_start,
+	  .rounds = 3, .pace = SLOW_ONCE },
+	{ "region/burst-1m", GUEST, AT_MOST, 1.0 / 3, "ms", &brokered_burst, &stock_burst,
+	  .rounds = 4, .load = &burst, .pace = SLOW_ONCE },
+	{ "region/burst-1m-singly", GUEST, NO_TARGET, 0, "ms", &brokered_burst, &stock_burst,
+	  .rounds = 2, .load = &burst_singly, .pace = SLOW_ONCE },
+	{ "region/burst-1m-written", GUEST, NO_TARGET, 0, "ms", &brokered_burst, &stock_burst,
+	  .rounds = 2, .load = &burst_touched, .pace = SLOW_ONCE },
+	{ "region/new-512m", GUEST, AT_MOST, 1 / 1.3, "ms", &brokered_large, &stock_large,
+	  .rounds = 1, .load = &half_a_gib, .pace = SLOW_ONCE },
+	{ "region/reopen-1g", GUEST, AT_MOST, 0.01, "ms", &kept_reopening, &kept_creation,
+	  .rounds = 1, .load = &a_gib, .pace = SLOW_ONCE },
+	{ "region/worst-wait-1g", GUEST, UNDER, 0.02, "ms", &bystander_wait, &bystander_cause,
+	  .rounds = 1, .load = &a_gib, .pace = SLOW_ONCE },
+	{ "scale/request-cost", GUEST, AT_MOST, 1.5, "us", &requests_in_crowd, &requests_in_tenth,
+	  .rounds = 10, .load = &full_house, .pace = SLOW_ONCE },
+	{ "heap/per-region", GUEST, AT_MOST, 1, "KiB", &heap_per_region, &fixed_limit,
+	  .rounds = 1, .load = &region_limit_kib, .pace = SLOW_ONCE },
+	{ "heap/per-session", GUEST, AT_MOST, 1, "KiB", &heap_per_session, &fixed_limit,
+	  .rounds = 1, .load = &session_limit_kib, .pace = SLOW_ONCE },
 	{ "idle/resident-memory", GUEST, UNDER, 1, "MiB", &idle_resident_memory, &fixed_limit,
-	  .rounds = 1, .load = &idle_limit_mib },
+	  .rounds = 1, .load = &idle_limit_mib, .pace = SLOW },
+	{ "perftest/write-latency", GUEST, NO_TARGET, 0, "us", &stock_writes, &perftest_writes,
+	  .rounds = 1, .load = &long_ping_pong, .pace = SLOW_ONCE },
+	{ "perftest/bandwidth-64k", GUEST, NO_TARGET, 0, "MiB/s", &stock_writes, &perftest_writes,
+	  .rounds = 1, .load = &long_bulk_stream, .pace = SLOW_ONCE },
 };
 /* clang-format on */
 

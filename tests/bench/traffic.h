@@ -35,5 +35,10 @@ double traffic_sample(void *state, const struct row *row);
 
 extern const struct side brokered_writes;
 extern const struct side stock_writes;
+/* The stock provider on Soft-RoCE, with its doorbell turned into the ioctl that a client must use.
+ */
+extern const struct side stock_writes_by_ioctl;
+/* ib_write_lat for a figure in microseconds, else ib_write_bw. */
+extern const struct side perftest_writes;
 /* The daemon's processor time, in microseconds a second, once a link has fallen silent. */
 extern const struct side idle_link_cpu;

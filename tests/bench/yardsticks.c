@@ -24,13 +24,13 @@ static bool take(struct echo *echo)
 	return recv(echo->socket, echo->message, echo->size, MSG_WAITALL) == (ssize_t)echo->size;
 }
 
-static void *start_echo(const struct row *row)
+static void *start_echo(const struct row *row, int type)
 {
 	const struct traffic *traffic = row->load;
 	struct echo *echo = allocate(sizeof(*echo) + traffic->size);
 	int ends[2];
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+	if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0)
 		fail("cannot make a socket pair: %m");
 	echo->size = traffic->size;
 	echo->pid = fork();
@@ -64,8 +64,20 @@ static void stop_echo(void *state)
 	free(echo);
 }
 
-const struct side socket_round_trips = { "a Unix-socket round trip", start_echo, time_round_trips,
-					 stop_echo };
+static void *start_stream_echo(const struct row *row)
+{
+	return start_echo(row, SOCK_STREAM);
+}
+
+static void *start_packet_echo(const struct row *row)
+{
+	return start_echo(row, SOCK_SEQPACKET);
+}
+
+const struct side packet_round_trips = { "a SOCK_SEQPACKET round trip", start_packet_echo,
+					 time_round_trips, stop_echo };
+const struct side socket_round_trips = { "a Unix-socket round trip", start_stream_echo,
+					 time_round_trips, stop_echo };
 
 struct buffers {
 	size_t size;

@@ -5,5 +5,6 @@
 
 /* In microseconds, to another process and back, with blocking calls. */
 extern const struct side socket_round_trips;
+extern const struct side packet_round_trips;
 /* In MiB a second, between two shared mappings. */
 extern const struct side memory_copies;
