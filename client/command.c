@@ -16,6 +16,10 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 			 false },
 	[OPTION_PAGE_SIZE] = { "page-size", "2M|1G", "use huge pages of this size", false },
 	[OPTION_NUMA_NODE] = { "numa-node", "N", "take the memory from this NUMA node", false },
+	[OPTION_LINGER] = { "linger", "SECONDS", "delete it once nobody has held it for this long",
+			    false },
+	[OPTION_OWNER] = { "owner", "DOMAIN", "use the region that this domain shares", false },
+	[OPTION_WRITABLE] = { "writable", NULL, "let the domain write to it too", false },
 	[OPTION_FILTER] = { "filter", "COLUMN=VALUE",
 			    "only rows that match; VALUE may have * ? [ ]", false },
 	[OPTION_COLUMNS] = { "columns", "LIST", "or -o: these columns, +LIST to add them, or all",
@@ -52,13 +56,16 @@ const struct command commands[] = {
 		.operands = { "NAME" },
 		.required = OPTION_BIT(OPTION_SIZE),
 		.optional = OPTION_BIT(OPTION_ACCESS) | OPTION_BIT(OPTION_PAGE_SIZE) |
-			    OPTION_BIT(OPTION_NUMA_NODE),
+			    OPTION_BIT(OPTION_NUMA_NODE) | OPTION_BIT(OPTION_LINGER),
 		.several_devices = true,
 		.summary = "Make a region that stays until it is deleted",
 		.details =
 			"The region starts as zeros, and has local-write alone by default.\n"
 			"Repeat --device to register it on several devices, with keys for each.\n"
-			"With --json, it is printed as the first device has it.\n",
+			"With --json, it is printed as the first device has it.\n"
+			"It outlasts a restart of the daemon if it is listed as durable. No "
+			"region\n"
+			"outlasts a stop of the daemon, or a reboot.\n",
 		.run = run_create,
 	},
 	{
@@ -69,8 +76,30 @@ const struct command commands[] = {
 		.run = run_delete,
 	},
 	{
+		.name = "share",
+		.operands = { "NAME", "DOMAIN" },
+		.optional = OPTION_BIT(OPTION_WRITABLE),
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.summary = "Let another domain open a region",
+		.details = "DOMAIN is a named domain, or a user. It opens the region with --owner, "
+			   "and\n"
+			   "gets keys of its own. Changing the mode withdraws the share first.\n",
+		.run = run_share,
+	},
+	{
+		.name = "unshare",
+		.operands = { "NAME", "DOMAIN" },
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.summary = "Withdraw a share",
+		.details = "When it returns, that domain's keys reach nothing. Its processes keep "
+			   "the\n"
+			   "mappings and fds that they already have.\n",
+		.run = run_unshare,
+	},
+	{
 		.name = "load",
 		.operands = { "NAME", "FILE" },
+		.optional = OPTION_BIT(OPTION_OWNER),
 		.summary = "Copy a file to the start of a region",
 		.details = LONG_INPUT,
 		.run = run_load,
@@ -79,6 +108,7 @@ const struct command commands[] = {
 		.name = "dump",
 		.operands = { "NAME", "FILE" },
 		.optional_operands = 1,
+		.optional = OPTION_BIT(OPTION_OWNER),
 		.summary = "Copy all of a region to standard output or a file",
 		.details = WHOLE_OUTPUT,
 		.run = run_dump,
@@ -87,7 +117,8 @@ const struct command commands[] = {
 		.name = "serve",
 		.operands = { "NAME" },
 		.required = OPTION_BIT(OPTION_LISTEN),
-		.optional = OPTION_BIT(OPTION_QP_ACCESS) | WINDOW_OPTIONS,
+		.optional =
+			OPTION_BIT(OPTION_OWNER) | OPTION_BIT(OPTION_QP_ACCESS) | WINDOW_OPTIONS,
 		.summary = "Offer a region to peers until stopped",
 		.details =
 			"Prints the address once it listens. Any number of peers may connect,\n"
@@ -145,6 +176,15 @@ const struct command commands[] = {
 		.optional = LISTING_OPTIONS,
 		.listing = &region_listing,
 		.summary = "List regions",
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "shares",
+		.optional = LISTING_OPTIONS,
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.listing = &share_listing,
+		.summary = "List which regions are shared with which domains",
 		.details = LISTING_SCOPE FILTERS,
 		.run = run_listing,
 	},
@@ -211,8 +251,9 @@ const struct command commands[] = {
 		.summary = "Check the host, and say how to fix what is wrong",
 		.details = "Checks the daemon, its sockets, kernel modules, device nodes, ports, "
 			   "GIDs, the\n"
-			   "memlock limit and huge pages, and runs a loopback transfer on each "
-			   "device.\n"
+			   "memlock limit, huge pages and the fd store, and runs a loopback "
+			   "transfer on\n"
+			   "each device.\n"
 			   "Without a daemon it checks what it can. A failure gives status 1; a "
 			   "warning\n"
 			   "does not.\n",

@@ -18,6 +18,9 @@ enum option_id {
 	OPTION_TTL,
 	OPTION_PAGE_SIZE,
 	OPTION_NUMA_NODE,
+	OPTION_LINGER,
+	OPTION_OWNER,
+	OPTION_WRITABLE,
 	OPTION_FILTER,
 	OPTION_COLUMNS,
 	OPTION_NO_HEADINGS,
@@ -79,6 +82,8 @@ bool command_takes(const struct command *command, enum option_id id);
 
 int run_create(const struct invocation *call);
 int run_delete(const struct invocation *call);
+int run_share(const struct invocation *call);
+int run_unshare(const struct invocation *call);
 int run_load(const struct invocation *call);
 int run_dump(const struct invocation *call);
 int run_serve(const struct invocation *call);

@@ -43,7 +43,7 @@ _rdmabrokerctl_names() {
 
 _rdmabrokerctl_value() {
 	case $1=$2 in
-	--domain=*) _rdmabroker_offer < <(_rdmabrokerctl_names domains) ;;
+	--domain=* | *=DOMAIN) _rdmabroker_offer < <(_rdmabrokerctl_names domains) ;;
 	--device=*) _rdmabroker_offer < <(_rdmabrokerctl_names devices) ;;
 	*=DIR) _filedir -d ;;
 	*=FILE) _filedir ;;
@@ -61,6 +61,7 @@ _rdmabrokerctl_operand() {
 	create=*) ;;
 	*=NAME* | *REGION*) _rdmabroker_offer < <(_rdmabrokerctl_names regions) ;;
 	*=FILE) _filedir ;;
+	*=DOMAIN) _rdmabroker_offer < <(_rdmabrokerctl_names domains) ;;
 	*=CODE) _rdmabroker_offer < <("$program" explain | sed -n 's/^ *[0-9][0-9]* \([^ ]*\).*/\1/p') ;;
 	esac
 }

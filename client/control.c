@@ -16,8 +16,13 @@ static int connect_error(struct error *error, const char *dir, const char *socke
 		code = RBK_E_PERMISSION;
 	else if (errnum == ETIMEDOUT)
 		code = RBK_E_TIMEOUT;
-	return error_set(error, code, NULL, "cannot connect to %s/%s: %s", dir, socket,
-			 strerror(errnum));
+
+	bool needs_group = code == RBK_E_PERMISSION && strcmp(socket, WIRE_BROKER_SOCKET) == 0;
+	return error_set(error, code, NULL, "cannot connect to %s/%s: %s%s", dir, socket,
+			 strerror(errnum),
+			 needs_group ? "; ask the administrator to add this user to the group "
+				       "rdmabroker, and log in again"
+				     : "");
 }
 
 static void drop_reply(struct control *control)
@@ -107,17 +112,22 @@ int control_get_status(struct control *control, struct error *error)
 	return control_exchange(control, &request, RBK__REPLY__BODY_STATUS, error);
 }
 
-int control_await_event(struct control *control)
+int control_await_event(struct control *control, struct error *error)
 {
-	struct error error;
-
 	do {
-		receive(control, UINT64_MAX, &error);
-		if (!control->reply || (refusal_in(control->reply) &&
-					error_from_wire(&error, refusal_in(control->reply)) < 0))
-			return fail_error(&error);
+		int result = receive(control, UINT64_MAX, error);
+
+		if (!control->reply)
+			return result;
+		if (refusal_in(control->reply))
+			return error_from_wire(error, refusal_in(control->reply));
 	} while (control->reply->body_case != RBK__REPLY__BODY_EVENT);
 	return 0;
+}
+
+bool control_was_cut(const struct control *control, const struct error *error)
+{
+	return !control->reply && error->code == RBK_E_SESSION_LOST;
 }
 
 static int greet(struct control *control, const struct invocation *call, const char *socket,

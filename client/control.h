@@ -23,11 +23,13 @@ void control_close(struct control *control);
 
 /* On success `control->reply` has a body of the expected kind. */
 int control_call(struct control *control, Rbk__Request *request, Rbk__Reply__BodyCase expected);
-/* Waits for as long as it takes. On success `control->reply` is an event. */
-int control_await_event(struct control *control);
 
 /* These report nothing, and return 0 or a negative errno. */
 int control_connect(struct control *control, const struct invocation *call, struct error *error);
 int control_exchange(struct control *control, Rbk__Request *request, Rbk__Reply__BodyCase expected,
 		     struct error *error);
 int control_get_status(struct control *control, struct error *error);
+/* Waits for as long as it takes. On success `control->reply` is an event. */
+int control_await_event(struct control *control, struct error *error);
+/* After a failure: whether the daemon went without a word, as one does that is being replaced. */
+bool control_was_cut(const struct control *control, const struct error *error);

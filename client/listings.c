@@ -16,6 +16,16 @@ static bool expires(const ProtobufCMessage *row)
 	return ((const Rbk__WindowInfo *)row)->expires_in_ms != 0;
 }
 
+static bool can_linger(const ProtobufCMessage *row)
+{
+	return ((const Rbk__RegionInfo *)row)->linger_ms != 0;
+}
+
+static bool lingers(const ProtobufCMessage *row)
+{
+	return ((const Rbk__RegionInfo *)row)->expires_in_ms != 0;
+}
+
 static bool has_client(const ProtobufCMessage *row)
 {
 	return ((const Rbk__Activity *)row)->session != 0;
@@ -30,6 +40,7 @@ static const struct column region_columns[] = {
 	{ "id", .type = COLUMN_NUMBER },
 	{ "name", .type = COLUMN_TEXT },
 	{ "domain", .type = COLUMN_TEXT },
+	{ "owner", .type = COLUMN_TEXT, .detail = true },
 	{ "device", .type = COLUMN_TEXT },
 	{ "uid", .type = COLUMN_NUMBER, .detail = true },
 	{ "addr", "address", .type = COLUMN_ADDRESS },
@@ -40,9 +51,20 @@ static const struct column region_columns[] = {
 	{ "rkey", "keys.rkey", .type = COLUMN_KEY },
 	{ "generation", .type = COLUMN_NUMBER, .detail = true },
 	{ "kept", .type = COLUMN_BOOLEAN },
+	{ "durable", .type = COLUMN_BOOLEAN },
+	{ "unclean", .type = COLUMN_BOOLEAN, .detail = true },
+	{ "exclusive", .type = COLUMN_BOOLEAN, .detail = true },
+	{ "linger_ms", .type = COLUMN_NUMBER, .detail = true, .applies = can_linger },
+	{ "expires_in_ms", .type = COLUMN_NUMBER, .detail = true, .applies = lingers },
 	{ "holders", .type = COLUMN_NUMBER },
 	{ "access", .type = COLUMN_ACCESS },
 	{ 0 },
+};
+
+static const struct column share_columns[] = {
+	{ "region", .type = COLUMN_NUMBER },	{ "region_name", .type = COLUMN_TEXT },
+	{ "owner", .type = COLUMN_TEXT },	{ "domain", .type = COLUMN_TEXT },
+	{ "writable", .type = COLUMN_BOOLEAN }, { 0 },
 };
 
 static const struct column qp_columns[] = {
@@ -209,6 +231,7 @@ const struct listing device_listing = { "devices", RBK__LIST__KIND__UNKNOWN, dev
 const struct listing domain_listing = { "domains", RBK__LIST__KIND__DOMAINS, domain_columns };
 const struct listing client_listing = { "clients", RBK__LIST__KIND__CLIENTS, client_columns };
 const struct listing region_listing = { "regions", RBK__LIST__KIND__REGIONS, region_columns };
+const struct listing share_listing = { "shares", RBK__LIST__KIND__SHARES, share_columns };
 const struct listing window_listing = { "windows", RBK__LIST__KIND__WINDOWS, window_columns };
 const struct listing qp_listing = { "qps", RBK__LIST__KIND__QPS, qp_columns };
 const struct listing hold_listing = { "holds", RBK__LIST__KIND__HOLDS, hold_columns };

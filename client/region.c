@@ -1,4 +1,4 @@
-/* create, delete, load and dump: the commands on a region of this host. */
+/* create, delete, share, unshare, load and dump: the commands on a region of this host. */
 #include <string.h>
 
 #include "client/arguments.h"
@@ -71,7 +71,13 @@ int run_create(const struct invocation *call)
 	if (!status)
 		status = parse_placement(call, &opts);
 	if (!status)
+		status = option_milliseconds(call, OPTION_LINGER, &opts.linger_ms);
+	if (!status)
 		status = create_region(call, size, access, &opts, &info);
+	if (!status && !(info.flags & RBK_REGION_DURABLE) && isatty(STDERR_FILENO))
+		report("warning: \"%s\" will not survive a restart of the daemon, whose fd store "
+		       "is absent or full; see \"" PROGRAM " doctor\"",
+		       opts.name);
 	if (!status && call->option[OPTION_JSON])
 		status = listing_print_object(call, &region_listing, info.id);
 	return status;
@@ -85,6 +91,43 @@ int run_delete(const struct invocation *call)
 	if (status)
 		return status;
 	return rbk_region_delete(session, call->operand[0]) < 0 ? fail_library() : 0;
+}
+
+int run_share(const struct invocation *call)
+{
+	CLEANUP(session_close) struct rbk_session *session = NULL;
+	enum rbk_share mode =
+		call->option[OPTION_WRITABLE] ? RBK_SHARE_WRITABLE : RBK_SHARE_READ_ONLY;
+	int status = session_open(call, &session);
+
+	if (status)
+		return status;
+	return rbk_region_share(session, call->operand[0], call->operand[1], mode) < 0
+		       ? fail_library()
+		       : 0;
+}
+
+int run_unshare(const struct invocation *call)
+{
+	CLEANUP(session_close) struct rbk_session *session = NULL;
+	int status = session_open(call, &session);
+
+	if (status)
+		return status;
+	return rbk_region_unshare(session, call->operand[0], call->operand[1]) < 0 ? fail_library()
+										   : 0;
+}
+
+static int check_writable(const struct ibv_mr *mr)
+{
+	struct rbk_region_info info = RBK_INIT(rbk_region_info);
+
+	if (rbk_region_query(mr, &info) < 0)
+		return fail_library();
+	if (info.flags & RBK_REGION_READ_ONLY)
+		return fail("\"%s\" is read-only here; ask its owner for a writable one [%s]",
+			    info.name, error_kind(RBK_E_READ_ONLY)->name);
+	return 0;
 }
 
 static int copy_in(struct source *source, char *to)
@@ -115,6 +158,8 @@ int run_load(const struct invocation *call)
 
 	if (!status)
 		status = session_open_region(call, &session, &mr);
+	if (!status)
+		status = check_writable(mr);
 	if (!status)
 		status = source_set_limit(&source, mr->length);
 	return status ? status : copy_in(&source, mr->addr);

@@ -11,6 +11,9 @@
 #include "proto/access.h"
 #include "proto/text.h"
 
+/* The daemon's timers run on a coarser clock than ours. */
+#define CLOCK_SLACK_MS 100
+
 struct window_request {
 	bool wanted;
 	uint64_t offset;
@@ -23,7 +26,8 @@ struct server {
 	struct window_request window;
 	struct rbk_session *session;
 	struct rbk_region_info region;
-	uint8_t descriptor[RBK_DESCRIPTOR_SIZE];
+	struct ibv_mr *mr;
+	struct rbk_window *part; /* NULL if all of the region is served */
 	uint32_t qp_access;
 	struct ibv_cq *cq; /* shared, and always empty: nothing is ever posted */
 	struct rbk_listener *listener;
@@ -64,39 +68,35 @@ static int parse_window(struct window_request *window, const struct invocation *
 }
 
 /* The window ends with the session. */
-static int describe_served(const struct window_request *request, struct ibv_mr *mr,
-			   struct rbk_descriptor *descriptor)
+static int make_window(struct server *server)
 {
+	const struct window_request *request = &server->window;
 	struct rbk_window_opts opts =
 		RBK_INIT(rbk_window_opts, .lifetime_ms = request->lifetime_ms);
-	struct rbk_window *window;
 
-	if (!request->wanted)
-		return rbk_region_describe(mr, descriptor) < 0 ? fail_library() : 0;
-	if (rbk_window_create(mr, request->offset, request->length, request->access, &opts,
-			      &window) < 0 ||
-	    rbk_window_describe(window, descriptor) < 0)
-		return fail_library();
-	return 0;
+	server->began_ms = monotonic_ms();
+	return rbk_window_create(server->mr, request->offset, request->length, request->access,
+				 &opts, &server->part);
+}
+
+static int describe(const struct server *server, struct rbk_descriptor *descriptor)
+{
+	return server->part ? rbk_window_describe(server->part, descriptor)
+			    : rbk_region_describe(server->mr, descriptor);
 }
 
 static int open_region(struct server *server, const struct invocation *call)
 {
 	struct rbk_descriptor descriptor;
-	struct ibv_mr *mr;
-	int status = session_open_region(call, &server->session, &mr);
+	int status = session_open_region(call, &server->session, &server->mr);
 
 	if (status)
 		return status;
-	if (rbk_region_query(mr, &server->region) < 0)
+	if (rbk_region_query(server->mr, &server->region) < 0)
 		return fail_library();
 	if (!call->option[OPTION_ACCESS])
 		server->window.access = server->region.access & ACCESS_REMOTE;
-	server->began_ms = monotonic_ms();
-	status = describe_served(&server->window, mr, &descriptor);
-	if (status)
-		return status;
-	if (rbk_descriptor_pack(&descriptor, server->descriptor) < 0)
+	if ((server->window.wanted && make_window(server) < 0) || describe(server, &descriptor) < 0)
 		return fail_library();
 	if (!call->option[OPTION_QP_ACCESS])
 		server->qp_access = descriptor.access & ACCESS_REMOTE;
@@ -107,14 +107,18 @@ static int open_region(struct server *server, const struct invocation *call)
 	return 0;
 }
 
+static int make_cq(struct server *server)
+{
+	return rbk_cq_create(server->session, 1,
+			     RBK_OPTS(rbk_cq_opts, .device = server->region.device), &server->cq);
+}
+
 static int start_listening(struct server *server, const char *address)
 {
-	const char *device = server->region.device;
+	struct rbk_listen_opts opts = RBK_INIT(rbk_listen_opts, .device = server->region.device);
 
-	if (rbk_cq_create(server->session, 1, RBK_OPTS(rbk_cq_opts, .device = device),
-			  &server->cq) < 0 ||
-	    rbk_listen(server->session, address, RBK_OPTS(rbk_listen_opts, .device = device),
-		       &server->listener) < 0)
+	if (make_cq(server) < 0 ||
+	    rbk_listen(server->session, address, &opts, &server->listener) < 0)
 		return fail_library();
 	return 0;
 }
@@ -150,13 +154,25 @@ static int announce(const struct server *server, bool json)
 	return status ? status : flush_stdout();
 }
 
+/* The descriptor is read for each peer, since a restart of the daemon may have changed the keys. */
+static int send_accept(const struct server *server, struct rbk_request *request, struct ibv_qp *qp)
+{
+	uint8_t packed[RBK_DESCRIPTOR_SIZE];
+	struct rbk_descriptor descriptor;
+	struct rbk_connect_opts opts = RBK_INIT(rbk_connect_opts, .private_data = packed,
+						.private_data_length = sizeof(packed));
+
+	if (describe(server, &descriptor) < 0 || rbk_descriptor_pack(&descriptor, packed) < 0) {
+		rbk_reject(request, NULL, 0);
+		return -1;
+	}
+	return rbk_accept_async(request, qp, &opts, NULL);
+}
+
 static void accept_peer(struct server *server, struct rbk_request *request)
 {
 	struct rbk_qp_opts qp_opts = RBK_INIT(rbk_qp_opts, .send_cq = server->cq, .send_depth = 1,
 					      .recv_depth = 1, .access = server->qp_access);
-	struct rbk_connect_opts opts =
-		RBK_INIT(rbk_connect_opts, .private_data = server->descriptor,
-			 .private_data_length = sizeof(server->descriptor));
 	char peer[RBK_ADDRESS_SIZE];
 	struct ibv_qp *qp;
 
@@ -164,23 +180,36 @@ static void accept_peer(struct server *server, struct rbk_request *request)
 	if (rbk_qp_create(server->session, &qp_opts, &qp) < 0) {
 		report("cannot accept %s: " ERROR_FORMAT, peer, ERROR_WORDS(rbk_last_error()));
 		rbk_reject(request, NULL, 0);
-	} else if (rbk_accept_async(request, qp, &opts, NULL) < 0) {
+	} else if (send_accept(server, request, qp) < 0) {
 		report("cannot accept %s: " ERROR_FORMAT, peer, ERROR_WORDS(rbk_last_error()));
 		rbk_qp_destroy(qp);
 	}
 }
 
-static int end_with_window(struct server *server)
+static int end_with_window(struct server *server, bool revoked)
 {
 	uint64_t lifetime_ms = server->window.lifetime_ms;
 
-	if (!lifetime_ms || monotonic_ms() - server->began_ms < lifetime_ms)
+	if (revoked)
 		return fail("\"%s\" is no longer served: an administrator revoked the window or "
 			    "its region [%s]",
 			    server->region.name, error_kind(RBK_E_REVOKED)->name);
+	if (!lifetime_ms || monotonic_ms() - server->began_ms + CLOCK_SLACK_MS < lifetime_ms)
+		return fail("\"%s\" is no longer served: the window did not survive the daemon's "
+			    "restart [%s]",
+			    server->region.name, error_kind(RBK_E_RESTARTED)->name);
 	report("the window's lifetime is over");
 	server->window_ended = true;
 	return 0;
+}
+
+static int replace_cq(struct server *server, const struct rbk_error *error)
+{
+	if (error->code != RBK_E_RESTARTED)
+		return fail_error(error);
+	if (rbk_cq_destroy(server->cq) < 0)
+		report(ERROR_FORMAT, ERROR_WORDS(rbk_last_error()));
+	return make_cq(server) < 0 ? fail_library() : 0;
 }
 
 static int handle_event(struct server *server, const struct rbk_event *event)
@@ -198,11 +227,13 @@ static int handle_event(struct server *server, const struct rbk_event *event)
 			report(ERROR_FORMAT, ERROR_WORDS(rbk_last_error()));
 		return 0;
 	case RBK_EVENT_WINDOW_ENDED:
-		return end_with_window(server);
+		return end_with_window(server, event->error != NULL);
 	case RBK_EVENT_REGION_REVOKED:
 		return fail("\"%s\" is no longer served: " ERROR_FORMAT, server->region.name,
 			    ERROR_WORDS(event->error));
 	case RBK_EVENT_CQ_ERROR:
+		return replace_cq(server, event->error);
+	case RBK_EVENT_LISTENER_ERROR:
 	case RBK_EVENT_SESSION_LOST:
 		return fail_error(event->error);
 	default:

@@ -32,11 +32,13 @@ int session_open(const struct invocation *call, struct rbk_session **session)
 int session_open_region(const struct invocation *call, struct rbk_session **session,
 			struct ibv_mr **mr)
 {
+	struct rbk_region_opts opts =
+		RBK_INIT(rbk_region_opts, .owner = call->option[OPTION_OWNER]);
 	int status = session_open(call, session);
 
 	if (status)
 		return status;
-	return rbk_region_open(*session, call->operand[0], NULL, mr) < 0 ? fail_library() : 0;
+	return rbk_region_open(*session, call->operand[0], &opts, mr) < 0 ? fail_library() : 0;
 }
 
 void session_close(struct rbk_session **session)

@@ -15,6 +15,7 @@ static const struct section sections[] = {
 	{ &region_listing, "registrations", &region_listing, "id" },
 	{ &region_listing, "holders", &hold_listing, "id" },
 	{ &region_listing, "windows", &window_listing, "id" },
+	{ &region_listing, "shares", &share_listing, "id" },
 	{ &window_listing, "holders", &client_listing, "session" },
 	{ &qp_listing, "holders", &client_listing, "session" },
 	{ &hold_listing, "holders", &client_listing, "session" },

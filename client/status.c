@@ -15,6 +15,9 @@ static const struct column status_columns[] = {
 	{ "cqs", .type = COLUMN_NUMBER },
 	{ "qps", .type = COLUMN_NUMBER },
 	{ "listeners", .type = COLUMN_NUMBER },
+	{ "restarts", .type = COLUMN_NUMBER },
+	{ "fd_store_used", .type = COLUMN_NUMBER },
+	{ "fd_store_capacity", .type = COLUMN_NUMBER },
 	{ 0 },
 };
 

@@ -1,4 +1,5 @@
 /* watch: a line for each thing that happens. */
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 
@@ -6,6 +7,9 @@
 #include "client/listing.h"
 #include "client/report.h"
 #include "client/view.h"
+
+#define RESTART_TIMEOUT_MS 30000
+#define RETRY_PAUSE_MS 100
 
 /* Each line leaves in one write, so there is nothing to finish, even behind a stalled reader. */
 static void end_now(int number)
@@ -57,26 +61,56 @@ static int print_event(const struct invocation *call, const struct control *cont
 	return status ? status : flush_stdout();
 }
 
+/* `restarts` tells whether the daemon has an fd store, and so a manager that replaces it. */
+static int subscribe(struct control *control, const struct invocation *call, bool *restarts,
+		     struct error *error)
+{
+	Rbk__Request request = RBK__REQUEST__INIT;
+	Rbk__Empty empty = RBK__EMPTY__INIT;
+
+	control_close(control);
+	if (control_connect(control, call, error) < 0 || control_get_status(control, error) < 0)
+		return error_result(error);
+	*restarts = control->reply->status->fd_store_capacity > 0;
+	request.body_case = RBK__REQUEST__BODY_WATCH;
+	request.watch = &empty;
+	return control_exchange(control, &request, RBK__REPLY__BODY_DONE, error);
+}
+
+static int subscribe_again(struct control *control, const struct invocation *call, bool *restarts)
+{
+	uint64_t deadline_ms = monotonic_ms() + RESTART_TIMEOUT_MS;
+	struct error error;
+
+	while (subscribe(control, call, restarts, &error) < 0) {
+		if (monotonic_ms() >= deadline_ms ||
+		    (error.code != RBK_E_NO_DAEMON && !control_was_cut(control, &error)))
+			return fail_error(&error);
+		poll(NULL, 0, RETRY_PAUSE_MS);
+	}
+	report("warning: the daemon restarted, and events may have been missed");
+	return 0;
+}
+
 int run_watch(const struct invocation *call)
 {
 	CLEANUP(control_close) struct control control = CONTROL_INIT;
-	Rbk__Request request = RBK__REQUEST__INIT;
-	Rbk__Empty empty = RBK__EMPTY__INIT;
+	bool restarts = false;
+	struct error error;
 	struct view view;
 	int status = view_parse(&view, call, event_columns);
 
 	signal(SIGINT, end_now);
 	signal(SIGTERM, end_now);
-	request.body_case = RBK__REQUEST__BODY_WATCH;
-	request.watch = &empty;
-	if (!status)
-		status = control_open(&control, call);
-	if (!status)
-		status = control_call(&control, &request, RBK__REPLY__BODY_DONE);
+	if (!status && subscribe(&control, call, &restarts, &error) < 0)
+		return fail_error(&error);
 	while (!status) {
-		status = control_await_event(&control);
-		if (!status)
+		if (control_await_event(&control, &error) == 0)
 			status = print_event(call, &control, &view);
+		else if (restarts && control_was_cut(&control, &error))
+			status = subscribe_again(&control, call, &restarts);
+		else
+			status = fail_error(&error);
 	}
 	return status;
 }

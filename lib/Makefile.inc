@@ -66,3 +66,7 @@ lib/rdmabroker.pc: lib/rdmabroker.pc.in Makefile
 noinst_PROGRAMS += client/examples/first
 client_examples_first_SOURCES = client/examples/first.c
 client_examples_first_LDADD = lib/librdmabroker.la
+
+noinst_PROGRAMS += client/examples/keeper
+client_examples_keeper_SOURCES = client/examples/keeper.c
+client_examples_keeper_LDADD = lib/librdmabroker.la

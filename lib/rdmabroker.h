@@ -248,7 +248,7 @@ enum {
 	RBK_REGION_READ_ONLY = 1 << 2,	  /* in rbk_region_info: the mapping cannot be written */
 	RBK_REGION_EXCLUSIVE = 1 << 3,	  /* no other session of the domain may hold it meanwhile */
 	RBK_REGION_FRESH_RKEY = 1 << 4,	  /* on opening: new keys, which shut out old peers */
-	RBK_REGION_PROGRESS = 1 << 8, /* for the _async call: send RBK_EVENT_REGION_PROGRESS */
+	RBK_REGION_PROGRESS = 1 << 8,	  /* for the _async call: send RBK_EVENT_REGION_PROGRESS */
 	/* These are in rbk_region_info only. */
 	RBK_REGION_CREATED = 1 << 5, /* by this call, not reopened */
 	RBK_REGION_UNCLEAN = 1 << 6, /* its last holder ended without a release or rbk_close() */
@@ -716,7 +716,7 @@ enum rbk_event_type {
 	RBK_EVENT_QP_ERROR = 7,	       /* qp, error */
 	RBK_EVENT_CQ_ERROR = 8,	       /* cq, error */
 	RBK_EVENT_SESSION_LOST = 9,    /* error; the last event */
-	RBK_EVENT_WINDOW_ENDED = 10,   /* window, whose rkey now reaches nothing */
+	RBK_EVENT_WINDOW_ENDED = 10,   /* window, whose rkey is dead; error if it was revoked */
 	RBK_EVENT_REGION_REVOKED =
 		11, /* mr, error; its keys reach nothing, and it is yours to release */
 	/*

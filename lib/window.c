@@ -1,6 +1,7 @@
 #include "lib/window.h"
 
 #include "lib/region.h"
+#include "lib/reply.h"
 
 /* It does not point to its region, which may be released once the window has ended. */
 struct rbk_window {
@@ -136,13 +137,17 @@ static struct rbk_window *find(struct rbk_session *session, uint64_t id)
 	return object ? container_of(object, struct rbk_window, object) : NULL;
 }
 
-static void announce(struct rbk_window *window, enum rbk_event_type type)
+static void announce(struct rbk_window *window, enum rbk_event_type type, const Rbk__Error *reason)
 {
 	struct event *event = event_new(type, window->user_data);
 
 	if (!event)
 		return;
 	event->public.window = window;
+	if (reason) {
+		reply_read_error(&event->error, reason, RBK_E_REVOKED);
+		event_set_error(event, "rbk_event_next");
+	}
 	events_push(window->object.session, event, &window->object);
 }
 
@@ -151,7 +156,7 @@ void window_take_event(struct rbk_session *session, const Rbk__Event *wire)
 	struct rbk_window *window = find(session, wire->object);
 
 	if (window)
-		announce(window, RBK_EVENT_WINDOW_ENDED);
+		announce(window, RBK_EVENT_WINDOW_ENDED, wire->error);
 }
 
 void window_take_keys(struct rbk_session *session, const Rbk__Event *wire)
@@ -162,5 +167,5 @@ void window_take_keys(struct rbk_session *session, const Rbk__Event *wire)
 		return;
 	window->descriptor.rkey = wire->keys->rkey;
 	window->descriptor.generation = wire->generation;
-	announce(window, RBK_EVENT_WINDOW_REKEYED);
+	announce(window, RBK_EVENT_WINDOW_REKEYED, NULL);
 }

@@ -56,6 +56,7 @@ tests_integration_tests_SOURCES += tests/integration/tool-listing.c
 tests_integration_tests_SOURCES += tests/integration/tool-monitor.c
 tests_integration_tests_SOURCES += tests/integration/tool-region.c
 tests_integration_tests_SOURCES += tests/integration/tool-serve.c
+tests_integration_tests_SOURCES += tests/integration/tool-share.c
 tests_integration_tests_SOURCES += tests/integration/tool-transfer.c
 tests_integration_tests_SOURCES += tests/integration/tool-usage.c
 tests_integration_tests_SOURCES += tests/integration/tool-view.c

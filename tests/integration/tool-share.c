@@ -1,0 +1,109 @@
+#include "tests/integration/tool-helpers.h"
+#include "tests/support/fdstore.h"
+
+#define LENGTH 4096
+
+/* The tool's user owns "data", and may also act in the domain "guests". */
+static struct ibv_mr *make_data_for_guests(void)
+{
+	use_own_daemon(.config = "[domain guests]\nusers = 54321\n");
+	return make_data(LENGTH, IBV_ACCESS_LOCAL_WRITE);
+}
+
+static const char *owner_option(void)
+{
+	return format("--owner=%s",
+		      json_text(json_item(tool_json("regions"), "regions", 0), "owner"));
+}
+
+TEST(a_read_only_share_can_be_dumped_and_not_loaded, NEEDS_ONCE)
+{
+	struct ibv_mr *mr = make_data_for_guests();
+	const char *owner = owner_option();
+
+	tool_ok("share", "data", "guests");
+
+	struct process *dump = tool_ok("--domain=guests", "dump", "data", owner);
+	assert_int_equal(dump->out_length, LENGTH);
+	assert_pattern(dump->out, LENGTH, 1);
+	assert_complaint(tool("--domain=guests", "load", "data", pattern_file(LENGTH, 2), owner), 1,
+			 "[read-only]");
+	assert_pattern(mr->addr, LENGTH, 1);
+}
+
+TEST(a_writable_share_can_be_loaded_until_it_is_withdrawn, NEEDS_ONCE)
+{
+	struct ibv_mr *mr = make_data_for_guests();
+	const char *owner = owner_option();
+
+	tool_ok("share", "data", "guests", "--writable");
+	tool_ok("--domain=guests", "load", "data", pattern_file(LENGTH, 2), owner);
+	assert_pattern(mr->addr, LENGTH, 2);
+	tool_ok("unshare", "data", "guests");
+	assert_complaint(tool("--domain=guests", "dump", "data", owner), 1, "[no-such-region]");
+}
+
+TEST(shares_and_show_list_a_share, NEEDS_ONCE)
+{
+	make_data_for_guests();
+	tool_ok("share", "data", "guests", "--writable");
+
+	json_object *share = json_item(tool_json("shares", "--filter=writable=yes"), "shares", 0);
+	assert_string_equal(json_text(share, "region_name"), "data");
+	assert_string_equal(json_text(share, "domain"), "guests");
+	assert_int_equal(json_count(tool_json("show", "data"), "shares"), 1);
+}
+
+TEST(create_with_linger_makes_a_region_that_ends_by_itself, NEEDS_ONCE)
+{
+	use_own_daemon();
+	assert_int_equal(
+		json_number(tool_json("create", "slow", "--size=4K", "--linger=600"), "linger_ms"),
+		600000);
+	tool_ok("create", "brief", "--size=4K", "--linger=0.01");
+	wait_until(json_count(tool_json("regions"), "regions") == 1);
+	tool_ok("show", "slow");
+}
+
+TEST(the_tool_tells_when_there_is_no_fd_store, NEEDS_ONCE)
+{
+	use_own_daemon();
+	tool_ok("create", "data", "--size=4K");
+	only_id("regions", "durable=no");
+	assert_contains(tool("doctor")->out, "has no fd store");
+	assert_contains(tool_ok("metrics")->out, "rdmabroker_fd_store_capacity 0\n");
+}
+
+TEST(serve_goes_on_through_restarts)
+{
+	struct fdstore *store = start_with_fdstore();
+
+	make_data(LENGTH, ACCESS_ALL);
+
+	struct server whole = serve_data();
+	struct server part = serve_data("--length=100");
+	fdstore_restart(store, SIGUSR2);
+	fdstore_restart(store, SIGKILL);
+	assert_pattern(tool_ok("get", whole.address, "-")->out, LENGTH, 1);
+	assert_pattern(tool_ok("get", part.address, "-")->out, 100, 1);
+	assert_status(process_stop(whole.process, SIGTERM), 0);
+	assert_status(process_stop(part.process, SIGTERM), 0);
+}
+
+static bool sees_a_refusal(struct process *watch, const char *name)
+{
+	assert_status(tool("delete", name), 1);
+	process_read_output(watch);
+	return strstr(watch->out, name);
+}
+
+TEST(watch_goes_on_through_a_restart, NEEDS_ONCE)
+{
+	struct fdstore *store = start_with_fdstore();
+	struct process *watch = start(TOOL, "watch");
+
+	wait_until(sees_a_refusal(watch, "earlier"));
+	fdstore_restart(store, SIGKILL);
+	wait_until(sees_a_refusal(watch, "later"));
+	assert_contains(assert_status(process_stop(watch, SIGINT), 0)->err, "the daemon restarted");
+}
