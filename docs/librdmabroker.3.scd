@@ -28,6 +28,10 @@ Options are structures that can grow. Fill one with *RBK_OPTS*() or
 *RBK_INIT*(), or pass NULL; a zero field means the default. Timeouts are in
 milliseconds; an argument of -1 waits for ever, and one of 0 does not wait.
 
+Under systemd a session outlasts a restart of the daemon, and gets
+*RBK_EVENT_RESTARTED*. On the relay its queues then end and its keys change,
+each with an event.
+
 # FUNCTIONS
 
 _rdmabroker.h_ gives each call's arguments, and the lifetime of what it returns.
@@ -52,6 +56,13 @@ _rdmabroker.h_ gives each call's arguments, and the lifetime of what it returns.
 *rbk_region_open*, *rbk_region_register*
 	Map a named region; get a region's keys for another device.
 
+*rbk_region_open_or_create*
+	Map a kept region with its bytes, address and rkey as they were, or make
+	it if there is none.
+
+*rbk_region_share*, *rbk_region_unshare*
+	Let another domain open a region, read-only or writable; withdraw that.
+
 *rbk_region_release*, *rbk_region_delete*
 	Unmap a region; end a named one that no session holds.
 
@@ -67,6 +78,9 @@ _rdmabroker.h_ gives each call's arguments, and the lifetime of what it returns.
 
 *rbk_descriptor_pack*, *rbk_descriptor_unpack*
 	Convert a descriptor to and from its 40 bytes on the wire.
+
+*rbk_descriptor_check*
+	Tell whether a descriptor still means the same memory.
 
 *rbk_access_parse*, *rbk_access_format*
 	Convert access flags from and to a list of names.
@@ -150,5 +164,6 @@ These give the defaults of *rbk_open*(). A set-user-ID program ignores them.
 
 *rdmabrokerctl*(1), *rdmabroker.conf*(5), *rdmabrokerd*(8)
 
-_library.md_, _errors.md_ and _porting.md_ in _/usr/share/doc/rdmabroker_, and
-the examples in _/usr/share/doc/librdmabroker-dev_.
+_library.md_, _restart.md_, _errors.md_ and _porting.md_ in
+_/usr/share/doc/rdmabroker_, and the examples in
+_/usr/share/doc/librdmabroker-dev_.

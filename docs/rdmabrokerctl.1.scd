@@ -22,10 +22,19 @@ Administrators see every domain, and other users their own.
 
 *create* _NAME_ *--size* _SIZE_
 	Make a zeroed region that stays until it is deleted. It has
-	*local-write* alone unless *--access* is given.
+	*local-write* alone unless *--access* is given. On a terminal it warns
+	if the region will not survive a restart of the daemon.
 
 *delete* _NAME_
 	Delete a region. One that a client holds is refused.
+
+*share* _NAME_ _DOMAIN_
+	Let a named domain or a user open a region, read-only unless
+	*--writable* is given.
+
+*unshare* _NAME_ _DOMAIN_
+	Withdraw a share. The domain's keys end; its processes keep the mappings
+	and fds that they have.
 
 *load* _NAME_ _FILE_
 	Copy a file to the start of a region, and leave the rest alone. A file
@@ -66,6 +75,9 @@ replaced, only when it is complete.
 *regions*
 	List regions.
 
+*shares*
+	List which regions are shared with which domains.
+
 *windows*
 	List windows.
 
@@ -80,14 +92,16 @@ replaced, only when it is complete.
 	List recent refusals, with who was refused and why.
 
 *watch*
-	Print events as they happen, until stopped.
+	Print events as they happen, until stopped. Like *serve*, it goes on
+	through a restart of the daemon.
 
 *metrics*
 	Print metrics in the Prometheus text format.
 
 *doctor*
-	Check modules, device nodes, ports, GIDs, memlock, huge pages and socket
-	permissions, run a loopback transfer, and give the fix for each failure.
+	Check modules, device nodes, ports, GIDs, memlock, huge pages, the fd
+	store and socket permissions, run a loopback transfer, and give the fix
+	for each failure.
 	It also works when the daemon is down. A failure gives status 1; a
 	warning does not.
 
@@ -151,6 +165,14 @@ replaced, only when it is complete.
 *--pid* _PID_
 	End every session of this process.
 
+## For sharing
+
+*--writable*
+	With *share*, let the domain write to the region too.
+
+*--owner* _DOMAIN_
+	With *load*, *dump* or *serve*, use the region that this domain shares.
+
 ## For create and serve
 
 *--size* _SIZE_
@@ -164,6 +186,9 @@ replaced, only when it is complete.
 
 *--numa-node* _N_
 	Take the memory from this NUMA node.
+
+*--linger* _SECONDS_
+	Delete the region once nobody has held it for this long.
 
 *--listen* _ADDR_:_PORT_
 	Where to serve. No _ADDR_ means every address, and port 0 a free port.

@@ -23,6 +23,9 @@ Under systemd it is _rdmabroker.service_, runs as the user _rdmabroker_, and
 takes its sockets from socket units. Members of the group _rdmabroker_ may
 connect.
 
+The service keeps its regions and sessions in systemd's fd store, so they
+outlast a restart or a crash. A stop or a reboot ends them all.
+
 # OPTIONS
 
 *--device* _NAME_
@@ -62,7 +65,17 @@ connect.
 	in force. A lowered quota takes nothing away from a client.
 
 *SIGTERM*, *SIGINT*
-	Stop in order.
+	Stop in order, and end every session and region.
+
+*SIGUSR2*
+	Exit at once, and leave everything in the fd store for the next daemon.
+	*systemctl restart* sends it. With no store it is the same as SIGTERM.
+
+# ENVIRONMENT
+
+*RDMABROKER_FD_STORE_MAX*
+	The unit's *FileDescriptorStoreMax=*, which systemd before version 254
+	does not pass on.
 
 # EXIT STATUS
 
@@ -85,4 +98,4 @@ _/run/rdmabroker/control.sock_
 
 *rdmabrokerctl*(1), *librdmabroker*(3), *rdmabroker.conf*(5), *rdma*(8)
 
-_operating.md_ and _trust.md_ in _/usr/share/doc/rdmabroker_.
+_operating.md_, _restart.md_ and _trust.md_ in _/usr/share/doc/rdmabroker_.
