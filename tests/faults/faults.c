@@ -27,6 +27,8 @@ struct altered_backend {
 static struct altered_backend direct, relay;
 static struct device_ops ops;
 static bool connects_as_iwarp;
+/* A registration of this size or more waits until the file that RBK_FAULT_GATE names exists. */
+static uint64_t gated_length = UINT64_MAX;
 
 /* Each holds the negative errno with which the next such call fails. */
 static atomic_int next_reg_mr, next_dereg_mr, next_create_cq, next_create_qp;
@@ -36,11 +38,22 @@ static const struct backend *real_backend(const struct dev_context *context)
 	return container_of(context->backend, struct altered_backend, table)->real;
 }
 
+static void wait_at_gate(void)
+{
+	const char *gate = getenv("RBK_FAULT_GATE");
+
+	fputs("a registration is held\n", stderr);
+	while (gate && access(gate, F_OK) < 0)
+		usleep(5000);
+}
+
 static int reg_mr(struct dev_context *context, void *start, uint64_t length, uint64_t iova,
 		  uint32_t access, struct dev_mr *mr)
 {
 	int fault = atomic_exchange(&next_reg_mr, 0);
 
+	if (length >= gated_length)
+		wait_at_gate();
 	if (access & IBV_ACCESS_ON_DEMAND)
 		fputs("the device was asked for on-demand paging\n", stderr);
 	access &= ~(uint32_t)IBV_ACCESS_ON_DEMAND;
@@ -149,11 +162,17 @@ static void break_deregistration(struct device *device)
 	next_dereg_mr = -EPROTO;
 }
 
+static void gate_large_registrations(struct device *device)
+{
+	gated_length = 8 * MIB;
+}
+
 static const struct {
 	const char *name;
 	void (*apply)(struct device *device);
 } faults[] = {
 	{ "2-mib-regions", limit_regions },
+	{ "large-registrations-wait", gate_large_registrations },
 	{ "no-atomics", remove_atomics },
 	{ "rdma-cm-only", refuse_connecting_by_hand },
 	{ "on-demand", offer_on_demand },
