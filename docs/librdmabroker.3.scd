@@ -41,6 +41,9 @@ _rdmabroker.h_ gives each call's arguments, and the lifetime of what it returns.
 *rbk_open*, *rbk_close*
 	Begin a session; end it and all of its objects.
 
+*rbk_ping*
+	Check that the daemon answers.
+
 *rbk_device_query*, *rbk_device_gid*, *rbk_device_pkey*
 	Give a device's limits, data path and tables.
 
@@ -52,6 +55,12 @@ _rdmabroker.h_ gives each call's arguments, and the lifetime of what it returns.
 
 *rbk_region_create*, *rbk_region_create_async*, *rbk_region_import*
 	Register and map new memory, or a range of the caller's memfd.
+
+*rbk_region_cancel*
+	Stop an asynchronous creation.
+
+*rbk_region_create_batch*, *rbk_region_release_batch*
+	Make many regions at once, all or none; release many.
 
 *rbk_region_open*, *rbk_region_register*
 	Map a named region; get a region's keys for another device.
@@ -84,6 +93,22 @@ _rdmabroker.h_ gives each call's arguments, and the lifetime of what it returns.
 
 *rbk_access_parse*, *rbk_access_format*
 	Convert access flags from and to a list of names.
+
+## Pools
+
+The buffers of a pool share its rkeys and rights, and are not zeroed on reuse.
+
+*rbk_pool_create*, *rbk_pool_destroy*
+	Make a pool of registered buffers; end one that has none out.
+
+*rbk_pool_get*, *rbk_pool_put*
+	Take a buffer and give it back, with no system call once the pool is warm.
+
+*rbk_pool_trim*, *rbk_pool_query*
+	Release the pool's idle memory; count its slabs and buffers.
+
+*rbk_buffer_describe*, *rbk_buffer_window*
+	Give a buffer's descriptor, or a window on that buffer alone.
 
 ## Queues
 
