@@ -15,4 +15,4 @@ docs/rdmabrokerd.8: docs/rdmabrokerd.8.scd
 # By pattern, since a build in the source tree leaves its man pages in the same folder.
 dist-hook:
 	$(MKDIR_P) $(distdir)/docs
-	cp -p $(srcdir)/docs/*.md $(srcdir)/docs/*.scd $(distdir)/docs
+	cp -p $(srcdir)/docs/*.md $(srcdir)/docs/*.scd $(srcdir)/docs/*.svg $(distdir)/docs

@@ -7,7 +7,7 @@ bench_help() {
 
 		Measures the rows named, or all, against their baselines; see docs/performance.md.
 
-		  --quick         take fewer samples
+		  --quick         take fewer samples, and skip scale/request-cost unless it is named
 		  --json FILE     write the results to FILE too
 		  --device NAME   use this machine's RDMA device in place of a guest
 		  --list          name the rows, and where each runs
@@ -61,6 +61,6 @@ command_bench() {
 	# A build that was configured before UCX was installed must look again.
 	grep -qs '^UCX_LIBS = .*ucp' "${builds:?}/plain/Makefile" || rm -f "$builds/plain/options"
 	build plain bench-stage
-	rows=$(natively plain bench --list "${globs[@]}")
+	rows=$(natively plain bench --list "${options[@]}" "${globs[@]}")
 	if $list; then echo "$rows"; else run_bench_rows "$rows" "$device" "$json" "${options[@]}"; fi
 }

@@ -49,6 +49,7 @@ struct row {
 	const void *load;     /* what the two sides are to do */
 	const char *device;   /* default: the one given by --device */
 	enum pace pace;
+	bool long_set_up; /* the quick form runs it only if it is named */
 };
 
 struct result {

@@ -12,7 +12,7 @@
 
 static const char usage[] =
 	"Usage: bench [--quick] [--json FILE [--append]] [--device NAME] [ROW-GLOB...]\n"
-	"       bench --list [ROW-GLOB...]\n";
+	"       bench --list [--quick] [ROW-GLOB...]\n";
 
 struct options {
 	bool quick;
@@ -66,12 +66,12 @@ static bool matches(const char *glob, const struct row *row)
 	return fnmatch(glob, row->name, FNM_CASEFOLD | FNM_LEADING_DIR) == 0;
 }
 
-static bool is_chosen(const struct row *row, char **globs)
+static bool is_chosen(const struct row *row, const struct options *options)
 {
-	for (char **glob = globs; *glob; glob++)
+	for (char **glob = options->globs; *glob; glob++)
 		if (matches(*glob, row))
 			return true;
-	return !*globs;
+	return !*options->globs && !(options->quick && row->long_set_up);
 }
 
 static void check_glob(const char *glob)
@@ -117,7 +117,7 @@ int main(int argc, char **argv)
 	if (!options.list)
 		report_start(options.json, options.append);
 	for (size_t i = 0; i < row_count; i++) {
-		if (!is_chosen(&rows[i], options.globs))
+		if (!is_chosen(&rows[i], &options))
 			continue;
 		if (options.list)
 			printf("%-5s %s\n", rows[i].where == GUEST ? "guest" : "host",

@@ -50,7 +50,6 @@ static void *compose(const struct row *row)
 	ADD(command, "--CPU-freq");
 	ADD(command, "--size=%u", traffic->size);
 	ADD(command, "--iters=%u", traffic->count);
-	ADD(command, "--inline_size=%u", TRAFFIC_INLINE);
 	if (!latency) {
 		ADD(command, "--tx-depth=%u", traffic->window);
 		ADD(command, "--post_list=%u", traffic->chain);

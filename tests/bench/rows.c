@@ -36,6 +36,7 @@ static const struct regions burst_touched = {
 static const struct regions half_a_gib = { .size = 512 * MIB, .count = 1 };
 static const struct regions a_gib = { .size = GIB, .count = 1 };
 static const struct crowd full_house = { .sessions = 1000, .regions_each = 100 };
+static const struct crowd fifth_house = { .sessions = 200, .regions_each = 100 };
 static const double region_limit_kib = 1;
 static const double session_limit_kib = 16;
 static const double idle_limit_mib = 10;
@@ -92,7 +93,9 @@ const struct row rows[] = {
 	{ "region/worst-wait-1g", GUEST, UNDER, 0.02, "ms", &bystander_wait, &bystander_cause,
 	  .rounds = 1, .load = &a_gib, .pace = SLOW_ONCE },
 	{ "scale/request-cost", GUEST, AT_MOST, 1.5, "us", &requests_in_crowd, &requests_in_tenth,
-	  .rounds = 10, .load = &full_house, .pace = SLOW_ONCE },
+	  .rounds = 10, .load = &full_house, .pace = SLOW_ONCE, .long_set_up = true },
+	{ "scale/at-a-fifth", GUEST, NO_TARGET, 0, "us", &requests_in_crowd, &requests_in_tenth,
+	  .rounds = 10, .load = &fifth_house, .pace = SLOW_ONCE },
 	{ "heap/per-region", GUEST, AT_MOST, 1, "KiB", &heap_per_region, &fixed_limit,
 	  .rounds = 1, .load = &region_limit_kib, .pace = SLOW_ONCE },
 	{ "heap/per-session", GUEST, AT_MOST, 1, "KiB", &heap_per_session, &fixed_limit,
