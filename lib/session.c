@@ -104,6 +104,7 @@ void session_discard(struct rbk_session *session, enum object_kind kind, uint64_
 	Rbk__Request request = destroy_request(kind, &target);
 
 	target.id = id;
+	target.unused = true;
 	transport_chore(&call, &request);
 }
 

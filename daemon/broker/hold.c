@@ -76,6 +76,13 @@ void hold_let_go(struct hold *hold, bool cleanly, struct barrier *barrier)
 	hold_destroy(hold, barrier);
 }
 
+void hold_undo(struct hold *hold, struct barrier *barrier)
+{
+	if (hold->created && hold->region->hold_count == 1)
+		hold->region->kept = false;
+	hold_destroy(hold, barrier);
+}
+
 void hold_take_away(struct hold *hold, const struct error *reason, struct barrier *barrier)
 {
 	list_for_each(struct window, window, &hold->windows, link) {
@@ -157,7 +164,10 @@ int handle_release_region(struct call *call)
 				   window->id, window->registration->length,
 				   window->registration->offset,
 				   window->link.next == &hold->windows ? "" : " and more");
-	hold_let_go(hold, true, &call->barrier);
+	if (call->request->release_region->unused)
+		hold_undo(hold, &call->barrier);
+	else
+		hold_let_go(hold, true, &call->barrier);
 	return 0;
 }
 

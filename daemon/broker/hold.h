@@ -12,8 +12,8 @@ struct hold {
 	bool created;			   /* the region, with this hold */
 	bool exclusive;
 	bool read_only;
-	uint64_t origin;
 	record_slot slot;
+	uint64_t origin;
 	struct list windows;
 	struct list session_link;
 	struct list region_link;
@@ -36,6 +36,8 @@ void hold_make_exclusive(struct hold *hold);
 void hold_destroy(struct hold *hold, struct barrier *barrier);
 /* Destroys it, and notes for the next holder how this one ended. */
 void hold_let_go(struct hold *hold, bool cleanly, struct barrier *barrier);
+/* Destroys one that its client never used, and with it a region that it created. */
+void hold_undo(struct hold *hold, struct barrier *barrier);
 /* Destroys it, and tells its session why. */
 void hold_take_away(struct hold *hold, const struct error *reason, struct barrier *barrier);
 /* It may return CALL_WAITING, while another call is working on the region. */

@@ -109,7 +109,7 @@ static void grant(struct call *call, struct hold *hold)
 		save_registration(hold->registration);
 	save_hold(hold);
 	if (hold_reply(call, hold) < 0)
-		hold_destroy(hold, &call->barrier);
+		hold_undo(hold, &call->barrier);
 }
 
 static int pin(struct call *call)

@@ -59,6 +59,24 @@ TEST(a_killed_holder_leaves_it_unclean_until_a_clean_release, NEEDS_ONCE)
 	assert_false(has_flag(keep(session, "cache"), RBK_REGION_UNCLEAN));
 }
 
+TEST(an_open_that_fails_does_not_hide_an_unclean_ending, NEEDS_ONCE)
+{
+	struct rbk_session *session = session_for_cache();
+	struct ibv_mr *mr = keep(session, "cache");
+	void *address = mr->addr;
+
+	assert_ok(rbk_region_release(mr));
+	process_stop(start_holder("cache"), SIGKILL);
+	assert_ptr_equal(mmap(address, KEPT_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+			 address);
+	assert_refused(rbk_region_open(session, "cache",
+				       RBK_OPTS(rbk_region_opts, .flags = RBK_REGION_SAME_ADDRESS),
+				       &mr),
+		       EADDRNOTAVAIL, RBK_E_ADDRESS_TAKEN);
+	assert_sys(munmap(address, KEPT_BYTES));
+	assert_true(has_flag(keep(session, "cache"), RBK_REGION_UNCLEAN));
+}
+
 TEST(a_dead_predecessors_qps_are_gone_when_the_open_returns)
 {
 	delete_at_end("cache");
