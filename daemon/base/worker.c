@@ -113,9 +113,11 @@ static void complete(struct job *job)
 		hand_to_worker(waiting);
 	}
 	if (job->strand) {
-		list_remove(&job->strand_link);
-		successor = list_first(&job->strand->jobs, struct job, strand_link);
+		successor = list_first(&job->strand->waiting, struct job, link);
+		job->strand->busy = successor;
 	}
+	if (successor)
+		list_remove(&successor->link);
 	job->done(job);
 	if (successor)
 		enter_lane(successor);
@@ -140,13 +142,15 @@ static void on_finished(int fd, short what, void *unused)
 void job_submit(struct job *job, struct lane *lane, struct strand *strand,
 		void (*run)(struct job *job), void (*done)(struct job *job))
 {
-	bool must_wait = strand && !list_empty(&strand->jobs);
+	bool must_wait = strand && strand->busy;
 
 	*job = (struct job){ .run = run, .done = done, .lane = lane, .strand = strand };
 	job_count++;
 	if (strand)
-		list_append(&strand->jobs, &job->strand_link);
-	if (!must_wait)
+		strand->busy = true;
+	if (must_wait)
+		list_append(&strand->waiting, &job->link);
+	else
 		enter_lane(job);
 }
 
@@ -158,7 +162,8 @@ void lane_init(struct lane *lane)
 
 void strand_init(struct strand *strand)
 {
-	list_init(&strand->jobs);
+	list_init(&strand->waiting);
+	strand->busy = false;
 }
 
 bool workers_idle(void)

@@ -16,7 +16,8 @@ struct lane {
 
 /* The jobs of one object. Each starts after the one before it has run and is done. */
 struct strand {
-	struct list jobs;
+	struct list waiting;
+	bool busy;
 };
 
 /* Part of the object that it works on, so that destroying needs no memory. */
@@ -26,7 +27,6 @@ struct job {
 	struct lane *lane;
 	struct strand *strand;
 	struct list link;
-	struct list strand_link;
 };
 
 int workers_start(void);

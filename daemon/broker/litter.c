@@ -14,7 +14,7 @@ struct scrap {
 
 static struct list scraps = LIST_INIT_STATIC(scraps);
 static struct lane lane = { .waiting = LIST_INIT_STATIC(lane.waiting) };
-static struct strand strand = { LIST_INIT_STATIC(strand.jobs) };
+static struct strand strand = { .waiting = LIST_INIT_STATIC(strand.waiting) };
 static struct event *timer;
 
 static void unmap(struct job *job)

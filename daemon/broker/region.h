@@ -16,12 +16,13 @@ struct region {
 	struct memory memory;
 	struct address_block block;
 	uint64_t generation;
+	record_slot slot;
 	bool has_memory; /* or had: its memfd can be lost in a restart */
-	bool kept;
-	bool keep_pages; /* when it ends, since clients may still be reading their mappings */
-	bool unclean;	 /* its last holder ended without letting go */
+	bool kept : 1;
+	bool keep_pages : 1; /* when it ends, since clients may still be reading their mappings */
+	bool unclean : 1;    /* its last holder ended without letting go */
 	/* While a call is registering it, other calls on it wait. */
-	bool busy;
+	bool busy : 1;
 	struct list waiters;
 
 	struct list holds;
@@ -38,7 +39,6 @@ struct region {
 	uint64_t creator; /* the session, and its request */
 	uint64_t origin;
 	const char *store_kind; /* NULL unless its memfd is in the fd store */
-	record_slot slot;
 	struct charge charge;
 	struct strand strand;
 	struct barrier *barrier;

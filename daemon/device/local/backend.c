@@ -75,9 +75,10 @@ static int local_dereg_mr(struct dev_context *dev, struct dev_mr *handle)
 	struct relay_mr *mr = handle->state;
 	ENGINE_LOCKED(context->engine);
 
-	for (struct relay_mw *mw = context->mws; mw && mr->windows; mw = mw->hh.next)
+	for (struct relay_mw *mw = context->mws; mw && mr->access & IBV_ACCESS_MW_BIND;
+	     mw = mw->hh.next)
 		if (mw->mr == mr)
-			local_unbind(mw);
+			mw->mr = NULL;
 	HASH_DEL(context->mrs, mr);
 	free(mr);
 	return 0;
@@ -109,7 +110,6 @@ static int local_dealloc_mw(struct dev_context *dev, struct dev_mw *handle)
 	struct relay_mw *mw = handle->state;
 	ENGINE_LOCKED(context->engine);
 
-	local_unbind(mw);
 	HASH_DEL(context->mws, mw);
 	free(mw);
 	return 0;

@@ -100,13 +100,6 @@ void span_copy(const struct span *to, const struct span *from, uint64_t offset, 
 	}
 }
 
-void local_unbind(struct relay_mw *mw)
-{
-	if (mw->mr)
-		mw->mr->windows--;
-	mw->mr = NULL;
-}
-
 static bool may_bind(const struct relay_mr *mr, const struct ring_send *entry)
 {
 	return mr && mr->access & IBV_ACCESS_MW_BIND &&
@@ -125,15 +118,12 @@ bool local_bind(struct relay_qp *qp, const struct ring_send *entry)
 		return false;
 	if (mw->type == IBV_MW_TYPE_1 ? entry->bind.access & IBV_ACCESS_ZERO_BASED : mw->mr || !mr)
 		return false;
-	local_unbind(mw);
 	mw->rkey = mw->index << MW_KEY_BITS | (uint8_t)entry->rkey;
 	mw->mr = mr;
 	mw->address = entry->remote_addr;
 	mw->length = entry->bind.length;
 	mw->access = entry->bind.access;
 	mw->qpn = qp->qpn;
-	if (mr)
-		mr->windows++;
 	return true;
 }
 
@@ -143,7 +133,7 @@ bool local_invalidate(struct relay_context *context, uint32_t rkey)
 
 	if (!mw || mw->rkey != rkey || mw->type != IBV_MW_TYPE_2)
 		return false;
-	local_unbind(mw);
+	mw->mr = NULL;
 	return true;
 }
 

@@ -26,7 +26,6 @@ void span_copy(const struct span *to, const struct span *from, uint64_t offset, 
 
 bool local_bind(struct relay_qp *qp, const struct ring_send *entry);
 bool local_invalidate(struct relay_context *context, uint32_t rkey);
-void local_unbind(struct relay_mw *mw);
 
 /*
  * A client can punch a hole in huge pages that the pool cannot fill again, and touching it raises

@@ -15,15 +15,16 @@
 #define RELAY_BATCH 32
 
 struct relay_mr {
-	uint32_t lkey;
 	UT_hash_handle hh;
-	struct ibv_mr *verbs;
+	union {
+		struct ibv_mr *verbs;
+		char *start; /* on the local device */
+	};
+	uint32_t lkey;
 	/* The local device's. */
-	char *start;
+	uint32_t access;
 	uint64_t iova;
 	uint64_t length;
-	uint32_t access;
-	unsigned int windows;
 };
 
 struct relay_mw {
