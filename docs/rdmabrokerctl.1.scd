@@ -114,7 +114,9 @@ replaced, only when it is complete.
 
 *revoke* _ID_|_REGION-NAME_
 	End access through a region, window or queue pair at once, and tell its
-	holders. A region is deleted, even a kept one.
+	holders. A region is deleted, even a kept one. If it has *mw-bind*, its
+	domain also loses every memory window of the device, since any of them may
+	be bound to it.
 
 *kick* [_ID_]
 	End the session with this id, or those of *--pid*, and their objects.

@@ -47,7 +47,7 @@ stage.stamp: Makefile $(PROGRAMS) $(LTLIBRARIES) $(DATA) $(HEADERS) $(check_PROG
 # How clang-tidy and clangd are to read the source.
 compile_flags.txt: Makefile $(BUILT_SOURCES)
 	$(AM_V_GEN)printf '%s\n' $(DEFS) $(AM_CPPFLAGS) $(TEST_CFLAGS) $(SYSTEMD_CFLAGS) \
-		$(SMARTCOLS_CFLAGS) >$@
+		$(SMARTCOLS_CFLAGS) -DSYSCONFDIR='"$(sysconfdir)"' >$@
 
 CLEANFILES += stage.stamp compile_flags.txt
 

@@ -5,6 +5,6 @@
 #include "proto/error.h"
 
 /* Opens the devices to serve. Unless it may wait for them, it fails if one is missing. */
-int hotplug_start(const struct options *options, struct error *error);
+int hotplug_start(const struct options *given, struct error *error);
 void hotplug_rescan(void);
 void hotplug_stop(void);

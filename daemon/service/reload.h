@@ -5,7 +5,7 @@
 #include "daemon/config/config.h"
 
 /* Logs each mistake. The source must last as long as the daemon. */
-struct config *reload_first(const struct config_source *source);
+struct config *reload_first(const struct config_source *given);
 /* A file with a mistake leaves the old policy in force. */
 void reload_start(void);
 

@@ -28,7 +28,7 @@ struct client {
 };
 
 void *client_open(const struct row *row);
-void client_close(void *client);
+void client_close(void *state);
 
 /* Fails with the library's message if an rbk_ call did. */
 void must(int result);

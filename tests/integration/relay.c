@@ -126,6 +126,8 @@ TEST(no_late_receive_or_notification_is_missed, NEEDS_RELAY)
 	}
 }
 
+/* ThreadSanitizer adds a thread that wakes ten times a second. */
+#ifndef __SANITIZE_THREAD__
 static uint64_t processor_time_ns(pid_t pid)
 {
 	struct timespec time;
@@ -159,6 +161,7 @@ TEST(idle_connections_cost_no_processor_time, NEEDS_RELAY)
 	wait_until(stays_idle(shared_daemon()->process->pid, fd));
 	assert_data_moves(&pair);
 }
+#endif
 
 TEST(a_small_request_overtakes_another_clients_stream, NEEDS_RELAY)
 {

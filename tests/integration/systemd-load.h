@@ -25,4 +25,4 @@ struct load {
 	atomic_bool finish; /* it then checks and deletes what it kept, and exits */
 };
 
-void load_run(void *load);
+void load_run(void *argument);
