@@ -78,7 +78,7 @@ static void stream_until_clean(void *unused)
 	syscall(SYS_exit_group, 0);
 }
 
-TEST(a_busy_stream_takes_no_system_call, NEEDS_RELAY)
+TEST(a_busy_stream_takes_no_system_call, NEEDS_RELAY | NEEDS_PARALLEL)
 {
 	assert_status(run_with(.function = stream_until_clean), 0);
 }

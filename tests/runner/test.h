@@ -10,14 +10,15 @@
 
 /* A test is selected only in a run that offers everything it needs. */
 enum test_need {
-	NEEDS_VERBS = 1 << 0,	/* a kernel RDMA device */
-	NEEDS_DIRECT = 1 << 1,	/* the direct data path */
-	NEEDS_RELAY = 1 << 2,	/* shared-memory rings: the relay or the local device */
-	NEEDS_LOCAL = 1 << 3,	/* the local device */
-	NEEDS_GUEST = 1 << 4,	/* a machine that it may change: links, mounts, huge pages */
-	NEEDS_SYSTEMD = 1 << 5, /* systemd as PID 1; a run that offers it selects no other test */
-	NEEDS_ONCE = 1 << 6,	/* the same on every back end; see RBK_TEST_ONCE */
-	NEEDS_ROOT = 1 << 7,	/* the right to run processes as other users */
+	NEEDS_VERBS = 1 << 0,	 /* a kernel RDMA device */
+	NEEDS_DIRECT = 1 << 1,	 /* the direct data path */
+	NEEDS_RELAY = 1 << 2,	 /* shared-memory rings: the relay or the local device */
+	NEEDS_LOCAL = 1 << 3,	 /* the local device */
+	NEEDS_GUEST = 1 << 4,	 /* a machine that it may change: links, mounts, huge pages */
+	NEEDS_SYSTEMD = 1 << 5,	 /* systemd as PID 1; a run that offers it selects no other test */
+	NEEDS_ONCE = 1 << 6,	 /* the same on every back end; see RBK_TEST_ONCE */
+	NEEDS_ROOT = 1 << 7,	 /* the right to run processes as other users */
+	NEEDS_PARALLEL = 1 << 8, /* two processors, so that a client and the daemon run at once */
 };
 
 struct test {

@@ -1,5 +1,6 @@
 #include "tests/support/settings.h"
 
+#include <sched.h>
 #include <string.h>
 
 #include "tests/runner/test.h"
@@ -40,8 +41,12 @@ const char *source_path(const char *name)
 unsigned test_offers(void)
 {
 	unsigned offers = strcmp(test_device(), "local") ? NEEDS_VERBS : NEEDS_LOCAL;
+	cpu_set_t processors;
 
 	offers |= test_datapath() == RBK_DATAPATH_DIRECT ? NEEDS_DIRECT : NEEDS_RELAY;
+	if (sched_getaffinity(0, sizeof(processors), &processors) == 0 &&
+	    CPU_COUNT(&processors) > 1)
+		offers |= NEEDS_PARALLEL;
 	if (geteuid() == 0)
 		offers |= NEEDS_ROOT;
 	if (!strcmp(variable("RBK_TEST_GUEST", ""), "1")) {
