@@ -16,6 +16,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/connection.c daemon/broker/connection.h \
 	daemon/broker/context.c daemon/broker/context.h \
 	daemon/broker/cq.c daemon/broker/cq.h \
+	daemon/broker/device-watch.c daemon/broker/device-watch.h \
 	daemon/broker/domain.c daemon/broker/domain.h \
 	daemon/broker/effort.h \
 	daemon/broker/hello.c daemon/broker/hello.h \
@@ -97,6 +98,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/server/inbox.c daemon/server/inbox.h \
 	daemon/server/outbox.c daemon/server/outbox.h \
 	daemon/server/sockets.c daemon/server/sockets.h \
+	daemon/server/unread.c daemon/server/unread.h \
 	daemon/service/hotplug.c daemon/service/hotplug.h \
 	daemon/service/inherited.c daemon/service/inherited.h \
 	daemon/service/notify.c daemon/service/notify.h \

@@ -12,6 +12,7 @@
 #include "daemon/restart/restore.h"
 #include "daemon/restart/store.h"
 #include "daemon/server/sockets.h"
+#include "daemon/server/unread.h"
 #include "daemon/service/hotplug.h"
 #include "daemon/service/inherited.h"
 #include "daemon/service/notify.h"
@@ -124,6 +125,7 @@ static void stop(void)
 	notify_stopping();
 	hotplug_stop();
 	sockets_close();
+	unread_stop();
 	regions_end_all();
 	error_set(&reason, RBK_E_SESSION_LOST, NULL, "the daemon is shutting down");
 	registry_for_each(struct session, session, &sessions)

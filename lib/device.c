@@ -196,12 +196,32 @@ struct device *device_open(struct rbk_session *session, const char *name, struct
 	return device;
 }
 
+void device_take_event(struct rbk_session *session, const Rbk__Event *wire)
+{
+	unsigned int type = wire->kind - RBK__EVENT__KIND__PORT_DOWN;
+	struct device *device = *wire->device ? find(session, wire->device) : NULL;
+	struct event *event = device ? event_new(RBK_EVENT_PORT_DOWN + type, NULL) : NULL;
+
+	if (!event)
+		return;
+	if (wire->kind != RBK__EVENT__KIND__DEVICE_REMOVED)
+		copy_string(device->info.address, sizeof(device->info.address), wire->address);
+	copy_string(event->device, sizeof(event->device), device->info.name);
+	event->public.device = event->device;
+	device->news[type].session = session;
+	events_drop(&device->news[type]);
+	events_push(session, event, &device->news[type]);
+}
+
 void devices_free(struct rbk_session *session)
 {
 	while (session->devices) {
 		struct device *device = session->devices;
 
 		session->devices = device->next;
+		for (size_t type = 0; type < DEVICE_EVENT_TYPES; type++)
+			if (device->news[type].events)
+				events_drop(&device->news[type]);
 		close_fd(&device->fd);
 		free(device);
 	}

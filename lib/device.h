@@ -3,6 +3,8 @@
 
 #include "lib/session.h"
 
+#define DEVICE_EVENT_TYPES (RBK_EVENT_DEVICE_REMOVED - RBK_EVENT_PORT_DOWN + 1)
+
 struct device {
 	struct ibv_context context;
 	struct ibv_device verbs_device;
@@ -13,9 +15,10 @@ struct device {
 	const struct datapath *datapath; /* NULL if this library lacks the back end */
 	int fd;				 /* the back end's; -1 until the device is open */
 	bool opening;
-	bool stale;		  /* the fd is the doorbell of an earlier daemon */
-	pthread_mutex_t qps_lock; /* polling takes it, without the session's lock */
-	struct qp *qps;		  /* by number */
+	bool stale;				/* the fd is the doorbell of an earlier daemon */
+	pthread_mutex_t qps_lock;		/* polling takes it, without the session's lock */
+	struct qp *qps;				/* by number */
+	struct object news[DEVICE_EVENT_TYPES]; /* only what its untaken events are about */
 	struct device *next;
 };
 
@@ -34,4 +37,5 @@ struct device *device_get(struct rbk_session *session, const char *name, struct 
 
 /* Waits until an opening in the background is over. Returns false if the time ran out. */
 bool device_await(struct rbk_session *session, const struct device *device);
+void device_take_event(struct rbk_session *session, const Rbk__Event *wire);
 void devices_free(struct rbk_session *session);

@@ -9,6 +9,7 @@ struct event {
 	struct rbk_error error_view;
 	struct error error;
 	struct rbk_private_data private_data;
+	char device[RBK_DEVICE_NAME_SIZE];
 	struct event *prev, *next;
 	struct event *subject_prev, *subject_next;
 };

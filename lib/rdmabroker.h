@@ -133,6 +133,7 @@ enum rbk_code {
 	RBK_E_STALE = 71,
 	RBK_E_RESTARTED = 72,
 	RBK_E_POOL_FULL = 73,
+	RBK_E_DEVICE_REMOVED = 74,
 };
 
 /* Made by the library alone; later releases may add fields at the end. No string is NULL. */
@@ -730,6 +731,11 @@ enum rbk_event_type {
 	RBK_EVENT_WINDOW_REKEYED = 14,	/* window */
 	RBK_EVENT_LISTENER_ERROR = 15,	/* listener, error; it takes no more requests */
 	RBK_EVENT_REGION_PROGRESS = 16, /* bytes_done, bytes_total; only the latest is kept */
+	/* For the devices that the session has used. The latest of each type is kept. */
+	RBK_EVENT_PORT_DOWN = 17, /* device; QPs stay as they are until their retries run out */
+	RBK_EVENT_PORT_UP = 18,	  /* device */
+	RBK_EVENT_ADDRESS_CHANGED = 19, /* device; GIDs may have come, gone or moved */
+	RBK_EVENT_DEVICE_REMOVED = 20,	/* device; the session is then lost, and should be closed */
 };
 
 /* Made by the library alone; later releases may add fields at the end. Unused ones are NULL. */
@@ -746,6 +752,7 @@ struct rbk_event {
 	struct rbk_window *window;
 	uint64_t bytes_done;
 	uint64_t bytes_total;
+	const char *device;
 };
 
 /* The fd, which stays the session's, is readable whenever an event may be waiting. */

@@ -131,6 +131,12 @@ static void take_event(struct rbk_session *session, const Rbk__Event *event)
 	case RBK__EVENT__KIND__LISTENER_ERROR:
 		listener_take_error(session, event);
 		break;
+	case RBK__EVENT__KIND__PORT_DOWN:
+	case RBK__EVENT__KIND__PORT_UP:
+	case RBK__EVENT__KIND__ADDRESS_CHANGED:
+	case RBK__EVENT__KIND__DEVICE_REMOVED:
+		device_take_event(session, event);
+		break;
 	case RBK__EVENT__KIND__CLOSING:
 		dismiss(session, event->error);
 		break;

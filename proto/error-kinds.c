@@ -230,6 +230,11 @@ static const struct error_kind kinds[] = {
 			      "make the object again, and repeat the request" },
 	[RBK_E_POOL_FULL] = { "pool-full", ENOBUFS, true, "A buffer pool has reached its limit.",
 			      "put buffers back, or raise the pool's max_bytes" },
+	[RBK_E_DEVICE_REMOVED] = { "device-removed", ENODEV, true,
+				   "A device that the session used has been removed, or has "
+				   "failed.",
+				   "close the session, which lets the removal finish, and open "
+				   "another when a device is back" },
 };
 
 const struct error_kind *error_kind(uint32_t code)

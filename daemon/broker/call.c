@@ -9,11 +9,15 @@
 
 #define PROGRESS_PERIOD_MS 100
 
-void call_reply_with_fds(struct call *call, Rbk__Reply *reply, const struct wire_fds *fds)
+int call_reply_with_fds(struct call *call, Rbk__Reply *reply, const struct wire_fds *fds)
 {
+	if (fds->count &&
+	    call->session->ops->afford_fds(call->session, fds->count, &call->error) < 0)
+		return error_result(&call->error);
 	call->replied = true;
 	reply->id = call->id;
 	call->session->ops->send(call->session, reply, fds);
+	return 0;
 }
 
 int call_refuse(struct call *call, Rbk__Error *wire)

@@ -62,8 +62,8 @@ void call_start(struct session *session, Rbk__Request *request, struct passed_fd
 	((Rbk__Reply){ PROTOBUF_C_MESSAGE_INIT(&rbk__reply__descriptor),                           \
 		       .body_case = RBK__REPLY__BODY_##BODY, .field = (message) })
 
-/* The fds stay the caller's. */
-void call_reply_with_fds(struct call *call, Rbk__Reply *reply, const struct wire_fds *fds);
+/* The fds stay the caller's. If the client has too many unread, this fails the call instead. */
+int call_reply_with_fds(struct call *call, Rbk__Reply *reply, const struct wire_fds *fds);
 /* `sent` is one fd, or -1. */
 #define CALL_REPLY(call, sent, BODY, field, message)                                               \
 	call_reply_with_fds(call, &REPLY(BODY, field, message),                                    \

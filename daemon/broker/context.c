@@ -49,6 +49,7 @@ static void closed(struct job *job)
 	struct context *context = container_of(job, struct context, job);
 	struct barrier *barrier = context->closing;
 
+	device_drop_context(context->dev.device);
 	debt_repay(context->domain, context->debt);
 	charge_refund(&context->charge);
 	free(context);
@@ -152,6 +153,7 @@ struct context *context_new(struct domain *domain, struct device *device,
 	}
 	context->id = id ? id : id_next();
 	context->dev = (struct dev_context){ backend, device, .fd = -1, .event_fd = -1 };
+	device->contexts++;
 	context->domain = domain;
 	context->references = 1;
 	list_init(&context->waiters);

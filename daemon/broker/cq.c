@@ -105,6 +105,8 @@ static void created(struct call *call)
 	call_reply_with_fds(call, &REPLY(CQ, cq, &reply), &fds);
 	close_fd(&fds.fd[0]);
 	close_fd(&cq->dev.ring_fd);
+	if (call_failed(call))
+		cq_destroy(cq, &call->barrier);
 }
 
 int handle_create_cq(struct call *call)

@@ -62,7 +62,8 @@ void hold_destroy(struct hold *hold, struct barrier *barrier)
 	registration_destroy(hold->alias, barrier);
 	/* The owner's keys stay for its next holder; a guest's would be a charge that it cannot
 	 * shed. */
-	if (hold->registration && --hold->registration->holds == 0 && hold_is_guest(hold))
+	if (hold->registration && --hold->registration->holds == 0 &&
+	    (hold_is_guest(hold) || hold->registration->context->dev.device->failed))
 		registration_destroy(hold->registration, barrier);
 	region_collect(hold->region, barrier);
 	charge_refund(&hold->charge);
@@ -115,9 +116,8 @@ static int reply_with_memfd(struct call *call, const struct hold *hold, Rbk__Rep
 	CLEANUP(close_fd) int narrowed = hold->read_only ? memory_reopen(memory, O_RDONLY) : -1;
 	if (hold->read_only && narrowed < 0)
 		return error_system(&call->error, errno, "open the region read-only");
-	call_reply_with_fds(call, reply,
-			    &(struct wire_fds){ 1, { hold->read_only ? narrowed : memory->fd } });
-	return 0;
+	return call_reply_with_fds(
+		call, reply, &(struct wire_fds){ 1, { hold->read_only ? narrowed : memory->fd } });
 }
 
 int hold_reply(struct call *call, const struct hold *hold)

@@ -207,6 +207,8 @@ static void created(struct call *call)
 		audit(call->session, call->session->domain, "qp-created", qp->dev.id, NULL);
 		reply_with_qp(call, &qp->dev);
 		close_fd(&qp->dev.ring_fd);
+		if (call_failed(call))
+			qp_destroy(qp, &call->barrier);
 	}
 }
 

@@ -31,7 +31,6 @@ static void finish(struct barrier *barrier)
 	record_drop(&session->slot);
 	list_take_all(&waiters, &session->waiters);
 	charge_refund(&session->charge);
-	domain_unref(session->domain);
 	registry_remove(&sessions, session->id);
 	if (session->goodbye_id) {
 		reply.id = session->goodbye_id;

@@ -20,6 +20,9 @@ struct session_ops {
 	bool (*is_gone)(struct session *session);
 	/* Gives its socket to the fd store. */
 	void (*persist)(struct session *session);
+	/* Pays for fds that are about to be sent, until the client has read them. */
+	int (*afford_fds)(struct session *session, unsigned int count, struct error *error);
+	/* Also drops its reference to its domain. */
 	void (*free)(struct session *session);
 };
 

@@ -123,6 +123,26 @@ static int query_address(const struct device *device, int family, union netaddr 
 	return address->any.sa_family == AF_UNSPEC ? -EADDRNOTAVAIL : 0;
 }
 
+static int next_event(struct device *device, enum ibv_event_type *type)
+{
+	struct ibv_async_event event;
+
+	errno = 0;
+	if (ibv_get_async_event(device->verbs, &event) < 0)
+		return verbs_null_result();
+	*type = event.event_type;
+	ibv_ack_async_event(&event);
+	/* This context has no queues, so all else is about a port. */
+	return *type == IBV_EVENT_DEVICE_FATAL || event.element.port_num == device->port ? 0
+											 : -ENOMSG;
+}
+
+/* The node goes first, while the device itself waits for its contexts to close. */
+static bool is_present(const struct device *device)
+{
+	return access(device->verbs->device->dev_path, F_OK) == 0 || errno != ENOENT;
+}
+
 static void close_adapter(struct device *device)
 {
 	if (device->verbs)
@@ -136,5 +156,7 @@ const struct device_ops adapter_ops = {
 	.query_gid = query_gid,
 	.query_pkey = query_pkey,
 	.query_address = query_address,
+	.next_event = next_event,
+	.is_present = is_present,
 	.close = close_adapter,
 };

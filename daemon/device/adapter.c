@@ -1,5 +1,6 @@
 #include "daemon/device/adapter.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 
@@ -91,6 +92,8 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 	struct ibv_port_attr port;
 	int result = verbs_result(ibv_query_device_ex(device->verbs, NULL, &extended));
 
+	if (result == 0 && fcntl(device->verbs->async_fd, F_SETFL, O_NONBLOCK) < 0)
+		result = -errno;
 	if (result == 0)
 		result = device->ops->query_port(device, &port);
 	if (result < 0)

@@ -62,6 +62,8 @@ struct cm_ops {
 	void (*stop)(struct cm_link *link);
 	/* Tells the peer, and frees the link. It can block. */
 	void (*destroy)(struct cm_link *link);
+	/* Lets go of devices that the kernel is removing. It may be NULL. */
+	void (*forget_removed)(void);
 };
 
 extern const struct cm_ops rdma_cm_ops;

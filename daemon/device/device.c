@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "daemon/base/loop.h"
 #include "daemon/device/adapter.h"
 #include "daemon/device/backend.h"
+#include "daemon/device/cm.h"
 #include "daemon/device/local/device.h"
 #include "proto/access.h"
 #include "proto/text.h"
@@ -36,12 +38,34 @@ int devices_open(const char *const *names, size_t count, struct error *error)
 	return result;
 }
 
+static void close_if_unused(struct device *device)
+{
+	if (device->contexts || !list_empty(&device->link))
+		return;
+
+	const struct cm_ops *cm = device->failed ? device->cm : NULL;
+	device->ops->close(device);
+	if (cm && cm->forget_removed)
+		cm->forget_removed();
+}
+
+void device_unlist(struct device *device)
+{
+	list_remove(&device->link);
+	loop_cancel(&device->watch);
+	close_if_unused(device);
+}
+
+void device_drop_context(struct device *device)
+{
+	device->contexts--;
+	close_if_unused(device);
+}
+
 void devices_close(void)
 {
-	list_for_each(struct device, device, &devices, link) {
-		list_remove(&device->link);
-		device->ops->close(device);
-	}
+	list_for_each(struct device, device, &devices, link)
+		device_unlist(device);
 }
 
 int device_find(const char *name, struct device **device, struct error *error)

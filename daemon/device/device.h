@@ -38,6 +38,9 @@ struct device_ops {
 	int (*query_pkey)(const struct device *device, uint32_t index, uint16_t *pkey);
 	/* An IP address of the port, of `family` if it has one. */
 	int (*query_address)(const struct device *device, int family, union netaddr *address);
+	/* These two are for a kernel's device. An event about another port gives -ENOMSG. */
+	int (*next_event)(struct device *device, enum ibv_event_type *type);
+	bool (*is_present)(const struct device *device);
 	void (*close)(struct device *device);
 };
 
@@ -45,6 +48,9 @@ struct device {
 	struct list link;
 	char name[RBK_DEVICE_NAME_SIZE];
 	char driver[32];
+	unsigned int contexts;
+	bool failed;
+	struct event *watch;
 	uint8_t port;
 	uint8_t port_count; /* of its adapter */
 	enum transport transport;
@@ -64,6 +70,9 @@ extern struct list devices;
 /* Opens the named devices, or with no names every usable one, but for those already open. */
 int devices_open(const char *const *names, size_t count, struct error *error);
 void devices_close(void);
+/* It is closed once it has no contexts. */
+void device_unlist(struct device *device);
+void device_drop_context(struct device *device);
 
 /* An empty name finds the first. */
 int device_find(const char *name, struct device **device, struct error *error);

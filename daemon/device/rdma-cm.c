@@ -392,6 +392,15 @@ static void on_readable(int fd, short what, void *argument)
 		link->base.handler(link->base.owner, &event);
 }
 
+/* librdmacm keeps a context on each device, which holds up its removal until it looks again. */
+static void forget_removed(void)
+{
+	struct ibv_context **present = rdma_get_devices(NULL);
+
+	if (present)
+		rdma_free_devices(present);
+}
+
 const struct cm_ops rdma_cm_ops = {
 	.listen = start_listening,
 	.resolve = resolve,
@@ -403,4 +412,5 @@ const struct cm_ops rdma_cm_ops = {
 	.pause = pause_events,
 	.stop = stop,
 	.destroy = destroy,
+	.forget_removed = forget_removed,
 };

@@ -9,6 +9,7 @@
 #include "daemon/restart/store.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/outbox.h"
+#include "daemon/server/unread.h"
 
 /* Past this many unanswered requests, further ones wait in the socket. */
 #define LOAD_MAX 64
@@ -27,6 +28,7 @@ struct client {
 	bool broken;
 	bool stored;
 	struct outbox outbox;
+	struct unread unread;
 	struct list newcomer_link;
 };
 
@@ -104,6 +106,7 @@ static void on_readable(int fd, short what, void *argument)
 	ssize_t length = inbox_read(client->socket, client->session.domain, &arrival);
 
 	if (length > 0) {
+		unread_review(&client->unread, client->socket, client->outbox.fds);
 		dispatch(&client->session, &arrival);
 		return;
 	}
@@ -149,9 +152,10 @@ static void client_free(struct session *session)
 		shutdown(client->socket, SHUT_RDWR);
 		store_remove(STORE_SESSION, session->id);
 	}
-	inbox_close(&client->socket);
+	unread_close(&client->unread, &client->socket, session->domain);
 	close_fd(&client->pidfd);
 	identity_free(&session->identity);
+	domain_unref(session->domain);
 	free(client);
 }
 
@@ -174,8 +178,16 @@ static void persist(struct session *session)
 		store_put(STORE_SESSION, session->id, client_of(session)->socket);
 }
 
-static const struct session_ops client_ops = { send_reply, load_changed, is_behind,
-					       is_gone,	   persist,	 client_free };
+static int afford_fds(struct session *session, unsigned int count, struct error *error)
+{
+	struct client *client = client_of(session);
+
+	return unread_afford(&client->unread, client->socket, client->outbox.fds, count,
+			     session->domain, error);
+}
+
+static const struct session_ops client_ops = { send_reply, load_changed, is_behind,  is_gone,
+					       persist,	   afford_fds,	 client_free };
 
 void client_turn_away(int socket, const struct error *reason)
 {

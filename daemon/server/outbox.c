@@ -12,6 +12,7 @@ struct packet {
 static void drop(struct outbox *outbox, struct packet *packet)
 {
 	outbox->bytes -= sizeof(*packet) + packet->length;
+	outbox->fds -= packet->fds.count;
 	list_remove(&packet->link);
 	wire_fds_close(&packet->fds);
 	free(packet);
@@ -21,6 +22,7 @@ void outbox_init(struct outbox *outbox)
 {
 	list_init(&outbox->packets);
 	outbox->bytes = 0;
+	outbox->fds = 0;
 }
 
 void outbox_clear(struct outbox *outbox)
@@ -50,6 +52,7 @@ static int enqueue(struct outbox *outbox, const Rbk__Reply *reply, const struct 
 			return -EMFILE;
 		}
 		packet->fds.fd[packet->fds.count] = copy;
+		outbox->fds++;
 	}
 	return 0;
 }

@@ -10,6 +10,7 @@
 struct outbox {
 	struct list packets;
 	size_t bytes;
+	unsigned int fds;
 };
 
 void outbox_init(struct outbox *outbox);

@@ -7,6 +7,7 @@
 #include "daemon/base/loop.h"
 #include "daemon/broker/admission.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/device-watch.h"
 #include "daemon/device/backend.h"
 #include "daemon/service/notify.h"
 
@@ -36,7 +37,7 @@ static size_t wanted_names(const char *names[DEVICE_OPTIONS_MAX])
 	return host->device_count;
 }
 
-static void announce(const struct device *device)
+static void announce(struct device *device)
 {
 	const struct backend *backend;
 	struct error error;
@@ -48,6 +49,8 @@ static void announce(const struct device *device)
 		log_info("serving %s (%s, port %s) on the %s data path", device->name,
 			 device->driver, device_port_state(device),
 			 backend->datapath == RBK_DATAPATH_DIRECT ? "direct" : "relay");
+	if (device_watch(device, hotplug_rescan) < 0)
+		log_warning("cannot follow the port of %s: out of memory", device->name);
 	audit(NULL, NULL, "device-added", 0, device->name);
 }
 
@@ -66,6 +69,9 @@ static void on_timer(int fd, short what, void *unused)
 {
 	struct error error;
 
+	list_for_each(struct device, device, &devices, link)
+		if (device->verbs && (device->failed || !device->ops->is_present(device)))
+			device_withdraw(device);
 	if (open_missing(&error) < 0 && retries_left && retries_left--)
 		loop_timer_restart(timer, RETRY_MS);
 	notify_status();

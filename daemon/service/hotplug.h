@@ -1,4 +1,4 @@
-/* Following the kernel's RDMA devices as they come. */
+/* Following the kernel's RDMA devices as they come and go. */
 #pragma once
 
 #include "daemon/options.h"

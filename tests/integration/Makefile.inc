@@ -4,6 +4,7 @@ tests_integration_tests_SOURCES += tests/integration/connect.c
 tests_integration_tests_SOURCES += tests/integration/cq.c
 tests_integration_tests_SOURCES += tests/integration/daemon.c
 tests_integration_tests_SOURCES += tests/integration/datapath.c
+tests_integration_tests_SOURCES += tests/integration/device-changes.c
 tests_integration_tests_SOURCES += tests/integration/device-window.c
 tests_integration_tests_SOURCES += tests/integration/differential-rig.c
 tests_integration_tests_SOURCES += tests/integration/differential-rig.h
@@ -68,6 +69,7 @@ tests_integration_tests_SOURCES += tests/integration/tool-usage.c
 tests_integration_tests_SOURCES += tests/integration/tool-view.c
 tests_integration_tests_SOURCES += tests/integration/tool-window.c
 tests_integration_tests_SOURCES += tests/integration/wc-explain.c
+tests_integration_tests_SOURCES += tests/integration/unread-fds.c
 tests_integration_tests_SOURCES += tests/integration/window.c
 
 EXTRA_DIST += tests/integration/client.py

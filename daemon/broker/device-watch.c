@@ -1,0 +1,101 @@
+#include "daemon/broker/device-watch.h"
+
+#include "daemon/base/loop.h"
+#include "daemon/broker/audit.h"
+#include "daemon/broker/region.h"
+
+static void (*fatal_handler)(void);
+
+static void tell(struct session *session, const struct device *device, Rbk__Event__Kind kind)
+{
+	Rbk__Event event = RBK__EVENT__INIT;
+	union netaddr address;
+
+	device->ops->query_address(device, AF_INET, &address);
+
+	struct netaddr_text host = netaddr_format_host(&address);
+	event.kind = kind;
+	event.device = (char *)device->name;
+	event.address = host.text;
+	session_send_event(session, &event);
+}
+
+static void announce(const struct device *device, Rbk__Event__Kind kind, const char *activity)
+{
+	audit(NULL, NULL, activity, 0, device->name);
+	/* A port can flap without end, so a client that reads nothing is not told each time. */
+	registry_for_each(struct session, session, &sessions)
+		if (attachment_find(session, device) && !session->ops->is_behind(session))
+			tell(session, device, kind);
+}
+
+static void on_device_event(int fd, short what, void *argument)
+{
+	static struct rate_limit notices;
+	struct device *device = argument;
+	enum ibv_event_type type;
+	int result = device->ops->next_event(device, &type);
+
+	if (result == -EAGAIN || result == -ENOMSG)
+		return;
+	if (result < 0 || type == IBV_EVENT_DEVICE_FATAL) {
+		loop_cancel(&device->watch);
+		device->failed = true;
+		fatal_handler();
+	} else if (type == IBV_EVENT_PORT_ACTIVE || type == IBV_EVENT_PORT_ERR) {
+		bool up = type == IBV_EVENT_PORT_ACTIVE;
+
+		if (rate_limit_allows(&notices, 10))
+			log_message(up ? LOG_INFO : LOG_WARNING, "the port of %s is %s",
+				    device->name, up ? "up" : "down");
+		announce(device, up ? RBK__EVENT__KIND__PORT_UP : RBK__EVENT__KIND__PORT_DOWN,
+			 up ? "port-up" : "port-down");
+	} else if (type == IBV_EVENT_GID_CHANGE || type == IBV_EVENT_LID_CHANGE ||
+		   type == IBV_EVENT_PKEY_CHANGE) {
+		announce(device, RBK__EVENT__KIND__ADDRESS_CHANGED, "address-changed");
+	}
+}
+
+int device_watch(struct device *device, void (*on_fatal)(void))
+{
+	fatal_handler = on_fatal;
+	if (!device->verbs)
+		return 0;
+	device->watch = loop_watch(device->verbs->async_fd, on_device_event, device);
+	return device->watch ? 0 : -ENOMEM;
+}
+
+static void unregister_from(struct region *region, const struct device *device)
+{
+	list_for_each(struct registration, registration, &region->registrations, link) {
+		if (registration->context->dev.device != device)
+			continue;
+		/* Its clients did nothing wrong, and may want to save the bytes. */
+		region->keep_pages |= !region->kept;
+		if (!registration->holds)
+			registration_destroy(registration, NULL);
+	}
+}
+
+void device_withdraw(struct device *device)
+{
+	Rbk__Event event = RBK__EVENT__INIT;
+	struct error reason;
+
+	log_warning("%s has been removed, or has failed; ending the sessions that use it",
+		    device->name);
+	audit(NULL, NULL, "device-removed", 0, device->name);
+	device->failed = true;
+	registry_for_each(struct region, region, &regions)
+		unregister_from(region, device);
+
+	event.kind = RBK__EVENT__KIND__DEVICE_REMOVED;
+	event.device = device->name;
+	error_set(&reason, RBK_E_DEVICE_REMOVED, "device", "%s has been removed", device->name);
+	registry_for_each(struct session, session, &sessions)
+		if (attachment_find(session, device)) {
+			session_send_event(session, &event);
+			session_end(session, &reason);
+		}
+	device_unlist(device);
+}

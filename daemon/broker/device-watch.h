@@ -1,0 +1,9 @@
+/* Passing a device's changes on to its clients, and letting go of one that has been removed. */
+#pragma once
+
+#include "daemon/device/device.h"
+
+/* `on_fatal` is called when the device says that it has failed, or is going. */
+int device_watch(struct device *device, void (*on_fatal)(void));
+/* Ends the sessions that use it. Kept regions stay, and are registered again when next opened. */
+void device_withdraw(struct device *device);
