@@ -62,10 +62,10 @@ static void recount(struct unread *unread, int socket, unsigned int queued)
 
 void unread_review(struct unread *unread, int socket, unsigned int queued)
 {
-	if (!unread->charge.domain)
-		return;
-	recount(unread, socket, queued);
-	charge_anyway(unread, unread->fds, unread->charge.domain);
+	if (unread->fds)
+		recount(unread, socket, queued);
+	if (unread->charge.domain)
+		charge_anyway(unread, unread->fds, unread->charge.domain);
 }
 
 int unread_afford(struct unread *unread, int socket, unsigned int queued, unsigned int more,
