@@ -72,7 +72,8 @@ void hold_destroy(struct hold *hold, struct barrier *barrier)
 
 void hold_let_go(struct hold *hold, bool cleanly, struct barrier *barrier)
 {
-	if (!hold->read_only)
+	/* A guest that ends well has not repaired what the owner left. */
+	if (!hold->read_only && !(cleanly && hold_is_guest(hold)))
 		region_note_ending(hold->region, cleanly);
 	hold_destroy(hold, barrier);
 }

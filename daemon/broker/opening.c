@@ -19,11 +19,11 @@ int opening_await_dead_holders(struct call *call, struct region *region)
 	list_for_each(struct hold, hold, &region->holds, region_link) {
 		struct session *holder = hold->session;
 
-		if (++examined > HOLDERS_EXAMINED_MAX)
-			break;
+		if (holder == call->session || hold_is_guest(hold))
+			continue;
 		/* The loop may not have got to the news of its death yet. */
-		if (holder == call->session || hold_is_guest(hold) ||
-		    !(holder->ending || holder->ops->is_gone(holder)))
+		if (!holder->ending &&
+		    (++examined > HOLDERS_EXAMINED_MAX || !holder->ops->is_gone(holder)))
 			continue;
 		call_wait_for_session(call, holder);
 		session_end(holder, NULL);
@@ -95,6 +95,8 @@ static void grant(struct call *call, struct hold *hold)
 {
 	const Rbk__Request *request = call->request;
 	struct region *region = hold->region;
+	bool was_kept = region->kept;
+	uint64_t linger_before_ms = region->linger_ms;
 	bool changed = false;
 
 	if (request->body_case == RBK__REQUEST__BODY_CREATE_REGION &&
@@ -108,8 +110,14 @@ static void grant(struct call *call, struct hold *hold)
 	if (!hold->registration->slot)
 		save_registration(hold->registration);
 	save_hold(hold);
-	if (hold_reply(call, hold) < 0)
-		hold_undo(hold, &call->barrier);
+	if (hold_reply(call, hold) >= 0)
+		return;
+	if (changed) {
+		region->kept = was_kept;
+		region->linger_ms = linger_before_ms;
+		region_persist(region);
+	}
+	hold_undo(hold, &call->barrier);
 }
 
 static int pin(struct call *call)

@@ -282,3 +282,20 @@ TEST(a_bad_configuration_at_a_restart_loses_nothing)
 	assert_pattern(open_region(session, "cache")->addr, KEPT_BYTES, 1);
 	assert_pattern(open_shared(open_session(.domain = "guest"), "cache")->addr, KEPT_BYTES, 1);
 }
+
+TEST(a_descriptor_of_a_region_made_again_stays_stale_across_a_restart)
+{
+	struct fdstore *store = start_with_fdstore();
+	struct rbk_session *session = open_session();
+	struct rbk_descriptor old = leave_kept(session, "cache");
+
+	assert_ok(rbk_region_delete(session, "cache"));
+	leave_kept(session, "cache");
+	close_session(session);
+	fdstore_restart(store, SIGKILL);
+	session = open_session();
+
+	struct rbk_descriptor new = describe(keep(session, "cache"));
+	assert_stale(session, old);
+	assert_ok(rbk_descriptor_check(session, &new));
+}

@@ -181,3 +181,17 @@ TEST(other_domains_can_neither_open_nor_see_it, NEEDS_ONCE)
 				 ->status->regions,
 			 0);
 }
+
+TEST(a_guests_release_does_not_hide_the_owners_unclean_ending, NEEDS_ONCE)
+{
+	struct sharing s = share(RBK_SHARE_WRITABLE);
+	struct raw *raw = raw_open(s.daemon->dir, WIRE_BROKER_SOCKET);
+	Rbk__OpenRegion *open = MESSAGE(OpenRegion, open_region, .name = "cache");
+
+	assert_ok(rbk_region_release(s.own));
+	assert_reply(raw_call(raw, REQUEST(OPEN_REGION, open_region, open)), REGION);
+	raw_close(raw);
+	wait_until(daemon_status(s.daemon)->sessions == 2);
+	assert_ok(rbk_region_release(s.lent));
+	assert_true(has_flag(open_region(s.owner, "cache"), RBK_REGION_UNCLEAN));
+}

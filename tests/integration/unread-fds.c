@@ -58,3 +58,33 @@ TEST(they_are_paid_for_after_the_session_until_the_client_closes, NEEDS_ONCE)
 	raw_close(raw);
 	wait_until(fds_in_use(daemon) == 0);
 }
+
+TEST(those_that_were_read_cost_nothing_after_a_goodbye, NEEDS_ONCE)
+{
+	struct daemon *daemon = start_daemon();
+	struct raw *raw = raw_open(daemon->dir, WIRE_BROKER_SOCKET);
+	Rbk__CreateRegion *create = MESSAGE(CreateRegion, create_region, .length = 4096);
+
+	assert_reply(raw_call(raw, REQUEST(CREATE_REGION, create_region, create)), REGION);
+	raw_send(raw, REQUEST(GOODBYE, goodbye, EMPTY), NULL);
+	wait_until(daemon_status(daemon)->sessions == 0);
+	wait_until(fds_in_use(daemon) == 0);
+}
+
+TEST(an_open_that_is_refused_for_them_does_not_keep_the_region, NEEDS_ONCE)
+{
+	struct daemon *daemon = start_daemon(.config = "[default]\nmax-fds = 30\n");
+	struct raw *owner = raw_open(daemon->dir, WIRE_BROKER_SOCKET);
+	Rbk__CreateRegion *create =
+		MESSAGE(CreateRegion, create_region, .length = 4096, .name = "passing");
+
+	assert_reply(raw_call(owner, REQUEST(CREATE_REGION, create_region, create)), REGION);
+
+	struct raw *raw = ask_without_reading(daemon);
+	create->keep = create->reopen = true;
+	raw_send(raw, REQUEST(CREATE_REGION, create_region, create), NULL);
+	assert_sys(shutdown(raw->fd, SHUT_WR));
+	wait_until(daemon_status(daemon)->sessions == 1);
+	raw_close(owner);
+	wait_until(daemon_status(daemon)->regions == 0);
+}
