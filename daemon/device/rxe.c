@@ -293,7 +293,15 @@ static int rxe_modify_qp(struct dev_client *client, struct dev_qp *qp,
 		.alt_timeout = attr->alt_timeout,
 	};
 
-	return command(client->context, MODIFY_QP, UVERBS_IN(in));
+	int result = command(client->context, MODIFY_QP, UVERBS_IN(in));
+
+	/*
+	 * rxe sets RESET before it stops the QP's tasks, so one that is still refusing a request
+	 * can put the QP back in ERR. The second reset finds them stopped.
+	 */
+	if (result == 0 && mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET)
+		result = command(client->context, MODIFY_QP, UVERBS_IN(in));
+	return result;
 }
 
 static int rxe_query_qp_state(struct dev_client *client, struct dev_qp *qp,

@@ -314,6 +314,9 @@ static int verbs_modify_qp(struct dev_client *client, struct dev_qp *dev,
 
 	/* Without the lock: this can wait seconds for the peer's link address. */
 	int result = verbs_result(ibv_modify_qp(qp->verbs, &copy, mask));
+	/* Soft-RoCE can fall back to ERR during a reset: see rxe_modify_qp(). */
+	if (result == 0 && mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET)
+		result = verbs_result(ibv_modify_qp(qp->verbs, &copy, mask));
 	if (result == 0)
 		after_modify(qp, attr, mask);
 	return result;
