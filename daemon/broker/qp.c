@@ -101,9 +101,8 @@ static void destroy_on_worker(struct job *job)
 {
 	struct qp *qp = container_of(job, struct qp, job);
 
-	/* This wakes a client that still waits for completions, and shuts peers out come what may.
-	 */
-	if (qp->session->ending || qp->taken_away)
+	/* This wakes a client that waits for completions, and shuts peers out come what may. */
+	if (qp->taken_away)
 		qp_fail(qp);
 	qp->result = backend_of(qp)->destroy_qp(&qp->attachment->dev, &qp->dev);
 	if (qp->result < 0)
@@ -124,6 +123,7 @@ static void on_unused(struct barrier *users)
 {
 	struct qp *qp = container_of(users, struct qp, users);
 
+	qp->taken_away |= qp->session->ending;
 	job_submit(&qp->job, &qp->session->domain->ending_lane, NULL, destroy_on_worker, destroyed);
 }
 

@@ -41,8 +41,8 @@ struct qp {
 	uint64_t last_move; /* the request that last connected or modified it */
 	record_slot slot;
 	bool failure_reported;
-	bool taken_away;
-	int result; /* of destroying */
+	bool taken_away; /* its client did not ask for its end */
+	int result;	 /* of destroying */
 	/* Work on the QP enters this, and holds off its destruction. */
 	struct barrier users;
 	struct strand strand;
