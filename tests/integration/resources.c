@@ -266,7 +266,11 @@ static void make_bad_requests(const struct end *end, int unsealed, int sealed)
 
 TEST(refused_requests_change_nothing_and_leak_nothing)
 {
-	const struct daemon *daemon = shared_daemon();
+	/* A reserve would gain fds in the background. */
+	const struct daemon *daemon = start_daemon(.config = "[broker]\nreserve = 0\n");
+
+	daemon_use(daemon);
+
 	struct pair pair = make_pair(NULL);
 	int unsealed = make_memfd(4096, 0), sealed = make_memfd(4096, F_SEAL_SHRINK | F_SEAL_WRITE);
 	unsigned daemon_fds = count_fds(daemon->process->pid), own_fds = count_fds(getpid());
