@@ -8,6 +8,7 @@ declare -A packages=(
 	[guest]='busybox-static cpio kmod iproute2 xz-utils zstd'
 	[tests]='libcmocka-dev iproute2 rdmacm-utils ibverbs-utils protobuf-compiler python3
 		python3-protobuf'
+	[abi]='binutils clang protobuf-compiler python3 python3-protobuf'
 	[systemd]='systemd'
 	[bench]='libucx-dev perftest'
 	[packaging]='build-essential debhelper lintian bash-completion libcmocka-dev systemd'

@@ -22,6 +22,7 @@ stage relay-6.1   plain 'guest tests' 'on_rxe relay --kernel 6.1 --cpus 1'
 stage direct-6.1  plain 'guest tests' 'on_rxe direct --kernel 6.1 --cpus 1'
 stage systemd     plain 'guest tests systemd' 'on_rxe auto --systemd'
 stage two-guests  plain 'guest'       'two_guests'
+stage abi         plain 'abi'         'abi'
 stage unit        asan  'tests'       'RBK_TEST_ONCE=1 natively asan unit-tests --times'
 stage runner      plain 'tests'       'natively plain tests/runner/check'
 
@@ -55,6 +56,11 @@ two_guests() (
 packaging() {
 	build plain am--refresh
 	tests/packaging/check
+}
+
+# abi [--extend]
+abi() {
+	"${top:?}/tests/abi/check" "$@" "${builds:?}/plain/stage$(library_folder)/librdmabroker.so"
 }
 
 # ./run test --device NAME runs this stage on the machine's own device.
