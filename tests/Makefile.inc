@@ -20,12 +20,13 @@ tests_runner_samples_SOURCES = $(TEST_RUNNER) tests/runner/samples.c
 tests_runner_samples_CFLAGS = $(TEST_CFLAGS)
 tests_runner_samples_LDADD = $(CMOCKA_LIBS)
 
-EXTRA_DIST += tests/.clang-tidy tests/guest tests/runner/check
+EXTRA_DIST += tests/.clang-tidy tests/abi tests/guest tests/runner/check
 
 include tests/unit/Makefile.inc
 include tests/support/Makefile.inc
 include tests/integration/Makefile.inc
 include tests/faults/Makefile.inc
+include tests/soak/Makefile.inc
 include tests/bench/Makefile.inc
 
 # An installation under stage/ that has the examples and test programs too. Tests run from it, as

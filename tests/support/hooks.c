@@ -26,14 +26,6 @@ const struct daemon *shared_daemon(void)
 	return shared;
 }
 
-/* Outside a guest, other programs may be using the device. */
-static uint64_t kernel_objects(void)
-{
-	unsigned needs = NEEDS_VERBS | NEEDS_GUEST;
-
-	return (test_offers() & needs) == needs ? count_kernel_objects(test_device(), NULL) : 0;
-}
-
 /* Makes the daemon open what it keeps from its first use on, such as librdmacm's own context. */
 static void warm_up(void *unused)
 {
@@ -69,7 +61,7 @@ static void start_shared(void)
 	}
 	await_quiet(shared->process->pid);
 	baseline.fds = count_fds(shared->process->pid);
-	baseline.kernel_objects = kernel_objects();
+	baseline.kernel_objects = count_own_kernel_objects();
 	baseline.sessions = daemon_status(shared)->sessions;
 	defer_forget();
 }
@@ -138,7 +130,7 @@ void test_begin(void)
 static const char *find_leftovers(void)
 {
 	unsigned fds = count_fds(shared->process->pid);
-	uint64_t objects = kernel_objects();
+	uint64_t objects = count_own_kernel_objects();
 	const Rbk__Status *status = daemon_status(shared);
 
 	if (status->sessions > baseline.sessions || status->regions || status->pinned_bytes ||

@@ -15,7 +15,7 @@
 
 #define CANNOT_RUN 127
 
-static void become(uid_t uid)
+void become_user(uid_t uid)
 {
 	assert_sys(setgroups(0, NULL));
 	assert_sys(setresgid(uid, uid, uid));
@@ -41,7 +41,7 @@ static void apply_settings(const struct launch *launch)
 		assert_sys(setrlimit(launch->limits[i].resource, &limit));
 	}
 	if (launch->uid)
-		become(launch->uid);
+		become_user(launch->uid);
 	assert_sys(prctl(PR_SET_PDEATHSIG, SIGKILL));
 }
 

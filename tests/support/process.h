@@ -70,6 +70,8 @@ const char *process_await_output(struct process *process, const char *text);
 void process_read_output(struct process *process);
 bool has_sanitizer_report(const char *output);
 
+/* For good, and with no groups. NEEDS_ROOT. */
+void become_user(uid_t uid);
 /* Empties /dev/infiniband for this process and those that it starts from now on. NEEDS_GUEST. */
 void hide_device_nodes(void);
 

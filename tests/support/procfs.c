@@ -8,6 +8,7 @@
 
 #include "tests/support/check.h"
 #include "tests/support/defer.h"
+#include "tests/support/settings.h"
 
 static struct dirent *next_entry(DIR *directory)
 {
@@ -175,4 +176,11 @@ uint64_t count_kernel_objects(const char *device, const char *kind)
 					      kind);
 		}
 	}
+}
+
+uint64_t count_own_kernel_objects(void)
+{
+	unsigned needs = NEEDS_VERBS | NEEDS_GUEST;
+
+	return (test_offers() & needs) == needs ? count_kernel_objects(test_device(), NULL) : 0;
 }

@@ -17,3 +17,5 @@ void await_quiet(pid_t pid);
 
 /* As in `rdma resource show`: "pd", "cq", "qp", "cm_id", "mr" or "ctx". NULL adds them all up. */
 uint64_t count_kernel_objects(const char *device, const char *kind);
+/* All those of the run's device; 0 outside a guest, where other programs may be using it. */
+uint64_t count_own_kernel_objects(void);

@@ -1,0 +1,2 @@
+tests_integration_tests_SOURCES += tests/soak/client.c tests/soak/jobs.c tests/soak/soak.c \
+	tests/soak/soak.h tests/soak/visits.c

@@ -1,0 +1,90 @@
+/* One client's life: sessions and jobs at random, until it is killed in the middle of one. */
+#include <time.h>
+
+#include "tests/soak/soak.h"
+
+#define JOBS_PER_KILL 8
+#define SECOND_NS 1000000000
+
+static uint64_t now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * SECOND_NS + (uint64_t)now.tv_nsec;
+}
+
+/* From here on, visits to it may fail. */
+static void announce_departure(struct client *client)
+{
+	client->crowd->seats[client->seat].port = 0;
+	client->crowd->seats[client->seat].departures++;
+}
+
+static bool job_start(struct client *client)
+{
+	client->session = open_session();
+	assert_ok(rbk_qp_pair(client->session, RBK_OPTS(rbk_qp_opts, .access = REMOTE_ALL),
+			      &client->reader, &client->peer));
+	visits_open(client);
+	client->port = port_of(rbk_listener_address(make_listener(client->session)));
+	return true;
+}
+
+static bool job_close(struct client *client)
+{
+	announce_departure(client);
+	close_session(client->session);
+	client->session = NULL;
+	return true;
+}
+
+/* A kill from outside would nearly always find it resting. */
+static void be_killed_within(uint64_t duration_ns)
+{
+	uint64_t delay = 1 + duration_ns * random_below(1000) / 1000;
+	struct sigevent kill = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL };
+	struct itimerspec when = { .it_value = { delay / SECOND_NS, delay % SECOND_NS } };
+	timer_t timer;
+
+	assert_sys(timer_create(CLOCK_MONOTONIC, &kill, &timer));
+	assert_sys(timer_settime(timer, 0, &when, NULL));
+}
+
+static void do_job(struct client *client, enum job job)
+{
+	static bool (*const jobs[JOB_COUNT])(struct client *) = {
+		[JOB_START] = job_start,   [JOB_COPY] = job_copy, [JOB_KEEP] = job_keep,
+		[JOB_WINDOW] = job_window, [JOB_POOL] = job_pool, [JOB_VISIT] = job_visit,
+		[JOB_CLOSE] = job_close,
+	};
+	struct crowd *crowd = client->crowd;
+	uint64_t start = now_ns();
+	bool doomed = random_below(JOBS_PER_KILL) == 0;
+
+	if (doomed) {
+		announce_departure(client);
+		be_killed_within(crowd->latest_ns[job]);
+	}
+	if (jobs[job](client)) {
+		crowd->done[job]++;
+		crowd->latest_ns[job] = now_ns() - start;
+	}
+	if (doomed)
+		raise(SIGKILL);
+	if (job == JOB_START)
+		crowd->seats[client->seat].port = client->port;
+}
+
+void client_run(struct crowd *crowd, unsigned seat, unsigned seed)
+{
+	struct client client = { crowd, seat };
+
+	srandom(seed);
+	for (;;) {
+		if (!client.session)
+			do_job(&client, JOB_START);
+		visits_serve(&client, random_below(2 * crowd->rest_ms));
+		do_job(&client, JOB_COPY + random_below(JOB_COUNT - JOB_COPY));
+	}
+}
