@@ -454,6 +454,9 @@ int handle_disconnect(struct call *call)
 
 	if (qp_find(call, call->request->disconnect->id, &qp) < 0)
 		return error_result(&call->error);
+	if (qp->changing)
+		return error_set(&call->error, RBK_E_QP_STATE, "qp_state",
+				 "another call is changing the QP's state; wait for its result");
 	connection_cancel(qp->connection);
 	barrier_enter(&qp->users);
 	call->object = qp;

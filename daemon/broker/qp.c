@@ -112,11 +112,13 @@ static void destroy_on_worker(struct job *job)
 static void destroyed(struct job *job)
 {
 	struct qp *qp = container_of(job, struct qp, job);
+	struct session *session = qp->session;
 	struct barrier *barrier = qp->barrier;
 	int result = qp->result;
 
 	qp_free(qp);
 	barrier_leave_with(barrier, result);
+	barrier_leave(&session->teardown);
 }
 
 static void on_unused(struct barrier *users)
@@ -134,6 +136,8 @@ void qp_destroy(struct qp *qp, struct barrier *barrier)
 	record_drop(&qp->slot);
 	list_remove(&qp->link);
 	qp->barrier = barrier_enter(barrier);
+	/* `barrier` may be an administrator's, for which the owner's end does not wait. */
+	barrier_enter(&qp->session->teardown);
 	connection_cancel(qp->connection);
 	barrier_leave(&qp->users);
 }

@@ -89,6 +89,34 @@ TEST(revoking_a_qp_ends_a_peers_access_at_once)
 	assert_write_fails(&pair, &pair.b.region);
 }
 
+/* The daemon hears of both at once, so the session ends while its QP is being destroyed. */
+TEST(a_client_may_leave_while_its_qp_is_being_revoked, NEEDS_ONCE)
+{
+	struct raw *admin = raw_open(NULL, WIRE_CONTROL_SOCKET);
+
+	for (int round = 0; round < 50; round++) {
+		struct raw *owner = raw_open(NULL, WIRE_BROKER_SOCKET);
+		Rbk__CreateCq *cq = MESSAGE(CreateCq, create_cq, .entries = 4);
+		uint64_t cq_id =
+			assert_reply(raw_call(owner, REQUEST(CREATE_CQ, create_cq, cq)), CQ)
+				->cq->id;
+		Rbk__CreateQp *qp =
+			MESSAGE(CreateQp, create_qp, .send_cq = cq_id, .recv_cq = cq_id);
+		uint64_t id = assert_reply(raw_call(owner, REQUEST(CREATE_QP, create_qp, qp)), QP)
+				      ->qp->id;
+
+		daemon_pause(shared_daemon());
+		raw_send(admin, REQUEST(REVOKE, revoke, TARGET(id)), NULL);
+		raw_close(owner);
+		daemon_resume(shared_daemon());
+
+		const Rbk__Reply *reply = raw_receive(admin);
+		assert_non_null(reply);
+		if (reply->body_case != RBK__REPLY__BODY_DONE)
+			assert_error_reply(reply, RBK_E_BAD_HANDLE);
+	}
+}
+
 TEST(kicking_a_client_ends_a_peers_access_at_once)
 {
 	struct pair pair = connect_working_pair();

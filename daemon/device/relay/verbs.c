@@ -205,6 +205,10 @@ static int verbs_destroy_qp(struct dev_client *client, struct dev_qp *dev)
 	}
 
 	int result = qp->verbs ? verbs_result(ibv_destroy_qp(qp->verbs)) : 0;
+	/* One that will not go must at least shut its peer out. */
+	if (result < 0)
+		ibv_modify_qp(qp->verbs, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
+			      IBV_QP_STATE);
 	if (result == 0 && qp->cq)
 		result = verbs_result(ibv_destroy_cq(qp->cq));
 	relay_qp_free(&qp->relay, dev);
