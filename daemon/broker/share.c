@@ -22,7 +22,7 @@ struct share *share_find(const struct region *region, const char *domain)
 struct share *share_new(struct region *region, const char *domain, bool writable,
 			struct error *error)
 {
-	if (list_length(&region->shares) >= SHARES_MAX) {
+	if (list_length(&region->shares) >= SHARES_MAX && !share_find(region, domain)) {
 		error_limit(
 			error, RBK_E_QUOTA, "shares", SHARES_MAX + 1, SHARES_MAX,
 			"the region is already shared with its limit of %d domains; withdraw one",

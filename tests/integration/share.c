@@ -132,6 +132,19 @@ TEST(a_change_of_mode_withdraws_first, NEEDS_ONCE)
 	assert_int_equal(describe(open_shared(s.guest, "cache")).access, IBV_ACCESS_REMOTE_READ);
 }
 
+TEST(a_mode_can_be_changed_at_the_limit_of_shares, NEEDS_ONCE)
+{
+	struct sharing s = share(RBK_SHARE_WRITABLE);
+
+	for (unsigned i = 1; i < 32; i++)
+		assert_ok(rbk_region_share(s.owner, "cache", format("%u", OTHER_UID + i),
+					   RBK_SHARE_READ_ONLY));
+	assert_refused(rbk_region_share(s.owner, "cache", "stranger", RBK_SHARE_READ_ONLY), EDQUOT,
+		       RBK_E_QUOTA, "32 domains");
+	assert_ok(rbk_region_share(s.owner, "cache", "guest", RBK_SHARE_READ_ONLY));
+	expect_event(s.guest, RBK_EVENT_REGION_REVOKED);
+}
+
 TEST(a_guest_cannot_hold_up_a_deletion)
 {
 	struct sharing s = share(RBK_SHARE_WRITABLE);
