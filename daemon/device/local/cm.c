@@ -54,10 +54,16 @@ static void part(struct link *link, enum rbk_code code)
 	if (!other)
 		return;
 	link->other = other->other = NULL;
-	if (other->established)
+	if (other->established) {
 		post(other, CM_DISCONNECTED);
-	else
+	} else if (list_empty(&other->arrival_link)) {
 		fail(other, code);
+	} else {
+		/* Nobody has heard of it. So a listener's queue is never longer than QPs wait. */
+		list_remove(&other->arrival_link);
+		loop_cancel(&other->signal);
+		free(other);
+	}
 }
 
 static void destroy(struct cm_link *base)
@@ -134,6 +140,7 @@ static struct link *link_new(struct device *device)
 	}
 	link->base = (struct cm_link){ .ops = &local_cm_ops, .device = device, .fd = -1 };
 	list_init(&link->arrivals);
+	list_init(&link->arrival_link);
 	return link;
 }
 
