@@ -59,7 +59,7 @@ that is less.
 	Regions, kept ones too.
 
 *max-holds* (1048576; 262144)
-	Uses of regions. Each create or open is one.
+	Uses of regions. Each create, open or share is one.
 
 *max-windows* (262144; 65536)
 	Windows, the device's own memory windows too.
@@ -84,8 +84,8 @@ that is less.
 	The daemon's memory mappings, which relayed queues and some regions take.
 
 *reserve* (*[broker]* only; 32 MiB, or less on a small machine)
-	The most zeroed memory to keep ready for new regions of 32 KiB to 4 MiB: up to
-	16 of each size that has been asked for. It is outside *max-pinned*. 0 turns
+	The most zeroed memory to keep ready for new regions of over 32 KiB and up
+	to 4 MiB: at most 16 of each size that has been asked for. It is outside *max-pinned*. 0 turns
 	it off.
 
 In *[broker]*, *max-fds* and *max-mappings* may not exceed their built-in
@@ -171,14 +171,16 @@ a socket's path 107.
 # CHECKING AND RELOADING
 
 *rdmabrokerd --check-config* prints each mistake, up to 1000, with its line and a
-remedy. The daemon does not start with a file that has one.
+remedy. The daemon does not start with a file that has one, unless it is taking
+over from another: then it keeps what exists and grants nothing new.
 
 *rdmabrokerctl reload*, or SIGHUP, reads the file again. If it has a mistake, or
 a new socket cannot be made, the old policy stays in force. A new policy applies
 to new requests and takes nothing away: a domain over a lowered limit keeps what
 it has, and a former member keeps its open sessions. *rdmabrokerctl revoke* and
 *kick* end those. A named domain whose section is removed admits nobody new, and
-keeps its last policy until it holds nothing.
+keeps its last policy until it holds nothing; after a restart it keeps only its
+objects. A device that is dropped from *[broker]* takes nothing new.
 
 # EXAMPLE
 
