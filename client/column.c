@@ -148,13 +148,11 @@ static void format_gids(struct cell *cell, const Rbk__DeviceInfo *device)
 	}
 }
 
-static const char *datapath_name(uint64_t datapath)
+static const char *datapath_text(uint64_t datapath)
 {
-	if (datapath == RBK_DATAPATH_AUTO)
-		return "auto";
-	if (datapath == RBK_DATAPATH_DIRECT)
-		return "direct";
-	return datapath == RBK_DATAPATH_RELAY ? "relay" : "unknown";
+	const char *name = datapath_name((enum rbk_datapath)datapath);
+
+	return name ? name : "unknown";
 }
 
 static void format_seconds(struct cell *cell, uint64_t seconds)
@@ -215,7 +213,7 @@ struct cell column_text(const struct column *column, const ProtobufCMessage *row
 		copy_string(cell.text, size, qp_state_name((uint32_t)value.number));
 		break;
 	case COLUMN_DATAPATH:
-		copy_string(cell.text, size, datapath_name(value.number));
+		copy_string(cell.text, size, datapath_text(value.number));
 		break;
 	}
 	return cell;

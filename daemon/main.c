@@ -8,6 +8,7 @@
 #include "daemon/broker/litter.h"
 #include "daemon/broker/region.h"
 #include "daemon/broker/reserve.h"
+#include "daemon/device/adapter.h"
 #include "daemon/inspect/status.h"
 #include "daemon/restart/restore.h"
 #include "daemon/restart/store.h"
@@ -90,6 +91,7 @@ static struct config *closed_config(void)
 	if (!config)
 		return NULL;
 	policy_built_in(&config->host, &config->defaults);
+	config->is_stopgap = true;
 	config->defaults = (struct policy){ .datapath = RBK_DATAPATH_RELAY };
 	log_error("keeping what exists, and granting nothing new until the configuration is mended "
 		  "and reloaded");
@@ -101,6 +103,8 @@ static int start(const struct options *options, struct error *error)
 	int result = loop_start();
 
 	status_start();
+	if (result == 0)
+		result = adapters_prepare();
 	if (result == 0)
 		result = watch_signals();
 	if (result == 0)

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "daemon/base/log.h"
+#include "proto/qp.h"
 #include "proto/wire.h"
 
 static const char usage[] =
@@ -28,15 +29,9 @@ static _Noreturn void exit_with_usage_hint(void)
 
 static enum rbk_datapath parse_datapath(const char *text)
 {
-	static const char *const names[] = {
-		[RBK_DATAPATH_AUTO] = "auto",
-		[RBK_DATAPATH_DIRECT] = "direct",
-		[RBK_DATAPATH_RELAY] = "relay",
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (strcasecmp(text, names[i]) == 0)
-			return (enum rbk_datapath)i;
+	for (enum rbk_datapath each = 0; datapath_name(each); each++)
+		if (strcasecmp(text, datapath_name(each)) == 0)
+			return each;
 	log_error("\"%s\" is not a data path; use auto, direct or relay", text);
 	exit_with_usage_hint();
 }

@@ -160,3 +160,14 @@ int endpoint_from_wire(struct rbk_endpoint *endpoint, const Rbk__Endpoint *wire,
 	endpoint->mtu = wire->mtu;
 	return 0;
 }
+
+const char *datapath_name(enum rbk_datapath datapath)
+{
+	static const char *const names[] = {
+		[RBK_DATAPATH_AUTO] = "auto",
+		[RBK_DATAPATH_DIRECT] = "direct",
+		[RBK_DATAPATH_RELAY] = "relay",
+	};
+
+	return datapath < ARRAY_SIZE(names) ? names[datapath] : NULL;
+}

@@ -20,3 +20,5 @@ int qp_attr_from_wire(struct ibv_qp_attr *attr, const Rbk__ModifyQp *wire);
 void endpoint_to_wire(const struct rbk_endpoint *endpoint, Rbk__Endpoint *wire);
 int endpoint_from_wire(struct rbk_endpoint *endpoint, const Rbk__Endpoint *wire,
 		       struct error *error);
+/* NULL past the last. */
+const char *datapath_name(enum rbk_datapath datapath);

@@ -111,7 +111,7 @@ static int check_type(const struct dev_context *context, uint32_t type, struct e
 				   "there are no memory windows of type %u; use 1 or 2", type);
 	/* The relay cannot screen invalidations, since a peer's go straight to the device. */
 	if (type == IBV_MW_TYPE_2 && context->backend->datapath == RBK_DATAPATH_RELAY &&
-	    strcmp(context->device->driver, "rxe") == 0)
+	    context->device->invalidation_can_crash)
 		return error_limit(error, RBK_E_UNSUPPORTED, "type", type, IBV_MW_TYPE_1,
 				   "the relay gives no memory windows of type 2 on %s, because rxe "
 				   "crashes the kernel when one that is not bound is invalidated; "

@@ -187,8 +187,9 @@ int opening_start(struct call *call, struct region *region, const struct opening
 		grant(call, hold);
 		return 0;
 	}
-	registration = registration_new(region, context, 0, region->memory.length, access_for(hold),
-					&call->error);
+	if (session_check_access(call->session, access_for(hold), &call->error) == 0)
+		registration = registration_new(region, context, 0, region->memory.length,
+						access_for(hold), &call->error);
 	if (!registration) {
 		hold_destroy(hold, &call->barrier);
 		return error_result(&call->error);

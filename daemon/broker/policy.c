@@ -79,7 +79,7 @@ int policy_check_device(const struct policy *policy, const char *domain, const c
 			 policy_format_devices(policy).text, device);
 }
 
-bool policy_allows_port(const struct policy *policy, uint16_t port)
+static bool policy_allows_port(const struct policy *policy, uint16_t port)
 {
 	for (size_t i = 0; i < policy->listen_port_count; i++)
 		if (port >= policy->listen_ports[i].first && port <= policy->listen_ports[i].last)

@@ -61,7 +61,6 @@ bool policy_allows_device(const struct policy *policy, const char *device);
 /* Port 0 stands for any, and passes if some port is allowed. */
 int policy_check_port(const struct policy *policy, const char *domain, uint16_t port,
 		      struct error *error);
-bool policy_allows_port(const struct policy *policy, uint16_t port);
 
 struct policy_text {
 	char text[256];

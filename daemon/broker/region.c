@@ -107,19 +107,18 @@ void region_persist(struct region *region)
 
 	if (!record_is_kept())
 		return;
-	if (region->store_kind && strcmp(region->store_kind, kind) != 0)
-		leave_store(region);
 	save_region(region);
-	if (region->store_kind || !region->slot)
+	if (!region->slot || (region->store_kind && strcmp(region->store_kind, kind) == 0))
 		return;
 
-	/* The store drops an open file that it already has, and a client can import one twice. */
+	/* The store drops an open file that it has: under another name, or from another import. */
+	bool reopens = memory->imported || region->store_kind;
 	CLEANUP(close_fd)
-	int own = memory->imported ? memory_reopen(memory, memory->read_only ? O_RDONLY : O_RDWR)
-				   : -1;
-	if ((!memory->imported || own >= 0) &&
-	    store_put(kind, region->id, memory->imported ? own : memory->fd))
-		region->store_kind = kind;
+	int own = reopens ? memory_reopen(memory, memory->read_only ? O_RDONLY : O_RDWR) : -1;
+	if ((reopens && own < 0) || !store_put(kind, region->id, reopens ? own : memory->fd))
+		return;
+	leave_store(region);
+	region->store_kind = kind;
 }
 
 bool region_is_durable(const struct region *region)

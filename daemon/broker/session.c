@@ -147,10 +147,16 @@ int session_find_device(struct session *session, const char *name, struct device
 
 	/* Once used, the default stays, whatever devices come later. */
 	list_for_each(struct device, candidate, &devices, link)
-		if (!*session->device && policy_allows_device(&domain->policy, candidate->name))
+		if (!*session->device && !candidate->retired &&
+		    policy_allows_device(&domain->policy, candidate->name))
 			copy_string(session->device, sizeof(session->device), candidate->name);
 	if (device_find(*name ? name : session->device, device, error) < 0)
 		return error_result(error);
+	if ((*device)->retired)
+		return error_set(error, RBK_E_NO_DEVICE, "device",
+				 "%s is no longer among the devices of the daemon's configuration; "
+				 "use another",
+				 (*device)->name);
 	return policy_check_device(&domain->policy, domain->name, (*device)->name, error);
 }
 

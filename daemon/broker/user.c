@@ -2,25 +2,15 @@
 
 #include <ctype.h>
 #include <pwd.h>
-#include <string.h>
 
-#include "proto/text.h"
+#include "daemon/config/accounts.h"
 
 #define PASSWD_BUFFER_SIZE 16384
 
 void user_by_uid(struct user *user, uid_t uid)
 {
-	char buffer[PASSWD_BUFFER_SIZE];
-	struct passwd *found = NULL;
-	struct passwd entry;
-
 	user->uid = uid;
-	getpwuid_r(uid, &entry, buffer, sizeof(buffer), &found);
-	if (found && *found->pw_name && strlen(found->pw_name) <= RBK_NAME_MAX &&
-	    text_is_printable(found->pw_name))
-		copy_string(user->name, sizeof(user->name), found->pw_name);
-	else
-		snprintf(user->name, sizeof(user->name), "%u", uid);
+	account_user_name(uid, user->name);
 }
 
 int user_by_name(struct user *user, const char *asked, struct error *error)

@@ -95,7 +95,8 @@ void account_user_name(uid_t uid, char name[RBK_NAME_MAX + 1])
 	struct passwd entry;
 
 	getpwuid_r(uid, &entry, buffer, sizeof(buffer), &found);
-	if (found && strlen(found->pw_name) <= RBK_NAME_MAX && text_is_printable(found->pw_name))
+	if (found && *found->pw_name && strlen(found->pw_name) <= RBK_NAME_MAX &&
+	    text_is_printable(found->pw_name))
 		copy_string(name, RBK_NAME_MAX + 1, found->pw_name);
 	else
 		snprintf(name, RBK_NAME_MAX + 1, "%u", uid);

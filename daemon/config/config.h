@@ -31,6 +31,7 @@ struct config {
 	size_t user_count;
 	struct config_domain *domains; /* in the order of the file */
 	size_t domain_count;
+	bool is_stopgap; /* in place of a file that has a mistake */
 };
 
 struct config_source {

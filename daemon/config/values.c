@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "daemon/config/syntax.h"
+#include "proto/qp.h"
 #include "proto/text.h"
 
 #define DIGITS "0123456789"
@@ -92,19 +93,14 @@ bool value_limit(const struct value *value, struct settings *settings)
 
 bool value_datapath(const struct value *value, struct settings *settings)
 {
-	static const char *const names[] = {
-		[RBK_DATAPATH_AUTO] = "auto",
-		[RBK_DATAPATH_DIRECT] = "direct",
-		[RBK_DATAPATH_RELAY] = "relay",
-	};
 	struct guess guess = { .typed = single_word(value) };
 
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (strcasecmp(guess.typed, names[i]) == 0) {
-			settings->policy.datapath = (enum rbk_datapath)i;
+	for (enum rbk_datapath each = 0; datapath_name(each); each++) {
+		if (strcasecmp(guess.typed, datapath_name(each)) == 0) {
+			settings->policy.datapath = each;
 			return true;
 		}
-		guess_offer(&guess, names[i]);
+		guess_offer(&guess, datapath_name(each));
 	}
 	return value_mistake(value, "\"%.80s\" is not a data path; %s", guess.typed,
 			     guess_advice(&guess, "use auto, direct or relay"));

@@ -125,6 +125,7 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 	else
 		read_driver(adapter, device->driver, sizeof(device->driver));
 	device->ignores_iova = strcmp(device->driver, "siw") == 0;
+	device->invalidation_can_crash = strcmp(device->driver, "rxe") == 0;
 	/* Verbs has no query for this hint. It is about PCIe, so a software device cannot take it.
 	 */
 	if (strcmp(device->driver, "rxe") != 0 && strcmp(device->driver, "siw") != 0)
@@ -245,12 +246,19 @@ static int open_named(struct ibv_device **adapters, const char *name, struct lis
 		*present ? present : "none");
 }
 
-int adapters_open(const char *name, struct list *opened, struct error *error)
+int adapters_prepare(void)
 {
 	/* The provider reads this as it creates each QP. See can_be_relayed(). */
-	if (setenv("MLX5_SCATTER_TO_CQE", "0", 1) < 0)
-		return error_no_memory(error);
+	return setenv("MLX5_SCATTER_TO_CQE", "0", 1) < 0 ? -errno : 0;
+}
 
+const struct backend *adapters_direct_backend(size_t index)
+{
+	return index < ARRAY_SIZE(direct_backends) ? direct_backends[index] : NULL;
+}
+
+int adapters_open(const char *name, struct list *opened, struct error *error)
+{
 	struct ibv_device **adapters = ibv_get_device_list(NULL);
 
 	if (!adapters && name)

@@ -3,6 +3,10 @@
 
 #include "daemon/device/device.h"
 
+/* It changes the environment, so it comes before any thread is started. */
+int adapters_prepare(void);
+/* NULL past the last. */
+const struct backend *adapters_direct_backend(size_t index);
 /* Appends the device of that name to `opened`, or with a NULL name every usable one. */
 int adapters_open(const char *name, struct list *opened, struct error *error);
 

@@ -8,9 +8,19 @@
 #include "daemon/device/cm.h"
 #include "daemon/device/local/device.h"
 #include "proto/access.h"
+#include "proto/qp.h"
 #include "proto/text.h"
 
 struct list devices = LIST_INIT_STATIC(devices);
+
+bool device_has_name(const struct device *device, const char *name)
+{
+	size_t length = strlen(device->name);
+
+	/* The first port may be given with its number, too. */
+	return strncmp(device->name, name, length) == 0 &&
+	       (!name[length] || (device->port == 1 && strcmp(name + length, ":1") == 0));
+}
 
 static struct device *find_by_name(const char *name)
 {
@@ -98,8 +108,7 @@ int device_choose_backend(const struct device *device, enum rbk_datapath datapat
 		return 0;
 	return error_set(error, RBK_E_DATAPATH, "datapath",
 			 "%s (driver %s) has no %s data path; use datapath auto, or another device",
-			 device->name, device->driver,
-			 datapath == RBK_DATAPATH_DIRECT ? "direct" : "relay");
+			 device->name, device->driver, datapath_name(datapath));
 }
 
 int device_check_access(const struct device *device, uint32_t access, struct error *error)

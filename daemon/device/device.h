@@ -50,11 +50,13 @@ struct device {
 	char driver[32];
 	unsigned int contexts;
 	bool failed;
+	bool retired; /* the configuration no longer lists it */
 	struct event *watch;
 	uint8_t port;
 	uint8_t port_count; /* of its adapter */
 	enum transport transport;
-	bool ignores_iova; /* memory must be mapped at the address that peers use */
+	bool ignores_iova;	     /* memory must be mapped at the address that peers use */
+	bool invalidation_can_crash; /* the kernel, for a type 2 window that is not bound */
 	struct device_limits limits;
 	const struct device_ops *ops;
 	const struct cm_ops *cm;
@@ -74,6 +76,7 @@ void devices_close(void);
 void device_unlist(struct device *device);
 void device_drop_context(struct device *device);
 
+bool device_has_name(const struct device *device, const char *name);
 /* An empty name finds the first. */
 int device_find(const char *name, struct device **device, struct error *error);
 int device_choose_backend(const struct device *device, enum rbk_datapath datapath,

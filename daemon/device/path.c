@@ -2,7 +2,8 @@
 
 #define HOP_LIMIT 64
 
-int gid_ip_version(const union ibv_gid *gid)
+/* 4 or 6, as RoCE reads the GID. */
+static int gid_ip_version(const union ibv_gid *gid)
 {
 	return gid->global.subnet_prefix == 0 && be64toh(gid->global.interface_id) >> 32 == 0xffff
 		       ? 4

@@ -25,6 +25,3 @@ int path_between(struct path *path, const struct device *device, const struct lo
 		 const struct rbk_endpoint *peer, const struct tuning *tuning, struct error *error);
 /* Overrides what a path has with the client's choices. */
 void path_tune(struct path *path, const struct tuning *tuning);
-
-/* 4 or 6, as RoCE reads the GID. */
-int gid_ip_version(const union ibv_gid *gid);

@@ -77,7 +77,10 @@ bool restore_region(const struct restoring *restoring)
 	region->origin = restoring->entry->origin;
 	region->has_memory = true;
 	region->slot = take_slot(restoring);
-	take_memfd(region, state->kept ? STORE_KEPT : STORE_REGION);
+	/* A crash while it was becoming kept can leave it under either name, or both. */
+	take_memfd(region, STORE_KEPT);
+	if (!region->store_kind)
+		take_memfd(region, STORE_REGION);
 	region->kept = state->kept && region->memory.fd >= 0;
 	if (region->memory.fd >= 0 || !region->name)
 		return true;

@@ -4,8 +4,10 @@
 
 #include "daemon/broker/admission.h"
 #include "daemon/broker/region.h"
+#include "daemon/device/adapter.h"
 #include "daemon/restart/store.h"
 #include "daemon/server/client.h"
+#include "daemon/service/hotplug.h"
 #include "proto/text.h"
 
 /* A context, with a reference that lasts until all is restored. */
@@ -57,7 +59,7 @@ static bool restore_context(const struct restoring *restoring)
 	struct error error;
 
 	if (domain && adopted && *state->device &&
-	    device_find(state->device, &device, &error) == 0 &&
+	    hotplug_find_recorded(state->device, &device, &error) == 0 &&
 	    device_choose_backend(device, (enum rbk_datapath)state->datapath, &backend, &error) ==
 		    0)
 		adopted->context = context_new(domain, device, backend, id, &error);
@@ -170,11 +172,13 @@ static bool restore_entry(struct loaded_entry *loaded)
 /* Clients may hold these contexts too, so closing them would leave their rkeys working. */
 static void empty_unknown_contexts(void)
 {
-	struct dev_context context = { .backend = &rxe_backend };
+	struct dev_context context = { 0 };
 	uint64_t id;
 
 	while ((context.fd = store_take_any(STORE_CONTEXT, &id)) >= 0) {
-		handles_sweep(handles_list(&context));
+		/* The kernel refuses the commands of another driver. */
+		for (size_t i = 0; (context.backend = adapters_direct_backend(i)); i++)
+			handles_sweep(handles_list(&context));
 		store_remove(STORE_CONTEXT, id);
 		close(context.fd);
 	}

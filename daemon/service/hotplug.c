@@ -9,7 +9,9 @@
 #include "daemon/broker/audit.h"
 #include "daemon/broker/device-watch.h"
 #include "daemon/device/backend.h"
+#include "daemon/device/local/device.h"
 #include "daemon/service/notify.h"
+#include "proto/qp.h"
 
 /* The kernel's own announcements, and udev's once it has set the node's permissions. */
 #define UEVENT_GROUPS 3
@@ -37,6 +39,13 @@ static size_t wanted_names(const char *names[DEVICE_OPTIONS_MAX])
 	return host->device_count;
 }
 
+static void rescan(void)
+{
+	retries_left = RETRIES;
+	if (timer)
+		loop_timer_restart(timer, SETTLE_MS);
+}
+
 static void announce(struct device *device)
 {
 	const struct backend *backend;
@@ -48,21 +57,40 @@ static void announce(struct device *device)
 	else
 		log_info("serving %s (%s, port %s) on the %s data path", device->name,
 			 device->driver, device_port_state(device),
-			 backend->datapath == RBK_DATAPATH_DIRECT ? "direct" : "relay");
-	if (device_watch(device, hotplug_rescan) < 0)
+			 datapath_name(backend->datapath));
+	if (device_watch(device, rescan) < 0)
 		log_warning("cannot follow the port of %s: out of memory", device->name);
 	audit(NULL, NULL, "device-added", 0, device->name);
+}
+
+static int open_and_announce(const char *const *names, size_t count, struct error *error)
+{
+	struct list *last = devices.prev;
+	int result = devices_open(names, count, error);
+
+	for (struct list *link = last->next; link != &devices; link = link->next)
+		announce(container_of(link, struct device, link));
+	return result;
+}
+
+/* Then only the state record says which devices were served. */
+static bool list_is_unknown(void)
+{
+	return admission_config()->is_stopgap && !options->device_count;
 }
 
 static int open_missing(struct error *error)
 {
 	const char *names[DEVICE_OPTIONS_MAX];
-	struct list *last = devices.prev;
-	int result = devices_open(names, wanted_names(names), error);
 
-	for (struct list *link = last->next; link != &devices; link = link->next)
-		announce(container_of(link, struct device, link));
-	return result;
+	return list_is_unknown() ? 0 : open_and_announce(names, wanted_names(names), error);
+}
+
+int hotplug_find_recorded(const char *name, struct device **device, struct error *error)
+{
+	if (list_is_unknown() && open_and_announce(&name, 1, error) < 0)
+		return error_result(error);
+	return device_find(name, device, error);
 }
 
 static void on_timer(int fd, short what, void *unused)
@@ -77,13 +105,6 @@ static void on_timer(int fd, short what, void *unused)
 	notify_status();
 }
 
-void hotplug_rescan(void)
-{
-	retries_left = RETRIES;
-	if (timer)
-		loop_timer_restart(timer, SETTLE_MS);
-}
-
 /* Nothing in a message is believed: it only prompts a look at the kernel's own list. */
 static void on_uevent(int fd, short what, void *unused)
 {
@@ -93,7 +114,7 @@ static void on_uevent(int fd, short what, void *unused)
 
 	if (length < 0 ? errno == ENOBUFS
 		       : memmem(message, (size_t)length, subsystem, strlen(subsystem)) != NULL)
-		hotplug_rescan();
+		rescan();
 }
 
 static void watch_uevents(void)
@@ -113,7 +134,30 @@ static bool wants_kernel_devices(void)
 {
 	const char *names[DEVICE_OPTIONS_MAX];
 
-	return wanted_names(names) != 1 || strcmp(names[0], "local") != 0;
+	return wanted_names(names) != 1 || strcmp(names[0], LOCAL_DEVICE_NAME) != 0;
+}
+
+static bool is_wanted(const struct device *device)
+{
+	const char *names[DEVICE_OPTIONS_MAX];
+	size_t count = wanted_names(names);
+
+	for (size_t i = 0; i < count; i++)
+		if (device_has_name(device, names[i]))
+			return true;
+	return !count && device->verbs;
+}
+
+void hotplug_configure(void)
+{
+	/* A reload can end after the order to stop. */
+	if (!timer)
+		return;
+	list_for_each(struct device, device, &devices, link)
+		device->retired = !is_wanted(device);
+	if (uevent_fd < 0 && wants_kernel_devices())
+		watch_uevents();
+	rescan();
 }
 
 int hotplug_start(const struct options *given, struct error *error)

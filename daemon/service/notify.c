@@ -14,6 +14,7 @@
 #define START_SLACK_MS 30000
 
 static struct event *heartbeat;
+static bool stopping;
 
 static void send_with_status(const char *state)
 {
@@ -37,6 +38,9 @@ void notify_ready(void)
 {
 	uint64_t timeout_us;
 
+	/* A reload can end after the order to stop. */
+	if (stopping)
+		return;
 	send_with_status("READY=1\n");
 	if (heartbeat || sd_watchdog_enabled(0, &timeout_us) <= 0)
 		return;
@@ -70,6 +74,7 @@ void notify_reloading(void)
 
 void notify_stopping(void)
 {
+	stopping = true;
 	loop_cancel(&heartbeat);
 	sd_notify(0, "STOPPING=1\nSTATUS=Stopping");
 }

@@ -58,7 +58,7 @@ static int put_in_force(struct error *error)
 	}
 	admission_configure(loaded);
 	reserve_review();
-	hotplug_rescan();
+	hotplug_configure();
 	return 0;
 }
 

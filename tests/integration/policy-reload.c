@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "tests/integration/policy-helpers.h"
+#include "tests/integration/kept-helpers.h"
 
 #define TWO_MISTAKES "[default]\nmax-region = 5\n\nmax-pinned = 1,5G\n"
 
@@ -91,6 +91,37 @@ TEST(a_lowered_quota_evicts_nothing)
 	assert_data_moves(&pair);
 	assert_int_equal(daemon_status(daemon)->regions, regions);
 	assert_refused(try_region(open_session(), 1), EDQUOT, RBK_E_QUOTA, "max-pinned", "is 0 B");
+}
+
+TEST(rights_that_are_now_forbidden_get_no_new_key, NEEDS_ONCE)
+{
+	struct daemon *daemon = use_policy("");
+	struct rbk_session *session = open_session();
+	struct rbk_descriptor before = leave_kept(session, "cache");
+	struct ibv_mr *mr;
+
+	assert_reply(reload(daemon, "[default]\nallow-access = local-write"), DONE);
+	assert_refused(rbk_region_open(session, "cache",
+				       RBK_OPTS(rbk_region_opts, .flags = RBK_REGION_FRESH_RKEY),
+				       &mr),
+		       EACCES, RBK_E_POLICY, "allow-access");
+	assert_same_descriptor(describe(open_region(session, "cache")), before);
+}
+
+TEST(a_device_that_is_no_longer_listed_takes_nothing_new, NEEDS_ONCE)
+{
+	struct daemon *daemon = start_daemon(.device = "", .datapath = "auto",
+					     .config = "[broker]\ndevices = local");
+
+	daemon_use(daemon);
+
+	struct pair pair = make_pair(NULL);
+	assert_reply(reload(daemon, "[broker]\ndevices = absent0"), DONE);
+	assert_refused(try_region(pair.a.session, 1), ENODEV, RBK_E_NO_DEVICE, "no longer");
+	assert_int_equal(try_region(open_session(), 1), -ENODEV);
+	assert_data_moves(&pair);
+	assert_reply(reload(daemon, "[broker]\ndevices = local"), DONE);
+	assert_ok(try_region(pair.a.session, 1));
 }
 
 TEST(domain_sockets_come_change_and_go, NEEDS_ONCE)

@@ -283,6 +283,54 @@ TEST(a_bad_configuration_at_a_restart_loses_nothing)
 	assert_pattern(open_shared(open_session(.domain = "guest"), "cache")->addr, KEPT_BYTES, 1);
 }
 
+TEST(a_bad_configuration_at_a_restart_keeps_the_devices_that_it_named, NEEDS_ONCE)
+{
+	struct fdstore *store =
+		start_with_fdstore(.device = "", .config = "[broker]\ndevices = local\n");
+	struct rbk_session *session = open_session();
+	struct ibv_mr *mr = make_region(session, PAGE, ACCESS_ALL);
+
+	fdstore_configure(store, "[broker]\ndevices = local\nmax-pined = 1\n");
+	fdstore_restart(store, SIGUSR2);
+	assert_ptr_equal(await_event(session, RBK_EVENT_REGION_REKEYED)->mr, mr);
+	assert_ok(rbk_ping(session));
+}
+
+/* A sanitizer catches the signal too, so this runs where there is none. */
+TEST(the_local_device_still_catches_bus_errors_after_a_restart, NEEDS_GUEST | NEEDS_ONCE)
+{
+	struct fdstore *store = start_with_fdstore(.device = "local");
+
+	make_region(open_session(), PAGE, ACCESS_ALL);
+	fdstore_restart(store, SIGKILL);
+
+	const char *status =
+		read_file(format("/proc/%d/status", store->daemon->process->pid), NULL);
+	uint64_t caught = strtoull(strstr(status, "SigCgt:") + strlen("SigCgt:"), NULL, 16);
+	assert_true(caught & 1ULL << (SIGBUS - 1));
+}
+
+TEST(a_region_that_becomes_kept_survives_a_crash_at_that_moment, NEEDS_ONCE)
+{
+	struct fdstore *store = start_with_fdstore();
+	struct rbk_session *session = open_session();
+	struct ibv_mr *first = make_region(session, KEPT_BYTES, ACCESS_ALL, .name = "cache");
+	uint64_t id = region_info(first).id;
+
+	leave_kept(session, "cache");
+	close_session(session);
+	fdstore_end(store, SIGKILL);
+	assert_int_equal(fdstore_count(store, "kept-"), 1);
+	assert_int_equal(fdstore_count(store, "region-"), 0);
+
+	/* As if the daemon had died between recording the change and storing the memfd anew. */
+	for (unsigned i = 0; i < store->count; i++)
+		if (strncmp(store->items[i].name, "kept-", strlen("kept-")) == 0)
+			strcpy(store->items[i].name, format("region-%ju", (uintmax_t)id));
+	fdstore_start(store);
+	assert_pattern(open_region(open_session(), "cache")->addr, KEPT_BYTES, 1);
+}
+
 TEST(a_descriptor_of_a_region_made_again_stays_stale_across_a_restart)
 {
 	struct fdstore *store = start_with_fdstore();

@@ -157,10 +157,10 @@ static void become_daemon(void *argument)
 	setenv("RDMABROKER_FD_STORE_MAX", format("%u", store->options.capacity), 1);
 	if (store->count)
 		pass_fds(store);
-	assert_sys(execlp("rdmabrokerd", "rdmabrokerd", "--runtime-dir", scratch_path("service"),
-			  "--config", store->config_path, "--device",
-			  device ? device : test_device(), "--datapath",
-			  device ? "auto" : test_datapath_option(), NULL));
+	assert_sys(execlp(
+		"rdmabrokerd", "rdmabrokerd", "--runtime-dir", scratch_path("service"), "--config",
+		store->config_path, "--datapath", device ? "auto" : test_datapath_option(),
+		device && !*device ? NULL : "--device", device ? device : test_device(), NULL));
 }
 
 static bool is_ready(struct fdstore *store)

@@ -9,7 +9,7 @@
 
 struct fdstore_options {
 	const char *config;
-	const char *device; /* default: the run's, with its data path */
+	const char *device; /* default: the run's, with its data path; "" gives no --device */
 	unsigned capacity;  /* default: FDSTORE_MAX */
 };
 

@@ -23,7 +23,6 @@ static int local_open(struct dev_context *dev)
 
 	if (!context)
 		return -ENOMEM;
-	local_memory_guard_install();
 
 	int result = relay_open(dev, context);
 	if (result < 0)

@@ -2,6 +2,7 @@
 
 #include "daemon/device/cm.h"
 #include "daemon/device/local/local.h"
+#include "daemon/device/local/memory.h"
 #include "proto/access.h"
 
 #define GID_COUNT 16
@@ -91,6 +92,7 @@ int local_device_open(struct list *opened, struct error *error)
 		.cm = &local_cm_ops,
 		.relay = &local_backend,
 	};
+	local_memory_guard_install();
 	list_append(opened, &local->device.link);
 	return 0;
 }
