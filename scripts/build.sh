@@ -10,6 +10,7 @@ asan_as_calls=--param=asan-instrumentation-with-call-threshold=0
 declare -A build_flags=(
 	[plain]='-O2 -g1'
 	[asan]="-O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all $asan_as_calls"
+	[coverage]='-O0 --coverage -fprofile-update=atomic'
 	[tsan]='-O0 -g1 -fsanitize=thread'
 )
 
@@ -82,9 +83,10 @@ natively() (
 		RBK_TEST_SRCDIR=$top "${@:2}"
 )
 
-# in_guest [OPTION...] COMMAND... runs a command in a guest in which the plain build is installed.
+# in_guest [OPTION...] COMMAND... runs a command in a guest in which the plain build, or
+# $guest_build, is installed.
 in_guest() {
-	local name options=(--install "$builds/plain/stage")
+	local name options=(--install "$builds/${guest_build-plain}/stage")
 	local -x RBK_TEST_SRCDIR=$top RBK_TEST_GUEST=1
 	for name in $(compgen -e); do
 		if [[ $name == RBK_TEST_* || $name == CI ]]; then options+=(--env "$name=${!name}"); fi
