@@ -17,6 +17,7 @@ lib_librdmabroker_la_SOURCES = \
 	lib/datapath/verbs-checks.c lib/datapath/verbs-checks.h \
 	lib/deadline.h \
 	lib/descriptor.c \
+	lib/destroy.c lib/destroy.h \
 	lib/device-tables.c \
 	lib/device.c lib/device.h \
 	lib/diagnosis.c lib/diagnosis.h \
@@ -43,6 +44,7 @@ lib_librdmabroker_la_SOURCES = \
 	lib/region-share.c \
 	lib/region.c lib/region.h \
 	lib/reply.c lib/reply.h \
+	lib/request.c lib/request.h \
 	lib/restart.c lib/restart.h \
 	lib/session.c lib/session.h \
 	lib/transport.c lib/transport.h \

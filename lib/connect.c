@@ -4,9 +4,9 @@
 #include <sys/socket.h>
 
 #include "lib/address.h"
-#include "lib/listener.h"
 #include "lib/queues.h"
 #include "lib/reply.h"
+#include "lib/request.h"
 
 #define DEFAULT_TIMEOUT_MS 10000
 

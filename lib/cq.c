@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "lib/datapath/datapath.h"
+#include "lib/destroy.h"
 #include "lib/reply.h"
 
 struct creation {

@@ -1,8 +1,8 @@
-/* The packed form of a region descriptor. */
+/* A region descriptor's packed form, and asking whether one still holds. */
 #include <endian.h>
 #include <string.h>
 
-#include "lib/api.h"
+#include "lib/session.h"
 
 #define MAGIC 0x52424b31 /* "RBK1" */
 
@@ -76,4 +76,29 @@ int rbk_descriptor_unpack(const void *packed, size_t length, struct rbk_descript
 	struct error error;
 
 	return api_result(__func__, unpack(packed, length, descriptor, &error), &error);
+}
+
+static int check(struct rbk_session *handle, const struct rbk_descriptor *descriptor,
+		 struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
+	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
+	Rbk__CheckDescriptor wire = RBK__CHECK_DESCRIPTOR__INIT;
+
+	if (!session)
+		return -error->errnum;
+	if (!descriptor)
+		return api_null("descriptor", error);
+	wire.address = descriptor->address;
+	wire.length = descriptor->length;
+	wire.rkey = descriptor->rkey;
+	wire.generation = descriptor->generation;
+	return transport_call(&call, REQUEST(CHECK_DESCRIPTOR, check_descriptor, &wire), error);
+}
+
+int rbk_descriptor_check(struct rbk_session *session, const struct rbk_descriptor *descriptor)
+{
+	struct error error;
+
+	return api_result(__func__, check(session, descriptor, &error), &error);
 }

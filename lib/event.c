@@ -3,7 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-#include "lib/listener.h"
+#include "lib/request.h"
 #include "lib/session.h"
 
 struct event *event_new(enum rbk_event_type type, void *user_data)

@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "lib/destroy.h"
 #include "lib/device.h"
 #include "lib/reply.h"
+#include "lib/request.h"
 
 #define DEFAULT_BACKLOG 128
 
@@ -130,20 +132,9 @@ int rbk_listen(struct rbk_session *session, const char *address, const struct rb
 	return api_result(__func__, create(session, address, opts, listener, &error), &error);
 }
 
-/* For the calls that have no result to report a failure in. */
-static bool is_live(const char *operation, const void *handle, enum object_kind kind)
-{
-	struct error error;
-
-	if (object_session(handle, kind, &error))
-		return true;
-	api_result(operation, -error.errnum, &error);
-	return false;
-}
-
 const char *rbk_listener_address(const struct rbk_listener *listener)
 {
-	return is_live(__func__, listener, OBJECT_LISTENER) ? listener->address : NULL;
+	return object_is_live(__func__, listener, OBJECT_LISTENER) ? listener->address : NULL;
 }
 
 static int next_request(struct rbk_listener *listener, int timeout_ms, struct rbk_request **request,
@@ -198,49 +189,6 @@ int rbk_listener_destroy(struct rbk_listener *listener)
 	return api_result(__func__, destroy(listener, &error), &error);
 }
 
-void request_free(struct rbk_request *request)
-{
-	object_remove(&request->object);
-	free(request);
-}
-
-static void free_request_object(struct object *object)
-{
-	request_free(container_of(object, struct rbk_request, object));
-}
-
-static struct rbk_request *new_request(struct rbk_session *session, const Rbk__Event *wire)
-{
-	struct rbk_request *request = calloc(1, sizeof(*request));
-	struct error ignored;
-
-	if (!request)
-		return NULL;
-	request->object = (struct object){
-		.handle = request,
-		.kind = OBJECT_REQUEST,
-		.id = wire->request,
-		.session = session,
-		.free = free_request_object,
-	};
-	copy_string(request->peer, sizeof(request->peer), wire->peer);
-	reply_read_private_data(&request->data, &wire->private_data);
-	if (object_add(&request->object, &ignored) < 0) {
-		free(request);
-		return NULL;
-	}
-	return request;
-}
-
-void request_turn_away(struct rbk_session *session, uint64_t id)
-{
-	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
-	Rbk__Reject reject = RBK__REJECT__INIT;
-
-	reject.request = id;
-	transport_chore(&call, REQUEST(REJECT, reject, &reject));
-}
-
 void listener_take_event(struct rbk_session *session, const Rbk__Event *wire)
 {
 	struct object *object = object_find(session, OBJECT_LISTENER, wire->object);
@@ -251,7 +199,7 @@ void listener_take_event(struct rbk_session *session, const Rbk__Event *wire)
 		return;
 
 	struct event *event = object && !taker ? event_new(RBK_EVENT_CONNECT_REQUEST, NULL) : NULL;
-	struct rbk_request *request = event ? new_request(session, wire) : NULL;
+	struct rbk_request *request = event ? request_new(session, wire) : NULL;
 
 	if (!request) {
 		free(event);
@@ -283,46 +231,4 @@ void listener_take_error(struct rbk_session *session, const Rbk__Event *wire)
 	event->error = listener->failure;
 	event_set_error(event, "rbk_event_next");
 	events_push(session, event, object);
-}
-
-const char *rbk_request_peer(const struct rbk_request *request)
-{
-	return is_live(__func__, request, OBJECT_REQUEST) ? request->peer : NULL;
-}
-
-const struct rbk_private_data *rbk_request_data(const struct rbk_request *request)
-{
-	return is_live(__func__, request, OBJECT_REQUEST) ? &request->data : NULL;
-}
-
-static int reject_peer(struct rbk_request *request, const void *data, size_t length,
-		       struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(request, OBJECT_REQUEST, error);
-	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
-	Rbk__Reject reject = RBK__REJECT__INIT;
-
-	if (!session)
-		return -error->errnum;
-	reject.request = request->object.id;
-	if (api_check_private_data(data, length, RBK_REJECT_DATA_MAX, error) < 0) {
-		request_free(request);
-		request_turn_away(session, reject.request);
-		transport_settle(session);
-		return -error->errnum;
-	}
-	reject.private_data = (ProtobufCBinaryData){ length, (uint8_t *)data };
-
-	int result = transport_call(&call, REQUEST(REJECT, reject, &reject), error);
-	/* Last, since `data` may be the request's own. */
-	request_free(request);
-	/* The daemon forgets a request whose peer or listener has gone, which is as good. */
-	return result < 0 && object_is_unknown(error) ? 0 : result;
-}
-
-int rbk_reject(struct rbk_request *request, const void *private_data, size_t length)
-{
-	struct error error;
-
-	return api_result(__func__, reject_peer(request, private_data, length, &error), &error);
 }

@@ -1,14 +1,8 @@
-/* Listeners, and the connection requests that come to them. These need the session's lock. */
+/* Listeners. These need the session's lock. */
 #pragma once
 
 #include "lib/address.h"
 #include "lib/session.h"
-
-struct rbk_request {
-	struct object object;
-	char peer[RBK_ADDRESS_SIZE];
-	struct rbk_private_data data;
-};
 
 /* Gets a listener's requests in place of the program. One that it does not take is rejected. */
 struct request_taker {
@@ -23,7 +17,3 @@ void listener_close_own(struct rbk_listener *listener);
 
 void listener_take_event(struct rbk_session *session, const Rbk__Event *wire);
 void listener_take_error(struct rbk_session *session, const Rbk__Event *wire);
-
-void request_free(struct rbk_request *request);
-/* Rejects the peer without waiting. */
-void request_turn_away(struct rbk_session *session, uint64_t id);

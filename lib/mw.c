@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "lib/destroy.h"
 #include "lib/region.h"
 #include "lib/restart.h"
 

@@ -63,6 +63,16 @@ struct rbk_session *object_session(const void *handle, enum object_kind kind, st
 	return look_up(handle, kind, kinds[kind].argument, error);
 }
 
+bool object_is_live(const char *operation, const void *handle, enum object_kind kind)
+{
+	struct error error;
+
+	if (object_session(handle, kind, &error))
+		return true;
+	api_result(operation, -error.errnum, &error);
+	return false;
+}
+
 int object_check(struct rbk_session *session, const void *handle, enum object_kind kind,
 		 const char *field, struct error *error)
 {

@@ -32,6 +32,8 @@ struct object {
 
 /* The session of a live object of that kind, else NULL with `error` filled. */
 struct rbk_session *object_session(const void *handle, enum object_kind kind, struct error *error);
+/* For a public call that has no result to report a failure in. It leaves the detail. */
+bool object_is_live(const char *operation, const void *handle, enum object_kind kind);
 /* Checks that `handle`, the argument `field`, is a live object of this session. */
 int object_check(struct rbk_session *session, const void *handle, enum object_kind kind,
 		 const char *field, struct error *error);

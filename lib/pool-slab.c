@@ -1,6 +1,7 @@
 /* A pool's slabs. Each is a region, cut into buffers of one class as they are first needed. */
 #include <sys/mman.h>
 
+#include "lib/destroy.h"
 #include "lib/pool.h"
 #include "proto/text.h"
 

@@ -2,6 +2,7 @@
 #include "proto/qp.h"
 
 #include "lib/datapath/datapath.h"
+#include "lib/destroy.h"
 #include "lib/mw.h"
 #include "lib/pair.h"
 #include "lib/reply.h"

@@ -1,4 +1,5 @@
 /* Many regions at once: all the requests are sent before the first reply is awaited. */
+#include "lib/destroy.h"
 #include "lib/region.h"
 
 struct release {

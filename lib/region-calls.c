@@ -1,4 +1,5 @@
 /* Creating, opening, releasing and deleting regions. */
+#include "lib/destroy.h"
 #include "lib/mw.h"
 #include "lib/region.h"
 #include "proto/text.h"

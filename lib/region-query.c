@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "lib/region.h"
-#include "lib/reply.h"
 #include "proto/access.h"
 
 static int query(const struct ibv_mr *mr, struct rbk_region_info *wanted, struct error *error)
@@ -123,17 +122,4 @@ int rbk_region_fd(const struct ibv_mr *mr, int *fd)
 	struct error error;
 
 	return api_result(__func__, get_memfd(mr, fd, &error), &error);
-}
-
-void region_take_event(struct rbk_session *session, const Rbk__Event *wire)
-{
-	struct object *object = object_find(session, OBJECT_REGION, wire->object);
-	struct event *event = object ? event_new(RBK_EVENT_REGION_REVOKED, NULL) : NULL;
-
-	if (!event)
-		return;
-	event->public.mr = &container_of(object, struct region, object)->mr;
-	reply_read_error(&event->error, wire->error, RBK_E_REVOKED);
-	event_set_error(event, "rbk_event_next");
-	events_push(session, event, object);
 }

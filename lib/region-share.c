@@ -1,4 +1,4 @@
-/* Letting another domain open a region, and asking whether a descriptor still holds. */
+/* Letting another domain open a region. */
 #include "lib/region.h"
 #include "proto/text.h"
 
@@ -47,29 +47,4 @@ int rbk_region_unshare(struct rbk_session *session, const char *name, const char
 	int result = set_share(session, name, domain, RBK__SHARE_REGION__MODE__WITHDRAWN, &error);
 
 	return api_result(__func__, result, &error);
-}
-
-static int check(struct rbk_session *handle, const struct rbk_descriptor *descriptor,
-		 struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
-	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
-	Rbk__CheckDescriptor wire = RBK__CHECK_DESCRIPTOR__INIT;
-
-	if (!session)
-		return -error->errnum;
-	if (!descriptor)
-		return api_null("descriptor", error);
-	wire.address = descriptor->address;
-	wire.length = descriptor->length;
-	wire.rkey = descriptor->rkey;
-	wire.generation = descriptor->generation;
-	return transport_call(&call, REQUEST(CHECK_DESCRIPTOR, check_descriptor, &wire), error);
-}
-
-int rbk_descriptor_check(struct rbk_session *session, const struct rbk_descriptor *descriptor)
-{
-	struct error error;
-
-	return api_result(__func__, check(session, descriptor, &error), &error);
 }

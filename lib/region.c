@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "lib/destroy.h"
 #include "lib/reply.h"
 
 /* Pinning and unpinning take time in proportion to size, and under emulation a great deal. */
@@ -182,6 +183,19 @@ void region_take_keys(struct rbk_session *session, const Rbk__Event *wire)
 		return;
 	event->public.mr = &region->mr;
 	events_push(session, event, &region->object);
+}
+
+void region_take_event(struct rbk_session *session, const Rbk__Event *wire)
+{
+	struct object *object = object_find(session, OBJECT_REGION, wire->object);
+	struct event *event = object ? event_new(RBK_EVENT_REGION_REVOKED, NULL) : NULL;
+
+	if (!event)
+		return;
+	event->public.mr = &container_of(object, struct region, object)->mr;
+	reply_read_error(&event->error, wire->error, RBK_E_REVOKED);
+	event_set_error(event, "rbk_event_next");
+	events_push(session, event, object);
 }
 
 static void announce(struct acquisition *acquisition)

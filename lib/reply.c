@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lib/destroy.h"
 #include "lib/listener.h"
 #include "lib/queues.h"
 #include "lib/region.h"

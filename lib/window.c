@@ -1,5 +1,6 @@
 #include "lib/window.h"
 
+#include "lib/destroy.h"
 #include "lib/region.h"
 #include "lib/reply.h"
 
