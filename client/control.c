@@ -8,23 +8,6 @@
 
 #define TIMEOUT_MS 30000
 
-static int connect_error(struct error *error, const char *dir, const char *socket, int errnum)
-{
-	enum rbk_code code = RBK_E_NO_DAEMON;
-
-	if (errnum == EACCES || errnum == EPERM)
-		code = RBK_E_PERMISSION;
-	else if (errnum == ETIMEDOUT)
-		code = RBK_E_TIMEOUT;
-
-	bool needs_group = code == RBK_E_PERMISSION && strcmp(socket, WIRE_BROKER_SOCKET) == 0;
-	return error_set(error, code, NULL, "cannot connect to %s/%s: %s%s", dir, socket,
-			 strerror(errnum),
-			 needs_group ? "; ask the administrator to add this user to the group "
-				       "rdmabroker, and log in again"
-				     : "");
-}
-
 static void drop_reply(struct control *control)
 {
 	if (control->reply)
@@ -139,7 +122,7 @@ static int greet(struct control *control, const struct invocation *call, const c
 	int fd = wire_connect(dir, socket, TIMEOUT_MS);
 
 	if (fd < 0)
-		return connect_error(error, dir, socket, -fd);
+		return wire_connect_error(error, -fd, dir, socket);
 	control->fd = fd;
 	hello.version = WIRE_VERSION;
 	if (call->option[OPTION_DOMAIN])
@@ -157,11 +140,18 @@ static int greet(struct control *control, const struct invocation *call, const c
 	return 0;
 }
 
+bool control_is_out_of_reach(enum rbk_code code, const char *field)
+{
+	/* A container may have the broker's socket alone, whose path is also the shorter. */
+	return code == RBK_E_PERMISSION || code == RBK_E_NO_DAEMON ||
+	       (code == RBK_E_INVALID_ARGUMENT && strcmp(field, "dir") == 0);
+}
+
 int control_connect(struct control *control, const struct invocation *call, struct error *error)
 {
 	if (greet(control, call, WIRE_CONTROL_SOCKET, error) == 0)
 		return 0;
-	if (error->code != RBK_E_PERMISSION && error->code != RBK_E_NO_DAEMON)
+	if (!control_is_out_of_reach(error->code, error->field))
 		return error_result(error);
 	control_close(control);
 	return greet(control, call, WIRE_BROKER_SOCKET, error);

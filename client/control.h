@@ -20,6 +20,8 @@ int control_open(struct control *control, const struct invocation *call);
 /* Uses control.sock alone. */
 int control_open_admin(struct control *control, const struct invocation *call);
 void control_close(struct control *control);
+/* Whether to try broker.sock after this failure on control.sock. */
+bool control_is_out_of_reach(enum rbk_code code, const char *field);
 
 /* On success `control->reply` has a body of the expected kind. */
 int control_call(struct control *control, Rbk__Request *request, Rbk__Reply__BodyCase expected);

@@ -1,5 +1,6 @@
 #include "client/session.h"
 
+#include "client/control.h"
 #include "client/report.h"
 
 int session_connect(const struct invocation *call, struct rbk_session **session)
@@ -12,12 +13,8 @@ int session_connect(const struct invocation *call, struct rbk_session **session)
 		opts.flags = RBK_OPEN_ADMIN;
 
 		int result = rbk_open(&opts, session);
-		if (result == 0)
-			return 0;
-
-		/* A container may have been given the broker's socket alone. */
-		enum rbk_code code = rbk_last_error()->code;
-		if (code != RBK_E_PERMISSION && code != RBK_E_NO_DAEMON)
+		if (result == 0 ||
+		    !control_is_out_of_reach(rbk_last_error()->code, rbk_last_error()->field))
 			return result;
 		opts.flags = 0;
 	}

@@ -16,37 +16,6 @@ static int receive_timeout_ms(const struct transport *transport)
 	return transport->timeout_ms / 2 + 1;
 }
 
-static int connect_error(struct error *error, int errnum, const char *dir, const char *name)
-{
-	char reason[128];
-
-	switch (errnum) {
-	case ENOENT:
-	case ENOTDIR:
-	case ECONNREFUSED:
-	case EPROTOTYPE:
-		return error_set(error, RBK_E_NO_DAEMON, "dir", "no daemon answers at %s/%s (%s)",
-				 dir, name, strerror_r(errnum, reason, sizeof(reason)));
-	case EACCES:
-		return error_set(error, RBK_E_PERMISSION, "dir",
-				 "this user may not connect to %s/%s; %s", dir, name,
-				 strcmp(name, WIRE_CONTROL_SOCKET) == 0
-					 ? "run as root"
-					 : "ask the administrator to add it to the group "
-					   "rdmabroker, and log in again");
-	case ENAMETOOLONG:
-		return error_set(error, RBK_E_INVALID_ARGUMENT, "dir",
-				 "the directory \"%.120s\" is too long for a socket's address; "
-				 "use a shorter one",
-				 dir);
-	case ETIMEDOUT:
-		return error_set(error, RBK_E_TIMEOUT, "timeout_ms",
-				 "the daemon at %s/%s takes no new connections", dir, name);
-	default:
-		return error_system(error, errnum, "connect to %s/%s", dir, name);
-	}
-}
-
 int transport_open(struct transport *transport, const char *dir, const char *name, int timeout_ms,
 		   struct error *error)
 {
@@ -54,7 +23,7 @@ int transport_open(struct transport *transport, const char *dir, const char *nam
 	transport->timeout_ms = timeout_ms;
 	transport->socket = wire_connect(dir, name, timeout_ms);
 	if (transport->socket < 0)
-		return connect_error(error, -transport->socket, dir, name);
+		return wire_connect_error(error, -transport->socket, dir, name);
 
 	int limit_ms = receive_timeout_ms(transport);
 	struct timeval limit = { limit_ms / 1000, limit_ms % 1000 * 1000L };

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/time.h>
 
-#include "proto/util.h"
+#include "proto/error.h"
 
 union control {
 	struct cmsghdr header;
@@ -61,6 +61,38 @@ int wire_connect(const char *dir, const char *name, int timeout_ms)
 	if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
 		return errno == EAGAIN ? -ETIMEDOUT : -errno;
 	return take_fd(&fd);
+}
+
+int wire_connect_error(struct error *error, int errnum, const char *dir, const char *name)
+{
+	char reason[128];
+
+	switch (errnum) {
+	case ENOENT:
+	case ENOTDIR:
+	case ECONNREFUSED:
+	case EPROTOTYPE:
+		return error_set(error, RBK_E_NO_DAEMON, "dir", "no daemon answers at %s/%s (%s)",
+				 dir, name, strerror_r(errnum, reason, sizeof(reason)));
+	case EACCES:
+	case EPERM:
+		return error_set(error, RBK_E_PERMISSION, "dir",
+				 "this user may not connect to %s/%s; %s", dir, name,
+				 strcmp(name, WIRE_CONTROL_SOCKET) == 0
+					 ? "run as root"
+					 : "ask the administrator to add it to the group "
+					   "rdmabroker, and log in again");
+	case ENAMETOOLONG:
+		return error_set(error, RBK_E_INVALID_ARGUMENT, "dir",
+				 "the directory \"%.120s\" is too long for a socket's address; "
+				 "use a shorter one",
+				 dir);
+	case ETIMEDOUT:
+		return error_set(error, RBK_E_TIMEOUT, "timeout_ms",
+				 "the daemon at %s/%s takes no new connections", dir, name);
+	default:
+		return error_system(error, errnum, "connect to %s/%s", dir, name);
+	}
 }
 
 int wire_send_bytes(int socket, const void *bytes, size_t length, const struct wire_fds *fds)

@@ -16,6 +16,8 @@
 #define WIRE_BROKER_SOCKET "broker.sock"
 #define WIRE_CONTROL_SOCKET "control.sock"
 
+struct error;
+
 struct wire_fds {
 	unsigned int count;
 	int fd[WIRE_FDS_MAX];
@@ -28,6 +30,8 @@ const char *wire_runtime_dir(const char *dir);
 int wire_socket_address(const char *dir, const char *name, struct sockaddr_un *address);
 /* Returns a connected socket or a negative errno. It waits only if the daemon's backlog is full. */
 int wire_connect(const char *dir, const char *name, int timeout_ms);
+/* Puts its failure into words. */
+int wire_connect_error(struct error *error, int errnum, const char *dir, const char *name);
 
 /* These never block: they give -EAGAIN instead. `fds` may be NULL, and stays the caller's. */
 int wire_send_bytes(int socket, const void *bytes, size_t length, const struct wire_fds *fds);
