@@ -11,6 +11,7 @@ lib_librdmabroker_la_SOURCES = \
 	lib/cq-wait.c \
 	lib/cq.c \
 	lib/datapath/datapath.c lib/datapath/datapath.h \
+	lib/datapath/posting.h \
 	lib/datapath/relay-cq.c lib/datapath/relay.c lib/datapath/relay.h \
 	lib/datapath/rxe-ring.c lib/datapath/rxe-ring.h \
 	lib/datapath/rxe.c \

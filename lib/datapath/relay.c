@@ -5,8 +5,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "lib/datapath/verbs-checks.h"
-#include "lib/mw.h"
+#include "lib/datapath/posting.h"
 #include "lib/reply.h"
 
 static struct relay_qp *relay_qp_of(struct qp *qp)
@@ -79,12 +78,15 @@ static void *vacant_slot(struct relay_queue *queue)
 	return ring_slot(queue->qp->ring, &queue->shape, queue->posted);
 }
 
-static void ring_doorbell(struct relay_qp *qp)
+static inline int ring_doorbell(struct qp *base)
 {
+	struct relay_qp *qp = relay_qp_of(base);
+
 	ring_fence();
 	if (ring_load(&qp->ring->asleep) &&
 	    __atomic_exchange_n(&qp->ring->asleep, 0, __ATOMIC_SEQ_CST))
-		eventfd_write(qp->base.device->fd, 1);
+		eventfd_write(base->device->fd, 1);
+	return 0;
 }
 
 static void copy_sges(struct ibv_sge *to, const struct ibv_sge *list, int count)
@@ -105,8 +107,9 @@ static void write_bind(struct ring_send *entry, const struct ibv_send_wr *wr)
 	entry->bind.access = info->mw_access_flags;
 }
 
-static void write_send(struct ring_send *entry, const struct ibv_send_wr *wr, uint32_t length)
+static inline void write_send(void *slot, const struct ibv_send_wr *wr, uint32_t length)
 {
+	struct ring_send *entry = slot;
 	bool is_inline = wr->send_flags & IBV_SEND_INLINE;
 
 	entry->opcode = (uint8_t)wr->opcode;
@@ -132,72 +135,52 @@ static void write_send(struct ring_send *entry, const struct ibv_send_wr *wr, ui
 	}
 }
 
-static enum fault enqueue_send(struct relay_qp *qp, const struct ibv_send_wr *wr)
+static inline void write_recv(void *slot, const struct ibv_recv_wr *wr, uint32_t length)
 {
-	uint32_t length = 0;
-	enum fault fault = check_send(&qp->base, wr, &length);
+	struct ring_recv *entry = slot;
 
-	if (fault)
-		return fault;
+	(void)length;
+	entry->count = (uint32_t)wr->num_sge;
+	entry->wr_id = wr->wr_id;
+	copy_sges(entry->sges, wr->sg_list, wr->num_sge);
+}
 
-	struct ring_send *entry = vacant_slot(&qp->send);
-	if (!entry)
-		return FAULT_FULL;
-	write_send(entry, wr, length);
-	if (wr->opcode == IBV_WR_BIND_MW)
-		mw_note_bind(&qp->base, wr);
-	ring_store(&entry->mark, ++qp->send.posted);
-	return FAULT_NONE;
+static inline void *vacant_send(struct qp *qp)
+{
+	return vacant_slot(&relay_qp_of(qp)->send);
+}
+
+static inline void publish_send(struct qp *qp, void *slot)
+{
+	ring_store(&((struct ring_send *)slot)->mark, ++relay_qp_of(qp)->send.posted);
 }
 
 static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
-	struct relay_qp *qp = relay_qp_of(qp_of(verbs));
-	enum fault fault = check_post(&qp->base, IBV_QPS_RTS, wr, bad_wr);
+	static const struct posting how = { vacant_send, .write_send = write_send, publish_send,
+					    ring_doorbell };
+	struct qp *qp = qp_of(verbs);
 
-	if (fault)
-		return refuse_send(&qp->base, fault, wr, bad_wr);
-
-	pthread_spin_lock(&qp->send.lock);
-	while (wr && !(fault = enqueue_send(qp, wr)))
-		wr = wr->next;
-	pthread_spin_unlock(&qp->send.lock);
-	ring_doorbell(qp);
-	return fault ? refuse_send(&qp->base, fault, wr, bad_wr) : 0;
+	return post_sends(&how, qp, &relay_qp_of(qp)->send.lock, wr, bad_wr);
 }
 
-static enum fault enqueue_recv(struct relay_qp *qp, const struct ibv_recv_wr *wr)
+static inline void *vacant_recv(struct qp *qp)
 {
-	uint32_t length = 0;
-	enum fault fault = check_recv(&qp->base, wr, &length);
+	return vacant_slot(&relay_qp_of(qp)->recv);
+}
 
-	if (fault)
-		return fault;
-
-	struct ring_recv *entry = vacant_slot(&qp->recv);
-	if (!entry)
-		return FAULT_FULL;
-	entry->count = (uint32_t)wr->num_sge;
-	entry->wr_id = wr->wr_id;
-	copy_sges(entry->sges, wr->sg_list, wr->num_sge);
-	ring_store(&entry->mark, ++qp->recv.posted);
-	return FAULT_NONE;
+static inline void publish_recv(struct qp *qp, void *slot)
+{
+	ring_store(&((struct ring_recv *)slot)->mark, ++relay_qp_of(qp)->recv.posted);
 }
 
 static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
-	struct relay_qp *qp = relay_qp_of(qp_of(verbs));
-	enum fault fault = check_post(&qp->base, IBV_QPS_INIT, wr, bad_wr);
+	static const struct posting how = { vacant_recv, .write_recv = write_recv, publish_recv,
+					    ring_doorbell };
+	struct qp *qp = qp_of(verbs);
 
-	if (fault)
-		return refuse_recv(&qp->base, fault, wr, bad_wr);
-
-	pthread_spin_lock(&qp->recv.lock);
-	while (wr && !(fault = enqueue_recv(qp, wr)))
-		wr = wr->next;
-	pthread_spin_unlock(&qp->recv.lock);
-	ring_doorbell(qp);
-	return fault ? refuse_recv(&qp->base, fault, wr, bad_wr) : 0;
+	return post_recvs(&how, qp, &relay_qp_of(qp)->recv.lock, wr, bad_wr);
 }
 
 static struct sent_request read_send(const struct qp *qp, const struct ring_send *entry)

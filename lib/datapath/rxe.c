@@ -4,9 +4,8 @@
 #include <string.h>
 
 #include "lib/datapath/datapath.h"
+#include "lib/datapath/posting.h"
 #include "lib/datapath/rxe-ring.h"
-#include "lib/datapath/verbs-checks.h"
-#include "lib/mw.h"
 #include "proto/uverbs.h"
 
 _Static_assert(sizeof(struct ibv_wc) == sizeof(struct ib_uverbs_wc),
@@ -90,8 +89,10 @@ static void write_bind(struct rxe_send_wr *to, const struct ibv_send_wr *wr)
 	to->wr.mw.access = info->mw_access_flags;
 }
 
-static void write_send(struct rxe_send_wqe *wqe, const struct ibv_send_wr *wr, uint32_t length)
+static inline void write_send(void *slot, const struct ibv_send_wr *wr, uint32_t length)
 {
+	struct rxe_send_wqe *wqe = slot;
+
 	memset(wqe, 0, sizeof(*wqe));
 	wqe->wr.wr_id = wr->wr_id;
 	wqe->wr.opcode = wr->opcode;
@@ -115,26 +116,17 @@ static void write_send(struct rxe_send_wqe *wqe, const struct ibv_send_wr *wr, u
 		copy_sges(&wqe->dma, wr->sg_list, wr->num_sge);
 }
 
-static enum fault enqueue_send(struct rxe_qp *qp, const struct ibv_send_wr *wr)
+static inline void write_recv(void *slot, const struct ibv_recv_wr *wr, uint32_t length)
 {
-	uint32_t length = 0;
-	enum fault fault = check_send(&qp->base, wr, &length);
+	struct rxe_recv_wqe *wqe = slot;
 
-	if (fault)
-		return fault;
-
-	struct rxe_send_wqe *wqe = rxe_ring_vacant(&qp->send);
-	if (!wqe)
-		return FAULT_FULL;
-	write_send(wqe, wr, length);
-	if (wr->opcode == IBV_WR_BIND_MW)
-		mw_note_bind(&qp->base, wr);
-	rxe_ring_publish(&qp->send);
-	return FAULT_NONE;
+	wqe->wr_id = wr->wr_id;
+	start_transfer(&wqe->dma, wr->num_sge, length);
+	copy_sges(&wqe->dma, wr->sg_list, wr->num_sge);
 }
 
 /* A post of no requests makes the driver look at the ring. */
-static int ring_doorbell(const struct qp *qp)
+static inline int ring_doorbell(struct qp *qp)
 {
 	struct ib_uverbs_post_send_resp response;
 	struct ib_uverbs_post_send command = {
@@ -147,59 +139,44 @@ static int ring_doorbell(const struct qp *qp)
 	return uverbs_invoke(qp->device->fd, RDMA_DRIVER_RXE, &call);
 }
 
-static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *first, struct ibv_send_wr **bad_wr)
+static inline void *vacant_send(struct qp *qp)
 {
-	struct rxe_qp *qp = rxe_qp_of(qp_of(verbs));
-	enum fault fault = check_post(&qp->base, IBV_QPS_RTS, first, bad_wr);
-	struct ibv_send_wr *wr = first;
-
-	if (fault)
-		return refuse_send(&qp->base, fault, first, bad_wr);
-
-	pthread_spin_lock(&qp->send.lock);
-	while (wr && !(fault = enqueue_send(qp, wr)))
-		wr = wr->next;
-	pthread_spin_unlock(&qp->send.lock);
-
-	int result = wr == first ? 0 : ring_doorbell(&qp->base);
-	if (result < 0) {
-		*bad_wr = first;
-		return refuse_command("ibv_post_send", -result);
-	}
-	return fault ? refuse_send(&qp->base, fault, wr, bad_wr) : 0;
+	return rxe_ring_vacant(&rxe_qp_of(qp)->send);
 }
 
-static enum fault enqueue_recv(struct rxe_qp *qp, const struct ibv_recv_wr *wr)
+static inline void publish_send(struct qp *qp, void *slot)
 {
-	uint32_t length = 0;
-	enum fault fault = check_recv(&qp->base, wr, &length);
+	(void)slot;
+	rxe_ring_publish(&rxe_qp_of(qp)->send);
+}
 
-	if (fault)
-		return fault;
+static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	static const struct posting how = { vacant_send, .write_send = write_send, publish_send,
+					    ring_doorbell };
+	struct qp *qp = qp_of(verbs);
 
-	struct rxe_recv_wqe *wqe = rxe_ring_vacant(&qp->recv);
-	if (!wqe)
-		return FAULT_FULL;
-	wqe->wr_id = wr->wr_id;
-	start_transfer(&wqe->dma, wr->num_sge, length);
-	copy_sges(&wqe->dma, wr->sg_list, wr->num_sge);
-	rxe_ring_publish(&qp->recv);
-	return FAULT_NONE;
+	return post_sends(&how, qp, &rxe_qp_of(qp)->send.lock, wr, bad_wr);
+}
+
+static inline void *vacant_recv(struct qp *qp)
+{
+	return rxe_ring_vacant(&rxe_qp_of(qp)->recv);
+}
+
+static inline void publish_recv(struct qp *qp, void *slot)
+{
+	(void)slot;
+	rxe_ring_publish(&rxe_qp_of(qp)->recv);
 }
 
 static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
-	struct rxe_qp *qp = rxe_qp_of(qp_of(verbs));
-	enum fault fault = check_post(&qp->base, IBV_QPS_INIT, wr, bad_wr);
+	static const struct posting how = { vacant_recv, .write_recv = write_recv, publish_recv,
+					    NULL };
+	struct qp *qp = qp_of(verbs);
 
-	if (fault)
-		return refuse_recv(&qp->base, fault, wr, bad_wr);
-
-	pthread_spin_lock(&qp->recv.lock);
-	while (wr && !(fault = enqueue_recv(qp, wr)))
-		wr = wr->next;
-	pthread_spin_unlock(&qp->recv.lock);
-	return fault ? refuse_recv(&qp->base, fault, wr, bad_wr) : 0;
+	return post_recvs(&how, qp, &rxe_qp_of(qp)->recv.lock, wr, bad_wr);
 }
 
 static int poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc)

@@ -1,0 +1,100 @@
+/*
+ * The loops of ibv_post_send() and ibv_post_recv(). A back end passes a constant table, so that all
+ * of its functions are inlined and a post makes no indirect call.
+ */
+#pragma once
+
+#include "lib/datapath/verbs-checks.h"
+#include "lib/mw.h"
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+/* How to fill a send queue or a receive queue. */
+struct posting {
+	/* These run under the queue's lock. `vacant` gives the next slot, or NULL if it is full. */
+	void *(*vacant)(struct qp *qp);
+	union {
+		void (*write_send)(void *slot, const struct ibv_send_wr *wr, uint32_t length);
+		void (*write_recv)(void *slot, const struct ibv_recv_wr *wr, uint32_t length);
+	};
+	void (*publish)(struct qp *qp, void *slot);
+	/* Gives 0 or a negative errno. For receives it is optional, and must not fail. */
+	int (*ring_doorbell)(struct qp *qp);
+};
+
+static ALWAYS_INLINE enum fault enqueue_send(const struct posting *how, struct qp *qp,
+					     const struct ibv_send_wr *wr)
+{
+	uint32_t length = 0;
+	enum fault fault = check_send(qp, wr, &length);
+
+	if (fault)
+		return fault;
+
+	void *slot = how->vacant(qp);
+	if (!slot)
+		return FAULT_FULL;
+	how->write_send(slot, wr, length);
+	if (wr->opcode == IBV_WR_BIND_MW)
+		mw_note_bind(qp, wr);
+	how->publish(qp, slot);
+	return FAULT_NONE;
+}
+
+static ALWAYS_INLINE int post_sends(const struct posting *how, struct qp *qp,
+				    pthread_spinlock_t *lock, struct ibv_send_wr *first,
+				    struct ibv_send_wr **bad_wr)
+{
+	enum fault fault = check_post(qp, IBV_QPS_RTS, first, bad_wr);
+	struct ibv_send_wr *wr = first;
+
+	if (fault)
+		return refuse_send(qp, fault, first, bad_wr);
+
+	pthread_spin_lock(lock);
+	while (wr && !(fault = enqueue_send(how, qp, wr)))
+		wr = wr->next;
+	pthread_spin_unlock(lock);
+
+	int result = wr == first ? 0 : how->ring_doorbell(qp);
+	if (result < 0) {
+		*bad_wr = first;
+		return refuse_command("ibv_post_send", -result);
+	}
+	return fault ? refuse_send(qp, fault, wr, bad_wr) : 0;
+}
+
+static ALWAYS_INLINE enum fault enqueue_recv(const struct posting *how, struct qp *qp,
+					     const struct ibv_recv_wr *wr)
+{
+	uint32_t length = 0;
+	enum fault fault = check_recv(qp, wr, &length);
+
+	if (fault)
+		return fault;
+
+	void *slot = how->vacant(qp);
+	if (!slot)
+		return FAULT_FULL;
+	how->write_recv(slot, wr, length);
+	how->publish(qp, slot);
+	return FAULT_NONE;
+}
+
+static ALWAYS_INLINE int post_recvs(const struct posting *how, struct qp *qp,
+				    pthread_spinlock_t *lock, struct ibv_recv_wr *wr,
+				    struct ibv_recv_wr **bad_wr)
+{
+	enum fault fault = check_post(qp, IBV_QPS_INIT, wr, bad_wr);
+
+	if (fault)
+		return refuse_recv(qp, fault, wr, bad_wr);
+
+	pthread_spin_lock(lock);
+	while (wr && !(fault = enqueue_recv(how, qp, wr)))
+		wr = wr->next;
+	pthread_spin_unlock(lock);
+	if (how->ring_doorbell)
+		how->ring_doorbell(qp);
+	return fault ? refuse_recv(qp, fault, wr, bad_wr) : 0;
+}
