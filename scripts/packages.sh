@@ -11,6 +11,7 @@ declare -A packages=(
 	[abi]='binutils clang protobuf-compiler python3 python3-protobuf'
 	[systemd]='systemd'
 	[bench]='libucx-dev perftest'
+	[fuzz]='clang libclang-rt-14-dev llvm-14 libstdc++-12-dev'
 	[packaging]='build-essential debhelper lintian bash-completion libcmocka-dev systemd'
 	[lint]='clang-format clang-tidy shellcheck pyflakes3 libcmocka-dev libucx-dev'
 )

@@ -18,6 +18,7 @@ stage direct-6.12 plain 'guest tests' 'RBK_TEST_ONCE=rest on_rxe direct --kernel
 stage packaging   -     'guest packaging' 'packaging'
 stage lint        -     'lint'        'lint'
 stage local-tsan  tsan  'tests'       'on_local tsan'
+stage fuzz        -     'fuzz'        'fuzz_stage'
 stage relay-6.1   plain 'guest tests' 'on_rxe relay --kernel 6.1 --cpus 1'
 stage direct-6.1  plain 'guest tests' 'on_rxe direct --kernel 6.1 --cpus 1'
 stage systemd     plain 'guest tests systemd' 'on_rxe auto --systemd'

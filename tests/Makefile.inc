@@ -28,6 +28,7 @@ include tests/integration/Makefile.inc
 include tests/faults/Makefile.inc
 include tests/soak/Makefile.inc
 include tests/bench/Makefile.inc
+include tests/fuzz/Makefile.inc
 
 # An installation under stage/ that has the examples and test programs too. Tests run from it, as
 # libtool's wrapper scripts are slow under emulation.

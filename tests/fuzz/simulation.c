@@ -1,0 +1,141 @@
+#include "tests/fuzz/simulation.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+
+#include "daemon/base/worker.h"
+#include "tests/fuzz/fuzz.h"
+
+/* Each look at the clock takes this long, so that whatever spins for a time comes to an end. */
+#define LOOK_NS 100000
+#define START_NS 1000000000000ULL
+#define THREADS_MAX (WORKERS_MAX + 16)
+
+static struct thread {
+	void *(*body)(void *);
+	void *argument;
+	bool is_relay;
+} threads[THREADS_MAX];
+
+static uint64_t now_ns = START_NS;
+static uint64_t chance;
+static jmp_buf asleep;
+static bool has_woken;
+
+void simulation_reset(void)
+{
+	now_ns = START_NS;
+	chance = 0;
+}
+
+void simulation_pass_time(uint64_t ms)
+{
+	now_ns += ms * 1000000;
+}
+
+/* Not wrapped but replaced, since libevent must see it too. libFuzzer uses the time of day. */
+__attribute__((visibility("default"))) int clock_gettime(clockid_t clock_id, struct timespec *tp)
+{
+	if (clock_id != CLOCK_MONOTONIC && clock_id != CLOCK_MONOTONIC_COARSE)
+		return (int)syscall(SYS_clock_gettime, clock_id, tp);
+	now_ns += LOOK_NS;
+	*tp = (struct timespec){ (time_t)(now_ns / 1000000000), (long)(now_ns % 1000000000) };
+	return 0;
+}
+
+__typeof__(getrandom) __wrap_getrandom;
+__typeof__(setitimer) __real_setitimer, __wrap_setitimer;
+__typeof__(pthread_create) __real_pthread_create, __wrap_pthread_create;
+__typeof__(pthread_setname_np) __wrap_pthread_setname_np;
+__typeof__(pthread_join) __wrap_pthread_join;
+__typeof__(pthread_cond_wait) __wrap_pthread_cond_wait;
+__typeof__(ppoll) __wrap_ppoll;
+__typeof__(sched_yield) __wrap_sched_yield;
+
+ssize_t __wrap_getrandom(void *bytes, size_t length, unsigned int flags)
+{
+	require(length == sizeof(chance));
+	chance++;
+	memcpy(bytes, &chance, length);
+	return (ssize_t)length;
+}
+
+/* The daemon's short alarms would cancel the one by which libFuzzer finds hangs. */
+int __wrap_setitimer(__itimer_which_t which, const struct itimerval *value, struct itimerval *old)
+{
+	return value->it_value.tv_sec ? __real_setitimer(which, value, old) : 0;
+}
+
+int __wrap_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*body)(void *),
+			  void *argument)
+{
+	/* Only libFuzzer's own have no attributes. */
+	if (!attributes)
+		return __real_pthread_create(id, attributes, body, argument);
+	for (*id = 0; threads[*id].body;)
+		require(++*id < THREADS_MAX);
+	threads[*id] = (struct thread){ body, argument, false };
+	return 0;
+}
+
+int __wrap_pthread_setname_np(pthread_t id, const char *name)
+{
+	threads[id].is_relay = strcmp(name, "relay") == 0;
+	return 0;
+}
+
+/* It has been told to stop, or has an end of its own. */
+int __wrap_pthread_join(pthread_t id, void **result)
+{
+	threads[id].body(threads[id].argument);
+	threads[id] = (struct thread){ 0 };
+	return 0;
+}
+
+/* A worker has run out of jobs. */
+int __wrap_pthread_cond_wait(pthread_cond_t *condition, pthread_mutex_t *lock)
+{
+	pthread_mutex_unlock(lock);
+	_longjmp(asleep, 1);
+}
+
+/* The relay has run out of work. It first wakes once, to read its doorbells. */
+int __wrap_ppoll(struct pollfd *fds, nfds_t count, const struct timespec *delay,
+		 const sigset_t *signals)
+{
+	if (has_woken)
+		_longjmp(asleep, 1);
+	has_woken = true;
+	return 0;
+}
+
+int __wrap_sched_yield(void)
+{
+	return 0;
+}
+
+/* Both kinds keep all their state outside their stacks, so each can begin again from its start. */
+static void run_until_asleep(const struct thread *thread)
+{
+	has_woken = false;
+	if (!_setjmp(asleep))
+		thread->body(thread->argument);
+}
+
+void simulation_run_workers(void)
+{
+	/* The first is a worker, and one does as well as many. */
+	run_until_asleep(&threads[0]);
+}
+
+void simulation_run_relay(void)
+{
+	for (const struct thread *thread = threads; thread < threads + THREADS_MAX; thread++)
+		if (thread->is_relay)
+			run_until_asleep(thread);
+}
