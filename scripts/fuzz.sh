@@ -3,7 +3,8 @@
 
 # Tracing comparisons would take a third of the time, nearly all of it for UBSan's own.
 # shellcheck disable=SC2034 # read by build.sh
-build_flags[fuzz]="-O0 -gline-tables-only -Wno-unused-parameter -fno-sanitize-recover=all \
+build_flags[fuzz]="-O0 -gline-tables-only -Wno-unused -Wno-unused-parameter \
+-fno-sanitize-recover=all \
 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-coverage=trace-cmp \
 -fsanitize-coverage-ignorelist=$top/tests/fuzz/uncounted.txt"
 
@@ -19,6 +20,8 @@ fuzz_target() {
 }
 
 fuzz_target requests    300   1 'daemon/(server|broker|inspect)/'
+fuzz_target rings       500   1 'daemon/device/(relay/|local/(backend|execute|memory))'
+fuzz_target replies     500   1 'lib/'
 fuzz_target record      300   1 'daemon/restart/'
 fuzz_target config      1000  1 'daemon/config/'
 fuzz_target descriptors 3000  1 'lib/(descriptor|endpoint-forms)[.]c'

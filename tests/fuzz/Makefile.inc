@@ -1,6 +1,6 @@
 # Only "make fuzzers" builds these, in a build that ./run has configured for clang and libFuzzer.
 FUZZERS = tests/fuzz/config tests/fuzz/descriptors tests/fuzz/record \
-	tests/fuzz/requests
+	tests/fuzz/replies tests/fuzz/requests tests/fuzz/rings
 EXTRA_PROGRAMS += $(FUZZERS)
 CLEANFILES += $(FUZZERS) $(FUZZ_STEPS)
 EXTRA_DIST += tests/fuzz/config.dict tests/fuzz/seeds tests/fuzz/steps.proto \
@@ -57,3 +57,16 @@ tests_fuzz_requests_SOURCES = tests/fuzz/requests.c $(FUZZ_BROKER)
 nodist_tests_fuzz_requests_SOURCES = $(FUZZ_STEPS)
 tests_fuzz_requests_LDADD = $(FUZZ_DAEMON)
 tests_fuzz_requests_LDFLAGS = $(FUZZ_BROKER_FLAGS)
+
+tests_fuzz_replies_SOURCES = tests/fuzz/replies.c tests/fuzz/mock-daemon.c \
+	tests/fuzz/mock-daemon.h $(FUZZ_STEPPING)
+nodist_tests_fuzz_replies_SOURCES = $(FUZZ_STEPS) $(nodist_daemon_libdaemon_la_SOURCES)
+tests_fuzz_replies_LDADD = $(FUZZ_LIBRARY)
+tests_fuzz_replies_LDFLAGS = $(FUZZ_STEPPING_FLAGS) \
+	-Wl,--wrap=wire_connect,--wrap=recvmsg,--wrap=poll
+
+tests_fuzz_rings_SOURCES = tests/fuzz/rings.c tests/fuzz/keys.c tests/fuzz/keys.h \
+	tests/fuzz/provider.c tests/fuzz/provider.h $(FUZZ_STEPPING)
+nodist_tests_fuzz_rings_SOURCES = $(FUZZ_STEPS)
+tests_fuzz_rings_LDADD = $(FUZZ_DAEMON)
+tests_fuzz_rings_LDFLAGS = $(FUZZ_STEPPING_FLAGS)

@@ -30,7 +30,7 @@ static void check_policy(const struct policy *policy)
 		struct port_range range = policy->listen_ports[i];
 
 		require(range.first && range.first <= range.last);
-		require(policy_allows_port(policy, range.last));
+		require(policy_check_port(policy, "", range.last, &(struct error){ 0 }) == 0);
 	}
 	require(text_is_printable(policy_format_devices(policy).text));
 	require(text_is_printable(policy_format_ports(policy).text));

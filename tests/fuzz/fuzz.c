@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <inttypes.h>
+#include <sanitizer/asan_interface.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 
@@ -33,13 +34,17 @@ void *__wrap_mmap(void *hint, size_t size, int protection, int flags, int fd, of
 {
 	void *start = __real_mmap(hint, size, protection, flags, fd, offset);
 
-	if (start != MAP_FAILED)
-		mapped_bytes += round_up(size, base_page_size());
+	if (start == MAP_FAILED)
+		return start;
+	mapped_bytes += round_up(size, base_page_size());
+	/* So that running off the end of a ring shows at once. */
+	ASAN_POISON_MEMORY_REGION((char *)start + size, -size % base_page_size());
 	return start;
 }
 
 int __wrap_munmap(void *start, size_t size)
 {
+	ASAN_UNPOISON_MEMORY_REGION((char *)start + size, -size % base_page_size());
 	require(__real_munmap(start, size) == 0);
 	mapped_bytes -= round_up(size, base_page_size());
 	return 0;

@@ -6,6 +6,8 @@
 
 #define VARINT_MAX 10
 
+static char line[4 * PACKED_MAX];
+
 static bool is_message(const struct item *item)
 {
 	return item->field->type == PROTOBUF_C_TYPE_MESSAGE;
@@ -113,7 +115,6 @@ static char *print_item(const struct item *item, char *to)
 
 size_t script_print(const struct script *script, char *text, size_t size)
 {
-	static char line[4 * PACKED_MAX];
 	size_t used = 0;
 
 	for (const struct item *step = script->items; step->field; step = item_next(step)) {
@@ -175,22 +176,27 @@ size_t item_pack_content(const struct item *item, uint8_t *packed)
 	return used;
 }
 
+ProtobufCMessage *script_unpack_step(const struct item *item)
+{
+	static uint8_t packed[PACKED_MAX];
+
+	return protobuf_c_message_unpack(script_language.step, NULL, pack_item("", item, packed),
+					 packed);
+}
+
 void script_run(const uint8_t *data, size_t size,
 		void (*run)(const struct item *item, const void *step))
 {
-	static uint8_t packed[4 * PACKED_MAX];
 	static struct script script;
 
 	script_parse(&script, script_language.step, data, size);
 	for (const struct item *item = script.items; item->field; item = item_next(item)) {
-		if (fuzz_tracing) {
-			print_item(item, (char *)packed);
-			dprintf(STDERR_FILENO, "%s\n", (char *)packed);
-		}
+		ProtobufCMessage *step = script_unpack_step(item);
 
-		size_t length = pack_item("", item, packed);
-		ProtobufCMessage *step =
-			protobuf_c_message_unpack(script_language.step, NULL, length, packed);
+		if (fuzz_tracing) {
+			print_item(item, line);
+			dprintf(STDERR_FILENO, "%s\n", line);
+		}
 		if (step)
 			run(item, step);
 		protobuf_c_message_free_unpacked(step, NULL);

@@ -51,6 +51,8 @@ size_t item_pack_content(const struct item *item, uint8_t *packed);
 /* Encodes a field that holds these bytes, which may lie at `packed`, and returns the length. */
 size_t pack_field(uint32_t id, const uint8_t *bytes, size_t length, uint8_t *packed);
 
+/* NULL if protobuf-c refuses it. */
+ProtobufCMessage *script_unpack_step(const struct item *item);
 /* Calls back with each step of an input, both as an item and as the target's message. */
 void script_run(const uint8_t *data, size_t size,
 		void (*run)(const struct item *item, const void *step));

@@ -59,9 +59,8 @@ __typeof__(sched_yield) __wrap_sched_yield;
 
 ssize_t __wrap_getrandom(void *bytes, size_t length, unsigned int flags)
 {
-	require(length == sizeof(chance));
 	chance++;
-	memcpy(bytes, &chance, length);
+	memcpy(memset(bytes, 0, length), &chance, MIN(length, sizeof(chance)));
 	return (ssize_t)length;
 }
 

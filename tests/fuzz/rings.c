@@ -1,0 +1,360 @@
+/* The relay serves rings that the input fills and scribbles on, over either of its carriers. */
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "daemon/device/local/device.h"
+#include "daemon/device/relay/relay.h"
+#include "proto/access.h"
+#include "tests/fuzz/files.h"
+#include "tests/fuzz/keys.h"
+#include "tests/fuzz/provider.h"
+#include "tests/fuzz/script.h"
+#include "tests/fuzz/simulation.h"
+
+#define REPEATS_MAX 70U
+#define CQ_ENTRIES(qp) ((qp)->cap.max_send_wr < 8 ? 3 : 64)
+#define CONNECTION_MASK                                                                            \
+	(IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_DEST_QPN | IBV_QP_PATH_MTU |                  \
+	 IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RNR_RETRY)
+
+const struct script_language script_language = {
+	.step = &fuzz__ring_step__descriptor,
+	.words = (const char *const[]){ "\x01", "\x02", "\x08", "\xff\xff\xff\xff", NULL },
+};
+
+/* Two pairs: one within a domain, and one between two. Each QP has a CQ of its own. */
+static const struct plan {
+	unsigned int domain;
+	struct ibv_qp_cap cap;
+} plans[] = {
+	{ 0, { 40, 2, RING_SGE_MAX, 3, RING_INLINE_MAX } },
+	{ 0, { 4, 40, 1, RING_SGE_MAX, 0 } },
+	{ 0, { 8, 1, 3, 0, 33 } },
+	{ 1, { 1, 3, 0, 1, 8 } },
+};
+
+static struct qp {
+	struct dev_client *client;
+	struct dev_cq cq;
+	struct dev_qp dev;
+	struct relay_qp *relay; /* NULL once destroyed; only its rings and their shapes are used */
+	uint32_t posted[2];	/* sends, receives */
+	bool abused;
+} qps[ARRAY_SIZE(plans)];
+
+static const struct backend *backend;
+static struct device *device;
+static struct dev_context contexts[KEYS_DOMAINS];
+static struct dev_client clients[KEYS_DOMAINS];
+static struct qp *current;
+static bool stalled;
+
+static union {
+	struct ring_send send;
+	struct ring_recv receive;
+} entry;
+static bool entry_is_receive;
+
+static struct qp *peer_of(const struct qp *qp)
+{
+	return &qps[(qp - qps) ^ 1];
+}
+
+static struct ring_cq *completions_of(const struct qp *qp)
+{
+	return ((struct relay_cq *)qp->cq.state)->ring;
+}
+
+static void move(struct qp *qp, enum ibv_qp_state state)
+{
+	backend->modify_qp(qp->client, &qp->dev, &(struct ibv_qp_attr){ .qp_state = state },
+			   IBV_QP_STATE);
+}
+
+static void connect_qp(struct qp *qp, const Fuzz__Connection *connection)
+{
+	struct ibv_qp_attr attr = {
+		.qp_state = IBV_QPS_RTS,
+		.qp_access_flags = ACCESS_REMOTE & ~connection->denied,
+		.dest_qp_num = peer_of(qp)->dev.qpn,
+		.path_mtu = IBV_MTU_256 + connection->mtu % IBV_MTU_4096,
+		.max_rd_atomic = !connection->no_reads,
+		.max_dest_rd_atomic = !connection->no_reads,
+		.timeout = (uint8_t)(connection->timeout % 32),
+		.rnr_retry = (uint8_t)(7 - connection->rnr_retry % 8),
+	};
+
+	backend->modify_qp(qp->client, &qp->dev, &attr, CONNECTION_MASK);
+}
+
+static void make_qp(struct qp *qp, const struct plan *plan)
+{
+	*qp = (struct qp){
+		.client = &clients[plan->domain],
+		.cq = { .entries = CQ_ENTRIES(plan), .ring_fd = -1 },
+		.dev = { .send_cq = &qp->cq,
+			 .recv_cq = &qp->cq,
+			 .cap = plan->cap,
+			 .signal_all = (qp - qps) % 2 },
+	};
+	require(backend->create_cq(qp->client, &qp->cq) == 0);
+	require(backend->create_qp(qp->client, &qp->dev) == 0);
+	qp->relay = qp->dev.state;
+}
+
+static void start(const struct backend *carrier)
+{
+	static struct ibv_context verbs;
+	struct list opened = LIST_INIT_STATIC(opened);
+	struct error error;
+
+	if (backend)
+		return;
+	backend = carrier;
+	require(local_device_open(&opened, &error) == 0);
+	device = list_first(&opened, struct device, link);
+	device->verbs = &verbs;
+	for (size_t i = 0; i < KEYS_DOMAINS; i++) {
+		contexts[i] = (struct dev_context){ .backend = backend, .device = device };
+		clients[i] = (struct dev_client){ .context = &contexts[i] };
+		require(backend->open(&contexts[i]) == 0 && backend->attach(&clients[i]) == 0);
+	}
+	keys_make(contexts);
+	for (size_t i = 0; i < ARRAY_SIZE(qps); i++)
+		make_qp(&qps[i], &plans[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(qps); i++)
+		connect_qp(&qps[i], &(Fuzz__Connection){ .mtu = 0 });
+}
+
+static void note_slot(const struct qp *qp, bool is_receive, uint32_t position)
+{
+	struct relay_qp *relay = qp->relay;
+
+	if (is_receive)
+		keys_note_receive(ring_slot(relay->ring, &relay->recv.shape, position),
+				  qp->dev.cap.max_recv_sge, qp->client->context);
+	else
+		keys_note_send(ring_slot(relay->ring, &relay->send.shape, position),
+			       qp->dev.cap.max_send_sge, qp->client->context,
+			       peer_of(qp)->client->context);
+}
+
+/* It does not wait for room. */
+static void post(struct qp *qp)
+{
+	struct ring_qp *ring = qp->relay->ring;
+	struct ring_shape *shape =
+		entry_is_receive ? &qp->relay->recv.shape : &qp->relay->send.shape;
+	uint32_t position = qp->posted[entry_is_receive]++;
+
+	qp->abused |= position - (entry_is_receive ? ring->recv_retired : ring->send_retired) >=
+		      shape->depth;
+	entry.send.mark = position + 1;
+	memcpy(ring_slot(ring, shape, position), &entry, MIN(shape->slot_size, sizeof(entry)));
+	note_slot(qp, entry_is_receive, position);
+}
+
+static uint32_t write_list(struct ibv_sge *to, Fuzz__Sge *const *list, size_t count, uint32_t more)
+{
+	for (size_t i = 0; count && i < MIN(count + more, RING_SGE_MAX); i++) {
+		const Fuzz__Sge *sge = list[MIN(i, count - 1)];
+
+		to[i] = (struct ibv_sge){ sge->address, sge->length, keys_translate(sge->key) };
+	}
+	return (uint32_t)count + more;
+}
+
+static void write_send(const Fuzz__Send *step)
+{
+	struct ring_send *send = &entry.send;
+	bool is_atomic = ring_opcode_is_atomic((uint8_t)step->opcode);
+
+	*send = (struct ring_send){ .opcode = (uint8_t)step->opcode,
+				    .flags = (uint8_t)step->flags,
+				    .remote_addr = step->address,
+				    .rkey = keys_translate(step->key),
+				    .immediate = keys_translate(step->old_key),
+				    .atomic = { step->compare_add, .swap = step->swap } };
+	send->count = (uint16_t)write_list(is_atomic ? send->atomic.sges : send->sges, step->sge,
+					   step->n_sge, step->more);
+	if (!step->bind)
+		return;
+	send->bind.length = step->bind->length;
+	send->bind.lkey = keys_translate(step->bind->key);
+	send->bind.access = (uint32_t)step->bind->address;
+}
+
+static void scribble(void *ring, size_t size, const Fuzz__Damage *step)
+{
+	struct damage damage = damage_from_step(step);
+
+	damage.length = 0;
+	damage_apply(damage, ring, size, size);
+}
+
+static void scribble_on_qp(struct qp *qp, const Fuzz__Damage *step)
+{
+	scribble(qp->relay->ring, qp->dev.send_ring.size, step);
+	qp->abused = true;
+	for (uint32_t i = 0; i <= qp->relay->send.shape.mask; i++)
+		note_slot(qp, false, i);
+	for (uint32_t i = 0; i <= qp->relay->recv.shape.mask; i++)
+		note_slot(qp, true, i);
+}
+
+static void poll_all(struct ring_cq *ring, uint32_t entries)
+{
+	while (ring->slots[ring->consumed & ring_mask_for(entries)].mark == ring->consumed + 1)
+		ring->consumed++;
+}
+
+static void destroy_qp(struct qp *qp)
+{
+	backend->destroy_qp(qp->client, &qp->dev);
+	backend->destroy_cq(qp->client, &qp->cq);
+	qp->relay = NULL;
+}
+
+static void run_on_qp(struct qp *qp, const Fuzz__RingStep *step)
+{
+	switch (step->step_case) {
+	case FUZZ__RING_STEP__STEP_SEND:
+		entry_is_receive = false;
+		write_send(step->send);
+		post(qp);
+		break;
+	case FUZZ__RING_STEP__STEP_RECEIVE:
+		entry_is_receive = true;
+		entry.receive.count = write_list(entry.receive.sges, step->receive->sge,
+						 step->receive->n_sge, step->receive->more);
+		post(qp);
+		break;
+	case FUZZ__RING_STEP__STEP_REPEAT:
+		for (uint32_t i = 0; i < step->repeat % REPEATS_MAX; i++)
+			post(qp);
+		break;
+	case FUZZ__RING_STEP__STEP_SCRIBBLE:
+		scribble_on_qp(qp, step->scribble);
+		break;
+	case FUZZ__RING_STEP__STEP_SCRIBBLE_CQ:
+		scribble(completions_of(qp), qp->cq.ring.size, step->scribble_cq);
+		break;
+	case FUZZ__RING_STEP__STEP_MOVE:
+		/* Only what the broker allows from any connected state. */
+		move(qp, step->move % 2 ? IBV_QPS_ERR : IBV_QPS_RESET);
+		break;
+	case FUZZ__RING_STEP__STEP_RECONNECT:
+		move(qp, IBV_QPS_RESET);
+		connect_qp(qp, step->reconnect);
+		break;
+	case FUZZ__RING_STEP__STEP_ARM:
+		completions_of(qp)->arming = step->arm;
+		break;
+	case FUZZ__RING_STEP__STEP_POLL:
+		poll_all(completions_of(qp), qp->cq.entries);
+		break;
+	case FUZZ__RING_STEP__STEP_END:
+		if (step->end < KEYS_OBJECTS)
+			keys_end(step->end);
+		else
+			destroy_qp(qp);
+		break;
+	default:
+		break;
+	}
+}
+
+static void ring_doorbell(const struct qp *qp)
+{
+	if (!qp->relay)
+		return;
+	qp->relay->ring->asleep = 0;
+	eventfd_write(qp->client->fd, 1);
+}
+
+static void trace(void)
+{
+	for (const struct qp *qp = qps; qp < qps + ARRAY_SIZE(qps); qp++) {
+		const struct relay_cq *cq = qp->cq.state;
+
+		if (qp->relay && cq->produced)
+			dprintf(STDERR_FILENO, "  QP %td has had %u completions, the last: %s\n",
+				qp - qps, cq->produced,
+				ibv_wc_status_str(
+					cq->ring->slots[(cq->produced - 1) & cq->mask].wc.status));
+	}
+}
+
+static void run_step(const struct item *item, const void *message)
+{
+	const Fuzz__RingStep *step = message;
+
+	if (step->step_case == FUZZ__RING_STEP__STEP_PROVIDER && !backend) {
+		provider_fail_every(step->provider);
+		start(&verbs_backend);
+	}
+	start(&local_backend);
+	if (step->step_case == FUZZ__RING_STEP__STEP_QP) {
+		current = &qps[step->qp % ARRAY_SIZE(qps)];
+		return;
+	}
+	if (step->step_case == FUZZ__RING_STEP__STEP_STALL)
+		stalled = step->stall;
+	if (step->step_case == FUZZ__RING_STEP__STEP_WAIT_MS)
+		simulation_pass_time(step->wait_ms);
+	if (current->relay)
+		run_on_qp(current, step);
+	ring_doorbell(current);
+	if (!stalled)
+		simulation_run_relay();
+	if (fuzz_tracing)
+		trace();
+}
+
+/* Whatever its peer has done, a QP that kept to the rules gets all its requests back. */
+static void require_flush(struct qp *qp)
+{
+	struct ring_qp *ring = qp->relay->ring;
+	enum ibv_qp_state state;
+
+	require(backend->query_qp_state(qp->client, &qp->dev, &state) == 0);
+	if (qp->abused || state == IBV_QPS_RESET)
+		return;
+	move(qp, IBV_QPS_ERR);
+	ring_doorbell(qp);
+	simulation_run_relay();
+	require(ring->send_retired == qp->posted[0] && ring->recv_retired == qp->posted[1]);
+}
+
+static void stop(void)
+{
+	for (struct qp *qp = qps; qp < qps + ARRAY_SIZE(qps); qp++) {
+		if (!qp->relay)
+			continue;
+		require_flush(qp);
+		destroy_qp(qp);
+	}
+	for (unsigned int object = KEYS_OBJECTS; object--;)
+		keys_end(object);
+	for (size_t i = 0; i < KEYS_DOMAINS; i++) {
+		backend->detach(&clients[i]);
+		backend->close(&contexts[i]);
+	}
+	device->ops->close(device);
+	backend = NULL;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct holdings before = holdings_now();
+
+	simulation_reset();
+	memset(&entry, 0, sizeof(entry));
+	current = qps;
+	stalled = entry_is_receive = false;
+	script_run(data, size, run_step);
+	if (backend)
+		stop();
+	require_holdings(before);
+	return 0;
+}
