@@ -7,6 +7,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/base/loop.c daemon/base/loop.h \
 	daemon/base/random.h \
 	daemon/base/registry.c daemon/base/registry.h \
+	daemon/base/shortage.h \
 	daemon/base/worker.c daemon/base/worker.h \
 	daemon/broker/address.c daemon/broker/address.h \
 	daemon/broker/admin.c daemon/broker/admin.h \
@@ -74,6 +75,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/relay/queue.c daemon/device/relay/queue.h \
 	daemon/device/relay/relay.c daemon/device/relay/relay.h \
 	daemon/device/relay/verbs.c daemon/device/relay/verbs.h \
+	daemon/device/relay/verbs-leftovers.c \
 	daemon/device/relay/verbs-serve.c \
 	daemon/device/rxe.c \
 	daemon/device/tuning.c daemon/device/tuning.h \

@@ -1,17 +1,70 @@
 #include "daemon/base/loop.h"
 
 #include <errno.h>
+#include <sys/timerfd.h>
+
+#include "proto/util.h"
+
+#define RETRY_NS 100000000
 
 struct event_base *loop;
+
+static struct list retries = LIST_INIT_STATIC(retries);
+/* libevent may have to allocate to set one of its own timers. */
+static int retry_fd = -1;
+static struct event *retry_watch;
+
+void loop_retry_cancel(struct retry *retry)
+{
+	if (retry->run)
+		list_remove(&retry->link);
+	retry->run = NULL;
+}
+
+void loop_retry(struct retry *retry, void (*run)(struct retry *retry))
+{
+	if (retry->run)
+		return;
+	if (list_empty(&retries))
+		timerfd_settime(retry_fd, 0, &(struct itimerspec){ .it_value.tv_nsec = RETRY_NS },
+				NULL);
+	retry->run = run;
+	list_append(&retries, &retry->link);
+}
+
+static void on_retries_due(int fd, short what, void *unused)
+{
+	uint64_t expirations;
+	struct list due;
+
+	(void)!read(fd, &expirations, sizeof(expirations));
+	list_take_all(&due, &retries);
+	for (struct retry *retry; (retry = list_first(&due, struct retry, link));) {
+		void (*run)(struct retry *) = retry->run;
+
+		loop_retry_cancel(retry);
+		run(retry);
+	}
+}
 
 int loop_start(void)
 {
 	loop = event_base_new();
-	return loop ? 0 : -ENOMEM;
+	if (!loop)
+		return -ENOMEM;
+	retry_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	if (retry_fd < 0)
+		return -errno;
+	retry_watch = loop_watch(retry_fd, on_retries_due, NULL);
+	return retry_watch ? 0 : -ENOMEM;
 }
 
 void loop_stop(void)
 {
+	list_for_each(struct retry, retry, &retries, link)
+		loop_retry_cancel(retry);
+	loop_cancel(&retry_watch);
+	close_fd(&retry_fd);
 	if (loop)
 		event_base_free(loop);
 	loop = NULL;

@@ -4,6 +4,8 @@
 #include <event2/event.h>
 #include <stdint.h>
 
+#include "daemon/base/list.h"
+
 extern struct event_base *loop;
 
 int loop_start(void);
@@ -16,3 +18,13 @@ struct event *loop_timer(uint64_t delay_ms, event_callback_fn callback, void *ar
 int loop_timer_restart(struct event *timer, uint64_t delay_ms);
 /* Frees a watch or a timer, if there is one. */
 void loop_cancel(struct event **event);
+
+/* Part of whatever has a step that must not be left undone. It starts as zeros. */
+struct retry {
+	struct list link;
+	void (*run)(struct retry *retry);
+};
+
+/* Calls back once, within 100 ms. Unlike a timer it cannot fail. Asking twice is as asking once. */
+void loop_retry(struct retry *retry, void (*run)(struct retry *retry));
+void loop_retry_cancel(struct retry *retry);

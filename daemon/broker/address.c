@@ -25,7 +25,6 @@ struct range {
 static struct range ranges[RANGES_MAX];
 static size_t range_count;
 
-/* If this fails, the block is lost to later regions. That costs addresses only. */
 static int add_free(struct range *range, uint64_t start, unsigned int order)
 {
 	struct free_block *block = calloc(1, sizeof(*block));
@@ -98,10 +97,8 @@ static int carve(struct range *range, struct free_block *block, const struct add
 		uint64_t half = 1ULL << (result->order - 1);
 
 		if (add_free(range, result->start + (wanted->start & half ? 0 : half),
-			     result->order - 1) < 0) {
-			address_free(result);
+			     result->order - 1) < 0)
 			return -ENOMEM;
-		}
 		*result = (struct address_block){ result->start + (wanted->start & half),
 						  result->order - 1 };
 	}
@@ -154,7 +151,7 @@ int address_claim(const struct address_block *wanted, struct address_block *resu
 	return -ENOSPC;
 }
 
-void address_free(struct address_block *block)
+int address_free(struct address_block *block)
 {
 	struct range *range = block->order ? range_of(block->start) : NULL;
 
@@ -168,9 +165,10 @@ void address_free(struct address_block *block)
 		remove_free(range, buddy);
 		*block = (struct address_block){ MIN(start, block->start), block->order + 1 };
 	}
-	if (range)
-		add_free(range, block->start, block->order);
+	if (range && add_free(range, block->start, block->order) < 0)
+		return -ENOMEM;
 	*block = (struct address_block){ 0 };
+	return 0;
 }
 
 void addresses_reset(void)

@@ -64,23 +64,42 @@ static void set_configured(struct domain *domain, bool configured)
 		domain_unref(domain);
 }
 
-static void keep_configured(struct domain *reference)
+static bool keep_configured(uid_t uid, const char *name)
 {
-	set_configured(reference, true);
-	domain_unref(reference);
+	struct domain *domain = domain_obtain(uid, name);
+
+	set_configured(domain, true);
+	domain_unref(domain);
+	return domain != NULL;
+}
+
+int admission_prepare(const struct config *config, struct error *error)
+{
+	bool kept = true;
+
+	for (size_t i = 0; i < config->user_count; i++)
+		kept &= keep_configured(config->users[i].uid, config->users[i].name);
+	for (size_t i = 0; i < config->domain_count; i++)
+		kept &= keep_configured(NO_UID, config->domains[i].name);
+	return kept ? 0 : error_no_memory(error);
+}
+
+void admission_abandon(void)
+{
+	registry_for_each(struct domain, domain, &domains)
+		set_configured(domain, own_policy(domain) != NULL);
 }
 
 void admission_configure(struct config *config)
 {
+	struct error unused;
+
 	config_free(current);
 	current = config;
 	host_policy = config->host;
+	admission_prepare(config, &unused);
 	registry_for_each(struct domain, domain, &domains)
 		set_configured(apply_policy(domain), own_policy(domain) != NULL);
-	for (size_t i = 0; i < config->user_count; i++)
-		keep_configured(admission_domain(config->users[i].uid, config->users[i].name));
-	for (size_t i = 0; i < config->domain_count; i++)
-		keep_configured(admission_domain(NO_UID, config->domains[i].name));
 }
 
 void admission_stop(void)

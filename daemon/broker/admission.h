@@ -4,6 +4,12 @@
 #include "daemon/broker/session.h"
 #include "daemon/config/config.h"
 
+/*
+ * Makes the domains that have a section, so that admission_configure() needs no memory. That, or
+ * admission_abandon(), must follow in the same turn of the loop, even if this fails.
+ */
+int admission_prepare(const struct config *config, struct error *error);
+void admission_abandon(void);
 /* Takes over the configuration. Nothing that exists is ended, whatever it now says. */
 void admission_configure(struct config *config);
 const struct config *admission_config(void);

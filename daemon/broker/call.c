@@ -68,20 +68,13 @@ static void finish(struct barrier *barrier)
 	barrier_leave(&session->teardown);
 }
 
-void call_start(struct session *session, Rbk__Request *request, struct passed_fd *passed,
-		unsigned int weight, const char *operation, call_handler *handler)
+int call_start(struct session *session, Rbk__Request *request, struct passed_fd *passed,
+	       unsigned int weight, const char *operation, call_handler *handler)
 {
 	struct call *call = calloc(1, sizeof(*call));
 
-	if (!call) {
-		struct error error;
-
-		error_no_memory(&error);
-		session_refuse_with(session, request->id, operation, &error);
-		passed_fd_release(passed);
-		rbk__request__free_unpacked(request, NULL);
-		return;
-	}
+	if (!call)
+		return -ENOMEM;
 	call->barrier = barrier_open(finish);
 	call->session = session;
 	call->id = request->id;
@@ -98,6 +91,7 @@ void call_start(struct session *session, Rbk__Request *request, struct passed_fd
 	handler(call);
 	session->ops->load_changed(session);
 	barrier_leave(&call->barrier);
+	return 0;
 }
 
 static void run_job(struct job *job)

@@ -53,10 +53,12 @@ struct call {
 	struct barrier step;
 };
 
-/* Takes over `request` and `passed`, and runs the handler. `weight` is about the memory that it
- * holds. */
-void call_start(struct session *session, Rbk__Request *request, struct passed_fd *passed,
-		unsigned int weight, const char *operation, call_handler *handler);
+/*
+ * Takes over `request` and `passed`, and runs the handler, unless it gives -ENOMEM. `weight` is
+ * about the memory that it holds.
+ */
+int call_start(struct session *session, Rbk__Request *request, struct passed_fd *passed,
+	       unsigned int weight, const char *operation, call_handler *handler);
 
 #define REPLY(BODY, field, message)                                                                \
 	((Rbk__Reply){ PROTOBUF_C_MESSAGE_INIT(&rbk__reply__descriptor),                           \

@@ -437,7 +437,11 @@ int handle_accept(struct call *call)
 
 static int disconnect_on_worker(struct call *call)
 {
-	qp_fail(call->object);
+	struct qp *qp = call->object;
+
+	/* Any other failure is of a QP that has no peer: it is in RESET, or gone. */
+	if (qp_fail(qp) == -ENOMEM)
+		return device_error(&call->error, qp_device(qp), -ENOMEM, "disconnect a QP");
 	return 0;
 }
 

@@ -4,6 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
+#include "daemon/base/shortage.h"
 #include "daemon/broker/cq.h"
 #include "daemon/broker/qp.h"
 #include "daemon/restart/save.h"
@@ -274,20 +275,27 @@ void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire)
 
 int handle_open_device(struct call *call)
 {
+	const char *name = call->request->open_device->device;
 	struct attachment *attachment = NULL;
-	int result = attachment_obtain(call, call->request->open_device->device, &attachment);
+	struct device *device;
+	union netaddr address;
 
+	if (session_find_device(call->session, name, &device, &call->error) < 0)
+		return error_result(&call->error);
+
+	/* A device may well have no address. */
+	int result = device->ops->query_address(device, AF_INET, &address);
+	if (is_shortage(-result))
+		return device_error(&call->error, device, result, "find its address");
+	result = attachment_obtain(call, name, &attachment);
 	if (result)
 		return result;
 
 	const struct dev_context *context = &attachment->context->dev;
-	struct device *device = context->device;
+	struct netaddr_text host = netaddr_format_host(&address);
 	Rbk__Device reply = RBK__DEVICE__INIT;
 	Rbk__DeviceLimits limits;
-	union netaddr address;
 
-	device->ops->query_address(device, AF_INET, &address);
-	struct netaddr_text host = netaddr_format_host(&address);
 	limits_to_wire(&device->limits, &limits);
 	reply.name = device->name;
 	reply.backend = (char *)context->backend->name;

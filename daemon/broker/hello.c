@@ -15,8 +15,7 @@ static int look_up_user(struct call *call)
 
 	if (*asked && call->session->admin)
 		return user_by_name(call->scratch, asked, &call->error);
-	user_by_uid(call->scratch, call->session->identity.credentials.uid);
-	return 0;
+	return user_by_uid(call->scratch, call->session->identity.credentials.uid, &call->error);
 }
 
 void hello_reply(struct call *call)

@@ -193,11 +193,10 @@ static void alias_pinned(struct call *call)
 	struct hold *hold = call->object;
 	Rbk__Keys keys;
 
-	if (call_failed(call)) {
+	if (call_failed(call) || registration_publish(hold->alias, &call->error) < 0) {
 		registration_destroy(hold->alias, &call->barrier);
 		hold->alias = NULL;
 	} else {
-		registration_publish(hold->alias);
 		save_hold(hold);
 		keys_to_wire(hold->alias, &keys);
 		CALL_REPLY(call, -1, KEYS, keys, &keys);

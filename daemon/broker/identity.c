@@ -15,13 +15,17 @@ int identity_read(struct identity *identity, int socket, struct error *error)
 
 	/* With no room it gives the size needed, unless there are no groups. */
 	size = 0;
-	if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0 || errno != ERANGE)
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0 ||
+	    errno == ENOPROTOOPT || errno == ENODATA)
 		return 0;
+	if (errno != ERANGE)
+		return error_system(error, errno, "learn the client's groups");
 	identity->groups = malloc(size);
 	if (!identity->groups)
 		return error_no_memory(error);
-	if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, identity->groups, &size) == 0)
-		identity->group_count = size / sizeof(gid_t);
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, identity->groups, &size) < 0)
+		return error_system(error, errno, "learn the client's groups");
+	identity->group_count = size / sizeof(gid_t);
 	return 0;
 }
 

@@ -131,6 +131,14 @@ int request_find(struct call *call, uint64_t id, struct request **request)
 	return 0;
 }
 
+void request_turn_away(struct session *session, uint64_t id)
+{
+	struct request *request = registry_find(&requests, id);
+
+	if (request && request->listener->session == session)
+		request_reject(request, NULL, 0);
+}
+
 int request_check_waiting(const struct request *request, struct error *error)
 {
 	if (!request->abandoned)

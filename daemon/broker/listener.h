@@ -43,5 +43,7 @@ int request_check_waiting(const struct request *request, struct error *error);
 /* Each of these frees the request. */
 struct cm_link *request_take_link(struct request *request);
 void request_reject(struct request *request, const void *data, size_t length);
+/* For an accept or a reject that could not be started, since its client will not answer again. */
+void request_turn_away(struct session *session, uint64_t id);
 
 call_handler handle_listen, handle_destroy_listener, handle_reject;

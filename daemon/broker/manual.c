@@ -182,7 +182,8 @@ static void modified(struct call *call)
 	barrier_enter(&qp->users);
 	move_end(call);
 	if (!call_failed(call))
-		qp_reply_with_info(call, qp);
+		qp_reply_with_info(call, qp,
+				   path->rtr_mask & IBV_QP_STATE ? path->rtr.qp_state : move->from);
 	barrier_leave(&qp->users);
 }
 
@@ -216,6 +217,8 @@ int handle_modify_qp(struct call *call)
 	struct ibv_qp_attr *attr = &move->path[0].rtr;
 	struct qp_change change = { qp_state(qp), attr, (int)request->mask,
 				    qp_attr_from_wire(attr, request) };
+	if (change.state == IBV_QPS_UNKNOWN)
+		return qp_refuse_unknown_state(qp, &call->error);
 	if (qp_change_check(&change, qp_device(qp), &faults, &call->error) < 0)
 		return refuse_change(call, &faults);
 

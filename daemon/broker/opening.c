@@ -138,13 +138,13 @@ static void pinned(struct call *call)
 	struct region *region = hold->region;
 
 	region->has_memory = true;
-	if (call_failed(call) || call->barrier.failure || call_check_wanted(call) < 0) {
+	if (call_failed(call) || call->barrier.failure || call_check_wanted(call) < 0 ||
+	    registration_publish(hold->registration, &call->error) < 0) {
 		registration_destroy(hold->registration, &call->barrier);
 		hold->registration = NULL;
 		hold_destroy(hold, &call->barrier);
 	} else {
 		list_append(&region->registrations, &hold->registration->link);
-		registration_publish(hold->registration);
 		grant(call, hold);
 	}
 	region_resume(region, &call->barrier);

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "daemon/base/shortage.h"
 #include "daemon/broker/policy.h"
 #include "proto/access.h"
 
@@ -13,10 +14,20 @@
 #define USUAL_RESERVE (32 * MIB)
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
-/* Gives `fallback` unless the file begins with a number. */
-static uint64_t read_number(const char *path, uint64_t fallback)
+/* A file that is not there sets no limit. One that cannot be opened just now sets `*failure`. */
+static FILE *open_setting(const char *path, int *failure)
 {
 	FILE *file = fopen(path, "re");
+
+	if (!file && is_shortage(errno))
+		*failure = -errno;
+	return file;
+}
+
+/* Gives `fallback` unless the file begins with a number. */
+static uint64_t read_number(const char *path, uint64_t fallback, int *failure)
+{
+	FILE *file = open_setting(path, failure);
 	char text[32] = "";
 	char *end;
 
@@ -29,9 +40,9 @@ static uint64_t read_number(const char *path, uint64_t fallback)
 	return has_line && end != text ? number : fallback;
 }
 
-static void read_own_cgroup(char group[PATH_MAX])
+static void read_own_cgroup(char group[PATH_MAX], int *failure)
 {
-	FILE *file = fopen("/proc/self/cgroup", "re");
+	FILE *file = open_setting("/proc/self/cgroup", failure);
 	char line[PATH_MAX];
 
 	*group = '\0';
@@ -44,18 +55,18 @@ static void read_own_cgroup(char group[PATH_MAX])
 }
 
 /* The daemon's control group pays for the pages, and the kernel would kill it for going over. */
-static uint64_t usable_memory(void)
+static uint64_t usable_memory(int *failure)
 {
 	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * base_page_size();
 	char group[PATH_MAX];
 	char path[PATH_MAX + 32];
 
-	read_own_cgroup(group);
+	read_own_cgroup(group, failure);
 	for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
 		*end = '\0';
 		snprintf(path, sizeof(path), CGROUP_ROOT "%s/memory.max", group);
 
-		uint64_t limit = read_number(path, UINT64_MAX);
+		uint64_t limit = read_number(path, UINT64_MAX, failure);
 		memory = MIN(memory, limit);
 	}
 	return memory;
@@ -66,9 +77,12 @@ static uint64_t less_reserve(uint64_t limit, uint64_t reserve)
 	return limit - MIN(reserve, limit / 2);
 }
 
-void policy_built_in(struct policy *host, struct policy *domain)
+int policy_built_in(struct policy *host, struct policy *domain)
 {
-	uint64_t memory = usable_memory();
+	int failure = 0;
+	uint64_t memory = usable_memory(&failure);
+	uint64_t mappings =
+		read_number("/proc/sys/vm/max_map_count", USUAL_MAX_MAP_COUNT, &failure);
 	struct rlimit fds = { 0 };
 
 	getrlimit(RLIMIT_NOFILE, &fds);
@@ -83,10 +97,8 @@ void policy_built_in(struct policy *host, struct policy *domain)
 					 [RESOURCE_LISTENERS] = 1 << 12,
 					 [RESOURCE_SESSIONS] = 1 << 14,
 					 [RESOURCE_FDS] = less_reserve(fds.rlim_cur, RESERVED_FDS),
-					 [RESOURCE_MAPPINGS] = less_reserve(
-						 read_number("/proc/sys/vm/max_map_count",
-							     USUAL_MAX_MAP_COUNT),
-						 RESERVED_MAPPINGS),
+					 [RESOURCE_MAPPINGS] =
+						 less_reserve(mappings, RESERVED_MAPPINGS),
 				 } };
 
 	host->reserve = MIN(USUAL_RESERVE, round_down(memory / 32, MIB));
@@ -103,4 +115,5 @@ void policy_built_in(struct policy *host, struct policy *domain)
 	domain->limit[RESOURCE_QUEUE_MEMORY] = round_down(memory / 16, MIB);
 	domain->limit[RESOURCE_FDS] = host->limit[RESOURCE_FDS] / 2;
 	domain->limit[RESOURCE_MAPPINGS] = host->limit[RESOURCE_MAPPINGS] / 2;
+	return failure;
 }

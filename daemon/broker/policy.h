@@ -49,8 +49,9 @@ struct policy {
 
 extern struct policy host_policy;
 
-/* What holds where the configuration is silent. */
-void policy_built_in(struct policy *host, struct policy *domain);
+/* What holds where the configuration is silent. It fails if memory or fds are too short to read the
+ * machine's limits, and then has guessed them. */
+int policy_built_in(struct policy *host, struct policy *domain);
 
 /* `domain` is the name that a refusal gives. */
 int policy_check_access(const struct policy *policy, const char *domain, uint32_t access,

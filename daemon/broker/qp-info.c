@@ -93,11 +93,17 @@ Rbk__QpInfo *qp_describe(struct qp *qp, struct qp_info *info)
 	return wire;
 }
 
-void qp_reply_with_info(struct call *call, struct qp *qp)
+void qp_reply_with_info(struct call *call, struct qp *qp, enum ibv_qp_state presumed)
 {
 	struct qp_info info;
+	Rbk__QpInfo *reply = qp_describe(qp, &info);
 
-	CALL_REPLY(call, -1, QP_INFO, qp_info, qp_describe(qp, &info));
+	if (reply->state == IBV_QPS_UNKNOWN)
+		reply->state = presumed;
+	if (reply->state == IBV_QPS_UNKNOWN)
+		qp_refuse_unknown_state(qp, &call->error);
+	else
+		CALL_REPLY(call, -1, QP_INFO, qp_info, reply);
 }
 
 int handle_query_qp(struct call *call)
@@ -106,6 +112,6 @@ int handle_query_qp(struct call *call)
 
 	if (qp_find(call, call->request->query_qp->id, &qp) < 0)
 		return error_result(&call->error);
-	qp_reply_with_info(call, qp);
+	qp_reply_with_info(call, qp, IBV_QPS_UNKNOWN);
 	return 0;
 }

@@ -12,7 +12,8 @@ struct qp_info {
 };
 
 Rbk__QpInfo *qp_describe(struct qp *qp, struct qp_info *info);
-void qp_reply_with_info(struct call *call, struct qp *qp);
+/* `presumed` is the state to give if the device cannot say. IBV_QPS_UNKNOWN fails the call then. */
+void qp_reply_with_info(struct call *call, struct qp *qp, enum ibv_qp_state presumed);
 /* Remembers the attributes that a move gave the QP. */
 void qp_note_path(struct qp *qp, const struct path *path);
 

@@ -14,6 +14,9 @@
 #define SEND_ENTRY_HEADER 256
 #define RECV_ENTRY_HEADER 64
 
+#define FAIL_TRIES 100
+#define FAIL_PAUSE_US 5000
+
 struct registry qps;
 
 static const struct backend *backend_of(const struct qp *qp)
@@ -26,9 +29,17 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 	return backend_of(qp)->modify_qp(&qp->attachment->dev, &qp->dev, attr, mask);
 }
 
-void qp_fail(struct qp *qp)
+/* It shuts a peer out, often with no client to tell of a failure, so it waits for memory. */
+int qp_fail(struct qp *qp)
 {
-	qp_modify(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
+	static const struct ibv_qp_attr failed = { .qp_state = IBV_QPS_ERR };
+	int result = qp_modify(qp, &failed, IBV_QP_STATE);
+
+	for (int tries = 1; result == -ENOMEM && tries < FAIL_TRIES; tries++) {
+		usleep(FAIL_PAUSE_US);
+		result = qp_modify(qp, &failed, IBV_QP_STATE);
+	}
+	return result;
 }
 
 int qp_modify_error(const struct qp *qp, const struct ibv_qp_attr *attr, int result,
@@ -57,17 +68,25 @@ enum ibv_qp_state qp_state(struct qp *qp)
 {
 	enum ibv_qp_state state = IBV_QPS_ERR;
 
-	backend_of(qp)->query_qp_state(&qp->attachment->dev, &qp->dev, &state);
+	if (backend_of(qp)->query_qp_state(&qp->attachment->dev, &qp->dev, &state) == -ENOMEM)
+		return IBV_QPS_UNKNOWN;
 	/* On iWARP the kernel moves a QP that connects, and not every driver reports that. */
 	if (state == IBV_QPS_INIT && qp->connection && qp->peer.address.any.sa_family != AF_UNSPEC)
 		return IBV_QPS_RTS;
 	return state;
 }
 
+int qp_refuse_unknown_state(const struct qp *qp, struct error *error)
+{
+	return device_error(error, qp_device(qp), -ENOMEM, "query a QP");
+}
+
 int qp_check_unconnected(struct qp *qp, struct error *error)
 {
 	enum ibv_qp_state state = qp_state(qp);
 
+	if (state == IBV_QPS_UNKNOWN)
+		return qp_refuse_unknown_state(qp, error);
 	if (state != IBV_QPS_INIT)
 		return error_limit(
 			error, RBK_E_QP_STATE, "qp_state", state, IBV_QPS_INIT,

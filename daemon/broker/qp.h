@@ -72,8 +72,9 @@ void qp_destroy(struct qp *qp, struct barrier *barrier);
 void qp_take_away(struct qp *qp, const struct error *reason, struct barrier *barrier);
 void qp_report_event(const struct context *context, const struct dev_event *event);
 
-/* As the device has it now. */
+/* As the device has it now, or IBV_QPS_UNKNOWN if the kernel lacks the memory to say. */
 enum ibv_qp_state qp_state(struct qp *qp);
+int qp_refuse_unknown_state(const struct qp *qp, struct error *error);
 /* Refuses a QP that is connected, connecting or not in INIT. */
 int qp_check_unconnected(struct qp *qp, struct error *error);
 
@@ -82,6 +83,6 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask);
 int qp_modify_error(const struct qp *qp, const struct ibv_qp_attr *attr, int result,
 		    struct error *error);
 int qp_follow_path(struct qp *qp, const struct path *path, struct error *error);
-void qp_fail(struct qp *qp);
+int qp_fail(struct qp *qp);
 
 call_handler handle_create_qp, handle_destroy_qp;

@@ -28,12 +28,23 @@ static void unlist(struct region *region)
 	region_unname(region);
 }
 
+/* By now its block may have merged into a whole range, which must not be lost. */
+static void free_with_addresses(struct retry *freeing)
+{
+	struct region *region = container_of(freeing, struct region, freeing);
+
+	if (address_free(&region->block) < 0)
+		loop_retry(freeing, free_with_addresses);
+	else
+		free(region);
+}
+
 static void region_free(struct region *region)
 {
-	address_free(&region->block);
 	charge_refund(&region->charge);
 	domain_unref(region->domain);
-	free(region);
+	region->freeing = (struct retry){ 0 };
+	free_with_addresses(&region->freeing);
 }
 
 static int enlist(struct region *region, const struct region_plan *plan, struct error *error)
@@ -143,8 +154,16 @@ static void on_linger_over(int fd, short what, void *argument)
 	region_collect(region, NULL);
 }
 
+static void find_untimed(struct retry *unused)
+{
+	registry_for_each(struct region, region, &regions)
+		if (region->linger_deadline_ms && !region->linger_timer)
+			region_collect(region, NULL);
+}
+
 static void start_lingering(struct region *region)
 {
+	static struct retry retry;
 	uint64_t now = monotonic_ms();
 
 	if (!region->linger_ms || region->linger_timer)
@@ -155,6 +174,8 @@ static void start_lingering(struct region *region)
 	}
 	region->linger_timer =
 		loop_timer(MAX(region->linger_deadline_ms, now) - now, on_linger_over, region);
+	if (!region->linger_timer)
+		loop_retry(&retry, find_untimed);
 }
 
 void region_stop_lingering(struct region *region)

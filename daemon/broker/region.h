@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/base/hash.h"
+#include "daemon/base/loop.h"
 #include "daemon/broker/address.h"
 #include "daemon/broker/memory.h"
 #include "daemon/broker/registration.h"
@@ -42,7 +43,10 @@ struct region {
 	struct charge charge;
 	struct strand strand;
 	struct barrier *barrier;
-	struct job job;
+	union {
+		struct job job;
+		struct retry freeing; /* once its last job is done */
+	};
 };
 
 /* The id and the block are 0, unless they are being restored. The name may be empty. */

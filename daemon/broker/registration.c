@@ -127,11 +127,12 @@ int registration_pin(struct registration *registration, struct effort *effort, s
 	return result;
 }
 
-void registration_publish(struct registration *registration)
+int registration_publish(struct registration *registration, struct error *error)
 {
 	if (registration->unmap_later)
 		litter_add(&registration->mapping);
 	HASH_ADD(hh, registration->context->by_rkey, mr.rkey, sizeof(uint32_t), registration);
+	return hash_added(registration) ? 0 : error_no_memory(error);
 }
 
 struct registration *registration_find(struct context *context, uint32_t rkey)

@@ -37,8 +37,8 @@ struct registration *registration_new(struct region *region, struct context *con
 void registration_prepare_new(struct registration *registration);
 /* On a worker, in the region's strand. */
 int registration_pin(struct registration *registration, struct effort *effort, struct error *error);
-/* After pinning, lets registration_find() see it. That only serves to explain errors. */
-void registration_publish(struct registration *registration);
+/* After pinning, lets registration_find() see it. Else its descriptor would pass for stale. */
+int registration_publish(struct registration *registration, struct error *error);
 struct registration *registration_find(struct context *context, uint32_t rkey);
 /* Once `barrier` is left, its keys reach nothing. NULL is allowed. */
 void registration_destroy(struct registration *registration, struct barrier *barrier);

@@ -11,6 +11,6 @@ struct user {
 	char name[RBK_NAME_MAX + 1];
 };
 
-void user_by_uid(struct user *user, uid_t uid);
+int user_by_uid(struct user *user, uid_t uid, struct error *error);
 /* `asked` is a name or a uid. */
 int user_by_name(struct user *user, const char *asked, struct error *error);

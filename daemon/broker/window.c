@@ -140,13 +140,12 @@ static void pinned(struct call *call)
 	struct window *window = call->object;
 	struct region *region = window->hold->region;
 
-	if (!call_failed(call) &&
+	if (!call_failed(call) && registration_publish(window->registration, &call->error) == 0 &&
 	    window_open(window, lifetime_ms ? monotonic_ms() + lifetime_ms : 0) < 0)
 		error_no_memory(&call->error);
 	if (call_failed(call)) {
 		window_destroy(window, &call->barrier);
 	} else {
-		registration_publish(window->registration);
 		save_window(window);
 		audit(call->session, call->session->domain, "window-created", window->id,
 		      region->name);

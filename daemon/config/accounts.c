@@ -4,6 +4,7 @@
 #include <pwd.h>
 #include <string.h>
 
+#include "daemon/base/shortage.h"
 #include "proto/text.h"
 
 #define RECORD_SIZE 16384
@@ -38,7 +39,8 @@ static int look_up(enum account_kind kind, const char *name, id_t *id, size_t si
 	return 0;
 }
 
-bool account_find(enum account_kind kind, const char *name, id_t *id)
+bool account_find(enum account_kind kind, const char *name, id_t *id, struct mistakes *mistakes,
+		  unsigned int line)
 {
 	int result = ERANGE;
 
@@ -50,6 +52,9 @@ bool account_find(enum account_kind kind, const char *name, id_t *id)
 	}
 	for (size_t size = RECORD_SIZE; result == ERANGE && size <= RECORD_SIZE_MAX; size *= 4)
 		result = look_up(kind, name, id, size);
+	if (is_shortage(result))
+		mistake(mistakes, line, "cannot look up \"%.80s\": %s; try again", name,
+			strerror(result));
 	return result == 0;
 }
 
@@ -73,13 +78,17 @@ bool account_require(enum account_kind kind, const char *name, id_t *id, struct 
 		     unsigned int line)
 {
 	struct guess guess = { .typed = name };
+	size_t earlier = mistakes->count;
 	id_t group;
 
 	if (mistakes->count > MISTAKES_MAX)
 		return false;
-	if (account_find(kind, name, id))
+	if (account_find(kind, name, id, mistakes, line))
 		return true;
-	if (kind == ACCOUNT_USER && account_find(ACCOUNT_GROUP, name + (*name == '@'), &group))
+	if (mistakes->count > earlier)
+		return false;
+	if (kind == ACCOUNT_USER &&
+	    account_find(ACCOUNT_GROUP, name + (*name == '@'), &group, mistakes, line))
 		return mistake(mistakes, line,
 			       "\"%.80s\" is a group, not a user; list it under groups in a domain",
 			       name);
@@ -88,16 +97,19 @@ bool account_require(enum account_kind kind, const char *name, id_t *id, struct 
 		       guess_advice(&guess, "create it first, or give its number"));
 }
 
-void account_user_name(uid_t uid, char name[RBK_NAME_MAX + 1])
+int account_user_name(uid_t uid, char name[RBK_NAME_MAX + 1])
 {
 	char buffer[RECORD_SIZE];
 	struct passwd *found = NULL;
 	struct passwd entry;
 
-	getpwuid_r(uid, &entry, buffer, sizeof(buffer), &found);
+	int failure = getpwuid_r(uid, &entry, buffer, sizeof(buffer), &found);
+	if (is_shortage(failure))
+		return -failure;
 	if (found && *found->pw_name && strlen(found->pw_name) <= RBK_NAME_MAX &&
 	    text_is_printable(found->pw_name))
 		copy_string(name, RBK_NAME_MAX + 1, found->pw_name);
 	else
 		snprintf(name, RBK_NAME_MAX + 1, "%u", uid);
+	return 0;
 }

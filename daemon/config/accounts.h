@@ -8,10 +8,12 @@ enum account_kind {
 	ACCOUNT_GROUP,
 };
 
-/* A number needs no account. */
-bool account_find(enum account_kind kind, const char *name, id_t *id);
+/* A number needs no account. A look-up that lacked memory or fds is reported as a mistake. */
+bool account_find(enum account_kind kind, const char *name, id_t *id, struct mistakes *mistakes,
+		  unsigned int line);
 /* The same, and it reports a name that is unknown. */
 bool account_require(enum account_kind kind, const char *name, id_t *id, struct mistakes *mistakes,
 		     unsigned int line);
-/* The name of the user's own domain: the account's, or else the number. */
-void account_user_name(uid_t uid, char name[RBK_NAME_MAX + 1]);
+/* The name of the user's own domain: the account's, or else the number. It fails only for lack of
+ * memory or fds. */
+int account_user_name(uid_t uid, char name[RBK_NAME_MAX + 1]);

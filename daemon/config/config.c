@@ -45,8 +45,11 @@ static void settle_host_and_defaults(struct config *config, const struct outline
 {
 	struct policy machine;
 	struct policy built_in;
+	int result = policy_built_in(&machine, &built_in);
 
-	policy_built_in(&machine, &built_in);
+	if (result < 0)
+		mistake(outline->mistakes, 0, "cannot read the machine's limits: %s; try again",
+			strerror(-result));
 	config->host = section_policy(&outline->broker, &machine);
 	fit_machine(&config->host, &machine, outline);
 	for (int resource = 0; resource < RESOURCE_COUNT; resource++)

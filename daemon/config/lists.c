@@ -251,7 +251,8 @@ static bool read_members(const struct value *value, enum account_kind kind, stru
 	for (char *item; (item = next_item(&rest, SEPARATORS));) {
 		item = syntax_unquote(item);
 		/* Quotes hold one name that has spaces, or else a list. */
-		if (strpbrk(item, SEPARATORS) && account_find(kind, item, &id))
+		if (strpbrk(item, SEPARATORS) &&
+		    account_find(kind, item, &id, value->mistakes, value->line))
 			good &= add_member(value, kind, item, members);
 		else
 			for (char *name; (name = next_item(&item, SEPARATORS));)

@@ -44,7 +44,7 @@ static bool check_domain_name(const char *name, unsigned int line, struct mistak
 			       "the domain's name %s would be taken for a uid; choose another, or "
 			       "write [user %s]",
 			       name, name);
-	if (account_find(ACCOUNT_USER, name, &uid))
+	if (account_find(ACCOUNT_USER, name, &uid, mistakes, line))
 		return mistake(mistakes, line,
 			       "%s is a user, whose own domain has that name; choose another, or "
 			       "write [user %s]",
@@ -92,7 +92,12 @@ static struct section *open_named(struct outline *outline, struct section *wante
 		if (!account_require(ACCOUNT_USER, name, &wanted->uid, outline->mistakes,
 				     wanted->line))
 			return NULL;
-		account_user_name(wanted->uid, wanted->name);
+
+		int result = account_user_name(wanted->uid, wanted->name);
+		if (result < 0)
+			mistake(outline->mistakes, wanted->line,
+				"cannot look up uid %u: %s; try again", wanted->uid,
+				strerror(-result));
 	} else {
 		if (!check_domain_name(name, wanted->line, outline->mistakes))
 			return NULL;

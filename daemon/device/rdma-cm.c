@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "daemon/base/loop.h"
+#include "daemon/base/shortage.h"
 #include "daemon/device/cm.h"
 
 /* Reasons for a reject, from the InfiniBand specification. */
@@ -18,6 +19,7 @@ struct link {
 	struct rdma_event_channel *channel;
 	struct rdma_cm_id *id;
 	struct event *watch;
+	struct retry resuming;
 	uint32_t timeout_ms;
 	bool connected;
 	bool this_host_only;
@@ -33,6 +35,7 @@ static struct link *link_of(struct cm_link *base)
 static void stop(struct cm_link *base)
 {
 	loop_cancel(&link_of(base)->watch);
+	loop_retry_cancel(&link_of(base)->resuming);
 }
 
 static void destroy(struct cm_link *base)
@@ -103,8 +106,11 @@ static int replace_by_own_address(const struct device *device, union netaddr *ad
 				  struct error *error)
 {
 	uint16_t port = netaddr_port(address);
+	int result = device->ops->query_address(device, address->any.sa_family, address);
 
-	if (device->ops->query_address(device, address->any.sa_family, address) < 0)
+	if (is_shortage(-result))
+		return device_error(error, device, result, "find its address");
+	if (result < 0)
 		return error_set(error, RBK_E_NO_ROUTE, "address",
 				 "%s has no IP address; add one to its network interface",
 				 device->name);
@@ -118,8 +124,10 @@ static int bind_address(struct link *link, union netaddr *address)
 
 	if (!netaddr_is_wildcard(address) || address->any.sa_family != AF_INET6)
 		return rdma_bind_addr(link->id, &address->any);
-	rdma_set_option(link->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &one_family,
-			sizeof(one_family));
+	if (rdma_set_option(link->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &one_family,
+			    sizeof(one_family)) < 0 &&
+	    is_shortage(errno))
+		return -1;
 	return rdma_bind_addr(link->id, &address->any);
 }
 
@@ -168,6 +176,8 @@ static int start_listening(struct device *device, const union netaddr *asked, ui
 
 static int no_route(struct error *error, const struct cm_link *link, int errnum)
 {
+	if (is_shortage(errnum))
+		return device_error(error, link->device, -errnum, "find a route");
 	return error_set(error, RBK_E_NO_ROUTE, "address", "%s cannot be reached from %s: %s",
 			 netaddr_format_host(&link->peer).text, link->device->name,
 			 strerror(errnum));
@@ -250,14 +260,21 @@ static int qp_attr(struct cm_link *base, struct ibv_qp_attr *attr, int *mask)
 	return rdma_init_qp_attr(link_of(base)->id, attr, mask) < 0 ? -errno : 0;
 }
 
+static void resume_events(struct retry *resuming)
+{
+	if (event_add(container_of(resuming, struct link, resuming)->watch, NULL) < 0)
+		loop_retry(resuming, resume_events);
+}
+
 static void pause_events(struct cm_link *base, bool paused)
 {
-	struct event *watch = link_of(base)->watch;
+	struct link *link = link_of(base);
 
-	if (watch && paused)
-		event_del(watch);
-	else if (watch)
-		event_add(watch, NULL);
+	loop_retry_cancel(&link->resuming);
+	if (link->watch && paused)
+		event_del(link->watch);
+	else if (link->watch)
+		resume_events(&link->resuming);
 }
 
 static void copy_offer(const struct rdma_cm_event *kernel, struct cm_offer *offer)

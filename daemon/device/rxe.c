@@ -300,7 +300,7 @@ static int rxe_modify_qp(struct dev_client *client, struct dev_qp *qp,
 	 * can put the QP back in ERR. The second reset finds them stopped.
 	 */
 	if (result == 0 && mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET)
-		result = command(client->context, MODIFY_QP, UVERBS_IN(in));
+		command(client->context, MODIFY_QP, UVERBS_IN(in));
 	return result;
 }
 

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/loop.h"
 #include "daemon/base/registry.h"
 #include "daemon/restart/store.h"
 
@@ -44,6 +45,8 @@ static uint64_t inherited_ids;
 static record_slot slot_count = 1;
 static record_slot *free_slots;
 static size_t free_count;
+static size_t free_room; /* enough for every slot, so that dropping one needs no memory */
+static struct retry mending;
 
 /* FNV-1a. */
 static uint64_t checksum(const void *bytes, size_t length)
@@ -76,37 +79,63 @@ static bool write_header(void)
 	return write_at(0, &header, sizeof(header));
 }
 
+static bool write_blank(record_slot slot)
+{
+	static const struct slot blank;
+
+	return write_at(slot, &blank, offsetof(struct slot, entry));
+}
+
+/* After a failed write. Else a successor would use ids again, or bring back what has ended. */
+static void mend(struct retry *retry)
+{
+	bool whole = write_header();
+
+	for (size_t i = 0; whole && i < free_count; i++)
+		whole = write_blank(free_slots[i]);
+	if (!whole)
+		loop_retry(retry, mend);
+}
+
 static void note_id(uint64_t id)
 {
 	if (id <= id_ceiling)
 		return;
 	id_ceiling = id + IDS_PER_BLOCK;
-	write_header();
+	if (!write_header())
+		loop_retry(&mending, mend);
 }
 
-/* With no memory for the list, the slot is merely never used again. */
-static void add_free(record_slot slot)
+static bool make_room_for(size_t slots)
 {
-	if ((free_count & (free_count - 1)) == 0) {
-		record_slot *larger =
-			reallocarray(free_slots, MAX(16, 2 * free_count), sizeof(slot));
+	if (slots <= free_room)
+		return true;
 
-		if (!larger)
-			return;
-		free_slots = larger;
-	}
-	free_slots[free_count++] = slot;
+	record_slot *larger = reallocarray(free_slots, 2 * slots, sizeof(*larger));
+	if (!larger)
+		return false;
+	free_slots = larger;
+	free_room = 2 * slots;
+	return true;
 }
 
 void record_drop(record_slot *slot)
 {
-	static const struct slot blank;
-
 	if (!*slot)
 		return;
-	write_at(*slot, &blank, offsetof(struct slot, entry));
-	add_free(*slot);
+	if (!write_blank(*slot))
+		loop_retry(&mending, mend);
+	if (free_count < free_room)
+		free_slots[free_count++] = *slot;
 	*slot = 0;
+}
+
+/* 0 if there is none. */
+static record_slot take_slot(void)
+{
+	if (free_count)
+		return free_slots[--free_count];
+	return slot_count < SLOTS_MAX && make_room_for(slot_count) ? slot_count++ : 0;
 }
 
 void record_save(record_slot *slot, const State__Entry *entry)
@@ -116,9 +145,7 @@ void record_save(record_slot *slot, const State__Entry *entry)
 	struct slot content = { .length = htole32((uint32_t)length) };
 
 	if (!*slot)
-		*slot = free_count		 ? free_slots[--free_count]
-			: slot_count < SLOTS_MAX ? slot_count++
-						 : 0;
+		*slot = take_slot();
 	if (*slot && length <= sizeof(content.entry)) {
 		state__entry__pack(entry, content.entry);
 		content.checksum = checksum(content.entry, length);
@@ -176,7 +203,8 @@ static const char *read_entries(struct loaded_record *loaded)
 	if (fstat(record_fd, &file) < 0 || file.st_size / SLOT_SIZE > SLOTS_MAX)
 		return "is damaged: it is too long";
 	slot_count = (record_slot)MAX(1, file.st_size / SLOT_SIZE);
-	loaded->entries = calloc(slot_count, sizeof(*loaded->entries));
+	if (make_room_for(slot_count))
+		loaded->entries = calloc(slot_count, sizeof(*loaded->entries));
 	if (!loaded->entries)
 		return "cannot be read: out of memory";
 	for (record_slot slot = slot_count - 1; slot; slot--) {
@@ -242,9 +270,9 @@ void record_open(int fd, struct loaded_record *loaded)
 		store_remove(STORE_STATE, 0);
 		close_fd(&record_fd);
 	}
-	if (record_fd >= 0)
-		write_header();
-	else if (store_capacity())
+	if (record_fd >= 0 && !write_header())
+		loop_retry(&mending, mend);
+	if (record_fd < 0 && store_capacity())
 		start_afresh();
 	ids_continue_after(inherited_ids, record_fd >= 0 ? note_id : NULL);
 }
@@ -267,7 +295,8 @@ void record_close(void)
 	ids_continue_after(0, NULL);
 	free(free_slots);
 	free_slots = NULL;
-	free_count = 0;
+	free_count = free_room = 0;
+	loop_retry_cancel(&mending);
 	epoch = 1;
 	inherited_ids = id_ceiling = 0;
 }

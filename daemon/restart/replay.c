@@ -123,7 +123,7 @@ static bool answer_from_record(struct call *call)
 		       qp_moved_by(call, request->pair_qps->b);
 	case RBK__REQUEST__BODY_MODIFY_QP:
 		if ((qp = qp_moved_by(call, request->modify_qp->qp)))
-			qp_reply_with_info(call, qp);
+			qp_reply_with_info(call, qp, IBV_QPS_UNKNOWN);
 		return qp;
 	default:
 		return false;

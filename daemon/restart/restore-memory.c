@@ -181,7 +181,8 @@ static struct registration *register_again(const struct restoring *restoring, st
 		}
 		handles_claim(restoring->handles, HANDLE_MR, registration->mr.handle);
 	}
-	registration_publish(registration);
+	/* Keys that work are worth more than being able to check their descriptor. */
+	registration_publish(registration, &error);
 	return registration;
 }
 

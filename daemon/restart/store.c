@@ -5,12 +5,22 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/base/shortage.h"
 #include "daemon/service/inherited.h"
 
 #define NAME_SIZE 48
 
 static uint64_t capacity;
 static uint64_t used;
+
+/* Those that could not be sent, for which each message needs an fd. There is room for all. */
+static struct removal {
+	const char *kind;
+	uint64_t id;
+} * removals;
+static size_t removal_count;
+static size_t removal_room;
 
 void store_start(void)
 {
@@ -42,11 +52,49 @@ static uint64_t room_for(const char *kind)
 	return capacity - capacity / 16;
 }
 
+static bool make_room_for_removals(size_t count)
+{
+	if (count <= removal_room)
+		return true;
+
+	struct removal *larger = reallocarray(removals, 2 * count, sizeof(*larger));
+	if (!larger)
+		return false;
+	removals = larger;
+	removal_room = 2 * count;
+	return true;
+}
+
+/* Returns false if it is worth trying again. */
+static bool send_removal(const struct removal *removal)
+{
+	char message[NAME_SIZE + 32];
+
+	snprintf(message, sizeof(message), "FDSTOREREMOVE=1\nFDNAME=%s-%" PRIu64, removal->kind,
+		 removal->id);
+	if (is_shortage(-sd_notify(0, message)))
+		return false;
+	used--;
+	return true;
+}
+
+static void send_removals(struct retry *unused)
+{
+	static struct retry retry;
+
+	while (removal_count && send_removal(&removals[removal_count - 1]))
+		removal_count--;
+	if (removal_count)
+		loop_retry(&retry, send_removals);
+}
+
 bool store_put(const char *kind, uint64_t id, int fd)
 {
 	static struct rate_limit warnings;
 	char message[NAME_SIZE + 32];
 
+	/* A removal that came late could take this fd with it. */
+	send_removals(NULL);
 	if (used >= room_for(kind)) {
 		if (capacity && rate_limit_allows(&warnings, 1))
 			log_warning("the fd store has no room for %s %" PRIu64
@@ -57,16 +105,27 @@ bool store_put(const char *kind, uint64_t id, int fd)
 	}
 	/* Without FDPOLL=0, systemd drops an fd that reports a hang-up or an error. */
 	snprintf(message, sizeof(message), "FDSTORE=1\nFDPOLL=0\nFDNAME=%s-%" PRIu64, kind, id);
-	if (sd_pid_notify_with_fds(0, 0, message, &fd, 1) <= 0)
+	if (removal_count || !make_room_for_removals(used + 1) ||
+	    sd_pid_notify_with_fds(0, 0, message, &fd, 1) <= 0) {
+		if (rate_limit_allows(&warnings, 1))
+			log_warning("cannot give %s %" PRIu64
+				    " to the fd store, so it may not survive a restart",
+				    kind, id);
 		return false;
+	}
 	used++;
 	return true;
 }
 
 void store_remove(const char *kind, uint64_t id)
 {
-	sd_notifyf(0, "FDSTOREREMOVE=1\nFDNAME=%s-%" PRIu64, kind, id);
-	used--;
+	struct removal removal = { kind, id };
+
+	/* Only for inherited fds can the room be lacking. */
+	if (send_removal(&removal) || !make_room_for_removals(removal_count + 1))
+		return;
+	removals[removal_count++] = removal;
+	send_removals(NULL);
 }
 
 int store_take(const char *kind, uint64_t id)

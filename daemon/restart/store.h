@@ -19,6 +19,7 @@ uint64_t store_used(void);
 
 /* Returns false if there is no store, or no room for that kind. The fd stays the caller's. */
 bool store_put(const char *kind, uint64_t id, int fd);
+/* `kind` is one of the constants above. If it cannot be done now, it is done later. */
 void store_remove(const char *kind, uint64_t id);
 
 /* An fd that the predecessor stored, or -1. It stays in the store until it is removed. */

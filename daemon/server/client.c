@@ -24,6 +24,7 @@ struct client {
 	struct event *writable;
 	struct event *exited;
 	struct event *hello_timer;
+	struct retry rewatch;
 	bool reading;
 	bool broken;
 	bool stored;
@@ -41,16 +42,38 @@ static struct client *client_of(struct session *session)
 	return container_of(session, struct client, session);
 }
 
+static void send_closing(int socket, const char *operation, const struct error *reason)
+{
+	Rbk__Reply reply = RBK__REPLY__INIT;
+	Rbk__Event event = RBK__EVENT__INIT;
+	Rbk__Error wire;
+
+	error_to_wire(reason, operation, &wire);
+	event.kind = RBK__EVENT__KIND__CLOSING;
+	event.error = &wire;
+	reply.body_case = RBK__REPLY__BODY_EVENT;
+	reply.event = &event;
+	wire_send(socket, &reply.base, NULL);
+}
+
 /* The session ends on the loop's next turn, since the caller may be in the middle of using it. */
 static void break_off(struct client *client, int result)
 {
+	struct error reason;
+
 	if (result != -EPIPE && result != -ECONNRESET)
 		audit_log(&client->session, LOG_WARNING, NULL, "ending the session: %s",
 			  result == -ENOBUFS ? "it does not read its events" : strerror(-result));
+	if (result != -EPIPE && result != -ECONNRESET && result != -ENOBUFS) {
+		error_system(&reason, -result, "send to the client");
+		send_closing(client->socket, "", &reason);
+	}
 	client->broken = true;
 	outbox_clear(&client->outbox);
 	event_active(client->writable, EV_WRITE, 0);
 }
+
+static void watch_again(struct retry *rewatch);
 
 static void load_changed(struct session *session)
 {
@@ -66,18 +89,24 @@ static void load_changed(struct session *session)
 		loop_cancel(&client->exited);
 	if (wanted == client->reading)
 		return;
-	client->reading = wanted;
 	if ((wanted ? event_add(client->readable, NULL) : event_del(client->readable)) < 0)
-		break_off(client, -ENOMEM);
+		loop_retry(&client->rewatch, watch_again);
+	else
+		client->reading = wanted;
 }
 
 static void await_room(struct client *client, int result)
 {
 	if (result == 0 && !outbox_empty(&client->outbox) && event_add(client->writable, NULL) < 0)
-		result = -ENOMEM;
+		loop_retry(&client->rewatch, watch_again);
 	if (result < 0)
 		break_off(client, result);
 	load_changed(&client->session);
+}
+
+static void watch_again(struct retry *rewatch)
+{
+	await_room(container_of(rewatch, struct client, rewatch), 0);
 }
 
 static void send_reply(struct session *session, const Rbk__Reply *reply, const struct wire_fds *fds)
@@ -115,8 +144,11 @@ static void on_readable(int fd, short what, void *argument)
 		error_limit(&error, RBK_E_BAD_MESSAGE, NULL, 0, WIRE_MESSAGE_MAX,
 			    "a packet was longer than the limit of %d bytes", WIRE_MESSAGE_MAX);
 		session_end(&client->session, &error);
-	} else if (length != -EAGAIN && length != -EINTR) {
+	} else if (length == 0 || length == -ECONNRESET) {
 		session_end(&client->session, NULL);
+	} else if (length != -EAGAIN && length != -EINTR) {
+		error_system(&error, (int)-length, "read from the client");
+		session_end(&client->session, &error);
 	}
 }
 
@@ -146,6 +178,7 @@ static void client_free(struct session *session)
 	loop_cancel(&client->writable);
 	loop_cancel(&client->exited);
 	loop_cancel(&client->hello_timer);
+	loop_retry_cancel(&client->rewatch);
 	outbox_clear(&client->outbox);
 	if (client->stored) {
 		/* The client must not have to wait for systemd to close its copy. */
@@ -191,16 +224,7 @@ static const struct session_ops client_ops = { send_reply, load_changed, is_behi
 
 void client_turn_away(int socket, const struct error *reason)
 {
-	Rbk__Reply reply = RBK__REPLY__INIT;
-	Rbk__Event event = RBK__EVENT__INIT;
-	Rbk__Error wire;
-
-	error_to_wire(reason, "hello", &wire);
-	event.kind = RBK__EVENT__KIND__CLOSING;
-	event.error = &wire;
-	reply.body_case = RBK__REPLY__BODY_EVENT;
-	reply.event = &event;
-	wire_send(socket, &reply.base, NULL);
+	send_closing(socket, "hello", reason);
 	shutdown(socket, SHUT_RDWR);
 	inbox_close(&socket);
 }

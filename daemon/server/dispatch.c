@@ -100,6 +100,33 @@ static void release(void *data, void *memory)
 	free(memory);
 }
 
+static void *allocate_in_emergency(void *data, size_t size)
+{
+	static _Alignas(max_align_t) char space[DECODED_BYTES_MAX];
+	struct budget *budget = data;
+	size_t start = round_up(budget->used, _Alignof(max_align_t));
+
+	budget->used += size + ALLOCATION_OVERHEAD;
+	return budget->used > sizeof(space) ? NULL : space + start;
+}
+
+static void leave(void *data, void *memory)
+{
+}
+
+/* With `budget->out_of_memory` the request is not on the heap, and serves only to be refused. */
+static Rbk__Request *decode(const struct arrival *arrival, struct budget *budget)
+{
+	ProtobufCAllocator usual = { allocate_within_budget, release, budget };
+	ProtobufCAllocator emergency = { allocate_in_emergency, leave, budget };
+	Rbk__Request *request = rbk__request__unpack(&usual, arrival->length, arrival->bytes);
+
+	if (request || !budget->out_of_memory)
+		return request;
+	budget->used = 0;
+	return rbk__request__unpack(&emergency, arrival->length, arrival->bytes);
+}
+
 static int check_fds(const Rbk__Request *request, const struct arrival *arrival, const char *name,
 		     struct error *error)
 {
@@ -149,36 +176,59 @@ static int handle_replay(struct call *call)
 	return replay(call, operations[call->request->body_case].handler);
 }
 
-void dispatch(struct session *session, const struct arrival *arrival)
+static void refuse_for_lack_of_memory(struct session *session, const Rbk__Request *request,
+				      const char *name)
 {
-	struct budget budget = { 0 };
-	ProtobufCAllocator allocator = { allocate_within_budget, release, &budget };
-	Rbk__Request *request = rbk__request__unpack(&allocator, arrival->length, arrival->bytes);
+	struct error error;
+
+	error_no_memory(&error);
+	session_refuse_with(session, request->id, name, &error);
+	if (request->body_case == RBK__REQUEST__BODY_ACCEPT)
+		request_turn_away(session, request->accept->request);
+	if (request->body_case == RBK__REQUEST__BODY_REJECT)
+		request_turn_away(session, request->reject->request);
+}
+
+/* Returns whether a call has taken over the request and its fd. */
+static bool start(struct session *session, Rbk__Request *request, const struct arrival *arrival,
+		  const struct budget *budget)
+{
 	const struct operation *operation = NULL;
 	struct error error;
 
-	if (!request) {
-		passed_fd_release(arrival->passed);
-		/* With no id to answer, the client could wait for ever; so end the session. */
-		if (budget.out_of_memory)
-			error_no_memory(&error);
-		else
-			error_set(&error, RBK_E_BAD_MESSAGE, NULL,
-				  "a packet of %zu bytes is cut short, or is not a Request",
-				  arrival->length);
-		session_end(session, &error);
-	} else if (request->epoch && request->epoch != record_epoch() && session->restored) {
-		/* The client sends it again when it reads of the restart. */
-		passed_fd_release(arrival->passed);
-		rbk__request__free_unpacked(request, NULL);
-	} else if (check(session, request, arrival, &operation, &error) < 0) {
-		passed_fd_release(arrival->passed);
+	/* The client sends it again when it reads of the restart. */
+	if (request->epoch && request->epoch != record_epoch() && session->restored)
+		return false;
+	if (check(session, request, arrival, &operation, &error) < 0) {
 		session_refuse_with(session, request->id, operation ? operation->name : "", &error);
+		return false;
+	}
+	request->replay &= session->restored;
+	if (!budget->out_of_memory &&
+	    call_start(session, request, arrival->passed,
+		       (unsigned int)(1 + budget->used / BYTES_PER_WEIGHT), operation->name,
+		       request->replay ? handle_replay : operation->handler) == 0)
+		return true;
+	refuse_for_lack_of_memory(session, request, operation->name);
+	return false;
+}
+
+void dispatch(struct session *session, const struct arrival *arrival)
+{
+	struct budget budget = { 0 };
+	Rbk__Request *request = decode(arrival, &budget);
+	struct error error;
+
+	if (request && start(session, request, arrival, &budget))
+		return;
+	passed_fd_release(arrival->passed);
+	if (!request) {
+		/* With no id to answer, the client could wait for ever; so end the session. */
+		error_set(&error, RBK_E_BAD_MESSAGE, NULL,
+			  "a packet of %zu bytes is cut short, or is not a Request",
+			  arrival->length);
+		session_end(session, &error);
+	} else if (!budget.out_of_memory) {
 		rbk__request__free_unpacked(request, NULL);
-	} else {
-		request->replay &= session->restored;
-		call_start(session, request, arrival->passed,
-			   (unsigned int)(1 + budget.used / BYTES_PER_WEIGHT), operation->name,
-			   request->replay ? handle_replay : operation->handler);
 	}
 }

@@ -5,14 +5,19 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/base/loop.h"
+#include "daemon/base/shortage.h"
 #include "daemon/server/client.h"
 #include "daemon/server/inbox.h"
-
-#define ACCEPT_PAUSE_MS 100
 
 static unsigned int door_count;
 /* Given up when the fds run out, so that a client can be told instead of left waiting. */
 static int spare_fd = -1;
+
+static void keep_spare_fd(void)
+{
+	if (spare_fd < 0)
+		spare_fd = open("/", O_PATH | O_CLOEXEC);
+}
 
 static int accept_one(const struct door *door)
 {
@@ -29,20 +34,24 @@ static bool turn_away_for_lack_of_fds(const struct door *door)
 		error_system(&error, EMFILE, "accept another client");
 		client_turn_away(socket, &error);
 	}
-	spare_fd = open("/", O_PATH | O_CLOEXEC);
+	keep_spare_fd();
 	return socket >= 0;
 }
 
-static void on_pause_over(int fd, short what, void *argument)
+static void on_pause_over(struct retry *pause)
 {
-	event_add(((struct door *)argument)->watch, NULL);
+	if (event_add(container_of(pause, struct door, pause)->watch, NULL) < 0)
+		loop_retry(pause, on_pause_over);
 }
 
 static void on_connection(int fd, short what, void *argument)
 {
 	struct door *door = argument;
-	int socket = accept_one(door);
 
+	/* A worker may have taken its place when it was last given up. */
+	keep_spare_fd();
+
+	int socket = accept_one(door);
 	if (socket >= 0) {
 		client_admit(socket, door->admin, door->domain);
 		return;
@@ -52,22 +61,28 @@ static void on_connection(int fd, short what, void *argument)
 	if ((errno == EMFILE || errno == ENFILE) && turn_away_for_lack_of_fds(door))
 		return;
 	/* The socket stays readable, so trying again at once would spin. */
-	if (loop_timer_restart(door->pause, ACCEPT_PAUSE_MS) == 0)
-		event_del(door->watch);
+	event_del(door->watch);
+	loop_retry(&door->pause, on_pause_over);
 }
 
-static int remove_stale(const char *path, struct error *error)
+static int remove_stale(const struct sockaddr_un *address, struct error *error)
 {
+	const char *path = address->sun_path;
 	struct stat status;
 
 	if (lstat(path, &status) < 0)
-		return 0;
+		return is_shortage(errno) ? error_system(error, errno, "examine %s", path) : 0;
 	if (!S_ISSOCK(status.st_mode))
 		return error_set(error, RBK_E_IN_USE, "socket", "%s is not a socket; move it away",
 				 path);
 
-	CLEANUP(close_fd) int answered = wire_connect(path, WIRE_BROKER_SOCKET, 1);
-	if (answered >= 0 || answered == -ETIMEDOUT)
+	CLEANUP(close_fd)
+	int probe = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	bool answered = probe >= 0 &&
+			connect(probe, (const struct sockaddr *)address, sizeof(*address)) == 0;
+	if (!answered && is_shortage(errno))
+		return error_system(error, errno, "find out if %s is in use", path);
+	if (answered || errno == EAGAIN)
 		return error_set(
 			error, RBK_E_IN_USE, "socket",
 			"another rdmabrokerd, or its socket unit, is already listening on %s; "
@@ -88,7 +103,7 @@ static int make_socket(struct door *door, mode_t mode, struct error *error)
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 
 	memcpy(address.sun_path, door->path, sizeof(door->path));
-	if (remove_stale(door->path, error) < 0)
+	if (remove_stale(&address, error) < 0)
 		return error_result(error);
 	door->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	door->bound =
@@ -122,8 +137,7 @@ static int prepare(struct door *door, const char *path, mode_t mode, struct erro
 	if ((door->fd < 0 ? make_socket(door, mode, error) : adopt_socket(door, error)) < 0)
 		return error_result(error);
 	door->watch = loop_watch(door->fd, on_connection, door);
-	door->pause = evtimer_new(loop, on_pause_over, door);
-	return door->watch && door->pause ? 0 : error_no_memory(error);
+	return door->watch ? 0 : error_no_memory(error);
 }
 
 struct door *door_open(const char *path, mode_t mode, int inherited, struct error *error)
@@ -135,10 +149,11 @@ struct door *door_open(const char *path, mode_t mode, int inherited, struct erro
 		error_no_memory(error);
 		return NULL;
 	}
-	if (!door_count++)
-		spare_fd = open("/", O_PATH | O_CLOEXEC);
+	door_count++;
+	keep_spare_fd();
 	list_init(&door->link);
 	door->fd = inherited;
+	door->mode = mode;
 	if (prepare(door, path, mode, error) == 0)
 		return door;
 	door_close(door);
@@ -151,7 +166,7 @@ void door_close(struct door *door)
 		return;
 	list_remove(&door->link);
 	loop_cancel(&door->watch);
-	loop_cancel(&door->pause);
+	loop_retry_cancel(&door->pause);
 	if (door->bound)
 		unlink(door->path);
 	inbox_close(&door->fd);

@@ -5,6 +5,7 @@
 #include <sys/un.h>
 
 #include "daemon/base/list.h"
+#include "daemon/base/loop.h"
 #include "proto/error.h"
 
 struct door {
@@ -15,7 +16,8 @@ struct door {
 	bool bound; /* the file is the daemon's to remove */
 	int fd;
 	struct event *watch;
-	struct event *pause;
+	struct retry pause;
+	mode_t mode; /* of a socket that it made */
 };
 
 /* Takes over `inherited`, a listening socket; with -1 it makes one. NULL on failure. */

@@ -57,10 +57,20 @@ static int enqueue(struct outbox *outbox, const Rbk__Reply *reply, const struct 
 	return 0;
 }
 
+/* Unlike wire_send(), it needs no memory for a long one. */
+static int send_now(int socket, const Rbk__Reply *reply, const struct wire_fds *fds)
+{
+	static uint8_t bytes[WIRE_MESSAGE_MAX];
+
+	if (rbk__reply__get_packed_size(reply) > sizeof(bytes))
+		return -EMSGSIZE;
+	return wire_send_bytes(socket, bytes, rbk__reply__pack(reply, bytes), fds);
+}
+
 int outbox_send(struct outbox *outbox, int socket, const Rbk__Reply *reply,
 		const struct wire_fds *fds)
 {
-	int result = outbox_empty(outbox) ? wire_send(socket, &reply->base, fds) : -EAGAIN;
+	int result = outbox_empty(outbox) ? send_now(socket, reply, fds) : -EAGAIN;
 
 	return result == -EAGAIN ? enqueue(outbox, reply, fds) : result;
 }

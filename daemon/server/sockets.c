@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include "daemon/base/shortage.h"
 #include "daemon/server/door.h"
 #include "daemon/server/inbox.h"
 #include "daemon/service/inherited.h"
@@ -75,16 +76,22 @@ static void close_all(struct list *doors)
 		door_close(door);
 }
 
-/* A failure shows when the socket is made. */
-static void make_parents(const char *path)
+/* A failure that will last shows when the socket is made. */
+static int make_parents(const char *path, struct error *error)
 {
 	char parent[PATH_MAX];
 
 	for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
 		snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
-		if (mkdir(parent, 0755) == 0)
-			chmod(parent, 0755);
+		bool made = mkdir(parent, 0755) == 0;
+		if ((made && chmod(parent, 0755) == 0) || !is_shortage(errno))
+			continue;
+		error_system(error, errno, "create %s", parent);
+		if (made)
+			rmdir(parent);
+		return error_result(error);
 	}
+	return 0;
 }
 
 static int open_new(const struct config *config, struct list *opened, struct error *error)
@@ -94,12 +101,30 @@ static int open_new(const struct config *config, struct list *opened, struct err
 
 		if (!named->socket || find_door(&domain_doors, named->socket))
 			continue;
-		make_parents(named->socket);
+		if (make_parents(named->socket, error) < 0)
+			return error_result(error);
 
 		struct door *door = door_open(named->socket, named->socket_mode, -1, error);
 		if (!door)
 			return error_result(error);
 		list_append(opened, &door->link);
+	}
+	return 0;
+}
+
+/* Of the sockets that stay: all, or none. One that is no longer in its place is passed over. */
+static int change_modes(const struct config *config, struct error *error)
+{
+	for (size_t i = 0; i < config->domain_count; i++) {
+		const struct config_domain *named = &config->domains[i];
+		struct door *door = named->socket ? find_door(&domain_doors, named->socket) : NULL;
+
+		if (!door || door_set_mode(door, named->socket_mode) == 0 || !is_shortage(errno))
+			continue;
+		error_system(error, errno, "set the mode of %s", door->path);
+		list_for_each(struct door, each, &domain_doors, link)
+			door_set_mode(each, each->mode);
+		return error_result(error);
 	}
 	return 0;
 }
@@ -111,7 +136,7 @@ int sockets_configure(const struct config *config, struct error *error)
 
 	if (!accepting)
 		return 0;
-	if (open_new(config, &opened, error) < 0) {
+	if (open_new(config, &opened, error) < 0 || change_modes(config, error) < 0) {
 		close_all(&opened);
 		return error_result(error);
 	}
@@ -124,7 +149,7 @@ int sockets_configure(const struct config *config, struct error *error)
 			door = find_door(&opened, named->socket);
 		if (!door)
 			continue;
-		door_set_mode(door, named->socket_mode);
+		door->mode = named->socket_mode;
 		copy_string(door->domain, sizeof(door->domain), named->name);
 		list_remove(&door->link);
 		list_append(&domain_doors, &door->link);

@@ -89,13 +89,24 @@ static void let_go(struct lingering *lingering)
 	free(lingering);
 }
 
+static void look_again_later(struct retry *unused);
+
 static void on_timer(int fd, short what, void *unused)
 {
 	list_for_each(struct lingering, lingering, &lingering_sockets, link)
 		if (!most_fds_in(lingering->socket))
 			let_go(lingering);
-	if (list_empty(&lingering_sockets) || loop_timer_restart(timer, LOOK_AGAIN_MS) < 0)
-		loop_cancel(&timer);
+	loop_cancel(&timer);
+	look_again_later(NULL);
+}
+
+static void look_again_later(struct retry *unused)
+{
+	static struct retry retry;
+
+	if (!timer && !list_empty(&lingering_sockets) &&
+	    !(timer = loop_timer(LOOK_AGAIN_MS, on_timer, NULL)))
+		loop_retry(&retry, look_again_later);
 }
 
 void unread_close(struct unread *unread, int *socket, struct domain *domain)
@@ -114,8 +125,7 @@ void unread_close(struct unread *unread, int *socket, struct domain *domain)
 	charge_anyway(unread, FDS_FREE + unread->fds + 1, domain);
 	*lingering = (struct lingering){ .socket = take_fd(socket), .charge = unread->charge };
 	list_append(&lingering_sockets, &lingering->link);
-	if (!timer)
-		timer = loop_timer(LOOK_AGAIN_MS, on_timer, NULL);
+	look_again_later(NULL);
 }
 
 void unread_stop(void)

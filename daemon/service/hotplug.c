@@ -39,11 +39,18 @@ static size_t wanted_names(const char *names[DEVICE_OPTIONS_MAX])
 	return host->device_count;
 }
 
+static void look_soon(struct retry *unused)
+{
+	static struct retry retry;
+
+	if (timer && loop_timer_restart(timer, SETTLE_MS) < 0)
+		loop_retry(&retry, look_soon);
+}
+
 static void rescan(void)
 {
 	retries_left = RETRIES;
-	if (timer)
-		loop_timer_restart(timer, SETTLE_MS);
+	look_soon(NULL);
 }
 
 static void announce(struct device *device)
@@ -100,8 +107,9 @@ static void on_timer(int fd, short what, void *unused)
 	list_for_each(struct device, device, &devices, link)
 		if (device->verbs && (device->failed || !device->ops->is_present(device)))
 			device_withdraw(device);
-	if (open_missing(&error) < 0 && retries_left && retries_left--)
-		loop_timer_restart(timer, RETRY_MS);
+	if (open_missing(&error) < 0 && retries_left && retries_left-- &&
+	    loop_timer_restart(timer, RETRY_MS) < 0)
+		look_soon(NULL);
 	notify_status();
 }
 

@@ -51,7 +51,8 @@ static int put_in_force(struct error *error)
 			mistake_count > 1
 				? " (`rdmabrokerd --check-config` shows the other mistakes)"
 				: "");
-	if (sockets_configure(loaded, error) < 0) {
+	if (admission_prepare(loaded, error) < 0 || sockets_configure(loaded, error) < 0) {
+		admission_abandon();
 		log_error("%s", error->message);
 		config_free(loaded);
 		return error_result(error);

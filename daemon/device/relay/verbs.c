@@ -56,6 +56,7 @@ static void verbs_close(struct dev_context *dev)
 		engine_unwatch(locked_engine, &context->completions);
 		engine_unwatch(locked_engine, &context->async_events);
 	}
+	verbs_discard_leftovers(context);
 	if (context->channel)
 		ibv_destroy_comp_channel(context->channel);
 	if (context->pd)
@@ -104,14 +105,14 @@ static int verbs_open(struct dev_context *dev)
 static int verbs_dereg_mr(struct dev_context *dev, struct dev_mr *handle)
 {
 	struct relay_context *context = dev->state;
-	CLEANUP(free_pointer) struct relay_mr *mr = handle->state;
+	struct relay_mr *mr = handle->state;
 
 	if (hash_added(mr)) {
 		ENGINE_LOCKED(context->engine);
 
 		HASH_DEL(context->mrs, mr);
 	}
-	return verbs_result(ibv_dereg_mr(mr->verbs));
+	return verbs_discard_mr(context_of(dev), mr);
 }
 
 static int list_mr(struct relay_context *context, struct relay_mr *mr)
@@ -149,14 +150,14 @@ static int verbs_reg_mr(struct dev_context *dev, void *start, uint64_t length, u
 static int verbs_dealloc_mw(struct dev_context *dev, struct dev_mw *handle)
 {
 	struct relay_context *context = dev->state;
-	CLEANUP(free_pointer) struct relay_mw *mw = handle->state;
+	struct relay_mw *mw = handle->state;
 
 	if (hash_added(mw)) {
 		ENGINE_LOCKED(context->engine);
 
 		HASH_DEL(context->mws, mw);
 	}
-	return verbs_result(ibv_dealloc_mw(mw->verbs));
+	return verbs_discard_mw(context_of(dev), mw);
 }
 
 static int list_mw(struct relay_context *context, struct relay_mw *mw)
@@ -203,20 +204,9 @@ static int verbs_destroy_qp(struct dev_client *client, struct dev_qp *dev)
 		if (hash_added(qp))
 			HASH_DEL(provider_context_of(qp)->qps, qp);
 	}
-
-	int result = qp->verbs ? verbs_result(ibv_destroy_qp(qp->verbs)) : 0;
-	/* One that will not go must at least shut its peer out. */
-	if (result < 0)
-		ibv_modify_qp(qp->verbs, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
-			      IBV_QP_STATE);
-	if (result == 0 && qp->cq)
-		result = verbs_result(ibv_destroy_cq(qp->cq));
 	relay_qp_free(&qp->relay, dev);
 	dev->state = NULL;
-	/* Events about a QP that would not go still point to it. */
-	if (result == 0)
-		free(qp);
-	return result;
+	return verbs_discard_qp(provider_context_of(qp), qp);
 }
 
 static int create_on_device(struct verbs_qp *qp, const struct device *device)
@@ -248,10 +238,11 @@ static int create_on_device(struct verbs_qp *qp, const struct device *device)
 
 	ENGINE_LOCKED(context->relay.engine);
 	int result = relay_qp_enlist(&qp->relay);
-	qp->listed = result == 0;
-	if (qp->listed)
-		HASH_ADD(hh, context->qps, relay.qpn, sizeof(qp->relay.qpn), qp);
-	return result;
+	if (result < 0)
+		return result;
+	qp->listed = true;
+	HASH_ADD(hh, context->qps, relay.qpn, sizeof(qp->relay.qpn), qp);
+	return hash_added(qp) ? 0 : -ENOMEM;
 }
 
 static int verbs_create_qp(struct dev_client *client, struct dev_qp *dev)
@@ -273,7 +264,8 @@ static int verbs_create_qp(struct dev_client *client, struct dev_qp *dev)
 	return 0;
 }
 
-static void before_modify(struct verbs_qp *qp, enum ibv_qp_state state)
+/* Returns the state that the QP was in. */
+static enum ibv_qp_state before_modify(struct verbs_qp *qp, enum ibv_qp_state state)
 {
 	ENGINE_LOCKED(qp->relay.context->engine);
 
@@ -281,8 +273,21 @@ static void before_modify(struct verbs_qp *qp, enum ibv_qp_state state)
 	for (uint32_t left = qp->recv_depth / RELAY_BATCH + 1;
 	     left && verbs_task_ops.serve(&qp->relay.task); left--)
 		task_wake(&qp->relay.task);
+
+	enum ibv_qp_state old = qp->state;
 	if (state == IBV_QPS_RESET || state == IBV_QPS_ERR)
 		qp->state = state;
+	return old;
+}
+
+/* The device's QP is as it was, so the relay must go on serving it. */
+static void after_failed_reset(struct verbs_qp *qp, enum ibv_qp_state old)
+{
+	ENGINE_LOCKED(qp->relay.context->engine);
+
+	if (qp->state == IBV_QPS_RESET)
+		qp->state = old;
+	task_wake(&qp->relay.task);
 }
 
 static void after_modify(struct verbs_qp *qp, const struct ibv_qp_attr *attr, int mask)
@@ -313,16 +318,19 @@ static int verbs_modify_qp(struct dev_client *client, struct dev_qp *dev,
 		return -EINVAL;
 
 	struct verbs_qp *qp = qp_of(dev);
-	if (mask & IBV_QP_STATE)
-		before_modify(qp, attr->qp_state);
+	bool resets = mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET;
+	enum ibv_qp_state old =
+		mask & IBV_QP_STATE ? before_modify(qp, attr->qp_state) : IBV_QPS_UNKNOWN;
 
 	/* Without the lock: this can wait seconds for the peer's link address. */
 	int result = verbs_result(ibv_modify_qp(qp->verbs, &copy, mask));
 	/* Soft-RoCE can fall back to ERR during a reset: see rxe_modify_qp(). */
-	if (result == 0 && mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET)
-		result = verbs_result(ibv_modify_qp(qp->verbs, &copy, mask));
+	if (result == 0 && resets)
+		ibv_modify_qp(qp->verbs, &copy, mask);
 	if (result == 0)
 		after_modify(qp, attr, mask);
+	else if (resets)
+		after_failed_reset(qp, old);
 	return result;
 }
 

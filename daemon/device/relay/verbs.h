@@ -11,6 +11,11 @@ struct provider_context {
 	struct watch completions;
 	struct watch async_events;
 	struct verbs_qp *qps; /* by number */
+	/* What the device would not destroy. They are in no table now, and `hh.next` chains them.
+	 */
+	struct relay_mr *left_mrs;
+	struct relay_mw *left_mws;
+	struct verbs_qp *left_qps;
 };
 
 /* Each has a CQ of the device to itself, too large to overrun. The client's CQs are only rings. */
@@ -38,3 +43,13 @@ static inline struct provider_context *provider_context_of(const struct verbs_qp
 
 /* Drops the completions that the device still has for the QP. */
 void verbs_qp_drain(struct verbs_qp *qp);
+
+/*
+ * Each destroys the device's object and frees the record of it. If the device refuses, the context
+ * keeps both.
+ */
+int verbs_discard_mr(struct provider_context *context, struct relay_mr *mr);
+int verbs_discard_mw(struct provider_context *context, struct relay_mw *mw);
+int verbs_discard_qp(struct provider_context *context, struct verbs_qp *qp);
+/* Tries those once more, when nothing else uses the context and its events are no longer read. */
+void verbs_discard_leftovers(struct provider_context *context);
