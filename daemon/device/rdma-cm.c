@@ -21,6 +21,7 @@ struct link {
 	struct event *watch;
 	struct retry resuming;
 	uint32_t timeout_ms;
+	bool accepted;
 	bool connected;
 	bool this_host_only;
 };
@@ -235,7 +236,8 @@ static int send_accept(struct cm_link *base, const struct cm_offer *offer)
 {
 	struct rdma_conn_param param = parameters(offer);
 
-	return rdma_accept(link_of(base)->id, &param) < 0 ? -errno : 0;
+	link_of(base)->accepted = rdma_accept(link_of(base)->id, &param) == 0;
+	return link_of(base)->accepted ? 0 : -errno;
 }
 
 static int establish(struct cm_link *base)
@@ -248,7 +250,9 @@ static int establish(struct cm_link *base)
 
 static void reject(struct cm_link *base, const void *data, size_t length)
 {
-	rdma_reject(link_of(base)->id, data, (uint8_t)length);
+	/* After an accept, only destroying the id rejects and also stops the reply's retries. */
+	if (!link_of(base)->accepted)
+		rdma_reject(link_of(base)->id, data, (uint8_t)length);
 }
 
 static int qp_attr(struct cm_link *base, struct ibv_qp_attr *attr, int *mask)

@@ -208,6 +208,24 @@ TEST(a_request_that_nobody_answers_times_out)
 		       ETIMEDOUT, RBK_E_NO_ANSWER);
 }
 
+/* The kernel can hold on to such a connection for a minute, and with it one of the workers. */
+TEST(an_accept_that_the_peer_never_confirms_is_released_at_once, NEEDS_VERBS)
+{
+	struct scene scene = make_scene();
+	struct daemon *far = start_daemon();
+	struct ibv_qp *peer = make_qp(open_session(.dir = far->dir));
+
+	assert_ok(rbk_connect_async(peer, scene.address, NULL, NULL));
+
+	struct rbk_request *request = next_request(scene.listener);
+	daemon_pause(far);
+	assert_refused(rbk_accept(request, scene.server.qp,
+				  RBK_OPTS(rbk_connect_opts, .timeout_ms = 300)),
+		       ETIMEDOUT, RBK_E_NO_ANSWER);
+	daemon_resume(far);
+	await_quiet(shared_daemon()->process->pid);
+}
+
 TEST(a_full_backlog_rejects)
 {
 	struct scene scene = make_scene();
