@@ -16,6 +16,12 @@ void ids_continue_after(uint64_t last, void (*observer)(uint64_t id))
 	id_observer = observer;
 }
 
+void ids_reset(void)
+{
+	last_id = 0;
+	id_observer = NULL;
+}
+
 static uint64_t use_id(uint64_t id)
 {
 	last_id = MAX(last_id, id);

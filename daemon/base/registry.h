@@ -14,8 +14,12 @@ struct registry {
 	size_t count;
 };
 
+/* No daemon ever counts this far. To go on from a larger number would risk wrapping to 0. */
+#define INHERITED_COUNT_MAX (1ULL << 62)
+
 /* Ids go on after `last`. `observer`, which may be NULL, sees each one before it is used. */
 void ids_continue_after(uint64_t last, void (*observer)(uint64_t id));
+void ids_reset(void);
 uint64_t id_next(void);
 
 /* If `*id` is 0 it becomes the next id. Else it is a restored object's, and must be free. */

@@ -168,7 +168,8 @@ static const char *read_header(void)
 		return "is damaged: it has no header";
 	if (le32toh(header.version) > RECORD_VERSION)
 		return "is too new: it was written by a later release";
-	if (!header.version || header.checksum != header_checksum(&header))
+	if (!header.version || header.checksum != header_checksum(&header) ||
+	    MAX(le64toh(header.epoch), le64toh(header.id_ceiling)) > INHERITED_COUNT_MAX)
 		return "is damaged: its header is wrong";
 	epoch = le64toh(header.epoch) + 1;
 	inherited_ids = id_ceiling = le64toh(header.id_ceiling);
@@ -292,7 +293,7 @@ void record_close(void)
 	if (record_fd >= 0)
 		store_remove(STORE_STATE, 0);
 	close_fd(&record_fd);
-	ids_continue_after(0, NULL);
+	ids_reset();
 	free(free_slots);
 	free_slots = NULL;
 	free_count = free_room = 0;

@@ -106,10 +106,10 @@ void recover_kept_regions(void)
 	while ((fd = store_take_any(STORE_KEPT, &plan.id)) >= 0) {
 		struct domain *root = admission_domain(0, "root");
 		struct region *region = NULL;
-		struct error error = { 0 };
+		struct error error = { .message = "its id is impossible, or is taken" };
 
 		snprintf(name, sizeof(name), "recovered-%" PRIu64, plan.id);
-		if (root && plan.id && !region_find(root, name) &&
+		if (root && plan.id && plan.id <= INHERITED_COUNT_MAX && !region_find(root, name) &&
 		    memory_from_request(&plan.memory, &whole, 0, fd, &error) == 0)
 			region = region_new(root, &plan, &error);
 		domain_unref(root);

@@ -3,7 +3,7 @@ FUZZERS = tests/fuzz/config tests/fuzz/descriptors tests/fuzz/record \
 	tests/fuzz/replies tests/fuzz/requests tests/fuzz/rings
 EXTRA_PROGRAMS += $(FUZZERS)
 CLEANFILES += $(FUZZERS) $(FUZZ_STEPS)
-EXTRA_DIST += tests/fuzz/config.dict tests/fuzz/seeds tests/fuzz/steps.proto \
+EXTRA_DIST += tests/fuzz/config.dict tests/fuzz/findings tests/fuzz/seeds tests/fuzz/steps.proto \
 	tests/fuzz/uncounted.txt
 
 .PHONY: fuzzers
