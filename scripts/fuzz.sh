@@ -33,7 +33,7 @@ build_fuzzers() {
 # fuzzer TARGET ARGUMENT... This clang's ASan cannot start where the kernel randomises addresses
 # widely, and a run can be repeated only if they are fixed.
 fuzzer() {
-	local fixed_addresses=() options=(-timeout=30 -max_len=8192 -print_funcs=0 -reload=0)
+	local fixed_addresses=() options=(-timeout=30 -max_len=3072 -print_funcs=0 -reload=0)
 	if setarch -R true 2>/dev/null; then fixed_addresses=(setarch -R); fi
 	if [[ -e $top/tests/fuzz/$1.dict ]]; then options+=(-dict="$top/tests/fuzz/$1.dict"); fi
 	mkdir -p "$builds/fuzz/findings"

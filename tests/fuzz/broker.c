@@ -45,6 +45,7 @@ static struct {
 	int fd;
 } inherited[INHERITED_MAX];
 static size_t inherited_count;
+static int loop_own_events;
 
 __typeof__(inherited_find) __wrap_inherited_find;
 __typeof__(inherited_take) __wrap_inherited_take;
@@ -118,7 +119,9 @@ void broker_start(void)
 	require(config);
 	simulation_reset();
 	admission_configure(config);
-	require(loop_start() == 0 && workers_start() == 0);
+	require(loop_start() == 0);
+	loop_own_events = event_base_get_num_events(loop, EVENT_BASE_COUNT_ADDED);
+	require(workers_start() == 0);
 	status_start();
 	require(devices_open((const char *[]){ "local" }, 1, &error) == 0);
 	require(device_find("local", &device, &error) == 0);
@@ -165,8 +168,9 @@ void broker_stop(void)
 	admission_stop();
 	require(!domains.count);
 	audit_stop();
+	require(!refusals.count);
 	devices_close();
 	addresses_reset();
-	require(event_base_get_num_events(loop, EVENT_BASE_COUNT_ADDED) == 0);
+	require(event_base_get_num_events(loop, EVENT_BASE_COUNT_ADDED) == loop_own_events);
 	loop_stop();
 }

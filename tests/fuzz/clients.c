@@ -10,7 +10,10 @@
 #include "tests/fuzz/files.h"
 #include "tests/fuzz/simulation.h"
 
-#define REPEATS_MAX 400U
+/* In one input. It is past the daemon's limits on a session's load and on remembered refusals. */
+#define REPEATS_MAX 140U
+/* So that a few unread replies fill the socket. */
+#define SMALL_BUFFER 4096
 #define FIELD_ID (1 << 3)
 
 enum {
@@ -23,6 +26,7 @@ enum {
 static struct client {
 	const char *door;
 	bool admin;
+	bool is_slow;
 	bool is_rude; /* it leaves the hello to the script */
 
 	bool connected;
@@ -33,7 +37,7 @@ static struct client {
 	char domain[RBK_NAME_MAX + 1];
 } clients[] = {
 	[0] = { .door = "" },
-	[1] = { .door = "" },
+	[1] = { .door = "", .is_slow = true },
 	[2] = { .door = "a" },
 	[3] = { .door = "b" },
 	[4] = { .door = "d" },
@@ -44,6 +48,7 @@ static struct client {
 
 static struct client *current = clients;
 static unsigned int stalled;
+static unsigned int repeats;
 
 /* The latest packet, and what the next is to get. */
 static uint8_t packet[PACKED_MAX];
@@ -55,9 +60,8 @@ static void hang_up(struct client *client)
 {
 	if (client->connected)
 		close(client->socket);
-	*client = (struct client){ .door = client->door,
-				   .admin = client->admin,
-				   .is_rude = client->is_rude };
+	client->connected = client->resumed = false;
+	client->unanswered = client->last_id = 0;
 }
 
 static void check_error(const Rbk__Error *error)
@@ -100,8 +104,10 @@ static void check_reply(struct client *client, const Rbk__Reply *reply)
 		check_error(reply->event->error);
 	if (reply->body_case == RBK__REPLY__BODY_ERROR)
 		check_error(reply->error);
-	if (reply->body_case == RBK__REPLY__BODY_WELCOME)
+	if (reply->body_case == RBK__REPLY__BODY_WELCOME) {
+		require(reply->welcome->session && reply->welcome->epoch);
 		copy_string(client->domain, sizeof(client->domain), reply->welcome->domain);
+	}
 	if (reply->body_case == RBK__REPLY__BODY_LISTING && !client->admin && !client->resumed)
 		check_listing(reply->listing, client->domain);
 }
@@ -148,6 +154,8 @@ static int connect_client(struct client *client)
 	int ends[2];
 
 	require(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) == 0);
+	if (client->is_slow)
+		setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &(int){ SMALL_BUFFER }, sizeof(int));
 	client->socket = ends[0];
 	client->connected = true;
 	return ends[1];
@@ -190,6 +198,12 @@ static void send_packet(unsigned int times)
 	damage = (struct damage){ 0 };
 }
 
+static void repeat_packet(unsigned int times)
+{
+	repeats += times;
+	send_packet(times);
+}
+
 /* Requests are numbered from 1 to 127, unless the script gives an id. */
 static void pack_request(const struct item *request)
 {
@@ -223,7 +237,7 @@ void clients_run(const struct item *item, const Fuzz__RequestStep *step)
 		send_packet(1);
 		break;
 	case FUZZ__REQUEST_STEP__STEP_REPEAT:
-		send_packet(step->repeat % REPEATS_MAX);
+		repeat_packet(MIN(step->repeat % (REPEATS_MAX + 1), REPEATS_MAX - repeats));
 		break;
 	case FUZZ__REQUEST_STEP__STEP_HANG_UP:
 		hang_up(current);
@@ -271,5 +285,5 @@ void clients_finish(void)
 	wire_fds_close(&attached);
 	damage = (struct damage){ 0 };
 	current = clients;
-	packet_length = stalled = 0;
+	packet_length = stalled = repeats = 0;
 }

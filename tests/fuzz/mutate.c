@@ -4,6 +4,7 @@
 #include "tests/fuzz/script.h"
 
 #define CHANGES_MAX 3
+#define CROSSED_MAX 4
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned int seed);
@@ -231,8 +232,10 @@ size_t LLVMFuzzerCustomCrossOver(const uint8_t *one, size_t one_size, const uint
 	script_parse(&script, script_language.step, one, one_size);
 	script_parse(&donor, script_language.step, other, other_size);
 
-	size_t a = some_boundary(&donor);
-	size_t b = some_boundary(&donor);
-	splice(some_boundary(&script), 0, MIN(a, b), MAX(a, b) - MIN(a, b));
+	size_t first = some_boundary(&donor);
+	size_t end = first;
+	for (size_t left = 1 + below(CROSSED_MAX); left && end < donor.count; left--)
+		end += size_of(&donor.items[end]);
+	splice(some_boundary(&script), 0, first, end - first);
 	return print(out, max_size);
 }
