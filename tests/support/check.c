@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "proto/error.h"
+#include "tests/support/error-page.h"
 
 void fail_at(const char *file, int line, const char *format, ...)
 {
@@ -41,6 +42,9 @@ void check_refused(const char *file, int line, const char *call, int result, int
 		fail_at(file, line, "%s left errno at %d, not %d", call, actual_errno, errnum);
 	if (!*error->message || strncmp(error->operation, "rbk_", 4) != 0)
 		fail_at(file, line, "%s left no message, or names no operation", call);
+	if (!error_page_lists(error->operation, error->name))
+		fail_at(file, line, "docs/errors.md does not list `%s` for %s", error->name,
+			error->operation);
 	check_contains(file, line, error->message, words);
 }
 

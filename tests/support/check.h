@@ -20,7 +20,8 @@
 #define assert_ok(call) check_ok(HERE, #call, (call))
 
 /*
- * An rbk_ call fails with this errno and code, and its message has each of the words that follow:
+ * An rbk_ call fails with this errno and code, which docs/errors.md lists for it, and its message
+ * has each of the words that follow:
  * assert_refused(rbk_region_delete(session, "x"), ENOENT, RBK_E_NO_SUCH_REGION, "\"x\"").
  */
 #define assert_refused(call, errnum, code, ...)                                                    \

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "tests/support/error-page.h"
 #include "tests/support/support.h"
 
 #define LOG_SHOWN_MAX 6000
@@ -91,6 +92,7 @@ static void stop_shared(bool show_log)
 
 void test_suite_begin(void)
 {
+	error_page_load();
 	scratch_create();
 	log_start = allocate_shared(sizeof(*log_start));
 	assert_sys(mkdir(run_path("run"), 0755));
