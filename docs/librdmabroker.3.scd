@@ -170,6 +170,9 @@ The buffers of a pool share its rkeys and rights, and are not zeroed on reuse.
 A call that returns *int* gives 0 or a negative errno. On failure it also sets
 _errno_, leaves its outputs alone, and stores the detail for *rbk_last_error*().
 
+A call that destroys, releases or revokes an object has also freed it if it fails
+with *RBK_E_DEVICE_FAILURE*. After any other failure the object is whole.
+
 # ENVIRONMENT
 
 These give the defaults of *rbk_open*(). A set-user-ID program ignores them.

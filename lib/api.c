@@ -72,6 +72,46 @@ int api_check_reserved(uint32_t reserved, struct error *error)
 	return 0;
 }
 
+int api_check_endpoint(const struct rbk_endpoint *endpoint, const char *field, struct error *error)
+{
+	uint32_t reserved = 0;
+
+	if (!endpoint)
+		return api_null(field, error);
+	for (size_t i = 0; i < ARRAY_SIZE(endpoint->reserved); i++)
+		reserved |= endpoint->reserved[i];
+	return api_check_reserved(reserved, error);
+}
+
+int api_check_unused(bool is_set, const char *field, struct error *error)
+{
+	if (is_set)
+		return error_set(error, RBK_E_INVALID_ARGUMENT, field,
+				 "the option `%s` does not apply to this call; leave it out",
+				 field);
+	return 0;
+}
+
+int api_check_timeout(int timeout_ms, struct error *error)
+{
+	if (timeout_ms < -1)
+		return error_set(error, RBK_E_INVALID_ARGUMENT, "timeout_ms",
+				 "the option `timeout_ms` cannot be RBK_ZERO or below -1; "
+				 "give at least 1, 0 for the default, or -1 for no limit");
+	return 0;
+}
+
+int api_check_number(int number, const char *field, struct error *error)
+{
+	if (number < 0 && number != RBK_ZERO)
+		return error_limit(error, RBK_E_INVALID_ARGUMENT, field, (uint64_t)(int64_t)number,
+				   0,
+				   "`%s` is %d, and cannot be negative; "
+				   "give 0 for the default, or RBK_ZERO for zero",
+				   field, number);
+	return 0;
+}
+
 int api_check_private_data(const void *data, size_t length, size_t limit, struct error *error)
 {
 	if (length > limit)
@@ -81,49 +121,48 @@ int api_check_private_data(const void *data, size_t length, size_t limit, struct
 	return length && !data ? api_null("private_data", error) : 0;
 }
 
-/* Gives the number of bytes that the caller's structure and ours have in common. */
-static int common_size(const void *theirs, size_t our_size, size_t *common, struct error *error)
+static int read_size(const void *theirs, size_t our_size, size_t *size, struct error *error)
 {
-	const uint8_t *bytes = theirs;
-	size_t size = *(const size_t *)theirs;
-
-	*common = MIN(size, our_size);
-	if (size < sizeof(size) || size > STRUCT_SIZE_MAX)
-		return error_limit(error, RBK_E_INVALID_ARGUMENT, "size", size, our_size,
+	*size = *(const size_t *)theirs;
+	if (*size < sizeof(*size) || *size > STRUCT_SIZE_MAX)
+		return error_limit(error, RBK_E_INVALID_ARGUMENT, "size", *size, our_size,
 				   "the structure gives its size as %zu; "
 				   "fill it with RBK_OPTS() or RBK_INIT()",
-				   size);
-	for (size_t at = our_size; at < size; at++)
-		if (bytes[at])
-			return error_limit(error, RBK_E_UNSUPPORTED, "size", size, our_size,
-					   "the structure sets a field that this library does not "
-					   "know; leave it 0, or upgrade librdmabroker");
+				   *size);
 	return 0;
 }
 
 int api_read_options(void *ours, size_t size, const void *theirs, struct error *error)
 {
-	size_t common;
+	size_t their_size;
 
 	memset(ours, 0, size);
 	if (!theirs)
 		return 0;
-	if (common_size(theirs, size, &common, error) < 0)
+	if (read_size(theirs, size, &their_size, error) < 0)
 		return -error->errnum;
-	memcpy(ours, theirs, common);
+	for (size_t at = size; at < their_size; at++)
+		if (((const uint8_t *)theirs)[at])
+			return error_limit(error, RBK_E_UNSUPPORTED, "size", their_size, size,
+					   "the structure sets a field that this library does not "
+					   "know; leave it 0, or upgrade librdmabroker");
+	memcpy(ours, theirs, MIN(size, their_size));
 	return 0;
 }
 
 int api_write_info(void *theirs, const void *ours, size_t size, struct error *error)
 {
-	size_t common;
+	size_t their_size;
 
 	if (!theirs)
 		return api_null("info", error);
-	if (common_size(theirs, size, &common, error) < 0)
+	if (read_size(theirs, size, &their_size, error) < 0)
 		return -error->errnum;
+
+	size_t common = MIN(size, their_size);
 	memcpy((char *)theirs + sizeof(size_t), (const char *)ours + sizeof(size_t),
 	       common - sizeof(size_t));
+	memset((char *)theirs + common, 0, their_size - common);
 	return 0;
 }
 

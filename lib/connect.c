@@ -123,10 +123,34 @@ static int run_attempt(struct qp *qp, Rbk__Request *request, uint32_t timeout_ms
 	return result;
 }
 
+static int check_numbers(const struct rbk_connect_opts *opts, struct error *error)
+{
+	const struct {
+		const char *field;
+		int value;
+	} numbers[] = {
+		{ "initiator_depth", opts->initiator_depth },
+		{ "responder_depth", opts->responder_depth },
+		{ "retry_count", opts->retry_count },
+		{ "rnr_retry", opts->rnr_retry },
+		{ "ack_timeout", opts->ack_timeout },
+		{ "min_rnr_timer", opts->min_rnr_timer },
+		{ "traffic_class", opts->traffic_class },
+		{ "service_level", opts->service_level },
+		{ "gid_index", opts->gid_index },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		if (api_check_number(numbers[i].value, numbers[i].field, error) < 0)
+			return error_result(error);
+	return api_check_timeout(opts->timeout_ms, error);
+}
+
 int connect_read_options(struct rbk_connect_opts *opts, const struct rbk_connect_opts *given,
 			 struct error *error)
 {
-	if (api_read_options(opts, sizeof(*opts), given, error) < 0)
+	if (api_read_options(opts, sizeof(*opts), given, error) < 0 ||
+	    check_numbers(opts, error) < 0)
 		return -error->errnum;
 	if (opts->family != AF_UNSPEC && opts->family != AF_INET && opts->family != AF_INET6)
 		return error_limit(
@@ -151,15 +175,15 @@ Rbk__Tuning connect_tuning(const struct rbk_connect_opts *opts)
 {
 	Rbk__Tuning tuning = RBK__TUNING__INIT;
 
-	tuning.initiator_depth = opts->initiator_depth;
-	tuning.responder_depth = opts->responder_depth;
-	tuning.retry_count = opts->retry_count;
-	tuning.rnr_retry = opts->rnr_retry;
-	tuning.ack_timeout = opts->ack_timeout;
-	tuning.min_rnr_timer = opts->min_rnr_timer;
-	tuning.traffic_class = opts->traffic_class;
-	tuning.service_level = opts->service_level;
-	tuning.gid_index = opts->gid_index;
+	tuning.initiator_depth = api_number(opts->initiator_depth);
+	tuning.responder_depth = api_number(opts->responder_depth);
+	tuning.retry_count = api_number(opts->retry_count);
+	tuning.rnr_retry = api_number(opts->rnr_retry);
+	tuning.ack_timeout = api_number(opts->ack_timeout);
+	tuning.min_rnr_timer = api_number(opts->min_rnr_timer);
+	tuning.traffic_class = api_number(opts->traffic_class);
+	tuning.service_level = api_number(opts->service_level);
+	tuning.gid_index = api_number(opts->gid_index);
 	tuning.mtu = opts->mtu;
 	if (opts->family)
 		tuning.ip_version = opts->family == AF_INET ? 4 : 6;

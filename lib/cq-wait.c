@@ -59,8 +59,10 @@ static int hang_up_error(struct cq *cq, uint64_t deadline, struct error *error)
 	if (!cq->object.dead && !session->transport.chores)
 		transport_chore(&call, REQUEST(PING, ping, &empty));
 	transport_wait(session, fate_is_known, cq, MIN(deadline, session_deadline(session)));
+	/* A socket that outlives its daemon is in the fd store, where it waits for the next. */
+	bool in_gap = !fate_is_known(cq) && !session->transport.lost;
 	pthread_mutex_unlock(&session->lock);
-	if (cq->object.dead)
+	if (cq->object.dead || in_gap)
 		return restart_error(error, "cq", "CQ");
 	return error_set(
 		error, RBK_E_SESSION_LOST, "cq",
@@ -73,8 +75,7 @@ static bool never(const void *unused)
 	return false;
 }
 
-/* After a hang-up. A daemon that was killed leaves the CQ working; one that said so has ended it.
- */
+/* After a hang-up. A killed daemon leaves the CQ working; one that said so has ended it. */
 static int check_not_dismissed(struct rbk_session *session, uint64_t deadline, struct error *error)
 {
 	int result = 0;
@@ -96,8 +97,7 @@ static int sleep_for_completion(struct cq *cq, uint64_t deadline, struct ibv_wc 
 				    { session->transport.socket, POLLRDHUP, 0 } };
 
 	for (;;) {
-		/* Arming comes before the last look, or a completion between the two would be
-		 * missed. */
+		/* Arm before the last look, or a completion between the two would be missed. */
 		bool armed = ibv_req_notify_cq(&cq->verbs, 0) == 0;
 		int result = poll_one(cq, wc, error);
 		int left_ms = deadline_left_ms(deadline);
@@ -112,8 +112,7 @@ static int sleep_for_completion(struct cq *cq, uint64_t deadline, struct ibv_wc 
 			return result;
 		if (cq_is_hung_up(cq))
 			return hang_up_error(cq, deadline, error);
-		/* On the relay the CQ's own fd is about to tell, and flushed requests come first.
-		 */
+		/* On the relay the CQ's own fd will tell, and flushed requests come first. */
 		if (watched[1].revents && !cq->device->datapath->has_ring_fds &&
 		    check_not_dismissed(session, deadline, error) < 0)
 			return -error->errnum;
@@ -126,8 +125,7 @@ static int sleep_for_completion(struct cq *cq, uint64_t deadline, struct ibv_wc 
 	}
 }
 
-/* One thread sleeps on the fd at a time: a notification that one consumed would not wake another.
- */
+/* One thread at a time sleeps on the fd: a notification that one took would not wake another. */
 static bool become_sleeper(struct cq *cq, uint64_t deadline)
 {
 	pthread_mutex_lock(&cq->verbs.mutex);
@@ -157,8 +155,12 @@ static int wait_for_completion(struct ibv_cq *verbs, int timeout_ms, struct ibv_
 		return api_null("wc", error);
 
 	struct cq *cq = cq_of(verbs);
+	/* Read first: only a poll that follows the hang-up has given all that was flushed. */
+	bool hung_up = cq_is_hung_up(cq);
 	int result = poll_one(cq, wc, error);
 
+	if (!result && hung_up)
+		return hang_up_error(cq, deadline_after(timeout_ms), error);
 	if (!result && timeout_ms) {
 		uint64_t deadline = deadline_after(timeout_ms);
 

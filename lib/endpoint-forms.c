@@ -33,9 +33,10 @@ int rbk_endpoint_pack(const struct rbk_endpoint *endpoint, uint8_t packed[RBK_EN
 {
 	struct error error;
 
-	if (!endpoint || !packed)
-		return api_result(__func__, api_null(endpoint ? "packed" : "endpoint", &error),
-				  &error);
+	if (api_check_endpoint(endpoint, "endpoint", &error) < 0)
+		return api_result(__func__, error_result(&error), &error);
+	if (!packed)
+		return api_result(__func__, api_null("packed", &error), &error);
 
 	struct packed_endpoint wire = {
 		.magic = htobe32(MAGIC),
@@ -93,9 +94,10 @@ int rbk_endpoint_format(const struct rbk_endpoint *endpoint, char text[RBK_ENDPO
 	char gid[INET6_ADDRSTRLEN];
 	struct error error;
 
-	if (!endpoint || !text)
-		return api_result(__func__, api_null(endpoint ? "text" : "endpoint", &error),
-				  &error);
+	if (api_check_endpoint(endpoint, "endpoint", &error) < 0)
+		return api_result(__func__, error_result(&error), &error);
+	if (!text)
+		return api_result(__func__, api_null("text", &error), &error);
 	inet_ntop(AF_INET6, endpoint->gid.raw, gid, sizeof(gid));
 	snprintf(text, RBK_ENDPOINT_STRING_SIZE,
 		 "gid=%s,lid=%u,qpn=%u,psn=%u,mtu=%u,initiator=%u,responder=%u", gid, endpoint->lid,
@@ -175,8 +177,9 @@ static int read_field(const char *name, const char *word, struct reading *readin
 
 	while (key < KEYS && strcasecmp(name, keys[key].name) != 0)
 		key++;
+	/* It is from a later release. A misspelt name is still caught, as a missing field. */
 	if (key == KEYS)
-		return refuse_word("text", name, "is not the name of a field", error);
+		return 0;
 	if (reading->seen[key])
 		return error_set(error, RBK_E_BAD_ENDPOINT, keys[key].name,
 				 "the endpoint gives its %s twice", keys[key].name);

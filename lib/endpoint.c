@@ -27,7 +27,9 @@ static int get_endpoint(struct ibv_qp *qp, const struct rbk_connect_opts *given,
 		.data = endpoint,
 	};
 
-	if (!session || connect_read_options(&opts, given, error) < 0)
+	if (!session || connect_read_options(&opts, given, error) < 0 ||
+	    api_check_unused(opts.private_data_length, "private_data", error) < 0 ||
+	    api_check_unused(opts.timeout_ms, "timeout_ms", error) < 0)
 		return -error->errnum;
 	if (!endpoint)
 		return api_null("endpoint", error);
@@ -63,10 +65,8 @@ static int connect_to(struct ibv_qp *qp, const struct rbk_endpoint *peer, struct
 	Rbk__ConnectEndpoint connect = RBK__CONNECT_ENDPOINT__INIT;
 	Rbk__Endpoint wire;
 
-	if (!session)
+	if (!session || api_check_endpoint(peer, "peer", error) < 0)
 		return -error->errnum;
-	if (!peer)
-		return api_null("peer", error);
 
 	struct call call = {
 		.session = session,

@@ -17,8 +17,7 @@ void failure_unwatch(struct qp *qp)
 {
 	struct device *device = qp->device;
 
-	/* A child of fork() may have inherited the lock held, and only ever frees the whole table.
-	 */
+	/* A child of fork() may have inherited the lock held, and only frees the whole table. */
 	bool locks = *qp->original;
 
 	if (locks)

@@ -9,8 +9,7 @@
 struct mw {
 	struct ibv_mw verbs;
 	struct object object;
-	/* The ids of what its last bind holds, or 0. Posting sets them without the session's lock.
-	 */
+	/* The ids of what its last bind holds, or 0. Posting sets them with no session lock. */
 	_Atomic uint64_t region;
 	_Atomic uint64_t qp;
 };

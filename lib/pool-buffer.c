@@ -61,8 +61,7 @@ static int grow_and_refill(struct rbk_pool *pool, unsigned int size_class, struc
 		if (*buffer)
 			return 0;
 		/* A slab that cannot go stays in the pool, and the growth says what is short. */
-		if (shortages)
-			slabs_shrink(pool, 0, error);
+		slabs_shrink(pool, shortages ? 0 : UINT64_MAX, error);
 		if (slabs_grow(pool, size_class, error) == 0)
 			continue;
 		if (shortages++ || !is_shortage(error->code))
@@ -104,6 +103,33 @@ SLOW_PATH static int get_slowly(struct rbk_pool *pool, size_t size, struct rbk_b
 	return api_result("rbk_pool_get", get(pool, size, buffer, &error), &error);
 }
 
+/* Gives the buffer and half of a full shelf to the slabs. */
+SLOW_PATH static int spill(struct rbk_pool *pool, struct shelf *shelf, struct buffer *buffer)
+{
+	struct error ignored;
+
+	pthread_mutex_lock(&pool->lock);
+	do
+		slabs_give(pool, buffer);
+	while (shelf && shelf->count > (shelf->depth + 1) / 2 && (buffer = shelf_pop(shelf)));
+	bool surplus = pool->spent || pool->idle_bytes > pool->opts.idle_bytes;
+	pthread_mutex_unlock(&pool->lock);
+
+	/* The put has succeeded. What cannot be released now waits for a later one, or a trim. */
+	if (surplus && pthread_mutex_trylock(&pool->resizing) == 0) {
+		slabs_shrink(pool, pool->opts.idle_bytes, &ignored);
+		pthread_mutex_unlock(&pool->resizing);
+	}
+	return 0;
+}
+
+/* The cache gave a buffer of a revoked slab, which can end once no cache holds any. */
+SLOW_PATH static void discard(struct rbk_pool *pool, struct buffer *buffer)
+{
+	caches_reclaim(pool);
+	spill(pool, NULL, buffer);
+}
+
 int rbk_pool_get(struct rbk_pool *pool, size_t size, struct rbk_buffer **buffer)
 {
 	struct cache *cache = cache_find(pool);
@@ -111,10 +137,12 @@ int rbk_pool_get(struct rbk_pool *pool, size_t size, struct rbk_buffer **buffer)
 	if (cache && *pool->original && buffer && size - 1 < RBK_BUFFER_MAX) {
 		struct buffer *cached = shelf_pop(&cache->shelves[class_of(size)]);
 
-		if (cached) {
+		if (cached && !region_is_revoked(cached->public.mr)) {
 			*buffer = hand_out(cached);
 			return 0;
 		}
+		if (cached)
+			discard(pool, cached);
 	}
 	return get_slowly(pool, size, buffer);
 }
@@ -141,26 +169,6 @@ static struct buffer *take_back(const struct rbk_pool *pool, const struct rbk_bu
 	return buffer && atomic_exchange_explicit(&buffer->out, false, memory_order_acquire)
 		       ? buffer
 		       : NULL;
-}
-
-/* Gives the buffer and half of a full shelf to the slabs. */
-SLOW_PATH static int spill(struct rbk_pool *pool, struct shelf *shelf, struct buffer *buffer)
-{
-	struct error ignored;
-
-	pthread_mutex_lock(&pool->lock);
-	do
-		slabs_give(pool, buffer);
-	while (shelf && shelf->count > (shelf->depth + 1) / 2 && (buffer = shelf_pop(shelf)));
-	bool surplus = pool->idle_bytes > pool->opts.idle_bytes;
-	pthread_mutex_unlock(&pool->lock);
-
-	/* The put has succeeded. What cannot be released now waits for a later one, or a trim. */
-	if (surplus && pthread_mutex_trylock(&pool->resizing) == 0) {
-		slabs_shrink(pool, pool->opts.idle_bytes, &ignored);
-		pthread_mutex_unlock(&pool->resizing);
-	}
-	return 0;
 }
 
 static int shelve(struct rbk_pool *pool, struct shelf *shelf, struct buffer *buffer)

@@ -8,6 +8,7 @@
 struct slab {
 	struct ibv_mr *mr;
 	unsigned int size_class;
+	bool revoked; /* as of when it was put in its list */
 	uint64_t length;
 	uint64_t cut;	/* bytes, from the start, that have records */
 	uint64_t taken; /* bytes that are out or cached */
@@ -17,6 +18,8 @@ struct slab {
 
 static struct slab **list_for(struct rbk_pool *pool, const struct slab *slab)
 {
+	if (slab->revoked)
+		return slab->taken ? &pool->full : &pool->spent;
 	if (!slab->taken)
 		return &pool->idle[slab->size_class];
 	return slab->taken < slab->length ? &pool->partial[slab->size_class] : &pool->full;
@@ -24,10 +27,11 @@ static struct slab **list_for(struct rbk_pool *pool, const struct slab *slab)
 
 static void enlist(struct rbk_pool *pool, struct slab *slab)
 {
-	struct slab **list = list_for(pool, slab);
+	slab->revoked = region_is_revoked(slab->mr);
 
+	struct slab **list = list_for(pool, slab);
 	DL_PREPEND(*list, slab);
-	if (!slab->taken)
+	if (!slab->taken && !slab->revoked)
 		pool->idle_bytes += slab->length;
 }
 
@@ -36,7 +40,7 @@ static void delist(struct rbk_pool *pool, struct slab *slab)
 	struct slab **list = list_for(pool, slab);
 
 	DL_DELETE(*list, slab);
-	if (!slab->taken)
+	if (!slab->taken && !slab->revoked)
 		pool->idle_bytes -= slab->length;
 }
 
@@ -86,12 +90,24 @@ static int cut_buffer(struct rbk_pool *pool, struct slab *slab, struct error *er
 	return 0;
 }
 
+static struct slab *slab_with_room(struct rbk_pool *pool, unsigned int size_class)
+{
+	for (;;) {
+		/* Slabs in use come first, so that idle ones stay idle. */
+		struct slab *slab = pool->partial[size_class] ? pool->partial[size_class]
+							      : pool->idle[size_class];
+
+		if (!slab || !region_is_revoked(slab->mr))
+			return slab;
+		delist(pool, slab);
+		enlist(pool, slab);
+	}
+}
+
 int slabs_take(struct rbk_pool *pool, unsigned int size_class, struct buffer **buffer,
 	       struct error *error)
 {
-	/* Slabs in use come first, so that idle ones stay idle. */
-	struct slab *slab =
-		pool->partial[size_class] ? pool->partial[size_class] : pool->idle[size_class];
+	struct slab *slab = slab_with_room(pool, size_class);
 
 	*buffer = NULL;
 	if (!slab)
@@ -152,9 +168,9 @@ int slabs_grow(struct rbk_pool *pool, unsigned int size_class, struct error *err
 /* The largest go first, and of those the one that has been idle for longest. */
 static struct slab *take_surplus(struct rbk_pool *pool, uint64_t keep)
 {
-	struct slab *surplus = NULL;
-
 	pthread_mutex_lock(&pool->lock);
+	struct slab *surplus = pool->spent;
+	pool->spent = NULL;
 	for (unsigned int i = POOL_CLASSES; i--;)
 		while (pool->idle[i] && pool->idle_bytes > keep) {
 			struct slab *slab = pool->idle[i]->prev;
@@ -177,20 +193,25 @@ static void forget(struct rbk_pool *pool, struct slab *slab)
 
 int slabs_shrink(struct rbk_pool *pool, uint64_t keep, struct error *error)
 {
+	struct error failure;
 	int result = 0;
 
 	for (struct slab *slab = take_surplus(pool, keep), *next; slab; slab = next) {
-		int released = region_release_slab(slab->mr, error);
+		int released = region_release_slab(slab->mr, &failure);
+		bool gone = object_is_gone(released, &failure);
 
 		next = slab->next;
 		pthread_mutex_lock(&pool->lock);
-		if (object_is_gone(released, error))
+		if (gone)
 			forget(pool, slab);
 		else
 			enlist(pool, slab);
 		pthread_mutex_unlock(&pool->lock);
-		if (released < 0)
+		/* A slab that stays outranks a device failure, which would mean that all went. */
+		if (released < 0 && (!gone || !result)) {
 			result = released;
+			*error = failure;
+		}
 	}
 	return result;
 }
@@ -229,6 +250,7 @@ void slabs_free(struct rbk_pool *pool)
 		free_list(pool->idle[i]);
 	}
 	free_list(pool->full);
+	free_list(pool->spent);
 	for (unsigned int i = 0; i < pool->chunk_count; i++)
 		munmap(pool->chunks[i], POOL_FIRST_CHUNK << i);
 	pthread_mutex_unlock(&pool->lock);

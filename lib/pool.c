@@ -43,6 +43,7 @@ static int read_options(struct rbk_pool_opts *opts, const struct rbk_pool_opts *
 	if (api_read_options(opts, sizeof(*opts), given, error) < 0 ||
 	    api_check_reserved(opts->reserved, error) < 0 ||
 	    device_check_name(opts->device, error) < 0 ||
+	    api_check_number(opts->numa_node, "numa_node", error) < 0 ||
 	    check_power_of_two(opts->slab_size, "slab_size", error) < 0 ||
 	    check_power_of_two(opts->page_size, "page_size", error) < 0)
 		return error_result(error);
@@ -50,6 +51,10 @@ static int read_options(struct rbk_pool_opts *opts, const struct rbk_pool_opts *
 		opts->max_bytes = DEFAULT_MAX_BYTES;
 	if (!opts->idle_bytes)
 		opts->idle_bytes = DEFAULT_IDLE_BYTES;
+	if (opts->idle_bytes == (uint64_t)RBK_ZERO)
+		opts->idle_bytes = 0;
+	if (opts->max_bytes == (uint64_t)RBK_ZERO)
+		opts->max_bytes = 0;
 	if (!opts->slab_size) {
 		opts->slab_size = DEFAULT_SLAB_SIZE;
 		while (opts->slab_size > opts->max_bytes / DEFAULT_SLABS_MIN)

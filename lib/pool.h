@@ -43,7 +43,8 @@ struct rbk_pool {
 	pthread_mutex_t lock; /* guards the rest, and is never held across a request */
 	struct slab *partial[POOL_CLASSES];
 	struct slab *idle[POOL_CLASSES];
-	struct slab *full;
+	struct slab *full;    /* or revoked, with buffers still to come back */
+	struct slab *spent;   /* revoked, and waiting to be released */
 	struct buffer *spare; /* records that released slabs left */
 	uint64_t last_chunk_used;
 	uint64_t slabs;
@@ -109,7 +110,7 @@ void caches_disown(struct rbk_pool *pool);
 int slabs_take(struct rbk_pool *pool, unsigned int size_class, struct buffer **buffer,
 	       struct error *error);
 void slabs_give(struct rbk_pool *pool, struct buffer *buffer);
-/* These two need `resizing`. Shrinking releases idle slabs until they have at most `keep` bytes. */
+/* These two need `resizing`. Shrinking releases spent slabs, and idle ones past `keep` bytes. */
 int slabs_grow(struct rbk_pool *pool, unsigned int size_class, struct error *error);
 int slabs_shrink(struct rbk_pool *pool, uint64_t keep, struct error *error);
 void slabs_count(struct rbk_pool *pool, struct rbk_pool_info *info);

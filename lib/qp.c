@@ -158,7 +158,7 @@ static struct qp *create_with_own_cq(struct rbk_session *session, struct rbk_qp_
 
 	struct qp *qp = create_on_cqs(session, &opts, error);
 	if (qp)
-		qp->owns_cq = true;
+		cq->implicit = true;
 	else
 		abandon_cq(cq);
 	return qp;
@@ -173,7 +173,8 @@ static struct qp *create(struct rbk_session *session, const struct rbk_qp_opts *
 
 static int destroy(struct qp *qp, struct error *error)
 {
-	struct cq *own_cq = qp->owns_cq ? cq_of(qp->verbs.send_cq) : NULL;
+	struct cq *send_cq = cq_of(qp->verbs.send_cq);
+	struct cq *recv_cq = cq_of(qp->verbs.recv_cq);
 
 	if (mw_check_unbound(&qp->object, error) < 0)
 		return -error->errnum;
@@ -182,9 +183,14 @@ static int destroy(struct qp *qp, struct error *error)
 	if (!object_is_gone(result, error))
 		return result;
 	free_qp(&qp->object);
-	/* If the program gave it to another QP as well, it is now the program's to destroy. */
-	if (own_cq && !own_cq->users)
-		abandon_cq(own_cq);
+
+	/* Both are decided now, since ending a CQ lets go of the session's lock. */
+	bool ends_send_cq = send_cq->implicit && !send_cq->users;
+	bool ends_recv_cq = recv_cq != send_cq && recv_cq->implicit && !recv_cq->users;
+	if (ends_send_cq)
+		abandon_cq(send_cq);
+	if (ends_recv_cq)
+		abandon_cq(recv_cq);
 	return result;
 }
 

@@ -10,6 +10,7 @@ struct cq {
 	struct device *device;
 	int fd;
 	unsigned int users; /* queues of QPs */
+	bool implicit;	    /* made for a QP that was given none; it ends with its last user */
 	bool has_sleeper;   /* in rbk_cq_wait(); guarded by verbs.mutex */
 	bool hung_up;	    /* the daemon's end of the fd is closed: it completes nothing more */
 	struct object object;
@@ -18,15 +19,13 @@ struct cq {
 struct qp {
 	union {
 		struct ibv_qp verbs;
-		/* ibv_qp_to_qp_ex() reads a mask of features that lies after this, and must find 0.
-		 */
+		/* ibv_qp_to_qp_ex() reads a mask of features after this, and must find 0. */
 		uint8_t padding[sizeof(struct ibv_qp_ex) + 64];
 	};
 	const bool *original;
 	struct device *device;
 	struct ibv_qp_cap cap;
 	uint64_t max_message_length;
-	bool owns_cq;
 	struct object object;
 	/* These two are guarded by the device's qps_lock. */
 	struct failure first_failure;

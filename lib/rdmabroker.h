@@ -12,13 +12,18 @@
  * it. The library starts no threads, installs no signal handlers and prints nothing. A child of
  * fork() shares the regions' memory, but its calls on the parent's session fail.
  *
- * A lost session. Its calls fail with RBK_E_SESSION_LOST, but those that destroy or release an
- * object free it and return 0. If the daemon was killed, a direct data path goes on working, and
- * peers may keep their access until rbk_close().
+ * Destroying. A call that destroys, releases or revokes has freed the object if it gives 0, and
+ * also if its code is RBK_E_DEVICE_FAILURE (-EIO): the device would not let go, and peers may still
+ * have access. After any other failure the object is whole, and the call can be repeated.
+ *
+ * A lost session. Calls that need the daemon fail with RBK_E_SESSION_LOST, but those that destroy
+ * or release an object free it and return 0. What needs no daemon goes on: describing an object,
+ * taking queued events, polling, and a pool's existing buffers. If the daemon was killed, a direct
+ * data path goes on working, and peers may keep their access until rbk_close().
  *
  * Structures that begin with `size` can grow: fill them with RBK_OPTS() or RBK_INIT(). Options may
- * be NULL, and a zero field means the default. Timeouts are in milliseconds; a timeout argument of
- * -1 waits for ever, and one of 0 does not wait.
+ * be NULL, and a zero field means the default. Results that this library does not know are zeroed.
+ * Timeouts are in milliseconds. -1 waits for ever; as an argument, 0 does not wait.
  */
 #ifndef RDMABROKER_H
 #define RDMABROKER_H
@@ -33,11 +38,17 @@ extern "C" {
 
 #pragma GCC visibility push(default)
 
+#ifdef __cplusplus
+/* Give the fields in their declared order. RBK_OPTS() lasts to the end of the statement. */
+#define RBK_INIT(type, ...) (type{ .size = sizeof(struct type), __VA_ARGS__ })
+#define RBK_OPTS(type, ...) (&static_cast<const struct type &>(RBK_INIT(type, __VA_ARGS__)))
+#else
 #define RBK_INIT(type, ...) ((struct type){ .size = sizeof(struct type), __VA_ARGS__ })
 #define RBK_OPTS(type, ...) (&RBK_INIT(type, __VA_ARGS__))
+#endif
 
-/* Asks for 0 in an int option whose default is something else. */
-#define RBK_ZERO (-1)
+/* Asks for 0 in an option that says it takes it. RBK_EXACTLY() is for an int that may be 0. */
+#define RBK_ZERO (-0x7fffffff - 1)
 #define RBK_EXACTLY(value) ((value) ? (int)(value) : RBK_ZERO)
 
 #define RBK_NAME_MAX 128	/* bytes of UTF-8 in a region's or domain's name */
@@ -181,12 +192,12 @@ enum {
 struct rbk_open_opts {
 	size_t size;
 	const char *dir; /* default: $RDMABROKER_DIR, else /run/rdmabroker; or a domain's socket */
-	const char *device; /* for objects that name none; default: $RDMABROKER_DEVICE, else the
-			       first */
-	const char *domain; /* default: $RDMABROKER_DOMAIN, else the one that the policy gives the
-			       caller */
+	/* For objects that name none. Default: $RDMABROKER_DEVICE, else the first. */
+	const char *device;
+	/* Default: $RDMABROKER_DOMAIN, else the one that the policy gives the caller. */
+	const char *domain;
 	uint32_t flags;
-	int timeout_ms; /* for the daemon to answer; default 30 s */
+	int timeout_ms; /* for the daemon to answer; default 30 s. Large regions get longer. */
 };
 
 int rbk_open(const struct rbk_open_opts *opts, struct rbk_session **session);
@@ -246,7 +257,7 @@ const char *rbk_access_format(uint32_t access, char text[RBK_ACCESS_STRING_SIZE]
 enum {
 	RBK_REGION_KEEP = 1 << 0,	  /* stays until rbk_region_delete(); needs a name */
 	RBK_REGION_SAME_ADDRESS = 1 << 1, /* fail rather than map it at another address */
-	RBK_REGION_READ_ONLY = 1 << 2,	  /* in rbk_region_info: the mapping cannot be written */
+	RBK_REGION_READ_ONLY = 1 << 2,	  /* the mapping cannot be written; see rbk_region_open() */
 	RBK_REGION_EXCLUSIVE = 1 << 3,	  /* no other session of the domain may hold it meanwhile */
 	RBK_REGION_FRESH_RKEY = 1 << 4,	  /* on opening: new keys, which shut out old peers */
 	RBK_REGION_PROGRESS = 1 << 8,	  /* for the _async call: send RBK_EVENT_REGION_PROGRESS */
@@ -314,7 +325,10 @@ int rbk_region_register(const struct ibv_mr *mr, const char *device, struct ibv_
 int rbk_region_open_or_create(struct rbk_session *session, const char *name, uint64_t length,
 			      uint32_t access, const struct rbk_region_opts *opts,
 			      struct ibv_mr **mr);
-/* Maps a named region of the domain. `opts->name` is not used. */
+/*
+ * Maps a named region. The options for creating one are refused. With RBK_REGION_READ_ONLY the keys
+ * are the same, but this holder's ending neither sets nor clears RBK_REGION_UNCLEAN.
+ */
 int rbk_region_open(struct rbk_session *session, const char *name,
 		    const struct rbk_region_opts *opts, struct ibv_mr **mr);
 /*
@@ -345,8 +359,7 @@ struct rbk_region_info {
 	char name[RBK_NAME_MAX + 8];
 	char device[RBK_DEVICE_NAME_SIZE];
 	struct ibv_context *context;
-	/* As in the descriptor. They differ from the ibv_mr's if this process had to map elsewhere.
-	 */
+	/* As in the descriptor, and so not the ibv_mr's if this process had to map elsewhere. */
 	uint64_t address;
 	uint64_t length;
 	uint64_t generation;
@@ -354,15 +367,16 @@ struct rbk_region_info {
 	uint32_t handle;
 	uint32_t lkey;
 	uint32_t rkey;
-	uint32_t flags; /* RBK_REGION_KEEP; RBK_REGION_SAME_ADDRESS if mapped at `address` */
-	uint32_t
-		best_effort; /* flags asked for as hints; in `access` too if the device took them */
+	/* RBK_REGION_ flags, never _FRESH_RKEY or _PROGRESS; _SAME_ADDRESS if at `address`. */
+	uint32_t flags;
+	/* Access flags that were asked for as hints; in `access` too if the device took them. */
+	uint32_t best_effort;
 	uint64_t page_size;
 };
 
 int rbk_region_query(const struct ibv_mr *mr, struct rbk_region_info *info);
 
-#define RBK_REGION_STRING_SIZE 512
+#define RBK_REGION_STRING_SIZE 768
 
 /* One line for people. It holds the rkey, so keep it out of logs that others read. */
 int rbk_region_format(const struct ibv_mr *mr, char text[RBK_REGION_STRING_SIZE]);
@@ -383,7 +397,7 @@ int rbk_descriptor_pack(const struct rbk_descriptor *descriptor,
 			uint8_t packed[RBK_DESCRIPTOR_SIZE]);
 /* `length` may be more than RBK_DESCRIPTOR_SIZE, since private data arrives padded. */
 int rbk_descriptor_unpack(const void *packed, size_t length, struct rbk_descriptor *descriptor);
-/* Gives -ESTALE unless it describes a present region or window of the session's domain. */
+/* Gives -ESTALE unless it describes all or a part of a present region or window of the domain. */
 int rbk_descriptor_check(struct rbk_session *session, const struct rbk_descriptor *descriptor);
 
 /*
@@ -409,9 +423,8 @@ int rbk_window_describe(const struct rbk_window *window, struct rbk_descriptor *
 int rbk_window_revoke(struct rbk_window *window);
 
 /*
- * Pools: registered buffers, cut from regions called slabs. Each thread caches up to 64 buffers or
- * 4 MiB of each size, and a get or a put that its cache serves takes no lock and makes no system
- * call. Past that, buffers move to and from the slabs in batches, under a lock.
+ * Pools: registered buffers, cut from regions called slabs. A get or a put that the thread's cache
+ * serves takes no lock and makes no system call; library.md has the rules of the caches.
  *
  * The buffers of a pool share its rkeys and rights: a peer that is told of one can reach the
  * others. They are not zeroed on reuse. rbk_close() destroys a session's pools and their buffers.
@@ -424,7 +437,7 @@ struct rbk_pool_opts {
 	const char *device;
 	uint64_t max_bytes;  /* of all slabs together; default 1 GiB */
 	uint64_t slab_size;  /* a power of two; default 1 MiB, or less in a pool under 16 MiB */
-	uint64_t idle_bytes; /* a put releases an empty slab past this much; default 64 MiB */
+	uint64_t idle_bytes; /* of empty slabs to keep; takes RBK_ZERO; default 64 MiB */
 	uint64_t page_size;  /* as for a region */
 	int numa_node;	     /* as for a region */
 	uint32_t reserved;
@@ -434,8 +447,8 @@ struct rbk_pool_opts {
 struct rbk_buffer {
 	void *addr;    /* aligned to `length`, or to the page if that is less */
 	size_t length; /* the size asked for, rounded up to a power of two of at least 64 */
-	struct ibv_mr
-		*mr; /* its slab's; read the keys at each use, since a restart can change them */
+	/* Its slab's. Read the keys at each use, since a restart can change them. */
+	struct ibv_mr *mr;
 };
 
 /* It takes no memory until the first get, which also checks `access` against device and policy. */
@@ -501,7 +514,7 @@ int rbk_cq_ack(struct ibv_cq *cq);
 struct rbk_qp_opts {
 	size_t size;
 	const char *device; /* default: that of the CQs, else the session's */
-	/* With one given, it serves both queues. With none, the QP gets a CQ that ends with it. */
+	/* One alone serves both queues. With none, a CQ is made that ends with its last QP. */
 	struct ibv_cq *send_cq;
 	struct ibv_cq *recv_cq;
 	void *qp_context;
@@ -624,8 +637,8 @@ struct rbk_connect_opts {
 	int responder_depth; /* and from it; default 16 */
 	int retry_count;     /* 0 to 7; default 7 */
 	int rnr_retry;	     /* 0 to 7, where 7 is without end; default 7 */
-	int ack_timeout;   /* 4.096 us times 2 to this power, up to 31; default 16; 0 is for ever */
-	int min_rnr_timer; /* in the encoding of verbs, up to 31; default 12, which is 0.64 ms */
+	int ack_timeout;     /* 4.096 us times 2^n, up to 31; default 16; 0 is for ever */
+	int min_rnr_timer;   /* in the encoding of verbs, up to 31; default 12, which is 0.64 ms */
 	int traffic_class;
 	int service_level;
 	/* These are for rbk_qp_endpoint() only; rdma_cm chooses them itself. */
@@ -677,7 +690,7 @@ int rbk_reject(struct rbk_request *request, const void *private_data, size_t len
 
 /* Connections by hand: each side gets its endpoint, sends it over somehow, and connects. */
 
-/* For a peer that does not use this library, fill one in; an `mtu` of 0 means the same as ours. */
+/* For a peer without this library, zero one and fill it in; an `mtu` of 0 means ours. */
 struct rbk_endpoint {
 	union ibv_gid gid;
 	uint32_t qpn;
@@ -686,9 +699,10 @@ struct rbk_endpoint {
 	uint16_t lid;
 	uint8_t initiator_depth;
 	uint8_t responder_depth;
+	uint32_t reserved[4]; /* must be zero */
 };
 
-/* The QP remembers `opts` for rbk_qp_connect(). Their private data and timeout_ms are not used. */
+/* The QP remembers `opts` for rbk_qp_connect(). Private data and timeout_ms are refused. */
 int rbk_qp_endpoint(struct ibv_qp *qp, const struct rbk_connect_opts *opts,
 		    struct rbk_endpoint *endpoint);
 /* Takes the QP from INIT to RTS. rbk_qp_query() then gives the values that were granted. */
@@ -698,9 +712,11 @@ int rbk_qp_connect(struct ibv_qp *qp, const struct rbk_endpoint *peer);
 int rbk_endpoint_pack(const struct rbk_endpoint *endpoint, uint8_t packed[RBK_ENDPOINT_SIZE]);
 int rbk_endpoint_unpack(const void *packed, size_t length, struct rbk_endpoint *endpoint);
 
-#define RBK_ENDPOINT_STRING_SIZE 160
+#define RBK_ENDPOINT_STRING_SIZE 256
 
-/* One word of text: "gid=::ffff:192.0.2.1,lid=0,qpn=17,psn=5,mtu=1024,initiator=16,responder=16".
+/*
+ * One word of text: "gid=::ffff:192.0.2.1,lid=0,qpn=17,psn=5,mtu=1024,initiator=16,responder=16".
+ * Parsing needs all of these fields, and passes over others, which a later release may add.
  */
 int rbk_endpoint_format(const struct rbk_endpoint *endpoint, char text[RBK_ENDPOINT_STRING_SIZE]);
 int rbk_endpoint_parse(const char *text, struct rbk_endpoint *endpoint);
@@ -718,13 +734,12 @@ enum rbk_event_type {
 	RBK_EVENT_CQ_ERROR = 8,	       /* cq, error */
 	RBK_EVENT_SESSION_LOST = 9,    /* error; the last event */
 	RBK_EVENT_WINDOW_ENDED = 10,   /* window, whose rkey is dead; error if it was revoked */
-	RBK_EVENT_REGION_REVOKED =
-		11, /* mr, error; its keys reach nothing, and it is yours to release */
+	/* Its keys reach nothing. Release it; or if it is a pool's slab, put its buffers back. */
+	RBK_EVENT_REGION_REVOKED = 11, /* mr, error */
 	/*
 	 * The daemon was replaced, and the session goes on. On a direct path nothing else changes.
-	 * On the relay each QP then gets RBK_EVENT_DISCONNECTED and each CQ RBK_EVENT_CQ_ERROR, and
-	 * they and the device's memory windows can only be destroyed; regions and windows get new
-	 * keys.
+	 * On the relay each QP then gets _DISCONNECTED and each CQ _CQ_ERROR. They and the device's
+	 * memory windows can only be destroyed, and regions and windows get new keys.
 	 */
 	RBK_EVENT_RESTARTED = 12,
 	RBK_EVENT_REGION_REKEYED = 13,	/* mr, whose keys and descriptor are already the new ones */

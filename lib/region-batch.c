@@ -19,7 +19,7 @@ static int check_batch(size_t count, const void *mrs, struct error *error)
 
 static int64_t add_patience(int64_t patience_ms, uint64_t length)
 {
-	return MIN(patience_ms + region_patience_ms(length), INT_MAX);
+	return MIN(patience_ms + patience_for_ms(length), INT_MAX);
 }
 
 static int prepare_create(Rbk__CreateRegion *create, uint32_t access, struct rbk_region_opts *opts,

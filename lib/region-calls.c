@@ -1,4 +1,6 @@
 /* Creating, opening, releasing and deleting regions. */
+#include <string.h>
+
 #include "lib/destroy.h"
 #include "lib/mw.h"
 #include "lib/region.h"
@@ -21,6 +23,13 @@ static int check_name(const char *name, struct error *error)
 	return name ? name_check(name, "name", error) : api_null("name", error);
 }
 
+/* A call that takes the name as an argument. */
+static int check_same_name(const char *name, const struct rbk_region_opts *opts,
+			   struct error *error)
+{
+	return api_check_unused(opts->name && strcmp(opts->name, name) != 0, "name", error);
+}
+
 int region_prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t access,
 			  struct rbk_region_opts *opts, const struct rbk_region_opts *given,
 			  struct error *error)
@@ -29,6 +38,7 @@ int region_prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t a
 			       (create->report_progress ? RBK_REGION_PROGRESS : 0U);
 
 	if (read_options(opts, given, known_flags, error) < 0 ||
+	    api_check_number(opts->numa_node, "numa_node", error) < 0 ||
 	    (opts->name && check_name(opts->name, error) < 0))
 		return -error->errnum;
 	if (opts->owner && *opts->owner)
@@ -42,7 +52,7 @@ int region_prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t a
 	create->device = api_text(opts->device);
 	create->keep = !!(opts->flags & RBK_REGION_KEEP);
 	create->page_size = opts->page_size;
-	create->numa_node = opts->numa_node;
+	create->numa_node = api_number(opts->numa_node);
 	create->exclusive = !!(opts->flags & RBK_REGION_EXCLUSIVE);
 	create->fresh_rkey = !!(opts->flags & RBK_REGION_FRESH_RKEY);
 	create->report_progress = !!(opts->flags & RBK_REGION_PROGRESS);
@@ -62,7 +72,7 @@ static int create_region(struct rbk_session *handle, uint64_t length, uint32_t a
 		return -error->errnum;
 
 	struct acquisition acquisition = region_new_acquisition(session, &opts);
-	acquisition.call.extra_ms = region_patience_ms(length);
+	acquisition.call.extra_ms = patience_for_ms(length);
 	return region_acquire(&acquisition, REQUEST(CREATE_REGION, create_region, &create), mr,
 			      error);
 }
@@ -96,13 +106,14 @@ static int open_or_create(struct rbk_session *handle, const char *name, uint64_t
 
 	create.reopen = true;
 	if (!session || check_name(name, error) < 0 ||
-	    region_prepare_create(&create, length, access, &opts, given, error) < 0)
+	    region_prepare_create(&create, length, access, &opts, given, error) < 0 ||
+	    check_same_name(name, &opts, error) < 0)
 		return -error->errnum;
 	create.name = api_text(name);
 	create.keep = true;
 
 	struct acquisition acquisition = region_new_acquisition(session, &opts);
-	acquisition.call.extra_ms = region_patience_ms(length);
+	acquisition.call.extra_ms = patience_for_ms(length);
 	return region_acquire(&acquisition, REQUEST(CREATE_REGION, create_region, &create), mr,
 			      error);
 }
@@ -154,6 +165,19 @@ int rbk_region_create_async(struct rbk_session *session, uint64_t length, uint32
 			  &error);
 }
 
+static int read_open_options(const char *name, struct rbk_region_opts *opts,
+			     const struct rbk_region_opts *given, struct error *error)
+{
+	if (check_name(name, error) < 0 ||
+	    read_options(opts, given, OPEN_FLAGS | RBK_REGION_READ_ONLY, error) < 0 ||
+	    check_same_name(name, opts, error) < 0 ||
+	    api_check_unused(opts->page_size, "page_size", error) < 0 ||
+	    api_check_unused(opts->numa_node, "numa_node", error) < 0 ||
+	    api_check_unused(opts->linger_ms, "linger_ms", error) < 0)
+		return error_result(error);
+	return opts->owner && *opts->owner ? name_check(opts->owner, "owner", error) : 0;
+}
+
 static int open_region(struct rbk_session *handle, const char *name,
 		       const struct rbk_region_opts *given, struct ibv_mr **mr, struct error *error)
 {
@@ -161,17 +185,17 @@ static int open_region(struct rbk_session *handle, const char *name,
 	Rbk__OpenRegion open = RBK__OPEN_REGION__INIT;
 	struct rbk_region_opts opts;
 
-	if (!session || check_name(name, error) < 0 ||
-	    read_options(&opts, given, OPEN_FLAGS, error) < 0 ||
-	    (opts.owner && *opts.owner && name_check(opts.owner, "owner", error) < 0))
+	if (!session || read_open_options(name, &opts, given, error) < 0)
 		return -error->errnum;
 	open.name = api_text(name);
 	open.device = api_text(opts.device);
 	open.owner = api_text(opts.owner);
 	open.exclusive = !!(opts.flags & RBK_REGION_EXCLUSIVE);
 	open.fresh_rkey = !!(opts.flags & RBK_REGION_FRESH_RKEY);
+	open.read_only = !!(opts.flags & RBK_REGION_READ_ONLY);
 
 	struct acquisition acquisition = region_new_acquisition(session, &opts);
+	acquisition.call.open_ended = true;
 	return region_acquire(&acquisition, REQUEST(OPEN_REGION, open_region, &open), mr, error);
 }
 
@@ -206,7 +230,7 @@ static int release_region(struct ibv_mr *mr, bool by_pool, struct error *error)
 		    : region_check_releasable(region, error))
 		return -error->errnum;
 	mapping_begin_release(mapping);
-	int result = session_destroy(&region->object, region_patience_ms(mr->length), error);
+	int result = session_destroy(&region->object, patience_for_ms(mr->length), error);
 	bool gone = object_is_gone(result, error);
 	if (gone) {
 		region->mapping = NULL;
@@ -233,7 +257,9 @@ int region_release_slab(struct ibv_mr *mr, struct error *error)
 static int delete_region(struct rbk_session *handle, const char *name, struct error *error)
 {
 	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
-	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
+	struct call call = { .session = session,
+			     .expect = RBK__REPLY__BODY_DONE,
+			     .open_ended = true };
 	Rbk__DeleteRegion delete = RBK__DELETE_REGION__INIT;
 
 	if (!session || check_name(name, error) < 0)

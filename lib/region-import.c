@@ -40,7 +40,7 @@ static int import(struct rbk_session *handle, int fd, uint64_t offset, uint64_t 
 	if (copy < 0)
 		return error_system(error, errno, "duplicate the memfd");
 	acquisition.call.fds = (struct wire_fds){ .count = 1, .fd = { copy } };
-	acquisition.call.extra_ms = region_patience_ms(MIN(length, size));
+	acquisition.call.extra_ms = patience_for_ms(MIN(length, size));
 	return region_acquire(&acquisition, REQUEST(CREATE_REGION, create_region, &create), mr,
 			      error);
 }
@@ -66,11 +66,12 @@ static int register_again(const struct ibv_mr *mr, const char *device, struct ib
 		return api_null("other", error);
 	open.id = region_of(mr)->id;
 	open.device = api_text(device);
+	open.read_only = !!(region_of(mr)->flags & RBK_REGION_READ_ONLY);
 
 	struct acquisition acquisition =
 		region_new_acquisition(session, &(struct rbk_region_opts){ 0 });
 	acquisition.sibling = region_of(mr);
-	acquisition.call.extra_ms = region_patience_ms(mr->length);
+	acquisition.call.extra_ms = patience_for_ms(mr->length);
 	return region_acquire(&acquisition, REQUEST(OPEN_REGION, open_region, &open), other, error);
 }
 

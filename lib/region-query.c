@@ -1,8 +1,11 @@
 /* What a program can learn of a region that it holds. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "lib/region.h"
 #include "proto/access.h"
+
+#define QUOTED_SIZE (2 * RBK_NAME_MAX + 4)
 
 static int query(const struct ibv_mr *mr, struct rbk_region_info *wanted, struct error *error)
 {
@@ -41,6 +44,23 @@ int rbk_region_query(const struct ibv_mr *mr, struct rbk_region_info *info)
 	return api_result(__func__, query(mr, info, &error), &error);
 }
 
+/* A space and the name in quotes, or nothing for an anonymous region. */
+static void quote(char quoted[QUOTED_SIZE], const char *name)
+{
+	char *end = quoted;
+
+	if (*name) {
+		end = stpcpy(end, " \"");
+		for (size_t i = 0; name[i] && i < RBK_NAME_MAX; i++) {
+			if (name[i] == '"' || name[i] == '\\')
+				*end++ = '\\';
+			*end++ = name[i];
+		}
+		*end++ = '"';
+	}
+	*end = '\0';
+}
+
 static int format(const struct ibv_mr *mr, char *text, struct error *error)
 {
 	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
@@ -52,10 +72,9 @@ static int format(const struct ibv_mr *mr, char *text, struct error *error)
 
 	const struct region *region = region_of(mr);
 	const struct rbk_descriptor *own = &region->descriptor;
-	char name[RBK_NAME_MAX + 8] = "";
+	char name[QUOTED_SIZE];
 
-	if (*region->name)
-		snprintf(name, sizeof(name), " \"%.*s\"", RBK_NAME_MAX, region->name);
+	quote(name, region->name);
 	snprintf(text, RBK_REGION_STRING_SIZE,
 		 "region %" PRIu64 "%s device=%s address=0x%" PRIx64 " length=%" PRIu64
 		 " access=%s handle=%u lkey=0x%x rkey=0x%x",
@@ -114,6 +133,7 @@ static int get_memfd(const struct ibv_mr *mr, int *fd, struct error *error)
 	if (!fd)
 		return api_null("fd", error);
 	target.id = region_of(mr)->object.id;
+	call.extra_ms = patience_for_ms(mr->length);
 	return transport_call(&call, REQUEST(GET_REGION_FD, get_region_fd, &target), error);
 }
 

@@ -6,7 +6,9 @@ static int set_share(struct rbk_session *handle, const char *name, const char *d
 		     Rbk__ShareRegion__Mode mode, struct error *error)
 {
 	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
-	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
+	struct call call = { .session = session,
+			     .expect = RBK__REPLY__BODY_DONE,
+			     .open_ended = true };
 	Rbk__ShareRegion share = RBK__SHARE_REGION__INIT;
 
 	if (!session)

@@ -6,14 +6,6 @@
 #include "lib/destroy.h"
 #include "lib/reply.h"
 
-/* Pinning and unpinning take time in proportion to size, and under emulation a great deal. */
-#define PATIENCE_MS_PER_MIB 100
-
-int64_t region_patience_ms(uint64_t length)
-{
-	return (int64_t)MIN(length / MIB * PATIENCE_MS_PER_MIB, INT_MAX);
-}
-
 static void free_region(struct object *object)
 {
 	struct region *region = container_of(object, struct region, object);
@@ -188,11 +180,17 @@ void region_take_keys(struct rbk_session *session, const Rbk__Event *wire)
 void region_take_event(struct rbk_session *session, const Rbk__Event *wire)
 {
 	struct object *object = object_find(session, OBJECT_REGION, wire->object);
-	struct event *event = object ? event_new(RBK_EVENT_REGION_REVOKED, NULL) : NULL;
 
+	if (!object)
+		return;
+
+	struct region *region = container_of(object, struct region, object);
+	__atomic_store_n(&region->revoked, true, __ATOMIC_RELAXED);
+
+	struct event *event = event_new(RBK_EVENT_REGION_REVOKED, NULL);
 	if (!event)
 		return;
-	event->public.mr = &container_of(object, struct region, object)->mr;
+	event->public.mr = &region->mr;
 	reply_read_error(&event->error, wire->error, RBK_E_REVOKED);
 	event_set_error(event, "rbk_event_next");
 	events_push(session, event, object);

@@ -6,6 +6,7 @@
 
 struct region {
 	struct ibv_mr mr;
+	bool revoked;	      /* beside the keys, since a pool reads it for each buffer */
 	struct object object; /* its id is the hold's */
 	struct device *device;
 	struct mapping *mapping;
@@ -27,8 +28,8 @@ struct acquisition {
 	struct call call;
 	bool same_address;
 	bool exclusive;
-	const struct region
-		*sibling; /* optional: a hold on the same memory, whose mapping serves */
+	/* Optional: a hold on the same memory, whose mapping serves. */
+	const struct region *sibling;
 	struct region *region;
 	struct event *event;	/* NULL if the caller waits */
 	struct object progress; /* in no table: only the subject of its progress event */
@@ -39,13 +40,16 @@ static inline const struct region *region_of(const struct ibv_mr *mr)
 	return container_of(mr, const struct region, mr);
 }
 
+static inline bool region_is_revoked(const struct ibv_mr *mr)
+{
+	return __atomic_load_n(&region_of(mr)->revoked, __ATOMIC_RELAXED);
+}
+
 static inline bool region_is_at_own_address(const struct region *region)
 {
 	return (uintptr_t)region->mr.addr == region->descriptor.address;
 }
 
-/* The time to allow for pinning or unpinning that much, beyond the session's timeout. */
-int64_t region_patience_ms(uint64_t length);
 /*
  * Reads the options into `opts`, and fills `create`. The caller sets its `reopen` or
  * `report_progress` first, to allow the flags that go with them.

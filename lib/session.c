@@ -9,7 +9,6 @@
 #include "proto/text.h"
 
 #define DEVICE_VARIABLE "RDMABROKER_DEVICE"
-#define DOMAIN_VARIABLE "RDMABROKER_DOMAIN"
 #define DEFAULT_TIMEOUT_MS 30000
 #define GOODBYE_TIMEOUT_MS 5000
 #define RETRY_PAUSE_MS 20
@@ -138,7 +137,7 @@ static int greet(struct rbk_session *session, const struct rbk_open_opts *opts, 
 		session->daemon = peer.pid;
 	hello.version = WIRE_VERSION;
 	hello.resumable = true;
-	hello.domain = api_text(opts->domain ? opts->domain : secure_getenv(DOMAIN_VARIABLE));
+	hello.domain = api_text(opts->domain ? opts->domain : secure_getenv(WIRE_DOMAIN_VARIABLE));
 	hello.device = api_text(opts->device);
 	hello.require_direct = !!(opts->flags & RBK_OPEN_DIRECT);
 
@@ -155,7 +154,8 @@ static int read_options(struct rbk_open_opts *opts, const struct rbk_open_opts *
 			struct error *error)
 {
 	if (api_read_options(opts, sizeof(*opts), given, error) < 0 ||
-	    api_check_flags(opts->flags, RBK_OPEN_DIRECT | RBK_OPEN_ADMIN, error) < 0)
+	    api_check_flags(opts->flags, RBK_OPEN_DIRECT | RBK_OPEN_ADMIN, error) < 0 ||
+	    api_check_timeout(opts->timeout_ms, error) < 0)
 		return -error->errnum;
 	if (!opts->device || !*opts->device)
 		opts->device = secure_getenv(DEVICE_VARIABLE);

@@ -9,8 +9,7 @@
 
 struct rbk_session {
 	struct object object;
-	/* Guards the session and its objects, but for the data path. It comes before other locks.
-	 */
+	/* Guards the session and its objects, but for the data path. Take it before others. */
 	pthread_mutex_t lock;
 	bool *original; /* true, in a page that fork() wipes */
 	pid_t daemon;

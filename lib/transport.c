@@ -335,7 +335,7 @@ void transport_begin(struct call *call, Rbk__Request *request)
 	call->done = call->result < 0;
 }
 
-int transport_await(struct call *call, uint64_t start)
+static int await_answer(struct call *call, uint64_t start)
 {
 	int64_t timeout_ms = call->session->transport.timeout_ms;
 	uint64_t deadline = DEADLINE_NEVER;
@@ -353,6 +353,33 @@ int transport_await(struct call *call, uint64_t start)
 					 (long long)timeout_ms));
 	}
 	return call->result;
+}
+
+/* Gives the time of the daemon's last sign of life. */
+static uint64_t wait_while_alive(struct call *call, uint64_t start)
+{
+	struct rbk_session *session = call->session;
+	int64_t half_ms = session->transport.timeout_ms / 2;
+	uint64_t limit = deadline_after(patience_for_any_ms());
+	Rbk__Empty empty = RBK__EMPTY__INIT;
+
+	while (start < limit &&
+	       transport_wait(session, call_is_done, call, deadline_after(half_ms)) == -ETIMEDOUT) {
+		struct call ping = { .session = session, .expect = RBK__REPLY__BODY_DONE };
+
+		transport_begin(&ping, REQUEST(PING, ping, &empty));
+		if (await_answer(&ping, start) < 0)
+			break;
+		start = monotonic_ns();
+	}
+	return start;
+}
+
+int transport_await(struct call *call, uint64_t start)
+{
+	if (call->open_ended && call->session->transport.timeout_ms > 0)
+		start = wait_while_alive(call, start);
+	return await_answer(call, start);
 }
 
 int transport_call(struct call *call, Rbk__Request *request, struct error *error)

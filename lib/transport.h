@@ -12,6 +12,7 @@
 
 #include "lib/containers.h"
 #include "proto/error.h"
+#include "proto/patience.h"
 #include "proto/wire.h"
 
 #define REQUEST(NAME, member, pointer)                                                             \
@@ -28,8 +29,7 @@ struct call {
 	 * fails, the object that the reply announces is destroyed. Fds that it leaves are closed.
 	 */
 	int (*on_reply)(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds);
-	/* Optional: runs once, however a submitted call ends. It may free a call that none awaits.
-	 */
+	/* Optional: runs once, however a submitted call ends. It may free one that none awaits. */
 	void (*on_done)(struct call *call);
 	/* Optional: sees a refusal as the daemon sent it. */
 	void (*on_error)(struct call *call, const Rbk__Error *wire);
@@ -37,6 +37,7 @@ struct call {
 	struct wire_fds fds; /* to send; closed when the request is answered or given up */
 	struct rbk_private_data *rejection; /* optional: gets the private data of an error */
 	int64_t extra_ms; /* that the work may take, beyond the session's timeout */
+	bool open_ended;  /* the work's size is unknown: wait while the daemon answers pings */
 
 	bool done;
 	int result;

@@ -8,11 +8,13 @@
 struct rbk_window {
 	struct object object;
 	struct rbk_descriptor descriptor;
+	uint64_t region_length;
 	void *user_data;
 };
 
 struct creation {
 	void *user_data;
+	uint64_t region_length;
 	struct rbk_window **window;
 };
 
@@ -45,6 +47,7 @@ static int take_window(struct call *call, const Rbk__Reply *reply, struct wire_f
 		.access = wire->access,
 		.rkey = wire->rkey,
 	};
+	window->region_length = creation->region_length;
 	window->user_data = creation->user_data;
 	if (object_add(&window->object, &call->error) < 0) {
 		free(window);
@@ -65,13 +68,14 @@ static int create(struct ibv_mr *mr, Rbk__CreateWindow *wire, const struct rbk_w
 	if (!window)
 		return api_null("window", error);
 
-	struct creation creation = { opts.user_data, window };
+	struct creation creation = { opts.user_data, mr->length, window };
 	struct call call = {
 		.session = session,
 		.expect = RBK__REPLY__BODY_WINDOW,
 		.on_reply = take_window,
 		.data = &creation,
-		.extra_ms = region_patience_ms(MIN(wire->length, mr->length)),
+		/* It may wait its turn behind a registration of the whole region. */
+		.extra_ms = patience_for_ms(mr->length),
 	};
 	wire->hold = region_of(mr)->object.id;
 	wire->lifetime_ms = opts.lifetime_ms;
@@ -117,8 +121,8 @@ static int revoke_window(struct rbk_window *window, struct error *error)
 	if (!session)
 		return -error->errnum;
 
-	int result = session_destroy(&window->object, region_patience_ms(window->descriptor.length),
-				     error);
+	int result =
+		session_destroy(&window->object, patience_for_ms(window->region_length), error);
 	if (object_is_gone(result, error))
 		free_window(&window->object);
 	return result;

@@ -10,9 +10,12 @@
 #define WIRE_VERSION 1
 #define WIRE_MESSAGE_MAX 65536
 #define WIRE_FDS_MAX 4
+/* Asks for 0 in a field where 0 means the default. */
+#define WIRE_ZERO (-1)
 
 #define WIRE_DEFAULT_DIR "/run/rdmabroker"
 #define WIRE_DIR_VARIABLE "RDMABROKER_DIR"
+#define WIRE_DOMAIN_VARIABLE "RDMABROKER_DOMAIN"
 #define WIRE_BROKER_SOCKET "broker.sock"
 #define WIRE_CONTROL_SOCKET "control.sock"
 

@@ -8,7 +8,7 @@ declare -A packages=(
 	[guest]='busybox-static cpio kmod iproute2 xz-utils zstd'
 	[tests]='libcmocka-dev iproute2 rdmacm-utils ibverbs-utils protobuf-compiler python3
 		python3-protobuf'
-	[abi]='binutils clang protobuf-compiler python3 python3-protobuf'
+	[abi]='binutils clang g++ protobuf-compiler python3 python3-protobuf'
 	[systemd]='systemd'
 	[bench]='libucx-dev perftest'
 	[fuzz]='clang libclang-rt-14-dev llvm-14 libstdc++-12-dev'

@@ -8,6 +8,7 @@
 
 #include "proto/access.h"
 #include "proto/text.h"
+#include "proto/wire.h"
 
 int range_check(uint64_t offset, uint64_t *length, uint64_t size, const char *what,
 		struct error *error)
@@ -57,7 +58,7 @@ static int describe_new(struct memory *memory, const Rbk__CreateRegion *request,
 	if (request->page_size)
 		memory->page_size = request->page_size;
 	if (request->numa_node)
-		memory->numa_node = request->numa_node == RBK_ZERO ? 0 : request->numa_node;
+		memory->numa_node = request->numa_node == WIRE_ZERO ? 0 : request->numa_node;
 	return request->numa_node ? check_node(memory->numa_node, error) : 0;
 }
 

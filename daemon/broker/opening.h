@@ -8,6 +8,7 @@ struct opening {
 	bool created;
 	bool exclusive;
 	bool fresh_rkey;
+	bool read_only;
 	bool report_progress;
 };
 

@@ -168,7 +168,8 @@ int handle_open_region(struct call *call)
 {
 	const Rbk__OpenRegion *request = call->request->open_region;
 	struct opening opening = { .exclusive = request->exclusive,
-				   .fresh_rkey = request->fresh_rkey };
+				   .fresh_rkey = request->fresh_rkey,
+				   .read_only = request->read_only };
 	struct region *region = NULL;
 	int result = request->id && !*request->name ? find_by_id(call, request->id, &region)
 		     : *request->owner		    ? find_shared(call, request, &region)
@@ -201,6 +202,14 @@ int handle_delete_region(struct call *call)
 	return 0;
 }
 
+/* A part counts too, such as a buffer of a pool. */
+static bool covers(const struct registration *registration, uint64_t address, uint64_t length)
+{
+	uint64_t offset = address - registration->address;
+
+	return offset < registration->length && length <= registration->length - offset;
+}
+
 int handle_check_descriptor(struct call *call)
 {
 	const Rbk__CheckDescriptor *request = call->request->check_descriptor;
@@ -209,11 +218,11 @@ int handle_check_descriptor(struct call *call)
 		const struct registration *found = registration_find(context, request->rkey);
 
 		if (found && found->generation == request->generation &&
-		    found->address == request->address && found->length == request->length)
+		    covers(found, request->address, request->length))
 			return 0;
 	}
 	return error_limit(&call->error, RBK_E_STALE, "generation", request->generation, 0,
 			   "the descriptor is stale: no region or window of domain %s has its "
-			   "address, rkey and generation",
+			   "range, rkey and generation",
 			   call->session->domain->name);
 }

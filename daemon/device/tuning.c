@@ -1,5 +1,7 @@
 #include "daemon/device/tuning.h"
 
+#include "proto/wire.h"
+
 #define DEFAULT_READ_DEPTH 16
 #define DEFAULT_ACK_TIMEOUT 16	 /* 268 ms */
 #define DEFAULT_MIN_RNR_TIMER 12 /* 0.64 ms */
@@ -46,7 +48,7 @@ int tuning_from_wire(struct tuning *tuning, const Rbk__Tuning *wire, const struc
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
 		int asked = settings[i].asked;
 
-		if (asked < RBK_ZERO || asked > settings[i].limit)
+		if (asked < WIRE_ZERO || asked > settings[i].limit)
 			return error_limit(error, RBK_E_DEVICE_LIMIT, settings[i].field,
 					   (uint64_t)(int64_t)asked, (uint64_t)settings[i].limit,
 					   "%s is %d, and must be from 0 to %d", settings[i].field,

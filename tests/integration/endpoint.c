@@ -332,3 +332,18 @@ TEST(a_request_may_have_no_private_data_and_too_much_gets_both_numbers, NEEDS_ON
 	assert_ok(rbk_accept(request, pair.b.qp, NULL));
 	expect_event(pair.a.session, RBK_EVENT_CONNECTED);
 }
+
+TEST(what_it_would_not_use_is_refused, NEEDS_ONCE)
+{
+	struct ibv_qp *qp = make_qp(open_session());
+	struct rbk_endpoint self;
+
+	assert_refused(rbk_qp_endpoint(qp, TUNING(.timeout_ms = 5), &self), EINVAL,
+		       RBK_E_INVALID_ARGUMENT, "timeout_ms");
+	assert_refused(
+		rbk_qp_endpoint(qp, TUNING(.private_data = "a", .private_data_length = 1), &self),
+		EINVAL, RBK_E_INVALID_ARGUMENT, "private_data");
+	self = endpoint_of(qp, NULL);
+	self.reserved[3] = 1;
+	assert_refused(rbk_qp_connect(qp, &self), EINVAL, RBK_E_INVALID_ARGUMENT, "reserved");
+}

@@ -6,6 +6,7 @@
 
 #include "tests/integration/policy-helpers.h"
 #include "tests/integration/pool-helpers.h"
+#include "tests/support/faulty.h"
 #include "tests/support/fdstore.h"
 #include "tests/support/memory.h"
 
@@ -217,6 +218,86 @@ TEST(destroy_waits_for_buffers_and_windows)
 	assert_ok(rbk_pool_destroy(pool));
 	assert_int_equal(daemon_status(shared_daemon())->regions, 0);
 	assert_refused(rbk_pool_get(pool, 64, &buffer), EINVAL, RBK_E_BAD_HANDLE, "pool");
+}
+
+TEST(a_buffers_descriptor_is_fresh_while_its_slab_lasts, NEEDS_ONCE)
+{
+	struct rbk_session *session = open_session();
+	struct rbk_pool *pool = make_pool(session, .slab_size = SLAB);
+	struct rbk_buffer *buffer = (get_buffer(pool, SLAB / 2), get_buffer(pool, SLAB / 2));
+	struct rbk_descriptor part = describe_buffer(pool, buffer);
+
+	assert_ok(rbk_descriptor_check(session, &part));
+	part.length = SLAB + 1;
+	assert_refused(rbk_descriptor_check(session, &part), ESTALE, RBK_E_STALE);
+	part.length = UINT64_MAX;
+	assert_refused(rbk_descriptor_check(session, &part), ESTALE, RBK_E_STALE);
+}
+
+static void revoke_slab(struct rbk_session *session, const struct ibv_mr *slab)
+{
+	run_ok("rdmabrokerctl", "revoke", format("%ju", (uintmax_t)region_info(slab).id));
+	assert_ptr_equal(expect_event(session, RBK_EVENT_REGION_REVOKED)->mr, slab);
+}
+
+TEST(a_revoked_slab_gives_no_more_buffers_and_ends_once_they_are_back)
+{
+	struct pair pair = make_pair(NULL);
+	struct rbk_pool *pool = make_pool(pair.a.session, .slab_size = SLAB, .max_bytes = 2 * SLAB);
+	struct rbk_buffer *old = get_buffer(pool, 64), *fresh = NULL;
+
+	/* With a buffer out, others in the cache, and more not yet cut. */
+	revoke_slab(pair.a.session, old->mr);
+	for (unsigned i = 0; i < 100; i++) {
+		fresh = get_buffer(pool, 64);
+		assert_ptr_not_equal(fresh->mr, old->mr);
+	}
+
+	struct rbk_descriptor remote = describe_buffer(pool, fresh);
+	assert_write_lands(&pair, &remote, 0, fresh->addr);
+	assert_ok(rbk_pool_put(pool, old));
+	assert_ptr_equal(get_buffer(pool, 64)->mr, fresh->mr);
+	assert_int_equal(pool_info(pool).slabs, 1);
+}
+
+TEST(a_revoked_idle_slab_makes_way, NEEDS_ONCE)
+{
+	struct rbk_session *session = open_session();
+	struct rbk_pool *pool = make_pool(session, .slab_size = SLAB, .max_bytes = SLAB);
+	struct rbk_buffer *buffer = get_buffer(pool, SLAB);
+	struct ibv_mr *slab = buffer->mr;
+
+	assert_ok(rbk_pool_put(pool, buffer));
+	revoke_slab(session, slab);
+
+	struct rbk_descriptor remote = describe_buffer(pool, get_buffer(pool, SLAB));
+	assert_ok(rbk_descriptor_check(session, &remote));
+}
+
+TEST(zero_idle_bytes_keeps_no_idle_slab, NEEDS_ONCE)
+{
+	struct rbk_session *session = open_session();
+	struct rbk_pool *pool = make_pool(session, .slab_size = SLAB, .idle_bytes = RBK_ZERO);
+
+	assert_ok(rbk_pool_put(pool, get_buffer(pool, 64)));
+	assert_int_equal(pool_info(pool).slabs, 0);
+	assert_refused(
+		rbk_pool_create(session, 0, RBK_OPTS(rbk_pool_opts, .max_bytes = RBK_ZERO), &pool),
+		EINVAL, RBK_E_INVALID_ARGUMENT, "max_bytes");
+}
+
+TEST(destroy_gives_a_device_failure_only_if_it_has_freed_the_pool, NEEDS_ONCE)
+{
+	use_faulty_daemon("deregistration-fails-once");
+	struct rbk_pool *pool = make_pool(open_session(), .slab_size = SLAB);
+	struct rbk_buffer *small = get_buffer(pool, 64);
+	struct rbk_window *window;
+
+	assert_ok(rbk_buffer_window(pool, small, IBV_ACCESS_REMOTE_READ, NULL, &window));
+	assert_ok(rbk_pool_put(pool, small));
+	assert_ok(rbk_pool_put(pool, get_buffer(pool, 128)));
+	assert_refused(rbk_pool_destroy(pool), EBUSY, RBK_E_IN_USE, "window");
+	assert_int_equal(pool_info(pool).slabs, 1);
 }
 
 TEST(closing_the_session_ends_it, NEEDS_ONCE)

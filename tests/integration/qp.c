@@ -59,6 +59,20 @@ TEST(its_own_cq_ends_with_it)
 	assert_int_equal(daemon_status(shared_daemon())->qps, 0);
 }
 
+TEST(its_own_cq_ends_with_the_last_qp_that_shares_it, NEEDS_ONCE)
+{
+	struct rbk_session *session = open_session();
+	struct ibv_qp *first = make_qp(session), *second = make_qp(session);
+	struct ibv_qp *last =
+		make_qp(session, .send_cq = first->send_cq, .recv_cq = second->send_cq);
+
+	assert_ok(rbk_qp_destroy(first));
+	assert_ok(rbk_qp_destroy(second));
+	assert_int_equal(daemon_status(shared_daemon())->cqs, 2);
+	assert_ok(rbk_qp_destroy(last));
+	assert_int_equal(daemon_status(shared_daemon())->cqs, 0);
+}
+
 TEST(too_deep_a_queue_is_refused_and_leaves_nothing)
 {
 	struct rbk_session *session = open_session();

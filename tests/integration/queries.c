@@ -28,6 +28,18 @@ TEST(the_longest_name_cuts_nothing_from_the_string_form, NEEDS_ONCE)
 	assert_contains(text, name, "mw-bind", format("%x", mr->rkey));
 }
 
+TEST(the_string_form_escapes_quotes_and_backslashes, NEEDS_ONCE)
+{
+	char name[RBK_NAME_MAX + 1] = "a\\", text[RBK_REGION_STRING_SIZE];
+
+	memset(name + 2, '"', RBK_NAME_MAX - 2);
+
+	struct ibv_mr *mr = make_region(open_session(), 64, ACCESS_ALL, .name = name);
+	assert_ok(rbk_region_format(mr, text));
+	assert_contains(text, " \"a\\\\\\\"\\\"", "\\\"\" device=", format("rkey=0x%x", mr->rkey));
+	assert_int_equal(strstr(text, " device=") - strchr(text, '"'), 2 * RBK_NAME_MAX + 1);
+}
+
 static const char *port_file(const struct rbk_device_info *device, const char *name)
 {
 	return format("/sys/class/infiniband/%.*s/ports/%u/%s", (int)strcspn(device->name, ":"),

@@ -1,5 +1,6 @@
 /* Kept regions, as a program that starts again finds them. */
 #include <sys/mman.h>
+#include <sys/random.h>
 
 #include "tests/integration/kept-helpers.h"
 
@@ -221,4 +222,37 @@ TEST(processes_of_a_domain_share_it_pinned_once)
 	assert_int_equal(status()->pinned_bytes, charged);
 	start_holder("cache");
 	assert_pattern(mr->addr, KEPT_BYTES, 1);
+}
+
+#define assert_option_refused(call, name) assert_refused(call, EINVAL, RBK_E_INVALID_ARGUMENT, name)
+#define try_open(session, mr, ...)                                                                 \
+	rbk_region_open(session, "cache", RBK_OPTS(rbk_region_opts, __VA_ARGS__), mr)
+
+TEST(options_that_would_have_no_effect_are_refused, NEEDS_ONCE)
+{
+	struct rbk_session *session = session_for_cache();
+	struct ibv_mr *mr = keep(session, "cache", .name = "cache");
+
+	assert_option_refused(try_keep(session, "cache", &mr, .name = "other"), "name");
+	assert_option_refused(try_open(session, &mr, .name = "other"), "name");
+	assert_option_refused(try_open(session, &mr, .page_size = 2 * MIB), "page_size");
+	assert_option_refused(try_open(session, &mr, .numa_node = RBK_ZERO), "numa_node");
+	assert_option_refused(try_open(session, &mr, .linger_ms = 1), "linger_ms");
+}
+
+TEST(a_read_only_hold_leaves_the_unclean_flag_and_the_keys_alone)
+{
+	struct rbk_session *session = session_for_cache();
+	struct ibv_mr *mr, *again;
+
+	process_stop(start_holder("cache"), SIGKILL);
+	assert_ok(try_open(session, &mr, .flags = RBK_REGION_READ_ONLY));
+	assert_ok(rbk_region_register(mr, NULL, &again));
+	assert_true(has_flag(again, RBK_REGION_READ_ONLY));
+	assert_pattern(mr->addr, KEPT_BYTES, 1);
+	assert_int_equal(getrandom(mr->addr, 1, 0), -1);
+	assert_int_equal(describe(mr).access, ACCESS_ALL);
+	assert_ok(rbk_region_release(again));
+	assert_ok(rbk_region_release(mr));
+	assert_true(has_flag(keep(session, "cache"), RBK_REGION_UNCLEAN));
 }

@@ -85,6 +85,58 @@ TEST(the_relay_flushes_its_queues_and_tells_the_new_keys, NEEDS_RELAY)
 	assert_write_lands(&pair, &renewed, 0, end.bytes);
 }
 
+static void assert_did_not_survive(struct ibv_cq *cq, int timeout_ms)
+{
+	struct ibv_wc wc;
+
+	assert_refused(rbk_cq_wait(cq, timeout_ms, &wc), ERESTART, RBK_E_RESTARTED, "CQ");
+	assert_refused(rbk_cq_wait(cq, 0, &wc), ERESTART, RBK_E_RESTARTED, "CQ");
+	assert_refused(rbk_cq_ack(cq), ERESTART, RBK_E_RESTARTED, "CQ");
+}
+
+TEST(a_relayed_cq_says_restarted_in_the_gap_and_after, NEEDS_RELAY)
+{
+	struct fdstore *store = start_with_fdstore();
+	struct rbk_session *session = open_session();
+	struct ibv_cq *cq = make_cq(session, 8);
+	struct ibv_qp *qp = make_qp(session, .send_cq = cq), *none;
+
+	fdstore_end(store, SIGKILL);
+	/* The hang-up counts as one notification. */
+	assert_ok(rbk_cq_ack(cq));
+	assert_did_not_survive(cq, 10);
+	fdstore_start(store);
+	assert_did_not_survive(cq, PATIENCE_MS);
+	assert_ptr_equal(await_event(session, RBK_EVENT_CQ_ERROR)->cq, cq);
+	assert_refused(rbk_qp_create(session, RBK_OPTS(rbk_qp_opts, .send_cq = cq), &none),
+		       ERESTART, RBK_E_RESTARTED, "CQ");
+	assert_refused(rbk_connect(qp, free_address(), NULL, NULL), ERESTART, RBK_E_RESTARTED);
+	assert_ok(rbk_qp_destroy(qp));
+	assert_ok(rbk_cq_destroy(cq));
+}
+
+TEST(a_listener_whose_port_was_taken_in_the_gap_says_so, NEEDS_VERBS)
+{
+	struct rbk_session *rival = open_session();
+	struct fdstore *store = start_with_fdstore();
+	struct rbk_session *session = open_session();
+	struct rbk_listener *listener = make_listener(session), *taken;
+	struct rbk_request *request;
+
+	fdstore_end(store, SIGKILL);
+	wait_until(rbk_listen(rival, rbk_listener_address(listener), NULL, &taken) == 0);
+	fdstore_start(store);
+	assert_refused(rbk_listener_next(listener, PATIENCE_MS, &request), EADDRINUSE,
+		       RBK_E_PORT_IN_USE);
+	expect_event(session, RBK_EVENT_RESTARTED);
+
+	const struct rbk_event *event = expect_event(session, RBK_EVENT_LISTENER_ERROR);
+	assert_ptr_equal(event->listener, listener);
+	assert_int_equal(event->error->code, RBK_E_PORT_IN_USE);
+	assert_refused(rbk_listener_next(listener, 0, &request), EADDRINUSE, RBK_E_PORT_IN_USE);
+	assert_ok(rbk_listener_destroy(listener));
+}
+
 TEST(a_listener_returns_at_its_address)
 {
 	struct fdstore *store = start_with_fdstore();

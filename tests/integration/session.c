@@ -237,3 +237,44 @@ TEST(a_kept_region_outlives_a_killed_client)
 	struct ibv_mr *mr = open_region(open_session(), "survivor");
 	assert_pattern(mr->addr, 4096, 6);
 }
+
+TEST(zero_and_minus_one_are_not_taken_for_each_other, NEEDS_ONCE)
+{
+	struct rbk_session *session = open_session(.timeout_ms = -1), *none;
+	struct ibv_qp *qp = make_qp(session);
+	struct ibv_mr *mr;
+
+	assert_refused(rbk_open(RBK_OPTS(rbk_open_opts, .timeout_ms = RBK_EXACTLY(0)), &none),
+		       EINVAL, RBK_E_INVALID_ARGUMENT, "timeout_ms");
+	assert_refused(rbk_connect(qp, free_address(),
+				   RBK_OPTS(rbk_connect_opts, .timeout_ms = RBK_ZERO), NULL),
+		       EINVAL, RBK_E_INVALID_ARGUMENT, "timeout_ms");
+	assert_refused(
+		rbk_connect(qp, free_address(), RBK_OPTS(rbk_connect_opts, .rnr_retry = -1), NULL),
+		EINVAL, RBK_E_INVALID_ARGUMENT, "rnr_retry", "RBK_ZERO");
+	assert_refused(
+		rbk_region_create(session, 1, 0, RBK_OPTS(rbk_region_opts, .numa_node = -1), &mr),
+		EINVAL, RBK_E_INVALID_ARGUMENT, "numa_node", "RBK_ZERO");
+}
+
+TEST(a_structure_of_a_later_release_is_filled_or_read_as_far_as_known, NEEDS_ONCE)
+{
+	struct rbk_session *session = open_session();
+	struct {
+		struct rbk_device_info known;
+		uint64_t later;
+	} info = { .known.size = sizeof(info), .later = 7 };
+	struct {
+		struct rbk_cq_opts known;
+		uint64_t later;
+	} opts = { .known.size = sizeof(opts) };
+	struct ibv_cq *cq;
+
+	assert_ok(rbk_device_query(session, NULL, &info.known));
+	assert_string_equal(info.known.name, test_device());
+	assert_int_equal(info.known.size, sizeof(info));
+	assert_int_equal(info.later, 0);
+	assert_ok(rbk_cq_create(session, 1, &opts.known, &cq));
+	opts.later = 7;
+	assert_refused(rbk_cq_create(session, 1, &opts.known, &cq), EOPNOTSUPP, RBK_E_UNSUPPORTED);
+}

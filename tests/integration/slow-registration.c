@@ -1,4 +1,5 @@
 /* While a registration takes long: progress, cancellation, and everybody else. */
+#include <pthread.h>
 #include <sys/socket.h>
 
 #include "tests/support/faulty.h"
@@ -146,6 +147,62 @@ TEST(a_late_cancel_changes_nothing, NEEDS_ONCE)
 	assert_ok(rbk_region_cancel(session, &ticket));
 	assert_no_event(session);
 	assert_ok(rbk_region_release(mr));
+}
+
+#define TIMEOUT_MS 2000
+
+/* Each of these gives the code that it ended with. */
+static void *open_afresh(void *session)
+{
+	struct ibv_mr *mr;
+
+	rbk_region_open(session, "large", RBK_OPTS(rbk_region_opts, .flags = RBK_REGION_FRESH_RKEY),
+			&mr);
+	return (void *)(uintptr_t)rbk_last_error()->code;
+}
+
+static void *try_delete(void *session)
+{
+	rbk_region_delete(session, "large");
+	return (void *)(uintptr_t)rbk_last_error()->code;
+}
+
+static void *try_unshare(void *session)
+{
+	rbk_region_unshare(session, "large", "61001");
+	return (void *)(uintptr_t)rbk_last_error()->code;
+}
+
+TEST(calls_by_name_outwait_the_timeout_while_the_daemon_answers, NEEDS_ONCE)
+{
+	void *(*const calls[])(void *) = { open_afresh, try_delete, try_unshare };
+	const enum rbk_code endings[] = { RBK_OK, RBK_E_IN_USE, RBK_E_INVALID_ARGUMENT };
+	struct daemon *daemon = use_gated_daemon();
+	struct rbk_session *session = open_session(.timeout_ms = TIMEOUT_MS);
+	pthread_t threads[ARRAY_SIZE(calls)];
+	void *code;
+
+	open_gate(NULL);
+	assert_ok(rbk_region_release(
+		make_region(open_session(), HELD, 0, .name = "large", .flags = RBK_REGION_KEEP)));
+	assert_sys(unlink(scratch_path("gate")));
+
+	size_t logged = strlen(daemon_log(daemon));
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+		assert_int_equal(pthread_create(&threads[i], NULL, calls[i], session), 0);
+		wait_until(strstr(daemon_log(daemon) + logged, "a registration is held"));
+	}
+
+	uint64_t overdue_ms = monotonic_ms() + TIMEOUT_MS * 5 / 4;
+	wait_until(monotonic_ms() > overdue_ms);
+	open_gate(NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+		assert_int_equal(pthread_join(threads[i], &code), 0);
+		assert_int_equal((uintptr_t)code, endings[i]);
+	}
+	daemon_pause(daemon);
+	assert_refused(rbk_region_delete(session, "large"), ETIMEDOUT, RBK_E_TIMEOUT);
+	daemon_resume(daemon);
 }
 
 static void ask_for_region(void *length)

@@ -126,6 +126,22 @@ TEST(text_reads_as_people_save_it)
 		      &plain);
 }
 
+TEST(a_field_of_a_later_release_is_passed_over)
+{
+	assert_parses(TEXT ",flow=7", &plain);
+	assert_does_not_parse(GID ",lid=0,qnp=17,psn=5,mtu=1024,initiator=1,responder=1", "qpn");
+}
+
+TEST(reserved_space_must_be_zero)
+{
+	struct rbk_endpoint endpoint = plain;
+	char text[RBK_ENDPOINT_STRING_SIZE];
+
+	endpoint.reserved[0] = 1;
+	assert_int_equal(rbk_endpoint_format(&endpoint, text), -EINVAL);
+	assert_int_equal(rbk_endpoint_pack(&endpoint, (uint8_t *)text), -EINVAL);
+}
+
 TEST(wrong_text_is_refused_and_the_field_named)
 {
 	assert_does_not_parse("", "gid");
