@@ -8,6 +8,7 @@
 #include "client/report.h"
 #include "proto/access.h"
 #include "proto/text.h"
+#include "proto/wire.h"
 
 /* What getopt_long() returns for a word that is no option, and for our first option. */
 #define GOT_WORD 1
@@ -156,6 +157,10 @@ int arguments_parse(int argc, char **argv, struct invocation *call)
 		status = take_word(call, argv[optind++]);
 	if (status || call->option[OPTION_HELP] || call->option[OPTION_VERSION])
 		return status;
+
+	const char *domain = secure_getenv(WIRE_DOMAIN_VARIABLE);
+	if (!call->option[OPTION_DOMAIN] && domain && *domain)
+		call->option[OPTION_DOMAIN] = domain;
 	return check_complete(call);
 }
 

@@ -200,7 +200,7 @@ struct cell column_text(const struct column *column, const ProtobufCMessage *row
 		format_seconds(&cell, value.number);
 		break;
 	case COLUMN_KEY:
-	case COLUMN_ADDRESS:
+	case COLUMN_HEX64:
 		snprintf(cell.text, size, "0x%" PRIx64, value.number);
 		break;
 	case COLUMN_BOOLEAN:

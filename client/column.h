@@ -11,7 +11,7 @@ enum column_type {
 	COLUMN_SIZE,	/* "1.5 GiB"; bytes in JSON */
 	COLUMN_SECONDS, /* "2d 03:04:05"; seconds in JSON */
 	COLUMN_KEY,	/* hexadecimal; a number in JSON */
-	COLUMN_ADDRESS, /* hexadecimal; a string in JSON */
+	COLUMN_HEX64,	/* hexadecimal; a string in JSON, whose readers round past 2^53 */
 	COLUMN_BOOLEAN,
 	COLUMN_ACCESS, /* a list of flag names in JSON */
 	COLUMN_QP_STATE,

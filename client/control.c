@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "client/report.h"
+#include "proto/patience.h"
 
 #define TIMEOUT_MS 30000
 
@@ -28,8 +29,9 @@ static int receive(struct control *control, uint64_t deadline_ms, struct error *
 		uint64_t now_ms = monotonic_ms();
 
 		if (now_ms >= deadline_ms)
-			return error_set(error, RBK_E_TIMEOUT, NULL,
-					 "the daemon did not answer in %d s", TIMEOUT_MS / 1000);
+			return error_set(
+				error, RBK_E_TIMEOUT, NULL,
+				"the daemon did not answer in time; check that it is not stopped");
 		if (poll(&readable, 1, (int)MIN(deadline_ms - now_ms, INT_MAX)) < 0 &&
 		    errno != EINTR)
 			return error_system(error, errno, "wait for the daemon");
@@ -55,10 +57,18 @@ static const Rbk__Error *refusal_in(const Rbk__Reply *reply)
 	return NULL;
 }
 
+static uint64_t time_allowed_ms(const Rbk__Request *request)
+{
+	bool unpins = request->body_case == RBK__REQUEST__BODY_REVOKE ||
+		      request->body_case == RBK__REQUEST__BODY_KICK;
+
+	return TIMEOUT_MS + (unpins ? (uint64_t)patience_for_any_ms() : 0);
+}
+
 int control_exchange(struct control *control, Rbk__Request *request, Rbk__Reply__BodyCase expected,
 		     struct error *error)
 {
-	uint64_t deadline_ms = monotonic_ms() + TIMEOUT_MS;
+	uint64_t deadline_ms = monotonic_ms() + time_allowed_ms(request);
 
 	request->id = ++control->last_id;
 	int result = wire_send(control->fd, &request->base, NULL);

@@ -118,15 +118,13 @@ int run_unshare(const struct invocation *call)
 										   : 0;
 }
 
-static int check_writable(const struct ibv_mr *mr)
+static int check_writable(const struct ibv_mr *mr, struct rbk_region_info *info)
 {
-	struct rbk_region_info info = RBK_INIT(rbk_region_info);
-
-	if (rbk_region_query(mr, &info) < 0)
+	if (rbk_region_query(mr, info) < 0)
 		return fail_library();
-	if (info.flags & RBK_REGION_READ_ONLY)
+	if (info->flags & RBK_REGION_READ_ONLY)
 		return fail("\"%s\" is read-only here; ask its owner for a writable one [%s]",
-			    info.name, error_kind(RBK_E_READ_ONLY)->name);
+			    info->name, error_kind(RBK_E_READ_ONLY)->name);
 	return 0;
 }
 
@@ -153,16 +151,24 @@ int run_load(const struct invocation *call)
 {
 	CLEANUP(session_close) struct rbk_session *session = NULL;
 	CLEANUP(source_close) struct source source = SOURCE_INIT;
+	struct rbk_region_info info = RBK_INIT(rbk_region_info);
 	struct ibv_mr *mr;
 	int status = source_open(&source, call->operand[1]);
 
 	if (!status)
-		status = session_open_region(call, &session, &mr);
+		status = session_open_region(call, 0, &session, &mr);
 	if (!status)
-		status = check_writable(mr);
+		status = check_writable(mr, &info);
 	if (!status)
 		status = source_set_limit(&source, mr->length);
-	return status ? status : copy_in(&source, mr->addr);
+	if (!status)
+		status = copy_in(&source, mr->addr);
+	if (!status)
+		status = session_check_region(call, session);
+	/* Closing would mark the region clean, and it is half written or not repaired. */
+	if (status && (source.offset || info.flags & RBK_REGION_UNCLEAN))
+		session = NULL;
+	return status;
 }
 
 static int copy_out(const struct ibv_mr *mr, struct sink *sink)
@@ -178,7 +184,7 @@ static int copy_out(const struct ibv_mr *mr, struct sink *sink)
 		progress_add(length);
 	}
 	progress_end();
-	return sink_commit(sink);
+	return 0;
 }
 
 int run_dump(const struct invocation *call)
@@ -186,9 +192,13 @@ int run_dump(const struct invocation *call)
 	CLEANUP(session_close) struct rbk_session *session = NULL;
 	CLEANUP(sink_close) struct sink sink = SINK_INIT;
 	struct ibv_mr *mr;
-	int status = session_open_region(call, &session, &mr);
+	int status = session_open_region(call, RBK_REGION_READ_ONLY, &session, &mr);
 
 	if (!status)
 		status = sink_open(&sink, call->operand[1] ? call->operand[1] : "-");
-	return status ? status : copy_out(mr, &sink);
+	if (!status)
+		status = copy_out(mr, &sink);
+	if (!status)
+		status = session_check_region(call, session);
+	return status ? status : sink_commit(&sink);
 }

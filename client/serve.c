@@ -88,7 +88,7 @@ static int describe(const struct server *server, struct rbk_descriptor *descript
 static int open_region(struct server *server, const struct invocation *call)
 {
 	struct rbk_descriptor descriptor;
-	int status = session_open_region(call, &server->session, &server->mr);
+	int status = session_open_region(call, RBK_REGION_READ_ONLY, &server->session, &server->mr);
 
 	if (status)
 		return status;

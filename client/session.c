@@ -26,16 +26,31 @@ int session_open(const struct invocation *call, struct rbk_session **session)
 	return session_connect(call, session) < 0 ? fail_library() : 0;
 }
 
-int session_open_region(const struct invocation *call, struct rbk_session **session,
+int session_open_region(const struct invocation *call, uint32_t flags, struct rbk_session **session,
 			struct ibv_mr **mr)
 {
 	struct rbk_region_opts opts =
-		RBK_INIT(rbk_region_opts, .owner = call->option[OPTION_OWNER]);
+		RBK_INIT(rbk_region_opts, .flags = flags, .owner = call->option[OPTION_OWNER]);
 	int status = session_open(call, session);
 
 	if (status)
 		return status;
 	return rbk_region_open(*session, call->operand[0], &opts, mr) < 0 ? fail_library() : 0;
+}
+
+int session_check_region(const struct invocation *call, struct rbk_session *session)
+{
+	struct rbk_event *event;
+	/* The answer follows the news of all that has happened so far. */
+	int status = rbk_ping(session) < 0 ? fail_library() : 0;
+
+	while (!status && rbk_event_next(session, 0, &event) == 0) {
+		if (event->type == RBK_EVENT_REGION_REVOKED)
+			status = fail("\"%s\" was taken away during the copy: " ERROR_FORMAT,
+				      call->operand[0], ERROR_WORDS(event->error));
+		rbk_event_free(event);
+	}
+	return status;
 }
 
 void session_close(struct rbk_session **session)

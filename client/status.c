@@ -1,8 +1,15 @@
 /* status: the daemon, and its devices. */
+#include <string.h>
+
 #include "client/json-output.h"
 #include "client/listing.h"
 #include "client/report.h"
 #include "client/table.h"
+
+static bool is_of_host(const ProtobufCMessage *row)
+{
+	return !*((const Rbk__Status *)row)->domain;
+}
 
 static const struct column status_columns[] = {
 	{ "version", .type = COLUMN_TEXT },
@@ -12,6 +19,7 @@ static const struct column status_columns[] = {
 	{ "sessions", .type = COLUMN_NUMBER },
 	{ "regions", .type = COLUMN_NUMBER },
 	{ "pinned", "pinned_bytes", .type = COLUMN_SIZE },
+	{ "reserve", "reserve_bytes", .type = COLUMN_SIZE, .applies = is_of_host },
 	{ "cqs", .type = COLUMN_NUMBER },
 	{ "qps", .type = COLUMN_NUMBER },
 	{ "listeners", .type = COLUMN_NUMBER },
@@ -21,24 +29,32 @@ static const struct column status_columns[] = {
 	{ 0 },
 };
 
-static int print_status_json(const Rbk__Status *daemon)
+/* `only` may be NULL. */
+static bool is_shown(const Rbk__DeviceInfo *device, const char *only)
+{
+	return !only || strcmp(device->name, only) == 0;
+}
+
+static int print_status_json(const Rbk__Status *daemon, const char *only)
 {
 	json_object *object = columns_to_json(status_columns, &daemon->base);
 	json_object *devices = json_object_new_array();
 
 	for (size_t i = 0; i < daemon->n_devices; i++)
-		devices = json_append(devices, columns_to_json(device_listing.columns,
-							       &daemon->devices[i]->base));
+		if (is_shown(daemon->devices[i], only))
+			devices = json_append(devices, columns_to_json(device_listing.columns,
+								       &daemon->devices[i]->base));
 	return json_write(stdout, json_with(object, "devices", devices), "\n");
 }
 
-static int print_status_text(const Rbk__Status *daemon)
+static int print_status_text(const Rbk__Status *daemon, const char *only)
 {
 	CLEANUP(table_close) struct table devices;
 	int status = table_open(&devices, device_listing.columns, NULL);
 
 	for (size_t i = 0; !status && i < daemon->n_devices; i++)
-		status = table_add(&devices, &daemon->devices[i]->base);
+		if (is_shown(daemon->devices[i], only))
+			status = table_add(&devices, &daemon->devices[i]->base);
 	if (status)
 		return status;
 	record_print(status_columns, &daemon->base);
@@ -49,6 +65,7 @@ static int print_status_text(const Rbk__Status *daemon)
 int run_status(const struct invocation *call)
 {
 	CLEANUP(control_close) struct control control = CONTROL_INIT;
+	const char *only = call->option[OPTION_DEVICE];
 	struct error error;
 	int status = control_open(&control, call);
 
@@ -56,6 +73,6 @@ int run_status(const struct invocation *call)
 		return status;
 	if (control_get_status(&control, &error) < 0)
 		return fail_error(&error);
-	return call->option[OPTION_JSON] ? print_status_json(control.reply->status)
-					 : print_status_text(control.reply->status);
+	return call->option[OPTION_JSON] ? print_status_json(control.reply->status, only)
+					 : print_status_text(control.reply->status, only);
 }

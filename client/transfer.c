@@ -66,6 +66,16 @@ static int post_input(struct pipeline *pipeline, struct source *source, bool *en
 	return length ? pipeline_post(pipeline, length) : 0;
 }
 
+/* Whether the requests in flight are to complete before more input is read. */
+static bool must_complete(const struct pipeline *pipeline, const struct source *source)
+{
+	/* The next read may prove the input too long, and the refusal says what was copied. */
+	bool may_overflow = source->limit - source->offset < pipeline->slot_size;
+
+	/* Completions come before a wait for input, so that a failure is seen at once. */
+	return may_overflow || !pipeline_free_slot(pipeline) || !source_wait(source, 0);
+}
+
 static int write_region(struct pipeline *pipeline, struct source *source)
 {
 	bool ended = false;
@@ -74,9 +84,7 @@ static int write_region(struct pipeline *pipeline, struct source *source)
 	if (!isatty(source->fd))
 		progress_begin(source->size);
 	while (!status && (!ended || pipeline_in_flight(pipeline))) {
-		/* Completions come before a wait for input, so that a failure is seen at once. */
-		if (pipeline_in_flight(pipeline) &&
-		    (ended || !pipeline_free_slot(pipeline) || !source_wait(source, 0)))
+		if (pipeline_in_flight(pipeline) && (ended || must_complete(pipeline, source)))
 			status = complete_one(pipeline, NULL);
 		else
 			status = post_input(pipeline, source, &ended);

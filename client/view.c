@@ -10,6 +10,7 @@
 #include "proto/text.h"
 
 #define SEPARATORS ", "
+#define CONSTANT_PREFIX "IBV_ACCESS_"
 
 /* A heading can be typed as it is printed, and with - for _. */
 static bool spells(const char *word, size_t length, const char *name)
@@ -77,6 +78,29 @@ static int parse_columns(struct view *view, const char *list, const struct colum
 	return 0;
 }
 
+static bool is_one_of(const char *word, const char *a, const char *b)
+{
+	return strcasecmp(word, a) == 0 || strcasecmp(word, b) == 0;
+}
+
+/* A value that no row could ever have is a mistake, and must not pass for an empty result. */
+static int check_value(const struct filter *filter)
+{
+	const char *value = filter->pattern;
+	struct error error;
+	uint32_t access;
+
+	if (strpbrk(value, "*?["))
+		return 0;
+	if (filter->column->type == COLUMN_ACCESS && access_parse(value, &access, &error) < 0)
+		return fail_usage("--filter: " ERROR_FORMAT, ERROR_WORDS(&error));
+	if (filter->column->type == COLUMN_BOOLEAN && !is_one_of(value, "yes", "no") &&
+	    !is_one_of(value, "true", "false"))
+		return fail_usage("--filter: %s cannot be \"%s\"; give yes or no",
+				  filter->column->name, value);
+	return 0;
+}
+
 int view_parse(struct view *view, const struct invocation *call, const struct column *available)
 {
 	*view = (struct view){ .filter_count = call->filter_count };
@@ -88,17 +112,29 @@ int view_parse(struct view *view, const struct invocation *call, const struct co
 			return fail_usage("--filter: \"%s\" is not COLUMN=VALUE", text);
 		view->filters[i].column = find_column(available, text, length);
 		view->filters[i].pattern = text + length + 1;
-		if (!view->filters[i].column)
+		if (!view->filters[i].column || check_value(&view->filters[i]))
 			return EXIT_USAGE;
 	}
 	return parse_columns(view, call->option[OPTION_COLUMNS], available,
 			     call->option[OPTION_JSON]);
 }
 
-static bool has_matching_flag(const char *pattern, uint64_t access)
+/* A list asks for all of its flags, and a pattern for one, by its name or its constant. */
+static bool has_access(const char *pattern, uint64_t access)
 {
+	char dashed[RBK_ACCESS_STRING_SIZE];
+	struct error unused;
+	uint32_t wanted;
+
+	if (access_parse(pattern, &wanted, &unused) == 0)
+		return wanted ? (access & wanted) == wanted : !access;
+	if (strncasecmp(pattern, CONSTANT_PREFIX, strlen(CONSTANT_PREFIX)) == 0)
+		pattern += strlen(CONSTANT_PREFIX);
+	copy_string(dashed, sizeof(dashed), pattern);
+	for (char *at = dashed; (at = strchr(at, '_'));)
+		*at = '-';
 	for (const struct access_flag *flag = access_flags; flag->bit; flag++)
-		if (access & flag->bit && fnmatch(pattern, flag->name, FNM_CASEFOLD) == 0)
+		if (access & flag->bit && fnmatch(dashed, flag->name, FNM_CASEFOLD) == 0)
 			return true;
 	return false;
 }
@@ -117,10 +153,11 @@ static bool passes(const struct filter *filter, const ProtobufCMessage *row)
 	    fnmatch(pattern, cell.text, column->type == COLUMN_TEXT ? 0 : FNM_CASEFOLD) == 0)
 		return true;
 	if (column->type == COLUMN_ACCESS)
-		return has_matching_flag(pattern, number);
+		return has_access(pattern, number);
 	if (column->type == COLUMN_BOOLEAN)
 		return strcasecmp(pattern, number ? "true" : "false") == 0;
-	return (column_is_numeric(column) || column->type == COLUMN_USAGE) &&
+	return (column_is_numeric(column) || column->type == COLUMN_USAGE ||
+		column->type == COLUMN_HEX64) &&
 	       column_applies(column, row) && size_parse(pattern, "", &wanted, &unused) == 0 &&
 	       wanted == number;
 }

@@ -42,7 +42,9 @@ Administrators see every domain, and other users their own.
 	as it proves too long.
 
 *dump* _NAME_ [_FILE_]
-	Copy all of a region to standard output or a file.
+	Copy all of a region to standard output or a file. Like *load*, it fails
+	if the region was deleted, revoked or unshared meanwhile; what went to
+	standard output is then not to be trusted.
 
 *serve* _NAME_ *--listen* _ADDR_:_PORT_
 	Offer a region until stopped, to every peer that can reach the address.
@@ -61,7 +63,8 @@ replaced, only when it is complete.
 ## Inspection
 
 *status*
-	Show the daemon, its devices and what it holds.
+	Show the daemon, its devices and what it holds. An administrator also
+	sees the memory in its reserve.
 
 *devices*
 	List devices with their ports, GIDs and capabilities.
@@ -153,7 +156,8 @@ replaced, only when it is complete.
 
 *--filter* _COLUMN_=_VALUE_
 	Only rows that match; _VALUE_ may be a shell pattern. Repeat it for rows
-	that match them all. *watch* takes it too.
+	that match them all. *watch* takes it too. For access flags, _VALUE_ may be
+	_FLAGS_, and a row must then have all of them.
 
 *-o*, *--columns* _LIST_
 	Show these columns. +_LIST_ adds them to the usual ones, and *all* shows
@@ -206,6 +210,18 @@ replaced, only when it is complete.
 
 _FLAGS_ is *none*, or a list with commas of *local-write*, *remote-write*,
 *remote-read*, *remote-atomic*, *mw-bind*, *on-demand* and *relaxed-ordering*.
+
+# ENVIRONMENT
+
+*RDMABROKER_DIR*
+	The default of *--runtime-dir*.
+
+*RDMABROKER_DOMAIN*
+	The default of *--domain*, for every command.
+
+*RDMABROKER_DEVICE*
+	The device that *create*, *load*, *dump*, *serve*, *get* and *put* use
+	without *--device*. It does not narrow a listing.
 
 # EXIT STATUS
 

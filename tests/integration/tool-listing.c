@@ -17,7 +17,7 @@ TEST(regions_agrees_with_the_library)
 	assert_int_equal(json_number(region, "handle"), info.handle);
 	assert_int_equal(json_number(region, "lkey"), info.lkey);
 	assert_int_equal(json_number(region, "rkey"), info.rkey);
-	assert_int_equal(json_number(region, "generation"), info.generation);
+	assert_string_equal(json_text(region, "generation"), format("0x%" PRIx64, info.generation));
 	assert_string_equal(json_joined(region, "access"),
 			    "local-write,remote-write,remote-read,remote-atomic");
 	assert_contains(tool_ok("regions")->out, "NAME", " data ", "4.9 KiB",
@@ -129,6 +129,15 @@ TEST(status_shows_devices_and_use)
 	assert_int_equal(json_number(status, "pinned"), 65536);
 	assert_non_null(json_find(status, "devices", "name", test_device()));
 	assert_contains(tool_ok("status")->out, "64 KiB", "DATAPATH", test_device());
+	wait_until(json_number(tool_json("status"), "reserve") >= 65536);
+}
+
+TEST(status_lists_only_the_device_asked_for, NEEDS_VERBS | NEEDS_ONCE)
+{
+	use_own_daemon(.datapath = "auto", .args = LIST("--device", "local"));
+	assert_int_equal(json_count(tool_json("status"), "devices"), 2);
+	assert_int_equal(json_count(tool_json("status", "--device=local"), "devices"), 1);
+	assert_lacks(tool_ok("status", "--device=local")->out, test_device());
 }
 
 TEST(a_user_sees_only_their_own_domain, NEEDS_ROOT)

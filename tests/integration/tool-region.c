@@ -83,6 +83,36 @@ TEST(dump_gives_all_of_the_region)
 	assert_string_equal(dump->err, "");
 }
 
+static bool is_unclean(void)
+{
+	wait_until(json_count(tool_json("clients"), "clients") == 0);
+	return json_flag(json_item(tool_json("regions"), "regions", 0), "unclean");
+}
+
+static void exit_holding_data(void *unused)
+{
+	(void)unused;
+	open_region(open_session(), "data");
+	_exit(0);
+}
+
+TEST(only_a_load_that_succeeds_clears_the_unclean_flag, NEEDS_ONCE)
+{
+	tool_ok("create", "data", "--size=4K", "--access=remote-read");
+	delete_at_end("data");
+	assert_status(tool("load", "data", pattern_file(4097, 2)), 1);
+	process_stop(serve_data().process, SIGKILL);
+	assert_false(is_unclean());
+	run_as(0, exit_holding_data, NULL);
+	tool_ok("dump", "data");
+	assert_true(is_unclean());
+	assert_status(process_stop(serve_data().process, SIGTERM), 0);
+	assert_status(tool("load", "data", pattern_file(4097, 2)), 1);
+	assert_true(is_unclean());
+	tool_ok("load", "data", pattern_file(4096, 2));
+	assert_false(is_unclean());
+}
+
 TEST(output_replaces_a_file_and_keeps_its_mode, NEEDS_ONCE)
 {
 	const char *path = pattern_file(9000, 2);

@@ -43,6 +43,52 @@ TEST(a_writable_share_can_be_loaded_until_it_is_withdrawn, NEEDS_ONCE)
 	assert_complaint(tool("--domain=guests", "dump", "data", owner), 1, "[no-such-region]");
 }
 
+TEST(dump_fails_if_the_owner_deletes_the_region_meanwhile, NEEDS_ONCE)
+{
+	struct pipe_ends output = make_pipe();
+
+	use_own_daemon(.config = "[domain guests]\nusers = 54321\n");
+	tool_ok("create", "data", "--size=1M");
+	tool_ok("share", "data", "guests");
+
+	struct process *dump =
+		start_with(.argv = LIST(TOOL, "--domain=guests", "dump", "data", owner_option()),
+			   .stdio[1] = output.write);
+	close(output.write);
+	assert_true(is_readable(output.read, PATIENCE_MS));
+	tool_ok("delete", "data");
+	run_with(.argv = LIST("cat"), .stdio[0] = output.read);
+	assert_complaint(dump, 1, "\"data\"", "[revoked]");
+}
+
+TEST(load_fails_if_the_region_is_revoked_meanwhile, NEEDS_ONCE)
+{
+	const char *bytes = make_region(open_session(), 16, 0, .name = "data")->addr;
+	struct pipe_ends input = make_pipe();
+	struct process *load =
+		start_with(.argv = LIST(TOOL, "load", "data", "-"), .stdio[0] = input.read);
+
+	assert_sys(write(input.write, "x", 1));
+	wait_until(*bytes == 'x');
+	tool_ok("revoke", "data");
+	close(input.write);
+	assert_complaint(load, 1, "\"data\"", "[revoked]");
+}
+
+TEST(the_environment_names_the_domain_for_every_command, NEEDS_ONCE)
+{
+	make_data_for_guests();
+	assert_sys(setenv("RDMABROKER_DOMAIN", "guests", 1));
+
+	const char *id = decimal(json_number(tool_json("create", "data", "--size=1"), "id"));
+	assert_string_equal(only_id("regions", "name=data"), id);
+	assert_int_equal(json_count(tool_json("regions", "--domain", decimal(getuid()),
+					      "--filter=length=4K"),
+				    "regions"),
+			 1);
+	assert_contains(tool_ok("revoke", "data")->out, id);
+}
+
 TEST(shares_and_show_list_a_share, NEEDS_ONCE)
 {
 	make_data_for_guests();

@@ -78,6 +78,29 @@ TEST(put_refuses_long_input_with_both_sizes, NEEDS_ONCE)
 	assert_pattern(mr->addr, 4096, 1);
 }
 
+TEST(put_claims_no_bytes_that_the_peer_refused, NEEDS_ONCE)
+{
+	/* The first of two requests fits. */
+	const int length = 512 * KIB;
+	struct rbk_session *session = open_session();
+	struct rbk_listener *listener = make_listener(session);
+	struct rbk_descriptor region = describe(make_region(session, 1, ACCESS_ALL));
+	struct pipe_ends input = make_pipe();
+	uint8_t packed[RBK_DESCRIPTOR_SIZE];
+
+	assert_sys(fcntl(input.write, F_SETPIPE_SZ, length));
+	assert_int_equal(write(input.write, allocate(length), length), length);
+	close(input.write);
+
+	struct process *put =
+		start_with(.argv = LIST(TOOL, "put", rbk_listener_address(listener), "-"),
+			   .stdio[0] = input.read);
+	region.length = length - 1;
+	assert_ok(rbk_descriptor_pack(&region, packed));
+	answer(session, listener, packed, sizeof(packed));
+	assert_complaint(put, 1, "remote-write", "failed");
+}
+
 TEST(a_missing_right_is_named, NEEDS_ONCE)
 {
 	make_data(4096, IBV_ACCESS_REMOTE_READ);

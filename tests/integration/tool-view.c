@@ -21,6 +21,20 @@ TEST(filters_take_globs_sizes_and_flags, NEEDS_ONCE)
 	assert_string_equal(names("--filter=length=8192", "--filter=name=c*"), "cache-b\n");
 }
 
+TEST(an_access_filter_takes_what_the_access_option_does, NEEDS_ONCE)
+{
+	make_three_regions();
+	for (const char *const *value = LIST("remote_write", "IBV_ACCESS_REMOTE_WRITE", "remote_*",
+					     "remote-read,local-write");
+	     *value; value++)
+		assert_string_equal(names(format("--filter=access=%s", *value)),
+				    "cache-a\njournal\n");
+	assert_string_equal(names("--filter=access=none"), "");
+	assert_string_equal(names("--filter=access=local-write,mw-bind"), "");
+	assert_complaint(tool("regions", "--filter=access=remote-wirte"), 2, "\"remote-wirte\"");
+	assert_complaint(tool("regions", "--filter=kept=maybe"), 2, "\"maybe\"", "yes or no");
+}
+
 TEST(columns_come_as_chosen, NEEDS_ONCE)
 {
 	make_three_regions();
