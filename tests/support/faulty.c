@@ -6,7 +6,7 @@
 #include "tests/support/defer.h"
 #include "tests/support/scratch.h"
 
-struct daemon *use_faulty_daemon(const char *faults)
+const char *faulty_daemon_folder(void)
 {
 	char self[PATH_MAX] = "";
 
@@ -14,8 +14,13 @@ struct daemon *use_faulty_daemon(const char *faults)
 	assert_sys(readlink("/proc/self/exe", self, sizeof(self) - 1));
 	assert_sys(symlink(format("%s/rdmabrokerd-faulty", dirname(self)),
 			   scratch_path("rdmabrokerd")));
+	return scratch_path("");
+}
 
-	struct daemon *daemon = start_daemon(.launch.env = LIST(format("PATH=%s", scratch_path("")),
+struct daemon *use_faulty_daemon(const char *faults)
+{
+	const char *folder = faulty_daemon_folder();
+	struct daemon *daemon = start_daemon(.launch.env = LIST(format("PATH=%s", folder),
 								format("RBK_FAULTS=%s", faults)));
 	daemon_use(daemon);
 	return daemon;

@@ -1,0 +1,49 @@
+/* Steering a faulty daemon, and counting all that it holds. */
+#pragma once
+
+#include "daemon/broker/policy.h"
+#include "tests/faults/orders.h"
+#include "tests/support/fdstore.h"
+
+struct subject {
+	struct fdstore *store;
+	int orders;
+};
+
+/* Use of the quota comes first, by enum resource. */
+enum measure {
+	MEASURE_SESSIONS = RESOURCE_COUNT,
+	MEASURE_MAPPINGS,
+	MEASURE_PINNED_KIB,
+	MEASURE_KERNEL_OBJECTS,
+	MEASURE_FDS,
+	/* A request can succeed with less of these: they serve restarts. */
+	MEASURE_BLOCKS,
+	MEASURE_STORED_FDS,
+	MEASURE_STORED_FDS_BELIEVED,
+	MEASURE_RECORD_ENTRIES,
+	MEASURE_COUNT,
+};
+
+struct census {
+	uint64_t amount[MEASURE_COUNT];
+	uint64_t newest_block_site;
+};
+
+enum likeness {
+	EXACTLY,
+	AT_MOST,
+	BUT_FOR_RESTARTS, /* exactly, and at most for what serves restarts */
+};
+
+/* The daemon has an fd store, and the rest of the test talks to it. */
+struct subject subject_start(const char *config);
+/* Returns once the daemon has nothing left to do. */
+struct report subject_steer(const struct subject *subject, struct order order);
+
+/* These end any order. */
+struct census census_take(const struct subject *subject);
+/* Waits until the daemon holds what `expected` says. `when` names that for the failure's message.
+ */
+void census_await(const struct subject *subject, enum likeness likeness,
+		  const struct census *expected, const char *when);

@@ -1,0 +1,42 @@
+/* Each allocation, system call and device call of each request fails in turn. See sweep.h. */
+#include "tests/faults/sweep.h"
+
+/* On a device it runs where the loop and the workers can race, which is on one kernel of two. */
+#define SWEEP(group, scenarios)                                                                    \
+	TEST(group##_on_local, NEEDS_LOCAL | NEEDS_ONCE)                                           \
+	{                                                                                          \
+		sweep(scenarios);                                                                  \
+	}                                                                                          \
+	TEST(group##_on_a_device, NEEDS_VERBS | NEEDS_GUEST | NEEDS_PARALLEL)                      \
+	{                                                                                          \
+		sweep(scenarios);                                                                  \
+	}
+
+SWEEP(sessions, session_scenarios)
+SWEEP(administration, admin_scenarios)
+SWEEP(regions, region_scenarios)
+SWEEP(queues, queue_scenarios)
+SWEEP(connections, connection_scenarios)
+
+static bool has_scenario(uint32_t kind)
+{
+	static const struct scenario *const groups[] = { session_scenarios, admin_scenarios,
+							 region_scenarios, queue_scenarios,
+							 connection_scenarios };
+
+	for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
+		for (const struct scenario *scenario = groups[i]; scenario->name; scenario++)
+			if (scenario->kind == kind)
+				return true;
+	return false;
+}
+
+TEST(cover_every_kind_of_request, NEEDS_LOCAL | NEEDS_ONCE)
+{
+	const ProtobufCMessageDescriptor *request = &rbk__request__descriptor;
+
+	for (const ProtobufCFieldDescriptor *field = request->fields;
+	     field < request->fields + request->n_fields; field++)
+		if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF && !has_scenario(field->id))
+			fail_test("no scenario sends %s", field->name);
+}

@@ -1,0 +1,146 @@
+/* CQs and QPs, and connecting them by hand. */
+#include "tests/faults/sweep.h"
+
+static void create_cq(struct trial *trial)
+{
+	const Rbk__Reply *reply = ASK(&trial->client, CREATE_CQ, create_cq,
+				      MESSAGE(CreateCq, create_cq, .entries = 4));
+
+	if (!reply)
+		return;
+	trial->cq = reply->cq->id;
+	assert_int_equal(trial->client.raw->fds.count,
+			 test_datapath() == RBK_DATAPATH_RELAY ? 2 : 1);
+}
+
+static void cq_takes_a_qp(struct trial *trial)
+{
+	ask_for_qp(trial);
+}
+
+static void destroy_cq(struct trial *trial)
+{
+	ASK(&trial->client, DESTROY_CQ, destroy_cq, TARGET(trial->cq));
+}
+
+static void create_qp(struct trial *trial)
+{
+	const Rbk__Reply *reply = ask_for_qp(trial);
+
+	if (reply)
+		trial->qp = reply->qp->id;
+}
+
+static void qp_is_in_init(struct trial *trial)
+{
+	assert_qp_state(trial, trial->qp, IBV_QPS_INIT);
+}
+
+static void with_qp(struct trial *trial)
+{
+	with_cq(trial);
+	create_qp(trial);
+}
+
+static void destroy_qp(struct trial *trial)
+{
+	ASK(&trial->client, DESTROY_QP, destroy_qp, TARGET(trial->qp));
+}
+
+static void query_qp(struct trial *trial)
+{
+	trial->reply = ASK(&trial->client, QUERY_QP, query_qp, TARGET(trial->qp));
+}
+
+static void reply_says_init(struct trial *trial)
+{
+	assert_int_equal(trial->reply->qp_info->state, IBV_QPS_INIT);
+}
+
+static void pair_qps(struct trial *trial)
+{
+	ASK(&trial->client, PAIR_QPS, pair_qps,
+	    MESSAGE(PairQps, pair_qps, .a = trial->qp, .b = trial->peer_qp));
+}
+
+static void qp_is_ready(struct trial *trial)
+{
+	assert_qp_state(trial, trial->qp, IBV_QPS_RTS);
+}
+
+static void both_are_ready(struct trial *trial)
+{
+	qp_is_ready(trial);
+	assert_qp_state(trial, trial->peer_qp, IBV_QPS_RTS);
+}
+
+static void get_endpoint(struct trial *trial)
+{
+	const Rbk__Reply *reply = ASK(&trial->client, GET_ENDPOINT, get_endpoint,
+				      MESSAGE(GetEndpoint, get_endpoint, .qp = trial->qp));
+
+	if (reply)
+		trial->endpoint = reply->endpoint;
+}
+
+static void endpoint_is_whole(struct trial *trial)
+{
+	assert_false(is_zero(trial->endpoint->gid.data, trial->endpoint->gid.len));
+	assert_int_not_equal(trial->endpoint->mtu, 0);
+}
+
+static void with_endpoint(struct trial *trial)
+{
+	with_qp(trial);
+	get_endpoint(trial);
+}
+
+/* The QP is its own peer. */
+static void connect_endpoint(struct trial *trial)
+{
+	ASK(&trial->client, CONNECT_ENDPOINT, connect_endpoint,
+	    MESSAGE(ConnectEndpoint, connect_endpoint, .qp = trial->qp, .peer = trial->endpoint));
+}
+
+static void reset_qp(struct trial *trial)
+{
+	trial->reply = ASK(&trial->client, MODIFY_QP, modify_qp,
+			   MESSAGE(ModifyQp, modify_qp, .qp = trial->qp, .mask = IBV_QP_STATE,
+				   .qp_state = IBV_QPS_RESET));
+}
+
+static void qp_is_reset(struct trial *trial)
+{
+	assert_int_equal(trial->reply->qp_info->state, IBV_QPS_RESET);
+	assert_qp_state(trial, trial->qp, IBV_QPS_RESET);
+}
+
+static void with_peer_and_region(struct trial *trial)
+{
+	with_paired_qps(trial);
+	with_region(trial);
+}
+
+static void check_access(struct trial *trial)
+{
+	ASK(&trial->client, CHECK_ACCESS, check_access,
+	    MESSAGE(CheckAccess, check_access, .qp = trial->qp, .right = IBV_ACCESS_REMOTE_WRITE,
+		    .address = trial->region->address, .length = 8,
+		    .rkey = trial->region->keys->rkey));
+}
+
+const struct scenario queue_scenarios[] = {
+	{ "create_cq", KIND(CREATE_CQ), with_device, create_cq, cq_takes_a_qp, ON_DEVICE },
+	{ "create_cq for a full socket", KIND(CREATE_CQ), with_device, create_cq, NULL, CONGESTED },
+	{ "destroy_cq", KIND(DESTROY_CQ), with_cq, destroy_cq },
+	{ "create_qp", KIND(CREATE_QP), with_cq, create_qp, qp_is_in_init, ON_DEVICE },
+	{ "destroy_qp", KIND(DESTROY_QP), with_qp, destroy_qp, NULL, ON_DEVICE },
+	{ "query_qp", KIND(QUERY_QP), with_qp, query_qp, reply_says_init, ON_DEVICE },
+	{ "pair_qps", KIND(PAIR_QPS), with_qps, pair_qps, both_are_ready, SPENDS },
+	{ "get_endpoint", KIND(GET_ENDPOINT), with_qp, get_endpoint, endpoint_is_whole, ON_DEVICE },
+	{ "connect_endpoint", KIND(CONNECT_ENDPOINT), with_endpoint, connect_endpoint, qp_is_ready,
+	  ON_DEVICE | SPENDS },
+	{ "modify_qp", KIND(MODIFY_QP), with_qp, reset_qp, qp_is_reset, ON_DEVICE },
+	{ "check_access", KIND(CHECK_ACCESS), with_peer_and_region, check_access },
+	{ NULL },
+};

@@ -1,0 +1,351 @@
+/* Regions, their shares and their windows. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "tests/faults/sweep.h"
+#include "tests/support/memory.h"
+
+#define NAME "swept"
+#define RESERVED_LENGTH (64 * KIB)
+/* From this size the daemon populates with several threads. */
+#define LARGE_LENGTH (16 * MIB)
+
+#define NEW_REGION(...)                                                                            \
+	MESSAGE(CreateRegion, create_region, .rights_case = RBK__CREATE_REGION__RIGHTS_ACCESS,     \
+		.access = ACCESS_ALL, __VA_ARGS__)
+
+static void assert_memfd_came(const struct party *party, uint64_t length)
+{
+	struct stat file;
+
+	assert_int_equal(party->raw->fds.count, 1);
+	assert_sys(fstat(party->raw->fds.fd[0], &file));
+	assert_int_equal(file.st_size, length);
+	assert_true(assert_sys(fcntl(party->raw->fds.fd[0], F_GET_SEALS)) & F_SEAL_SHRINK);
+}
+
+static void take_region(struct party *party, Rbk__Request *request, int fd)
+{
+	const Rbk__Reply *reply = party_ask(party, request, fd);
+
+	if (!reply)
+		return;
+	party->trial->region = reply->region;
+	assert_memfd_came(party, reply->region->length);
+}
+
+static void create_as(struct trial *trial, Rbk__CreateRegion *create)
+{
+	take_region(&trial->client, REQUEST(CREATE_REGION, create_region, create), -1);
+}
+
+static Rbk__CheckDescriptor *descriptor_of(const Rbk__Region *region)
+{
+	Rbk__CheckDescriptor *descriptor = allocate(sizeof(*descriptor));
+
+	*descriptor = *MESSAGE(CheckDescriptor, check_descriptor, .address = region->address,
+			       .length = region->length, .rkey = region->keys->rkey,
+			       .generation = region->generation);
+	return descriptor;
+}
+
+static void check_descriptor(struct trial *trial)
+{
+	ASK(&trial->client, CHECK_DESCRIPTOR, check_descriptor, descriptor_of(trial->region));
+}
+
+static void region_works(struct trial *trial)
+{
+	const Rbk__Region *region = trial->region;
+	struct fdstore *store = trial->subject->store;
+
+	check_descriptor(trial);
+	if (region->durable && !fdstore_count(store, format("kept-%" PRIu64, region->id)))
+		fdstore_get(store, format("region-%" PRIu64, region->id));
+}
+
+static void region_is_gone(struct trial *trial)
+{
+	party_expect_refusal(
+		&trial->client,
+		REQUEST(CHECK_DESCRIPTOR, check_descriptor, descriptor_of(trial->region)),
+		RBK_E_STALE);
+}
+
+static void create(struct trial *trial)
+{
+	create_as(trial, NEW_REGION(.length = 4096));
+}
+
+static void create_kept(struct trial *trial)
+{
+	create_as(trial, NEW_REGION(.length = 4096, .name = NAME, .keep = true));
+}
+
+static void delete_if_there(struct trial *trial)
+{
+	with_session(trial);
+	if (list_objects(&trial->client, RBK__LIST__KIND__REGIONS)->n_regions)
+		raw_call(trial->client.raw,
+			 REQUEST(DELETE_REGION, delete_region,
+				 MESSAGE(DeleteRegion, delete_region, .name = NAME)));
+}
+
+static void create_large(struct trial *trial)
+{
+	create_as(trial, NEW_REGION(.length = LARGE_LENGTH));
+}
+
+static void create_with_progress(struct trial *trial)
+{
+	create_as(trial, NEW_REGION(.length = 4096, .report_progress = true));
+}
+
+static void create_on_node(struct trial *trial)
+{
+	create_as(trial, NEW_REGION(.length = 4096, .numa_node = RBK_ZERO));
+}
+
+static void create_reserved(struct trial *trial)
+{
+	create_as(trial, NEW_REGION(.length = RESERVED_LENGTH));
+}
+
+static void with_full_reserve(struct trial *trial)
+{
+	with_session(trial);
+	create_reserved(trial);
+	wait_until(subject_steer(trial->subject, (struct order){ .hurry = true }).reserve_pieces);
+}
+
+static void import(struct trial *trial)
+{
+	CLEANUP(close_fd) int fd = make_memfd(4096, F_SEAL_SHRINK);
+
+	take_region(&trial->client,
+		    REQUEST(CREATE_REGION, create_region,
+			    NEW_REGION(.length = RBK_TO_END, .import_fd = true)),
+		    fd);
+}
+
+static void release(struct trial *trial)
+{
+	ASK(&trial->client, RELEASE_REGION, release_region, TARGET(trial->region->hold));
+}
+
+static void with_named_region(struct trial *trial)
+{
+	with_session(trial);
+	create_as(trial, NEW_REGION(.length = 4096, .name = NAME));
+}
+
+static void with_kept_region(struct trial *trial)
+{
+	with_session(trial);
+	create_as(trial, NEW_REGION(.length = 4096, .name = NAME, .keep = true, .reopen = true));
+	release(trial);
+}
+
+static void reopen_and_keep(struct trial *trial)
+{
+	create_as(trial, NEW_REGION(.length = 4096, .name = NAME, .keep = true, .reopen = true));
+}
+
+static void open_by_name(struct trial *trial)
+{
+	take_region(
+		&trial->client,
+		REQUEST(OPEN_REGION, open_region, MESSAGE(OpenRegion, open_region, .name = NAME)),
+		-1);
+}
+
+static void open_with_fresh_rkey(struct trial *trial)
+{
+	take_region(&trial->client,
+		    REQUEST(OPEN_REGION, open_region,
+			    MESSAGE(OpenRegion, open_region, .name = NAME, .fresh_rkey = true)),
+		    -1);
+}
+
+static void with_region_that_lingers(struct trial *trial)
+{
+	with_session(trial);
+	create_as(trial, NEW_REGION(.length = 4096, .name = NAME, .keep = true, .linger_ms = 1));
+}
+
+static void region_expires(struct trial *trial)
+{
+	wait_until(!list_objects(&trial->client, RBK__LIST__KIND__REGIONS)->n_regions);
+}
+
+static void delete_by_name(struct trial *trial)
+{
+	ASK(&trial->client, DELETE_REGION, delete_region,
+	    MESSAGE(DeleteRegion, delete_region, .name = NAME));
+}
+
+static void alias(struct trial *trial)
+{
+	trial->reply = ASK(
+		&trial->client, ALIAS_REGION, alias_region,
+		MESSAGE(AliasRegion, alias_region, .hold = trial->region->hold, .address = GIB));
+}
+
+static void alias_works(struct trial *trial)
+{
+	Rbk__CheckDescriptor *descriptor = descriptor_of(trial->region);
+
+	descriptor->address = GIB;
+	descriptor->rkey = trial->reply->keys->rkey;
+	ASK(&trial->client, CHECK_DESCRIPTOR, check_descriptor, descriptor);
+}
+
+static void get_fd(struct trial *trial)
+{
+	if (ASK(&trial->client, GET_REGION_FD, get_region_fd, TARGET(trial->region->hold)))
+		assert_memfd_came(&trial->client, trial->region->length);
+}
+
+static void share_with(struct trial *trial, char *domain, Rbk__ShareRegion__Mode mode)
+{
+	ASK(&trial->client, SHARE_REGION, share_region,
+	    MESSAGE(ShareRegion, share_region, .name = NAME, .domain = domain, .mode = mode));
+}
+
+static void share_with_user(struct trial *trial)
+{
+	share_with(trial, "nobody", RBK__SHARE_REGION__MODE__WRITABLE);
+}
+
+static void user_has_the_share(struct trial *trial)
+{
+	const Rbk__Listing *listing = list_objects(&trial->client, RBK__LIST__KIND__SHARES);
+
+	assert_int_equal(listing->n_shares, 1);
+	assert_string_equal(listing->shares[0]->domain, "nobody");
+}
+
+static void with_share(struct trial *trial)
+{
+	if (!trial->client.raw)
+		with_named_region(trial);
+	share_with(trial, "guests", RBK__SHARE_REGION__MODE__READ_ONLY);
+	if (!trial->other.raw)
+		party_greet(&trial->other, scratch_path("guests.sock"), NULL);
+	ASK(&trial->other, OPEN_DEVICE, open_device, MESSAGE(OpenDevice, open_device));
+}
+
+static void open_as_guest(struct trial *trial)
+{
+	take_region(&trial->other,
+		    REQUEST(OPEN_REGION, open_region,
+			    MESSAGE(OpenRegion, open_region, .id = trial->region->id)),
+		    -1);
+	if (trial->other.raw->fds.count)
+		assert_int_equal(fcntl(trial->other.raw->fds.fd[0], F_GETFL) & O_ACCMODE, O_RDONLY);
+}
+
+static void guest_has_keys(struct trial *trial)
+{
+	ASK(&trial->other, CHECK_DESCRIPTOR, check_descriptor, descriptor_of(trial->region));
+}
+
+static void with_guest(struct trial *trial)
+{
+	with_share(trial);
+	open_as_guest(trial);
+}
+
+static void withdraw_share(struct trial *trial)
+{
+	share_with(trial, "guests", RBK__SHARE_REGION__MODE__WITHDRAWN);
+}
+
+static void guest_is_told(struct trial *trial)
+{
+	while (expect_wire_event(&trial->other, REGION_REVOKED)->object != trial->region->hold)
+		continue;
+}
+
+static void create_window(struct trial *trial)
+{
+	trial->reply = ASK(&trial->client, CREATE_WINDOW, create_window,
+			   MESSAGE(CreateWindow, create_window, .hold = trial->region->hold,
+				   .length = 64, .access = REMOTE_ALL, .lifetime_ms = 3600000));
+}
+
+static void window_works(struct trial *trial)
+{
+	const Rbk__Window *window = trial->reply->window;
+
+	ASK(&trial->client, CHECK_DESCRIPTOR, check_descriptor,
+	    MESSAGE(CheckDescriptor, check_descriptor, .address = window->address,
+		    .length = window->length, .rkey = window->rkey,
+		    .generation = window->generation));
+}
+
+static void revoke_window(struct trial *trial)
+{
+	ASK(&trial->client, REVOKE_WINDOW, revoke_window, TARGET(trial->object));
+}
+
+static void alloc_mw(struct trial *trial)
+{
+	const Rbk__Reply *reply = ASK(&trial->client, ALLOC_MW, alloc_mw,
+				      MESSAGE(AllocMw, alloc_mw, .type = IBV_MW_TYPE_1));
+
+	if (reply)
+		trial->object = reply->mw->id;
+}
+
+static void with_mw(struct trial *trial)
+{
+	with_session(trial);
+	alloc_mw(trial);
+}
+
+static void dealloc_mw(struct trial *trial)
+{
+	ASK(&trial->client, DEALLOC_MW, dealloc_mw, TARGET(trial->object));
+}
+
+const struct scenario region_scenarios[] = {
+	{ "create the first region", KIND(CREATE_REGION), with_device, create, region_works,
+	  ON_DEVICE },
+	{ "create a kept region", KIND(CREATE_REGION), with_region, create_kept, region_works, 0,
+	  delete_if_there },
+	{ "create a large region", KIND(CREATE_REGION), with_region, create_large, region_works,
+	  HURRIED },
+	{ "create a region with progress", KIND(CREATE_REGION), with_region, create_with_progress,
+	  region_works },
+	{ "create a region on a node", KIND(CREATE_REGION), with_region, create_on_node,
+	  region_works },
+	{ "create a region from the reserve", KIND(CREATE_REGION), with_full_reserve,
+	  create_reserved, region_works, HURRIED },
+	{ "import a memfd", KIND(CREATE_REGION), with_region, import, region_works },
+	{ "reopen a region and keep it", KIND(CREATE_REGION), with_named_region, reopen_and_keep,
+	  region_works, 0, delete_if_there },
+	{ "open_region", KIND(OPEN_REGION), with_kept_region, open_by_name, region_works, 0,
+	  delete_if_there },
+	{ "open_region with a fresh rkey", KIND(OPEN_REGION), with_kept_region,
+	  open_with_fresh_rkey, region_works, ON_DEVICE, delete_if_there },
+	{ "open_region as a guest", KIND(OPEN_REGION), with_share, open_as_guest, guest_has_keys },
+	{ "release_region", KIND(RELEASE_REGION), with_region, release, region_is_gone, ON_DEVICE },
+	{ "release a region that lingers", KIND(RELEASE_REGION), with_region_that_lingers, release,
+	  region_expires, HURRIED },
+	{ "delete_region", KIND(DELETE_REGION), with_kept_region, delete_by_name, region_is_gone, 0,
+	  delete_if_there },
+	{ "alias_region", KIND(ALIAS_REGION), with_region, alias, alias_works, ON_DEVICE },
+	{ "get_region_fd", KIND(GET_REGION_FD), with_region, get_fd },
+	{ "share_region", KIND(SHARE_REGION), with_named_region, share_with_user,
+	  user_has_the_share },
+	{ "withdraw a share", KIND(SHARE_REGION), with_guest, withdraw_share, guest_is_told },
+	{ "check_descriptor", KIND(CHECK_DESCRIPTOR), with_region, check_descriptor },
+	{ "create_window", KIND(CREATE_WINDOW), with_region, create_window, window_works,
+	  ON_DEVICE },
+	{ "revoke_window", KIND(REVOKE_WINDOW), with_window, revoke_window, NULL, ON_DEVICE },
+	{ "alloc_mw", KIND(ALLOC_MW), with_device, alloc_mw, dealloc_mw, ON_DEVICE },
+	{ "dealloc_mw", KIND(DEALLOC_MW), with_mw, dealloc_mw, NULL, ON_DEVICE },
+	{ NULL },
+};

@@ -1,0 +1,133 @@
+/* Opening and ending sessions, and the requests that only ask. */
+#include <grp.h>
+#include <pwd.h>
+
+#include "tests/faults/sweep.h"
+
+static void say_hello(struct trial *trial)
+{
+	trial->reply = party_greet(&trial->client, trial_socket(trial, WIRE_BROKER_SOCKET), NULL);
+}
+
+static void is_in_own_domain(struct trial *trial)
+{
+	const struct passwd *user = getpwuid(getuid());
+
+	assert_string_equal(trial->reply->welcome->domain,
+			    user ? user->pw_name : format("%u", getuid()));
+}
+
+static void say_hello_as_member(struct trial *trial)
+{
+	assert_sys(setgroups(1, &(gid_t){ STAFF_GID }));
+	say_hello(trial);
+	assert_sys(setgroups(0, NULL));
+}
+
+static void is_in_staff(struct trial *trial)
+{
+	assert_string_equal(trial->reply->welcome->domain, "staff");
+}
+
+static void say_hello_for_user(struct trial *trial)
+{
+	trial->reply = party_greet(&trial->admin, trial_socket(trial, WIRE_CONTROL_SOCKET), "root");
+}
+
+static void is_in_root(struct trial *trial)
+{
+	assert_string_equal(trial->reply->welcome->domain, "root");
+}
+
+static void with_one_of_each(struct trial *trial)
+{
+	with_window(trial);
+	with_cq(trial);
+	ask_for_qp(trial);
+	ASK(&trial->client, ALLOC_MW, alloc_mw, MESSAGE(AllocMw, alloc_mw, .type = IBV_MW_TYPE_1));
+	ASK(&trial->client, LISTEN, listen,
+	    MESSAGE(Listen, listen, .address = MESSAGE(Address, address)));
+}
+
+static void say_goodbye(struct trial *trial)
+{
+	if (ASK(&trial->client, GOODBYE, goodbye, EMPTY))
+		party_close(&trial->client);
+}
+
+static void hang_up(struct trial *trial)
+{
+	party_close(&trial->client);
+}
+
+static void ping(struct trial *trial)
+{
+	ASK(&trial->client, PING, ping, EMPTY);
+}
+
+static void cancel(struct trial *trial)
+{
+	ASK(&trial->client, CANCEL, cancel, TARGET(1));
+}
+
+static void open_device(struct trial *trial)
+{
+	trial->reply =
+		ASK(&trial->client, OPEN_DEVICE, open_device, MESSAGE(OpenDevice, open_device));
+	if (trial->reply)
+		assert_int_equal(trial->client.raw->fds.count, 1);
+}
+
+static void device_has_its_address(struct trial *trial)
+{
+	assert_string_not_equal(trial->reply->device->address, "");
+}
+
+static void query_gid(struct trial *trial)
+{
+	trial->reply = ASK(&trial->client, QUERY_GID, query_gid, MESSAGE(TableEntry, table_entry));
+}
+
+static void has_a_gid(struct trial *trial)
+{
+	assert_false(is_zero(trial->reply->gid->gid.data, trial->reply->gid->gid.len));
+}
+
+static void query_pkey(struct trial *trial)
+{
+	trial->reply =
+		ASK(&trial->client, QUERY_PKEY, query_pkey, MESSAGE(TableEntry, table_entry));
+}
+
+static void has_a_pkey(struct trial *trial)
+{
+	assert_int_not_equal(trial->reply->pkey->pkey, 0);
+}
+
+static void watch(struct trial *trial)
+{
+	ASK(&trial->client, WATCH, watch, EMPTY);
+}
+
+static void sees_activity(struct trial *trial)
+{
+	with_region(trial);
+	assert_string_equal(expect_wire_event(&trial->client, ACTIVITY)->activity->kind,
+			    "region-created");
+}
+
+const struct scenario session_scenarios[] = {
+	{ "hello", KIND(HELLO), NULL, say_hello, is_in_own_domain, ADMITS },
+	{ "hello by group", KIND(HELLO), NULL, say_hello_as_member, is_in_staff, ADMITS | AS_ROOT },
+	{ "hello for a user", KIND(HELLO), NULL, say_hello_for_user, is_in_root, ADMITS },
+	{ "goodbye", KIND(GOODBYE), with_one_of_each, say_goodbye },
+	{ "hanging up", 0, with_one_of_each, hang_up, NULL, ON_DEVICE },
+	{ "ping", KIND(PING), with_session, ping },
+	{ "cancel", KIND(CANCEL), with_session, cancel },
+	{ "open_device", KIND(OPEN_DEVICE), with_session, open_device, device_has_its_address,
+	  ON_DEVICE },
+	{ "query_gid", KIND(QUERY_GID), with_session, query_gid, has_a_gid, ON_DEVICE },
+	{ "query_pkey", KIND(QUERY_PKEY), with_session, query_pkey, has_a_pkey, ON_DEVICE },
+	{ "watch", KIND(WATCH), with_session, watch, sees_activity },
+	{ NULL },
+};

@@ -1,0 +1,37 @@
+/*
+ * Runs a scenario again and again, failing the daemon's first call, then its second, and so on,
+ * until a run has no call left to fail.
+ */
+#pragma once
+
+#include "tests/faults/trial.h"
+
+typedef void trial_step(struct trial *trial);
+
+enum scenario_flag {
+	ON_DEVICE = 1 << 0, /* it reaches the device, so each run on a real one sweeps it */
+	SPENDS = 1 << 1,    /* a failure may use up what was prepared, as a failed connect a QP */
+	ADMITS = 1 << 2,    /* it opens a session, which a failure may end */
+	PEER_SUFFERS = 1 << 3, /* the failure may be the other end's, which then only rejects */
+	HURRIED = 1 << 4,      /* it includes work that the daemon puts off */
+	CONGESTED = 1 << 5,    /* its reply has to wait for room in the socket */
+	AS_ROOT = 1 << 6,
+};
+
+struct scenario {
+	const char *name;
+	Rbk__Request__BodyCase kind; /* that `act` sends; 0 for none */
+	trial_step *prepare;	     /* or NULL */
+	trial_step *act;	     /* only this meets the fault */
+	trial_step *verify;	     /* that a success is a true one; or NULL */
+	unsigned flags;
+	trial_step *clean_up; /* what outlasts the sessions, which are closed; or NULL */
+};
+
+#define KIND(NAME) RBK__REQUEST__BODY_##NAME
+
+/* Each ends with a scenario that has no name. */
+extern const struct scenario session_scenarios[], admin_scenarios[], region_scenarios[],
+	queue_scenarios[], connection_scenarios[];
+
+void sweep(const struct scenario *scenarios);

@@ -1,0 +1,70 @@
+/* Whatever the daemon calls in a library is wrapped so that it can fail, or is excused here. */
+#include <fnmatch.h>
+
+#include "tests/support/support.h"
+
+/* Patterns, with spaces between them. */
+static const char *const excused[] = {
+	/* The compiler's and the sanitizers' own, and variables. */
+	"__* _ITM_* in6addr_any optarg optind program_invocation_short_name stdout stderr "
+	"protobuf_c_empty_string",
+	/* They only compute. */
+	"basename hton? ntoh? inet_ntop memchr memcmp memcpy memmem memmove mempcpy memset qsort "
+	"snprintf vsnprintf stpcpy str[!dn]* strnc* tolower toupper "
+	"getenv secure_getenv getauxval sysconf sigdelset sigfillset siglongjmp rdma_event_str "
+	"rdma_get_src_port protobuf_c_message_get_packed_size protobuf_c_message_init "
+	"protobuf_c_message_pack*",
+	/* With valid arguments they cannot fail. */
+	"_exit exit abort clock_gettime getpid getrlimit poll raise sched_yield setitimer shutdown "
+	"sigaction signal usleep eventfd_read eventfd_write pthread_attr_* pthread_cond_* "
+	"pthread_join pthread_mutex_* pthread_sigmask event_active event_del "
+	"event_base_loop* ibv_ack_* rdma_ack_cm_event",
+	/* They let go of something, and leave nothing to do if they fail. */
+	"close fclose munmap rmdir freeifaddrs event_base_free ibv_close_device "
+	"ibv_destroy_comp_channel ibv_free_device_list rdma_destroy_* rdma_free_devices",
+	/* The log, and a thread's name. */
+	"fprintf fputs fwrite printf puts sd_journal_* pthread_setname_np",
+	/* Reading a file of the kernel's that is open already. */
+	"fgets",
+	/* No request calls them: they serve the start, the coming of devices, or the data path. */
+	"flock getopt_long pread setenv setrlimit sd_is_socket_unix sd_listen_fds_with_names "
+	"sd_watchdog_enabled timerfd_create recv readlink ibv_get_device_list ibv_query_device "
+	"rdma_get_devices ibv_get_async_event ibv_get_cq_event epoll_wait ppoll write",
+	/* Only for InfiniBand, iWARP and old providers, which no test device is. */
+	"if_nametoindex ibv_query_port",
+};
+
+static bool is_excused(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(excused); i++) {
+		char *rest = format("%s", excused[i]);
+
+		for (const char *pattern; (pattern = strsep(&rest, " "));)
+			if (fnmatch(pattern, name, 0) == 0)
+				return true;
+	}
+	return false;
+}
+
+static char *symbols_of(const char *program, const char *which)
+{
+	return run_ok("sh", "-c", "nm --just-symbols \"$1\" \"$(command -v \"$0\")\"", program,
+		      which)
+		->out;
+}
+
+TEST(leave_out_nothing_that_a_request_can_see_fail, NEEDS_LOCAL | NEEDS_ONCE)
+{
+	const char *wrapped = symbols_of("rdmabrokerd-faulty", "--defined-only");
+	char *called = symbols_of("rdmabrokerd", "--undefined-only");
+	const char *missing = "";
+
+	assert_contains(called, "\naccept4");
+	for (char *name; (name = strsep(&called, "\n"));) {
+		name[strcspn(name, "@")] = '\0';
+		if (*name && !strstr(wrapped, format("\n__wrap_%s\n", name)) && !is_excused(name))
+			missing = format("%s %s", missing, name);
+	}
+	if (*missing)
+		fail_test("wrap these in tests/faults/wrap-*.c, or excuse them here:%s", missing);
+}
