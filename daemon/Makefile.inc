@@ -71,6 +71,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/path.c daemon/device/path.h \
 	daemon/device/qp-rules.c daemon/device/qp-rules.h \
 	daemon/device/rdma-cm.c \
+	daemon/device/rdma-cm-contexts.c \
 	daemon/device/relay/engine.c daemon/device/relay/engine.h \
 	daemon/device/relay/queue.c daemon/device/relay/queue.h \
 	daemon/device/relay/relay.c daemon/device/relay/relay.h \
@@ -78,6 +79,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/relay/verbs-leftovers.c \
 	daemon/device/relay/verbs-serve.c \
 	daemon/device/rxe.c \
+	daemon/device/rxe-handles.c daemon/device/rxe-handles.h \
 	daemon/device/tuning.c daemon/device/tuning.h \
 	daemon/inspect/diagnose.c daemon/inspect/diagnose.h \
 	daemon/inspect/listing.c daemon/inspect/listing.h \

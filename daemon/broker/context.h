@@ -29,6 +29,9 @@ struct attachment {
 	struct list link; /* in its session */
 	struct context *context;
 	struct charge charge;
+	/* What the session is still to be told of the device, once it has caught up. */
+	Rbk__Event__Kind port_news;
+	Rbk__Event__Kind address_news;
 };
 
 /* Finds or opens the named device for the call's session. It may return CALL_WAITING. */

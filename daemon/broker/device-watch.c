@@ -20,13 +20,34 @@ static void tell(struct session *session, const struct device *device, Rbk__Even
 	session_send_event(session, &event);
 }
 
+/* A port can flap without end, so a client that reads nothing is not told each time. */
+void device_tell_news(struct session *session)
+{
+	if (session->ops->is_behind(session))
+		return;
+	list_for_each(struct attachment, attachment, &session->attachments, link) {
+		if (attachment->address_news)
+			tell(session, attachment->context->dev.device, attachment->address_news);
+		if (attachment->port_news)
+			tell(session, attachment->context->dev.device, attachment->port_news);
+		attachment->address_news = attachment->port_news = RBK__EVENT__KIND__UNKNOWN;
+	}
+}
+
 static void announce(const struct device *device, Rbk__Event__Kind kind, const char *activity)
 {
 	audit(NULL, NULL, activity, 0, device->name);
-	/* A port can flap without end, so a client that reads nothing is not told each time. */
-	registry_for_each(struct session, session, &sessions)
-		if (attachment_find(session, device) && !session->ops->is_behind(session))
-			tell(session, device, kind);
+	registry_for_each(struct session, session, &sessions) {
+		struct attachment *attachment = attachment_find(session, device);
+
+		if (!attachment)
+			continue;
+		if (kind == RBK__EVENT__KIND__ADDRESS_CHANGED)
+			attachment->address_news = kind;
+		else
+			attachment->port_news = kind;
+		device_tell_news(session);
+	}
 }
 
 static void on_device_event(int fd, short what, void *argument)

@@ -64,6 +64,18 @@ int memory_seal(const struct memory *memory, struct error *error)
 	return 0;
 }
 
+int memory_check_whole(const struct memory *memory, struct error *error)
+{
+	struct stat file;
+
+	if (memory->frozen || fstat(memory->fd, &file) < 0 ||
+	    (uint64_t)file.st_blocks * S_BLKSIZE >= memory_span(memory, 0, memory->length))
+		return 0;
+	return error_set(error, RBK_E_BAD_MEMFD, "fd",
+			 "a hole has been punched in the region, whose old pages the device still "
+			 "holds; open it with a fresh rkey, or create another");
+}
+
 int memory_refuse_lost(struct error *error)
 {
 	error_set(error, RBK_E_RESTARTED, NULL,

@@ -38,6 +38,8 @@ int memory_create(struct memory *memory, struct error *error);
 /* Fixes a new memfd at the memory's size, for good. */
 int memory_seal(const struct memory *memory, struct error *error);
 int memory_refuse_huge(const struct memory *memory, uint64_t bytes, struct error *error);
+/* For memory that has been populated: refuses it if a client has since punched a hole in it. */
+int memory_check_whole(const struct memory *memory, struct error *error);
 /* For a region whose memfd did not come through a restart. */
 int memory_refuse_lost(struct error *error);
 /* Opens the file once more, as O_RDONLY or O_RDWR. It does not block. -1 with errno on failure. */

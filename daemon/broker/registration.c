@@ -33,6 +33,14 @@ static bool stays_mapped(const struct context *context, uint32_t access)
 	return context->dev.backend->mappings_per_mr || access & IBV_ACCESS_ON_DEMAND;
 }
 
+static bool has_pinned_pages(struct region *region)
+{
+	list_for_each(struct registration, other, &region->registrations, link)
+		if (other->context->dev.device->verbs && !(other->access & IBV_ACCESS_ON_DEMAND))
+			return true;
+	return false;
+}
+
 struct registration *registration_new(struct region *region, struct context *context,
 				      uint64_t offset, uint64_t length, uint32_t access,
 				      struct error *error)
@@ -56,6 +64,7 @@ struct registration *registration_new(struct region *region, struct context *con
 	}
 	list_init(&registration->link);
 	registration->region = region;
+	registration->is_second = has_pinned_pages(region);
 	registration->context = context_ref(context);
 	registration->offset = offset;
 	registration->length = length;
@@ -103,6 +112,11 @@ int registration_pin(struct registration *registration, struct effort *effort, s
 	const struct memory *memory = &registration->region->memory;
 	struct dev_context *context = &registration->context->dev;
 	bool on_demand = registration->access & IBV_ACCESS_ON_DEMAND;
+
+	/* Filling a hole would pin new pages beside the old, and the quota counts them once. */
+	if (registration->is_second && memory_check_whole(memory, error) < 0)
+		return error_result(error);
+
 	/* One from the reserve comes mapped and populated. */
 	void *start = registration->mapping.pages;
 	bool is_ready = start;

@@ -19,6 +19,7 @@ struct registration {
 	uint32_t access;
 	unsigned int holds;
 	record_slot slot;
+	bool is_second; /* a device already pins the region's pages */
 	bool unmap_later;
 	bool pinned;
 	int result; /* of unpinning */

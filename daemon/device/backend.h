@@ -14,6 +14,7 @@ struct dev_context {
 	int fd;
 	int event_fd; /* readable while next_event() has something */
 	uint32_t pd_handle;
+	_Atomic uint64_t gave_up_ms; /* when it last waited in vain for a busy object */
 	void *state;
 };
 

@@ -62,12 +62,15 @@ struct cm_ops {
 	void (*stop)(struct cm_link *link);
 	/* Tells the peer, and frees the link. It can block. */
 	void (*destroy)(struct cm_link *link);
-	/* Lets go of devices that the kernel is removing. It may be NULL. */
-	void (*forget_removed)(void);
 };
 
 extern const struct cm_ops rdma_cm_ops;
 extern const struct cm_ops local_cm_ops;
+
+/* Whether librdmacm has been used, and so may hold devices. */
+extern bool rdma_cm_in_use;
+/* Makes it let go of those that the kernel is removing. */
+void rdma_cm_forget_removed(bool daemon_has_contexts);
 
 /* Takes over `fd`. The link can only be stopped and destroyed. NULL if out of memory. */
 struct cm_link *cm_link_inherit(struct device *device, int fd);

@@ -12,6 +12,8 @@
 #include "proto/text.h"
 
 struct list devices = LIST_INIT_STATIC(devices);
+/* Devices that are off the list, and still open. */
+static unsigned int closing_count;
 
 bool device_has_name(const struct device *device, const char *name)
 {
@@ -48,20 +50,32 @@ int devices_open(const char *const *names, size_t count, struct error *error)
 	return result;
 }
 
+void devices_forget_removed(void)
+{
+	bool has_contexts = closing_count;
+
+	list_for_each(struct device, device, &devices, link)
+		has_contexts |= device->verbs != NULL;
+	if (rdma_cm_in_use)
+		rdma_cm_forget_removed(has_contexts);
+}
+
 static void close_if_unused(struct device *device)
 {
 	if (device->contexts || !list_empty(&device->link))
 		return;
 
-	const struct cm_ops *cm = device->failed ? device->cm : NULL;
+	bool failed = device->failed;
 	device->ops->close(device);
-	if (cm && cm->forget_removed)
-		cm->forget_removed();
+	closing_count--;
+	if (failed)
+		devices_forget_removed();
 }
 
 void device_unlist(struct device *device)
 {
 	list_remove(&device->link);
+	closing_count++;
 	loop_cancel(&device->watch);
 	close_if_unused(device);
 }

@@ -75,6 +75,8 @@ void devices_close(void);
 /* It is closed once it has no contexts. */
 void device_unlist(struct device *device);
 void device_drop_context(struct device *device);
+/* Lets go of what librdmacm holds of devices that are being removed, whether served or not. */
+void devices_forget_removed(void);
 
 bool device_has_name(const struct device *device, const char *name);
 /* An empty name finds the first. */

@@ -26,6 +26,8 @@ struct link {
 	bool this_host_only;
 };
 
+bool rdma_cm_in_use;
+
 static void on_readable(int fd, short what, void *argument);
 
 static struct link *link_of(struct cm_link *base)
@@ -80,6 +82,7 @@ static struct link *link_new(struct device *device, struct rdma_cm_id *id)
 	if (!link)
 		return NULL;
 	link->base = (struct cm_link){ .ops = &rdma_cm_ops, .device = device };
+	rdma_cm_in_use = true;
 	link->channel = rdma_create_event_channel();
 	if (link->channel && fcntl(link->channel->fd, F_SETFL, O_NONBLOCK) == 0 &&
 	    (link->watch = loop_watch(link->channel->fd, on_readable, link)) &&
@@ -161,6 +164,11 @@ static int start_listening(struct device *device, const union netaddr *asked, ui
 	link->this_host_only = netaddr_is_loopback(asked);
 	if (link->this_host_only && replace_by_own_address(device, &address, error) < 0)
 		return error_result(error);
+	/* The device's address can change, and take_request() keeps other hosts out. */
+	if (link->this_host_only) {
+		address = (union netaddr){ .any.sa_family = address.any.sa_family };
+		netaddr_set_port(&address, netaddr_port(asked));
+	}
 	if (bind_address(link, &address) < 0)
 		return listen_error(error, device, asked, errno);
 	if (!netaddr_is_wildcard(&address) && !is_on_device(link->id, device))
@@ -413,15 +421,6 @@ static void on_readable(int fd, short what, void *argument)
 		link->base.handler(link->base.owner, &event);
 }
 
-/* librdmacm keeps a context on each device, which holds up its removal until it looks again. */
-static void forget_removed(void)
-{
-	struct ibv_context **present = rdma_get_devices(NULL);
-
-	if (present)
-		rdma_free_devices(present);
-}
-
 const struct cm_ops rdma_cm_ops = {
 	.listen = start_listening,
 	.resolve = resolve,
@@ -433,5 +432,4 @@ const struct cm_ops rdma_cm_ops = {
 	.pause = pause_events,
 	.stop = stop,
 	.destroy = destroy,
-	.forget_removed = forget_removed,
 };

@@ -11,16 +11,52 @@
 #include <rdma/rdma_user_rxe.h>
 #include <string.h>
 
-#include "daemon/device/backend.h"
+#include "daemon/device/rxe-handles.h"
 #include "proto/uverbs.h"
 
 /* The kernel refuses to destroy an object while a client's command is using it. */
 #define BUSY_RETRIES 200
 #define BUSY_PAUSE_US 5000
+/* A client can keep any number busy for good, so after one such wait there are none for this long.
+ */
+#define IMPATIENCE_MS 60000
 
 #define command(context, name, ...)                                                                \
 	uverbs_invoke((context)->fd, RDMA_DRIVER_RXE,                                              \
 		      &(struct uverbs_call){ .command = IB_USER_VERBS_CMD_##name, __VA_ARGS__ })
+
+#define is_stale(context, object) rxe_handle_is_stale(context, (object)->handle, (object)->state)
+
+static bool waits_if_busy(struct dev_context *context, unsigned int tries)
+{
+	uint64_t gave_up_ms = context->gave_up_ms;
+
+	if (gave_up_ms && monotonic_ms() - gave_up_ms < IMPATIENCE_MS)
+		return false;
+	if (tries < BUSY_RETRIES)
+		return true;
+	context->gave_up_ms = monotonic_ms();
+	return false;
+}
+
+/* What a client has destroyed already counts as destroyed. */
+static int destroy_with(struct dev_context *context, const struct uverbs_call *call)
+{
+	for (unsigned int tries = 0;; tries++) {
+		int result = uverbs_invoke(context->fd, RDMA_DRIVER_RXE, call);
+
+		if (result != -EBUSY || !waits_if_busy(context, tries))
+			return result == -ENOENT ? 0 : result;
+		usleep(BUSY_PAUSE_US);
+	}
+}
+
+#define destroy(context, object, name, ...)                                                        \
+	(is_stale(context, object)                                                                 \
+		 ? 0                                                                               \
+		 : destroy_with(context,                                                           \
+				&(struct uverbs_call){ .command = IB_USER_VERBS_CMD_##name,        \
+						       __VA_ARGS__ }))
 
 static void rxe_close(struct dev_context *context)
 {
@@ -31,6 +67,7 @@ static void rxe_close(struct dev_context *context)
 		command(context, DEALLOC_PD, UVERBS_IN(pd));
 	close_fd(&context->event_fd);
 	close_fd(&context->fd);
+	rxe_handles_free(context);
 }
 
 static int rxe_open(struct dev_context *context)
@@ -109,6 +146,8 @@ static int rxe_reg_mr(struct dev_context *context, void *start, uint64_t length,
 	int result = command(context, REG_MR, UVERBS_IN(in), UVERBS_OUT(out));
 
 	*mr = (struct dev_mr){ .handle = out.mr_handle, .lkey = out.lkey, .rkey = out.rkey };
+	if (result == 0)
+		mr->state = rxe_handle_born(context, mr->handle);
 	return result;
 }
 
@@ -116,7 +155,7 @@ static int rxe_dereg_mr(struct dev_context *context, struct dev_mr *mr)
 {
 	struct ib_uverbs_dereg_mr in = { .mr_handle = mr->handle };
 
-	return command(context, DEREG_MR, UVERBS_IN(in));
+	return destroy(context, mr, DEREG_MR, UVERBS_IN(in));
 }
 
 static int rxe_alloc_mw(struct dev_context *context, struct dev_mw *mw)
@@ -128,6 +167,8 @@ static int rxe_alloc_mw(struct dev_context *context, struct dev_mw *mw)
 
 	mw->handle = out.mw_handle;
 	mw->rkey = out.rkey;
+	if (result == 0)
+		mw->state = rxe_handle_born(context, mw->handle);
 	return result;
 }
 
@@ -135,7 +176,7 @@ static int rxe_dealloc_mw(struct dev_context *context, struct dev_mw *mw)
 {
 	struct ib_uverbs_dealloc_mw in = { .mw_handle = mw->handle };
 
-	return command(context, DEALLOC_MW, UVERBS_IN(in));
+	return destroy(context, mw, DEALLOC_MW, UVERBS_IN(in));
 }
 
 static int rxe_create_cq(struct dev_client *client, struct dev_cq *cq)
@@ -162,31 +203,19 @@ static int rxe_create_cq(struct dev_client *client, struct dev_cq *cq)
 	if (result < 0)
 		return result;
 	cq->handle = out.cq_handle;
+	cq->state = rxe_handle_born(client->context, cq->handle);
 	cq->entries = out.cqe;
 	cq->ring = (struct dev_ring){ rings.mi.offset, rings.mi.size };
 	cq->notify_fd = take_fd(&notify_fd);
 	return 0;
 }
 
-static bool retry_if_busy(int result, unsigned int *tries)
-{
-	if (result != -EBUSY || ++*tries > BUSY_RETRIES)
-		return false;
-	usleep(BUSY_PAUSE_US);
-	return true;
-}
-
 static int rxe_destroy_cq(struct dev_client *client, struct dev_cq *cq)
 {
 	struct ib_uverbs_destroy_cq in = { .cq_handle = cq->handle };
 	struct ib_uverbs_destroy_cq_resp out;
-	unsigned int tries = 0;
-	int result;
 
-	do
-		result = command(client->context, DESTROY_CQ, UVERBS_IN(in), UVERBS_OUT(out));
-	while (retry_if_busy(result, &tries));
-	return result;
+	return destroy(client->context, cq, DESTROY_CQ, UVERBS_IN(in), UVERBS_OUT(out));
 }
 
 /* A ring has 2^n slots and keeps one free. Linux 6.1 reports the depth asked, not this one. */
@@ -216,12 +245,17 @@ static int rxe_create_qp(struct dev_client *client, struct dev_qp *qp)
 	};
 	struct ib_uverbs_create_qp_resp out = { 0 };
 	struct rxe_create_qp_resp rings = { 0 };
+
+	if (is_stale(client->context, qp->send_cq) || is_stale(client->context, qp->recv_cq))
+		return -ENOENT;
+
 	int result = command(client->context, CREATE_QP, UVERBS_IN(in), UVERBS_OUT(out),
 			     UVERBS_DRIVER_OUT(rings));
 
 	if (result < 0)
 		return result;
 	qp->handle = out.qp_handle;
+	qp->state = rxe_handle_born(client->context, qp->handle);
 	qp->qpn = out.qpn;
 	qp->cap = (struct ibv_qp_cap){ ring_depth(out.max_send_wr), ring_depth(out.max_recv_wr),
 				       out.max_send_sge, out.max_recv_sge, out.max_inline_data };
@@ -234,13 +268,8 @@ static int rxe_destroy_qp(struct dev_client *client, struct dev_qp *qp)
 {
 	struct ib_uverbs_destroy_qp in = { .qp_handle = qp->handle };
 	struct ib_uverbs_destroy_qp_resp out;
-	unsigned int tries = 0;
-	int result;
 
-	do
-		result = command(client->context, DESTROY_QP, UVERBS_IN(in), UVERBS_OUT(out));
-	while (retry_if_busy(result, &tries));
-	return result;
+	return destroy(client->context, qp, DESTROY_QP, UVERBS_IN(in), UVERBS_OUT(out));
 }
 
 static struct ib_uverbs_qp_dest destination(const struct ibv_ah_attr *address)
@@ -293,6 +322,9 @@ static int rxe_modify_qp(struct dev_client *client, struct dev_qp *qp,
 		.alt_timeout = attr->alt_timeout,
 	};
 
+	if (is_stale(client->context, qp))
+		return -ENOENT;
+
 	int result = command(client->context, MODIFY_QP, UVERBS_IN(in));
 
 	/*
@@ -309,6 +341,10 @@ static int rxe_query_qp_state(struct dev_client *client, struct dev_qp *qp,
 {
 	struct ib_uverbs_query_qp in = { .qp_handle = qp->handle, .attr_mask = IBV_QP_STATE };
 	struct ib_uverbs_query_qp_resp out = { 0 };
+
+	if (is_stale(client->context, qp))
+		return -ENOENT;
+
 	int result = command(client->context, QUERY_QP, UVERBS_IN(in), UVERBS_OUT(out));
 
 	if (result == 0)

@@ -81,7 +81,8 @@ size_t handles_sweep(struct handles *handles)
 		for (uint32_t handle = 0; handle < MIN(handles->end + UNLISTED_SLACK, HANDLE_MAX);
 		     handle++)
 			count += may_be(handles, kind, handle) &&
-				 destroy(handles->context, kind, handle) == 0;
+				 destroy(handles->context, kind, handle) == 0 &&
+				 handles->marks[handle];
 	free(handles);
 	return count;
 }

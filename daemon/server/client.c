@@ -6,6 +6,7 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/device-watch.h"
 #include "daemon/restart/store.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/outbox.h"
@@ -121,10 +122,12 @@ static void on_writable(int fd, short what, void *argument)
 {
 	struct client *client = argument;
 
-	if (client->broken)
+	if (client->broken) {
 		session_end(&client->session, NULL);
-	else
-		await_room(client, outbox_flush(&client->outbox, client->socket));
+		return;
+	}
+	await_room(client, outbox_flush(&client->outbox, client->socket));
+	device_tell_news(&client->session);
 }
 
 static void on_readable(int fd, short what, void *argument)

@@ -73,6 +73,21 @@ ssize_t inbox_read(int socket, struct domain *payer, struct arrival *arrival)
 	return packet.msg_flags & MSG_TRUNC ? -EMSGSIZE : length;
 }
 
+void inbox_discard(int socket)
+{
+	static const int on = 1;
+	struct msghdr packet;
+
+	shutdown(socket, SHUT_RDWR);
+	/* Each packet now has more than is taken, which tells an empty one from the end. */
+	setsockopt(socket, SOL_SOCKET, SO_PASSCRED, &on, sizeof(on));
+	limit_lingering(true);
+	do
+		packet = (struct msghdr){ 0 };
+	while (recvmsg(socket, &packet, MSG_DONTWAIT) == 0 && packet.msg_flags & MSG_CTRUNC);
+	limit_lingering(false);
+}
+
 void inbox_close(int *socket)
 {
 	if (*socket < 0)

@@ -17,5 +17,7 @@ struct arrival {
 void inbox_start(void);
 /* Takes at most one fd, if `payer` has room for it. Returns the length, as wire_receive() does. */
 ssize_t inbox_read(int socket, struct domain *payer, struct arrival *arrival);
+/* Shuts the socket down and drops what is unread, which may be the only hold on its other end. */
+void inbox_discard(int socket);
 /* Closes a socket in which fds may be waiting. */
 void inbox_close(int *socket);

@@ -121,7 +121,7 @@ void unread_close(struct unread *unread, int *socket, struct domain *domain)
 		inbox_close(socket);
 		return;
 	}
-	shutdown(*socket, SHUT_RDWR);
+	inbox_discard(*socket);
 	charge_anyway(unread, FDS_FREE + unread->fds + 1, domain);
 	*lingering = (struct lingering){ .socket = take_fd(socket), .charge = unread->charge };
 	list_append(&lingering_sockets, &lingering->link);

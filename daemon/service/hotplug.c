@@ -24,6 +24,7 @@ static int uevent_fd = -1;
 static struct event *uevent_watch;
 static struct event *timer;
 static unsigned int retries_left;
+static bool removal_seen;
 
 /* The devices of the command line, else those of the configuration, else all. */
 static size_t wanted_names(const char *names[DEVICE_OPTIONS_MAX])
@@ -107,22 +108,32 @@ static void on_timer(int fd, short what, void *unused)
 	list_for_each(struct device, device, &devices, link)
 		if (device->verbs && (device->failed || !device->ops->is_present(device)))
 			device_withdraw(device);
+	if (removal_seen)
+		devices_forget_removed();
+	removal_seen = false;
 	if (open_missing(&error) < 0 && retries_left && retries_left-- &&
 	    loop_timer_restart(timer, RETRY_MS) < 0)
 		look_soon(NULL);
 	notify_status();
 }
 
+static bool mentions(const char *message, ssize_t length, const char *text)
+{
+	/* A message that was lost could have said anything. */
+	return length < 0 ? errno == ENOBUFS
+			  : memmem(message, (size_t)length, text, strlen(text)) != NULL;
+}
+
 /* Nothing in a message is believed: it only prompts a look at the kernel's own list. */
 static void on_uevent(int fd, short what, void *unused)
 {
-	static const char subsystem[] = "SUBSYSTEM=infiniband";
 	char message[8192];
 	ssize_t length = recv(fd, message, sizeof(message), 0);
 
-	if (length < 0 ? errno == ENOBUFS
-		       : memmem(message, (size_t)length, subsystem, strlen(subsystem)) != NULL)
-		rescan();
+	if (!mentions(message, length, "SUBSYSTEM=infiniband"))
+		return;
+	removal_seen |= mentions(message, length, "ACTION=remove");
+	rescan();
 }
 
 static void watch_uevents(void)

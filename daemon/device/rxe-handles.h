@@ -1,0 +1,13 @@
+/*
+ * A client can destroy an object by its handle, which the kernel then gives to the next one made.
+ * Counting each handle's uses keeps the daemon from taking that one for the old. For any thread.
+ */
+#pragma once
+
+#include "daemon/device/backend.h"
+
+/* Notes that the daemon has made an object with this handle, and gives it its `state`. */
+void *rxe_handle_born(struct dev_context *context, uint32_t handle);
+/* Whether the daemon has since been given the handle for another object. */
+bool rxe_handle_is_stale(struct dev_context *context, uint32_t handle, const void *state);
+void rxe_handles_free(struct dev_context *context);
