@@ -2,6 +2,7 @@ noinst_LTLIBRARIES += daemon/libdaemon.la
 daemon_libdaemon_la_SOURCES = \
 	daemon/base/barrier.h \
 	daemon/base/hash.h \
+	daemon/base/inherited.c daemon/base/inherited.h \
 	daemon/base/list.h \
 	daemon/base/log.c daemon/base/log.h \
 	daemon/base/loop.c daemon/base/loop.h \
@@ -12,9 +13,11 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/address.c daemon/broker/address.h \
 	daemon/broker/admin.c daemon/broker/admin.h \
 	daemon/broker/admission.c daemon/broker/admission.h \
+	daemon/broker/attachment.c daemon/broker/attachment.h \
 	daemon/broker/audit.c daemon/broker/audit.h \
 	daemon/broker/call.c daemon/broker/call.h \
 	daemon/broker/connection.c daemon/broker/connection.h \
+	daemon/broker/connection-calls.c daemon/broker/connection-calls.h \
 	daemon/broker/context.c daemon/broker/context.h \
 	daemon/broker/cq.c daemon/broker/cq.h \
 	daemon/broker/device-watch.c daemon/broker/device-watch.h \
@@ -31,8 +34,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/mw.c daemon/broker/mw.h \
 	daemon/broker/opening.c daemon/broker/opening.h \
 	daemon/broker/passed-fd.c daemon/broker/passed-fd.h \
-	daemon/broker/policy.c daemon/broker/policy.h \
-	daemon/broker/policy-defaults.c \
 	daemon/broker/populate.c daemon/broker/populate.h \
 	daemon/broker/qp.c daemon/broker/qp.h \
 	daemon/broker/qp-info.c daemon/broker/qp-info.h \
@@ -41,6 +42,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/region-calls.c daemon/broker/region-calls.h \
 	daemon/broker/registration.c daemon/broker/registration.h \
 	daemon/broker/reserve.c daemon/broker/reserve.h \
+	daemon/broker/save.c daemon/broker/save.h \
 	daemon/broker/session.c daemon/broker/session.h \
 	daemon/broker/share.c daemon/broker/share.h \
 	daemon/broker/user.c daemon/broker/user.h \
@@ -51,6 +53,8 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/config/lists.c \
 	daemon/config/mistakes.c daemon/config/mistakes.h \
 	daemon/config/outline.c daemon/config/outline.h \
+	daemon/config/policy.c daemon/config/policy.h \
+	daemon/config/policy-defaults.c \
 	daemon/config/section.c daemon/config/section.h \
 	daemon/config/syntax.c daemon/config/syntax.h \
 	daemon/config/values.c daemon/config/values.h \
@@ -88,34 +92,32 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/inspect/status.c daemon/inspect/status.h \
 	daemon/inspect/tables.c daemon/inspect/tables.h \
 	daemon/options.c daemon/options.h \
+	daemon/record/record.c daemon/record/record.h \
+	daemon/record/store.c daemon/record/store.h \
 	daemon/restart/handles.c daemon/restart/handles.h \
-	daemon/restart/record.c daemon/restart/record.h \
-	daemon/restart/replay.c daemon/restart/replay.h \
 	daemon/restart/restore.c daemon/restart/restore.h \
 	daemon/restart/restore-memory.c \
 	daemon/restart/restore-queues.c \
-	daemon/restart/save.c daemon/restart/save.h \
-	daemon/restart/store.c daemon/restart/store.h \
 	daemon/server/client.c daemon/server/client.h \
 	daemon/server/dispatch.c daemon/server/dispatch.h \
 	daemon/server/door.c daemon/server/door.h \
 	daemon/server/inbox.c daemon/server/inbox.h \
 	daemon/server/outbox.c daemon/server/outbox.h \
+	daemon/server/replay.c daemon/server/replay.h \
 	daemon/server/sockets.c daemon/server/sockets.h \
 	daemon/server/unread.c daemon/server/unread.h \
 	daemon/service/hotplug.c daemon/service/hotplug.h \
-	daemon/service/inherited.c daemon/service/inherited.h \
 	daemon/service/notify.c daemon/service/notify.h \
 	daemon/service/reload.c daemon/service/reload.h
-nodist_daemon_libdaemon_la_SOURCES = daemon/restart/state.pb-c.c daemon/restart/state.pb-c.h
+nodist_daemon_libdaemon_la_SOURCES = daemon/record/state.pb-c.c daemon/record/state.pb-c.h
 BUILT_SOURCES += $(nodist_daemon_libdaemon_la_SOURCES)
 CLEANFILES += $(nodist_daemon_libdaemon_la_SOURCES)
-EXTRA_DIST += daemon/restart/state.proto
+EXTRA_DIST += daemon/record/state.proto
 
-daemon/restart/state.pb-c.c: daemon/restart/state.proto
-	$(AM_V_GEN)$(PROTOC_C) -I$(srcdir) --c_out=. $(srcdir)/daemon/restart/state.proto
-daemon/restart/state.pb-c.h: daemon/restart/state.pb-c.c
-	@test -f $@ || { rm -f daemon/restart/state.pb-c.c; $(MAKE) daemon/restart/state.pb-c.c; }
+daemon/record/state.pb-c.c: daemon/record/state.proto
+	$(AM_V_GEN)$(PROTOC_C) -I$(srcdir) --c_out=. $(srcdir)/daemon/record/state.proto
+daemon/record/state.pb-c.h: daemon/record/state.pb-c.c
+	@test -f $@ || { rm -f daemon/record/state.pb-c.c; $(MAKE) daemon/record/state.pb-c.c; }
 
 daemon_cppflags = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) $(INIH_CFLAGS) \
 	-DSYSCONFDIR='"$(sysconfdir)"'

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "daemon/base/inherited.h"
 #include "daemon/base/loop.h"
 #include "daemon/broker/admission.h"
 #include "daemon/broker/audit.h"
@@ -10,12 +11,11 @@
 #include "daemon/broker/reserve.h"
 #include "daemon/device/adapter.h"
 #include "daemon/inspect/status.h"
+#include "daemon/record/store.h"
 #include "daemon/restart/restore.h"
-#include "daemon/restart/store.h"
 #include "daemon/server/sockets.h"
 #include "daemon/server/unread.h"
 #include "daemon/service/hotplug.h"
-#include "daemon/service/inherited.h"
 #include "daemon/service/notify.h"
 #include "daemon/service/reload.h"
 #include "proto/text.h"

@@ -22,7 +22,7 @@ fuzz_target() {
 fuzz_target requests    300   1 'daemon/(server|broker|inspect)/'
 fuzz_target rings       500   1 'daemon/device/(relay/|local/(backend|execute|memory))'
 fuzz_target replies     500   1 'lib/'
-fuzz_target record      300   1 'daemon/restart/'
+fuzz_target record      300   1 'daemon/(record|restart)/'
 fuzz_target config      1000  1 'daemon/config/'
 fuzz_target descriptors 3000  1 'lib/(descriptor|endpoint-forms)[.]c'
 

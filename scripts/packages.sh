@@ -12,6 +12,7 @@ declare -A packages=(
 	[systemd]='systemd'
 	[bench]='libucx-dev perftest'
 	[fuzz]='clang libclang-rt-14-dev llvm-14 libstdc++-12-dev'
+	[coverage]='gcovr'
 	[packaging]='build-essential debhelper lintian bash-completion libcmocka-dev systemd'
 	[lint]='clang-format clang-tidy shellcheck pyflakes3 libcmocka-dev libucx-dev'
 )
@@ -64,7 +65,7 @@ download_package() (
 # need_packages GROUP...
 need_packages() {
 	local group wanted=() missing
-	command -v dpkg-query >/dev/null || die "this needs Debian 12; elsewhere, build as README.md says"
+	command -v dpkg-query >/dev/null || die "this needs Debian 12; elsewhere, build as docs/operating.md says"
 	for group; do
 		read -rd '' -a missing <<<"${packages[$group]}" || true
 		wanted+=("${missing[@]}")

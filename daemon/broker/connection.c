@@ -5,8 +5,8 @@
 #include "daemon/base/loop.h"
 #include "daemon/broker/listener.h"
 #include "daemon/broker/qp-info.h"
-#include "daemon/restart/save.h"
-#include "daemon/restart/store.h"
+#include "daemon/broker/save.h"
+#include "daemon/record/store.h"
 
 #define DEFAULT_TIMEOUT_MS 10000
 #define RESOLVE_TIMEOUT_MAX_MS 60000
@@ -31,16 +31,6 @@ struct connection {
 	struct job path_job;
 	struct job close_job;
 };
-
-int private_data_check(const ProtobufCBinaryData *data, size_t limit, const char *message,
-		       struct error *error)
-{
-	if (data->len <= limit)
-		return 0;
-	return error_limit(error, RBK_E_PRIVATE_DATA, "private_data", data->len, limit,
-			   "the private data is %zu bytes, and the limit in %s is %zu", data->len,
-			   message, limit);
-}
 
 static void destroy_link(struct job *job)
 {
@@ -285,20 +275,14 @@ static void on_timeout(int fd, short what, void *argument)
 }
 
 /* It has no link yet. NULL, with the call's error filled, if refused. */
-static struct connection *connection_new(struct call *call, uint64_t qp_id, const Rbk__Tuning *wire,
-					 const ProtobufCBinaryData *data, uint32_t timeout_ms)
+static struct connection *connection_new(struct call *call, const struct connection_terms *terms)
 {
-	struct tuning tuning;
-	struct qp *qp;
-
-	if (qp_find(call, qp_id, &qp) < 0 || qp_check_unconnected(qp, &call->error) < 0 ||
-	    tuning_from_wire(&tuning, wire, qp_device(qp), &call->error) < 0 ||
-	    tuning_check_managed(&tuning, &call->error) < 0)
-		return NULL;
-
+	const ProtobufCBinaryData *data = terms->private_data;
+	const struct tuning *tuning = &terms->tuning;
 	struct connection *connection = calloc(1, sizeof(*connection));
+
 	if (connection) {
-		connection->timeout_ms = timeout_ms ? timeout_ms : DEFAULT_TIMEOUT_MS;
+		connection->timeout_ms = terms->timeout_ms ? terms->timeout_ms : DEFAULT_TIMEOUT_MS;
 		connection->timer = loop_timer(connection->timeout_ms, on_timeout, connection);
 	}
 	if (!connection || !connection->timer) {
@@ -311,14 +295,14 @@ static struct connection *connection_new(struct call *call, uint64_t qp_id, cons
 		connection_free(connection);
 		return NULL;
 	}
-	connection->qp = qp;
-	connection->tuning = tuning;
+	connection->qp = terms->qp;
+	connection->tuning = *tuning;
 	connection->offer = (struct cm_offer){
-		.qpn = qp->dev.qpn,
-		.initiator_depth = (uint8_t)tuning.initiator_depth,
-		.responder_depth = (uint8_t)tuning.responder_depth,
-		.retry_count = (uint8_t)tuning.retry_count,
-		.rnr_retry = (uint8_t)tuning.rnr_retry,
+		.qpn = terms->qp->dev.qpn,
+		.initiator_depth = (uint8_t)tuning->initiator_depth,
+		.responder_depth = (uint8_t)tuning->responder_depth,
+		.retry_count = (uint8_t)tuning->retry_count,
+		.rnr_retry = (uint8_t)tuning->rnr_retry,
 		.data.length = (uint32_t)data->len,
 	};
 	if (data->len)
@@ -368,24 +352,16 @@ static void connection_begin(struct connection *connection, struct call *call, s
 	call_detach(call);
 }
 
-int handle_connect(struct call *call)
+int connection_connect(struct call *call, const struct connection_terms *terms,
+		       const union netaddr *peer)
 {
-	const Rbk__Connect *request = call->request->connect;
+	struct connection *connection = connection_new(call, terms);
+	struct device *device = qp_device(terms->qp);
 	struct cm_link *link;
-	union netaddr peer;
 
-	if (netaddr_from_wire(&peer, request->address, &call->error) < 0 ||
-	    private_data_check(&request->private_data, RBK_CONNECT_DATA_MAX, "a connection request",
-			       &call->error) < 0)
-		return error_result(&call->error);
-
-	struct connection *connection = connection_new(call, request->qp, request->tuning,
-						       &request->private_data, request->timeout_ms);
 	if (!connection)
 		return error_result(&call->error);
-
-	struct device *device = qp_device(connection->qp);
-	if (device->cm->resolve(device, &peer, MIN(connection->timeout_ms, RESOLVE_TIMEOUT_MAX_MS),
+	if (device->cm->resolve(device, peer, MIN(connection->timeout_ms, RESOLVE_TIMEOUT_MAX_MS),
 				&link, &call->error) < 0) {
 		connection_free(connection);
 		return error_result(&call->error);
@@ -394,76 +370,16 @@ int handle_connect(struct call *call)
 	return 0;
 }
 
-static struct connection *prepare_accept(struct call *call, const struct request *request)
+int connection_accept(struct call *call, const struct connection_terms *terms,
+		      struct request *request)
 {
-	const Rbk__Accept *accept = call->request->accept;
-
-	if (request_check_waiting(request, &call->error) < 0 ||
-	    private_data_check(&accept->private_data, RBK_ACCEPT_DATA_MAX, "an accept",
-			       &call->error) < 0)
-		return NULL;
-
-	struct connection *connection = connection_new(call, accept->qp, accept->tuning,
-						       &accept->private_data, accept->timeout_ms);
-	if (!connection || qp_device(connection->qp) == request->link->device)
-		return connection;
-	error_set(&call->error, RBK_E_INVALID_ARGUMENT, "qp",
-		  "the request came in on %s, and the QP is on %s; create the QP on the listener's "
-		  "device",
-		  request->link->device->name, qp_device(connection->qp)->name);
-	connection_free(connection);
-	return NULL;
-}
-
-int handle_accept(struct call *call)
-{
-	struct request *request;
-
-	if (request_find(call, call->request->accept->request, &request) < 0)
-		return error_result(&call->error);
-
-	struct connection *connection = prepare_accept(call, request);
-	if (!connection) {
-		request_reject(request, NULL, 0);
-		return error_result(&call->error);
-	}
-
+	struct connection *connection = connection_new(call, terms);
 	struct cm_offer peer = request->offer;
+
+	if (!connection)
+		return error_result(&call->error);
 	connection->accepting = true;
 	connection_begin(connection, call, request_take_link(request));
 	ready_qp(connection, &peer);
-	return 0;
-}
-
-static int disconnect_on_worker(struct call *call)
-{
-	struct qp *qp = call->object;
-
-	/* Any other failure is of a QP that has no peer: it is in RESET, or gone. */
-	if (qp_fail(qp) == -ENOMEM)
-		return device_error(&call->error, qp_device(qp), -ENOMEM, "disconnect a QP");
-	return 0;
-}
-
-static void disconnected(struct call *call)
-{
-	struct qp *qp = call->object;
-
-	barrier_leave(&qp->users);
-}
-
-int handle_disconnect(struct call *call)
-{
-	struct qp *qp;
-
-	if (qp_find(call, call->request->disconnect->id, &qp) < 0)
-		return error_result(&call->error);
-	if (qp->changing)
-		return error_set(&call->error, RBK_E_QP_STATE, "qp_state",
-				 "another call is changing the QP's state; wait for its result");
-	connection_cancel(qp->connection);
-	barrier_enter(&qp->users);
-	call->object = qp;
-	call_run(call, &qp->strand, disconnect_on_worker, disconnected);
 	return 0;
 }

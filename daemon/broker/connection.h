@@ -3,6 +3,21 @@
 
 #include "daemon/broker/qp.h"
 
+struct request;
+
+/* What a client asks of a connection, once that has been checked. */
+struct connection_terms {
+	struct qp *qp;
+	struct tuning tuning;
+	const ProtobufCBinaryData *private_data;
+	uint32_t timeout_ms; /* 0 for the default */
+};
+
+/* Unless they fail at once, these two answer the call when the handshake is over. */
+int connection_connect(struct call *call, const struct connection_terms *terms,
+		       const union netaddr *peer);
+int connection_accept(struct call *call, const struct connection_terms *terms,
+		      struct request *request);
 /* Ends it from this side. `connection` may be NULL. */
 void connection_cancel(struct connection *connection);
 
@@ -12,8 +27,3 @@ const struct rbk_private_data *connection_peer_data(const struct connection *con
 void connection_reply(struct call *call, const struct rbk_private_data *peer_data);
 /* Takes over the channel of a connection that an earlier daemon established. */
 int connection_inherit(struct qp *qp, int fd, const ProtobufCBinaryData *peer_data);
-
-int private_data_check(const ProtobufCBinaryData *data, size_t limit, const char *message,
-		       struct error *error);
-
-call_handler handle_connect, handle_accept, handle_disconnect;

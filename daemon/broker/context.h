@@ -1,4 +1,4 @@
-/* A domain's verbs context and PD on one device, and each session's attachment to it. */
+/* A domain's verbs context and PD on one device. */
 #pragma once
 
 #include "daemon/broker/session.h"
@@ -18,40 +18,22 @@ struct context {
 	struct registration *by_rkey;
 	unsigned int mw_count;
 	struct charge charge;
-	uint64_t debt[RESOURCE_COUNT]; /* for objects that the kernel would not destroy, until it
-					  closes */
+	/* For objects that the kernel would not destroy, until the context closes. */
+	uint64_t debt[RESOURCE_COUNT];
 	struct barrier *closing;
 	struct job job;
 };
 
-struct attachment {
-	struct dev_client dev;
-	struct list link; /* in its session */
-	struct context *context;
-	struct charge charge;
-	/* What the session is still to be told of the device, once it has caught up. */
-	Rbk__Event__Kind port_news;
-	Rbk__Event__Kind address_news;
-};
-
-/* Finds or opens the named device for the call's session. It may return CALL_WAITING. */
-int attachment_obtain(struct call *call, const char *name, struct attachment **result);
-/* NULL, with `error` filled, if refused. */
-struct attachment *attachment_new(struct session *session, struct context *context,
-				  struct error *error);
-struct attachment *attachment_find(struct session *session, const struct device *device);
-void attachment_destroy(struct attachment *attachment, struct barrier *barrier);
-
 /* Not yet open, with one reference. `id` is 0 unless it is being restored. NULL if refused. */
 struct context *context_new(struct domain *domain, struct device *device,
 			    const struct backend *backend, uint64_t id, struct error *error);
+/* Opens one for the call's domain, and returns CALL_WAITING or a refusal. */
+int context_open(struct call *call, struct device *device, const struct backend *backend);
+struct context *context_find(struct domain *domain, const struct device *device,
+			     const struct backend *backend);
 int context_watch(struct context *context);
 struct context *context_ref(struct context *context);
 /* If that was the last reference, `barrier` waits for the context to close. */
 void context_unref(struct context *context, struct barrier *barrier);
 /* Settles the charge of an object whose destruction gave `result`. */
 void context_settle(struct context *context, struct charge *charge, int result, const char *kind);
-
-void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire);
-
-call_handler handle_open_device;

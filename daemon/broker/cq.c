@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "daemon/broker/qp.h"
-#include "daemon/restart/save.h"
+#include "daemon/broker/save.h"
 #include "proto/text.h"
 
 #define CQ_ENTRY_SIZE 64

@@ -1,7 +1,7 @@
 /* A completion queue, made for one session. */
 #pragma once
 
-#include "daemon/broker/context.h"
+#include "daemon/broker/attachment.h"
 
 struct cq {
 	struct dev_cq dev;

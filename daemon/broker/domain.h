@@ -5,7 +5,7 @@
 
 #include "daemon/base/registry.h"
 #include "daemon/base/worker.h"
-#include "daemon/broker/policy.h"
+#include "daemon/config/policy.h"
 
 #define NO_UID ((uid_t)-1)
 

@@ -4,8 +4,8 @@
 
 #include "daemon/broker/admission.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/save.h"
 #include "daemon/broker/user.h"
-#include "daemon/restart/save.h"
 #include "proto/text.h"
 #include "proto/wire.h"
 

@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
+#include "daemon/broker/save.h"
 #include "daemon/broker/window.h"
-#include "daemon/restart/save.h"
 
 struct registry holds;
 

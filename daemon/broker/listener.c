@@ -1,8 +1,7 @@
 #include "daemon/broker/listener.h"
 
 #include "daemon/base/random.h"
-#include "daemon/broker/connection.h"
-#include "daemon/restart/save.h"
+#include "daemon/broker/save.h"
 
 #define DEFAULT_BACKLOG 128
 #define BACKLOG_MAX 1024
@@ -146,19 +145,6 @@ int request_check_waiting(const struct request *request, struct error *error)
 	return error_set(error, RBK_E_CONNECTION_LOST, NULL,
 			 "%s gave up before it was answered; answer requests sooner",
 			 netaddr_format(&request->link->peer).text);
-}
-
-int handle_reject(struct call *call)
-{
-	const ProtobufCBinaryData *data = &call->request->reject->private_data;
-	struct request *request;
-
-	if (request_find(call, call->request->reject->request, &request) < 0)
-		return error_result(&call->error);
-
-	int result = private_data_check(data, RBK_REJECT_DATA_MAX, "a reject", &call->error);
-	request_reject(request, data->data, result < 0 ? 0 : data->len);
-	return result;
 }
 
 static void listener_free(struct listener *listener)

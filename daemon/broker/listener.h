@@ -1,7 +1,7 @@
 /* A listening address, and the connection requests that wait there for the client's answer. */
 #pragma once
 
-#include "daemon/broker/context.h"
+#include "daemon/broker/attachment.h"
 #include "daemon/device/cm.h"
 
 struct listener {
@@ -46,4 +46,4 @@ void request_reject(struct request *request, const void *data, size_t length);
 /* For an accept or a reject that could not be started, since its client will not answer again. */
 void request_turn_away(struct session *session, uint64_t id);
 
-call_handler handle_listen, handle_destroy_listener, handle_reject;
+call_handler handle_listen, handle_destroy_listener;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/restart/save.h"
+#include "daemon/broker/save.h"
 
 static struct registry mws;
 

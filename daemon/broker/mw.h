@@ -1,7 +1,7 @@
 /* The device's own memory windows. The daemon allocates them, and the client binds them. */
 #pragma once
 
-#include "daemon/broker/context.h"
+#include "daemon/broker/attachment.h"
 
 struct mw {
 	uint64_t id;

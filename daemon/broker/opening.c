@@ -1,8 +1,8 @@
 #include "daemon/broker/opening.h"
 
 #include "daemon/base/random.h"
+#include "daemon/broker/save.h"
 #include "daemon/broker/share.h"
-#include "daemon/restart/save.h"
 #include "proto/access.h"
 #include "proto/text.h"
 

@@ -5,7 +5,7 @@
 #include "daemon/base/random.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/connection.h"
-#include "daemon/restart/save.h"
+#include "daemon/broker/save.h"
 #include "proto/access.h"
 #include "proto/qp.h"
 

@@ -1,7 +1,7 @@
 /* Charges against a domain's limits and the host's. */
 #pragma once
 
-#include "daemon/broker/policy.h"
+#include "daemon/config/policy.h"
 
 #define CHARGE_ITEMS_MAX 4
 

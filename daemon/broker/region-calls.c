@@ -6,8 +6,8 @@
 #include "daemon/broker/memory-source.h"
 #include "daemon/broker/opening.h"
 #include "daemon/broker/passed-fd.h"
+#include "daemon/broker/save.h"
 #include "daemon/broker/share.h"
-#include "daemon/restart/save.h"
 #include "proto/access.h"
 #include "proto/text.h"
 

@@ -6,9 +6,9 @@
 #include "daemon/base/loop.h"
 #include "daemon/base/random.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/save.h"
 #include "daemon/broker/share.h"
-#include "daemon/restart/save.h"
-#include "daemon/restart/store.h"
+#include "daemon/record/store.h"
 #include "proto/text.h"
 
 struct registry regions;

@@ -2,8 +2,8 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/base/worker.h"
-#include "daemon/broker/policy.h"
 #include "daemon/broker/populate.h"
+#include "daemon/config/policy.h"
 
 /* Smaller regions have too few pages to gain, and larger ones would crowd out the rest. */
 #define SMALLEST_ORDER 16

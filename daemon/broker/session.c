@@ -1,13 +1,13 @@
 #include "daemon/broker/session.h"
 
+#include "daemon/broker/attachment.h"
 #include "daemon/broker/audit.h"
-#include "daemon/broker/context.h"
 #include "daemon/broker/cq.h"
 #include "daemon/broker/hold.h"
 #include "daemon/broker/listener.h"
 #include "daemon/broker/mw.h"
 #include "daemon/broker/qp.h"
-#include "daemon/restart/save.h"
+#include "daemon/broker/save.h"
 
 #define FDS_PER_SESSION 2 /* its socket and a pidfd */
 

@@ -7,7 +7,7 @@
 #include "daemon/broker/identity.h"
 #include "daemon/broker/quota.h"
 #include "daemon/device/device.h"
-#include "daemon/restart/record.h"
+#include "daemon/record/record.h"
 
 /* How the broker reaches the client. None of these ends the session before it returns. */
 struct session_ops {

@@ -5,8 +5,8 @@
 #include "daemon/broker/audit.h"
 #include "daemon/broker/hold.h"
 #include "daemon/broker/region-calls.h"
+#include "daemon/broker/save.h"
 #include "daemon/broker/user.h"
-#include "daemon/restart/save.h"
 #include "proto/text.h"
 
 #define SHARES_MAX 32

@@ -4,7 +4,7 @@
 #include "daemon/base/random.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/memory-source.h"
-#include "daemon/restart/save.h"
+#include "daemon/broker/save.h"
 #include "proto/access.h"
 
 struct registry windows;

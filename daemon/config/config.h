@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "daemon/broker/policy.h"
+#include "daemon/config/policy.h"
 
 struct config_user {
 	uid_t uid;

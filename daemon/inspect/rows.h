@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/base/registry.h"
-#include "daemon/broker/policy.h"
+#include "daemon/config/policy.h"
 #include "daemon/inspect/page.h"
 
 #define PAGE_OBJECTS_MAX 256

@@ -1,13 +1,13 @@
 #include "daemon/inspect/status.h"
 
+#include "daemon/broker/attachment.h"
 #include "daemon/broker/audit.h"
-#include "daemon/broker/context.h"
 #include "daemon/broker/reserve.h"
 #include "daemon/device/memlock.h"
 #include "daemon/device/qp-rules.h"
 #include "daemon/inspect/rows.h"
 #include "daemon/inspect/tables.h"
-#include "daemon/restart/store.h"
+#include "daemon/record/store.h"
 
 #define GIDS_SHOWN_MAX 16
 

@@ -1,6 +1,6 @@
 #include "daemon/inspect/tables.h"
 
-#include "daemon/broker/context.h"
+#include "daemon/broker/attachment.h"
 
 void gid_to_wire(const struct ibv_gid_entry *entry, Rbk__Gid *wire)
 {

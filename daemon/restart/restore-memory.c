@@ -5,11 +5,11 @@
 #include "daemon/base/random.h"
 #include "daemon/broker/admission.h"
 #include "daemon/broker/memory-source.h"
+#include "daemon/broker/save.h"
 #include "daemon/broker/share.h"
 #include "daemon/broker/window.h"
+#include "daemon/record/store.h"
 #include "daemon/restart/restore.h"
-#include "daemon/restart/save.h"
-#include "daemon/restart/store.h"
 #include "daemon/service/notify.h"
 #include "proto/text.h"
 

@@ -4,9 +4,9 @@
 #include "daemon/broker/connection.h"
 #include "daemon/broker/listener.h"
 #include "daemon/broker/mw.h"
+#include "daemon/broker/save.h"
+#include "daemon/record/store.h"
 #include "daemon/restart/restore.h"
-#include "daemon/restart/save.h"
-#include "daemon/restart/store.h"
 
 static bool claim(const struct restoring *restoring, enum handle_kind kind, uint32_t handle)
 {

@@ -5,7 +5,7 @@
 #include "daemon/broker/admission.h"
 #include "daemon/broker/region.h"
 #include "daemon/device/adapter.h"
-#include "daemon/restart/store.h"
+#include "daemon/record/store.h"
 #include "daemon/server/client.h"
 #include "daemon/service/hotplug.h"
 #include "proto/text.h"

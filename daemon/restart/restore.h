@@ -1,7 +1,7 @@
 /* Taking over from the daemon that ran before. It all happens before any request is read. */
 #pragma once
 
-#include "daemon/broker/context.h"
+#include "daemon/broker/attachment.h"
 #include "daemon/restart/handles.h"
 
 /* Starts the record, after restoring all that the fd store holds. What cannot be restored is ended.

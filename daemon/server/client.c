@@ -7,7 +7,7 @@
 #include "daemon/base/loop.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/device-watch.h"
-#include "daemon/restart/store.h"
+#include "daemon/record/store.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/outbox.h"
 #include "daemon/server/unread.h"

@@ -1,8 +1,9 @@
 #include "daemon/server/dispatch.h"
 
 #include "daemon/broker/admin.h"
+#include "daemon/broker/attachment.h"
 #include "daemon/broker/audit.h"
-#include "daemon/broker/connection.h"
+#include "daemon/broker/connection-calls.h"
 #include "daemon/broker/hello.h"
 #include "daemon/broker/hold.h"
 #include "daemon/broker/listener.h"
@@ -16,7 +17,7 @@
 #include "daemon/inspect/listing.h"
 #include "daemon/inspect/status.h"
 #include "daemon/inspect/tables.h"
-#include "daemon/restart/replay.h"
+#include "daemon/server/replay.h"
 #include "daemon/service/reload.h"
 
 /* A packet of tiny unknown fields decodes to many times its size. */

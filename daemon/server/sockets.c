@@ -5,10 +5,10 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include "daemon/base/inherited.h"
 #include "daemon/base/shortage.h"
 #include "daemon/server/door.h"
 #include "daemon/server/inbox.h"
-#include "daemon/service/inherited.h"
 
 #define LOCK_FILE "rdmabrokerd.lock"
 

@@ -1,7 +1,7 @@
 /* Steering a faulty daemon, and counting all that it holds. */
 #pragma once
 
-#include "daemon/broker/policy.h"
+#include "daemon/config/policy.h"
 #include "tests/faults/orders.h"
 #include "tests/support/fdstore.h"
 

@@ -9,7 +9,7 @@
 #include "daemon/broker/audit.h"
 #include "daemon/broker/reserve.h"
 #include "daemon/broker/session.h"
-#include "daemon/restart/store.h"
+#include "daemon/record/store.h"
 #include "tests/faults/injector.h"
 
 /* The daemon's events get the middle one. The last runs only when none of those is ready. */

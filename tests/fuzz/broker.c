@@ -4,6 +4,7 @@
 #include <string.h>
 #include <systemd/sd-daemon.h>
 
+#include "daemon/base/inherited.h"
 #include "daemon/base/loop.h"
 #include "daemon/broker/admission.h"
 #include "daemon/broker/audit.h"
@@ -12,9 +13,8 @@
 #include "daemon/broker/reserve.h"
 #include "daemon/broker/window.h"
 #include "daemon/inspect/status.h"
+#include "daemon/record/store.h"
 #include "daemon/restart/restore.h"
-#include "daemon/restart/store.h"
-#include "daemon/service/inherited.h"
 #include "daemon/service/reload.h"
 #include "tests/fuzz/direct-device.h"
 #include "tests/fuzz/fuzz.h"

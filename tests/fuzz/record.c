@@ -5,7 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
-#include "daemon/restart/store.h"
+#include "daemon/record/store.h"
 #include "tests/fuzz/broker.h"
 #include "tests/fuzz/clients.h"
 #include "tests/fuzz/files.h"

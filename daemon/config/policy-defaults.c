@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include "daemon/base/shortage.h"
-#include "daemon/broker/policy.h"
+#include "daemon/config/policy.h"
 #include "proto/access.h"
 
 /* For the daemon's own use, and so that an administrator can still get in. */

@@ -1,4 +1,4 @@
-#include "daemon/broker/policy.h"
+#include "daemon/config/policy.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/restart/replay.h"
+#include "daemon/server/replay.h"
 
 #include "daemon/broker/connection.h"
 #include "daemon/broker/hello.h"

@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "daemon/restart/state.pb-c.h"
+#include "daemon/record/state.pb-c.h"
 
 /* Where an object's entry is. 0 for nowhere. */
 typedef uint32_t record_slot;

@@ -1,4 +1,4 @@
-#include "daemon/restart/record.h"
+#include "daemon/record/record.h"
 
 #include <endian.h>
 #include <signal.h>
@@ -9,7 +9,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/base/registry.h"
-#include "daemon/restart/store.h"
+#include "daemon/record/store.h"
 
 #define MAGIC "RBKSTATE"
 #define RECORD_VERSION 1

@@ -1,4 +1,4 @@
-#include "daemon/service/inherited.h"
+#include "daemon/base/inherited.h"
 
 #include <string.h>
 #include <systemd/sd-daemon.h>

@@ -1,13 +1,13 @@
-#include "daemon/restart/store.h"
+#include "daemon/record/store.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <systemd/sd-daemon.h>
 
+#include "daemon/base/inherited.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/base/shortage.h"
-#include "daemon/service/inherited.h"
 
 #define NAME_SIZE 48
 

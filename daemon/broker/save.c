@@ -1,4 +1,4 @@
-#include "daemon/restart/save.h"
+#include "daemon/broker/save.h"
 
 #include "daemon/broker/connection.h"
 #include "daemon/broker/listener.h"
