@@ -635,7 +635,7 @@ struct rbk_connect_opts {
 	/* These take RBK_ZERO. */
 	int initiator_depth; /* reads and atomics in flight towards the peer; default 16 */
 	int responder_depth; /* and from it; default 16 */
-	int retry_count;     /* 0 to 7; default 7 */
+	int retry_count;     /* 0 to 7, where 7 is without end on Soft-RoCE; default 6 */
 	int rnr_retry;	     /* 0 to 7, where 7 is without end; default 7 */
 	int ack_timeout;     /* 4.096 us times 2^n, up to 31; default 16; 0 is for ever */
 	int min_rnr_timer;   /* in the encoding of verbs, up to 31; default 12, which is 0.64 ms */

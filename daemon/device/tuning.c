@@ -6,6 +6,8 @@
 #define DEFAULT_ACK_TIMEOUT 16	 /* 268 ms */
 #define DEFAULT_MIN_RNR_TIMER 12 /* 0.64 ms */
 #define RETRIES_MAX 7
+/* rxe takes 7 to mean for ever, and would never give up on a peer that has vanished. */
+#define DEFAULT_RETRIES 6
 #define TIMER_MAX 31
 #define MTU_MIN 256
 #define MTU_MAX 4096
@@ -33,7 +35,7 @@ int tuning_from_wire(struct tuning *tuning, const Rbk__Tuning *wire, const struc
 	} settings[] = {
 		SETTING(initiator_depth, MIN(DEFAULT_READ_DEPTH, depth), depth),
 		SETTING(responder_depth, MIN(DEFAULT_READ_DEPTH, depth), depth),
-		SETTING(retry_count, RETRIES_MAX, RETRIES_MAX),
+		SETTING(retry_count, DEFAULT_RETRIES, RETRIES_MAX),
 		SETTING(rnr_retry, RETRIES_MAX, RETRIES_MAX),
 		SETTING(ack_timeout, DEFAULT_ACK_TIMEOUT, TIMER_MAX),
 		SETTING(min_rnr_timer, DEFAULT_MIN_RNR_TIMER, TIMER_MAX),

@@ -35,7 +35,7 @@ static void assert_default_tuning(struct ibv_qp *qp)
 
 	assert_int_equal(info.initiator_depth, 16);
 	assert_int_equal(info.responder_depth, 16);
-	assert_int_equal(info.retry_count, 7);
+	assert_int_equal(info.retry_count, 6);
 	assert_int_equal(info.rnr_retry, 7);
 	assert_int_equal(info.ack_timeout, 16);
 	assert_int_equal(info.min_rnr_timer, 12);
