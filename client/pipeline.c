@@ -11,6 +11,34 @@
 /* How often a wait for a completion looks for news of the connection. */
 #define EVENT_CHECK_MS 250
 
+static int check_offer(const struct pipeline *pipeline)
+{
+	const struct rbk_descriptor *remote = &pipeline->remote;
+	struct rbk_qp_info qp = RBK_INIT(rbk_qp_info);
+
+	if (!remote->length || remote->length - 1 > UINT64_MAX - remote->address)
+		return fail("%s describes a region that %s; check what serves there [%s]",
+			    pipeline->address,
+			    remote->length ? "ends beyond the address space" : "has no bytes",
+			    error_kind(RBK_E_BAD_RANGE)->name);
+	if (!(remote->access & pipeline->right))
+		return fail("the region at %s does not allow %s (its access is %s); "
+			    "serve one that does [%s]",
+			    pipeline->address, access_format(pipeline->right).text,
+			    access_format(remote->access).text,
+			    error_kind(RBK_E_WC_REGION_RIGHTS)->name);
+	if (pipeline->right != IBV_ACCESS_REMOTE_READ)
+		return 0;
+	if (rbk_qp_query(pipeline->qp, &qp) < 0)
+		return fail_library();
+	/* A read would wait for ever for its turn. */
+	if (!qp.initiator_depth)
+		return fail("%s takes no RDMA reads; it must accept with a responder depth of 1 or "
+			    "more [%s]",
+			    pipeline->address, error_kind(RBK_E_WC_QP_RIGHTS)->name);
+	return 0;
+}
+
 static int connect_to_region(struct pipeline *pipeline)
 {
 	struct rbk_qp_opts opts =
@@ -23,13 +51,7 @@ static int connect_to_region(struct pipeline *pipeline)
 	if (rbk_descriptor_unpack(reply.bytes, reply.length, &pipeline->remote) < 0)
 		return fail("%s does not serve a region: " ERROR_FORMAT, pipeline->address,
 			    ERROR_WORDS(rbk_last_error()));
-	if (!(pipeline->remote.access & pipeline->right))
-		return fail("the region at %s does not allow %s (its access is %s); "
-			    "serve one that does [%s]",
-			    pipeline->address, access_format(pipeline->right).text,
-			    access_format(pipeline->remote.access).text,
-			    error_kind(RBK_E_WC_REGION_RIGHTS)->name);
-	return 0;
+	return check_offer(pipeline);
 }
 
 static int create_buffer(struct pipeline *pipeline)
