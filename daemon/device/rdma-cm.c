@@ -73,8 +73,7 @@ static int cm_error(struct error *error, const struct device *device, int errnum
 	return device_error(error, device, -errnum, action);
 }
 
-/* Takes `id` into a channel of its own, or makes an id if it is NULL. NULL with errno on failure.
- */
+/* Moves `id`, or a new one if it is NULL, to a channel of its own. NULL with errno on failure. */
 static struct link *link_new(struct device *device, struct rdma_cm_id *id)
 {
 	struct link *link = calloc(1, sizeof(*link));
@@ -122,17 +121,31 @@ static int replace_by_own_address(const struct device *device, union netaddr *ad
 	return 0;
 }
 
+/* The kernel also says EADDRNOTAVAIL if it or the port's present listener is on all addresses. */
+static int bind_port(struct link *link, union netaddr *address)
+{
+	union netaddr any_port = *address;
+
+	if (rdma_bind_addr(link->id, &address->any) == 0)
+		return 0;
+	netaddr_set_port(&any_port, 0);
+	if (errno == EADDRNOTAVAIL && netaddr_port(address) &&
+	    rdma_bind_addr(link->id, &any_port.any) == 0)
+		errno = EADDRINUSE;
+	return -1;
+}
+
 static int bind_address(struct link *link, union netaddr *address)
 {
 	int one_family = 0;
 
 	if (!netaddr_is_wildcard(address) || address->any.sa_family != AF_INET6)
-		return rdma_bind_addr(link->id, &address->any);
+		return bind_port(link, address);
 	if (rdma_set_option(link->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &one_family,
 			    sizeof(one_family)) < 0 &&
 	    is_shortage(errno))
 		return -1;
-	return rdma_bind_addr(link->id, &address->any);
+	return bind_port(link, address);
 }
 
 static int listen_error(struct error *error, const struct device *device,

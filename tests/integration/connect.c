@@ -219,9 +219,9 @@ TEST(an_accept_that_the_peer_never_confirms_is_released_at_once, NEEDS_VERBS)
 
 	struct rbk_request *request = next_request(scene.listener);
 	daemon_pause(far);
-	assert_refused(rbk_accept(request, scene.server.qp,
-				  RBK_OPTS(rbk_connect_opts, .timeout_ms = 300)),
-		       ETIMEDOUT, RBK_E_NO_ANSWER);
+	assert_refused(
+		rbk_accept(request, scene.server.qp, RBK_OPTS(rbk_connect_opts, .timeout_ms = 300)),
+		ETIMEDOUT, RBK_E_NO_ANSWER);
 	daemon_resume(far);
 	await_quiet(shared_daemon()->process->pid);
 }
@@ -286,6 +286,19 @@ TEST(a_port_has_one_listener_at_a_time)
 	assert_ok(rbk_listener_destroy(scene.listener));
 	assert_ok(rbk_listen(scene.client.session, scene.address, NULL, &second));
 	assert_string_equal(rbk_listener_address(second), scene.address);
+}
+
+TEST(a_port_that_is_taken_on_all_addresses_is_taken_on_each, NEEDS_VERBS)
+{
+	struct rbk_session *session = open_session();
+	struct rbk_listener *all, *one;
+
+	assert_ok(rbk_listen(session, ":0", NULL, &all));
+	assert_refused(rbk_listen(session,
+				  format("%s:%u", device_info(session).address,
+					 port_of(rbk_listener_address(all))),
+				  NULL, &one),
+		       EADDRINUSE, RBK_E_PORT_IN_USE);
 }
 
 TEST(a_malformed_address_is_refused)

@@ -207,7 +207,9 @@ static void set_up(struct client *client)
 	client->sink = make_region(client->session, BYTES, ACCESS_ALL);
 	assert_ok(rbk_window_create(client->sink, 0, BYTES, IBV_ACCESS_REMOTE_WRITE, NULL,
 				    &client->window));
-	client->listener = make_listener(client->session);
+	/* While it is bound to the device, each daemon's librdmacm has a context and a PD there. */
+	assert_ok(rbk_listen(client->session, format("%s:0", device_info(client->session).address),
+			     NULL, &client->listener));
 	if (client->load->relayed)
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(client->lasting); i++)
