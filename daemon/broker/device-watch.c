@@ -1,6 +1,7 @@
 #include "daemon/broker/device-watch.h"
 
 #include "daemon/base/loop.h"
+#include "daemon/broker/attachment.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/region.h"
 

@@ -77,6 +77,12 @@ static int check_terms(struct call *call, struct region *region, const struct op
 	return 0;
 }
 
+static bool is_shared_read_only(const struct hold *hold)
+{
+	return hold_is_guest(hold) &&
+	       !share_find(hold->region, hold->session->domain->name)->writable;
+}
+
 /* A guest gets no more than the share, the region and its own policy all allow. */
 static uint32_t access_for(const struct hold *hold)
 {
@@ -85,7 +91,7 @@ static uint32_t access_for(const struct hold *hold)
 	if (!hold_is_guest(hold))
 		return access;
 	access &= hold->session->domain->policy.allow_access | ACCESS_MODES;
-	if (hold->read_only || !(access & IBV_ACCESS_LOCAL_WRITE))
+	if (is_shared_read_only(hold) || !(access & IBV_ACCESS_LOCAL_WRITE))
 		access &= ~(uint32_t)ACCESS_WRITING;
 	/* A bound window would stop the owner from taking the registration back. */
 	return access & ~(uint32_t)IBV_ACCESS_MW_BIND;
@@ -175,8 +181,7 @@ int opening_start(struct call *call, struct region *region, const struct opening
 		region_stop_lingering(region);
 	hold->origin = call->id;
 	hold->created = opening->created;
-	hold->read_only =
-		hold_is_guest(hold) && !share_find(region, call->session->domain->name)->writable;
+	hold->read_only = opening->read_only || is_shared_read_only(hold);
 	if (opening->exclusive)
 		hold_make_exclusive(hold);
 

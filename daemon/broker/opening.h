@@ -1,6 +1,7 @@
 /* Giving a session a hold on a region, and registering the region for it if need be. */
 #pragma once
 
+#include "daemon/broker/attachment.h"
 #include "daemon/broker/hold.h"
 
 struct opening {

@@ -17,8 +17,7 @@
 /* The kernel refuses to destroy an object while a client's command is using it. */
 #define BUSY_RETRIES 200
 #define BUSY_PAUSE_US 5000
-/* A client can keep any number busy for good, so after one such wait there are none for this long.
- */
+/* A client can keep any number busy for good, so one vain wait rules out others for this long. */
 #define IMPATIENCE_MS 60000
 
 #define command(context, name, ...)                                                                \

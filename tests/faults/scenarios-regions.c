@@ -104,7 +104,7 @@ static void create_with_progress(struct trial *trial)
 
 static void create_on_node(struct trial *trial)
 {
-	create_as(trial, NEW_REGION(.length = 4096, .numa_node = RBK_ZERO));
+	create_as(trial, NEW_REGION(.length = 4096, .numa_node = WIRE_ZERO));
 }
 
 static void create_reserved(struct trial *trial)

@@ -121,7 +121,7 @@ const struct scenario session_scenarios[] = {
 	{ "hello by group", KIND(HELLO), NULL, say_hello_as_member, is_in_staff, ADMITS | AS_ROOT },
 	{ "hello for a user", KIND(HELLO), NULL, say_hello_for_user, is_in_root, ADMITS },
 	{ "goodbye", KIND(GOODBYE), with_one_of_each, say_goodbye },
-	{ "hanging up", 0, with_one_of_each, hang_up, NULL, ON_DEVICE },
+	{ "hanging up", .kind = 0, with_one_of_each, hang_up, NULL, ON_DEVICE },
 	{ "ping", KIND(PING), with_session, ping },
 	{ "cancel", KIND(CANCEL), with_session, cancel },
 	{ "open_device", KIND(OPEN_DEVICE), with_session, open_device, device_has_its_address,

@@ -142,8 +142,7 @@ static const char *judge(const struct plan *plan, struct trial *trial, const str
 {
 	if (!trial->error_count) {
 		take_step(plan->scenario->verify, trial);
-		/* What the device would not destroy stays, and is charged, until its context goes.
-		 */
+		/* What the device would not destroy is charged until its context goes. */
 		if (!fault->keeps_object)
 			census_await(plan->subject, BUT_FOR_RESTARTS, &plan->done,
 				     "after a success");

@@ -28,7 +28,7 @@ struct scenario {
 	trial_step *clean_up; /* what outlasts the sessions, which are closed; or NULL */
 };
 
-#define KIND(NAME) RBK__REQUEST__BODY_##NAME
+#define KIND(NAME) .kind = RBK__REQUEST__BODY_##NAME
 
 /* Each ends with a scenario that has no name. */
 extern const struct scenario session_scenarios[], admin_scenarios[], region_scenarios[],

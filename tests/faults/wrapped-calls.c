@@ -26,10 +26,12 @@ static const char *const excused[] = {
 	"fprintf fputs fwrite printf puts sd_journal_* pthread_setname_np",
 	/* Reading a file of the kernel's that is open already. */
 	"fgets",
-	/* No request calls them: they serve the start, the coming of devices, or the data path. */
+	/* No request calls them: they serve the start, devices that come and go, or the data path.
+	 */
 	"flock getopt_long pread setenv setrlimit sd_is_socket_unix sd_listen_fds_with_names "
 	"sd_watchdog_enabled timerfd_create recv readlink ibv_get_device_list ibv_query_device "
-	"rdma_get_devices ibv_get_async_event ibv_get_cq_event epoll_wait ppoll write",
+	"rdma_get_devices ibv_get_async_event ibv_get_cq_event epoll_wait ppoll write "
+	"opendir readdir closedir dirfd readlinkat dup3",
 	/* Only for InfiniBand, iWARP and old providers, which no test device is. */
 	"if_nametoindex ibv_query_port",
 };

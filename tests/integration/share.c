@@ -43,6 +43,20 @@ TEST(a_writable_share_has_keys_for_the_guests_domain_only)
 	assert_denied(&owners, IBV_WR_RDMA_READ, &s.lent_keys);
 }
 
+TEST(a_guest_that_only_looks_does_not_narrow_its_domains_keys, NEEDS_ONCE)
+{
+	struct sharing s = share(RBK_SHARE_WRITABLE);
+	struct ibv_mr *looking;
+
+	assert_ok(rbk_region_release(s.lent));
+	assert_ok(rbk_region_open(
+		s.guest, "cache",
+		RBK_OPTS(rbk_region_opts, .owner = "owner", .flags = RBK_REGION_READ_ONLY),
+		&looking));
+	assert_true(has_flag(looking, RBK_REGION_READ_ONLY));
+	assert_int_equal(describe(open_shared(s.guest, "cache")).access, ACCESS_ALL);
+}
+
 TEST(read_only_keys_and_windows_cannot_write)
 {
 	struct sharing s = share(RBK_SHARE_READ_ONLY);

@@ -114,6 +114,7 @@ TEST(progress_comes_only_when_asked_and_does_not_pile_up, NEEDS_ONCE)
 					 RBK_OPTS(rbk_region_opts, .flags = RBK_REGION_PROGRESS),
 					 &mr),
 		       EINVAL, RBK_E_INVALID_ARGUMENT, "flags");
+	open_gate(NULL);
 }
 
 TEST(cancel_ends_the_creations_with_that_user_data)
