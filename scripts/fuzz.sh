@@ -19,12 +19,12 @@ fuzz_target() {
 	fuzz_runs[$1]=$2 fuzz_floor[$1]=$3 fuzz_files[$1]=$4
 }
 
-fuzz_target requests    300   1 'daemon/(server|broker|inspect)/'
-fuzz_target rings       500   1 'daemon/device/(relay/|local/(backend|execute|memory))'
-fuzz_target replies     500   1 'lib/'
-fuzz_target record      300   1 'daemon/(record|restart)/'
-fuzz_target config      1000  1 'daemon/config/'
-fuzz_target descriptors 3000  1 'lib/(descriptor|endpoint-forms)[.]c'
+fuzz_target requests    300   3700 'daemon/(server|broker|inspect)/'
+fuzz_target rings       500    900 'daemon/device/(relay/|local/(backend|execute|memory))'
+fuzz_target replies     500   2000 'lib/'
+fuzz_target record      300   2900 'daemon/(record|restart)/'
+fuzz_target config      1000   580 'daemon/config/'
+fuzz_target descriptors 3000   160 'lib/(descriptor|endpoint-forms)[.]c'
 
 build_fuzzers() {
 	CC=clang build fuzz fuzzers

@@ -1,5 +1,4 @@
-/* Runs the crowd in rounds. After each the daemon must be as it was. ./run soak is the long form.
- */
+/* Runs the crowd in rounds, after each of which the daemon must be as it was. See ./run soak. */
 #include "tests/soak/soak.h"
 
 #include <inttypes.h>
