@@ -60,7 +60,8 @@ struct ring_qp {
 	/* Positions below which the daemon has finished with the slots. */
 	RING_APART uint32_t send_retired;
 	uint32_t recv_retired;
-	/* Set by the daemon. A client that posts and finds it set clears it and rings the doorbell.
+	/*
+	 * Set by the daemon. A client that posts and finds it set clears it and rings the doorbell.
 	 */
 	RING_APART uint32_t asleep;
 };

@@ -1,4 +1,5 @@
-/* Owns a region that outlives it. Kill it and start it again: the data and the rkey are the same.
+/*
+ * Owns a region that outlives it. Kill it and start it again: the data and the rkey are the same.
  */
 #include <err.h>
 #include <rdmabroker.h>

@@ -13,7 +13,8 @@ struct address_block {
 int address_allocate(uint64_t size, struct address_block *result);
 /* Takes that very block, as a restored region needs. */
 int address_claim(const struct address_block *wanted, struct address_block *result);
-/* With -ENOMEM, `block` still holds addresses, and must be freed again. So may a failed `result`.
+/*
+ * With -ENOMEM, `block` still holds addresses, and must be freed again. So may a failed `result`.
  */
 int address_free(struct address_block *block);
 /* Frees the allocator's own memory, once every block is free. */

@@ -97,7 +97,8 @@ static void forget(struct refusal *refusal)
 	free(refusal);
 }
 
-/* Makes room, at the cost of whoever has had the most. Returns the count of one that this repeats.
+/*
+ * Makes room, at the cost of whoever has had the most. Returns the count of one that this repeats.
  */
 static uint64_t make_room(const Rbk__Activity *activity)
 {

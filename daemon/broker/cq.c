@@ -197,7 +197,8 @@ void cq_report_overrun(const struct context *context, uint64_t id)
 	struct cq *cq = registry_find(&cqs, id);
 	struct error error;
 
-	/* The device reports each lost completion; once is enough, and bounds the session's queue.
+	/*
+	 * The device reports each lost completion; once is enough, and bounds the session's queue.
 	 */
 	if (!cq || cq->attachment->context != context || list_empty(&cq->link) || cq->overrun)
 		return;

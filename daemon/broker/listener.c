@@ -204,7 +204,8 @@ int handle_destroy_listener(struct call *call)
 static int listen_at(struct listener *listener, struct device *device, const union netaddr *address,
 		     struct error *error)
 {
-	/* The kernel drops requests past its own backlog in silence, so give it room for a burst.
+	/*
+	 * The kernel drops requests past its own backlog in silence, so give it room for a burst.
 	 */
 	return device->cm->listen(device, address, BACKLOG_MAX, &listener->cm, error);
 }

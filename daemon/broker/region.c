@@ -109,7 +109,8 @@ static void leave_store(struct region *region)
 	region->store_kind = NULL;
 }
 
-/* The entry comes before the fd and goes after it, so only damage leaves a kept memfd without one.
+/*
+ * The entry comes before the fd and goes after it, so only damage leaves a kept memfd without one.
  */
 void region_persist(struct region *region)
 {

@@ -66,7 +66,8 @@ struct region *region_new(struct domain *domain, const struct region_plan *plan,
 			  struct error *error);
 /* Records a new region, and gives its memfd to the fd store. */
 void region_persist(struct region *region);
-/* Ends the region if its domain neither holds nor keeps it. `barrier` then waits until it is gone.
+/*
+ * Ends the region if its domain neither holds nor keeps it. `barrier` then waits until it is gone.
  */
 void region_collect(struct region *region, struct barrier *barrier);
 /* After a restart: lets go of what nobody came back for. */

@@ -1,4 +1,5 @@
-/* Users and their domains' names. These are for workers: the name service may be across a network.
+/*
+ * Users and their domains' names. These are for workers: the name service may be across a network.
  */
 #pragma once
 

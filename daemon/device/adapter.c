@@ -126,7 +126,8 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 		read_driver(adapter, device->driver, sizeof(device->driver));
 	device->ignores_iova = strcmp(device->driver, "siw") == 0;
 	device->invalidation_can_crash = strcmp(device->driver, "rxe") == 0;
-	/* Verbs has no query for this hint. It is about PCIe, so a software device cannot take it.
+	/*
+	 * Verbs has no query for this hint. It is about PCIe, so a software device cannot take it.
 	 */
 	if (strcmp(device->driver, "rxe") != 0 && strcmp(device->driver, "siw") != 0)
 		device->limits.access |= IBV_ACCESS_RELAXED_ORDERING;

@@ -5,7 +5,8 @@
 #include "daemon/broker/audit.h"
 #include "daemon/inspect/rows.h"
 
-/* With the page's own limits, this bounds how long one request keeps the loop from other clients.
+/*
+ * With the page's own limits, this bounds how long one request keeps the loop from other clients.
  */
 #define OBJECTS_SEEN_MAX 4096
 

@@ -117,7 +117,8 @@ static void restore_connection(struct qp *qp, const State__Qp *state)
 
 	if (fd >= 0 && connection_inherit(qp, fd, &state->peer_data) == 0)
 		return;
-	/* A connection that ended with the old daemon, or was left half made, must not look usable.
+	/*
+	 * A connection that ended with the old daemon, or was left half made, must not look usable.
 	 */
 	if (state->linked || (state->connecting && qp_state(qp) != IBV_QPS_INIT))
 		qp_fail(qp);

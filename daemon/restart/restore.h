@@ -4,7 +4,8 @@
 #include "daemon/broker/attachment.h"
 #include "daemon/restart/handles.h"
 
-/* Starts the record, after restoring all that the fd store holds. What cannot be restored is ended.
+/*
+ * Starts the record, after restoring all that the fd store holds. What cannot be restored is ended.
  */
 void restore_all(void);
 

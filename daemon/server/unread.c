@@ -8,7 +8,8 @@
 #include "daemon/broker/domain.h"
 #include "daemon/server/inbox.h"
 
-/* The session's own charge covers these, which are all that a client has if it waits for replies.
+/*
+ * The session's own charge covers these, which are all that a client has if it waits for replies.
  */
 #define FDS_FREE 2
 #define FDS_PER_REPLY_MAX 2

@@ -55,7 +55,8 @@ static char *write_policy(const struct broker *broker)
 	return path;
 }
 
-/* Without the right to raise the hard limit, a row that needs more fails with the daemon's reason.
+/*
+ * Without the right to raise the hard limit, a row that needs more fails with the daemon's reason.
  */
 static void allow_many_files(void)
 {

@@ -1,4 +1,5 @@
-/* The stock provider rings Soft-RoCE's doorbell by write(). This stands in for libc's to catch it.
+/*
+ * The stock provider rings Soft-RoCE's doorbell by write(). This stands in for libc's to catch it.
  */
 #include <dlfcn.h>
 #include <rdma/ib_user_ioctl_verbs.h>

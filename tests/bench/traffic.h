@@ -35,7 +35,8 @@ double traffic_sample(void *state, const struct row *row);
 
 extern const struct side brokered_writes;
 extern const struct side stock_writes;
-/* The stock provider on Soft-RoCE, with its doorbell turned into the ioctl that a client must use.
+/*
+ * The stock provider on Soft-RoCE, with its doorbell turned into the ioctl that a client must use.
  */
 extern const struct side stock_writes_by_ioctl;
 /* ib_write_lat for a figure in microseconds, else ib_write_bw. */

@@ -43,7 +43,8 @@ struct report subject_steer(const struct subject *subject, struct order order);
 
 /* These end any order. */
 struct census census_take(const struct subject *subject);
-/* Waits until the daemon holds what `expected` says. `when` names that for the failure's message.
+/*
+ * Waits until the daemon holds what `expected` says. `when` names that for the failure's message.
  */
 void census_await(const struct subject *subject, enum likeness likeness,
 		  const struct census *expected, const char *when);

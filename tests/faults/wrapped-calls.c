@@ -26,7 +26,8 @@ static const char *const excused[] = {
 	"fprintf fputs fwrite printf puts sd_journal_* pthread_setname_np",
 	/* Reading a file of the kernel's that is open already. */
 	"fgets",
-	/* No request calls them: they serve the start, devices that come and go, or the data path.
+	/*
+	 * No request calls them: they serve the start, devices that come and go, or the data path.
 	 */
 	"flock getopt_long pread setenv setrlimit sd_is_socket_unix sd_listen_fds_with_names "
 	"sd_watchdog_enabled timerfd_create recv readlink ibv_get_device_list ibv_query_device "

@@ -48,7 +48,8 @@ TEST(type_1_allows_its_rights_until_deallocated)
 	assert_write_lands(&pair, &bound.remote, 0, bound.bytes);
 	assert_denied(&pair, IBV_WR_RDMA_WRITE,
 		      at_offset(&bound.remote, REGION_BYTES - OFFSET - 7));
-	/* Linux's rxe checks an access against the region's bounds, and not against the window's.
+	/*
+	 * Linux's rxe checks an access against the region's bounds, and not against the window's.
 	 */
 	if (strncmp(test_device(), "rxe", 3) != 0)
 		assert_exposes_exactly(&pair, &bound.remote, bound.bytes, LENGTH);

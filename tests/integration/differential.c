@@ -330,7 +330,8 @@ static void excuse_flush(struct outcome *on_rxe, const struct outcome *other)
 		on_rxe->wc[0].status = other->wc[0].status;
 }
 
-/* An SGE out of bounds is a protection error to rxe in Linux 6.1, and an operation error in 6.12.
+/*
+ * An SGE out of bounds is a protection error to rxe in Linux 6.1, and an operation error in 6.12.
  */
 static void merge_bounds_errors(struct outcome *outcome, const struct step *step)
 {

@@ -36,7 +36,8 @@ Rbk__Status *service_status(void);
 uint64_t service_stored_fds(void);
 /* Waits until a daemon other than this one is ready, and gives its pid. */
 pid_t await_successor(pid_t old);
-/* What the daemon has logged in this test, in a journalctl output mode, by "FIELD=value" matches.
+/*
+ * What the daemon has logged in this test, in a journalctl output mode, by "FIELD=value" matches.
  */
 #define service_journal(mode, ...) service_read_journal(mode, LIST(__VA_ARGS__))
 const char *service_read_journal(const char *mode, const char *const *matches);

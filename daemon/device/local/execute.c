@@ -160,7 +160,8 @@ static enum ibv_wc_status deliver_send(struct turn *turn, const struct span *sou
 		return refuse(turn, IBV_WC_REM_OP_ERR, IBV_WC_LOC_QP_OP_ERR);
 	if (sent < request->length)
 		return IBV_WC_LOC_QP_OP_ERR;
-	/* The message itself has arrived, so a key that cannot be invalidated fails only the peer.
+	/*
+	 * The message itself has arrived, so a key that cannot be invalidated fails only the peer.
 	 */
 	if (request->entry.opcode == IBV_WR_SEND_WITH_INV &&
 	    !local_invalidate(peer->context, request->entry.immediate))
@@ -231,7 +232,8 @@ static enum ibv_wc_status fetch(struct turn *turn, uint32_t right)
 			    right))
 		return refuse(turn, IBV_WC_REM_ACCESS_ERR, IBV_WC_SUCCESS);
 	if (right == IBV_ACCESS_REMOTE_ATOMIC) {
-		/* A window that counts from zero can turn an aligned address into one that is not.
+		/*
+		 * A window that counts from zero can turn an aligned address into one that is not.
 		 */
 		if ((uintptr_t)source.parts[0].start % sizeof(old))
 			return refuse(turn, IBV_WC_REM_INV_REQ_ERR, IBV_WC_SUCCESS);

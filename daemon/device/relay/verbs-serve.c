@@ -130,7 +130,8 @@ static enum ibv_wc_status fill(struct verbs_qp *qp, struct send_request *request
 		.send_flags = entry->flags | (qp->relay.signal_all ? IBV_SEND_SIGNALED : 0),
 		.imm_data = entry->immediate,
 	};
-	/* The provider copies inline data from the daemon's memory, so point it only at the copy.
+	/*
+	 * The provider copies inline data from the daemon's memory, so point it only at the copy.
 	 */
 	if (entry->flags & IBV_SEND_INLINE) {
 		*inline_sge = (struct ibv_sge){ (uintptr_t)entry->bytes, request->length, 0 };
@@ -245,7 +246,8 @@ static bool serve(struct task *task)
 	if (qp->state != IBV_QPS_ERR)
 		worked |= post_sends(qp);
 	if (qp->state != IBV_QPS_ERR && qp->send_verdict && !queue_outstanding(&relay->send)) {
-		/* The state changes first, as on a device: whoever sees the failure sees that too.
+		/*
+		 * The state changes first, as on a device: whoever sees the failure sees that too.
 		 */
 		enter_error_state(qp);
 		queue_fail_next(relay, &relay->send, qp->send_verdict);

@@ -11,7 +11,8 @@ struct provider_context {
 	struct watch completions;
 	struct watch async_events;
 	struct verbs_qp *qps; /* by number */
-	/* What the device would not destroy. They are in no table now, and `hh.next` chains them.
+	/*
+	 * What the device would not destroy. They are in no table now, and `hh.next` chains them.
 	 */
 	struct relay_mr *left_mrs;
 	struct relay_mw *left_mws;
