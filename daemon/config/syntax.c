@@ -34,7 +34,8 @@ char *syntax_unquote(char *text)
 	return syntax_trim(text + 1);
 }
 
-char *syntax_fold(char *word)
+/* "Max_QPs" and "max qps" become "max-qps". */
+static char *fold(char *word)
 {
 	char *to = word;
 
@@ -138,8 +139,8 @@ static int on_entry(void *argument, const char *section, const char *name, const
 		return 1;
 	reader->pending = NULL;
 	copy_string(key, sizeof(key), name);
-	reader->handlers->entry(reader->handlers->argument, reader->line,
-				syntax_fold(syntax_unquote(key)), syntax_trim(sign + 1));
+	reader->handlers->entry(reader->handlers->argument, reader->line, fold(syntax_unquote(key)),
+				syntax_trim(sign + 1));
 	return 1;
 }
 

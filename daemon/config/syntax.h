@@ -20,7 +20,5 @@ void syntax_parse(char *text, const struct syntax_handlers *handlers, struct mis
 char *syntax_trim(char *text);
 /* Trims, and drops one pair of quotes around the whole. */
 char *syntax_unquote(char *text);
-/* "Max_QPs" and "max qps" become "max-qps". */
-char *syntax_fold(char *word);
 /* The first of `marks` outside quotes, or the end of the text. */
 char *syntax_find(char *text, const char *marks);
