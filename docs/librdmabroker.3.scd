@@ -25,8 +25,9 @@ prints nothing. A child of *fork*(2) shares the regions' memory, but its calls
 on the parent's session fail.
 
 Options are structures that can grow. Fill one with *RBK_OPTS*() or
-*RBK_INIT*(), or pass NULL; a zero field means the default. Timeouts are in
-milliseconds; an argument of -1 waits for ever, and one of 0 does not wait.
+*RBK_INIT*(), or pass NULL; a zero field means the default, and *RBK_ZERO* asks
+for 0 where the header says so. Timeouts are in milliseconds; an argument of -1
+waits for ever, and one of 0 does not wait.
 
 Under systemd a session outlasts a restart of the daemon, and gets
 *RBK_EVENT_RESTARTED*. On the relay its queues then end and its keys change,

@@ -78,15 +78,16 @@ that is less.
 
 *max-fds* (the daemon's limit on open files, less 256; half of that)
 	The daemon's file descriptors. Sessions, regions, CQs, listeners and
-	connections each take one or a few.
+	connections each take one or a few. A refusal has the code *fd-limit*, where
+	the other limits give *quota*.
 
 *max-mappings* (*vm.max_map_count*, less 8192; half of that)
 	The daemon's memory mappings, which relayed queues and some regions take.
 
 *reserve* (*[broker]* only; 32 MiB, or less on a small machine)
 	The most zeroed memory to keep ready for new regions of over 32 KiB and up
-	to 4 MiB: at most 16 of each size that has been asked for. It is outside *max-pinned*. 0 turns
-	it off.
+	to 4 MiB: at most 16 of each size that has been asked for. It is outside
+	*max-pinned*. 0 turns it off.
 
 In *[broker]*, *max-fds* and *max-mappings* may not exceed their built-in
 values, and *unlimited* means those. *--check-config* judges *max-fds* by its own
@@ -108,7 +109,8 @@ makes. A client pays for those of its own memfd that it has touched.
 
 *listen-ports* = _ports_ | *any* | *none*
 	Ports and ranges to listen on, such as 7000-7999, 18515. The default is
-	1024-65535.
+	1024-65535. A client that asks for port 0 gets a free one of these. The
+	shipped unit cannot listen on an RDMA device below port 1024.
 
 *datapath* = *auto* | *direct* | *relay*
 	*auto*, the default, is direct where the device allows, and else relay.
@@ -116,8 +118,8 @@ makes. A client pays for those of its own memfd that it has touched.
 
 A direct client holds its domain's device context, and can make verbs objects
 in it that the daemon neither checks nor counts. The kernel's limits bind those:
-the client's memlock limit and its rdma control group. Use *datapath = relay*
-where the policy must bind a client fully.
+the client's memlock limit, and its memory and rdma control groups. Use
+*datapath = relay* where the policy must bind a client fully.
 
 # KEYS OF A NAMED DOMAIN
 

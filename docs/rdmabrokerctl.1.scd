@@ -92,7 +92,8 @@ replaced, only when it is complete.
 	A number is taken as a name only if nothing has it as its id.
 
 *errors*
-	List recent refusals, with who was refused and why.
+	List recent refusals, with who was refused and why. The daemon keeps
+	512, at most 128 of one user, and forgets them at a restart.
 
 *watch*
 	Print events as they happen, until stopped. Like *serve*, it goes on
@@ -141,10 +142,12 @@ replaced, only when it is complete.
 	Act in this domain, or list only this one.
 
 *--device* _NAME_
-	Use this device, or list only this one. *create* takes several.
+	Use this device, or list only this one. *create* takes several, and
+	registers the region on each.
 
 *--json*
-	Print results as JSON.
+	Print results as JSON. Memory addresses and generations are hexadecimal
+	strings, since JSON readers round large numbers.
 
 *--help*
 	Describe the tool, or a command.

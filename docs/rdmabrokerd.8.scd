@@ -30,8 +30,9 @@ outlast a restart or a crash. A stop or a reboot ends them all.
 
 *--device* _NAME_
 	Serve this device, given as _NAME_ or _NAME_:_PORT_. May be repeated.
-	The default is every usable one. The built-in device *local* needs no
-	RDMA, reaches this host only, and is served only when it is named.
+	The default is those of *devices* in the policy's *[broker]*, else every
+	usable one. The built-in device *local* needs no RDMA, reaches this host
+	only, and is served only when it is named.
 
 *--runtime-dir* _DIR_
 	Make the sockets in _DIR_. The default is _/run/rdmabroker_.
@@ -39,7 +40,8 @@ outlast a restart or a crash. A stop or a reboot ends them all.
 *--datapath* *auto*|*direct*|*relay*
 	With *direct*, clients post to the device themselves; only Soft-RoCE
 	offers this. With *relay*, a thread of the daemon checks and posts each
-	request. *auto*, the default, takes direct where the device has it.
+	request. *auto*, the default, takes direct where the device has it. A
+	user's or domain's own *datapath* in the policy comes first.
 
 *--config* _FILE_
 	Read the policy from _FILE_, which must exist. Without this option a
@@ -93,6 +95,9 @@ _/run/rdmabroker/broker.sock_
 _/run/rdmabroker/control.sock_
 	The socket for administrators. Whoever can open it can see and end the
 	objects of every domain.
+
+_/run/rdmabroker/rdmabrokerd.lock_
+	Keeps a second daemon out of the directory.
 
 # SEE ALSO
 
