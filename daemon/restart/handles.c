@@ -12,8 +12,8 @@ struct handles {
 	struct dev_context *context;
 	bool cut_short[HANDLE_KINDS];
 	uint32_t end;
-	uint8_t marks[HANDLE_MAX]; /* each one's kind plus 1, or CLAIMED. Only pages in use are
-				      touched. */
+	/* Each one's kind plus 1, or CLAIMED. Only pages in use are touched. */
+	uint8_t marks[HANDLE_MAX];
 };
 
 static void mark(struct handles *handles, uint32_t handle, uint8_t value)
@@ -49,9 +49,14 @@ static bool may_be(const struct handles *handles, enum handle_kind kind, uint32_
 	       (!handles->marks[handle] && handles->cut_short[kind]);
 }
 
+bool handles_offer(const struct handles *handles, enum handle_kind kind, uint32_t handle)
+{
+	return handles && handle < HANDLE_MAX && may_be(handles, kind, handle);
+}
+
 bool handles_claim(struct handles *handles, enum handle_kind kind, uint32_t handle)
 {
-	if (!handles || handle >= HANDLE_MAX || !may_be(handles, kind, handle))
+	if (!handles_offer(handles, kind, handle))
 		return false;
 	mark(handles, handle, CLAIMED);
 	return true;

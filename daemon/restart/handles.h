@@ -7,7 +7,9 @@ struct handles;
 
 /* NULL if it cannot be had. */
 struct handles *handles_list(struct dev_context *context);
-/* Returns whether the kernel has it, and nobody has claimed it before. NULL has none. */
+/* Whether the kernel has it, and nobody has claimed it. NULL has none. */
+bool handles_offer(const struct handles *handles, enum handle_kind kind, uint32_t handle);
+/* Takes it, and returns true, if it is on offer. */
 bool handles_claim(struct handles *handles, enum handle_kind kind, uint32_t handle);
 /* Destroys the objects that nobody claimed, returns how many, and frees the list. */
 size_t handles_sweep(struct handles *handles);

@@ -8,9 +8,10 @@
 #include "daemon/record/store.h"
 #include "daemon/restart/restore.h"
 
-static bool claim(const struct restoring *restoring, enum handle_kind kind, uint32_t handle)
+/* The handle is claimed only once its object is made, so that a failure leaves it to the sweep. */
+static bool is_free(const struct restoring *restoring, enum handle_kind kind, uint32_t handle)
 {
-	return restoring->attachment && handles_claim(restoring->handles, kind, handle);
+	return restoring->attachment && handles_offer(restoring->handles, kind, handle);
 }
 
 static bool tell_lost(const struct restoring *restoring, Rbk__Event__Kind kind, const char *what)
@@ -29,13 +30,14 @@ bool restore_mw(const struct restoring *restoring)
 {
 	uint32_t handle = restoring->entry->mw->handle;
 	struct error unused;
-	struct mw *mw = claim(restoring, HANDLE_MW, handle)
+	struct mw *mw = is_free(restoring, HANDLE_MW, handle)
 				? mw_new(restoring->session, restoring->context,
 					 restoring->entry->id, &unused)
 				: NULL;
 
 	if (!mw)
 		return false;
+	handles_claim(restoring->handles, HANDLE_MW, handle);
 	mw->dev.handle = handle;
 	mw->origin = restoring->entry->origin;
 	mw->slot = take_slot(restoring);
@@ -47,13 +49,14 @@ bool restore_cq(const struct restoring *restoring)
 {
 	const State__Cq *state = restoring->entry->cq;
 	struct error unused;
-	struct cq *cq = claim(restoring, HANDLE_CQ, state->handle)
+	struct cq *cq = is_free(restoring, HANDLE_CQ, state->handle)
 				? cq_new(restoring->session, restoring->attachment,
 					 restoring->entry->id, state->entries, &unused)
 				: NULL;
 
 	if (!cq)
 		return tell_lost(restoring, RBK__EVENT__KIND__CQ_ERROR, "CQ");
+	handles_claim(restoring->handles, HANDLE_CQ, state->handle);
 	cq->dev.handle = state->handle;
 	cq->origin = restoring->entry->origin;
 	cq->slot = take_slot(restoring);
@@ -137,12 +140,13 @@ bool restore_qp(const struct restoring *restoring)
 	struct cq *recv_cq = find_cq(restoring, state->recv_cq);
 	struct ibv_qp_cap cap = read_caps(state);
 	struct error unused;
-	struct qp *qp = send_cq && recv_cq && claim(restoring, HANDLE_QP, state->handle)
+	struct qp *qp = send_cq && recv_cq && is_free(restoring, HANDLE_QP, state->handle)
 				? qp_new(send_cq, recv_cq, restoring->entry->id, &cap, &unused)
 				: NULL;
 
 	if (!qp)
 		return tell_lost(restoring, RBK__EVENT__KIND__QP_ERROR, "QP");
+	handles_claim(restoring->handles, HANDLE_QP, state->handle);
 	read_settings(qp, state);
 	qp->origin = restoring->entry->origin;
 	qp->slot = take_slot(restoring);
