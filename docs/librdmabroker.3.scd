@@ -172,7 +172,8 @@ A call that returns *int* gives 0 or a negative errno. On failure it also sets
 _errno_, leaves its outputs alone, and stores the detail for *rbk_last_error*().
 
 A call that destroys, releases or revokes an object has also freed it if it fails
-with *RBK_E_DEVICE_FAILURE*. After any other failure the object is whole.
+with *RBK_E_DEVICE_FAILURE*. After *RBK_E_TIMEOUT* the daemon may yet end the object,
+so only repeat the call. After any other failure the object is whole.
 
 # ENVIRONMENT
 

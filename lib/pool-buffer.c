@@ -112,12 +112,12 @@ SLOW_PATH static int spill(struct rbk_pool *pool, struct shelf *shelf, struct bu
 	do
 		slabs_give(pool, buffer);
 	while (shelf && shelf->count > (shelf->depth + 1) / 2 && (buffer = shelf_pop(shelf)));
-	bool surplus = pool->spent || pool->idle_bytes > pool->opts.idle_bytes;
+	bool surplus = pool->spent || pool->idle_bytes > (uint64_t)pool->opts.idle_bytes;
 	pthread_mutex_unlock(&pool->lock);
 
 	/* The put has succeeded. What cannot be released now waits for a later one, or a trim. */
 	if (surplus && pthread_mutex_trylock(&pool->resizing) == 0) {
-		slabs_shrink(pool, pool->opts.idle_bytes, &ignored);
+		slabs_shrink(pool, (uint64_t)pool->opts.idle_bytes, &ignored);
 		pthread_mutex_unlock(&pool->resizing);
 	}
 	return 0;

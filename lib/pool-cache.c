@@ -80,7 +80,7 @@ static void free_disowned(void)
 
 static unsigned int depth_for(const struct rbk_pool *pool, uint64_t size)
 {
-	if (size > pool->opts.idle_bytes)
+	if (size > (uint64_t)pool->opts.idle_bytes)
 		return 0;
 	return (unsigned int)MIN(MAX(SHELF_BYTES / size, 1), POOL_CACHE_DEPTH);
 }

@@ -148,10 +148,10 @@ int slabs_grow(struct rbk_pool *pool, unsigned int size_class, struct error *err
 	struct slab *slab = calloc(1, sizeof(*slab));
 	if (!slab)
 		return error_no_memory(error);
-	if (region_create_slab(pool->object.session, length, pool->access,
-			       RBK_OPTS(rbk_region_opts, .device = pool->device,
-					.page_size = opts->page_size, .numa_node = opts->numa_node),
-			       &slab->mr, error) < 0) {
+	if (region_create(pool->object.session, pool, length, pool->access,
+			  RBK_OPTS(rbk_region_opts, .device = pool->device,
+				   .page_size = opts->page_size, .numa_node = opts->numa_node),
+			  &slab->mr, error) < 0) {
 		free(slab);
 		return error_result(error);
 	}

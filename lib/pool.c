@@ -51,8 +51,11 @@ static int read_options(struct rbk_pool_opts *opts, const struct rbk_pool_opts *
 		opts->max_bytes = DEFAULT_MAX_BYTES;
 	if (!opts->idle_bytes)
 		opts->idle_bytes = DEFAULT_IDLE_BYTES;
-	if (opts->idle_bytes == (uint64_t)RBK_ZERO)
+	if (opts->idle_bytes == RBK_ZERO)
 		opts->idle_bytes = 0;
+	if (opts->idle_bytes < 0)
+		return error_set(error, RBK_E_INVALID_ARGUMENT, "idle_bytes",
+				 "idle_bytes is negative; give a size, or RBK_ZERO for none");
 	if (opts->max_bytes == (uint64_t)RBK_ZERO)
 		opts->max_bytes = 0;
 	if (!opts->slab_size) {

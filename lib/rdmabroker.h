@@ -14,7 +14,8 @@
  *
  * Destroying. A call that destroys, releases or revokes has freed the object if it gives 0, and
  * also if its code is RBK_E_DEVICE_FAILURE (-EIO): the device would not let go, and peers may still
- * have access. After any other failure the object is whole, and the call can be repeated.
+ * have access. After RBK_E_TIMEOUT the daemon may yet end the object, so only repeat the call.
+ * After any other failure the object is whole, and the call can be repeated.
  *
  * A lost session. Calls that need the daemon fail with RBK_E_SESSION_LOST, but those that destroy
  * or release an object free it and return 0. What needs no daemon goes on: describing an object,
@@ -327,7 +328,8 @@ int rbk_region_open_or_create(struct rbk_session *session, const char *name, uin
 			      struct ibv_mr **mr);
 /*
  * Maps a named region. The options for creating one are refused. With RBK_REGION_READ_ONLY the keys
- * are the same, but this holder's ending neither sets nor clears RBK_REGION_UNCLEAN.
+ * are the same, but this holder's ending neither sets nor clears RBK_REGION_UNCLEAN. In a process
+ * that holds a region both ways, the later hold is mapped elsewhere, as if the address were taken.
  */
 int rbk_region_open(struct rbk_session *session, const char *name,
 		    const struct rbk_region_opts *opts, struct ibv_mr **mr);
@@ -435,11 +437,11 @@ int rbk_window_revoke(struct rbk_window *window);
 struct rbk_pool_opts {
 	size_t size;
 	const char *device;
-	uint64_t max_bytes;  /* of all slabs together; default 1 GiB */
-	uint64_t slab_size;  /* a power of two; default 1 MiB, or less in a pool under 16 MiB */
-	uint64_t idle_bytes; /* of empty slabs to keep; takes RBK_ZERO; default 64 MiB */
-	uint64_t page_size;  /* as for a region */
-	int numa_node;	     /* as for a region */
+	uint64_t max_bytes; /* of all slabs together; default 1 GiB */
+	uint64_t slab_size; /* a power of two; default 1 MiB, or less in a pool under 16 MiB */
+	int64_t idle_bytes; /* of empty slabs to keep; takes RBK_ZERO; default 64 MiB */
+	uint64_t page_size; /* as for a region */
+	int numa_node;	    /* as for a region */
 	uint32_t reserved;
 };
 
@@ -734,15 +736,15 @@ enum rbk_event_type {
 	RBK_EVENT_CQ_ERROR = 8,	       /* cq, error */
 	RBK_EVENT_SESSION_LOST = 9,    /* error; the last event */
 	RBK_EVENT_WINDOW_ENDED = 10,   /* window, whose rkey is dead; error if it was revoked */
-	/* Its keys reach nothing. Release it; or if it is a pool's slab, put its buffers back. */
-	RBK_EVENT_REGION_REVOKED = 11, /* mr, error */
+	/* Its keys reach nothing. Release it; or if `pool` is set, put its buffers back. */
+	RBK_EVENT_REGION_REVOKED = 11, /* mr, pool, error */
 	/*
 	 * The daemon was replaced, and the session goes on. On a direct path nothing else changes.
 	 * On the relay each QP then gets _DISCONNECTED and each CQ _CQ_ERROR. They and the device's
 	 * memory windows can only be destroyed, and regions and windows get new keys.
 	 */
 	RBK_EVENT_RESTARTED = 12,
-	RBK_EVENT_REGION_REKEYED = 13,	/* mr, whose keys and descriptor are already the new ones */
+	RBK_EVENT_REGION_REKEYED = 13,	/* mr, pool; keys and descriptor are already the new ones */
 	RBK_EVENT_WINDOW_REKEYED = 14,	/* window */
 	RBK_EVENT_LISTENER_ERROR = 15,	/* listener, error; it takes no more requests */
 	RBK_EVENT_REGION_PROGRESS = 16, /* bytes_done, bytes_total; only the latest is kept */
@@ -768,6 +770,8 @@ struct rbk_event {
 	uint64_t bytes_done;
 	uint64_t bytes_total;
 	const char *device;
+	/* If set, `mr` is a slab that the pool may free at any moment: only compare the pointer. */
+	struct rbk_pool *pool;
 };
 
 /* The fd, which stays the session's, is readable whenever an event may be waiting. */

@@ -60,9 +60,9 @@ int region_prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t a
 	return 0;
 }
 
-static int create_region(struct rbk_session *handle, uint64_t length, uint32_t access,
-			 const struct rbk_region_opts *given, struct ibv_mr **mr,
-			 struct error *error)
+int region_create(struct rbk_session *handle, struct rbk_pool *pool, uint64_t length,
+		  uint32_t access, const struct rbk_region_opts *given, struct ibv_mr **mr,
+		  struct error *error)
 {
 	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
 	Rbk__CreateRegion create = RBK__CREATE_REGION__INIT;
@@ -72,6 +72,7 @@ static int create_region(struct rbk_session *handle, uint64_t length, uint32_t a
 		return -error->errnum;
 
 	struct acquisition acquisition = region_new_acquisition(session, &opts);
+	acquisition.pool = pool;
 	acquisition.call.extra_ms = patience_for_ms(length);
 	return region_acquire(&acquisition, REQUEST(CREATE_REGION, create_region, &create), mr,
 			      error);
@@ -82,18 +83,8 @@ int rbk_region_create(struct rbk_session *session, uint64_t length, uint32_t acc
 {
 	struct error error;
 
-	return api_result(__func__, create_region(session, length, access, opts, mr, &error),
+	return api_result(__func__, region_create(session, NULL, length, access, opts, mr, &error),
 			  &error);
-}
-
-int region_create_slab(struct rbk_session *session, uint64_t length, uint32_t access,
-		       const struct rbk_region_opts *opts, struct ibv_mr **mr, struct error *error)
-{
-	int result = create_region(session, length, access, opts, mr, error);
-
-	if (result == 0)
-		container_of(*mr, struct region, mr)->is_slab = true;
-	return result;
 }
 
 static int open_or_create(struct rbk_session *handle, const char *name, uint64_t length,
@@ -209,7 +200,7 @@ int rbk_region_open(struct rbk_session *session, const char *name,
 
 int region_check_releasable(const struct region *region, struct error *error)
 {
-	if (region->is_slab)
+	if (region->pool)
 		return error_set(
 			error, RBK_E_IN_USE, "mr",
 			"the region is a slab of a pool; put its buffers back, and trim the pool");
@@ -235,6 +226,9 @@ static int release_region(struct ibv_mr *mr, bool by_pool, struct error *error)
 	if (gone) {
 		region->mapping = NULL;
 		region->object.free(&region->object);
+	} else if (by_pool && error->code == RBK_E_TIMEOUT) {
+		/* The daemon may yet release it, so its buffers are of no more use. */
+		__atomic_store_n(&region->revoked, true, __ATOMIC_RELAXED);
 	}
 	/* Unmapping can be slow, and need not hold up the session's other threads. */
 	session_leave(&session);

@@ -123,10 +123,13 @@ static int take_region(struct call *call, const Rbk__Reply *reply, struct wire_f
 
 	if (!reply->region->keys)
 		return reply_malformed(&call->error, "lacks the region's keys");
+	if (acquisition->pool && reply->region->read_only)
+		return reply_malformed(&call->error, "gives a pool memory that it cannot write");
 
 	struct region *region = new_region(call->session, reply->region);
 	if (!region)
 		return error_no_memory(&call->error);
+	region->pool = acquisition->pool;
 	if (acquisition->exclusive)
 		region->flags |= RBK_REGION_EXCLUSIVE;
 
@@ -174,6 +177,7 @@ void region_take_keys(struct rbk_session *session, const Rbk__Event *wire)
 	if (!event)
 		return;
 	event->public.mr = &region->mr;
+	event->public.pool = region->pool;
 	events_push(session, event, &region->object);
 }
 
@@ -191,6 +195,7 @@ void region_take_event(struct rbk_session *session, const Rbk__Event *wire)
 	if (!event)
 		return;
 	event->public.mr = &region->mr;
+	event->public.pool = region->pool;
 	reply_read_error(&event->error, wire->error, RBK_E_REVOKED);
 	event_set_error(event, "rbk_event_next");
 	events_push(session, event, object);

@@ -17,9 +17,9 @@ struct region {
 	uint32_t lkey;
 	uint32_t best_effort;
 	uint64_t page_size;
-	uint32_t flags; /* of rbk_region_info, but for the address */
-	bool is_slab;	/* only its pool may release it */
-	bool in_batch;	/* while a batch is checked for repeats */
+	uint32_t flags;	       /* of rbk_region_info, but for the address */
+	bool in_batch;	       /* while a batch is checked for repeats */
+	struct rbk_pool *pool; /* if it is a slab, which only its pool may release */
 	char name[];
 };
 
@@ -28,6 +28,7 @@ struct acquisition {
 	struct call call;
 	bool same_address;
 	bool exclusive;
+	struct rbk_pool *pool; /* if it is for a slab */
 	/* Optional: a hold on the same memory, whose mapping serves. */
 	const struct region *sibling;
 	struct region *region;
@@ -69,9 +70,10 @@ struct acquisition *region_unawaited_acquisition(struct call *call);
 void region_discard(struct region *region);
 int region_check_releasable(const struct region *region, struct error *error);
 
-/* For pools. These take the session's lock themselves. */
-int region_create_slab(struct rbk_session *session, uint64_t length, uint32_t access,
-		       const struct rbk_region_opts *opts, struct ibv_mr **mr, struct error *error);
+/* These take the session's lock themselves. `pool` is NULL unless the region is to be its slab. */
+int region_create(struct rbk_session *handle, struct rbk_pool *pool, uint64_t length,
+		  uint32_t access, const struct rbk_region_opts *given, struct ibv_mr **mr,
+		  struct error *error);
 int region_release_slab(struct ibv_mr *mr, struct error *error);
 
 void region_take_progress(struct rbk_session *session, const Rbk__Event *wire);

@@ -234,10 +234,14 @@ TEST(a_buffers_descriptor_is_fresh_while_its_slab_lasts, NEEDS_ONCE)
 	assert_refused(rbk_descriptor_check(session, &part), ESTALE, RBK_E_STALE);
 }
 
-static void revoke_slab(struct rbk_session *session, const struct ibv_mr *slab)
+static void revoke_slab(struct rbk_session *session, struct rbk_pool *pool,
+			const struct ibv_mr *slab)
 {
 	run_ok("rdmabrokerctl", "revoke", format("%ju", (uintmax_t)region_info(slab).id));
-	assert_ptr_equal(expect_event(session, RBK_EVENT_REGION_REVOKED)->mr, slab);
+
+	const struct rbk_event *event = expect_event(session, RBK_EVENT_REGION_REVOKED);
+	assert_ptr_equal(event->mr, slab);
+	assert_ptr_equal(event->pool, pool);
 }
 
 TEST(a_revoked_slab_gives_no_more_buffers_and_ends_once_they_are_back)
@@ -247,7 +251,7 @@ TEST(a_revoked_slab_gives_no_more_buffers_and_ends_once_they_are_back)
 	struct rbk_buffer *old = get_buffer(pool, 64), *fresh = NULL;
 
 	/* With a buffer out, others in the cache, and more not yet cut. */
-	revoke_slab(pair.a.session, old->mr);
+	revoke_slab(pair.a.session, pool, old->mr);
 	for (unsigned i = 0; i < 100; i++) {
 		fresh = get_buffer(pool, 64);
 		assert_ptr_not_equal(fresh->mr, old->mr);
@@ -268,7 +272,7 @@ TEST(a_revoked_idle_slab_makes_way, NEEDS_ONCE)
 	struct ibv_mr *slab = buffer->mr;
 
 	assert_ok(rbk_pool_put(pool, buffer));
-	revoke_slab(session, slab);
+	revoke_slab(session, pool, slab);
 
 	struct rbk_descriptor remote = describe_buffer(pool, get_buffer(pool, SLAB));
 	assert_ok(rbk_descriptor_check(session, &remote));
@@ -284,6 +288,25 @@ TEST(zero_idle_bytes_keeps_no_idle_slab, NEEDS_ONCE)
 	assert_refused(
 		rbk_pool_create(session, 0, RBK_OPTS(rbk_pool_opts, .max_bytes = RBK_ZERO), &pool),
 		EINVAL, RBK_E_INVALID_ARGUMENT, "max_bytes");
+	assert_refused(
+		rbk_pool_create(session, 0, RBK_OPTS(rbk_pool_opts, .idle_bytes = -1), &pool),
+		EINVAL, RBK_E_INVALID_ARGUMENT, "idle_bytes");
+}
+
+TEST(a_slab_whose_release_timed_out_is_not_used_again, NEEDS_ONCE)
+{
+	struct rbk_session *session = open_session(.timeout_ms = 1000);
+	struct rbk_pool *pool = make_pool(session, .slab_size = SLAB);
+
+	assert_ok(rbk_pool_put(pool, get_buffer(pool, 64)));
+	daemon_pause(shared_daemon());
+	assert_refused(rbk_pool_trim(pool), ETIMEDOUT, RBK_E_TIMEOUT);
+	daemon_resume(shared_daemon());
+	wait_until(daemon_status(shared_daemon())->regions == 0);
+
+	struct rbk_descriptor remote = describe_buffer(pool, get_buffer(pool, 64));
+	assert_ok(rbk_descriptor_check(session, &remote));
+	assert_int_equal(pool_info(pool).slabs, 1);
 }
 
 TEST(destroy_gives_a_device_failure_only_if_it_has_freed_the_pool, NEEDS_ONCE)
