@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "daemon/broker/save.h"
+#include "daemon/broker/share.h"
 #include "daemon/broker/window.h"
 
 struct registry holds;
@@ -107,6 +108,15 @@ int hold_find(struct call *call, uint64_t id, struct hold **result)
 	return 0;
 }
 
+bool hold_may_only_read(const struct hold *hold)
+{
+	if (!hold_is_guest(hold))
+		return false;
+
+	const struct share *share = share_find(hold->region, hold->session->domain->name);
+	return !share || !share->writable;
+}
+
 static int reply_with_memfd(struct call *call, const struct hold *hold, Rbk__Reply *reply)
 {
 	const struct memory *memory = &hold->region->memory;
@@ -114,11 +124,15 @@ static int reply_with_memfd(struct call *call, const struct hold *hold, Rbk__Rep
 	if (memory->fd < 0)
 		return memory_refuse_lost(&call->error);
 
-	CLEANUP(close_fd) int narrowed = hold->read_only ? memory_reopen(memory, O_RDONLY) : -1;
-	if (hold->read_only && narrowed < 0)
+	/* One that only chooses to read gets the usual fd: an import's mode may forbid reopening.
+	 */
+	if (!hold_may_only_read(hold))
+		return call_reply_with_fds(call, reply, &(struct wire_fds){ 1, { memory->fd } });
+
+	CLEANUP(close_fd) int narrowed = memory_reopen(memory, O_RDONLY);
+	if (narrowed < 0)
 		return error_system(&call->error, errno, "open the region read-only");
-	return call_reply_with_fds(
-		call, reply, &(struct wire_fds){ 1, { hold->read_only ? narrowed : memory->fd } });
+	return call_reply_with_fds(call, reply, &(struct wire_fds){ 1, { narrowed } });
 }
 
 int hold_reply(struct call *call, const struct hold *hold)

@@ -28,6 +28,9 @@ static inline bool hold_is_guest(const struct hold *hold)
 	return hold->session->domain != hold->region->domain;
 }
 
+/* Whether it is a guest's, of a share that is not writable. */
+bool hold_may_only_read(const struct hold *hold);
+
 /* `id` is 0 unless it is being restored. NULL, with `error` filled, if refused. */
 struct hold *hold_new(struct session *session, struct region *region, uint64_t id,
 		      struct error *error);

@@ -2,7 +2,6 @@
 
 #include "daemon/base/random.h"
 #include "daemon/broker/save.h"
-#include "daemon/broker/share.h"
 #include "proto/access.h"
 #include "proto/text.h"
 
@@ -77,12 +76,6 @@ static int check_terms(struct call *call, struct region *region, const struct op
 	return 0;
 }
 
-static bool is_shared_read_only(const struct hold *hold)
-{
-	return hold_is_guest(hold) &&
-	       !share_find(hold->region, hold->session->domain->name)->writable;
-}
-
 /* A guest gets no more than the share, the region and its own policy all allow. */
 static uint32_t access_for(const struct hold *hold)
 {
@@ -91,7 +84,7 @@ static uint32_t access_for(const struct hold *hold)
 	if (!hold_is_guest(hold))
 		return access;
 	access &= hold->session->domain->policy.allow_access | ACCESS_MODES;
-	if (is_shared_read_only(hold) || !(access & IBV_ACCESS_LOCAL_WRITE))
+	if (hold_may_only_read(hold) || !(access & IBV_ACCESS_LOCAL_WRITE))
 		access &= ~(uint32_t)ACCESS_WRITING;
 	/* A bound window would stop the owner from taking the registration back. */
 	return access & ~(uint32_t)IBV_ACCESS_MW_BIND;
@@ -181,7 +174,7 @@ int opening_start(struct call *call, struct region *region, const struct opening
 		region_stop_lingering(region);
 	hold->origin = call->id;
 	hold->created = opening->created;
-	hold->read_only = opening->read_only || is_shared_read_only(hold);
+	hold->read_only = opening->read_only || hold_may_only_read(hold);
 	if (opening->exclusive)
 		hold_make_exclusive(hold);
 

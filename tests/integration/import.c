@@ -157,6 +157,8 @@ static void assert_serves_reads_only(int fd, const char *cause)
 	if (rbk_region_import(session, fd, 0, 4096, IBV_ACCESS_REMOTE_READ, NULL, &mr) < 0) {
 		assert_int_equal(rbk_last_error()->code, RBK_E_READ_ONLY);
 		assert_contains(rbk_last_error()->message, "kernel");
+		/* With this seal a private mapping serves, which every kernel pins. */
+		assert_false(fcntl(fd, F_GET_SEALS) & F_SEAL_WRITE);
 		return;
 	}
 
@@ -185,4 +187,20 @@ TEST(a_read_only_fd_serves_reads_only)
 	const char *path = format("/proc/self/fd/%d", make_memfd(4096, F_SEAL_SHRINK));
 
 	assert_serves_reads_only(assert_sys(open(path, O_RDONLY | O_CLOEXEC)), "O_RDONLY");
+}
+
+TEST(a_memfd_that_the_daemon_may_not_reopen_can_still_be_looked_at, NEEDS_ROOT | NEEDS_ONCE)
+{
+	daemon_use(start_daemon(.launch.uid = OTHER_UID));
+
+	struct rbk_session *session = open_session();
+	int fd = make_memfd(4096, F_SEAL_SHRINK);
+	struct ibv_mr *mr;
+
+	assert_sys(fchmod(fd, 0600));
+	assert_ok(rbk_region_import(session, fd, 0, 4096, ACCESS_ALL,
+				    RBK_OPTS(rbk_region_opts, .name = "private"), &mr));
+	assert_ok(rbk_region_open(session, "private",
+				  RBK_OPTS(rbk_region_opts, .flags = RBK_REGION_READ_ONLY), &mr));
+	assert_pattern(mr->addr, 4096, 1);
 }
