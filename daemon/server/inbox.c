@@ -8,6 +8,8 @@
 #include "proto/util.h"
 
 #define LINGER_MAX_US 1000
+/* The fds that one call drops share one such wait. */
+#define DISCARD_BATCH 256
 
 static void on_alarm(int number)
 {
@@ -76,15 +78,15 @@ ssize_t inbox_read(int socket, struct domain *payer, struct arrival *arrival)
 void inbox_discard(int socket)
 {
 	static const int on = 1;
-	struct msghdr packet;
+	struct mmsghdr packets[DISCARD_BATCH] = { 0 };
 
 	shutdown(socket, SHUT_RDWR);
 	/* Each packet now has more than is taken, which tells an empty one from the end. */
 	setsockopt(socket, SOL_SOCKET, SO_PASSCRED, &on, sizeof(on));
 	limit_lingering(true);
-	do
-		packet = (struct msghdr){ 0 };
-	while (recvmsg(socket, &packet, MSG_DONTWAIT) == 0 && packet.msg_flags & MSG_CTRUNC);
+	while (recvmmsg(socket, packets, DISCARD_BATCH, MSG_DONTWAIT, NULL) == DISCARD_BATCH &&
+	       packets[DISCARD_BATCH - 1].msg_hdr.msg_flags & MSG_CTRUNC)
+		continue;
 	limit_lingering(false);
 }
 

@@ -20,7 +20,7 @@ static const char *const excused[] = {
 	"pthread_join pthread_mutex_* pthread_sigmask event_active event_del "
 	"event_base_loop* ibv_ack_* rdma_ack_cm_event",
 	/* They let go of something, and leave nothing to do if they fail. */
-	"close fclose munmap rmdir freeifaddrs event_base_free ibv_close_device "
+	"close fclose munmap rmdir recvmmsg freeifaddrs event_base_free ibv_close_device "
 	"ibv_destroy_comp_channel ibv_free_device_list rdma_destroy_* rdma_free_devices",
 	/* The log, and a thread's name. */
 	"fprintf fputs fwrite printf puts sd_journal_* pthread_setname_np",
