@@ -137,7 +137,7 @@ static int bind_port(struct link *link, union netaddr *address)
 
 static int bind_address(struct link *link, union netaddr *address)
 {
-	int one_family = 0;
+	int one_family = link->this_host_only;
 
 	if (!netaddr_is_wildcard(address) || address->any.sa_family != AF_INET6)
 		return bind_port(link, address);

@@ -301,6 +301,17 @@ TEST(a_port_that_is_taken_on_all_addresses_is_taken_on_each, NEEDS_VERBS)
 		       EADDRINUSE, RBK_E_PORT_IN_USE);
 }
 
+TEST(each_loopback_address_can_have_a_listener_on_one_port, NEEDS_VERBS)
+{
+	struct scene scene = make_scene();
+	const char *address = format("[::1]:%u", port_of(scene.address));
+	struct rbk_listener *second;
+
+	assert_ok(rbk_listen(scene.server.session, address, NULL, &second));
+	assert_ok(rbk_connect_async(scene.client.qp, address, NULL, NULL));
+	assert_ok(rbk_accept(next_request(second), scene.server.qp, NULL));
+}
+
 TEST(a_malformed_address_is_refused)
 {
 	struct ibv_qp *qp = make_qp(open_session());
