@@ -157,8 +157,9 @@ const struct command commands[] = {
 		.optional = LISTING_OPTIONS,
 		.listing = &domain_listing,
 		.summary = "List domains, with their use of each quota",
-		.details = "A domain is listed while it holds something, and so is that of the "
-			   "caller.\n"
+		.details = "Listed are the caller's domain, those that hold something, and those "
+			   "that the\n"
+			   "policy names.\n"
 			   "With --device, only those that have a region or a QP on "
 			   "it.\n" LISTING_SCOPE FILTERS,
 		.run = run_listing,

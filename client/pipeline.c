@@ -16,11 +16,9 @@ static int check_offer(const struct pipeline *pipeline)
 	const struct rbk_descriptor *remote = &pipeline->remote;
 	struct rbk_qp_info qp = RBK_INIT(rbk_qp_info);
 
-	if (!remote->length || remote->length - 1 > UINT64_MAX - remote->address)
-		return fail("%s describes a region that %s; check what serves there [%s]",
-			    pipeline->address,
-			    remote->length ? "ends beyond the address space" : "has no bytes",
-			    error_kind(RBK_E_BAD_RANGE)->name);
+	if (!remote->length)
+		return fail("%s describes a region that has no bytes; check what serves there [%s]",
+			    pipeline->address, error_kind(RBK_E_BAD_RANGE)->name);
 	if (!(remote->access & pipeline->right))
 		return fail("the region at %s does not allow %s (its access is %s); "
 			    "serve one that does [%s]",

@@ -135,9 +135,10 @@ static const struct error_kind kinds[] = {
 	[RBK_E_COMPLETION] = { "completion", EIO, false, "A work request completed with an error.",
 			       "see the completion's status" },
 	[RBK_E_BAD_MEMFD] = { "bad-memfd", EINVAL, false,
-			      "The fd is not a memfd that is sealed against shrinking.",
-			      "make it with memfd_create(MFD_ALLOW_SEALING) and add "
-			      "F_SEAL_SHRINK" },
+			      "The fd is not a memfd that is sealed against shrinking, or a hole "
+			      "has been punched in it.",
+			      "make it with memfd_create(MFD_ALLOW_SEALING), add F_SEAL_SHRINK, "
+			      "and punch no holes" },
 	[RBK_E_READ_ONLY] = { "read-only", EROFS, false,
 			      "The memory is read-only, and the request or the kernel needs to "
 			      "write to it.",
