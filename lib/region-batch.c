@@ -64,7 +64,7 @@ static int create_batch(struct rbk_session *handle, size_t count, const uint64_t
 	if (!batch)
 		return error_no_memory(error);
 	for (size_t i = 0; i < count; i++) {
-		batch[i] = region_new_acquisition(session, &opts);
+		batch[i] = region_new_acquisition(session, &opts, lengths[i]);
 		create.length = lengths[i];
 		patience_ms = add_patience(patience_ms, lengths[i]);
 		transport_begin(&batch[i].call, REQUEST(CREATE_REGION, create_region, &create));

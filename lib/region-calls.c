@@ -71,7 +71,7 @@ int region_create(struct rbk_session *handle, struct rbk_pool *pool, uint64_t le
 	if (!session || region_prepare_create(&create, length, access, &opts, given, error) < 0)
 		return -error->errnum;
 
-	struct acquisition acquisition = region_new_acquisition(session, &opts);
+	struct acquisition acquisition = region_new_acquisition(session, &opts, length);
 	acquisition.pool = pool;
 	acquisition.call.extra_ms = patience_for_ms(length);
 	return region_acquire(&acquisition, REQUEST(CREATE_REGION, create_region, &create), mr,
@@ -103,7 +103,7 @@ static int open_or_create(struct rbk_session *handle, const char *name, uint64_t
 	create.name = api_text(name);
 	create.keep = true;
 
-	struct acquisition acquisition = region_new_acquisition(session, &opts);
+	struct acquisition acquisition = region_new_acquisition(session, &opts, length);
 	acquisition.call.extra_ms = patience_for_ms(length);
 	return region_acquire(&acquisition, REQUEST(CREATE_REGION, create_region, &create), mr,
 			      error);
@@ -134,7 +134,7 @@ static int start_create(struct rbk_session *handle, uint64_t length, uint32_t ac
 	CLEANUP(free_pointer) struct acquisition *acquisition = malloc(sizeof(*acquisition));
 	if (!event || !acquisition)
 		return error_no_memory(error);
-	*acquisition = region_new_acquisition(session, &opts);
+	*acquisition = region_new_acquisition(session, &opts, length);
 	acquisition->event = event;
 	if (transport_submit(&acquisition->call, REQUEST(CREATE_REGION, create_region, &create)) <
 	    0) {
@@ -185,7 +185,7 @@ static int open_region(struct rbk_session *handle, const char *name,
 	open.fresh_rkey = !!(opts.flags & RBK_REGION_FRESH_RKEY);
 	open.read_only = !!(opts.flags & RBK_REGION_READ_ONLY);
 
-	struct acquisition acquisition = region_new_acquisition(session, &opts);
+	struct acquisition acquisition = region_new_acquisition(session, &opts, 0);
 	acquisition.call.open_ended = true;
 	return region_acquire(&acquisition, REQUEST(OPEN_REGION, open_region, &open), mr, error);
 }

@@ -35,7 +35,7 @@ static int import(struct rbk_session *handle, int fd, uint64_t offset, uint64_t 
 	create.import_fd = true;
 	create.offset = offset;
 
-	struct acquisition acquisition = region_new_acquisition(session, &opts);
+	struct acquisition acquisition = region_new_acquisition(session, &opts, length);
 	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	if (copy < 0)
 		return error_system(error, errno, "duplicate the memfd");
@@ -69,7 +69,7 @@ static int register_again(const struct ibv_mr *mr, const char *device, struct ib
 	open.read_only = !!(region_of(mr)->flags & RBK_REGION_READ_ONLY);
 
 	struct acquisition acquisition =
-		region_new_acquisition(session, &(struct rbk_region_opts){ 0 });
+		region_new_acquisition(session, &(struct rbk_region_opts){ 0 }, mr->length);
 	acquisition.sibling = region_of(mr);
 	acquisition.call.extra_ms = patience_for_ms(mr->length);
 	return region_acquire(&acquisition, REQUEST(OPEN_REGION, open_region, &open), other, error);

@@ -123,6 +123,8 @@ static int take_region(struct call *call, const Rbk__Reply *reply, struct wire_f
 
 	if (!reply->region->keys)
 		return reply_malformed(&call->error, "lacks the region's keys");
+	if (reply->region->length < acquisition->length)
+		return reply_malformed(&call->error, "gives a shorter region than was asked for");
 	if (acquisition->pool && reply->region->read_only)
 		return reply_malformed(&call->error, "gives a pool memory that it cannot write");
 
@@ -249,7 +251,7 @@ struct acquisition *region_unawaited_acquisition(struct call *call)
 }
 
 struct acquisition region_new_acquisition(struct rbk_session *session,
-					  const struct rbk_region_opts *opts)
+					  const struct rbk_region_opts *opts, uint64_t length)
 {
 	return (struct acquisition){
 		.call = {
@@ -260,6 +262,7 @@ struct acquisition region_new_acquisition(struct rbk_session *session,
 			.on_done = end_acquisition,
 		},
 		.progress.session = session,
+		.length = length,
 		.same_address = opts->flags & RBK_REGION_SAME_ADDRESS,
 		.exclusive = opts->flags & RBK_REGION_EXCLUSIVE,
 	};

@@ -26,6 +26,7 @@ struct region {
 /* Getting a hold: a request for the region, then one for an alias if that is needed. */
 struct acquisition {
 	struct call call;
+	uint64_t length; /* that the caller counts on; 0 if it does not know */
 	bool same_address;
 	bool exclusive;
 	struct rbk_pool *pool; /* if it is for a slab */
@@ -59,7 +60,7 @@ int region_prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t a
 			  struct rbk_region_opts *opts, const struct rbk_region_opts *given,
 			  struct error *error);
 struct acquisition region_new_acquisition(struct rbk_session *session,
-					  const struct rbk_region_opts *opts);
+					  const struct rbk_region_opts *opts, uint64_t length);
 /* Sends the request and waits for the hold. It needs the session's lock. */
 int region_acquire(struct acquisition *acquisition, Rbk__Request *request, struct ibv_mr **mr,
 		   struct error *error);
