@@ -35,7 +35,8 @@ static int import(struct rbk_session *handle, int fd, uint64_t offset, uint64_t 
 	create.import_fd = true;
 	create.offset = offset;
 
-	struct acquisition acquisition = region_new_acquisition(session, &opts, length);
+	struct acquisition acquisition =
+		region_new_acquisition(session, &opts, length == RBK_TO_END ? 0 : length);
 	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	if (copy < 0)
 		return error_system(error, errno, "duplicate the memfd");
