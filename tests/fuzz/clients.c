@@ -31,6 +31,7 @@ static struct client {
 
 	bool connected;
 	bool resumed;
+	bool said_goodbye; /* to the daemon before, which left the answer to this one */
 	int socket;
 	uint8_t last_id;
 	unsigned int unanswered;
@@ -60,7 +61,7 @@ static void hang_up(struct client *client)
 {
 	if (client->connected)
 		close(client->socket);
-	client->connected = client->resumed = false;
+	client->connected = client->resumed = client->said_goodbye = false;
 	client->unanswered = client->last_id = 0;
 }
 
@@ -98,7 +99,9 @@ static void check_reply(struct client *client, const Rbk__Reply *reply)
 	require(body);
 	if (fuzz_tracing)
 		dprintf(STDERR_FILENO, "  client %td gets %s\n", client - clients, body->name);
-	if (reply->body_case != RBK__REPLY__BODY_EVENT)
+	if (reply->body_case == RBK__REPLY__BODY_DONE && client->resumed && client->said_goodbye)
+		client->said_goodbye = false;
+	else if (reply->body_case != RBK__REPLY__BODY_EVENT)
 		require(client->unanswered--);
 	else if (reply->event->error)
 		check_error(reply->event->error);
@@ -169,6 +172,11 @@ int clients_resume(uint64_t number)
 		return -1;
 	client->resumed = true;
 	return connect_client(client);
+}
+
+void clients_note_goodbye(uint64_t number)
+{
+	clients[number % ARRAY_SIZE(clients)].said_goodbye = true;
 }
 
 static void admit(struct client *client)

@@ -140,6 +140,9 @@ static void run_step(const struct item *item, const void *message)
 		write_header(step->header);
 	} else if (step->step_case == FUZZ__RECORD_STEP__STEP_ENTRY) {
 		write_entry(item);
+		if (step->entry->object_case == STATE__ENTRY__OBJECT_CLIENT &&
+		    step->entry->client->goodbye)
+			clients_note_goodbye(step->entry->id);
 	} else if (step->step_case == FUZZ__RECORD_STEP__STEP_STORED) {
 		store(step->stored);
 	} else {
