@@ -91,6 +91,9 @@ static int rxe_open(struct dev_context *context)
 	if (result == 0)
 		result = command(context, ALLOC_PD, UVERBS_IN(alloc), UVERBS_OUT(pd));
 	context->pd_handle = pd.pd_handle;
+	/* This makes the table of handles, which then lasts as long as the context. */
+	if (result == 0 && !rxe_handle_born(context, pd.pd_handle))
+		result = -ENOMEM;
 	if (result < 0)
 		rxe_close(context);
 	return result;
