@@ -12,25 +12,36 @@ stage() {
 	stage_build[$1]=$2 stage_packages[$1]=$3 stage_command[$1]=$4
 }
 
-stage relay-6.12  plain 'guest tests' 'on_rxe relay --kernel 6.12'
+stage systemd     plain 'guest tests systemd' 'on_rxe auto --systemd'
 stage local-asan  asan  'tests'       'RBK_TEST_ONCE=1 on_local asan'
-stage direct-6.12 plain 'guest tests' 'RBK_TEST_ONCE=rest on_rxe direct --kernel 6.12'
-stage packaging   -     'guest packaging' 'packaging'
-stage lint        -     'lint'        'lint'
 stage local-tsan  tsan  'tests'       'on_local tsan'
-stage fuzz        -     'fuzz'        'fuzz_stage'
+stage two-cpus    plain 'guest tests' 'on_two_cpus'
+stage relay-6.12  plain 'guest tests' 'on_rxe relay --kernel 6.12 --cpus 1'
+stage packaging   -     'guest packaging' 'packaging'
+stage direct-6.12 plain 'guest tests' 'RBK_TEST_ONCE=rest on_rxe direct --kernel 6.12 --cpus 1'
 stage relay-6.1   plain 'guest tests' 'on_rxe relay --kernel 6.1 --cpus 1'
 stage direct-6.1  plain 'guest tests' 'on_rxe direct --kernel 6.1 --cpus 1'
-stage systemd     plain 'guest tests systemd' 'on_rxe auto --systemd'
+stage lint        -     'lint'        'lint'
+stage fuzz        -     'fuzz'        'fuzz_stage'
 stage two-guests  plain 'guest'       'two_guests'
 stage abi         plain 'abi'         'abi'
 stage unit        asan  'tests'       'RBK_TEST_ONCE=1 natively asan unit-tests --times'
 stage runner      plain 'tests'       'natively plain tests/runner/check'
 
-# on_rxe DATAPATH [GUEST-OPTION...]. One processor takes about half the time to emulate that two
-# do, so each data path meets real concurrency on one kernel only.
+# on_rxe DATAPATH [GUEST-OPTION...]
 on_rxe() {
 	RBK_TEST_DEVICE=rxe0 RBK_TEST_DATAPATH=$1 in_guest "${@:2}" integration-tests --times
+}
+
+# Two processors take three times as long to emulate as one, so they get only the tests in which
+# clients, the daemon's threads and the device race.
+# shellcheck disable=SC2016 # for the guest's shell
+on_two_cpus() {
+	local racing=({datapath,differential,injected-failures,relay,relay-scribble,soak,threads,window}'/*')
+	RBK_TEST_DEVICE=rxe0 in_guest sh -c '
+		RBK_TEST_DATAPATH=direct integration-tests --times "$@"
+		direct=$?
+		RBK_TEST_DATAPATH=relay integration-tests --times "$@" && exit $direct' sh "${racing[@]}"
 }
 
 # on_local BUILD

@@ -1,7 +1,7 @@
 /* Each allocation, system call and device call of each request fails in turn. See sweep.h. */
 #include "tests/faults/sweep.h"
 
-/* On a device it runs where the loop and the workers can race, which is on one kernel of two. */
+/* On a device it runs where the loop and the workers can race. */
 #define SWEEP(group, scenarios)                                                                    \
 	TEST(group##_on_local, NEEDS_LOCAL | NEEDS_ONCE)                                           \
 	{                                                                                          \
