@@ -19,10 +19,10 @@ stage two-cpus    plain 'guest tests' 'on_two_cpus'
 stage relay-6.12  plain 'guest tests' 'on_rxe relay --kernel 6.12 --cpus 1'
 stage packaging   -     'guest packaging' 'packaging'
 stage direct-6.12 plain 'guest tests' 'RBK_TEST_ONCE=rest on_rxe direct --kernel 6.12 --cpus 1'
-stage relay-6.1   plain 'guest tests' 'on_rxe relay --kernel 6.1 --cpus 1'
 stage direct-6.1  plain 'guest tests' 'on_rxe direct --kernel 6.1 --cpus 1'
 stage lint        -     'lint'        'lint'
 stage fuzz        -     'fuzz'        'fuzz_stage'
+stage relay-6.1   plain 'guest tests' 'relay_on_the_older_kernel'
 stage two-guests  plain 'guest'       'two_guests'
 stage abi         plain 'abi'         'abi'
 stage unit        asan  'tests'       'RBK_TEST_ONCE=1 natively asan unit-tests --times'
@@ -42,6 +42,13 @@ on_two_cpus() {
 		RBK_TEST_DATAPATH=direct integration-tests --times "$@"
 		direct=$?
 		RBK_TEST_DATAPATH=relay integration-tests --times "$@" && exit $direct' sh "${racing[@]}"
+}
+
+# The tests of the relay's own dealings with the device. direct-6.1 runs the rest on this kernel.
+relay_on_the_older_kernel() {
+	RBK_TEST_DEVICE=rxe0 RBK_TEST_DATAPATH=relay in_guest --kernel 6.1 --cpus 1 integration-tests \
+		--times {access,cq,datapath,device-changes,device-window,differential,holes,import}'/*' \
+		{modify,post,qp,relay,rights,wc-explain,window}'/*'
 }
 
 # on_local BUILD
