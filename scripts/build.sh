@@ -10,7 +10,7 @@ asan_as_calls=--param=asan-instrumentation-with-call-threshold=0
 declare -A build_flags=(
 	[plain]='-O2 -g1'
 	[asan]="-O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all $asan_as_calls"
-	[coverage]='-O0 --coverage -fprofile-update=atomic'
+	[coverage]='-O0 --coverage -fprofile-update=atomic -DWITH_GCOV'
 	[tsan]='-O0 -g1 -fsanitize=thread'
 )
 

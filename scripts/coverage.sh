@@ -1,9 +1,19 @@
 # shellcheck shell=bash disable=SC2154 # the folders come from build.sh
 # Which lines of the product the unit and integration tests run. A killed process counts for nothing.
 
+# Tests run programs as other users, who can add to the counts only if the files are there for them.
+prepare_counts() (
+	cd "$builds/coverage" || exit
+	umask 0
+	mkdir -p "$1$PWD"
+	find . -name '*.gcno' -exec cp --parents -t "$1$PWD" {} +
+	find "$1" -name '*.gcno' | sed 's/gcno$/gcda/' | xargs -d '\n' touch
+	chmod -R a+rwX "$1"
+)
+
 coverage_natively() {
-	GCOV_PREFIX=$1 RBK_TEST_ONCE=1 natively coverage unit-tests
-	GCOV_PREFIX=$1 RBK_TEST_ONCE=1 on_local coverage
+	GCOV_PREFIX=$1 RBK_TEST_ONCE=1 natively coverage unit-tests &&
+		GCOV_PREFIX=$1 RBK_TEST_ONCE=1 on_local coverage
 }
 
 # The counts are kept in the guest's memory until the end, since a shared folder is slow.
@@ -11,8 +21,8 @@ coverage_natively() {
 coverage_on_rxe() {
 	guest_build=coverage RBK_TEST_ONCE=rest RBK_TEST_DEVICE=rxe0 RBK_TEST_DATAPATH=$2 \
 		in_guest --share "$1" --timeout 3600 sh -c '
-		umask 0
-		GCOV_PREFIX=/tmp/counts GCOV_ERROR_FILE=/dev/null integration-tests
+		cp -a "$0" /tmp/counts
+		GCOV_PREFIX=/tmp/counts integration-tests
 		status=$?
 		cp -r /tmp/counts/. "$0" && exit $status' "$1"
 }
@@ -25,19 +35,25 @@ command_coverage() (
 	counts=$(mktemp -d -t rdmabroker-coverage.XXXXXX)
 	trap 'rm -rf "$counts"' EXIT
 	chmod 755 "$counts"
-	mkdir -m 777 "$counts"/{local,direct,relay}
+	for run in local direct relay; do prepare_counts "$counts/$run"; done
 
-	# Tests run programs as other users, who must be able to add to the counts.
-	(umask 0 && GCOV_ERROR_FILE=/dev/null coverage_natively "$counts/local") | grep -v '^ok ' || status=1
+	coverage_natively "$counts/local" | grep -v '^ok ' || status=1
 	for run in direct relay; do
 		coverage_on_rxe "$counts/$run" "$run" | grep -v '^ok ' || status=1
 	done
-	for run in local direct relay; do
-		(cd "$builds/coverage" && find . -name '*.gcno' -exec cp --parents -t "$counts/$run$builds/coverage" {} +)
-	done
+	find "$counts" -type f \( -empty -o -name '*.pb-c.*' -o -path '*/coverage/tests/*' \) -delete
 	cd "$top" || exit
 	gcovr "$counts" --root . --filter '(daemon|lib|client|proto)/' --print-summary \
-		--gcov-ignore-parse-errors --txt "$builds/coverage.txt"
+		--txt "$builds/coverage.txt"
+	awk '/^(daemon|lib|client|proto)\// {
+			folder = $1
+			sub("/.*", "/", folder)
+			if (NF == 1) { getline; $0 = "name " $0 }
+			lines[folder] += $2
+			run[folder] += $3
+		}
+		END { for (f in lines) printf "%-8s %.1f%% of %d lines\n", f, 100 * run[f] / lines[f], lines[f] }' \
+		"$builds/coverage.txt" | sort
 	echo "The lines that were not run are listed in ${builds#"$top/"}/coverage.txt."
 	exit "$status"
 )

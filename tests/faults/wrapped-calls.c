@@ -35,6 +35,9 @@ static const char *const excused[] = {
 	"opendir readdir closedir dirfd readlinkat dup3",
 	/* Only for InfiniBand, iWARP and old providers, which no test device is. */
 	"if_nametoindex ibv_query_port",
+#ifdef WITH_GCOV
+	"fdopen fread fseek sprintf vfprintf",
+#endif
 };
 
 static bool is_excused(const char *name)
