@@ -41,7 +41,7 @@ command_coverage() (
 	for run in direct relay; do
 		coverage_on_rxe "$counts/$run" "$run" | grep -v '^ok ' || status=1
 	done
-	find "$counts" -type f \( -empty -o -name '*.pb-c.*' -o -path '*/coverage/tests/*' \) -delete
+	find "$counts" -type f \( -empty -o -name '*.pb-c.*' -o -name '*conftest*' -o -path '*/coverage/tests/*' \) -delete
 	cd "$top" || exit
 	gcovr "$counts" --root . --filter '(daemon|lib|client|proto)/' --print-summary \
 		--txt "$builds/coverage.txt"

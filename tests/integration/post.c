@@ -145,6 +145,27 @@ TEST(too_many_sges_are_told_from_a_full_queue)
 	assert_int_equal(expect_success(pair.a.qp->send_cq).wr_id, 0);
 }
 
+#define assert_not_posted(qp, request, cause)                                                      \
+	assert_refused(rbk_post_send_list(qp, request, NULL), EINVAL, RBK_E_BAD_WORK_REQUEST, cause)
+
+TEST(a_malformed_request_is_explained_and_the_qp_stays_usable)
+{
+	struct pair pair = make_pair(NULL);
+	struct ibv_send_wr *request = make_request(IBV_WR_RDMA_READ, &pair.a, 8, &pair.b.region);
+
+	request->send_flags |= IBV_SEND_INLINE;
+	assert_not_posted(pair.a.qp, request, "cannot be inline");
+	request = make_request(IBV_WR_ATOMIC_FETCH_AND_ADD, &pair.a, 4, &pair.b.region);
+	assert_not_posted(pair.a.qp, request, "too short");
+	request->opcode = IBV_WR_TSO;
+	assert_not_posted(pair.a.qp, request, "not supported");
+	request->opcode = IBV_WR_SEND;
+	request->sg_list = NULL;
+	assert_not_posted(pair.a.qp, request, "list is NULL");
+	assert_not_posted(pair.a.qp, &(struct ibv_send_wr){ .opcode = IBV_WR_BIND_MW }, "lacks");
+	assert_data_moves(&pair);
+}
+
 TEST(a_helper_on_an_unconnected_qp_names_the_state)
 {
 	struct end end = make_end(open_session(), NULL);
