@@ -50,20 +50,6 @@ struct report subject_steer(const struct subject *subject, struct order order)
 	return report;
 }
 
-/* All that the daemon and its providers map is shared. The rest is code, heap and stacks. */
-static uint64_t count_shared_mappings(pid_t pid)
-{
-	FILE *maps = fopen(format("/proc/%d/maps", pid), "re");
-	uint64_t count = 0;
-	char line[512];
-
-	assert_non_null(maps);
-	while (fgets(line, sizeof(line), maps))
-		count += strstr(line, "/memfd:") || strstr(line, "/dev/infiniband/");
-	fclose(maps);
-	return count;
-}
-
 static uint64_t count_record_entries(struct fdstore *store)
 {
 	uint32_t slots[128][RECORD_SLOT_SIZE / sizeof(uint32_t)];

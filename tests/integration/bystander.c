@@ -5,11 +5,8 @@
 static struct footprint measure(const struct daemon *daemon)
 {
 	struct footprint now = { .daemon = daemon, .fds = count_fds(daemon->process->pid) };
-	unsigned needs = NEEDS_VERBS | NEEDS_GUEST;
 
-	/* Outside a guest, other programs may be using the device. */
-	if ((test_offers() & needs) == needs)
-		now.kernel_objects = count_kernel_objects(test_device(), NULL);
+	now.kernel_objects = count_own_kernel_objects();
 	now.status = daemon_status(daemon);
 	now.fds -= MIN(now.fds, now.status->reserve_memfds);
 	return now;

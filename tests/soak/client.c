@@ -6,14 +6,6 @@
 #define JOBS_PER_KILL 8
 #define SECOND_NS 1000000000
 
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * SECOND_NS + (uint64_t)now.tv_nsec;
-}
-
 /* From here on, visits to it may fail. */
 static void announce_departure(struct client *client)
 {
@@ -59,7 +51,7 @@ static void do_job(struct client *client, enum job job)
 		[JOB_CLOSE] = job_close,
 	};
 	struct crowd *crowd = client->crowd;
-	uint64_t start = now_ns();
+	uint64_t start = monotonic_ns();
 	bool doomed = random_below(JOBS_PER_KILL) == 0;
 
 	if (doomed) {
@@ -68,7 +60,7 @@ static void do_job(struct client *client, enum job job)
 	}
 	if (jobs[job](client)) {
 		crowd->done[job]++;
-		crowd->latest_ns[job] = now_ns() - start;
+		crowd->latest_ns[job] = monotonic_ns() - start;
 	}
 	if (doomed)
 		raise(SIGKILL);

@@ -110,16 +110,6 @@ static void run_round(struct soak *soak, unsigned seconds)
 		run_as(user_of(soak->retiring_domain), retire_domain, soak);
 }
 
-static unsigned count_shared_mappings(pid_t pid)
-{
-	unsigned count = 0;
-
-	for (const char *at = read_file(format("/proc/%d/maps", pid), NULL);
-	     (at = strstr(at, "-s ")); at++)
-		count++;
-	return count;
-}
-
 /* All that the daemon holds and that can be counted exactly, but for its reserve. */
 static const char *holdings(const struct daemon *daemon)
 {

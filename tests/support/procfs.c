@@ -56,6 +56,20 @@ static const char *status_field(const char *thread, const char *key)
 	return value;
 }
 
+unsigned count_shared_mappings(pid_t pid)
+{
+	FILE *maps = fopen(format("/proc/%d/maps", pid), "re");
+	unsigned count = 0;
+	char line[512];
+
+	assert_non_null(maps);
+	while (fgets(line, sizeof(line), maps))
+		count += strstr(line, "-s ") || strstr(line, "/memfd:") ||
+			 strstr(line, "/dev/infiniband/");
+	fclose(maps);
+	return count;
+}
+
 uint64_t status_number(pid_t pid, const char *key)
 {
 	const char *value = status_field(format("%d", pid), key);

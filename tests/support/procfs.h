@@ -6,6 +6,8 @@
 #include <sys/types.h>
 
 unsigned count_fds(pid_t pid);
+/* Those that are shared, or are of a memfd or a device. The rest is code, heap and stacks. */
+unsigned count_shared_mappings(pid_t pid);
 /* A number in /proc/PID/status, such as "VmRSS" (in KiB). */
 uint64_t status_number(pid_t pid, const char *key);
 /* How often its threads have gone to sleep. */
