@@ -124,8 +124,7 @@ static int reply_with_memfd(struct call *call, const struct hold *hold, Rbk__Rep
 	if (memory->fd < 0)
 		return memory_refuse_lost(&call->error);
 
-	/* One that only chooses to read gets the usual fd: an import's mode may forbid reopening.
-	 */
+	/* One that chooses to read gets the usual fd: an import's mode may forbid reopening. */
 	if (!hold_may_only_read(hold))
 		return call_reply_with_fds(call, reply, &(struct wire_fds){ 1, { memory->fd } });
 

@@ -139,9 +139,8 @@ static int bind_address(struct link *link, union netaddr *address)
 {
 	int one_family = link->this_host_only;
 
-	if (!netaddr_is_wildcard(address) || address->any.sa_family != AF_INET6)
-		return bind_port(link, address);
-	if (rdma_set_option(link->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &one_family,
+	if (netaddr_is_wildcard(address) && address->any.sa_family == AF_INET6 &&
+	    rdma_set_option(link->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &one_family,
 			    sizeof(one_family)) < 0 &&
 	    is_shortage(errno))
 		return -1;
@@ -175,10 +174,10 @@ static int start_listening(struct device *device, const union netaddr *asked, ui
 	if (!link)
 		return cm_error(error, device, errno, "listen");
 	link->this_host_only = netaddr_is_loopback(asked);
-	if (link->this_host_only && replace_by_own_address(device, &address, error) < 0)
-		return error_result(error);
-	/* The device's address can change, and take_request() keeps other hosts out. */
 	if (link->this_host_only) {
+		if (replace_by_own_address(device, &address, error) < 0)
+			return error_result(error);
+		/* That address can change, and take_request() keeps other hosts out. */
 		address = (union netaddr){ .any.sa_family = address.any.sa_family };
 		netaddr_set_port(&address, netaddr_port(asked));
 	}
