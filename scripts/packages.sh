@@ -5,7 +5,7 @@ declare -A packages=(
 	[build]='gcc libc6-dev make autoconf automake libtool pkgconf scdoc protobuf-c-compiler
 		libprotobuf-c-dev libibverbs-dev librdmacm-dev ibverbs-providers libevent-dev
 		libsystemd-dev libinih-dev libjson-c-dev libsmartcols-dev uthash-dev'
-	[guest]='busybox-static cpio kmod iproute2 xz-utils zstd'
+	[guest]='busybox-static cpio debian-archive-keyring kmod iproute2 xz-utils zstd'
 	[tests]='libcmocka-dev iproute2 rdmacm-utils ibverbs-utils protobuf-compiler python3
 		python3-protobuf'
 	[abi]='binutils clang g++ protobuf-compiler python3 python3-protobuf'
@@ -33,11 +33,6 @@ missing_packages() {
 	comm -23 <(printf '%s\n' "$@" | sort -u) <(
 		dpkg-query -Wf '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p' | sort -u
 	)
-}
-
-# A guest's kernel is downloaded from the package lists, which a fresh image may lack.
-guest_lacks_package_lists() {
-	! "${top:?}/tests/guest/launch" --has-kernels
 }
 
 # Installing the prometheus package would start a server, so promtool alone is taken out of it.
@@ -80,9 +75,6 @@ need_packages() {
 		as_root apt-get -qq update || echo "Going on with the package lists that apt has"
 		quietly packages as_root env DEBIAN_FRONTEND=noninteractive \
 			apt-get -q -y --no-install-recommends install "${missing[@]}"
-	elif [[ " $* " == *' guest '* ]] && guest_lacks_package_lists; then
-		echo "Updating apt's package lists, to find the guest's kernels"
-		as_root apt-get -qq update
 	fi
 	if [[ " $* " == *' tests '* ]]; then need_promtool; fi
 }
