@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #define ATTRIBUTES_MAX 4
+#define WRITTEN_MAX 256
 
 static struct ib_uverbs_attr *add(struct ib_uverbs_ioctl_hdr *header, uint16_t id,
 				  const void *pointer, size_t size)
@@ -69,4 +72,31 @@ int uverbs_invoke(int context_fd, uint32_t driver, const struct uverbs_call *cal
 	if (call->driver_out)
 		add(header, UVERBS_ATTR_UHW_OUT, call->driver_out, call->driver_out_size);
 	return call_method(context_fd, driver, UVERBS_METHOD_INVOKE_WRITE, header);
+}
+
+int uverbs_write(int context_fd, const struct uverbs_call *call)
+{
+	struct {
+		struct ib_uverbs_cmd_hdr header;
+		char in[WRITTEN_MAX];
+	} request;
+	/* The driver's answer follows the core's, in one buffer that the input's first field names.
+	 */
+	uint64_t answer[WRITTEN_MAX / sizeof(uint64_t)] = { 0 };
+	uint64_t answer_address = (uintptr_t)answer;
+	size_t size = sizeof(request.header) + call->in_size;
+	size_t answer_size = call->out_size + call->driver_out_size;
+
+	if (call->in_size > sizeof(request.in) || answer_size > sizeof(answer))
+		return -EMSGSIZE;
+	request.header = (struct ib_uverbs_cmd_hdr){ call->command, (uint16_t)(size / 4),
+						     (uint16_t)(answer_size / 4) };
+	memcpy(request.in, call->in, call->in_size);
+	memcpy(request.in, &answer_address, sizeof(answer_address));
+	if (write(context_fd, &request, size) < 0)
+		return -errno;
+	memcpy(call->out, answer, call->out_size);
+	if (call->driver_out)
+		memcpy(call->driver_out, (char *)answer + call->out_size, call->driver_out_size);
+	return 0;
 }

@@ -23,6 +23,11 @@ struct uverbs_call {
 
 /* `driver` is an RDMA_DRIVER_ value. Returns 0 or a negative errno. */
 int uverbs_invoke(int context_fd, uint32_t driver, const struct uverbs_call *call);
+/*
+ * The same by write(), which only the process that opened the fd may use. GET_CONTEXT needs it:
+ * newer kernels take an attribute of that ioctl for a list of fds. The command must have an answer.
+ */
+int uverbs_write(int context_fd, const struct uverbs_call *call);
 /* Lists the handles of one UVERBS_OBJECT_ type, in at most 64 KiB. Returns how many. */
 int uverbs_list_handles(int context_fd, uint32_t driver, uint16_t object, uint32_t *handles,
 			size_t capacity);

@@ -83,7 +83,10 @@ static int rxe_open(struct dev_context *context)
 	if (context->fd < 0)
 		return -errno;
 
-	int result = command(context, GET_CONTEXT, UVERBS_IN(get), UVERBS_OUT(got));
+	int result = uverbs_write(context->fd,
+				  &(struct uverbs_call){ .command = IB_USER_VERBS_CMD_GET_CONTEXT,
+							 UVERBS_IN(get),
+							 UVERBS_OUT(got) });
 	if (result == 0) {
 		context->event_fd = (int)got.async_fd;
 		result = fcntl(context->event_fd, F_SETFL, O_NONBLOCK) < 0 ? -errno : 0;
