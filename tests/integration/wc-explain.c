@@ -1,6 +1,8 @@
 /* Explaining failed completions. */
 #include "tests/integration/qp-helpers.h"
 
+#define WRITABLE (IBV_ACCESS_LOCAL_WRITE | REMOTE_READ_WRITE)
+
 /* Two tries of 4 ms each. */
 #define IMPATIENT TUNING(.ack_timeout = 10, .retry_count = 1)
 
@@ -168,11 +170,11 @@ struct refusal {
 #define TARGET_BYTES 100
 
 static const struct refusal refusals[] = {
-	{ REMOTE_ALL, ACCESS_ALL, .at_zero = true, .code = RBK_E_WC_REMOTE_BOUNDS },
-	{ REMOTE_ALL, ACCESS_ALL, .extra_bytes = 1, .code = RBK_E_WC_REMOTE_BOUNDS },
-	{ REMOTE_ALL, ACCESS_ALL, .key_change = 1, .code = RBK_E_WC_REMOTE_KEY },
-	{ REMOTE_ALL, IBV_ACCESS_REMOTE_READ, .code = RBK_E_WC_REGION_RIGHTS },
-	{ IBV_ACCESS_REMOTE_READ, ACCESS_ALL, .code = RBK_E_WC_QP_RIGHTS },
+	{ REMOTE_READ_WRITE, WRITABLE, .at_zero = true, .code = RBK_E_WC_REMOTE_BOUNDS },
+	{ REMOTE_READ_WRITE, WRITABLE, .extra_bytes = 1, .code = RBK_E_WC_REMOTE_BOUNDS },
+	{ REMOTE_READ_WRITE, WRITABLE, .key_change = 1, .code = RBK_E_WC_REMOTE_KEY },
+	{ REMOTE_READ_WRITE, IBV_ACCESS_REMOTE_READ, .code = RBK_E_WC_REGION_RIGHTS },
+	{ IBV_ACCESS_REMOTE_READ, WRITABLE, .code = RBK_E_WC_QP_RIGHTS },
 };
 
 static void assert_refusals_explained(struct rbk_session *peer, bool with_descriptor)

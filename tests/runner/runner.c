@@ -23,6 +23,7 @@ enum outcome {
 	FAILED,
 	PASSED,
 	SKIPPED,
+	NOT_APPLICABLE,
 	OUTCOMES
 };
 
@@ -30,7 +31,7 @@ enum outcome {
 struct report {
 	enum outcome outcome;
 	_Atomic unsigned timeout;
-	char skip_reason[256];
+	char reason[256];
 };
 
 static struct test *tests;
@@ -88,18 +89,28 @@ void test_set_timeout(unsigned seconds)
 	report->timeout = seconds;
 }
 
-void test_skip(const char *reason)
+static _Noreturn void end_early(enum outcome outcome, const char *reason)
 {
-	static bool skipping;
+	static bool ending;
 
-	snprintf(report->skip_reason, sizeof(report->skip_reason), "%s", reason);
-	if (!skipping) {
-		skipping = true;
+	snprintf(report->reason, sizeof(report->reason), "%s", reason);
+	if (!ending) {
+		ending = true;
 		test_end();
 	}
-	report->outcome = SKIPPED;
+	report->outcome = outcome;
 	/* Not exit(): what the test had allocated so far is no leak. */
 	_exit(0);
+}
+
+void test_skip(const char *reason)
+{
+	end_early(SKIPPED, reason);
+}
+
+void test_not_applicable(const char *reason)
+{
+	end_early(NOT_APPLICABLE, reason);
 }
 
 static bool variable_is(const char *name, const char *expected)
@@ -239,7 +250,9 @@ static enum outcome run(const struct test *test)
 	if (outcome == PASSED) {
 		printf("ok %s%s\n", test->name, time);
 	} else if (outcome == SKIPPED) {
-		printf("skip %s: %s\n", test->name, report->skip_reason);
+		printf("skip %s: %s\n", test->name, report->reason);
+	} else if (outcome == NOT_APPLICABLE) {
+		printf("n/a %s: %s\n", test->name, report->reason);
 	} else {
 		printf("FAIL %s%s\n", test->name, time);
 		print_indented(output);
@@ -312,6 +325,8 @@ static int run_all(void)
 	test_suite_end();
 
 	printf("%u passed, %u failed", count[PASSED], count[FAILED]);
+	if (count[NOT_APPLICABLE])
+		printf(", %u not applicable", count[NOT_APPLICABLE]);
 	if (count[SKIPPED])
 		printf(", %u skipped", count[SKIPPED]);
 	printf("\n");

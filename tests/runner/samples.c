@@ -54,6 +54,11 @@ TEST(skips)
 	test_skip("no such tool");
 }
 
+TEST(does_not_apply)
+{
+	test_not_applicable("no atomics");
+}
+
 TEST(leaves_a_process)
 {
 	pid_t child = fork();

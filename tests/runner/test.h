@@ -50,6 +50,9 @@ void test_register(struct test *test);
 /* Ends a test that should have run here and cannot. With CI=true that fails the run. */
 _Noreturn void test_skip(const char *reason);
 
+/* Ends a test that needs what the device lacks. It neither passes nor fails, in CI too. */
+_Noreturn void test_not_applicable(const char *reason);
+
 /* Gives the running test this long from its start, in place of RBK_TEST_TIMEOUT. */
 void test_set_timeout(unsigned seconds);
 
@@ -61,4 +64,4 @@ void test_suite_end(void);     /* after the last test */
 
 /* These two run in the test's process, and may assert. */
 void test_begin(void);
-void test_end(void); /* only if the test passed or skipped */
+void test_end(void); /* unless the test has failed */

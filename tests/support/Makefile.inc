@@ -2,6 +2,7 @@ tests_integration_tests_SOURCES += \
 	tests/support/check.c tests/support/check.h \
 	tests/support/daemon.c tests/support/daemon.h \
 	tests/support/defer.c tests/support/defer.h \
+	tests/support/device.c tests/support/device.h \
 	tests/support/error-page.c tests/support/error-page.h \
 	tests/support/faulty.c tests/support/faulty.h \
 	tests/support/fdstore.c tests/support/fdstore.h \

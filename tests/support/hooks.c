@@ -93,6 +93,8 @@ static void stop_shared(bool show_log)
 void test_suite_begin(void)
 {
 	error_page_load();
+	/* Now, since a test may hide the device or give up the right to open it. */
+	device_traits();
 	scratch_create();
 	log_start = allocate_shared(sizeof(*log_start));
 	assert_sys(mkdir(run_path("run"), 0755));

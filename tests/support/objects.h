@@ -2,8 +2,11 @@
 #pragma once
 
 #include "tests/support/check.h"
+#include "tests/support/device.h"
 
-#define REMOTE_ALL (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
+#define REMOTE_READ_WRITE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)
+/* With remote-atomic only if the device has it. */
+#define REMOTE_ALL (REMOTE_READ_WRITE | (device_traits()->access & IBV_ACCESS_REMOTE_ATOMIC))
 #define ACCESS_ALL (IBV_ACCESS_LOCAL_WRITE | REMOTE_ALL)
 
 /* Closed at the end of the test, or sooner by close_session(). */

@@ -4,9 +4,12 @@
 
 static const struct rbk_qp_opts *or_default(const struct rbk_qp_opts *opts)
 {
-	static const struct rbk_qp_opts all = { .size = sizeof(all), .access = REMOTE_ALL };
+	if (opts)
+		return opts;
 
-	return opts ? opts : &all;
+	struct rbk_qp_opts *all = allocate(sizeof(*all));
+	*all = *RBK_OPTS(rbk_qp_opts, .access = REMOTE_ALL);
+	return all;
 }
 
 static struct end end_with(struct rbk_session *session, struct ibv_qp *qp)

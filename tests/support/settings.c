@@ -5,6 +5,7 @@
 
 #include "tests/runner/test.h"
 #include "tests/support/defer.h"
+#include "tests/support/device.h"
 
 static const char *variable(const char *name, const char *fallback)
 {
@@ -23,12 +24,20 @@ const char *test_datapath_option(void)
 	return variable("RBK_TEST_DATAPATH", "auto");
 }
 
+static bool is_direct_by_default(void)
+{
+#ifdef __x86_64__
+	if (driver_is("mlx5"))
+		return true;
+#endif
+	return driver_is("rxe");
+}
+
 enum rbk_datapath test_datapath(void)
 {
-	bool is_rxe = !strncmp(test_device(), "rxe", 3);
 	const char *option = test_datapath_option();
 
-	if (!strcmp(option, "direct") || (is_rxe && !strcmp(option, "auto")))
+	if (!strcmp(option, "direct") || (!strcmp(option, "auto") && is_direct_by_default()))
 		return RBK_DATAPATH_DIRECT;
 	return RBK_DATAPATH_RELAY;
 }

@@ -13,6 +13,7 @@
 #include "tests/support/check.h"
 #include "tests/support/daemon.h"
 #include "tests/support/defer.h"
+#include "tests/support/device.h"
 #include "tests/support/json.h"
 #include "tests/support/objects.h"
 #include "tests/support/pair.h"

@@ -1,0 +1,31 @@
+/*
+ * What the device under test can do. Stock libibverbs is asked, not the daemon, so that a daemon
+ * which overlooks a feature fails tests and does not excuse them.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "rdmabroker.h"
+
+struct device_traits {
+	char driver[32]; /* "rxe", "siw", "mlx5", "local", ... */
+	bool is_iwarp;
+	bool has_type_2_windows;
+	uint32_t access; /* with _REMOTE_ATOMIC, _MW_BIND and _ON_DEMAND if it has them */
+};
+
+const struct device_traits *device_traits(void);
+
+bool device_has(uint32_t access);
+/* It connects only by rdma_cm, over TCP, and has no immediates and no receiver-not-ready retry. */
+bool device_is_iwarp(void);
+/* For a test about one driver. Any other asks for what it needs. */
+bool driver_is(const char *driver);
+
+/* Each ends the test as not applicable unless the device qualifies. */
+void require_access(uint32_t access);
+void require_driver(const char *driver);
+/* InfiniBand's transport, which RoCE and `local` have too. `feature` is what iWARP lacks. */
+void require_ib_transport(const char *feature);
