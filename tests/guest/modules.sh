@@ -9,7 +9,7 @@ keep_build_tree() {
 	mv "$1/usr/src" "$2/usr/"
 	mv "$1"/usr/lib/linux-kbuild-* "$2/usr/lib/"
 	# Debian's makefile names the other half of the headers by its installed path.
-	sed -i "s| /usr/src| $kernel_folder/usr/src|" "$2"/usr/src/linux-headers-*-"$arch"/Makefile
+	sed -i "s|/usr/src|$kernel_folder&|" "$2"/usr/src/linux-headers-*-"$arch"/Makefile
 	# Without this file kbuild makes no BTF, which needs pahole.
 	rm -f "$2"/usr/src/linux-headers-*-"$arch"/vmlinux
 	if [[ $kernel == newest ]]; then give_tools_their_libc "$2"; fi
