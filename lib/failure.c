@@ -39,15 +39,26 @@ static struct failure look_up(struct qp *qp, const struct ibv_wc *wc)
 	return failure;
 }
 
+void failure_suspect(struct qp *qp)
+{
+	const struct datapath *datapath = qp->device->datapath;
+
+	if (datapath->flush_receives &&
+	    !__atomic_exchange_n(&qp->seems_failed, true, __ATOMIC_SEQ_CST))
+		datapath->flush_receives(qp);
+}
+
 void failure_note(struct device *device, const struct ibv_wc *wc)
 {
 	struct qp *qp;
 
-	if (wc->status == IBV_WC_WR_FLUSH_ERR)
+	if (wc->status == IBV_WC_WR_FLUSH_ERR && !device->datapath->flush_receives)
 		return;
 	pthread_mutex_lock(&device->qps_lock);
 	HASH_FIND(by_number, device->qps, &wc->qp_num, sizeof(wc->qp_num), qp);
-	if (qp && qp->first_failure.status == IBV_WC_SUCCESS)
+	if (qp)
+		failure_suspect(qp);
+	if (qp && wc->status != IBV_WC_WR_FLUSH_ERR && qp->first_failure.status == IBV_WC_SUCCESS)
 		qp->first_failure = look_up(qp, wc);
 	pthread_mutex_unlock(&device->qps_lock);
 }
@@ -56,6 +67,7 @@ void failure_clear(struct qp *qp)
 {
 	pthread_mutex_lock(&qp->device->qps_lock);
 	qp->first_failure = (struct failure){ 0 };
+	__atomic_store_n(&qp->seems_failed, false, __ATOMIC_RELAXED);
 	pthread_mutex_unlock(&qp->device->qps_lock);
 }
 

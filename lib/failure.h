@@ -26,6 +26,8 @@ int failure_watch(struct qp *qp, struct error *error);
 /* Takes a QP that was never watched, too. */
 void failure_unwatch(struct qp *qp);
 __attribute__((cold)) void failure_note(struct device *device, const struct ibv_wc *wc);
+/* On any sign that the QP has failed: sees to it that its receives are flushed, late ones too. */
+void failure_suspect(struct qp *qp);
 void failure_clear(struct qp *qp);
 struct failure failure_first(struct qp *qp);
 /* What can still be learned of any completion. */

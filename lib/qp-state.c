@@ -14,6 +14,8 @@ static int take_info(struct call *call, const Rbk__Reply *reply, struct wire_fds
 		return reply_malformed(&call->error, "has a QP state that does not exist");
 	if (qp)
 		qp_set_state(qp, (enum ibv_qp_state)wire->state);
+	if (qp && wire->state == IBV_QPS_ERR)
+		failure_suspect(qp);
 	if (qp && wire->state == IBV_QPS_RESET)
 		failure_clear(qp);
 	if (!info)
@@ -173,6 +175,7 @@ void qp_take_event(struct rbk_session *session, const Rbk__Event *wire)
 	if (!qp)
 		return;
 	qp_set_state(qp, IBV_QPS_ERR);
+	failure_suspect(qp);
 
 	struct event *event = event_new(failed ? RBK_EVENT_QP_ERROR : RBK_EVENT_DISCONNECTED, NULL);
 	if (!event)

@@ -26,6 +26,7 @@ struct qp {
 	struct device *device;
 	struct ibv_qp_cap cap;
 	uint64_t max_message_length;
+	bool seems_failed; /* atomic; see failure_suspect() */
 	struct object object;
 	/* These two are guarded by the device's qps_lock. */
 	struct failure first_failure;

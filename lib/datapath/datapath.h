@@ -23,6 +23,9 @@ struct datapath {
 	int (*poll_cq)(struct ibv_cq *cq, int capacity, struct ibv_wc *wc);
 	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
 
+	/* Only where the device overlooks a receive on a failed QP. False if the QP has not failed.
+	 */
+	bool (*flush_receives)(struct qp *qp);
 	/* Finds the newest send request that failed as `wc` says, while its slot is not reused. */
 	bool (*find_failed_send)(struct qp *qp, const struct ibv_wc *wc,
 				 struct sent_request *request);

@@ -170,10 +170,44 @@ static inline void publish_recv(struct qp *qp, void *slot)
 	rxe_ring_publish(&rxe_qp_of(qp)->recv);
 }
 
+/*
+ * rxe has no doorbell for receives, and flushes them only as a QP is moved to the error state. The
+ * query comes first since the handle may by now be that of another session's QP.
+ */
+static COLD bool flush_receives(struct qp *qp)
+{
+	struct ib_uverbs_query_qp query = { .qp_handle = qp->verbs.handle,
+					    .attr_mask = IBV_QP_STATE };
+	struct ib_uverbs_query_qp_resp found = { 0 };
+	struct ib_uverbs_modify_qp modify = { .qp_handle = qp->verbs.handle,
+					      .attr_mask = IBV_QP_STATE,
+					      .qp_state = IBV_QPS_ERR };
+
+	uverbs_invoke(qp->device->fd, RDMA_DRIVER_RXE,
+		      &(struct uverbs_call){ IB_USER_VERBS_CMD_QUERY_QP, UVERBS_IN(query),
+					     UVERBS_OUT(found) });
+	if (found.qp_state == IBV_QPS_ERR)
+		uverbs_invoke(
+			qp->device->fd, RDMA_DRIVER_RXE,
+			&(struct uverbs_call){ IB_USER_VERBS_CMD_MODIFY_QP, UVERBS_IN(modify) });
+	return found.qp_state == IBV_QPS_ERR;
+}
+
+static inline int flush_if_failed(struct qp *qp)
+{
+	bool suspect =
+		__atomic_load_n(&qp->seems_failed, __ATOMIC_RELAXED) || qp_state(qp) == IBV_QPS_ERR;
+
+	/* The sign may have been a completion from before a reset. */
+	if (suspect && !flush_receives(qp))
+		__atomic_store_n(&qp->seems_failed, false, __ATOMIC_RELAXED);
+	return 0;
+}
+
 static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	static const struct posting how = { vacant_recv, .write_recv = write_recv, publish_recv,
-					    NULL };
+					    flush_if_failed };
 	struct qp *qp = qp_of(verbs);
 
 	return post_recvs(&how, qp, &rxe_qp_of(qp)->recv.lock, wr, bad_wr);
@@ -263,5 +297,6 @@ const struct datapath rxe_datapath = {
 	.post_recv = post_recv,
 	.poll_cq = poll_cq,
 	.req_notify_cq = req_notify_cq,
+	.flush_receives = flush_receives,
 	.find_failed_send = find_failed_send,
 };
