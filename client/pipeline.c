@@ -43,7 +43,9 @@ static int connect_to_region(struct pipeline *pipeline)
 		RBK_INIT(rbk_qp_opts, .send_depth = PIPELINE_SLOTS_MAX, .recv_depth = 1);
 	struct rbk_private_data reply;
 
-	if (rbk_qp_create(pipeline->session, &opts, &pipeline->qp) < 0 ||
+	/* The route decides the session's device. */
+	if (rbk_route(pipeline->session, pipeline->address, NULL) < 0 ||
+	    rbk_qp_create(pipeline->session, &opts, &pipeline->qp) < 0 ||
 	    rbk_connect(pipeline->qp, pipeline->address, NULL, &reply) < 0)
 		return fail_library();
 	if (rbk_descriptor_unpack(reply.bytes, reply.length, &pipeline->remote) < 0)
@@ -57,6 +59,7 @@ static int create_buffer(struct pipeline *pipeline)
 	struct rbk_device_info device = RBK_INIT(rbk_device_info);
 	/* One byte more than the region, so that the first read shows input that is too long. */
 	size_t useful = MIN(pipeline->remote.length, PIPELINE_SLOTS_MAX * SLOT_SIZE_MAX - 1) + 1;
+	uint32_t access = IBV_ACCESS_LOCAL_WRITE;
 
 	if (rbk_device_query(pipeline->session, NULL, &device) < 0)
 		return fail_library();
@@ -64,8 +67,11 @@ static int create_buffer(struct pipeline *pipeline)
 	if (device.max_message_length)
 		pipeline->slot_size = MIN(pipeline->slot_size, device.max_message_length);
 	pipeline->slots = MIN(useful / pipeline->slot_size, PIPELINE_SLOTS_MAX);
-	if (rbk_region_create(pipeline->session, pipeline->slots * pipeline->slot_size,
-			      IBV_ACCESS_LOCAL_WRITE, NULL, &pipeline->buffer) < 0)
+	/* On iWARP the answer to a read arrives as a write. */
+	if (device.transport == RBK_TRANSPORT_IWARP && pipeline->right == IBV_ACCESS_REMOTE_READ)
+		access |= IBV_ACCESS_REMOTE_WRITE;
+	if (rbk_region_create(pipeline->session, pipeline->slots * pipeline->slot_size, access,
+			      NULL, &pipeline->buffer) < 0)
 		return fail_library();
 	return 0;
 }

@@ -22,17 +22,24 @@ struct window_request {
 	uint64_t lifetime_ms;
 };
 
+/* What is served through one device, which has keys of its own. */
+struct outlet {
+	char device[RBK_DEVICE_NAME_SIZE];
+	struct ibv_mr *mr;
+	struct rbk_window *part; /* NULL if all of the region is served */
+	struct ibv_cq *cq;	 /* shared, and always empty: nothing is ever posted */
+};
+
 struct server {
 	struct window_request window;
 	struct rbk_session *session;
 	struct rbk_region_info region;
-	struct ibv_mr *mr;
-	struct rbk_window *part; /* NULL if all of the region is served */
+	struct outlet outlets[DEVICES_MAX]; /* the first from the start, others as peers arrive */
+	size_t outlet_count;
 	uint32_t qp_access;
-	struct ibv_cq *cq; /* shared, and always empty: nothing is ever posted */
 	struct rbk_listener *listener;
 	int signals;
-	uint64_t began_ms; /* before the window was made */
+	uint64_t began_ms; /* before the first window was made */
 	bool window_ended;
 };
 
@@ -67,36 +74,71 @@ static int parse_window(struct window_request *window, const struct invocation *
 	return status ? status : option_milliseconds(call, OPTION_TTL, &window->lifetime_ms);
 }
 
-/* The window ends with the session. */
-static int make_window(struct server *server)
+/* It ends with the session, or when the first one's lifetime does. */
+static int make_window(struct server *server, struct outlet *outlet)
 {
 	const struct window_request *request = &server->window;
-	struct rbk_window_opts opts =
-		RBK_INIT(rbk_window_opts, .lifetime_ms = request->lifetime_ms);
+	struct rbk_window_opts opts = RBK_INIT(rbk_window_opts);
+	uint64_t now_ms = monotonic_ms();
 
-	server->began_ms = monotonic_ms();
-	return rbk_window_create(server->mr, request->offset, request->length, request->access,
-				 &opts, &server->part);
+	if (!server->began_ms)
+		server->began_ms = now_ms;
+	if (request->lifetime_ms)
+		opts.lifetime_ms = request->lifetime_ms -
+				   MIN(now_ms - server->began_ms, request->lifetime_ms - 1);
+	return rbk_window_create(outlet->mr, request->offset, request->length, request->access,
+				 &opts, &outlet->part);
 }
 
-static int describe(const struct server *server, struct rbk_descriptor *descriptor)
+/* Makes what it lacks: it is new, or a failure or the daemon's restart has left it so. */
+static int complete_outlet(struct server *server, struct outlet *outlet)
 {
-	return server->part ? rbk_window_describe(server->part, descriptor)
-			    : rbk_region_describe(server->mr, descriptor);
+	if (!outlet->mr &&
+	    rbk_region_register(server->outlets[0].mr, outlet->device, &outlet->mr) < 0)
+		return -1;
+	if (server->window.wanted && !outlet->part && make_window(server, outlet) < 0)
+		return -1;
+	return outlet->cq ? 0
+			  : rbk_cq_create(server->session, 1,
+					  RBK_OPTS(rbk_cq_opts, .device = outlet->device),
+					  &outlet->cq);
+}
+
+/* NULL if there is no room for one more. */
+static struct outlet *find_outlet(struct server *server, const char *device)
+{
+	struct outlet *outlet = server->outlets;
+
+	for (; outlet < server->outlets + server->outlet_count; outlet++)
+		if (strcmp(outlet->device, device) == 0)
+			return outlet;
+	if (server->outlet_count == ARRAY_SIZE(server->outlets))
+		return NULL;
+	server->outlet_count++;
+	copy_string(outlet->device, sizeof(outlet->device), device);
+	return outlet;
+}
+
+static int describe(const struct outlet *outlet, struct rbk_descriptor *descriptor)
+{
+	return outlet->part ? rbk_window_describe(outlet->part, descriptor)
+			    : rbk_region_describe(outlet->mr, descriptor);
 }
 
 static int open_region(struct server *server, const struct invocation *call)
 {
+	struct rbk_region_opts opts = RBK_INIT(rbk_region_opts, .flags = RBK_REGION_READ_ONLY,
+					       .owner = call->option[OPTION_OWNER]);
+	struct outlet *first = &server->outlets[0];
 	struct rbk_descriptor descriptor;
-	int status = session_open_region(call, RBK_REGION_READ_ONLY, &server->session, &server->mr);
 
-	if (status)
-		return status;
-	if (rbk_region_query(server->mr, &server->region) < 0)
+	if (rbk_region_open(server->session, call->operand[0], &opts, &first->mr) < 0 ||
+	    rbk_region_query(first->mr, &server->region) < 0)
 		return fail_library();
+	find_outlet(server, server->region.device);
 	if (!call->option[OPTION_ACCESS])
 		server->window.access = server->region.access & ACCESS_REMOTE;
-	if ((server->window.wanted && make_window(server) < 0) || describe(server, &descriptor) < 0)
+	if (complete_outlet(server, first) < 0 || describe(first, &descriptor) < 0)
 		return fail_library();
 	if (!call->option[OPTION_QP_ACCESS])
 		server->qp_access = descriptor.access & ACCESS_REMOTE;
@@ -107,20 +149,15 @@ static int open_region(struct server *server, const struct invocation *call)
 	return 0;
 }
 
-static int make_cq(struct server *server)
+/* This comes first, so that the address decides the device on which the region is opened. */
+static int start_listening(struct server *server, const struct invocation *call)
 {
-	return rbk_cq_create(server->session, 1,
-			     RBK_OPTS(rbk_cq_opts, .device = server->region.device), &server->cq);
-}
+	int status = session_open(call, &server->session);
 
-static int start_listening(struct server *server, const char *address)
-{
-	struct rbk_listen_opts opts = RBK_INIT(rbk_listen_opts, .device = server->region.device);
-
-	if (make_cq(server) < 0 ||
-	    rbk_listen(server->session, address, &opts, &server->listener) < 0)
+	if (!status &&
+	    rbk_listen(server->session, call->option[OPTION_LISTEN], NULL, &server->listener) < 0)
 		return fail_library();
-	return 0;
+	return status;
 }
 
 static int catch_signals(struct server *server)
@@ -155,32 +192,45 @@ static int announce(const struct server *server, bool json)
 }
 
 /* The descriptor is read for each peer, since a restart of the daemon may have changed the keys. */
-static int send_accept(const struct server *server, struct rbk_request *request, struct ibv_qp *qp)
+static int send_accept(const struct outlet *outlet, struct rbk_request *request, struct ibv_qp *qp)
 {
 	uint8_t packed[RBK_DESCRIPTOR_SIZE];
 	struct rbk_descriptor descriptor;
 	struct rbk_connect_opts opts = RBK_INIT(rbk_connect_opts, .private_data = packed,
 						.private_data_length = sizeof(packed));
 
-	if (describe(server, &descriptor) < 0 || rbk_descriptor_pack(&descriptor, packed) < 0) {
+	if (describe(outlet, &descriptor) < 0 || rbk_descriptor_pack(&descriptor, packed) < 0) {
 		rbk_reject(request, NULL, 0);
 		return -1;
 	}
 	return rbk_accept_async(request, qp, &opts, NULL);
 }
 
+static int make_qp(struct server *server, struct outlet *outlet, struct ibv_qp **qp)
+{
+	if (complete_outlet(server, outlet) < 0)
+		return -1;
+	return rbk_qp_create(server->session,
+			     RBK_OPTS(rbk_qp_opts, .send_cq = outlet->cq, .send_depth = 1,
+				      .recv_depth = 1, .access = server->qp_access),
+			     qp);
+}
+
 static void accept_peer(struct server *server, struct rbk_request *request)
 {
-	struct rbk_qp_opts qp_opts = RBK_INIT(rbk_qp_opts, .send_cq = server->cq, .send_depth = 1,
-					      .recv_depth = 1, .access = server->qp_access);
+	struct outlet *outlet = find_outlet(server, rbk_request_device(request));
 	char peer[RBK_ADDRESS_SIZE];
 	struct ibv_qp *qp;
 
 	copy_string(peer, sizeof(peer), rbk_request_peer(request));
-	if (rbk_qp_create(server->session, &qp_opts, &qp) < 0) {
+	if (!outlet) {
+		report("cannot accept %s: the region is already served through %zu devices", peer,
+		       server->outlet_count);
+		rbk_reject(request, NULL, 0);
+	} else if (make_qp(server, outlet, &qp) < 0) {
 		report("cannot accept %s: " ERROR_FORMAT, peer, ERROR_WORDS(rbk_last_error()));
 		rbk_reject(request, NULL, 0);
-	} else if (send_accept(server, request, qp) < 0) {
+	} else if (send_accept(outlet, request, qp) < 0) {
 		report("cannot accept %s: " ERROR_FORMAT, peer, ERROR_WORDS(rbk_last_error()));
 		rbk_qp_destroy(qp);
 	}
@@ -203,13 +253,17 @@ static int end_with_window(struct server *server, bool revoked)
 	return 0;
 }
 
-static int replace_cq(struct server *server, const struct rbk_error *error)
+/* The next peer on that device gets a new one. */
+static int drop_cq(struct server *server, const struct rbk_event *event)
 {
-	if (error->code != RBK_E_RESTARTED)
-		return fail_error(error);
-	if (rbk_cq_destroy(server->cq) < 0)
+	if (event->error->code != RBK_E_RESTARTED)
+		return fail_error(event->error);
+	for (size_t i = 0; i < server->outlet_count; i++)
+		if (server->outlets[i].cq == event->cq)
+			server->outlets[i].cq = NULL;
+	if (rbk_cq_destroy(event->cq) < 0)
 		report(ERROR_FORMAT, ERROR_WORDS(rbk_last_error()));
-	return make_cq(server) < 0 ? fail_library() : 0;
+	return 0;
 }
 
 static int handle_event(struct server *server, const struct rbk_event *event)
@@ -232,7 +286,7 @@ static int handle_event(struct server *server, const struct rbk_event *event)
 		return fail("\"%s\" is no longer served: " ERROR_FORMAT, server->region.name,
 			    ERROR_WORDS(event->error));
 	case RBK_EVENT_CQ_ERROR:
-		return replace_cq(server, event->error);
+		return drop_cq(server, event);
 	case RBK_EVENT_LISTENER_ERROR:
 	case RBK_EVENT_SESSION_LOST:
 		return fail_error(event->error);
@@ -277,9 +331,9 @@ int run_serve(const struct invocation *call)
 	if (!status)
 		status = parse_window(&server.window, call);
 	if (!status)
-		status = open_region(&server, call);
+		status = start_listening(&server, call);
 	if (!status)
-		status = start_listening(&server, call->option[OPTION_LISTEN]);
+		status = open_region(&server, call);
 	if (!status)
 		status = catch_signals(&server);
 	if (!status)

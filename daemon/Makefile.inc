@@ -18,9 +18,11 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/call.c daemon/broker/call.h \
 	daemon/broker/connection.c daemon/broker/connection.h \
 	daemon/broker/connection-calls.c daemon/broker/connection-calls.h \
+	daemon/broker/connection-state.h \
 	daemon/broker/context.c daemon/broker/context.h \
 	daemon/broker/cq.c daemon/broker/cq.h \
 	daemon/broker/device-watch.c daemon/broker/device-watch.h \
+	daemon/broker/dialing.c \
 	daemon/broker/domain.c daemon/broker/domain.h \
 	daemon/broker/effort.h \
 	daemon/broker/hello.c daemon/broker/hello.h \
@@ -42,6 +44,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/region-calls.c daemon/broker/region-calls.h \
 	daemon/broker/registration.c daemon/broker/registration.h \
 	daemon/broker/reserve.c daemon/broker/reserve.h \
+	daemon/broker/routing.c daemon/broker/routing.h \
 	daemon/broker/save.c daemon/broker/save.h \
 	daemon/broker/session.c daemon/broker/session.h \
 	daemon/broker/share.c daemon/broker/share.h \
@@ -64,6 +67,8 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/cm.h \
 	daemon/device/device.c daemon/device/device.h \
 	daemon/device/inherited-link.c \
+	daemon/device/interfaces.c daemon/device/interfaces.h \
+	daemon/device/ip-route.c daemon/device/ip-route.h \
 	daemon/device/local/backend.c \
 	daemon/device/local/cm.c \
 	daemon/device/local/device.c daemon/device/local/device.h \
@@ -74,8 +79,11 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/netaddr.c daemon/device/netaddr.h \
 	daemon/device/path.c daemon/device/path.h \
 	daemon/device/qp-rules.c daemon/device/qp-rules.h \
-	daemon/device/rdma-cm.c \
+	daemon/device/rdma-cm.c daemon/device/rdma-cm.h \
+	daemon/device/rdma-cm-connect.c \
 	daemon/device/rdma-cm-contexts.c \
+	daemon/device/rdma-cm-listen.c \
+	daemon/device/route.c daemon/device/route.h \
 	daemon/device/relay/engine.c daemon/device/relay/engine.h \
 	daemon/device/relay/queue.c daemon/device/relay/queue.h \
 	daemon/device/relay/relay.c daemon/device/relay/relay.h \

@@ -136,14 +136,17 @@ The buffers of a pool share its rkeys and rights, and are not zeroed on reuse.
 
 ## Connections
 
+*rbk_route*
+	Find the device that leads to a peer.
+
 *rbk_connect*, *rbk_connect_async*, *rbk_disconnect*
 	Connect a queue pair to _HOST_:_PORT_ by rdma_cm; disconnect it.
 
 *rbk_listen*, *rbk_listener_address*, *rbk_listener_destroy*
 	Listen for connection requests.
 
-*rbk_listener_next*, *rbk_request_peer*, *rbk_request_data*
-	Take a request, and read its address and private data.
+*rbk_listener_next*, *rbk_request_device*, *rbk_request_peer*, *rbk_request_data*
+	Take a request, and read its device, address and private data.
 
 *rbk_accept*, *rbk_accept_async*, *rbk_reject*
 	Answer a request, and free it.
@@ -184,7 +187,9 @@ These give the defaults of *rbk_open*(). A set-user-ID program ignores them.
 	_/run/rdmabroker_.
 
 *RDMABROKER_DEVICE*
-	The device for objects that name none. The default is the first.
+	The device for objects that name none, and the only one that listeners
+	serve. The default is the one that *rbk_route* finds, or else the first
+	that has a link and an address.
 
 *RDMABROKER_DOMAIN*
 	The domain to join. The default is the one that the policy gives the

@@ -105,7 +105,8 @@ makes. A client pays for those of its own memfd that it has touched.
 
 *devices* = _names_ | *all*
 	The devices that the domain may use, such as mlx5_0, mlx5_0:2 for a second
-	port, or local. The default is *all*.
+	port, or local. The default is *all*. The domain's listeners reject peers
+	that arrive on other devices.
 
 *listen-ports* = _ports_ | *any* | *none*
 	Ports and ranges to listen on, such as 7000-7999, 18515. The default is

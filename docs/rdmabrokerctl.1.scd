@@ -49,13 +49,18 @@ Administrators see every domain, and other users their own.
 *serve* _NAME_ *--listen* _ADDR_:_PORT_
 	Offer a region until stopped, to every peer that can reach the address.
 	With *--offset*, *--length*, *--access* or *--ttl* it offers a window: a
-	part of the region with its own rkey and remote rights only.
+	part of the region with its own rkey and remote rights only. Without
+	*--device* it serves the device that has _ADDR_, or with no _ADDR_ every
+	device that the domain may use.
 
 *get* _ADDR_:_PORT_ _FILE_
 	Read all of a served region by RDMA.
 
 *put* _ADDR_:_PORT_ _FILE_
 	Write a file to the start of a served region by RDMA.
+
+Without *--device*, *get* and *put* use the device that the route to the peer
+leads over. _ADDR_ may be a host name, whose addresses are tried in turn.
 
 _FILE_ may be *-* for standard input or output. A regular file appears, or is
 replaced, only when it is complete.
@@ -105,7 +110,7 @@ replaced, only when it is complete.
 *doctor*
 	Check modules, device nodes, ports, GIDs, memlock, huge pages, the fd
 	store and socket permissions, run a loopback transfer, and give the fix
-	for each failure.
+	for each failure. A port with no link is skipped if another has one.
 	It also works when the daemon is down. A failure gives status 1; a
 	warning does not.
 

@@ -47,6 +47,7 @@ lib_librdmabroker_la_SOURCES = \
 	lib/reply.c lib/reply.h \
 	lib/request.c lib/request.h \
 	lib/restart.c lib/restart.h \
+	lib/route.c \
 	lib/session.c lib/session.h \
 	lib/transport.c lib/transport.h \
 	lib/window.c lib/window.h

@@ -52,19 +52,41 @@ static int split(const char *text, char host[NI_MAXHOST], uint16_t *port, struct
 	return 0;
 }
 
-static void collect(struct address *address, const struct addrinfo *found)
+static struct ip_address ip_of(const struct addrinfo *found)
 {
-	if (found->ai_family == AF_INET && !address->has_ipv4) {
-		const struct sockaddr_in *ipv4 = (const void *)found->ai_addr;
+	const struct sockaddr_in *ipv4 = (const void *)found->ai_addr;
+	const struct sockaddr_in6 *ipv6 = (const void *)found->ai_addr;
+	struct ip_address ip = { 0 };
 
-		address->has_ipv4 = true;
-		address->ipv4 = ipv4->sin_addr;
-	} else if (found->ai_family == AF_INET6 && !address->has_ipv6) {
-		const struct sockaddr_in6 *ipv6 = (const void *)found->ai_addr;
+	if (found->ai_family == AF_INET) {
+		ip.size = sizeof(ipv4->sin_addr);
+		memcpy(ip.bytes, &ipv4->sin_addr, ip.size);
+	} else {
+		ip.size = sizeof(ipv6->sin6_addr);
+		memcpy(ip.bytes, &ipv6->sin6_addr, ip.size);
+		ip.scope = ipv6->sin6_scope_id;
+	}
+	return ip;
+}
 
-		address->has_ipv6 = true;
-		address->ipv6 = ipv6->sin6_addr;
-		address->scope = ipv6->sin6_scope_id;
+static bool has_ip(const struct address *address, const struct ip_address *ip)
+{
+	for (const struct ip_address *known = address->ips; known < address->ips + address->count;
+	     known++)
+		if (known->size == ip->size && memcmp(known->bytes, ip->bytes, ip->size) == 0)
+			return true;
+	return false;
+}
+
+static void collect(struct address *address, const struct addrinfo *list, int family)
+{
+	for (; list && address->count < WIRE_ADDRESSES_MAX; list = list->ai_next) {
+		if (list->ai_family != family)
+			continue;
+
+		struct ip_address ip = ip_of(list);
+		if (!has_ip(address, &ip))
+			address->ips[address->count++] = ip;
 	}
 }
 
@@ -86,10 +108,11 @@ static int look_up(const char *host, struct address *address, struct error *erro
 		error->retry = result == EAI_AGAIN;
 		return -error->errnum;
 	}
-	for (const struct addrinfo *found = list; found; found = found->ai_next)
-		collect(address, found);
+	address->count = 0;
+	collect(address, list, AF_INET);
+	collect(address, list, AF_INET6);
 	freeaddrinfo(list);
-	return 0;
+	return address->count ? 0 : bad_address(host, "has no IP address", error);
 }
 
 int address_resolve(const char *text, enum address_use use, struct address *address,
@@ -97,7 +120,7 @@ int address_resolve(const char *text, enum address_use use, struct address *addr
 {
 	char host[NI_MAXHOST] = "";
 
-	*address = (struct address){ 0 };
+	*address = (struct address){ .count = 1 };
 	if (!text)
 		return api_null("address", error);
 	if (split(text, host, &address->port, error) < 0)
@@ -110,19 +133,15 @@ int address_resolve(const char *text, enum address_use use, struct address *addr
 	return *host ? look_up(host, address, error) : 0;
 }
 
-void address_to_wire(struct address *address, const struct rbk_device_info *device,
-		     Rbk__Address *wire)
+void address_to_wire(struct address *address, struct wire_address *wire)
 {
-	/* A device reports an IPv6 address only if it has no other. */
-	bool only_ipv6 = strchr(device->address, ':');
+	for (size_t i = 0; i < address->count; i++) {
+		Rbk__Address *each = &wire->each[i];
 
-	rbk__address__init(wire);
-	wire->port = address->port;
-	if (address->has_ipv6 && (only_ipv6 || !address->has_ipv4)) {
-		wire->ip = (ProtobufCBinaryData){ sizeof(address->ipv6), address->ipv6.s6_addr };
-		wire->scope = address->scope;
-	} else if (address->has_ipv4) {
-		wire->ip =
-			(ProtobufCBinaryData){ sizeof(address->ipv4), (uint8_t *)&address->ipv4 };
+		rbk__address__init(each);
+		each->ip = (ProtobufCBinaryData){ address->ips[i].size, address->ips[i].bytes };
+		each->scope = address->ips[i].scope;
+		each->port = address->port;
+		wire->pointers[i] = each;
 	}
 }

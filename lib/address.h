@@ -4,15 +4,24 @@
 #include <netinet/in.h>
 
 #include "proto/error.h"
+#include "proto/wire.h"
 
-/* With neither family, it stands for every address of the device. */
-struct address {
-	bool has_ipv4;
-	bool has_ipv6;
-	struct in_addr ipv4;
-	struct in6_addr ipv6;
+struct ip_address {
+	size_t size; /* 4, 16, or 0 for every address */
+	uint8_t bytes[sizeof(struct in6_addr)];
 	uint32_t scope;
+};
+
+/* A host's addresses, in the order in which the daemon is to try them. */
+struct address {
+	size_t count; /* at least 1 */
+	struct ip_address ips[WIRE_ADDRESSES_MAX];
 	uint16_t port;
+};
+
+struct wire_address {
+	Rbk__Address each[WIRE_ADDRESSES_MAX];
+	Rbk__Address *pointers[WIRE_ADDRESSES_MAX];
 };
 
 enum address_use {
@@ -23,6 +32,11 @@ enum address_use {
 /* It can block, so the caller holds no lock. */
 int address_resolve(const char *text, enum address_use use, struct address *address,
 		    struct error *error);
-/* Chooses the family that suits `device`. `wire` points into `address`. */
-void address_to_wire(struct address *address, const struct rbk_device_info *device,
-		     Rbk__Address *wire);
+/* `wire` points into `address`. */
+void address_to_wire(struct address *address, struct wire_address *wire);
+
+/* For a Connect, a Listen or a FindRoute. */
+#define ADDRESS_PUT(message, from, wire)                                                           \
+	(address_to_wire(from, wire), (message)->address = (wire)->each,                           \
+	 (message)->more_addresses = (wire)->pointers + 1,                                         \
+	 (message)->n_more_addresses = (from)->count - 1)

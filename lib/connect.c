@@ -200,7 +200,7 @@ static int connect_to(struct ibv_qp *verbs, const char *text, const struct rbk_c
 {
 	Rbk__Connect connect = RBK__CONNECT__INIT;
 	struct rbk_connect_opts opts;
-	Rbk__Address wire_address;
+	struct wire_address wire_address;
 	struct address address;
 
 	if (read_options(&opts, given, RBK_CONNECT_DATA_MAX, error) < 0 ||
@@ -214,9 +214,8 @@ static int connect_to(struct ibv_qp *verbs, const char *text, const struct rbk_c
 	struct qp *qp = qp_of(verbs);
 	Rbk__Tuning tuning = connect_tuning(&opts);
 
-	address_to_wire(&address, &qp->device->info, &wire_address);
+	ADDRESS_PUT(&connect, &address, &wire_address);
 	connect.qp = qp->object.id;
-	connect.address = &wire_address;
 	connect.private_data = private_data_of(&opts);
 	connect.tuning = &tuning;
 	connect.timeout_ms = (uint32_t)opts.timeout_ms;

@@ -64,6 +64,7 @@ static void describe(struct device *device, const Rbk__Device *wire)
 	copy_string(info->address, sizeof(info->address), wire->address);
 	info->datapath = (enum rbk_datapath)wire->datapath;
 	info->port = wire->port;
+	info->transport = (enum rbk_transport)wire->transport;
 	info->access = wire->limits->access;
 	info->max_queue_depth = wire->limits->max_queue_depth;
 	info->max_sge = wire->limits->max_sge;

@@ -28,6 +28,10 @@ static int take_listener(struct call *call, const Rbk__Reply *reply, struct wire
 	struct rbk_listener *listener = call->data;
 
 	(void)fds;
+	/* The session now uses that device, and is to hear of it. */
+	if (*reply->listener->device &&
+	    !device_get(call->session, reply->listener->device, &call->error))
+		return error_result(&call->error);
 	listener->object = (struct object){
 		.handle = listener,
 		.kind = OBJECT_LISTENER,
@@ -39,11 +43,11 @@ static int take_listener(struct call *call, const Rbk__Reply *reply, struct wire
 	return object_add(&listener->object, &call->error);
 }
 
-static int send_listen(struct rbk_session *session, struct device *device, struct address *address,
+static int send_listen(struct rbk_session *session, const char *device, struct address *address,
 		       uint32_t backlog, struct rbk_listener *listener, struct error *error)
 {
 	Rbk__Listen listen = RBK__LISTEN__INIT;
-	Rbk__Address wire_address;
+	struct wire_address wire_address;
 	struct call call = {
 		.session = session,
 		.expect = RBK__REPLY__BODY_LISTENER,
@@ -51,9 +55,8 @@ static int send_listen(struct rbk_session *session, struct device *device, struc
 		.data = listener,
 	};
 
-	address_to_wire(address, &device->info, &wire_address);
-	listen.device = device->info.name;
-	listen.address = &wire_address;
+	ADDRESS_PUT(&listen, address, &wire_address);
+	listen.device = api_text(device);
 	listen.backlog = backlog ? backlog : DEFAULT_BACKLOG;
 	return transport_call(&call, REQUEST(LISTEN, listen, &listen), error);
 }
@@ -63,10 +66,10 @@ static int start_listening(struct rbk_session *handle, struct address *address,
 			   struct error *error)
 {
 	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
-	struct device *device = session ? device_open(session, opts->device, error) : NULL;
 
-	return device ? send_listen(session, device, address, opts->backlog, listener, error)
-		      : -error->errnum;
+	if (!session || device_check_name(opts->device, error) < 0)
+		return -error->errnum;
+	return send_listen(session, opts->device, address, opts->backlog, listener, error);
 }
 
 struct rbk_listener *listener_open_own(struct rbk_session *session, struct device *device,
@@ -80,7 +83,7 @@ struct rbk_listener *listener_open_own(struct rbk_session *session, struct devic
 		return NULL;
 	}
 	listener->taker = taker;
-	if (send_listen(session, device, address, 0, listener, error) < 0) {
+	if (send_listen(session, device->info.name, address, 0, listener, error) < 0) {
 		free(listener);
 		return NULL;
 	}

@@ -49,11 +49,10 @@ static int connect_own(struct qp *qp, struct address *address, struct meeting *m
 			     .expect = RBK__REPLY__BODY_CONNECTED,
 			     .extra_ms = CONNECT_TIMEOUT_MS };
 	Rbk__Connect connect = RBK__CONNECT__INIT;
-	Rbk__Address wire_address;
+	struct wire_address wire_address;
 
-	address_to_wire(address, &qp->device->info, &wire_address);
+	ADDRESS_PUT(&connect, address, &wire_address);
 	connect.qp = qp->object.id;
-	connect.address = &wire_address;
 	connect.private_data = (ProtobufCBinaryData){ sizeof(meeting->token), meeting->token };
 	connect.timeout_ms = CONNECT_TIMEOUT_MS;
 	return transport_call(&call, REQUEST(CONNECT, connect, &connect), error);
@@ -62,7 +61,7 @@ static int connect_own(struct qp *qp, struct address *address, struct meeting *m
 static int join_by_listener(struct rbk_session *session, struct qp *pair[2], struct error *error)
 {
 	struct meeting meeting = { .taker.take = accept_own, .acceptor = pair[1] };
-	struct address loopback = { .has_ipv4 = true, .ipv4.s_addr = htonl(INADDR_LOOPBACK) };
+	struct address loopback = { .count = 1, .ips = { { 4, { 127, 0, 0, 1 } } } };
 
 	if (getrandom(meeting.token, sizeof(meeting.token), 0) < 0)
 		return error_system(error, errno, "draw a random number");
@@ -80,10 +79,11 @@ static int join_by_listener(struct rbk_session *session, struct qp *pair[2], str
 
 int pair_join(struct rbk_session *session, struct qp *pair[2], struct error *error)
 {
-	int result = join_directly(session, pair, error);
-
 	/* On iWARP only the connection manager can connect a QP. */
-	if (result < 0 && error->code == RBK_E_UNSUPPORTED)
+	bool by_hand = pair[0]->device->info.transport != RBK_TRANSPORT_IWARP;
+	int result = by_hand ? join_directly(session, pair, error) : 0;
+
+	if (!by_hand || (result < 0 && error->code == RBK_E_UNSUPPORTED))
 		result = join_by_listener(session, pair, error);
 	for (size_t i = 0; i < 2 && result == 0; i++)
 		qp_set_state(pair[i], IBV_QPS_RTS);

@@ -193,7 +193,11 @@ enum {
 struct rbk_open_opts {
 	size_t size;
 	const char *dir; /* default: $RDMABROKER_DIR, else /run/rdmabroker; or a domain's socket */
-	/* For objects that name none. Default: $RDMABROKER_DEVICE, else the first. */
+	/*
+	 * For objects that name none. Default: $RDMABROKER_DEVICE. Without that the first use
+	 * decides: the device that rbk_route() finds or whose address rbk_listen() takes, else the
+	 * first that has a link and an address.
+	 */
 	const char *device;
 	/* Default: $RDMABROKER_DOMAIN, else the one that the policy gives the caller. */
 	const char *domain;
@@ -212,6 +216,12 @@ void rbk_close(struct rbk_session *session);
 /* Asks the daemon for an answer and nothing else, to see that the session is alive. */
 int rbk_ping(struct rbk_session *session);
 
+enum rbk_transport {
+	RBK_TRANSPORT_ROCE = 0, /* and `local`, which behaves alike */
+	RBK_TRANSPORT_INFINIBAND = 1,
+	RBK_TRANSPORT_IWARP = 2,
+};
+
 struct rbk_device_info {
 	size_t size;
 	char name[RBK_DEVICE_NAME_SIZE];
@@ -228,6 +238,8 @@ struct rbk_device_info {
 	uint64_t max_message_length;
 	uint32_t gid_count; /* the length of the table, which has gaps */
 	uint32_t pkey_count;
+	enum rbk_transport transport;
+	uint32_t reserved;
 };
 
 /* `device` may be NULL for the session's default. */
@@ -621,8 +633,16 @@ int rbk_wc_explain(struct ibv_qp *qp, const struct ibv_wc *wc, const struct rbk_
 
 /*
  * Connections, by rdma_cm. An address is "HOST:PORT" or "[IPV6]:PORT". A loopback host stands for
- * the device's own address, and a listener on one takes requests from this machine only.
+ * the device's own address, and a listener on one takes requests from this machine only. Of a
+ * name's addresses each is tried in turn, IPv4 first.
  */
+
+/*
+ * Finds the device by which to reach a peer: make the QP and its regions there. It becomes the
+ * session's default, unless that is decided already. `info` may be NULL; its `address` is the one
+ * that a connection would come from. A session that was opened with a device gets that or an error.
+ */
+int rbk_route(struct rbk_session *session, const char *address, struct rbk_device_info *info);
 
 struct rbk_private_data {
 	uint32_t length; /* the transport may pad with zeros, so this can be more than was sent */
@@ -633,7 +653,7 @@ struct rbk_connect_opts {
 	size_t size;
 	const void *private_data;
 	size_t private_data_length;
-	int timeout_ms; /* default 10 s */
+	int timeout_ms; /* for all of a name's addresses together; default 10 s */
 	/* These take RBK_ZERO. */
 	int initiator_depth; /* reads and atomics in flight towards the peer; default 16 */
 	int responder_depth; /* and from it; default 16 */
@@ -663,13 +683,16 @@ int rbk_disconnect(struct ibv_qp *qp);
 
 struct rbk_listen_opts {
 	size_t size;
-	const char *device;
-	void *user_data;  /* for its RBK_EVENT_CONNECT_REQUEST events */
-	uint32_t backlog; /* unanswered requests, past which peers are rejected; default 128 */
+	const char *device; /* default: the one that the session was opened with, else any */
+	void *user_data;    /* for its RBK_EVENT_CONNECT_REQUEST events */
+	uint32_t backlog;   /* unanswered requests, past which peers are rejected; default 128 */
 	uint32_t reserved;
 };
 
-/* An empty host listens on all of the device's addresses, and port 0 takes a free port. */
+/*
+ * An empty host listens on all IPv4 and IPv6 addresses of every device that the domain may use,
+ * also of those that come later. Port 0 takes a free port.
+ */
 int rbk_listen(struct rbk_session *session, const char *address, const struct rbk_listen_opts *opts,
 	       struct rbk_listener **listener);
 /* The address with the port that was granted. It lasts as long as the listener. */
@@ -679,7 +702,8 @@ int rbk_listener_next(struct rbk_listener *listener, int timeout_ms, struct rbk_
 /* Rejects the unanswered requests; those already taken must still be answered, to free them. */
 int rbk_listener_destroy(struct rbk_listener *listener);
 
-/* These two last as long as the request. */
+/* These three last as long as the request. Accept it with a QP on its device. */
+const char *rbk_request_device(const struct rbk_request *request);
 const char *rbk_request_peer(const struct rbk_request *request);
 const struct rbk_private_data *rbk_request_data(const struct rbk_request *request);
 

@@ -29,6 +29,7 @@ struct rbk_request *request_new(struct rbk_session *session, const Rbk__Event *w
 		.free = free_request_object,
 	};
 	copy_string(request->peer, sizeof(request->peer), wire->peer);
+	copy_string(request->device, sizeof(request->device), wire->device);
 	reply_read_private_data(&request->data, &wire->private_data);
 	if (object_add(&request->object, &ignored) < 0) {
 		free(request);
@@ -44,6 +45,11 @@ void request_turn_away(struct rbk_session *session, uint64_t id)
 
 	reject.request = id;
 	transport_chore(&call, REQUEST(REJECT, reject, &reject));
+}
+
+const char *rbk_request_device(const struct rbk_request *request)
+{
+	return object_is_live(__func__, request, OBJECT_REQUEST) ? request->device : NULL;
 }
 
 const char *rbk_request_peer(const struct rbk_request *request)

@@ -6,6 +6,7 @@
 struct rbk_request {
 	struct object object;
 	char peer[RBK_ADDRESS_SIZE];
+	char device[RBK_DEVICE_NAME_SIZE];
 	struct rbk_private_data data;
 };
 

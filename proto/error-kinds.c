@@ -166,7 +166,8 @@ static const struct error_kind kinds[] = {
 			      "The index is past the end of the GID or P_Key table.",
 			      "use an index below the table's length" },
 	[RBK_E_NO_GID] = { "no-gid", ENODATA, false,
-			   "The GID table has no entry at that index, or none of that family.",
+			   "The GID table has no entry at that index or of that family, or has "
+			   "lost the one in the QP's endpoint.",
 			   "leave the choice to the daemon, or give the interface an address" },
 	[RBK_E_BAD_ENDPOINT] = { "bad-endpoint", EBADMSG, false,
 				 "The bytes or text are not a QP's endpoint.",

@@ -8,6 +8,7 @@
 #include "proto/rdmabroker.pb-c.h"
 
 #define WIRE_VERSION 1
+#define WIRE_ADDRESSES_MAX 16 /* of one host, in a request */
 #define WIRE_MESSAGE_MAX 65536
 #define WIRE_FDS_MAX 4
 /* Asks for 0 in a field where 0 means the default. */

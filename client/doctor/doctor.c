@@ -162,6 +162,19 @@ static void check_kernel(struct findings *findings, const Rbk__Status *daemon, c
 		check_own_memlock(findings);
 }
 
+static bool is_active_port(const Rbk__DeviceInfo *device)
+{
+	return !is_local(device->name) && strcmp(device->state, "active") == 0;
+}
+
+static bool has_active_port(const Rbk__Status *daemon)
+{
+	for (size_t i = 0; i < daemon->n_devices; i++)
+		if (is_active_port(daemon->devices[i]))
+			return true;
+	return false;
+}
+
 static void check_served_devices(struct findings *findings, const struct invocation *call,
 				 const Rbk__Status *daemon)
 {
@@ -173,12 +186,16 @@ static void check_served_devices(struct findings *findings, const struct invocat
 
 		if (only && strcmp(device->name, only) != 0)
 			continue;
+		count++;
 		if (!is_local(device->name)) {
-			judge_port(findings, device->name, device->state);
+			bool spare = !only && !is_active_port(device) && has_active_port(daemon);
+
+			judge_port(findings, device->name, device->state, spare);
+			if (spare)
+				continue;
 			judge_gids(findings, device->name, device->n_gids);
 		}
 		check_loopback(findings, call, device->name);
-		count++;
 	}
 	if (!count)
 		finding(findings, "loopback", VERDICT_FAILED,

@@ -101,10 +101,13 @@ void check_device_nodes(struct findings *findings, enum verdict lack, const char
 		check_node(findings, lack, "rdma_cm");
 }
 
-void judge_port(struct findings *findings, const char *device, const char *state)
+void judge_port(struct findings *findings, const char *device, const char *state, bool spare)
 {
 	if (strcasecmp(state, "active") == 0)
 		finding(findings, "port", VERDICT_OK, "%s is active", device);
+	else if (spare)
+		finding(findings, "port", VERDICT_SKIPPED,
+			"%s is %s, and clients use another port by default", device, state);
 	else if (strcasecmp(state, "init") == 0 || strcasecmp(state, "armed") == 0)
 		finding(findings, "port", VERDICT_FAILED,
 			"%s is in the state %s; start a subnet manager, such as opensm", device,
@@ -142,7 +145,7 @@ static size_t count_gids(const char *port)
 }
 
 /* One active port is enough. */
-static void check_ports(struct findings *findings, const char *device)
+static void check_ports(struct findings *findings, const char *device, bool another_is_active)
 {
 	CLEANUP(globfree) glob_t ports = find_paths(device, "ports/*");
 	const char *port = NULL;
@@ -154,8 +157,19 @@ static void check_ports(struct findings *findings, const char *device)
 		if (sscanf(read_line(port, "/state").text, "%*s %31s", state) != 1)
 			copy_string(state, sizeof(state), "unknown");
 	}
-	judge_port(findings, basename(device), state);
-	judge_gids(findings, basename(device), port ? count_gids(port) : 0);
+	judge_port(findings, basename(device), state, another_is_active);
+	if (!another_is_active || strcmp(state, "ACTIVE") == 0)
+		judge_gids(findings, basename(device), port ? count_gids(port) : 0);
+}
+
+static bool has_active_port(void)
+{
+	CLEANUP(globfree) glob_t ports = find_paths(DEVICES, "*/ports/*");
+
+	for (size_t i = 0; i < ports.gl_pathc; i++)
+		if (strstr(read_line(ports.gl_pathv[i], "/state").text, ": ACTIVE"))
+			return true;
+	return false;
 }
 
 void check_kernel_devices(struct findings *findings, const char *device)
@@ -166,7 +180,7 @@ void check_kernel_devices(struct findings *findings, const char *device)
 	for (size_t i = 0; i < devices.gl_pathc; i++) {
 		if (device && strcmp(basename(devices.gl_pathv[i]), device) != 0)
 			continue;
-		check_ports(findings, devices.gl_pathv[i]);
+		check_ports(findings, devices.gl_pathv[i], !device && has_active_port());
 		count++;
 	}
 	if (!count)

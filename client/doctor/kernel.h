@@ -10,5 +10,6 @@ void check_kernel_devices(struct findings *findings, const char *device);
 void check_huge_pages(struct findings *findings);
 
 /* These judge what either the kernel or the daemon says of a device. */
-void judge_port(struct findings *findings, const char *device, const char *state);
+/* A port that is not active is `spare` if another is. */
+void judge_port(struct findings *findings, const char *device, const char *state, bool spare);
 void judge_gids(struct findings *findings, const char *device, size_t count);

@@ -13,6 +13,7 @@ struct attachment *attachment_new(struct session *session, struct context *conte
 		return NULL;
 	}
 	attachment->dev.context = &context->dev;
+	copy_string(attachment->name, sizeof(attachment->name), context->dev.device->name);
 
 	int result =
 		charge_take(&attachment->charge, context->domain, COST([RESOURCE_FDS] = 1), error);
@@ -117,10 +118,11 @@ int handle_open_device(struct call *call)
 	Rbk__DeviceLimits limits;
 
 	limits_to_wire(&device->limits, &limits);
-	reply.name = device->name;
+	reply.name = attachment->name;
 	reply.backend = (char *)context->backend->name;
 	reply.datapath = (Rbk__Datapath)context->backend->datapath;
 	reply.port = device->port;
+	reply.transport = device->transport;
 	reply.address = host.text;
 	reply.limits = &limits;
 	reply.pd_handle = context->pd_handle;

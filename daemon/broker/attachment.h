@@ -8,6 +8,7 @@ struct attachment {
 	struct list link; /* in its session */
 	struct context *context;
 	struct charge charge;
+	char name[RBK_DEVICE_NAME_SIZE]; /* by which the session knows the device, renamed or not */
 	/* What the session is still to be told of the device, once it has caught up. */
 	Rbk__Event__Kind port_news;
 	Rbk__Event__Kind address_news;

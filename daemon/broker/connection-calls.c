@@ -29,14 +29,15 @@ int handle_connect(struct call *call)
 	const Rbk__Connect *connect = call->request->connect;
 	struct connection_terms terms = { .private_data = &connect->private_data,
 					  .timeout_ms = connect->timeout_ms };
-	union netaddr peer;
+	struct address_list peers;
 
-	if (netaddr_from_wire(&peer, connect->address, &call->error) < 0 ||
+	if (address_list_from_wire(&peers, connect->address, connect->more_addresses,
+				   connect->n_more_addresses, &call->error) < 0 ||
 	    private_data_check(terms.private_data, RBK_CONNECT_DATA_MAX, "a connection request",
 			       &call->error) < 0 ||
 	    read_terms(call, connect->qp, connect->tuning, &terms) < 0)
 		return error_result(&call->error);
-	return connection_connect(call, &terms, &peer);
+	return connection_connect(call, &terms, &peers);
 }
 
 static int accept_request(struct call *call, struct request *request)
@@ -50,11 +51,14 @@ static int accept_request(struct call *call, struct request *request)
 		    0 ||
 	    read_terms(call, accept->qp, accept->tuning, &terms) < 0)
 		return error_result(&call->error);
+
+	const char *device = session_device_name(call->session, request->link->device);
 	if (qp_device(terms.qp) != request->link->device)
 		return error_set(&call->error, RBK_E_INVALID_ARGUMENT, "qp",
-				 "the request came in on %s, and the QP is on %s; "
-				 "create the QP on the listener's device",
-				 request->link->device->name, qp_device(terms.qp)->name);
+				 "the request came in on %s, and the QP is on %s; make the QP and "
+				 "its regions on %s, which rbk_request_device() gives, or name a "
+				 "device in rbk_listen_opts",
+				 device, terms.qp->attachment->name, device);
 	return connection_accept(call, &terms, request);
 }
 

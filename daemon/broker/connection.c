@@ -3,46 +3,27 @@
 #include <string.h>
 
 #include "daemon/base/loop.h"
+#include "daemon/broker/connection-state.h"
 #include "daemon/broker/listener.h"
 #include "daemon/broker/qp-info.h"
 #include "daemon/broker/save.h"
 #include "daemon/record/store.h"
 
 #define DEFAULT_TIMEOUT_MS 10000
-#define RESOLVE_TIMEOUT_MAX_MS 60000
-
-struct connection {
-	struct qp *qp;
-	struct cm_link *link;
-	struct call *call; /* the connect or accept, until it is answered */
-	struct event *timer;
-	uint32_t timeout_ms;
-	bool accepting;
-	bool qp_moved;
-	bool closing;
-	bool stored;
-	bool tell_client;
-	struct tuning tuning;
-	struct cm_offer offer;
-	struct rbk_private_data peer_data;
-	struct path path;
-	struct error path_error;
-	struct charge charge;
-	struct job path_job;
-	struct job close_job;
-};
 
 static void destroy_link(struct job *job)
 {
 	struct connection *connection = container_of(job, struct connection, close_job);
 
-	connection->link->ops->destroy(connection->link);
+	if (connection->link)
+		connection->link->ops->destroy(connection->link);
 }
 
 static void connection_free(struct connection *connection)
 {
 	loop_cancel(&connection->timer);
 	charge_refund(&connection->charge);
+	free(connection->dialing);
 	free(connection);
 }
 
@@ -83,11 +64,11 @@ static void qp_failed(struct job *job)
 	if (connection->stored)
 		store_remove(STORE_LINK, qp->dev.id);
 	barrier_leave(&qp->users);
-	job_submit(job, &connection->charge.domain->lane, NULL, destroy_link, link_destroyed);
+	job_submit(job, &connection->charge.domain->lane, &connection->link_strand, destroy_link,
+		   link_destroyed);
 }
 
-/* `error` is for a connect or accept that is still waiting. */
-static void close_connection(struct connection *connection, const struct error *error)
+void connection_close(struct connection *connection, const struct error *error)
 {
 	struct qp *qp = connection->qp;
 
@@ -100,7 +81,8 @@ static void close_connection(struct connection *connection, const struct error *
 		if (connection->accepting)
 			connection->link->ops->reject(connection->link, NULL, 0);
 	}
-	connection->link->ops->stop(connection->link);
+	if (connection->link)
+		connection->link->ops->stop(connection->link);
 	barrier_enter(&qp->users);
 	job_submit(&connection->close_job, &qp->session->domain->ending_lane, &qp->strand, fail_qp,
 		   qp_failed);
@@ -114,7 +96,7 @@ void connection_cancel(struct connection *connection)
 		return;
 	error_set(&error, RBK_E_CANCELLED, NULL,
 		  "the QP was disconnected or destroyed while it was connecting");
-	close_connection(connection, &error);
+	connection_close(connection, &error);
 }
 
 /* Takes the negative errno of a step of the handshake. */
@@ -130,7 +112,7 @@ static void check_step(struct connection *connection, int result)
 			  netaddr_format(&connection->link->peer).text);
 	else
 		device_error(&error, qp_device(connection->qp), result, "connect");
-	close_connection(connection, &error);
+	connection_close(connection, &error);
 }
 
 const struct rbk_private_data *connection_peer_data(const struct connection *connection)
@@ -157,10 +139,15 @@ static void established(struct connection *connection)
 		return;
 	loop_cancel(&connection->timer);
 	connection->call = NULL;
+	free(connection->dialing);
+	connection->dialing = NULL;
 	connection->qp_moved = true;
 	qp_note_path(qp, &connection->path);
 	qp->peer.local = connection->link->local;
 	qp->peer.address = connection->link->peer;
+	if (!connection->path.rts_mask)
+		qp_note_connection(qp, connection->offer.initiator_depth,
+				   connection->offer.responder_depth);
 	qp->connecting = false;
 	qp->last_move = call->id;
 	connection->stored = qp->slot && connection->link->fd >= 0 &&
@@ -173,8 +160,15 @@ static void established(struct connection *connection)
 static void follow_path(struct job *job)
 {
 	struct connection *connection = container_of(job, struct connection, path_job);
+	struct qp *qp = connection->qp;
+	int result =
+		connection->init_mask ? qp_modify(qp, &connection->init, connection->init_mask) : 0;
 
-	qp_follow_path(connection->qp, &connection->path, &connection->path_error);
+	if (result < 0)
+		device_error(&connection->path_error, qp_device(qp), result,
+			     "set a QP's partition");
+	else
+		qp_follow_path(qp, &connection->path, &connection->path_error);
 }
 
 static void path_followed(struct job *job)
@@ -185,7 +179,7 @@ static void path_followed(struct job *job)
 	if (connection->closing)
 		return;
 	if (connection->path_error.code != RBK_OK) {
-		close_connection(connection, &connection->path_error);
+		connection_close(connection, &connection->path_error);
 	} else if (connection->accepting) {
 		check_step(connection, link->ops->accept(link, &connection->offer));
 	} else {
@@ -213,7 +207,11 @@ static void ready_qp(struct connection *connection, const struct cm_offer *peer)
 	agree_on_depths(connection, peer);
 	path->rtr.qp_state = IBV_QPS_RTR;
 	path->rts.qp_state = IBV_QPS_RTS;
-	int result = link->ops->qp_attr(link, &path->rtr, &path->rtr_mask);
+	/* The QP is in INIT already, but only now is its partition known. */
+	connection->init.qp_state = IBV_QPS_INIT;
+	int result = link->ops->qp_attr(link, &connection->init, &connection->init_mask);
+	if (result == 0)
+		result = link->ops->qp_attr(link, &path->rtr, &path->rtr_mask);
 	if (result == 0)
 		result = link->ops->qp_attr(link, &path->rts, &path->rts_mask);
 	if (result < 0) {
@@ -222,6 +220,7 @@ static void ready_qp(struct connection *connection, const struct cm_offer *peer)
 	}
 
 	/* rdma_cm proposes every remote right. The QP keeps those that it was created with. */
+	connection->init_mask &= ~IBV_QP_ACCESS_FLAGS;
 	path->rtr_mask &= ~IBV_QP_ACCESS_FLAGS;
 	path->rts_mask &= ~IBV_QP_ACCESS_FLAGS;
 	path->rtr.max_dest_rd_atomic = connection->offer.responder_depth;
@@ -249,7 +248,7 @@ static void on_link_event(void *owner, const struct cm_event *event)
 	case CM_ESTABLISHED:
 		/* On iWARP this is the first that the connecting side hears of its peer. */
 		if (!connection->qp_moved)
-			connection->peer_data = event->offer.data;
+			agree_on_depths(connection, &event->offer);
 		established(connection);
 		break;
 	case CM_DISCONNECTED:
@@ -259,7 +258,7 @@ static void on_link_event(void *owner, const struct cm_event *event)
 	default:
 		connection->peer_data = event->offer.data;
 		connection->tell_client = true;
-		close_connection(connection, &error);
+		dialing_fail(connection, &error);
 	}
 }
 
@@ -268,10 +267,18 @@ static void on_timeout(int fd, short what, void *argument)
 	struct connection *connection = argument;
 	struct error error;
 
+	/* An address that has answered gets more than its share. */
+	if (connection->qp_moved && connection_time_left_ms(connection) &&
+	    loop_timer_restart(connection->timer, connection_time_left_ms(connection)) == 0)
+		return;
+	if (!connection->link) {
+		dialing_give_up(connection);
+		return;
+	}
 	error_limit(&error, RBK_E_NO_ANSWER, "timeout_ms", connection->timeout_ms, 0,
 		    "%s did not answer within %u ms", netaddr_format(&connection->link->peer).text,
 		    connection->timeout_ms);
-	close_connection(connection, &error);
+	dialing_fail(connection, &error);
 }
 
 /* It has no link yet. NULL, with the call's error filled, if refused. */
@@ -283,6 +290,8 @@ static struct connection *connection_new(struct call *call, const struct connect
 
 	if (connection) {
 		connection->timeout_ms = terms->timeout_ms ? terms->timeout_ms : DEFAULT_TIMEOUT_MS;
+		connection->deadline_ms = monotonic_ms() + connection->timeout_ms;
+		strand_init(&connection->link_strand);
 		connection->timer = loop_timer(connection->timeout_ms, on_timeout, connection);
 	}
 	if (!connection || !connection->timer) {
@@ -310,7 +319,7 @@ static struct connection *connection_new(struct call *call, const struct connect
 	return connection;
 }
 
-static void take_link(struct connection *connection, struct cm_link *link)
+void connection_take_link(struct connection *connection, struct cm_link *link)
 {
 	connection->qp->connection = connection;
 	connection->link = link;
@@ -331,6 +340,7 @@ int connection_inherit(struct qp *qp, int fd, const ProtobufCBinaryData *peer_da
 		return -ENOMEM;
 	}
 	charge_take(&connection->charge, qp->session->domain, COST([RESOURCE_FDS] = 1), &unused);
+	strand_init(&connection->link_strand);
 	connection->qp = qp;
 	connection->qp_moved = connection->stored = true;
 	connection->peer_data.length =
@@ -338,13 +348,12 @@ int connection_inherit(struct qp *qp, int fd, const ProtobufCBinaryData *peer_da
 	if (peer_data->len)
 		memcpy(connection->peer_data.bytes, peer_data->data, connection->peer_data.length);
 	link->peer = qp->peer.address;
-	take_link(connection, link);
+	connection_take_link(connection, link);
 	return 0;
 }
 
-static void connection_begin(struct connection *connection, struct call *call, struct cm_link *link)
+static void connection_begin(struct connection *connection, struct call *call)
 {
-	take_link(connection, link);
 	connection->call = call;
 	connection->qp->connecting = true;
 	save_qp(connection->qp);
@@ -353,20 +362,17 @@ static void connection_begin(struct connection *connection, struct call *call, s
 }
 
 int connection_connect(struct call *call, const struct connection_terms *terms,
-		       const union netaddr *peer)
+		       const struct address_list *peers)
 {
 	struct connection *connection = connection_new(call, terms);
-	struct device *device = qp_device(terms->qp);
-	struct cm_link *link;
 
 	if (!connection)
 		return error_result(&call->error);
-	if (device->cm->resolve(device, peer, MIN(connection->timeout_ms, RESOLVE_TIMEOUT_MAX_MS),
-				&link, &call->error) < 0) {
+	if (dialing_start(connection, peers, &call->error) < 0) {
 		connection_free(connection);
 		return error_result(&call->error);
 	}
-	connection_begin(connection, call, link);
+	connection_begin(connection, call);
 	return 0;
 }
 
@@ -379,7 +385,8 @@ int connection_accept(struct call *call, const struct connection_terms *terms,
 	if (!connection)
 		return error_result(&call->error);
 	connection->accepting = true;
-	connection_begin(connection, call, request_take_link(request));
+	connection_take_link(connection, request_take_link(request));
+	connection_begin(connection, call);
 	ready_qp(connection, &peer);
 	return 0;
 }

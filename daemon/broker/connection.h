@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/broker/qp.h"
+#include "daemon/broker/routing.h"
 
 struct request;
 
@@ -15,7 +16,7 @@ struct connection_terms {
 
 /* Unless they fail at once, these two answer the call when the handshake is over. */
 int connection_connect(struct call *call, const struct connection_terms *terms,
-		       const union netaddr *peer);
+		       const struct address_list *peers);
 int connection_accept(struct call *call, const struct connection_terms *terms,
 		      struct request *request);
 /* Ends it from this side. `connection` may be NULL. */

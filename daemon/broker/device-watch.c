@@ -1,9 +1,13 @@
 #include "daemon/broker/device-watch.h"
 
+#include <string.h>
+
 #include "daemon/base/loop.h"
 #include "daemon/broker/attachment.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/listener.h"
 #include "daemon/broker/region.h"
+#include "daemon/broker/save.h"
 
 static void (*fatal_handler)(void);
 
@@ -16,7 +20,7 @@ static void tell(struct session *session, const struct device *device, Rbk__Even
 
 	struct netaddr_text host = netaddr_format_host(&address);
 	event.kind = kind;
-	event.device = (char *)device->name;
+	event.device = (char *)session_device_name(session, device);
 	event.address = host.text;
 	session_send_event(session, &event);
 }
@@ -51,6 +55,33 @@ static void announce(const struct device *device, Rbk__Event__Kind kind, const c
 	}
 }
 
+/* Whether they differ from those that it saw last. */
+static bool note_addresses(struct device *device)
+{
+	struct port_address own[DEVICE_ADDRESSES_MAX];
+	int count = device->ops->query_addresses(device, own);
+	uint64_t before = device->address_digest;
+
+	if (count < 0)
+		return false;
+	device->address_digest = 0;
+	for (int i = 0; i < count; i++) {
+		struct netaddr_text host = netaddr_format_host(&own[i].address);
+
+		for (size_t at = 0; at <= strlen(host.text); at++)
+			device->address_digest =
+				device->address_digest * 131 + (uint8_t)host.text[at];
+	}
+	return device->address_digest != before;
+}
+
+void devices_review_addresses(void)
+{
+	list_for_each(struct device, device, &devices, link)
+		if (device->verbs && note_addresses(device))
+			announce(device, RBK__EVENT__KIND__ADDRESS_CHANGED, "address-changed");
+}
+
 static void on_device_event(int fd, short what, void *argument)
 {
 	static struct rate_limit notices;
@@ -74,6 +105,7 @@ static void on_device_event(int fd, short what, void *argument)
 			 up ? "port-up" : "port-down");
 	} else if (type == IBV_EVENT_GID_CHANGE || type == IBV_EVENT_LID_CHANGE ||
 		   type == IBV_EVENT_PKEY_CHANGE) {
+		note_addresses(device);
 		announce(device, RBK__EVENT__KIND__ADDRESS_CHANGED, "address-changed");
 	}
 }
@@ -83,8 +115,35 @@ int device_watch(struct device *device, void (*on_fatal)(void))
 	fatal_handler = on_fatal;
 	if (!device->verbs)
 		return 0;
+	note_addresses(device);
 	device->watch = loop_watch(device->verbs->async_fd, on_device_event, device);
 	return device->watch ? 0 : -ENOMEM;
+}
+
+static void follow_rename(struct session *session, const struct device *device, const char *former)
+{
+	if (!attachment_find(session, device)) {
+		if (strcmp(session->device, former) != 0)
+			return;
+		copy_string(session->device, sizeof(session->device), device->name);
+	}
+	save_session(session);
+}
+
+void device_rename(struct device *device, const char *name)
+{
+	char former[RBK_DEVICE_NAME_SIZE];
+
+	copy_string(former, sizeof(former), device->name);
+	copy_string(device->name, sizeof(device->name), name);
+	log_info("%s is now called %s", former, name);
+	audit(NULL, NULL, "device-renamed", 0, name);
+	registry_for_each(struct domain, domain, &domains)
+		list_for_each(struct context, context, &domain->contexts, link)
+			if (context->dev.device == device && context->slot)
+				save_context(context);
+	registry_for_each(struct session, session, &sessions)
+		follow_rename(session, device, former);
 }
 
 static void unregister_from(struct region *region, const struct device *device)
@@ -108,14 +167,15 @@ void device_withdraw(struct device *device)
 		    device->name);
 	audit(NULL, NULL, "device-removed", 0, device->name);
 	device->failed = true;
+	requests_withdraw(device);
 	registry_for_each(struct region, region, &regions)
 		unregister_from(region, device);
 
 	event.kind = RBK__EVENT__KIND__DEVICE_REMOVED;
-	event.device = device->name;
 	error_set(&reason, RBK_E_DEVICE_REMOVED, "device", "%s has been removed", device->name);
 	registry_for_each(struct session, session, &sessions)
 		if (attachment_find(session, device)) {
+			event.device = (char *)session_device_name(session, device);
 			session_send_event(session, &event);
 			session_end(session, &reason);
 		}

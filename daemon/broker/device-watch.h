@@ -5,6 +5,10 @@
 
 /* `on_fatal` is called when the device says that it has failed, or is going. */
 int device_watch(struct device *device, void (*on_fatal)(void));
+/* Tells of each device whose IP addresses have changed. Only on RoCE does the device say so. */
+void devices_review_addresses(void);
+/* Sessions that use it go on knowing it by its old name. */
+void device_rename(struct device *device, const char *name);
 /* Passes on the latest of what the session was too far behind to be told. */
 void device_tell_news(struct session *session);
 /* Ends the sessions that use it. Kept regions stay, and are registered again when next opened. */

@@ -145,7 +145,8 @@ int hold_reply(struct call *call, const struct hold *hold)
 	reply.hold = hold->id;
 	if (region->name)
 		reply.name = region->name;
-	reply.device = hold->registration->context->dev.device->name;
+	reply.device =
+		(char *)session_device_name(hold->session, hold->registration->context->dev.device);
 	reply.address = region_address(region);
 	reply.length = region->memory.length;
 	reply.offset = region->memory.offset;

@@ -1,6 +1,8 @@
 #include "daemon/broker/listener.h"
 
 #include "daemon/base/random.h"
+#include "daemon/broker/audit.h"
+#include "daemon/broker/routing.h"
 #include "daemon/broker/save.h"
 
 #define DEFAULT_BACKLOG 128
@@ -84,9 +86,39 @@ static void announce(const struct request *request)
 	event.object = request->listener->id;
 	event.request = request->id;
 	event.peer = peer.text;
+	event.device =
+		(char *)session_device_name(request->listener->session, request->link->device);
 	event.private_data = (ProtobufCBinaryData){ request->offer.data.length,
 						    (uint8_t *)request->offer.data.bytes };
 	session_send_event(request->listener->session, &event);
+}
+
+static int check_device(const struct listener *listener, const struct device *device,
+			struct error *error)
+{
+	const struct device *own = listener->context->dev.device;
+
+	if (!listener->every_device && device != own)
+		return error_set(error, RBK_E_NO_DEVICE, "device",
+				 "it came in on %s, and the listener is for %s; name no device, to "
+				 "listen on all",
+				 device->name, own->name);
+	return session_check_device(listener->session, device, error);
+}
+
+/* The peer learns only that it was rejected, and the client nothing, so the log says why. */
+static bool admits(const struct listener *listener, const struct cm_event *event)
+{
+	struct error error = event->error;
+	Rbk__Error wire;
+
+	if (error.code == RBK_OK && check_device(listener, event->request->device, &error) == 0)
+		return true;
+	error_to_wire(&error, "listen", &wire);
+	audit_log(listener->session, LOG_NOTICE, &wire, "turned %s away from %s: %s",
+		  netaddr_format(&event->request->peer).text,
+		  netaddr_format(&listener->cm->local).text, error.message);
+	return false;
 }
 
 static void on_listener_event(void *owner, const struct cm_event *event)
@@ -110,7 +142,7 @@ static void on_listener_event(void *owner, const struct cm_event *event)
 	list_init(&request->listener_link);
 	link->handler = on_request_event;
 	link->owner = request;
-	if (listener->waiting >= listener->backlog ||
+	if (!admits(listener, event) || listener->waiting >= listener->backlog ||
 	    charge_take(&request->charge, listener->session->domain, COST([RESOURCE_FDS] = 1),
 			&unused) < 0 ||
 	    registry_add(&requests, request, &request->id) < 0) {
@@ -136,6 +168,13 @@ void request_turn_away(struct session *session, uint64_t id)
 
 	if (request && request->listener->session == session)
 		request_reject(request, NULL, 0);
+}
+
+void requests_withdraw(const struct device *device)
+{
+	registry_for_each(struct request, request, &requests)
+		if (request->link->device == device)
+			request_reject(request, NULL, 0);
 }
 
 int request_check_waiting(const struct request *request, struct error *error)
@@ -276,13 +315,59 @@ struct listener *listener_new(struct session *session, struct context *context, 
 	return NULL;
 }
 
+/* It may return CALL_WAITING. */
+static int listen_for(struct call *call, const union netaddr *address, struct listener **listener)
+{
+	const Rbk__Listen *request = call->request->listen;
+	struct session *session = call->session;
+	bool any_device = !*request->device && !session_names_device(session);
+	struct attachment *attachment = NULL;
+	struct device *owner = NULL;
+
+	if (policy_check_port(&session->domain->policy, session->domain->name,
+			      netaddr_port(address), &call->error) < 0 ||
+	    (any_device && !netaddr_means_this_host(address) &&
+	     routing_find_owner(session, address, &owner, &call->error) < 0))
+		return error_result(&call->error);
+
+	int result = attachment_obtain(
+		call, owner ? session_device_name(session, owner) : request->device, &attachment);
+	if (result)
+		return result;
+	*listener = listener_new(session, attachment->context, 0, address, request->backlog,
+				 &call->error);
+	if (!*listener)
+		return error_result(&call->error);
+	(*listener)->every_device = any_device;
+	if (owner)
+		session_propose_default(session, owner);
+	return 0;
+}
+
+/* Takes the first address that is ours. A port that is in use is an answer, and ends the search. */
+static int listen_on_first(struct call *call, const struct address_list *addresses,
+			   struct listener **listener)
+{
+	struct error nearest = { 0 };
+
+	for (size_t i = 0; i < addresses->count; i++) {
+		int result = listen_for(call, &addresses->address[i], listener);
+
+		if (result >= 0 || !routing_may_try_next(&call->error))
+			return result;
+		routing_keep_nearest(&nearest, &call->error);
+		call->error = (struct error){ 0 };
+	}
+	call->error = nearest;
+	return error_result(&call->error);
+}
+
 int handle_listen(struct call *call)
 {
 	const Rbk__Listen *request = call->request->listen;
-	const struct domain *domain = call->session->domain;
 	Rbk__Listener reply = RBK__LISTENER__INIT;
-	struct attachment *attachment = NULL;
-	union netaddr address;
+	struct listener *listener = NULL;
+	struct address_list addresses;
 
 	if (request->backlog > BACKLOG_MAX)
 		return error_limit(&call->error, RBK_E_INVALID_ARGUMENT, "backlog",
@@ -290,25 +375,19 @@ int handle_listen(struct call *call)
 				   "the backlog is %u, and the limit is %d", request->backlog,
 				   BACKLOG_MAX);
 
-	int result = netaddr_from_wire(&address, request->address, &call->error);
+	int result = address_list_from_wire(&addresses, request->address, request->more_addresses,
+					    request->n_more_addresses, &call->error);
 	if (result == 0)
-		result = policy_check_port(&domain->policy, domain->name, netaddr_port(&address),
-					   &call->error);
-	if (result == 0)
-		result = attachment_obtain(call, request->device, &attachment);
-	if (result)
-		return result;
-
-	struct listener *listener = listener_new(call->session, attachment->context, 0, &address,
-						 request->backlog, &call->error);
+		result = listen_on_first(call, &addresses, &listener);
 	if (!listener)
-		return error_result(&call->error);
+		return result;
 	listener->origin = call->id;
 	save_listener(listener);
 
 	struct netaddr_text granted = netaddr_format(&listener->cm->local);
 	reply.id = listener->id;
 	reply.address = granted.text;
+	reply.device = (char *)session_device_name(call->session, listener->context->dev.device);
 	CALL_REPLY(call, -1, LISTENER, listener, &reply);
 	return 0;
 }

@@ -10,6 +10,7 @@ struct listener {
 	struct list link;	 /* in its session, until it is destroyed */
 	struct context *context; /* which the session's attachment keeps */
 	struct cm_link *cm;
+	bool every_device; /* that the domain may use, and not only that of its context */
 	uint64_t origin;
 	record_slot slot;
 	uint32_t backlog;
@@ -45,5 +46,7 @@ struct cm_link *request_take_link(struct request *request);
 void request_reject(struct request *request, const void *data, size_t length);
 /* For an accept or a reject that could not be started, since its client will not answer again. */
 void request_turn_away(struct session *session, uint64_t id);
+/* Rejects those that came in on a device that is going. */
+void requests_withdraw(const struct device *device);
 
 call_handler handle_listen, handle_destroy_listener;

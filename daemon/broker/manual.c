@@ -93,7 +93,7 @@ int handle_get_endpoint(struct call *call)
 	    describe_end(qp, &tuning, &end, error) < 0)
 		return error_result(error);
 	/* The peer has been told this GID, so it is the one to connect from. */
-	tuning.gid_index = end.gid_index;
+	local_end_announce(&end, &tuning);
 	qp->tuning = tuning;
 	save_qp(qp);
 	endpoint_to_wire(&end.endpoint, &reply);

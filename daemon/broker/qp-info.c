@@ -42,13 +42,29 @@ static void note_move(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 		peer->min_rnr_timer = attr->min_rnr_timer;
 }
 
+static void audit_connected(struct qp *qp)
+{
+	audit(qp->session, qp->session->domain, "qp-connected", qp->dev.id,
+	      netaddr_format_host(&qp->peer.address).text);
+}
+
 void qp_note_path(struct qp *qp, const struct path *path)
 {
 	note_move(qp, &path->rtr, path->rtr_mask);
 	note_move(qp, &path->rts, path->rts_mask);
 	if ((path->rtr_mask | path->rts_mask) & IBV_QP_SQ_PSN)
-		audit(qp->session, qp->session->domain, "qp-connected", qp->dev.id,
-		      netaddr_format_host(&qp->peer.address).text);
+		audit_connected(qp);
+}
+
+void qp_note_connection(struct qp *qp, uint8_t initiator_depth, uint8_t responder_depth)
+{
+	struct ibv_port_attr port;
+
+	qp->peer.initiator_depth = initiator_depth;
+	qp->peer.responder_depth = responder_depth;
+	if (qp_device(qp)->ops->query_port(qp_device(qp), &port) == 0)
+		qp->peer.mtu = mtu_bytes(port.active_mtu);
+	audit_connected(qp);
 }
 
 /* A QP that was connected by hand has addresses without ports. */

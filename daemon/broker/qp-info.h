@@ -16,5 +16,7 @@ Rbk__QpInfo *qp_describe(struct qp *qp, struct qp_info *info);
 void qp_reply_with_info(struct call *call, struct qp *qp, enum ibv_qp_state presumed);
 /* Remembers the attributes that a move gave the QP. */
 void qp_note_path(struct qp *qp, const struct path *path);
+/* For a QP that the kernel has moved itself, as on iWARP. */
+void qp_note_connection(struct qp *qp, uint8_t initiator_depth, uint8_t responder_depth);
 
 call_handler handle_query_qp;

@@ -1,5 +1,7 @@
 #include "daemon/broker/save.h"
 
+#include <string.h>
+
 #include "daemon/broker/connection.h"
 #include "daemon/broker/listener.h"
 #include "daemon/broker/mw.h"
@@ -56,6 +58,7 @@ void save_session(struct session *session)
 	const struct ucred *credentials = &session->identity.credentials;
 	State__Session state = STATE__SESSION__INIT;
 	uint64_t contexts[ATTACHMENTS_SAVED_MAX];
+	char *names[ATTACHMENTS_SAVED_MAX];
 	State__Domain domain;
 
 	if (!session->domain || !record_is_kept())
@@ -66,6 +69,7 @@ void save_session(struct session *session)
 	state.gid = credentials->gid;
 	state.admin = session->admin;
 	state.device = session->device;
+	state.device_is_implied = session->device_is_implied;
 	state.require_direct = session->require_direct;
 	state.started_ms = session->started_ms;
 	state.goodbye = session->goodbye_id;
@@ -73,9 +77,15 @@ void save_session(struct session *session)
 	state.deleted_region = session->deleted_region;
 	state.contexts = contexts;
 	state.ending = session->ending || list_length(&session->attachments) > ARRAY_SIZE(contexts);
-	list_for_each(struct attachment, attachment, &session->attachments, link)
-		if (state.n_contexts < ARRAY_SIZE(contexts))
-			contexts[state.n_contexts++] = attachment->context->id;
+	state.former_names = names;
+	list_for_each(struct attachment, attachment, &session->attachments, link) {
+		if (state.n_contexts == ARRAY_SIZE(contexts))
+			break;
+		names[state.n_contexts] = attachment->name;
+		contexts[state.n_contexts++] = attachment->context->id;
+		if (strcmp(attachment->name, attachment->context->dev.device->name) != 0)
+			state.n_former_names = state.n_contexts;
+	}
 	save(&session->slot, ENTRY(CLIENT, client, &state), session->id, NULL, 0, NULL);
 }
 
@@ -230,6 +240,9 @@ void save_qp(struct qp *qp)
 	state.recv_cq = qp->recv_cq->dev.id;
 	state.access = qp->access;
 	state.psn = qp->psn;
+	state.gid = (ProtobufCBinaryData){ sizeof(qp->tuning.gid.raw), qp->tuning.gid.raw };
+	state.gid_type = qp->tuning.gid_type;
+	state.gid_interface = qp->tuning.gid_interface;
 	state.local_address = address_bytes(&qp->peer.local);
 	state.peer_address = address_bytes(&qp->peer.address);
 	state.connecting = qp->connecting;
@@ -248,6 +261,7 @@ void save_listener(struct listener *listener)
 
 	state.address = address_bytes(&listener->cm->local);
 	state.backlog = listener->backlog;
+	state.every_device = listener->every_device;
 	save(&listener->slot, ENTRY(LISTENER, listener, &state), listener->id, listener->session,
 	     listener->origin, listener->context);
 }

@@ -1,5 +1,7 @@
 #include "daemon/broker/session.h"
 
+#include <string.h>
+
 #include "daemon/broker/attachment.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/cq.h"
@@ -140,24 +142,102 @@ int session_check_access(const struct session *session, uint32_t access, struct 
 	return policy_check_access(&session->domain->policy, session->domain->name, access, error);
 }
 
-int session_find_device(struct session *session, const char *name, struct device **device,
-			struct error *error)
+bool session_may_use(const struct session *session, const struct device *device)
+{
+	return !device->retired && policy_allows_device(&session->domain->policy, device->name);
+}
+
+int session_check_device(const struct session *session, const struct device *device,
+			 struct error *error)
 {
 	const struct domain *domain = session->domain;
 
-	/* Once used, the default stays, whatever devices come later. */
-	list_for_each(struct device, candidate, &devices, link)
-		if (!*session->device && !candidate->retired &&
-		    policy_allows_device(&domain->policy, candidate->name))
-			copy_string(session->device, sizeof(session->device), candidate->name);
-	if (device_find(*name ? name : session->device, device, error) < 0)
-		return error_result(error);
-	if ((*device)->retired)
+	if (device->retired)
 		return error_set(error, RBK_E_NO_DEVICE, "device",
 				 "%s is no longer among the devices of the daemon's configuration; "
 				 "use another",
-				 (*device)->name);
-	return policy_check_device(&domain->policy, domain->name, (*device)->name, error);
+				 device->name);
+	return policy_check_device(&domain->policy, domain->name, device->name, error);
+}
+
+#define FITNESS_MAX 3
+
+/* A link counts for most, and then an address that peers can reach. */
+static int fitness(const struct device *device)
+{
+	union netaddr address;
+
+	return 2 * device_is_active(device) +
+	       (device->ops->query_address(device, AF_INET, &address) == 0 &&
+		netaddr_is_routable(&address));
+}
+
+/* The first of the fittest. NULL if the session may use none. */
+static struct device *choose_default(const struct session *session)
+{
+	struct device *best = NULL;
+	int best_fitness = -1;
+
+	list_for_each(struct device, device, &devices, link) {
+		if (best_fitness == FITNESS_MAX || !session_may_use(session, device))
+			continue;
+
+		int candidate = devices.next == devices.prev ? FITNESS_MAX : fitness(device);
+		if (candidate > best_fitness) {
+			best = device;
+			best_fitness = candidate;
+		}
+	}
+	return best;
+}
+
+static struct device *find_attached(struct session *session, const char *name)
+{
+	list_for_each(struct attachment, attachment, &session->attachments, link)
+		if (strcmp(attachment->name, name) == 0)
+			return attachment->context->dev.device;
+	return NULL;
+}
+
+int session_peek_device(struct session *session, const char *name, struct device **device,
+			struct error *error)
+{
+	name = *name ? name : session->device;
+	*device = *name ? find_attached(session, name) : choose_default(session);
+	if (!*device && device_find(name, device, error) < 0)
+		return error_result(error);
+	return session_check_device(session, *device, error);
+}
+
+int session_find_device(struct session *session, const char *name, struct device **device,
+			struct error *error)
+{
+	if (session_peek_device(session, name, device, error) < 0)
+		return error_result(error);
+	if (!*name)
+		session_propose_default(session, *device);
+	return 0;
+}
+
+void session_propose_default(struct session *session, const struct device *device)
+{
+	if (*session->device)
+		return;
+	copy_string(session->device, sizeof(session->device), session_device_name(session, device));
+	session->device_is_implied = true;
+	save_session(session);
+}
+
+bool session_names_device(const struct session *session)
+{
+	return *session->device && !session->device_is_implied;
+}
+
+const char *session_device_name(struct session *session, const struct device *device)
+{
+	const struct attachment *attachment = attachment_find(session, device);
+
+	return attachment ? attachment->name : device->name;
 }
 
 void session_refuse(struct session *session, uint64_t id, Rbk__Error *error)

@@ -36,6 +36,7 @@ struct session {
 	bool ending;
 	struct domain *domain;		   /* NULL until it has said hello */
 	char device[RBK_DEVICE_NAME_SIZE]; /* its default; "" until it has chosen or used one */
+	bool device_is_implied;		   /* the daemon chose that, and not the client */
 	bool require_direct;
 	unsigned int load;
 	uint64_t goodbye_id;
@@ -73,9 +74,20 @@ void session_end(struct session *session, const struct error *reason);
 int session_check_alive(const struct session *session, struct error *error);
 struct lane *session_lane(struct session *session);
 int session_check_access(const struct session *session, uint32_t access, struct error *error);
-/* An empty name finds the session's default. */
+/* An empty name finds the session's default, which stays from then on. */
 int session_find_device(struct session *session, const char *name, struct device **device,
 			struct error *error);
+/* The same, but a default that is still open stays open. */
+int session_peek_device(struct session *session, const char *name, struct device **device,
+			struct error *error);
+/* Makes it the default, unless the session has one. */
+void session_propose_default(struct session *session, const struct device *device);
+bool session_names_device(const struct session *session);
+/* A session goes on knowing a device by the name that it had when the session first used it. */
+const char *session_device_name(struct session *session, const struct device *device);
+bool session_may_use(const struct session *session, const struct device *device);
+int session_check_device(const struct session *session, const struct device *device,
+			 struct error *error);
 
 void session_refuse(struct session *session, uint64_t id, Rbk__Error *error);
 void session_refuse_with(struct session *session, uint64_t id, const char *operation,

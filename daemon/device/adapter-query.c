@@ -1,10 +1,10 @@
 #include "daemon/device/adapter-query.h"
 
-#include <ifaddrs.h>
-#include <net/if.h>
+#include <net/ethernet.h>
 #include <string.h>
 
 #include "daemon/device/adapter.h"
+#include "daemon/device/interfaces.h"
 
 /* The kernel fails the query unless the valid entries of all ports fit. */
 #define GID_TABLE_MAX 1024
@@ -33,94 +33,121 @@ static int query_gid(const struct device *device, uint32_t index, struct ibv_gid
 	return verbs_result(ibv_query_gid_ex(device->verbs, device->port, index, entry, 0));
 }
 
+/* Reads a file of one line, without its newline. */
+static int read_attribute(const char *folder, const char *name, char *text, int size)
+{
+	char path[2 * IBV_SYSFS_PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s", folder, name);
+
+	FILE *file = fopen(path, "re");
+	if (!file)
+		return -errno;
+
+	bool has_line = fgets(text, size, file);
+	fclose(file);
+	if (!has_line)
+		return -EIO;
+	text[strcspn(text, "\n")] = '\0';
+	return 0;
+}
+
 static int query_pkey(const struct device *device, uint32_t index, uint16_t *pkey)
 {
 	__be16 big_endian = 0;
+	char name[64];
+	char text[16];
 
 	errno = 0;
 	int result =
 		verbs_result(ibv_query_pkey(device->verbs, device->port, (int)index, &big_endian));
 	*pkey = be16toh(big_endian);
+	if (result != -ENOENT)
+		return result;
+
+	/* After a rename libibverbs looks in the old folder. */
+	snprintf(name, sizeof(name), "ports/%u/pkeys/%u", device->port, index);
+	result = read_attribute(device->verbs->device->ibdev_path, name, text, sizeof(text));
+	if (result == 0)
+		*pkey = (uint16_t)strtoul(text, NULL, 16);
 	return result;
 }
 
-/* A routable address beats a link-local one, then the wanted family wins, and then IPv4. */
-static int rank(const union netaddr *address, int family)
+/* Whether it is this GID that carries the traffic of the address. */
+static bool carries(const struct device *device, const struct ibv_gid_entry *gid,
+		    const struct interface_address *host)
 {
-	if (address->any.sa_family == AF_UNSPEC)
-		return 0;
-	return 1 + (address->any.sa_family == AF_INET) + 2 * (address->any.sa_family == family) +
-	       4 * !netaddr_is_link_local(address);
-}
+	const size_t guid_size = sizeof(gid->gid.global.interface_id);
+	union netaddr address;
 
-static void consider(union netaddr *best, const union netaddr *candidate, int family)
-{
-	if (rank(candidate, family) > rank(best, family))
-		*best = *candidate;
-}
-
-static bool interface_is_of_port(const struct device *device, const char *interface,
-				 uint32_t gid_interface)
-{
-	char path[IBV_SYSFS_PATH_MAX + 64];
-	char port[16] = "";
-
-	if (gid_interface)
-		return if_nametoindex(interface) == gid_interface;
-	snprintf(path, sizeof(path), "%s/device/net/%s/dev_port", device->verbs->device->ibdev_path,
-		 interface);
-	FILE *file = fopen(path, "re");
-	if (!file)
-		return false;
-	bool found = fgets(port, sizeof(port), file) && strtol(port, NULL, 10) + 1 == device->port;
-	fclose(file);
-	return found;
-}
-
-/* On InfiniBand and iWARP the GIDs are not IP addresses, so ask the port's network interface. */
-static int address_of_interface(const struct device *device, uint32_t gid_interface, int family,
-				union netaddr *address)
-{
-	struct ifaddrs *interfaces;
-
-	if (getifaddrs(&interfaces) < 0)
-		return -errno;
-	for (struct ifaddrs *entry = interfaces; entry; entry = entry->ifa_next) {
-		union netaddr candidate;
-
-		if (!entry->ifa_addr ||
-		    !interface_is_of_port(device, entry->ifa_name, gid_interface))
-			continue;
-		netaddr_from_socket(&candidate, entry->ifa_addr);
-		consider(address, &candidate, family);
+	switch (device->transport) {
+	case TRANSPORT_ROCE:
+		/* The table also has the addresses of containers, and of interfaces that are down.
+		 */
+		netaddr_from_gid(&address, &gid->gid, 0);
+		return gid->ndev_ifindex == host->interface &&
+		       netaddr_same_host(&address, &host->address);
+	case TRANSPORT_IWARP:
+		/* The GID begins with the MAC address, which a VLAN inherits. */
+		return gid->ndev_ifindex == host->interface ||
+		       (host->link_address_length == ETH_ALEN &&
+			!netaddr_is_loopback(&host->address) &&
+			memcmp(host->link_address, gid->gid.raw, ETH_ALEN) == 0);
+	default:
+		/* The link address of each partition's interface ends with the port's GUID. */
+		return host->link_address_length == LINK_ADDRESS_MAX &&
+		       memcmp(host->link_address + LINK_ADDRESS_MAX - guid_size,
+			      &gid->gid.global.interface_id, guid_size) == 0;
 	}
-	freeifaddrs(interfaces);
-	return 0;
+}
+
+struct collection {
+	const struct device *device;
+	struct ibv_gid_entry gids[DEVICE_GIDS_MAX];
+	int gid_count;
+	struct port_address *addresses;
+	int count;
+};
+
+static void collect(const struct interface_address *host, void *argument)
+{
+	struct collection *found = argument;
+
+	for (int i = 0; i < found->gid_count && found->count < DEVICE_ADDRESSES_MAX; i++)
+		if (carries(found->device, &found->gids[i], host)) {
+			found->addresses[found->count++] =
+				(struct port_address){ host->address, host->interface,
+						       host->has_carrier };
+			return;
+		}
+}
+
+static int query_addresses(const struct device *device,
+			   struct port_address addresses[DEVICE_ADDRESSES_MAX])
+{
+	struct collection found = { .device = device, .addresses = addresses };
+
+	found.gid_count = query_gids(device, found.gids);
+
+	int result = found.gid_count < 0 ? found.gid_count : interfaces_visit(collect, &found);
+	return result < 0 ? result : found.count;
 }
 
 static int query_address(const struct device *device, int family, union netaddr *address)
 {
-	struct ibv_gid_entry gids[DEVICE_GIDS_MAX];
-	int count = query_gids(device, gids);
+	struct port_address own[DEVICE_ADDRESSES_MAX];
+	int count = query_addresses(device, own);
+	int best = 0;
 
 	memset(address, 0, sizeof(*address));
-	if (count < 0)
-		return count;
-	if (device->transport == TRANSPORT_ROCE) {
-		for (int i = 0; i < count; i++) {
-			union netaddr candidate;
+	for (int i = 0; i < count; i++) {
+		int rank = port_address_rank(&own[i], family);
 
-			netaddr_from_gid(&candidate, &gids[i].gid, gids[i].ndev_ifindex);
-			consider(address, &candidate, family);
-		}
-	} else {
-		int result = address_of_interface(device, count ? gids[0].ndev_ifindex : 0, family,
-						  address);
-
-		if (result < 0)
-			return result;
+		if (rank > best)
+			*address = own[i].address;
+		best = MAX(best, rank);
 	}
-	return address->any.sa_family == AF_UNSPEC ? -EADDRNOTAVAIL : 0;
+	return count < 0 ? count : best ? 0 : -EADDRNOTAVAIL;
 }
 
 static int next_event(struct device *device, enum ibv_event_type *type)
@@ -155,8 +182,44 @@ const struct device_ops adapter_ops = {
 	.query_gids = query_gids,
 	.query_gid = query_gid,
 	.query_pkey = query_pkey,
+	.query_addresses = query_addresses,
 	.query_address = query_address,
 	.next_event = next_event,
 	.is_present = is_present,
 	.close = close_adapter,
 };
+
+static void refresh_name(struct ibv_device *adapter)
+{
+	char *folder_name = strrchr(adapter->ibdev_path, '/');
+	char name[sizeof(adapter->name)];
+
+	if (!folder_name || read_attribute(adapter->dev_path, "ibdev", name, sizeof(name)) < 0 ||
+	    strcmp(name, adapter->name) == 0)
+		return;
+	folder_name++;
+	copy_string(adapter->name, sizeof(adapter->name), name);
+	copy_string(folder_name,
+		    sizeof(adapter->ibdev_path) - (size_t)(folder_name - adapter->ibdev_path),
+		    name);
+}
+
+void adapters_refresh_names(void)
+{
+	struct ibv_device **adapters = ibv_get_device_list(NULL);
+
+	if (!adapters)
+		return;
+	for (size_t i = 0; adapters[i]; i++)
+		refresh_name(adapters[i]);
+	ibv_free_device_list(adapters);
+}
+
+void adapter_port_name(const struct device *device, char name[RBK_DEVICE_NAME_SIZE])
+{
+	if (device->port == 1)
+		copy_string(name, RBK_DEVICE_NAME_SIZE, device->verbs->device->name);
+	else
+		snprintf(name, RBK_DEVICE_NAME_SIZE, "%s:%u", device->verbs->device->name,
+			 device->port);
+}

@@ -4,3 +4,8 @@
 #include "daemon/device/device.h"
 
 extern const struct device_ops adapter_ops;
+
+/* libibverbs keeps the name that a device had when it first met it. This has it follow a rename. */
+void adapters_refresh_names(void);
+/* What the kernel now calls that port. */
+void adapter_port_name(const struct device *device, char name[RBK_DEVICE_NAME_SIZE]);

@@ -1,12 +1,15 @@
 /* Connection management: finding a peer by address and agreeing on a pair of QPs. */
 #pragma once
 
+#include "daemon/base/barrier.h"
+#include "daemon/base/worker.h"
 #include "daemon/device/device.h"
 
 struct cm_link;
 
 enum cm_event_type {
-	CM_REQUEST,	 /* on a listener: `request` is a new link, now the handler's to destroy */
+	/* On a listener: `request` is a new link, now the handler's. With an `error`, reject it. */
+	CM_REQUEST,
 	CM_RESOLVED,	 /* the peer has a route: connect() */
 	CM_RESPONSE,	 /* the peer accepted: ready the QP, then establish() */
 	CM_ESTABLISHED,	 /* both sides are ready */
@@ -36,7 +39,7 @@ typedef void cm_handler(void *owner, const struct cm_event *event);
 /* A listener, or one end of a connection. Its events come on the loop, never inside a call. */
 struct cm_link {
 	const struct cm_ops *ops;
-	struct device *device;
+	struct device *device; /* of a request, the one that it came in on: NULL if not served */
 	cm_handler *handler;
 	void *owner;
 	int fd; /* whose last close ends the connection, or -1 */
@@ -44,12 +47,23 @@ struct cm_link {
 	union netaddr peer;
 };
 
+/* Where a link runs what can block. The owner destroys the link on the same strand. */
+struct cm_workers {
+	struct lane *lane;
+	struct strand *strand;
+	struct barrier *barrier; /* keeps the QP, whose number must not pass to another meanwhile */
+};
+
 /* All but destroy() run on the loop. Those without an `error` return a negative errno. */
 struct cm_ops {
+	/* On a wildcard or loopback host, it takes the requests of all devices that have these ops.
+	 */
 	int (*listen)(struct device *device, const union netaddr *address, uint32_t backlog,
 		      struct cm_link **link, struct error *error);
+	/* It goes on looking for a peer that is silent until the link is stopped. */
 	int (*resolve)(struct device *device, const union netaddr *peer, uint32_t timeout_ms,
-		       struct cm_link **link, struct error *error);
+		       const struct cm_workers *workers, struct cm_link **link,
+		       struct error *error);
 	int (*connect)(struct cm_link *link, const struct cm_offer *offer);
 	int (*accept)(struct cm_link *link, const struct cm_offer *offer);
 	int (*establish)(struct cm_link *link);

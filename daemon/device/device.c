@@ -205,3 +205,34 @@ const char *device_port_state(const struct device *device)
 		return "unknown";
 	return names[port.state];
 }
+
+bool device_is_active(const struct device *device)
+{
+	struct ibv_port_attr port;
+
+	return device->ops->query_port(device, &port) == 0 && port.state == IBV_PORT_ACTIVE;
+}
+
+int device_has_address(const struct device *device, const union netaddr *address)
+{
+	struct port_address own[DEVICE_ADDRESSES_MAX];
+	int count = device->ops->query_addresses(device, own);
+
+	for (int i = 0; i < count; i++)
+		if (netaddr_same_host(&own[i].address, address) &&
+		    (!netaddr_is_link_local(address) ||
+		     address->v6.sin6_scope_id == own[i].interface))
+			return 1;
+	return MIN(count, 0);
+}
+
+int port_address_rank(const struct port_address *address, int family)
+{
+	int own_family = address->address.any.sa_family;
+
+	/* Every interface has an IPv6 address of this kind, and an IPv4 one is seldom meant for
+	 * RDMA. */
+	if (!netaddr_is_routable(&address->address))
+		return 1 + (own_family == AF_INET6) + 2 * address->has_carrier;
+	return 8 + (own_family == AF_INET) + 2 * (own_family == family) + 4 * address->has_carrier;
+}

@@ -5,15 +5,24 @@
 #include "daemon/device/netaddr.h"
 
 #define DEVICE_GIDS_MAX 256 /* an address vector holds an 8-bit index */
+#define DEVICE_ADDRESSES_MAX 256
+#define PORT_ADDRESS_RANK_MAX 15
 
 struct backend;
 struct cm_ops;
 struct device;
 
 enum transport {
-	TRANSPORT_ROCE,
-	TRANSPORT_INFINIBAND,
-	TRANSPORT_IWARP,
+	TRANSPORT_ROCE = RBK_TRANSPORT_ROCE,
+	TRANSPORT_INFINIBAND = RBK_TRANSPORT_INFINIBAND,
+	TRANSPORT_IWARP = RBK_TRANSPORT_IWARP,
+};
+
+/* An IP address that this host has on a port, or on a VLAN, bond or partition of it. */
+struct port_address {
+	union netaddr address;
+	uint32_t interface;
+	bool has_carrier;
 };
 
 struct device_limits {
@@ -29,14 +38,16 @@ struct device_limits {
 	uint32_t pkey_count;
 };
 
-/* Safe on any thread. They return a negative errno; query_gids, on success, a count. */
+/* Safe on any thread. They return a negative errno; those that fill a list, its length. */
 struct device_ops {
 	int (*query_port)(const struct device *device, struct ibv_port_attr *port);
 	int (*query_gids)(const struct device *device, struct ibv_gid_entry gids[DEVICE_GIDS_MAX]);
 	/* These two take an index inside the table. An empty GID entry gives -ENODATA. */
 	int (*query_gid)(const struct device *device, uint32_t index, struct ibv_gid_entry *entry);
 	int (*query_pkey)(const struct device *device, uint32_t index, uint16_t *pkey);
-	/* An IP address of the port, of `family` if it has one. */
+	int (*query_addresses)(const struct device *device,
+			       struct port_address addresses[DEVICE_ADDRESSES_MAX]);
+	/* The best of those, and of `family` if that is as good. */
 	int (*query_address)(const struct device *device, int family, union netaddr *address);
 	/* These two are for a kernel's device. An event about another port gives -ENOMSG. */
 	int (*next_event)(struct device *device, enum ibv_event_type *type);
@@ -52,6 +63,7 @@ struct device {
 	bool failed;
 	bool retired; /* the configuration no longer lists it */
 	struct event *watch;
+	uint64_t address_digest; /* of those that clients have been told of */
 	uint8_t port;
 	uint8_t port_count; /* of its adapter */
 	enum transport transport;
@@ -92,3 +104,8 @@ int device_query_pkey(const struct device *device, uint32_t index, uint16_t *pke
 /* Explains the negative errno of a device call. `action` is like "create a QP". */
 int device_error(struct error *error, const struct device *device, int result, const char *action);
 const char *device_port_state(const struct device *device);
+bool device_is_active(const struct device *device);
+/* 1 or 0, or a negative errno. */
+int device_has_address(const struct device *device, const union netaddr *address);
+/* Higher is better as a default: routable, then with a carrier, then of `family`, then IPv4. */
+int port_address_rank(const struct port_address *address, int family);

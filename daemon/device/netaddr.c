@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define IPV4_IN_IPV6_OFFSET 12
+#define IPV4_LINK_LOCAL_NETWORK 0xa9fe /* 169.254 */
 
 static void from_ipv4(union netaddr *address, const uint8_t *bytes)
 {
@@ -23,6 +24,14 @@ static void from_ipv6(union netaddr *address, const uint8_t *bytes, uint32_t sco
 		address->v6.sin6_scope_id = scope;
 }
 
+void netaddr_from_bytes(union netaddr *address, const void *bytes, size_t size, uint32_t interface)
+{
+	if (size == sizeof(struct in_addr))
+		from_ipv4(address, bytes);
+	else
+		from_ipv6(address, bytes, interface);
+}
+
 int netaddr_from_wire(union netaddr *address, const Rbk__Address *wire, struct error *error)
 {
 	if (!wire)
@@ -31,10 +40,8 @@ int netaddr_from_wire(union netaddr *address, const Rbk__Address *wire, struct e
 		return error_limit(error, RBK_E_BAD_ADDRESS, "port", wire->port, UINT16_MAX,
 				   "port %u is above %u", wire->port, UINT16_MAX);
 
-	if (wire->ip.len == sizeof(struct in_addr))
-		from_ipv4(address, wire->ip.data);
-	else if (wire->ip.len == sizeof(struct in6_addr))
-		from_ipv6(address, wire->ip.data, wire->scope);
+	if (wire->ip.len == sizeof(struct in_addr) || wire->ip.len == sizeof(struct in6_addr))
+		netaddr_from_bytes(address, wire->ip.data, wire->ip.len, wire->scope);
 	else if (wire->ip.len == 0)
 		from_ipv6(address, in6addr_any.s6_addr, 0);
 	else
@@ -90,9 +97,21 @@ bool netaddr_is_loopback(const union netaddr *address)
 	return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
 }
 
+bool netaddr_means_this_host(const union netaddr *address)
+{
+	return netaddr_is_loopback(address) || netaddr_is_wildcard(address);
+}
+
 bool netaddr_is_link_local(const union netaddr *address)
 {
 	return !is_ipv4(address) && IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr);
+}
+
+bool netaddr_is_routable(const union netaddr *address)
+{
+	if (is_ipv4(address))
+		return ntohl(address->v4.sin_addr.s_addr) >> 16 != IPV4_LINK_LOCAL_NETWORK;
+	return !netaddr_is_link_local(address);
 }
 
 bool netaddr_same_host(const union netaddr *a, const union netaddr *b)

@@ -17,6 +17,8 @@ struct netaddr_text {
 
 /* An absent IP address becomes the IPv6 wildcard, which takes IPv4 too. */
 int netaddr_from_wire(union netaddr *address, const Rbk__Address *wire, struct error *error);
+/* `size` is 4 or 16. `interface` is kept for a link-local address. */
+void netaddr_from_bytes(union netaddr *address, const void *bytes, size_t size, uint32_t interface);
 void netaddr_from_socket(union netaddr *address, const struct sockaddr *socket_address);
 void netaddr_from_gid(union netaddr *address, const union ibv_gid *gid, uint32_t interface);
 
@@ -24,7 +26,12 @@ uint16_t netaddr_port(const union netaddr *address);
 void netaddr_set_port(union netaddr *address, uint16_t port);
 bool netaddr_is_wildcard(const union netaddr *address);
 bool netaddr_is_loopback(const union netaddr *address);
+/* As a peer, either of those two. */
+bool netaddr_means_this_host(const union netaddr *address);
+/* Of IPv6, where such an address has a scope. */
 bool netaddr_is_link_local(const union netaddr *address);
+/* Not link-local in either family. */
+bool netaddr_is_routable(const union netaddr *address);
 bool netaddr_same_host(const union netaddr *a, const union netaddr *b);
 
 /* Both give "" for an address that was never set. Use the result in the same statement. */

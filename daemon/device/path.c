@@ -1,5 +1,7 @@
 #include "daemon/device/path.h"
 
+#include <string.h>
+
 #define HOP_LIMIT 64
 
 /* 4 or 6, as RoCE reads the GID. */
@@ -10,42 +12,105 @@ static int gid_ip_version(const union ibv_gid *gid)
 		       : 6;
 }
 
-/* 0 if it will not do. Routable RoCE v2 crosses the most networks, and IPv4 is the likeliest. */
-static int rank_gid(const struct ibv_gid_entry *entry, const struct tuning *tuning)
+struct gid_choice {
+	const struct device *device;
+	const struct tuning *tuning;
+	struct port_address own[DEVICE_ADDRESSES_MAX];
+	int own_count;
+};
+
+static bool is_announced(const struct tuning *tuning)
 {
-	int version = gid_ip_version(&entry->gid);
+	return tuning->gid.global.subnet_prefix || tuning->gid.global.interface_id;
+}
+
+/* NULL for the address of a container, or of an interface that is down. */
+static const struct port_address *find_own(const struct ibv_gid_entry *entry,
+					   const struct gid_choice *choice)
+{
 	union netaddr address;
 
-	if ((tuning->gid_index != TUNING_UNSET &&
-	     entry->gid_index != (uint32_t)tuning->gid_index) ||
-	    (tuning->ip_version != TUNING_UNSET && version != tuning->ip_version))
-		return 0;
 	netaddr_from_gid(&address, &entry->gid, 0);
-	return 1 + 4 * (entry->gid_type == IBV_GID_TYPE_ROCE_V2) +
-	       2 * !netaddr_is_link_local(&address) + (version == 4);
+	for (int i = 0; i < choice->own_count; i++)
+		if (choice->own[i].interface == entry->ndev_ifindex &&
+		    netaddr_same_host(&choice->own[i].address, &address))
+			return &choice->own[i];
+	return NULL;
+}
+
+static int rank_by_address(const struct ibv_gid_entry *entry, const struct gid_choice *choice)
+{
+	const struct port_address *own = find_own(entry, choice);
+	/* RoCE v2 crosses the most networks. */
+	int rank = entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? 2 * PORT_ADDRESS_RANK_MAX : 0;
+	struct port_address unlisted = { .has_carrier = true };
+
+	if (own)
+		return rank + 2 * port_address_rank(own, AF_INET);
+	/* The GID that the kernel makes from the MAC address works without being an IP address. */
+	netaddr_from_gid(&unlisted.address, &entry->gid, 0);
+	if (netaddr_is_link_local(&unlisted.address))
+		return rank + 2 * port_address_rank(&unlisted, AF_INET) - 1;
+	return 0;
+}
+
+/* 0 if it will not do. */
+static int rank_gid(const struct ibv_gid_entry *entry, const struct gid_choice *choice)
+{
+	const struct tuning *tuning = choice->tuning;
+
+	if (is_announced(tuning)) {
+		if (memcmp(entry->gid.raw, tuning->gid.raw, sizeof(entry->gid.raw)) != 0 ||
+		    entry->gid_type != tuning->gid_type)
+			return 0;
+		return entry->ndev_ifindex == tuning->gid_interface ? 2 : !!find_own(entry, choice);
+	}
+	if (tuning->ip_version != TUNING_UNSET && gid_ip_version(&entry->gid) != tuning->ip_version)
+		return 0;
+	if (tuning->gid_index != TUNING_UNSET)
+		return entry->gid_index == (uint32_t)tuning->gid_index;
+	return choice->device->transport == TRANSPORT_ROCE ? rank_by_address(entry, choice) : 1;
+}
+
+static int refuse_lost_gid(const struct device *device, const struct tuning *tuning,
+			   struct error *error)
+{
+	union netaddr address;
+
+	netaddr_from_gid(&address, &tuning->gid, 0);
+	return error_set(error, RBK_E_NO_GID, "gid",
+			 "%s no longer has the GID %s, which the QP's endpoint names; "
+			 "get the endpoint again, and give the peer the new one",
+			 device->name, netaddr_format_host(&address).text);
 }
 
 static int choose_gid(struct local_end *local, const struct device *device,
 		      const struct tuning *tuning, struct error *error)
 {
+	struct gid_choice choice = { .device = device, .tuning = tuning };
 	struct ibv_gid_entry gids[DEVICE_GIDS_MAX];
 	int count = device->ops->query_gids(device, gids);
 	char place[32] = "";
 	int best = 0;
 
-	if (count < 0)
-		return device_error(error, device, count, "report its GIDs");
+	choice.own_count = count < 0 ? count : device->ops->query_addresses(device, choice.own);
+	if (choice.own_count < 0)
+		return device_error(error, device, choice.own_count, "report its GIDs");
 	for (int i = 0; i < count; i++) {
-		int rank = rank_gid(&gids[i], tuning);
+		int rank = rank_gid(&gids[i], &choice);
 
 		if (rank > best) {
 			best = rank;
 			local->endpoint.gid = gids[i].gid;
 			local->gid_index = (uint8_t)gids[i].gid_index;
+			local->gid_type = gids[i].gid_type;
+			local->gid_interface = gids[i].ndev_ifindex;
 		}
 	}
 	if (best)
 		return 0;
+	if (is_announced(tuning))
+		return refuse_lost_gid(device, tuning, error);
 	if (tuning->gid_index != TUNING_UNSET)
 		snprintf(place, sizeof(place), " at index %d", tuning->gid_index);
 	return error_limit(error, RBK_E_NO_GID, "gid_index", (uint64_t)MAX(tuning->gid_index, 0), 0,
@@ -90,6 +155,14 @@ int local_end_choose(struct local_end *local, const struct device *device,
 	local->needs_route_header =
 		device->transport != TRANSPORT_INFINIBAND || port.flags & IBV_QPF_GRH_REQUIRED;
 	return choose_gid(local, device, tuning, error);
+}
+
+void local_end_announce(const struct local_end *local, struct tuning *tuning)
+{
+	tuning->gid_index = local->gid_index;
+	tuning->gid = local->endpoint.gid;
+	tuning->gid_type = local->gid_type;
+	tuning->gid_interface = local->gid_interface;
 }
 
 void path_tune(struct path *path, const struct tuning *tuning)

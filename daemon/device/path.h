@@ -7,6 +7,8 @@
 struct local_end {
 	struct rbk_endpoint endpoint;
 	uint8_t gid_index;
+	uint32_t gid_type;
+	uint32_t gid_interface;
 	bool needs_route_header;
 };
 
@@ -21,6 +23,8 @@ struct path {
 /* Fills in all but the QP's number and PSN. */
 int local_end_choose(struct local_end *local, const struct device *device,
 		     const struct tuning *tuning, struct error *error);
+/* Has later choices with this `tuning` take the same GID, wherever in the table it is by then. */
+void local_end_announce(const struct local_end *local, struct tuning *tuning);
 int path_between(struct path *path, const struct device *device, const struct local_end *local,
 		 const struct rbk_endpoint *peer, const struct tuning *tuning, struct error *error);
 /* Overrides what a path has with the client's choices. */

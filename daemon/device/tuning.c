@@ -25,6 +25,7 @@ int tuning_from_wire(struct tuning *tuning, const Rbk__Tuning *wire, const struc
 
 	if (!wire)
 		wire = &none;
+	*tuning = (struct tuning){ 0 };
 
 	const struct {
 		const char *field;

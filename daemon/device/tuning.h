@@ -18,6 +18,10 @@ struct tuning {
 	int gid_index;
 	int ip_version;
 	int mtu;
+	/* The GID that the peer has been told, which may since have left `gid_index`; or zeros. */
+	union ibv_gid gid;
+	uint32_t gid_type;
+	uint32_t gid_interface;
 };
 
 /* `wire` may be NULL. */

@@ -98,6 +98,10 @@ static void read_settings(struct qp *qp, const State__Qp *state)
 #define X(field) NEXT(qp->peer.field, peer)
 	PEER_FIELDS(X)
 #undef X
+	if (state->gid.len == sizeof(qp->tuning.gid.raw))
+		memcpy(qp->tuning.gid.raw, state->gid.data, state->gid.len);
+	qp->tuning.gid_type = state->gid_type;
+	qp->tuning.gid_interface = state->gid_interface;
 	read_address(&qp->peer.local, &state->local_address);
 	read_address(&qp->peer.address, &state->peer_address);
 	qp->dev.handle = state->handle;
@@ -175,6 +179,7 @@ bool restore_listener(const struct restoring *restoring)
 			       restoring->entry->id, &error);
 		return false;
 	}
+	listener->every_device = state->every_device;
 	listener->origin = restoring->entry->origin;
 	listener->slot = take_slot(restoring);
 	return true;

@@ -90,9 +90,15 @@ static bool attach_all(struct session *session, const State__Session *state)
 	for (size_t i = 0; i < state->n_contexts; i++) {
 		const struct adopted *adopted =
 			registry_find(&adopted_contexts, state->contexts[i]);
+		struct attachment *attachment =
+			adopted && adopted->context->domain == session->domain
+				? attachment_new(session, adopted->context, &unused)
+				: NULL;
 
-		all &= adopted && adopted->context->domain == session->domain &&
-		       attachment_new(session, adopted->context, &unused);
+		if (attachment && i < state->n_former_names)
+			copy_string(attachment->name, sizeof(attachment->name),
+				    state->former_names[i]);
+		all &= attachment != NULL;
 	}
 	return all;
 }
@@ -115,6 +121,7 @@ static bool restore_session(const struct restoring *restoring)
 	if (!session->admin)
 		session_charge(session, domain, &unused);
 	copy_string(session->device, sizeof(session->device), state->device);
+	session->device_is_implied = state->device_is_implied;
 	session->require_direct = state->require_direct;
 	session->started_ms = state->started_ms;
 	session->goodbye_id = state->goodbye;

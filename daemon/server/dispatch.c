@@ -11,6 +11,7 @@
 #include "daemon/broker/mw.h"
 #include "daemon/broker/qp-info.h"
 #include "daemon/broker/region-calls.h"
+#include "daemon/broker/routing.h"
 #include "daemon/broker/share.h"
 #include "daemon/broker/window.h"
 #include "daemon/inspect/diagnose.h"
@@ -70,6 +71,7 @@ static const struct operation operations[] = {
 	OPERATION(ACCEPT, accept),
 	OPERATION(REJECT, reject),
 	OPERATION(DISCONNECT, disconnect),
+	OPERATION(FIND_ROUTE, find_route),
 	OPERATION(GET_STATUS, get_status),
 	OPERATION(LIST, list),
 	OPERATION(WATCH, watch),

@@ -8,7 +8,9 @@
 #include "daemon/broker/admission.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/device-watch.h"
+#include "daemon/device/adapter-query.h"
 #include "daemon/device/backend.h"
+#include "daemon/device/interfaces.h"
 #include "daemon/device/local/device.h"
 #include "daemon/service/notify.h"
 #include "proto/qp.h"
@@ -101,6 +103,50 @@ int hotplug_find_recorded(const char *name, struct device **device, struct error
 	return device_find(name, device, error);
 }
 
+static bool is_listed(const struct device *device)
+{
+	const char *names[DEVICE_OPTIONS_MAX];
+	size_t count = wanted_names(names);
+
+	for (size_t i = 0; i < count; i++)
+		if (device_has_name(device, names[i]))
+			return true;
+	return false;
+}
+
+static bool wants_kernel_devices(void)
+{
+	const char *names[DEVICE_OPTIONS_MAX];
+
+	return wanted_names(names) != 1 || strcmp(names[0], LOCAL_DEVICE_NAME) != 0;
+}
+
+static bool is_wanted(const struct device *device)
+{
+	const char *names[DEVICE_OPTIONS_MAX];
+
+	return wanted_names(names) ? is_listed(device) : device->verbs != NULL;
+}
+
+/* A device that the daemon was told to serve by its old name keeps that, until it is told anew. */
+static void follow_renames(void)
+{
+	if (wants_kernel_devices())
+		adapters_refresh_names();
+	list_for_each(struct device, device, &devices, link) {
+		struct device renamed = { .port = device->port };
+
+		if (!device->verbs)
+			continue;
+		adapter_port_name(device, renamed.name);
+		if (strcmp(renamed.name, device->name) == 0 ||
+		    (is_listed(device) && !is_listed(&renamed)))
+			continue;
+		device_rename(device, renamed.name);
+		device->retired &= !is_wanted(device);
+	}
+}
+
 static void on_timer(int fd, short what, void *unused)
 {
 	struct error error;
@@ -111,6 +157,7 @@ static void on_timer(int fd, short what, void *unused)
 	if (removal_seen)
 		devices_forget_removed();
 	removal_seen = false;
+	follow_renames();
 	if (open_missing(&error) < 0 && retries_left && retries_left-- &&
 	    loop_timer_restart(timer, RETRY_MS) < 0)
 		look_soon(NULL);
@@ -147,24 +194,11 @@ static void watch_uevents(void)
 	if (!uevent_watch)
 		log_warning("cannot watch for devices (%s); reload the daemon when one is added",
 			    strerror(errno));
-}
 
-static bool wants_kernel_devices(void)
-{
-	const char *names[DEVICE_OPTIONS_MAX];
-
-	return wanted_names(names) != 1 || strcmp(names[0], LOCAL_DEVICE_NAME) != 0;
-}
-
-static bool is_wanted(const struct device *device)
-{
-	const char *names[DEVICE_OPTIONS_MAX];
-	size_t count = wanted_names(names);
-
-	for (size_t i = 0; i < count; i++)
-		if (device_has_name(device, names[i]))
-			return true;
-	return !count && device->verbs;
+	int result = interfaces_watch(devices_review_addresses);
+	if (result < 0)
+		log_warning("cannot watch for addresses (%s); clients may not hear of changes",
+			    strerror(-result));
 }
 
 void hotplug_configure(void)
@@ -172,6 +206,7 @@ void hotplug_configure(void)
 	/* A reload can end after the order to stop. */
 	if (!timer)
 		return;
+	follow_renames();
 	list_for_each(struct device, device, &devices, link)
 		device->retired = !is_wanted(device);
 	if (uevent_fd < 0 && wants_kernel_devices())
@@ -207,4 +242,5 @@ void hotplug_stop(void)
 	loop_cancel(&timer);
 	loop_cancel(&uevent_watch);
 	close_fd(&uevent_fd);
+	interfaces_stop();
 }

@@ -18,6 +18,7 @@ FAULTY_CALLS = \
 	syscall timerfd_settime unlink
 
 tests_faults_rdmabrokerd_faulty_SOURCES = $(daemon_rdmabrokerd_SOURCES) \
+	tests/faults/fabric.c tests/faults/fabric.h \
 	tests/faults/faults.c \
 	tests/faults/injector.c tests/faults/injector.h \
 	tests/faults/orders.h \
@@ -29,6 +30,7 @@ tests_faults_rdmabrokerd_faulty_CPPFLAGS = $(daemon_rdmabrokerd_CPPFLAGS)
 tests_faults_rdmabrokerd_faulty_CFLAGS = $(daemon_rdmabrokerd_CFLAGS)
 tests_faults_rdmabrokerd_faulty_LDADD = $(daemon_rdmabrokerd_LDADD)
 tests_faults_rdmabrokerd_faulty_LDFLAGS = -Wl,--wrap=devices_open,--wrap=local_end_choose \
+	-Wl,--wrap=qp_modify \
 	$(FAULTY_CALLS:%=-Wl,--wrap=%)
 
 tests_integration_tests_SOURCES += \

@@ -109,7 +109,23 @@ static void both_have_stopped(struct trial *trial)
 	assert_qp_state(trial, trial->peer_qp, IBV_QPS_ERR);
 }
 
+static void find_route(struct trial *trial)
+{
+	/* The first has no route, on any device. */
+	Rbk__Address *nowhere =
+		MESSAGE(Address, address, .ip = { 4, (uint8_t[]){ 203, 0, 113, 1 } });
+	Rbk__Address *loopback =
+		MESSAGE(Address, address, .ip = { 4, (uint8_t[]){ 127, 0, 0, 1 } });
+	const Rbk__Reply *reply = ASK(&trial->client, FIND_ROUTE, find_route,
+				      MESSAGE(FindRoute, find_route, .address = nowhere,
+					      .n_more_addresses = 1, .more_addresses = &loopback));
+
+	if (reply)
+		assert_string_equal(reply->route->device, test_device());
+}
+
 const struct scenario connection_scenarios[] = {
+	{ "find_route", KIND(FIND_ROUTE), with_device, find_route, NULL, ON_DEVICE },
 	{ "listen", KIND(LISTEN), with_device, listen_everywhere, listener_is_reached, ON_DEVICE },
 	{ "destroy_listener", KIND(DESTROY_LISTENER), with_listener, destroy_listener },
 	{ "destroy_listener with a request waiting", KIND(DESTROY_LISTENER), with_request,

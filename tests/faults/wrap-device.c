@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
+#include "tests/faults/fabric.h"
 #include "tests/faults/injector.h"
 
 #define DEVICE(type, name, parameters, arguments, failure)                                         \
@@ -83,17 +84,32 @@ CM(rdma_disconnect, (struct rdma_cm_id * id), (id))
 CM(rdma_establish, (struct rdma_cm_id * id), (id))
 CM(rdma_get_cm_event, (struct rdma_event_channel * channel, struct rdma_cm_event **event),
    (channel, event))
-CM(rdma_init_qp_attr, (struct rdma_cm_id * id, struct ibv_qp_attr *attr, int *mask),
-   (id, attr, mask))
 CM(rdma_listen, (struct rdma_cm_id * id, int backlog), (id, backlog))
 CM(rdma_migrate_id, (struct rdma_cm_id * id, struct rdma_event_channel *channel), (id, channel))
 CM(rdma_reject, (struct rdma_cm_id * id, const void *data, uint8_t length), (id, data, length))
 CM(rdma_resolve_addr,
    (struct rdma_cm_id * id, struct sockaddr *from, struct sockaddr *to, int timeout_ms),
    (id, from, to, timeout_ms))
-CM(rdma_resolve_route, (struct rdma_cm_id * id, int timeout_ms), (id, timeout_ms))
 CM(rdma_set_option, (struct rdma_cm_id * id, int level, int name, void *value, size_t size),
    (id, level, name, value, size))
+
+WRAP(rdma_init_qp_attr);
+int wrapped_rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *attr, int *mask)
+{
+	if (STRIKES(rdma_init_qp_attr, CALL_DEVICE, ENOMEM) ||
+	    real_rdma_init_qp_attr(id, attr, mask) < 0)
+		return -1;
+	fabric_choose_partition(attr, *mask);
+	return 0;
+}
+
+WRAP(rdma_resolve_route);
+int wrapped_rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
+{
+	return STRIKES(rdma_resolve_route, CALL_DEVICE, ENOMEM) || fabric_query_path() < 0
+		       ? -1
+		       : real_rdma_resolve_route(id, timeout_ms);
+}
 
 /* verbs.h makes these three inline, through the context. All contexts are of one provider here. */
 static struct verbs_context provider;

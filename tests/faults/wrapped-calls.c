@@ -11,19 +11,21 @@ static const char *const excused[] = {
 	/* They only compute. */
 	"basename hton? ntoh? inet_ntop memchr memcmp memcpy memmem memmove mempcpy memset qsort "
 	"snprintf vsnprintf stpcpy str[!dn]* strnc* tolower toupper "
-	"getenv secure_getenv getauxval sysconf sigdelset sigfillset siglongjmp rdma_event_str "
+	"getenv secure_getenv getauxval sysconf sigaddset sigdelset sigemptyset sigfillset "
+	"siglongjmp rdma_event_str "
 	"rdma_get_src_port protobuf_c_message_get_packed_size protobuf_c_message_init "
 	"protobuf_c_message_pack*",
 	/* With valid arguments they cannot fail. */
 	"_exit exit abort clock_gettime getpid getrlimit poll raise sched_yield setitimer shutdown "
 	"sigaction signal usleep eventfd_read eventfd_write pthread_attr_* pthread_cond_* "
-	"pthread_join pthread_mutex_* pthread_sigmask event_active event_del "
+	"pthread_join pthread_kill pthread_self pthread_mutex_* pthread_sigmask event_active "
+	"event_del "
 	"event_base_loop* ibv_ack_* rdma_ack_cm_event",
 	/* They let go of something, and leave nothing to do if they fail. */
 	"close fclose munmap rmdir recvmmsg freeifaddrs event_base_free ibv_close_device "
 	"ibv_destroy_comp_channel ibv_free_device_list rdma_destroy_* rdma_free_devices",
-	/* The log, and a thread's name. */
-	"fprintf fputs fwrite printf puts sd_journal_* pthread_setname_np",
+	/* The log, and names that have a fallback. */
+	"if_indextoname fprintf fputs fwrite printf puts sd_journal_* pthread_setname_np",
 	/* Reading a file of the kernel's that is open already. */
 	"fgets",
 	/*
@@ -33,8 +35,8 @@ static const char *const excused[] = {
 	"sd_watchdog_enabled timerfd_create recv readlink ibv_get_device_list ibv_query_device "
 	"rdma_get_devices ibv_get_async_event ibv_get_cq_event epoll_wait ppoll write "
 	"opendir readdir closedir dirfd readlinkat dup3",
-	/* Only for InfiniBand, iWARP and old providers, which no test device is. */
-	"if_nametoindex ibv_query_port",
+	/* Only for old providers, which no test device is. */
+	"ibv_query_port",
 #ifdef WITH_GCOV
 	"fdopen fread fseek sprintf vfprintf",
 #endif

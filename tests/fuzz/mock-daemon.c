@@ -69,7 +69,8 @@ static const char *const usual_answers[KINDS] = {
 	[ASKS(QUERY_QP)] = QP_INFO,
 	[ASKS(MODIFY_QP)] = QP_INFO,
 	[ASKS(GET_ENDPOINT)] = "endpoint { " GID " mtu: 1024 }",
-	[ASKS(LISTEN)] = "listener { id: -1 address: \"127.0.0.1:7000\" }",
+	[ASKS(LISTEN)] = "listener { id: -1 address: \"127.0.0.1:7000\" device: \"a\" }",
+	[ASKS(FIND_ROUTE)] = "route { device: \"a\" source: \"127.0.0.1\" }",
 	[ASKS(CONNECT)] = "connected { }",
 	[ASKS(ACCEPT)] = "connected { }",
 };
@@ -162,6 +163,7 @@ static void announce(const Rbk__Connect *connect)
 	event.kind = RBK__EVENT__KIND__CONNECT_REQUEST;
 	event.object = mock.last_id[RBK__REPLY__BODY_LISTENER];
 	event.request = ++mock.last_id[RBK__REPLY__BODY_EVENT];
+	event.device = "a";
 	event.private_data = connect->private_data;
 	reply.body_case = RBK__REPLY__BODY_EVENT;
 	reply.event = &event;

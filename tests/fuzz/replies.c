@@ -295,6 +295,15 @@ static void start_listening(const Fuzz__Call *call)
 		keep(LISTENER, listener);
 }
 
+static void find_route(const Fuzz__Call *call)
+{
+	struct rbk_device_info info = RBK_INIT(rbk_device_info);
+
+	if (ok(rbk_route(session, ADDRESS, call->number % 2 ? NULL : &info)))
+		require(strlen(info.name) < sizeof(info.name) &&
+			strlen(info.address) < sizeof(info.address));
+}
+
 static void connect_qp(const Fuzz__Call *call)
 {
 	struct ibv_qp *qp = pick(QP, call->object);
@@ -314,6 +323,7 @@ static void answer_request(const Fuzz__Call *call)
 	else if (!ok(rbk_listener_next(pick(LISTENER, call->other), 1, &request)))
 		return;
 	require(rbk_request_data(request)->length <= sizeof(rbk_request_data(request)->bytes));
+	require(strlen(rbk_request_device(request)) < RBK_DEVICE_NAME_SIZE);
 	require(strlen(rbk_request_peer(request)) < RBK_ADDRESS_SIZE);
 	ok(call->number % 3 == 0   ? rbk_accept(request, qp, NULL)
 	   : call->number % 3 == 1 ? rbk_accept_async(request, qp, NULL, NULL)
@@ -396,6 +406,7 @@ static void (*const calls[])(const Fuzz__Call *call) = {
 	[STEP(PAIR)] = create_pair,
 	[STEP(USE_QP)] = use_qp,
 	[STEP(POST)] = post,
+	[STEP(ROUTE)] = find_route,
 	[STEP(LISTEN)] = start_listening,
 	[STEP(CONNECT)] = connect_qp,
 	[STEP(ACCEPT)] = answer_request,

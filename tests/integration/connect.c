@@ -119,8 +119,9 @@ TEST(each_end_knows_the_other)
 
 	assert_int_equal(a.state, IBV_QPS_RTS);
 	assert_int_equal(b.state, IBV_QPS_RTS);
-	assert_int_equal(a.peer_qpn, pair.b.qp->qp_num);
-	assert_int_equal(b.peer_qpn, pair.a.qp->qp_num);
+	/* iWARP has no use for the peer's QP number, and does not carry it. */
+	assert_int_equal(a.peer_qpn, device_is_iwarp() ? 0 : pair.b.qp->qp_num);
+	assert_int_equal(b.peer_qpn, device_is_iwarp() ? 0 : pair.a.qp->qp_num);
 	assert_int_not_equal(port_of(a.peer), 0);
 	assert_string_equal(a.peer, b.local);
 	assert_string_equal(b.peer, a.local);
@@ -199,6 +200,27 @@ TEST(a_port_with_no_listener_is_told_from_a_rejection)
 		       RBK_E_NO_LISTENER, format(":%u", port_of(address)));
 }
 
+TEST(a_rejection_without_data_is_told_from_no_listener)
+{
+	struct scene scene = make_scene();
+
+	assert_ok(rbk_connect_async(scene.client.qp, scene.address, NULL, NULL));
+	assert_ok(rbk_reject(next_request(scene.listener), NULL, 0));
+	expect_failure(&scene.client, RBK_E_REJECTED);
+}
+
+TEST(a_pair_logs_no_refusal)
+{
+	struct daemon *daemon = start_daemon();
+
+	daemon_use(daemon);
+
+	struct pair pair = make_pair(NULL);
+	assert_data_moves(&pair);
+	assert_int_equal(daemon_status(daemon)->n_refusals, 0);
+	assert_lacks(daemon_log(daemon), "refused");
+}
+
 TEST(a_request_that_nobody_answers_times_out)
 {
 	struct scene scene = make_scene();
@@ -211,6 +233,8 @@ TEST(a_request_that_nobody_answers_times_out)
 /* The kernel can hold on to such a connection for a minute, and with it one of the workers. */
 TEST(an_accept_that_the_peer_never_confirms_is_released_at_once, NEEDS_VERBS)
 {
+	require_ib_transport("a third step in the handshake");
+
 	struct scene scene = make_scene();
 	struct daemon *far = start_daemon();
 	struct ibv_qp *peer = make_qp(open_session(.dir = far->dir));

@@ -18,14 +18,21 @@ static void remove_device(void *unused)
 	shell("rdma link delete " DEVICE "; ip link delete moving0");
 }
 
+static void add_rdma_link(void)
+{
+	shell(format("rdma link add " DEVICE " type %s netdev moving0", device_traits()->driver));
+}
+
 static void add_device(void)
 {
+	if (!driver_is("rxe") && !driver_is("siw"))
+		test_not_applicable("it adds a device, which only a software driver can");
 	/* A test that failed has left it behind. */
 	if (file_exists("/sys/class/net/moving0"))
 		shell("rdma link delete " DEVICE " || true; ip link delete moving0");
 	shell("ip link add moving0 type dummy; ip address add 198.51.100.9/24 dev moving0\n"
-	      "ip link set moving0 up carrier on; rdma link add " DEVICE
-	      " type rxe netdev moving0");
+	      "ip link set moving0 up carrier on");
+	add_rdma_link();
 	defer(remove_device, NULL);
 }
 
@@ -68,6 +75,8 @@ TEST(a_flap_is_told_and_an_idle_connection_survives_it, NEEDS_LINKS)
 
 TEST(a_long_flap_fails_the_qp_and_keeps_the_regions, NEEDS_LINKS)
 {
+	require_ib_transport("retry counts");
+
 	struct daemon *daemon = serve_own_device();
 	const struct rbk_connect_opts *impatient = TUNING(.ack_timeout = 12, .retry_count = 1);
 	struct pair pair = pair_by_cm("127.0.0.1:0", NULL, NULL);
@@ -175,7 +184,7 @@ static void await_end(struct process *removal)
 
 static void bring_device_back(const struct daemon *daemon, size_t device_count)
 {
-	shell("rdma link add " DEVICE " type rxe netdev moving0");
+	add_rdma_link();
 	wait_until(daemon_status(daemon)->n_devices == device_count &&
 		   *daemon_status(daemon)->devices[device_count - 1]->address == '1');
 }
@@ -244,11 +253,13 @@ TEST(a_device_that_is_not_served_is_not_held, NEEDS_LINKS | NEEDS_ONCE)
 	add_device();
 	daemon_use(start_daemon());
 
-	struct ibv_qp *qp = make_qp(open_session());
-	wait_until(rbk_connect(qp, "198.51.100.9:7471", NULL, NULL) < 0 &&
-		   strstr(rbk_last_error()->message, "leaves by " DEVICE));
+	/* librdmacm opens the device to see where the address is. */
+	struct rbk_session *session = open_session(.device = test_device());
+	struct rbk_listener *listener;
+	assert_refused(rbk_listen(session, "198.51.100.9:0", NULL, &listener), EINVAL,
+		       RBK_E_BAD_ADDRESS);
 	await_end(start("rdma", "link", "delete", DEVICE));
-	shell("rdma link add " DEVICE " type rxe netdev moving0");
+	add_rdma_link();
 }
 
 /* One of each kind, some of them in use or halfway through connecting. */
@@ -259,7 +270,8 @@ static void make_everything(struct rbk_session *session)
 	struct rbk_window *window;
 
 	assert_ok(rbk_window_create(pair.a.mr, 0, 64, REMOTE_ALL, NULL, &window));
-	assert_non_null(ibv_alloc_mw(pair.a.mr->pd, IBV_MW_TYPE_1));
+	if (device_has(IBV_ACCESS_MW_BIND))
+		assert_non_null(ibv_alloc_mw(pair.a.mr->pd, IBV_MW_TYPE_1));
 	post_receive(&pair.a, 0, 0, 8);
 	post(&pair.a, make_request(IBV_WR_SEND, &pair.a, 8, NULL));
 	assert_ok(rbk_connect_async(make_qp(session), rbk_listener_address(listener), NULL, NULL));

@@ -10,8 +10,15 @@ static const char *gid_text(const union ibv_gid *gid)
 	return inet_ntop(AF_INET6, gid->raw, allocate(INET6_ADDRSTRLEN), INET6_ADDRSTRLEN);
 }
 
+static void require_endpoints(void)
+{
+	require_ib_transport("connecting by hand");
+}
+
 TEST(two_sessions_connect_by_a_packed_and_a_text_endpoint)
 {
+	require_endpoints();
+
 	struct pair pair = { make_end(open_session(), NULL), make_end(open_session(), NULL) };
 	struct rbk_endpoint a = endpoint_of(pair.a.qp, NULL), b = endpoint_of(pair.b.qp, NULL),
 			    peer;
@@ -45,6 +52,8 @@ static void assert_default_tuning(struct ibv_qp *qp)
 
 TEST(the_defaults_are_those_in_the_header)
 {
+	require_endpoints();
+
 	assert_default_tuning(pair_by_hand(NULL, NULL).a.qp);
 	assert_default_tuning(pair_by_cm(LOOPBACK, NULL, NULL).a.qp);
 	assert_default_tuning(make_pair(NULL).a.qp);
@@ -52,6 +61,8 @@ TEST(the_defaults_are_those_in_the_header)
 
 TEST(the_default_gid_is_roce_v2_with_the_ipv4_address, NEEDS_VERBS | NEEDS_GUEST)
 {
+	require_endpoints();
+
 	struct pair pair = unconnected_pair();
 	struct rbk_endpoint endpoint = endpoint_of(pair.a.qp, NULL);
 	struct ibv_gid_entry entry;
@@ -90,6 +101,8 @@ static void assert_tuned(struct ibv_qp *qp)
 
 TEST(every_option_is_granted_by_hand)
 {
+	require_endpoints();
+
 	struct rbk_connect_opts opts = tuned;
 
 	opts.service_level = 3;
@@ -105,6 +118,8 @@ TEST(every_option_is_granted_by_hand)
 
 TEST(every_option_is_granted_by_rdma_cm)
 {
+	require_ib_transport("retries and timers");
+
 	struct rbk_connect_opts opts = tuned;
 
 	opts.service_level = 3;
@@ -118,6 +133,8 @@ TEST(every_option_is_granted_by_rdma_cm)
 
 TEST(zero_can_be_asked_for)
 {
+	require_endpoints();
+
 	struct pair pair = pair_by_hand(TUNING(.retry_count = RBK_ZERO, .rnr_retry = RBK_ZERO,
 					       .ack_timeout = RBK_ZERO, .min_rnr_timer = RBK_ZERO,
 					       .gid_index = RBK_ZERO),
@@ -150,6 +167,8 @@ static void assert_over_limit(int result, const char *field, uint64_t value, uin
 
 TEST(an_option_over_its_limit_is_named, NEEDS_ONCE)
 {
+	require_endpoints();
+
 	struct ibv_qp *qp = make_qp(open_session());
 
 	assert_option_refused(qp, retry_count, 8, 7);
@@ -162,6 +181,8 @@ TEST(an_option_over_its_limit_is_named, NEEDS_ONCE)
 
 TEST(an_impossible_mtu_family_or_gid_index_is_named, NEEDS_ONCE)
 {
+	require_endpoints();
+
 	struct rbk_session *session = open_session();
 	struct ibv_qp *qp = make_qp(session);
 	int past_the_table = (int)device_info(session).gid_count;
@@ -187,13 +208,25 @@ static void assert_depths(const struct pair *pair, uint32_t from_a, uint32_t fro
 	assert_int_equal(a.responder_depth, from_b);
 }
 
+/* Gives the number of ways that the device has. */
+static size_t connect_each_way(struct pair pairs[2], const struct rbk_connect_opts *a,
+			       const struct rbk_connect_opts *b)
+{
+	pairs[0] = pair_by_cm(LOOPBACK, a, b);
+	if (device_is_iwarp())
+		return 1;
+	pairs[1] = pair_by_hand(a, b);
+	return 2;
+}
+
 TEST(read_depth_is_agreed_for_each_direction)
 {
 	const struct rbk_connect_opts *a = TUNING(.initiator_depth = 16, .responder_depth = 8);
 	const struct rbk_connect_opts *b = TUNING(.initiator_depth = 4, .responder_depth = 1);
-	struct pair pairs[] = { pair_by_hand(a, b), pair_by_cm(LOOPBACK, a, b) };
+	struct pair pairs[2];
+	size_t count = connect_each_way(pairs, a, b);
 
-	for (struct pair *pair = pairs; pair < pairs + ARRAY_SIZE(pairs); pair++) {
+	for (struct pair *pair = pairs; pair < pairs + count; pair++) {
 		assert_depths(pair, 1, 4);
 		fill_pattern(pair->b.bytes, 1024, 1);
 		for (size_t at = 0; at < 1024; at += 64)
@@ -208,9 +241,10 @@ TEST(read_depth_is_agreed_for_each_direction)
 TEST(a_read_depth_of_zero_is_granted_and_leaves_writes_working)
 {
 	const struct rbk_connect_opts *none = TUNING(.initiator_depth = RBK_ZERO);
-	struct pair pairs[] = { pair_by_hand(none, NULL), pair_by_cm(LOOPBACK, none, NULL) };
+	struct pair pairs[2];
+	size_t count = connect_each_way(pairs, none, NULL);
 
-	for (struct pair *pair = pairs; pair < pairs + ARRAY_SIZE(pairs); pair++) {
+	for (struct pair *pair = pairs; pair < pairs + count; pair++) {
 		assert_depths(pair, 0, 16);
 		assert_data_moves_both_ways(pair);
 	}
@@ -223,16 +257,20 @@ TEST(read_depth_is_checked_before_it_is_narrowed)
 	uint8_t most = (uint8_t)device_info(session).max_read_depth;
 	const char *address = rbk_listener_address(make_listener(session));
 
+	assert_over_limit(rbk_connect(qp, address, TUNING(.responder_depth = 256), NULL),
+			  "responder_depth", 256, most);
+	if (device_is_iwarp())
+		return;
 	assert_int_equal(endpoint_of(qp, TUNING(.initiator_depth = most)).initiator_depth, most);
 	assert_option_refused(qp, initiator_depth, most + 1, most);
 	assert_option_refused(qp, initiator_depth, 256, most);
 	assert_option_refused(qp, responder_depth, 256, most);
-	assert_over_limit(rbk_connect(qp, address, TUNING(.responder_depth = 256), NULL),
-			  "responder_depth", 256, most);
 }
 
 TEST(ipv6_works_by_hand, NEEDS_VERBS | NEEDS_GUEST)
 {
+	require_endpoints();
+
 	struct pair pair = pair_by_hand(TUNING(.family = AF_INET6), TUNING(.family = AF_INET6));
 
 	assert_contains(qp_info(pair.a.qp).local, "2001:db8::");
@@ -242,8 +280,7 @@ TEST(ipv6_works_by_hand, NEEDS_VERBS | NEEDS_GUEST)
 
 TEST(ipv6_works_by_rdma_cm, NEEDS_VERBS | NEEDS_GUEST)
 {
-	struct rbk_endpoint own = endpoint_of(make_qp(open_session()), TUNING(.family = AF_INET6));
-	struct pair pair = pair_by_cm(format("[%s]:0", gid_text(&own.gid)), NULL, NULL);
+	struct pair pair = pair_by_cm("[2001:db8::1]:0", NULL, NULL);
 
 	assert_contains(qp_info(pair.a.qp).peer, "[2001:db8::");
 	assert_contains(qp_info(pair.b.qp).peer, "[2001:db8::");
@@ -252,6 +289,8 @@ TEST(ipv6_works_by_rdma_cm, NEEDS_VERBS | NEEDS_GUEST)
 
 TEST(a_chosen_gid_index_is_used, NEEDS_VERBS | NEEDS_GUEST)
 {
+	require_endpoints();
+
 	struct pair pair = unconnected_pair();
 	struct rbk_endpoint ipv6 = endpoint_of(make_qp(pair.a.session), TUNING(.family = AF_INET6));
 	const struct rbk_connect_opts *opts =
@@ -273,6 +312,8 @@ static void assert_peer_refused(struct ibv_qp *qp, const struct rbk_endpoint *pe
 
 TEST(a_peer_with_no_gid_is_refused_on_roce, NEEDS_VERBS | NEEDS_GUEST)
 {
+	require_endpoints();
+
 	struct pair pair = unconnected_pair();
 	struct rbk_endpoint peer = endpoint_of(pair.b.qp, NULL);
 
@@ -282,6 +323,8 @@ TEST(a_peer_with_no_gid_is_refused_on_roce, NEEDS_VERBS | NEEDS_GUEST)
 
 TEST(a_peer_of_the_other_ip_family_is_refused, NEEDS_VERBS | NEEDS_GUEST)
 {
+	require_endpoints();
+
 	struct pair pair = unconnected_pair();
 	struct rbk_endpoint peer = endpoint_of(pair.b.qp, TUNING(.family = AF_INET6));
 
@@ -292,6 +335,8 @@ TEST(a_peer_of_the_other_ip_family_is_refused, NEEDS_VERBS | NEEDS_GUEST)
 
 TEST(a_qpn_or_psn_over_24_bits_is_refused_and_the_qp_stays_usable, NEEDS_ONCE)
 {
+	require_endpoints();
+
 	struct pair pair = unconnected_pair();
 	struct rbk_endpoint wide_qpn = endpoint_of(pair.b.qp, NULL), wide_psn = wide_qpn;
 
@@ -305,6 +350,8 @@ TEST(a_qpn_or_psn_over_24_bits_is_refused_and_the_qp_stays_usable, NEEDS_ONCE)
 
 TEST(connecting_twice_names_the_state_and_keeps_the_connection)
 {
+	require_endpoints();
+
 	struct pair pair = pair_by_hand(NULL, NULL);
 	struct rbk_endpoint other = endpoint_of(make_qp(pair.a.session), NULL);
 
@@ -335,6 +382,8 @@ TEST(a_request_may_have_no_private_data_and_too_much_gets_both_numbers, NEEDS_ON
 
 TEST(what_it_would_not_use_is_refused, NEEDS_ONCE)
 {
+	require_endpoints();
+
 	struct ibv_qp *qp = make_qp(open_session());
 	struct rbk_endpoint self;
 

@@ -53,6 +53,7 @@ static void assert_both_numbers_given(int result)
 
 TEST(both_ends_use_the_lower_and_more_is_refused, NEEDS_VERBS | NEEDS_GUEST)
 {
+	require_driver("rxe");
 	add_ports();
 	daemon_use(start_daemon(.device = "narrow", .args = LIST("--device", "wide")));
 

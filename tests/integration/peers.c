@@ -96,6 +96,7 @@ static void accept_unfinished_handshakes(void *unused)
 
 TEST(one_that_never_finishes_the_handshake_fails_only_its_accept, NEEDS_VERBS)
 {
+	require_ib_transport("a third step in the handshake");
 	run_as(0, accept_unfinished_handshakes, NULL);
 }
 

@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include "tests/integration/tool-helpers.h"
+#include "tests/integration/network-helpers.h"
 
 static json_object *report_of(struct process *doctor, int status)
 {
@@ -61,19 +61,21 @@ TEST(finds_missing_device_nodes, NEEDS_VERBS | NEEDS_GUEST | NEEDS_ONCE)
 	assert_contains(fix_of(diagnose_without_daemon(), "device-nodes"), "/dev/infiniband");
 }
 
-static void remove_idle_device(void *unused)
+TEST(fails_for_a_port_that_is_down_unless_it_is_a_spare, NEEDS_NETWORK | NEEDS_ONCE)
 {
-	(void)unused;
-	run_ok("rdma", "link", "delete", "idle_rxe");
-	run_ok("ip", "link", "delete", "idle");
-}
+	use_software_devices();
+	add_second();
+	shell("ip link set second0 down");
+	assert_contains(fix_of(diagnose(1, "--runtime-dir", scratch_path(""), "--device", "second"),
+			       "port"),
+			"ip link set");
+	assert_lacks(tool("doctor", "--runtime-dir", scratch_path(""))->out, "failed  port");
 
-TEST(finds_a_port_that_is_down, NEEDS_VERBS | NEEDS_GUEST | NEEDS_ONCE)
-{
-	run_ok("ip", "link", "add", "idle", "type", "dummy");
-	run_ok("rdma", "link", "add", "idle_rxe", "type", "rxe", "netdev", "idle");
-	defer(remove_idle_device, NULL);
-	assert_contains(fix_of(diagnose_without_daemon(), "port"), "ip link set");
+	use_own_daemon(.device = "");
+	diagnose(0);
+	assert_contains(fix_of(diagnose(1, "--device", "second"), "port"), "ip link set");
+	use_own_daemon(.device = "second");
+	assert_contains(fix_of(diagnose(1), "port"), "ip link set");
 }
 
 TEST(finds_the_daemons_memlock_limit, NEEDS_VERBS | NEEDS_GUEST | NEEDS_ONCE)

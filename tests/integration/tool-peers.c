@@ -86,6 +86,7 @@ static void leave_handshakes_hanging(void *unused)
 
 TEST(serve_takes_others_while_handshakes_hang, NEEDS_VERBS | NEEDS_ONCE)
 {
+	require_ib_transport("a third step in the handshake");
 	run_as(0, leave_handshakes_hanging, NULL);
 }
 

@@ -165,7 +165,7 @@ static uint16_t free_port(void)
 
 static int check_loopback(const union netaddr *address, enum rbk_code code, struct error *error)
 {
-	if (netaddr_is_loopback(address) || netaddr_is_wildcard(address))
+	if (netaddr_means_this_host(address))
 		return 0;
 	return error_set(
 		error, code, "address",
@@ -201,7 +201,7 @@ static int start_listening(struct device *device, const union netaddr *address, 
 }
 
 static int resolve(struct device *device, const union netaddr *peer, uint32_t timeout_ms,
-		   struct cm_link **result, struct error *error)
+		   const struct cm_workers *workers, struct cm_link **result, struct error *error)
 {
 	if (check_loopback(peer, RBK_E_NO_ROUTE, error) < 0)
 		return error_result(error);
@@ -289,8 +289,8 @@ static int qp_attr(struct cm_link *base, struct ibv_qp_attr *attr, int *mask)
 {
 	struct ibv_gid_entry gid;
 
-	if (attr->qp_state == IBV_QPS_RTS) {
-		*mask = TO_RTS | IBV_QP_STATE;
+	if (attr->qp_state != IBV_QPS_RTR) {
+		*mask = attr->qp_state == IBV_QPS_RTS ? TO_RTS | IBV_QP_STATE : 0;
 		return 0;
 	}
 	base->device->ops->query_gid(base->device, base->peer.any.sa_family == AF_INET, &gid);

@@ -44,6 +44,16 @@ static int query_pkey(const struct device *device, uint32_t index, uint16_t *pke
 	return 0;
 }
 
+static int query_addresses(const struct device *device,
+			   struct port_address addresses[DEVICE_ADDRESSES_MAX])
+{
+	for (size_t i = 0; i < ARRAY_SIZE(loopback_gids); i++) {
+		addresses[i] = (struct port_address){ .has_carrier = true };
+		netaddr_from_gid(&addresses[i].address, &loopback_gids[i], 0);
+	}
+	return ARRAY_SIZE(loopback_gids);
+}
+
 static int query_address(const struct device *device, int family, union netaddr *address)
 {
 	netaddr_from_gid(address, &loopback_gids[family != AF_INET6], 0);
@@ -60,6 +70,7 @@ static const struct device_ops local_ops = {
 	.query_gids = query_gids,
 	.query_gid = query_gid,
 	.query_pkey = query_pkey,
+	.query_addresses = query_addresses,
 	.query_address = query_address,
 	.close = close_local,
 };

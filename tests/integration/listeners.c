@@ -1,0 +1,225 @@
+/* Which devices and families a listener serves. */
+#include "tests/integration/network-helpers.h"
+#include "tests/support/fdstore.h"
+
+#define use_both_devices(...) use_own_daemon(.args = LIST("--device", "second"), __VA_ARGS__)
+
+static struct rbk_listener *listen_on(struct rbk_session *session, const char *address,
+				      const char *device)
+{
+	struct rbk_listener *listener;
+
+	assert_ok(rbk_listen(session, address, RBK_OPTS(rbk_listen_opts, .device = device),
+			     &listener));
+	return listener;
+}
+
+static const char *address_at(const struct rbk_listener *listener, const char *host)
+{
+	return format("%s:%u", host, port_of(rbk_listener_address(listener)));
+}
+
+static struct end start_from_second(const struct rbk_listener *listener)
+{
+	struct end end = make_end(open_session(.device = "second"), NULL);
+
+	assert_ok(rbk_connect_async(end.qp, address_at(listener, SECOND), NULL, NULL));
+	return end;
+}
+
+static void assert_second_is_rejected(const struct rbk_listener *listener)
+{
+	assert_int_equal(expect_event(start_from_second(listener).session, RBK_EVENT_CONNECT_FAILED)
+				 ->error->code,
+			 RBK_E_REJECTED);
+}
+
+TEST(a_wildcard_takes_ipv4_and_ipv6, NEEDS_NETWORK)
+{
+	make_data(DATA_BYTES, ACCESS_ALL);
+
+	unsigned port = serve_on(":0");
+	assert_gets(FIRST, port);
+	assert_gets("[2001:db8::1]", port);
+}
+
+TEST(a_wildcard_serves_every_device_with_keys_of_its_own, NEEDS_NETWORK)
+{
+	use_software_devices();
+	add_second();
+	use_both_devices();
+	make_data(DATA_BYTES, ACCESS_ALL);
+
+	unsigned port = serve_on(":0");
+	assert_gets(SECOND, port);
+	assert_gets(FIRST, port);
+	assert_gets(SECOND, port);
+	assert_int_equal(json_count(tool_json("regions"), "regions"), 2);
+	assert_gets("127.0.0.1", serve_on("127.0.0.1:0"), "--device", "second");
+}
+
+TEST(a_window_is_as_narrow_and_short_on_every_device, NEEDS_NETWORK)
+{
+	use_software_devices();
+	add_second();
+	use_both_devices();
+	make_data(2 * DATA_BYTES, ACCESS_ALL);
+
+	unsigned port = serve_on(":0", "--length", "4K", "--access", "remote-read", "--ttl", "600");
+	assert_gets(SECOND, port);
+	assert_complaint(tool("put", format(SECOND ":%u", port), pattern_file(8, 2)), 1,
+			 "remote-write");
+
+	json_object *windows = tool_json("windows");
+	assert_int_equal(json_count(windows, "windows"), 2);
+	/* The second was made a whole transfer later, and would otherwise last that much longer. */
+	assert_in_range(json_number(json_item(windows, "windows", 1), "expires_in_ms"), 1,
+			json_number(json_item(windows, "windows", 0), "expires_in_ms") + 100);
+}
+
+TEST(an_address_chooses_its_device, NEEDS_NETWORK)
+{
+	use_software_devices();
+	add_second();
+	use_both_devices();
+	make_data(DATA_BYTES, ACCESS_ALL);
+	assert_gets(SECOND, serve_on(SECOND ":0"));
+
+	/* A program that listens before it makes anything need not know of devices. */
+	struct rbk_session *session = open_session();
+	struct rbk_listener *listener = listen_on(session, SECOND ":0", NULL);
+	struct pair pair = { start_from_second(listener), make_end(session, NULL) };
+	assert_ok(rbk_accept(next_request(listener), pair.b.qp, NULL));
+	expect_event(pair.a.session, RBK_EVENT_CONNECTED);
+	assert_data_moves(&pair);
+}
+
+TEST(a_device_that_comes_later_is_served, NEEDS_NETWORK)
+{
+	use_software_devices();
+
+	struct daemon *daemon = use_own_daemon(.device = "");
+	make_data(DATA_BYTES, ACCESS_ALL);
+
+	unsigned port = serve_on(":0");
+	add_second();
+	wait_until(shows_device(daemon, "second", "active") && has_gid("second", SECOND));
+	assert_gets(SECOND, port);
+}
+
+TEST(a_request_names_its_device_and_a_qp_on_another_is_refused, NEEDS_NETWORK)
+{
+	use_software_devices();
+	add_second();
+	use_both_devices();
+
+	struct rbk_session *session = open_session();
+	struct rbk_listener *listener = listen_on(session, ":0", NULL);
+	struct end peer = start_from_second(listener);
+	struct rbk_request *request = next_request(listener);
+
+	assert_string_equal(rbk_request_device(request), "second");
+	assert_refused(rbk_accept(request, make_qp(session), NULL), EINVAL, RBK_E_INVALID_ARGUMENT,
+		       "came in on second", "rbk_request_device()");
+	expect_event(peer.session, RBK_EVENT_CONNECT_FAILED);
+}
+
+TEST(a_named_device_keeps_a_wildcard_to_itself, NEEDS_NETWORK)
+{
+	use_software_devices();
+	add_second();
+
+	struct daemon *daemon = use_both_devices();
+	struct rbk_listener *listener;
+
+	assert_second_is_rejected(listen_on(open_session(), ":0", test_device()));
+	assert_second_is_rejected(listen_on(open_session(.device = test_device()), ":0", NULL));
+	assert_contains(daemon_log(daemon), "turned " SECOND, "came in on second");
+	assert_refused(
+		rbk_listen(open_session(.device = test_device()), SECOND ":0", NULL, &listener),
+		EINVAL, RBK_E_BAD_ADDRESS, test_device());
+}
+
+TEST(peers_on_a_device_that_the_domain_may_not_use_are_logged_within_a_limit, NEEDS_NETWORK)
+{
+	const size_t peers = 25;
+
+	use_software_devices();
+	add_second();
+
+	struct daemon *own = start_daemon(.device = "second");
+	struct daemon *daemon =
+		use_both_devices(.config = format("[default]\ndevices = %s\n", test_device()));
+	struct rbk_listener *listener = listen_on(open_session(), ":0", NULL), *refused;
+	struct rbk_session *client = open_session(.dir = own->dir);
+
+	for (size_t i = 0; i < peers; i++)
+		assert_ok(rbk_connect_async(make_qp(client), address_at(listener, SECOND), NULL,
+					    NULL));
+	for (size_t i = 0; i < peers; i++)
+		assert_int_equal(expect_event(client, RBK_EVENT_CONNECT_FAILED)->error->code,
+				 RBK_E_REJECTED);
+	assert_contains(daemon_log(daemon), "turned " SECOND, "devices for domain", "second");
+	assert_in_range(count_of(daemon_log(daemon), "turned "), 1, peers - 1);
+	assert_refused(rbk_listen(open_session(), SECOND ":0", NULL, &refused), EACCES,
+		       RBK_E_POLICY, "second");
+}
+
+TEST(a_peer_on_a_device_that_is_not_served_is_logged, NEEDS_NETWORK)
+{
+	use_software_devices();
+	add_second();
+
+	struct daemon *daemon = use_own_daemon();
+	struct rbk_listener *listener = listen_on(open_session(), ":0", NULL);
+
+	use_own_daemon(.device = "second");
+	assert_second_is_rejected(listener);
+	assert_contains(daemon_log(daemon), "second, which the daemon does not serve");
+}
+
+TEST(an_unanswered_request_does_not_hold_its_device, NEEDS_NETWORK)
+{
+	use_software_devices();
+	add_second();
+	use_both_devices();
+
+	struct rbk_session *session = open_session();
+	struct rbk_listener *listener = listen_on(session, ":0", NULL);
+	struct end peer = start_from_second(listener);
+	struct rbk_request *request = next_request(listener);
+
+	close_session(peer.session);
+	shell("rdma link delete second");
+	assert_true(rbk_accept(request, make_qp(session), NULL) < 0);
+	assert_ok(rbk_ping(session));
+}
+
+TEST(each_keeps_its_devices_through_a_restart, NEEDS_NETWORK)
+{
+	use_software_devices();
+	add_second();
+
+	struct fdstore *store =
+		start_with_fdstore(.device = "",
+				   .config = format("[broker]\ndevices = %s, second\n"
+						    "[default]\ndatapath = %s\n",
+						    test_device(), test_datapath_option()));
+	struct rbk_session *session = open_session();
+	struct rbk_listener *narrow = listen_on(session, ":0", test_device());
+
+	device_info(session);
+	make_data(DATA_BYTES, ACCESS_ALL);
+
+	unsigned port = serve_on(":0");
+	assert_gets(SECOND, port);
+	fdstore_restart(store, SIGKILL);
+	assert_gets(SECOND, port);
+	assert_gets("[2001:db8::1]", port);
+	assert_second_is_rejected(narrow);
+
+	/* The session's default was not its own choice, and still does not narrow a listener. */
+	struct rbk_listener *wide = listen_on(session, ":0", NULL);
+	start_from_second(wide);
+	assert_ok(rbk_reject(next_request(wide), NULL, 0));
+}
