@@ -24,7 +24,7 @@ give_tools_their_libc() {
 		cmp -sn 4 "$tool" <(printf '\177ELF') || continue
 		mv "$tool" "$tool.elf"
 		# shellcheck disable=SC2016 # for the script
-		printf '#!/bin/sh\nexec "%s" --library-path "%s" "$0.elf" "$@"\n' \
+		printf '#!/bin/sh\nexec "%s" --argv0 "$0" --library-path "%s" "$0.elf" "$@"\n' \
 			"$loader" "${loader%/*}" >"$tool"
 		chmod +x "$tool"
 	done

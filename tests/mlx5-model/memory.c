@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* The driver's part of user memory: rings, doorbell records, regions and windows. */
+#include <linux/sched/mm.h>
+#include <linux/vmalloc.h>
+
+#include "model.h"
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(7, 2, 0)
+#define ib_umem_get_va ib_umem_get
+#endif
+
+int pin(struct pinned *memory, u64 address, size_t length, int access)
+{
+	struct ib_umem *umem = ib_umem_get_va(&model->ib, address, length, access);
+	struct sg_page_iter iterator;
+	struct page **pages;
+	size_t count = 0;
+	u8 *bytes = NULL;
+
+	if (IS_ERR(umem))
+		return PTR_ERR(umem);
+	pages = kvmalloc_array(ib_umem_num_pages(umem), sizeof(*pages), GFP_KERNEL);
+	if (pages) {
+		for_each_sgtable_page(&umem->sgt_append.sgt, &iterator, 0)
+			pages[count++] = sg_page_iter_page(&iterator);
+		bytes = vmap(pages, count, VM_MAP, PAGE_KERNEL);
+		kvfree(pages);
+	}
+	if (!bytes) {
+		ib_umem_release(umem);
+		return -ENOMEM;
+	}
+	*memory = (struct pinned){ umem, bytes + offset_in_page(address) };
+	return 0;
+}
+
+static void unpin(struct pinned *memory)
+{
+	if (!memory->umem)
+		return;
+	vunmap(PTR_ALIGN_DOWN(memory->bytes, PAGE_SIZE));
+	ib_umem_release(memory->umem);
+}
+
+/* Like mlx5_ib, this knows a page of doorbell records only by process and address. */
+static struct record_page *record_page_at(struct model_context *context, unsigned long address)
+{
+	struct record_page *page;
+	int result;
+
+	list_for_each_entry(page, &context->record_pages, link)
+		if (page->mm == current->mm && page->address == address)
+			return page;
+	page = kzalloc(sizeof(*page), GFP_KERNEL | __GFP_NOFAIL);
+	result = pin(&page->memory, address, PAGE_SIZE, IB_ACCESS_LOCAL_WRITE);
+	if (result) {
+		kfree(page);
+		return ERR_PTR(result);
+	}
+	page->address = address;
+	page->mm = current->mm;
+	mmgrab(page->mm);
+	list_add(&page->link, &context->record_pages);
+	return page;
+}
+
+int get_record(struct model_context *context, u64 address, struct record_page **found,
+	       __be32 **record)
+{
+	struct record_page *page;
+
+	lockdep_assert_held(&model->lock);
+	if (!IS_ALIGNED(address, 8))
+		return -EINVAL;
+	page = record_page_at(context, address & PAGE_MASK);
+	if (IS_ERR(page))
+		return PTR_ERR(page);
+	page->users++;
+	*found = page;
+	*record = (__be32 *)(page->memory.bytes + offset_in_page(address));
+	return 0;
+}
+
+void release_queue(struct pinned *ring, struct record_page *page)
+{
+	mutex_lock(&model->lock);
+	if (page && !--page->users) {
+		list_del(&page->link);
+		mmdrop(page->mm);
+		unpin(&page->memory);
+		kfree(page);
+	}
+	mutex_unlock(&model->lock);
+	unpin(ring);
+}
+
+static int enter_key(struct model_key *key)
+{
+	u32 index = 0;
+	int result;
+
+	mutex_lock(&model->lock);
+	result = enter(&model->keys, key, &index, XA_LIMIT(0x10, 0xffffff), &model->next_key);
+	key->value = index << 8 | (u8)get_random_u32();
+	mutex_unlock(&model->lock);
+	return result;
+}
+
+static int dereg_mr(struct ib_mr *ib_mr, struct ib_udata *udata)
+{
+	struct model_mr *mr = to_model(mr, ib_mr);
+
+	leave(&model->keys, mr->key.value >> 8);
+	unpin(&mr->memory);
+	kfree(mr);
+	return 0;
+}
+
+static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 17, 0)
+				 struct ib_dmah *handle,
+#endif
+				 struct ib_udata *udata)
+{
+	struct model_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL | __GFP_NOFAIL);
+	int result = pin(&mr->memory, start, length, access);
+
+	mr->key = (struct model_key){
+		.pd = pd,
+		.start = iova,
+		.length = length,
+		.bytes = mr->memory.bytes,
+		.access = access,
+	};
+	result = result ?: enter_key(&mr->key);
+	if (result) {
+		dereg_mr(&mr->ib, NULL);
+		return ERR_PTR(result);
+	}
+	mr->ib.lkey = mr->ib.rkey = mr->key.value;
+	return &mr->ib;
+}
+
+static int alloc_mw(struct ib_mw *ib_mw, struct ib_udata *udata)
+{
+	struct model_key *key = &to_model(mw, ib_mw)->key;
+	int result;
+
+	*key = (struct model_key){ .pd = ib_mw->pd, .is_window = true, .is_free = true };
+	result = enter_key(key);
+	ib_mw->rkey = key->value;
+	return result;
+}
+
+static int dealloc_mw(struct ib_mw *mw)
+{
+	leave(&model->keys, to_model(mw, mw)->key.value >> 8);
+	return 0;
+}
+
+const struct ib_device_ops memory_ops = {
+	.reg_user_mr = reg_user_mr,
+	.dereg_mr = dereg_mr,
+	.alloc_mw = alloc_mw,
+	.dealloc_mw = dealloc_mw,
+	INIT_RDMA_OBJ_SIZE(ib_mw, model_mw, ib),
+};
