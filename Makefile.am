@@ -13,7 +13,8 @@ lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE run scripts CONTRIBUTING.md README.md
+EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE run scripts CHANGELOG.md CONTRIBUTING.md \
+	README.md
 
 include proto/Makefile.inc
 include lib/Makefile.inc
