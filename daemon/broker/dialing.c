@@ -72,11 +72,24 @@ static void failed_link_destroyed(struct job *job)
 		dialing_give_up(connection);
 }
 
+static bool has_data(const struct rbk_private_data *data)
+{
+	for (uint32_t i = 0; i < data->length; i++)
+		if (data->bytes[i])
+			return true;
+	return false;
+}
+
 void dialing_fail(struct connection *connection, const struct error *error)
 {
 	struct dialing *dialing = connection->dialing;
 
-	if (!dialing || connection->qp_moved) {
+	/*
+	 * A host that has the port on another of its addresses rejects too. Only private data shows
+	 * that the answer is the program's.
+	 */
+	if (!dialing || connection->qp_moved ||
+	    (error->code == RBK_E_REJECTED && has_data(&connection->peer_data))) {
 		connection_close(connection, error);
 		return;
 	}

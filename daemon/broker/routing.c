@@ -40,6 +40,8 @@ static int nearness(const struct error *error)
 		return 4;
 	case RBK_E_NO_LISTENER:
 		return 5;
+	case RBK_E_REJECTED:
+		return 6;
 	default:
 		return 0;
 	}
@@ -115,7 +117,7 @@ int routing_check_device(struct session *session, const struct device *device,
 
 	const char *name = session_device_name(session, best.device);
 	return error_set(error, RBK_E_NO_ROUTE, "device",
-			 "the route to %s leaves by %s, and the QP is on %s%s; make the QP and its "
+			 "the route to %s leaves by %s, not by %s%s; make the QP and its "
 			 "regions on %s, which rbk_route() finds and RDMABROKER_DEVICE=%s chooses",
 			 netaddr_format_host(peer).text, name, session_device_name(session, device),
 			 own.rank ? ", which has no link" : "", name, name);

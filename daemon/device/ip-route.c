@@ -118,7 +118,7 @@ int ip_route_get(const union netaddr *peer, const union netaddr *source, uint32_
 
 	/* Given an interface, IPv4 takes any peer to be on its link. Only this asks for an entry.
 	 */
-	question.route.rtm_flags = RTM_F_FIB_MATCH;
+	question.route.rtm_flags = RTM_F_FIB_MATCH | RTM_F_LOOKUP_TABLE;
 	result = ask(fd, &question, &answer);
 	if (result < 0)
 		return result;

@@ -72,7 +72,7 @@ TEST(the_error_is_that_of_the_address_that_came_nearest, NEEDS_NETWORK)
 		       RBK_E_BAD_ADDRESS);
 }
 
-TEST(a_rejection_and_a_port_in_use_are_final, NEEDS_NETWORK)
+TEST(a_rejection_with_data_and_a_port_in_use_are_final, NEEDS_NETWORK)
 {
 	use_network();
 	name_peer(FIRST " " FIRST_IPV6);

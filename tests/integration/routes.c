@@ -134,7 +134,7 @@ TEST(a_qp_on_another_device_is_refused_at_once_with_the_device_to_use, NEEDS_NET
 	struct rbk_session *session = open_session();
 	struct ibv_qp *qp = make_qp(session);
 	assert_refused(rbk_connect(qp, FAR ":7471", NO_TIMEOUT, NULL), EHOSTUNREACH, RBK_E_NO_ROUTE,
-		       "leaves by near", "on second", "rbk_route()");
+		       "leaves by near", "not by second", "rbk_route()");
 	assert_string_equal(route_to(session, FAR ":7471").name, "near");
 	assert_string_equal(device_info(session).name, "second");
 	assert_refused(rbk_route(open_session(.device = "second"), FAR ":7471", NULL), EHOSTUNREACH,
