@@ -11,7 +11,7 @@
 /* How often a wait for a completion looks for news of the connection. */
 #define EVENT_CHECK_MS 250
 
-static int check_offer(const struct pipeline *pipeline)
+static int check_offer(struct pipeline *pipeline)
 {
 	const struct rbk_descriptor *remote = &pipeline->remote;
 	struct rbk_qp_info qp = RBK_INIT(rbk_qp_info);
@@ -25,10 +25,12 @@ static int check_offer(const struct pipeline *pipeline)
 			    pipeline->address, access_format(pipeline->right).text,
 			    access_format(remote->access).text,
 			    error_kind(RBK_E_WC_REGION_RIGHTS)->name);
-	if (pipeline->right != IBV_ACCESS_REMOTE_READ)
-		return 0;
 	if (rbk_qp_query(pipeline->qp, &qp) < 0)
 		return fail_library();
+	if (pipeline->right != IBV_ACCESS_REMOTE_READ) {
+		pipeline->confirms_writes = pipeline->is_iwarp && qp.initiator_depth;
+		return 0;
+	}
 	/* A read would wait for ever for its turn. */
 	if (!qp.initiator_depth)
 		return fail("%s takes no RDMA reads; it must accept with a responder depth of 1 or "
@@ -40,14 +42,16 @@ static int check_offer(const struct pipeline *pipeline)
 static int connect_to_region(struct pipeline *pipeline)
 {
 	struct rbk_qp_opts opts =
-		RBK_INIT(rbk_qp_opts, .send_depth = PIPELINE_SLOTS_MAX, .recv_depth = 1);
+		RBK_INIT(rbk_qp_opts, .send_depth = 2 * PIPELINE_SLOTS_MAX, .recv_depth = 1);
+	struct rbk_device_info device = RBK_INIT(rbk_device_info);
 	struct rbk_private_data reply;
 
 	/* The route decides the session's device. */
-	if (rbk_route(pipeline->session, pipeline->address, NULL) < 0 ||
+	if (rbk_route(pipeline->session, pipeline->address, &device) < 0 ||
 	    rbk_qp_create(pipeline->session, &opts, &pipeline->qp) < 0 ||
 	    rbk_connect(pipeline->qp, pipeline->address, NULL, &reply) < 0)
 		return fail_library();
+	pipeline->is_iwarp = device.transport == RBK_TRANSPORT_IWARP;
 	if (rbk_descriptor_unpack(reply.bytes, reply.length, &pipeline->remote) < 0)
 		return fail("%s does not serve a region: " ERROR_FORMAT, pipeline->address,
 			    ERROR_WORDS(rbk_last_error()));
@@ -68,7 +72,7 @@ static int create_buffer(struct pipeline *pipeline)
 		pipeline->slot_size = MIN(pipeline->slot_size, device.max_message_length);
 	pipeline->slots = MIN(useful / pipeline->slot_size, PIPELINE_SLOTS_MAX);
 	/* On iWARP the answer to a read arrives as a write. */
-	if (device.transport == RBK_TRANSPORT_IWARP && pipeline->right == IBV_ACCESS_REMOTE_READ)
+	if (pipeline->is_iwarp)
 		access |= IBV_ACCESS_REMOTE_WRITE;
 	if (rbk_region_create(pipeline->session, pipeline->slots * pipeline->slot_size, access,
 			      NULL, &pipeline->buffer) < 0)
@@ -110,6 +114,12 @@ void *pipeline_free_slot(const struct pipeline *pipeline)
 
 static int fail_disconnected(const struct pipeline *pipeline)
 {
+	if (pipeline->is_iwarp)
+		return fail(
+			"%s at %s failed: the connection was lost, which on iWARP is also how a "
+			"peer refuses; check that it is still serving, and what it allows [%s]",
+			access_format(pipeline->right).text, pipeline->address,
+			error_kind(RBK_E_CONNECTION_LOST)->name);
 	return fail("the connection to %s was lost; check that the peer is still serving [%s]",
 		    pipeline->address, error_kind(RBK_E_CONNECTION_LOST)->name);
 }
@@ -153,6 +163,27 @@ static int check_events(struct pipeline *pipeline)
 	return status;
 }
 
+/* On iWARP a write completes once it is sent. A read, even of no bytes, waits for the peer. */
+static int post_confirmed_write(struct pipeline *pipeline, void *slot, size_t length)
+{
+	struct ibv_sge bytes = { (uintptr_t)slot, (uint32_t)length, pipeline->buffer->lkey };
+	struct ibv_sge none = { bytes.addr, 0, bytes.lkey };
+	struct ibv_send_wr write = {
+		.wr_id = pipeline->posted,
+		.sg_list = &bytes,
+		.num_sge = 1,
+		.opcode = IBV_WR_RDMA_WRITE,
+		.wr.rdma = { pipeline->remote.address + pipeline->offset, pipeline->remote.rkey },
+	};
+	struct ibv_send_wr read = write;
+
+	read.sg_list = &none;
+	read.opcode = IBV_WR_RDMA_READ;
+	read.send_flags = IBV_SEND_SIGNALED;
+	write.next = &read;
+	return rbk_post_send_list(pipeline->qp, &write, NULL);
+}
+
 int pipeline_post(struct pipeline *pipeline, size_t length)
 {
 	void *slot = slot_of(pipeline, pipeline->posted);
@@ -161,6 +192,8 @@ int pipeline_post(struct pipeline *pipeline, size_t length)
 	if (pipeline->right == IBV_ACCESS_REMOTE_READ)
 		result = rbk_post_read(pipeline->qp, pipeline->posted, pipeline->buffer, slot,
 				       length, &pipeline->remote, pipeline->offset);
+	else if (pipeline->confirms_writes)
+		result = post_confirmed_write(pipeline, slot, length);
 	else
 		result = rbk_post_write(pipeline->qp, pipeline->posted, pipeline->buffer, slot,
 					length, &pipeline->remote, pipeline->offset);

@@ -12,6 +12,8 @@ struct pipeline {
 	struct rbk_session *session;
 	struct ibv_qp *qp;
 	struct rbk_descriptor remote;
+	bool is_iwarp;
+	bool confirms_writes; /* by a read after each */
 	struct ibv_mr *buffer;
 	size_t slot_size;
 	size_t slots;

@@ -129,7 +129,7 @@ void judge_gids(struct findings *findings, const char *device, size_t count)
 			device);
 }
 
-static size_t count_gids(const char *port)
+static size_t count_gids(const char *port, bool is_iwarp)
 {
 	CLEANUP(globfree) glob_t gids = find_paths(port, "gids/*");
 	size_t count = 0;
@@ -137,9 +137,12 @@ static size_t count_gids(const char *port)
 	for (size_t i = 0; i < gids.gl_pathc; i++) {
 		struct line gid = read_line(gids.gl_pathv[i], "");
 
-		/* An unused entry has zeros, after the subnet's prefix on InfiniBand. */
+		/*
+		 * An unused entry has zeros, after the subnet's prefix on InfiniBand. The one entry
+		 * of iWARP ends in zeros too.
+		 */
 		count += strlen(gid.text) > strlen(ZERO_HALF) &&
-			 strcmp(gid.text + strlen(ZERO_HALF) + 1, ZERO_HALF) != 0;
+			 (is_iwarp || strcmp(gid.text + strlen(ZERO_HALF) + 1, ZERO_HALF) != 0);
 	}
 	return count;
 }
@@ -149,6 +152,7 @@ static void check_ports(struct findings *findings, const char *device, bool anot
 {
 	CLEANUP(globfree) glob_t ports = find_paths(device, "ports/*");
 	const char *port = NULL;
+	bool is_iwarp = strstr(read_line(device, "/node_type").text, "RNIC");
 	char state[32] = "unknown";
 
 	for (size_t i = 0; i < ports.gl_pathc && strcmp(state, "ACTIVE") != 0; i++) {
@@ -159,7 +163,7 @@ static void check_ports(struct findings *findings, const char *device, bool anot
 	}
 	judge_port(findings, basename(device), state, another_is_active);
 	if (!another_is_active || strcmp(state, "ACTIVE") == 0)
-		judge_gids(findings, basename(device), port ? count_gids(port) : 0);
+		judge_gids(findings, basename(device), port ? count_gids(port, is_iwarp) : 0);
 }
 
 static bool has_active_port(void)

@@ -130,7 +130,7 @@ void connection_reply(struct call *call, const struct rbk_private_data *peer_dat
 	CALL_REPLY(call, -1, CONNECTED, connected, &reply);
 }
 
-static void established(struct connection *connection)
+static void established(struct connection *connection, const struct cm_offer *agreed)
 {
 	struct call *call = connection->call;
 	struct qp *qp = connection->qp;
@@ -146,8 +146,7 @@ static void established(struct connection *connection)
 	qp->peer.local = connection->link->local;
 	qp->peer.address = connection->link->peer;
 	if (!connection->path.rts_mask)
-		qp_note_connection(qp, connection->offer.initiator_depth,
-				   connection->offer.responder_depth);
+		qp_note_connection(qp, agreed->initiator_depth, agreed->responder_depth);
 	qp->connecting = false;
 	qp->last_move = call->id;
 	connection->stored = qp->slot && connection->link->fd >= 0 &&
@@ -185,7 +184,7 @@ static void path_followed(struct job *job)
 	} else {
 		check_step(connection, link->ops->establish(link));
 		if (!connection->closing)
-			established(connection);
+			established(connection, &connection->offer);
 	}
 }
 
@@ -248,8 +247,8 @@ static void on_link_event(void *owner, const struct cm_event *event)
 	case CM_ESTABLISHED:
 		/* On iWARP this is the first that the connecting side hears of its peer. */
 		if (!connection->qp_moved)
-			agree_on_depths(connection, &event->offer);
-		established(connection);
+			connection->peer_data = event->offer.data;
+		established(connection, &event->offer);
 		break;
 	case CM_DISCONNECTED:
 		error_set(&error, RBK_E_CONNECTION_LOST, NULL, "%s disconnected",

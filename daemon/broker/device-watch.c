@@ -75,16 +75,38 @@ static bool note_addresses(struct device *device)
 	return device->address_digest != before;
 }
 
-void devices_review_addresses(void)
+static void note_port(struct device *device, bool up)
 {
-	list_for_each(struct device, device, &devices, link)
-		if (device->verbs && note_addresses(device))
+	static struct rate_limit notices;
+
+	if (device->port_is_up == up)
+		return;
+	device->port_is_up = up;
+	if (rate_limit_allows(&notices, 10))
+		log_message(up ? LOG_INFO : LOG_WARNING, "the port of %s is %s", device->name,
+			    up ? "up" : "down");
+	announce(device, up ? RBK__EVENT__KIND__PORT_UP : RBK__EVENT__KIND__PORT_DOWN,
+		 up ? "port-up" : "port-down");
+}
+
+void devices_review(void)
+{
+	list_for_each(struct device, device, &devices, link) {
+		struct ibv_port_attr port;
+
+		if (!device->watch)
+			continue;
+		/* siw reports an interface that is set down, but not one that loses its carrier. */
+		if (device->transport == TRANSPORT_IWARP &&
+		    device->ops->query_port(device, &port) == 0)
+			note_port(device, port.state == IBV_PORT_ACTIVE);
+		if (note_addresses(device))
 			announce(device, RBK__EVENT__KIND__ADDRESS_CHANGED, "address-changed");
+	}
 }
 
 static void on_device_event(int fd, short what, void *argument)
 {
-	static struct rate_limit notices;
 	struct device *device = argument;
 	enum ibv_event_type type;
 	int result = device->ops->next_event(device, &type);
@@ -96,13 +118,7 @@ static void on_device_event(int fd, short what, void *argument)
 		device->failed = true;
 		fatal_handler();
 	} else if (type == IBV_EVENT_PORT_ACTIVE || type == IBV_EVENT_PORT_ERR) {
-		bool up = type == IBV_EVENT_PORT_ACTIVE;
-
-		if (rate_limit_allows(&notices, 10))
-			log_message(up ? LOG_INFO : LOG_WARNING, "the port of %s is %s",
-				    device->name, up ? "up" : "down");
-		announce(device, up ? RBK__EVENT__KIND__PORT_UP : RBK__EVENT__KIND__PORT_DOWN,
-			 up ? "port-up" : "port-down");
+		note_port(device, type == IBV_EVENT_PORT_ACTIVE);
 	} else if (type == IBV_EVENT_GID_CHANGE || type == IBV_EVENT_LID_CHANGE ||
 		   type == IBV_EVENT_PKEY_CHANGE) {
 		note_addresses(device);
@@ -115,6 +131,7 @@ int device_watch(struct device *device, void (*on_fatal)(void))
 	fatal_handler = on_fatal;
 	if (!device->verbs)
 		return 0;
+	device->port_is_up = device_is_active(device);
 	note_addresses(device);
 	device->watch = loop_watch(device->verbs->async_fd, on_device_event, device);
 	return device->watch ? 0 : -ENOMEM;

@@ -5,8 +5,8 @@
 
 /* `on_fatal` is called when the device says that it has failed, or is going. */
 int device_watch(struct device *device, void (*on_fatal)(void));
-/* Tells of each device whose IP addresses have changed. Only on RoCE does the device say so. */
-void devices_review_addresses(void);
+/* Tells of changes to links and IP addresses, of which not every driver sends an event. */
+void devices_review(void);
 /* Sessions that use it go on knowing it by its old name. */
 void device_rename(struct device *device, const char *name);
 /* Passes on the latest of what the session was too far behind to be told. */

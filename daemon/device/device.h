@@ -63,7 +63,9 @@ struct device {
 	bool failed;
 	bool retired; /* the configuration no longer lists it */
 	struct event *watch;
-	uint64_t address_digest; /* of those that clients have been told of */
+	/* What clients were last told of its link and its addresses. */
+	bool port_is_up;
+	uint64_t address_digest;
 	uint8_t port;
 	uint8_t port_count; /* of its adapter */
 	enum transport transport;

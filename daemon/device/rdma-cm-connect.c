@@ -29,11 +29,13 @@ static void run_step(struct job *job)
 	struct step *step = &link->step;
 	sigset_t interrupt;
 
+	if (atomic_exchange(&step->claimed, true))
+		return;
 	sigemptyset(&interrupt);
 	sigaddset(&interrupt, INTERRUPT_SIGNAL);
 	pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
 	step->thread = pthread_self();
-	step->errnum = !step->cancelled && step->call(link) < 0 ? errno : 0;
+	step->errnum = step->call(link) < 0 ? errno : 0;
 	step->thread = 0;
 	pthread_sigmask(SIG_BLOCK, &interrupt, NULL);
 }
@@ -41,7 +43,7 @@ static void run_step(struct job *job)
 static void step_done(struct job *job)
 {
 	struct link *link = container_of(job, struct link, step.job);
-	struct barrier *barrier = link->workers.barrier;
+	struct barrier *barrier = link->step.barrier;
 	struct cm_event event = { .type = CM_FAILED };
 	struct step *step = &link->step;
 
@@ -62,7 +64,8 @@ static void start_step(struct link *link, int (*call)(struct link *link),
 	link_pause(&link->base, true);
 	link->step.call = call;
 	link->step.explain = explain;
-	barrier_enter(link->workers.barrier);
+	link->step.claimed = false;
+	link->step.barrier = barrier_enter(link->workers.barrier);
 	job_submit(&link->step.job, link->workers.lane, link->workers.strand, run_step, step_done);
 }
 
@@ -81,9 +84,19 @@ static void interrupt_step(struct retry *interrupting)
 
 void link_cancel_step(struct link *link)
 {
-	link->step.cancelled = true;
-	if (link->step.call)
-		interrupt_step(&link->step.interrupting);
+	struct step *step = &link->step;
+	bool is_pending = step->call && !step->cancelled;
+
+	step->cancelled = true;
+	if (!is_pending)
+		return;
+	if (atomic_exchange(&step->claimed, true)) {
+		interrupt_step(&step->interrupting);
+		return;
+	}
+	/* It will never run, and its turn may be long in coming. */
+	barrier_leave(step->barrier);
+	step->barrier = NULL;
 }
 
 void link_explain_no_route(const struct link *link, int errnum, struct error *error)

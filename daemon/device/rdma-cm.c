@@ -102,6 +102,7 @@ static int send_accept(struct cm_link *base, const struct cm_offer *offer)
 {
 	struct rdma_conn_param param = link_parameters(offer);
 
+	link_of(base)->offer = *offer;
 	link_of(base)->accepted = rdma_accept(link_of(base)->id, &param) == 0;
 	return link_of(base)->accepted ? 0 : -errno;
 }
@@ -165,13 +166,17 @@ void link_note_addresses(struct link *link)
 	netaddr_from_socket(&link->base.peer, rdma_get_peer_addr(link->id));
 }
 
-/* In this event iWARP gives the depths that this end has agreed on, each in the other's place. */
-static void swap_depths(struct cm_offer *offer)
+/*
+ * siw gives the depths that this end has agreed on, each in the other's place. Other iWARP drivers
+ * differ in what they give, so there the depths are those that this end offered.
+ */
+static void settle_iwarp_depths(const struct link *link, struct cm_offer *event)
 {
-	uint8_t initiator_depth = offer->responder_depth;
+	bool is_siw = strcmp(link->base.device->driver, "siw") == 0;
+	uint8_t initiator_depth = is_siw ? event->responder_depth : link->offer.initiator_depth;
 
-	offer->responder_depth = offer->initiator_depth;
-	offer->initiator_depth = initiator_depth;
+	event->responder_depth = is_siw ? event->initiator_depth : link->offer.responder_depth;
+	event->initiator_depth = initiator_depth;
 }
 
 /* Returns whether there is an event for the owner. It starts as CM_FAILED. */
@@ -192,7 +197,7 @@ static bool translate(struct link *link, const struct rdma_cm_event *kernel, str
 	case RDMA_CM_EVENT_ESTABLISHED:
 		link->connected = true;
 		if (link->base.device->transport == TRANSPORT_IWARP)
-			swap_depths(&event->offer);
+			settle_iwarp_depths(link, &event->offer);
 		event->type = CM_ESTABLISHED;
 		return true;
 	case RDMA_CM_EVENT_DISCONNECTED:

@@ -16,7 +16,9 @@ struct step {
 	/* Gets the errno of a call that failed. */
 	void (*explain)(const struct link *link, int errnum, struct error *error);
 	int errnum;
-	atomic_bool cancelled;
+	bool cancelled;
+	atomic_bool claimed;	   /* by the worker that runs it, or by a cancel that came first */
+	struct barrier *barrier;   /* while it is in that */
 	_Atomic(pthread_t) thread; /* while in the call */
 	struct retry interrupting;
 };
@@ -29,6 +31,7 @@ struct link {
 	struct retry resuming;
 	bool accepted;
 	bool connected;
+	struct cm_offer offer; /* this end's */
 
 	/* A listener's. */
 	struct rdma_cm_id *ipv6_id; /* beside `id`, on all addresses of both families */
@@ -39,7 +42,6 @@ struct link {
 	struct step step;
 	uint32_t timeout_ms;
 	uint32_t neighbour_wait_ms;
-	struct cm_offer offer;
 };
 
 static inline struct link *link_of(struct cm_link *base)

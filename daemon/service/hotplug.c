@@ -195,7 +195,7 @@ static void watch_uevents(void)
 		log_warning("cannot watch for devices (%s); reload the daemon when one is added",
 			    strerror(errno));
 
-	int result = interfaces_watch(devices_review_addresses);
+	int result = interfaces_watch(devices_review);
 	if (result < 0)
 		log_warning("cannot watch for addresses (%s); clients may not hear of changes",
 			    strerror(-result));

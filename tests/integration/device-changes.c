@@ -2,38 +2,17 @@
 #include <sys/stat.h>
 
 #include "tests/integration/bystander.h"
-#include "tests/integration/qp-helpers.h"
+#include "tests/integration/network-helpers.h"
 
 #define DEVICE "moving"
-#define NEEDS_LINKS (NEEDS_VERBS | NEEDS_GUEST)
-
-static void shell(const char *script)
-{
-	run_ok("sh", "-ec", script);
-}
-
-static void remove_device(void *unused)
-{
-	(void)unused;
-	shell("rdma link delete " DEVICE "; ip link delete moving0");
-}
-
-static void add_rdma_link(void)
-{
-	shell(format("rdma link add " DEVICE " type %s netdev moving0", device_traits()->driver));
-}
 
 static void add_device(void)
 {
-	if (!driver_is("rxe") && !driver_is("siw"))
-		test_not_applicable("it adds a device, which only a software driver can");
-	/* A test that failed has left it behind. */
-	if (file_exists("/sys/class/net/moving0"))
-		shell("rdma link delete " DEVICE " || true; ip link delete moving0");
-	shell("ip link add moving0 type dummy; ip address add 198.51.100.9/24 dev moving0\n"
+	use_software_devices();
+	shell("ip link add moving0 " TEST_GROUP
+	      " type dummy; ip address add 198.51.100.9/24 dev moving0\n"
 	      "ip link set moving0 up carrier on");
-	add_rdma_link();
-	defer(remove_device, NULL);
+	add_device_on(DEVICE, "moving0");
 }
 
 static struct daemon *serve_own_device(void)
@@ -60,7 +39,7 @@ static void await_news(struct rbk_session *session, enum rbk_event_type type)
 	}
 }
 
-TEST(a_flap_is_told_and_an_idle_connection_survives_it, NEEDS_LINKS)
+TEST(a_flap_is_told_and_an_idle_connection_survives_it, NEEDS_NETWORK)
 {
 	serve_own_device();
 
@@ -73,7 +52,7 @@ TEST(a_flap_is_told_and_an_idle_connection_survives_it, NEEDS_LINKS)
 	assert_data_moves(&pair);
 }
 
-TEST(a_long_flap_fails_the_qp_and_keeps_the_regions, NEEDS_LINKS)
+TEST(a_long_flap_fails_the_qp_and_keeps_the_regions, NEEDS_NETWORK)
 {
 	require_ib_transport("retry counts");
 
@@ -143,7 +122,7 @@ static Rbk__Event__Kind next_port_news(struct raw *raw)
 	}
 }
 
-TEST(a_client_that_was_behind_is_told_how_the_port_ended_up, NEEDS_LINKS | NEEDS_ONCE)
+TEST(a_client_that_was_behind_is_told_how_the_port_ended_up, NEEDS_NETWORK | NEEDS_ONCE)
 {
 	struct daemon *daemon = serve_own_device();
 	struct rbk_session *prompt = open_session();
@@ -157,7 +136,7 @@ TEST(a_client_that_was_behind_is_told_how_the_port_ended_up, NEEDS_LINKS | NEEDS
 	assert_int_equal(next_port_news(late), RBK__EVENT__KIND__PORT_DOWN);
 }
 
-TEST(a_new_address_is_told_and_used, NEEDS_LINKS)
+TEST(a_new_address_is_told_and_used, NEEDS_NETWORK)
 {
 	serve_own_device();
 
@@ -184,12 +163,12 @@ static void await_end(struct process *removal)
 
 static void bring_device_back(const struct daemon *daemon, size_t device_count)
 {
-	add_rdma_link();
+	add_device_on(DEVICE, "moving0");
 	wait_until(daemon_status(daemon)->n_devices == device_count &&
 		   *daemon_status(daemon)->devices[device_count - 1]->address == '1');
 }
 
-TEST(a_removed_device_is_let_go_and_served_again, NEEDS_LINKS)
+TEST(a_removed_device_is_let_go_and_served_again, NEEDS_NETWORK)
 {
 	struct daemon *daemon = serve_own_device();
 	struct pair pair = connect_pair(NULL);
@@ -230,7 +209,7 @@ static void hide_other_devices(void)
 		assert_sys(mknod(paths[i], nodes[i].st_mode, nodes[i].st_rdev));
 }
 
-TEST(the_only_device_of_a_host_is_let_go_too, NEEDS_LINKS | NEEDS_ONCE)
+TEST(the_only_device_of_a_host_is_let_go_too, NEEDS_NETWORK | NEEDS_ONCE)
 {
 	add_device();
 	hide_other_devices();
@@ -248,7 +227,7 @@ TEST(the_only_device_of_a_host_is_let_go_too, NEEDS_LINKS | NEEDS_ONCE)
 	}
 }
 
-TEST(a_device_that_is_not_served_is_not_held, NEEDS_LINKS | NEEDS_ONCE)
+TEST(a_device_that_is_not_served_is_not_held, NEEDS_NETWORK | NEEDS_ONCE)
 {
 	add_device();
 	daemon_use(start_daemon());
@@ -259,7 +238,6 @@ TEST(a_device_that_is_not_served_is_not_held, NEEDS_LINKS | NEEDS_ONCE)
 	assert_refused(rbk_listen(session, "198.51.100.9:0", NULL, &listener), EINVAL,
 		       RBK_E_BAD_ADDRESS);
 	await_end(start("rdma", "link", "delete", DEVICE));
-	add_rdma_link();
 }
 
 /* One of each kind, some of them in use or halfway through connecting. */
@@ -278,7 +256,7 @@ static void make_everything(struct rbk_session *session)
 	next_request(listener);
 }
 
-TEST(a_client_that_holds_on_to_a_removed_device_stalls_nobody, NEEDS_LINKS)
+TEST(a_client_that_holds_on_to_a_removed_device_stalls_nobody, NEEDS_NETWORK)
 {
 	add_device();
 

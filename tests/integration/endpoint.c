@@ -227,7 +227,8 @@ TEST(read_depth_is_agreed_for_each_direction)
 	size_t count = connect_each_way(pairs, a, b);
 
 	for (struct pair *pair = pairs; pair < pairs + count; pair++) {
-		assert_depths(pair, 1, 4);
+		/* siw answers as many reads as the peer asks for. */
+		assert_depths(pair, driver_is("siw") ? 16 : 1, 4);
 		fill_pattern(pair->b.bytes, 1024, 1);
 		for (size_t at = 0; at < 1024; at += 64)
 			assert_ok(rbk_post_read(pair->a.qp, at, pair->a.mr, pair->a.bytes + at, 64,

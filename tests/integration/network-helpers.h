@@ -21,7 +21,7 @@ static inline void remove_network(void *unused)
 {
 	(void)unused;
 	shell("exec 2>/dev/null\n"
-"for device in /sys/class/infiniband/*; do\n"
+	      "for device in /sys/class/infiniband/*; do\n"
 	      "[ ${device##*/} = %s ] || rdma link delete ${device##*/}; done\n"
 	      "ip link delete " TEST_GROUP " || true\n"
 	      "while ip rule delete priority 7; do :; done\n"

@@ -42,7 +42,9 @@ static void add_cable(void)
 static unsigned serve_far(void)
 {
 	use_own_daemon(.device = "far");
-	make_data(DATA_BYTES, ACCESS_ALL);
+	tool_ok("create", "data", "--size", "4K", "--access",
+		"local-write,remote-read,remote-write");
+	tool_ok("load", "data", pattern_file(DATA_BYTES, 1));
 	return serve_on(":0");
 }
 

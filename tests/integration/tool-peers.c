@@ -195,6 +195,9 @@ TEST(put_refuses_a_garbage_descriptor, NEEDS_ONCE)
 
 TEST(get_does_not_wait_for_a_peer_that_takes_no_reads)
 {
+	if (driver_is("siw"))
+		test_not_applicable("siw answers as many reads as the peer asks for");
+
 	struct stand_in server = make_stand_in(4096);
 	const char *path = make_old_file();
 	struct process *get = start(TOOL, "get", server.address, path);

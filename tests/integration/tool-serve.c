@@ -59,6 +59,9 @@ TEST(ends_cleanly_on_a_signal)
 
 TEST(qp_access_narrows_the_region)
 {
+	if (driver_is("siw"))
+		test_not_applicable("siw does not enforce a QP's access flags");
+
 	struct ibv_mr *mr = make_data(4096, ACCESS_ALL);
 	struct server server = serve_data("--qp-access", "remote-read");
 
