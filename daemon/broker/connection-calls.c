@@ -2,6 +2,83 @@
 
 #include "daemon/broker/connection.h"
 #include "daemon/broker/listener.h"
+#include "daemon/broker/save.h"
+
+/* It may return CALL_WAITING. */
+static int listen_for(struct call *call, const union netaddr *address, struct listener **listener)
+{
+	const Rbk__Listen *request = call->request->listen;
+	struct session *session = call->session;
+	bool any_device = !*request->device && !session_names_device(session);
+	struct attachment *attachment = NULL;
+	struct device *owner = NULL;
+
+	if (policy_check_port(&session->domain->policy, session->domain->name,
+			      netaddr_port(address), &call->error) < 0 ||
+	    (any_device && !netaddr_means_this_host(address) &&
+	     routing_find_owner(session, address, &owner, &call->error) < 0))
+		return error_result(&call->error);
+
+	int result = attachment_obtain(
+		call, owner ? session_device_name(session, owner) : request->device, &attachment);
+	if (result)
+		return result;
+	*listener = listener_new(session, attachment->context, 0, address, request->backlog,
+				 any_device, &call->error);
+	if (!*listener)
+		return error_result(&call->error);
+	if (owner)
+		session_propose_default(session, owner);
+	return 0;
+}
+
+/* Takes the first address that is ours. A port that is in use is an answer, and ends the search. */
+static int listen_on_first(struct call *call, const struct address_list *addresses,
+			   struct listener **listener)
+{
+	struct error nearest = { 0 };
+
+	for (size_t i = 0; i < addresses->count; i++) {
+		int result = listen_for(call, &addresses->address[i], listener);
+
+		if (result >= 0 || !routing_may_try_next(&call->error))
+			return result;
+		routing_keep_nearest(&nearest, &call->error);
+		call->error = (struct error){ 0 };
+	}
+	call->error = nearest;
+	return error_result(&call->error);
+}
+
+int handle_listen(struct call *call)
+{
+	const Rbk__Listen *request = call->request->listen;
+	Rbk__Listener reply = RBK__LISTENER__INIT;
+	struct listener *listener = NULL;
+	struct address_list addresses;
+
+	if (request->backlog > BACKLOG_MAX)
+		return error_limit(&call->error, RBK_E_INVALID_ARGUMENT, "backlog",
+				   request->backlog, BACKLOG_MAX,
+				   "the backlog is %u, and the limit is %d", request->backlog,
+				   BACKLOG_MAX);
+
+	int result = address_list_from_wire(&addresses, request->address, request->more_addresses,
+					    request->n_more_addresses, &call->error);
+	if (result == 0)
+		result = listen_on_first(call, &addresses, &listener);
+	if (!listener)
+		return result;
+	listener->origin = call->id;
+	save_listener(listener);
+
+	struct netaddr_text granted = netaddr_format(&listener->cm->local);
+	reply.id = listener->id;
+	reply.address = granted.text;
+	reply.device = (char *)session_device_name(call->session, listener->context->dev.device);
+	CALL_REPLY(call, -1, LISTENER, listener, &reply);
+	return 0;
+}
 
 static int private_data_check(const ProtobufCBinaryData *data, size_t limit, const char *message,
 			      struct error *error)

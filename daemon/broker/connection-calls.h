@@ -1,6 +1,6 @@
-/* The requests that start and end a connection by address. */
+/* The requests that listen, and that start and end a connection by address. */
 #pragma once
 
 #include "daemon/broker/call.h"
 
-call_handler handle_connect, handle_accept, handle_reject, handle_disconnect;
+call_handler handle_listen, handle_connect, handle_accept, handle_reject, handle_disconnect;

@@ -55,7 +55,7 @@ static void announce(const struct device *device, Rbk__Event__Kind kind, const c
 	}
 }
 
-/* Whether they differ from those that it saw last. */
+/* Returns whether they have changed, and then moves the listeners on them. */
 static bool note_addresses(struct device *device)
 {
 	struct port_address own[DEVICE_ADDRESSES_MAX];
@@ -68,11 +68,15 @@ static bool note_addresses(struct device *device)
 	for (int i = 0; i < count; i++) {
 		struct netaddr_text host = netaddr_format_host(&own[i].address);
 
+		device->address_digest += own[i].interface;
 		for (size_t at = 0; at <= strlen(host.text); at++)
 			device->address_digest =
 				device->address_digest * 131 + (uint8_t)host.text[at];
 	}
-	return device->address_digest != before;
+	if (device->address_digest == before)
+		return false;
+	listeners_follow_addresses();
+	return true;
 }
 
 static void note_port(struct device *device, bool up)
@@ -184,7 +188,7 @@ void device_withdraw(struct device *device)
 		    device->name);
 	audit(NULL, NULL, "device-removed", 0, device->name);
 	device->failed = true;
-	requests_withdraw(device);
+	listeners_withdraw(device);
 	registry_for_each(struct region, region, &regions)
 		unregister_from(region, device);
 

@@ -3,10 +3,8 @@
 #include "daemon/base/random.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/routing.h"
-#include "daemon/broker/save.h"
 
 #define DEFAULT_BACKLOG 128
-#define BACKLOG_MAX 1024
 #define PORT_TRIES_MAX 64
 /* While this many rejected requests are being closed, new ones are left with the kernel. */
 #define CLOSING_MAX 8
@@ -45,7 +43,7 @@ static void request_link_destroyed(struct job *job)
 	struct request *request = container_of(job, struct request, job);
 	struct listener *listener = request->listener;
 
-	if (listener->closing-- == CLOSING_MAX)
+	if (listener->closing-- == CLOSING_MAX && listener->cm)
 		listener->cm->ops->pause(listener->cm, false);
 	request_take_link(request);
 	barrier_leave(&listener->users);
@@ -58,7 +56,7 @@ void request_reject(struct request *request, const void *data, size_t length)
 	unlist_request(request);
 	request->link->ops->reject(request->link, data, length);
 	request->link->ops->stop(request->link);
-	if (++listener->closing == CLOSING_MAX)
+	if (++listener->closing == CLOSING_MAX && listener->cm)
 		listener->cm->ops->pause(listener->cm, true);
 	barrier_enter(&listener->users);
 	job_submit(&request->job, session_lane(listener->session), NULL, destroy_request_link,
@@ -170,13 +168,6 @@ void request_turn_away(struct session *session, uint64_t id)
 		request_reject(request, NULL, 0);
 }
 
-void requests_withdraw(const struct device *device)
-{
-	registry_for_each(struct request, request, &requests)
-		if (request->link->device == device)
-			request_reject(request, NULL, 0);
-}
-
 int request_check_waiting(const struct request *request, struct error *error)
 {
 	if (!request->abandoned)
@@ -197,7 +188,8 @@ static void destroy_on_worker(struct job *job)
 {
 	struct listener *listener = container_of(job, struct listener, job);
 
-	listener->cm->ops->destroy(listener->cm);
+	if (listener->cm)
+		listener->cm->ops->destroy(listener->cm);
 }
 
 static void destroyed(struct job *job)
@@ -222,7 +214,8 @@ void listener_destroy(struct listener *listener, struct barrier *barrier)
 	record_drop(&listener->slot);
 	list_remove(&listener->link);
 	registry_remove(&listeners, listener->id);
-	listener->cm->ops->stop(listener->cm);
+	if (listener->cm)
+		listener->cm->ops->stop(listener->cm);
 	listener->barrier = barrier_enter(barrier);
 	list_for_each(struct request, request, &listener->requests, listener_link)
 		request_reject(request, NULL, 0);
@@ -246,7 +239,13 @@ static int listen_at(struct listener *listener, struct device *device, const uni
 	/*
 	 * The kernel drops requests past its own backlog in silence, so give it room for a burst.
 	 */
-	return device->cm->listen(device, address, BACKLOG_MAX, &listener->cm, error);
+	int result = device->cm->listen(device, address, BACKLOG_MAX, &listener->cm, error);
+
+	if (result < 0)
+		return result;
+	listener->cm->handler = on_listener_event;
+	listener->cm->owner = listener;
+	return 0;
 }
 
 /* The kernel's choice of a free port is good only if the policy allows whatever it may choose. */
@@ -277,9 +276,77 @@ static int listen_where_allowed(struct listener *listener, struct device *device
 	return result;
 }
 
-static int start(struct listener *listener, struct device *device, const union netaddr *address,
-		 struct error *error)
+/* Where an address that is no wildcard is now. `interface` is 0 if the device has lost it. */
+static int locate(const struct listener *listener, const union netaddr *address,
+		  struct device **device, int *interface, struct error *error)
 {
+	*device = listener->context->dev.device;
+	*interface = 0;
+	if (netaddr_means_this_host(address))
+		return 0;
+	if (listener->every_device &&
+	    routing_find_owner(listener->session, address, device, error) < 0)
+		return error_result(error);
+	*interface = device_find_interface(*device, address);
+	return *interface < 0 ? device_error(error, *device, *interface, "find its addresses") : 0;
+}
+
+static void fail_listener(struct listener *listener, const struct error *error)
+{
+	session_notify(listener->session, RBK__EVENT__KIND__LISTENER_ERROR, listener->id, error);
+	listener_destroy(listener, &listener->session->teardown);
+}
+
+/* The kernel keeps a listener to the interface and the device that it began on. */
+static void follow_address(struct listener *listener)
+{
+	struct cm_link *old = listener->cm;
+	union netaddr address = old->local;
+	struct device *device;
+	struct error error;
+	int interface;
+
+	if (locate(listener, &address, &device, &interface, &error) < 0 || !interface ||
+	    (device == old->device && interface == listener->interface))
+		return;
+	/* It must give up the port first. With no peer to tell, that does not block. */
+	old->ops->stop(old);
+	old->ops->destroy(old);
+	listener->cm = NULL;
+	listener->interface = interface;
+	if (listen_at(listener, device, &address, &error) < 0)
+		fail_listener(listener, &error);
+	else
+		listener->cm->ops->pause(listener->cm, listener->closing >= CLOSING_MAX);
+}
+
+void listeners_follow_addresses(void)
+{
+	registry_for_each(struct listener, listener, &listeners)
+		follow_address(listener);
+}
+
+void listeners_withdraw(const struct device *device)
+{
+	struct error error;
+
+	error_set(&error, RBK_E_DEVICE_REMOVED, "device",
+		  "%s, which had the listener's address, has been removed; listen again",
+		  device->name);
+	registry_for_each(struct listener, listener, &listeners)
+		if (listener->cm->device == device && !attachment_find(listener->session, device))
+			fail_listener(listener, &error);
+	registry_for_each(struct request, request, &requests)
+		if (request->link->device == device)
+			request_reject(request, NULL, 0);
+}
+
+static int start(struct listener *listener, const union netaddr *address, struct error *error)
+{
+	struct device *device;
+
+	if (locate(listener, address, &device, &listener->interface, error) < 0)
+		return error_result(error);
 	if (charge_take(&listener->charge, listener->session->domain,
 			COST([RESOURCE_LISTENERS] = 1, [RESOURCE_FDS] = 1 + CLOSING_MAX),
 			error) < 0)
@@ -287,14 +354,13 @@ static int start(struct listener *listener, struct device *device, const union n
 	if (listen_where_allowed(listener, device, *address, error) < 0)
 		return error_result(error);
 	*error = (struct error){ 0 };
-	listener->cm->handler = on_listener_event;
-	listener->cm->owner = listener;
 	list_append(&listener->session->listeners, &listener->link);
 	return 0;
 }
 
 struct listener *listener_new(struct session *session, struct context *context, uint64_t id,
-			      const union netaddr *address, uint32_t backlog, struct error *error)
+			      const union netaddr *address, uint32_t backlog, bool every_device,
+			      struct error *error)
 {
 	struct listener *listener = calloc(1, sizeof(*listener));
 
@@ -306,88 +372,12 @@ struct listener *listener_new(struct session *session, struct context *context, 
 	listener->id = id;
 	listener->session = session;
 	listener->context = context;
+	listener->every_device = every_device;
 	listener->backlog = backlog ? backlog : DEFAULT_BACKLOG;
 	listener->users = barrier_open(on_unused);
 	list_init(&listener->requests);
-	if (start(listener, context->dev.device, address, error) == 0)
+	if (start(listener, address, error) == 0)
 		return listener;
 	listener_free(listener);
 	return NULL;
-}
-
-/* It may return CALL_WAITING. */
-static int listen_for(struct call *call, const union netaddr *address, struct listener **listener)
-{
-	const Rbk__Listen *request = call->request->listen;
-	struct session *session = call->session;
-	bool any_device = !*request->device && !session_names_device(session);
-	struct attachment *attachment = NULL;
-	struct device *owner = NULL;
-
-	if (policy_check_port(&session->domain->policy, session->domain->name,
-			      netaddr_port(address), &call->error) < 0 ||
-	    (any_device && !netaddr_means_this_host(address) &&
-	     routing_find_owner(session, address, &owner, &call->error) < 0))
-		return error_result(&call->error);
-
-	int result = attachment_obtain(
-		call, owner ? session_device_name(session, owner) : request->device, &attachment);
-	if (result)
-		return result;
-	*listener = listener_new(session, attachment->context, 0, address, request->backlog,
-				 &call->error);
-	if (!*listener)
-		return error_result(&call->error);
-	(*listener)->every_device = any_device;
-	if (owner)
-		session_propose_default(session, owner);
-	return 0;
-}
-
-/* Takes the first address that is ours. A port that is in use is an answer, and ends the search. */
-static int listen_on_first(struct call *call, const struct address_list *addresses,
-			   struct listener **listener)
-{
-	struct error nearest = { 0 };
-
-	for (size_t i = 0; i < addresses->count; i++) {
-		int result = listen_for(call, &addresses->address[i], listener);
-
-		if (result >= 0 || !routing_may_try_next(&call->error))
-			return result;
-		routing_keep_nearest(&nearest, &call->error);
-		call->error = (struct error){ 0 };
-	}
-	call->error = nearest;
-	return error_result(&call->error);
-}
-
-int handle_listen(struct call *call)
-{
-	const Rbk__Listen *request = call->request->listen;
-	Rbk__Listener reply = RBK__LISTENER__INIT;
-	struct listener *listener = NULL;
-	struct address_list addresses;
-
-	if (request->backlog > BACKLOG_MAX)
-		return error_limit(&call->error, RBK_E_INVALID_ARGUMENT, "backlog",
-				   request->backlog, BACKLOG_MAX,
-				   "the backlog is %u, and the limit is %d", request->backlog,
-				   BACKLOG_MAX);
-
-	int result = address_list_from_wire(&addresses, request->address, request->more_addresses,
-					    request->n_more_addresses, &call->error);
-	if (result == 0)
-		result = listen_on_first(call, &addresses, &listener);
-	if (!listener)
-		return result;
-	listener->origin = call->id;
-	save_listener(listener);
-
-	struct netaddr_text granted = netaddr_format(&listener->cm->local);
-	reply.id = listener->id;
-	reply.address = granted.text;
-	reply.device = (char *)session_device_name(call->session, listener->context->dev.device);
-	CALL_REPLY(call, -1, LISTENER, listener, &reply);
-	return 0;
 }

@@ -4,13 +4,16 @@
 #include "daemon/broker/attachment.h"
 #include "daemon/device/cm.h"
 
+#define BACKLOG_MAX 1024
+
 struct listener {
 	uint64_t id;
 	struct session *session;
 	struct list link;	 /* in its session, until it is destroyed */
 	struct context *context; /* which the session's attachment keeps */
-	struct cm_link *cm;
-	bool every_device; /* that the domain may use, and not only that of its context */
+	struct cm_link *cm;	 /* NULL if it could not follow its address, and is ending */
+	int interface;		 /* that had its address when it began; 0 for a wildcard */
+	bool every_device;	 /* that the domain may use, and not only that of its context */
 	uint64_t origin;
 	record_slot slot;
 	uint32_t backlog;
@@ -36,8 +39,13 @@ struct request {
 
 /* `id` is 0 unless it is being restored. NULL, with `error` filled, if refused. */
 struct listener *listener_new(struct session *session, struct context *context, uint64_t id,
-			      const union netaddr *address, uint32_t backlog, struct error *error);
+			      const union netaddr *address, uint32_t backlog, bool every_device,
+			      struct error *error);
 void listener_destroy(struct listener *listener, struct barrier *barrier);
+/* Moves each whose address is now on another interface or device, as after a bond's failover. */
+void listeners_follow_addresses(void);
+/* Ends the listeners and requests on a device that is going, which their sessions may not be. */
+void listeners_withdraw(const struct device *device);
 
 int request_find(struct call *call, uint64_t id, struct request **request);
 int request_check_waiting(const struct request *request, struct error *error);
@@ -46,7 +54,5 @@ struct cm_link *request_take_link(struct request *request);
 void request_reject(struct request *request, const void *data, size_t length);
 /* For an accept or a reject that could not be started, since its client will not answer again. */
 void request_turn_away(struct session *session, uint64_t id);
-/* Rejects those that came in on a device that is going. */
-void requests_withdraw(const struct device *device);
 
-call_handler handle_listen, handle_destroy_listener;
+call_handler handle_destroy_listener;

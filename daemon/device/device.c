@@ -213,7 +213,7 @@ bool device_is_active(const struct device *device)
 	return device->ops->query_port(device, &port) == 0 && port.state == IBV_PORT_ACTIVE;
 }
 
-int device_has_address(const struct device *device, const union netaddr *address)
+int device_find_interface(const struct device *device, const union netaddr *address)
 {
 	struct port_address own[DEVICE_ADDRESSES_MAX];
 	int count = device->ops->query_addresses(device, own);
@@ -222,7 +222,7 @@ int device_has_address(const struct device *device, const union netaddr *address
 		if (netaddr_same_host(&own[i].address, address) &&
 		    (!netaddr_is_link_local(address) ||
 		     address->v6.sin6_scope_id == own[i].interface))
-			return 1;
+			return (int)own[i].interface;
 	return MIN(count, 0);
 }
 
@@ -233,6 +233,6 @@ int port_address_rank(const struct port_address *address, int family)
 	/* Every interface has an IPv6 address of this kind, and an IPv4 one is seldom meant for
 	 * RDMA. */
 	if (!netaddr_is_routable(&address->address))
-		return 1 + (own_family == AF_INET6) + 2 * address->has_carrier;
+		return 1 + address->has_carrier + 2 * (own_family == AF_INET6);
 	return 8 + (own_family == AF_INET) + 2 * (own_family == family) + 4 * address->has_carrier;
 }

@@ -43,11 +43,11 @@ static int ask(int fd, union message *question, union message *answer)
 	struct iovec in = { answer, sizeof(*answer) };
 
 	if (sendmsg(fd, &(struct msghdr){ .msg_iov = &out, .msg_iovlen = 1 }, 0) < 0)
-		return -errno;
+		return error_negative(-errno);
 
 	ssize_t length = recvmsg(fd, &(struct msghdr){ .msg_iov = &in, .msg_iovlen = 1 }, 0);
 	if (length < 0)
-		return -errno;
+		return error_negative(-errno);
 	if ((size_t)length < NLMSG_LENGTH(sizeof(struct rtmsg)))
 		return -EPROTO;
 	if (answer->header.nlmsg_type == NLMSG_ERROR)
@@ -100,7 +100,7 @@ int ip_route_get(const union netaddr *peer, const union netaddr *source, uint32_
 	union message question = { .header = { NLMSG_SPACE(sizeof(struct rtmsg)), RTM_GETROUTE,
 					       NLM_F_REQUEST },
 				   .route.rtm_family = (uint8_t)peer->any.sa_family };
-	union message answer;
+	union message answer = { 0 };
 
 	if (fd < 0)
 		return -errno;

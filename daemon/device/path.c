@@ -43,7 +43,7 @@ static int rank_by_address(const struct ibv_gid_entry *entry, const struct gid_c
 	const struct port_address *own = find_own(entry, choice);
 	/* RoCE v2 crosses the most networks. */
 	int rank = entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? 2 * PORT_ADDRESS_RANK_MAX : 0;
-	struct port_address unlisted = { .has_carrier = true };
+	struct port_address unlisted = { 0 };
 
 	if (own)
 		return rank + 2 * port_address_rank(own, AF_INET);

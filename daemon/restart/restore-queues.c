@@ -171,7 +171,7 @@ bool restore_listener(const struct restoring *restoring)
 
 	struct listener *listener =
 		listener_new(restoring->session, restoring->context, restoring->entry->id, &address,
-			     state->backlog, &error);
+			     state->backlog, state->every_device, &error);
 	if (!listener) {
 		log_warning("cannot listen on %s again: %s", netaddr_format(&address).text,
 			    error.message);
@@ -179,7 +179,6 @@ bool restore_listener(const struct restoring *restoring)
 			       restoring->entry->id, &error);
 		return false;
 	}
-	listener->every_device = state->every_device;
 	listener->origin = restoring->entry->origin;
 	listener->slot = take_slot(restoring);
 	return true;

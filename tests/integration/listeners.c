@@ -83,7 +83,7 @@ TEST(an_address_chooses_its_device, NEEDS_NETWORK)
 	add_second();
 	use_both_devices();
 	make_data(DATA_BYTES, ACCESS_ALL);
-	assert_gets(SECOND, serve_on(SECOND ":0"));
+	assert_gets(SECOND, serve_on((SECOND ":0")));
 
 	/* A program that listens before it makes anything need not know of devices. */
 	struct rbk_session *session = open_session();
@@ -153,12 +153,13 @@ TEST(peers_on_a_device_that_the_domain_may_not_use_are_logged_within_a_limit, NE
 	struct rbk_listener *listener = listen_on(open_session(), ":0", NULL), *refused;
 	struct rbk_session *client = open_session(.dir = own->dir);
 
-	for (size_t i = 0; i < peers; i++)
-		assert_ok(rbk_connect_async(make_qp(client), address_at(listener, SECOND), NULL,
-					    NULL));
-	for (size_t i = 0; i < peers; i++)
-		assert_int_equal(expect_event(client, RBK_EVENT_CONNECT_FAILED)->error->code,
-				 RBK_E_REJECTED);
+	for (size_t i = 0; i < peers; i++) {
+		struct ibv_qp *qp = make_qp(client);
+
+		assert_refused(rbk_connect(qp, address_at(listener, SECOND), NULL, NULL),
+			       ECONNABORTED, RBK_E_REJECTED);
+		assert_ok(rbk_qp_destroy(qp));
+	}
 	assert_contains(daemon_log(daemon), "turned " SECOND, "devices for domain", "second");
 	assert_in_range(count_of(daemon_log(daemon), "turned "), 1, peers - 1);
 	assert_refused(rbk_listen(open_session(), SECOND ":0", NULL, &refused), EACCES,
@@ -193,6 +194,57 @@ TEST(an_unanswered_request_does_not_hold_its_device, NEEDS_NETWORK)
 	shell("rdma link delete second");
 	assert_true(rbk_accept(request, make_qp(session), NULL) < 0);
 	assert_ok(rbk_ping(session));
+}
+
+TEST(one_on_an_address_follows_it_to_a_new_interface, NEEDS_NETWORK)
+{
+	const char *add_vlan = "ip link add second9 link second0 up type vlan id 9\n"
+			       "ip address add 203.0.113.1/24 dev second9";
+
+	use_software_devices();
+	add_second();
+	shell("%s", add_vlan);
+	wait_until(has_gid("second", "203.0.113.1"));
+	use_both_devices();
+	make_data(DATA_BYTES, ACCESS_ALL);
+
+	const char *address = format("203.0.113.1:%u", serve_on("203.0.113.1:0"));
+	shell("ip link delete second9; %s", add_vlan);
+	wait_until(tool("get", address, "-")->status == 0);
+}
+
+TEST(one_on_a_bonds_address_follows_a_failover, NEEDS_NETWORK)
+{
+	require_ib_transport("GIDs for the interfaces above a port");
+	use_software_devices();
+	shell("ip link add both0 " TEST_GROUP " up type bond mode active-backup\n"
+	      "for port in left right; do ip link add ${port}0 " TEST_GROUP " type dummy\n"
+	      "ip link set ${port}0 master both0; done; ip address add " SECOND "/24 dev both0");
+	add_device_on("left", "left0");
+	add_device_on("right", "right0");
+	wait_until(has_gid("left", SECOND));
+
+	struct fdstore *store = start_with_fdstore(.device = "");
+	struct rbk_session *idle = open_session();
+	struct rbk_listener *listener = listen_on(idle, SECOND ":0", NULL);
+	struct rbk_request *request;
+
+	tool_ok("create", "data", "--size", "4K", "--access", "local-write,remote-read");
+	tool_ok("load", "data", pattern_file(DATA_BYTES, 1));
+
+	struct server server =
+		await_server(start(TOOL, "serve", "data", "--listen", (SECOND ":0")));
+	shell("ip link set both0 type bond active_slave right0");
+	wait_until(!has_gid("left", SECOND) && tool("get", server.address, "-")->status == 0);
+	fdstore_restart(store, SIGKILL);
+	assert_gets(SECOND, port_of(server.address));
+
+	/* Its session has nothing else on that device, and goes on. */
+	process_stop(server.process, SIGTERM);
+	shell("rdma link delete right");
+	assert_refused(rbk_listener_next(listener, PATIENCE_MS, &request), ENODEV,
+		       RBK_E_DEVICE_REMOVED, "right");
+	assert_ok(rbk_ping(idle));
 }
 
 TEST(each_keeps_its_devices_through_a_restart, NEEDS_NETWORK)

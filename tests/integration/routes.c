@@ -291,7 +291,7 @@ TEST(with_no_link_on_the_first_port_the_readmes_commands_use_the_second, NEEDS_N
 	tool_ok("load", "data", pattern_file(DATA_BYTES, 1));
 	assert_string_equal(daemon_status(daemon)->devices[0]->name, "second");
 	assert_lacks(tool_ok("regions")->out, "second");
-	assert_gets(FIRST, serve_on(FIRST ":0"));
+	assert_gets(FIRST, serve_on((FIRST ":0")));
 	assert_string_equal(run_ok("first")->out, "Hello over RDMA\n");
 	assert_contains(tool_ok("doctor")->out, "second is down");
 }
