@@ -37,6 +37,12 @@ run_bench_rows() (
 	exit "$status"
 )
 
+build_bench() {
+	# A build that was configured before UCX was installed must look again.
+	grep -qs '^UCX_LIBS = .*ucp' "${builds:?}/plain/Makefile" || rm -f "$builds/plain/options"
+	build plain bench-stage
+}
+
 command_bench() {
 	local json='' device='' list=false options=() globs=() rows
 	while (($#)); do
@@ -58,9 +64,7 @@ command_bench() {
 	[[ -z $json ]] || : >>"$json" || die "cannot write $json" 2
 
 	need_packages build bench
-	# A build that was configured before UCX was installed must look again.
-	grep -qs '^UCX_LIBS = .*ucp' "${builds:?}/plain/Makefile" || rm -f "$builds/plain/options"
-	build plain bench-stage
+	build_bench
 	rows=$(natively plain bench --list "${options[@]}" "${globs[@]}")
 	if $list; then echo "$rows"; else run_bench_rows "$rows" "$device" "$json" "${options[@]}"; fi
 }

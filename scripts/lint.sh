@@ -17,10 +17,11 @@ all_sources() {
 	find run .ci scripts proto lib daemon client tests -type f ! -name '*~' ! -name '*.pyc' | sort
 }
 
-# Prints c, header, shell, python or nothing.
+# Prints c, kernel, header, shell, python or nothing.
 language_of() {
 	local first=''
 	case $1 in
+	tests/mlx5-model/*.c) echo kernel ;;
 	*.c) echo c ;;
 	*.h) echo header ;;
 	*.sh | *.bash) echo shell ;;
@@ -44,10 +45,24 @@ check_files() {
 	((${#files[@]} == 0)) || check "lint/$1" "${@:3}" "${files[@]}"
 }
 
+# run_clang_tidy FOLDER FILE..., where the folder has a compile_flags.txt.
 run_clang_tidy() {
-	local flags=${builds:?}/plain/compile_flags.txt
-	printf '%s\n' "$@" | xargs -d '\n' -n 4 -P "$(nproc)" clang-tidy --quiet -p "${flags%/*}" 2>&1 |
+	printf '%s\n' "${@:2}" | xargs -d '\n' -n 4 -P "$(nproc)" clang-tidy --quiet -p "$1" 2>&1 |
 		sed '/^[0-9]* warnings\? generated\.$/d'
+}
+
+# Reads the files against the headers of the guests' default kernel.
+run_clang_tidy_on_module() {
+	local own common arch
+	own=$(tests/guest/launch --headers) || return
+	common=${own%-*}-common arch=$(ls "$own/arch")
+	mkdir -p "${builds:?}/module"
+	printf '%s\n' -std=gnu11 -nostdinc -w -D__KERNEL__ -DMODULE -DKBUILD_MODNAME='"model"' \
+		-DCC_USING_FENTRY "-include$common/include/linux/"{kconfig,compiler_types}.h \
+		-isystem{"$common/arch/$arch/include","$own/arch/$arch/include/generated"}{,/uapi} \
+		-isystem{"$common/include"{,/uapi},"$own/include"{,/generated/uapi}} \
+		>"$builds/module/compile_flags.txt"
+	run_clang_tidy "$builds/module" "$@"
 }
 
 # The first C block of the README is the example that the tests compile and run.
@@ -78,11 +93,12 @@ lint() {
 		check lint/readme_example readme_example_matches || status=1
 		check lint/layers includes_point_one_way || status=1
 	fi
-	check_files clang-format 'c|header' clang-format --dry-run -Werror || status=1
+	check_files clang-format 'c|kernel|header' clang-format --dry-run -Werror || status=1
 	check_files shellcheck shell shellcheck -x || status=1
 	check_files pyflakes python /usr/bin/python3 -m pyflakes || status=1
 	build plain compile_flags.txt
-	check_files clang-tidy c run_clang_tidy || status=1
+	check_files clang-tidy c run_clang_tidy "${builds:?}/plain" || status=1
+	check_files clang-tidy-model kernel run_clang_tidy_on_module || status=1
 	return "$status"
 }
 

@@ -1,17 +1,20 @@
 # shellcheck shell=bash
-# The Debian 12 packages that each job needs.
+# The packages that each job needs, by names that Debian 12 and 13 share.
 
 declare -A packages=(
 	[build]='gcc libc6-dev make autoconf automake libtool pkgconf scdoc protobuf-c-compiler
 		libprotobuf-c-dev libibverbs-dev librdmacm-dev ibverbs-providers libevent-dev
 		libsystemd-dev libinih-dev libjson-c-dev libsmartcols-dev uthash-dev'
-	[guest]='busybox-static cpio debian-archive-keyring kmod iproute2 xz-utils zstd'
+	[guest]='busybox-static cpio iproute2'
+	[kernel]='debian-archive-keyring kmod libelf-dev xz-utils zstd'
 	[tests]='libcmocka-dev iproute2 rdmacm-utils ibverbs-utils protobuf-compiler python3
 		python3-protobuf'
 	[abi]='binutils clang g++ protobuf-compiler python3 python3-protobuf'
+	[model]='ibverbs-utils perftest rdmacm-utils'
+	[arm64]='clang llvm libc6-dev-arm64-cross'
 	[systemd]='systemd'
 	[bench]='libucx-dev perftest'
-	[fuzz]='clang libclang-rt-14-dev llvm-14 libstdc++-12-dev'
+	[fuzz]='clang libclang-rt-dev llvm g++'
 	[coverage]='gcovr'
 	[packaging]='build-essential debhelper lintian bash-completion libcmocka-dev systemd'
 	[lint]='clang-format clang-tidy shellcheck pyflakes3 libcmocka-dev libucx-dev'
@@ -35,7 +38,7 @@ missing_packages() {
 	)
 }
 
-# Installing the prometheus package would start a server, so promtool alone is taken out of it.
+# Debian 12 has promtool only in the package prometheus, which would start a server if installed.
 need_promtool() {
 	local tools=${XDG_CACHE_HOME:-$HOME/.cache}/rdmabroker/tools work
 	PATH=$PATH:$tools
@@ -43,24 +46,26 @@ need_promtool() {
 	echo "Unpacking promtool into $tools"
 	mkdir -p "$tools"
 	work=$(mktemp -d "$tools/partial.XXXXXX")
-	if ! download_package prometheus "$work" 2>/dev/null; then
+	if ! download_promtool "$work" 2>/dev/null; then
 		as_root apt-get -qq update || true
-		quietly promtool download_package prometheus "$work"
+		quietly promtool download_promtool "$work"
 	fi
 	dpkg-deb --fsys-tarfile "$work"/*.deb | tar -xC "$work" ./usr/bin/promtool
 	mv "$work/usr/bin/promtool" "$tools"
 	rm -rf "$work"
 }
 
-# download_package NAME FOLDER
-download_package() (
-	cd "$2" && apt-get -qq download "$1"
+# download_promtool FOLDER
+download_promtool() (
+	cd "$1" && { apt-get -qq download promtool || apt-get -qq download prometheus; }
 )
 
 # need_packages GROUP...
 need_packages() {
 	local group wanted=() missing
-	command -v dpkg-query >/dev/null || die "this needs Debian 12; elsewhere, build as docs/operating.md says"
+	command -v dpkg-query >/dev/null || die "this needs Debian 12 or 13; elsewhere, build as docs/operating.md says"
+	# Guests boot the cached kernels, and the lint reads their headers.
+	if [[ " $* " =~ \ (guest|lint)\  ]]; then set -- "$@" kernel; fi
 	for group; do
 		read -rd '' -a missing <<<"${packages[$group]}" || true
 		wanted+=("${missing[@]}")

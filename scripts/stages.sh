@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# What ./run test runs. A stage's command prints "ok NAME", "FAIL NAME" or "skip NAME: why" for
-# each test. Stages start in this order, so the long ones come first.
+# What ./run test runs. A stage's command prints "ok NAME", "FAIL NAME", "n/a NAME: why" or
+# "skip NAME: why" for each test. Stages start in this order, so the long ones come first.
 
 stages=()
 declare -A stage_build stage_packages stage_command
@@ -12,25 +12,32 @@ stage() {
 	stage_build[$1]=$2 stage_packages[$1]=$3 stage_command[$1]=$4
 }
 
-stage systemd     plain 'guest tests systemd' 'on_rxe auto --systemd'
-stage local-asan  asan  'tests'       'RBK_TEST_ONCE=1 on_local asan'
-stage local-tsan  tsan  'tests'       'on_local tsan'
-stage two-cpus    plain 'guest tests' 'on_two_cpus'
-stage relay-6.12  plain 'guest tests' 'on_rxe relay --kernel 6.12 --cpus 1'
-stage packaging   -     'guest packaging' 'packaging'
-stage direct-6.12 plain 'guest tests' 'RBK_TEST_ONCE=rest on_rxe direct --kernel 6.12 --cpus 1'
-stage direct-6.1  plain 'guest tests' 'on_rxe direct --kernel 6.1 --cpus 1'
-stage lint        -     'lint'        'lint'
-stage fuzz        -     'fuzz'        'fuzz_stage'
-stage relay-6.1   plain 'guest tests' 'relay_on_the_older_kernel'
-stage two-guests  plain 'guest'       'two_guests'
-stage abi         plain 'abi'         'abi'
-stage unit        asan  'tests'       'RBK_TEST_ONCE=1 natively asan unit-tests --times'
-stage runner      plain 'tests'       'natively plain tests/runner/check'
+stage systemd       plain 'guest tests systemd' 'suite auto --systemd --cpus 2'
+stage local-asan    asan  'tests'       'RBK_TEST_ONCE=1 on_local asan'
+stage local-tsan    tsan  'tests'       'on_local tsan'
+stage two-cpus      plain 'guest tests' 'on_two_cpus'
+stage relay-6.12    plain 'guest tests' 'suite relay'
+stage packaging     -     'guest packaging' 'packaging'
+stage direct-6.12   plain 'guest tests' 'RBK_TEST_ONCE=rest suite direct'
+stage mlx5-direct   plain 'guest tests' 'suite direct --device mlx5'
+stage mlx5-relay    plain 'guest tests' 'suite relay --device mlx5'
+stage siw           plain 'guest tests' 'suite auto --device siw'
+stage direct-newest plain 'guest tests' 'suite direct --kernel newest'
+stage direct-6.1    plain 'guest tests' 'suite direct --kernel 6.1'
+stage lint          -     'lint'        'lint'
+stage fuzz          -     'fuzz'        'fuzz_stage'
+stage relay-newest  plain 'guest tests' 'relay_on_kernel newest'
+stage relay-6.1     plain 'guest tests' 'relay_on_kernel 6.1'
+stage demo          plain 'guest'       'demos'
+stage mlx5-model    -     'guest model' 'tests/guest/launch --device mlx5 tests/mlx5-model/stock-tests'
+stage two-guests    plain 'guest'       'two_guests'
+stage abi           plain 'abi'         'abi'
+stage unit          asan  'tests'       'RBK_TEST_ONCE=1 natively asan unit-tests --times'
+stage runner        plain 'tests'       'natively plain tests/runner/check'
 
-# on_rxe DATAPATH [GUEST-OPTION...]
-on_rxe() {
-	RBK_TEST_DEVICE=rxe0 RBK_TEST_DATAPATH=$1 in_guest "${@:2}" integration-tests --times
+# suite DATAPATH [GUEST-OPTION...]
+suite() {
+	RBK_TEST_DATAPATH=$1 in_guest --cpus 1 --timeout 1200 "${@:2}" integration-tests --times
 }
 
 # Two processors take three times as long to emulate as one, so they get only the tests in which
@@ -38,17 +45,25 @@ on_rxe() {
 # shellcheck disable=SC2016 # for the guest's shell
 on_two_cpus() {
 	local racing=({datapath,differential,injected-failures,relay,relay-scribble,soak,threads,window}'/*')
-	RBK_TEST_DEVICE=rxe0 in_guest sh -c '
+	in_guest sh -c '
 		RBK_TEST_DATAPATH=direct integration-tests --times "$@"
 		direct=$?
 		RBK_TEST_DATAPATH=relay integration-tests --times "$@" && exit $direct' sh "${racing[@]}"
 }
 
-# The tests of the relay's own dealings with the device. direct-6.1 runs the rest on this kernel.
-relay_on_the_older_kernel() {
-	RBK_TEST_DEVICE=rxe0 RBK_TEST_DATAPATH=relay in_guest --kernel 6.1 --cpus 1 integration-tests \
+# The tests of the relay's own dealings with the device. The kernel's direct stage runs the rest.
+relay_on_kernel() {
+	RBK_TEST_DATAPATH=relay in_guest --kernel "$1" --cpus 1 integration-tests \
 		--times {access,cq,datapath,device-changes,device-window,differential,holes,import}'/*' \
 		{modify,post,qp,relay,rights,wc-explain,window}'/*'
+}
+
+demos() {
+	local bed status=0
+	for bed in {rxe,siw,mlx5}-6.12 {rxe,mlx5}-newest; do
+		check "demo/$bed" tour_in_guest --device "${bed%-*}" --kernel "${bed#*-}" --cpus 1 || status=1
+	done
+	return "$status"
 }
 
 # on_local BUILD
@@ -82,9 +97,13 @@ abi() {
 	"${top:?}/tests/abi/check" "$@" "${builds:?}/plain/stage$(library_folder)/librdmabroker.so"
 }
 
+need_device() {
+	[[ -e /sys/class/infiniband/$1 ]] || die "there is no RDMA device '$1'; 'rdma link' lists them"
+}
+
 # ./run test --device NAME runs this stage on the machine's own device.
 add_device_stage() {
-	[[ -e /sys/class/infiniband/$1 ]] || die "there is no RDMA device '$1'; 'rdma link' lists them"
+	need_device "$1"
 	stage device plain 'tests' \
 		"RBK_TEST_ONCE=1 RBK_TEST_DEVICE=${1@Q} natively plain integration-tests --times"
 }

@@ -5,6 +5,14 @@ count_lines() {
 	grep -ac "^$1 " "${@:2}" || true
 }
 
+# not_applicable FORMAT LOG... prints how many tests need what their device lacks, if any do.
+not_applicable() {
+	local count
+	count=$(cat "${@:2}" | count_lines n/a)
+	# shellcheck disable=SC2059 # the caller's format
+	if ((count)); then printf "$1" "$count"; fi
+}
+
 # totals LOG... prints the closing line, and fails if the run did.
 totals() {
 	local passed failed skipped
@@ -33,9 +41,10 @@ record_ending() {
 
 report_stage() {
 	local name=$1 seconds=$2 log=$3
-	printf '%-12s %4d s  %s\n' "$name" "$seconds" "$(totals "$log" || true)"
+	printf '%-13s %4d s  %s%s\n' "$name" "$seconds" "$(totals "$log" || true)" \
+		"$(not_applicable ', %d not applicable' "$log")"
 	if grep -aq '^\(FAIL\|skip\) ' "$log"; then
-		sed -E '/^(ok |[0-9]+ passed, |$)/d; s/^/  /' "$log"
+		sed -E '/^(ok |n\/a |[0-9]+ passed, |$)/d; s/^/  /' "$log"
 	fi
 }
 
@@ -74,7 +83,13 @@ run_stages() {
 	done
 	wait
 	echo "Finished in $SECONDS s; each stage's output is in ${logs#"$PWD/"}."
+	not_applicable '%d not applicable, for they need what their device lacks.\n' "${files[@]}"
 	totals "${files[@]}"
+}
+
+# choose STAGE adds it to the caller's chosen.
+choose() {
+	[[ " ${chosen[*]} " == *" $1 "* ]] || chosen+=("$1")
 }
 
 command_test() {
@@ -85,19 +100,26 @@ command_test() {
 		--device)
 			[[ -n ${2-} ]] || die "--device needs a name" 2
 			add_device_stage "$2"
-			chosen+=(device)
+			choose device
 			shift
+			;;
+		--quick)
+			for name in "${stages[@]}"; do
+				[[ ${stage_packages[$name]} == *guest* ]] || choose "$name"
+			done
 			;;
 		-h | --help) command_help && exit ;;
 		*)
 			[[ -n $1 && -n ${stage_command[$1]-} ]] ||
 				die "unknown stage '$1'; there are: ${stages[*]}" 2
-			[[ " ${chosen[*]} " == *" $1 "* ]] || chosen+=("$1")
+			choose "$1"
 			;;
 		esac
 		shift
 	done
 	((${#chosen[@]})) || chosen=("${stages[@]}")
+	# Each stage has its own device.
+	unset RBK_TEST_DEVICE
 
 	for name in "${chosen[@]}"; do
 		read -ra more <<<"${stage_packages[$name]}"

@@ -122,12 +122,21 @@ cached() {
 	exec {lock}>&-
 }
 
-# Sets kernel_folder, image and initrd. Their names follow from what is in them, so checkouts can
-# share the cache.
-prepare_kernel() {
+# Names in the cache follow from what is in them, so checkouts can share it.
+prepare_kernel_folder() {
 	kernel_folder=$cache/linux-$kernel-$arch-$(fingerprint <<<"${boot_modules[*]} ${later_modules[*]}")
+	cached "$kernel_folder" fetch_kernel
+}
+
+print_headers() {
+	prepare_kernel_folder
+	echo "$kernel_folder"/usr/src/linux-headers-*-"$arch"
+}
+
+# Sets image and initrd.
+prepare_kernel() {
+	prepare_kernel_folder
 	image=$kernel_folder/image
 	initrd=$kernel_folder/initrd-$(fingerprint <"$here/init")
-	cached "$kernel_folder" fetch_kernel
 	cached "$initrd" build_initrd
 }

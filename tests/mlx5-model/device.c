@@ -118,9 +118,9 @@ static int get_port_immutable(struct ib_device *device, u32 port, struct ib_port
 	fixed->pkey_tbl_len = 1;
 	fixed->gid_tbl_len = *netdev ? 16 : 1;
 	fixed->max_mad_size = *netdev ? IB_MGMT_MAD_SIZE : 0;
-	fixed->core_cap_flags =
-		*netdev ? RDMA_CORE_PORT_IBA_ROCE | RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP
-			: RDMA_CORE_CAP_PROT_IB;
+	fixed->core_cap_flags = *netdev ? RDMA_CORE_PORT_IBA_ROCE : RDMA_CORE_CAP_PROT_IB;
+	if (*netdev)
+		fixed->core_cap_flags |= RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
 	return 0;
 }
 
