@@ -93,7 +93,8 @@ lint() {
 		check lint/readme_example readme_example_matches || status=1
 		check lint/layers includes_point_one_way || status=1
 	fi
-	check_files clang-format 'c|kernel|header' clang-format --dry-run -Werror || status=1
+	# Versions lay code out differently, and Debian 12 and 13 both have this one.
+	check_files clang-format 'c|kernel|header' clang-format-19 --dry-run -Werror || status=1
 	check_files shellcheck shell shellcheck -x || status=1
 	check_files pyflakes python /usr/bin/python3 -m pyflakes || status=1
 	build plain compile_flags.txt

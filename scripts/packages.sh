@@ -17,7 +17,7 @@ declare -A packages=(
 	[fuzz]='clang libclang-rt-dev llvm g++'
 	[coverage]='gcovr'
 	[packaging]='build-essential debhelper lintian bash-completion libcmocka-dev systemd'
-	[lint]='clang-format clang-tidy shellcheck pyflakes3 libcmocka-dev libucx-dev'
+	[lint]='clang-format-19 clang-tidy shellcheck pyflakes3 libcmocka-dev libucx-dev'
 )
 
 emulator_package() {

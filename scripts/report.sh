@@ -84,11 +84,10 @@ write_report() {
 	return "$status"
 }
 
-# A failed test can print a key by name, within a descriptor, or as a number that it compared.
+# A failed test can print a key by name, or as a number that it compared.
 hide_keys() {
 	sed -uE 's/([rl]_?key"?[ =:]+)(0x)?[0-9a-f]+\b/\1(hidden)/Ig
-		s/\brbk[0-9]+:[^ "]+/(descriptor)/g
-		/^ /s/\b0x[0-9a-f]{4,8}\b/(hidden)/g'
+		/^ /s/\b0x[0-9a-f]{3,8}\b/(hidden)/g'
 }
 
 command_report() {

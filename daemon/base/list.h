@@ -10,10 +10,7 @@ struct list {
 	struct list *next;
 };
 
-#define LIST_INIT_STATIC(name)                                                                     \
-	{                                                                                          \
-		&(name), &(name)                                                                   \
-	}
+#define LIST_INIT_STATIC(name) { &(name), &(name) }
 
 #define list_first(head, type, member)                                                             \
 	(list_empty(head) ? NULL : container_of((head)->next, type, member))

@@ -7,7 +7,7 @@
 #include "daemon/base/worker.h"
 #include "daemon/config/policy.h"
 
-#define NO_UID ((uid_t)-1)
+#define NO_UID ((uid_t) - 1)
 
 struct region;
 

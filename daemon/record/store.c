@@ -18,7 +18,7 @@ static uint64_t used;
 static struct removal {
 	const char *kind;
 	uint64_t id;
-} * removals;
+} *removals;
 static size_t removal_count;
 static size_t removal_room;
 
