@@ -16,7 +16,7 @@ report_help() {
 
 heading() {
 	printf '\n## %s\n\n' "$1"
-	echo "$1" >&2
+	if $show_progress; then echo "$1" >&2; fi
 }
 
 report_versions() {
@@ -26,7 +26,7 @@ report_versions() {
 	echo "system: $(sed -n 's/^PRETTY_NAME="\(.*\)"/\1/p' /etc/os-release)"
 	echo "kernel: $(uname -srvm)"
 	echo "rdma-core: $(dpkg-query -Wf '${Version}' libibverbs1)"
-	echo "firmware: $(cat "/sys/class/infiniband/$1/fw_ver" 2>/dev/null || true)"
+	echo "firmware: $(grep -s . "/sys/class/infiniband/$1/fw_ver" || echo none)"
 	echo "processor: $(LC_ALL=C lscpu | sed -n '0,/^Model name: */s///p'), $(nproc) online"
 	echo "user: $EUID, memlock limit $(ulimit -l)"
 }
@@ -62,9 +62,14 @@ report_tests() {
 		integration-tests "${@:3}" 2>&1 | sed '/^ok /d'
 }
 
+# device_rows REGEX names the benchmark's rows that use a device, but for those that match.
+device_rows() {
+	bench --list --quick | awk -v unwanted="$1" '$1 == "guest" && $2 !~ unwanted { print $2 }'
+}
+
 # Uses the caller's tests and rows.
 write_report() {
-	local device=$1 status=0
+	local device=$1 status=0 unwanted='^$'
 	echo "# rdmabroker on $device, $(date -u +%F)"
 	printf '\nThis report holds the addresses and GUIDs of the machine, and no rkeys.\n'
 	heading Versions
@@ -78,8 +83,10 @@ write_report() {
 		report_tests "$device" direct "${tests[@]}" || status=1
 	else
 		heading "No direct path on this device"
+		unwanted='^(direct|doorbell)/'
 	fi
 	heading Benchmark
+	((${#rows[@]})) || mapfile -t rows < <(device_rows "$unwanted")
 	bench --quick --device "$device" "${rows[@]}" 2>&1 || status=1
 	return "$status"
 }
@@ -91,7 +98,7 @@ hide_keys() {
 }
 
 command_report() {
-	local device='' tests=() rows=()
+	local device='' tests=() rows=() show_progress=true
 	while (($#)); do
 		case $1 in
 		--tests=* | --rows=*) set -- '' "${1%%=*}" "${1#*=}" "${@:2}" ;;
@@ -114,5 +121,6 @@ command_report() {
 	need_packages build tests bench >&2
 	build plain
 	build_bench
+	if [[ -t 1 ]]; then show_progress=false; fi
 	natively plain write_report "$device" | hide_keys
 }

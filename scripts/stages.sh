@@ -61,7 +61,8 @@ relay_on_kernel() {
 demos() {
 	local bed status=0
 	for bed in {rxe,siw,mlx5}-6.12 {rxe,mlx5}-newest; do
-		check "demo/$bed" tour_in_guest --device "${bed%-*}" --kernel "${bed#*-}" --cpus 1 || status=1
+		check "demo/$bed" tour_in_guest --device "${bed%-*}" --kernel "${bed#*-}" \
+			--cpus 1 --timeout 300 || status=1
 	done
 	return "$status"
 }
