@@ -25,6 +25,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/dialing.c \
 	daemon/broker/domain.c daemon/broker/domain.h \
 	daemon/broker/effort.h \
+	daemon/broker/fixed-mapping.c daemon/broker/fixed-mapping.h \
 	daemon/broker/hello.c daemon/broker/hello.h \
 	daemon/broker/hold.c daemon/broker/hold.h \
 	daemon/broker/identity.c daemon/broker/identity.h \
@@ -87,7 +88,9 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/relay/engine.c daemon/device/relay/engine.h \
 	daemon/device/relay/queue.c daemon/device/relay/queue.h \
 	daemon/device/relay/relay.c daemon/device/relay/relay.h \
+	daemon/device/relay/span.c daemon/device/relay/span.h \
 	daemon/device/relay/verbs.c daemon/device/relay/verbs.h \
+	daemon/device/relay/verbs-bounce.c \
 	daemon/device/relay/verbs-leftovers.c \
 	daemon/device/relay/verbs-serve.c \
 	daemon/device/rxe.c \

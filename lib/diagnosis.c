@@ -179,6 +179,13 @@ void diagnose(struct qp *qp, const struct failure *failure, const struct rbk_des
 			  "the message of %" PRIu64 " bytes was most likely longer than the "
 			  "peer's receive; have the peer post larger receives",
 			  failure->request.length);
+	else if (failure->status == IBV_WC_WR_FLUSH_ERR &&
+		 qp->device->info.transport == RBK_TRANSPORT_IWARP)
+		error_set(
+			cause, RBK_E_WC_FLUSHED, NULL,
+			"the connection has ended; on iWARP a peer ends it when it refuses a key, "
+			"range or right, or has no receive that fits a send; check those, each "
+			"lkey, and the session's events");
 	/* Soft-RoCE reports a receive that is too small as it does one with a wrong lkey. */
 	else if (failure->status ==
 			 (failure->has_request ? IBV_WC_REM_OP_ERR : IBV_WC_LOC_QP_OP_ERR) &&

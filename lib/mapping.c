@@ -6,6 +6,7 @@
 
 #include "lib/containers.h"
 #include "lib/reply.h"
+#include "proto/alias.h"
 #include "proto/text.h"
 
 /* Whole pages of a file, and where they belong. */
@@ -100,10 +101,10 @@ static void displace_released(const struct extent *wanted, pid_t daemon)
 			unmap(old);
 }
 
-static void *map_pages(const struct extent *extent, int fd)
+static void *map_pages(const struct extent *extent, uint64_t address, int fd)
 {
 	/* Only a hint: sanitizers abort on a fixed address outside the ranges that they allow. */
-	void *hint = (void *)(uintptr_t)extent->address;
+	void *hint = (void *)(uintptr_t)address;
 	void *start = mmap(hint, extent->size, (int)extent->protection, MAP_SHARED, fd,
 			   (off_t)extent->offset);
 
@@ -112,6 +113,16 @@ static void *map_pages(const struct extent *extent, int fd)
 		return mmap(hint, extent->size, PROT_READ, MAP_PRIVATE | MAP_NORESERVE, fd,
 			    (off_t)extent->offset);
 	return start;
+}
+
+static void *map_anywhere(const struct extent *extent, uint64_t page_size, int fd)
+{
+	void *start = map_pages(extent, extent->address, fd);
+
+	if (start == MAP_FAILED || (uintptr_t)start == extent->address)
+		return start;
+	munmap(start, extent->size);
+	return map_pages(extent, alias_choose(extent->size, page_size), fd);
 }
 
 static int map_error(struct error *error, int errnum, uint64_t size, uint64_t page_size)
@@ -134,7 +145,7 @@ static struct mapping *map(const struct extent *extent, uint64_t page_size, int 
 		return NULL;
 	}
 	displace_released(extent, daemon);
-	mapping->start = map_pages(extent, fd);
+	mapping->start = map_anywhere(extent, page_size, fd);
 	if (mapping->start == MAP_FAILED) {
 		map_error(error, errno, extent->size, page_size);
 		free(mapping);

@@ -1,6 +1,7 @@
 noinst_LTLIBRARIES += proto/libproto.la
 proto_libproto_la_SOURCES = \
 	proto/access.c proto/access.h \
+	proto/alias.h \
 	proto/error-kinds.c proto/error.c proto/error.h \
 	proto/patience.h \
 	proto/qp.c proto/qp.h \

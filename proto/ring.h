@@ -67,6 +67,16 @@ struct ring_qp {
 };
 
 /*
+ * Follows the receive slots where a device must have a receive before its message comes: the memfd
+ * is then this much longer. A client that has posted one waits for `taken` to pass it, or for
+ * `awaited` to be cleared.
+ */
+struct ring_receipt {
+	uint32_t awaited;
+	uint32_t taken; /* the position below which the device has the receives */
+};
+
+/*
  * The daemon stages a completion, retires its request, and then marks it. If it dies in between,
  * the client can still tell exactly which requests are left to flush.
  */

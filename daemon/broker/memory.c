@@ -128,7 +128,7 @@ int memory_map(const struct memory *memory, uint64_t offset, uint64_t length, ui
 		return memory_refuse_lost(error);
 
 	/* Older kernels pin only what they could write; a copy of what never changes is as good. */
-	void *pages = mmap((void *)(uintptr_t)(address - lead), size,
+	void *pages = mmap((void *)(uintptr_t)(address ? address - lead : 0), size,
 			   memory->read_only ? PROT_READ : PROT_READ | PROT_WRITE,
 			   memory->frozen ? MAP_PRIVATE : MAP_SHARED, memory->fd,
 			   (off_t)(memory->offset + offset - lead));

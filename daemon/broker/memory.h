@@ -47,8 +47,10 @@ int memory_reopen(const struct memory *memory, int mode);
 /* With `discard`, pages that the daemon made are freed even if a client still has the memfd. */
 void memory_close(struct memory *memory, bool discard);
 
-/* Maps a range, with its first byte at `address` if that is free. Sets `*start` to that byte.
- * Unmap it even if this fails. */
+/*
+ * Maps a range, with its first byte at `address` if that is not 0 and is free. Sets `*start` to
+ * that byte. Unmap it even if this fails.
+ */
 int memory_map(const struct memory *memory, uint64_t offset, uint64_t length, uint64_t address,
 	       struct mapping *mapping, void **start, struct error *error);
 void mapping_unmap(struct mapping *mapping, uint64_t page_size);

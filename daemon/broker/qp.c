@@ -295,11 +295,14 @@ struct qp *qp_new(struct cq *send_cq, struct cq *recv_cq, uint64_t id, const str
 	list_init(&qp->link);
 	strand_init(&qp->strand);
 	tuning_from_wire(&qp->tuning, NULL, qp_device(qp), error);
-	if (charge_take(
-		    &qp->charge, qp->session->domain,
-		    COST([RESOURCE_QPS] = 1, [RESOURCE_MAPPINGS] = backend_of(qp)->mappings_per_qp,
-			 [RESOURCE_QUEUE_MEMORY] = memory_for(cap)),
-		    error) == 0)
+
+	bool bounces = qp_device(qp)->transport == TRANSPORT_IWARP;
+	if (charge_take(&qp->charge, qp->session->domain,
+			COST([RESOURCE_QPS] = 1,
+			     [RESOURCE_MAPPINGS] = backend_of(qp)->mappings_per_qp + bounces,
+			     [RESOURCE_QUEUE_MEMORY] =
+				     memory_for(cap) + (bounces ? IWARP_BOUNCE_BYTES : 0)),
+			error) == 0)
 		return qp;
 	qp_free(qp);
 	return NULL;

@@ -7,6 +7,7 @@
 #include "daemon/broker/region.h"
 #include "daemon/broker/reserve.h"
 #include "daemon/device/memlock.h"
+#include "proto/alias.h"
 #include "proto/text.h"
 
 /* The kernel keeps up to this much for each page of each registration. */
@@ -27,10 +28,23 @@ int registration_check_device(const struct device *device, uint64_t length, uint
 	return 0;
 }
 
-/* Else the pins hold the pages: a mapping for each region would soon reach vm.max_map_count. */
+/*
+ * siw takes an address in a request for one in the daemon, and reads short messages from there. A
+ * key that pages on demand reaches whatever is mapped at its start, so that must be nothing else.
+ */
+static bool needs_fixed_mapping(const struct context *context, uint32_t access)
+{
+	return context->dev.device->ignores_iova || access & IBV_ACCESS_ON_DEMAND;
+}
+
+/*
+ * Else the pins hold the pages: a mapping for each region would soon reach vm.max_map_count. On
+ * iWARP the relay copies into regions.
+ */
 static bool stays_mapped(const struct context *context, uint32_t access)
 {
-	return context->dev.backend->mappings_per_mr || access & IBV_ACCESS_ON_DEMAND;
+	return context->dev.backend->mappings_per_mr || needs_fixed_mapping(context, access) ||
+	       context->dev.device->transport == TRANSPORT_IWARP;
 }
 
 static bool has_pinned_pages(struct region *region)
@@ -96,37 +110,78 @@ void registration_prepare_new(struct registration *registration)
 {
 	struct memory *memory = &registration->region->memory;
 
-	if (registration->context->dev.device->ignores_iova ||
-	    registration->access & IBV_ACCESS_ON_DEMAND)
+	if (registration->access & IBV_ACCESS_ON_DEMAND)
 		return;
 
 	bool is_slow_to_unmap =
 		reserve_take(memory, &registration->mapping) ||
 		(memory->length >= POPULATE_PARALLEL_MIN && !memory_is_huge(memory));
+	/* Beside a fixed mapping, the reserve's is of no use. */
 	registration->unmap_later =
-		is_slow_to_unmap && !stays_mapped(registration->context, registration->access);
+		needs_fixed_mapping(registration->context, registration->access)
+			? registration->mapping.pages != NULL
+			: is_slow_to_unmap &&
+				  !stays_mapped(registration->context, registration->access);
+}
+
+/* Gives the pages of its range. A client chooses an alias's address, so that must be harmless. */
+static int map_fixed(struct registration *registration, struct mapping *part, struct error *error)
+{
+	const struct memory *memory = &registration->region->memory;
+	uint64_t first = registration->address - registration->offset;
+
+	if (first != region_address(registration->region) &&
+	    !alias_range_holds(round_down(first, memory->page_size),
+			       memory_span(memory, 0, memory->length)))
+		return error_limit(error, RBK_E_ADDRESS_TAKEN, "address", first, 0,
+				   "the region's own address is taken in the client, and %s cannot "
+				   "have it at %#" PRIx64 "; map it between %#" PRIx64
+				   " and %#" PRIx64,
+				   registration->context->dev.device->name, first,
+				   4 * alias_range_size(), 5 * alias_range_size());
+	registration->fixed = fixed_mapping_get(memory, first, error);
+	*part = (struct mapping){
+		(char *)(uintptr_t)round_down(registration->address, memory->page_size),
+		memory_span(memory, registration->offset, registration->length),
+	};
+	return registration->fixed ? 0 : error_result(error);
+}
+
+static int map_pages(struct registration *registration, void **start, struct effort *effort,
+		     struct error *error)
+{
+	const struct memory *memory = &registration->region->memory;
+	struct mapping part;
+	int result;
+
+	if (needs_fixed_mapping(registration->context, registration->access)) {
+		*start = (void *)(uintptr_t)registration->address;
+		result = map_fixed(registration, &part, error);
+	} else if (registration->mapping.pages) {
+		/* One from the reserve comes mapped and populated. */
+		*start = registration->mapping.pages;
+		return 0;
+	} else {
+		result = memory_map(memory, registration->offset, registration->length, 0,
+				    &registration->mapping, start, error);
+		part = registration->mapping;
+	}
+	if (result < 0 || registration->access & IBV_ACCESS_ON_DEMAND)
+		return result;
+	return mapping_populate(&part, memory, effort, error);
 }
 
 int registration_pin(struct registration *registration, struct effort *effort, struct error *error)
 {
 	const struct memory *memory = &registration->region->memory;
 	struct dev_context *context = &registration->context->dev;
-	bool on_demand = registration->access & IBV_ACCESS_ON_DEMAND;
+	void *start;
 
 	/* Filling a hole would pin new pages beside the old, and the quota counts them once. */
 	if (registration->is_second && memory_check_whole(memory, error) < 0)
 		return error_result(error);
 
-	/* One from the reserve comes mapped and populated. */
-	void *start = registration->mapping.pages;
-	bool is_ready = start;
-	int result =
-		is_ready ? 0
-			 : memory_map(memory, registration->offset, registration->length,
-				      registration->address, &registration->mapping, &start, error);
-
-	if (result == 0 && !is_ready && !on_demand)
-		result = mapping_populate(&registration->mapping, memory, effort, error);
+	int result = map_pages(registration, &start, effort, error);
 	if (result == 0) {
 		result = context->backend->reg_mr(context, start, registration->length,
 						  registration->address, registration->access,
@@ -165,6 +220,7 @@ static void unpin(struct job *job)
 	if (registration->pinned)
 		registration->result = context->backend->dereg_mr(context, &registration->mr);
 	mapping_unmap(&registration->mapping, registration->region->memory.page_size);
+	fixed_mapping_put(registration->fixed);
 }
 
 static void unpinned(struct job *job)
@@ -176,6 +232,9 @@ static void unpinned(struct job *job)
 	/* Pages that the kernel still pins must not return to the quota with their region. */
 	if (registration->result < 0)
 		region_strand_charge(registration->region, registration->context);
+	/* Its keys would reach the next region that is mapped at this address. */
+	if (registration->result < 0 && registration->fixed)
+		registration->region->block.order = 0;
 	context_settle(registration->context, &registration->charge, registration->result,
 		       "registration");
 	context_unref(registration->context, barrier);

@@ -3,7 +3,7 @@
 
 #include "daemon/base/hash.h"
 #include "daemon/broker/context.h"
-#include "daemon/broker/memory.h"
+#include "daemon/broker/fixed-mapping.h"
 
 struct region;
 
@@ -24,7 +24,8 @@ struct registration {
 	bool pinned;
 	int result; /* of unpinning */
 	struct dev_mr mr;
-	struct mapping mapping; /* kept only if the device reaches the pages through it */
+	struct mapping mapping;	     /* kept only if the device reaches the pages through it */
+	struct fixed_mapping *fixed; /* in its place, if the device needs it at `address` */
 	struct charge charge;
 	struct barrier *barrier;
 	struct job job;

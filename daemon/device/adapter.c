@@ -8,6 +8,7 @@
 #include "daemon/device/adapter-query.h"
 #include "daemon/device/backend.h"
 #include "daemon/device/cm.h"
+#include "daemon/device/memlock.h"
 #include "proto/access.h"
 #include "proto/ring.h"
 #include "proto/text.h"
@@ -18,6 +19,7 @@
 	"local"
 
 #define SIW_VENDOR_ID 0x626d74
+#define PROBE_PINNED_BYTES (16 * KIB)
 
 static const struct backend *const direct_backends[] = { &rxe_backend };
 
@@ -125,6 +127,10 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 	else
 		read_driver(adapter, device->driver, sizeof(device->driver));
 	device->ignores_iova = strcmp(device->driver, "siw") == 0;
+	/* When it pages on demand, rxe moves the bytes at the start of the page, whatever was
+	 * asked. */
+	if (strcmp(device->driver, "rxe") == 0)
+		device->limits.access &= ~(uint32_t)IBV_ACCESS_ON_DEMAND;
 	device->invalidation_can_crash = strcmp(device->driver, "rxe") == 0;
 	/*
 	 * Verbs has no query for this hint. It is about PCIe, so a software device cannot take it.
@@ -160,6 +166,9 @@ static bool can_be_relayed(const struct device *device)
 static int check_usable(const struct device *device, int result, struct ibv_device *adapter,
 			struct error *error)
 {
+	/* A provider whose rings are pinned cannot even make the QP that describe() tries. */
+	if (device->verbs && memlock_explain(result, PROBE_PINNED_BYTES, error) < 0)
+		return error_result(error);
 	if (result == -EACCES || result == -EPERM || result == -ENOENT)
 		return error_set(
 			error, RBK_E_NO_DEVICE, "device",

@@ -7,6 +7,9 @@
 
 #include "daemon/device/device.h"
 
+/* What the relay pins for each QP on iWARP, and maps. */
+#define IWARP_BOUNCE_BYTES (64 * KIB)
+
 /* A verbs context with one PD. */
 struct dev_context {
 	const struct backend *backend;

@@ -35,10 +35,7 @@ static const struct transition transitions[] = {
 	{ IBV_QPS_SQE, IBV_QPS_RTS, 0, 0 },
 };
 
-#define NAMED(bit)                                                                                 \
-	{                                                                                          \
-		bit, #bit                                                                          \
-	}
+#define NAMED(bit) { bit, #bit }
 
 static const struct {
 	int bit;
@@ -241,17 +238,28 @@ static void check_values(struct findings *findings, const struct qp_change *chan
 	at_most(findings, IBV_QP_ALT_PATH, "alt_timeout", attr->alt_timeout, 31);
 }
 
-static int refuse_transition(enum ibv_qp_state from, enum ibv_qp_state to, struct error *error)
+/* siw takes a move to RESET and does nothing: its connection goes on, or it stays failed. */
+static bool lacks_state(const struct device *device, enum ibv_qp_state state)
+{
+	return (state == IBV_QPS_RESET && strcmp(device->driver, "siw") == 0) ||
+	       (state == IBV_QPS_SQD && (device->transport == TRANSPORT_IWARP ||
+					 strncmp(device->driver, "mlx5", strlen("mlx5")) == 0));
+}
+
+static int refuse_transition(const struct device *device, enum ibv_qp_state from,
+			     enum ibv_qp_state to, struct error *error)
 {
 	struct transition unused;
 	char allowed[64] = "";
 
 	for (enum ibv_qp_state state = IBV_QPS_RESET; state <= IBV_QPS_ERR; state++)
-		if (find_transition(from, state, &unused))
+		if (find_transition(from, state, &unused) && !lacks_state(device, state))
 			text_append(allowed, sizeof(allowed), ", ", qp_state_name(state));
-	return error_limit(error, RBK_E_QP_TRANSITION, "qp_state", to, 0,
-			   "the QP is in state %s, and cannot go to %s; from there it can go to %s",
-			   qp_state_name(from), qp_state_name(to), allowed);
+	return error_limit(
+		error, RBK_E_QP_TRANSITION, "qp_state", to, 0,
+		"the QP is in state %s, and cannot go to %s%s%s; from there it can go to %s",
+		qp_state_name(from), qp_state_name(to), lacks_state(device, to) ? " on " : "",
+		lacks_state(device, to) ? device->name : "", allowed);
 }
 
 static void add_clause(char *text, size_t size, const char *lead, const char *list)
@@ -297,9 +305,10 @@ int qp_change_check(const struct qp_change *change, const struct device *device,
 	struct transition transition;
 
 	*faults = (struct rbk_qp_faults){ .state = change->state };
-	faults->bad_transition = !find_transition(change->state, to, &transition);
+	faults->bad_transition =
+		!find_transition(change->state, to, &transition) || lacks_state(device, to);
 	if (faults->bad_transition)
-		return refuse_transition(change->state, to, error);
+		return refuse_transition(device, change->state, to, error);
 
 	faults->missing = transition.required & ~change->mask;
 	faults->surplus =

@@ -1,12 +1,16 @@
 /* Posting to the relay. */
 #include "lib/datapath/relay.h"
 
+#include <poll.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "lib/datapath/posting.h"
 #include "lib/reply.h"
+
+#define YIELDS_BEFORE_SLEEP 1000
 
 static struct relay_qp *relay_qp_of(struct qp *qp)
 {
@@ -49,10 +53,17 @@ static int attach_qp(struct qp *base, const Rbk__Qp *wire, int ring_fd, struct e
 		return reply_malformed(error, "has a QP with entries of an impossible size");
 	qp->send.shape = ring_send_shape(cap);
 	qp->recv.shape = ring_recv_shape(cap);
-	qp->size = ring_end(&qp->recv.shape);
+
+	size_t end = ring_end(&qp->recv.shape);
+	struct stat file;
+	bool has_receipt =
+		fstat(ring_fd, &file) == 0 && (uint64_t)file.st_size == end + sizeof(*qp->receipt);
+	qp->size = end + (has_receipt ? sizeof(*qp->receipt) : 0);
 	qp->ring = relay_map(ring_fd, qp->size, error);
 	if (!qp->ring)
 		return error_result(error);
+	if (has_receipt)
+		qp->receipt = (void *)((char *)qp->ring + end);
 	open_queue(qp, &qp->send, &qp->ring->send_retired, base->verbs.send_cq);
 	open_queue(qp, &qp->recv, &qp->ring->recv_retired, base->verbs.recv_cq);
 	return 0;
@@ -174,10 +185,42 @@ static inline void publish_recv(struct qp *qp, void *slot)
 	ring_store(&((struct ring_recv *)slot)->mark, ++relay_qp_of(qp)->recv.posted);
 }
 
+/* Ends early if the daemon dies, which hangs up the CQ's fd. */
+static COLD void await_receives(struct relay_qp *qp)
+{
+	struct pollfd hang_up = { cq_of(qp->base.verbs.recv_cq)->fd, 0, 0 };
+
+	pthread_spin_lock(&qp->recv.lock);
+	uint32_t posted = qp->recv.posted;
+	pthread_spin_unlock(&qp->recv.lock);
+
+	for (unsigned int turn = 0; ring_load(&qp->receipt->awaited) &&
+				    (int32_t)(ring_load(&qp->receipt->taken) - posted) < 0;) {
+		if (turn < YIELDS_BEFORE_SLEEP) {
+			turn++;
+			sched_yield();
+		} else if (poll(&hang_up, 1, 1) > 0) {
+			return;
+		} else {
+			/* In case the program has written over the ring's header. */
+			ring_store(&qp->ring->asleep, 1);
+			ring_doorbell(&qp->base);
+		}
+	}
+}
+
+static inline int hand_over_receives(struct qp *base)
+{
+	ring_doorbell(base);
+	if (relay_qp_of(base)->receipt)
+		await_receives(relay_qp_of(base));
+	return 0;
+}
+
 static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	static const struct posting how = { vacant_recv, .write_recv = write_recv, publish_recv,
-					    ring_doorbell };
+					    hand_over_receives };
 	struct qp *qp = qp_of(verbs);
 
 	return post_recvs(&how, qp, &relay_qp_of(qp)->recv.lock, wr, bad_wr);

@@ -19,6 +19,7 @@ struct relay_queue {
 struct relay_qp {
 	struct qp base;
 	struct ring_qp *ring;
+	struct ring_receipt *receipt; /* or NULL */
 	size_t size;
 	struct relay_queue send;
 	struct relay_queue recv;

@@ -103,7 +103,7 @@ int local_device_open(struct list *opened, struct error *error)
 		.cm = &local_cm_ops,
 		.relay = &local_backend,
 	};
-	local_memory_guard_install();
+	span_guard_install();
 	list_append(opened, &local->device.link);
 	return 0;
 }

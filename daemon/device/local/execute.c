@@ -346,7 +346,7 @@ static bool serve(struct task *task)
 		return queue_flush(relay, &relay->recv) || turn.worked;
 	}
 	if ((qp->has_request || queue_has_entry(relay, &relay->send)) &&
-	    !local_memory_guard(run_requests, &turn)) {
+	    !span_guard(run_requests, &turn)) {
 		finish(qp, IBV_WC_LOC_PROT_ERR);
 		return true;
 	}

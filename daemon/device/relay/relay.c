@@ -154,9 +154,16 @@ int relay_qp_init(struct relay_qp *qp, struct dev_client *client, struct dev_qp 
 	qp->recv = (struct relay_queue){ .shape = ring_recv_shape(&dev->cap),
 					 .cq = dev->recv_cq->state };
 	dev->state = qp;
-	dev->send_ring.size = ring_end(&qp->recv.shape);
+
+	bool has_receipt = client->context->device->transport == TRANSPORT_IWARP;
+	size_t end = ring_end(&qp->recv.shape);
+	dev->send_ring.size = end + (has_receipt ? sizeof(*qp->receipt) : 0);
 	qp->ring = share_memory(dev->send_ring.size, &dev->ring_fd);
-	return qp->ring ? 0 : -errno;
+	if (!qp->ring)
+		return -errno;
+	if (has_receipt)
+		qp->receipt = (void *)((char *)qp->ring + end);
+	return 0;
 }
 
 void relay_qp_free(struct relay_qp *qp, struct dev_qp *dev)
@@ -181,6 +188,8 @@ int relay_qp_enlist(struct relay_qp *qp)
 
 void relay_qp_unlist(struct relay_qp *qp)
 {
+	if (qp->receipt)
+		ring_store(&qp->receipt->awaited, 0);
 	task_remove(&qp->task);
 	list_remove(&qp->client_link);
 	if (list_empty(&qp->client->qps))

@@ -16,12 +16,9 @@
 
 struct relay_mr {
 	UT_hash_handle hh;
-	union {
-		struct ibv_mr *verbs;
-		char *start; /* on the local device */
-	};
+	struct ibv_mr *verbs; /* NULL on the local device */
+	char *start;	      /* mapped only on the local device and on iWARP */
 	uint32_t lkey;
-	/* The local device's. */
 	uint32_t access;
 	uint64_t iova;
 	uint64_t length;
@@ -79,6 +76,7 @@ struct relay_qp {
 	struct relay_client *client;
 	struct list client_link;
 	struct ring_qp *ring;
+	struct ring_receipt *receipt; /* on iWARP */
 	struct ibv_qp_cap cap;
 	uint64_t max_message_length;
 	bool signal_all;

@@ -45,7 +45,8 @@ static int destroy_queues(struct verbs_qp *qp)
 		return result;
 	}
 	qp->verbs = NULL;
-	return qp->cq ? verbs_result(ibv_destroy_cq(qp->cq)) : 0;
+	result = bounce_free(qp);
+	return result == 0 && qp->cq ? verbs_result(ibv_destroy_cq(qp->cq)) : result;
 }
 
 int verbs_discard_qp(struct provider_context *context, struct verbs_qp *qp)

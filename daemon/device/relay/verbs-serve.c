@@ -17,7 +17,13 @@ static void enter_error_state(struct verbs_qp *qp)
 	if (qp->state == IBV_QPS_ERR || qp->state == IBV_QPS_RESET)
 		return;
 	qp->state = IBV_QPS_ERR;
-	ibv_modify_qp(qp->verbs, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
+	qp->stopped = ibv_modify_qp(qp->verbs, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
+				    IBV_QP_STATE) == 0;
+}
+
+static bool is_bouncing(const struct verbs_qp *qp)
+{
+	return qp->bounce && qp->bounce->busy;
 }
 
 static void pass_on(struct verbs_qp *qp, struct ibv_wc *wc)
@@ -26,6 +32,9 @@ static void pass_on(struct verbs_qp *qp, struct ibv_wc *wc)
 	uint32_t position = (uint32_t)wc->wr_id;
 
 	if (qp->state == IBV_QPS_RESET || position - queue->retired >= queue_outstanding(queue))
+		return;
+	if (queue == &qp->relay.send && is_bouncing(qp) && position == queue->taken - 1 &&
+	    bounce_continue(qp, wc))
 		return;
 	if (wc->status != IBV_WC_SUCCESS) {
 		/* Only these fields are defined in a failed completion. */
@@ -70,6 +79,10 @@ static bool post_receives(struct verbs_qp *qp)
 		enum entry found = queue_peek_recv(&qp->relay, &entry);
 		if (found == ENTRY_NONE)
 			break;
+
+		/* siw refuses a receive with no SGE. */
+		if (!entry.count && provider_context_of(qp)->is_siw)
+			entry.sges[entry.count++] = (struct ibv_sge){ 0 };
 
 		struct ibv_recv_wr wr = { RECV_BIT | queue->taken, NULL, entry.sges,
 					  (int)entry.count };
@@ -127,7 +140,9 @@ static enum ibv_wc_status fill(struct verbs_qp *qp, struct send_request *request
 		.sg_list = request_sges(request),
 		.num_sge = (int)request->sge_count,
 		.opcode = entry->opcode,
-		.send_flags = entry->flags | (qp->relay.signal_all ? IBV_SEND_SIGNALED : 0),
+		/* Else, if the provider refused the next one, nothing would tell when this is done.
+		 */
+		.send_flags = entry->flags | IBV_SEND_SIGNALED,
 		.imm_data = entry->immediate,
 	};
 	/*
@@ -147,6 +162,11 @@ static enum ibv_wc_status fill(struct verbs_qp *qp, struct send_request *request
 		wr->wr.rdma.remote_addr = entry->remote_addr;
 		wr->wr.rdma.rkey = entry->rkey;
 	}
+	/* must_wait() has seen to it, and siw refuses it on a read. */
+	if (provider_context_of(qp)->is_siw)
+		wr->send_flags &= ~(unsigned int)IBV_SEND_FENCE;
+	if (bounce_is_needed(qp, request))
+		return bounce_begin(qp, request, wr);
 	if (entry->opcode == IBV_WR_BIND_MW && !fill_bind(qp, entry, wr))
 		return IBV_WC_MW_BIND_ERR;
 	/* Not every driver checks whose key it is asked to invalidate. */
@@ -161,14 +181,13 @@ static uint32_t submit(struct verbs_qp *qp, struct ibv_send_wr *wrs, uint32_t co
 {
 	struct ibv_send_wr *bad = NULL;
 
-	/* Only a completion frees slots, so ask for one that the client may never see. */
-	wrs[count - 1].send_flags |= IBV_SEND_SIGNALED;
 	if (wrs->opcode == IBV_WR_BIND_MW && wrs->bind_mw.mw->type == IBV_MW_TYPE_1) {
 		struct ibv_mw_bind bind = { wrs->wr_id, wrs->send_flags, wrs->bind_mw.bind_info };
 
 		return ibv_bind_mw(qp->verbs, wrs->bind_mw.mw, &bind) == 0;
 	}
-	if (ibv_post_send(qp->verbs, wrs, &bad) == 0)
+	/* siw's provider returns 0 if it took the first, and `bad` alone tells of the rest. */
+	if (ibv_post_send(qp->verbs, wrs, &bad) == 0 && !bad)
 		return count;
 	return bad ? (uint32_t)(bad - wrs) : 0;
 }
@@ -185,6 +204,24 @@ static bool may_send(struct verbs_qp *qp)
 		(qp->state = IBV_QPS_RTS));
 }
 
+/* siw completes a send or a write at once, even while a read that came before it is under way. */
+static bool must_wait(const struct verbs_qp *qp, const struct ring_send *entry)
+{
+	const struct relay_queue *queue = &qp->relay.send;
+
+	return provider_context_of(qp)->is_siw &&
+	       qp->last_read - 1 - queue->retired < queue_outstanding(queue) &&
+	       (entry->opcode != IBV_WR_RDMA_READ || entry->flags & IBV_SEND_FENCE);
+}
+
+static enum ibv_wc_status refusal_of(const struct ibv_send_wr *wr)
+{
+	/* siw says so while its connection closes. */
+	if (errno == ENOTCONN)
+		return IBV_WC_WR_FLUSH_ERR;
+	return wr->opcode == IBV_WR_BIND_MW ? IBV_WC_MW_BIND_ERR : IBV_WC_LOC_QP_OP_ERR;
+}
+
 static bool post_sends(struct verbs_qp *qp)
 {
 	struct relay_queue *queue = &qp->relay.send;
@@ -194,13 +231,13 @@ static bool post_sends(struct verbs_qp *qp)
 	uint32_t count = 0;
 
 	while (count < RELAY_BATCH && queue_outstanding(queue) < qp->send_depth &&
-	       !qp->send_verdict) {
+	       !qp->send_verdict && !is_bouncing(qp)) {
+		const struct ring_send *entry = &requests[count].entry;
 		enum entry found = queue_peek_send(&qp->relay, &requests[count]);
-		bool is_bind =
-			found == ENTRY_VALID && requests[count].entry.opcode == IBV_WR_BIND_MW;
+		bool is_bind = found == ENTRY_VALID && entry->opcode == IBV_WR_BIND_MW;
 
 		/* A bind goes alone, as one of type 1 is a call of its own. */
-		if (found == ENTRY_NONE || (is_bind && count))
+		if (found == ENTRY_NONE || (is_bind && count) || must_wait(qp, entry))
 			break;
 		qp->send_verdict =
 			found == ENTRY_VALID && may_send(qp)
@@ -211,36 +248,65 @@ static bool post_sends(struct verbs_qp *qp)
 		if (count)
 			wrs[count - 1].next = &wrs[count];
 		queue->taken++;
+		if (entry->opcode == IBV_WR_RDMA_READ)
+			qp->last_read = queue->taken;
 		if (++count && is_bind)
 			break;
 	}
 	if (!count)
 		return false;
 	post_peers_receives(qp);
+	errno = 0;
 
 	uint32_t posted = submit(qp, wrs, count);
 	if (posted < count) {
 		queue->taken -= count - posted;
-		qp->send_verdict = wrs[posted].opcode == IBV_WR_BIND_MW ? IBV_WC_MW_BIND_ERR
-									: IBV_WC_LOC_QP_OP_ERR;
-		/* With no signalled request after them, nothing would tell when these were done. */
-		if (posted && !(wrs[posted - 1].send_flags & IBV_SEND_SIGNALED)) {
-			queue->retired = queue->taken;
-			queue_fail_next(&qp->relay, queue, qp->send_verdict);
-			enter_error_state(qp);
-		}
+		qp->send_verdict = refusal_of(&wrs[posted]);
+		if (qp->bounce)
+			qp->bounce->busy = false;
 	}
 	return true;
 }
 
-static bool serve(struct task *task)
+/*
+ * siw flushes once, as its QP fails, and never looks at what it is given after that. So what has
+ * not completed once it has stopped never will.
+ */
+static bool flush_forgotten(struct verbs_qp *qp, struct relay_queue *queue)
 {
-	struct verbs_qp *qp = qp_of(task);
+	int count = 0;
+
+	for (; count < RELAY_BATCH && queue_outstanding(queue); count++)
+		queue_complete(&qp->relay, queue, queue->retired,
+			       &(struct ibv_wc){ .status = IBV_WC_WR_FLUSH_ERR }, false);
+	return count;
+}
+
+/*
+ * On iWARP a message that finds no receive ends the connection, so a client's post must not return
+ * before the device has the receive. It does not wait behind a full queue, or for a failed QP.
+ */
+static void tell_of_receives(struct verbs_qp *qp)
+{
+	struct relay_qp *relay = &qp->relay;
+	bool takes_more = qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR &&
+			  queue_outstanding(&relay->recv) < qp->recv_depth;
+
+	ring_store(&relay->receipt->taken, relay->recv.taken);
+	ring_store(&relay->receipt->awaited, takes_more);
+}
+
+static bool take_turn(struct verbs_qp *qp)
+{
 	struct relay_qp *relay = &qp->relay;
 	bool worked = reap(qp);
 
 	if (qp->state == IBV_QPS_RESET)
 		return worked;
+	if (!worked && qp->stopped && provider_context_of(qp)->is_siw) {
+		worked |= flush_forgotten(qp, &relay->send);
+		worked |= flush_forgotten(qp, &relay->recv);
+	}
 	if (qp->state != IBV_QPS_ERR)
 		worked |= post_receives(qp);
 	if (qp->state != IBV_QPS_ERR)
@@ -253,12 +319,24 @@ static bool serve(struct task *task)
 		queue_fail_next(relay, &relay->send, qp->send_verdict);
 		worked = true;
 	}
-	if (relay->corrupt)
+	if (relay->corrupt && qp->state != IBV_QPS_ERR) {
 		enter_error_state(qp);
+		worked = true;
+	}
 	if (qp->state == IBV_QPS_ERR) {
 		worked |= queue_flush(relay, &relay->send);
 		worked |= queue_flush(relay, &relay->recv);
 	}
+	return worked;
+}
+
+static bool serve(struct task *task)
+{
+	struct verbs_qp *qp = qp_of(task);
+	bool worked = take_turn(qp);
+
+	if (qp->relay.receipt)
+		tell_of_receives(qp);
 	return worked;
 }
 

@@ -4,8 +4,14 @@
 #include <string.h>
 
 #include "daemon/device/adapter.h"
+#include "daemon/device/relay/span.h"
 
 #define DEVICE_DEPTH_MAX 4096U
+/*
+ * siw's provider takes the mmap offset 0x90000 for a failure, and the kernel gives it out like any
+ * other, to about the 20th QP of a context. A first CQ of this size, 1 MiB, lies across it.
+ */
+#define SIW_SPACER_ENTRIES 32768
 
 static void on_completions(struct watch *watch)
 {
@@ -50,13 +56,15 @@ static void verbs_close(struct dev_context *dev)
 {
 	struct provider_context *context = context_of(dev);
 
-	if (context->relay.engine && context->channel) {
+	if (context->relay.engine && context->completions.fired) {
 		ENGINE_LOCKED(context->relay.engine);
 
 		engine_unwatch(locked_engine, &context->completions);
 		engine_unwatch(locked_engine, &context->async_events);
 	}
 	verbs_discard_leftovers(context);
+	if (context->spacer)
+		ibv_destroy_cq(context->spacer);
 	if (context->channel)
 		ibv_destroy_comp_channel(context->channel);
 	if (context->pd)
@@ -69,10 +77,17 @@ static void verbs_close(struct dev_context *dev)
 
 static int open_provider(struct provider_context *context, const struct device *device)
 {
+	context->is_iwarp = device->transport == TRANSPORT_IWARP;
+	context->is_siw = strcmp(device->driver, "siw") == 0;
+	if (context->is_iwarp)
+		span_guard_install();
 	errno = 0;
 	if (!(context->verbs = ibv_open_device(device->verbs->device)) ||
 	    !(context->pd = ibv_alloc_pd(context->verbs)) ||
 	    !(context->channel = ibv_create_comp_channel(context->verbs)))
+		return verbs_null_result();
+	if (context->is_siw &&
+	    !(context->spacer = ibv_create_cq(context->verbs, SIW_SPACER_ENTRIES, NULL, NULL, 0)))
 		return verbs_null_result();
 	context->completions = (struct watch){ context->channel->fd, on_completions };
 	context->async_events = (struct watch){ context->verbs->async_fd, on_async_events };
@@ -112,7 +127,13 @@ static int verbs_dereg_mr(struct dev_context *dev, struct dev_mr *handle)
 
 		HASH_DEL(context->mrs, mr);
 	}
-	return verbs_discard_mr(context_of(dev), mr);
+
+	int result = verbs_discard_mr(context_of(dev), mr);
+	/* A post that siw has checked may yet read the mapping, and posts hold the lock. */
+	if (context_of(dev)->is_siw) {
+		ENGINE_LOCKED(context->engine);
+	}
+	return result;
 }
 
 static int list_mr(struct relay_context *context, struct relay_mr *mr)
@@ -125,11 +146,8 @@ static int list_mr(struct relay_context *context, struct relay_mr *mr)
 static int verbs_reg_mr(struct dev_context *dev, void *start, uint64_t length, uint64_t iova,
 			uint32_t access, struct dev_mr *handle)
 {
-	/* The peer's bytes would go astray. */
-	if (dev->device->ignores_iova && (uintptr_t)start != iova)
-		return -EOPNOTSUPP;
-
 	CLEANUP(free_pointer) struct relay_mr *fresh = calloc(1, sizeof(*fresh));
+
 	if (!fresh)
 		return -ENOMEM;
 	errno = 0;
@@ -137,11 +155,18 @@ static int verbs_reg_mr(struct dev_context *dev, void *start, uint64_t length, u
 	if (!fresh->verbs)
 		return verbs_null_result();
 	fresh->lkey = fresh->verbs->lkey;
+	fresh->start = start;
+	fresh->iova = iova;
+	fresh->length = length;
+	fresh->access = access;
 	*handle = (struct dev_mr){ fresh->verbs->handle, fresh->lkey, fresh->verbs->rkey, fresh };
 	fresh = NULL;
 
-	/* Only a bind looks an MR up; the device checks every other use of a key. */
-	int result = access & IBV_ACCESS_MW_BIND ? list_mr(dev->state, handle->state) : 0;
+	/* Only a bind and a read on iWARP look an MR up; the device checks every other use of a
+	 * key. */
+	int result = access & IBV_ACCESS_MW_BIND || context_of(dev)->is_iwarp
+			     ? list_mr(dev->state, handle->state)
+			     : 0;
 	if (result < 0)
 		verbs_dereg_mr(dev, handle);
 	return result;
@@ -253,6 +278,8 @@ static int verbs_create_qp(struct dev_client *client, struct dev_qp *dev)
 		return -ENOMEM;
 
 	int result = relay_qp_init(&qp->relay, client, dev, &verbs_task_ops);
+	if (result == 0 && provider_context_of(qp)->is_iwarp)
+		result = bounce_create(qp);
 	if (result == 0)
 		result = create_on_device(qp, client->context->device);
 	if (result < 0) {
@@ -300,7 +327,11 @@ static void after_modify(struct verbs_qp *qp, const struct ibv_qp_attr *attr, in
 		return;
 	if (qp->state != IBV_QPS_ERR)
 		qp->state = attr->qp_state;
+	qp->stopped |= attr->qp_state == IBV_QPS_ERR;
 	if (attr->qp_state == IBV_QPS_RESET) {
+		qp->stopped = false;
+		if (qp->bounce)
+			qp->bounce->busy = false;
 		verbs_qp_drain(qp);
 		queues_discard(&qp->relay);
 		qp->send_verdict = IBV_WC_SUCCESS;
@@ -344,6 +375,9 @@ static int verbs_query_qp_state(struct dev_client *client, struct dev_qp *dev,
 	if (result < 0)
 		return result;
 	*state = MIN(attr.qp_state, IBV_QPS_ERR);
+	/* These stand for a connection that is closing. */
+	if (provider_context_of(qp_of(dev))->is_iwarp && *state > IBV_QPS_RTS)
+		*state = IBV_QPS_ERR;
 	/* siw on Linux 6.1 reports no state, which reads as RESET. */
 	if (*state == IBV_QPS_RESET) {
 		ENGINE_LOCKED(qp_of(dev)->relay.context->engine);

@@ -11,12 +11,29 @@ struct provider_context {
 	struct watch completions;
 	struct watch async_events;
 	struct verbs_qp *qps; /* by number */
+	bool is_iwarp;
+	bool is_siw;
+	struct ibv_cq *spacer; /* on siw */
 	/*
 	 * What the device would not destroy. They are in no table now, and `hh.next` chains them.
 	 */
 	struct relay_mr *left_mrs;
 	struct relay_mw *left_mws;
 	struct verbs_qp *left_qps;
+};
+
+/*
+ * iWARP lands a read only in one SGE, whose key has remote-write and goes to the peer. Any other
+ * read passes through this buffer in pieces, so that the peer gets no right to the client's region.
+ */
+struct bounce {
+	void *bytes;
+	struct ibv_mr *mr;
+	struct ibv_sge piece;
+	/* The read that is under way, which is the last request that the device has. */
+	bool busy;
+	uint32_t done;
+	struct send_request request;
 };
 
 /* Each has a CQ of the device to itself, too large to overrun. The client's CQs are only rings. */
@@ -31,6 +48,9 @@ struct verbs_qp {
 	enum ibv_qp_state state; /* as last set or seen */
 	uint32_t peer_qpn;
 	bool listed;
+	bool stopped;	       /* the device has taken the move to the error state */
+	uint32_t last_read;    /* its position, plus 1 */
+	struct bounce *bounce; /* on iWARP */
 	/* Set once a request must fail, which it does when those before it have completed. */
 	enum ibv_wc_status send_verdict;
 };
@@ -44,6 +64,16 @@ static inline struct provider_context *provider_context_of(const struct verbs_qp
 
 /* Drops the completions that the device still has for the QP. */
 void verbs_qp_drain(struct verbs_qp *qp);
+
+/* bounce_free() follows even if bounce_create() fails. */
+int bounce_create(struct verbs_qp *qp);
+int bounce_free(struct verbs_qp *qp);
+bool bounce_is_needed(struct verbs_qp *qp, const struct send_request *request);
+/* Turns `wr` into a read of the first piece. Returns the status with which it must fail, if any. */
+enum ibv_wc_status bounce_begin(struct verbs_qp *qp, const struct send_request *request,
+				struct ibv_send_wr *wr);
+/* Takes a piece's completion. Returns whether the read goes on; if not, `wc` is now that of all. */
+bool bounce_continue(struct verbs_qp *qp, struct ibv_wc *wc);
 
 /*
  * Each destroys the device's object and frees the record of it. If the device refuses, the context

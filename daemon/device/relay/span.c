@@ -1,0 +1,101 @@
+#include "daemon/device/relay/span.h"
+
+#include <setjmp.h>
+#include <signal.h>
+#include <string.h>
+
+static void append(struct span *span, char *start, uint32_t length)
+{
+	span->parts[span->count].start = start;
+	span->parts[span->count++].length = length;
+	span->length += length;
+}
+
+void span_of_bytes(struct span *span, void *start, uint32_t length)
+{
+	span->count = 0;
+	span->length = 0;
+	append(span, start, length);
+}
+
+void span_of_list(struct span *span, struct relay_context *context, const struct ibv_sge *sges,
+		  uint32_t count, uint32_t wanted, uint32_t access)
+{
+	span->count = 0;
+	span->length = 0;
+	for (const struct ibv_sge *sge = sges; sge < sges + count && span->length < wanted; sge++) {
+		uint32_t length = (uint32_t)MIN(sge->length, wanted - span->length);
+		if (!length)
+			continue;
+
+		const struct relay_mr *mr = relay_find_mr(context, sge->lkey);
+		char *start =
+			mr && !(access & ~mr->access) ? mr_bytes(mr, sge->addr, length) : NULL;
+		if (!start)
+			return;
+		append(span, start, length);
+	}
+}
+
+/* The bytes at `offset`, of which at most `*length` lie together. */
+static char *locate(const struct span *span, uint64_t offset, uint64_t *length)
+{
+	uint32_t part = 0;
+
+	while (offset >= span->parts[part].length)
+		offset -= span->parts[part++].length;
+	*length = MIN(*length, span->parts[part].length - offset);
+	return span->parts[part].start + offset;
+}
+
+void span_copy(const struct span *to, const struct span *from, uint64_t offset, uint64_t length)
+{
+	for (uint64_t end = offset + length; offset < end; offset += length) {
+		length = end - offset;
+
+		char *target = locate(to, offset, &length);
+		const char *source = locate(from, offset, &length);
+		memmove(target, source, length);
+	}
+}
+
+void span_write(const struct span *to, uint64_t offset, const char *from, uint64_t length)
+{
+	for (uint64_t done = 0, part; done < length; done += part) {
+		part = length - done;
+
+		char *target = locate(to, offset + done, &part);
+		memcpy(target, from + done, part);
+	}
+}
+
+static __thread sigjmp_buf *volatile escape;
+
+static void on_bus_error(int number)
+{
+	if (escape)
+		siglongjmp(*escape, 1);
+	signal(number, SIG_DFL);
+	raise(number);
+}
+
+void span_guard_install(void)
+{
+	struct sigaction action = { .sa_handler = on_bus_error, .sa_flags = SA_NODEFER };
+
+	sigaction(SIGBUS, &action, NULL);
+}
+
+bool span_guard(void (*body)(void *), void *argument)
+{
+	sigjmp_buf here;
+
+	if (sigsetjmp(here, 0)) {
+		escape = NULL;
+		return false;
+	}
+	escape = &here;
+	body(argument);
+	escape = NULL;
+	return true;
+}
