@@ -7,6 +7,7 @@
 
 #include "daemon/device/backend.h"
 #include "daemon/device/path.h"
+#include "daemon/device/relay/verbs.h"
 
 int real_devices_open(const char *const *names, size_t count,
 		      struct error *error) __asm__("__real_devices_open");
@@ -33,6 +34,13 @@ static uint64_t gated_length = UINT64_MAX;
 /* Each holds the negative errno with which the next such call fails. */
 static atomic_int next_reg_mr, next_dereg_mr, next_create_cq, next_create_qp;
 
+/* What the stock provider under the relay is made to refuse, as some do. */
+static bool (*is_refused)(const struct ibv_send_wr *wr);
+static int (*real_post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
+/* The latest keys that lack remote-write. */
+static _Atomic uint32_t guarded_keys[64];
+static atomic_uint guarded_count;
+
 static const struct backend *real_backend(const struct dev_context *context)
 {
 	return container_of(context->backend, struct altered_backend, table)->real;
@@ -57,8 +65,13 @@ static int reg_mr(struct dev_context *context, void *start, uint64_t length, uin
 	if (access & IBV_ACCESS_ON_DEMAND)
 		fputs("the device was asked for on-demand paging\n", stderr);
 	access &= ~(uint32_t)IBV_ACCESS_ON_DEMAND;
-	return fault ? fault
-		     : real_backend(context)->reg_mr(context, start, length, iova, access, mr);
+
+	int result =
+		fault ? fault
+		      : real_backend(context)->reg_mr(context, start, length, iova, access, mr);
+	if (result == 0 && !(access & IBV_ACCESS_REMOTE_WRITE))
+		guarded_keys[guarded_count++ % ARRAY_SIZE(guarded_keys)] = mr->lkey;
+	return result;
 }
 
 static int dereg_mr(struct dev_context *context, struct dev_mr *mr)
@@ -75,11 +88,38 @@ static int create_cq(struct dev_client *client, struct dev_cq *cq)
 	return fault ? fault : real_backend(client->context)->create_cq(client, cq);
 }
 
+static int post_until_refused(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	for (; wr; wr = wr->next) {
+		struct ibv_send_wr alone = *wr;
+
+		alone.next = NULL;
+		if (is_refused(wr) || real_post_send(qp, &alone, bad) != 0) {
+			*bad = wr;
+			return EINVAL;
+		}
+	}
+	return 0;
+}
+
+static void alter_provider(struct verbs_qp *qp)
+{
+	ENGINE_LOCKED(qp->relay.context->engine);
+	struct ibv_context_ops *provider = &qp->verbs->context->ops;
+
+	if (provider->post_send != post_until_refused)
+		real_post_send = provider->post_send;
+	provider->post_send = post_until_refused;
+}
+
 static int create_qp(struct dev_client *client, struct dev_qp *qp)
 {
 	int fault = atomic_exchange(&next_create_qp, 0);
+	int result = fault ? fault : real_backend(client->context)->create_qp(client, qp);
 
-	return fault ? fault : real_backend(client->context)->create_qp(client, qp);
+	if (result == 0 && is_refused && real_backend(client->context) == &verbs_backend)
+		alter_provider(container_of(qp->state, struct verbs_qp, relay));
+	return result;
 }
 
 static const struct backend *alter_backend(struct altered_backend *altered,
@@ -167,12 +207,38 @@ static void gate_large_registrations(struct device *device)
 	gated_length = 8 * MIB;
 }
 
+static bool has_immediate(const struct ibv_send_wr *wr)
+{
+	return wr->opcode == IBV_WR_SEND_WITH_IMM || wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+}
+
+static void refuse_immediates(struct device *device)
+{
+	is_refused = has_immediate;
+}
+
+static bool reads_into_guarded_key(const struct ibv_send_wr *wr)
+{
+	for (size_t i = 0; wr->opcode == IBV_WR_RDMA_READ && i < ARRAY_SIZE(guarded_keys); i++)
+		if (wr->num_sge != 1 || wr->sg_list->lkey == guarded_keys[i])
+			return true;
+	return false;
+}
+
+/* iWARP's rule, which adapters enforce and siw does not. */
+static void guard_reads(struct device *device)
+{
+	is_refused = reads_into_guarded_key;
+}
+
 static const struct {
 	const char *name;
 	void (*apply)(struct device *device);
 } faults[] = {
 	{ "2-mib-regions", limit_regions },
 	{ "large-registrations-wait", gate_large_registrations },
+	{ "no-immediates", refuse_immediates },
+	{ "reads-need-remote-write", guard_reads },
 	{ "no-atomics", remove_atomics },
 	{ "rdma-cm-only", refuse_connecting_by_hand },
 	{ "on-demand", offer_on_demand },

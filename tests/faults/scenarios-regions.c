@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "proto/alias.h"
 #include "tests/faults/sweep.h"
 #include "tests/support/memory.h"
 
@@ -187,16 +188,16 @@ static void delete_by_name(struct trial *trial)
 
 static void alias(struct trial *trial)
 {
-	trial->reply = ASK(
-		&trial->client, ALIAS_REGION, alias_region,
-		MESSAGE(AliasRegion, alias_region, .hold = trial->region->hold, .address = GIB));
+	trial->reply = ASK(&trial->client, ALIAS_REGION, alias_region,
+			   MESSAGE(AliasRegion, alias_region, .hold = trial->region->hold,
+				   .address = 4 * alias_range_size()));
 }
 
 static void alias_works(struct trial *trial)
 {
 	Rbk__CheckDescriptor *descriptor = descriptor_of(trial->region);
 
-	descriptor->address = GIB;
+	descriptor->address = 4 * alias_range_size();
 	descriptor->rkey = trial->reply->keys->rkey;
 	ASK(&trial->client, CHECK_DESCRIPTOR, check_descriptor, descriptor);
 }
@@ -345,7 +346,7 @@ const struct scenario region_scenarios[] = {
 	{ "create_window", KIND(CREATE_WINDOW), with_region, create_window, window_works,
 	  ON_DEVICE },
 	{ "revoke_window", KIND(REVOKE_WINDOW), with_window, revoke_window, NULL, ON_DEVICE },
-	{ "alloc_mw", KIND(ALLOC_MW), with_device, alloc_mw, dealloc_mw, ON_DEVICE },
-	{ "dealloc_mw", KIND(DEALLOC_MW), with_mw, dealloc_mw, NULL, ON_DEVICE },
+	{ "alloc_mw", KIND(ALLOC_MW), with_device, alloc_mw, dealloc_mw, ON_DEVICE | WITH_MW },
+	{ "dealloc_mw", KIND(DEALLOC_MW), with_mw, dealloc_mw, NULL, ON_DEVICE | WITH_MW },
 	{ NULL },
 };

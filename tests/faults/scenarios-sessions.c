@@ -44,7 +44,9 @@ static void with_one_of_each(struct trial *trial)
 	with_window(trial);
 	with_cq(trial);
 	ask_for_qp(trial);
-	ASK(&trial->client, ALLOC_MW, alloc_mw, MESSAGE(AllocMw, alloc_mw, .type = IBV_MW_TYPE_1));
+	if (device_has(IBV_ACCESS_MW_BIND))
+		ASK(&trial->client, ALLOC_MW, alloc_mw,
+		    MESSAGE(AllocMw, alloc_mw, .type = IBV_MW_TYPE_1));
 	ASK(&trial->client, LISTEN, listen,
 	    MESSAGE(Listen, listen, .address = MESSAGE(Address, address)));
 }

@@ -16,6 +16,7 @@ enum scenario_flag {
 	HURRIED = 1 << 4,      /* it includes work that the daemon puts off */
 	CONGESTED = 1 << 5,    /* its reply has to wait for room in the socket */
 	AS_ROOT = 1 << 6,
+	WITH_MW = 1 << 7, /* it needs a device with memory windows */
 };
 
 struct scenario {

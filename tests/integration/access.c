@@ -37,8 +37,15 @@ TEST(twenty_of_the_32_region_sets_are_granted_as_asked)
 {
 	struct rbk_session *session = open_session();
 	struct ibv_mr *mr;
+	unsigned lacking = 0;
 
 	for (uint32_t access = 0; access < REGION_SETS; access++) {
+		if (is_valid(access) && !device_has(access)) {
+			assert_refused(rbk_region_create(session, 64, access, NULL, &mr),
+				       EOPNOTSUPP, RBK_E_ACCESS_UNSUPPORTED, test_device());
+			lacking++;
+			continue;
+		}
 		if (is_valid(access)) {
 			mr = make_region(session, 64, access);
 			assert_int_equal(region_info(mr).access, access);
@@ -49,7 +56,7 @@ TEST(twenty_of_the_32_region_sets_are_granted_as_asked)
 			       RBK_E_ACCESS_NEEDS_LOCAL_WRITE, names_of(access & WRITING),
 			       "add local-write");
 	}
-	assert_int_equal(daemon_status(shared_daemon())->regions, 20);
+	assert_int_equal(daemon_status(shared_daemon())->regions, 20 - lacking);
 }
 
 TEST(every_other_bit_is_refused_by_its_value, NEEDS_ONCE)
@@ -75,6 +82,7 @@ static bool check_pairing(const struct pair *pair, uint32_t qp_access, const str
 	uint32_t done = operation->right & qp_access & region.access;
 	enum ibv_wc_status refusal =
 		qp_access & operation->right ? IBV_WC_REM_ACCESS_ERR : IBV_WC_REM_INV_REQ_ERR;
+	struct ibv_wc wc;
 
 	fprintf(stderr, "%s: QP %s, region %s\n", operation->name, names_of(qp_access),
 		names_of(region.access));
@@ -83,7 +91,13 @@ static bool check_pairing(const struct pair *pair, uint32_t qp_access, const str
 	if (operation->right == IBV_ACCESS_REMOTE_ATOMIC)
 		request->wr.atomic.compare_add = added;
 	post(&pair->a, request);
-	expect_completion(pair->a.qp->send_cq, done ? IBV_WC_SUCCESS : refusal);
+	assert_ok(rbk_cq_wait(pair->a.qp->send_cq, PATIENCE_MS, &wc));
+
+	enum ibv_wc_status status = wc.status ? wc.status : await_delivery(pair->a.qp);
+	if (device_is_iwarp())
+		assert_true(done ? status == IBV_WC_SUCCESS : is_access_error(status));
+	else
+		assert_int_equal(status, done ? IBV_WC_SUCCESS : refusal);
 	assert_int_equal(*local, done & ~IBV_ACCESS_REMOTE_WRITE ? theirs : ours);
 	if (done == IBV_ACCESS_REMOTE_ATOMIC)
 		assert_int_equal(*remote, theirs + added);
@@ -92,24 +106,32 @@ static bool check_pairing(const struct pair *pair, uint32_t qp_access, const str
 	return done;
 }
 
-static void check_region(const struct pair *pair, uint32_t qp_access, const struct ibv_mr *mr)
+/* See require_qp_rights(). */
+static bool can_be_tried(const struct operation *operation, uint32_t qp_access)
+{
+	return device_has(operation->right) && (!device_is_iwarp() || qp_access & operation->right);
+}
+
+static void check_region(struct pair *pair, uint32_t qp_access, const struct ibv_mr *mr)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(operations); i++)
-		if (!check_pairing(pair, qp_access, mr, &operations[i]))
+		if (can_be_tried(&operations[i], qp_access) &&
+		    !check_pairing(pair, qp_access, mr, &operations[i]))
 			reset_pair(pair, qp_access);
 }
 
 TEST(an_operation_needs_the_right_on_both_the_qp_and_the_region)
 {
 	struct pair pair = make_pair(NULL);
+	uint32_t sets = device_has(IBV_ACCESS_REMOTE_ATOMIC) ? REMOTE_SETS : REMOTE_SETS / 2;
 	struct ibv_mr *regions[REMOTE_SETS];
 
-	for (uint32_t i = 0; i < REMOTE_SETS; i++)
+	for (uint32_t i = 0; i < sets; i++)
 		regions[i] =
 			make_region(pair.b.session, 64, remote_set(i) | IBV_ACCESS_LOCAL_WRITE);
-	for (uint32_t qp = 0; qp < REMOTE_SETS; qp++) {
+	for (uint32_t qp = 0; qp < sets; qp++) {
 		reset_pair(&pair, remote_set(qp));
-		for (uint32_t i = 0; i < REMOTE_SETS; i++)
+		for (uint32_t i = 0; i < sets; i++)
 			check_region(&pair, remote_set(qp), regions[i]);
 	}
 }
@@ -121,7 +143,8 @@ TEST(local_write_and_mw_bind_make_no_difference_to_a_peer)
 	struct pair pair = make_pair(NULL);
 
 	for (size_t i = 0; i < ARRAY_SIZE(sets); i++)
-		check_region(&pair, REMOTE_ALL, make_region(pair.b.session, 64, sets[i]));
+		check_region(&pair, REMOTE_ALL,
+			     make_region(pair.b.session, 64, sets[i] & device_traits()->access));
 }
 
 TEST(local_write_on_a_qp_is_accepted_and_ignored)
@@ -151,7 +174,7 @@ TEST(on_demand_paging_follows_the_device)
 	uint32_t access = ACCESS_ALL | IBV_ACCESS_ON_DEMAND;
 	struct ibv_mr *mr;
 
-	if (device.access & IBV_ACCESS_ON_DEMAND)
+	if (device_has(IBV_ACCESS_ON_DEMAND))
 		assert_int_equal(region_info(make_region(session, 64, access)).access, access);
 	else
 		assert_refused(rbk_region_create(session, 64, access, NULL, &mr), EOPNOTSUPP,
@@ -191,10 +214,14 @@ TEST(a_right_that_the_device_lacks_is_refused_by_name, NEEDS_ONCE)
 	struct ibv_qp *qp;
 
 	assert_false(device_info(session).access & IBV_ACCESS_REMOTE_ATOMIC);
-	assert_refused(rbk_region_create(session, 64, ACCESS_ALL, NULL, &mr), EOPNOTSUPP,
-		       RBK_E_ACCESS_UNSUPPORTED, "remote-atomic", test_device());
+	assert_refused(
+		rbk_region_create(session, 64, ACCESS_ALL | IBV_ACCESS_REMOTE_ATOMIC, NULL, &mr),
+		EOPNOTSUPP, RBK_E_ACCESS_UNSUPPORTED, "remote-atomic", test_device());
 	assert_lacks(rbk_last_error()->message, "remote-write");
-	assert_refused(rbk_qp_create(session, RBK_OPTS(rbk_qp_opts, .access = REMOTE_ALL), &qp),
+	assert_refused(rbk_qp_create(session,
+				     RBK_OPTS(rbk_qp_opts,
+					      .access = REMOTE_ALL | IBV_ACCESS_REMOTE_ATOMIC),
+				     &qp),
 		       EOPNOTSUPP, RBK_E_ACCESS_UNSUPPORTED, "remote-atomic", test_device());
 	make_region(session, 64, ACCESS_ALL & ~IBV_ACCESS_REMOTE_ATOMIC);
 }

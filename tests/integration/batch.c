@@ -28,7 +28,7 @@ TEST(each_entry_gets_its_own_region)
 	assert_ok(rbk_region_release_batch(mrs, MANY));
 	assert_true(is_zero(mrs, sizeof(mrs)));
 	assert_int_equal(regions_of(shared_daemon()), 2);
-	assert_int_equal(attempt(IBV_WR_RDMA_WRITE, &pair.a, &last), IBV_WC_REM_ACCESS_ERR);
+	assert_access_fails(IBV_WR_RDMA_WRITE, &pair.a, &last);
 }
 
 TEST(one_bad_length_leaves_nothing, NEEDS_ONCE)

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "tests/support/memory.h"
+
 static struct footprint measure(const struct daemon *daemon)
 {
 	struct footprint now = { .daemon = daemon, .fds = count_fds(daemon->process->pid) };
@@ -52,12 +54,8 @@ struct rbk_session *open_other_domain(uid_t uid)
 struct pair pair_with_session(struct rbk_session *session)
 {
 	struct pair pair = { make_end(session, NULL), make_end(session, NULL) };
-	struct rbk_endpoint a, b;
 
-	assert_ok(rbk_qp_endpoint(pair.a.qp, NULL, &a));
-	assert_ok(rbk_qp_endpoint(pair.b.qp, NULL, &b));
-	assert_ok(rbk_qp_connect(pair.a.qp, &b));
-	assert_ok(rbk_qp_connect(pair.b.qp, &a));
+	reset_pair(&pair, REMOTE_ALL);
 	return pair;
 }
 

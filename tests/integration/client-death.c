@@ -1,11 +1,12 @@
 /* A client is killed at each step of its life. It speaks the protocol itself, to stop anywhere. */
 #include <sys/socket.h>
 
+#include "proto/alias.h"
 #include "tests/integration/bystander.h"
 #include "tests/support/memory.h"
 
 #define KEYS_MAX 3
-#define ALIAS_ADDRESS (16 * MIB)
+#define ALIAS_ADDRESS (4 * alias_range_size())
 
 enum step {
 	SAY_HELLO,
@@ -69,6 +70,8 @@ static uint64_t send_step(struct raw *raw, const struct victim *victim, enum ste
 		return SEND(ALIAS_REGION, alias_region, AliasRegion, .hold = ids[CREATE_REGION],
 			    .address = ALIAS_ADDRESS);
 	case ALLOC_MW:
+		if (!device_has(IBV_ACCESS_MW_BIND))
+			return raw_send(raw, REQUEST(PING, ping, EMPTY), NULL);
 		return SEND(ALLOC_MW, alloc_mw, AllocMw, .type = IBV_MW_TYPE_1);
 	case CREATE_CQ:
 		return SEND(CREATE_CQ, create_cq, CreateCq, .entries = 16);
@@ -171,7 +174,7 @@ static void live(void *argument)
 	raise(SIGSTOP);
 }
 
-static void kill_at(enum step step, enum moment moment, const struct pair *witness,
+static void kill_at(enum step step, enum moment moment, struct pair *witness,
 		    const struct footprint *before)
 {
 	struct victim *victim = allocate_shared(sizeof(*victim));

@@ -55,7 +55,9 @@ TEST(a_memfd_that_is_sealed_after_its_import_fails_only_new_registrations)
 	struct rbk_window *window;
 
 	assert_sys(fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE));
-	assert_true(rbk_window_create(mr, 0, 8, IBV_ACCESS_REMOTE_WRITE, NULL, &window) < 0);
+	/* On siw a window shares its region's mapping, which is older than the seal. */
+	assert_int_equal(rbk_window_create(mr, 0, 8, IBV_ACCESS_REMOTE_WRITE, NULL, &window) == 0,
+			 driver_is("siw"));
 	assert_write_lands(&pair, &region, 0, mr->addr);
 }
 

@@ -47,7 +47,9 @@ TEST(sigterm_leaves_no_registration_or_qp_in_the_kernel, NEEDS_VERBS | NEEDS_GUE
 	daemon_use(daemon);
 	make_region(make_pair(NULL).a.session, 4096, ACCESS_ALL, .name = "kept",
 		    .flags = RBK_REGION_KEEP);
-	assert_int_equal(count_kernel_objects(test_device(), "mr"), mrs + 3);
+	/* On iWARP each QP has a buffer for reads. */
+	assert_int_equal(count_kernel_objects(test_device(), "mr"),
+			 mrs + (device_is_iwarp() ? 5 : 3));
 	assert_int_equal(count_kernel_objects(test_device(), "qp"), qps + 2);
 	daemon_stop(daemon);
 	assert_int_equal(count_kernel_objects(test_device(), "mr"), mrs);

@@ -18,6 +18,7 @@ static struct ibv_wc complete(const struct end *end, struct ibv_send_wr *request
 	assert_int_equal(wc.wr_id, 0xfedcba9876543210);
 	assert_int_equal(wc.opcode, opcode);
 	assert_int_equal(wc.qp_num, end->qp->qp_num);
+	assert_int_equal(await_delivery(end->qp), IBV_WC_SUCCESS);
 	return wc;
 }
 
@@ -55,6 +56,8 @@ TEST(send_fills_a_receive)
 
 TEST(send_carries_an_immediate)
 {
+	require_ib_transport("immediate data");
+
 	struct pair pair = make_pair(NULL);
 	struct ibv_send_wr *request = make_request(IBV_WR_SEND_WITH_IMM, &pair.a, 100, NULL);
 
@@ -87,6 +90,8 @@ TEST(write_changes_only_its_range)
 
 TEST(write_with_an_immediate_uses_a_receive)
 {
+	require_ib_transport("immediate data");
+
 	struct pair pair = make_pair(NULL);
 	struct ibv_send_wr *request =
 		make_request(IBV_WR_RDMA_WRITE_WITH_IMM, &pair.a, 100, &pair.b.region);
@@ -119,6 +124,8 @@ TEST(read_fetches_remote_bytes)
 
 TEST(fetch_and_add_returns_the_old_value)
 {
+	require_access(IBV_ACCESS_REMOTE_ATOMIC);
+
 	struct pair pair = make_pair(NULL);
 	uint64_t *old = pair.a.mr->addr, *counter = pair.b.mr->addr;
 	struct ibv_send_wr *request =
@@ -133,6 +140,8 @@ TEST(fetch_and_add_returns_the_old_value)
 
 TEST(compare_and_swap_changes_only_a_match)
 {
+	require_access(IBV_ACCESS_REMOTE_ATOMIC);
+
 	struct pair pair = make_pair(NULL);
 	uint64_t *old = pair.a.mr->addr, *word = pair.b.mr->addr;
 	struct ibv_send_wr *request =
@@ -313,7 +322,7 @@ TEST(a_full_send_queue_is_enomem_to_verbs_and_ebusy_to_the_helper)
 	uint32_t depth = qp_info(pair.a.qp).cap.max_send_wr;
 	struct ibv_send_wr *request = make_request(IBV_WR_SEND, &pair.a, 8, NULL), *bad = NULL;
 
-	/* With no receive posted, none of these can complete. */
+	stall_sends();
 	for (uint32_t i = 0; i < depth; i++)
 		post(&pair.a, request);
 	assert_int_equal(ibv_post_send(pair.a.qp, request, &bad), ENOMEM);
@@ -324,6 +333,8 @@ TEST(a_full_send_queue_is_enomem_to_verbs_and_ebusy_to_the_helper)
 
 TEST(a_send_waits_for_a_late_receive)
 {
+	require_ib_transport("waiting for a receive");
+
 	struct pair pair = make_pair(NULL);
 
 	fill_pattern(pair.a.bytes, 8, 9);
@@ -343,6 +354,7 @@ TEST(the_one_line_helpers_move_data)
 	fill_pattern(a->bytes, 300, 10);
 	assert_ok(rbk_post_write(a->qp, 1, a->mr, a->bytes, 300, &b->region, 1000));
 	assert_int_equal(expect_success(a->qp->send_cq).wr_id, 1);
+	assert_int_equal(await_delivery(a->qp), IBV_WC_SUCCESS);
 	assert_pattern(b->bytes + 1000, 300, 10);
 	assert_ok(rbk_post_read(a->qp, 2, a->mr, a->bytes + 2000, 300, &b->region, 1000));
 	assert_int_equal(expect_success(a->qp->send_cq).wr_id, 2);

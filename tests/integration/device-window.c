@@ -42,6 +42,8 @@ static struct bound bind_window(const struct pair *pair, enum ibv_mw_type type)
 
 TEST(type_1_allows_its_rights_until_deallocated)
 {
+	require_access(IBV_ACCESS_MW_BIND);
+
 	struct pair pair = make_pair(NULL);
 	struct bound bound = bind_window(&pair, IBV_MW_TYPE_1);
 
@@ -51,7 +53,7 @@ TEST(type_1_allows_its_rights_until_deallocated)
 	/*
 	 * Linux's rxe checks an access against the region's bounds, and not against the window's.
 	 */
-	if (strncmp(test_device(), "rxe", 3) != 0)
+	if (!driver_is("rxe"))
 		assert_exposes_exactly(&pair, &bound.remote, bound.bytes, LENGTH);
 	assert_denied(&pair, IBV_WR_RDMA_READ, &bound.remote);
 	assert_int_equal(ibv_dealloc_mw(bound.mw), 0);
@@ -61,6 +63,8 @@ TEST(type_1_allows_its_rights_until_deallocated)
 
 TEST(type_2_allows_writes_until_invalidated)
 {
+	require_type_2_windows();
+
 	struct pair pair = make_pair(NULL);
 
 	if (type_2_is_refused(pair.b.session, pair.b.mr->pd))
@@ -80,6 +84,8 @@ TEST(type_2_allows_writes_until_invalidated)
 
 TEST(type_2_serves_only_the_qp_that_bound_it)
 {
+	require_type_2_windows();
+
 	struct pair pair = make_pair(NULL), other = make_pair(NULL);
 
 	if (type_2_is_refused(pair.b.session, pair.b.mr->pd))
@@ -93,6 +99,8 @@ TEST(type_2_serves_only_the_qp_that_bound_it)
 
 TEST(a_region_without_mw_bind_takes_none)
 {
+	require_access(IBV_ACCESS_MW_BIND);
+
 	struct pair pair = make_pair(NULL);
 	struct ibv_mw *mw = ibv_alloc_mw(pair.b.mr->pd, IBV_MW_TYPE_1);
 	struct ibv_mw_bind bind = { .bind_info = { pair.b.mr, (uintptr_t)pair.b.bytes, LENGTH,
@@ -106,6 +114,8 @@ TEST(a_region_without_mw_bind_takes_none)
 
 TEST(a_bound_one_keeps_its_region_from_being_released)
 {
+	require_access(IBV_ACCESS_MW_BIND);
+
 	struct pair pair = make_pair(NULL);
 	struct bound bound = bind_window(&pair, IBV_MW_TYPE_1);
 
@@ -117,6 +127,8 @@ TEST(a_bound_one_keeps_its_region_from_being_released)
 
 TEST(a_bound_one_ends_with_its_session)
 {
+	require_access(IBV_ACCESS_MW_BIND);
+
 	struct pair pair = make_pair(NULL), other = make_pair(NULL);
 	struct bound bound = bind_window(&pair, IBV_MW_TYPE_1);
 

@@ -253,6 +253,9 @@ static struct ibv_wc take(struct outcome *outcome, struct ibv_cq *cq, const char
 	/* rxe hands on the kernel's bit for an invalidation, which in verbs has another name. */
 	if (wc->wc_flags & IBV_WC_IP_CSUM_OK)
 		wc->wc_flags ^= IBV_WC_IP_CSUM_OK | IBV_WC_WITH_INV;
+	/* libmlx5 takes this flag from bytes that a short payload has overwritten. */
+	if (driver_is("mlx5"))
+		wc->wc_flags &= ~(unsigned)IBV_WC_GRH;
 	return *wc;
 }
 
@@ -354,6 +357,12 @@ static void compare(struct rig *const rigs[2], const struct outcome outcomes[2],
 /* Returns whether the round can go on. */
 static bool compare_step(struct rig *const rigs[2], const struct step *step, const char *story)
 {
+	/* The library refuses it at the post, as rxe's provider does. Others let the peer do so. */
+	if (step->flaw == ATOMIC_ALIGNMENT && !driver_is("rxe")) {
+		assert_int_equal(play(rigs[1], step, story).refusal, EINVAL);
+		return false;
+	}
+
 	struct outcome outcomes[2] = { play(rigs[0], step, format("%s, stock", story)),
 				       play(rigs[1], step, format("%s, brokered", story)) };
 	bool failed = false;
@@ -429,6 +438,10 @@ static unsigned setting(const char *name, unsigned fallback)
 
 static void compare_with_stock(struct rbk_session *session)
 {
+	require_ib_transport("connecting by hand");
+	require_access(IBV_ACCESS_REMOTE_ATOMIC);
+	require_type_2_windows();
+
 	struct rig *const rigs[2] = { stock_rig(), brokered_rig(session) };
 
 	for (unsigned round = 0; round < setting("RBK_TEST_ROUNDS", ROUNDS); round++)
@@ -442,5 +455,8 @@ TEST(the_data_path_behaves_as_stock_verbs_do, NEEDS_VERBS)
 
 TEST(the_local_device_behaves_as_stock_verbs_do, NEEDS_VERBS | NEEDS_RELAY)
 {
+	/* It follows rxe in what the standard leaves open. */
+	require_driver("rxe");
+
 	compare_with_stock(open_session(.dir = start_daemon(.device = "local")->dir));
 }

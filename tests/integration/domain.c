@@ -67,7 +67,7 @@ static void use_roots_rkey(void *region)
 	struct pair pair = make_pair(NULL);
 
 	assert_data_moves(&pair);
-	assert_int_equal(attempt(IBV_WR_RDMA_WRITE, &pair.a, region), IBV_WC_REM_ACCESS_ERR);
+	assert_access_fails(IBV_WR_RDMA_WRITE, &pair.a, region);
 }
 
 TEST(its_rkeys_are_useless_on_another_domains_qps, NEEDS_ROOT)

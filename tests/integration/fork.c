@@ -103,8 +103,7 @@ TEST(both_see_a_peers_write_and_the_session_ends_with_the_parent)
 	assert_status(process_stop(parent, SIGKILL), 128 + SIGKILL);
 	expect_event(peer.session, RBK_EVENT_DISCONNECTED);
 	await_footprint(&before);
-	assert_int_equal(attempt(IBV_WR_RDMA_READ, &witness.a, &family->region),
-			 IBV_WC_REM_ACCESS_ERR);
+	assert_access_fails(IBV_WR_RDMA_READ, &witness.a, &family->region);
 	family->stage = PARENT_GONE;
 	wait_until(family->stage == CHILD_DONE);
 }

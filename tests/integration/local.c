@@ -45,7 +45,6 @@ TEST(refuses_addresses_other_than_loopback, NEEDS_VERBS | NEEDS_GUEST | NEEDS_RE
 {
 	struct rbk_session *real = open_session();
 	struct rbk_session *local = open_session(.dir = start_daemon(.device = "local")->dir);
-	struct rbk_endpoint endpoint = endpoint_of(make_qp(real), NULL);
 	struct rbk_listener *listener;
 
 	assert_ok(rbk_listen(real, device_address(real, 0), NULL, &listener));
@@ -55,7 +54,10 @@ TEST(refuses_addresses_other_than_loopback, NEEDS_VERBS | NEEDS_GUEST | NEEDS_RE
 		       RBK_E_NO_ROUTE, "no network", "127.0.0.1");
 	assert_refused(rbk_listen(local, address, NULL, &listener), EINVAL, RBK_E_BAD_ADDRESS,
 		       "no network", "127.0.0.1");
+	if (device_is_iwarp())
+		return;
 
+	struct rbk_endpoint endpoint = endpoint_of(make_qp(real), NULL);
 	struct ibv_qp *qp = make_qp(local);
 	endpoint_of(qp, NULL);
 	assert_refused(rbk_qp_connect(qp, &endpoint), EHOSTUNREACH, RBK_E_NO_ROUTE);

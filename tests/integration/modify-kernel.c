@@ -154,16 +154,24 @@ static void compare_masks(struct twins *twins, enum ibv_qp_state from, enum ibv_
 	compare(twins, from, to, base | IBV_QP_RATE_LIMIT);
 }
 
+static bool has_sqd(struct twins *twins)
+{
+	go_to(twins, IBV_QPS_RTS);
+	return step(twins, IBV_QPS_SQD, IBV_QP_STATE);
+}
+
 TEST(accepts_exactly_what_the_kernel_accepts, NEEDS_VERBS)
 {
+	require_ib_transport("connecting by hand");
+
 	struct rbk_session *session = open_session();
 	struct twins twins = { .ours = make_qp(session), .stock = make_stock_qp() };
 
 	twins.attr = attributes_towards(session, twins.ours);
 	assert_true(step(&twins, IBV_QPS_RESET, IBV_QP_STATE));
 	for (enum ibv_qp_state from = IBV_QPS_RESET; from <= IBV_QPS_ERR; from++) {
-		/* Only an unreliable QP can be in SQE. */
-		if (from == IBV_QPS_SQE)
+		/* Only an unreliable QP can be in SQE, and mlx5 has no SQD. */
+		if (from == IBV_QPS_SQE || (from == IBV_QPS_SQD && !has_sqd(&twins)))
 			continue;
 		for (enum ibv_qp_state to = IBV_QPS_RESET; to <= IBV_QPS_ERR; to++)
 			compare_masks(&twins, from, to);

@@ -16,6 +16,8 @@ struct scene {
 
 static struct scene make_scene(void)
 {
+	require_ib_transport("connecting by hand");
+
 	struct rbk_session *session = open_session();
 	struct scene scene = { .qp = make_qp(session), .faults = RBK_INIT(rbk_qp_faults) };
 
@@ -53,6 +55,8 @@ static void bring_up(const struct pair *pair)
 
 TEST(the_usual_steps_connect_a_pair_and_the_values_are_reported)
 {
+	require_ib_transport("connecting by hand");
+
 	struct pair pair = unconnected_pair();
 
 	bring_up(&pair);
@@ -70,6 +74,8 @@ TEST(the_usual_steps_connect_a_pair_and_the_values_are_reported)
 
 TEST(a_qp_that_is_reset_can_be_connected_again)
 {
+	require_ib_transport("connecting by hand");
+
 	struct pair pair = unconnected_pair();
 	struct ibv_qp_attr attr = attributes_towards(pair.a.session, pair.b.qp);
 
@@ -97,6 +103,8 @@ TEST(the_error_state_flushes_receives)
 
 TEST(rights_can_be_taken_from_a_connected_qp)
 {
+	require_qp_rights();
+
 	struct pair pair = make_pair(NULL);
 
 	assert_ok(rbk_qp_modify(pair.b.qp,
@@ -106,6 +114,18 @@ TEST(rights_can_be_taken_from_a_connected_qp)
 	assert_int_equal(attempt(IBV_WR_RDMA_READ, &pair.a, &pair.b.region), IBV_WC_SUCCESS);
 	assert_int_equal(attempt(IBV_WR_RDMA_WRITE, &pair.a, &pair.b.region),
 			 IBV_WC_REM_INV_REQ_ERR);
+}
+
+TEST(siw_refuses_a_reset_that_it_would_ignore, NEEDS_VERBS)
+{
+	require_driver("siw");
+
+	struct pair pair = make_pair(NULL);
+
+	assert_refused(rbk_qp_modify(pair.a.qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET },
+				     IBV_QP_STATE, NULL),
+		       EINVAL, RBK_E_QP_TRANSITION, "RESET", test_device());
+	assert_data_moves(&pair);
 }
 
 TEST(a_wrong_transition_names_both_states, NEEDS_ONCE)

@@ -51,6 +51,8 @@ static struct rbk_endpoint trade_endpoints(int fd, const struct rbk_endpoint *ow
 
 TEST(our_client_plays_against_the_stock_server, NEEDS_VERBS)
 {
+	require_ib_transport("connecting by hand");
+
 	struct rbk_session *session = open_session();
 	struct end end = make_end(session, RBK_OPTS(rbk_qp_opts, .send_cq = make_cq(session, 8),
 						    .recv_cq = make_cq(session, 8)));

@@ -4,11 +4,12 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "tests/integration/network-helpers.h"
 #include "tests/support/memory.h"
 #include "tests/support/support.h"
 
 #define POOL "/sys/kernel/mm/hugepages/hugepages-2048kB/"
-#define SECOND_DEVICE "rxe_second"
+#define SECOND_DEVICE "second"
 
 static unsigned long free_huge_pages(void)
 {
@@ -136,28 +137,11 @@ TEST(a_missing_numa_node_is_refused_by_number, NEEDS_ONCE)
 	}
 }
 
-static void remove_second_device(void *unused)
-{
-	(void)unused;
-	run_ok("rdma", "link", "delete", SECOND_DEVICE);
-	run_ok("ip", "link", "delete", "second");
-}
-
-static void add_second_device(void)
-{
-	assert_status(run_with(.argv = LIST("ip", "-batch", "-"),
-			       .input = "link add second type dummy\n"
-					"address add 198.51.100.1/24 dev second\n"
-					"link set second up\n"),
-		      0);
-	run_ok("rdma", "link", "add", SECOND_DEVICE, "type", "rxe", "netdev", "second");
-	defer(remove_second_device, NULL);
-}
-
 static struct pair pair_on_second_device(struct rbk_session *session)
 {
 	struct ibv_mr *mr = make_region(session, 64, ACCESS_ALL, .device = SECOND_DEVICE);
-	struct pair pair = { .a = { .session = session, .mr = mr, .bytes = mr->addr } };
+	struct pair pair = { .a = { .session = session, .mr = mr, .bytes = mr->addr },
+			     .b.session = session };
 
 	assert_ok(rbk_qp_pair(session,
 			      RBK_OPTS(rbk_qp_opts, .device = SECOND_DEVICE, .access = REMOTE_ALL),
@@ -167,7 +151,8 @@ static struct pair pair_on_second_device(struct rbk_session *session)
 
 TEST(one_region_serves_two_devices_with_keys_for_each, NEEDS_VERBS | NEEDS_GUEST)
 {
-	add_second_device();
+	use_software_devices();
+	add_second();
 
 	struct daemon *daemon = start_daemon(.args = LIST("--device", SECOND_DEVICE));
 	daemon_use(daemon);

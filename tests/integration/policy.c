@@ -127,7 +127,10 @@ TEST(allow_access_binds_regions_windows_and_qps)
 	struct rbk_window *window;
 
 	assert_forbidden(rbk_region_create(session, 1, ACCESS_ALL, NULL, &mr), "allow-access",
-			 "is local-write,remote-read", "remote-write,remote-atomic was asked for");
+			 "is local-write,remote-read",
+			 device_has(IBV_ACCESS_REMOTE_ATOMIC)
+				 ? "remote-write,remote-atomic was asked for"
+				 : "remote-write was asked for");
 	assert_true(rbk_window_create(mr, 0, 8, IBV_ACCESS_REMOTE_WRITE, NULL, &window) < 0);
 	assert_forbidden(rbk_qp_create(session, RBK_OPTS(rbk_qp_opts, .access = REMOTE_ALL), &qp),
 			 "allow-access");

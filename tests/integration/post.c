@@ -5,6 +5,8 @@
 
 TEST(the_atomic_helpers_work_at_an_offset_and_give_the_old_value)
 {
+	require_access(IBV_ACCESS_REMOTE_ATOMIC);
+
 	struct pair pair = make_pair(NULL);
 	uint64_t *old = pair.a.mr->addr, *target = (uint64_t *)pair.b.mr->addr + 3;
 	struct ibv_cq *cq = pair.a.qp->send_cq;
@@ -93,7 +95,10 @@ TEST(a_full_send_queue_marks_the_first_request_not_taken_and_a_retry_works)
 	uint32_t depth = qp_info(qp).cap.max_send_wr;
 	struct ibv_send_wr *list = send_list(depth + 1), *bad = NULL;
 
-	/* With no receive posted, none of these can complete. */
+	/* iWARP needs the receives first. */
+	if (device_is_iwarp())
+		assert_ok(rbk_post_recv_list(pair.b.qp, receive_list(depth + 1), NULL));
+	stall_sends();
 	assert_refused(rbk_post_send_list(qp, list, &bad), EBUSY, RBK_E_QUEUE_FULL, "send");
 	assert_true(rbk_last_error()->retry);
 	assert_int_equal(rbk_last_error()->limit, depth);
@@ -105,7 +110,9 @@ TEST(a_full_send_queue_marks_the_first_request_not_taken_and_a_retry_works)
 		       EBUSY, RBK_E_QUEUE_FULL);
 
 	struct ibv_cq *cq = qp->send_cq;
-	assert_ok(rbk_post_recv_list(pair.b.qp, receive_list(depth + 1), NULL));
+	release_sends();
+	if (!device_is_iwarp())
+		assert_ok(rbk_post_recv_list(pair.b.qp, receive_list(depth + 1), NULL));
 	for (uint32_t i = 0; i < depth; i++)
 		assert_int_equal(expect_success(cq).wr_id, i);
 	assert_ok(rbk_post_send_list(qp, bad, NULL));

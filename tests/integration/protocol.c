@@ -181,6 +181,8 @@ static struct ids make_objects(struct raw *raw)
 static void assert_ids_refused(struct raw *raw, const struct ids *ids)
 {
 	uint64_t own_qp = make_objects(raw).qp;
+	/* On iWARP a pair is refused as soon as its first QP is found. */
+	uint64_t first_qp = device_is_iwarp() ? ids->qp : own_qp;
 	Rbk__Request *requests[] = {
 		REQUEST(GET_REGION_FD, get_region_fd, TARGET(ids->hold)),
 		REQUEST(ALIAS_REGION, alias_region,
@@ -189,7 +191,8 @@ static void assert_ids_refused(struct raw *raw, const struct ids *ids)
 		create_qp_request(ids->cq),
 		REQUEST(QUERY_QP, query_qp, TARGET(ids->qp)),
 		REQUEST(DISCONNECT, disconnect, TARGET(ids->qp)),
-		REQUEST(PAIR_QPS, pair_qps, MESSAGE(PairQps, pair_qps, .a = own_qp, .b = ids->qp)),
+		REQUEST(PAIR_QPS, pair_qps,
+			MESSAGE(PairQps, pair_qps, .a = first_qp, .b = ids->qp)),
 		REQUEST(DESTROY_QP, destroy_qp, TARGET(ids->qp)),
 		REQUEST(DESTROY_CQ, destroy_cq, TARGET(ids->cq)),
 		REQUEST(DESTROY_LISTENER, destroy_listener, TARGET(ids->listener)),

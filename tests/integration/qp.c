@@ -26,8 +26,8 @@ TEST(a_pair_is_ready_in_both_directions)
 	struct pair pair = make_pair(NULL);
 
 	assert_int_equal(qp_info(pair.a.qp).state, IBV_QPS_RTS);
-	assert_int_equal(qp_info(pair.a.qp).peer_qpn, pair.b.qp->qp_num);
-	assert_int_equal(qp_info(pair.b.qp).peer_qpn, pair.a.qp->qp_num);
+	assert_int_equal(qp_info(pair.a.qp).peer_qpn, known_qpn(pair.b.qp));
+	assert_int_equal(qp_info(pair.b.qp).peer_qpn, known_qpn(pair.a.qp));
 	assert_data_moves(&pair);
 	assert_data_moves(&(struct pair){ pair.b, pair.a });
 }
@@ -41,8 +41,8 @@ TEST(a_pair_is_made_where_only_rdma_cm_connects)
 
 	assert_refused(rbk_qp_endpoint(make_qp(pair.a.session), NULL, &endpoint), EOPNOTSUPP,
 		       RBK_E_UNSUPPORTED, "iWARP");
-	assert_int_equal(qp_info(pair.a.qp).peer_qpn, pair.b.qp->qp_num);
-	assert_int_equal(qp_info(pair.b.qp).peer_qpn, pair.a.qp->qp_num);
+	assert_int_equal(qp_info(pair.a.qp).peer_qpn, known_qpn(pair.b.qp));
+	assert_int_equal(qp_info(pair.b.qp).peer_qpn, known_qpn(pair.a.qp));
 	assert_data_moves(&pair);
 	assert_data_moves(&(struct pair){ pair.b, pair.a });
 	assert_int_equal(daemon_status(daemon)->listeners, 0);
@@ -121,4 +121,17 @@ TEST(no_peer_reaches_memory_through_a_destroyed_one)
 	assert_int_not_equal(attempt(IBV_WR_RDMA_WRITE, &pair.a, &pair.b.region), IBV_WC_SUCCESS);
 	assert_true(is_zero(pair.b.bytes, 8));
 	assert_ptr_equal(expect_event(pair.a.session, RBK_EVENT_DISCONNECTED)->qp, pair.a.qp);
+}
+
+/* siw's provider stumbles over one of the offsets that their rings get. */
+TEST(a_domain_can_have_many_of_any_size)
+{
+	for (uint32_t depth = 1; depth <= 64; depth *= 8) {
+		struct rbk_session *session = open_session();
+		struct ibv_cq *cq = make_cq(session, 4);
+
+		for (int i = 0; i < 60; i++)
+			make_qp(session, .send_cq = cq, .send_depth = depth, .recv_depth = depth);
+		close_session(session);
+	}
 }

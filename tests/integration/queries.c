@@ -75,6 +75,9 @@ TEST(gids_and_pkeys_are_the_kernels, NEEDS_VERBS)
 		assert_int_equal(entry.gid_index, index);
 		assert_int_equal(entry.port_num, device.port);
 	}
+	assert_int_equal(device.pkey_count > 0, file_exists(port_file(&device, "pkeys/0")));
+	if (!device.pkey_count)
+		return;
 	assert_ok(rbk_device_pkey(session, NULL, 0, &pkey));
 	assert_int_equal(pkey, strtoul(read_file(port_file(&device, "pkeys/0"), NULL), NULL, 16));
 }
@@ -95,7 +98,8 @@ TEST(an_index_past_a_table_is_refused)
 	uint16_t pkey;
 
 	assert_ok(rbk_device_gid(session, NULL, 0, &entry));
-	assert_ok(rbk_device_pkey(session, NULL, device.pkey_count - 1, &pkey));
+	if (!device_is_iwarp())
+		assert_ok(rbk_device_pkey(session, NULL, device.pkey_count - 1, &pkey));
 	assert_bad_index(rbk_device_gid(session, NULL, device.gid_count, &entry), device.gid_count);
 	assert_bad_index(rbk_device_gid(session, NULL, UINT32_MAX, &entry), UINT32_MAX);
 	assert_bad_index(rbk_device_pkey(session, NULL, device.pkey_count, &pkey),

@@ -65,7 +65,7 @@ TEST(a_kept_region_serves_peers_until_it_is_deleted)
 	assert_int_equal(attempt(IBV_WR_RDMA_READ, &pair.a, &kept), IBV_WC_SUCCESS);
 	assert_pattern(pair.a.bytes, 8, 4);
 	assert_ok(rbk_region_delete(pair.a.session, "kept"));
-	assert_int_equal(attempt(IBV_WR_RDMA_READ, &pair.a, &kept), IBV_WC_REM_ACCESS_ERR);
+	assert_access_fails(IBV_WR_RDMA_READ, &pair.a, &kept);
 	assert_no_region(pair.a.session, "kept");
 }
 

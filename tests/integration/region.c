@@ -99,8 +99,7 @@ TEST(a_peer_has_lost_access_when_release_returns)
 
 	assert_data_moves(&pair);
 	assert_ok(rbk_region_release(pair.b.mr));
-	assert_int_equal(attempt(IBV_WR_RDMA_WRITE, &pair.a, &pair.b.region),
-			 IBV_WC_REM_ACCESS_ERR);
+	assert_access_fails(IBV_WR_RDMA_WRITE, &pair.a, &pair.b.region);
 }
 
 TEST(bad_access_flags_are_refused_by_name)

@@ -30,7 +30,9 @@ static struct ring_send *post_unseen(const struct pair *pair)
 static void assert_only_sender_failed(const struct pair *pair, const struct pair *bystander)
 {
 	wait_until(qp_info(pair->a.qp).state == IBV_QPS_ERR);
-	assert_int_equal(qp_info(pair->b.qp).state, IBV_QPS_RTS);
+	/* An iWARP connection ends at both ends. */
+	if (!device_is_iwarp())
+		assert_int_equal(qp_info(pair->b.qp).state, IBV_QPS_RTS);
 	assert_true(is_zero(pair->b.bytes, END_BYTES));
 	assert_data_moves(bystander);
 }
@@ -68,13 +70,29 @@ TEST(a_wrong_opcode_flag_or_count_fails_that_qp_alone, NEEDS_RELAY)
 	}
 }
 
+/* On iWARP the news of the connection's end may come first. */
+static struct ibv_qp *next_failed_qp(struct rbk_session *session)
+{
+	for (;;) {
+		struct rbk_event *event;
+
+		assert_ok(rbk_event_next(session, PATIENCE_MS, &event));
+
+		struct rbk_event copy = *event;
+		rbk_event_free(event);
+		if (copy.type == RBK_EVENT_QP_ERROR)
+			return copy.qp;
+		assert_true(device_is_iwarp() && copy.type == RBK_EVENT_DISCONNECTED);
+	}
+}
+
 TEST(a_wrong_mark_fails_that_qp_alone, NEEDS_RELAY)
 {
 	struct pair bystander = make_pair(NULL), pair = make_pair(QP_OPTS);
 
 	post_unseen(&pair)->mark += 1000;
 	daemon_resume(shared_daemon());
-	assert_ptr_equal(expect_event(pair.a.session, RBK_EVENT_QP_ERROR)->qp, pair.a.qp);
+	assert_ptr_equal(next_failed_qp(pair.a.session), pair.a.qp);
 	assert_only_sender_failed(&pair, &bystander);
 }
 
@@ -88,6 +106,7 @@ TEST(the_inline_flag_never_makes_the_daemon_follow_an_address, NEEDS_RELAY)
 	entry->count = INLINE_BYTES;
 	daemon_resume(shared_daemon());
 	expect_success(pair.a.qp->send_cq);
+	assert_int_equal(await_delivery(pair.a.qp), IBV_WC_SUCCESS);
 	assert_memory_equal(pair.b.bytes, &sge, sizeof(sge));
 	assert_true(is_zero(pair.b.bytes + sizeof(sge), END_BYTES - sizeof(sge)));
 }
@@ -98,6 +117,8 @@ TEST(a_wrong_count_in_a_receive_fails_it, NEEDS_RELAY)
 
 	fill_pattern(pair.a.bytes, 8, 1);
 	daemon_pause(shared_daemon());
+	if (device_is_iwarp())
+		ring_store(&rings_of(&pair.b)->receipt->awaited, 0);
 	post_receive(&pair.b, 7, 0, 8);
 	((struct ring_recv *)last_posted(&rings_of(&pair.b)->recv))->count = UINT32_MAX;
 	post(&pair.a, make_request(IBV_WR_SEND, &pair.a, 8, NULL));

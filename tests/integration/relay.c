@@ -110,9 +110,16 @@ TEST(no_late_receive_or_notification_is_missed, NEEDS_RELAY)
 
 	assert_ok(rbk_cq_fd(cq, &fd));
 	for (unsigned turn = 0; turn < 150; turn++) {
-		post(&pair.a, make_request(IBV_WR_SEND, &pair.a, 8, NULL));
+		/* iWARP takes no late receive, so there the send is late. */
+		if (device_is_iwarp())
+			post_receive(&pair.b, turn, 0, 8);
+		else
+			post(&pair.a, make_request(IBV_WR_SEND, &pair.a, 8, NULL));
 		pause_near_parking(turn);
-		post_receive(&pair.b, turn, 0, 8);
+		if (device_is_iwarp())
+			post(&pair.a, make_request(IBV_WR_SEND, &pair.a, 8, NULL));
+		else
+			post_receive(&pair.b, turn, 0, 8);
 		pause_near_parking(turn % 4);
 		assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
 		while (!ibv_poll_cq(cq, 1, &wc)) {
@@ -188,6 +195,7 @@ TEST(a_small_request_overtakes_another_clients_stream, NEEDS_RELAY)
 	expect_success(modest.a.qp->send_cq);
 	assert_true(is_zero(modest.a.bytes, 8));
 	expect_success(busy.a.qp->send_cq);
+	assert_int_equal(await_delivery(busy.a.qp), IBV_WC_SUCCESS);
 	assert_pattern(busy.b.bytes, 8, 1);
 }
 
@@ -278,7 +286,8 @@ struct doomed {
 	unsigned flushed;
 };
 
-/* Sends, for which the peer has no receive, and receives wait. */
+/* Sends, for which the peer has no receive, and receives wait. On iWARP the relay never sees those
+ * sends. */
 static struct doomed *leave_requests_outstanding(void)
 {
 	struct doomed *doomed = allocate(sizeof(*doomed));
@@ -288,13 +297,16 @@ static struct doomed *leave_requests_outstanding(void)
 	daemon_use(doomed->daemon);
 	doomed->pair = make_pair(NULL);
 	assert_data_moves(&doomed->pair);
+	for (unsigned i = 0; i < OUTSTANDING; i++)
+		post_receive(end, OUTSTANDING + i, 0, 8);
+	if (device_is_iwarp())
+		daemon_pause(doomed->daemon);
 	for (unsigned i = 0; i < OUTSTANDING; i++) {
 		struct ibv_send_wr *request = make_request(IBV_WR_SEND, end, 8, NULL);
 
 		request->wr_id = i;
 		request->send_flags = i % 2 ? IBV_SEND_SIGNALED : 0;
 		post(end, request);
-		post_receive(end, OUTSTANDING + i, 0, 8);
 	}
 	return doomed;
 }

@@ -50,10 +50,17 @@ TEST(the_memlock_limit_is_explained_and_a_retry_works, NEEDS_VERBS | NEEDS_GUEST
 /* The kernel answers this with another errno than a limit that is merely too low. */
 TEST(a_memlock_limit_of_zero_is_explained_too, NEEDS_VERBS | NEEDS_GUEST | NEEDS_ONCE)
 {
-	struct daemon *daemon = start_daemon(.launch.uid = OTHER_UID,
+	struct daemon *daemon = spawn_daemon(.launch.uid = OTHER_UID,
 					     .launch.limits = { LIMIT(RLIMIT_MEMLOCK, 0) });
 	struct ibv_mr *mr;
 
+	/* An adapter's rings are pinned too, so the daemon cannot even try a QP at its start. */
+	if (!driver_is("rxe") && !driver_is("siw")) {
+		assert_status(process_wait(daemon->process), 1);
+		assert_contains(daemon_log(daemon), "LimitMEMLOCK=");
+		return;
+	}
+	daemon_await(daemon);
 	assert_refused(rbk_region_create(open_session(.dir = daemon->dir), 64, 0, NULL, &mr), EPERM,
 		       RBK_E_MEMLOCK, "LimitMEMLOCK=");
 }
@@ -169,7 +176,8 @@ TEST(a_used_up_device_gives_enospc_until_something_is_freed, NEEDS_VERBS | NEEDS
 	struct ibv_qp *qp;
 
 	/* What is in use now becomes the limit. */
-	write_setting(CGROUP "/rdma.max", read_file(CGROUP "/rdma.current", NULL));
+	write_setting(CGROUP "/rdma.max",
+		      run_ok("grep", format("^%s ", test_device()), CGROUP "/rdma.current")->out);
 	assert_refused(rbk_region_create(session, 64, ACCESS_ALL, NULL, &mr), ENOSPC,
 		       RBK_E_DEVICE_FULL, test_device(), "rdma.max", "destroy some");
 	assert_true(rbk_last_error()->retry);

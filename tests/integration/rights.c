@@ -10,6 +10,11 @@ static const struct {
 	{ IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_ACCESS_REMOTE_ATOMIC },
 };
 
+static size_t operation_count(void)
+{
+	return ARRAY_SIZE(operations) - !device_has(IBV_ACCESS_REMOTE_ATOMIC);
+}
+
 enum role {
 	ACCEPTS,
 	CONNECTS,
@@ -37,14 +42,16 @@ static void reconnect(struct pair *pair, enum role role, uint32_t access)
 
 static void assert_each_flag_gates_its_operation(enum role role)
 {
+	require_qp_rights();
+
 	struct pair pair = role == IS_PAIRED ? make_pair(NULL) : connect_pair(NULL);
 
-	for (size_t denied = 0; denied < ARRAY_SIZE(operations); denied++) {
+	for (size_t denied = 0; denied < operation_count(); denied++) {
 		uint32_t access = REMOTE_ALL & ~operations[denied].right;
 
 		reconnect(&pair, role, access);
 		assert_int_equal(qp_info(pair.b.qp).access, access);
-		for (size_t i = 0; i < ARRAY_SIZE(operations); i++)
+		for (size_t i = 0; i < operation_count(); i++)
 			if (i != denied)
 				assert_int_equal(
 					attempt(operations[i].opcode, &pair.a, &pair.b.region),
@@ -80,24 +87,24 @@ TEST(a_qp_allows_only_sends_by_default)
 	assert_int_equal(qp_info(pair.b.qp).access, 0);
 	post_receive(&pair.b, 1, 0, 8);
 	assert_int_equal(attempt(IBV_WR_SEND, &pair.a, NULL), IBV_WC_SUCCESS);
-	assert_int_equal(attempt(IBV_WR_RDMA_READ, &pair.a, &pair.b.region),
-			 IBV_WC_REM_INV_REQ_ERR);
+	if (!device_is_iwarp())
+		assert_int_equal(attempt(IBV_WR_RDMA_READ, &pair.a, &pair.b.region),
+				 IBV_WC_REM_INV_REQ_ERR);
 }
 
 TEST(a_region_allows_exactly_its_flags)
 {
 	struct pair pair = make_pair(NULL);
 
-	for (size_t denied = 0; denied < ARRAY_SIZE(operations); denied++) {
+	for (size_t denied = 0; denied < operation_count(); denied++) {
 		struct rbk_descriptor region = describe(
 			make_region(pair.b.session, 4096, ACCESS_ALL & ~operations[denied].right));
 
-		for (size_t i = 0; i < ARRAY_SIZE(operations); i++)
+		for (size_t i = 0; i < operation_count(); i++)
 			if (i != denied)
 				assert_int_equal(attempt(operations[i].opcode, &pair.a, &region),
 						 IBV_WC_SUCCESS);
-		assert_int_equal(attempt(operations[denied].opcode, &pair.a, &region),
-				 IBV_WC_REM_ACCESS_ERR);
+		assert_access_fails(operations[denied].opcode, &pair.a, &region);
 		reconnect(&pair, IS_PAIRED, REMOTE_ALL);
 	}
 }
@@ -110,6 +117,6 @@ TEST(a_region_ends_at_its_length_and_not_at_its_page)
 	region.address += 92;
 	assert_int_equal(attempt(IBV_WR_RDMA_WRITE, &pair.a, &region), IBV_WC_SUCCESS);
 	region.address++;
-	assert_int_equal(attempt(IBV_WR_RDMA_WRITE, &pair.a, &region), IBV_WC_REM_ACCESS_ERR);
+	assert_access_fails(IBV_WR_RDMA_WRITE, &pair.a, &region);
 	wait_until(qp_info(pair.a.qp).state == IBV_QPS_ERR);
 }

@@ -191,8 +191,7 @@ static void assert_peers_lose_access(enum ending ending)
 		wait_until(daemon_holds_only(3, 3, 1) &&
 			   attempt(IBV_WR_RDMA_READ, &bystander.b, &region) != IBV_WC_SUCCESS);
 	else
-		assert_int_equal(attempt(IBV_WR_RDMA_READ, &bystander.a, &region),
-				 IBV_WC_REM_ACCESS_ERR);
+		assert_access_fails(IBV_WR_RDMA_READ, &bystander.a, &region);
 	assert_true(daemon_holds_only(3, 3, 1));
 	assert_ptr_equal(expect_event(peer.session, RBK_EVENT_DISCONNECTED)->qp, peer.qp);
 	assert_int_equal(qp_info(peer.qp).state, IBV_QPS_ERR);

@@ -19,8 +19,9 @@ static struct sharing share(enum rbk_share mode)
 
 	s.owner = open_session();
 	s.guest = open_session(.domain = "guest");
-	s.own = make_region(s.owner, KEPT_BYTES, ACCESS_ALL | IBV_ACCESS_MW_BIND, .name = "cache",
-			    .flags = RBK_REGION_KEEP);
+	s.own = make_region(s.owner, KEPT_BYTES,
+			    ACCESS_ALL | (device_traits()->access & IBV_ACCESS_MW_BIND),
+			    .name = "cache", .flags = RBK_REGION_KEEP);
 	fill_pattern(s.own->addr, KEPT_BYTES, 1);
 	assert_ok(rbk_region_share(s.owner, "cache", "guest", mode));
 	s.lent = open_shared(s.guest, "cache");
@@ -68,7 +69,8 @@ TEST(read_only_keys_and_windows_cannot_write)
 	assert_pattern(pair.a.bytes, 8, 1);
 	fill_pattern(pair.a.bytes, 8, 2);
 	assert_denied(&pair, IBV_WR_RDMA_WRITE, &s.lent_keys);
-	assert_denied(&pair, IBV_WR_ATOMIC_FETCH_AND_ADD, &s.lent_keys);
+	if (device_has(IBV_ACCESS_REMOTE_ATOMIC))
+		assert_denied(&pair, IBV_WR_ATOMIC_FETCH_AND_ADD, &s.lent_keys);
 	assert_int_not_equal(
 		rbk_window_create(s.lent, 0, 8, IBV_ACCESS_REMOTE_WRITE, NULL, &window), 0);
 	assert_int_equal(rbk_last_error()->code, RBK_E_ACCESS_TOO_WIDE);

@@ -43,6 +43,7 @@ static void *make_use_and_destroy(void *argument)
 		fill_pattern(from->addr, length, worker->index);
 		assert_ok(rbk_post_write(a, round, from, from->addr, length, &remote, 0));
 		assert_int_equal(expect_success(a->send_cq).wr_id, round);
+		assert_int_equal(await_delivery(a), IBV_WC_SUCCESS);
 		assert_pattern(to->addr, length, worker->index);
 		assert_ok(rbk_qp_destroy(a));
 		assert_ok(rbk_qp_destroy(b));
@@ -76,6 +77,8 @@ static void *add_to_the_counter(void *argument)
 
 TEST(share_one_qp_and_cq_and_lose_nothing)
 {
+	require_access(IBV_ACCESS_REMOTE_ATOMIC);
+
 	struct pair pair = make_pair(NULL);
 	const uint64_t *fetched = pair.a.mr->addr;
 	bool seen[THREADS * ADDITIONS] = { false };

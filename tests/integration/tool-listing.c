@@ -19,7 +19,8 @@ TEST(regions_agrees_with_the_library)
 	assert_int_equal(json_number(region, "rkey"), info.rkey);
 	assert_string_equal(json_text(region, "generation"), format("0x%" PRIx64, info.generation));
 	assert_string_equal(json_joined(region, "access"),
-			    "local-write,remote-write,remote-read,remote-atomic");
+			    format("local-write,remote-write,remote-read%s",
+				   device_has(IBV_ACCESS_REMOTE_ATOMIC) ? ",remote-atomic" : ""));
 	assert_contains(tool_ok("regions")->out, "NAME", " data ", "4.9 KiB",
 			format("%#x", info.rkey));
 }
@@ -113,7 +114,7 @@ TEST(qps_names_state_and_datapath)
 	assert_int_equal(json_count(all, "qps"), 3);
 	assert_string_equal(json_text(qp, "state"), "RTS");
 	assert_string_equal(json_text(qp, "datapath"), datapath);
-	assert_int_equal(json_number(qp, "peer_qpn"), pair.b.qp->qp_num);
+	assert_int_equal(json_number(qp, "peer_qpn"), known_qpn(pair.b.qp));
 	qp = json_find(all, "qps", "qpn", format("%u", idle->qp_num));
 	assert_string_equal(json_text(qp, "state"), "INIT");
 	assert_contains(tool_ok("qps")->out, "QPN", "RTS", "INIT", datapath);

@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include "tests/integration/tool-helpers.h"
+#include "tests/integration/network-helpers.h"
 
 TEST(create_keeps_a_region_until_delete)
 {
@@ -160,24 +160,16 @@ TEST(create_leaves_nothing_if_a_device_fails, NEEDS_ONCE)
 	assert_int_equal(daemon_status(shared_daemon())->regions, 0);
 }
 
-static void remove_second_device(void *unused)
-{
-	(void)unused;
-	run_ok("sh", "-ec", "rdma link del tool_rxe; ip link del tool_net");
-}
-
 TEST(create_registers_on_each_device, NEEDS_ONCE | NEEDS_VERBS | NEEDS_GUEST)
 {
-	run_ok("sh", "-ec",
-	       "ip link add tool_net up type dummy; rdma link add tool_rxe type rxe netdev "
-	       "tool_net");
-	defer(remove_second_device, NULL);
-	daemon_use(start_daemon(.args = LIST("--device", "tool_rxe")));
-	tool_ok("create", "data", "--size=4K", "--device", test_device(), "--device=tool_rxe");
+	use_software_devices();
+	add_second();
+	daemon_use(start_daemon(.args = LIST("--device", "second")));
+	tool_ok("create", "data", "--size=4K", "--device", test_device(), "--device=second");
 
 	json_object *all = tool_json("regions");
 	json_object *first = json_find(all, "regions", "device", test_device());
-	json_object *second = json_find(all, "regions", "device", "tool_rxe");
+	json_object *second = json_find(all, "regions", "device", "second");
 	assert_true(first && second);
 	assert_int_equal(json_number(first, "id"), json_number(second, "id"));
 	assert_string_equal(json_text(first, "addr"), json_text(second, "addr"));

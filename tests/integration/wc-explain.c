@@ -38,6 +38,8 @@ TEST(a_success_needs_no_explanation)
 
 TEST(a_send_with_no_retries_points_at_the_peers_receive_queue)
 {
+	require_ib_transport("waiting for a receive");
+
 	struct pair pair = pair_by_hand(TUNING(.rnr_retry = RBK_ZERO), NULL);
 	struct ibv_wc wc = fail_with(&pair.a, make_request(IBV_WR_SEND, &pair.a, 8, NULL),
 				     IBV_WC_RNR_RETRY_EXC_ERR);
@@ -48,6 +50,8 @@ TEST(a_send_with_no_retries_points_at_the_peers_receive_queue)
 
 TEST(a_receive_posted_before_connecting_by_hand_needs_no_retry)
 {
+	require_ib_transport("connecting by hand");
+
 	struct pair pair = unconnected_pair();
 
 	post_receive(&pair.b, 5, 0, 8);
@@ -58,6 +62,8 @@ TEST(a_receive_posted_before_connecting_by_hand_needs_no_retry)
 
 TEST(seven_rnr_retries_outlast_six)
 {
+	require_ib_transport("waiting for a receive");
+
 	const struct rbk_connect_opts *quick = TUNING(.min_rnr_timer = 1);
 	struct pair patient = pair_by_hand(TUNING(.rnr_retry = 7), quick);
 	struct pair hasty = pair_by_hand(TUNING(.rnr_retry = 6), TUNING(.min_rnr_timer = 20));
@@ -80,6 +86,8 @@ static void assert_names_both_ends(const struct end *end, const struct rbk_expla
 
 TEST(a_wrong_qpn_is_explained_with_both_ends)
 {
+	require_ib_transport("connecting by hand");
+
 	struct pair pair = unconnected_pair();
 	struct rbk_endpoint peer = endpoint_of(pair.b.qp, NULL);
 
@@ -96,6 +104,8 @@ TEST(a_wrong_qpn_is_explained_with_both_ends)
 
 TEST(after_a_peer_dies_the_first_error_stands_ahead_of_the_flushes)
 {
+	require_ib_transport("connecting by hand");
+
 	struct pair pair = { make_end(open_session(), NULL), make_end(open_session(), NULL) };
 	struct ibv_send_wr *first = make_request(IBV_WR_RDMA_WRITE, &pair.a, 8, &pair.b.region);
 
@@ -152,7 +162,8 @@ TEST(a_receive_that_is_too_small_is_explained_at_both_ends)
 	post_receive(&pair.b, 1, 0, 4);
 	post(&pair.a, make_request(IBV_WR_SEND, &pair.a, 8, NULL));
 	assert_ok(rbk_cq_wait(pair.a.qp->send_cq, PATIENCE_MS, &wc));
-	explain(&pair.a, &wc, NULL, RBK_E_WC_RECEIVE_TOO_SMALL);
+	/* On iWARP a send has succeeded once it is on its way. */
+	explain(&pair.a, &wc, NULL, device_is_iwarp() ? RBK_OK : RBK_E_WC_RECEIVE_TOO_SMALL);
 	assert_ok(rbk_cq_wait(pair.b.qp->recv_cq, PATIENCE_MS, &wc));
 	explain(&pair.b, &wc, NULL, RBK_E_WC_RECEIVE_TOO_SMALL);
 }
@@ -179,6 +190,8 @@ static const struct refusal refusals[] = {
 
 static void assert_refusals_explained(struct rbk_session *peer, bool with_descriptor)
 {
+	require_ib_transport("status for a refused write");
+
 	struct rbk_session *session = open_session();
 
 	for (const struct refusal *row = refusals; row < refusals + ARRAY_SIZE(refusals); row++) {
@@ -211,6 +224,24 @@ TEST(a_refusal_by_a_peer_of_the_same_domain_needs_no_descriptor)
 TEST(a_refusal_by_a_distant_peer_is_worked_out_from_the_descriptor, NEEDS_VERBS)
 {
 	assert_refusals_explained(open_session(.dir = start_daemon()->dir), true);
+}
+
+TEST(on_iwarp_a_flush_points_at_what_a_peer_refuses, NEEDS_VERBS)
+{
+	if (!device_is_iwarp())
+		test_not_applicable("only on iWARP does a refusal show as a flush");
+
+	struct pair pair = make_pair(NULL);
+	struct ibv_wc wc;
+
+	pair.b.region.rkey ^= 1;
+	post(&pair.a, make_request(IBV_WR_RDMA_WRITE, &pair.a, 8, &pair.b.region));
+	expect_success(pair.a.qp->send_cq);
+	wc = fail_with(&pair.a, make_request(IBV_WR_RDMA_READ, &pair.a, 0, &pair.a.region),
+		       IBV_WC_WR_FLUSH_ERR);
+
+	struct rbk_explanation why = explain(&pair.a, &wc, NULL, RBK_E_WC_FLUSHED);
+	assert_contains(why.message, "iWARP", "refuses a key");
 }
 
 TEST(null_arguments_are_refused, NEEDS_ONCE)

@@ -56,15 +56,16 @@ TEST(allows_exactly_its_rights)
 						      IBV_WR_ATOMIC_FETCH_AND_ADD };
 	static const uint32_t rights[] = { IBV_ACCESS_REMOTE_WRITE, IBV_ACCESS_REMOTE_READ,
 					   IBV_ACCESS_REMOTE_ATOMIC };
+	size_t count = ARRAY_SIZE(rights) - !device_has(IBV_ACCESS_REMOTE_ATOMIC);
 	struct pair pair = make_pair(NULL);
 
-	for (size_t granted = 0; granted < ARRAY_SIZE(rights); granted++) {
+	for (size_t granted = 0; granted < count; granted++) {
 		struct window window = make_window(pair.b.mr, 64, 64, rights[granted]);
 
 		assert_int_equal(window.remote.access, rights[granted]);
 		assert_int_equal(attempt(opcodes[granted], &pair.a, &window.remote),
 				 IBV_WC_SUCCESS);
-		for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++)
+		for (size_t i = 0; i < count; i++)
 			if (i != granted)
 				assert_denied(&pair, opcodes[i], &window.remote);
 	}
@@ -162,7 +163,9 @@ static void *write_until_refused(void *argument)
 		/* This may fail, as the QP may already be in the error state. */
 		(void)ibv_post_send(stream->from->qp, stream->request, &bad);
 	}
-	assert_int_equal(wc.status, IBV_WC_REM_ACCESS_ERR);
+	/* siw blames a write that it is still sending when the peer ends the connection. */
+	if (!is_access_error(wc.status) && !(driver_is("siw") && wc.status == IBV_WC_LOC_QP_OP_ERR))
+		fail_test("the stream ended with \"%s\"", ibv_wc_status_str(wc.status));
 	return NULL;
 }
 
@@ -179,7 +182,8 @@ TEST(no_byte_changes_after_a_revoke_under_streaming_writes)
 		pthread_t writer;
 
 		assert_int_equal(pthread_create(&writer, NULL, write_until_refused, &stream), 0);
-		wait_until(stream.completed > 0);
+		wait_until(stream.completed > 0 &&
+			   (!device_is_iwarp() || !is_zero(pair.b.bytes, 8)));
 		assert_ok(rbk_window_revoke(window.handle));
 		assert_memory_equal(pair.b.bytes, pair.a.bytes, 8);
 		memset(pair.b.bytes, 0, STREAM_BYTES);

@@ -43,6 +43,7 @@ static void write_block(struct client *client, const struct ibv_mr *from, size_t
 {
 	assert_ok(rbk_post_write(client->reader, 0, from, from->addr, length, to, offset));
 	expect_completion(client->reader->send_cq, IBV_WC_SUCCESS);
+	assert_int_equal(await_delivery(client->reader), IBV_WC_SUCCESS);
 }
 
 /* By a write, a send and a read in turn, through QPs and regions that are new. */
@@ -59,6 +60,7 @@ bool job_copy(struct client *client)
 	block_fill(first->addr, length, seed);
 	assert_ok(rbk_post_write(a, 0, first, first->addr, length, &two, 0));
 	expect_completion(a->send_cq, IBV_WC_SUCCESS);
+	assert_int_equal(await_delivery(a), IBV_WC_SUCCESS);
 
 	memset(first->addr, 0, length);
 	assert_ok(rbk_post_recv(a, 0, first, first->addr, length));
@@ -115,8 +117,12 @@ bool job_keep(struct client *client)
 
 	block_fill(draft->addr, BLOCK_BYTES, kept_seed(client->seat, next));
 	write_block(client, draft, BLOCK_BYTES, &to, offsetof(struct kept, blocks[next % 2]));
-	assert_ok(rbk_post_fetch_add(client->reader, 0, draft, draft->addr, &to, 0, 1));
-	expect_completion(client->reader->send_cq, IBV_WC_SUCCESS);
+	if (device_has(IBV_ACCESS_REMOTE_ATOMIC)) {
+		assert_ok(rbk_post_fetch_add(client->reader, 0, draft, draft->addr, &to, 0, 1));
+		expect_completion(client->reader->send_cq, IBV_WC_SUCCESS);
+	} else {
+		((struct kept *)mr->addr)->version = next;
+	}
 	client->crowd->seats[client->seat].saved = next;
 	assert_ok(rbk_region_release(draft));
 	assert_ok(rbk_region_release(mr));

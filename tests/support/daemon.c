@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "tests/support/defer.h"
+#include "tests/support/device.h"
 #include "tests/support/procfs.h"
 #include "tests/support/raw.h"
 #include "tests/support/scratch.h"
@@ -103,6 +104,25 @@ void daemon_pause(const struct daemon *daemon)
 void daemon_resume(const struct daemon *daemon)
 {
 	assert_sys(kill(daemon->process->pid, SIGCONT));
+}
+
+static void resume_shared(void *unused)
+{
+	(void)unused;
+	daemon_resume(shared_daemon());
+}
+
+void stall_sends(void)
+{
+	if (!device_is_iwarp())
+		return;
+	daemon_pause(shared_daemon());
+	defer(resume_shared, NULL);
+}
+
+void release_sends(void)
+{
+	resume_shared(NULL);
 }
 
 Rbk__Status *daemon_status(const struct daemon *daemon)

@@ -43,3 +43,9 @@ Rbk__Status *daemon_status(const struct daemon *daemon);
 const char *daemon_log(const struct daemon *daemon);
 
 const struct daemon *shared_daemon(void);
+/*
+ * Keeps sends that find no receive from completing, until release_sends() or the end of the test.
+ * They wait by themselves, but on iWARP, where this pauses the shared daemon.
+ */
+void stall_sends(void);
+void release_sends(void);

@@ -48,7 +48,9 @@ static void query(struct device_traits *traits, struct ibv_device *device)
 		traits->access |= IBV_ACCESS_REMOTE_ATOMIC;
 	if (attr.orig_attr.device_cap_flags & (IBV_DEVICE_MEM_WINDOW | TYPE_2_WINDOWS))
 		traits->access |= IBV_ACCESS_MW_BIND;
-	if ((attr.odp_caps.per_transport_caps.rc_odp_caps & PAGED_OPERATIONS) == PAGED_OPERATIONS)
+	/* rxe claims it on newer kernels, and moves the wrong bytes. */
+	if ((attr.odp_caps.per_transport_caps.rc_odp_caps & PAGED_OPERATIONS) == PAGED_OPERATIONS &&
+	    attr.orig_attr.vendor_id != RXE_VENDOR_ID)
 		traits->access |= IBV_ACCESS_ON_DEMAND;
 	ibv_close_device(context);
 }
@@ -108,6 +110,12 @@ void require_access(uint32_t access)
 			       rbk_access_format(access & ~device_traits()->access, text)));
 }
 
+void require_type_2_windows(void)
+{
+	if (!device_traits()->has_type_2_windows)
+		test_not_applicable("the device has no memory windows of type 2");
+}
+
 void require_driver(const char *driver)
 {
 	if (!driver_is(driver))
@@ -118,4 +126,9 @@ void require_ib_transport(const char *feature)
 {
 	if (device_is_iwarp())
 		test_not_applicable(format("iWARP has no %s", feature));
+}
+
+void require_qp_rights(void)
+{
+	require_ib_transport("reliable check of a QP's access flags");
 }

@@ -26,6 +26,9 @@ bool driver_is(const char *driver);
 
 /* Each ends the test as not applicable unless the device qualifies. */
 void require_access(uint32_t access);
+void require_type_2_windows(void);
 void require_driver(const char *driver);
+/* Not every iWARP device holds a peer to a QP's access flags, and none can be asked. */
+void require_qp_rights(void);
 /* InfiniBand's transport, which RoCE and `local` have too. `feature` is what iWARP lacks. */
 void require_ib_transport(const char *feature);

@@ -43,8 +43,30 @@ static struct rbk_endpoint reset_qp(struct ibv_qp *qp, uint32_t access)
 	return endpoint;
 }
 
-void reset_pair(const struct pair *pair, uint32_t access)
+static void replace_qps(struct pair *pair, uint32_t access)
 {
+	const struct rbk_qp_opts *opts =
+		RBK_OPTS(rbk_qp_opts, .access = access,
+			 .device = format("%s", region_info(pair->a.mr).device));
+
+	assert_ok(rbk_qp_destroy(pair->a.qp));
+	assert_ok(rbk_qp_destroy(pair->b.qp));
+	if (pair->a.session == pair->b.session) {
+		assert_ok(rbk_qp_pair(pair->a.session, opts, &pair->a.qp, &pair->b.qp));
+		return;
+	}
+	pair->a.qp = make_qp_with(pair->a.session, opts);
+	pair->b.qp = make_qp_with(pair->b.session, opts);
+	connect_ends(&pair->a, &pair->b);
+}
+
+void reset_pair(struct pair *pair, uint32_t access)
+{
+	if (device_is_iwarp()) {
+		replace_qps(pair, access);
+		return;
+	}
+
 	struct rbk_endpoint a = reset_qp(pair->a.qp, REMOTE_ALL);
 	struct rbk_endpoint b = reset_qp(pair->b.qp, access);
 
@@ -72,16 +94,15 @@ void assert_write_lands(const struct pair *pair, const struct rbk_descriptor *to
 	assert_pattern((const uint8_t *)bytes + offset, 8, seed);
 }
 
-void check_denied(const char *file, int line, const struct pair *pair, enum ibv_wr_opcode opcode,
+void check_denied(const char *file, int line, struct pair *pair, enum ibv_wr_opcode opcode,
 		  const struct rbk_descriptor *to)
 {
-	post(&pair->a, make_request(opcode, &pair->a, 8, to));
-	check_completion(file, line, pair->a.qp->send_cq, IBV_WC_REM_ACCESS_ERR);
+	check_access_fails(file, line, opcode, &pair->a, to);
 	reset_pair(pair, REMOTE_ALL);
 }
 
-void assert_exposes_exactly(const struct pair *pair, const struct rbk_descriptor *to,
-			    const void *bytes, uint64_t length)
+void assert_exposes_exactly(struct pair *pair, const struct rbk_descriptor *to, const void *bytes,
+			    uint64_t length)
 {
 	assert_int_equal(to->length, length);
 	assert_write_lands(pair, to, 0, bytes);

@@ -8,8 +8,11 @@ int make_memfd(uint64_t size, int seals);
 struct ibv_mr *import_region(struct rbk_session *session, int fd, uint64_t offset, uint64_t length,
 			     uint32_t access);
 
-/* Resets both QPs, drops their completions and connects them again. `b` allows `access`. */
-void reset_pair(const struct pair *pair, uint32_t access);
+/*
+ * Resets both QPs, drops their completions and connects them again. `b` allows `access`. On iWARP
+ * it makes new QPs instead.
+ */
+void reset_pair(struct pair *pair, uint32_t access);
 
 /* The descriptor, moved on by `offset`. */
 const struct rbk_descriptor *at_offset(const struct rbk_descriptor *descriptor, int64_t offset);
@@ -19,11 +22,11 @@ void assert_write_lands(const struct pair *pair, const struct rbk_descriptor *to
 /* `a` gets a remote access error, and the pair is reset. */
 #define assert_denied(pair, opcode, to) check_denied(HERE, pair, opcode, to)
 /* Writes reach the first and the last of `length` bytes, and neither neighbour. */
-void assert_exposes_exactly(const struct pair *pair, const struct rbk_descriptor *to,
-			    const void *bytes, uint64_t length);
+void assert_exposes_exactly(struct pair *pair, const struct rbk_descriptor *to, const void *bytes,
+			    uint64_t length);
 
 /* For files of /sys. */
 void write_setting(const char *path, const char *text);
 
-void check_denied(const char *file, int line, const struct pair *pair, enum ibv_wr_opcode opcode,
+void check_denied(const char *file, int line, struct pair *pair, enum ibv_wr_opcode opcode,
 		  const struct rbk_descriptor *to);

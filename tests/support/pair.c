@@ -1,5 +1,7 @@
 #include "tests/support/pair.h"
 
+#include <string.h>
+
 #include "tests/support/defer.h"
 
 static const struct rbk_qp_opts *or_default(const struct rbk_qp_opts *opts)
@@ -93,6 +95,19 @@ void post_receive(const struct end *end, uint64_t wr_id, size_t offset, uint32_t
 	assert_int_equal(ibv_post_recv(end->qp, &request, &bad), 0);
 }
 
+enum ibv_wc_status await_delivery(struct ibv_qp *qp)
+{
+	struct ibv_send_wr empty_read = { .opcode = IBV_WR_RDMA_READ,
+					  .send_flags = IBV_SEND_SIGNALED };
+	struct ibv_wc wc;
+
+	if (!device_is_iwarp())
+		return IBV_WC_SUCCESS;
+	assert_ok(rbk_post_send_list(qp, &empty_read, NULL));
+	assert_ok(rbk_cq_wait(qp->send_cq, PATIENCE_MS, &wc));
+	return wc.status;
+}
+
 enum ibv_wc_status attempt(enum ibv_wr_opcode opcode, const struct end *from,
 			   const struct rbk_descriptor *to)
 {
@@ -100,7 +115,32 @@ enum ibv_wc_status attempt(enum ibv_wr_opcode opcode, const struct end *from,
 
 	post(from, make_request(opcode, from, 8, to));
 	assert_ok(rbk_cq_wait(from->qp->send_cq, PATIENCE_MS, &wc));
+	if (opcode == IBV_WR_RDMA_WRITE && wc.status == IBV_WC_SUCCESS)
+		return await_delivery(from->qp);
 	return wc.status;
+}
+
+bool is_access_error(enum ibv_wc_status status)
+{
+	return status == IBV_WC_REM_ACCESS_ERR ||
+	       (device_is_iwarp() && status == IBV_WC_WR_FLUSH_ERR);
+}
+
+void check_access_fails(const char *file, int line, enum ibv_wr_opcode opcode,
+			const struct end *from, const struct rbk_descriptor *to)
+{
+	/* Else a flush would say nothing. */
+	assert_int_equal(await_delivery(from->qp), IBV_WC_SUCCESS);
+
+	enum ibv_wc_status status = attempt(opcode, from, to);
+	if (!is_access_error(status))
+		fail_at(file, line, "the access ended with \"%s\", and was to be refused",
+			ibv_wc_status_str(status));
+}
+
+uint32_t known_qpn(const struct ibv_qp *peer)
+{
+	return device_is_iwarp() ? 0 : peer->qp_num;
 }
 
 void assert_data_moves(const struct pair *pair)
@@ -111,5 +151,7 @@ void assert_data_moves(const struct pair *pair)
 	fill_pattern(pair->a.bytes, 256, seed);
 	post(&pair->a, make_request(IBV_WR_RDMA_WRITE, &pair->a, 256, &pair->b.region));
 	expect_success(pair->a.qp->send_cq);
+	if (device_is_iwarp())
+		wait_until(!memcmp(pair->b.bytes, pair->a.bytes, 256));
 	assert_pattern(pair->b.bytes, 256, seed);
 }

@@ -32,8 +32,20 @@ struct ibv_send_wr *make_request(enum ibv_wr_opcode opcode, const struct end *fr
 struct ibv_sge sge_at(const struct end *end, size_t offset, uint32_t length);
 void post(const struct end *end, struct ibv_send_wr *request);
 void post_receive(const struct end *end, uint64_t wr_id, size_t offset, uint32_t length);
-/* Carries out one request on 8 bytes, and returns how it ended. */
+/*
+ * On iWARP a write completes once it is sent. This then waits until the peer has taken what was
+ * sent before, and returns how that ended. Elsewhere a completion has said as much.
+ */
+enum ibv_wc_status await_delivery(struct ibv_qp *qp);
+/* Carries out one request on 8 bytes, and returns how it ended; a write, at the peer. */
 enum ibv_wc_status attempt(enum ibv_wr_opcode opcode, const struct end *from,
 			   const struct rbk_descriptor *to);
+/* The peer refuses the key, range or right. On iWARP it may only end the connection. */
+#define assert_access_fails(opcode, from, to) check_access_fails(HERE, opcode, from, to)
+void check_access_fails(const char *file, int line, enum ibv_wr_opcode opcode,
+			const struct end *from, const struct rbk_descriptor *to);
+bool is_access_error(enum ibv_wc_status status);
+/* What a QP reports as its peer's number. iWARP does not exchange them. */
+uint32_t known_qpn(const struct ibv_qp *peer);
 /* Writes from `a` to `b`, and checks what arrives. */
 void assert_data_moves(const struct pair *pair);

@@ -12,10 +12,7 @@ struct limit {
 	rlim_t value;
 };
 
-#define LIMIT(resource, value)                                                                     \
-	{                                                                                          \
-		true, resource, value                                                              \
-	}
+#define LIMIT(resource, value) { true, resource, value }
 
 struct launch {
 	const char *const *argv;  /* LIST("rdmabrokerctl", "status"), found on PATH */
