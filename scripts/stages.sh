@@ -54,8 +54,8 @@ on_two_cpus() {
 # The tests of the relay's own dealings with the device. The kernel's direct stage runs the rest.
 relay_on_kernel() {
 	RBK_TEST_DATAPATH=relay in_guest --kernel "$1" --cpus 1 integration-tests \
-		--times {access,cq,datapath,device-changes,device-window,differential,holes,import}'/*' \
-		{modify,post,qp,relay,rights,wc-explain,window}'/*'
+		--times {access,cq,datapath,device-changes,device-window,differential,flush,holes}'/*' \
+		{import,mapped,modify,ordering,post,qp,read-sinks,relay,rights,wc-explain,window}'/*'
 }
 
 demos() {
