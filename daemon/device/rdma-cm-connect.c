@@ -49,12 +49,12 @@ static void step_done(struct job *job)
 
 	loop_retry_cancel(&step->interrupting);
 	step->call = NULL;
-	if (!step->cancelled && step->errnum) {
+	if (!step->cancelled && step->errnum)
 		step->explain(link, step->errnum, &event.error);
+	else if (!step->cancelled && event_add(link->watch, NULL) < 0)
+		error_no_memory(&event.error);
+	if (event.error.code != RBK_OK)
 		link->base.handler(link->base.owner, &event);
-	} else {
-		link_pause(&link->base, false);
-	}
 	barrier_leave(barrier);
 }
 

@@ -12,10 +12,7 @@
 #define MTU_MIN 256
 #define MTU_MAX 4096
 
-#define SETTING(field, usual, limit)                                                               \
-	{                                                                                          \
-#field, &tuning->field, wire->field, usual, limit                                  \
-	}
+#define SETTING(field, usual, limit) { #field, &tuning->field, wire->field, usual, limit }
 
 int tuning_from_wire(struct tuning *tuning, const Rbk__Tuning *wire, const struct device *device,
 		     struct error *error)
