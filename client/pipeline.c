@@ -71,7 +71,8 @@ static int create_buffer(struct pipeline *pipeline)
 	if (device.max_message_length)
 		pipeline->slot_size = MIN(pipeline->slot_size, device.max_message_length);
 	pipeline->slots = MIN(useful / pipeline->slot_size, PIPELINE_SLOTS_MAX);
-	/* On iWARP the answer to a read arrives as a write. */
+	/* On iWARP the answer to a read arrives as a write, and is otherwise copied by the relay.
+	 */
 	if (pipeline->is_iwarp)
 		access |= IBV_ACCESS_REMOTE_WRITE;
 	if (rbk_region_create(pipeline->session, pipeline->slots * pipeline->slot_size, access,

@@ -107,7 +107,8 @@ static void check_step(struct connection *connection, int result)
 	if (result == 0)
 		return;
 	/* The connection manager refuses a step once the peer has given up. */
-	if (result == -EINVAL || result == -ECONNABORTED)
+	if (result == -EINVAL || result == -ECONNABORTED || result == -ECONNRESET ||
+	    result == -EPIPE)
 		error_set(&error, RBK_E_CONNECTION_LOST, NULL, "%s gave up connecting",
 			  netaddr_format(&connection->link->peer).text);
 	else

@@ -31,6 +31,11 @@ static void begin_connecting(struct trial *trial)
 	Rbk__Address *loopback = MESSAGE(Address, address, .port = trial->port,
 					 .ip = { 4, (uint8_t[]){ 127, 0, 0, 1 } });
 
+	/* On iWARP a rejection uses up the QP. */
+	if (trial->connect_id && device_is_iwarp()) {
+		ASK(&trial->client, DESTROY_QP, destroy_qp, TARGET(trial->qp));
+		trial->qp = ask_for_qp(trial)->qp->id;
+	}
 	trial->connect_id =
 		party_send(&trial->client,
 			   REQUEST(CONNECT, connect,
