@@ -109,6 +109,7 @@ static const struct column device_columns[] = {
 	{ "lid", .type = COLUMN_NUMBER, .detail = true },
 	{ "datapath", .type = COLUMN_DATAPATH, .applies = is_usable },
 	{ "has_direct", .type = COLUMN_BOOLEAN, .detail = true },
+	{ "relay_reason", .type = COLUMN_TEXT, .detail = true },
 	{ "address", .type = COLUMN_TEXT },
 	{ "gids", .type = COLUMN_GIDS },
 	{ "access", "limits.access", .type = COLUMN_ACCESS, .detail = true },

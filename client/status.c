@@ -5,6 +5,7 @@
 #include "client/listing.h"
 #include "client/report.h"
 #include "client/table.h"
+#include "proto/text.h"
 
 static bool is_of_host(const ProtobufCMessage *row)
 {
@@ -47,6 +48,16 @@ static int print_status_json(const Rbk__Status *daemon, const char *only)
 	return json_write(stdout, json_with(object, "devices", devices), "\n");
 }
 
+static void print_relay_reason(const Rbk__DeviceInfo *device)
+{
+	char line[512];
+	char shown[4 * sizeof(line)];
+
+	snprintf(line, sizeof(line), "%s gets the relay, since %s", device->name,
+		 device->relay_reason);
+	printf("\n%s\n", text_escape(shown, sizeof(shown), line));
+}
+
 static int print_status_text(const Rbk__Status *daemon, const char *only)
 {
 	CLEANUP(table_close) struct table devices;
@@ -59,7 +70,11 @@ static int print_status_text(const Rbk__Status *daemon, const char *only)
 		return status;
 	record_print(status_columns, &daemon->base);
 	putchar('\n');
-	return table_print(&devices);
+	status = table_print(&devices);
+	for (size_t i = 0; !status && i < daemon->n_devices; i++)
+		if (is_shown(daemon->devices[i], only) && *daemon->devices[i]->relay_reason)
+			print_relay_reason(daemon->devices[i]);
+	return status;
 }
 
 int run_status(const struct invocation *call)

@@ -8,6 +8,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/base/loop.c daemon/base/loop.h \
 	daemon/base/random.h \
 	daemon/base/registry.c daemon/base/registry.h \
+	daemon/base/shared-memory.h \
 	daemon/base/shortage.h \
 	daemon/base/worker.c daemon/base/worker.h \
 	daemon/broker/address.c daemon/broker/address.h \
@@ -21,6 +22,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/connection-state.h \
 	daemon/broker/context.c daemon/broker/context.h \
 	daemon/broker/cq.c daemon/broker/cq.h \
+	daemon/broker/datapath.c daemon/broker/datapath.h \
 	daemon/broker/device-watch.c daemon/broker/device-watch.h \
 	daemon/broker/dialing.c \
 	daemon/broker/domain.c daemon/broker/domain.h \
@@ -40,6 +42,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/populate.c daemon/broker/populate.h \
 	daemon/broker/qp.c daemon/broker/qp.h \
 	daemon/broker/qp-info.c daemon/broker/qp-info.h \
+	daemon/broker/qp-state.c daemon/broker/qp-state.h \
 	daemon/broker/quota.c daemon/broker/quota.h \
 	daemon/broker/region.c daemon/broker/region.h \
 	daemon/broker/region-calls.c daemon/broker/region-calls.h \
@@ -65,8 +68,14 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/adapter.c daemon/device/adapter.h \
 	daemon/device/adapter-query.c daemon/device/adapter-query.h \
 	daemon/device/backend.h \
+	daemon/device/backend-wire.c daemon/device/backend-wire.h \
 	daemon/device/cm.h \
 	daemon/device/device.c daemon/device/device.h \
+	daemon/device/direct/commands.c daemon/device/direct/commands.h \
+	daemon/device/direct/generations.c daemon/device/direct/generations.h \
+	daemon/device/direct/mlx5.c \
+	daemon/device/direct/rxe.c \
+	daemon/device/direct/self-test.c daemon/device/direct/self-test.h \
 	daemon/device/inherited-link.c \
 	daemon/device/interfaces.c daemon/device/interfaces.h \
 	daemon/device/ip-route.c daemon/device/ip-route.h \
@@ -93,8 +102,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/relay/verbs-bounce.c \
 	daemon/device/relay/verbs-leftovers.c \
 	daemon/device/relay/verbs-serve.c \
-	daemon/device/rxe.c \
-	daemon/device/rxe-handles.c daemon/device/rxe-handles.h \
 	daemon/device/tuning.c daemon/device/tuning.h \
 	daemon/inspect/diagnose.c daemon/inspect/diagnose.h \
 	daemon/inspect/listing.c daemon/inspect/listing.h \

@@ -7,14 +7,12 @@ lib_librdmabroker_la_SOURCES = \
 	lib/address.c lib/address.h \
 	lib/api.c lib/api.h \
 	lib/connect.c lib/connect.h \
-	lib/containers.h \
 	lib/cq-wait.c \
 	lib/cq.c \
 	lib/datapath/datapath.c lib/datapath/datapath.h \
+	lib/datapath/direct.c lib/datapath/direct.h \
 	lib/datapath/posting.h \
 	lib/datapath/relay-cq.c lib/datapath/relay.c lib/datapath/relay.h \
-	lib/datapath/rxe-ring.c lib/datapath/rxe-ring.h \
-	lib/datapath/rxe.c \
 	lib/datapath/verbs-checks.c lib/datapath/verbs-checks.h \
 	lib/deadline.h \
 	lib/descriptor.c \

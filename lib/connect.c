@@ -311,7 +311,9 @@ static int disconnect(struct ibv_qp *qp, struct error *error)
 	target.id = qp_of(qp)->object.id;
 	if (transport_call(&call, REQUEST(DISCONNECT, disconnect, &target), error) < 0)
 		return -error->errnum;
-	qp_set_state(qp_of(qp), IBV_QPS_ERR);
+	/* A QP in RESET cannot fail, and must go on refusing requests. */
+	if (qp_state(qp_of(qp)) != IBV_QPS_RESET)
+		qp_set_state(qp_of(qp), IBV_QPS_ERR);
 	return 0;
 }
 

@@ -33,8 +33,11 @@ static bool consume_notifications(struct cq *cq)
 	ssize_t length;
 	bool any = false;
 
-	while ((length = read(cq->fd, &notification, sizeof(notification))) > 0)
+	while ((length = read(cq->fd, &notification, sizeof(notification))) > 0) {
+		if (cq->device->datapath->count_event)
+			cq->device->datapath->count_event(cq);
 		any = true;
+	}
 	if (length < 0 || cq_is_hung_up(cq))
 		return any;
 	cq_set_hung_up(cq);
@@ -113,7 +116,7 @@ static int sleep_for_completion(struct cq *cq, uint64_t deadline, struct ibv_wc 
 		if (cq_is_hung_up(cq))
 			return hang_up_error(cq, deadline, error);
 		/* On the relay the CQ's own fd will tell, and flushed requests come first. */
-		if (watched[1].revents && !cq->device->datapath->has_ring_fds &&
+		if (watched[1].revents && !device_is_relayed(cq->device) &&
 		    check_not_dismissed(session, deadline, error) < 0)
 			return -error->errnum;
 		if (watched[1].revents)

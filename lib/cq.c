@@ -48,7 +48,7 @@ static int take_cq(struct call *call, const Rbk__Reply *reply, struct wire_fds *
 		.session = call->session,
 		.free = free_cq,
 	};
-	int ring_fd = device->datapath->has_ring_fds ? fds->fd[1] : device->fd;
+	int ring_fd = device->datapath->has_ring_fds ? fds->fd[1] : -1;
 	if (device->datapath->attach_cq(cq, reply->cq, ring_fd, &call->error) < 0 ||
 	    object_add(&cq->object, &call->error) < 0) {
 		free_cq(&cq->object);

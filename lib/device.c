@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "lib/datapath/datapath.h"
 #include "lib/reply.h"
@@ -82,6 +83,22 @@ static void describe(struct device *device, const Rbk__Device *wire)
 	datapath_fill_ops(&device->context.ops, device->datapath);
 }
 
+/* A context's fd gives power over the whole domain, so it is kept only by a driver that needs it.
+ */
+static int open_datapath(struct device *device, const Rbk__Device *wire, int *fd,
+			 struct error *error)
+{
+	describe(device, wire);
+
+	const struct driver *driver = device->datapath ? device->datapath->driver : NULL;
+	if (!driver || !driver->map_doorbells)
+		device->fd = take_fd(fd);
+	else if (driver->map_doorbells(&device->doorbells, wire, *fd, error) < 0)
+		return error_result(error);
+	device->is_open = true;
+	return 0;
+}
+
 /* The fd keeps its number, which threads that post use without a lock. */
 static int renew_doorbell(struct device *device, const Rbk__Device *wire, int fd,
 			  struct error *error)
@@ -106,10 +123,8 @@ static int take_device(struct call *call, const Rbk__Reply *reply, struct wire_f
 	struct device *device = find_or_add(call->session, reply->device->name, &call->error);
 	if (!device)
 		return -call->error.errnum;
-	if (device->fd < 0) {
-		describe(device, reply->device);
-		device->fd = take_fd(&fds->fd[0]);
-	}
+	if (!device->is_open && open_datapath(device, reply->device, &fds->fd[0], &call->error) < 0)
+		return -call->error.errnum;
 	if (device->stale && renew_doorbell(device, reply->device, fds->fd[0], &call->error) < 0)
 		return -call->error.errnum;
 	*(struct device **)call->data = device;
@@ -162,7 +177,7 @@ struct device *device_get(struct rbk_session *session, const char *name, struct 
 {
 	struct device *device = find_or_add(session, name, error);
 
-	if (device && device->fd < 0 && !device->opening)
+	if (device && !device->is_open && !device->opening)
 		start_opening(session, device);
 	return device;
 }
@@ -186,7 +201,7 @@ struct device *device_open(struct rbk_session *session, const char *name, struct
 	open.device = api_text(name);
 
 	struct device *device = find(session, open.device);
-	if (device && device_await(session, device) && device->fd >= 0 && !device->stale)
+	if (device && device_await(session, device) && device->is_open && !device->stale)
 		return device;
 
 	struct call call = open_call(session, &device);
@@ -224,6 +239,8 @@ void devices_free(struct rbk_session *session)
 			if (device->news[type].events)
 				events_drop(&device->news[type]);
 		close_fd(&device->fd);
+		if (device->doorbells.start)
+			munmap(device->doorbells.start, device->doorbells.size);
 		free(device);
 	}
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/session.h"
+#include "proto/driver/driver.h"
 
 #define DEVICE_EVENT_TYPES (RBK_EVENT_DEVICE_REMOVED - RBK_EVENT_PORT_DOWN + 1)
 
@@ -13,7 +14,9 @@ struct device {
 	struct rbk_device_info info;
 	char backend[32];
 	const struct datapath *datapath; /* NULL if this library lacks the back end */
-	int fd;				 /* the back end's; -1 until the device is open */
+	int fd;				 /* the back end's, or -1 */
+	struct doorbell_page doorbells;
+	bool is_open;
 	bool opening;
 	bool stale;				/* the fd is the doorbell of an earlier daemon */
 	pthread_mutex_t qps_lock;		/* polling takes it, without the session's lock */
@@ -24,7 +27,7 @@ struct device {
 
 static inline bool device_is_relayed(const struct device *device)
 {
-	return device->fd >= 0 && device->info.datapath == RBK_DATAPATH_RELAY;
+	return device->is_open && device->info.datapath == RBK_DATAPATH_RELAY;
 }
 
 /* NULL and "" stand for the default, here and in device_open(). */

@@ -2,17 +2,10 @@
 #pragma once
 
 #include "proto/error.h"
+#include "proto/work-request.h"
 
 struct device;
 struct qp;
-
-/* The remote fields mean something for a read, a write or an atomic only. */
-struct sent_request {
-	enum ibv_wr_opcode opcode;
-	uint32_t rkey;
-	uint64_t address;
-	uint64_t length;
-};
 
 struct failure {
 	enum ibv_wc_status status; /* IBV_WC_SUCCESS if there has been none */

@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "lib/containers.h"
 #include "lib/reply.h"
 #include "proto/alias.h"
+#include "proto/containers.h"
 #include "proto/text.h"
 
 /* Whole pages of a file, and where they belong. */

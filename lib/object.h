@@ -1,7 +1,7 @@
 /* The tables of live objects: the process's by pointer, and each session's by the daemon's id. */
 #pragma once
 
-#include "lib/containers.h"
+#include "proto/containers.h"
 #include "proto/error.h"
 
 enum object_kind {

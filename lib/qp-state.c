@@ -1,7 +1,14 @@
 /* Following a queue pair's state, by asking the daemon and from its events. */
-#include "lib/queues.h"
+#include "lib/datapath/datapath.h"
 #include "lib/reply.h"
 #include "proto/qp.h"
+
+static void start_afresh(struct qp *qp)
+{
+	if (qp->device->datapath->reset_qp)
+		qp->device->datapath->reset_qp(qp);
+	failure_clear(qp);
+}
 
 static int take_info(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
 {
@@ -17,7 +24,7 @@ static int take_info(struct call *call, const Rbk__Reply *reply, struct wire_fds
 	if (qp && wire->state == IBV_QPS_ERR)
 		failure_suspect(qp);
 	if (qp && wire->state == IBV_QPS_RESET)
-		failure_clear(qp);
+		start_afresh(qp);
 	if (!info)
 		return 0;
 	info->id = wire->id;

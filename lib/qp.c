@@ -54,7 +54,7 @@ static int take_qp(struct call *call, const Rbk__Reply *reply, struct wire_fds *
 	struct creation *creation = call->data;
 	struct device *device = cq_of(creation->opts->send_cq)->device;
 	struct qp *qp = calloc(1, device->datapath->qp_size);
-	int ring_fd = device->datapath->has_ring_fds ? fds->fd[0] : device->fd;
+	int ring_fd = device->datapath->has_ring_fds ? fds->fd[0] : -1;
 
 	if (!qp)
 		return error_no_memory(&call->error);

@@ -10,12 +10,6 @@
 #include "lib/session.h"
 #include "lib/window.h"
 
-int reply_malformed(struct error *error, const char *fault)
-{
-	return error_set(error, RBK_E_BAD_MESSAGE, NULL,
-			 "the daemon's reply %s; check that the socket is rdmabrokerd's", fault);
-}
-
 void reply_read_error(struct error *error, const Rbk__Error *wire, enum rbk_code fallback)
 {
 	if (wire)

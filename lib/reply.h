@@ -10,8 +10,6 @@ void reply_take_unasked(struct rbk_session *session, const Rbk__Reply *reply);
 /* Destroys the object that the reply announces, if it announces one. */
 void reply_undo(struct rbk_session *session, const Rbk__Reply *reply);
 
-/* `fault` ends the sentence "the daemon's reply ...". */
-int reply_malformed(struct error *error, const char *fault);
 /* `wire` may be NULL, which gives `fallback`. */
 void reply_read_error(struct error *error, const Rbk__Error *wire, enum rbk_code fallback);
 void reply_read_private_data(struct rbk_private_data *data, const ProtobufCBinaryData *wire);

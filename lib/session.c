@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "lib/datapath/datapath.h"
 #include "lib/device.h"
 #include "lib/reply.h"
 #include "proto/text.h"
@@ -130,6 +131,7 @@ static int greet(struct rbk_session *session, const struct rbk_open_opts *opts, 
 			     .on_reply = take_welcome,
 			     .extra_ms = left_ms - opts->timeout_ms };
 	Rbk__Hello hello = RBK__HELLO__INIT;
+	char *backends[DATAPATHS_MAX];
 	struct ucred peer;
 	socklen_t size = sizeof(peer);
 
@@ -137,6 +139,7 @@ static int greet(struct rbk_session *session, const struct rbk_open_opts *opts, 
 		session->daemon = peer.pid;
 	hello.version = WIRE_VERSION;
 	hello.resumable = true;
+	datapath_offer(&hello, backends);
 	hello.domain = api_text(opts->domain ? opts->domain : secure_getenv(WIRE_DOMAIN_VARIABLE));
 	hello.device = api_text(opts->device);
 	hello.require_direct = !!(opts->flags & RBK_OPEN_DIRECT);

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "lib/containers.h"
+#include "proto/containers.h"
 #include "proto/error.h"
 #include "proto/patience.h"
 #include "proto/wire.h"

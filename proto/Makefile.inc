@@ -2,6 +2,12 @@ noinst_LTLIBRARIES += proto/libproto.la
 proto_libproto_la_SOURCES = \
 	proto/access.c proto/access.h \
 	proto/alias.h \
+	proto/containers.h \
+	proto/driver/driver.c proto/driver/driver.h \
+	proto/driver/mlx5-cq.c proto/driver/mlx5-umr.c proto/driver/mlx5.c \
+	proto/driver/mlx5-layout.h proto/driver/mlx5-queues.h proto/driver/mlx5.h \
+	proto/driver/mmio.h \
+	proto/driver/rxe-ring.h proto/driver/rxe.c proto/driver/rxe.h \
 	proto/error-kinds.c proto/error.c proto/error.h \
 	proto/patience.h \
 	proto/qp.c proto/qp.h \
@@ -9,7 +15,8 @@ proto_libproto_la_SOURCES = \
 	proto/text.c proto/text.h \
 	proto/util.h \
 	proto/uverbs.c proto/uverbs.h \
-	proto/wire.c proto/wire.h
+	proto/wire.c proto/wire.h \
+	proto/work-request.h
 nodist_proto_libproto_la_SOURCES = proto/rdmabroker.pb-c.c proto/rdmabroker.pb-c.h
 proto_libproto_la_LIBADD = $(PROTOBUF_C_LIBS)
 

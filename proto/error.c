@@ -88,6 +88,12 @@ int(error_no_memory)(struct error *error)
 	return error_system(error, ENOMEM, "allocate memory");
 }
 
+int reply_malformed(struct error *error, const char *fault)
+{
+	return error_set(error, RBK_E_BAD_MESSAGE, NULL,
+			 "the daemon's reply %s; check that the socket is rdmabrokerd's", fault);
+}
+
 void error_to_wire(const struct error *error, const char *operation, Rbk__Error *wire)
 {
 	rbk__error__init(wire);

@@ -40,6 +40,8 @@ int error_limit(struct error *error, enum rbk_code code, const char *field, uint
 /* For a failed system call. The text says what was being done: "create a memfd". */
 int error_system(struct error *error, int errnum, const char *format, ...) PRINTF_LIKE(3, 4);
 int error_no_memory(struct error *error);
+/* `fault` ends the sentence "the daemon's reply ...". */
+int reply_malformed(struct error *error, const char *fault);
 
 /* It changes no result, and lets compilers and analysers see that a failure is negative. */
 static inline int error_negative(int result)

@@ -59,6 +59,15 @@ static inline uint64_t round_up(uint64_t value, uint64_t alignment)
 	return round_down(value + alignment - 1, alignment);
 }
 
+static inline uint64_t power_of_two_from(uint64_t value)
+{
+	uint64_t power = 1;
+
+	while (power < value)
+		power *= 2;
+	return power;
+}
+
 static inline uint64_t base_page_size(void)
 {
 	return (uint64_t)sysconf(_SC_PAGESIZE);

@@ -6,9 +6,10 @@
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <unistd.h>
 
-#define ATTRIBUTES_MAX 4
+#include "proto/util.h"
+
+#define ATTRIBUTES_MAX 5
 #define WRITTEN_MAX 256
 
 static struct ib_uverbs_attr *add(struct ib_uverbs_ioctl_hdr *header, uint16_t id,
@@ -29,28 +30,55 @@ union request {
 	struct ib_uverbs_ioctl_hdr header;
 };
 
-static int call_method(int context_fd, uint32_t driver, uint16_t method,
+/* The kernel reads a short input from the attribute itself, not through a pointer. */
+static void add_input(struct ib_uverbs_ioctl_hdr *header, uint16_t id, const void *input,
+		      size_t size)
+{
+	struct ib_uverbs_attr *attribute = add(header, id, input, size);
+
+	if (size <= sizeof(attribute->data)) {
+		attribute->data = 0;
+		memcpy(&attribute->data, input, size);
+	}
+}
+
+static int call_method(int context_fd, uint32_t driver, uint16_t object, uint16_t method,
 		       struct ib_uverbs_ioctl_hdr *header)
 {
-	header->object_id = UVERBS_OBJECT_DEVICE;
+	header->object_id = object;
 	header->method_id = method;
 	header->driver_id = driver;
 	header->length = (uint16_t)(sizeof(*header) + header->num_attrs * sizeof(*header->attrs));
 	return ioctl(context_fd, RDMA_VERBS_IOCTL, header) < 0 ? -errno : 0;
 }
 
+int uverbs_call_method(int context_fd, uint32_t driver, uint16_t object, uint16_t method,
+		       const struct uverbs_attribute *attributes, size_t count)
+{
+	union request request = { 0 };
+
+	if (count > ATTRIBUTES_MAX)
+		return -EMSGSIZE;
+	for (const struct uverbs_attribute *at = attributes; at < attributes + count; at++)
+		add(&request.header, at->id, NULL, at->size)->data =
+			at->out ? (uintptr_t)at->out : at->value;
+	return call_method(context_fd, driver, object, method, &request.header);
+}
+
 int uverbs_list_handles(int context_fd, uint32_t driver, uint16_t object, uint32_t *handles,
 			size_t capacity)
 {
-	union request request = { 0 };
-	struct ib_uverbs_ioctl_hdr *header = &request.header;
 	uint32_t count = 0;
+	const struct uverbs_attribute attributes[] = {
+		UVERBS_CONSTANT(UVERBS_ATTR_INFO_OBJECT_ID, object),
+		UVERBS_RESULT(UVERBS_ATTR_INFO_TOTAL_HANDLES, count),
+		{ UVERBS_ATTR_INFO_HANDLES_LIST, (uint16_t)(capacity * sizeof(*handles)), 0,
+		  handles },
+	};
+	int result =
+		uverbs_call_method(context_fd, driver, UVERBS_OBJECT_DEVICE,
+				   UVERBS_METHOD_INFO_HANDLES, attributes, ARRAY_SIZE(attributes));
 
-	add(header, UVERBS_ATTR_INFO_OBJECT_ID, NULL, sizeof(uint64_t))->data = object;
-	add(header, UVERBS_ATTR_INFO_TOTAL_HANDLES, &count, sizeof(count));
-	add(header, UVERBS_ATTR_INFO_HANDLES_LIST, handles, capacity * sizeof(*handles));
-
-	int result = call_method(context_fd, driver, UVERBS_METHOD_INFO_HANDLES, header);
 	return result < 0 ? result : (int)count;
 }
 
@@ -60,18 +88,15 @@ int uverbs_invoke(int context_fd, uint32_t driver, const struct uverbs_call *cal
 	struct ib_uverbs_ioctl_hdr *header = &request.header;
 
 	add(header, UVERBS_ATTR_WRITE_CMD, NULL, sizeof(uint64_t))->data = call->command;
-
-	struct ib_uverbs_attr *in = add(header, UVERBS_ATTR_CORE_IN, call->in, call->in_size);
-	/* The kernel reads a short input from the attribute itself, not through a pointer. */
-	if (call->in_size <= sizeof(in->data)) {
-		in->data = 0;
-		memcpy(&in->data, call->in, call->in_size);
-	}
+	add_input(header, UVERBS_ATTR_CORE_IN, call->in, call->in_size);
+	if (call->driver_in)
+		add_input(header, UVERBS_ATTR_UHW_IN, call->driver_in, call->driver_in_size);
 	if (call->out)
 		add(header, UVERBS_ATTR_CORE_OUT, call->out, call->out_size);
 	if (call->driver_out)
 		add(header, UVERBS_ATTR_UHW_OUT, call->driver_out, call->driver_out_size);
-	return call_method(context_fd, driver, UVERBS_METHOD_INVOKE_WRITE, header);
+	return call_method(context_fd, driver, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE,
+			   header);
 }
 
 int uverbs_write(int context_fd, const struct uverbs_call *call)
@@ -84,14 +109,16 @@ int uverbs_write(int context_fd, const struct uverbs_call *call)
 	 */
 	uint64_t answer[WRITTEN_MAX / sizeof(uint64_t)] = { 0 };
 	uint64_t answer_address = (uintptr_t)answer;
-	size_t size = sizeof(request.header) + call->in_size;
+	size_t size = sizeof(request.header) + call->in_size + call->driver_in_size;
 	size_t answer_size = call->out_size + call->driver_out_size;
 
-	if (call->in_size > sizeof(request.in) || answer_size > sizeof(answer))
+	if (size > sizeof(request) || answer_size > sizeof(answer))
 		return -EMSGSIZE;
 	request.header = (struct ib_uverbs_cmd_hdr){ call->command, (uint16_t)(size / 4),
 						     (uint16_t)(answer_size / 4) };
 	memcpy(request.in, call->in, call->in_size);
+	if (call->driver_in)
+		memcpy(request.in + call->in_size, call->driver_in, call->driver_in_size);
 	memcpy(request.in, &answer_address, sizeof(answer_address));
 	if (write(context_fd, &request, size) < 0)
 		return -errno;

@@ -13,12 +13,15 @@ struct uverbs_call {
 	size_t in_size;
 	void *out;
 	size_t out_size;
+	const void *driver_in;
+	size_t driver_in_size;
 	void *driver_out;
 	size_t driver_out_size;
 };
 
 #define UVERBS_IN(value) .in = &(value), .in_size = sizeof(value)
 #define UVERBS_OUT(value) .out = &(value), .out_size = sizeof(value)
+#define UVERBS_DRIVER_IN(value) .driver_in = &(value), .driver_in_size = sizeof(value)
 #define UVERBS_DRIVER_OUT(value) .driver_out = &(value), .driver_out_size = sizeof(value)
 
 /* `driver` is an RDMA_DRIVER_ value. Returns 0 or a negative errno. */
@@ -28,6 +31,21 @@ int uverbs_invoke(int context_fd, uint32_t driver, const struct uverbs_call *cal
  * newer kernels take an attribute of that ioctl for a list of fds. The command must have an answer.
  */
 int uverbs_write(int context_fd, const struct uverbs_call *call);
+/* One attribute of an ioctl method: a constant if it has no `out`. */
+struct uverbs_attribute {
+	uint16_t id;
+	uint16_t size;
+	uint64_t value;
+	void *out;
+};
+
+#define UVERBS_CONSTANT(id, value) { id, sizeof(uint64_t), value, NULL }
+#define UVERBS_NEW_HANDLE(id) { id, 0, 0, NULL }
+#define UVERBS_RESULT(id, variable) { id, sizeof(variable), 0, &(variable) }
+
+/* Calls a method with up to 5 attributes. */
+int uverbs_call_method(int context_fd, uint32_t driver, uint16_t object, uint16_t method,
+		       const struct uverbs_attribute *attributes, size_t count);
 /* Lists the handles of one UVERBS_OBJECT_ type, in at most 64 KiB. Returns how many. */
 int uverbs_list_handles(int context_fd, uint32_t driver, uint16_t object, uint32_t *handles,
 			size_t capacity);

@@ -195,6 +195,12 @@ static void check_served_devices(struct findings *findings, const struct invocat
 				continue;
 			judge_gids(findings, device->name, device->n_gids);
 		}
+		if (*device->relay_reason)
+			finding(findings, "datapath", VERDICT_WARNING,
+				"%s gets the relay, which is slower, since %s; `rdmabrokerctl "
+				"reload` "
+				"repeats the test, and `datapath = direct` goes without it",
+				device->name, device->relay_reason);
 		check_loopback(findings, call, device->name);
 	}
 	if (!count)

@@ -1,7 +1,9 @@
 #include "daemon/broker/attachment.h"
 
 #include "daemon/base/shortage.h"
+#include "daemon/broker/datapath.h"
 #include "daemon/broker/save.h"
+#include "daemon/device/backend-wire.h"
 
 struct attachment *attachment_new(struct session *session, struct context *context,
 				  struct error *error)
@@ -49,14 +51,9 @@ int attachment_obtain(struct call *call, const char *name, struct attachment **r
 	if (*result)
 		return 0;
 
-	if (device_choose_backend(device, session->domain->policy.datapath, &backend,
-				  &call->error) < 0)
-		return error_result(&call->error);
-	if (session->require_direct && backend->datapath != RBK_DATAPATH_DIRECT)
-		return error_set(&call->error, RBK_E_DATAPATH, "datapath",
-				 "the session insists on the direct path, and domain %s gets the "
-				 "relay on %s",
-				 session->domain->name, device->name);
+	int chosen = datapath_choose(call, device, &backend);
+	if (chosen)
+		return chosen;
 
 	struct context *context = context_find(session->domain, device, backend);
 	if (!context)
@@ -115,10 +112,11 @@ int handle_open_device(struct call *call)
 	const struct dev_context *context = &attachment->context->dev;
 	struct netaddr_text host = netaddr_format_host(&address);
 	Rbk__Device reply = RBK__DEVICE__INIT;
+	struct device_limits narrowed = context_limits(attachment->context);
 	Rbk__DeviceLimits limits;
 
-	limits_to_wire(&device->limits, &limits);
 	reply.name = attachment->name;
+	limits_to_wire(&narrowed, &limits);
 	reply.backend = (char *)context->backend->name;
 	reply.datapath = (Rbk__Datapath)context->backend->datapath;
 	reply.port = device->port;
@@ -126,6 +124,7 @@ int handle_open_device(struct call *call)
 	reply.address = host.text;
 	reply.limits = &limits;
 	reply.pd_handle = context->pd_handle;
+	reply.driver = driver_info_to_wire(&context->info);
 	CALL_REPLY(call, attachment->dev.fd, DEVICE, device, &reply);
 	return 0;
 }

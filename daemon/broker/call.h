@@ -36,6 +36,7 @@ struct call {
 	unsigned int weight;	  /* its part of the session's load */
 	bool is_replay;
 	bool replied;
+	bool knows_qp_states;
 	struct error error;
 	struct list session_link; /* among its calls */
 	struct effort effort;

@@ -2,6 +2,7 @@
 
 #include "daemon/broker/connection.h"
 #include "daemon/broker/listener.h"
+#include "daemon/broker/qp-state.h"
 #include "daemon/broker/save.h"
 
 /* It may return CALL_WAITING. */

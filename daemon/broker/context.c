@@ -5,6 +5,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/broker/cq.h"
+#include "daemon/broker/datapath.h"
 #include "daemon/broker/qp.h"
 #include "daemon/broker/save.h"
 #include "daemon/record/store.h"
@@ -112,7 +113,7 @@ int context_watch(struct context *context)
 
 static void persist(struct context *context)
 {
-	if (context->dev.backend->list_handles && record_is_kept()) {
+	if (context->dev.backend->survives_restart && record_is_kept()) {
 		context->stored = store_put(STORE_CONTEXT, context->id, context->dev.fd);
 		context->stored += context->stored &&
 				   store_put(STORE_EVENTS, context->id, context->dev.event_fd);
@@ -130,9 +131,17 @@ static void opened(struct call *call)
 	if (!call_failed(call))
 		persist(context);
 
-	struct error failure = call->error;
-	if (failure.code != RBK_OK)
+	if (call_failed(call))
 		list_remove(&context->link);
+	/* An adapter can run out of what only the direct path needs. The waiters choose again. */
+	if (call->error.code == RBK_E_UNSUPPORTED && context->dev.backend->driver &&
+	    context->domain->policy.datapath == RBK_DATAPATH_AUTO) {
+		datapath_distrust(context->dev.device, "its direct path has stopped working",
+				  &call->error);
+		call->error = (struct error){ 0 };
+	}
+
+	struct error failure = call->error;
 	calls_resume(&context->waiters, failure.code != RBK_OK ? &failure : NULL);
 	context_unref(context, NULL);
 }
@@ -180,4 +189,21 @@ struct context *context_find(struct domain *domain, const struct device *device,
 		if (context->dev.device == device && context->dev.backend == backend)
 			return context;
 	return NULL;
+}
+
+uint32_t context_max_send_depth(const struct context *context, const struct ibv_qp_cap *cap)
+{
+	const struct dev_context *dev = &context->dev;
+
+	return dev->backend->max_send_depth ? dev->backend->max_send_depth(dev, cap) : UINT32_MAX;
+}
+
+struct device_limits context_limits(const struct context *context)
+{
+	static const struct ibv_qp_cap smallest = { .max_send_sge = 1 };
+	struct device_limits limits = context->dev.device->limits;
+
+	limits.max_queue_depth =
+		MIN(limits.max_queue_depth, context_max_send_depth(context, &smallest));
+	return limits;
 }

@@ -31,6 +31,10 @@ struct context *context_new(struct domain *domain, struct device *device,
 int context_open(struct call *call, struct device *device, const struct backend *backend);
 struct context *context_find(struct domain *domain, const struct device *device,
 			     const struct backend *backend);
+/* The device's, narrowed to what the context's back end can do. */
+struct device_limits context_limits(const struct context *context);
+/* For requests as large as `cap` allows. */
+uint32_t context_max_send_depth(const struct context *context, const struct ibv_qp_cap *cap);
 int context_watch(struct context *context);
 struct context *context_ref(struct context *context);
 /* If that was the last reference, `barrier` waits for the context to close. */

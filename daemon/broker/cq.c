@@ -4,6 +4,8 @@
 
 #include "daemon/broker/qp.h"
 #include "daemon/broker/save.h"
+#include "daemon/device/backend-wire.h"
+#include "daemon/device/memlock.h"
 #include "proto/text.h"
 
 #define CQ_ENTRY_SIZE 64
@@ -11,26 +13,19 @@
 
 struct registry cqs;
 
-static uint64_t power_of_two_from(uint64_t value)
-{
-	uint64_t power = 1;
-
-	while (power < value)
-		power *= 2;
-	return power;
-}
-
 uint64_t queue_memory(uint32_t entries, uint32_t entry_size)
 {
 	return power_of_two_from((uint64_t)entries + 1) * power_of_two_from(entry_size) +
 	       base_page_size();
 }
 
-void ring_to_wire(const struct dev_ring *ring, Rbk__Ring *wire)
+int queue_error(struct error *error, uint64_t bytes, const struct device *device, int result,
+		const char *action)
 {
-	rbk__ring__init(wire);
-	wire->offset = ring->offset;
-	wire->size = ring->size;
+	/* An adapter's rings are pinned. */
+	if (memlock_explain(result, bytes, error) < 0)
+		return error_result(error);
+	return device_error(error, device, result, action);
 }
 
 static void cq_free(struct cq *cq)
@@ -79,14 +74,15 @@ static int create_on_worker(struct call *call)
 	struct dev_context *context = cq->attachment->dev.context;
 	int result = context->backend->create_cq(&cq->attachment->dev, &cq->dev);
 
-	return result < 0 ? device_error(&call->error, context->device, result, "create a CQ") : 0;
+	return result < 0 ? queue_error(&call->error, queue_memory(cq->dev.entries, CQ_ENTRY_SIZE),
+					context->device, result, "create a CQ")
+			  : 0;
 }
 
 static void created(struct call *call)
 {
 	struct cq *cq = call->object;
-	Rbk__Cq reply = RBK__CQ__INIT;
-	Rbk__Ring ring;
+	struct cq_message reply;
 
 	if (call_failed(call)) {
 		cq_free(cq);
@@ -94,15 +90,10 @@ static void created(struct call *call)
 	}
 	list_append(&call->session->cqs, &cq->link);
 	save_cq(cq);
-	ring_to_wire(&cq->dev.ring, &ring);
-	reply.id = cq->dev.id;
-	reply.handle = cq->dev.handle;
-	reply.entries = cq->dev.entries;
-	reply.ring = &ring;
 
 	struct wire_fds fds = { 1U + (cq->dev.ring_fd >= 0),
 				{ take_fd(&cq->dev.notify_fd), cq->dev.ring_fd } };
-	call_reply_with_fds(call, &REPLY(CQ, cq, &reply), &fds);
+	call_reply_with_fds(call, &REPLY(CQ, cq, cq_to_wire(&cq->dev, &reply)), &fds);
 	close_fd(&fds.fd[0]);
 	close_fd(&cq->dev.ring_fd);
 	if (call_failed(call))

@@ -30,6 +30,8 @@ void cq_report_overrun(const struct context *context, uint64_t id);
 
 /* About what a queue takes: rings hold a power of two of entries, each a power of two in size. */
 uint64_t queue_memory(uint32_t entries, uint32_t entry_size);
-void ring_to_wire(const struct dev_ring *ring, Rbk__Ring *wire);
+/* Explains why the device did not make a queue of about `bytes`. */
+int queue_error(struct error *error, uint64_t bytes, const struct device *device, int result,
+		const char *action);
 
 call_handler handle_create_cq, handle_destroy_cq;

@@ -5,6 +5,7 @@
 #include "daemon/base/loop.h"
 #include "daemon/broker/attachment.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/datapath.h"
 #include "daemon/broker/listener.h"
 #include "daemon/broker/region.h"
 #include "daemon/broker/save.h"
@@ -39,8 +40,9 @@ void device_tell_news(struct session *session)
 	}
 }
 
-static void announce(const struct device *device, Rbk__Event__Kind kind, const char *activity)
+static void announce(struct device *device, Rbk__Event__Kind kind, const char *activity)
 {
+	datapath_reconsider(device);
 	audit(NULL, NULL, activity, 0, device->name);
 	registry_for_each(struct session, session, &sessions) {
 		struct attachment *attachment = attachment_find(session, device);

@@ -1,6 +1,7 @@
 /* Trying a host's addresses in turn. Each gets an equal share of the time that is left. */
 #include "daemon/base/loop.h"
 #include "daemon/broker/connection-state.h"
+#include "daemon/broker/qp-state.h"
 
 #define RESOLVE_TIMEOUT_MAX_MS 60000
 

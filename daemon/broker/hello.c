@@ -4,6 +4,7 @@
 
 #include "daemon/broker/admission.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/datapath.h"
 #include "daemon/broker/save.h"
 #include "daemon/broker/user.h"
 #include "proto/text.h"
@@ -96,6 +97,7 @@ int handle_hello(struct call *call)
 		return error_result(&call->error);
 	copy_string(session->device, sizeof(session->device), hello->device);
 	session->require_direct = hello->require_direct;
+	session->drivers = datapath_drivers(hello);
 	if (named)
 		return join(call, admission_domain(NO_UID, named->name));
 

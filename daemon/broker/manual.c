@@ -3,6 +3,7 @@
 #include "daemon/base/random.h"
 #include "daemon/broker/connection.h"
 #include "daemon/broker/qp-info.h"
+#include "daemon/broker/qp-state.h"
 #include "daemon/broker/save.h"
 #include "proto/access.h"
 #include "proto/qp.h"
@@ -207,13 +208,19 @@ static int refuse_change(struct call *call, const struct rbk_qp_faults *faults)
 int handle_modify_qp(struct call *call)
 {
 	const Rbk__ModifyQp *request = call->request->modify_qp;
-	struct move *move = move_new(call);
 	struct rbk_qp_faults faults;
+	struct qp *qp;
 
-	if (!move || qp_find(call, request->qp, &move->qp[0]) < 0)
+	if (qp_find(call, request->qp, &qp) < 0)
 		return error_result(&call->error);
+	if (qp_await_state(call, qp))
+		return CALL_WAITING;
 
-	struct qp *qp = move->qp[0];
+	struct move *move = move_new(call);
+	if (!move)
+		return error_result(&call->error);
+	move->qp[0] = qp;
+
 	struct ibv_qp_attr *attr = &move->path[0].rtr;
 	struct qp_change change = { qp_state(qp), attr, (int)request->mask,
 				    qp_attr_from_wire(attr, request) };

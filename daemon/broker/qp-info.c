@@ -1,6 +1,7 @@
 #include "daemon/broker/qp-info.h"
 
 #include "daemon/broker/audit.h"
+#include "daemon/broker/qp-state.h"
 #include "proto/qp.h"
 
 static void note_addresses(struct qp *qp, const struct ibv_ah_attr *vector)
@@ -128,6 +129,8 @@ int handle_query_qp(struct call *call)
 
 	if (qp_find(call, call->request->query_qp->id, &qp) < 0)
 		return error_result(&call->error);
+	if (qp_await_state(call, qp))
+		return CALL_WAITING;
 	qp_reply_with_info(call, qp, IBV_QPS_UNKNOWN);
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include "daemon/broker/audit.h"
 #include "daemon/broker/connection.h"
 #include "daemon/broker/save.h"
+#include "daemon/device/backend-wire.h"
 #include "proto/access.h"
 #include "proto/qp.h"
 
@@ -19,14 +20,13 @@
 
 struct registry qps;
 
-static const struct backend *backend_of(const struct qp *qp)
-{
-	return qp->attachment->context->dev.backend;
-}
-
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
-	return backend_of(qp)->modify_qp(&qp->attachment->dev, &qp->dev, attr, mask);
+	int result = qp_backend(qp)->modify_qp(&qp->attachment->dev, &qp->dev, attr, mask);
+
+	if (result == 0 && mask & IBV_QP_STATE)
+		qp->known_state = attr->qp_state;
+	return result;
 }
 
 /* It shuts a peer out, often with no client to tell of a failure, so it waits for memory. */
@@ -47,8 +47,7 @@ int qp_modify_error(const struct qp *qp, const struct ibv_qp_attr *attr, int res
 {
 	union netaddr peer;
 
-	/* The kernel looks up the peer's link address as it moves the QP to RTR. */
-	if (result != -ETIMEDOUT && result != -ENETUNREACH && result != -EHOSTUNREACH)
+	if (!is_unreachable(result))
 		return device_error(error, qp_device(qp), result, "modify a QP");
 	netaddr_from_gid(&peer, &attr->ah_attr.grh.dgid, 0);
 	return error_set(error, RBK_E_NO_ROUTE, "gid", "%s cannot be reached from %s: %s",
@@ -62,41 +61,6 @@ int qp_follow_path(struct qp *qp, const struct path *path, struct error *error)
 	if (result == 0 && path->rts_mask)
 		result = qp_modify(qp, &path->rts, path->rts_mask);
 	return result < 0 ? qp_modify_error(qp, &path->rtr, result, error) : 0;
-}
-
-enum ibv_qp_state qp_state(struct qp *qp)
-{
-	enum ibv_qp_state state = IBV_QPS_ERR;
-
-	if (backend_of(qp)->query_qp_state(&qp->attachment->dev, &qp->dev, &state) == -ENOMEM)
-		return IBV_QPS_UNKNOWN;
-	/* On iWARP the kernel moves a QP that connects, and not every driver reports that. */
-	if (state == IBV_QPS_INIT && qp->connection && qp->peer.address.any.sa_family != AF_UNSPEC)
-		return IBV_QPS_RTS;
-	return state;
-}
-
-int qp_refuse_unknown_state(const struct qp *qp, struct error *error)
-{
-	return device_error(error, qp_device(qp), -ENOMEM, "query a QP");
-}
-
-int qp_check_unconnected(struct qp *qp, struct error *error)
-{
-	enum ibv_qp_state state = qp_state(qp);
-
-	if (state == IBV_QPS_UNKNOWN)
-		return qp_refuse_unknown_state(qp, error);
-	if (state != IBV_QPS_INIT)
-		return error_limit(
-			error, RBK_E_QP_STATE, "qp_state", state, IBV_QPS_INIT,
-			"QP %u is in state %s, and connecting takes a QP from INIT to RTR",
-			qp->dev.qpn, qp_state_name(state));
-	if (qp->connection || qp->changing)
-		return error_limit(error, RBK_E_QP_STATE, "qp_state", state, IBV_QPS_INIT,
-				   "QP %u is already being connected; wait for the result",
-				   qp->dev.qpn);
-	return 0;
 }
 
 int qp_find(struct call *call, uint64_t id, struct qp **qp)
@@ -123,7 +87,10 @@ static void destroy_on_worker(struct job *job)
 	/* This wakes a client that waits for completions, and shuts peers out come what may. */
 	if (qp->taken_away)
 		qp_fail(qp);
-	qp->result = backend_of(qp)->destroy_qp(&qp->attachment->dev, &qp->dev);
+	/* With the rest of its session alive, only the flush wakes that client. */
+	if (qp->revoked)
+		usleep(qp_backend(qp)->flush_ms * 1000);
+	qp->result = qp_backend(qp)->destroy_qp(&qp->attachment->dev, &qp->dev);
 	if (qp->result < 0)
 		qp_fail(qp);
 }
@@ -163,7 +130,7 @@ void qp_destroy(struct qp *qp, struct barrier *barrier)
 
 void qp_take_away(struct qp *qp, const struct error *reason, struct barrier *barrier)
 {
-	qp->taken_away = true;
+	qp->taken_away = qp->revoked = true;
 	session_notify(qp->session, RBK__EVENT__KIND__QP_ERROR, qp->dev.id, reason);
 	qp_destroy(qp, barrier);
 }
@@ -178,6 +145,16 @@ int handle_destroy_qp(struct call *call)
 	return 0;
 }
 
+static uint64_t memory_for(const struct ibv_qp_cap *cap)
+{
+	uint32_t sge_size = sizeof(struct ibv_sge);
+
+	return QP_OVERHEAD +
+	       queue_memory(cap->max_send_wr, SEND_ENTRY_HEADER + MAX(cap->max_send_sge * sge_size,
+								      cap->max_inline_data)) +
+	       queue_memory(cap->max_recv_wr, RECV_ENTRY_HEADER + cap->max_recv_sge * sge_size);
+}
+
 static int create_on_worker(struct call *call)
 {
 	struct qp *qp = call->object;
@@ -187,38 +164,22 @@ static int create_on_worker(struct call *call)
 		.port_num = device->port,
 		.qp_access_flags = qp->access,
 	};
-	int result = backend_of(qp)->create_qp(&qp->attachment->dev, &qp->dev);
+	int result = qp_backend(qp)->create_qp(&qp->attachment->dev, &qp->dev);
 
 	if (result == 0) {
 		result = qp_modify(qp, &init, IBV_QP_STATE | TO_INIT);
 		if (result < 0)
-			qp->result = backend_of(qp)->destroy_qp(&qp->attachment->dev, &qp->dev);
+			qp->result = qp_backend(qp)->destroy_qp(&qp->attachment->dev, &qp->dev);
 	}
-	return result < 0 ? device_error(&call->error, device, result, "create a QP") : 0;
-}
-
-static void reply_with_qp(struct call *call, const struct dev_qp *qp)
-{
-	Rbk__Qp reply = RBK__QP__INIT;
-	Rbk__QpCaps caps;
-	Rbk__Ring send_ring;
-	Rbk__Ring recv_ring;
-
-	qp_caps_to_wire(&qp->cap, &caps);
-	ring_to_wire(&qp->send_ring, &send_ring);
-	ring_to_wire(&qp->recv_ring, &recv_ring);
-	reply.id = qp->id;
-	reply.handle = qp->handle;
-	reply.qpn = qp->qpn;
-	reply.caps = &caps;
-	reply.send_ring = &send_ring;
-	reply.recv_ring = &recv_ring;
-	CALL_REPLY(call, qp->ring_fd, QP, qp, &reply);
+	return result < 0 ? queue_error(&call->error, memory_for(&qp->dev.cap), device, result,
+					"create a QP")
+			  : 0;
 }
 
 static void created(struct call *call)
 {
 	struct qp *qp = call->object;
+	struct qp_message reply;
 
 	if (call_failed(call)) {
 		qp_free(qp);
@@ -228,26 +189,28 @@ static void created(struct call *call)
 		list_append(&call->session->qps, &qp->link);
 		save_qp(qp);
 		audit(call->session, call->session->domain, "qp-created", qp->dev.id, NULL);
-		reply_with_qp(call, &qp->dev);
+		CALL_REPLY(call, qp->dev.ring_fd, QP, qp, qp_to_wire(&qp->dev, &reply));
 		close_fd(&qp->dev.ring_fd);
 		if (call_failed(call))
 			qp_destroy(qp, &call->barrier);
 	}
 }
 
-static int check_caps(const struct device *device, const struct ibv_qp_cap *cap,
+static int check_caps(const struct context *context, const struct ibv_qp_cap *cap,
 		      struct error *error)
 {
+	const struct device *device = context->dev.device;
+	struct device_limits limits = context_limits(context);
 	const struct {
 		const char *field;
 		uint32_t asked;
 		uint32_t limit;
 	} caps[] = {
-		{ "send_depth", cap->max_send_wr, device->limits.max_queue_depth },
-		{ "recv_depth", cap->max_recv_wr, device->limits.max_queue_depth },
-		{ "send_sge", cap->max_send_sge, device->limits.max_sge },
-		{ "recv_sge", cap->max_recv_sge, device->limits.max_sge },
-		{ "max_inline", cap->max_inline_data, device->limits.max_inline },
+		{ "send_depth", cap->max_send_wr, limits.max_queue_depth },
+		{ "recv_depth", cap->max_recv_wr, limits.max_queue_depth },
+		{ "send_sge", cap->max_send_sge, limits.max_sge },
+		{ "recv_sge", cap->max_recv_sge, limits.max_sge },
+		{ "max_inline", cap->max_inline_data, limits.max_inline },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(caps); i++)
@@ -256,17 +219,16 @@ static int check_caps(const struct device *device, const struct ibv_qp_cap *cap,
 					   caps[i].limit, "%s is %u, and the limit on %s is %u",
 					   caps[i].field, caps[i].asked, device->name,
 					   caps[i].limit);
+
+	uint32_t depth = context_max_send_depth(context, cap);
+	if (cap->max_send_wr > depth)
+		return error_limit(
+			error, RBK_E_DEVICE_LIMIT, "send_depth", cap->max_send_wr, depth,
+			"send_depth is %u, and with %u SGEs and %u bytes inline the limit "
+			"on %s is %u",
+			cap->max_send_wr, cap->max_send_sge, cap->max_inline_data, device->name,
+			depth);
 	return 0;
-}
-
-static uint64_t memory_for(const struct ibv_qp_cap *cap)
-{
-	uint32_t sge_size = sizeof(struct ibv_sge);
-
-	return QP_OVERHEAD +
-	       queue_memory(cap->max_send_wr, SEND_ENTRY_HEADER + MAX(cap->max_send_sge * sge_size,
-								      cap->max_inline_data)) +
-	       queue_memory(cap->max_recv_wr, RECV_ENTRY_HEADER + cap->max_recv_sge * sge_size);
 }
 
 struct qp *qp_new(struct cq *send_cq, struct cq *recv_cq, uint64_t id, const struct ibv_qp_cap *cap,
@@ -290,6 +252,7 @@ struct qp *qp_new(struct cq *send_cq, struct cq *recv_cq, uint64_t id, const str
 	qp->dev.recv_cq = &recv_cq->dev;
 	send_cq->users++;
 	recv_cq->users++;
+	qp->known_state = IBV_QPS_UNKNOWN;
 	qp->psn = (uint32_t)random_number() & PSN_MASK;
 	qp->users = barrier_open(on_unused);
 	list_init(&qp->link);
@@ -299,7 +262,7 @@ struct qp *qp_new(struct cq *send_cq, struct cq *recv_cq, uint64_t id, const str
 	bool bounces = qp_device(qp)->transport == TRANSPORT_IWARP;
 	if (charge_take(&qp->charge, qp->session->domain,
 			COST([RESOURCE_QPS] = 1,
-			     [RESOURCE_MAPPINGS] = backend_of(qp)->mappings_per_qp + bounces,
+			     [RESOURCE_MAPPINGS] = qp_backend(qp)->mappings_per_qp + bounces,
 			     [RESOURCE_QUEUE_MEMORY] =
 				     memory_for(cap) + (bounces ? IWARP_BOUNCE_BYTES : 0)),
 			error) == 0)
@@ -328,7 +291,7 @@ int handle_create_qp(struct call *call)
 	if (access_check_qp(request->access, error) < 0 ||
 	    session_check_access(call->session, request->access & ACCESS_REMOTE, error) < 0 ||
 	    device_check_access(device, request->access, error) < 0 ||
-	    check_caps(device, &cap, error) < 0)
+	    check_caps(send_cq->attachment->context, &cap, error) < 0)
 		return error_result(error);
 
 	struct qp *qp = qp_new(send_cq, recv_cq, 0, &cap, error);

@@ -42,7 +42,9 @@ struct qp {
 	record_slot slot;
 	bool failure_reported;
 	bool taken_away; /* its client did not ask for its end */
-	int result;	 /* of destroying */
+	bool revoked;	 /* and its session goes on */
+	_Atomic enum ibv_qp_state known_state;
+	int result; /* of destroying */
 	/* Work on the QP enters this, and holds off its destruction. */
 	struct barrier users;
 	struct strand strand;
@@ -63,6 +65,11 @@ static inline struct device *qp_device(const struct qp *qp)
 	return qp->attachment->context->dev.device;
 }
 
+static inline const struct backend *qp_backend(const struct qp *qp)
+{
+	return qp->attachment->context->dev.backend;
+}
+
 /* The device has yet to make it. `id` is 0 unless it is being restored. NULL if refused. */
 struct qp *qp_new(struct cq *send_cq, struct cq *recv_cq, uint64_t id, const struct ibv_qp_cap *cap,
 		  struct error *error);
@@ -71,12 +78,6 @@ void qp_destroy(struct qp *qp, struct barrier *barrier);
 /* Destroys it, and tells its session why. */
 void qp_take_away(struct qp *qp, const struct error *reason, struct barrier *barrier);
 void qp_report_event(const struct context *context, const struct dev_event *event);
-
-/* As the device has it now, or IBV_QPS_UNKNOWN if the kernel lacks the memory to say. */
-enum ibv_qp_state qp_state(struct qp *qp);
-int qp_refuse_unknown_state(const struct qp *qp, struct error *error);
-/* Refuses a QP that is connected, connecting or not in INIT. */
-int qp_check_unconnected(struct qp *qp, struct error *error);
 
 /* These are for workers. */
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask);

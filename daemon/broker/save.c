@@ -7,6 +7,7 @@
 #include "daemon/broker/mw.h"
 #include "daemon/broker/share.h"
 #include "daemon/broker/window.h"
+#include "daemon/device/backend-wire.h"
 
 #define ATTACHMENTS_SAVED_MAX 32
 
@@ -34,12 +35,6 @@ static State__Domain *describe_domain(struct domain *domain, State__Domain *stat
 	return state;
 }
 
-/* Queues of the relay live in the daemon, and end with it. */
-static bool outlives_daemon(const struct context *context)
-{
-	return context->dev.backend->list_handles != NULL;
-}
-
 void save_context(struct context *context)
 {
 	State__Context state = STATE__CONTEXT__INIT;
@@ -49,6 +44,7 @@ void save_context(struct context *context)
 	state.device = context->dev.device->name;
 	state.datapath = context->dev.backend->datapath;
 	state.pd_handle = context->dev.pd_handle;
+	state.driver = driver_info_to_wire(&context->dev.info);
 	save(&context->slot, ENTRY(DEVICE_CONTEXT, device_context, &state), context->id, NULL, 0,
 	     NULL);
 }
@@ -71,6 +67,7 @@ void save_session(struct session *session)
 	state.device = session->device;
 	state.device_is_implied = session->device_is_implied;
 	state.require_direct = session->require_direct;
+	state.drivers = session->drivers;
 	state.started_ms = session->started_ms;
 	state.goodbye = session->goodbye_id;
 	state.delete_request = session->delete_request;
@@ -192,7 +189,7 @@ void save_mw(struct mw *mw)
 	State__Mw state = STATE__MW__INIT;
 
 	state.handle = mw->dev.handle;
-	if (outlives_daemon(mw->context))
+	if (mw->context->dev.backend->survives_restart)
 		save(&mw->slot, ENTRY(MW, mw, &state), mw->id, mw->session, mw->origin,
 		     mw->context);
 }
@@ -203,7 +200,7 @@ void save_cq(struct cq *cq)
 
 	state.handle = cq->dev.handle;
 	state.entries = cq->dev.entries;
-	if (outlives_daemon(cq->attachment->context))
+	if (cq->attachment->context->dev.backend->survives_restart)
 		save(&cq->slot, ENTRY(CQ, cq, &state), cq->dev.id, cq->session, cq->origin,
 		     cq->attachment->context);
 }
@@ -220,7 +217,7 @@ void save_qp(struct qp *qp)
 	const struct rbk_private_data *peer_data = connection_peer_data(qp->connection);
 	State__Qp state = STATE__QP__INIT;
 
-	if (!qp_is_live(qp) || !outlives_daemon(qp->attachment->context))
+	if (!qp_is_live(qp) || !qp->attachment->context->dev.backend->survives_restart)
 		return;
 #define X(field) qp->dev.cap.field,
 	uint32_t caps[] = { CAP_FIELDS(X) };

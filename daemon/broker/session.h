@@ -38,6 +38,8 @@ struct session {
 	char device[RBK_DEVICE_NAME_SIZE]; /* its default; "" until it has chosen or used one */
 	bool device_is_implied;		   /* the daemon chose that, and not the client */
 	bool require_direct;
+	uint64_t
+		drivers; /* a bit for the driver_id of each optional back end that the client has */
 	unsigned int load;
 	uint64_t goodbye_id;
 	record_slot slot;

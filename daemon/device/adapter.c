@@ -10,6 +10,7 @@
 #include "daemon/device/cm.h"
 #include "daemon/device/memlock.h"
 #include "proto/access.h"
+#include "proto/driver/mlx5-layout.h"
 #include "proto/ring.h"
 #include "proto/text.h"
 
@@ -21,7 +22,12 @@
 #define SIW_VENDOR_ID 0x626d74
 #define PROBE_PINNED_BYTES (16 * KIB)
 
-static const struct backend *const direct_backends[] = { &rxe_backend };
+static const struct backend *const direct_backends[] = {
+	&rxe_backend,
+#ifdef HAVE_MLX5
+	&mlx5_backend,
+#endif
+};
 
 static void read_driver(struct ibv_device *adapter, char *driver, size_t size)
 {
@@ -132,13 +138,14 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 	if (strcmp(device->driver, "rxe") == 0)
 		device->limits.access &= ~(uint32_t)IBV_ACCESS_ON_DEMAND;
 	device->invalidation_can_crash = strcmp(device->driver, "rxe") == 0;
-	/*
-	 * Verbs has no query for this hint. It is about PCIe, so a software device cannot take it.
-	 */
-	if (strcmp(device->driver, "rxe") != 0 && strcmp(device->driver, "siw") != 0)
+	device->slow_queries =
+		strcmp(device->driver, "rxe") != 0 && strcmp(device->driver, "siw") != 0;
+	/* Verbs has no query for this hint. It is about PCIe, so only an adapter can take it. */
+	if (device->slow_queries)
 		device->limits.access |= IBV_ACCESS_RELAXED_ORDERING;
+	/* The driver of an mlx5 adapter is mlx5_core, and that of a sub-function mlx5_core.sf. */
 	for (size_t i = 0; i < ARRAY_SIZE(direct_backends); i++)
-		if (strcmp(direct_backends[i]->name, device->driver) == 0)
+		if (strstr(device->driver, direct_backends[i]->name) == device->driver)
 			device->direct = direct_backends[i];
 	device->relay = &verbs_backend;
 	return probe_inline_limit(device->verbs, &device->limits.max_inline);

@@ -10,6 +10,14 @@
 /* What the relay pins for each QP on iWARP, and maps. */
 #define IWARP_BOUNCE_BYTES (64 * KIB)
 
+struct driver;
+
+/* What a back end tells its driver of an object. Only those two read it. */
+struct driver_info {
+	size_t size;
+	uint64_t bytes[4];
+};
+
 /* A verbs context with one PD. */
 struct dev_context {
 	const struct backend *backend;
@@ -17,6 +25,8 @@ struct dev_context {
 	int fd;
 	int event_fd; /* readable while next_event() has something */
 	uint32_t pd_handle;
+	struct driver_info info; /* also goes to a successor */
+	struct generations *generations;
 	_Atomic uint64_t gave_up_ms; /* when it last waited in vain for a busy object */
 	void *state;
 };
@@ -33,6 +43,7 @@ struct dev_mr {
 	uint32_t lkey;
 	uint32_t rkey;
 	void *state;
+	uint32_t generation; /* of its handle, on a direct path */
 };
 
 struct dev_mw {
@@ -40,6 +51,7 @@ struct dev_mw {
 	uint32_t handle;
 	uint32_t rkey;
 	void *state;
+	uint32_t generation; /* of its handle, on a direct path */
 };
 
 struct dev_ring {
@@ -52,10 +64,12 @@ struct dev_cq {
 	uint32_t entries; /* asked, then granted */
 	uint32_t handle;
 	struct dev_ring ring;
+	struct driver_info info;
 	/* The caller sends these to the client, and closes them. The second may be -1. */
 	int notify_fd;
 	int ring_fd;
 	void *state;
+	uint32_t generation; /* of its handle, on a direct path */
 };
 
 struct dev_qp {
@@ -68,8 +82,10 @@ struct dev_qp {
 	uint32_t qpn;
 	struct dev_ring send_ring;
 	struct dev_ring recv_ring;
+	struct driver_info info;
 	int ring_fd; /* as a CQ's */
 	void *state;
+	uint32_t generation; /* of its handle, on a direct path */
 };
 
 struct dev_event {
@@ -89,6 +105,14 @@ enum handle_kind {
 struct backend {
 	const char *name; /* of the data path that the client's library needs for it */
 	enum rbk_datapath datapath;
+	/* Its objects live in the kernel alone. A successor takes them over, by list_handles(). */
+	bool survives_restart;
+	/* These are for a direct path. */
+	const struct driver *driver;
+	uint32_t driver_id;    /* RDMA_DRIVER_... */
+	bool is_optional;      /* a client has it only if its hello says so */
+	const char *not_auto;  /* why datapath auto never takes it, or NULL */
+	unsigned int flush_ms; /* how long the device may need to flush a QP that has failed */
 	/* What each object takes of the daemon's vm.max_map_count. An MR that takes one stays
 	 * mapped. */
 	unsigned int mappings_per_mr;
@@ -97,10 +121,7 @@ struct backend {
 
 	int (*open)(struct dev_context *context);
 	void (*close)(struct dev_context *context);
-	/*
-	 * Gives how many it wrote. Only a back end whose objects live in the kernel alone has this;
-	 * a successor takes those over with the context's two fds, and works on them by handle.
-	 */
+	/* Gives how many it wrote. */
 	int (*list_handles)(struct dev_context *context, enum handle_kind kind, uint32_t *handles,
 			    size_t capacity);
 	/* These three run on the loop. next_event gives -EAGAIN when there is none. */
@@ -118,15 +139,18 @@ struct backend {
 	int (*create_cq)(struct dev_client *client, struct dev_cq *cq);
 	int (*destroy_cq)(struct dev_client *client, struct dev_cq *cq);
 
+	/* Optional, on the loop: the deepest send queue for requests as large as `cap` allows. */
+	uint32_t (*max_send_depth)(const struct dev_context *context, const struct ibv_qp_cap *cap);
 	int (*create_qp)(struct dev_client *client, struct dev_qp *qp);
 	int (*destroy_qp)(struct dev_client *client, struct dev_qp *qp);
 	int (*modify_qp)(struct dev_client *client, struct dev_qp *qp,
 			 const struct ibv_qp_attr *attr, int mask);
-	/* Runs on the loop. */
+	/* Runs on the loop, unless the device has `slow_queries`. */
 	int (*query_qp_state)(struct dev_client *client, struct dev_qp *qp,
 			      enum ibv_qp_state *state);
 };
 
 extern const struct backend rxe_backend;
+extern const struct backend mlx5_backend;
 extern const struct backend verbs_backend;
 extern const struct backend local_backend;

@@ -116,7 +116,7 @@ int device_choose_backend(const struct device *device, enum rbk_datapath datapat
 			  const struct backend **backend, struct error *error)
 {
 	if (datapath == RBK_DATAPATH_AUTO)
-		datapath = device->direct ? RBK_DATAPATH_DIRECT : RBK_DATAPATH_RELAY;
+		datapath = device->direct_works ? RBK_DATAPATH_DIRECT : RBK_DATAPATH_RELAY;
 	*backend = datapath == RBK_DATAPATH_DIRECT ? device->direct : device->relay;
 	if (*backend)
 		return 0;

@@ -60,7 +60,7 @@ struct device {
 	char name[RBK_DEVICE_NAME_SIZE];
 	char driver[32];
 	unsigned int contexts;
-	bool failed;
+	_Atomic bool failed;
 	bool retired; /* the configuration no longer lists it */
 	struct event *watch;
 	/* What clients were last told of its link and its addresses. */
@@ -71,11 +71,17 @@ struct device {
 	enum transport transport;
 	bool ignores_iova;	     /* memory must be mapped at the address that peers use */
 	bool invalidation_can_crash; /* the kernel, for a type 2 window that is not bound */
+	bool slow_queries;	     /* of a QP's state, which take a firmware command */
 	struct device_limits limits;
 	const struct device_ops *ops;
 	const struct cm_ops *cm;
 	const struct backend *direct; /* or NULL */
 	const struct backend *relay;  /* or NULL */
+	/* Whether datapath auto takes the direct path. broker/datapath.c keeps these. */
+	bool direct_works;
+	char relay_reason[320];
+	uint64_t next_self_test_ms;
+	struct self_test *self_test; /* while one runs */
 	/* For queries. No client ever holds it, so what comes from it can be trusted. */
 	struct ibv_context *verbs; /* NULL on the local device */
 	struct engine *engine;	   /* while the relay is in use */

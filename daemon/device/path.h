@@ -27,5 +27,11 @@ int local_end_choose(struct local_end *local, const struct device *device,
 void local_end_announce(const struct local_end *local, struct tuning *tuning);
 int path_between(struct path *path, const struct device *device, const struct local_end *local,
 		 const struct rbk_endpoint *peer, const struct tuning *tuning, struct error *error);
+/* Whether a move to RTR failed as the kernel looked up the peer's link address. */
+static inline bool is_unreachable(int result)
+{
+	return result == -ETIMEDOUT || result == -ENETUNREACH || result == -EHOSTUNREACH;
+}
+
 /* Overrides what a path has with the client's choices. */
 void path_tune(struct path *path, const struct tuning *tuning);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/broker/audit.h"
+#include "daemon/broker/qp-state.h"
 #include "daemon/inspect/rows.h"
 
 /*
@@ -21,39 +22,72 @@ static bool is_shown(const struct listing_kind *kind, const void *object, uint64
 	return !about || about == id || (kind->relates_to && kind->relates_to(object, about));
 }
 
+struct walk {
+	const struct listing_kind *kind;
+	const char *domain;
+	uint64_t about;
+	uint64_t next; /* 0 again after the last object */
+	size_t seen;
+	size_t shown;
+};
+
+/* NULL at the end of the page. */
+static void *next_shown(struct walk *walk)
+{
+	while (walk->seen++ < OBJECTS_SEEN_MAX && walk->shown < walk->kind->objects_max) {
+		void *object = registry_next(walk->kind->objects, &walk->next);
+
+		if (!object) {
+			walk->next = 0;
+			break;
+		}
+		if (is_shown(walk->kind, object, walk->next, walk->domain, walk->about)) {
+			walk->shown++;
+			return object;
+		}
+	}
+	return NULL;
+}
+
+static bool query_qps(struct walk walk, struct barrier *barrier)
+{
+	bool any = false;
+
+	for (struct qp *qp; (qp = next_shown(&walk));)
+		any |= qp_query_state(qp, barrier);
+	return any;
+}
+
 int handle_list(struct call *call)
 {
 	const Rbk__List *request = call->request->list;
-	const struct listing_kind *kind = listing_kind(request->kind);
+	struct walk walk = {
+		.kind = listing_kind(request->kind),
+		.domain = call->session->admin ? request->domain : call->session->domain->name,
+		.about = request->about,
+		.next = request->after,
+	};
 	Rbk__Listing listing = RBK__LISTING__INIT;
 	CLEANUP(page_close) struct page page = { 0 };
-	size_t shown = 0;
 
-	if (!kind)
+	if (!walk.kind)
 		return error_limit(&call->error, RBK_E_UNSUPPORTED, "kind", (uint32_t)request->kind,
 				   0, "the daemon has no listing of kind %d", request->kind);
-	if (page_open(&page) < 0)
-		return error_no_memory(&call->error);
-
-	page.domain = call->session->admin ? request->domain : call->session->domain->name;
 	if (*request->domain && !audit_shows(call->session, request->domain)) {
 		CALL_REPLY(call, -1, LISTING, listing, &listing);
 		return 0;
 	}
-	listing.next = request->after;
-	for (size_t seen = 0;
-	     seen < OBJECTS_SEEN_MAX && shown < kind->objects_max && page_has_room(&page); seen++) {
-		void *object = registry_next(kind->objects, &listing.next);
-
-		if (!object) {
-			listing.next = 0;
-			break;
-		}
-		if (is_shown(kind, object, listing.next, page.domain, request->about)) {
-			kind->add(&page, &listing, object);
-			shown++;
-		}
+	if (request->kind == RBK__LIST__KIND__QPS && !call->knows_qp_states) {
+		call->knows_qp_states = true;
+		if (query_qps(walk, call_step_begin(call)))
+			return call_step_wait(call);
 	}
+	if (page_open(&page) < 0)
+		return error_no_memory(&call->error);
+	page.domain = walk.domain;
+	for (void *object; page_has_room(&page) && (object = next_shown(&walk));)
+		walk.kind->add(&page, &listing, object);
+	listing.next = walk.next;
 	CALL_REPLY(call, -1, LISTING, listing, &listing);
 	return 0;
 }

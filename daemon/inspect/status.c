@@ -2,6 +2,7 @@
 
 #include "daemon/broker/attachment.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/datapath.h"
 #include "daemon/broker/reserve.h"
 #include "daemon/device/memlock.h"
 #include "daemon/device/qp-rules.h"
@@ -59,7 +60,7 @@ static void add_counts(struct page *page, Rbk__Status *status)
 }
 
 static Rbk__DeviceInfo *describe_device(struct page *page, const struct device *device,
-					const struct domain *domain)
+					struct domain *domain)
 {
 	Rbk__DeviceInfo *row = page_message(page, &rbk__device_info__descriptor);
 	const struct backend *backend;
@@ -70,7 +71,7 @@ static Rbk__DeviceInfo *describe_device(struct page *page, const struct device *
 	device->ops->query_address(device, AF_INET, &address);
 	row->name = page_text(page, device->name);
 	row->driver = page_text(page, device->driver);
-	if (device_choose_backend(device, domain->policy.datapath, &backend, &unused) == 0)
+	if (datapath_of_domain(domain, device, &backend, &unused) == 0)
 		row->datapath = (Rbk__Datapath)backend->datapath;
 	row->port = device->port;
 	row->state = page_text(page, device_port_state(device));
@@ -79,6 +80,9 @@ static Rbk__DeviceInfo *describe_device(struct page *page, const struct device *
 	limits_to_wire(&device->limits, row->limits);
 	row->transport = device->verbs ? transports[device->transport] : "memory";
 	row->has_direct = device->direct != NULL;
+	if (domain->policy.datapath == RBK_DATAPATH_AUTO &&
+	    row->datapath == RBK__DATAPATH__DATAPATH_RELAY)
+		row->relay_reason = page_text(page, device->relay_reason);
 	if (device->ops->query_port(device, &port) == 0) {
 		row->mtu = mtu_bytes(port.active_mtu);
 		row->lid = port.lid;
@@ -94,6 +98,9 @@ int handle_get_status(struct call *call)
 	CLEANUP(page_close) struct page page = { 0 };
 	Rbk__Status status = RBK__STATUS__INIT;
 
+	list_for_each(struct device, device, &devices, link)
+		if (datapath_await(call, device))
+			return CALL_WAITING;
 	if (page_open(&page) < 0)
 		return error_no_memory(&call->error);
 	status.version = PACKAGE_VERSION;

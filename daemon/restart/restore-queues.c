@@ -4,6 +4,7 @@
 #include "daemon/broker/connection.h"
 #include "daemon/broker/listener.h"
 #include "daemon/broker/mw.h"
+#include "daemon/broker/qp-state.h"
 #include "daemon/broker/save.h"
 #include "daemon/record/store.h"
 #include "daemon/restart/restore.h"

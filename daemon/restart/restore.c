@@ -27,13 +27,19 @@ struct domain *restore_domain(const State__Domain *state)
 	return admission_domain(state->uid, state->name);
 }
 
-static int inherit_context(struct context *context, struct adopted *adopted, uint32_t pd_handle)
+static int inherit_context(struct context *context, struct adopted *adopted,
+			   const State__Context *state)
 {
+	struct driver_info *info = &context->dev.info;
+
 	context->dev.fd = store_take(STORE_CONTEXT, context->id);
 	if (context->dev.fd < 0)
 		return -ENOENT;
 	context->dev.event_fd = store_take(STORE_EVENTS, context->id);
-	context->dev.pd_handle = pd_handle;
+	context->dev.pd_handle = state->pd_handle;
+	info->size = MIN(state->driver.len, sizeof(info->bytes));
+	if (info->size)
+		memcpy(info->bytes, state->driver.data, info->size);
 	context->ready = true;
 	context->stored = 1U + (context->dev.event_fd >= 0);
 	adopted->handles = handles_list(&context->dev);
@@ -67,9 +73,8 @@ static bool restore_context(const struct restoring *restoring)
 
 	struct context *context = adopted ? adopted->context : NULL;
 	if (context &&
-	    (context->dev.backend->list_handles
-		     ? inherit_context(context, adopted, state->pd_handle)
-		     : reopen_context(context)) == 0 &&
+	    (context->dev.backend->survives_restart ? inherit_context(context, adopted, state)
+						    : reopen_context(context)) == 0 &&
 	    context_watch(context) == 0 && registry_add(&adopted_contexts, adopted, &id) == 0) {
 		context->slot = take_slot(restoring);
 		return true;
@@ -123,6 +128,7 @@ static bool restore_session(const struct restoring *restoring)
 	copy_string(session->device, sizeof(session->device), state->device);
 	session->device_is_implied = state->device_is_implied;
 	session->require_direct = state->require_direct;
+	session->drivers = state->drivers;
 	session->started_ms = state->started_ms;
 	session->goodbye_id = state->goodbye;
 	session->delete_request = state->delete_request;

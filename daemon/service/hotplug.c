@@ -7,6 +7,7 @@
 #include "daemon/base/loop.h"
 #include "daemon/broker/admission.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/datapath.h"
 #include "daemon/broker/device-watch.h"
 #include "daemon/device/adapter-query.h"
 #include "daemon/device/backend.h"
@@ -58,16 +59,20 @@ static void rescan(void)
 
 static void announce(struct device *device)
 {
+	enum rbk_datapath datapath = admission_config()->defaults.datapath;
 	const struct backend *backend;
 	struct error error;
 
-	if (device_choose_backend(device, admission_config()->defaults.datapath, &backend, &error) <
-	    0)
+	if (device_choose_backend(device, datapath, &backend, &error) < 0)
 		log_warning("%s", error.message);
+	else if (datapath == RBK_DATAPATH_AUTO && device->direct)
+		log_info("serving %s (%s, port %s)", device->name, device->driver,
+			 device_port_state(device));
 	else
 		log_info("serving %s (%s, port %s) on the %s data path", device->name,
 			 device->driver, device_port_state(device),
 			 datapath_name(backend->datapath));
+	datapath_prepare(device, datapath);
 	if (device_watch(device, rescan) < 0)
 		log_warning("cannot follow the port of %s: out of memory", device->name);
 	audit(NULL, NULL, "device-added", 0, device->name);
@@ -207,8 +212,10 @@ void hotplug_configure(void)
 	if (!timer)
 		return;
 	follow_renames();
-	list_for_each(struct device, device, &devices, link)
+	list_for_each(struct device, device, &devices, link) {
 		device->retired = !is_wanted(device);
+		datapath_reconsider(device);
+	}
 	if (uevent_fd < 0 && wants_kernel_devices())
 		watch_uevents();
 	rescan();

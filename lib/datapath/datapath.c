@@ -3,11 +3,24 @@
 #include <string.h>
 
 #include "lib/mw.h"
+#include "proto/driver/mlx5-layout.h"
 
 static const struct datapath *const datapaths[] = {
 	&rxe_datapath,
+#ifdef HAVE_MLX5
+	&mlx5_datapath,
+#endif
 	&relay_datapath,
 };
+
+void datapath_offer(Rbk__Hello *hello, char *names[DATAPATHS_MAX])
+{
+	_Static_assert(ARRAY_SIZE(datapaths) <= DATAPATHS_MAX, "the names must fit");
+	for (size_t i = 0; i < ARRAY_SIZE(datapaths); i++)
+		names[i] = (char *)datapaths[i]->name;
+	hello->backends = names;
+	hello->n_backends = ARRAY_SIZE(datapaths);
+}
 
 const struct datapath *datapath_find(const char *name)
 {

@@ -3,9 +3,13 @@
 
 #include "lib/queues.h"
 
+#define DATAPATHS_MAX 3
+
 struct datapath {
-	const char *name;  /* as the daemon gives it in Device.backend */
-	bool has_ring_fds; /* each queue comes with an fd to map; else the device's serves */
+	const char *name;	     /* as the daemon gives it in Device.backend */
+	const struct driver *driver; /* of a direct path, or NULL */
+	bool has_ring_fds;	     /* each queue comes with an fd to map */
+	uint64_t max_window_length;  /* of a memory window */
 
 	/* Of the back end's own structures, which begin with struct cq and struct qp. */
 	size_t cq_size;
@@ -29,11 +33,17 @@ struct datapath {
 	/* Finds the newest send request that failed as `wc` says, while its slot is not reused. */
 	bool (*find_failed_send)(struct qp *qp, const struct ibv_wc *wc,
 				 struct sent_request *request);
+	/* These are optional: the daemon has reset the QP; an event was read from the CQ's fd. */
+	void (*reset_qp)(struct qp *qp);
+	void (*count_event)(struct cq *cq);
 };
 
 extern const struct datapath rxe_datapath;
+extern const struct datapath mlx5_datapath;
 extern const struct datapath relay_datapath;
 
+/* Tells the daemon which back ends this library has. `hello` points into `names`. */
+void datapath_offer(Rbk__Hello *hello, char *names[DATAPATHS_MAX]);
 /* NULL if there is none of that name. */
 const struct datapath *datapath_find(const char *name);
 /* Fills every slot that verbs.h calls. `datapath` may be NULL, for a context without queues. */

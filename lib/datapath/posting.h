@@ -9,20 +9,20 @@
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
-/* How to fill a send queue or a receive queue. */
+/* How to fill a send queue or a receive queue. Each function gets the back end's `state`. */
 struct posting {
-	/* These run under the queue's lock. `vacant` gives the next slot, or NULL if it is full. */
-	void *(*vacant)(struct qp *qp);
+	/* These run under the queue's lock. `commit` ends a run of writes, and is optional. */
+	bool (*has_room)(void *state);
 	union {
-		void (*write_send)(void *slot, const struct ibv_send_wr *wr, uint32_t length);
-		void (*write_recv)(void *slot, const struct ibv_recv_wr *wr, uint32_t length);
+		void (*write_send)(void *state, const struct ibv_send_wr *wr, uint32_t length);
+		void (*write_recv)(void *state, const struct ibv_recv_wr *wr, uint32_t length);
 	};
-	void (*publish)(struct qp *qp, void *slot);
-	/* Gives 0 or a negative errno. For receives it is optional, and must not fail. */
-	int (*ring_doorbell)(struct qp *qp);
+	void (*commit)(void *state);
+	/* Optional. It gives 0 or a negative errno, and for receives must not fail. */
+	int (*ring_doorbell)(void *state);
 };
 
-static ALWAYS_INLINE enum fault enqueue_send(const struct posting *how, struct qp *qp,
+static ALWAYS_INLINE enum fault enqueue_send(const struct posting *how, struct qp *qp, void *state,
 					     const struct ibv_send_wr *wr)
 {
 	uint32_t length = 0;
@@ -30,18 +30,15 @@ static ALWAYS_INLINE enum fault enqueue_send(const struct posting *how, struct q
 
 	if (fault)
 		return fault;
-
-	void *slot = how->vacant(qp);
-	if (!slot)
+	if (!how->has_room(state))
 		return FAULT_FULL;
-	how->write_send(slot, wr, length);
 	if (wr->opcode == IBV_WR_BIND_MW)
 		mw_note_bind(qp, wr);
-	how->publish(qp, slot);
+	how->write_send(state, wr, length);
 	return FAULT_NONE;
 }
 
-static ALWAYS_INLINE int post_sends(const struct posting *how, struct qp *qp,
+static ALWAYS_INLINE int post_sends(const struct posting *how, struct qp *qp, void *state,
 				    pthread_spinlock_t *lock, struct ibv_send_wr *first,
 				    struct ibv_send_wr **bad_wr)
 {
@@ -52,11 +49,13 @@ static ALWAYS_INLINE int post_sends(const struct posting *how, struct qp *qp,
 		return refuse_send(qp, fault, first, bad_wr);
 
 	pthread_spin_lock(lock);
-	while (wr && !(fault = enqueue_send(how, qp, wr)))
+	while (wr && !(fault = enqueue_send(how, qp, state, wr)))
 		wr = wr->next;
+	if (how->commit && wr != first)
+		how->commit(state);
 	pthread_spin_unlock(lock);
 
-	int result = wr == first ? 0 : how->ring_doorbell(qp);
+	int result = how->ring_doorbell && wr != first ? how->ring_doorbell(state) : 0;
 	if (result < 0) {
 		*bad_wr = first;
 		return refuse_command("ibv_post_send", -result);
@@ -64,7 +63,7 @@ static ALWAYS_INLINE int post_sends(const struct posting *how, struct qp *qp,
 	return fault ? refuse_send(qp, fault, wr, bad_wr) : 0;
 }
 
-static ALWAYS_INLINE enum fault enqueue_recv(const struct posting *how, struct qp *qp,
+static ALWAYS_INLINE enum fault enqueue_recv(const struct posting *how, struct qp *qp, void *state,
 					     const struct ibv_recv_wr *wr)
 {
 	uint32_t length = 0;
@@ -72,29 +71,29 @@ static ALWAYS_INLINE enum fault enqueue_recv(const struct posting *how, struct q
 
 	if (fault)
 		return fault;
-
-	void *slot = how->vacant(qp);
-	if (!slot)
+	if (!how->has_room(state))
 		return FAULT_FULL;
-	how->write_recv(slot, wr, length);
-	how->publish(qp, slot);
+	how->write_recv(state, wr, length);
 	return FAULT_NONE;
 }
 
-static ALWAYS_INLINE int post_recvs(const struct posting *how, struct qp *qp,
-				    pthread_spinlock_t *lock, struct ibv_recv_wr *wr,
+static ALWAYS_INLINE int post_recvs(const struct posting *how, struct qp *qp, void *state,
+				    pthread_spinlock_t *lock, struct ibv_recv_wr *first,
 				    struct ibv_recv_wr **bad_wr)
 {
-	enum fault fault = check_post(qp, IBV_QPS_INIT, wr, bad_wr);
+	enum fault fault = check_post(qp, IBV_QPS_INIT, first, bad_wr);
+	struct ibv_recv_wr *wr = first;
 
 	if (fault)
 		return refuse_recv(qp, fault, wr, bad_wr);
 
 	pthread_spin_lock(lock);
-	while (wr && !(fault = enqueue_recv(how, qp, wr)))
+	while (wr && !(fault = enqueue_recv(how, qp, state, wr)))
 		wr = wr->next;
+	if (how->commit && wr != first)
+		how->commit(state);
 	pthread_spin_unlock(lock);
 	if (how->ring_doorbell)
-		how->ring_doorbell(qp);
+		how->ring_doorbell(state);
 	return fault ? refuse_recv(qp, fault, wr, bad_wr) : 0;
 }

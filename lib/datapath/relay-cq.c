@@ -16,7 +16,7 @@ int relay_attach_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct er
 	pthread_spin_init(&cq->lock, PTHREAD_PROCESS_PRIVATE);
 	cq->mask = ring_mask_for(wire->entries);
 	cq->size = ring_cq_size(wire->entries);
-	cq->ring = relay_map(ring_fd, cq->size, error);
+	cq->ring = driver_map(ring_fd, 0, cq->size, PROT_READ | PROT_WRITE, error);
 	return cq->ring ? 0 : error_result(error);
 }
 

@@ -17,22 +17,6 @@ static struct relay_qp *relay_qp_of(struct qp *qp)
 	return container_of(qp, struct relay_qp, base);
 }
 
-void *relay_map(int fd, size_t size, struct error *error)
-{
-	struct stat file;
-
-	if (fstat(fd, &file) < 0 || (uint64_t)file.st_size < size) {
-		reply_malformed(error, "has a ring that is too small");
-		return NULL;
-	}
-
-	void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (start != MAP_FAILED)
-		return start;
-	error_system(error, errno, "map a ring");
-	return NULL;
-}
-
 static void open_queue(struct relay_qp *qp, struct relay_queue *queue, uint32_t *shared_retired,
 		       struct ibv_cq *cq)
 {
@@ -59,7 +43,7 @@ static int attach_qp(struct qp *base, const Rbk__Qp *wire, int ring_fd, struct e
 	bool has_receipt =
 		fstat(ring_fd, &file) == 0 && (uint64_t)file.st_size == end + sizeof(*qp->receipt);
 	qp->size = end + (has_receipt ? sizeof(*qp->receipt) : 0);
-	qp->ring = relay_map(ring_fd, qp->size, error);
+	qp->ring = driver_map(ring_fd, 0, qp->size, PROT_READ | PROT_WRITE, error);
 	if (!qp->ring)
 		return error_result(error);
 	if (has_receipt)
@@ -80,23 +64,28 @@ static void detach_qp(struct qp *base)
 }
 
 /* The daemon's cache line is read only when the queue looks full. */
-static void *vacant_slot(struct relay_queue *queue)
+static inline bool has_room(void *state)
 {
+	struct relay_queue *queue = state;
+
 	if (queue->posted - queue->retired >= queue->shape.depth)
 		queue->retired = ring_load(queue->shared_retired);
-	if (queue->posted - queue->retired >= queue->shape.depth)
-		return NULL;
+	return queue->posted - queue->retired < queue->shape.depth;
+}
+
+static void *vacant_slot(const struct relay_queue *queue)
+{
 	return ring_slot(queue->qp->ring, &queue->shape, queue->posted);
 }
 
-static inline int ring_doorbell(struct qp *base)
+static inline int ring_doorbell(void *queue)
 {
-	struct relay_qp *qp = relay_qp_of(base);
+	struct relay_qp *qp = ((struct relay_queue *)queue)->qp;
 
 	ring_fence();
 	if (ring_load(&qp->ring->asleep) &&
 	    __atomic_exchange_n(&qp->ring->asleep, 0, __ATOMIC_SEQ_CST))
-		eventfd_write(base->device->fd, 1);
+		eventfd_write(qp->base.device->fd, 1);
 	return 0;
 }
 
@@ -118,9 +107,10 @@ static void write_bind(struct ring_send *entry, const struct ibv_send_wr *wr)
 	entry->bind.access = info->mw_access_flags;
 }
 
-static inline void write_send(void *slot, const struct ibv_send_wr *wr, uint32_t length)
+static inline void write_send(void *state, const struct ibv_send_wr *wr, uint32_t length)
 {
-	struct ring_send *entry = slot;
+	struct relay_queue *queue = state;
+	struct ring_send *entry = vacant_slot(queue);
 	bool is_inline = wr->send_flags & IBV_SEND_INLINE;
 
 	entry->opcode = (uint8_t)wr->opcode;
@@ -144,45 +134,28 @@ static inline void write_send(void *slot, const struct ibv_send_wr *wr, uint32_t
 		else
 			copy_sges(entry->sges, wr->sg_list, wr->num_sge);
 	}
+	ring_store(&entry->mark, ++queue->posted);
 }
 
-static inline void write_recv(void *slot, const struct ibv_recv_wr *wr, uint32_t length)
+static inline void write_recv(void *state, const struct ibv_recv_wr *wr, uint32_t length)
 {
-	struct ring_recv *entry = slot;
+	struct relay_queue *queue = state;
+	struct ring_recv *entry = vacant_slot(queue);
 
 	(void)length;
 	entry->count = (uint32_t)wr->num_sge;
 	entry->wr_id = wr->wr_id;
 	copy_sges(entry->sges, wr->sg_list, wr->num_sge);
-}
-
-static inline void *vacant_send(struct qp *qp)
-{
-	return vacant_slot(&relay_qp_of(qp)->send);
-}
-
-static inline void publish_send(struct qp *qp, void *slot)
-{
-	ring_store(&((struct ring_send *)slot)->mark, ++relay_qp_of(qp)->send.posted);
+	ring_store(&entry->mark, ++queue->posted);
 }
 
 static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
-	static const struct posting how = { vacant_send, .write_send = write_send, publish_send,
+	static const struct posting how = { has_room, .write_send = write_send, NULL,
 					    ring_doorbell };
-	struct qp *qp = qp_of(verbs);
+	struct relay_qp *qp = relay_qp_of(qp_of(verbs));
 
-	return post_sends(&how, qp, &relay_qp_of(qp)->send.lock, wr, bad_wr);
-}
-
-static inline void *vacant_recv(struct qp *qp)
-{
-	return vacant_slot(&relay_qp_of(qp)->recv);
-}
-
-static inline void publish_recv(struct qp *qp, void *slot)
-{
-	ring_store(&((struct ring_recv *)slot)->mark, ++relay_qp_of(qp)->recv.posted);
+	return post_sends(&how, &qp->base, &qp->send, &qp->send.lock, wr, bad_wr);
 }
 
 /* Ends early if the daemon dies, which hangs up the CQ's fd. */
@@ -204,26 +177,28 @@ static COLD void await_receives(struct relay_qp *qp)
 		} else {
 			/* In case the program has written over the ring's header. */
 			ring_store(&qp->ring->asleep, 1);
-			ring_doorbell(&qp->base);
+			ring_doorbell(&qp->recv);
 		}
 	}
 }
 
-static inline int hand_over_receives(struct qp *base)
+static inline int hand_over_receives(void *queue)
 {
-	ring_doorbell(base);
-	if (relay_qp_of(base)->receipt)
-		await_receives(relay_qp_of(base));
+	struct relay_qp *qp = ((struct relay_queue *)queue)->qp;
+
+	ring_doorbell(queue);
+	if (qp->receipt)
+		await_receives(qp);
 	return 0;
 }
 
 static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
-	static const struct posting how = { vacant_recv, .write_recv = write_recv, publish_recv,
+	static const struct posting how = { has_room, .write_recv = write_recv, NULL,
 					    hand_over_receives };
-	struct qp *qp = qp_of(verbs);
+	struct relay_qp *qp = relay_qp_of(qp_of(verbs));
 
-	return post_recvs(&how, qp, &relay_qp_of(qp)->recv.lock, wr, bad_wr);
+	return post_recvs(&how, &qp->base, &qp->recv, &qp->recv.lock, wr, bad_wr);
 }
 
 static struct sent_request read_send(const struct qp *qp, const struct ring_send *entry)
@@ -260,6 +235,7 @@ static bool find_failed_send(struct qp *base, const struct ibv_wc *wc, struct se
 const struct datapath relay_datapath = {
 	.name = "relay",
 	.has_ring_fds = true,
+	.max_window_length = UINT64_MAX,
 	.cq_size = sizeof(struct relay_cq),
 	.qp_size = sizeof(struct relay_qp),
 	.attach_cq = relay_attach_cq,

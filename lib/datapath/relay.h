@@ -42,9 +42,6 @@ static inline struct relay_cq *relay_cq_of(struct cq *cq)
 	return container_of(cq, struct relay_cq, base);
 }
 
-/* NULL, with `error` filled, on failure. */
-void *relay_map(int fd, size_t size, struct error *error);
-
 int relay_attach_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct error *error);
 void relay_detach_cq(struct cq *base);
 void relay_cq_add(struct relay_cq *cq, struct relay_queue *queue);

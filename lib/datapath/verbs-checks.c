@@ -3,8 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "lib/datapath/datapath.h"
 #include "lib/region.h"
 #include "proto/qp.h"
+#include "proto/text.h"
 
 /* What a send and a receive have in common. */
 struct posting {
@@ -50,9 +52,12 @@ static void explain_common(const struct qp *qp, enum fault fault, const struct p
 			    qp->max_message_length);
 		break;
 	default:
-		error_limit(error, RBK_E_QUEUE_FULL, "qp", posting->depth + 1ULL, posting->depth,
-			    "the %s queue is full, with %u requests", posting->queue,
-			    posting->depth);
+		error_limit(
+			error, RBK_E_QUEUE_FULL, "qp", posting->depth + 1ULL, posting->depth,
+			"the %s queue is full, with %u requests; poll for completions, then post "
+			"again. An unsignalled request may keep its place until a later one is "
+			"polled",
+			posting->queue, posting->depth);
 		/* What verbs programs test for. */
 		error->errnum = ENOMEM;
 		break;
@@ -72,7 +77,8 @@ enum fault check_bind(const struct qp *qp, const struct ibv_send_wr *wr)
 		return FAULT_BIND_FOREIGN;
 	if (info->length && !(region_of(info->mr)->descriptor.access & IBV_ACCESS_MW_BIND))
 		return FAULT_BIND_RIGHT;
-	return FAULT_NONE;
+	return info->length > qp->device->datapath->max_window_length ? FAULT_BIND_LENGTH
+								      : FAULT_NONE;
 }
 
 static bool explain_bind(enum fault fault, struct error *error)
@@ -132,6 +138,13 @@ static bool explain_send(const struct qp *qp, enum fault fault, const struct ibv
 			    ATOMIC_SIZE,
 			    "the atomic's remote address is misaligned; use a multiple of %d",
 			    ATOMIC_SIZE);
+		return true;
+	case FAULT_BIND_LENGTH:
+		error_limit(error, RBK_E_BAD_WORK_REQUEST, "length", wr->bind_mw.bind_info.length,
+			    qp->device->datapath->max_window_length,
+			    "a memory window on %s is at most %s long; use rbk_window_create()",
+			    qp->device->info.name,
+			    size_format(qp->device->datapath->max_window_length).text);
 		return true;
 	default:
 		return explain_bind(fault, error);

@@ -4,12 +4,9 @@
  */
 #pragma once
 
-#include <string.h>
-
 #include "lib/queues.h"
 
 #define COLD __attribute__((cold))
-#define ATOMIC_SIZE 8
 
 enum fault {
 	FAULT_NONE,
@@ -28,6 +25,7 @@ enum fault {
 	FAULT_BIND_NULL,
 	FAULT_BIND_FOREIGN,
 	FAULT_BIND_RIGHT,
+	FAULT_BIND_LENGTH,
 	FAULT_FULL,
 };
 
@@ -43,11 +41,6 @@ COLD int refuse_command(const char *verb, int errnum);
 COLD int refuse_poll(const struct cq *cq, int capacity);
 
 COLD enum fault check_bind(const struct qp *qp, const struct ibv_send_wr *wr);
-
-static inline bool opcode_is_atomic(enum ibv_wr_opcode opcode)
-{
-	return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
-}
 
 static inline uint64_t sge_total(const struct ibv_sge *list, int count)
 {
@@ -124,18 +117,6 @@ static inline enum fault check_send(const struct qp *qp, const struct ibv_send_w
 		return check_bind(qp, wr);
 	default:
 		return FAULT_OPCODE;
-	}
-}
-
-/* Copies the payload of a checked inline request. */
-static inline void copy_inline(uint8_t *to, const struct ibv_send_wr *wr)
-{
-	for (int i = 0; i < wr->num_sge; i++) {
-		const struct ibv_sge *sge = &wr->sg_list[i];
-
-		if (sge->length)
-			memcpy(to, (const void *)(uintptr_t)sge->addr, sge->length);
-		to += sge->length;
 	}
 }
 

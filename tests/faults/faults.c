@@ -46,11 +46,11 @@ static const struct backend *real_backend(const struct dev_context *context)
 	return container_of(context->backend, struct altered_backend, table)->real;
 }
 
-static void wait_at_gate(void)
+static void wait_at_gate(const char *what)
 {
 	const char *gate = getenv("RBK_FAULT_GATE");
 
-	fputs("a registration is held\n", stderr);
+	fprintf(stderr, "%s is held\n", what);
 	while (gate && access(gate, F_OK) < 0)
 		usleep(5000);
 }
@@ -61,7 +61,7 @@ static int reg_mr(struct dev_context *context, void *start, uint64_t length, uin
 	int fault = atomic_exchange(&next_reg_mr, 0);
 
 	if (length >= gated_length)
-		wait_at_gate();
+		wait_at_gate("a registration");
 	if (access & IBV_ACCESS_ON_DEMAND)
 		fputs("the device was asked for on-demand paging\n", stderr);
 	access &= ~(uint32_t)IBV_ACCESS_ON_DEMAND;
@@ -120,6 +120,18 @@ static int create_qp(struct dev_client *client, struct dev_qp *qp)
 	if (result == 0 && is_refused && real_backend(client->context) == &verbs_backend)
 		alter_provider(container_of(qp->state, struct verbs_qp, relay));
 	return result;
+}
+
+static int open_after_gate(struct dev_context *context)
+{
+	wait_at_gate("a direct context");
+	return real_backend(context)->open(context);
+}
+
+static int query_after_gate(struct dev_client *client, struct dev_qp *qp, enum ibv_qp_state *state)
+{
+	wait_at_gate("a query");
+	return real_backend(client->context)->query_qp_state(client, qp, state);
 }
 
 static const struct backend *alter_backend(struct altered_backend *altered,
@@ -231,6 +243,17 @@ static void guard_reads(struct device *device)
 	is_refused = reads_into_guarded_key;
 }
 
+static void gate_self_test(struct device *device)
+{
+	device->direct_works = false;
+	direct.table.open = open_after_gate;
+}
+
+static void gate_qp_queries(struct device *device)
+{
+	direct.table.query_qp_state = relay.table.query_qp_state = query_after_gate;
+}
+
 static const struct {
 	const char *name;
 	void (*apply)(struct device *device);
@@ -239,6 +262,8 @@ static const struct {
 	{ "large-registrations-wait", gate_large_registrations },
 	{ "no-immediates", refuse_immediates },
 	{ "reads-need-remote-write", guard_reads },
+	{ "self-test-waits", gate_self_test },
+	{ "qp-queries-wait", gate_qp_queries },
 	{ "no-atomics", remove_atomics },
 	{ "rdma-cm-only", refuse_connecting_by_hand },
 	{ "on-demand", offer_on_demand },
@@ -272,6 +297,8 @@ int faulty_devices_open(const char *const *names, size_t count, struct error *er
 	ops = *device->ops;
 	device->ops = &ops;
 	device->direct = alter_backend(&direct, device->direct);
+	/* A self-test would use up the faults that are meant for clients. */
+	device->direct_works = device->direct;
 	device->relay = alter_backend(&relay, device->relay);
 	while (list && *list) {
 		size_t length = strcspn(list, ",");

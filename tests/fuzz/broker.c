@@ -126,6 +126,7 @@ void broker_start(void)
 	require(devices_open((const char *[]){ "local" }, 1, &error) == 0);
 	require(device_find("local", &device, &error) == 0);
 	device->direct = &direct_backend;
+	device->direct_works = true;
 	restore_all();
 	require(!__wrap_inherited_find(""));
 	inherited_count = 0;

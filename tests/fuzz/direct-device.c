@@ -156,6 +156,7 @@ const struct backend direct_backend = {
 	.datapath = RBK_DATAPATH_DIRECT,
 	.open = open_context,
 	.close = close_context,
+	.survives_restart = true,
 	.list_handles = list_handles,
 	.attach = attach,
 	.detach = detach,

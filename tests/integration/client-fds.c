@@ -7,6 +7,7 @@
 
 #include "lib/queues.h"
 #include "tests/integration/bystander.h"
+#include "tests/integration/direct-helpers.h"
 #include "tests/support/memory.h"
 
 static void assert_no_region(struct rbk_session *session, int fd, const char *cause)
@@ -104,7 +105,8 @@ TEST(blocking_draining_locking_or_closing_them_stalls_nobody)
 	const struct pair *bystander = add_bystander(shared_daemon());
 	struct pair pair = connect_pair(NULL);
 	struct ibv_cq *cq = pair.b.qp->recv_cq;
-	int fds[3] = { qp_of(pair.b.qp)->device->fd };
+	int kept = context_fd(pair.b.mr->pd);
+	int fds[3] = { kept >= 0 ? kept : copy_context_fd(pair.b.mr->pd) };
 	struct ibv_wc wc;
 
 	assert_ok(rbk_cq_fd(cq, &fds[1]));

@@ -357,9 +357,16 @@ static void compare(struct rig *const rigs[2], const struct outcome outcomes[2],
 /* Returns whether the round can go on. */
 static bool compare_step(struct rig *const rigs[2], const struct step *step, const char *story)
 {
-	/* The library refuses it at the post, as rxe's provider does. Others let the peer do so. */
-	if (step->flaw == ATOMIC_ALIGNMENT && !driver_is("rxe")) {
+	/*
+	 * The library refuses these as rxe's provider does. libmlx5 leaves alignment to the peer,
+	 * grants more inline data than was asked for, and takes too many SGEs for a full queue.
+	 */
+	if (ONE(step->flaw) & (ONE(ATOMIC_ALIGNMENT) | ONE(INLINE_LENGTH) | ONE(SGE_COUNT)) &&
+	    !driver_is("rxe")) {
 		assert_int_equal(play(rigs[1], step, story).refusal, EINVAL);
+		if (step->kind->takes_receive)
+			offer_receive(&rigs[0]->sides[!step->side], step,
+				      &(unsigned){ step->dice });
 		return false;
 	}
 

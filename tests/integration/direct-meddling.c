@@ -117,6 +117,8 @@ TEST(its_stale_handles_do_not_reach_the_objects_that_now_have_them, NEEDS_DIRECT
 
 TEST(its_own_objects_under_the_daemons_handles_go_with_the_context, NEEDS_DIRECT)
 {
+	require_driver("rxe");
+
 	const struct pair *bystander = add_bystander(shared_daemon());
 	struct objects objects = make_objects(open_session());
 
@@ -168,6 +170,8 @@ TEST(without_its_pd_the_domain_is_refused_until_it_lets_go, NEEDS_DIRECT)
 /* A worker that waits for a busy CQ sleeps 200 times, and 8 of them work for a domain. */
 TEST(cqs_that_it_keeps_busy_are_not_waited_for_one_by_one, NEEDS_DIRECT | NEEDS_ONCE)
 {
+	require_driver("rxe");
+
 	const struct pair *bystander = add_bystander(shared_daemon());
 	struct rbk_session *session = open_session();
 	struct ibv_pd *pd = make_region(session, 4096, ACCESS_ALL)->pd;
@@ -210,6 +214,8 @@ static void forge_overrun(struct ibv_pd *pd, struct ibv_cq *named)
 
 TEST(an_event_that_it_forges_reaches_only_its_own_domain, NEEDS_DIRECT)
 {
+	require_driver("rxe");
+
 	const struct pair *bystander = add_bystander(shared_daemon());
 	struct objects own = make_objects(open_session());
 

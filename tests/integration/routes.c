@@ -108,6 +108,8 @@ TEST(the_first_connect_to_an_unknown_neighbour_succeeds, NEEDS_NETWORK)
 
 	unsigned port = serve_far();
 	use_own_daemon(.device = "near");
+	assert_int_equal(device_info(open_session()).datapath, test_datapath());
+	shell("ip neighbour flush all");
 	assert_lacks(run_ok("ip", "neighbour")->out, FAR);
 	assert_reads_from(open_session(), format(FAR ":%u", port), NEAR);
 }

@@ -59,7 +59,7 @@ static int local_reg_mr(struct dev_context *dev, void *start, uint64_t length, u
 				 .iova = iova,
 				 .length = length,
 				 .access = access };
-	*handle = (struct dev_mr){ mr->lkey >> MW_KEY_BITS, mr->lkey, mr->lkey, mr };
+	*handle = (struct dev_mr){ mr->lkey >> MW_KEY_BITS, mr->lkey, mr->lkey, .state = mr };
 
 	int result = relay_add_mr(context, mr);
 	if (result < 0)
@@ -95,7 +95,7 @@ static int local_alloc_mw(struct dev_context *dev, struct dev_mw *handle)
 	mw->type = handle->type;
 	mw->rkey = new_key(dev, true);
 	mw->index = mw->rkey >> MW_KEY_BITS;
-	*handle = (struct dev_mw){ mw->type, mw->index, mw->rkey, mw };
+	*handle = (struct dev_mw){ mw->type, mw->index, mw->rkey, .state = mw };
 
 	int result = relay_add_mw(context, mw);
 	if (result < 0)

@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "daemon/base/shared-memory.h"
+
 /* Bounds the kernel's memory for unread notifications, of which a few dozen fit. */
 #define CHANNEL_BYTES 16384
 
@@ -75,18 +77,6 @@ void relay_detach(struct dev_client *dev)
 {
 	close_fd(&dev->fd);
 	free(dev->state);
-}
-
-/* Sealed, so that a client cannot make the daemon's mapping fault. NULL with errno on failure. */
-static void *share_memory(size_t size, int *fd)
-{
-	*fd = memfd_create("rdmabroker-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (*fd < 0 || ftruncate(*fd, (off_t)size) < 0 ||
-	    fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
-		return NULL;
-
-	void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
-	return start == MAP_FAILED ? NULL : start;
 }
 
 /*

@@ -159,7 +159,8 @@ static int verbs_reg_mr(struct dev_context *dev, void *start, uint64_t length, u
 	fresh->iova = iova;
 	fresh->length = length;
 	fresh->access = access;
-	*handle = (struct dev_mr){ fresh->verbs->handle, fresh->lkey, fresh->verbs->rkey, fresh };
+	*handle = (struct dev_mr){ fresh->verbs->handle, fresh->lkey, fresh->verbs->rkey,
+				   .state = fresh };
 	fresh = NULL;
 
 	/* Only a bind and a read on iWARP look an MR up; the device checks every other use of a
@@ -203,7 +204,8 @@ static int verbs_alloc_mw(struct dev_context *dev, struct dev_mw *handle)
 	if (!fresh->verbs)
 		return verbs_null_result();
 	fresh->index = fresh->verbs->rkey >> MW_KEY_BITS;
-	*handle = (struct dev_mw){ handle->type, fresh->verbs->handle, fresh->verbs->rkey, fresh };
+	*handle = (struct dev_mw){ handle->type, fresh->verbs->handle, fresh->verbs->rkey,
+				   .state = fresh };
 	fresh = NULL;
 
 	int result = list_mw(dev->state, handle->state);

@@ -1,18 +1,11 @@
-/*
- * The direct path on Soft-RoCE. The stock provider maps each ring as it makes it, and a ring can be
- * mapped only once, so these objects are made by raw commands and known only by kernel handle.
- * Clients hold the same context: nothing that comes back from it is taken for a pointer.
- */
+#include "daemon/device/direct/commands.h"
+
 #include <fcntl.h>
-#include <netinet/in.h>
 #include <rdma/ib_user_ioctl_cmds.h>
-#include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/ib_user_verbs.h>
-#include <rdma/rdma_user_rxe.h>
 #include <string.h>
 
-#include "daemon/device/rxe-handles.h"
-#include "proto/uverbs.h"
+#include "daemon/device/direct/generations.h"
 
 /* The kernel refuses to destroy an object while a client's command is using it. */
 #define BUSY_RETRIES 200
@@ -21,10 +14,15 @@
 #define IMPATIENCE_MS 60000
 
 #define command(context, name, ...)                                                                \
-	uverbs_invoke((context)->fd, RDMA_DRIVER_RXE,                                              \
+	uverbs_invoke((context)->fd, (context)->backend->driver_id,                                \
 		      &(struct uverbs_call){ .command = IB_USER_VERBS_CMD_##name, __VA_ARGS__ })
 
-#define is_stale(context, object) rxe_handle_is_stale(context, (object)->handle, (object)->state)
+#define is_stale(context, object)                                                                  \
+	generation_is_past(context, (object)->handle, (object)->generation)
+
+#define WITH_DRIVER(part)                                                                          \
+	.driver_in = (part)->driver_in, .driver_in_size = (part)->driver_in_size,                  \
+	.driver_out = (part)->driver_out, .driver_out_size = (part)->driver_out_size
 
 static bool waits_if_busy(struct dev_context *context, unsigned int tries)
 {
@@ -38,14 +36,19 @@ static bool waits_if_busy(struct dev_context *context, unsigned int tries)
 	return false;
 }
 
-/* What a client has destroyed already counts as destroyed. */
+/* A client may have destroyed it already, and the kernel has if it has let go of the device. */
+static bool is_gone(const struct dev_context *context, int result)
+{
+	return result == -ENOENT || (result == -EIO && context->device && context->device->failed);
+}
+
 static int destroy_with(struct dev_context *context, const struct uverbs_call *call)
 {
 	for (unsigned int tries = 0;; tries++) {
-		int result = uverbs_invoke(context->fd, RDMA_DRIVER_RXE, call);
+		int result = uverbs_invoke(context->fd, context->backend->driver_id, call);
 
 		if (result != -EBUSY || !waits_if_busy(context, tries))
-			return result == -ENOENT ? 0 : result;
+			return is_gone(context, result) ? 0 : result;
 		usleep(BUSY_PAUSE_US);
 	}
 }
@@ -57,7 +60,7 @@ static int destroy_with(struct dev_context *context, const struct uverbs_call *c
 				&(struct uverbs_call){ .command = IB_USER_VERBS_CMD_##name,        \
 						       __VA_ARGS__ }))
 
-static void rxe_close(struct dev_context *context)
+void direct_close(struct dev_context *context)
 {
 	struct ib_uverbs_dealloc_pd pd = { .pd_handle = context->pd_handle };
 
@@ -66,15 +69,17 @@ static void rxe_close(struct dev_context *context)
 		command(context, DEALLOC_PD, UVERBS_IN(pd));
 	close_fd(&context->event_fd);
 	close_fd(&context->fd);
-	rxe_handles_free(context);
+	generations_free(context);
 }
 
-static int rxe_open(struct dev_context *context)
+int direct_open(struct dev_context *context, const struct uverbs_call *driver)
 {
 	struct ib_uverbs_get_context get = { 0 };
 	struct ib_uverbs_get_context_resp got = { 0 };
 	struct ib_uverbs_alloc_pd alloc = { 0 };
 	struct ib_uverbs_alloc_pd_resp pd = { 0 };
+	/* mlx5 writes an answer of its own, whether or not there is room for one. */
+	uint64_t ignored;
 	char path[IBV_SYSFS_NAME_MAX + 32];
 
 	snprintf(path, sizeof(path), "/dev/infiniband/%s",
@@ -86,24 +91,26 @@ static int rxe_open(struct dev_context *context)
 	int result = uverbs_write(context->fd,
 				  &(struct uverbs_call){ .command = IB_USER_VERBS_CMD_GET_CONTEXT,
 							 UVERBS_IN(get),
-							 UVERBS_OUT(got) });
+							 UVERBS_OUT(got),
+							 WITH_DRIVER(driver) });
 	if (result == 0) {
 		context->event_fd = (int)got.async_fd;
 		result = fcntl(context->event_fd, F_SETFL, O_NONBLOCK) < 0 ? -errno : 0;
 	}
 	if (result == 0)
-		result = command(context, ALLOC_PD, UVERBS_IN(alloc), UVERBS_OUT(pd));
+		result = command(context, ALLOC_PD, UVERBS_IN(alloc), UVERBS_OUT(pd),
+				 UVERBS_DRIVER_OUT(ignored));
 	context->pd_handle = pd.pd_handle;
 	/* This makes the table of handles, which then lasts as long as the context. */
-	if (result == 0 && !rxe_handle_born(context, pd.pd_handle))
+	if (result == 0 && !generation_next(context, pd.pd_handle))
 		result = -ENOMEM;
 	if (result < 0)
-		rxe_close(context);
+		direct_close(context);
 	return result;
 }
 
-static int rxe_list_handles(struct dev_context *context, enum handle_kind kind, uint32_t *handles,
-			    size_t capacity)
+int direct_list_handles(struct dev_context *context, enum handle_kind kind, uint32_t *handles,
+			size_t capacity)
 {
 	static const uint16_t objects[] = {
 		[HANDLE_MW] = UVERBS_OBJECT_MW,
@@ -112,21 +119,22 @@ static int rxe_list_handles(struct dev_context *context, enum handle_kind kind, 
 		[HANDLE_MR] = UVERBS_OBJECT_MR,
 	};
 
-	return uverbs_list_handles(context->fd, RDMA_DRIVER_RXE, objects[kind], handles, capacity);
+	return uverbs_list_handles(context->fd, context->backend->driver_id, objects[kind], handles,
+				   capacity);
 }
 
-static int rxe_attach(struct dev_client *client)
+int direct_attach(struct dev_client *client)
 {
 	client->fd = client->context->fd;
 	return 0;
 }
 
-static void rxe_detach(struct dev_client *client)
+void direct_detach(struct dev_client *client)
 {
 	client->fd = -1;
 }
 
-static int rxe_next_event(struct dev_context *context, struct dev_event *event)
+int direct_next_event(struct dev_context *context, struct dev_event *event)
 {
 	struct ib_uverbs_async_event_desc kernel;
 	ssize_t length = read(context->event_fd, &kernel, sizeof(kernel));
@@ -137,8 +145,8 @@ static int rxe_next_event(struct dev_context *context, struct dev_event *event)
 	return 0;
 }
 
-static int rxe_reg_mr(struct dev_context *context, void *start, uint64_t length, uint64_t iova,
-		      uint32_t access, struct dev_mr *mr)
+int direct_reg_mr(struct dev_context *context, void *start, uint64_t length, uint64_t iova,
+		  uint32_t access, struct dev_mr *mr)
 {
 	struct ib_uverbs_reg_mr in = {
 		.start = (uintptr_t)start,
@@ -152,18 +160,18 @@ static int rxe_reg_mr(struct dev_context *context, void *start, uint64_t length,
 
 	*mr = (struct dev_mr){ .handle = out.mr_handle, .lkey = out.lkey, .rkey = out.rkey };
 	if (result == 0)
-		mr->state = rxe_handle_born(context, mr->handle);
+		mr->generation = generation_next(context, mr->handle);
 	return result;
 }
 
-static int rxe_dereg_mr(struct dev_context *context, struct dev_mr *mr)
+int direct_dereg_mr(struct dev_context *context, struct dev_mr *mr)
 {
 	struct ib_uverbs_dereg_mr in = { .mr_handle = mr->handle };
 
 	return destroy(context, mr, DEREG_MR, UVERBS_IN(in));
 }
 
-static int rxe_alloc_mw(struct dev_context *context, struct dev_mw *mw)
+int direct_alloc_mw(struct dev_context *context, struct dev_mw *mw)
 {
 	struct ib_uverbs_alloc_mw in = { .pd_handle = context->pd_handle,
 					 .mw_type = (uint8_t)mw->type };
@@ -173,18 +181,18 @@ static int rxe_alloc_mw(struct dev_context *context, struct dev_mw *mw)
 	mw->handle = out.mw_handle;
 	mw->rkey = out.rkey;
 	if (result == 0)
-		mw->state = rxe_handle_born(context, mw->handle);
+		mw->generation = generation_next(context, mw->handle);
 	return result;
 }
 
-static int rxe_dealloc_mw(struct dev_context *context, struct dev_mw *mw)
+int direct_dealloc_mw(struct dev_context *context, struct dev_mw *mw)
 {
 	struct ib_uverbs_dealloc_mw in = { .mw_handle = mw->handle };
 
 	return destroy(context, mw, DEALLOC_MW, UVERBS_IN(in));
 }
 
-static int rxe_create_cq(struct dev_client *client, struct dev_cq *cq)
+int direct_create_cq(struct dev_client *client, struct dev_cq *cq, const struct uverbs_call *driver)
 {
 	struct ib_uverbs_create_comp_channel open_channel = { 0 };
 	struct ib_uverbs_create_comp_channel_resp channel = { 0 };
@@ -201,21 +209,19 @@ static int rxe_create_cq(struct dev_client *client, struct dev_cq *cq)
 		.comp_channel = notify_fd,
 	};
 	struct ib_uverbs_create_cq_resp out = { 0 };
-	struct rxe_create_cq_resp rings = { 0 };
 
 	result = command(client->context, CREATE_CQ, UVERBS_IN(in), UVERBS_OUT(out),
-			 UVERBS_DRIVER_OUT(rings));
+			 WITH_DRIVER(driver));
 	if (result < 0)
 		return result;
 	cq->handle = out.cq_handle;
-	cq->state = rxe_handle_born(client->context, cq->handle);
+	cq->generation = generation_next(client->context, cq->handle);
 	cq->entries = out.cqe;
-	cq->ring = (struct dev_ring){ rings.mi.offset, rings.mi.size };
 	cq->notify_fd = take_fd(&notify_fd);
 	return 0;
 }
 
-static int rxe_destroy_cq(struct dev_client *client, struct dev_cq *cq)
+int direct_destroy_cq(struct dev_client *client, struct dev_cq *cq)
 {
 	struct ib_uverbs_destroy_cq in = { .cq_handle = cq->handle };
 	struct ib_uverbs_destroy_cq_resp out;
@@ -223,17 +229,7 @@ static int rxe_destroy_cq(struct dev_client *client, struct dev_cq *cq)
 	return destroy(client->context, cq, DESTROY_CQ, UVERBS_IN(in), UVERBS_OUT(out));
 }
 
-/* A ring has 2^n slots and keeps one free. Linux 6.1 reports the depth asked, not this one. */
-static uint32_t ring_depth(uint32_t reported)
-{
-	uint32_t depth = 0;
-
-	while (depth < reported)
-		depth = 2 * depth + 1;
-	return depth;
-}
-
-static int rxe_create_qp(struct dev_client *client, struct dev_qp *qp)
+int direct_create_qp(struct dev_client *client, struct dev_qp *qp, const struct uverbs_call *driver)
 {
 	struct ib_uverbs_create_qp in = {
 		.user_handle = qp->id,
@@ -249,27 +245,24 @@ static int rxe_create_qp(struct dev_client *client, struct dev_qp *qp)
 		.qp_type = IBV_QPT_RC,
 	};
 	struct ib_uverbs_create_qp_resp out = { 0 };
-	struct rxe_create_qp_resp rings = { 0 };
 
 	if (is_stale(client->context, qp->send_cq) || is_stale(client->context, qp->recv_cq))
 		return -ENOENT;
 
 	int result = command(client->context, CREATE_QP, UVERBS_IN(in), UVERBS_OUT(out),
-			     UVERBS_DRIVER_OUT(rings));
+			     WITH_DRIVER(driver));
 
 	if (result < 0)
 		return result;
 	qp->handle = out.qp_handle;
-	qp->state = rxe_handle_born(client->context, qp->handle);
+	qp->generation = generation_next(client->context, qp->handle);
 	qp->qpn = out.qpn;
-	qp->cap = (struct ibv_qp_cap){ ring_depth(out.max_send_wr), ring_depth(out.max_recv_wr),
-				       out.max_send_sge, out.max_recv_sge, out.max_inline_data };
-	qp->send_ring = (struct dev_ring){ rings.sq_mi.offset, rings.sq_mi.size };
-	qp->recv_ring = (struct dev_ring){ rings.rq_mi.offset, rings.rq_mi.size };
+	qp->cap = (struct ibv_qp_cap){ out.max_send_wr, out.max_recv_wr, out.max_send_sge,
+				       out.max_recv_sge, out.max_inline_data };
 	return 0;
 }
 
-static int rxe_destroy_qp(struct dev_client *client, struct dev_qp *qp)
+int direct_destroy_qp(struct dev_client *client, struct dev_qp *qp)
 {
 	struct ib_uverbs_destroy_qp in = { .qp_handle = qp->handle };
 	struct ib_uverbs_destroy_qp_resp out;
@@ -296,8 +289,8 @@ static struct ib_uverbs_qp_dest destination(const struct ibv_ah_attr *address)
 	return dest;
 }
 
-static int rxe_modify_qp(struct dev_client *client, struct dev_qp *qp,
-			 const struct ibv_qp_attr *attr, int mask)
+int direct_modify_qp(struct dev_client *client, struct dev_qp *qp, const struct ibv_qp_attr *attr,
+		     int mask)
 {
 	struct ib_uverbs_modify_qp in = {
 		.dest = destination(&attr->ah_attr),
@@ -329,20 +322,10 @@ static int rxe_modify_qp(struct dev_client *client, struct dev_qp *qp,
 
 	if (is_stale(client->context, qp))
 		return -ENOENT;
-
-	int result = command(client->context, MODIFY_QP, UVERBS_IN(in));
-
-	/*
-	 * rxe sets RESET before it stops the QP's tasks, so one that is still refusing a request
-	 * can put the QP back in ERR. The second reset finds them stopped.
-	 */
-	if (result == 0 && mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET)
-		command(client->context, MODIFY_QP, UVERBS_IN(in));
-	return result;
+	return command(client->context, MODIFY_QP, UVERBS_IN(in));
 }
 
-static int rxe_query_qp_state(struct dev_client *client, struct dev_qp *qp,
-			      enum ibv_qp_state *state)
+int direct_query_qp_state(struct dev_client *client, struct dev_qp *qp, enum ibv_qp_state *state)
 {
 	struct ib_uverbs_query_qp in = { .qp_handle = qp->handle, .attr_mask = IBV_QP_STATE };
 	struct ib_uverbs_query_qp_resp out = { 0 };
@@ -356,24 +339,3 @@ static int rxe_query_qp_state(struct dev_client *client, struct dev_qp *qp,
 		*state = (enum ibv_qp_state)MIN(out.qp_state, IBV_QPS_ERR);
 	return result;
 }
-
-const struct backend rxe_backend = {
-	.name = "rxe",
-	.datapath = RBK_DATAPATH_DIRECT,
-	.open = rxe_open,
-	.close = rxe_close,
-	.list_handles = rxe_list_handles,
-	.attach = rxe_attach,
-	.detach = rxe_detach,
-	.next_event = rxe_next_event,
-	.reg_mr = rxe_reg_mr,
-	.dereg_mr = rxe_dereg_mr,
-	.alloc_mw = rxe_alloc_mw,
-	.dealloc_mw = rxe_dealloc_mw,
-	.create_cq = rxe_create_cq,
-	.destroy_cq = rxe_destroy_cq,
-	.create_qp = rxe_create_qp,
-	.destroy_qp = rxe_destroy_qp,
-	.modify_qp = rxe_modify_qp,
-	.query_qp_state = rxe_query_qp_state,
-};

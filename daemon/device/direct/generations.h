@@ -6,8 +6,8 @@
 
 #include "daemon/device/backend.h"
 
-/* Notes that the daemon has made an object with this handle, and gives it its `state`. */
-void *rxe_handle_born(struct dev_context *context, uint32_t handle);
+/* Notes that the daemon has made an object with this handle, and gives its generation. */
+uint32_t generation_next(struct dev_context *context, uint32_t handle);
 /* Whether the daemon has since been given the handle for another object. */
-bool rxe_handle_is_stale(struct dev_context *context, uint32_t handle, const void *state);
-void rxe_handles_free(struct dev_context *context);
+bool generation_is_past(struct dev_context *context, uint32_t handle, uint32_t generation);
+void generations_free(struct dev_context *context);

@@ -1,0 +1,40 @@
+#include "daemon/device/backend-wire.h"
+
+#include "proto/qp.h"
+
+static Rbk__Ring *ring_to_wire(const struct dev_ring *ring, Rbk__Ring *wire)
+{
+	rbk__ring__init(wire);
+	wire->offset = ring->offset;
+	wire->size = ring->size;
+	return wire;
+}
+
+Rbk__Cq *cq_to_wire(const struct dev_cq *cq, struct cq_message *message)
+{
+	Rbk__Cq *wire = &message->cq;
+
+	rbk__cq__init(wire);
+	wire->id = cq->id;
+	wire->handle = cq->handle;
+	wire->entries = cq->entries;
+	wire->ring = ring_to_wire(&cq->ring, &message->ring);
+	wire->driver = driver_info_to_wire(&cq->info);
+	return wire;
+}
+
+Rbk__Qp *qp_to_wire(const struct dev_qp *qp, struct qp_message *message)
+{
+	Rbk__Qp *wire = &message->qp;
+
+	rbk__qp__init(wire);
+	qp_caps_to_wire(&qp->cap, &message->caps);
+	wire->id = qp->id;
+	wire->handle = qp->handle;
+	wire->qpn = qp->qpn;
+	wire->caps = &message->caps;
+	wire->send_ring = ring_to_wire(&qp->send_ring, &message->send_ring);
+	wire->recv_ring = ring_to_wire(&qp->recv_ring, &message->recv_ring);
+	wire->driver = driver_info_to_wire(&qp->info);
+	return wire;
+}

@@ -1,0 +1,33 @@
+/* What every data path needs to know of a work request. */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+#include <string.h>
+
+#define ATOMIC_SIZE 8
+
+/* The remote fields mean something for a read, a write or an atomic only. */
+struct sent_request {
+	enum ibv_wr_opcode opcode;
+	uint32_t rkey;
+	uint64_t address;
+	uint64_t length;
+};
+
+static inline bool opcode_is_atomic(enum ibv_wr_opcode opcode)
+{
+	return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
+}
+
+/* Copies the payload of a checked inline request. */
+static inline void copy_inline(uint8_t *to, const struct ibv_send_wr *wr)
+{
+	for (int i = 0; i < wr->num_sge; i++) {
+		const struct ibv_sge *sge = &wr->sg_list[i];
+
+		if (sge->length)
+			memcpy(to, (const void *)(uintptr_t)sge->addr, sge->length);
+		to += sge->length;
+	}
+}
