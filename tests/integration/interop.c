@@ -35,7 +35,7 @@ static void offer_buffer(const struct end *end, size_t offset)
 /* A QP connects only once, and rping does not say when it is listening. */
 static bool connect_new_qp(struct end *end, const char *address, struct process *server)
 {
-	if (process_has_ended(server))
+	if (server && process_has_ended(server))
 		fail_test("rping ended with status %d:\n%s", server->status, server->err);
 	assert_ok(rbk_qp_destroy(end->qp));
 	end->qp = make_qp(end->session, .access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
@@ -46,26 +46,81 @@ static bool connect_new_qp(struct end *end, const char *address, struct process 
 	return !result;
 }
 
+static struct process *start_rping_server(const char *address, unsigned port)
+{
+	return start("stdbuf", "-oL", "rping", "-s", "-v", "-a", address, "-p", format("%u", port),
+		     "-S", format("%d", PING_BYTES));
+}
+
+static const char *ping_text(int number)
+{
+	return format("brokered ping %d %0*d", number, PING_BYTES - 100, number);
+}
+
+/* The server reads the text, and writes it back. */
+static void ping(const struct end *end, const char *text)
+{
+	memcpy(end->bytes + SOURCE_AT, text, strlen(text) + 1);
+	offer_buffer(end, SOURCE_AT);
+	offer_buffer(end, SINK_AT);
+	assert_string_equal((char *)end->bytes + SINK_AT, text);
+}
+
 TEST(our_client_pings_an_rping_server, NEEDS_VERBS)
 {
 	struct end end = make_end(open_session(), NULL);
 	unsigned port = port_of(free_address());
-	struct rbk_device_info device = device_info(end.session);
-	struct process *server = start("stdbuf", "-oL", "rping", "-s", "-v", "-a", device.address,
-				       "-p", format("%u", port), "-S", format("%d", PING_BYTES));
+	struct process *server = start_rping_server(device_info(end.session).address, port);
 
 	wait_until(connect_new_qp(&end, device_address(end.session, port), server));
 	for (int i = 0; i < PINGS; i++) {
-		const char *text = format("brokered ping %d %0*d", i, PING_BYTES - 100, i);
-
-		memcpy(end.bytes + SOURCE_AT, text, strlen(text) + 1);
-		offer_buffer(&end, SOURCE_AT);
-		offer_buffer(&end, SINK_AT);
-		assert_string_equal((char *)end.bytes + SINK_AT, text);
-		process_await_output(server, text);
+		ping(&end, ping_text(i));
+		process_await_output(server, ping_text(i));
 	}
 	assert_ok(rbk_disconnect(end.qp));
 	process_await_output(server, "DISCONNECT");
+}
+
+struct unprivileged_ping {
+	unsigned port;
+	_Atomic bool connected, daemon_stopped, done;
+};
+
+static void ping_without_privileges(void *argument)
+{
+	struct unprivileged_ping *shared = argument;
+	struct end end = make_end(open_session(), NULL);
+
+	assert_int_equal(access("/dev/infiniband/uverbs0", F_OK), -1);
+	wait_until(connect_new_qp(&end, device_address(end.session, shared->port), NULL));
+	shared->connected = true;
+	wait_until(shared->daemon_stopped);
+	for (int i = 0; i < PINGS; i++)
+		ping(&end, ping_text(i));
+	shared->done = true;
+}
+
+TEST(an_unprivileged_client_pings_rping_while_the_daemon_is_stopped, NEEDS_DIRECT | NEEDS_GUEST)
+{
+	struct unprivileged_ping *shared = allocate_shared(sizeof(*shared));
+
+	shared->port = port_of(free_address());
+
+	struct process *server =
+		start_rping_server(device_info(open_session()).address, shared->port);
+	hide_device_nodes();
+
+	struct process *client =
+		start_with(.function = ping_without_privileges, .argument = shared,
+			   .uid = OTHER_UID, .limits = { LIMIT(RLIMIT_MEMLOCK, 0) });
+	wait_until(shared->connected || process_has_ended(client));
+	daemon_pause(shared_daemon());
+	shared->daemon_stopped = true;
+	wait_until(shared->done || process_has_ended(client));
+	assert_true(threads_are(shared_daemon()->process->pid, 'T'));
+	daemon_resume(shared_daemon());
+	assert_status(client, 0);
+	process_await_output(server, ping_text(PINGS - 1));
 }
 
 static struct rbk_descriptor take_offer(const struct end *end)
