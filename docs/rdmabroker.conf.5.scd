@@ -82,7 +82,8 @@ that is less.
 	the other limits give *quota*.
 
 *max-mappings* (*vm.max_map_count*, less 8192; half of that)
-	The daemon's memory mappings, which relayed queues and some regions take.
+	The daemon's memory mappings, which some regions take, and all queues but
+	those of the direct path on rxe.
 
 *reserve* (*[broker]* only; 32 MiB, or less on a small machine)
 	The most zeroed memory to keep ready for new regions of over 32 KiB and up
@@ -114,7 +115,8 @@ makes. A client pays for those of its own memfd that it has touched.
 	shipped unit cannot listen on an RDMA device below port 1024.
 
 *datapath* = *auto* | *direct* | *relay*
-	*auto*, the default, is direct where the device allows, and else relay.
+	*auto*, the default, is direct on a device that has passed the self-test of
+	its direct path, and else relay; see *rdmabrokerd*(8).
 	*--datapath direct* or *relay* replaces the value of *[default]*.
 
 A direct client holds its domain's device context, and can make verbs objects

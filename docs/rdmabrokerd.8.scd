@@ -38,9 +38,13 @@ outlast a restart or a crash. A stop or a reboot ends them all.
 	Make the sockets in _DIR_. The default is _/run/rdmabroker_.
 
 *--datapath* *auto*|*direct*|*relay*
-	With *direct*, clients post to the device themselves; only Soft-RoCE
-	offers this. With *relay*, a thread of the daemon checks and posts each
-	request. *auto*, the default, takes direct where the device has it. A
+	With *direct*, clients post to the device themselves; Soft-RoCE and mlx5
+	offer this. With *relay*, a thread of the daemon checks and posts each
+	request. *auto*, the default, takes direct once the device has passed a
+	self-test: a write, a read and a send to itself. Otherwise it takes the relay,
+	and the log, *rdmabrokerctl status* and *doctor* say why. The test is
+	repeated after a reload, and when the port or its addresses change. On mlx5
+	*auto* takes direct only on x86-64. A
 	user's or domain's own *datapath* in the policy comes first.
 
 *--config* _FILE_
