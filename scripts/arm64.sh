@@ -13,8 +13,10 @@ compile_for_arm64() {
 		-idirafter /usr/include -c {} -o "$builds/arm64/{}.o"
 }
 
-mlx5_driver_has() {
-	llvm-objdump -d "$builds"/arm64/proto/driver/mlx5*.o | grep -E "\s${1/ /\\s+}\$"
+# The driver's posting is inlined into direct.c.
+mlx5_path_has() {
+	llvm-objdump -d "$builds"/arm64/{proto/driver/mlx5*,lib/datapath/direct}*.o |
+		grep -E "\s${1/ /\\s+}\$"
 }
 
 arm64() {
@@ -24,7 +26,7 @@ arm64() {
 	find lib proto -type d -printf "$builds/arm64/%p\0" | xargs -0 mkdir -p
 	check arm64/library_compiles compile_for_arm64 "${sources[@]}" || return
 	for barrier in 'dmb oshst' 'dsb st' 'dmb oshld'; do
-		check "arm64/mlx5_has_${barrier/ /_}" mlx5_driver_has "$barrier" || status=1
+		check "arm64/mlx5_has_${barrier/ /_}" mlx5_path_has "$barrier" || status=1
 	done
 	return "$status"
 }

@@ -33,6 +33,7 @@ stage mlx5-model    -     'guest model' 'tests/guest/launch --device mlx5 tests/
 stage two-guests    plain 'guest'       'two_guests'
 stage abi           plain 'abi'         'abi'
 stage unit          asan  'tests'       'RBK_TEST_ONCE=1 natively asan unit-tests --times'
+stage arm64         plain 'arm64'       'arm64'
 stage runner        plain 'tests'       'natively plain tests/runner/check'
 
 # suite DATAPATH [GUEST-OPTION...]
