@@ -12,14 +12,14 @@ static const char *const excused[] = {
 	"basename hton? ntoh? inet_ntop memchr memcmp memcpy memmem memmove mempcpy memset qsort "
 	"snprintf vsnprintf stpcpy str[!dn]* strnc* tolower toupper "
 	"getenv secure_getenv getauxval sysconf sigaddset sigdelset sigemptyset sigfillset "
-	"siglongjmp rdma_event_str "
+	"siglongjmp rdma_event_str ibv_wc_status_str "
 	"rdma_get_src_port protobuf_c_message_get_packed_size protobuf_c_message_init "
 	"protobuf_c_message_pack*",
 	/* With valid arguments they cannot fail. */
 	"_exit exit abort clock_gettime getpid getrlimit poll raise sched_yield setitimer shutdown "
 	"sigaction signal usleep eventfd_read eventfd_write pthread_attr_* pthread_cond_* "
 	"pthread_join pthread_kill pthread_self pthread_mutex_* pthread_sigmask event_active "
-	"event_del "
+	"event_del pthread_spin_* "
 	"event_base_loop* ibv_ack_* rdma_ack_cm_event",
 	/* They let go of something, and leave nothing to do if they fail. */
 	"close fclose munmap rmdir recvmmsg freeifaddrs event_base_free ibv_close_device "
