@@ -61,7 +61,7 @@ static int connect_own(struct qp *qp, struct address *address, struct meeting *m
 static int join_by_listener(struct rbk_session *session, struct qp *pair[2], struct error *error)
 {
 	struct meeting meeting = { .taker.take = accept_own, .acceptor = pair[1] };
-	struct address loopback = { .count = 1, .ips = { { 4, { 127, 0, 0, 1 } } } };
+	struct address loopback = { .count = 1, .ips = { { 4, { 127, 0, 0, 1 }, 0 } } };
 
 	if (getrandom(meeting.token, sizeof(meeting.token), 0) < 0)
 		return error_system(error, errno, "draw a random number");
