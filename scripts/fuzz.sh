@@ -37,7 +37,10 @@ fuzzer() {
 	if setarch -R true 2>/dev/null; then fixed_addresses=(setarch -R); fi
 	if [[ -e $top/tests/fuzz/$1.dict ]]; then options+=(-dict="$top/tests/fuzz/$1.dict"); fi
 	mkdir -p "$builds/fuzz/findings"
-	UBSAN_OPTIONS=print_stacktrace=1 "${fixed_addresses[@]}" "$builds/fuzz/tests/fuzz/$1" \
+	# The mock provider checks that inline data is on the stack, from where the ASan of Debian 13's
+	# clang would move it.
+	ASAN_OPTIONS=detect_stack_use_after_return=0 UBSAN_OPTIONS=print_stacktrace=1 \
+		"${fixed_addresses[@]}" "$builds/fuzz/tests/fuzz/$1" \
 		"${options[@]}" -artifact_prefix="$builds/fuzz/findings/$1-" "${@:2}"
 }
 
