@@ -1,4 +1,6 @@
 /* rbk_qp_modify() against the kernel: the same steps on our QP and on one of stock libibverbs. */
+#include <limits.h>
+
 #include "proto/qp.h"
 #include "tests/integration/qp-helpers.h"
 
@@ -176,6 +178,8 @@ TEST(accepts_exactly_what_the_kernel_accepts, NEEDS_VERBS)
 		for (enum ibv_qp_state to = IBV_QPS_RESET; to <= IBV_QPS_ERR; to++)
 			compare_masks(&twins, from, to);
 	}
-	assert_true(twins.accepted >= 50);
-	assert_true(twins.refused >= 400);
+
+	bool with_sqd = has_sqd(&twins);
+	assert_in_range(twins.accepted, with_sqd ? 50 : 30, UINT_MAX);
+	assert_in_range(twins.refused, with_sqd ? 400 : 300, UINT_MAX);
 }
