@@ -289,6 +289,9 @@ static struct outcome play(struct rig *rig, const struct step *step, const char 
 	if (is_about_window(step))
 		fill_window(&wr, rig, step, &dice);
 	outcome.refusal = ibv_post_send(side->qp, &wr, &bad);
+	/* libmlx5 reports too many SGEs or inline bytes as it does a full queue. */
+	if (!rig->session && driver_is("mlx5") && outcome.refusal == ENOMEM)
+		outcome.refusal = EINVAL;
 	if (outcome.refusal)
 		return outcome;
 	while (take(&outcome, side->qp->send_cq, story).wr_id != (step->chased ? 1 : wr.wr_id))
