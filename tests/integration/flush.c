@@ -50,3 +50,31 @@ TEST(a_receive_posted_after_a_failed_completion_is_flushed)
 	assert_receive_is_flushed(&pair.a, 2);
 	assert_receive_is_flushed(&pair.a, 3);
 }
+
+/* The relay passes it to a QP that the kernel has failed already, which siw then overlooks. */
+TEST(a_send_that_crosses_a_disconnect_completes, NEEDS_VERBS | NEEDS_RELAY)
+{
+	if (!device_is_iwarp())
+		test_not_applicable("only on iWARP does the kernel fail a QP as its peer leaves");
+
+	struct daemon *daemon = start_daemon();
+	struct rbk_session *near = open_session(.dir = daemon->dir), *far = open_session();
+
+	for (uint64_t wr_id = 0; wr_id < 3; wr_id++) {
+		struct pair pair = { make_end(near, NULL), make_end(far, NULL) };
+
+		connect_ends(&pair.a, &pair.b);
+		assert_data_moves(&pair);
+		daemon_pause(daemon);
+		assert_ok(rbk_qp_destroy(pair.b.qp));
+		wait_until(!strstr(run_ok("rdma", "resource", "show", "qp", "link", test_device(),
+					  "lqpn", format("%u", pair.a.qp->qp_num))
+					   ->out,
+				   "RTS"));
+		assert_ok(rbk_post_send(pair.a.qp, wr_id, pair.a.mr, pair.a.bytes, 8));
+		daemon_resume(daemon);
+		assert_int_equal(expect_completion(pair.a.qp->send_cq, IBV_WC_WR_FLUSH_ERR).wr_id,
+				 wr_id);
+		expect_event(near, RBK_EVENT_DISCONNECTED);
+	}
+}
