@@ -70,7 +70,6 @@ static bool note_addresses(struct device *device)
 	for (int i = 0; i < count; i++) {
 		struct netaddr_text host = netaddr_format_host(&own[i].address);
 
-		device->address_digest += own[i].interface;
 		for (size_t at = 0; at <= strlen(host.text); at++)
 			device->address_digest =
 				device->address_digest * 131 + (uint8_t)host.text[at];

@@ -276,19 +276,14 @@ static int listen_where_allowed(struct listener *listener, struct device *device
 	return result;
 }
 
-/* Where an address that is no wildcard is now. `interface` is 0 if the device has lost it. */
+/* The device to listen on, which a failover may have made another than that of its context. */
 static int locate(const struct listener *listener, const union netaddr *address,
-		  struct device **device, int *interface, struct error *error)
+		  struct device **device, struct error *error)
 {
 	*device = listener->context->dev.device;
-	*interface = 0;
-	if (netaddr_means_this_host(address))
+	if (!listener->every_device || netaddr_means_this_host(address))
 		return 0;
-	if (listener->every_device &&
-	    routing_find_owner(listener->session, address, device, error) < 0)
-		return error_result(error);
-	*interface = device_find_interface(*device, address);
-	return *interface < 0 ? device_error(error, *device, *interface, "find its addresses") : 0;
+	return routing_find_owner(listener->session, address, device, error);
 }
 
 static void fail_listener(struct listener *listener, const struct error *error)
@@ -297,23 +292,20 @@ static void fail_listener(struct listener *listener, const struct error *error)
 	listener_destroy(listener, &listener->session->teardown);
 }
 
-/* The kernel keeps a listener to the interface and the device that it began on. */
+/* The kernel keeps a listener to the device that it began on. */
 static void follow_address(struct listener *listener)
 {
 	struct cm_link *old = listener->cm;
 	union netaddr address = old->local;
 	struct device *device;
 	struct error error;
-	int interface;
 
-	if (locate(listener, &address, &device, &interface, &error) < 0 || !interface ||
-	    (device == old->device && interface == listener->interface))
+	if (locate(listener, &address, &device, &error) < 0 || device == old->device)
 		return;
 	/* It must give up the port first. With no peer to tell, that does not block. */
 	old->ops->stop(old);
 	old->ops->destroy(old);
 	listener->cm = NULL;
-	listener->interface = interface;
 	if (listen_at(listener, device, &address, &error) < 0)
 		fail_listener(listener, &error);
 	else
@@ -345,7 +337,7 @@ static int start(struct listener *listener, const union netaddr *address, struct
 {
 	struct device *device;
 
-	if (locate(listener, address, &device, &listener->interface, error) < 0)
+	if (locate(listener, address, &device, error) < 0)
 		return error_result(error);
 	if (charge_take(&listener->charge, listener->session->domain,
 			COST([RESOURCE_LISTENERS] = 1, [RESOURCE_FDS] = 1 + CLOSING_MAX),

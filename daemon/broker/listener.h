@@ -12,7 +12,6 @@ struct listener {
 	struct list link;	 /* in its session, until it is destroyed */
 	struct context *context; /* which the session's attachment keeps */
 	struct cm_link *cm;	 /* NULL if it could not follow its address, and is ending */
-	int interface;		 /* that had its address when it began; 0 for a wildcard */
 	bool every_device;	 /* that the domain may use, and not only that of its context */
 	uint64_t origin;
 	record_slot slot;
@@ -42,7 +41,7 @@ struct listener *listener_new(struct session *session, struct context *context, 
 			      const union netaddr *address, uint32_t backlog, bool every_device,
 			      struct error *error);
 void listener_destroy(struct listener *listener, struct barrier *barrier);
-/* Moves each whose address is now on another interface or device, as after a bond's failover. */
+/* Moves each whose address is now on another device, as after a bond's failover. */
 void listeners_follow_addresses(void);
 /* Ends the listeners and requests on a device that is going, which their sessions may not be. */
 void listeners_withdraw(const struct device *device);

@@ -127,7 +127,7 @@ int routing_find_owner(struct session *session, const union netaddr *address,
 		       struct device **device, struct error *error)
 {
 	list_for_each(struct device, candidate, &devices, link) {
-		int result = device_find_interface(candidate, address);
+		int result = device_has_address(candidate, address);
 
 		if (result < 0)
 			return device_error(error, candidate, result, "find its addresses");

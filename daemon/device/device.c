@@ -213,7 +213,7 @@ bool device_is_active(const struct device *device)
 	return device->ops->query_port(device, &port) == 0 && port.state == IBV_PORT_ACTIVE;
 }
 
-int device_find_interface(const struct device *device, const union netaddr *address)
+int device_has_address(const struct device *device, const union netaddr *address)
 {
 	struct port_address own[DEVICE_ADDRESSES_MAX];
 	int count = device->ops->query_addresses(device, own);
@@ -222,7 +222,7 @@ int device_find_interface(const struct device *device, const union netaddr *addr
 		if (netaddr_same_host(&own[i].address, address) &&
 		    (!netaddr_is_link_local(address) ||
 		     address->v6.sin6_scope_id == own[i].interface))
-			return (int)own[i].interface;
+			return 1;
 	return MIN(count, 0);
 }
 

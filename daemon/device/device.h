@@ -113,7 +113,7 @@ int device_query_pkey(const struct device *device, uint32_t index, uint16_t *pke
 int device_error(struct error *error, const struct device *device, int result, const char *action);
 const char *device_port_state(const struct device *device);
 bool device_is_active(const struct device *device);
-/* The index of the interface on which it has that address; 0 if it has not; or a negative errno. */
-int device_find_interface(const struct device *device, const union netaddr *address);
+/* 1 or 0, or a negative errno. */
+int device_has_address(const struct device *device, const union netaddr *address);
 /* Higher is better as a default: routable, then with a carrier, then of `family`, then IPv4. */
 int port_address_rank(const struct port_address *address, int family);
