@@ -192,16 +192,19 @@ static uint32_t submit(struct verbs_qp *qp, struct ibv_send_wr *wrs, uint32_t co
 	return bad ? (uint32_t)(bad - wrs) : 0;
 }
 
-/* On iWARP the kernel moves the QP to RTS, and tells nobody. RESET means that it will not say. */
+/* On iWARP the kernel moves the QP to RTS, and tells nobody. siw may not say, and refuses by
+ * itself. */
 static bool may_send(struct verbs_qp *qp)
 {
 	struct ibv_qp_init_attr unused;
 	struct ibv_qp_attr attr;
 
-	return qp->state >= IBV_QPS_RTS ||
-	       (ibv_query_qp(qp->verbs, &attr, IBV_QP_STATE, &unused) == 0 &&
-		(attr.qp_state >= IBV_QPS_RTS || attr.qp_state == IBV_QPS_RESET) &&
-		(qp->state = IBV_QPS_RTS));
+	if (qp->state < IBV_QPS_RTS &&
+	    (provider_context_of(qp)->is_siw ||
+	     (ibv_query_qp(qp->verbs, &attr, IBV_QP_STATE, &unused) == 0 &&
+	      attr.qp_state >= IBV_QPS_RTS)))
+		qp->state = IBV_QPS_RTS;
+	return qp->state >= IBV_QPS_RTS;
 }
 
 /* siw completes a send or a write at once, even while a read that came before it is under way. */

@@ -372,6 +372,15 @@ static int verbs_query_qp_state(struct dev_client *client, struct dev_qp *dev,
 {
 	struct ibv_qp_init_attr unused;
 	struct ibv_qp_attr attr;
+
+	/* siw on Linux 6.1 leaves the state out, and the answer then holds anything. */
+	if (provider_context_of(qp_of(dev))->is_siw) {
+		ENGINE_LOCKED(qp_of(dev)->relay.context->engine);
+
+		*state = qp_of(dev)->state;
+		return 0;
+	}
+
 	int result = verbs_result(ibv_query_qp(qp_of(dev)->verbs, &attr, IBV_QP_STATE, &unused));
 
 	if (result < 0)
@@ -380,12 +389,6 @@ static int verbs_query_qp_state(struct dev_client *client, struct dev_qp *dev,
 	/* These stand for a connection that is closing. */
 	if (provider_context_of(qp_of(dev))->is_iwarp && *state > IBV_QPS_RTS)
 		*state = IBV_QPS_ERR;
-	/* siw on Linux 6.1 reports no state, which reads as RESET. */
-	if (*state == IBV_QPS_RESET) {
-		ENGINE_LOCKED(qp_of(dev)->relay.context->engine);
-
-		*state = qp_of(dev)->state;
-	}
 	return 0;
 }
 
