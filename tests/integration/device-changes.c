@@ -270,6 +270,8 @@ TEST(a_client_that_holds_on_to_a_removed_device_stalls_nobody, NEEDS_NETWORK)
 
 	struct process *removal = start("rdma", "link", "delete", DEVICE);
 	await_news(stubborn, RBK_EVENT_DEVICE_REMOVED);
+	/* Until the client has read its last message, its socket stays charged. */
+	expect_event(stubborn, RBK_EVENT_SESSION_LOST);
 	wait_until(quota_used(daemon, "max-fds") == fds);
 	await_quiet(daemon->process->pid);
 	assert_served(&bystander);
