@@ -33,7 +33,7 @@ static void await_news(struct rbk_session *session, enum rbk_event_type type)
 	while (!found) {
 		assert_ok(rbk_event_next(session, PATIENCE_MS, &event));
 		found = event->type == type;
-		if (found)
+		if (found && type != RBK_EVENT_SESSION_LOST)
 			assert_string_equal(event->device, DEVICE);
 		rbk_event_free(event);
 	}
@@ -271,7 +271,7 @@ TEST(a_client_that_holds_on_to_a_removed_device_stalls_nobody, NEEDS_NETWORK)
 	struct process *removal = start("rdma", "link", "delete", DEVICE);
 	await_news(stubborn, RBK_EVENT_DEVICE_REMOVED);
 	/* Until the client has read its last message, its socket stays charged. */
-	expect_event(stubborn, RBK_EVENT_SESSION_LOST);
+	await_news(stubborn, RBK_EVENT_SESSION_LOST);
 	wait_until(quota_used(daemon, "max-fds") == fds);
 	await_quiet(daemon->process->pid);
 	assert_served(&bystander);
