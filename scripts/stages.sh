@@ -28,6 +28,7 @@ stage lint          -     'lint'        'lint'
 stage fuzz          -     'fuzz'        'fuzz_stage'
 stage relay-newest  plain 'guest tests' 'relay_on_kernel newest'
 stage relay-6.1     plain 'guest tests' 'relay_on_kernel 6.1'
+stage mlx5-systemd  plain 'guest tests systemd' 'mlx5_under_systemd'
 stage demo          plain 'guest'       'demos'
 stage mlx5-model    -     'guest model' 'tests/guest/launch --device mlx5 tests/mlx5-model/stock-tests'
 stage two-guests    plain 'guest'       'two_guests'
@@ -57,6 +58,12 @@ relay_on_kernel() {
 	RBK_TEST_DATAPATH=relay in_guest --kernel "$1" --cpus 1 integration-tests \
 		--times {access,cq,datapath,device-changes,device-window,differential,flush,holes}'/*' \
 		{import,mapped,modify,ordering,post,qp,read-sinks,relay,rights,wc-explain,window}'/*'
+}
+
+# The unit's sandbox and the fd store, with an adapter's direct path.
+mlx5_under_systemd() {
+	in_guest --device mlx5 --systemd --cpus 1 integration-tests --times 'systemd-restart/*' \
+		'systemd/members_move_data*'
 }
 
 demos() {

@@ -36,7 +36,7 @@ struct call {
 	unsigned int weight;	  /* its part of the session's load */
 	bool is_replay;
 	bool replied;
-	bool knows_qp_states;
+	bool has_asked_devices; /* so that a handler that runs again does not ask again */
 	struct error error;
 	struct list session_link; /* among its calls */
 	struct effort effort;

@@ -127,7 +127,6 @@ int datapath_await(struct call *call, struct device *device)
 {
 	enum rbk_datapath datapath = call->session->domain->policy.datapath;
 
-	datapath_prepare(device, datapath);
 	if (datapath != RBK_DATAPATH_AUTO || !device->self_test || !device->self_test->timer)
 		return 0;
 	return call_wait(call, &device->self_test->waiters);
@@ -158,6 +157,7 @@ int datapath_choose(struct call *call, struct device *device, const struct backe
 	enum rbk_datapath asked = session->domain->policy.datapath;
 	const char *reason = asked == RBK_DATAPATH_AUTO ? device->relay_reason : "";
 
+	datapath_prepare(device, asked);
 	if (datapath_await(call, device))
 		return CALL_WAITING;
 	if (datapath_of_domain(session->domain, device, backend, &call->error) < 0)

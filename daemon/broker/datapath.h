@@ -6,7 +6,7 @@
 
 /* Starts the device's self-test if `datapath` needs one, and one is due. */
 void datapath_prepare(struct device *device, enum rbk_datapath datapath);
-/* The same for the call's domain. It gives CALL_WAITING while the test runs, else 0. */
+/* CALL_WAITING while a test runs whose result the call's domain needs, else 0. */
 int datapath_await(struct call *call, struct device *device);
 /* The port or the configuration has changed, so a test that did not pass is due again. */
 void datapath_reconsider(struct device *device);

@@ -37,6 +37,7 @@ struct domain *domain_obtain(uid_t uid, const char *name)
 	copy_string(domain->name, sizeof(domain->name), name);
 	lane_init(&domain->lane);
 	lane_init(&domain->ending_lane);
+	lane_init(&domain->query_lane);
 	lane_init(&domain->connecting_lane);
 	list_init(&domain->contexts);
 	return domain;

@@ -21,6 +21,7 @@ struct domain {
 	uint64_t usage[RESOURCE_COUNT];
 	struct lane lane;
 	struct lane ending_lane;     /* so that ending access never waits behind making things */
+	struct lane query_lane;	     /* nor does a listing */
 	struct lane connecting_lane; /* nor making things behind peers that are silent */
 	struct list contexts;
 	struct region *named_regions;

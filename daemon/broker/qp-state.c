@@ -4,10 +4,9 @@
 
 #include "proto/qp.h"
 
-struct query {
-	struct qp *qp;
+struct asker {
+	struct list link;
 	struct barrier *barrier;
-	struct job job;
 };
 
 static enum ibv_qp_state ask_device(struct qp *qp)
@@ -37,16 +36,33 @@ enum ibv_qp_state qp_state(struct qp *qp)
 
 static void query_on_worker(struct job *job)
 {
-	ask_device(container_of(job, struct query, job)->qp);
+	ask_device(container_of(job, struct qp, query.job));
+}
+
+static void queried(struct job *job);
+
+/* A QP has one query at a time, so that no flood of them can hold up its destruction. */
+static void start_query(struct qp *qp)
+{
+	list_take_all(&qp->query.askers, &qp->query.later_askers);
+	barrier_enter(&qp->users);
+	job_submit(&qp->query.job, &qp->session->domain->query_lane, NULL, query_on_worker,
+		   queried);
 }
 
 static void queried(struct job *job)
 {
-	struct query *query = container_of(job, struct query, job);
+	struct qp *qp = container_of(job, struct qp, query.job);
+	struct list answered;
 
-	barrier_leave(&query->qp->users);
-	barrier_leave(query->barrier);
-	free(query);
+	list_take_all(&answered, &qp->query.askers);
+	if (!list_empty(&qp->query.later_askers))
+		start_query(qp);
+	list_for_each(struct asker, asker, &answered, link) {
+		barrier_leave(asker->barrier);
+		free(asker);
+	}
+	barrier_leave(&qp->users);
 }
 
 bool qp_query_state(struct qp *qp, struct barrier *barrier)
@@ -54,22 +70,23 @@ bool qp_query_state(struct qp *qp, struct barrier *barrier)
 	if (!qp_device(qp)->slow_queries || !qp_is_live(qp))
 		return false;
 
-	struct query *query = calloc(1, sizeof(*query));
-	if (!query) {
+	struct asker *asker = calloc(1, sizeof(*asker));
+	if (!asker) {
 		qp->known_state = IBV_QPS_UNKNOWN;
 		return false;
 	}
-	*query = (struct query){ .qp = qp, .barrier = barrier_enter(barrier) };
-	barrier_enter(&qp->users);
-	job_submit(&query->job, session_lane(qp->session), NULL, query_on_worker, queried);
+	asker->barrier = barrier_enter(barrier);
+	list_append(&qp->query.later_askers, &asker->link);
+	if (list_empty(&qp->query.askers))
+		start_query(qp);
 	return true;
 }
 
 int qp_await_state(struct call *call, struct qp *qp)
 {
-	if (call->knows_qp_states)
+	if (call->has_asked_devices)
 		return 0;
-	call->knows_qp_states = true;
+	call->has_asked_devices = true;
 	return qp_query_state(qp, call_step_begin(call)) ? call_step_wait(call) : 0;
 }
 

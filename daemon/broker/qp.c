@@ -85,7 +85,7 @@ static void destroy_on_worker(struct job *job)
 	struct qp *qp = container_of(job, struct qp, job);
 
 	/* This wakes a client that waits for completions, and shuts peers out come what may. */
-	if (qp->taken_away)
+	if (qp->dev.taken_away)
 		qp_fail(qp);
 	/* With the rest of its session alive, only the flush wakes that client. */
 	if (qp->revoked)
@@ -111,7 +111,7 @@ static void on_unused(struct barrier *users)
 {
 	struct qp *qp = container_of(users, struct qp, users);
 
-	qp->taken_away |= qp->session->ending;
+	qp->dev.taken_away |= qp->session->ending;
 	job_submit(&qp->job, &qp->session->domain->ending_lane, NULL, destroy_on_worker, destroyed);
 }
 
@@ -130,7 +130,7 @@ void qp_destroy(struct qp *qp, struct barrier *barrier)
 
 void qp_take_away(struct qp *qp, const struct error *reason, struct barrier *barrier)
 {
-	qp->taken_away = qp->revoked = true;
+	qp->dev.taken_away = qp->revoked = true;
 	session_notify(qp->session, RBK__EVENT__KIND__QP_ERROR, qp->dev.id, reason);
 	qp_destroy(qp, barrier);
 }
@@ -256,6 +256,8 @@ struct qp *qp_new(struct cq *send_cq, struct cq *recv_cq, uint64_t id, const str
 	qp->psn = (uint32_t)random_number() & PSN_MASK;
 	qp->users = barrier_open(on_unused);
 	list_init(&qp->link);
+	list_init(&qp->query.askers);
+	list_init(&qp->query.later_askers);
 	strand_init(&qp->strand);
 	tuning_from_wire(&qp->tuning, NULL, qp_device(qp), error);
 

@@ -41,9 +41,13 @@ struct qp {
 	uint64_t last_move; /* the request that last connected or modified it */
 	record_slot slot;
 	bool failure_reported;
-	bool taken_away; /* its client did not ask for its end */
-	bool revoked;	 /* and its session goes on */
+	bool revoked; /* it is taken away, and its session goes on */
 	_Atomic enum ibv_qp_state known_state;
+	struct {
+		struct job job;
+		struct list askers;
+		struct list later_askers; /* for whom that query began too soon */
+	} query;
 	int result; /* of destroying */
 	/* Work on the QP enters this, and holds off its destruction. */
 	struct barrier users;

@@ -138,10 +138,12 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 	if (strcmp(device->driver, "rxe") == 0)
 		device->limits.access &= ~(uint32_t)IBV_ACCESS_ON_DEMAND;
 	device->invalidation_can_crash = strcmp(device->driver, "rxe") == 0;
-	device->slow_queries =
-		strcmp(device->driver, "rxe") != 0 && strcmp(device->driver, "siw") != 0;
-	/* Verbs has no query for this hint. It is about PCIe, so only an adapter can take it. */
-	if (device->slow_queries)
+
+	bool is_hardware = strcmp(device->driver, "rxe") != 0 && strcmp(device->driver, "siw") != 0;
+	/* On iWARP the kernel moves a QP as it connects, so its state cannot be remembered. */
+	device->slow_queries = is_hardware && device->transport != TRANSPORT_IWARP;
+	/* Verbs has no query for this hint. It is about PCIe. */
+	if (is_hardware)
 		device->limits.access |= IBV_ACCESS_RELAXED_ORDERING;
 	/* The driver of an mlx5 adapter is mlx5_core, and that of a sub-function mlx5_core.sf. */
 	for (size_t i = 0; i < ARRAY_SIZE(direct_backends); i++)

@@ -78,6 +78,7 @@ struct dev_qp {
 	struct dev_cq *recv_cq;
 	struct ibv_qp_cap cap; /* asked, then granted */
 	bool signal_all;
+	bool taken_away; /* its client did not ask for its end */
 	uint32_t handle;
 	uint32_t qpn;
 	struct dev_ring send_ring;

@@ -77,8 +77,8 @@ int handle_list(struct call *call)
 		CALL_REPLY(call, -1, LISTING, listing, &listing);
 		return 0;
 	}
-	if (request->kind == RBK__LIST__KIND__QPS && !call->knows_qp_states) {
-		call->knows_qp_states = true;
+	if (request->kind == RBK__LIST__KIND__QPS && !call->has_asked_devices) {
+		call->has_asked_devices = true;
 		if (query_qps(walk, call_step_begin(call)))
 			return call_step_wait(call);
 	}

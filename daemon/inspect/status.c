@@ -91,6 +91,26 @@ static Rbk__DeviceInfo *describe_device(struct page *page, const struct device *
 	return row;
 }
 
+static bool is_shown(const struct session *session, const struct device *device)
+{
+	return session->admin || policy_allows_device(&session->domain->policy, device->name);
+}
+
+/* They start together and only once, or two that cannot be made would take turns for ever. */
+static int await_self_tests(struct call *call)
+{
+	const struct session *session = call->session;
+
+	list_for_each(struct device, device, &devices, link)
+		if (!call->has_asked_devices && is_shown(session, device))
+			datapath_prepare(device, session->domain->policy.datapath);
+	call->has_asked_devices = true;
+	list_for_each(struct device, device, &devices, link)
+		if (is_shown(session, device) && datapath_await(call, device))
+			return CALL_WAITING;
+	return 0;
+}
+
 int handle_get_status(struct call *call)
 {
 	const struct session *session = call->session;
@@ -98,9 +118,8 @@ int handle_get_status(struct call *call)
 	CLEANUP(page_close) struct page page = { 0 };
 	Rbk__Status status = RBK__STATUS__INIT;
 
-	list_for_each(struct device, device, &devices, link)
-		if (datapath_await(call, device))
-			return CALL_WAITING;
+	if (await_self_tests(call))
+		return CALL_WAITING;
 	if (page_open(&page) < 0)
 		return error_no_memory(&call->error);
 	status.version = PACKAGE_VERSION;
@@ -115,9 +134,7 @@ int handle_get_status(struct call *call)
 		add_counts(&page, &status);
 	status.devices = page_allocate(&page, list_length(&devices) * sizeof(void *));
 	list_for_each(struct device, device, &devices, link)
-		if (page_has_spare(&page) &&
-		    (session->admin ||
-		     policy_allows_device(&session->domain->policy, device->name)))
+		if (page_has_spare(&page) && is_shown(session, device))
 			status.devices[status.n_devices++] =
 				describe_device(&page, device, session->domain);
 	status.fd_store_capacity = store_capacity();

@@ -4,8 +4,6 @@
 #ifdef HAVE_MLX5
 
 #define LOW_24_BITS 0xffffffU
-/* The kernel gives no QP this user index. */
-#define NOBODY LOW_24_BITS
 /* The words of a CQ's record, which mlx5dv.h does not name. */
 #define RECORD_CONSUMED 0
 #define RECORD_ARM 1
@@ -35,16 +33,6 @@ bool mlx5_cq_add(struct mlx5_queue *queue, uint32_t user_index)
 	return queue->in_cq.tbl;
 }
 
-void mlx5_cq_remove(struct mlx5_queue *queue)
-{
-	if (!queue->cq)
-		return;
-	pthread_spin_lock(&queue->cq->lock);
-	if (queue->in_cq.tbl)
-		HASH_DELETE(in_cq, queue->cq->queues, queue);
-	pthread_spin_unlock(&queue->cq->lock);
-}
-
 /* NULL until the adapter has written it. The owner bit flips with each pass over the ring. */
 static inline struct mlx5_cqe64 *entry_at(const struct mlx5_cq *cq, uint32_t position)
 {
@@ -66,15 +54,55 @@ static inline uint64_t key_of(const struct mlx5_cqe64 *cqe)
 		       kind == MLX5_CQE_REQ || kind == MLX5_CQE_REQ_ERR);
 }
 
+/* Release: the entries have been read before the adapter may write them again. */
+static inline void give_back_entries(struct mlx5_cq *cq)
+{
+	__atomic_store_n(&cq->record->words[RECORD_CONSUMED], htobe32(cq->consumed & LOW_24_BITS),
+			 __ATOMIC_RELEASE);
+}
+
+/* The others move up towards the newest, so that the room is free without a poll. */
+static void drop_entries(struct mlx5_cq *cq, uint64_t key)
+{
+	uint32_t end = cq->consumed;
+
+	while (end - cq->consumed <= cq->mask && entry_at(cq, end))
+		end++;
+
+	uint32_t kept = end;
+	while (end != cq->consumed) {
+		struct mlx5_cqe64 cqe = cq->entries[--end & cq->mask];
+
+		if (key_of(&cqe) == key)
+			continue;
+		kept--;
+		cqe.op_own =
+			(uint8_t)((cqe.op_own & ~MLX5_CQE_OWNER_MASK) | !!(kept & (cq->mask + 1)));
+		cq->entries[kept & cq->mask] = cqe;
+	}
+	cq->consumed = kept;
+	barrier_to_device();
+	give_back_entries(cq);
+}
+
+void mlx5_cq_remove(struct mlx5_queue *queue)
+{
+	if (!queue->cq)
+		return;
+	pthread_spin_lock(&queue->cq->lock);
+	if (queue->in_cq.tbl) {
+		drop_entries(queue->cq, queue->key);
+		HASH_DELETE(in_cq, queue->cq->queues, queue);
+	}
+	pthread_spin_unlock(&queue->cq->lock);
+}
+
 void mlx5_cq_forget(struct mlx5_queue *queue)
 {
 	struct mlx5_cq *cq = queue->cq;
-	struct mlx5_cqe64 *cqe;
 
 	pthread_spin_lock(&cq->lock);
-	for (uint32_t i = 0; i <= cq->mask && (cqe = entry_at(cq, cq->consumed + i)); i++)
-		if (key_of(cqe) == queue->key)
-			cqe->srqn_uidx = htobe32(NOBODY);
+	drop_entries(cq, queue->key);
 	queue->posted = queue->committed = queue->retired = 0;
 	if (is_send_queue(queue)) {
 		queue->qp->oldest_block = 0;
@@ -220,7 +248,7 @@ static inline void read_entry(struct mlx5_queue *queue, const struct mlx5_cqe64 
 		read_message(cqe, kind, wc);
 }
 
-/* Those of a QP that has been reset or destroyed are passed over. */
+/* A QP that the client has given up on can still complete, and is passed over. */
 static inline int take_entries(struct mlx5_cq *cq, int capacity, struct ibv_wc *wc)
 {
 	uint32_t first = cq->consumed;
@@ -236,10 +264,8 @@ static inline int take_entries(struct mlx5_cq *cq, int capacity, struct ibv_wc *
 		if (queue)
 			read_entry(queue, cqe, &wc[count++]);
 	}
-	/* Release: the entries have been read before the adapter may write them again. */
 	if (cq->consumed != first)
-		__atomic_store_n(&cq->record->words[RECORD_CONSUMED],
-				 htobe32(cq->consumed & LOW_24_BITS), __ATOMIC_RELEASE);
+		give_back_entries(cq);
 	return count;
 }
 

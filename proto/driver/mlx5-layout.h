@@ -47,8 +47,9 @@ struct mlx5_qp_info {
 struct mlx5_record {
 	__be32 words[2]; /* the doorbell record */
 	/*
-	 * An adapter flushes nothing once a QP is destroyed or the device is removed. So the daemon
-	 * then sets this, in the QP and in its CQs, and the client flushes what is left.
+	 * An adapter flushes nothing once a QP is destroyed or the device is removed. So if the
+	 * client did not ask for that, the daemon sets this, in the QP and in its CQs, and the
+	 * client flushes what is left.
 	 */
 	_Alignas(64) uint32_t gone;
 };

@@ -14,14 +14,19 @@ static inline void require_model(void)
 		test_not_applicable("it needs the model of mlx5");
 }
 
-/* How many completions wait in a CQ that has not wrapped. It takes none. */
+/* How many completions wait in a CQ. It takes none. */
 static inline size_t completions_written(struct ibv_cq *verbs)
 {
 	const struct mlx5_cq *cq = cq_state(cq_of(verbs));
 	size_t count = 0;
 
-	while (__atomic_load_n(&cq->entries[cq->consumed + count].op_own, __ATOMIC_RELAXED) >> 4 !=
-	       MLX5_CQE_INVALID)
-		count++;
-	return count;
+	for (;; count++) {
+		uint32_t position = cq->consumed + count;
+		uint8_t op_own =
+			__atomic_load_n(&cq->entries[position & cq->mask].op_own, __ATOMIC_RELAXED);
+
+		if (op_own >> 4 == MLX5_CQE_INVALID ||
+		    (op_own & 1) != !!(position & (cq->mask + 1)))
+			return count;
+	}
 }

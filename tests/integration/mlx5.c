@@ -5,6 +5,7 @@
 
 #include "tests/integration/mlx5-helpers.h"
 #include "tests/integration/qp-helpers.h"
+#include "tests/integration/tool-helpers.h"
 #include "tests/support/faulty.h"
 #include "tests/support/fdstore.h"
 
@@ -88,6 +89,57 @@ TEST(a_reset_or_destroyed_qp_leaves_no_completion_and_takes_no_other, NEEDS_DIRE
 	assert_ok(rbk_qp_destroy(ends[1].qp));
 	assert_int_equal(expect_completion(cq, IBV_WC_WR_FLUSH_ERR).wr_id, 2);
 	assert_empty(cq);
+}
+
+static void flush_receives(const struct end *end, size_t count, size_t already_written)
+{
+	for (size_t i = 0; i < count; i++)
+		post_receive(end, already_written + i, 0, 8);
+	assert_ok(rbk_disconnect(end->qp));
+	wait_until(completions_written(end->qp->recv_cq) == already_written + count);
+}
+
+TEST(dropped_completions_give_their_room_back, NEEDS_DIRECT)
+{
+	require_driver("mlx5");
+
+	struct rbk_session *session = open_session();
+	const struct rbk_qp_opts *opts = RBK_OPTS(rbk_qp_opts, .send_cq = make_cq(session, 15));
+	struct end staying = make_end(session, opts);
+
+	flush_receives(&staying, 3, 0);
+	/* Several passes over the ring, with no poll. */
+	for (int i = 0; i < 7; i++) {
+		struct end passing = make_end(session, opts);
+
+		flush_receives(&passing, 11, 3);
+		if (i % 2)
+			assert_ok(rbk_qp_destroy(passing.qp));
+		else
+			assert_ok(rbk_qp_modify(passing.qp,
+						&(struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET },
+						IBV_QP_STATE, NULL));
+	}
+	for (uint64_t id = 0; id < 3; id++)
+		assert_int_equal(expect_completion(opts->send_cq, IBV_WC_WR_FLUSH_ERR).wr_id, id);
+	assert_empty(opts->send_cq);
+}
+
+/* As another thread would, this polls between the daemon's reply and the library's clean-up. */
+TEST(a_destroy_that_the_client_asked_for_flushes_nothing, NEEDS_DIRECT)
+{
+	require_driver("mlx5");
+
+	struct pair pair = make_pair(NULL);
+	const struct transport *transport = &pair.a.session->transport;
+	struct raw raw = { .fd = transport->socket, .last_id = UINT32_MAX };
+	Rbk__Request *destroy =
+		REQUEST(DESTROY_QP, destroy_qp, TARGET(qp_of(pair.a.qp)->object.id));
+
+	post_receive(&pair.a, 1, 0, 8);
+	destroy->epoch = transport->epoch;
+	assert_reply(raw_call(&raw, destroy), DONE);
+	assert_empty(pair.a.qp->recv_cq);
 }
 
 TEST(a_send_slot_is_free_once_a_later_completion_is_polled, NEEDS_DIRECT)
@@ -280,4 +332,28 @@ TEST(a_slow_query_of_a_qp_stalls_nobody, NEEDS_VERBS)
 	scratch_file("gate", "", 0);
 	assert_int_equal(pthread_join(asker, NULL), 0);
 	assert_contains(assert_status(listing, 0)->out, "RTS");
+}
+
+static void register_much(void *unused)
+{
+	(void)unused;
+	make_region(open_session(), 8 * MIB, ACCESS_ALL);
+}
+
+TEST(a_domain_whose_workers_are_all_busy_can_be_listed, NEEDS_VERBS)
+{
+	require_driver("mlx5");
+	setenv("RBK_FAULT_GATE", scratch_path("gate"), 1);
+
+	struct daemon *daemon = use_faulty_daemon("large-registrations-wait");
+	struct process *busy[8];
+
+	make_pair(NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(busy); i++)
+		busy[i] = start_with(.function = register_much);
+	wait_until(count_of(daemon_log(daemon), "a registration is held") == ARRAY_SIZE(busy));
+	assert_contains(run_ok("rdmabrokerctl", "qps")->out, "RTS");
+	scratch_file("gate", "", 0);
+	for (size_t i = 0; i < ARRAY_SIZE(busy); i++)
+		assert_status(busy[i], 0);
 }

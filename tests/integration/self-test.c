@@ -139,6 +139,22 @@ TEST(it_waits_for_a_port_that_is_down, NEEDS_DIRECT | NEEDS_GUEST)
 	assert_works_on(RBK_DATAPATH_DIRECT);
 }
 
+TEST(status_is_answered_while_two_devices_cannot_reach_themselves, NEEDS_DIRECT | NEEDS_GUEST)
+{
+	use_software_devices();
+	/* Each test waits a second for an answer to ARP, and there is no IPv6 to turn to. */
+	shell("ip link add left0 " TEST_GROUP " type veth peer name right0\n"
+	      "for end in 'left 1' 'right 2'; do set -- $end\n"
+	      "ip link set ${1}0 addrgenmode none up; ip address add 198.51.100.$2/24 dev ${1}0\n"
+	      "ip route delete local 198.51.100.$2 table local; done");
+	add_device_on("left", "left0");
+	add_device_on("right", "right0");
+	daemon_use(start_daemon(.datapath = "auto", .device = "left",
+				.args = LIST("--device", "right")));
+	for (int i = 0; i < 3; i++)
+		assert_int_equal(count_of(tool_ok("status")->out, "could not be made yet"), 2);
+}
+
 TEST(a_restart_with_the_port_down_keeps_a_kept_rkey, NEEDS_DIRECT | NEEDS_GUEST)
 {
 	use_software_devices();

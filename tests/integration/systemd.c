@@ -121,7 +121,7 @@ TEST(the_watchdog_replaces_a_daemon_that_hangs, NEEDS_SYSTEMD)
 	/* The text comes with a heartbeat. */
 	make_region(session, 64 * KIB, ACCESS_ALL);
 	wait_until(strstr(service_property("StatusText"), "1 regions (64 KiB)"));
-	assert_contains(service_property("StatusText"), "Serving rxe0");
+	assert_contains(service_property("StatusText"), format("Serving %s", test_device()));
 	close_session(session);
 	assert_int_equal(service_pid(), pid);
 
@@ -254,6 +254,7 @@ TEST(a_device_that_appears_late_is_served, NEEDS_SYSTEMD)
 {
 	struct ibv_qp *first, *second;
 
+	require_driver("rxe");
 	assert_status(run_with(.argv = LIST("ip", "-batch", "-"),
 			       .input = "link add late type dummy\n"
 					"address add 198.51.100.1/24 dev late\n"

@@ -267,7 +267,7 @@ static int destroy_qp(struct dev_client *client, struct dev_qp *qp)
 {
 	int result = direct_destroy_qp(client, qp);
 
-	if (qp->state && result == 0) {
+	if (qp->taken_away && qp->state && result == 0) {
 		mark_gone(qp->state);
 		mark_gone(qp->send_cq->state);
 		mark_gone(qp->recv_cq->state);

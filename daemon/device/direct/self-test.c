@@ -10,6 +10,7 @@
 
 #define PATIENCE_MS 3000
 #define DEPTH 4
+#define PKEY_FULL_MEMBER 0x8000
 /* Inline, this is more than one block of an mlx5 send queue. */
 #define MESSAGE_SIZE 100
 #define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)
@@ -101,11 +102,23 @@ static bool make_objects(struct rig *rig, struct error *error)
 	       reach(rig, QP, backend->create_qp(&rig->client, &rig->qp), "create a QP", error);
 }
 
+/* A limited member of an InfiniBand partition cannot reach itself. */
+static uint16_t full_partition(const struct device *device)
+{
+	uint16_t pkey;
+
+	for (uint16_t index = 0; index < device->limits.pkey_count; index++)
+		if (device->ops->query_pkey(device, index, &pkey) == 0 && pkey > PKEY_FULL_MEMBER)
+			return index;
+	return 0;
+}
+
 static bool connect_to_itself(struct rig *rig, struct local_end *end, const struct tuning *tuning,
 			      struct error *error)
 {
 	struct device *device = rig->context.device;
 	struct ibv_qp_attr init = { .qp_state = IBV_QPS_INIT,
+				    .pkey_index = full_partition(device),
 				    .port_num = device->port,
 				    .qp_access_flags = ACCESS };
 	struct path path;
