@@ -24,8 +24,9 @@ static int dial(struct connection *connection, const union netaddr *peer, uint32
 {
 	struct qp *qp = connection->qp;
 	struct device *device = qp_device(qp);
-	struct cm_workers workers = { &qp->session->domain->connecting_lane,
-				      &connection->link_strand, &qp->users };
+	struct cm_workers workers = { &qp->session->domain->path_lane,
+				      &qp->session->domain->tcp_lane, &connection->link_strand,
+				      &qp->users };
 	struct cm_link *link;
 
 	if (loop_timer_restart(connection->timer, timeout_ms) < 0)
@@ -85,6 +86,7 @@ void dialing_fail(struct connection *connection, const struct error *error)
 {
 	struct dialing *dialing = connection->dialing;
 
+	connection->qp_moved |= connection->link && connection->link->has_used_qp;
 	/*
 	 * A host that has the port on another of its addresses rejects too. Only private data shows
 	 * that the answer is the program's.

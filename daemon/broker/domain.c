@@ -38,7 +38,8 @@ struct domain *domain_obtain(uid_t uid, const char *name)
 	lane_init(&domain->lane);
 	lane_init(&domain->ending_lane);
 	lane_init(&domain->query_lane);
-	lane_init(&domain->connecting_lane);
+	lane_init(&domain->path_lane);
+	lane_init(&domain->tcp_lane);
 	list_init(&domain->contexts);
 	return domain;
 }

@@ -20,9 +20,10 @@ struct domain {
 	struct policy policy;
 	uint64_t usage[RESOURCE_COUNT];
 	struct lane lane;
-	struct lane ending_lane;     /* so that ending access never waits behind making things */
-	struct lane query_lane;	     /* nor does a listing */
-	struct lane connecting_lane; /* nor making things behind peers that are silent */
+	struct lane ending_lane; /* so that ending access never waits behind making things */
+	struct lane query_lane;	 /* nor does a listing */
+	struct lane path_lane;	 /* nor making things behind a slow ibacm */
+	struct lane tcp_lane;	 /* nor anything behind iWARP peers that are silent */
 	struct list contexts;
 	struct region *named_regions;
 };

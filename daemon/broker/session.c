@@ -179,7 +179,9 @@ static struct device *choose_default(const struct session *session)
 	int best_fitness = -1;
 
 	list_for_each(struct device, device, &devices, link) {
-		if (best_fitness == FITNESS_MAX || !session_may_use(session, device))
+		/* `local` is always fit, and would hide an adapter whose link is coming up. */
+		if (best_fitness == FITNESS_MAX || !session_may_use(session, device) ||
+		    (best && !device->verbs))
 			continue;
 
 		int candidate = devices.next == devices.prev ? FITNESS_MAX : fitness(device);

@@ -42,14 +42,16 @@ struct cm_link {
 	struct device *device; /* of a request, the one that it came in on: NULL if not served */
 	cm_handler *handler;
 	void *owner;
-	int fd; /* whose last close ends the connection, or -1 */
+	int fd;		  /* whose last close ends the connection, or -1 */
+	bool has_used_qp; /* the kernel fails the QP if this connect does not succeed */
 	union netaddr local;
 	union netaddr peer;
 };
 
 /* Where a link runs what can block. The owner destroys the link on the same strand. */
 struct cm_workers {
-	struct lane *lane;
+	struct lane *path_lane;
+	struct lane *tcp_lane;
 	struct strand *strand;
 	struct barrier *barrier; /* keeps the QP, whose number must not pass to another meanwhile */
 };

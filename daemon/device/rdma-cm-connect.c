@@ -19,6 +19,11 @@
 
 #define INTERRUPT_SIGNAL SIGURG
 
+static bool is_siw(const struct link *link)
+{
+	return strcmp(link->base.device->driver, "siw") == 0;
+}
+
 static void on_interrupt(int number)
 {
 }
@@ -49,6 +54,7 @@ static void step_done(struct job *job)
 
 	loop_retry_cancel(&step->interrupting);
 	step->call = NULL;
+	link->base.has_used_qp = !step->cancelled && step->uses_qp && !step->errnum && is_siw(link);
 	if (!step->cancelled && step->errnum)
 		step->explain(link, step->errnum, &event.error);
 	else if (!step->cancelled && event_add(link->watch, NULL) < 0)
@@ -58,15 +64,17 @@ static void step_done(struct job *job)
 	barrier_leave(barrier);
 }
 
-static void start_step(struct link *link, int (*call)(struct link *link),
+static void start_step(struct link *link, bool uses_qp, int (*call)(struct link *link),
 		       void (*explain)(const struct link *link, int errnum, struct error *error))
 {
 	link_pause(&link->base, true);
 	link->step.call = call;
 	link->step.explain = explain;
 	link->step.claimed = false;
-	link->step.barrier = barrier_enter(link->workers.barrier);
-	job_submit(&link->step.job, link->workers.lane, link->workers.strand, run_step, step_done);
+	link->step.uses_qp = uses_qp;
+	link->step.barrier = uses_qp ? barrier_enter(link->workers.barrier) : NULL;
+	job_submit(&link->step.job, uses_qp ? link->workers.tcp_lane : link->workers.path_lane,
+		   link->workers.strand, run_step, step_done);
 }
 
 /* Again and again, since a signal that comes just before the call does not end it. */
@@ -91,7 +99,8 @@ void link_cancel_step(struct link *link)
 	if (!is_pending)
 		return;
 	if (atomic_exchange(&step->claimed, true)) {
-		interrupt_step(&step->interrupting);
+		if (step->uses_qp)
+			interrupt_step(&step->interrupting);
 		return;
 	}
 	/* It will never run, and its turn may be long in coming. */
@@ -154,7 +163,10 @@ bool link_address_failed(struct link *link, int errnum, struct cm_event *event)
 	return true;
 }
 
-/* librdmacm asks ibacm for the path, if that is running, and waits for its answer. */
+/*
+ * librdmacm asks ibacm for the path, if that is running, and waits for its answer. Were it
+ * interrupted, the process's next query would take that answer for its own.
+ */
 static int resolve_route(struct link *link)
 {
 	return rdma_resolve_route(link->id, (int)link->timeout_ms);
@@ -172,7 +184,7 @@ bool link_address_resolved(struct link *link, struct cm_event *event)
 			  link->base.device->name);
 		return true;
 	}
-	start_step(link, resolve_route, link_explain_no_route);
+	start_step(link, false, resolve_route, link_explain_no_route);
 	return false;
 }
 
@@ -211,7 +223,7 @@ int link_connect(struct cm_link *base, const struct cm_offer *offer)
 		return send_request(link) < 0 ? -errno : 0;
 	/* siw makes the TCP connection inside the call, which takes minutes if the peer is silent.
 	 */
-	start_step(link, send_request, explain_tcp_failure);
+	start_step(link, true, send_request, explain_tcp_failure);
 	return 0;
 }
 
@@ -219,8 +231,7 @@ void link_explain_reject(const struct link *link, int status, struct cm_event *e
 {
 	struct netaddr_text peer = netaddr_format(&link->base.peer);
 	/* An iWARP adapter reports a refused TCP connection as a reject that has no data. */
-	bool tcp_refused = status == -ECONNREFUSED && !event->offer.data.length &&
-			   strcmp(link->base.device->driver, "siw") != 0;
+	bool tcp_refused = status == -ECONNREFUSED && !event->offer.data.length && !is_siw(link);
 
 	if (status == REJECT_INVALID_SERVICE_ID || tcp_refused)
 		explain_no_listener(link, &event->error);

@@ -15,6 +15,8 @@ struct step {
 	int (*call)(struct link *link);
 	/* Gets the errno of a call that failed. */
 	void (*explain)(const struct link *link, int errnum, struct error *error);
+	/* It has the QP's number, so the QP's end interrupts it, and waits for that. */
+	bool uses_qp;
 	int errnum;
 	bool cancelled;
 	atomic_bool claimed;	   /* by the worker that runs it, or by a cancel that came first */

@@ -34,7 +34,9 @@ int fabric_query_path(void)
 	if (gate)
 		fputs("a path query is held\n", stderr);
 	while (gate && access(gate, F_OK) < 0)
-		if (usleep(5000) < 0)
+		if (usleep(5000) < 0) {
+			fputs("a path query was interrupted\n", stderr);
 			return -1;
+		}
 	return 0;
 }

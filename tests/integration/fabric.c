@@ -43,4 +43,6 @@ TEST(a_slow_path_query_holds_up_only_its_connection, NEEDS_VERBS)
 	assert_ok(rbk_accept(next_request(listener), pair.b.qp, NULL));
 	expect_event(pair.a.session, RBK_EVENT_CONNECTED);
 	assert_data_moves(&pair);
+	/* Its answer would go to the next query. */
+	assert_lacks(daemon_log(daemon), "interrupted");
 }

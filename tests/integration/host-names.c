@@ -91,6 +91,25 @@ TEST(a_rejection_with_data_and_a_port_in_use_are_final, NEEDS_NETWORK)
 			 RBK_E_REJECTED);
 }
 
+TEST(on_siw_a_bare_rejection_fails_the_qp_and_is_final, NEEDS_NETWORK)
+{
+	require_driver("siw");
+	use_network();
+	name_peer(FIRST " " FIRST_IPV6);
+
+	struct rbk_session *session = open_session();
+	struct ibv_qp *qp = make_qp(open_session());
+	struct rbk_listener *listener;
+	struct rbk_request *second;
+
+	assert_ok(rbk_listen(session, ":0", NULL, &listener));
+	assert_ok(rbk_connect_async(qp, format("peer:%u", port_of(rbk_listener_address(listener))),
+				    NULL, NULL));
+	assert_ok(rbk_reject(next_request(listener), NULL, 0));
+	wait_until(qp_info(qp).state == IBV_QPS_ERR);
+	assert_int_equal(rbk_listener_next(listener, 0, &second), -EAGAIN);
+}
+
 /* Each of these waits in a worker on siw, which must not outlast the QP. */
 TEST(connects_to_silent_peers_hold_up_nothing, NEEDS_NETWORK)
 {

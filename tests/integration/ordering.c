@@ -1,4 +1,5 @@
 /* Requests take effect and complete in the order of their posts. */
+#include "lib/datapath/relay.h"
 #include "tests/support/faulty.h"
 #include "tests/support/support.h"
 
@@ -18,6 +19,19 @@ TEST(a_send_never_overtakes_the_receive_posted_before_it)
 		assert_int_equal(attempt(IBV_WR_SEND, from, NULL), IBV_WC_SUCCESS);
 		assert_int_equal(expect_success(to->qp->recv_cq).wr_id, turn);
 	}
+}
+
+/* Or else a post that follows a completion could return before the daemon has asked for it. */
+TEST(on_iwarp_posts_stay_awaited_while_the_queue_is_full, NEEDS_VERBS)
+{
+	if (!device_is_iwarp())
+		test_not_applicable("only on iWARP does a send not wait for a receive");
+
+	struct pair pair = make_pair(RBK_OPTS(rbk_qp_opts, .recv_depth = 1));
+
+	post_receive(&pair.b, 0, 0, 8);
+	await_quiet(shared_daemon()->process->pid);
+	assert_true(container_of(qp_of(pair.b.qp), struct relay_qp, base)->receipt->awaited);
 }
 
 /* The sender stands for another host, which hears of the receive by other means. */

@@ -298,6 +298,15 @@ TEST(with_no_link_on_the_first_port_the_readmes_commands_use_the_second, NEEDS_N
 	assert_contains(tool_ok("doctor")->out, "second is down");
 }
 
+TEST(local_is_not_the_default_in_place_of_a_port_that_is_down, NEEDS_NETWORK)
+{
+	use_software_devices();
+	add_second();
+	shell("ip link set second0 down");
+	use_own_daemon(.device = "second", .datapath = "auto", .args = LIST("--device", "local"));
+	assert_string_equal(device_info(open_session()).name, "second");
+}
+
 TEST(the_default_follows_the_links_and_a_kept_region_follows_the_default, NEEDS_NETWORK)
 {
 	use_software_devices();

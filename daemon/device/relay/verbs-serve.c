@@ -287,13 +287,15 @@ static bool flush_forgotten(struct verbs_qp *qp, struct relay_queue *queue)
 
 /*
  * On iWARP a message that finds no receive ends the connection, so a client's post must not return
- * before the device has the receive. It does not wait behind a full queue, or for a failed QP.
+ * before the device has the receive. It does not wait for a failed QP, or behind a full queue of
+ * the device that is shorter than the ring.
  */
 static void tell_of_receives(struct verbs_qp *qp)
 {
 	struct relay_qp *relay = &qp->relay;
 	bool takes_more = qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR &&
-			  queue_outstanding(&relay->recv) < qp->recv_depth;
+			  (qp->recv_depth >= relay->recv.shape.depth ||
+			   queue_outstanding(&relay->recv) < qp->recv_depth);
 
 	ring_store(&relay->receipt->taken, relay->recv.taken);
 	ring_store(&relay->receipt->awaited, takes_more);
