@@ -117,12 +117,17 @@ static void *map_pages(const struct extent *extent, uint64_t address, int fd)
 
 static void *map_anywhere(const struct extent *extent, uint64_t page_size, int fd)
 {
-	void *start = map_pages(extent, extent->address, fd);
+	const struct alias_range ranges[] = { alias_range(), SPARE_ALIAS_RANGE };
+	uint64_t wanted = extent->address;
+	void *start = map_pages(extent, wanted, fd);
 
-	if (start == MAP_FAILED || (uintptr_t)start == extent->address)
-		return start;
-	munmap(start, extent->size);
-	return map_pages(extent, alias_choose(extent->size, page_size), fd);
+	for (size_t i = 0;
+	     i < ARRAY_SIZE(ranges) && start != MAP_FAILED && (uintptr_t)start != wanted; i++) {
+		munmap(start, extent->size);
+		wanted = alias_choose(ranges[i], extent->size, page_size);
+		start = map_pages(extent, wanted, fd);
+	}
+	return start;
 }
 
 static int map_error(struct error *error, int errnum, uint64_t size, uint64_t page_size)

@@ -10,28 +10,36 @@
 
 #include "proto/util.h"
 
-/* An eighth of the address space. The range starts at four times this. */
-static inline uint64_t alias_range_size(void)
+struct alias_range {
+	uint64_t start;
+	uint64_t size;
+};
+
+/* For a program under ThreadSanitizer, which keeps the usual range for itself. */
+#define SPARE_ALIAS_RANGE ((struct alias_range){ 0x554000000000, 64 * GIB })
+
+/* The fifth eighth of the address space. */
+static inline struct alias_range alias_range(void)
 {
 	/* The kernel puts these bytes on the first stack, at the top of the address space. */
-	return 1ULL << (61 - __builtin_clzll(getauxval(AT_RANDOM)));
+	uint64_t size = 1ULL << (61 - __builtin_clzll(getauxval(AT_RANDOM)));
+
+	return (struct alias_range){ 4 * size, size };
 }
 
-static inline bool alias_range_holds(uint64_t address, uint64_t size)
+static inline bool alias_range_holds(struct alias_range range, uint64_t address, uint64_t size)
 {
-	uint64_t range = alias_range_size();
-
-	return size <= range && address - 4 * range <= range - size;
+	return size <= range.size && address - range.start <= range.size - size;
 }
 
 /* At random, so that the choices of many processes do not meet in the daemon. 0 if none fits. */
-static inline uint64_t alias_choose(uint64_t size, uint64_t alignment)
+static inline uint64_t alias_choose(struct alias_range range, uint64_t size, uint64_t alignment)
 {
-	uint64_t range = alias_range_size(), dice;
+	uint64_t dice;
 
-	if (size >= range)
+	if (size >= range.size)
 		return 0;
 	if (getrandom(&dice, sizeof(dice), GRND_NONBLOCK) != sizeof(dice))
 		dice = monotonic_ns() * size;
-	return 4 * range + round_down(dice % (range - size), alignment);
+	return range.start + round_down(dice % (range.size - size), alignment);
 }

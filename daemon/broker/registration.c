@@ -129,16 +129,19 @@ static int map_fixed(struct registration *registration, struct mapping *part, st
 {
 	const struct memory *memory = &registration->region->memory;
 	uint64_t first = registration->address - registration->offset;
+	uint64_t start = round_down(first, memory->page_size);
+	uint64_t span = memory_span(memory, 0, memory->length);
+	struct alias_range usual = alias_range();
 
 	if (first != region_address(registration->region) &&
-	    !alias_range_holds(round_down(first, memory->page_size),
-			       memory_span(memory, 0, memory->length)))
+	    !alias_range_holds(usual, start, span) &&
+	    !alias_range_holds(SPARE_ALIAS_RANGE, start, span))
 		return error_limit(error, RBK_E_ADDRESS_TAKEN, "address", first, 0,
 				   "the region's own address is taken in the client, and %s cannot "
 				   "have it at %#" PRIx64 "; map it between %#" PRIx64
 				   " and %#" PRIx64,
-				   registration->context->dev.device->name, first,
-				   4 * alias_range_size(), 5 * alias_range_size());
+				   registration->context->dev.device->name, first, usual.start,
+				   usual.start + usual.size);
 	registration->fixed = fixed_mapping_get(memory, first, error);
 	*part = (struct mapping){
 		(char *)(uintptr_t)round_down(registration->address, memory->page_size),

@@ -190,14 +190,14 @@ static void alias(struct trial *trial)
 {
 	trial->reply = ASK(&trial->client, ALIAS_REGION, alias_region,
 			   MESSAGE(AliasRegion, alias_region, .hold = trial->region->hold,
-				   .address = 4 * alias_range_size()));
+				   .address = alias_range().start));
 }
 
 static void alias_works(struct trial *trial)
 {
 	Rbk__CheckDescriptor *descriptor = descriptor_of(trial->region);
 
-	descriptor->address = 4 * alias_range_size();
+	descriptor->address = alias_range().start;
 	descriptor->rkey = trial->reply->keys->rkey;
 	ASK(&trial->client, CHECK_DESCRIPTOR, check_descriptor, descriptor);
 }

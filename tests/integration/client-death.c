@@ -6,7 +6,7 @@
 #include "tests/support/memory.h"
 
 #define KEYS_MAX 3
-#define ALIAS_ADDRESS (4 * alias_range_size())
+#define ALIAS_ADDRESS (alias_range().start)
 
 enum step {
 	SAY_HELLO,

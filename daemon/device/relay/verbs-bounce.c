@@ -9,7 +9,8 @@
 int bounce_create(struct verbs_qp *qp)
 {
 	/* Peers see its address, which must tell them nothing about the rest of the daemon. */
-	void *hint = (void *)(uintptr_t)alias_choose(IWARP_BOUNCE_BYTES, base_page_size());
+	void *hint = (void *)(uintptr_t)alias_choose(alias_range(), IWARP_BOUNCE_BYTES,
+						     base_page_size());
 	struct bounce *bounce = qp->bounce = calloc(1, sizeof(*bounce));
 
 	if (!bounce)
