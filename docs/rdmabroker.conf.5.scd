@@ -111,7 +111,7 @@ makes. A client pays for those of its own memfd that it has touched.
 
 *listen-ports* = _ports_ | *any* | *none*
 	Ports and ranges to listen on, such as 7000-7999, 18515. The default is
-	1024-65535. A client that asks for port 0 gets a free one of these. The
+	1024-65535. A form like 7,471, which could be one port, is a mistake. A client that asks for port 0 gets a free one of these. The
 	shipped unit cannot listen on an RDMA device below port 1024.
 
 *datapath* = *auto* | *direct* | *relay*

@@ -189,14 +189,15 @@ static void close_up_ranges(char *text)
 	*to = '\0';
 }
 
-/* "7,471" would otherwise allow the ports 7 and 471. */
+/* "7,471" would otherwise allow the ports 7 and 471. "80,443" is too large to be one port. */
 static bool check_no_thousands(const struct value *value)
 {
 	for (const char *at = value->text; *at;) {
 		size_t digits = strspn(at, "0123456789");
 
 		if (digits && digits <= 2 && (at[digits] == ',' || at[digits] == ' ') &&
-		    strspn(at + digits + 1, "0123456789") == 3)
+		    strspn(at + digits + 1, "0123456789") == 3 &&
+		    strtoul(at, NULL, 10) * 1000 + strtoul(at + digits + 1, NULL, 10) <= UINT16_MAX)
 			return value_mistake(value,
 					     "\"%.*s\" could be one port or two; close it up, "
 					     "or put a comma and a space between them",

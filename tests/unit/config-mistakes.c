@@ -70,6 +70,7 @@ TEST(ambiguous_values_are_not_guessed)
 	assert_mistake("[default]\nmax-qps=10k", 2, "1000s or in 1024s");
 	assert_mistake("[default]\nmax-qps=none", 2, "unlimited or 0");
 	assert_mistake("[default]\nlisten-ports=7,471", 2, "one port or two");
+	assert_mistake("[default]\nlisten-ports=65,535", 2, "one port or two");
 	assert_mistake("[default]\nlisten-ports=7 471", 2, "one port or two");
 	assert_mistake(TEAM "users=0;7", 2, "comment or separate items");
 	assert_mistake(TEAM "socket=/a#b", 2, "comment or be part of the path");

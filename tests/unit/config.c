@@ -1,4 +1,7 @@
 /* What a correct file means. */
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+
 #include "proto/access.h"
 #include "tests/unit/config-helpers.h"
 
@@ -10,16 +13,60 @@ static const struct policy *defaults(const char *line)
 	return &load(text)->defaults;
 }
 
-TEST(an_empty_file_gives_the_built_in_policy)
+TEST(an_empty_file_gives_the_counts_and_rights_of_the_manual)
 {
+	static const uint64_t counts[][3] = {
+		{ RESOURCE_REGIONS, 524288, 131072 }, { RESOURCE_HOLDS, 1048576, 262144 },
+		{ RESOURCE_WINDOWS, 262144, 65536 },  { RESOURCE_CQS, 131072, 32768 },
+		{ RESOURCE_QPS, 65536, 16384 },	      { RESOURCE_LISTENERS, 4096, 1024 },
+		{ RESOURCE_SESSIONS, 16384, 4096 },
+	};
 	const struct config *config = load("");
-	struct policy domain;
-	struct policy host;
 
-	policy_built_in(&host, &domain);
-	assert_memory_equal(config->host.limit, host.limit, sizeof(host.limit));
-	assert_memory_equal(config->defaults.limit, domain.limit, sizeof(domain.limit));
+	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
+		assert_int_equal(config->host.limit[counts[i][0]], counts[i][1]);
+		assert_int_equal(config->defaults.limit[counts[i][0]], counts[i][2]);
+	}
+	assert_int_equal(config->defaults.allow_access, ACCESS_RIGHTS | ACCESS_MODES);
+	assert_int_equal(config->defaults.datapath, RBK_DATAPATH_AUTO);
+	assert_string_equal(policy_format_devices(&config->defaults).text, "all");
 	assert_string_equal(policy_format_ports(&config->defaults).text, "1024-65535");
+}
+
+/* Each is rounded down to a MiB. */
+static void assert_share(uint64_t limit, uint64_t half_of_memory, unsigned sixteenths)
+{
+	uint64_t share = half_of_memory / 8 * sixteenths;
+
+	assert_in_range(limit, share - MIB, share + 2 * MIB);
+}
+
+TEST(an_empty_file_gives_the_shares_of_the_machine_that_the_manual_states)
+{
+	FILE *setting = fopen("/proc/sys/vm/max_map_count", "re");
+	char mappings[32];
+	struct sysinfo machine;
+	struct rlimit fds;
+
+	assert_non_null(fgets(mappings, sizeof(mappings), setting));
+	fclose(setting);
+	assert_int_equal(sysinfo(&machine), 0);
+	assert_int_equal(getrlimit(RLIMIT_NOFILE, &fds), 0);
+	fds.rlim_cur = 1000;
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &fds), 0);
+
+	const struct config *config = load("");
+	const uint64_t *host = config->host.limit;
+	const uint64_t *domain = config->defaults.limit;
+	assert_int_equal(host[RESOURCE_FDS], 744);
+	assert_int_equal(domain[RESOURCE_FDS], 372);
+	assert_int_equal(host[RESOURCE_MAPPINGS], strtoull(mappings, NULL, 10) - 8192);
+	assert_int_equal(domain[RESOURCE_MAPPINGS], host[RESOURCE_MAPPINGS] / 2);
+	/* A control group may give less than the machine has. */
+	assert_in_range(domain[RESOURCE_PINNED], MIB, machine.totalram * machine.mem_unit / 2);
+	assert_share(host[RESOURCE_PINNED], domain[RESOURCE_PINNED], 12);
+	assert_share(host[RESOURCE_QUEUE_MEMORY], domain[RESOURCE_PINNED], 2);
+	assert_share(domain[RESOURCE_QUEUE_MEMORY], domain[RESOURCE_PINNED], 1);
 }
 
 TEST(only_an_optional_file_may_be_missing)
@@ -124,6 +171,9 @@ TEST(ports_are_ranges_or_any_or_none)
 {
 	assert_string_equal(policy_format_ports(defaults("listen-ports=80 7000 - 7010,9")).text,
 			    "80,7000-7010,9");
+	assert_string_equal(policy_format_ports(defaults("listen-ports = 80,443")).text, "80,443");
+	assert_string_equal(policy_format_ports(defaults("listen-ports=65 536")).text, "65,536");
+	assert_string_equal(policy_format_ports(defaults("listen-ports=22, 443")).text, "22,443");
 	assert_string_equal(policy_format_ports(defaults("listen-ports=any")).text, "1-65535");
 	assert_string_equal(policy_format_ports(defaults("listen-ports=none")).text, "none");
 }
