@@ -94,7 +94,9 @@ _/etc/rdmabroker.conf_
 	The policy.
 
 _/run/rdmabroker/broker.sock_
-	The socket for clients.
+	The socket for clients. Its mode, 0660, admits the daemon's user and the
+	group *rdmabroker*. If there is no such group, or a daemon that is not root
+	is not in it, the socket has the daemon's own group.
 
 _/run/rdmabroker/control.sock_
 	The socket for administrators. Whoever can open it can see and end the

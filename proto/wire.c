@@ -34,18 +34,24 @@ int wire_socket_address(const char *dir, const char *name, struct sockaddr_un *a
 	return length < 0 || (size_t)length >= sizeof(address->sun_path) ? -ENAMETOOLONG : 0;
 }
 
+/* A domain's socket may be given by its own path. */
+static int locate_socket(const char *dir, const char *name, struct sockaddr_un *address)
+{
+	int result = wire_socket_address(dir, name, address);
+	struct stat status;
+
+	if (strcmp(name, WIRE_BROKER_SOCKET) != 0 || stat(dir, &status) < 0 ||
+	    !S_ISSOCK(status.st_mode) || strlen(dir) >= sizeof(address->sun_path))
+		return result;
+	copy_string(address->sun_path, sizeof(address->sun_path), dir);
+	return 0;
+}
+
 int wire_connect(const char *dir, const char *name, int timeout_ms)
 {
 	struct sockaddr_un address;
-	int result = wire_socket_address(dir, name, &address);
-	struct stat status;
+	int result = locate_socket(dir, name, &address);
 
-	/* A domain's socket may be given by its own path. */
-	if (strcmp(name, WIRE_BROKER_SOCKET) == 0 && stat(dir, &status) == 0 &&
-	    S_ISSOCK(status.st_mode) && strlen(dir) < sizeof(address.sun_path)) {
-		copy_string(address.sun_path, sizeof(address.sun_path), dir);
-		result = 0;
-	}
 	if (result < 0)
 		return result;
 
@@ -63,6 +69,30 @@ int wire_connect(const char *dir, const char *name, int timeout_ms)
 	return take_fd(&fd);
 }
 
+const char *wire_access_remedy(const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status) < 0)
+		return "ask the administrator to let this user search its directory";
+	if (status.st_mode & S_IWGRP)
+		return "ask the administrator to add this user to the socket's group, as with "
+		       "`usermod -aG " WIRE_GROUP " USER`, and log in again";
+	return "its mode admits only its owner, so ask the administrator to give the domain's "
+	       "socket a wider socket-mode";
+}
+
+static int refuse_access(struct error *error, const char *dir, const char *name)
+{
+	bool is_control = strcmp(name, WIRE_CONTROL_SOCKET) == 0;
+	struct sockaddr_un address;
+
+	locate_socket(dir, name, &address);
+	return error_set(error, RBK_E_PERMISSION, "dir", "this user may not connect to %s; %s",
+			 address.sun_path,
+			 is_control ? "run as root" : wire_access_remedy(address.sun_path));
+}
+
 int wire_connect_error(struct error *error, int errnum, const char *dir, const char *name)
 {
 	char reason[128];
@@ -76,12 +106,7 @@ int wire_connect_error(struct error *error, int errnum, const char *dir, const c
 				 dir, name, strerror_r(errnum, reason, sizeof(reason)));
 	case EACCES:
 	case EPERM:
-		return error_set(error, RBK_E_PERMISSION, "dir",
-				 "this user may not connect to %s/%s; %s", dir, name,
-				 strcmp(name, WIRE_CONTROL_SOCKET) == 0
-					 ? "run as root"
-					 : "ask the administrator to add it to the group "
-					   "rdmabroker, and log in again");
+		return refuse_access(error, dir, name);
 	case ENAMETOOLONG:
 		return error_set(error, RBK_E_INVALID_ARGUMENT, "dir",
 				 "the directory \"%.120s\" is too long for a socket's address; "

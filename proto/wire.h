@@ -19,6 +19,7 @@
 #define WIRE_DOMAIN_VARIABLE "RDMABROKER_DOMAIN"
 #define WIRE_BROKER_SOCKET "broker.sock"
 #define WIRE_CONTROL_SOCKET "control.sock"
+#define WIRE_GROUP "rdmabroker" /* of the broker socket */
 
 struct error;
 
@@ -34,6 +35,8 @@ const char *wire_runtime_dir(const char *dir);
 int wire_socket_address(const char *dir, const char *name, struct sockaddr_un *address);
 /* Returns a connected socket or a negative errno. It waits only if the daemon's backlog is full. */
 int wire_connect(const char *dir, const char *name, int timeout_ms);
+/* Who must do what, so that this user can open the socket at `path`. */
+const char *wire_access_remedy(const char *path);
 /* Puts its failure into words. */
 int wire_connect_error(struct error *error, int errnum, const char *dir, const char *name);
 

@@ -33,9 +33,8 @@ static void check_socket(struct findings *findings, const char *path, bool is_co
 			"%s makes every user an administrator; run `chmod 600 %s`", path, path);
 	else if (!is_control && access(path, W_OK) < 0)
 		finding(findings, "sockets", VERDICT_FAILED,
-			"uid %u may not connect to %s (mode %04o, gid %u); add the user to the "
-			"socket's group, as with `usermod -aG rdmabroker USER`, and log in again",
-			getuid(), path, status.st_mode & ALLPERMS, status.st_gid);
+			"uid %u may not connect to %s (mode %04o, gid %u); %s", getuid(), path,
+			status.st_mode & ALLPERMS, status.st_gid, wire_access_remedy(path));
 	else
 		finding(findings, "sockets", VERDICT_OK, "%s, mode %04o", path,
 			status.st_mode & ALLPERMS);
@@ -149,13 +148,15 @@ static bool needs_kernel(const Rbk__Status *daemon, const char *device)
 static void check_kernel(struct findings *findings, const Rbk__Status *daemon, const char *device)
 {
 	bool serves = daemon && daemon->n_devices;
-	/* A client needs neither, and may be in a container that hides them. */
-	enum verdict lack = serves ? VERDICT_WARNING : VERDICT_FAILED;
 
-	check_modules(findings, lack);
-	check_device_nodes(findings, lack, device);
-	if (!serves)
+	check_modules(findings, serves);
+	if (serves) {
+		finding(findings, "device-nodes", VERDICT_OK,
+			"the daemon has opened them, and its clients need none");
+	} else {
+		check_device_nodes(findings, device);
 		check_kernel_devices(findings, device);
+	}
 	if (daemon)
 		check_memlock(findings, daemon);
 	else

@@ -47,7 +47,7 @@ static glob_t find_paths(const char *dir, const char *pattern)
 	return found;
 }
 
-void check_modules(struct findings *findings, enum verdict lack)
+void check_modules(struct findings *findings, bool served)
 {
 	/* By what each provides, which also finds one that is built in. */
 	static const struct {
@@ -59,27 +59,29 @@ void check_modules(struct findings *findings, enum verdict lack)
 	for (size_t i = 0; i < ARRAY_SIZE(modules); i++)
 		if (access(modules[i].sign, F_OK) < 0)
 			text_append(missing, sizeof(missing), " ", modules[i].name);
-	if (*missing)
-		finding(findings, "modules", lack, "not loaded: %s; run `modprobe -a %s`", missing,
-			missing);
+	if (served && access(DEVICES, F_OK) < 0)
+		finding(findings, "modules", VERDICT_SKIPPED, "this container hides them");
+	else if (*missing)
+		finding(findings, "modules", served ? VERDICT_WARNING : VERDICT_FAILED,
+			"not loaded: %s; run `modprobe -a %s`", missing, missing);
 	else
 		finding(findings, "modules", VERDICT_OK,
 			"ib_core, ib_uverbs and rdma_ucm are loaded");
 }
 
-static void check_node(struct findings *findings, enum verdict lack, const char *name)
+static void check_node(struct findings *findings, const char *name)
 {
 	char path[PATH_MAX];
 	struct stat status;
 
 	snprintf(path, sizeof(path), NODES "/%s", name);
 	if (stat(path, &status) < 0 || !S_ISCHR(status.st_mode))
-		finding(findings, "device-nodes", lack,
+		finding(findings, "device-nodes", VERDICT_FAILED,
 			"%s is missing here, and the daemon needs it; run `udevadm trigger`, or "
 			"pass " NODES " into the daemon's container",
 			path);
-	else if (lack == VERDICT_FAILED && access(path, R_OK | W_OK) < 0)
-		finding(findings, "device-nodes", lack,
+	else if (access(path, R_OK | W_OK) < 0)
+		finding(findings, "device-nodes", VERDICT_FAILED,
 			"uid %u cannot open %s; install the udev rules of rdma-core, or run "
 			"`chmod 666 %s`",
 			getuid(), path, path);
@@ -88,7 +90,7 @@ static void check_node(struct findings *findings, enum verdict lack, const char 
 			status.st_mode & ALLPERMS);
 }
 
-void check_device_nodes(struct findings *findings, enum verdict lack, const char *device)
+void check_device_nodes(struct findings *findings, const char *device)
 {
 	CLEANUP(globfree) glob_t nodes = find_paths(VERBS, "uverbs*");
 
@@ -96,9 +98,9 @@ void check_device_nodes(struct findings *findings, enum verdict lack, const char
 		finding(findings, "device-nodes", VERDICT_SKIPPED, "the kernel offers none");
 	for (size_t i = 0; i < nodes.gl_pathc; i++)
 		if (!device || strcmp(read_line(nodes.gl_pathv[i], "/ibdev").text, device) == 0)
-			check_node(findings, lack, basename(nodes.gl_pathv[i]));
+			check_node(findings, basename(nodes.gl_pathv[i]));
 	if (access(RDMA_CM, F_OK) == 0)
-		check_node(findings, lack, "rdma_cm");
+		check_node(findings, "rdma_cm");
 }
 
 void judge_port(struct findings *findings, const char *device, const char *state, bool spare)

@@ -3,9 +3,10 @@
 
 #include "client/doctor/findings.h"
 
-/* `lack` is the verdict on something that is missing. `device` is NULL for all. */
-void check_modules(struct findings *findings, enum verdict lack);
-void check_device_nodes(struct findings *findings, enum verdict lack, const char *device);
+/* `served` says that a daemon has a device open. */
+void check_modules(struct findings *findings, bool served);
+/* `device` is NULL for all. */
+void check_device_nodes(struct findings *findings, const char *device);
 void check_kernel_devices(struct findings *findings, const char *device);
 void check_huge_pages(struct findings *findings);
 

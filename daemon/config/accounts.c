@@ -39,19 +39,26 @@ static int look_up(enum account_kind kind, const char *name, id_t *id, size_t si
 	return 0;
 }
 
-bool account_find(enum account_kind kind, const char *name, id_t *id, struct mistakes *mistakes,
-		  unsigned int line)
+int account_look_up(enum account_kind kind, const char *name, id_t *id)
 {
 	int result = ERANGE;
 
+	for (size_t size = RECORD_SIZE; result == ERANGE && size <= RECORD_SIZE_MAX; size *= 4)
+		result = look_up(kind, name, id, size);
+	return -result;
+}
+
+bool account_find(enum account_kind kind, const char *name, id_t *id, struct mistakes *mistakes,
+		  unsigned int line)
+{
 	if (*name && !name[strspn(name, "0123456789")]) {
 		unsigned long long number = strtoull(name, NULL, 10);
 
 		*id = (id_t)number;
 		return number < UINT32_MAX;
 	}
-	for (size_t size = RECORD_SIZE; result == ERANGE && size <= RECORD_SIZE_MAX; size *= 4)
-		result = look_up(kind, name, id, size);
+
+	int result = -account_look_up(kind, name, id);
 	if (is_shortage(result))
 		mistake(mistakes, line, "cannot look up \"%.80s\": %s; try again", name,
 			strerror(result));

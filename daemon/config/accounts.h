@@ -8,6 +8,8 @@ enum account_kind {
 	ACCOUNT_GROUP,
 };
 
+/* By name only. Returns a negative errno, which is -ENOENT for an unknown name. */
+int account_look_up(enum account_kind kind, const char *name, id_t *id);
 /* A number needs no account. A look-up that lacked memory or fds is reported as a mistake. */
 bool account_find(enum account_kind kind, const char *name, id_t *id, struct mistakes *mistakes,
 		  unsigned int line);

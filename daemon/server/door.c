@@ -4,8 +4,10 @@
 #include <string.h>
 #include <systemd/sd-daemon.h>
 
+#include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/base/shortage.h"
+#include "daemon/config/accounts.h"
 #include "daemon/server/client.h"
 #include "daemon/server/inbox.h"
 
@@ -98,7 +100,20 @@ int door_set_mode(const struct door *door, mode_t mode)
 	return fchmodat(AT_FDCWD, door->path, mode, AT_SYMLINK_NOFOLLOW);
 }
 
-static int make_socket(struct door *door, mode_t mode, struct error *error)
+static void give_to_group(const struct door *door, const char *group)
+{
+	id_t id;
+	int result = account_look_up(ACCOUNT_GROUP, group, &id);
+
+	if (result == 0 && lchown(door->path, (uid_t)-1, id) < 0)
+		result = -errno;
+	if (result < 0 && result != -ENOENT)
+		log_warning("cannot give %s to the group %s (%s), so it admits the daemon's own "
+			    "group; add the daemon's user to %s",
+			    door->path, group, strerror(-result), group);
+}
+
+static int make_socket(struct door *door, const char *group, struct error *error)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 
@@ -108,8 +123,10 @@ static int make_socket(struct door *door, mode_t mode, struct error *error)
 	door->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	door->bound =
 		door->fd >= 0 && bind(door->fd, (struct sockaddr *)&address, sizeof(address)) == 0;
-	/* Nobody can connect before listen(), by when the mode is right. */
-	if (!door->bound || door_set_mode(door, mode) < 0 || listen(door->fd, SOMAXCONN) < 0)
+	if (door->bound && group)
+		give_to_group(door, group);
+	/* Nobody can connect before listen(), by when the group and the mode are right. */
+	if (!door->bound || door_set_mode(door, door->mode) < 0 || listen(door->fd, SOMAXCONN) < 0)
 		return error_system(error, errno, "listen on %s", door->path);
 	return 0;
 }
@@ -126,7 +143,7 @@ static int adopt_socket(struct door *door, struct error *error)
 		       : 0;
 }
 
-static int prepare(struct door *door, const char *path, mode_t mode, struct error *error)
+static int prepare(struct door *door, const char *path, const char *group, struct error *error)
 {
 	if (strlen(path) >= sizeof(door->path))
 		return error_set(
@@ -134,13 +151,14 @@ static int prepare(struct door *door, const char *path, mode_t mode, struct erro
 			"a socket's path may have %zu bytes, and %s has more; use a shorter one",
 			sizeof(door->path) - 1, path);
 	copy_string(door->path, sizeof(door->path), path);
-	if ((door->fd < 0 ? make_socket(door, mode, error) : adopt_socket(door, error)) < 0)
+	if ((door->fd < 0 ? make_socket(door, group, error) : adopt_socket(door, error)) < 0)
 		return error_result(error);
 	door->watch = loop_watch(door->fd, on_connection, door);
 	return door->watch ? 0 : error_no_memory(error);
 }
 
-struct door *door_open(const char *path, mode_t mode, int inherited, struct error *error)
+struct door *door_open(const char *path, mode_t mode, const char *group, int inherited,
+		       struct error *error)
 {
 	struct door *door = calloc(1, sizeof(*door));
 
@@ -154,7 +172,7 @@ struct door *door_open(const char *path, mode_t mode, int inherited, struct erro
 	list_init(&door->link);
 	door->fd = inherited;
 	door->mode = mode;
-	if (prepare(door, path, mode, error) == 0)
+	if (prepare(door, path, group, error) == 0)
 		return door;
 	door_close(door);
 	return NULL;

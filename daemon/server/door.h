@@ -20,8 +20,12 @@ struct door {
 	mode_t mode; /* of a socket that it made */
 };
 
-/* Takes over `inherited`, a listening socket; with -1 it makes one. NULL on failure. */
-struct door *door_open(const char *path, mode_t mode, int inherited, struct error *error);
+/*
+ * Takes over `inherited`, a listening socket. With -1 it makes one, and gives it to `group` if
+ * there is a group of that name. `group` may be NULL. Returns NULL on failure.
+ */
+struct door *door_open(const char *path, mode_t mode, const char *group, int inherited,
+		       struct error *error);
 /* Returns as chmod() does. */
 int door_set_mode(const struct door *door, mode_t mode);
 /* NULL is allowed. */

@@ -54,12 +54,12 @@ int sockets_lock(const char *dir, struct error *error)
 }
 
 static struct door *open_standard(const char *dir, const char *file, const char *fd_name,
-				  mode_t mode, struct error *error)
+				  mode_t mode, const char *group, struct error *error)
 {
 	char path[PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s/%s", dir, file);
-	return door_open(path, mode, inherited_take(fd_name), error);
+	return door_open(path, mode, group, inherited_take(fd_name), error);
 }
 
 static struct door *find_door(struct list *doors, const char *path)
@@ -104,7 +104,7 @@ static int open_new(const struct config *config, struct list *opened, struct err
 		if (make_parents(named->socket, error) < 0)
 			return error_result(error);
 
-		struct door *door = door_open(named->socket, named->socket_mode, -1, error);
+		struct door *door = door_open(named->socket, named->socket_mode, NULL, -1, error);
 		if (!door)
 			return error_result(error);
 		list_append(opened, &door->link);
@@ -164,12 +164,12 @@ int sockets_open(const char *dir, const struct config *config, struct error *err
 	accepting = true;
 	if (sockets_configure(config, error) < 0)
 		return error_result(error);
-	control_door = open_standard(dir, WIRE_CONTROL_SOCKET, "control", 0600, error);
+	control_door = open_standard(dir, WIRE_CONTROL_SOCKET, "control", 0600, NULL, error);
 	if (!control_door)
 		return error_result(error);
 	control_door->admin = true;
 	/* This comes last, so that once it answers, all do. */
-	broker_door = open_standard(dir, WIRE_BROKER_SOCKET, "broker", 0666, error);
+	broker_door = open_standard(dir, WIRE_BROKER_SOCKET, "broker", 0660, WIRE_GROUP, error);
 	return broker_door ? 0 : error_result(error);
 }
 

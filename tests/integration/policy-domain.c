@@ -1,5 +1,7 @@
 /* Who gets into which domain, and what others can do to it. */
 #include <grp.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "tests/integration/policy-helpers.h"
@@ -93,7 +95,11 @@ TEST(its_socket_leads_nowhere_else, NEEDS_ONCE)
 static void try_both_sockets(void *unused)
 {
 	(void)unused;
-	assert_refused(try_session(scratch_path("shut"), NULL), EACCES, RBK_E_PERMISSION);
+	assert_refused(try_session(scratch_path("shut"), NULL), EACCES, RBK_E_PERMISSION,
+		       "socket-mode");
+	assert_lacks(rbk_last_error()->message, "group");
+	assert_refused(try_session(scratch_path("shut/broker.sock"), NULL), EACCES,
+		       RBK_E_PERMISSION, "shut/broker.sock; ", "socket-mode");
 	assert_string_equal(domain_of(scratch_path("open"), ""), "open-box");
 }
 
@@ -103,6 +109,44 @@ TEST(with_no_members_the_sockets_mode_decides, NEEDS_USERS)
 			  "[domain open-box]\nsocket = %s\nsocket-mode = 0666",
 			  scratch_path("shut/broker.sock"), scratch_path("open/broker.sock")));
 	run_as(OTHER_UID, try_both_sockets, NULL);
+}
+
+/* As an administrator would, and so without opening its socket to all. */
+static struct stat start_by_hand(void)
+{
+	struct daemon *daemon = spawn_daemon();
+	struct stat status;
+
+	process_await_output(daemon->process, "ready in");
+	daemon_use(daemon);
+	assert_sys(stat(format("%s/broker.sock", daemon->dir), &status));
+	return status;
+}
+
+static void expect_to_be_kept_out(void *unused)
+{
+	(void)unused;
+	assert_refused(try_session(NULL, NULL), EACCES, RBK_E_PERMISSION, "usermod -aG rdmabroker");
+}
+
+TEST(a_daemon_started_by_hand_keeps_other_users_out, NEEDS_USERS)
+{
+	assert_int_equal(start_by_hand().st_mode & ALLPERMS, 0660);
+	assert_ok(try_session(NULL, NULL));
+	run_as(OTHER_UID, expect_to_be_kept_out, NULL);
+}
+
+TEST(a_daemon_started_by_hand_admits_the_group_rdmabroker, NEEDS_GUEST | NEEDS_ONCE)
+{
+	const char *groups = format("rdmabroker:x:%u:\n", THIRD_UID);
+
+	assert_sys(unshare(CLONE_NEWNS));
+	assert_sys(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+	assert_sys(mount(scratch_file("group", groups, strlen(groups)), "/etc/group", NULL, MS_BIND,
+			 NULL));
+	assert_int_equal(start_by_hand().st_gid, THIRD_UID);
+	run_as(THIRD_UID, expect_domain, format("%u", THIRD_UID));
+	run_as(OTHER_UID, expect_to_be_kept_out, NULL);
 }
 
 static size_t count_rows(struct raw *raw, const char *domain)

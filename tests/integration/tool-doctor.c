@@ -61,6 +61,15 @@ TEST(finds_missing_device_nodes, NEEDS_VERBS | NEEDS_GUEST | NEEDS_ONCE)
 	assert_contains(fix_of(diagnose_without_daemon(), "device-nodes"), "/dev/infiniband");
 }
 
+TEST(asks_no_device_nodes_of_a_client, NEEDS_VERBS | NEEDS_GUEST | NEEDS_ONCE)
+{
+	hide_device_nodes();
+
+	json_object *report = diagnose(0);
+	assert_string_equal(result_of(report, "device-nodes"), "ok");
+	assert_lacks(json_object_to_json_string(report), "is missing");
+}
+
 TEST(fails_for_a_port_that_is_down_unless_it_is_a_spare, NEEDS_NETWORK | NEEDS_ONCE)
 {
 	use_software_devices();

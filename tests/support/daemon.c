@@ -82,7 +82,13 @@ static bool accepts(const struct daemon *daemon, const char *socket)
 struct daemon *daemon_await(struct daemon *daemon)
 {
 	wait_until(accepts(daemon, WIRE_BROKER_SOCKET) && accepts(daemon, WIRE_CONTROL_SOCKET));
+	daemon_admit_all(daemon);
 	return daemon;
+}
+
+void daemon_admit_all(const struct daemon *daemon)
+{
+	assert_sys(chmod(format("%s/" WIRE_BROKER_SOCKET, daemon->dir), 0666));
 }
 
 void daemon_stop(struct daemon *daemon)

@@ -29,6 +29,8 @@ struct daemon {
 
 struct daemon *daemon_spawn(const struct daemon_options *options);
 struct daemon *daemon_await(struct daemon *daemon);
+/* Opens broker.sock to the users that tests become. daemon_await() does this. */
+void daemon_admit_all(const struct daemon *daemon);
 /* Sends SIGTERM, and asserts that it exits with status 0. */
 void daemon_stop(struct daemon *daemon);
 /* Points the rest of the test, and the programs that it runs, at this daemon. */

@@ -189,6 +189,7 @@ struct fdstore *fdstore_start(struct fdstore *store)
 	store->daemon = daemon;
 	daemon_use(daemon);
 	wait_until(is_ready(store));
+	daemon_admit_all(daemon);
 	return store;
 }
 
