@@ -10,6 +10,7 @@ client_rdmabrokerctl_SOURCES = \
 	client/doctor/kernel.c client/doctor/kernel.h \
 	client/doctor/loopback.c client/doctor/loopback.h \
 	client/explain.c \
+	client/gate.c client/gate.h \
 	client/help.c client/help.h \
 	client/json-output.c client/json-output.h \
 	client/list.c \

@@ -69,6 +69,20 @@ static int take_filter(struct invocation *call, const char *filter)
 	return 0;
 }
 
+static int take_network(struct invocation *call, const char *text)
+{
+	struct network_list *allowed = &call->allowed;
+
+	if (allowed->count == NETWORKS_MAX)
+		return fail_usage("--allow is given more than %d times", NETWORKS_MAX);
+	if (!network_parse(text, &allowed->networks[allowed->count++]))
+		return fail_usage("--allow: \"%s\" is not an IP address or network; write one "
+				  "like " NETWORK_EXAMPLES ", and repeat --allow for more",
+				  text);
+	call->option[OPTION_ALLOW] = text;
+	return 0;
+}
+
 static int take_option(struct invocation *call, int id, const char *value)
 {
 	const struct option_spec *spec = &option_specs[id];
@@ -79,6 +93,8 @@ static int take_option(struct invocation *call, int id, const char *value)
 				  spec->value);
 	if (spec->value && id == OPTION_DEVICE)
 		return take_device(call, value);
+	if (spec->value && id == OPTION_ALLOW)
+		return take_network(call, value);
 	if (spec->value && id == OPTION_FILTER)
 		return take_filter(call, value);
 	if (spec->value && call->option[id] && strcmp(call->option[id], value) != 0)

@@ -7,6 +7,10 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_SIZE] = { "size", "SIZE", "bytes, or a size such as 64K or 1.5GiB", false },
 	[OPTION_LISTEN] = { "listen", "ADDR:PORT",
 			    "no ADDR means every address, and port 0 a free port", false },
+	[OPTION_ALLOW] = { "allow", "CIDR", "admit only peers in this network; may be repeated",
+			   false },
+	[OPTION_MAX_PEERS] = { "max-peers", "N",
+			       "at a time (default: up to half of the free quota)", false },
 	[OPTION_QP_ACCESS] = { "qp-access", "FLAGS",
 			       "what peers may do (default: the remote rights served)", false },
 	[OPTION_OFFSET] = { "offset", "SIZE", "where the window starts (default: 0)", false },
@@ -118,12 +122,16 @@ const struct command commands[] = {
 		.name = "serve",
 		.operands = { "NAME" },
 		.required = OPTION_BIT(OPTION_LISTEN),
-		.optional =
-			OPTION_BIT(OPTION_OWNER) | OPTION_BIT(OPTION_QP_ACCESS) | WINDOW_OPTIONS,
+		.optional = OPTION_BIT(OPTION_OWNER) | OPTION_BIT(OPTION_ALLOW) |
+			    OPTION_BIT(OPTION_MAX_PEERS) | OPTION_BIT(OPTION_QP_ACCESS) |
+			    WINDOW_OPTIONS,
 		.summary = "Offer a region to peers until stopped",
 		.details =
-			"Prints the address once it listens. Any number of peers may connect,\n"
-			"and each gets the region's descriptor. SIGINT or SIGTERM ends it.\n"
+			"Prints the address once it listens. Each peer gets the region's\n"
+			"descriptor. SIGINT or SIGTERM ends it.\n"
+			"\n"
+			"Without --allow, every peer that can reach the address is admitted.\n"
+			"CIDR is like " NETWORK_EXAMPLES ".\n"
 			"\n"
 			"--offset, --length, --access or --ttl serves a window instead: a part\n"
 			"of the region with its own rkey. It has remote rights only, by default\n"

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "proto/network.h"
+
 #define OPERANDS_MAX 2
 #define DEVICES_MAX 32
 #define FILTERS_MAX 32
@@ -11,6 +13,8 @@
 enum option_id {
 	OPTION_SIZE,
 	OPTION_LISTEN,
+	OPTION_ALLOW,
+	OPTION_MAX_PEERS,
 	OPTION_QP_ACCESS,
 	OPTION_OFFSET,
 	OPTION_LENGTH,
@@ -55,6 +59,7 @@ struct invocation {
 	unsigned int device_count;
 	const char *filter[FILTERS_MAX];
 	unsigned int filter_count;
+	struct network_list allowed; /* each --allow */
 };
 
 struct command {

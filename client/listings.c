@@ -145,6 +145,8 @@ static const struct column domain_columns[] = {
 	{ "devices", .type = COLUMN_TEXT, .detail = true },
 	{ "listen_ports", .type = COLUMN_TEXT, .detail = true },
 	{ "allow_access", .type = COLUMN_ACCESS, .detail = true },
+	{ "accept_from", .type = COLUMN_TEXT, .detail = true },
+	{ "connect_to", .type = COLUMN_TEXT, .detail = true },
 	{ 0 },
 };
 

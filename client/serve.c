@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 
 #include "client/arguments.h"
+#include "client/gate.h"
 #include "client/json-output.h"
 #include "client/report.h"
 #include "client/session.h"
@@ -38,6 +39,7 @@ struct server {
 	size_t outlet_count;
 	uint32_t qp_access;
 	struct rbk_listener *listener;
+	struct gate gate;
 	int signals;
 	uint64_t began_ms; /* before the first window was made */
 	bool window_ended;
@@ -152,10 +154,12 @@ static int open_region(struct server *server, const struct invocation *call)
 /* This comes first, so that the address decides the device on which the region is opened. */
 static int start_listening(struct server *server, const struct invocation *call)
 {
+	struct rbk_listen_opts opts =
+		RBK_INIT(rbk_listen_opts, .flags = gate_listen_flags(&server->gate));
 	int status = session_open(call, &server->session);
 
 	if (!status &&
-	    rbk_listen(server->session, call->option[OPTION_LISTEN], NULL, &server->listener) < 0)
+	    rbk_listen(server->session, call->option[OPTION_LISTEN], &opts, &server->listener) < 0)
 		return fail_library();
 	return status;
 }
@@ -233,6 +237,8 @@ static void accept_peer(struct server *server, struct rbk_request *request)
 	} else if (send_accept(outlet, request, qp) < 0) {
 		report("cannot accept %s: " ERROR_FORMAT, peer, ERROR_WORDS(rbk_last_error()));
 		rbk_qp_destroy(qp);
+	} else {
+		server->gate.peers++;
 	}
 }
 
@@ -270,13 +276,15 @@ static int handle_event(struct server *server, const struct rbk_event *event)
 {
 	switch (event->type) {
 	case RBK_EVENT_CONNECT_REQUEST:
-		accept_peer(server, event->request);
+		if (gate_admits(&server->gate, event->request))
+			accept_peer(server, event->request);
 		return 0;
 	case RBK_EVENT_CONNECT_FAILED:
 	case RBK_EVENT_QP_ERROR:
 	case RBK_EVENT_DISCONNECTED:
 		if (event->error)
 			report("dropped a peer: " ERROR_FORMAT, ERROR_WORDS(event->error));
+		server->gate.peers--;
 		if (rbk_qp_destroy(event->qp) < 0)
 			report(ERROR_FORMAT, ERROR_WORDS(rbk_last_error()));
 		return 0;
@@ -330,6 +338,8 @@ int run_serve(const struct invocation *call)
 
 	if (!status)
 		status = parse_window(&server.window, call);
+	if (!status)
+		status = gate_parse(&server.gate, call);
 	if (!status)
 		status = start_listening(&server, call);
 	if (!status)

@@ -24,6 +24,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/cq.c daemon/broker/cq.h \
 	daemon/broker/datapath.c daemon/broker/datapath.h \
 	daemon/broker/device-watch.c daemon/broker/device-watch.h \
+	daemon/broker/dialer.c daemon/broker/dialer.h \
 	daemon/broker/dialing.c \
 	daemon/broker/domain.c daemon/broker/domain.h \
 	daemon/broker/effort.h \
@@ -39,6 +40,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/mw.c daemon/broker/mw.h \
 	daemon/broker/opening.c daemon/broker/opening.h \
 	daemon/broker/passed-fd.c daemon/broker/passed-fd.h \
+	daemon/broker/peer-rules.c daemon/broker/peer-rules.h \
 	daemon/broker/populate.c daemon/broker/populate.h \
 	daemon/broker/qp.c daemon/broker/qp.h \
 	daemon/broker/qp-info.c daemon/broker/qp-info.h \
@@ -47,6 +49,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/region.c daemon/broker/region.h \
 	daemon/broker/region-calls.c daemon/broker/region-calls.h \
 	daemon/broker/registration.c daemon/broker/registration.h \
+	daemon/broker/request.c daemon/broker/request.h \
 	daemon/broker/reserve.c daemon/broker/reserve.h \
 	daemon/broker/routing.c daemon/broker/routing.h \
 	daemon/broker/save.c daemon/broker/save.h \

@@ -145,7 +145,7 @@ The buffers of a pool share its rkeys and rights, and are not zeroed on reuse.
 *rbk_listen*, *rbk_listener_address*, *rbk_listener_destroy*
 	Listen for connection requests.
 
-*rbk_listener_next*, *rbk_request_device*, *rbk_request_peer*, *rbk_request_data*
+*rbk_listener_next*, *rbk_request_device*, *rbk_request_peer*, *rbk_request_data*, *rbk_request_domain*, *rbk_request_is_loopback*
 	Take a request, and read its device, address and private data.
 
 *rbk_accept*, *rbk_accept_async*, *rbk_reject*

@@ -114,10 +114,28 @@ makes. A client pays for those of its own memfd that it has touched.
 	1024-65535. A form like 7,471, which could be one port, is a mistake. A client that asks for port 0 gets a free one of these. The
 	shipped unit cannot listen on an RDMA device below port 1024.
 
+*accept-from* = _networks_ | *any* | *none*
+	The peers that the domain's listeners admit, such as 192.0.2.0/24, 192.0.2.7,
+	2001:db8::/32. The daemon rejects others, and logs them. The default is
+	*any*.
+
+*connect-to* = _networks_ | *any* | *none*
+	The peers that the domain may connect to. The default is *any*.
+
 *datapath* = *auto* | *direct* | *relay*
 	*auto*, the default, is direct on a device that has passed the self-test of
 	its direct path, and else relay; see *rdmabrokerd*(8).
 	*--datapath direct* or *relay* replaces the value of *[default]*.
+
+These rules hold for both *accept-from* and *connect-to*:
+
+- An IPv6 network holds no IPv4 peer, but ::ffff:192.0.2.0/120 is 192.0.2.0/24.
+- A connection by a loopback address is allowed if the list has 127.0.0.1 (for
+  IPv6, ::1), or the device's own address.
+- A connection without rdma_cm, by *rbk_qp_connect* or *rbk_qp_modify*, has no
+  direction, so both keys must allow the peer's GID. On InfiniBand, where a GID
+  is no IP address, both must be *any*.
+- *rbk_qp_pair* is always allowed.
 
 A direct client holds its domain's device context, and can make verbs objects
 in it that the daemon neither checks nor counts. The kernel's limits bind those:
@@ -170,7 +188,7 @@ A section that is given twice is read as one. A key that it then has twice must
 have the same value both times.
 
 A file may have 1 MiB and 4096 users and domains. A list may have 16 devices,
-16 port ranges, 256 users or 256 groups. A domain's name may have 128 bytes, and
+16 port ranges, 32 networks, 256 users or 256 groups. A domain's name may have 128 bytes, and
 a socket's path 107.
 
 # CHECKING AND RELOADING
@@ -203,6 +221,8 @@ groups = staff
 max-pinned = 64 GiB
 allow-access = all
 listen-ports = 7000-7099
+accept-from = 192.0.2.0/24
+connect-to = none
 ```
 
 # SEE ALSO

@@ -47,11 +47,14 @@ Administrators see every domain, and other users their own.
 	standard output is then not to be trusted.
 
 *serve* _NAME_ *--listen* _ADDR_:_PORT_
-	Offer a region until stopped, to every peer that can reach the address.
+	Offer a region to peers until stopped.
 	With *--offset*, *--length*, *--access* or *--ttl* it offers a window: a
 	part of the region with its own rkey and remote rights only. Without
 	*--device* it serves the device that has _ADDR_, or with no _ADDR_ every
 	device that the domain may use.
+
+	Without *--allow* it admits every peer that the domain's *accept-from* does,
+	up to the bound described under *--max-peers*.
 
 *get* _ADDR_:_PORT_ _FILE_
 	Read all of a served region by RDMA.
@@ -206,6 +209,16 @@ replaced, only when it is complete.
 
 *--listen* _ADDR_:_PORT_
 	Where to serve. No _ADDR_ means every address, and port 0 a free port.
+
+*--allow* _CIDR_
+	Admit only peers in this network, such as 192.0.2.0/24, 192.0.2.7 or
+	2001:db8::/32. It may be given 32 times. Networks match as those of
+	*accept-from* in *rdmabroker.conf*(5).
+
+*--max-peers* _N_
+	Admit this many peers at a time. Each takes a QP of the domain. So by
+	default the daemon rejects a peer, other than the first, if the peers would
+	then hold more of any quota than is left free, and logs that.
 
 *--qp-access* _FLAGS_
 	What peers may do. The default is the remote rights served.

@@ -43,8 +43,9 @@ static int take_listener(struct call *call, const Rbk__Reply *reply, struct wire
 	return object_add(&listener->object, &call->error);
 }
 
-static int send_listen(struct rbk_session *session, const char *device, struct address *address,
-		       uint32_t backlog, struct rbk_listener *listener, struct error *error)
+static int send_listen(struct rbk_session *session, struct address *address,
+		       const struct rbk_listen_opts *opts, struct rbk_listener *listener,
+		       struct error *error)
 {
 	Rbk__Listen listen = RBK__LISTEN__INIT;
 	struct wire_address wire_address;
@@ -56,8 +57,10 @@ static int send_listen(struct rbk_session *session, const char *device, struct a
 	};
 
 	ADDRESS_PUT(&listen, address, &wire_address);
-	listen.device = api_text(device);
-	listen.backlog = backlog ? backlog : DEFAULT_BACKLOG;
+	listen.device = api_text(opts->device);
+	listen.backlog = opts->backlog ? opts->backlog : DEFAULT_BACKLOG;
+	listen.leave_room = !!(opts->flags & RBK_LISTEN_LEAVE_ROOM);
+	listen.for_pairing = listener->taker != NULL;
 	return transport_call(&call, REQUEST(LISTEN, listen, &listen), error);
 }
 
@@ -69,7 +72,7 @@ static int start_listening(struct rbk_session *handle, struct address *address,
 
 	if (!session || device_check_name(opts->device, error) < 0)
 		return -error->errnum;
-	return send_listen(session, opts->device, address, opts->backlog, listener, error);
+	return send_listen(session, address, opts, listener, error);
 }
 
 struct rbk_listener *listener_open_own(struct rbk_session *session, struct device *device,
@@ -83,7 +86,8 @@ struct rbk_listener *listener_open_own(struct rbk_session *session, struct devic
 		return NULL;
 	}
 	listener->taker = taker;
-	if (send_listen(session, device->info.name, address, 0, listener, error) < 0) {
+	if (send_listen(session, address, RBK_OPTS(rbk_listen_opts, .device = device->info.name),
+			listener, error) < 0) {
 		free(listener);
 		return NULL;
 	}
@@ -111,7 +115,8 @@ static int create(struct rbk_session *session, const char *text,
 	if (!created)
 		return api_null("listener", error);
 	if (api_read_options(&opts, sizeof(opts), given, error) < 0 ||
-	    api_check_reserved(opts.reserved, error) < 0 ||
+	    api_check_reserved(opts.reserved | opts.reserved2, error) < 0 ||
+	    api_check_flags(opts.flags, RBK_LISTEN_LEAVE_ROOM, error) < 0 ||
 	    address_resolve(text, ADDRESS_TO_LISTEN, &address, error) < 0)
 		return -error->errnum;
 

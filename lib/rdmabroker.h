@@ -633,7 +633,7 @@ int rbk_wc_explain(struct ibv_qp *qp, const struct ibv_wc *wc, const struct rbk_
 
 /*
  * Connections, by rdma_cm. An address is "HOST:PORT" or "[IPV6]:PORT". A loopback host stands for
- * the device's own address, and a listener on one takes requests from this machine only. Of a
+ * the device's own address, and joins only two ends in one network namespace of this machine. Of a
  * name's addresses each is tried in turn, IPv4 first.
  */
 
@@ -681,12 +681,22 @@ int rbk_connect_async(struct ibv_qp *qp, const char *address, const struct rbk_c
 /* Moves the QP to the error state, which flushes its requests, and tells the peer. */
 int rbk_disconnect(struct ibv_qp *qp);
 
+enum {
+	/*
+	 * For a session that makes a QP for each peer. After the first, reject a peer if the
+	 * session's QPs would then hold more of a quota than is left for the rest of the domain.
+	 */
+	RBK_LISTEN_LEAVE_ROOM = 1 << 0,
+};
+
 struct rbk_listen_opts {
 	size_t size;
 	const char *device; /* default: the one that the session was opened with, else any */
 	void *user_data;    /* for its RBK_EVENT_CONNECT_REQUEST events */
 	uint32_t backlog;   /* unanswered requests, past which peers are rejected; default 128 */
 	uint32_t reserved;
+	uint32_t flags;
+	uint32_t reserved2;
 };
 
 /*
@@ -702,10 +712,14 @@ int rbk_listener_next(struct rbk_listener *listener, int timeout_ms, struct rbk_
 /* Rejects the unanswered requests; those already taken must still be answered, to free them. */
 int rbk_listener_destroy(struct rbk_listener *listener);
 
-/* These three last as long as the request. Accept it with a QP on its device. */
+/* These last as long as the request. Accept it with a QP on its device. */
 const char *rbk_request_device(const struct rbk_request *request);
 const char *rbk_request_peer(const struct rbk_request *request);
 const struct rbk_private_data *rbk_request_data(const struct rbk_request *request);
+/* The peer's domain if it is a client of the same daemon, which no peer can forge; else "". */
+const char *rbk_request_domain(const struct rbk_request *request);
+/* 1 if either end named a loopback address, whatever rbk_request_peer() gives; else 0. */
+int rbk_request_is_loopback(const struct rbk_request *request);
 
 /* Each of these three frees the request, whatever its result. A failed accept rejects the peer. */
 int rbk_accept(struct rbk_request *request, struct ibv_qp *qp, const struct rbk_connect_opts *opts);

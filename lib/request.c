@@ -30,6 +30,8 @@ struct rbk_request *request_new(struct rbk_session *session, const Rbk__Event *w
 	};
 	copy_string(request->peer, sizeof(request->peer), wire->peer);
 	copy_string(request->device, sizeof(request->device), wire->device);
+	copy_string(request->domain, sizeof(request->domain), wire->peer_domain);
+	request->by_loopback = wire->by_loopback;
 	reply_read_private_data(&request->data, &wire->private_data);
 	if (object_add(&request->object, &ignored) < 0) {
 		free(request);
@@ -60,6 +62,16 @@ const char *rbk_request_peer(const struct rbk_request *request)
 const struct rbk_private_data *rbk_request_data(const struct rbk_request *request)
 {
 	return object_is_live(__func__, request, OBJECT_REQUEST) ? &request->data : NULL;
+}
+
+const char *rbk_request_domain(const struct rbk_request *request)
+{
+	return object_is_live(__func__, request, OBJECT_REQUEST) ? request->domain : NULL;
+}
+
+int rbk_request_is_loopback(const struct rbk_request *request)
+{
+	return object_is_live(__func__, request, OBJECT_REQUEST) && request->by_loopback;
 }
 
 static int reject_peer(struct rbk_request *request, const void *data, size_t length,

@@ -7,6 +7,8 @@ struct rbk_request {
 	struct object object;
 	char peer[RBK_ADDRESS_SIZE];
 	char device[RBK_DEVICE_NAME_SIZE];
+	char domain[RBK_NAME_MAX + 1];
+	bool by_loopback;
 	struct rbk_private_data data;
 };
 

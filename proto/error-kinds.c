@@ -211,7 +211,7 @@ static const struct error_kind kinds[] = {
 				     "check the rkey, the address and length, and the region's "
 				     "rights" },
 	[RBK_E_POLICY] = { "policy", EACCES, false,
-			   "The domain's policy does not allow this right, device or port.",
+			   "The domain's policy does not allow this right, device, port or peer.",
 			   "ask the administrator to change the key that the message names" },
 	[RBK_E_REVOKED] = { "revoked", EKEYREVOKED, false,
 			    "An administrator, or the region's owner, took the object away.",

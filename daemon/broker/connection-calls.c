@@ -1,8 +1,8 @@
 #include "daemon/broker/connection-calls.h"
 
 #include "daemon/broker/connection.h"
-#include "daemon/broker/listener.h"
 #include "daemon/broker/qp-state.h"
+#include "daemon/broker/request.h"
 #include "daemon/broker/save.h"
 
 /* It may return CALL_WAITING. */
@@ -71,6 +71,8 @@ int handle_listen(struct call *call)
 	if (!listener)
 		return result;
 	listener->origin = call->id;
+	listener->leaves_room = request->leave_room;
+	listener->for_pairing = request->for_pairing;
 	save_listener(listener);
 
 	struct netaddr_text granted = netaddr_format(&listener->cm->local);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/broker/connection.h"
-#include "daemon/device/cm.h"
+#include "daemon/broker/dialer.h"
 
 struct connection {
 	struct qp *qp;
@@ -10,6 +10,7 @@ struct connection {
 	struct strand link_strand;
 	struct call *call;	 /* the connect or accept, until it is answered */
 	struct dialing *dialing; /* likewise, for a connect */
+	struct dialer dialer;
 	struct event *timer;
 	uint32_t timeout_ms;
 	uint64_t deadline_ms;
@@ -39,11 +40,15 @@ static inline uint32_t connection_time_left_ms(const struct connection *connecti
 
 /* `error` is for a connect or accept that is still waiting. */
 void connection_close(struct connection *connection, const struct error *error);
+/* Notes how far its request has got, which a listener of this daemon may be waiting to know. */
+void dialing_advance(struct connection *connection, enum dialer_state state);
 void connection_take_link(struct connection *connection, struct cm_link *link);
 
 /* Gives the connection a link to the first address that has a route. */
 int dialing_start(struct connection *connection, const struct address_list *peers,
 		  struct error *error);
+/* Sends the request, once the link has a route. Returns a negative errno. */
+int dialing_send(struct connection *connection);
 /* The link has failed: goes on to the next address if there is one to try, else closes. */
 void dialing_fail(struct connection *connection, const struct error *error);
 /* Closes it, with the failure that came nearest to the peer. */

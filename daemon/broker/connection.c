@@ -4,8 +4,8 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/broker/connection-state.h"
-#include "daemon/broker/listener.h"
 #include "daemon/broker/qp-info.h"
+#include "daemon/broker/request.h"
 #include "daemon/broker/save.h"
 #include "daemon/record/store.h"
 
@@ -22,6 +22,7 @@ static void destroy_link(struct job *job)
 static void connection_free(struct connection *connection)
 {
 	loop_cancel(&connection->timer);
+	dialer_unlist(&connection->dialer);
 	charge_refund(&connection->charge);
 	free(connection->dialing);
 	free(connection);
@@ -75,6 +76,7 @@ void connection_close(struct connection *connection, const struct error *error)
 	if (connection->closing)
 		return;
 	connection->closing = true;
+	dialing_advance(connection, DIALER_SPENT);
 	loop_cancel(&connection->timer);
 	if (connection->call) {
 		connection->call->error = *error;
@@ -140,6 +142,7 @@ static void established(struct connection *connection, const struct cm_offer *ag
 		return;
 	loop_cancel(&connection->timer);
 	connection->call = NULL;
+	dialer_unlist(&connection->dialer);
 	free(connection->dialing);
 	connection->dialing = NULL;
 	connection->qp_moved = true;
@@ -239,7 +242,10 @@ static void on_link_event(void *owner, const struct cm_event *event)
 
 	switch (event->type) {
 	case CM_RESOLVED:
-		check_step(connection, link->ops->connect(link, &connection->offer));
+		check_step(connection, dialing_send(connection));
+		break;
+	case CM_SENT:
+		dialing_advance(connection, DIALER_SENT);
 		break;
 	case CM_RESPONSE:
 		if (!connection->qp_moved)

@@ -1,6 +1,7 @@
 /* Trying a host's addresses in turn. Each gets an equal share of the time that is left. */
 #include "daemon/base/loop.h"
 #include "daemon/broker/connection-state.h"
+#include "daemon/broker/peer-rules.h"
 #include "daemon/broker/qp-state.h"
 
 #define RESOLVE_TIMEOUT_MAX_MS 60000
@@ -31,12 +32,28 @@ static int dial(struct connection *connection, const union netaddr *peer, uint32
 
 	if (loop_timer_restart(connection->timer, timeout_ms) < 0)
 		return error_no_memory(error);
-	if (routing_check_device(qp->session, device, peer, error) < 0 ||
+	if (peer_check_dial(qp->session, device, peer, &connection->dialer, error) < 0 ||
+	    routing_check_device(qp->session, device, peer, error) < 0 ||
 	    device->cm->resolve(device, peer, MIN(timeout_ms, RESOLVE_TIMEOUT_MAX_MS), &workers,
 				&link, error) < 0)
 		return error_result(error);
 	connection_take_link(connection, link);
 	return 0;
+}
+
+int dialing_send(struct connection *connection)
+{
+	struct cm_link *link = connection->link;
+	int result =
+		dialer_list(&connection->dialer, connection->qp->session, link, &connection->offer);
+
+	return result < 0 ? result : link->ops->connect(link, &connection->offer);
+}
+
+void dialing_advance(struct connection *connection, enum dialer_state state)
+{
+	connection->dialer.state = state;
+	requests_review();
 }
 
 /* Starts on the next address that has a route. If this fails, `nearest` says why. */
@@ -103,6 +120,7 @@ void dialing_fail(struct connection *connection, const struct error *error)
 		return;
 	}
 	connection->tell_client = false;
+	dialing_advance(connection, DIALER_SPENT);
 	dialing->failed_link = connection->link;
 	connection->link->ops->stop(connection->link);
 	connection->link = NULL;

@@ -6,12 +6,41 @@
 
 #include "proto/text.h"
 
+static struct identity own;
+
+/* The kernel makes the accepted end of a Unix socket in the namespace of the end that connects. */
+int identity_read_netns(struct identity *identity, int socket, struct error *error)
+{
+	socklen_t size = sizeof(identity->netns);
+
+	if (getsockopt(socket, SOL_SOCKET, SO_NETNS_COOKIE, &identity->netns, &size) < 0 &&
+	    errno != ENOPROTOOPT)
+		return error_system(error, errno, "learn a socket's network namespace");
+	return 0;
+}
+
+int identity_start(struct error *error)
+{
+	CLEANUP(close_fd) int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return error_system(error, errno, "make a socket");
+	return identity_read_netns(&own, fd, error);
+}
+
+bool identity_is_in_daemons_netns(const struct identity *identity)
+{
+	return identity->netns == own.netns;
+}
+
 int identity_read(struct identity *identity, int socket, struct error *error)
 {
 	socklen_t size = sizeof(identity->credentials);
 
 	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &identity->credentials, &size) < 0)
 		return error_system(error, errno, "identify the client");
+	if (identity_read_netns(identity, socket, error) < 0)
+		return error_result(error);
 
 	/* With no room it gives the size needed, unless there are no groups. */
 	size = 0;

@@ -9,6 +9,7 @@ struct identity {
 	struct ucred credentials;
 	gid_t *groups;
 	size_t group_count;
+	uint64_t netns;		     /* the cookie of its network namespace */
 	char door[RBK_NAME_MAX + 1]; /* the domain whose own socket it came by, or "" */
 	/* For people only: a process can call itself anything. */
 	bool described;
@@ -16,7 +17,12 @@ struct identity {
 	char unit[128];
 };
 
+/* Learns the daemon's own network namespace. */
+int identity_start(struct error *error);
 int identity_read(struct identity *identity, int socket, struct error *error);
+/* That part alone, for a restored session. */
+int identity_read_netns(struct identity *identity, int socket, struct error *error);
+bool identity_is_in_daemons_netns(const struct identity *identity);
 /* Fills in the command and the unit, the first time. */
 struct identity *identity_describe(struct identity *identity);
 void identity_free(struct identity *identity);

@@ -1,10 +1,12 @@
-/* A listening address, and the connection requests that wait there for the client's answer. */
+/* A listening address. */
 #pragma once
 
 #include "daemon/broker/attachment.h"
 #include "daemon/device/cm.h"
 
 #define BACKLOG_MAX 1024
+/* While this many rejected requests are being closed, new ones are left with the kernel. */
+#define CLOSING_MAX 8
 
 struct listener {
 	uint64_t id;
@@ -13,6 +15,8 @@ struct listener {
 	struct context *context; /* which the session's attachment keeps */
 	struct cm_link *cm;	 /* NULL if it could not follow its address, and is ending */
 	bool every_device;	 /* that the domain may use, and not only that of its context */
+	bool leaves_room;	 /* as RBK_LISTEN_LEAVE_ROOM says */
+	bool for_pairing;	 /* it takes only its own session */
 	uint64_t origin;
 	record_slot slot;
 	uint32_t backlog;
@@ -25,16 +29,7 @@ struct listener {
 	struct job job;
 };
 
-struct request {
-	uint64_t id;
-	struct listener *listener;
-	struct list listener_link;
-	struct cm_link *link;
-	struct cm_offer offer;
-	bool abandoned;
-	struct charge charge;
-	struct job job;
-};
+extern struct registry listeners;
 
 /* `id` is 0 unless it is being restored. NULL, with `error` filled, if refused. */
 struct listener *listener_new(struct session *session, struct context *context, uint64_t id,
@@ -45,13 +40,5 @@ void listener_destroy(struct listener *listener, struct barrier *barrier);
 void listeners_follow_addresses(void);
 /* Ends the listeners and requests on a device that is going, which their sessions may not be. */
 void listeners_withdraw(const struct device *device);
-
-int request_find(struct call *call, uint64_t id, struct request **request);
-int request_check_waiting(const struct request *request, struct error *error);
-/* Each of these frees the request. */
-struct cm_link *request_take_link(struct request *request);
-void request_reject(struct request *request, const void *data, size_t length);
-/* For an accept or a reject that could not be started, since its client will not answer again. */
-void request_turn_away(struct session *session, uint64_t id);
 
 call_handler handle_destroy_listener;

@@ -2,6 +2,7 @@
 
 #include "daemon/base/random.h"
 #include "daemon/broker/connection.h"
+#include "daemon/broker/peer-rules.h"
 #include "daemon/broker/qp-info.h"
 #include "daemon/broker/qp-state.h"
 #include "daemon/broker/save.h"
@@ -125,11 +126,14 @@ static int plan_path(struct call *call, size_t side, const struct rbk_endpoint *
 int handle_connect_endpoint(struct call *call)
 {
 	const Rbk__ConnectEndpoint *request = call->request->connect_endpoint;
+	struct move *move = move_new(call);
 	struct rbk_endpoint peer;
 
-	if (!move_new(call) || take_side(call, 0, request->qp) < 0 ||
+	if (!move || take_side(call, 0, request->qp) < 0 ||
 	    endpoint_from_wire(&peer, request->peer, &call->error) < 0 ||
-	    plan_path(call, 0, &peer) < 0)
+	    plan_path(call, 0, &peer) < 0 ||
+	    peer_check_vector(call->session, qp_device(move->qp[0]), &move->path[0].rtr.ah_attr,
+			      &call->error) < 0)
 		return error_result(&call->error);
 	return move_start(call, 1, follow_paths, move_end);
 }
@@ -205,6 +209,25 @@ static int refuse_change(struct call *call, const struct rbk_qp_faults *faults)
 	return call_refuse(call, &error);
 }
 
+/* The attribute that the domain's policy forbids, or 0. */
+static int find_forbidden(struct call *call, struct qp *qp, const struct ibv_qp_attr *attr,
+			  int mask)
+{
+	const struct session *session = call->session;
+	struct error *error = &call->error;
+
+	if (mask & IBV_QP_ACCESS_FLAGS &&
+	    session_check_access(session, attr->qp_access_flags, error) < 0)
+		return IBV_QP_ACCESS_FLAGS;
+	if (mask & IBV_QP_AV &&
+	    peer_check_vector(session, qp_device(qp), &attr->ah_attr, error) < 0)
+		return IBV_QP_AV;
+	if (mask & IBV_QP_ALT_PATH &&
+	    peer_check_vector(session, qp_device(qp), &attr->alt_ah_attr, error) < 0)
+		return IBV_QP_ALT_PATH;
+	return 0;
+}
+
 int handle_modify_qp(struct call *call)
 {
 	const Rbk__ModifyQp *request = call->request->modify_qp;
@@ -238,11 +261,9 @@ int handle_modify_qp(struct call *call)
 		return refuse_change(call, &faults);
 	}
 	attr->qp_access_flags &= ACCESS_REMOTE;
-	if (change.mask & IBV_QP_ACCESS_FLAGS &&
-	    session_check_access(call->session, attr->qp_access_flags, &call->error) < 0) {
-		faults.invalid = IBV_QP_ACCESS_FLAGS;
+	faults.invalid = find_forbidden(call, qp, attr, change.mask);
+	if (faults.invalid)
 		return refuse_change(call, &faults);
-	}
 	if (ends)
 		connection_cancel(qp->connection);
 	move->path[0].rtr_mask = change.mask;

@@ -35,7 +35,10 @@ static int nearness(const struct error *error)
 	case RBK_E_NO_ROUTE:
 		return strcmp(error->field, "device") == 0 ? 3 : 1;
 	case RBK_E_POLICY:
-		return strcmp(error->field, "devices") == 0 ? 2 : 0;
+		return strcmp(error->field, "devices") == 0 ||
+				       strcmp(error->field, direction_keys[DIRECTION_CONNECT]) == 0
+			       ? 2
+			       : 0;
 	case RBK_E_NO_ANSWER:
 		return 4;
 	case RBK_E_NO_LISTENER:
@@ -181,6 +184,7 @@ static int reply_with_route(struct call *call, const struct choice *choice)
 int handle_find_route(struct call *call)
 {
 	const Rbk__FindRoute *request = call->request->find_route;
+	const struct domain *domain = call->session->domain;
 	struct address_list peers;
 	struct choice choice;
 	struct error error;
@@ -189,7 +193,12 @@ int handle_find_route(struct call *call)
 				   request->n_more_addresses, &call->error) < 0)
 		return error_result(&call->error);
 	for (size_t i = 0; i < peers.count; i++) {
-		if (find_route(&choice, call->session, &peers.address[i], &error) == 0)
+		const union netaddr *peer = &peers.address[i];
+
+		if (find_route(&choice, call->session, peer, &error) == 0 &&
+		    policy_check_peer(&domain->policy, domain->name, DIRECTION_CONNECT,
+				      netaddr_to_ipv6(&choice.route.peer),
+				      netaddr_means_this_host(peer), &error) == 0)
 			return reply_with_route(call, &choice);
 		routing_keep_nearest(&call->error, &error);
 		if (!routing_may_try_next(&error))

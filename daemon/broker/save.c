@@ -259,6 +259,8 @@ void save_listener(struct listener *listener)
 	state.address = address_bytes(&listener->cm->local);
 	state.backlog = listener->backlog;
 	state.every_device = listener->every_device;
+	state.leaves_room = listener->leaves_room;
+	state.for_pairing = listener->for_pairing;
 	save(&listener->slot, ENTRY(LISTENER, listener, &state), listener->id, listener->session,
 	     listener->origin, listener->context);
 }

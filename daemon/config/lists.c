@@ -219,6 +219,54 @@ bool value_ports(const struct value *value, struct settings *settings)
 	       (check_no_thousands(value) && read_items(value, SEPARATORS, read_ports, settings));
 }
 
+static bool read_network(const struct value *value, const char *item, struct network_list *list)
+{
+	struct network network;
+
+	if (!check_not_keyword(value, item))
+		return false;
+	if (!network_parse(item, &network))
+		return value_mistake(value,
+				     "\"%.80s\" is not an IP address or network; write one "
+				     "like " NETWORK_EXAMPLES ", or any, or none",
+				     item);
+	if (list->count == NETWORKS_MAX)
+		return value_mistake(value, "%.80s is past the limit of %d networks; join some",
+				     item, NETWORKS_MAX);
+	list->networks[list->count++] = network;
+	return true;
+}
+
+static bool read_source(const struct value *value, char *item, struct settings *settings)
+{
+	return read_network(value, item, &settings->policy.peers[DIRECTION_ACCEPT]);
+}
+
+static bool read_destination(const struct value *value, char *item, struct settings *settings)
+{
+	return read_network(value, item, &settings->policy.peers[DIRECTION_CONNECT]);
+}
+
+static bool read_peers(const struct value *value, enum direction direction, item_reader *read_item,
+		       struct settings *settings)
+{
+	if (!means_all(value->text))
+		return is_word(value->text, "none") ||
+		       read_items(value, SEPARATORS, read_item, settings);
+	network_list_set_any(&settings->policy.peers[direction]);
+	return true;
+}
+
+bool value_accept_from(const struct value *value, struct settings *settings)
+{
+	return read_peers(value, DIRECTION_ACCEPT, read_source, settings);
+}
+
+bool value_connect_to(const struct value *value, struct settings *settings)
+{
+	return read_peers(value, DIRECTION_CONNECT, read_destination, settings);
+}
+
 static bool add_member(const struct value *value, enum account_kind kind, const char *name,
 		       struct members *members)
 {

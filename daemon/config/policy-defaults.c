@@ -109,6 +109,8 @@ int policy_built_in(struct policy *host, struct policy *domain)
 		.listen_ports = { { FIRST_UNPRIVILEGED_PORT, UINT16_MAX } },
 		.listen_port_count = 1,
 	};
+	for (int direction = 0; direction < DIRECTION_COUNT; direction++)
+		network_list_set_any(&domain->peers[direction]);
 	for (int resource = 0; resource < RESOURCE_COUNT; resource++)
 		domain->limit[resource] = host->limit[resource] / 4;
 	domain->limit[RESOURCE_PINNED] = round_down(memory / 2, MIB);

@@ -19,6 +19,11 @@ const struct resource_kind resource_kinds[RESOURCE_COUNT] = {
 	[RESOURCE_MAPPINGS] = { "max-mappings", false },
 };
 
+const char *const direction_keys[DIRECTION_COUNT] = {
+	[DIRECTION_ACCEPT] = "accept-from",
+	[DIRECTION_CONNECT] = "connect-to",
+};
+
 struct policy host_policy;
 
 struct policy_text policy_format_devices(const struct policy *policy)
@@ -95,4 +100,17 @@ int policy_check_port(const struct policy *policy, const char *domain, uint16_t 
 	return error_limit(error, RBK_E_POLICY, "listen-ports", port, 0,
 			   "listen-ports for domain %s is %s, and port %u was asked for", domain,
 			   policy_format_ports(policy).text, port);
+}
+
+int policy_check_peer(const struct policy *policy, const char *domain, enum direction direction,
+		      struct in6_addr peer, bool by_loopback, struct error *error)
+{
+	const struct network_list *allowed = &policy->peers[direction];
+
+	if (network_list_admits(allowed, &peer, by_loopback))
+		return 0;
+	return error_set(error, RBK_E_POLICY, direction_keys[direction],
+			 "%s for domain %s is %.256s, and the peer is %.64s",
+			 direction_keys[direction], domain, network_list_format(allowed).text,
+			 network_format(&(struct network){ peer, 8 * sizeof(peer) }).text);
 }

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "proto/error.h"
+#include "proto/network.h"
 
 enum resource {
 	RESOURCE_PINNED,
@@ -36,6 +37,14 @@ struct port_range {
 	uint16_t last;
 };
 
+enum direction {
+	DIRECTION_ACCEPT,
+	DIRECTION_CONNECT,
+	DIRECTION_COUNT,
+};
+
+extern const char *const direction_keys[DIRECTION_COUNT];
+
 struct policy {
 	uint64_t limit[RESOURCE_COUNT];
 	uint64_t reserve; /* the host's only */
@@ -45,6 +54,7 @@ struct policy {
 	char devices[POLICY_DEVICES_MAX][RBK_DEVICE_NAME_SIZE];
 	size_t listen_port_count; /* 0 for none */
 	struct port_range listen_ports[POLICY_PORT_RANGES_MAX];
+	struct network_list peers[DIRECTION_COUNT];
 };
 
 extern struct policy host_policy;
@@ -62,6 +72,9 @@ bool policy_allows_device(const struct policy *policy, const char *device);
 /* Port 0 stands for any, and passes if some port is allowed. */
 int policy_check_port(const struct policy *policy, const char *domain, uint16_t port,
 		      struct error *error);
+/* `peer` and `by_loopback` are as for network_list_admits(). */
+int policy_check_peer(const struct policy *policy, const char *domain, enum direction direction,
+		      struct in6_addr peer, bool by_loopback, struct error *error);
 
 struct policy_text {
 	char text[256];

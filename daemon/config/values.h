@@ -37,6 +37,8 @@ bool value_reserve(const struct value *value, struct settings *settings);
 bool value_access(const struct value *value, struct settings *settings);
 bool value_devices(const struct value *value, struct settings *settings);
 bool value_ports(const struct value *value, struct settings *settings);
+bool value_accept_from(const struct value *value, struct settings *settings);
+bool value_connect_to(const struct value *value, struct settings *settings);
 bool value_datapath(const struct value *value, struct settings *settings);
 bool value_users(const struct value *value, struct settings *settings);
 bool value_groups(const struct value *value, struct settings *settings);

@@ -11,6 +11,7 @@ enum cm_event_type {
 	/* On a listener: `request` is a new link, now the handler's. With an `error`, reject it. */
 	CM_REQUEST,
 	CM_RESOLVED,	 /* the peer has a route: connect() */
+	CM_SENT,	 /* on iWARP: the request has left, and nobody else has its TCP port */
 	CM_RESPONSE,	 /* the peer accepted: ready the QP, then establish() */
 	CM_ESTABLISHED,	 /* both sides are ready */
 	CM_FAILED,	 /* `error` says why; the link is of no more use */
@@ -46,6 +47,9 @@ struct cm_link {
 	bool has_used_qp; /* the kernel fails the QP if this connect does not succeed */
 	union netaddr local;
 	union netaddr peer;
+	/* The port of the end that connects. Zero on iWARP and `local`, and the LID on RoCE too. */
+	union ibv_gid source_gid;
+	uint16_t source_lid;
 };
 
 /* Where a link runs what can block. The owner destroys the link on the same strand. */

@@ -70,6 +70,17 @@ static bool is_ipv4(const union netaddr *address)
 	return address->any.sa_family == AF_INET;
 }
 
+struct in6_addr netaddr_to_ipv6(const union netaddr *address)
+{
+	struct in6_addr mapped = { .s6_addr = { [10] = 0xff, 0xff } };
+
+	if (!is_ipv4(address))
+		return address->v6.sin6_addr;
+	memcpy(mapped.s6_addr + IPV4_IN_IPV6_OFFSET, &address->v4.sin_addr,
+	       sizeof(address->v4.sin_addr));
+	return mapped;
+}
+
 uint16_t netaddr_port(const union netaddr *address)
 {
 	return ntohs(is_ipv4(address) ? address->v4.sin_port : address->v6.sin6_port);

@@ -59,7 +59,9 @@ static void step_done(struct job *job)
 		step->explain(link, step->errnum, &event.error);
 	else if (!step->cancelled && event_add(link->watch, NULL) < 0)
 		error_no_memory(&event.error);
-	if (event.error.code != RBK_OK)
+	if (event.error.code == RBK_OK && !step->cancelled && step->uses_qp)
+		event.type = CM_SENT;
+	if (event.error.code != RBK_OK || event.type == CM_SENT)
 		link->base.handler(link->base.owner, &event);
 	barrier_leave(barrier);
 }

@@ -1,4 +1,6 @@
 /* Listening by librdmacm. */
+#include <string.h>
+
 #include "daemon/device/rdma-cm.h"
 #include "daemon/device/route.h"
 
@@ -118,6 +120,15 @@ int link_listen(struct device *device, const union netaddr *address, uint32_t ba
 	return outcome;
 }
 
+/* A request only states its IP address. On RoCE the QP will exchange packets with its GID. */
+static bool states_another_address(const struct cm_link *request)
+{
+	struct in6_addr stated = netaddr_to_ipv6(&request->peer);
+
+	return request->device->transport == TRANSPORT_ROCE &&
+	       memcmp(&stated, &request->source_gid, sizeof(stated)) != 0;
+}
+
 bool link_take_request(struct link *listener, struct rdma_cm_id *id, struct cm_event *event)
 {
 	struct link *link = link_new(link_device(id), id);
@@ -127,7 +138,7 @@ bool link_take_request(struct link *listener, struct rdma_cm_id *id, struct cm_e
 		rdma_destroy_id(id);
 		return false;
 	}
-	link_note_addresses(link);
+	link_note_addresses(link, false);
 	if (listener->this_host_only && !netaddr_same_host(&link->base.local, &link->base.peer))
 		error_set(&event->error, RBK_E_REJECTED, "address",
 			  "it is on another host; to serve such peers, listen on an address that "
@@ -137,6 +148,9 @@ bool link_take_request(struct link *listener, struct rdma_cm_id *id, struct cm_e
 			  "it came in on %s, which the daemon does not serve; add that to the "
 			  "daemon's devices",
 			  id->verbs ? id->verbs->device->name : "no device");
+	else if (states_another_address(&link->base))
+		error_set(&event->error, RBK_E_REJECTED, "address",
+			  "its GID is not that address; have it connect from its own");
 	event->type = CM_REQUEST;
 	event->request = &link->base;
 	return true;

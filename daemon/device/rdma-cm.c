@@ -160,10 +160,18 @@ static void copy_offer(const struct rdma_cm_event *kernel, struct cm_offer *offe
 		memcpy(offer->data.bytes, param->private_data, offer->data.length);
 }
 
-void link_note_addresses(struct link *link)
+void link_note_addresses(struct link *link, bool connects)
 {
+	const struct ibv_sa_path_rec *path = link->id->route.path_rec;
+	const struct device *device = link->base.device;
+
 	netaddr_from_socket(&link->base.local, rdma_get_local_addr(link->id));
 	netaddr_from_socket(&link->base.peer, rdma_get_peer_addr(link->id));
+	if (!path || !device || device->transport == TRANSPORT_IWARP)
+		return;
+	link->base.source_gid = connects ? path->sgid : path->dgid;
+	if (device->transport == TRANSPORT_INFINIBAND)
+		link->base.source_lid = connects ? path->slid : path->dlid;
 }
 
 /*
@@ -188,7 +196,7 @@ static bool translate(struct link *link, const struct rdma_cm_event *kernel, str
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
 		return link_address_resolved(link, event);
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		link_note_addresses(link);
+		link_note_addresses(link, true);
 		event->type = CM_RESOLVED;
 		return true;
 	case RDMA_CM_EVENT_CONNECT_RESPONSE:

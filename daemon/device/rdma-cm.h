@@ -58,7 +58,7 @@ int link_error(struct error *error, const struct device *device, int errnum, con
 /* For one that no owner has seen. */
 void link_discard(struct link **link);
 void link_pause(struct cm_link *base, bool paused);
-void link_note_addresses(struct link *link);
+void link_note_addresses(struct link *link, bool connects);
 /* NULL if the id is on no device, or on one that the daemon does not serve. */
 struct device *link_device(const struct rdma_cm_id *id);
 struct rdma_conn_param link_parameters(const struct cm_offer *offer);

@@ -154,6 +154,10 @@ static void add_domain(struct page *page, Rbk__Listing *listing, void *object)
 	row->allow_access = domain->policy.allow_access;
 	row->devices = page_text(page, policy_format_devices(&domain->policy).text);
 	row->listen_ports = page_text(page, policy_format_ports(&domain->policy).text);
+	row->accept_from =
+		page_text(page, network_list_format(&domain->policy.peers[DIRECTION_ACCEPT]).text);
+	row->connect_to =
+		page_text(page, network_list_format(&domain->policy.peers[DIRECTION_CONNECT]).text);
 	row->usage = usage_to_wire(page, domain->usage, &domain->policy);
 	row->n_usage = RESOURCE_COUNT;
 	APPEND(page, listing, domains, row);

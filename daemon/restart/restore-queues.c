@@ -180,6 +180,8 @@ bool restore_listener(const struct restoring *restoring)
 			       restoring->entry->id, &error);
 		return false;
 	}
+	listener->leaves_room = state->leaves_room;
+	listener->for_pairing = state->for_pairing;
 	listener->origin = restoring->entry->origin;
 	listener->slot = take_slot(restoring);
 	return true;

@@ -329,7 +329,10 @@ struct session *client_resume(uint64_t id, const struct ucred *credentials, bool
 	}
 	client->socket = store_take(STORE_SESSION, id);
 	client->stored = client->socket >= 0;
-	client->broken = !client->stored || watch(client, credentials->pid, &unused) < 0;
+	client->broken =
+		!client->stored ||
+		identity_read_netns(&client->session.identity, client->socket, &unused) < 0 ||
+		watch(client, credentials->pid, &unused) < 0;
 	if (client->broken) {
 		loop_cancel(&client->readable);
 		client->reading = false;

@@ -7,6 +7,7 @@
 
 #include "daemon/base/inherited.h"
 #include "daemon/base/shortage.h"
+#include "daemon/broker/identity.h"
 #include "daemon/server/door.h"
 #include "daemon/server/inbox.h"
 
@@ -162,7 +163,7 @@ int sockets_open(const char *dir, const struct config *config, struct error *err
 {
 	inbox_start();
 	accepting = true;
-	if (sockets_configure(config, error) < 0)
+	if (identity_start(error) < 0 || sockets_configure(config, error) < 0)
 		return error_result(error);
 	control_door = open_standard(dir, WIRE_CONTROL_SOCKET, "control", 0600, NULL, error);
 	if (!control_door)

@@ -9,7 +9,8 @@ static const char *const excused[] = {
 	"__* _ITM_* in6addr_any optarg optind program_invocation_short_name stdout stderr "
 	"protobuf_c_empty_string",
 	/* They only compute. */
-	"basename hton? ntoh? inet_ntop memchr memcmp memcpy memmem memmove mempcpy memset qsort "
+	"basename hton? ntoh? inet_ntop inet_pton memchr memcmp memcpy memmem memmove mempcpy "
+	"memset qsort "
 	"snprintf vsnprintf stpcpy str[!dn]* strnc* tolower toupper "
 	"getenv secure_getenv getauxval sysconf sigaddset sigdelset sigemptyset sigfillset "
 	"siglongjmp rdma_event_str ibv_wc_status_str "

@@ -33,7 +33,7 @@ TEST(serve_rejects_peers_past_its_quota_and_recovers, NEEDS_ONCE)
 
 	make_data(4096, ACCESS_ALL);
 
-	struct server server = serve_data();
+	struct server server = serve_data("--max-peers", "100");
 	start_connecting(peers, server.address, FLOOD);
 	for (int i = 0; i < FLOOD; i++) {
 		assert_ok(rbk_event_next(peers, PATIENCE_MS, &event));

@@ -1,4 +1,5 @@
 #include "tests/integration/tool-helpers.h"
+#include "tests/support/fdstore.h"
 
 static struct end connect_to(struct rbk_session *session, const struct server *server,
 			     struct rbk_descriptor *remote)
@@ -86,6 +87,121 @@ TEST(goes_on_after_a_peer_gives_up)
 	assert_sys(kill(server.process->pid, SIGCONT));
 	assert_file_pattern(tool_ok("get", server.address, "-")->out_path, 4096, 1);
 	wait_until(daemon_status(shared_daemon())->qps == 0);
+}
+
+static int try_peer(struct rbk_session *session, const char *address)
+{
+	return rbk_connect(make_qp(session, .send_depth = 1, .recv_depth = 1), address, NULL, NULL);
+}
+
+static unsigned port_for(const char *first, const char *second)
+{
+	return port_of(await_server(start(TOOL, "serve", "data", "--listen", ":0", "--allow", first,
+					  "--allow", second))
+			       .address);
+}
+
+TEST(allow_admits_only_its_networks)
+{
+	struct rbk_session *session = open_session();
+	const char *own = device_info(session).address;
+
+	make_data(4096, ACCESS_ALL);
+
+	struct server closed = serve_data("--allow", "198.51.100.0/24", "--allow", "::/0");
+	assert_int_equal(try_peer(session, closed.address), -ECONNABORTED);
+	assert_contains(process_await_output(closed.process, "rejected"), own, "--allow");
+
+	unsigned port = port_for(format("::ffff:%s/120", own), "198.51.100.0/24");
+	assert_ok(try_peer(session, device_address(session, port)));
+	assert_int_equal(try_peer(session, format("[::1]:%u", port)), -ECONNABORTED);
+
+	port = port_for("127.0.0.1", "::1");
+	assert_ok(try_peer(session, format("127.0.0.1:%u", port)));
+	assert_ok(try_peer(session, format("[::1]:%u", port)));
+	if (!driver_is("local"))
+		assert_int_equal(try_peer(session, device_address(session, port)), -ECONNABORTED);
+}
+
+TEST(says_what_is_wrong_with_allow_and_max_peers, NEEDS_ONCE)
+{
+	assert_complaint(
+		tool("serve", "data", "--listen", "127.0.0.1:0", "--allow", "192.0.2.0/33"), 2,
+		"--allow", "192.0.2.0/33");
+	assert_complaint(tool("serve", "data", "--listen", "127.0.0.1:0", "--max-peers", "0"), 2,
+			 "--max-peers");
+}
+
+/* The owner has the limit of `line`, and the peers have a domain of their own. */
+static const char *config_for_owner(const char *line)
+{
+	return format("[domain owner]\nusers = %u\n%s\n[domain peers]\nusers = %u", geteuid(), line,
+		      geteuid());
+}
+
+static unsigned fill_with_peers(const struct server *server)
+{
+	struct rbk_session *peers = open_session(.domain = "peers");
+	unsigned count = 0;
+	int result;
+
+	while ((result = try_peer(peers, server->address)) == 0)
+		count++;
+	assert_int_equal(result, -ECONNABORTED);
+	return count;
+}
+
+TEST(idle_peers_leave_the_owner_half_of_its_qps)
+{
+	struct daemon *daemon = use_own_daemon(.config = config_for_owner("max-qps = 8"));
+
+	make_data(4096, ACCESS_ALL);
+
+	struct server first = serve_data();
+	assert_int_equal(fill_with_peers(&first), 4);
+	assert_contains(daemon_log(daemon), "4 peers", "max-qps");
+
+	struct server second = serve_data();
+	assert_int_equal(fill_with_peers(&second), 2);
+	make_pair(NULL);
+}
+
+TEST(idle_peers_leave_the_owner_fds_too, NEEDS_ONCE)
+{
+	struct daemon *daemon = use_own_daemon(.config = config_for_owner("max-fds = 64"));
+
+	make_data(4096, ACCESS_ALL);
+
+	struct server server = serve_data();
+	assert_in_range(fill_with_peers(&server), 2, 32);
+	assert_contains(daemon_log(daemon), "half of what max-fds");
+	make_qp(open_session());
+}
+
+TEST(the_bound_on_peers_outlasts_a_restart, NEEDS_ONCE)
+{
+	struct fdstore *store = start_with_fdstore(.config = config_for_owner("max-qps = 4"));
+
+	make_data(4096, ACCESS_ALL);
+
+	struct server server = serve_data();
+	fdstore_restart(store, SIGKILL);
+	assert_int_equal(fill_with_peers(&server), 2);
+}
+
+TEST(max_peers_replaces_that_bound_and_counts_those_still_there, NEEDS_ONCE)
+{
+	struct daemon *daemon = use_own_daemon(.config = config_for_owner("max-qps = 4"));
+	struct rbk_session *early = open_session(.domain = "peers");
+
+	make_data(4096, ACCESS_ALL);
+
+	struct server server = serve_data("--max-peers", "3");
+	assert_ok(try_peer(early, server.address));
+	close_session(early);
+	wait_until(daemon_status(daemon)->qps == 0);
+	assert_int_equal(fill_with_peers(&server), 3);
+	process_await_output(server.process, "--max-peers");
 }
 
 TEST(refuses_a_port_in_use, NEEDS_ONCE)

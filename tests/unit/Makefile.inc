@@ -5,6 +5,7 @@ tests_unit_tests_SOURCES += tests/unit/config.c
 tests_unit_tests_SOURCES += tests/unit/descriptor.c
 tests_unit_tests_SOURCES += tests/unit/endpoint.c
 tests_unit_tests_SOURCES += tests/unit/error.c
+tests_unit_tests_SOURCES += tests/unit/network.c
 tests_unit_tests_SOURCES += tests/unit/size.c
 tests_unit_tests_SOURCES += tests/unit/text.c
 tests_unit_tests_SOURCES += tests/unit/wire.c

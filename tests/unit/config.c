@@ -178,6 +178,25 @@ TEST(ports_are_ranges_or_any_or_none)
 	assert_string_equal(policy_format_ports(defaults("listen-ports=none")).text, "none");
 }
 
+TEST(peers_are_networks_or_any_or_none)
+{
+	const struct policy *policy = defaults("accept-from: 2001:db8::/32, 192.0.2.1/24 ::1\n"
+					       "connect-to = none");
+
+	assert_string_equal(network_list_format(&policy->peers[DIRECTION_ACCEPT]).text,
+			    "2001:db8::/32,192.0.2.0/24,::1");
+	assert_string_equal(network_list_format(&policy->peers[DIRECTION_CONNECT]).text, "none");
+	policy = &load("[default]\naccept-from=none\nconnect-to=none\n[user 0]\nconnect-to=any")
+			  ->users[0]
+			  .policy;
+	assert_string_equal(network_list_format(&policy->peers[DIRECTION_ACCEPT]).text, "none");
+	assert_string_equal(network_list_format(&policy->peers[DIRECTION_CONNECT]).text, "any");
+	assert_mistake("[default]\nconnect-to=storage.example", 2, "not an IP address or network");
+	assert_mistake("[default]\nconnect-to=::1, any", 2, "cannot be part of a list");
+	assert_mistake("[broker]\nconnect-to=::1", 2, "does not belong");
+	assert_mistake(repeated("[default]\naccept-from=", "192.0.2.%u,", 33), 2, "limit of 32");
+}
+
 TEST(devices_keep_their_order_and_ports)
 {
 	assert_string_equal(policy_format_devices(defaults("devices: b:2, a:1 a, local,")).text,
