@@ -147,6 +147,7 @@ static const struct column domain_columns[] = {
 	{ "allow_access", .type = COLUMN_ACCESS, .detail = true },
 	{ "accept_from", .type = COLUMN_TEXT, .detail = true },
 	{ "connect_to", .type = COLUMN_TEXT, .detail = true },
+	{ "retired", .type = COLUMN_BOOLEAN, .detail = true },
 	{ 0 },
 };
 

@@ -23,6 +23,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/context.c daemon/broker/context.h \
 	daemon/broker/cq.c daemon/broker/cq.h \
 	daemon/broker/datapath.c daemon/broker/datapath.h \
+	daemon/broker/definition.c daemon/broker/definition.h \
 	daemon/broker/device-watch.c daemon/broker/device-watch.h \
 	daemon/broker/dialer.c daemon/broker/dialer.h \
 	daemon/broker/dialing.c \
@@ -38,6 +39,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/memory.c daemon/broker/memory.h \
 	daemon/broker/memory-source.c daemon/broker/memory-source.h \
 	daemon/broker/mw.c daemon/broker/mw.h \
+	daemon/broker/named-domains.c daemon/broker/named-domains.h \
 	daemon/broker/opening.c daemon/broker/opening.h \
 	daemon/broker/passed-fd.c daemon/broker/passed-fd.h \
 	daemon/broker/peer-rules.c daemon/broker/peer-rules.h \

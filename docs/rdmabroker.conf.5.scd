@@ -201,9 +201,35 @@ over from another: then it keeps what exists and grants nothing new.
 a new socket cannot be made, the old policy stays in force. A new policy applies
 to new requests and takes nothing away: a domain over a lowered limit keeps what
 it has, and a former member keeps its open sessions. *rdmabrokerctl revoke* and
-*kick* end those. A named domain whose section is removed admits nobody new, and
-keeps its last policy until it holds nothing; after a restart it keeps only its
-objects. A device that is dropped from *[broker]* takes nothing new.
+*kick* end those. A device that is dropped from *[broker]* takes nothing new.
+
+# CHANGING OR REMOVING A NAMED DOMAIN
+
+What a named domain holds stays with those whom it was defined for: its regions,
+and the shares to and from it. This is so whether the daemon reads the edited
+file at a reload or at its next start.
+
+A domain goes on if an edit only adds members, or only removes some. New members
+then see its regions. To replace a member and keep the regions, add the new one,
+reload, and then remove the old one.
+
+A domain is _retired_ if its section is removed, if one edit both adds and
+removes members, or if it has no members and its *socket* changes. A section of
+its name then stands for a new, empty domain. The old one is renamed
+_name_~_number_, which the log and *rdmabrokerctl domains* show.
+
+A retired domain admits nobody new. Its sessions go on under its last policy, or
+after a restart with only the objects that they have. An administrator can list,
+dump and delete its regions with *--domain*. It ends when it holds nothing and
+nothing is shared with it.
+
+A section that lists only members of a retired domain of its name brings that
+one back. A domain that had only a socket never comes back, since nothing says
+who is behind the socket.
+
+The daemon cannot see a removal that was undone before it read the file. So give
+each tenant's socket a path of its own. And change a list of over 56 members by
+a reload: at a start, any change to one retires the domain.
 
 # EXAMPLE
 

@@ -2,7 +2,10 @@
 
 #include <string.h>
 
+#include "daemon/broker/named-domains.h"
+
 static struct config *current;
+static bool prepared;
 
 const struct config *admission_config(void)
 {
@@ -25,34 +28,35 @@ static const struct config_domain *find_named(const char *name)
 	return NULL;
 }
 
-/* NULL unless the file has a section for it. */
-static const struct policy *own_policy(const struct domain *domain)
+static void apply_policy(struct domain *domain)
 {
-	const struct config_domain *named = domain->uid == NO_UID ? find_named(domain->name) : NULL;
 	const struct config_user *user = find_user(domain->uid);
 
-	return named ? &named->policy : user ? &user->policy : NULL;
+	domain->policy = user ? user->policy : current->defaults;
 }
 
-static struct domain *apply_policy(struct domain *domain)
+static struct domain *obtain_users(uid_t uid, const char *name)
 {
-	if (domain) {
-		const struct policy *own = own_policy(domain);
+	struct domain *domain = domain_find(uid, NULL);
 
-		/* A named domain that has lost its section keeps its last policy while it is in
-		 * use. */
-		if (own || domain->uid != NO_UID)
-			domain->policy = own ? *own : current->defaults;
-	}
-	return domain;
+	if (domain)
+		return domain_ref(domain);
+	named_domain_make_way(name);
+	return domain_new(uid, name);
 }
 
 struct domain *admission_domain(uid_t uid, const char *name)
 {
-	return apply_policy(domain_obtain(uid, name));
+	struct domain *domain = uid == NO_UID ? domain_find(uid, name) : obtain_users(uid, name);
+
+	if (domain && uid == NO_UID)
+		return domain_ref(domain);
+	if (domain)
+		apply_policy(domain);
+	return domain;
 }
 
-/* A domain with a section stays in being, so that listings show it while it is idle. */
+/* A user's domain with a section stays in being, so that listings show it while it is idle. */
 static void set_configured(struct domain *domain, bool configured)
 {
 	if (!domain || domain->configured == configured)
@@ -64,9 +68,9 @@ static void set_configured(struct domain *domain, bool configured)
 		domain_unref(domain);
 }
 
-static bool keep_configured(uid_t uid, const char *name)
+static bool keep_configured(const struct config_user *user)
 {
-	struct domain *domain = domain_obtain(uid, name);
+	struct domain *domain = obtain_users(user->uid, user->name);
 
 	set_configured(domain, true);
 	domain_unref(domain);
@@ -77,33 +81,46 @@ int admission_prepare(const struct config *config, struct error *error)
 {
 	bool kept = true;
 
+	prepared = true;
 	for (size_t i = 0; i < config->user_count; i++)
-		kept &= keep_configured(config->users[i].uid, config->users[i].name);
+		kept &= keep_configured(&config->users[i]);
 	for (size_t i = 0; i < config->domain_count; i++)
-		kept &= keep_configured(NO_UID, config->domains[i].name);
+		kept &= named_domain_prepare(&config->domains[i]) == 0;
 	return kept ? 0 : error_no_memory(error);
 }
 
 void admission_abandon(void)
 {
+	prepared = false;
+	named_domains_abandon();
 	registry_for_each(struct domain, domain, &domains)
-		set_configured(domain, own_policy(domain) != NULL);
+		set_configured(domain, find_user(domain->uid) != NULL);
 }
 
 void admission_configure(struct config *config)
 {
 	struct error unused;
 
+	if (!prepared)
+		admission_prepare(config, &unused);
+	prepared = false;
+	named_domains_commit();
 	config_free(current);
 	current = config;
 	host_policy = config->host;
-	admission_prepare(config, &unused);
-	registry_for_each(struct domain, domain, &domains)
-		set_configured(apply_policy(domain), own_policy(domain) != NULL);
+	for (size_t i = 0; i < config->user_count; i++)
+		named_domain_make_way(config->users[i].name);
+	registry_for_each(struct domain, domain, &domains) {
+		if (domain->uid == NO_UID)
+			continue;
+		apply_policy(domain);
+		set_configured(domain, find_user(domain->uid) != NULL);
+	}
 }
 
 void admission_stop(void)
 {
+	named_domains_stop();
 	registry_for_each(struct domain, domain, &domains)
 		set_configured(domain, false);
 	config_free(current);
@@ -147,6 +164,18 @@ int admission_refuse(const struct identity *who, const char *name, struct error 
 			 who->credentials.uid, name);
 }
 
+/* Else a client could connect to a socket, and say hello once the name is another tenant's. */
+static int check_predates(const struct session *session, const char *name, struct error *error)
+{
+	const struct domain *domain = domain_find(NO_UID, name);
+
+	if (!domain || domain->id < session->id)
+		return 0;
+	return error_set(error, RBK_E_PERMISSION, "domain",
+			 "domain %s has been redefined since the client connected; connect again",
+			 name);
+}
+
 int admission_choose(const struct session *session, const char *asked,
 		     const struct config_domain **named, struct error *error)
 {
@@ -162,7 +191,7 @@ int admission_choose(const struct session *session, const char *asked,
 		if (!*named ||
 		    (((*named)->user_count || (*named)->group_count) && !is_member(who, *named)))
 			return admission_refuse(who, who->door, error);
-		return 0;
+		return check_predates(session, who->door, error);
 	}
 	*named = *asked ? find_named(asked) : usual_domain(who);
 	if (session->admin)

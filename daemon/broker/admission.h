@@ -16,7 +16,10 @@ const struct config *admission_config(void);
 /* Lets go of the configuration and of the domains that it keeps. */
 void admission_stop(void);
 
-/* As domain_obtain(), with the policy that is in force. */
+/*
+ * Returns a reference, or NULL for lack of memory. A user's domain is made if need be. With NO_UID
+ * it is a named one, which must exist.
+ */
 struct domain *admission_domain(uid_t uid, const char *name);
 
 /* Sets `*named` to NULL for a user's own domain. `asked` may be empty. */

@@ -201,6 +201,13 @@ void audit_refusal(struct session *session, const Rbk__Error *error)
 		  *error->operation ? error->operation : "a packet", error->message);
 }
 
+void audit_forget_domain(const char *name)
+{
+	registry_for_each(struct refusal, refusal, &refusals)
+		if (strcmp(refusal->activity.domain, name) == 0)
+			forget(refusal);
+}
+
 void audit_stop(void)
 {
 	registry_for_each(struct refusal, refusal, &refusals)

@@ -23,6 +23,8 @@ void audit_refusal(struct session *session, const Rbk__Error *error);
 /* Logs something about a client, within its rate limit. */
 void audit_log(struct session *session, int priority, const Rbk__Error *error, const char *format,
 	       ...) PRINTF_LIKE(4, 5);
+/* Drops the refusals under a name, before another domain takes it. */
+void audit_forget_domain(const char *name);
 void audit_stop(void);
 
 bool audit_shows(const struct session *viewer, const char *domain);

@@ -21,13 +21,10 @@ struct domain *domain_find_by_name(const char *name)
 	return NULL;
 }
 
-struct domain *domain_obtain(uid_t uid, const char *name)
+struct domain *domain_new(uid_t uid, const char *name)
 {
-	struct domain *domain = domain_find(uid, name);
+	struct domain *domain = calloc(1, sizeof(*domain));
 
-	if (domain)
-		return domain_ref(domain);
-	domain = calloc(1, sizeof(*domain));
 	if (!domain || registry_add(&domains, domain, &domain->id) < 0) {
 		free(domain);
 		return NULL;
@@ -56,6 +53,7 @@ void domain_unref(struct domain *domain)
 		return;
 	for (int resource = 0; resource < RESOURCE_COUNT; resource++)
 		assert(domain->usage[resource] == 0);
+	record_drop(&domain->definition.slot);
 	registry_remove(&domains, domain->id);
 	free(domain);
 }

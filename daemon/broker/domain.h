@@ -5,7 +5,7 @@
 
 #include "daemon/base/registry.h"
 #include "daemon/base/worker.h"
-#include "daemon/config/policy.h"
+#include "daemon/broker/definition.h"
 
 #define NO_UID ((uid_t) - 1)
 
@@ -17,6 +17,13 @@ struct domain {
 	uid_t uid; /* NO_UID for a named domain */
 	bool configured;
 	char name[RBK_NAME_MAX + 1];
+
+	/* These are a named domain's. */
+	struct definition definition;
+	const struct config_domain *section;	  /* in force, or NULL */
+	const struct config_domain *next_section; /* while a reload is being prepared */
+	bool restoring; /* it has a reference until its objects have been restored */
+
 	struct policy policy;
 	uint64_t usage[RESOURCE_COUNT];
 	struct lane lane;
@@ -33,7 +40,7 @@ extern struct registry domains;
 /* A user's by its uid, or with NO_UID a named one by its name. */
 struct domain *domain_find(uid_t uid, const char *name);
 struct domain *domain_find_by_name(const char *name);
-/* Returns a reference. One that has to be made has no policy yet. NULL if out of memory. */
-struct domain *domain_obtain(uid_t uid, const char *name);
+/* Returns a reference. It has no policy yet. NULL if out of memory. */
+struct domain *domain_new(uid_t uid, const char *name);
 struct domain *domain_ref(struct domain *domain);
 void domain_unref(struct domain *domain);

@@ -100,6 +100,9 @@ int handle_hello(struct call *call)
 	session->drivers = datapath_drivers(hello);
 	if (named)
 		return join(call, admission_domain(NO_UID, named->name));
+	/* One that has lost its section. */
+	if (session->admin && domain_find(NO_UID, hello->domain))
+		return join(call, admission_domain(NO_UID, hello->domain));
 
 	struct domain *own = *hello->domain && session->admin
 				     ? NULL

@@ -32,6 +32,8 @@ static State__Domain *describe_domain(struct domain *domain, State__Domain *stat
 	state__domain__init(state);
 	state->uid = domain->uid;
 	state->name = domain->name;
+	if (domain->uid == NO_UID)
+		state->definition = definition_number(&domain->definition);
 	return state;
 }
 
@@ -126,6 +128,8 @@ void save_share(struct share *share)
 
 	state.region = share->region->id;
 	state.domain = share->domain;
+	if (share->guest)
+		state.definition = definition_number(&share->guest->definition);
 	state.writable = share->writable;
 	save(&share->slot, ENTRY(SHARE, share, &state), share->region->id, NULL, 0, NULL);
 }

@@ -41,7 +41,9 @@ struct share *share_new(struct region *region, const char *domain, bool writable
 	}
 	share->region = region;
 	share->writable = writable;
-	copy_string(share->domain, sizeof(share->domain), domain);
+	copy_string(share->user, sizeof(share->user), domain);
+	share->guest = domain_find(NO_UID, domain);
+	share->domain = share->guest ? domain_ref(share->guest)->name : share->user;
 	list_append(&region->shares, &share->link);
 	return share;
 }
@@ -59,6 +61,7 @@ void share_withdraw(struct share *share, struct barrier *barrier)
 			hold_take_away(hold, &reason, barrier);
 	list_remove(&share->link);
 	charge_refund(&share->charge);
+	domain_unref(share->guest);
 	free(share);
 }
 

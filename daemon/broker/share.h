@@ -6,7 +6,9 @@
 struct share {
 	struct list link; /* in its region */
 	struct region *region;
-	char domain[RBK_NAME_MAX + 1];
+	char *domain;	      /* its name: the present one of `guest`, or else `user` */
+	struct domain *guest; /* a named domain, so that the share stays with it and not its name */
+	char user[RBK_NAME_MAX + 1];
 	bool writable;
 	record_slot slot;
 	struct charge charge;

@@ -149,6 +149,7 @@ static void add_domain(struct page *page, Rbk__Listing *listing, void *object)
 	row->id = domain->id;
 	row->name = page_text(page, domain->name);
 	row->named = domain->uid == NO_UID;
+	row->retired = domain->definition.retired;
 	row->uid = row->named ? 0 : domain->uid;
 	row->datapath = (Rbk__Datapath)domain->policy.datapath;
 	row->allow_access = domain->policy.allow_access;

@@ -5,6 +5,7 @@
 #include "daemon/base/random.h"
 #include "daemon/broker/admission.h"
 #include "daemon/broker/memory-source.h"
+#include "daemon/broker/named-domains.h"
 #include "daemon/broker/save.h"
 #include "daemon/broker/share.h"
 #include "daemon/broker/window.h"
@@ -136,13 +137,17 @@ bool restore_share(const struct restoring *restoring)
 {
 	const State__Share *state = restoring->entry->share;
 	struct region *region = registry_find(&regions, state->region);
+	const char *guest =
+		named_domain_of_share(state->domain, state->definition, admission_config());
 	struct error unused;
-	struct share *share = region && region->name
-				      ? share_new(region, state->domain, state->writable, &unused)
+	struct share *share = region && region->name && guest
+				      ? share_new(region, guest, state->writable, &unused)
 				      : NULL;
 
 	if (share)
 		share->slot = take_slot(restoring);
+	if (share && share->guest && !state->definition)
+		save_share(share);
 	return share;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/broker/admission.h"
+#include "daemon/broker/named-domains.h"
 #include "daemon/broker/region.h"
 #include "daemon/device/adapter.h"
 #include "daemon/record/store.h"
@@ -24,7 +25,24 @@ struct domain *restore_domain(const State__Domain *state)
 
 	if (!state || name_check(state->name, "domain", &unused) < 0)
 		return NULL;
-	return admission_domain(state->uid, state->name);
+	if (state->uid != NO_UID)
+		return admission_domain(state->uid, state->name);
+
+	struct domain *named =
+		named_domain_of_entry(state->name, state->definition, admission_config());
+	return named ? domain_ref(named) : NULL;
+}
+
+static bool restore_definition(const struct restoring *restoring)
+{
+	struct definition recorded;
+	struct error unused;
+
+	if (name_check(restoring->entry->definition->name, "domain", &unused) < 0)
+		return false;
+	definition_read(&recorded, restoring->entry);
+	recorded.slot = *restoring->slot;
+	return named_domain_restore(&recorded, admission_config()) && take_slot(restoring);
 }
 
 static int inherit_context(struct context *context, struct adopted *adopted,
@@ -146,6 +164,7 @@ static bool restore_session(const struct restoring *restoring)
 }
 
 static bool (*const restorers[])(const struct restoring *) = {
+	[STATE__ENTRY__OBJECT_DEFINITION] = restore_definition,
 	[STATE__ENTRY__OBJECT_DEVICE_CONTEXT] = restore_context,
 	[STATE__ENTRY__OBJECT_CLIENT] = restore_session,
 	[STATE__ENTRY__OBJECT_REGION] = restore_region,
@@ -225,6 +244,7 @@ static void settle(const struct error *reason)
 	}
 	registry_for_each(struct region, region, &regions)
 		region_settle(region);
+	named_domains_settle();
 	registry_for_each(struct adopted, adopted, &adopted_contexts) {
 		registry_remove(&adopted_contexts, adopted->context->id);
 		context_unref(adopted->context, NULL);

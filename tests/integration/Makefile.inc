@@ -65,6 +65,7 @@ tests_integration_tests_SOURCES += tests/integration/qp-helpers.h
 tests_integration_tests_SOURCES += tests/integration/qp.c
 tests_integration_tests_SOURCES += tests/integration/queries.c
 tests_integration_tests_SOURCES += tests/integration/read-sinks.c
+tests_integration_tests_SOURCES += tests/integration/redefinition.c
 tests_integration_tests_SOURCES += tests/integration/region-names.c
 tests_integration_tests_SOURCES += tests/integration/region.c
 tests_integration_tests_SOURCES += tests/integration/relay-scribble.c

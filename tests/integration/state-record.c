@@ -119,9 +119,9 @@ static void load_fixture(struct fdstore *store, const char *path)
 }
 
 /* Its holder was alive when the record was taken, and is gone now. */
-static void assert_fixture_state(const struct fdstore *store)
+static void assert_fixture_state(const struct fdstore *store, unsigned entries)
 {
-	assert_contains(daemon_log(store->daemon), "took over 7 of 7");
+	assert_contains(daemon_log(store->daemon), format("took over %u of %u", entries, entries));
 
 	struct ibv_mr *mr = keep(open_session(), "cache");
 	assert_pattern(mr->addr, KEPT_BYTES, 1);
@@ -158,7 +158,7 @@ TEST(the_present_version_loads, NEEDS_ONCE)
 	process_stop(client, SIGKILL);
 	if (path)
 		write_fixture(path, fdstore_get(store, RECORD), *id);
-	assert_fixture_state(fdstore_start(store));
+	assert_fixture_state(fdstore_start(store), 9);
 }
 
 /* Never make the fixture anew: every later release must read this one. */
@@ -169,5 +169,16 @@ TEST(version_1_still_loads, NEEDS_ONCE)
 	if (PAGE != 4096)
 		test_skip("the fixture is of a machine with 4 KiB pages");
 	load_fixture(store, source_path("tests/integration/state-record-1.hex"));
-	assert_fixture_state(fdstore_start(store));
+	assert_fixture_state(fdstore_start(store), 7);
+
+	/* From then on its domains have definitions, although its entries name none. */
+	struct ibv_mr *mr;
+	fdstore_configure(store, format("[domain owner]\nusers = %u\n[domain guest]\ngroups = %u",
+					geteuid(), getegid()));
+	fdstore_restart(store, SIGKILL);
+	assert_pattern(open_region(open_session(), "cache")->addr, KEPT_BYTES, 1);
+	assert_int_equal(try_shared(open_session(.domain = "guest"), "cache", &mr), -ENOENT);
+	fdstore_configure(store, format("[domain owner]\ngroups = %u", getegid()));
+	fdstore_restart(store, SIGKILL);
+	assert_int_equal(rbk_region_open(open_session(), "cache", NULL, &mr), -ENOENT);
 }

@@ -1,0 +1,221 @@
+/* A named domain's data stays with those whom it was defined for. */
+#include <signal.h>
+
+#include "tests/integration/kept-helpers.h"
+#include "tests/integration/tool-helpers.h"
+#include "tests/support/fdstore.h"
+
+/* The caller is in each version of the domain, so that these tests need no other user. */
+#define OLD_MEMBERS format("users = %u", geteuid())
+#define NEW_MEMBERS format("groups = %u", getegid())
+
+enum change {
+	BY_RELOAD,
+	BY_CRASH
+};
+
+static const char *with_pod(const char *lines)
+{
+	const char *other = format("[domain other]\nusers = %u\n", geteuid());
+
+	return lines ? format("%s[domain pod1]\n%s\n", other, lines) : other;
+}
+
+/* NULL removes the section. */
+static void define(struct fdstore *store, enum change how, const char *lines)
+{
+	fdstore_configure(store, with_pod(lines));
+	if (how == BY_RELOAD)
+		tool_ok("reload");
+	else
+		fdstore_restart(store, SIGKILL);
+}
+
+static int try_open(struct rbk_session *session, const char *name, const char *owner)
+{
+	struct ibv_mr *mr;
+	int result = rbk_region_open(session, name, RBK_OPTS(rbk_region_opts, .owner = owner), &mr);
+
+	if (result == 0) {
+		assert_pattern(mr->addr, KEPT_BYTES, 1);
+		assert_ok(rbk_region_release(mr));
+	}
+	return result;
+}
+
+/* pod1 keeps "secret", and shares it with the domain "other", which shares "gift" with pod1. */
+static struct fdstore *start_pod(const char *lines, const char *dir)
+{
+	struct fdstore *store = start_with_fdstore(.config = with_pod(lines));
+	struct rbk_session *pod = open_session(.dir = dir, .domain = "pod1");
+	struct rbk_session *other = open_session(.domain = "other");
+
+	leave_kept(pod, "secret");
+	leave_kept(other, "gift");
+	assert_ok(rbk_region_share(pod, "secret", "other", RBK_SHARE_READ_ONLY));
+	assert_ok(rbk_region_share(other, "gift", "pod1", RBK_SHARE_READ_ONLY));
+	assert_int_equal(try_open(pod, "secret-plan", NULL), -ENOENT);
+	close_session(pod);
+	close_session(other);
+	return store;
+}
+
+static void assert_pod_finds(const char *dir, int result)
+{
+	struct rbk_session *pod = open_session(.dir = dir, .domain = "pod1");
+	struct rbk_session *other = open_session(.domain = "other");
+
+	assert_int_equal(try_open(pod, "secret", NULL), result);
+	assert_int_equal(try_open(pod, "gift", "other"), result);
+	assert_int_equal(try_open(other, "secret", "pod1"), result);
+	close_session(pod);
+	close_session(other);
+}
+
+/* Gives its name. */
+static const char *assert_one_retired(void)
+{
+	json_object *retired = tool_json("domains", "--filter", "retired=yes");
+
+	assert_int_equal(json_count(retired, "domains"), 1);
+	return json_text(json_item(retired, "domains", 0), "name");
+}
+
+/* An administrator finds the bytes in the retired domain. Gives its name. */
+static const char *assert_rescuable(void)
+{
+	const char *name = assert_one_retired();
+
+	assert_contains(tool_ok("regions", "--domain", name)->out, "secret");
+	assert_file_pattern(tool_ok("dump", "secret", "--domain", name)->out_path, KEPT_BYTES, 1);
+	return name;
+}
+
+static void assert_starts_empty(const char *dir)
+{
+	for (const char *const *listing = LIST("regions", "shares", "errors"); *listing; listing++)
+		assert_string_equal(tool_ok(*listing, "--domain", "pod1", "--no-headings")->out,
+				    "");
+	assert_pod_finds(dir, -ENOENT);
+	assert_contains(assert_rescuable(), "pod1~");
+}
+
+static void remove_and_give_to_others(enum change how)
+{
+	struct fdstore *store = start_pod(OLD_MEMBERS, NULL);
+
+	define(store, how, NULL);
+	assert_string_equal(assert_rescuable(), "pod1");
+	define(store, how, NEW_MEMBERS);
+	assert_contains(daemon_log(store->daemon), "has moved to the domain pod1~");
+	assert_starts_empty(NULL);
+}
+
+TEST(a_name_that_comes_back_for_others_starts_empty, NEEDS_ONCE)
+{
+	remove_and_give_to_others(BY_RELOAD);
+}
+
+TEST(so_it_does_if_each_edit_is_read_by_a_new_daemon, NEEDS_ONCE)
+{
+	remove_and_give_to_others(BY_CRASH);
+}
+
+TEST(replacing_the_members_starts_empty_until_it_is_undone)
+{
+	struct fdstore *store = start_pod(OLD_MEMBERS, NULL);
+
+	define(store, BY_CRASH, NEW_MEMBERS);
+	assert_starts_empty(NULL);
+
+	const char *name = assert_rescuable();
+	define(store, BY_CRASH, NEW_MEMBERS);
+	assert_string_equal(assert_rescuable(), name);
+	assert_pod_finds(NULL, -ENOENT);
+	define(store, BY_RELOAD, OLD_MEMBERS);
+	assert_pod_finds(NULL, 0);
+}
+
+TEST(replacing_one_of_two_members_is_a_new_definition_too, NEEDS_ONCE)
+{
+	struct fdstore *store = start_pod(format("%s, %u", OLD_MEMBERS, OTHER_UID), NULL);
+
+	define(store, BY_RELOAD, format("%s, %u", OLD_MEMBERS, THIRD_UID));
+	assert_starts_empty(NULL);
+	tool_ok("delete", "secret", "--domain", assert_rescuable());
+	tool_ok("unshare", "gift", assert_one_retired(), "--domain", "other");
+	wait_until(json_count(tool_json("domains", "--filter", "retired=yes"), "domains") == 0);
+}
+
+TEST(adding_or_removing_members_or_changing_limits_keeps_the_data, NEEDS_ONCE)
+{
+	struct fdstore *store = start_pod(OLD_MEMBERS, NULL);
+
+	for (enum change how = BY_RELOAD; how <= BY_CRASH; how++) {
+		define(store, how, format("%s, %u\n%s", OLD_MEMBERS, OTHER_UID, NEW_MEMBERS));
+		assert_pod_finds(NULL, 0);
+		define(store, how, format("%s\nmax-qps = 1", OLD_MEMBERS));
+		assert_pod_finds(NULL, 0);
+		define(store, how, NULL);
+		define(store, how, OLD_MEMBERS);
+		assert_pod_finds(NULL, 0);
+	}
+}
+
+TEST(more_members_than_the_record_lists_keep_their_data, NEEDS_ONCE)
+{
+	const char *members = OLD_MEMBERS;
+
+	for (unsigned i = 1; i < 256; i++)
+		members = format("%s,%u", members, 4000000000 + i);
+
+	struct fdstore *store = start_pod(members, NULL);
+	define(store, BY_CRASH, members);
+	assert_pod_finds(NULL, 0);
+	define(store, BY_CRASH, NEW_MEMBERS);
+	assert_starts_empty(NULL);
+}
+
+TEST(a_socket_that_comes_back_leads_to_a_new_domain, NEEDS_ONCE)
+{
+	const char *dir = scratch_path("pod");
+	const char *socket = format("socket = %s/broker.sock", dir);
+	struct fdstore *store = start_pod(socket, dir);
+
+	/* A mistake in the file removes nothing. */
+	define(store, BY_CRASH, "sockt = /");
+	define(store, BY_RELOAD, socket);
+	define(store, BY_CRASH, socket);
+	assert_pod_finds(dir, 0);
+	define(store, BY_RELOAD, NULL);
+	define(store, BY_CRASH, socket);
+	assert_starts_empty(dir);
+}
+
+TEST(the_former_tenant_stays_out_of_the_new_domain, NEEDS_ONCE)
+{
+	const char *old_dir = scratch_path("old");
+	const char *new_dir = scratch_path("new");
+	struct fdstore *store = start_pod(format("socket = %s/broker.sock", old_dir), old_dir);
+	struct raw *silent = raw_connect(old_dir, WIRE_BROKER_SOCKET);
+	struct rbk_session *former = open_session(.dir = old_dir);
+	Rbk__Hello *hello = MESSAGE(Hello, hello, .version = WIRE_VERSION);
+
+	define(store, BY_RELOAD, format("socket = %s/broker.sock", new_dir));
+	assert_starts_empty(new_dir);
+	leave_kept(open_session(.dir = new_dir), "newer");
+	assert_int_equal(try_open(former, "newer", NULL), -ENOENT);
+	assert_ok(try_open(former, "secret", NULL));
+	assert_error_reply(raw_call(silent, REQUEST(HELLO, hello, hello)), RBK_E_PERMISSION,
+			   "redefined");
+}
+
+TEST(a_share_does_not_pass_to_the_next_holder_of_an_idle_name, NEEDS_ONCE)
+{
+	struct fdstore *store = start_pod(OLD_MEMBERS, NULL);
+
+	tool_ok("delete", "secret", "--domain", "pod1");
+	define(store, BY_RELOAD, NULL);
+	define(store, BY_CRASH, NEW_MEMBERS);
+	assert_pod_finds(NULL, -ENOENT);
+}
