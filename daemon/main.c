@@ -18,6 +18,7 @@
 #include "daemon/service/hotplug.h"
 #include "daemon/service/notify.h"
 #include "daemon/service/reload.h"
+#include "proto/standard-fds.h"
 #include "proto/text.h"
 
 static const int handled_signals[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR2 };
@@ -153,6 +154,10 @@ int main(int argc, char **argv)
 	struct options options;
 	struct error error;
 
+	if (standard_fds_hold(&error) < 0) {
+		fprintf(stderr, "%s\n", error.message);
+		return EXIT_FAILURE;
+	}
 	options_parse(&options, argc, argv);
 	log_start();
 	raise_to_hard_limit(RLIMIT_NOFILE);

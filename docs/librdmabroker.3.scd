@@ -22,7 +22,12 @@ exports, such as *ibv_destroy_qp*(3): use the call below for the job.
 Every call is thread-safe, provided that no thread uses an object while another
 destroys it. The library starts no threads, installs no signal handlers and
 prints nothing. A child of *fork*(2) shares the regions' memory, but its calls
-on the parent's session fail.
+on the parent's session fail, except for *rbk_close*(), which frees the child's
+copy.
+
+Before the library makes an fd, it fills each of 0, 1 and 2 that is closed with
+a close-on-exec placeholder, on which reads and writes still fail with *EBADF*.
+So a program's output never lands in a session or a region.
 
 Options are structures that can grow. Fill one with *RBK_OPTS*() or
 *RBK_INIT*(), or pass NULL; a zero field means the default, and *RBK_ZERO* asks

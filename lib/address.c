@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/api.h"
+#include "proto/standard-fds.h"
 
 #define SPACES " \t\r\n"
 
@@ -94,8 +95,12 @@ static int look_up(const char *host, struct address *address, struct error *erro
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
 	struct addrinfo *list;
-	int result = getaddrinfo(host, NULL, &hints, &list);
 
+	/* The resolver opens sockets. */
+	if (standard_fds_hold(error) < 0)
+		return error_result(error);
+
+	int result = getaddrinfo(host, NULL, &hints, &list);
 	if (result == EAI_MEMORY)
 		return error_no_memory(error);
 	if (result == EAI_SYSTEM)

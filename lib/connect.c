@@ -58,6 +58,8 @@ static void end_attempt(struct call *call)
 	struct attempt *attempt = container_of(call, struct attempt, call);
 	struct qp *qp = qp_find(call->session, attempt->qp);
 
+	if (qp)
+		qp->attempts--;
 	/* The state that a failure leaves depends on how far the attempt got. */
 	if (qp && call->result < 0)
 		qp_refresh_state(qp);
@@ -85,6 +87,34 @@ static void init_attempt(struct attempt *attempt, const struct qp *qp, const cha
 	};
 }
 
+static void count_attempt(struct qp *qp, const Rbk__Request *request)
+{
+	qp->attempts++;
+	qp->accepts = request->body_case == RBK__REQUEST__BODY_ACCEPT;
+}
+
+static bool has_outcome(const void *qp)
+{
+	return !((const struct qp *)qp)->attempts;
+}
+
+/* The peer's first message can overtake the daemon's answer, or the program has not read that. */
+bool qp_turns_out_connected(struct qp *qp)
+{
+	struct rbk_session *session = qp->object.session;
+	struct rbk_qp_info info;
+	struct error ignored;
+
+	pthread_mutex_lock(&session->lock);
+	/* An accept on iWARP does not wait for the peer, and only its end tells the state. */
+	bool ends_soon = qp->accepts && qp->device->info.transport == RBK_TRANSPORT_IWARP;
+	if (transport_wait(session, has_outcome, qp,
+			   ends_soon ? session_deadline(session) : deadline_after(0)) < 0)
+		qp_query(qp, &info, &ignored);
+	pthread_mutex_unlock(&session->lock);
+	return qp_state(qp) >= IBV_QPS_RTS;
+}
+
 static int start_attempt(struct qp *qp, Rbk__Request *request, const struct outcome *outcome,
 			 struct error *error)
 {
@@ -101,6 +131,7 @@ static int start_attempt(struct qp *qp, Rbk__Request *request, const struct outc
 		*error = attempt->call.error;
 		return -error->errnum;
 	}
+	count_attempt(qp, request);
 	event = NULL;
 	attempt = NULL;
 	transport_drain(session);
@@ -116,8 +147,11 @@ static int run_attempt(struct qp *qp, Rbk__Request *request, uint32_t timeout_ms
 		return start_attempt(qp, request, outcome, error);
 	init_attempt(&attempt, qp, outcome->operation);
 	attempt.call.extra_ms = timeout_ms;
+	transport_begin(&attempt.call, request);
+	if (!attempt.call.done)
+		count_attempt(qp, request);
 
-	int result = transport_call(&attempt.call, request, error);
+	int result = transport_end(&attempt.call, error);
 	if (outcome->reply && (result == 0 || error->code == RBK_E_REJECTED))
 		*outcome->reply = attempt.private_data;
 	return result;

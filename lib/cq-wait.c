@@ -1,8 +1,10 @@
 /* Sleeping until a completion queue has something. */
 #include <poll.h>
+#include <sys/epoll.h>
 
 #include "lib/datapath/datapath.h"
 #include "lib/restart.h"
+#include "proto/standard-fds.h"
 
 /* Completions are on the data path, so a CQ is not looked up in the table of live objects. */
 static int check_cq(struct ibv_cq *cq, struct error *error)
@@ -182,26 +184,75 @@ int rbk_cq_wait(struct ibv_cq *cq, int timeout_ms, struct ibv_wc *wc)
 	return api_result(__func__, wait_for_completion(cq, timeout_ms, wc, &error), &error);
 }
 
+static int watch(int loop_fd, const struct cq *cq)
+{
+	return epoll_ctl(loop_fd, EPOLL_CTL_ADD, cq->fd,
+			 &(struct epoll_event){ .events = EPOLLIN });
+}
+
+/*
+ * The relay's pipe stays readable once the daemon is gone. So a loop gets an epoll fd around it,
+ * from which the pipe is taken when the hang-up has been acknowledged.
+ */
+static int make_loop_fd(struct cq *cq, struct error *error)
+{
+	if (standard_fds_hold(error) < 0)
+		return error_result(error);
+
+	CLEANUP(close_fd) int loop_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (loop_fd < 0 || watch(loop_fd, cq) < 0)
+		return error_system(error, errno, "create an epoll fd");
+	cq->loop_fd = take_fd(&loop_fd);
+	return 0;
+}
+
+void cq_wake(struct cq *cq)
+{
+	if (cq->loop_fd >= 0)
+		watch(cq->loop_fd, cq);
+}
+
+static int get_fd(struct ibv_cq *verbs, int *fd, struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(verbs, OBJECT_CQ, error);
+
+	if (!session)
+		return error_result(error);
+	if (!fd)
+		return api_null("fd", error);
+
+	struct cq *cq = cq_of(verbs);
+	if (device_is_relayed(cq->device) && cq->loop_fd < 0 && make_loop_fd(cq, error) < 0)
+		return error_result(error);
+	*fd = cq->loop_fd >= 0 ? cq->loop_fd : cq->fd;
+	return 0;
+}
+
 int rbk_cq_fd(struct ibv_cq *cq, int *fd)
 {
 	struct error error;
 
-	if (!object_session(cq, OBJECT_CQ, &error) || check_cq(cq, &error) < 0)
-		return api_result(__func__, -error.errnum, &error);
-	if (!fd)
-		return api_result(__func__, api_null("fd", &error), &error);
-	*fd = cq_of(cq)->fd;
-	return 0;
+	return api_result(__func__, get_fd(cq, fd, &error), &error);
+}
+
+static int acknowledge(struct ibv_cq *verbs, struct error *error)
+{
+	if (check_cq(verbs, error) < 0)
+		return error_result(error);
+
+	struct cq *cq = cq_of(verbs);
+	bool any = consume_notifications(cq);
+
+	if (!cq_is_hung_up(cq))
+		return any ? 0 : deadline_error(error, 0, "notification");
+	if (cq->loop_fd >= 0 && epoll_ctl(cq->loop_fd, EPOLL_CTL_DEL, cq->fd, NULL) == 0)
+		return 0;
+	return any ? 0 : hang_up_error(cq, deadline_after(0), error);
 }
 
 int rbk_cq_ack(struct ibv_cq *cq)
 {
 	struct error error;
-	int result = check_cq(cq, &error);
 
-	if (result == 0 && !consume_notifications(cq_of(cq)))
-		result = cq_is_hung_up(cq_of(cq))
-				 ? hang_up_error(cq_of(cq), deadline_after(0), &error)
-				 : deadline_error(&error, 0, "notification");
-	return api_result(__func__, result, &error);
+	return api_result(__func__, acknowledge(cq, &error), &error);
 }

@@ -17,6 +17,8 @@ static void free_cq(struct object *object)
 	object_remove(object);
 	cq->device->datapath->detach_cq(cq);
 	close_fd(&cq->fd);
+	if (cq->loop_fd >= 0)
+		close(cq->loop_fd);
 	free(cq);
 }
 
@@ -41,6 +43,7 @@ static int take_cq(struct call *call, const Rbk__Reply *reply, struct wire_fds *
 	cq->original = call->session->original;
 	cq->device = device;
 	cq->fd = take_fd(&fds->fd[0]);
+	cq->loop_fd = -1;
 	cq->object = (struct object){
 		.handle = &cq->verbs,
 		.kind = OBJECT_CQ,

@@ -5,6 +5,7 @@
 
 #include "lib/request.h"
 #include "lib/session.h"
+#include "proto/standard-fds.h"
 
 struct event *event_new(enum rbk_event_type type, void *user_data)
 {
@@ -161,6 +162,9 @@ int rbk_event_next(struct rbk_session *session, int timeout_ms, struct rbk_event
 static int make_fds(struct rbk_session *session, struct error *error)
 {
 	struct epoll_event watch = { .events = EPOLLIN };
+
+	if (standard_fds_hold(error) < 0)
+		return error_result(error);
 
 	CLEANUP(close_fd) int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (epoll_fd < 0)

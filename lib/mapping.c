@@ -34,19 +34,14 @@ static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct mapping *table;
 static struct mapping *leaving;
 
-static void lock_table(void)
+void mappings_lock(void)
 {
 	pthread_mutex_lock(&table_lock);
 }
 
-static void unlock_table(void)
+void mappings_unlock(void)
 {
 	pthread_mutex_unlock(&table_lock);
-}
-
-__attribute__((constructor)) static void guard_fork(void)
-{
-	pthread_atfork(lock_table, unlock_table, unlock_table);
 }
 
 /* Multiplying by 2^64 over the golden ratio spreads aligned addresses over the high bits. */
@@ -173,7 +168,7 @@ struct mapping *mapping_get(const Rbk__Region *region, int fd, pid_t daemon, voi
 
 	if (measure(region, fd, &extent, error) < 0)
 		return NULL;
-	lock_table();
+	mappings_lock();
 	HASH_FIND_BYHASHVALUE(hh, table, &extent, sizeof(extent), hash(&extent), mapping);
 	if (!mapping)
 		mapping = map(&extent, region->page_size, fd, daemon, error);
@@ -181,15 +176,15 @@ struct mapping *mapping_get(const Rbk__Region *region, int fd, pid_t daemon, voi
 		mapping->holds++;
 		*address = mapping->start + (region->address - extent.address);
 	}
-	unlock_table();
+	mappings_unlock();
 	return mapping;
 }
 
 struct mapping *mapping_hold(struct mapping *mapping)
 {
-	lock_table();
+	mappings_lock();
 	mapping->holds++;
-	unlock_table();
+	mappings_unlock();
 	return mapping;
 }
 
@@ -205,25 +200,32 @@ void mapping_put(struct mapping *mapping)
 {
 	if (!mapping)
 		return;
-	lock_table();
+	mappings_lock();
 	drop_hold(mapping);
-	unlock_table();
+	mappings_unlock();
 }
 
 void mapping_begin_release(struct mapping *mapping)
 {
-	lock_table();
+	mappings_lock();
 	if (mapping->releases++ == 0)
 		DL_APPEND(leaving, mapping);
-	unlock_table();
+	mappings_unlock();
 }
 
 void mapping_end_release(struct mapping *mapping, bool released)
 {
-	lock_table();
+	mappings_lock();
 	if (--mapping->releases == 0)
 		DL_DELETE(leaving, mapping);
 	if (released)
 		drop_hold(mapping);
-	unlock_table();
+	mappings_unlock();
+}
+
+void mappings_forget_releases(void)
+{
+	for (struct mapping *mapping = leaving; mapping; mapping = mapping->next)
+		mapping->releases = 0;
+	leaving = NULL;
 }

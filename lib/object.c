@@ -20,20 +20,14 @@ static const struct {
 static pthread_mutex_t live_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct object *live;
 
-static void lock_live(void)
+void objects_lock(void)
 {
 	pthread_mutex_lock(&live_lock);
 }
 
-static void unlock_live(void)
+void objects_unlock(void)
 {
 	pthread_mutex_unlock(&live_lock);
-}
-
-/* A child may open sessions of its own, so it must not inherit the table half changed. */
-__attribute__((constructor)) static void guard_fork(void)
-{
-	pthread_atfork(lock_live, unlock_live, unlock_live);
 }
 
 static struct rbk_session *look_up(const void *handle, enum object_kind kind, const char *field,
@@ -46,11 +40,11 @@ static struct rbk_session *look_up(const void *handle, enum object_kind kind, co
 		api_null(field, error);
 		return NULL;
 	}
-	lock_live();
+	objects_lock();
 	HASH_FIND(by_handle, live, &handle, sizeof(handle), object);
 	if (object && object->kind == kind)
 		session = object->session;
-	unlock_live();
+	objects_unlock();
 	if (!session)
 		error_set(error, RBK_E_BAD_HANDLE, field,
 			  "`%s` is not a %s of this library, or is one that has ended", field,
@@ -94,10 +88,10 @@ int object_add(struct object *object, struct error *error)
 	if (!object->by_id.tbl)
 		return error_no_memory(error);
 
-	lock_live();
+	objects_lock();
 	HASH_ADD(by_handle, live, handle, sizeof(object->handle), object);
 	bool added = object->by_handle.tbl;
-	unlock_live();
+	objects_unlock();
 	if (added)
 		return 0;
 	HASH_DELETE(by_id, *table, object);
@@ -112,9 +106,9 @@ void object_remove(struct object *object)
 	events_drop(object);
 	HASH_DELETE(by_id, object->session->objects[object->kind], object);
 	object->by_id.tbl = NULL;
-	lock_live();
+	objects_lock();
 	HASH_DELETE(by_handle, live, object);
-	unlock_live();
+	objects_unlock();
 }
 
 struct object *object_find(struct rbk_session *session, enum object_kind kind, uint64_t id)

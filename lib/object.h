@@ -43,3 +43,7 @@ int object_add(struct object *object, struct error *error);
 /* Also drops its queued events. It does nothing to an object that is not in the tables. */
 void object_remove(struct object *object);
 struct object *object_find(struct rbk_session *session, enum object_kind kind, uint64_t id);
+
+/* The lock of the process's table, for fork.c. */
+void objects_lock(void);
+void objects_unlock(void);

@@ -11,19 +11,14 @@ static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
-static void lock_caches(void)
+void caches_lock_all(void)
 {
 	pthread_mutex_lock(&caches_lock);
 }
 
-static void unlock_caches(void)
+void caches_unlock_all(void)
 {
 	pthread_mutex_unlock(&caches_lock);
-}
-
-__attribute__((constructor)) static void guard_fork(void)
-{
-	pthread_atfork(lock_caches, unlock_caches, unlock_caches);
 }
 
 static void empty(struct rbk_pool *pool, struct cache *cache)
@@ -43,7 +38,7 @@ static void empty(struct rbk_pool *pool, struct cache *cache)
 static void on_thread_exit(void *unused)
 {
 	(void)unused;
-	lock_caches();
+	caches_lock_all();
 	while (pool_thread_caches) {
 		struct cache *cache = pool_thread_caches;
 		struct rbk_pool *pool = cache->pool;
@@ -56,7 +51,7 @@ static void on_thread_exit(void *unused)
 		pool_thread_caches = cache->thread_next;
 		free(cache);
 	}
-	unlock_caches();
+	caches_unlock_all();
 }
 
 static void make_exit_key(void)
@@ -97,29 +92,29 @@ struct cache *cache_create(struct rbk_pool *pool)
 	cache->pool = pool;
 	for (unsigned int i = 0; i < POOL_CLASSES; i++)
 		cache->shelves[i].depth = depth_for(pool, POOL_SMALLEST << i);
-	lock_caches();
+	caches_lock_all();
 	free_disowned();
 	DL_APPEND(pool->caches, cache);
 	cache->thread_next = pool_thread_caches;
 	pool_thread_caches = cache;
-	unlock_caches();
+	caches_unlock_all();
 	return cache;
 }
 
 void caches_reclaim(struct rbk_pool *pool)
 {
-	lock_caches();
+	caches_lock_all();
 	for (struct cache *cache = pool->caches; cache; cache = cache->next)
 		empty(pool, cache);
-	unlock_caches();
+	caches_unlock_all();
 }
 
 void caches_disown(struct rbk_pool *pool)
 {
-	lock_caches();
+	caches_lock_all();
 	for (struct cache *cache = pool->caches; cache; cache = cache->next)
 		cache->pool = NULL;
 	pool->caches = NULL;
 	free_disowned();
-	unlock_caches();
+	caches_unlock_all();
 }

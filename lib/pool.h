@@ -103,6 +103,9 @@ struct cache *cache_create(struct rbk_pool *pool);
 /* Gives what all threads have cached back to the slabs. */
 void caches_reclaim(struct rbk_pool *pool);
 void caches_disown(struct rbk_pool *pool);
+/* The lock of all pools' lists of caches, for fork.c. */
+void caches_lock_all(void);
+void caches_unlock_all(void);
 
 /* pool-slab.c */
 

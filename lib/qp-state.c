@@ -19,7 +19,11 @@ static int take_info(struct call *call, const Rbk__Reply *reply, struct wire_fds
 	(void)fds;
 	if (wire->state > IBV_QPS_UNKNOWN)
 		return reply_malformed(&call->error, "has a QP state that does not exist");
-	if (qp)
+	/* No QP goes from RTS back to these: the answer is older than the news of the connection.
+	 */
+	bool outdated = qp && qp_state(qp) == IBV_QPS_RTS &&
+			(wire->state == IBV_QPS_INIT || wire->state == IBV_QPS_RTR);
+	if (qp && !outdated)
 		qp_set_state(qp, (enum ibv_qp_state)wire->state);
 	if (qp && wire->state == IBV_QPS_ERR)
 		failure_suspect(qp);

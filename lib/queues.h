@@ -9,10 +9,11 @@ struct cq {
 	const bool *original; /* the session's, one step nearer for the data path */
 	struct device *device;
 	int fd;
-	unsigned int users; /* queues of QPs */
-	bool implicit;	    /* made for a QP that was given none; it ends with its last user */
-	bool has_sleeper;   /* in rbk_cq_wait(); guarded by verbs.mutex */
-	bool hung_up;	    /* the daemon's end of the fd is closed: it completes nothing more */
+	_Atomic int loop_fd; /* on the relay, what rbk_cq_fd() has given; else -1 */
+	unsigned int users;  /* queues of QPs */
+	bool implicit;	     /* made for a QP that was given none; it ends with its last user */
+	bool has_sleeper;    /* in rbk_cq_wait(); guarded by verbs.mutex */
+	bool hung_up;	     /* the daemon's end of the fd is closed: it completes nothing more */
 	struct object object;
 };
 
@@ -26,7 +27,9 @@ struct qp {
 	struct device *device;
 	struct ibv_qp_cap cap;
 	uint64_t max_message_length;
-	bool seems_failed; /* atomic; see failure_suspect() */
+	bool seems_failed;     /* atomic; see failure_suspect() */
+	bool accepts;	       /* its latest attempt is an accept */
+	unsigned int attempts; /* to connect or accept, that the daemon has not answered */
 	struct object object;
 	/* These two are guarded by the device's qps_lock. */
 	struct failure first_failure;
@@ -63,6 +66,11 @@ static inline void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 {
 	__atomic_store_n(&qp->verbs.state, state, __ATOMIC_RELAXED);
 }
+
+/* For a send on a QP that seems unconnected: whether it is connected, and the news not yet read. */
+bool qp_turns_out_connected(struct qp *qp);
+/* Wakes an event loop after a post that only polling will flush, as the CQ has hung up. */
+void cq_wake(struct cq *cq);
 
 /* The rest need the session's lock. */
 

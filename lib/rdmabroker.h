@@ -10,7 +10,11 @@
  *
  * Threads. Every call is thread-safe, provided that no thread uses an object while another destroys
  * it. The library starts no threads, installs no signal handlers and prints nothing. A child of
- * fork() shares the regions' memory, but its calls on the parent's session fail.
+ * fork() shares the regions' memory, but its calls on the parent's session fail, except for
+ * rbk_close(), which frees the child's copy.
+ *
+ * Standard streams. Before the library makes an fd, it fills each of 0, 1 and 2 that is closed with
+ * a close-on-exec placeholder, on which reads and writes still fail with EBADF.
  *
  * Destroying. A call that destroys, releases or revokes has freed the object if it gives 0, and
  * also if its code is RBK_E_DEVICE_FAILURE (-EIO): the device would not let go, and peers may still
@@ -520,7 +524,10 @@ int rbk_cq_wait(struct ibv_cq *cq, int timeout_ms, struct ibv_wc *wc);
  * On the relay of an RDMA device every received message counts as solicited.
  */
 int rbk_cq_fd(struct ibv_cq *cq, int *fd);
-/* Consumes the pending notifications. -EAGAIN if there were none. */
+/*
+ * Consumes the pending notifications; do not read the fd yourself. -EAGAIN if there were none. On
+ * the relay the daemon's end is one notification, after which polling flushes what was outstanding.
+ */
 int rbk_cq_ack(struct ibv_cq *cq);
 
 /* Reliable-connected queue pairs */

@@ -4,7 +4,7 @@
 
 #include "lib/region.h"
 
-/* Some kinds of fd cannot be sent at all, and trying would end the session. */
+/* Some kinds of fd cannot be sent at all, so the daemon could not name the fault. */
 static int check_memfd(int fd, uint64_t *size, struct error *error)
 {
 	struct stat file;
@@ -37,7 +37,7 @@ static int import(struct rbk_session *handle, int fd, uint64_t offset, uint64_t 
 
 	struct acquisition acquisition =
 		region_new_acquisition(session, &opts, length == RBK_TO_END ? 0 : length);
-	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 	if (copy < 0)
 		return error_system(error, errno, "duplicate the memfd");
 	acquisition.call.fds = (struct wire_fds){ .count = 1, .fd = { copy } };

@@ -6,6 +6,7 @@
 
 #include "lib/datapath/datapath.h"
 #include "lib/device.h"
+#include "lib/fork.h"
 #include "lib/reply.h"
 #include "proto/text.h"
 
@@ -59,12 +60,16 @@ static void free_objects(struct rbk_session *session)
 
 static void session_free(struct rbk_session *session)
 {
+	/* A child that is forked meanwhile finds the session whole, or not at all. */
+	pthread_mutex_lock(&session->lock);
 	events_close_fds(&session->events);
 	transport_close(session);
 	free_objects(session);
 	events_free(session);
 	devices_free(session);
 	object_remove(&session->object);
+	pthread_mutex_unlock(&session->lock);
+	fork_unwatch(session);
 	munmap(session->original, base_page_size());
 	free(session);
 }
@@ -101,6 +106,7 @@ static struct rbk_session *session_new(struct error *error)
 		return NULL;
 	}
 	pthread_mutex_init(&session->lock, NULL);
+	fork_watch(session);
 	session->transport.socket = -1;
 	session->object =
 		(struct object){ .handle = session, .kind = OBJECT_SESSION, .session = session };

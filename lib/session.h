@@ -17,7 +17,8 @@ struct rbk_session {
 	struct events events;
 	struct object *objects[OBJECT_KINDS];
 	struct device *devices;
-	struct device *default_device; /* NULL until the daemon has said which it is */
+	struct device *default_device;	 /* NULL until the daemon has said which it is */
+	struct rbk_session *prev, *next; /* in fork.c's list */
 };
 
 static inline bool session_is_forked(const struct rbk_session *session)

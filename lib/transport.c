@@ -6,11 +6,12 @@
 
 #include "lib/reply.h"
 #include "lib/session.h"
+#include "proto/standard-fds.h"
 
 /* The most that the fields `epoch` and `replay` take when packed. */
 #define STAMP_SIZE_MAX 13
 
-/* The socket's own receive timeout. It bounds a blocking recvmsg(), which saves a poll(). */
+/* The socket's own receive timeout. It bounds a blocking recvmsg(). */
 static int receive_timeout_ms(const struct transport *transport)
 {
 	return transport->timeout_ms / 2 + 1;
@@ -21,6 +22,8 @@ int transport_open(struct transport *transport, const char *dir, const char *nam
 {
 	deadline_cond_init(&transport->progress);
 	transport->timeout_ms = timeout_ms;
+	if (standard_fds_hold(error) < 0)
+		return error_result(error);
 	transport->socket = wire_connect(dir, name, timeout_ms);
 	if (transport->socket < 0)
 		return wire_connect_error(error, -transport->socket, dir, name);
@@ -119,23 +122,49 @@ static size_t stamp(const struct transport *transport, struct call *call)
 	       rbk__request__pack(&fields, call->packed + call->packed_length);
 }
 
-static void send_queued(struct rbk_session *session)
+/* Sends what the socket takes. An error is about the first unsent call alone, which stays. */
+static int send_some(struct rbk_session *session)
 {
 	struct transport *transport = &session->transport;
+	int result = 0;
 
-	while (transport->unsent) {
+	while (transport->unsent && result == 0) {
 		struct call *call = transport->unsent;
-		int result =
-			wire_send_bytes(transport->socket, call->packed, stamp(transport, call),
-					call->fds.count ? &call->fds : NULL);
 
-		if (result == -EAGAIN)
-			break;
+		result = wire_send_bytes(transport->socket, call->packed, stamp(transport, call),
+					 call->fds.count ? &call->fds : NULL);
 		/* The reader reports the end, once it has read what the daemon said before it. */
-		if (result < 0)
+		if (result == -EPIPE || result == -ECONNRESET || result == -ENOTCONN) {
 			shutdown(transport->socket, SHUT_RDWR);
-		call->was_sent = true;
-		unqueue(transport, call);
+			result = 0;
+		}
+		if (result == 0) {
+			call->was_sent = true;
+			unqueue(transport, call);
+		}
+	}
+	return result == -EAGAIN ? 0 : result;
+}
+
+/* A packet is sent whole or not at all, so the session can go on. */
+static int give_up_sending(struct call *call, int errnum)
+{
+	withdraw(call);
+	if (errnum == ETOOMANYREFS)
+		return error_set(&call->error, RBK_E_FD_LIMIT, "fd",
+				 "this user has too many fds on their way through sockets; "
+				 "try again, or raise ulimit -n");
+	return error_system(&call->error, errnum == ENOBUFS ? ENOMEM : errnum,
+			    "send a request to the daemon");
+}
+
+static void send_queued(struct rbk_session *session)
+{
+	for (int result; (result = send_some(session)) < 0;) {
+		struct call *call = session->transport.unsent;
+
+		finish(call, give_up_sending(call, -result));
+		pthread_cond_broadcast(&session->transport.progress);
 	}
 	events_update_fd(session);
 }
@@ -149,7 +178,6 @@ void transport_resume(struct rbk_session *session, uint64_t epoch)
 	/* The table keeps the order of adding, which is that of the ids. */
 	for (struct call *call = transport->pending; call; call = call->hh.next)
 		DL_APPEND(transport->unsent, call);
-	send_queued(session);
 }
 
 static int enqueue(struct call *call, Rbk__Request *request)
@@ -159,7 +187,12 @@ static int enqueue(struct call *call, Rbk__Request *request)
 	if (transport->lost)
 		return transport_lost_error(transport, &call->error);
 	request->id = ++transport->last_id;
-	call->packed = malloc(rbk__request__get_packed_size(request) + STAMP_SIZE_MAX);
+
+	size_t size = rbk__request__get_packed_size(request) + STAMP_SIZE_MAX;
+	if (size > WIRE_MESSAGE_MAX)
+		return error_limit(&call->error, RBK_E_INVALID_ARGUMENT, NULL, size,
+				   WIRE_MESSAGE_MAX, "the request is too long; use shorter names");
+	call->packed = malloc(size);
 	if (!call->packed)
 		return error_no_memory(&call->error);
 	call->packed_length = rbk__request__pack(request, call->packed);
@@ -172,8 +205,12 @@ static int enqueue(struct call *call, Rbk__Request *request)
 		return error_no_memory(&call->error);
 	}
 	DL_APPEND(transport->unsent, call);
-	send_queued(call->session);
-	return 0;
+
+	/* An earlier call's failure is left to a waiter, since no callback may run here. */
+	int result = send_some(call->session);
+	result = result < 0 && transport->unsent == call ? give_up_sending(call, -result) : 0;
+	events_update_fd(call->session);
+	return result;
 }
 
 int transport_submit(struct call *call, Rbk__Request *request)
@@ -382,15 +419,20 @@ int transport_await(struct call *call, uint64_t start)
 	return await_answer(call, start);
 }
 
-int transport_call(struct call *call, Rbk__Request *request, struct error *error)
+int transport_end(struct call *call, struct error *error)
 {
-	transport_begin(call, request);
 	if (transport_await(call, monotonic_ns()) == 0)
 		return 0;
 	*error = call->error;
 	if (error->code != RBK_E_TIMEOUT)
 		transport_settle(call->session);
 	return call->result;
+}
+
+int transport_call(struct call *call, Rbk__Request *request, struct error *error)
+{
+	transport_begin(call, request);
+	return transport_end(call, error);
 }
 
 static void end_chore(struct call *call)

@@ -71,7 +71,7 @@ struct transport {
 int transport_open(struct transport *transport, const char *dir, const char *name, int timeout_ms,
 		   struct error *error);
 void transport_close(struct rbk_session *session);
-/* Sends every pending call again, to the daemon of that epoch. */
+/* For the reader, which then sends every pending call again, to the daemon of that epoch. */
 void transport_resume(struct rbk_session *session, uint64_t epoch);
 /* Ends the session and its pending calls. */
 void transport_fail(struct rbk_session *session, const struct error *cause);
@@ -86,6 +86,8 @@ int transport_call(struct call *call, Rbk__Request *request, struct error *error
 /* The same in two steps, to have many under way. The time counts from `start`, in nanoseconds. */
 void transport_begin(struct call *call, Rbk__Request *request);
 int transport_await(struct call *call, uint64_t start);
+/* The second half of transport_call(), for a call that has just begun. */
+int transport_end(struct call *call, struct error *error);
 /* Reads packets until `ready`. Else it gives -ETIMEDOUT, or -ECONNRESET for a lost session. */
 int transport_wait(struct rbk_session *session, bool (*ready)(const void *), const void *argument,
 		   uint64_t deadline);

@@ -13,6 +13,7 @@ proto_libproto_la_SOURCES = \
 	proto/patience.h \
 	proto/qp.c proto/qp.h \
 	proto/ring.h \
+	proto/standard-fds.c proto/standard-fds.h \
 	proto/text.c proto/text.h \
 	proto/util.h \
 	proto/uverbs.c proto/uverbs.h \

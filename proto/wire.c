@@ -6,6 +6,7 @@
 #include <sys/time.h>
 
 #include "proto/error.h"
+#include "proto/standard-fds.h"
 
 union control {
 	struct cmsghdr header;
@@ -181,8 +182,9 @@ static bool collect_fds(struct msghdr *packet, struct wire_fds *fds)
 	return complete;
 }
 
-ssize_t wire_receive_partial(int socket, uint8_t buffer[WIRE_MESSAGE_MAX], struct wire_fds *fds,
-			     bool block, bool *fds_lost)
+/* Without `take_fds` the kernel drops them. */
+static ssize_t receive(int socket, uint8_t buffer[WIRE_MESSAGE_MAX], struct wire_fds *fds,
+		       bool take_fds, bool *fds_lost)
 {
 	struct iovec data = { buffer, WIRE_MESSAGE_MAX };
 	union control control;
@@ -190,9 +192,9 @@ ssize_t wire_receive_partial(int socket, uint8_t buffer[WIRE_MESSAGE_MAX], struc
 		.msg_iov = &data,
 		.msg_iovlen = 1,
 		.msg_control = &control,
-		.msg_controllen = sizeof(control),
+		.msg_controllen = take_fds ? sizeof(control) : 0,
 	};
-	ssize_t length = recvmsg(socket, &packet, (block ? 0 : MSG_DONTWAIT) | MSG_CMSG_CLOEXEC);
+	ssize_t length = recvmsg(socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 
 	fds->count = 0;
 	*fds_lost = false;
@@ -206,10 +208,27 @@ ssize_t wire_receive_partial(int socket, uint8_t buffer[WIRE_MESSAGE_MAX], struc
 	return length;
 }
 
+ssize_t wire_receive_partial(int socket, uint8_t buffer[WIRE_MESSAGE_MAX], struct wire_fds *fds,
+			     bool block, bool *fds_lost)
+{
+	struct msghdr peek = { 0 };
+	struct error ignored;
+
+	/* The wait comes first, since the program may close a standard stream during it. */
+	if (recvmsg(socket, &peek, MSG_PEEK | (block ? 0 : MSG_DONTWAIT)) < 0) {
+		fds->count = 0;
+		*fds_lost = false;
+		return -errno;
+	}
+
+	bool has_fds = peek.msg_flags & MSG_CTRUNC;
+	return receive(socket, buffer, fds, !has_fds || standard_fds_hold(&ignored) == 0, fds_lost);
+}
+
 ssize_t wire_receive(int socket, uint8_t buffer[WIRE_MESSAGE_MAX], struct wire_fds *fds)
 {
 	bool fds_lost;
-	ssize_t length = wire_receive_partial(socket, buffer, fds, false, &fds_lost);
+	ssize_t length = receive(socket, buffer, fds, true, &fds_lost);
 
 	if (length < 0 || !fds_lost)
 		return length;

@@ -50,6 +50,9 @@ int wire_send(int socket, const ProtobufCMessage *message, const struct wire_fds
  * -EMFILE some of its fds were lost; the packet is then consumed and no fd stays open.
  */
 ssize_t wire_receive(int socket, uint8_t buffer[WIRE_MESSAGE_MAX], struct wire_fds *fds);
-/* The same, but it can block, and it delivers a packet that lost fds, with those that arrived. */
+/*
+ * The same for the library. It can block, keeps fds off the numbers of closed standard streams, and
+ * delivers a packet that lost fds, with those that arrived.
+ */
 ssize_t wire_receive_partial(int socket, uint8_t buffer[WIRE_MESSAGE_MAX], struct wire_fds *fds,
 			     bool block, bool *fds_lost);

@@ -22,6 +22,7 @@ static void open_queue(struct relay_qp *qp, struct relay_queue *queue, uint32_t 
 {
 	pthread_spin_init(&queue->lock, PTHREAD_PROCESS_PRIVATE);
 	queue->qp = qp;
+	queue->cq = cq_of(cq);
 	queue->shared_retired = shared_retired;
 	relay_cq_add(relay_cq_of(cq_of(cq)), queue);
 }
@@ -81,11 +82,14 @@ static void *vacant_slot(const struct relay_queue *queue)
 static inline int ring_doorbell(void *queue)
 {
 	struct relay_qp *qp = ((struct relay_queue *)queue)->qp;
+	struct cq *cq = ((struct relay_queue *)queue)->cq;
 
 	ring_fence();
 	if (ring_load(&qp->ring->asleep) &&
 	    __atomic_exchange_n(&qp->ring->asleep, 0, __ATOMIC_SEQ_CST))
 		eventfd_write(qp->base.device->fd, 1);
+	if (cq_is_hung_up(cq))
+		cq_wake(cq);
 	return 0;
 }
 

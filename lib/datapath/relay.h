@@ -13,6 +13,7 @@ struct relay_queue {
 	uint32_t retired; /* as last read */
 	uint32_t *shared_retired;
 	struct relay_qp *qp;
+	struct cq *cq;
 	struct relay_queue *prev, *next; /* among those of its CQ */
 };
 

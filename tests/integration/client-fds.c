@@ -109,7 +109,7 @@ TEST(blocking_draining_locking_or_closing_them_stalls_nobody)
 	int fds[3] = { kept >= 0 ? kept : copy_context_fd(pair.b.mr->pd) };
 	struct ibv_wc wc;
 
-	assert_ok(rbk_cq_fd(cq, &fds[1]));
+	fds[1] = cq_of(cq)->fd;
 	assert_ok(rbk_region_fd(pair.b.mr, &fds[2]));
 	for (size_t i = 0; i < ARRAY_SIZE(abuses); i++) {
 		/* Posted first, as a closed doorbell wakes nobody. */
@@ -128,11 +128,10 @@ TEST(a_full_doorbell_and_a_full_channel_stall_nobody, NEEDS_RELAY)
 {
 	const struct pair *bystander = add_bystander(shared_daemon());
 	struct pair pair = connect_pair(NULL);
-	int doorbell = qp_of(pair.b.qp)->device->fd, channel;
+	int doorbell = qp_of(pair.b.qp)->device->fd;
 	struct ibv_wc wc;
 
-	assert_ok(rbk_cq_fd(pair.b.qp->recv_cq, &channel));
-	make_blocking(channel);
+	make_blocking(cq_of(pair.b.qp->recv_cq)->fd);
 	/* A few dozen notifications fit. */
 	for (int i = 0; i < 80; i++) {
 		assert_int_equal(ibv_req_notify_cq(pair.b.qp->recv_cq, 0), 0);

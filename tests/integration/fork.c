@@ -1,4 +1,7 @@
 /* A client forks, and the child outlives it. */
+#include <pthread.h>
+#include <sys/wait.h>
+
 #include "tests/integration/bystander.h"
 
 enum stage {
@@ -106,4 +109,59 @@ TEST(both_see_a_peers_write_and_the_session_ends_with_the_parent)
 	assert_access_fails(IBV_WR_RDMA_READ, &witness.a, &family->region);
 	family->stage = PARENT_GONE;
 	wait_until(family->stage == CHILD_DONE);
+}
+
+struct churn {
+	struct rbk_session *session;
+	struct rbk_pool *pool;
+	_Atomic bool stop;
+};
+
+static void *churn_objects(void *argument)
+{
+	struct churn *churn = argument;
+	struct rbk_buffer *buffer;
+
+	while (!churn->stop) {
+		assert_ok(rbk_qp_destroy(make_qp(churn->session)));
+		assert_ok(rbk_region_release(make_region(churn->session, 4096, 0)));
+		assert_ok(rbk_pool_get(churn->pool, 64, &buffer));
+		assert_ok(rbk_pool_put(churn->pool, buffer));
+	}
+	return NULL;
+}
+
+static _Noreturn void close_and_start_afresh(struct rbk_session *inherited)
+{
+	struct rbk_session *own;
+	struct ibv_mr *mr;
+
+	rbk_close(inherited);
+	if (rbk_open(NULL, &own) < 0 || rbk_region_create(own, 4096, 0, NULL, &mr) < 0)
+		_exit(1);
+	rbk_close(own);
+	_exit(0);
+}
+
+TEST(a_child_can_close_what_other_threads_were_changing, NEEDS_ONCE)
+{
+	struct churn churn = { .session = open_session() };
+	unsigned int children = test_offers() & NEEDS_LOCAL ? 400 : 20;
+	pthread_t threads[4];
+	int status;
+
+	assert_ok(rbk_pool_create(churn.session, 0, NULL, &churn.pool));
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		assert_int_equal(pthread_create(&threads[i], NULL, churn_objects, &churn), 0);
+	while (children--) {
+		pid_t child = assert_sys(fork());
+
+		if (!child)
+			close_and_start_afresh(churn.session);
+		assert_sys(waitpid(child, &status, 0));
+		assert_int_equal(status, 0);
+	}
+	churn.stop = true;
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		pthread_join(threads[i], NULL);
 }

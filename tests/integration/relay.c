@@ -235,9 +235,8 @@ TEST(a_client_that_blocks_on_its_cqs_fd_stalls_only_itself, NEEDS_RELAY)
 {
 	struct pair pair = make_pair(NULL), other = make_pair(NULL);
 	struct ibv_cq *cq = pair.a.qp->send_cq;
-	int fd;
+	int fd = cq_of(cq)->fd;
 
-	assert_ok(rbk_cq_fd(cq, &fd));
 	assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
 	post(&pair.a, make_request(IBV_WR_RDMA_WRITE, &pair.a, 8, &pair.b.region));
 	assert_true(is_readable(fd, PATIENCE_MS));
