@@ -10,6 +10,7 @@ client_rdmabrokerctl_SOURCES = \
 	client/doctor/kernel.c client/doctor/kernel.h \
 	client/doctor/loopback.c client/doctor/loopback.h \
 	client/explain.c \
+	client/file.c client/file.h client/file-message.h \
 	client/gate.c client/gate.h \
 	client/help.c client/help.h \
 	client/json-output.c client/json-output.h \
@@ -24,6 +25,7 @@ client_rdmabrokerctl_SOURCES = \
 	client/region.c \
 	client/report.c client/report.h \
 	client/serve.c \
+	client/serve-files.c client/serve-files.h \
 	client/session.c client/session.h \
 	client/show.c \
 	client/sink.c client/sink.h \

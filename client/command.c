@@ -24,6 +24,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 			    false },
 	[OPTION_OWNER] = { "owner", "DOMAIN", "use the region that this domain shares", false },
 	[OPTION_WRITABLE] = { "writable", NULL, "let the domain write to it too", false },
+	[OPTION_ALL] = { "all", NULL, "copy the whole region, not only the file in it", false },
 	[OPTION_FILTER] = { "filter", "COLUMN=VALUE",
 			    "only rows that match; VALUE may have * ? [ ]", false },
 	[OPTION_COLUMNS] = { "columns", "LIST", "or -o: these columns, +LIST to add them, or all",
@@ -49,9 +50,13 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	"If several domains have a region of that name, give --domain or the id. A number\n"       \
 	"is taken as a name only if nothing has it as its id.\n"
 #define LONG_INPUT                                                                                 \
-	"FILE may be - for standard input. Bytes past its end are left alone. A file that\n"       \
-	"is longer than the region is refused before anything is written; a pipe, as soon\n"       \
-	"as it proves too long.\n"
+	"FILE may be - for standard input. It replaces the file that was stored before;\n"         \
+	"other bytes past its end are left alone. A file that is longer than the region\n"         \
+	"is refused before anything is written; a pipe, as soon as it proves too long.\n"
+#define WHICH_BYTES                                                                                \
+	"It gives the file that load or put stored. It gives the whole region if there is\n"       \
+	"none, or if something has since been written beyond it. It fails if a load or put\n"      \
+	"is unfinished, or begins meanwhile.\n"
 #define ADMIN_ONLY "It needs access to the control socket.\n"
 #define WHOLE_OUTPUT "A regular file appears, or is replaced, only when it is complete.\n"
 
@@ -113,9 +118,9 @@ const struct command commands[] = {
 		.name = "dump",
 		.operands = { "NAME", "FILE" },
 		.optional_operands = 1,
-		.optional = OPTION_BIT(OPTION_OWNER),
-		.summary = "Copy all of a region to standard output or a file",
-		.details = WHOLE_OUTPUT,
+		.optional = OPTION_BIT(OPTION_OWNER) | OPTION_BIT(OPTION_ALL),
+		.summary = "Copy a region's contents to standard output or a file",
+		.details = WHICH_BYTES WHOLE_OUTPUT,
 		.run = run_dump,
 	},
 	{
@@ -141,8 +146,9 @@ const struct command commands[] = {
 	{
 		.name = "get",
 		.operands = { "ADDR:PORT", "FILE" },
-		.summary = "Read all of a served region by RDMA",
-		.details = "FILE may be - for standard output.\n" WHOLE_OUTPUT,
+		.optional = OPTION_BIT(OPTION_ALL),
+		.summary = "Read a served region's contents by RDMA",
+		.details = WHICH_BYTES "FILE may be - for standard output.\n" WHOLE_OUTPUT,
 		.run = run_get,
 	},
 	{

@@ -1,15 +1,20 @@
 #include "client/pipeline.h"
 
+#include <endian.h>
 #include <poll.h>
 #include <string.h>
 
+#include "client/file.h"
 #include "client/report.h"
 #include "client/session.h"
 #include "proto/access.h"
+#include "proto/patience.h"
 
 #define SLOT_SIZE_MAX (256 * KIB)
 /* How often a wait for a completion looks for news of the connection. */
 #define EVENT_CHECK_MS 250
+/* For serve to answer, besides the time to scan its region. */
+#define ANSWER_MS 60000
 
 static int check_offer(struct pipeline *pipeline)
 {
@@ -49,13 +54,22 @@ static int connect_to_region(struct pipeline *pipeline)
 	/* The route decides the session's device. */
 	if (rbk_route(pipeline->session, pipeline->address, &device) < 0 ||
 	    rbk_qp_create(pipeline->session, &opts, &pipeline->qp) < 0 ||
-	    rbk_connect(pipeline->qp, pipeline->address, NULL, &reply) < 0)
+	    rbk_connect(pipeline->qp, pipeline->address,
+			RBK_OPTS(rbk_connect_opts, .private_data = FILE_GREETING,
+				 .private_data_length = FILE_GREETING_SIZE),
+			&reply) < 0)
 		return fail_library();
+	pipeline->knows_files = has_file_greeting(&reply, RBK_DESCRIPTOR_SIZE);
 	pipeline->is_iwarp = device.transport == RBK_TRANSPORT_IWARP;
 	if (rbk_descriptor_unpack(reply.bytes, reply.length, &pipeline->remote) < 0)
 		return fail("%s does not serve a region: " ERROR_FORMAT, pipeline->address,
 			    ERROR_WORDS(rbk_last_error()));
 	return check_offer(pipeline);
+}
+
+static size_t mailbox_offset(const struct pipeline *pipeline)
+{
+	return round_up(pipeline->slots * pipeline->slot_size, _Alignof(struct file_mailbox));
 }
 
 static int create_buffer(struct pipeline *pipeline)
@@ -75,8 +89,9 @@ static int create_buffer(struct pipeline *pipeline)
 	 */
 	if (pipeline->is_iwarp)
 		access |= IBV_ACCESS_REMOTE_WRITE;
-	if (rbk_region_create(pipeline->session, pipeline->slots * pipeline->slot_size, access,
-			      NULL, &pipeline->buffer) < 0)
+	if (rbk_region_create(pipeline->session,
+			      mailbox_offset(pipeline) + sizeof(struct file_mailbox), access, NULL,
+			      &pipeline->buffer) < 0)
 		return fail_library();
 	return 0;
 }
@@ -205,7 +220,7 @@ int pipeline_post(struct pipeline *pipeline, size_t length)
 	return 0;
 }
 
-int pipeline_complete(struct pipeline *pipeline, const void **bytes, size_t *length)
+static int await_completion(struct pipeline *pipeline, uint64_t deadline_ms)
 {
 	struct ibv_wc wc;
 	int result;
@@ -215,13 +230,91 @@ int pipeline_complete(struct pipeline *pipeline, const void **bytes, size_t *len
 
 		if (status)
 			return status;
+		if (monotonic_ms() > deadline_ms)
+			return fail("%s does not answer; check that serve is not stopped [%s]",
+				    pipeline->address, error_kind(RBK_E_NO_ANSWER)->name);
 	}
 	if (result < 0)
 		return fail_library();
-	if (wc.status != IBV_WC_SUCCESS)
-		return fail_completion(pipeline, &wc);
+	return wc.status == IBV_WC_SUCCESS ? 0 : fail_completion(pipeline, &wc);
+}
+
+int pipeline_complete(struct pipeline *pipeline, const void **bytes, size_t *length)
+{
+	int status = await_completion(pipeline, UINT64_MAX);
+
+	if (status)
+		return status;
 	*bytes = slot_of(pipeline, pipeline->completed);
 	*length = pipeline->lengths[pipeline->completed++ % pipeline->slots];
+	return 0;
+}
+
+static int fail_request(const struct pipeline *pipeline, enum file_request kind, uint32_t code)
+{
+	const struct error_kind *known = error_kind(code);
+	const struct error_kind *cause = known ? known : error_kind(RBK_E_UNSUPPORTED);
+	const char *address = pipeline->address;
+
+	if (code == RBK_E_UNFINISHED && kind == FILE_CHECK)
+		return fail("a load or put changed the region at %s during the copy; copy it again "
+			    "[%s]",
+			    address, cause->name);
+	if (code == RBK_E_UNFINISHED)
+		return fail("the file at %s is unfinished; %s [%s]", address, cause->remedy,
+			    cause->name);
+	if (code == RBK_E_IN_USE)
+		return fail("another load or put is writing to the region at %s; wait until it has "
+			    "finished [%s]",
+			    address, cause->name);
+	if (code == RBK_E_WC_QP_RIGHTS)
+		return fail("%s at %s failed: the peer's QP does not allow it (see --qp-access of "
+			    "serve) [%s]",
+			    access_format(pipeline->right).text, address, cause->name);
+	if (code == RBK_E_BAD_HANDLE)
+		return fail("the region at %s is no longer served [%s]", address,
+			    error_kind(RBK_E_REVOKED)->name);
+	return fail("%s at %s failed on that host: %s [%s]", access_format(pipeline->right).text,
+		    address, cause->meaning, cause->name);
+}
+
+static int exchange(struct pipeline *pipeline, struct file_mailbox *mailbox)
+{
+	uint64_t deadline_ms =
+		monotonic_ms() + ANSWER_MS + (uint64_t)patience_for_ms(pipeline->remote.length);
+	struct ibv_mr *mr = pipeline->buffer;
+	int status = 0;
+
+	mailbox->in = (struct file_message){ .kind = htobe32(RBK_E_BAD_MESSAGE) };
+	if (rbk_post_recv(pipeline->qp, 0, mr, &mailbox->in, sizeof(mailbox->in)) < 0 ||
+	    rbk_post_send(pipeline->qp, 0, mr, &mailbox->out, sizeof(mailbox->out)) < 0)
+		return fail_library();
+	for (int completed = 0; completed < 2 && !status; completed++)
+		status = await_completion(pipeline, deadline_ms);
+	return status;
+}
+
+int pipeline_ask(struct pipeline *pipeline, enum file_request kind, uint64_t number,
+		 uint64_t *answer)
+{
+	struct file_mailbox *mailbox =
+		(void *)((char *)pipeline->buffer->addr + mailbox_offset(pipeline));
+	int waited_ms = 0;
+	int status;
+
+	mailbox->out = (struct file_message){ .kind = htobe32(kind), .number = htobe64(number) };
+	do
+		status = exchange(pipeline, mailbox);
+	while (!status && file_wait_for_turn(be32toh(mailbox->in.kind), &waited_ms));
+	if (status)
+		return status;
+	if (mailbox->in.kind)
+		return fail_request(pipeline, kind, be32toh(mailbox->in.kind));
+	number = be64toh(mailbox->in.number);
+	if (number > pipeline->remote.length)
+		return fail_request(pipeline, kind, RBK_E_BAD_RANGE);
+	if (answer)
+		*answer = number;
 	return 0;
 }
 

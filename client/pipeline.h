@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/command.h"
+#include "client/file-message.h"
 #include "rdmabroker.h"
 
 #define PIPELINE_SLOTS_MAX 8
@@ -12,9 +13,10 @@ struct pipeline {
 	struct rbk_session *session;
 	struct ibv_qp *qp;
 	struct rbk_descriptor remote;
+	bool knows_files; /* the server takes pipeline_ask() */
 	bool is_iwarp;
-	bool confirms_writes; /* by a read after each */
-	struct ibv_mr *buffer;
+	bool confirms_writes;  /* by a read after each */
+	struct ibv_mr *buffer; /* the slots, then a struct file_mailbox */
 	size_t slot_size;
 	size_t slots;
 	size_t lengths[PIPELINE_SLOTS_MAX];
@@ -34,5 +36,8 @@ void *pipeline_free_slot(const struct pipeline *pipeline);
 int pipeline_post(struct pipeline *pipeline, size_t length);
 /* Waits for the oldest request. Its bytes last until the next post. */
 int pipeline_complete(struct pipeline *pipeline, const void **bytes, size_t *length);
+/* A request to serve, while nothing else is in flight. `answer` may be NULL. */
+int pipeline_ask(struct pipeline *pipeline, enum file_request kind, uint64_t number,
+		 uint64_t *answer);
 /* Waits until `fd` is readable, and fails if the connection ends first. */
 int pipeline_wait_readable(struct pipeline *pipeline, int fd);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "client/arguments.h"
+#include "client/file.h"
 #include "client/listing.h"
 #include "client/progress.h"
 #include "client/report.h"
@@ -128,10 +129,25 @@ static int check_writable(const struct ibv_mr *mr, struct rbk_region_info *info)
 	return 0;
 }
 
-static int copy_in(struct source *source, char *to)
+/* If the region was taken away, that is the cause. */
+static int fail_file(const struct invocation *call, struct rbk_session *session,
+		     const struct error *error)
+{
+	int status = error->code == RBK_E_BAD_HANDLE ? session_check_region(call, session) : 0;
+
+	return status ? status : fail_error(error);
+}
+
+static int copy_in(const struct invocation *call, struct rbk_session *session,
+		   struct source *source, struct file *file)
 {
 	/* Each chunk is known to fit before any of it reaches the region. */
 	static char chunk[CHUNK_SIZE];
+	char *to = file->mr->addr;
+	uint64_t reserved = 0;
+	uint64_t earlier_length = 0;
+	int waited_ms = 0;
+	struct error error;
 	size_t length;
 
 	progress_begin(source->size);
@@ -140,11 +156,19 @@ static int copy_in(struct source *source, char *to)
 
 		if (status)
 			return status;
+		if (!file->ticket || source->offset > reserved) {
+			reserved = source_reach(source);
+			while (file_reserve(file, reserved, &earlier_length, &error) < 0)
+				if (!file_wait_for_turn(error.code, &waited_ms))
+					return fail_file(call, session, &error);
+		}
 		to = mempcpy(to, chunk, length);
 		progress_add(length);
 	} while (length);
 	progress_end();
-	return 0;
+	if (earlier_length > source->offset)
+		memset(to, 0, earlier_length - source->offset);
+	return file_finish(file, source->offset, &error) < 0 ? fail_file(call, session, &error) : 0;
 }
 
 int run_load(const struct invocation *call)
@@ -162,22 +186,21 @@ int run_load(const struct invocation *call)
 	if (!status)
 		status = source_set_limit(&source, mr->length);
 	if (!status)
-		status = copy_in(&source, mr->addr);
-	if (!status)
-		status = session_check_region(call, session);
+		status = copy_in(call, session, &source,
+				 &(struct file){ .mr = mr, .room = mr->length });
 	/* Closing would mark the region clean, and it is half written or not repaired. */
 	if (status && (source.offset || info.flags & RBK_REGION_UNCLEAN))
 		session = NULL;
 	return status;
 }
 
-static int copy_out(const struct ibv_mr *mr, struct sink *sink)
+static int copy_out(const char *bytes, uint64_t total, struct sink *sink)
 {
 	if (!isatty(sink->fd))
-		progress_begin(mr->length);
-	for (size_t offset = 0; offset < mr->length; offset += CHUNK_SIZE) {
-		size_t length = MIN(mr->length - offset, CHUNK_SIZE);
-		int status = sink_write(sink, (const char *)mr->addr + offset, length);
+		progress_begin(total);
+	for (size_t offset = 0; offset < total; offset += CHUNK_SIZE) {
+		size_t length = MIN(total - offset, CHUNK_SIZE);
+		int status = sink_write(sink, bytes + offset, length);
 
 		if (status)
 			return status;
@@ -191,14 +214,21 @@ int run_dump(const struct invocation *call)
 {
 	CLEANUP(session_close) struct rbk_session *session = NULL;
 	CLEANUP(sink_close) struct sink sink = SINK_INIT;
+	struct error error;
 	struct ibv_mr *mr;
+	uint64_t length;
 	int status = session_open_region(call, RBK_REGION_READ_ONLY, &session, &mr);
 
+	if (status)
+		return status;
+
+	struct file file = { .mr = mr, .room = mr->length };
+	if (file_find(&file, call->option[OPTION_ALL], &length, &error) < 0)
+		return fail_file(call, session, &error);
+	status = sink_open(&sink, call->operand[1] ? call->operand[1] : "-");
 	if (!status)
-		status = sink_open(&sink, call->operand[1] ? call->operand[1] : "-");
-	if (!status)
-		status = copy_out(mr, &sink);
-	if (!status)
-		status = session_check_region(call, session);
+		status = copy_out(mr->addr, length, &sink);
+	if (!status && file_check(&file, &error) < 0)
+		status = fail_file(call, session, &error);
 	return status ? status : sink_commit(&sink);
 }

@@ -5,9 +5,11 @@
 #include <sys/signalfd.h>
 
 #include "client/arguments.h"
+#include "client/file-message.h"
 #include "client/gate.h"
 #include "client/json-output.h"
 #include "client/report.h"
+#include "client/serve-files.h"
 #include "client/session.h"
 #include "proto/access.h"
 #include "proto/text.h"
@@ -28,7 +30,7 @@ struct outlet {
 	char device[RBK_DEVICE_NAME_SIZE];
 	struct ibv_mr *mr;
 	struct rbk_window *part; /* NULL if all of the region is served */
-	struct ibv_cq *cq;	 /* shared, and always empty: nothing is ever posted */
+	struct ibv_cq *cq;	 /* of the peers that only read and write, so always empty */
 };
 
 struct server {
@@ -40,6 +42,7 @@ struct server {
 	uint32_t qp_access;
 	struct rbk_listener *listener;
 	struct gate gate;
+	struct file_peer *file_peers;
 	int signals;
 	uint64_t began_ms; /* before the first window was made */
 	bool window_ended;
@@ -47,6 +50,7 @@ struct server {
 
 static void server_close(struct server *server)
 {
+	file_peers_stop(&server->file_peers);
 	session_close(&server->session);
 	close_fd(&server->signals);
 }
@@ -195,27 +199,51 @@ static int announce(const struct server *server, bool json)
 	return status ? status : flush_stdout();
 }
 
-/* The descriptor is read for each peer, since a restart of the daemon may have changed the keys. */
-static int send_accept(const struct outlet *outlet, struct rbk_request *request, struct ibv_qp *qp)
+static int start_file_peer(struct server *server, const struct outlet *outlet, struct ibv_qp *qp,
+			   const struct rbk_descriptor *served, struct error *error)
 {
-	uint8_t packed[RBK_DESCRIPTOR_SIZE];
-	struct rbk_descriptor descriptor;
-	struct rbk_connect_opts opts = RBK_INIT(rbk_connect_opts, .private_data = packed,
-						.private_data_length = sizeof(packed));
+	struct file file = { .mr = outlet->mr,
+			     .offset = server->window.offset,
+			     .room = served->length };
 
-	if (describe(outlet, &descriptor) < 0 || rbk_descriptor_pack(&descriptor, packed) < 0) {
-		rbk_reject(request, NULL, 0);
-		return -1;
-	}
-	return rbk_accept_async(request, qp, &opts, NULL);
+	return file_peer_start(&server->file_peers, server->session, qp, outlet->device, file,
+			       served->access & server->qp_access, error);
 }
 
-static int make_qp(struct server *server, struct outlet *outlet, struct ibv_qp **qp)
+/* The descriptor is read for each peer, since a restart of the daemon may have changed the keys. */
+static int send_accept(struct server *server, const struct outlet *outlet,
+		       struct rbk_request *request, struct ibv_qp *qp, struct error *error)
 {
+	uint8_t packed[RBK_DESCRIPTOR_SIZE + FILE_GREETING_SIZE];
+	bool knows_files = has_file_greeting(rbk_request_data(request), 0);
+	struct rbk_descriptor descriptor;
+	struct rbk_connect_opts opts =
+		RBK_INIT(rbk_connect_opts, .private_data = packed,
+			 .private_data_length = knows_files ? sizeof(packed) : RBK_DESCRIPTOR_SIZE);
+	int result = 0;
+
+	memcpy(packed + RBK_DESCRIPTOR_SIZE, FILE_GREETING, FILE_GREETING_SIZE);
+	if (describe(outlet, &descriptor) < 0 || rbk_descriptor_pack(&descriptor, packed) < 0)
+		result = error_from_library(error);
+	else if (knows_files)
+		result = start_file_peer(server, outlet, qp, &descriptor, error);
+	if (result < 0) {
+		rbk_reject(request, NULL, 0);
+		return result;
+	}
+	return rbk_accept_async(request, qp, &opts, NULL) < 0 ? error_from_library(error) : 0;
+}
+
+static int make_qp(struct server *server, struct outlet *outlet, const struct rbk_request *request,
+		   struct ibv_qp **qp)
+{
+	bool knows_files = has_file_greeting(rbk_request_data(request), 0);
+
 	if (complete_outlet(server, outlet) < 0)
 		return -1;
 	return rbk_qp_create(server->session,
-			     RBK_OPTS(rbk_qp_opts, .send_cq = outlet->cq, .send_depth = 1,
+			     RBK_OPTS(rbk_qp_opts, .device = outlet->device,
+				      .send_cq = knows_files ? NULL : outlet->cq, .send_depth = 1,
 				      .recv_depth = 1, .access = server->qp_access),
 			     qp);
 }
@@ -224,6 +252,7 @@ static void accept_peer(struct server *server, struct rbk_request *request)
 {
 	struct outlet *outlet = find_outlet(server, rbk_request_device(request));
 	char peer[RBK_ADDRESS_SIZE];
+	struct error error;
 	struct ibv_qp *qp;
 
 	copy_string(peer, sizeof(peer), rbk_request_peer(request));
@@ -231,12 +260,12 @@ static void accept_peer(struct server *server, struct rbk_request *request)
 		report("cannot accept %s: the region is already served through %zu devices", peer,
 		       server->outlet_count);
 		rbk_reject(request, NULL, 0);
-	} else if (make_qp(server, outlet, &qp) < 0) {
+	} else if (make_qp(server, outlet, request, &qp) < 0) {
 		report("cannot accept %s: " ERROR_FORMAT, peer, ERROR_WORDS(rbk_last_error()));
 		rbk_reject(request, NULL, 0);
-	} else if (send_accept(outlet, request, qp) < 0) {
-		report("cannot accept %s: " ERROR_FORMAT, peer, ERROR_WORDS(rbk_last_error()));
-		rbk_qp_destroy(qp);
+	} else if (send_accept(server, outlet, request, qp, &error) < 0) {
+		report("cannot accept %s: " ERROR_FORMAT, peer, ERROR_WORDS(&error));
+		file_peer_destroy_qp(&server->file_peers, qp);
 	} else {
 		server->gate.peers++;
 	}
@@ -285,7 +314,7 @@ static int handle_event(struct server *server, const struct rbk_event *event)
 		if (event->error)
 			report("dropped a peer: " ERROR_FORMAT, ERROR_WORDS(event->error));
 		server->gate.peers--;
-		if (rbk_qp_destroy(event->qp) < 0)
+		if (file_peer_destroy_qp(&server->file_peers, event->qp) < 0)
 			report(ERROR_FORMAT, ERROR_WORDS(rbk_last_error()));
 		return 0;
 	case RBK_EVENT_WINDOW_ENDED:

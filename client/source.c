@@ -80,6 +80,13 @@ int source_set_limit(struct source *source, uint64_t limit)
 	return source->size > limit ? refuse(source, source->size, true) : 0;
 }
 
+uint64_t source_reach(const struct source *source)
+{
+	if (source->offset <= source->size)
+		return source->size;
+	return MIN(source->offset + source->offset / 8, source->limit);
+}
+
 bool source_wait(const struct source *source, int timeout_ms)
 {
 	struct pollfd readable = { .fd = source->fd, .events = POLLIN };

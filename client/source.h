@@ -21,6 +21,11 @@ void source_close(struct source *source);
 
 /* Refuses input that is known to be longer than `limit`, and holds later reads to it. */
 int source_set_limit(struct source *source, uint64_t limit);
+/*
+ * How far to reserve the region, now that `offset` bytes are to be in it. A stream gets more than
+ * it needs, so as not to ask for each read.
+ */
+uint64_t source_reach(const struct source *source);
 /* True if a read would not block. */
 bool source_wait(const struct source *source, int timeout_ms);
 /* Gives whatever is there as soon as there is some. `length` is 0 at the end. */

@@ -1,4 +1,6 @@
 /* get and put: streaming between a file and a served region. */
+#include <string.h>
+
 #include "client/pipeline.h"
 #include "client/progress.h"
 #include "client/sink.h"
@@ -19,14 +21,14 @@ static int complete_one(struct pipeline *pipeline, struct sink *sink)
 	return status;
 }
 
-static int read_region(struct pipeline *pipeline, struct sink *sink)
+static int read_region(struct pipeline *pipeline, uint64_t length, struct sink *sink)
 {
 	int status = 0;
 
 	if (!isatty(sink->fd))
-		progress_begin(pipeline->remote.length);
+		progress_begin(length);
 	while (!status) {
-		uint64_t left = pipeline->remote.length - pipeline->offset;
+		uint64_t left = length - pipeline->offset;
 
 		if (left && pipeline_free_slot(pipeline))
 			status = pipeline_post(pipeline, MIN(left, pipeline->slot_size));
@@ -44,15 +46,45 @@ int run_get(const struct invocation *call)
 	CLEANUP(pipeline_close) struct pipeline pipeline;
 	CLEANUP(sink_close) struct sink sink = SINK_INIT;
 	int status = pipeline_open(&pipeline, call, IBV_ACCESS_REMOTE_READ);
+	uint64_t length = pipeline.remote.length;
 
+	if (!status && pipeline.knows_files)
+		status = pipeline_ask(&pipeline, FILE_FIND, !!call->option[OPTION_ALL], &length);
 	if (!status)
 		status = sink_open(&sink, call->operand[1]);
 	if (!status)
-		status = read_region(&pipeline, &sink);
+		status = read_region(&pipeline, length, &sink);
+	if (!status && pipeline.knows_files)
+		status = pipeline_ask(&pipeline, FILE_CHECK, 0, NULL);
 	return status ? status : sink_commit(&sink);
 }
 
-static int post_input(struct pipeline *pipeline, struct source *source, bool *ended)
+struct reservation {
+	bool is_made;
+	uint64_t length;
+	uint64_t earlier_length;
+};
+
+/* Before the bytes that were just read are written. */
+static int reserve(struct pipeline *pipeline, const struct source *source,
+		   struct reservation *reservation)
+{
+	int status = 0;
+
+	if (!pipeline->knows_files ||
+	    (reservation->is_made && source->offset <= reservation->length))
+		return 0;
+	while (!status && pipeline_in_flight(pipeline))
+		status = complete_one(pipeline, NULL);
+	reservation->is_made = true;
+	reservation->length = source_reach(source);
+	return status ? status
+		      : pipeline_ask(pipeline, FILE_RESERVE, reservation->length,
+				     &reservation->earlier_length);
+}
+
+static int post_input(struct pipeline *pipeline, struct source *source,
+		      struct reservation *reservation, bool *ended)
 {
 	size_t length;
 	int status = pipeline_wait_readable(pipeline, source->fd);
@@ -60,6 +92,8 @@ static int post_input(struct pipeline *pipeline, struct source *source, bool *en
 	if (!status)
 		status = source_read(source, pipeline_free_slot(pipeline), pipeline->slot_size,
 				     &length);
+	if (!status)
+		status = reserve(pipeline, source, reservation);
 	if (status)
 		return status;
 	*ended = !length;
@@ -76,7 +110,8 @@ static bool must_complete(const struct pipeline *pipeline, const struct source *
 	return may_overflow || !pipeline_free_slot(pipeline) || !source_wait(source, 0);
 }
 
-static int write_region(struct pipeline *pipeline, struct source *source)
+static int write_region(struct pipeline *pipeline, struct source *source,
+			struct reservation *reservation)
 {
 	bool ended = false;
 	int status = 0;
@@ -87,9 +122,25 @@ static int write_region(struct pipeline *pipeline, struct source *source)
 		if (pipeline_in_flight(pipeline) && (ended || must_complete(pipeline, source)))
 			status = complete_one(pipeline, NULL);
 		else
-			status = post_input(pipeline, source, &ended);
+			status = post_input(pipeline, source, reservation, &ended);
 	}
 	progress_end();
+	return status;
+}
+
+static int write_zeros(struct pipeline *pipeline, uint64_t end)
+{
+	int status = 0;
+
+	memset(pipeline->buffer->addr, 0, pipeline->slots * pipeline->slot_size);
+	while (!status && (pipeline->offset < end || pipeline_in_flight(pipeline))) {
+		if (pipeline->offset < end && pipeline_free_slot(pipeline))
+			status = pipeline_post(pipeline,
+					       MIN(end - pipeline->offset, pipeline->slot_size));
+		else
+			status = pipeline_complete(pipeline, &(const void *){ NULL },
+						   &(size_t){ 0 });
+	}
 	return status;
 }
 
@@ -97,11 +148,17 @@ int run_put(const struct invocation *call)
 {
 	CLEANUP(pipeline_close) struct pipeline pipeline = { 0 };
 	CLEANUP(source_close) struct source source = SOURCE_INIT;
+	struct reservation reservation = { 0 };
 	int status = source_open(&source, call->operand[1]);
 
 	if (!status)
 		status = pipeline_open(&pipeline, call, IBV_ACCESS_REMOTE_WRITE);
 	if (!status)
 		status = source_set_limit(&source, pipeline.remote.length);
-	return status ? status : write_region(&pipeline, &source);
+	if (!status)
+		status = write_region(&pipeline, &source, &reservation);
+	if (status || !pipeline.knows_files)
+		return status;
+	status = write_zeros(&pipeline, reservation.earlier_length);
+	return status ? status : pipeline_ask(&pipeline, FILE_FINISH, source.offset, NULL);
 }

@@ -29,6 +29,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/dialing.c \
 	daemon/broker/domain.c daemon/broker/domain.h \
 	daemon/broker/effort.h \
+	daemon/broker/file.c daemon/broker/file.h daemon/broker/file-calls.c \
 	daemon/broker/fixed-mapping.c daemon/broker/fixed-mapping.h \
 	daemon/broker/hello.c daemon/broker/hello.h \
 	daemon/broker/hold.c daemon/broker/hold.h \
@@ -119,6 +120,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/record/store.c daemon/record/store.h \
 	daemon/restart/handles.c daemon/restart/handles.h \
 	daemon/restart/restore.c daemon/restart/restore.h \
+	daemon/restart/restore-files.c \
 	daemon/restart/restore-memory.c \
 	daemon/restart/restore-queues.c \
 	daemon/server/client.c daemon/server/client.h \

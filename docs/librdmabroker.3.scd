@@ -62,6 +62,9 @@ _rdmabroker.h_ gives each call's arguments, and the lifetime of what it returns.
 *rbk_region_create*, *rbk_region_create_async*, *rbk_region_import*
 	Register and map new memory, or a range of the caller's memfd.
 
+*rbk_file_find*, *rbk_file_mark*
+	Learn or note where a file lies in a region, as *rdmabrokerctl load* does.
+
 *rbk_region_cancel*
 	Stop an asynchronous creation.
 

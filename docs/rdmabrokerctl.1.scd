@@ -37,14 +37,16 @@ Administrators see every domain, and other users their own.
 	and fds that they have.
 
 *load* _NAME_ _FILE_
-	Copy a file to the start of a region, and leave the rest alone. A file
-	that is too long is refused before anything is written; a pipe, as soon
-	as it proves too long.
+	Copy a file to the start of a region. What is left of the earlier file is
+	zeroed, and the rest is left alone. A file that is too long is refused
+	before anything is written; a pipe, as soon as it proves too long.
 
 *dump* _NAME_ [_FILE_]
-	Copy all of a region to standard output or a file. Like *load*, it fails
-	if the region was deleted, revoked or unshared meanwhile; what went to
-	standard output is then not to be trusted.
+	Copy the file that *load* or *put* stored to standard output or a file. If
+	there is none, or something has since been written beyond it, copy the
+	whole region. It fails if the file is unfinished, or if the region was
+	loaded, deleted, revoked or unshared meanwhile; what went to standard
+	output is then not to be trusted.
 
 *serve* _NAME_ *--listen* _ADDR_:_PORT_
 	Offer a region to peers until stopped.
@@ -57,10 +59,12 @@ Administrators see every domain, and other users their own.
 	up to the bound described under *--max-peers*.
 
 *get* _ADDR_:_PORT_ _FILE_
-	Read all of a served region by RDMA.
+	Read a served region or window by RDMA, by the rules of *dump*. From a
+	server that is not *serve*, read all that it offers.
 
 *put* _ADDR_:_PORT_ _FILE_
-	Write a file to the start of a served region by RDMA.
+	Write a file to the start of a served region or window by RDMA, by the
+	rules of *load*.
 
 Without *--device*, *get* and *put* use the device that the route to the peer
 leads over. _ADDR_ may be a host name, whose addresses are tried in turn.
@@ -186,6 +190,9 @@ replaced, only when it is complete.
 
 *--writable*
 	With *share*, let the domain write to the region too.
+
+*--all*
+	With *dump* or *get*, copy the whole region or window, not only its file.
 
 *--owner* _DOMAIN_
 	With *load*, *dump* or *serve*, use the region that this domain shares.

@@ -25,6 +25,7 @@ lib_librdmabroker_la_SOURCES = \
 	lib/event.c lib/event.h \
 	lib/explain.c \
 	lib/failure.c lib/failure.h \
+	lib/file.c \
 	lib/fork.c lib/fork.h \
 	lib/listener.c lib/listener.h \
 	lib/mapping.c lib/mapping.h \

@@ -150,6 +150,7 @@ enum rbk_code {
 	RBK_E_RESTARTED = 72,
 	RBK_E_POOL_FULL = 73,
 	RBK_E_DEVICE_REMOVED = 74,
+	RBK_E_UNFINISHED = 75,
 };
 
 /* Made by the library alone; later releases may add fields at the end. No string is NULL. */
@@ -417,6 +418,48 @@ int rbk_descriptor_pack(const struct rbk_descriptor *descriptor,
 int rbk_descriptor_unpack(const void *packed, size_t length, struct rbk_descriptor *descriptor);
 /* Gives -ESTALE unless it describes all or a part of a present region or window of the domain. */
 int rbk_descriptor_check(struct rbk_session *session, const struct rbk_descriptor *descriptor);
+
+/*
+ * Files: the daemon's notes of what `rdmabrokerctl load` and `put` have stored in a region. A file
+ * begins its room, which is the region or a part of it: `room` bytes from `offset`. These calls
+ * move no bytes, and stop nobody from writing.
+ */
+
+struct rbk_file_info {
+	size_t size;
+	uint64_t length;   /* of the file, as far as it is in the room; with no file, the room's */
+	uint64_t digest;   /* as its writer gave it */
+	uint64_t readable; /* bytes before an unfinished file begins; else RBK_TO_END */
+	uint64_t version;  /* changes when a file is begun or finished in the room */
+};
+
+/* Call it again after reading: the bytes are of one file only if `version` is the same. */
+int rbk_file_find(const struct ibv_mr *mr, uint64_t offset, uint64_t room,
+		  struct rbk_file_info *info);
+
+enum rbk_file_step {
+	RBK_FILE_RESERVE = 1, /* before writing up to `length`; repeat it to write more */
+	RBK_FILE_FINISH = 2,  /* the file is whole, with `length` bytes */
+	RBK_FILE_ABANDON = 3, /* it stays unfinished, and another may be written; as on release */
+};
+
+struct rbk_file_mark {
+	size_t size;
+	uint64_t offset;
+	uint64_t room;
+	uint64_t ticket; /* not 0; the same in each step of one file, and new for the next */
+	uint64_t length;
+	uint64_t digest; /* to finish: a checksum of the rest of the room, 0 if that is zeros */
+	enum rbk_file_step step;
+	uint32_t reserved;
+};
+
+/*
+ * `earlier_length`, which may be NULL, gets the length of the file that is being replaced: zero
+ * what is left of that before finishing. It gives -EBUSY while another file is being written there.
+ */
+int rbk_file_mark(const struct ibv_mr *mr, const struct rbk_file_mark *mark,
+		  uint64_t *earlier_length);
 
 /*
  * Windows: a part of a region with its own rkey and narrower rights.

@@ -237,6 +237,9 @@ static const struct error_kind kinds[] = {
 				   "failed.",
 				   "close the session, which lets the removal finish, and open "
 				   "another when a device is back" },
+	[RBK_E_UNFINISHED] = { "unfinished", EINPROGRESS, true,
+			       "A load or put is under way, or ended before its file was whole.",
+			       "wait until it has finished, or load or put the file again" },
 };
 
 const struct error_kind *error_kind(uint32_t code)

@@ -6,6 +6,7 @@
 #include "daemon/base/loop.h"
 #include "daemon/base/random.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/file.h"
 #include "daemon/broker/save.h"
 #include "daemon/broker/share.h"
 #include "daemon/record/store.h"
@@ -216,6 +217,7 @@ void region_collect(struct region *region, struct barrier *barrier)
 	region->busy = true;
 	leave_store(region);
 	record_drop(&region->slot);
+	files_destroy(region);
 	loop_cancel(&region->linger_timer);
 	list_for_each(struct share, share, &region->shares, link)
 		share_withdraw(share, barrier);

@@ -32,6 +32,7 @@ struct region {
 	struct hold *exclusive;
 	struct list registrations;
 	struct list shares;
+	struct file *files;
 
 	uint64_t linger_ms; /* that a kept one waits for a new holder; 0 for ever */
 	uint64_t linger_deadline_ms;

@@ -168,6 +168,7 @@ static bool (*const restorers[])(const struct restoring *) = {
 	[STATE__ENTRY__OBJECT_DEVICE_CONTEXT] = restore_context,
 	[STATE__ENTRY__OBJECT_CLIENT] = restore_session,
 	[STATE__ENTRY__OBJECT_REGION] = restore_region,
+	[STATE__ENTRY__OBJECT_FILE] = restore_file,
 	[STATE__ENTRY__OBJECT_SHARE] = restore_share,
 	[STATE__ENTRY__OBJECT_REGISTRATION] = restore_registration,
 	[STATE__ENTRY__OBJECT_HOLD] = restore_hold,

@@ -34,6 +34,7 @@ struct domain *restore_domain(const State__Domain *state);
 
 /* Each returns whether the object is back. */
 bool restore_region(const struct restoring *restoring);
+bool restore_file(const struct restoring *restoring);
 bool restore_share(const struct restoring *restoring);
 bool restore_registration(const struct restoring *restoring);
 bool restore_hold(const struct restoring *restoring);

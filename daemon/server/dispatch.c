@@ -4,6 +4,7 @@
 #include "daemon/broker/attachment.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/connection-calls.h"
+#include "daemon/broker/file.h"
 #include "daemon/broker/hello.h"
 #include "daemon/broker/hold.h"
 #include "daemon/broker/manual.h"
@@ -51,6 +52,8 @@ static const struct operation operations[] = {
 	OPERATION(GET_REGION_FD, get_region_fd),
 	OPERATION(SHARE_REGION, share_region),
 	OPERATION(CHECK_DESCRIPTOR, check_descriptor),
+	OPERATION(FIND_FILE, find_file),
+	OPERATION(MARK_FILE, mark_file),
 	OPERATION(CREATE_WINDOW, create_window),
 	OPERATION(REVOKE_WINDOW, revoke_window),
 	OPERATION(ALLOC_MW, alloc_mw),

@@ -208,6 +208,31 @@ static void get_fd(struct trial *trial)
 		assert_memfd_came(&trial->client, trial->region->length);
 }
 
+static void mark_file(struct trial *trial, enum rbk_file_step step)
+{
+	ASK(&trial->client, MARK_FILE, mark_file,
+	    MESSAGE(MarkFile, mark_file, .hold = trial->region->hold, .room = 64, .step = step,
+		    .ticket = 1, .length = 6));
+}
+
+static void reserve_file(struct trial *trial)
+{
+	mark_file(trial, RBK_FILE_RESERVE);
+}
+
+static void find_file(struct trial *trial)
+{
+	trial->reply = ASK(&trial->client, FIND_FILE, find_file,
+			   MESSAGE(FindFile, find_file, .hold = trial->region->hold, .room = 64));
+}
+
+static void file_can_be_finished(struct trial *trial)
+{
+	mark_file(trial, RBK_FILE_FINISH);
+	find_file(trial);
+	assert_int_equal(trial->reply->file->length, 6);
+}
+
 static void share_with(struct trial *trial, char *domain, Rbk__ShareRegion__Mode mode)
 {
 	ASK(&trial->client, SHARE_REGION, share_region,
@@ -339,6 +364,8 @@ const struct scenario region_scenarios[] = {
 	  delete_if_there },
 	{ "alias_region", KIND(ALIAS_REGION), with_region, alias, alias_works, ON_DEVICE },
 	{ "get_region_fd", KIND(GET_REGION_FD), with_region, get_fd },
+	{ "find_file", KIND(FIND_FILE), with_region, find_file },
+	{ "mark_file", KIND(MARK_FILE), with_region, reserve_file, file_can_be_finished },
 	{ "share_region", KIND(SHARE_REGION), with_named_region, share_with_user,
 	  user_has_the_share },
 	{ "withdraw a share", KIND(SHARE_REGION), with_guest, withdraw_share, guest_is_told },

@@ -96,6 +96,7 @@ tests_integration_tests_SOURCES += tests/integration/threads.c
 tests_integration_tests_SOURCES += tests/integration/tool-admin.c
 tests_integration_tests_SOURCES += tests/integration/tool-doctor.c
 tests_integration_tests_SOURCES += tests/integration/tool-explain.c
+tests_integration_tests_SOURCES += tests/integration/tool-files.c
 tests_integration_tests_SOURCES += tests/integration/tool-helpers.h
 tests_integration_tests_SOURCES += tests/integration/tool-listing.c
 tests_integration_tests_SOURCES += tests/integration/tool-monitor.c

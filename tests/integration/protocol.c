@@ -185,6 +185,11 @@ static void assert_ids_refused(struct raw *raw, const struct ids *ids)
 	uint64_t first_qp = device_is_iwarp() ? ids->qp : own_qp;
 	Rbk__Request *requests[] = {
 		REQUEST(GET_REGION_FD, get_region_fd, TARGET(ids->hold)),
+		REQUEST(FIND_FILE, find_file,
+			MESSAGE(FindFile, find_file, .hold = ids->hold, .room = 1)),
+		REQUEST(MARK_FILE, mark_file,
+			MESSAGE(MarkFile, mark_file, .hold = ids->hold, .room = 1, .step = 1,
+				.ticket = 1)),
 		REQUEST(ALIAS_REGION, alias_region,
 			MESSAGE(AliasRegion, alias_region, .hold = ids->hold, .address = MIB)),
 		REQUEST(RELEASE_REGION, release_region, TARGET(ids->hold)),
