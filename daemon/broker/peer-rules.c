@@ -1,5 +1,6 @@
 #include "daemon/broker/peer-rules.h"
 
+#include "daemon/broker/hold.h"
 #include "daemon/broker/qp.h"
 #include "daemon/device/route.h"
 
@@ -78,6 +79,20 @@ static uint64_t room_for(const struct domain *domain, enum resource resource)
 	return MIN(own - MIN(own, domain->usage[resource]), host - MIN(host, host_usage[resource]));
 }
 
+/* Past its first CQ and hold, the session's are taken to be for its peers too. */
+static void count_extras(struct session *session, uint64_t extras[RESOURCE_COUNT])
+{
+	list_for_each(struct cq, cq, &session->cqs, link)
+		for (size_t i = 0; &cq->link != session->cqs.next && i < CHARGE_ITEMS_MAX; i++)
+			extras[cq->charge.items[i].resource] += cq->charge.items[i].amount;
+	list_for_each(struct hold, hold, &session->holds, session_link) {
+		if (&hold->session_link == session->holds.next)
+			continue;
+		extras[RESOURCE_HOLDS]++;
+		extras[RESOURCE_REGIONS] += hold->created;
+	}
+}
+
 /* Each peer is taken to cost a connection, and a QP like the session's first. */
 static int check_room(const struct listener *listener, struct error *error)
 {
@@ -85,11 +100,13 @@ static int check_room(const struct listener *listener, struct error *error)
 	const struct qp *model = list_first(&session->qps, struct qp, link);
 	uint64_t peers = list_length(&session->qps) + listener->waiting;
 	uint64_t cost[RESOURCE_COUNT] = { [RESOURCE_QPS] = !model, [RESOURCE_FDS] = 1 };
+	uint64_t extras[RESOURCE_COUNT] = { 0 };
 
+	count_extras(session, extras);
 	for (size_t i = 0; model && i < CHARGE_ITEMS_MAX; i++)
 		cost[model->charge.items[i].resource] += model->charge.items[i].amount;
 	for (enum resource resource = 0; peers > 1 && resource < RESOURCE_COUNT; resource++)
-		if ((peers + listener->waiting) * cost[resource] >
+		if ((peers + listener->waiting) * cost[resource] + extras[resource] >
 		    room_for(session->domain, resource))
 			return error_limit(error, RBK_E_QUOTA, resource_kinds[resource].key, peers,
 					   peers - 1,

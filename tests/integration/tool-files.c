@@ -289,6 +289,34 @@ TEST(serve_refuses_bad_requests_and_goes_on, NEEDS_LOCAL | NEEDS_ONCE)
 	assert_status(process_stop(server.process, SIGTERM), 0);
 }
 
+TEST(idle_peers_leave_the_owner_regions_and_cqs, NEEDS_LOCAL | NEEDS_ONCE)
+{
+	static const char *const limits[] = { "max-regions = 8", "max-cqs = 8" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+		use_own_daemon(.config = format("[domain peers]\nusers = 54321\n"
+						"[domain owner]\nusers = 54322\n%s\n",
+						limits[i]));
+
+		struct rbk_session *owner =
+			open_session(.domain = "owner", .flags = RBK_OPEN_ADMIN);
+		struct rbk_session *peers =
+			open_session(.domain = "peers", .flags = RBK_OPEN_ADMIN);
+		make_region(owner, ROOM, ACCESS_ALL, .name = "data");
+
+		const char *address = serve_data("--domain=owner").address;
+		unsigned int admitted = 0;
+		while (rbk_connect(make_qp(peers), address,
+				   RBK_OPTS(rbk_connect_opts, .private_data = FILE_GREETING,
+					    .private_data_length = FILE_GREETING_SIZE),
+				   NULL) == 0)
+			admitted++;
+		assert_in_range(admitted, 2, 5);
+		make_region(owner, 4096, 0);
+		make_cq(owner, 1);
+	}
+}
+
 #define mark(mr, ...) rbk_file_mark(mr, RBK_OPTS(rbk_file_mark, __VA_ARGS__), NULL)
 
 TEST(marks_are_checked_and_bounded, NEEDS_LOCAL | NEEDS_ONCE)
