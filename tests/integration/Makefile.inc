@@ -27,7 +27,6 @@ tests_integration_tests_SOURCES += tests/integration/event-loop.c
 tests_integration_tests_SOURCES += tests/integration/fabric.c
 tests_integration_tests_SOURCES += tests/integration/flush.c
 tests_integration_tests_SOURCES += tests/integration/fork.c
-tests_integration_tests_SOURCES += tests/integration/fork.c
 tests_integration_tests_SOURCES += tests/integration/gids.c
 tests_integration_tests_SOURCES += tests/integration/holes.c
 tests_integration_tests_SOURCES += tests/integration/host-names.c

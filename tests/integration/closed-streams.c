@@ -119,7 +119,7 @@ static struct process *tool_without(const char *closing, const char *arguments)
 	return run("sh", "-c", format("exec " TOOL " %s %s", arguments, closing));
 }
 
-TEST(the_tool_takes_none_for_an_empty_file, NEEDS_ONCE)
+TEST(the_tool_takes_none_for_an_empty_file, NEEDS_LOCAL | NEEDS_ONCE)
 {
 	struct ibv_mr *mr = make_data(4096, 0);
 

@@ -44,7 +44,7 @@ TEST(so_can_one_from_the_side_that_connects)
 	struct rbk_listener *listener = make_listener(serving);
 	struct end server = make_end(serving, NULL), client = make_end(calling, NULL);
 
-	require_ib_transport("a first message from the side that accepts");
+	require_ib_transport("first message from the side that accepts");
 	post_receive(&server, 1, 64, 8);
 	post_receive(&client, 2, 64, 8);
 	assert_ok(rbk_connect_async(client.qp, rbk_listener_address(listener), NULL, NULL));
