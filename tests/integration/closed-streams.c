@@ -99,7 +99,7 @@ TEST(a_thread_that_logs_meanwhile_reaches_no_region, NEEDS_LOCAL)
 	pthread_create(&thread, NULL, log_without_pause, &logger);
 	while (!logger.tries)
 		sched_yield();
-	for (int i = 0; i < 100 && result == 0; i++) {
+	for (int i = 0; i < 1000 && result == 0; i++) {
 		close(STDERR_FILENO);
 		result = rbk_region_open(session, "data", NULL, &again);
 		if (result == 0)
