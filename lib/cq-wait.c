@@ -191,8 +191,8 @@ static int watch(int loop_fd, const struct cq *cq)
 }
 
 /*
- * The relay's pipe stays readable once the daemon is gone. So a loop gets an epoll fd around it,
- * from which the pipe is taken when the hang-up has been acknowledged.
+ * The relay's socket stays readable once the daemon is gone. So a loop gets an epoll fd around it,
+ * from which the socket is taken when the hang-up has been acknowledged.
  */
 static int make_loop_fd(struct cq *cq, struct error *error)
 {
