@@ -44,6 +44,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/opening.c daemon/broker/opening.h \
 	daemon/broker/passed-fd.c daemon/broker/passed-fd.h \
 	daemon/broker/peer-rules.c daemon/broker/peer-rules.h \
+	daemon/broker/pin.c daemon/broker/pin.h \
 	daemon/broker/populate.c daemon/broker/populate.h \
 	daemon/broker/qp.c daemon/broker/qp.h \
 	daemon/broker/qp-info.c daemon/broker/qp-info.h \

@@ -50,7 +50,11 @@ is that of the machine, or the *memory.max* of the daemon's control group if
 that is less.
 
 *max-pinned* (3/4 of memory; 1/2 of memory)
-	Bytes of regions, in whole pages.
+	Bytes of regions, in whole pages. A region counts once, however many keys and
+	windows it has, if the daemon has a mapping to spare for watching its pages:
+	up to a quarter of *max-mappings* for regions under 2 MiB, and up to half for
+	larger ones. Beyond that, and for a memfd with *F_SEAL_WRITE*, each further
+	registration counts too.
 
 *max-queue-memory* (1/8 of memory; 1/16 of memory)
 	Bytes of QPs' and CQs' queues, and of the page tables of registrations.

@@ -26,6 +26,7 @@ struct domain {
 
 	struct policy policy;
 	uint64_t usage[RESOURCE_COUNT];
+	uint64_t witness_count;
 	struct lane lane;
 	struct lane ending_lane; /* so that ending access never waits behind making things */
 	struct lane query_lane;	 /* nor does a listing */

@@ -65,18 +65,6 @@ int memory_seal(const struct memory *memory, struct error *error)
 	return 0;
 }
 
-int memory_check_whole(const struct memory *memory, struct error *error)
-{
-	struct stat file;
-
-	if (memory->frozen || fstat(memory->fd, &file) < 0 ||
-	    (uint64_t)file.st_blocks * S_BLKSIZE >= memory_span(memory, 0, memory->length))
-		return 0;
-	return error_set(error, RBK_E_BAD_MEMFD, "fd",
-			 "a hole has been punched in the region, whose old pages the device still "
-			 "holds; open it with a fresh rkey, or create another");
-}
-
 int memory_refuse_lost(struct error *error)
 {
 	error_set(error, RBK_E_RESTARTED, NULL,
@@ -150,7 +138,7 @@ void mapping_unmap(struct mapping *mapping, uint64_t page_size)
 	if (!mapping->pages)
 		return;
 	for (uint64_t at = 0; at + step < mapping->size; at += step)
-		madvise(mapping->pages + at, step, MADV_DONTNEED);
+		madvise(mapping->pages + at, step, MADV_DONTNEED_LOCKED);
 	munmap(mapping->pages, mapping->size);
 	*mapping = (struct mapping){ 0 };
 }

@@ -18,6 +18,9 @@ struct memory {
 	bool imported;
 	bool read_only;
 	bool frozen; /* nobody can write to it */
+	/* These are pin.c's. */
+	bool has_sole_pin;
+	struct witness *witness;
 };
 
 /* Whole pages of a memory, mapped in the daemon. */
@@ -38,8 +41,6 @@ int memory_create(struct memory *memory, struct error *error);
 /* Fixes a new memfd at the memory's size, for good. */
 int memory_seal(const struct memory *memory, struct error *error);
 int memory_refuse_huge(const struct memory *memory, uint64_t bytes, struct error *error);
-/* For memory that has been populated: refuses it if a client has since punched a hole in it. */
-int memory_check_whole(const struct memory *memory, struct error *error);
 /* For a region whose memfd did not come through a restart. */
 int memory_refuse_lost(struct error *error);
 /* Opens the file once more, as O_RDONLY or O_RDWR. It does not block. -1 with errno on failure. */

@@ -192,10 +192,8 @@ int opening_start(struct call *call, struct region *region, const struct opening
 		hold_destroy(hold, &call->barrier);
 		return error_result(&call->error);
 	}
-	if (opening->fresh_rkey) {
+	if (opening->fresh_rkey)
 		forget_keys(call, region);
-		registration->is_second = false;
-	}
 	registration->generation = region->generation;
 	hold_use(hold, registration);
 	if (!region->has_memory)

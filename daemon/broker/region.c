@@ -42,6 +42,7 @@ static void free_with_addresses(struct retry *freeing)
 
 static void region_free(struct region *region)
 {
+	witness_free(region->memory.witness);
 	charge_refund(&region->charge);
 	domain_unref(region->domain);
 	region->freeing = (struct retry){ 0 };

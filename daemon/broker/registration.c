@@ -47,19 +47,12 @@ static bool stays_mapped(const struct context *context, uint32_t access)
 	       context->dev.device->transport == TRANSPORT_IWARP;
 }
 
-static bool has_pinned_pages(struct region *region)
-{
-	list_for_each(struct registration, other, &region->registrations, link)
-		if (other->context->dev.device->verbs && !(other->access & IBV_ACCESS_ON_DEMAND))
-			return true;
-	return false;
-}
-
 struct registration *registration_new(struct region *region, struct context *context,
 				      uint64_t offset, uint64_t length, uint32_t access,
 				      struct error *error)
 {
-	uint64_t pages = memory_span(&region->memory, offset, length) / base_page_size();
+	uint64_t span = memory_span(&region->memory, offset, length);
+	uint64_t pinned = context->dev.device->verbs && !(access & IBV_ACCESS_ON_DEMAND) ? span : 0;
 
 	if (registration_check_device(context->dev.device, length, access, error) < 0)
 		return NULL;
@@ -69,16 +62,20 @@ struct registration *registration_new(struct region *region, struct context *con
 		error_no_memory(error);
 		return NULL;
 	}
-	if (charge_take(&registration->charge, context->domain,
-			COST([RESOURCE_QUEUE_MEMORY] = pages * TABLE_BYTES_PER_PAGE,
-			     [RESOURCE_MAPPINGS] = stays_mapped(context, access)),
-			error) < 0) {
+	if ((pinned &&
+	     pin_open(&registration->pin, &region->memory, region->domain, &pinned, error) < 0) ||
+	    charge_take(
+		    &registration->charge, context->domain,
+		    COST([RESOURCE_PINNED] = pinned,
+			 [RESOURCE_QUEUE_MEMORY] = span / base_page_size() * TABLE_BYTES_PER_PAGE,
+			 [RESOURCE_MAPPINGS] = stays_mapped(context, access)),
+		    error) < 0) {
+		pin_close(&registration->pin, &region->memory);
 		free(registration);
 		return NULL;
 	}
 	list_init(&registration->link);
 	registration->region = region;
-	registration->is_second = has_pinned_pages(region);
 	registration->context = context_ref(context);
 	registration->offset = offset;
 	registration->length = length;
@@ -178,10 +175,11 @@ int registration_pin(struct registration *registration, struct effort *effort, s
 {
 	const struct memory *memory = &registration->region->memory;
 	struct dev_context *context = &registration->context->dev;
+	bool keeps_mapping = stays_mapped(registration->context, registration->access);
 	void *start;
 
-	/* Filling a hole would pin new pages beside the old, and the quota counts them once. */
-	if (registration->is_second && memory_check_whole(memory, error) < 0)
+	if (pin_begin(&registration->pin, memory, registration->offset, registration->length,
+		      !registration->region->has_memory && !keeps_mapping, effort, error) < 0)
 		return error_result(error);
 
 	int result = map_pages(registration, &start, effort, error);
@@ -193,15 +191,17 @@ int registration_pin(struct registration *registration, struct effort *effort, s
 			result = explain_failure(registration, result, error);
 	}
 	registration->pinned = result == 0;
-	if (!stays_mapped(registration->context, registration->access) &&
-	    !registration->unmap_later)
+	if (result == 0)
+		result = pin_confirm(&registration->pin, memory, registration->offset,
+				     registration->length, &registration->mapping, error);
+	if (!keeps_mapping && !registration->unmap_later)
 		mapping_unmap(&registration->mapping, memory->page_size);
 	return result;
 }
 
 int registration_publish(struct registration *registration, struct error *error)
 {
-	if (registration->unmap_later)
+	if (registration->unmap_later && registration->mapping.pages)
 		litter_add(&registration->mapping);
 	HASH_ADD(hh, registration->context->by_rkey, mr.rkey, sizeof(uint32_t), registration);
 	return hash_added(registration) ? 0 : error_no_memory(error);
@@ -224,6 +224,7 @@ static void unpin(struct job *job)
 		registration->result = context->backend->dereg_mr(context, &registration->mr);
 	mapping_unmap(&registration->mapping, registration->region->memory.page_size);
 	fixed_mapping_put(registration->fixed);
+	pin_end(&registration->pin, &registration->region->memory);
 }
 
 static void unpinned(struct job *job)
@@ -250,6 +251,7 @@ void registration_destroy(struct registration *registration, struct barrier *bar
 	if (!registration)
 		return;
 	record_drop(&registration->slot);
+	pin_close(&registration->pin, &registration->region->memory);
 	list_remove(&registration->link);
 	if (hash_added(registration))
 		HASH_DEL(registration->context->by_rkey, registration);

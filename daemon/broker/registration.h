@@ -4,6 +4,7 @@
 #include "daemon/base/hash.h"
 #include "daemon/broker/context.h"
 #include "daemon/broker/fixed-mapping.h"
+#include "daemon/broker/pin.h"
 
 struct region;
 
@@ -19,10 +20,10 @@ struct registration {
 	uint32_t access;
 	unsigned int holds;
 	record_slot slot;
-	bool is_second; /* a device already pins the region's pages */
 	bool unmap_later;
 	bool pinned;
 	int result; /* of unpinning */
+	struct pin pin;
 	struct dev_mr mr;
 	struct mapping mapping;	     /* kept only if the device reaches the pages through it */
 	struct fixed_mapping *fixed; /* in its place, if the device needs it at `address` */

@@ -175,6 +175,7 @@ static struct registration *register_again(const struct restoring *restoring, st
 						    .rkey = state->rkey };
 		registration->generation = state->generation;
 		registration->pinned = true;
+		pin_inherit(&registration->pin);
 	} else {
 		notify_needs_time(length);
 		registration->generation = random_number();

@@ -52,6 +52,7 @@ tests_integration_tests_SOURCES += tests/integration/peer-helpers.h
 tests_integration_tests_SOURCES += tests/integration/peer-policy.c
 tests_integration_tests_SOURCES += tests/integration/peers.c
 tests_integration_tests_SOURCES += tests/integration/pingpong.c
+tests_integration_tests_SOURCES += tests/integration/pinned.c
 tests_integration_tests_SOURCES += tests/integration/placement.c
 tests_integration_tests_SOURCES += tests/integration/policy-domain.c
 tests_integration_tests_SOURCES += tests/integration/policy-helpers.h
