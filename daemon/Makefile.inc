@@ -102,6 +102,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/rdma-cm-listen.c \
 	daemon/device/route.c daemon/device/route.h \
 	daemon/device/relay/engine.c daemon/device/relay/engine.h \
+	daemon/device/relay/pacing.c daemon/device/relay/pacing.h \
 	daemon/device/relay/queue.c daemon/device/relay/queue.h \
 	daemon/device/relay/relay.c daemon/device/relay/relay.h \
 	daemon/device/relay/span.c daemon/device/relay/span.h \

@@ -7,7 +7,7 @@ bench_help() {
 
 		Measures the rows named, or all, against their baselines; see docs/performance.md.
 
-		  --quick         take fewer samples, and skip scale/request-cost unless it is named
+		  --quick         take fewer samples, and skip rows that are slow to set up unless named
 		  --json FILE     write the results to FILE too
 		  --device NAME   use this machine's RDMA device in place of a guest
 		  --list          name the rows, and where each runs

@@ -18,6 +18,8 @@ tests_bench_bench_SOURCES = \
 	tests/bench/link-stock.c \
 	tests/bench/main.c \
 	tests/bench/measure.c \
+	tests/bench/neighbour.c \
+	tests/bench/neighbour.h \
 	tests/bench/perftest.c \
 	tests/bench/process.c \
 	tests/bench/process.h \

@@ -149,7 +149,8 @@ void broker_stop(struct broker *broker)
 	while (*place != broker)
 		place = &(*place)->next;
 	*place = broker->next;
-	if (broker->pid > 0 && kill(broker->pid, SIGTERM) == 0)
+	/* A row may have stopped it. */
+	if (broker->pid > 0 && kill(broker->pid, SIGTERM) == 0 && kill(broker->pid, SIGCONT) == 0)
 		waitpid(broker->pid, NULL, 0);
 	nftw(broker->dir, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
 	free(broker->dir);

@@ -1,6 +1,7 @@
 #include "tests/bench/crowd.h"
 #include "tests/bench/first-byte.h"
 #include "tests/bench/idle.h"
+#include "tests/bench/neighbour.h"
 #include "tests/bench/regions.h"
 #include "tests/bench/traffic.h"
 #include "tests/bench/yardsticks.h"
@@ -37,6 +38,8 @@ static const struct regions half_a_gib = { .size = 512 * MIB, .count = 1 };
 static const struct regions a_gib = { .size = GIB, .count = 1 };
 static const struct crowd full_house = { .sessions = 1000, .regions_each = 100 };
 static const struct crowd fifth_house = { .sessions = 200, .regions_each = 100 };
+static const struct neighbour bulk_neighbour = { .qps = 2000, .size = 64 * KIB, .chain = 16 };
+static const struct neighbour page_neighbour = { .qps = 2000, .size = 4 * KIB, .chain = 4 };
 static const double region_limit_kib = 1;
 static const double session_limit_kib = 16;
 static const double idle_limit_mib = 10;
@@ -58,12 +61,17 @@ const struct row rows[] = {
 	  .rounds = 20, .datapath = "relay", .load = &bulk_stream },
 	{ "relay/idle-cpu", GUEST, UNDER, 1, "us/s", &idle_link_cpu, &fixed_limit,
 	  .rounds = 1, .datapath = "relay", .load = &idle_limit_us_a_second },
+	{ "relay/busy-neighbour", GUEST, AT_MOST, 3, "us", &write_beside_many, &write_beside_one,
+	  .rounds = 3, .datapath = "relay", .load = &page_neighbour, .pace = SLOW_ONCE,
+	  .long_set_up = true },
 	{ "local/write-latency", HOST, AT_MOST, 0.05, "us", &brokered_writes, &socket_round_trips,
 	  .rounds = 20, .device = "local", .load = &back_to_back },
 	{ "local/bandwidth-1m", HOST, AT_LEAST, 0.8, "MiB/s", &brokered_writes, &memory_copies,
 	  .rounds = 20, .device = "local", .load = &huge_stream },
 	{ "local/idle-cpu", HOST, UNDER, 1, "us/s", &idle_link_cpu, &fixed_limit,
 	  .rounds = 1, .device = "local", .load = &idle_limit_us_a_second },
+	{ "local/busy-neighbour", HOST, AT_MOST, 3, "us", &write_beside_many, &write_beside_one,
+	  .rounds = 5, .device = "local", .load = &bulk_neighbour, .pace = SLOW_ONCE },
 	{ "local/control-request", HOST, AT_MOST, 1.5, "us", &pings, &packet_round_trips,
 	  .rounds = 10, .device = "local", .load = &back_to_back },
 	{ "local/reopen-1g", HOST, AT_MOST, 0.01, "ms", &kept_reopening, &kept_creation,

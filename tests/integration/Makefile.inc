@@ -25,6 +25,7 @@ tests_integration_tests_SOURCES += tests/integration/domain.c
 tests_integration_tests_SOURCES += tests/integration/endpoint.c
 tests_integration_tests_SOURCES += tests/integration/event-loop.c
 tests_integration_tests_SOURCES += tests/integration/fabric.c
+tests_integration_tests_SOURCES += tests/integration/fairness.c
 tests_integration_tests_SOURCES += tests/integration/flush.c
 tests_integration_tests_SOURCES += tests/integration/fork.c
 tests_integration_tests_SOURCES += tests/integration/gids.c

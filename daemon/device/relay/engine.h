@@ -1,4 +1,7 @@
-/* A device's relay thread. It gives its tasks turns while they have work, and else sleeps. */
+/*
+ * A device's relay thread. It gives its tasks turns while they have work, and else sleeps. Its time
+ * goes to the groups in equal shares, however many tasks each has.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -18,20 +21,37 @@ struct task_ops {
 	void (*awake)(struct task *task);
 };
 
+/* The tasks and watches of one domain. */
+struct task_group {
+	struct engine *engine;
+	struct list link;   /* in the engine, while either list has something */
+	struct list active; /* tasks that are not parked */
+	struct list fired;  /* watches */
+	size_t task_count;
+	size_t active_count;
+	size_t idle_turns; /* in a row */
+	int64_t credit_ns;
+};
+
 struct task {
 	const struct task_ops *ops;
-	struct engine *engine;
+	struct task_group *group;
 	struct list link;
 	struct list timer_link;
 	bool parked;
-	bool worked;	      /* since the engine last looked */
+	bool is_warm;	      /* it was woken, or had work in its last turn */
+	uint64_t worked_ns;   /* when it last had work */
 	uint64_t deadline_ns; /* while on the list of timers */
 };
 
 /* It fires once for each time that the fd is written, and need not be read. */
 struct watch {
 	int fd;
-	void (*fired)(struct watch *watch);
+	/* Does a bounded amount of work. If it returns true it is called again, as not `fresh`. */
+	bool (*fired)(struct watch *watch);
+	bool fresh;
+	struct task_group *group;
+	struct list link;
 };
 
 /* The first use starts the thread, and the last ends it. */
@@ -44,12 +64,17 @@ void engine_unlock(struct engine **locked);
 #define ENGINE_LOCKED(which)                                                                       \
 	CLEANUP(engine_unlock) struct engine *locked_engine = engine_lock(which)
 
+void task_group_init(struct task_group *group, struct engine *engine);
+
 /* The rest need the lock. */
-int engine_watch(struct engine *engine, struct watch *watch);
-void engine_unwatch(struct engine *engine, struct watch *watch);
+int engine_watch(struct task_group *group, struct watch *watch);
+/* One that is not watched is allowed. */
+void engine_unwatch(struct watch *watch);
+/* Whether more than one group has tasks. */
+bool engine_is_shared(const struct engine *engine);
 
 /* It starts parked. */
-void task_add(struct task *task, struct engine *engine, const struct task_ops *ops);
+void task_add(struct task *task, struct task_group *group, const struct task_ops *ops);
 void task_remove(struct task *task);
 void task_wake(struct task *task);
 /* Wakes it at that time of the monotonic clock, or with 0 never. */

@@ -9,6 +9,7 @@
 
 /* Bounds the kernel's memory for unread notifications, of which a few dozen fit. */
 #define CHANNEL_BYTES 16384
+#define SCAN_BATCH 64
 
 int relay_open(struct dev_context *dev, struct relay_context *context)
 {
@@ -18,7 +19,11 @@ int relay_open(struct dev_context *dev, struct relay_context *context)
 	dev->state = context;
 	dev->event_fd = events[0];
 	context->event_writer = events[1];
-	return result < 0 ? result : engine_get(dev->device, &context->engine);
+	if (result == 0)
+		result = engine_get(dev->device, &context->engine);
+	task_group_init(&context->group, context->engine);
+	pacing_init(&context->pacing, dev->device);
+	return result;
 }
 
 void relay_close(struct dev_context *dev)
@@ -45,13 +50,21 @@ int relay_next_event(struct dev_context *dev, struct dev_event *event)
 	return length == sizeof(*event) ? 0 : length < 0 ? -errno : -EIO;
 }
 
-static void on_doorbell(struct watch *doorbell)
+static bool on_doorbell(struct watch *doorbell)
 {
 	struct relay_client *client = container_of(doorbell, struct relay_client, doorbell);
 
-	list_for_each(struct relay_qp, qp, &client->qps, client_link)
-		if (!ring_load(&qp->ring->asleep))
+	if (doorbell->fresh)
+		client->unscanned = client->qp_count;
+	for (int i = 0; i < SCAN_BATCH && client->unscanned; i++, client->unscanned--) {
+		struct relay_qp *qp = container_of(client->qps.next, struct relay_qp, client_link);
+
+		list_remove(&qp->client_link);
+		list_append(&client->qps, &qp->client_link);
+		if (qp->task.parked && !ring_load(&qp->ring->asleep))
 			task_wake(&qp->task);
+	}
+	return client->unscanned;
 }
 
 int relay_attach(struct dev_client *dev)
@@ -67,7 +80,7 @@ int relay_attach(struct dev_client *dev)
 		free(client);
 		return result;
 	}
-	client->doorbell = (struct watch){ dev->fd, on_doorbell };
+	client->doorbell = (struct watch){ .fd = dev->fd, .fired = on_doorbell };
 	list_init(&client->qps);
 	dev->state = client;
 	return 0;
@@ -165,14 +178,15 @@ void relay_qp_free(struct relay_qp *qp, struct dev_qp *dev)
 
 int relay_qp_enlist(struct relay_qp *qp)
 {
-	struct engine *engine = qp->context->engine;
+	struct task_group *group = &qp->context->group;
 	/* The watch comes and goes with the QPs, so that the loop never needs the engine's lock. */
-	int result = list_empty(&qp->client->qps) ? engine_watch(engine, &qp->client->doorbell) : 0;
+	int result = list_empty(&qp->client->qps) ? engine_watch(group, &qp->client->doorbell) : 0;
 
 	if (result < 0)
 		return result;
 	list_append(&qp->client->qps, &qp->client_link);
-	task_add(&qp->task, engine, qp->task.ops);
+	qp->client->qp_count++;
+	task_add(&qp->task, group, qp->task.ops);
 	return 0;
 }
 
@@ -180,10 +194,11 @@ void relay_qp_unlist(struct relay_qp *qp)
 {
 	if (qp->receipt)
 		ring_store(&qp->receipt->awaited, 0);
+	pacing_leave(qp);
 	task_remove(&qp->task);
 	list_remove(&qp->client_link);
-	if (list_empty(&qp->client->qps))
-		engine_unwatch(qp->context->engine, &qp->client->doorbell);
+	if (--qp->client->qp_count == 0)
+		engine_unwatch(&qp->client->doorbell);
 }
 
 int relay_add_mr(struct relay_context *context, struct relay_mr *mr)

@@ -9,6 +9,7 @@
 #include "daemon/base/hash.h"
 #include "daemon/device/backend.h"
 #include "daemon/device/relay/engine.h"
+#include "daemon/device/relay/pacing.h"
 #include "proto/ring.h"
 
 /* Requests that one QP gets through before the next has its turn. */
@@ -40,6 +41,8 @@ struct relay_mw {
 
 struct relay_context {
 	struct engine *engine;
+	struct task_group group;
+	struct pacing pacing;
 	struct relay_mr *mrs;
 	struct relay_mw *mws;
 	int event_writer;
@@ -48,6 +51,8 @@ struct relay_context {
 struct relay_client {
 	struct watch doorbell;
 	struct list qps;
+	size_t qp_count;
+	size_t unscanned; /* from the front of the list, since the doorbell last rang */
 };
 
 struct relay_cq {
@@ -81,6 +86,7 @@ struct relay_qp {
 	uint64_t max_message_length;
 	bool signal_all;
 	bool corrupt; /* its ring is no longer read */
+	struct pace pace;
 	struct relay_queue send;
 	struct relay_queue recv;
 };

@@ -305,6 +305,8 @@ static bool take_turn(struct verbs_qp *qp)
 {
 	struct relay_qp *relay = &qp->relay;
 	bool worked = reap(qp);
+	bool has_slot =
+		pacing_admits(relay, qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR);
 
 	if (qp->state == IBV_QPS_RESET)
 		return worked;
@@ -314,7 +316,7 @@ static bool take_turn(struct verbs_qp *qp)
 	}
 	if (qp->state != IBV_QPS_ERR)
 		worked |= post_receives(qp);
-	if (qp->state != IBV_QPS_ERR)
+	if (qp->state != IBV_QPS_ERR && has_slot)
 		worked |= post_sends(qp);
 	if (qp->state != IBV_QPS_ERR && qp->send_verdict && !queue_outstanding(&relay->send)) {
 		/*

@@ -7,13 +7,14 @@
 #include "daemon/device/relay/span.h"
 
 #define DEVICE_DEPTH_MAX 4096U
+#define EVENTS_PER_TURN 8
 /*
  * siw's provider takes the mmap offset 0x90000 for a failure, and the kernel gives it out like any
  * other, to about the 20th QP of a context. A first CQ of this size, 1 MiB, lies across it.
  */
 #define SIW_SPACER_ENTRIES 32768
 
-static void on_completions(struct watch *watch)
+static bool on_completions(struct watch *watch)
 {
 	struct provider_context *context =
 		container_of(watch, struct provider_context, completions);
@@ -21,30 +22,36 @@ static void on_completions(struct watch *watch)
 	void *owner;
 
 	/* Destroying a CQ waits for its events to be acknowledged, so the owner is still there. */
-	while (ibv_get_cq_event(context->channel, &cq, &owner) == 0) {
-		struct verbs_qp *qp = owner;
+	for (int count = 0; count < EVENTS_PER_TURN; count++) {
+		if (ibv_get_cq_event(context->channel, &cq, &owner) != 0)
+			return false;
 
+		struct verbs_qp *qp = owner;
 		if (qp->listed)
 			task_wake(&qp->relay.task);
 		ibv_ack_cq_events(cq, 1);
 	}
+	return true;
 }
 
-static void on_async_events(struct watch *watch)
+static bool on_async_events(struct watch *watch)
 {
 	struct provider_context *context =
 		container_of(watch, struct provider_context, async_events);
 	struct ibv_async_event event;
 
-	while (ibv_get_async_event(context->verbs, &event) == 0) {
-		enum ibv_event_type type = event.event_type;
+	for (int count = 0; count < EVENTS_PER_TURN; count++) {
+		if (ibv_get_async_event(context->verbs, &event) != 0)
+			return false;
 
+		enum ibv_event_type type = event.event_type;
 		if (type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
 		    type == IBV_EVENT_QP_ACCESS_ERR)
 			relay_report(&context->relay, type,
 				     ((struct verbs_qp *)event.element.qp->qp_context)->relay.id);
 		ibv_ack_async_event(&event);
 	}
+	return true;
 }
 
 static struct provider_context *context_of(const struct dev_context *dev)
@@ -59,8 +66,8 @@ static void verbs_close(struct dev_context *dev)
 	if (context->relay.engine && context->completions.fired) {
 		ENGINE_LOCKED(context->relay.engine);
 
-		engine_unwatch(locked_engine, &context->completions);
-		engine_unwatch(locked_engine, &context->async_events);
+		engine_unwatch(&context->completions);
+		engine_unwatch(&context->async_events);
 	}
 	verbs_discard_leftovers(context);
 	if (context->spacer)
@@ -89,15 +96,17 @@ static int open_provider(struct provider_context *context, const struct device *
 	if (context->is_siw &&
 	    !(context->spacer = ibv_create_cq(context->verbs, SIW_SPACER_ENTRIES, NULL, NULL, 0)))
 		return verbs_null_result();
-	context->completions = (struct watch){ context->channel->fd, on_completions };
-	context->async_events = (struct watch){ context->verbs->async_fd, on_async_events };
+	context->completions =
+		(struct watch){ .fd = context->channel->fd, .fired = on_completions };
+	context->async_events =
+		(struct watch){ .fd = context->verbs->async_fd, .fired = on_async_events };
 	if (fcntl(context->completions.fd, F_SETFL, O_NONBLOCK) < 0 ||
 	    fcntl(context->async_events.fd, F_SETFL, O_NONBLOCK) < 0)
 		return -errno;
 
 	ENGINE_LOCKED(context->relay.engine);
-	int result = engine_watch(locked_engine, &context->completions);
-	return result < 0 ? result : engine_watch(locked_engine, &context->async_events);
+	int result = engine_watch(&context->relay.group, &context->completions);
+	return result < 0 ? result : engine_watch(&context->relay.group, &context->async_events);
 }
 
 static int verbs_open(struct dev_context *dev)
