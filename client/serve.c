@@ -318,6 +318,8 @@ static int handle_event(struct server *server, const struct rbk_event *event)
 			report(ERROR_FORMAT, ERROR_WORDS(rbk_last_error()));
 		return 0;
 	case RBK_EVENT_WINDOW_ENDED:
+		if (event->error && event->error->code == RBK_E_DEVICE_FAILURE)
+			return fail_error(event->error);
 		return end_with_window(server, event->error != NULL);
 	case RBK_EVENT_REGION_REVOKED:
 		return fail("\"%s\" is no longer served: " ERROR_FORMAT, server->region.name,

@@ -30,6 +30,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/domain.c daemon/broker/domain.h \
 	daemon/broker/effort.h \
 	daemon/broker/file.c daemon/broker/file.h daemon/broker/file-calls.c \
+	daemon/broker/ending.c daemon/broker/ending.h \
 	daemon/broker/fixed-mapping.c daemon/broker/fixed-mapping.h \
 	daemon/broker/hello.c daemon/broker/hello.h \
 	daemon/broker/hold.c daemon/broker/hold.h \

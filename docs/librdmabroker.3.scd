@@ -182,8 +182,10 @@ The buffers of a pool share its rkeys and rights, and are not zeroed on reuse.
 A call that returns *int* gives 0 or a negative errno. On failure it also sets
 _errno_, leaves its outputs alone, and stores the detail for *rbk_last_error*().
 
-A call that destroys, releases or revokes an object has also freed it if it fails
-with *RBK_E_DEVICE_FAILURE*. After *RBK_E_TIMEOUT* the daemon may yet end the object,
+A call that destroys, releases or revokes an object gives 0 only once peers have
+lost their access through it. If it fails with *RBK_E_DEVICE_FAILURE* or
+*RBK_E_SESSION_LOST*, it has freed the object, and peers may still have access.
+After *RBK_E_TIMEOUT* the daemon may yet end the object,
 so only repeat the call. After any other failure the object is whole.
 
 # ENVIRONMENT

@@ -48,6 +48,7 @@ lib_librdmabroker_la_SOURCES = \
 	lib/request.c lib/request.h \
 	lib/restart.c lib/restart.h \
 	lib/route.c \
+	lib/session-end.c lib/session-end.h \
 	lib/session.c lib/session.h \
 	lib/transport.c lib/transport.h \
 	lib/window.c lib/window.h

@@ -1,5 +1,7 @@
 #include "lib/destroy.h"
 
+#include "lib/session-end.h"
+
 static Rbk__Request destroy_request(enum object_kind kind, Rbk__Target *target)
 {
 	switch (kind) {
@@ -27,6 +29,7 @@ void session_destroy_begin(const struct object *object, struct call *call)
 		.session = object->session,
 		.expect = RBK__REPLY__BODY_DONE,
 		.done = object->dead,
+		.data = (void *)object,
 	};
 	target.id = object->id;
 	if (!call->done)
@@ -35,12 +38,18 @@ void session_destroy_begin(const struct object *object, struct call *call)
 
 int session_destroy_await(struct call *call, uint64_t start)
 {
+	enum object_kind kind = ((const struct object *)call->data)->kind;
 	int result = transport_await(call, start);
 
-	/* The daemon no longer knows it if an earlier try timed out here, and then went through. */
-	if (result < 0 && (call->session->transport.lost || object_is_unknown(&call->error)))
+	/* The daemon says this only once it has ended: by its deadline, or at an earlier try. */
+	if (result == 0 || object_is_unknown(&call->error))
 		return 0;
-	return result;
+	if (!call->session->transport.lost || call->error.code == RBK_E_DEVICE_FAILURE)
+		return result;
+	/* No peer has access through these two. */
+	if (kind == OBJECT_CQ || kind == OBJECT_LISTENER)
+		return 0;
+	return session_confirm_end(call->session, call->extra_ms, &call->error);
 }
 
 int session_destroy(const struct object *object, int64_t extra_ms, struct error *error)

@@ -15,10 +15,11 @@ static inline bool object_is_unknown(const struct error *error)
 	return error->code == RBK_E_BAD_HANDLE || error->code == RBK_E_RESTARTED;
 }
 
-/* Whether the local side is to be freed. The daemon forgets what its device fails to destroy. */
+/* Whether the local side is to be freed. After these two failures, nobody could try again. */
 static inline bool object_is_gone(int result, const struct error *error)
 {
-	return result == 0 || error->code == RBK_E_DEVICE_FAILURE;
+	return result == 0 || error->code == RBK_E_DEVICE_FAILURE ||
+	       error->code == RBK_E_SESSION_LOST;
 }
 
 /* Destroys without waiting, for an object that the program will never see. */

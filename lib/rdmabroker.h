@@ -16,13 +16,14 @@
  * Standard streams. Before the library makes an fd, it fills each of 0, 1 and 2 that is closed with
  * a close-on-exec placeholder, on which reads and writes still fail with EBADF.
  *
- * Destroying. A call that destroys, releases or revokes has freed the object if it gives 0, and
- * also if its code is RBK_E_DEVICE_FAILURE (-EIO): the device would not let go, and peers may still
- * have access. After RBK_E_TIMEOUT the daemon may yet end the object, so only repeat the call.
- * After any other failure the object is whole, and the call can be repeated.
+ * Destroying. A call that destroys, releases or revokes gives 0 only once peers have lost their
+ * access through the object, and has then freed it. It has also freed it if its code is
+ * RBK_E_DEVICE_FAILURE (the device would not let go) or RBK_E_SESSION_LOST (no daemon confirmed the
+ * end), but peers may still have access. After RBK_E_TIMEOUT the daemon may yet end the object, so
+ * only repeat the call. After any other failure the object is whole, and the call can be repeated.
  *
- * A lost session. Calls that need the daemon fail with RBK_E_SESSION_LOST, but those that destroy
- * or release an object free it and return 0. What needs no daemon goes on: describing an object,
+ * A lost session. Calls that need the daemon fail with RBK_E_SESSION_LOST. Those that destroy give
+ * 0 if the object has ended with the session. What needs no daemon goes on: describing an object,
  * taking queued events, polling, and a pool's existing buffers. If the daemon was killed, a direct
  * data path goes on working, and peers may keep their access until rbk_close().
  *
@@ -823,7 +824,7 @@ enum rbk_event_type {
 	RBK_EVENT_QP_ERROR = 7,	       /* qp, error */
 	RBK_EVENT_CQ_ERROR = 8,	       /* cq, error */
 	RBK_EVENT_SESSION_LOST = 9,    /* error; the last event */
-	RBK_EVENT_WINDOW_ENDED = 10,   /* window, whose rkey is dead; error if it was revoked */
+	RBK_EVENT_WINDOW_ENDED = 10,   /* window; error if revoked, or the device kept its rkey */
 	/* Its keys reach nothing. Release it; or if `pool` is set, put its buffers back. */
 	RBK_EVENT_REGION_REVOKED = 11, /* mr, pool, error */
 	/*

@@ -71,6 +71,7 @@ void restart_take_event(struct rbk_session *session, const Rbk__Event *wire)
 {
 	struct event *event = event_new(RBK_EVENT_RESTARTED, NULL);
 
+	session->has_seen_restart = true;
 	transport_resume(session, wire->epoch);
 	if (event)
 		events_push(session, event, NULL);

@@ -12,7 +12,13 @@ struct rbk_session {
 	/* Guards the session and its objects, but for the data path. Take it before others. */
 	pthread_mutex_t lock;
 	bool *original; /* true, in a page that fork() wipes */
-	pid_t daemon;
+	pid_t daemon;	/* the first; 0 if it is in another pid namespace */
+	bool has_seen_restart;
+	enum {
+		END_UNKNOWN,
+		END_CONFIRMED,
+		END_UNCONFIRMED
+	} end; /* of its objects, once lost */
 	struct transport transport;
 	struct events events;
 	struct object *objects[OBJECT_KINDS];

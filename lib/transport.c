@@ -83,7 +83,7 @@ void transport_fail(struct rbk_session *session, const struct error *cause)
 	transport->cause = *cause;
 	/* It wakes the reader. A child shares the socket with its parent, whose session goes on. */
 	if (!session_is_forked(session))
-		shutdown(transport->socket, SHUT_RDWR);
+		shutdown(transport->socket, transport->dismissed ? SHUT_WR : SHUT_RDWR);
 	while (transport->pending) {
 		struct call *call = transport->pending;
 

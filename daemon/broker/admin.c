@@ -101,7 +101,9 @@ int handle_kick(struct call *call)
 
 	/* It has waited for the session, which is now gone. */
 	if (call->object)
-		return 0;
+		return call->session_failure
+			       ? error_not_destroyed(&call->error, call->session_failure)
+			       : 0;
 	if (!session || session == call->session)
 		return error_limit(&call->error, RBK_E_BAD_HANDLE, "id", id, 0,
 				   "no other client has id %" PRIu64

@@ -37,6 +37,14 @@ void call_detach(struct call *call)
 	call->session->ops->load_changed(call->session);
 }
 
+int error_not_destroyed(struct error *error, int result)
+{
+	return error_set(error, RBK_E_DEVICE_FAILURE, NULL,
+			 "the device refused to destroy the object (%s), so peers may still have "
+			 "access; end all of the domain's sessions and regions on the device",
+			 strerror(-result));
+}
+
 static void finish(struct barrier *barrier)
 {
 	struct call *call = container_of(barrier, struct call, barrier);
@@ -51,11 +59,7 @@ static void finish(struct barrier *barrier)
 			  "the daemon restarted while it was moving the QP; try again with a new "
 			  "or reset QP");
 	if (barrier->failure && !call_failed(call))
-		error_set(&call->error, RBK_E_DEVICE_FAILURE, NULL,
-			  "the device refused to destroy the object (%s), so peers may still have "
-			  "access; "
-			  "end all of the domain's sessions and regions on the device",
-			  strerror(-barrier->failure));
+		error_not_destroyed(&call->error, barrier->failure);
 	if (!call->replied && call_failed(call))
 		session_refuse_with(session, call->id, call->operation, &call->error);
 	else if (!call->replied)
@@ -118,6 +122,17 @@ void call_run(struct call *call, struct strand *strand, call_handler *run,
 	call->done = done;
 	barrier_enter(&call->barrier);
 	job_submit(&call->job, session_lane(call->session), strand, run_job, job_done);
+}
+
+static void do_nothing(struct job *job)
+{
+}
+
+void call_await_strand(struct call *call, struct strand *strand, void (*done)(struct call *call))
+{
+	call->done = done;
+	barrier_enter(&call->barrier);
+	job_submit(&call->job, &call->session->domain->ending_lane, strand, do_nothing, job_done);
 }
 
 static void resume(struct call *call, const struct error *error)

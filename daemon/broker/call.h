@@ -51,6 +51,7 @@ struct call {
 	void *scratch; /* freed with the call */
 	struct list link;
 	bool awaits_session;
+	int session_failure; /* of destroying what the awaited session had */
 	struct barrier step;
 };
 
@@ -84,6 +85,9 @@ static inline bool call_failed(const struct call *call)
 void call_run(struct call *call, struct strand *strand, call_handler *run,
 	      void (*done)(struct call *call));
 
+/* Runs `done` once the jobs that are in the strand now have ended. It waits for no creation. */
+void call_await_strand(struct call *call, struct strand *strand, void (*done)(struct call *call));
+
 /* Parks the call on a list, and returns CALL_WAITING. */
 static inline int call_wait(struct call *call, struct list *waiters)
 {
@@ -112,6 +116,9 @@ int call_step_wait(struct call *call);
 
 /* For a call that waits on a peer: frees its request and stops counting it as load. */
 void call_detach(struct call *call);
+
+/* For the negative errno with which a device kept an object. */
+int error_not_destroyed(struct error *error, int result);
 
 /* The usual refusal of an id. Another domain's object is not told from a missing one. */
 void call_explain_bad_handle(struct call *call, const char *kind, uint64_t id);

@@ -139,9 +139,10 @@ static void destroyed(struct job *job)
 {
 	struct cq *cq = container_of(job, struct cq, job);
 	struct barrier *barrier = cq->barrier;
+	int result = cq->result;
 
 	cq_free(cq);
-	barrier_leave(barrier);
+	barrier_leave_with(barrier, result);
 }
 
 void cq_destroy(struct cq *cq, struct barrier *barrier)
@@ -149,7 +150,7 @@ void cq_destroy(struct cq *cq, struct barrier *barrier)
 	record_drop(&cq->slot);
 	list_remove(&cq->link);
 	cq->barrier = barrier_enter(barrier);
-	job_submit(&cq->job, session_lane(cq->session), NULL, destroy_on_worker, destroyed);
+	job_submit(&cq->job, &cq->session->domain->ending_lane, NULL, destroy_on_worker, destroyed);
 }
 
 static int refuse_used(struct call *call, const struct cq *cq)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "daemon/broker/ending.h"
 #include "daemon/broker/save.h"
 #include "daemon/broker/share.h"
 #include "daemon/broker/window.h"
@@ -49,6 +50,7 @@ void hold_make_exclusive(struct hold *hold)
 
 void hold_destroy(struct hold *hold, struct barrier *barrier)
 {
+	barrier = ending_begin(hold->session, hold->id, barrier);
 	record_drop(&hold->slot);
 	registry_remove(&holds, hold->id);
 	list_remove(&hold->session_link);
@@ -69,6 +71,7 @@ void hold_destroy(struct hold *hold, struct barrier *barrier)
 	region_collect(hold->region, barrier);
 	charge_refund(&hold->charge);
 	free(hold);
+	barrier_leave(barrier);
 }
 
 void hold_let_go(struct hold *hold, bool cleanly, struct barrier *barrier)
@@ -166,8 +169,10 @@ int hold_reply(struct call *call, const struct hold *hold)
 int handle_release_region(struct call *call)
 {
 	struct hold *hold = NULL;
-	int result = hold_find(call, call->request->release_region->id, &hold);
+	int result = ending_await(call, call->request->release_region->id);
 
+	if (result == 0)
+		result = hold_find(call, call->request->release_region->id, &hold);
 	if (result)
 		return result;
 

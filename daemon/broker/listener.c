@@ -37,7 +37,7 @@ static void on_unused(struct barrier *users)
 {
 	struct listener *listener = container_of(users, struct listener, users);
 
-	job_submit(&listener->job, session_lane(listener->session), NULL, destroy_on_worker,
+	job_submit(&listener->job, &listener->session->domain->ending_lane, NULL, destroy_on_worker,
 		   destroyed);
 }
 

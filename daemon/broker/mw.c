@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/broker/ending.h"
 #include "daemon/broker/save.h"
 
 static struct registry mws;
@@ -58,7 +59,7 @@ void mw_destroy(struct mw *mw, struct barrier *barrier)
 {
 	record_drop(&mw->slot);
 	list_remove(&mw->link);
-	mw->barrier = barrier_enter(barrier);
+	mw->barrier = ending_begin(mw->session, mw->id, barrier);
 	barrier_enter(&mw->session->teardown);
 	job_submit(&mw->job, &mw->context->domain->ending_lane, NULL, destroy_on_worker, destroyed);
 }
@@ -67,7 +68,10 @@ int handle_dealloc_mw(struct call *call)
 {
 	uint64_t id = call->request->dealloc_mw->id;
 	struct mw *mw = registry_find(&mws, id);
+	int result = ending_await(call, id);
 
+	if (result)
+		return result;
 	if (!mw || mw->session != call->session || list_empty(&mw->link))
 		return call_bad_handle(call, "memory window", id);
 	mw_destroy(mw, &call->barrier);

@@ -5,6 +5,7 @@
 #include "daemon/base/random.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/connection.h"
+#include "daemon/broker/ending.h"
 #include "daemon/broker/save.h"
 #include "daemon/device/backend-wire.h"
 #include "proto/access.h"
@@ -121,7 +122,9 @@ void qp_destroy(struct qp *qp, struct barrier *barrier)
 		audit(qp->session, qp->session->domain, "qp-ended", qp->dev.id, NULL);
 	record_drop(&qp->slot);
 	list_remove(&qp->link);
-	qp->barrier = barrier_enter(barrier);
+	if (hash_added(qp))
+		HASH_DEL(qp->attachment->context->qps_by_number, qp);
+	qp->barrier = ending_begin(qp->session, qp->dev.id, barrier);
 	/* `barrier` may be an administrator's, for which the owner's end does not wait. */
 	barrier_enter(&qp->session->teardown);
 	connection_cancel(qp->connection);
@@ -137,9 +140,13 @@ void qp_take_away(struct qp *qp, const struct error *reason, struct barrier *bar
 
 int handle_destroy_qp(struct call *call)
 {
+	uint64_t id = call->request->destroy_qp->id;
+	int result = ending_await(call, id);
 	struct qp *qp;
 
-	if (qp_find(call, call->request->destroy_qp->id, &qp) < 0)
+	if (result)
+		return result;
+	if (qp_find(call, id, &qp) < 0)
 		return error_result(&call->error);
 	qp_destroy(qp, &call->barrier);
 	return 0;

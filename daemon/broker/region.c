@@ -202,9 +202,10 @@ static void closed(struct job *job)
 {
 	struct region *region = container_of(job, struct region, job);
 	struct barrier *barrier = region->barrier;
+	int result = region->was_refused && barrier && !barrier->failure ? -EBUSY : 0;
 
 	region_free(region);
-	barrier_leave(barrier);
+	barrier_leave_with(barrier, result);
 }
 
 void region_collect(struct region *region, struct barrier *barrier)
@@ -280,6 +281,7 @@ uint64_t region_address(const struct region *region)
 
 void region_strand_charge(struct region *region, struct context *context)
 {
+	region->was_refused = true;
 	if (context->domain == region->domain)
 		charge_leave_as_debt(&region->charge, context->debt);
 }

@@ -20,8 +20,9 @@ struct region {
 	record_slot slot;
 	bool has_memory; /* or had: its memfd can be lost in a restart */
 	bool kept : 1;
-	bool keep_pages : 1; /* when it ends, since clients may still be reading their mappings */
-	bool unclean : 1;    /* its last holder ended without letting go */
+	bool keep_pages : 1;  /* when it ends, since clients may still be reading their mappings */
+	bool unclean : 1;     /* its last holder ended without letting go */
+	bool was_refused : 1; /* a device would not end one of its registrations */
 	/* While a call is registering it, other calls on it wait. */
 	bool busy : 1;
 	struct list waiters;

@@ -55,8 +55,8 @@ void request_reject(struct request *request, const void *data, size_t length)
 	if (++listener->closing == CLOSING_MAX && listener->cm)
 		listener->cm->ops->pause(listener->cm, true);
 	barrier_enter(&listener->users);
-	job_submit(&request->job, session_lane(listener->session), NULL, destroy_request_link,
-		   request_link_destroyed);
+	job_submit(&request->job, &listener->session->domain->ending_lane, NULL,
+		   destroy_request_link, request_link_destroyed);
 }
 
 /*

@@ -5,6 +5,7 @@
 #include "daemon/broker/attachment.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/cq.h"
+#include "daemon/broker/ending.h"
 #include "daemon/broker/hold.h"
 #include "daemon/broker/listener.h"
 #include "daemon/broker/mw.h"
@@ -20,13 +21,35 @@ static const struct wire_fds no_fds;
 /* For the look-ups of sessions that have no domain yet. */
 static struct lane newcomers = { .waiting = LIST_INIT_STATIC(newcomers.waiting) };
 
+/* Else its client would take the end of the stream to mean that peers have lost access. */
+static void report_failure(struct session *session, int result)
+{
+	Rbk__Event event = RBK__EVENT__INIT;
+	struct error error;
+	Rbk__Error wire;
+
+	list_for_each(struct call, call, &session->waiters, link)
+		call->session_failure = result;
+	error_not_destroyed(&error, result);
+	error_to_wire(&error, "", &wire);
+	event.kind = RBK__EVENT__KIND__CLOSING;
+	event.error = &wire;
+	if (session->goodbye_id)
+		session_refuse(session, session->goodbye_id, &wire);
+	else
+		session->ops->send(session, &REPLY(EVENT, event, &event), &no_fds);
+}
+
 static void finish(struct barrier *barrier)
 {
 	struct session *session = container_of(barrier, struct session, teardown);
 	Rbk__Reply reply = RBK__REPLY__INIT;
 	Rbk__Empty done = RBK__EMPTY__INIT;
+	int failure = endings_close(session);
 	struct list waiters;
 
+	if (failure)
+		report_failure(session, failure);
 	if (session->domain && !session->admin)
 		audit(session, session->domain, "session-ended", session->id,
 		      session->goodbye_id ? "goodbye" : "without goodbye");
@@ -34,7 +57,7 @@ static void finish(struct barrier *barrier)
 	list_take_all(&waiters, &session->waiters);
 	charge_refund(&session->charge);
 	registry_remove(&sessions, session->id);
-	if (session->goodbye_id) {
+	if (session->goodbye_id && !failure) {
 		reply.id = session->goodbye_id;
 		reply.body_case = RBK__REPLY__BODY_DONE;
 		reply.done = &done;

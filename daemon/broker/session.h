@@ -58,6 +58,7 @@ struct session {
 	uint64_t missed; /* events, as a watcher */
 	uint32_t hold_count;
 
+	struct ending *endings; /* by id */
 	struct list attachments;
 	struct list holds;
 	struct list mws;

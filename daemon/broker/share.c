@@ -76,6 +76,15 @@ static void user_known(struct call *call)
 		call->handler(call);
 }
 
+static void changed(struct call *call)
+{
+	struct region *region = call->object;
+
+	if (region->was_refused && !call->barrier.failure)
+		call->barrier.failure = -EBUSY;
+	region_resume(region, &call->barrier);
+}
+
 static int change(struct call *call, struct region *region, const char *domain)
 {
 	Rbk__ShareRegion__Mode mode = call->request->share_region->mode;
@@ -106,7 +115,12 @@ static int change(struct call *call, struct region *region, const char *domain)
 		share_withdraw(old, &call->barrier);
 	if (share)
 		save_share(share);
-	region_resume(region, &call->barrier);
+	call->object = region;
+	/* The other domain may have let go of keys just before, which the device still has. */
+	if (old)
+		call_await_strand(call, &region->strand, changed);
+	else
+		region_resume(region, &call->barrier);
 	return 0;
 }
 

@@ -3,6 +3,7 @@
 #include "daemon/base/loop.h"
 #include "daemon/base/random.h"
 #include "daemon/broker/audit.h"
+#include "daemon/broker/ending.h"
 #include "daemon/broker/memory-source.h"
 #include "daemon/broker/save.h"
 #include "proto/access.h"
@@ -20,9 +21,12 @@ static void announce_end(const struct window *window)
 {
 	struct error reason;
 
-	error_set(&reason, RBK_E_REVOKED, NULL, "the window, or its region, was revoked");
+	if (window->ending.failure)
+		error_not_destroyed(&reason, window->ending.failure);
+	else
+		error_set(&reason, RBK_E_REVOKED, NULL, "the window, or its region, was revoked");
 	session_notify(window->session, RBK__EVENT__KIND__WINDOW_ENDED, window->id,
-		       window->revoked ? &reason : NULL);
+		       window->revoked || window->ending.failure ? &reason : NULL);
 }
 
 static void ended(struct barrier *ending)
@@ -31,13 +35,10 @@ static void ended(struct barrier *ending)
 	struct session *session = window->session;
 	struct barrier *barrier = window->barrier;
 	int result = ending->failure;
-	struct list waiters;
 
 	if (window->tell_client)
 		announce_end(window);
-	list_take_all(&waiters, &window->waiters);
 	window_free(window);
-	calls_resume(&waiters, NULL);
 	barrier_leave_with(barrier, result);
 	barrier_leave(&session->teardown);
 }
@@ -50,7 +51,7 @@ void window_destroy(struct window *window, struct barrier *barrier)
 	record_drop(&window->slot);
 	loop_cancel(&window->timer);
 	window->hold = NULL;
-	window->barrier = barrier_enter(barrier);
+	window->barrier = ending_begin(window->session, window->id, barrier);
 	barrier_enter(&window->session->teardown);
 	window->ending = barrier_open(ended);
 	registration_destroy(window->registration, &window->ending);
@@ -84,7 +85,6 @@ struct window *window_new(struct hold *hold, uint64_t id, uint32_t access, struc
 	window->session = hold->session;
 	window->access = access;
 	list_init(&window->link);
-	list_init(&window->waiters);
 	return window;
 }
 
@@ -104,12 +104,12 @@ int handle_revoke_window(struct call *call)
 {
 	uint64_t id = call->request->revoke_window->id;
 	struct window *window = registry_find(&windows, id);
+	int result = ending_await(call, id);
 
-	if (!window || window->session != call->session ||
-	    (window->hold && !window_is_live(window)))
+	if (result)
+		return result;
+	if (!window || window->session != call->session || !window_is_live(window))
 		return call_bad_handle(call, "window", id);
-	if (!window->hold)
-		return call_wait(call, &window->waiters);
 	window_destroy(window, &call->barrier);
 	return 0;
 }

@@ -15,8 +15,7 @@ struct window {
 	uint64_t deadline_ms; /* on the monotonic clock, or 0 */
 	struct event *timer;
 	bool tell_client;
-	bool revoked;	     /* by someone other than its client */
-	struct list waiters; /* revokes that came while it was ending */
+	bool revoked; /* by someone other than its client */
 	struct barrier ending;
 	struct barrier *barrier;
 	struct charge charge;

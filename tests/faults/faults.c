@@ -32,7 +32,8 @@ static bool connects_as_iwarp;
 static uint64_t gated_length = UINT64_MAX;
 
 /* Each holds the negative errno with which the next such call fails. */
-static atomic_int next_reg_mr, next_dereg_mr, next_create_cq, next_create_qp;
+static atomic_int next_reg_mr, next_dereg_mr, next_create_cq, next_create_qp, next_destroy_cq;
+static bool gates_destruction;
 
 /* What the stock provider under the relay is made to refuse, as some do. */
 static bool (*is_refused)(const struct ibv_send_wr *wr);
@@ -74,8 +75,25 @@ static int reg_mr(struct dev_context *context, void *start, uint64_t length, uin
 	return result;
 }
 
+static int destroy_qp(struct dev_client *client, struct dev_qp *qp)
+{
+	if (gates_destruction)
+		wait_at_gate("a destruction");
+	return real_backend(client->context)->destroy_qp(client, qp);
+}
+
+static int destroy_cq(struct dev_client *client, struct dev_cq *cq)
+{
+	int result = real_backend(client->context)->destroy_cq(client, cq);
+
+	return result ? result : atomic_exchange(&next_destroy_cq, 0);
+}
+
 static int dereg_mr(struct dev_context *context, struct dev_mr *mr)
 {
+	if (gates_destruction)
+		wait_at_gate("a destruction");
+
 	int result = real_backend(context)->dereg_mr(context, mr);
 
 	return result ? result : atomic_exchange(&next_dereg_mr, 0);
@@ -143,7 +161,9 @@ static const struct backend *alter_backend(struct altered_backend *altered,
 	altered->table.reg_mr = reg_mr;
 	altered->table.dereg_mr = dereg_mr;
 	altered->table.create_cq = create_cq;
+	altered->table.destroy_cq = destroy_cq;
 	altered->table.create_qp = create_qp;
+	altered->table.destroy_qp = destroy_qp;
 	return &altered->table;
 }
 
@@ -214,6 +234,16 @@ static void break_deregistration(struct device *device)
 	next_dereg_mr = -EPROTO;
 }
 
+static void break_cq_destruction(struct device *device)
+{
+	next_destroy_cq = -EPROTO;
+}
+
+static void gate_destruction(struct device *device)
+{
+	gates_destruction = true;
+}
+
 static void gate_large_registrations(struct device *device)
 {
 	gated_length = 8 * MIB;
@@ -271,6 +301,8 @@ static const struct {
 	{ "no-memory-once", exhaust_memory },
 	{ "creation-fails-once", break_creation },
 	{ "deregistration-fails-once", break_deregistration },
+	{ "cq-destruction-fails-once", break_cq_destruction },
+	{ "destruction-waits", gate_destruction },
 };
 
 static int apply_fault(struct device *device, const char *name, size_t length, struct error *error)

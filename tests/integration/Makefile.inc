@@ -22,6 +22,7 @@ tests_integration_tests_SOURCES += tests/integration/direct-helpers.h
 tests_integration_tests_SOURCES += tests/integration/direct-meddling.c
 tests_integration_tests_SOURCES += tests/integration/direct.c
 tests_integration_tests_SOURCES += tests/integration/domain.c
+tests_integration_tests_SOURCES += tests/integration/endings.c
 tests_integration_tests_SOURCES += tests/integration/endpoint.c
 tests_integration_tests_SOURCES += tests/integration/event-loop.c
 tests_integration_tests_SOURCES += tests/integration/fabric.c

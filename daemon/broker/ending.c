@@ -1,0 +1,75 @@
+#include "daemon/broker/ending.h"
+
+#include "daemon/base/hash.h"
+
+struct ending {
+	uint64_t id;
+	UT_hash_handle hh; /* in its session; one that failed stays there */
+	struct session *session;
+	struct barrier barrier;
+	struct barrier *outer;
+	struct list waiters;
+};
+
+static void ended(struct barrier *barrier)
+{
+	struct ending *ending = container_of(barrier, struct ending, barrier);
+	struct session *session = ending->session;
+	struct barrier *outer = ending->outer;
+	int result = barrier->failure;
+	struct list waiters;
+
+	list_take_all(&waiters, &ending->waiters);
+	if (result == 0) {
+		HASH_DEL(session->endings, ending);
+		free(ending);
+	}
+	calls_resume(&waiters, NULL);
+	barrier_leave_with(outer, result);
+	barrier_leave(&session->teardown);
+}
+
+struct barrier *ending_begin(struct session *session, uint64_t id, struct barrier *outer)
+{
+	struct ending *ending = calloc(1, sizeof(*ending));
+
+	if (ending) {
+		*ending = (struct ending){ .id = id, .session = session, .outer = outer };
+		HASH_ADD(hh, session->endings, id, sizeof(id), ending);
+	}
+	/* Ending access must not need memory. Without it, only `outer` learns how it went. */
+	if (!ending || !hash_added(ending)) {
+		free(ending);
+		return barrier_enter(outer);
+	}
+	list_init(&ending->waiters);
+	ending->barrier = barrier_open(ended);
+	barrier_enter(outer);
+	barrier_enter(&session->teardown);
+	return &ending->barrier;
+}
+
+int ending_await(struct call *call, uint64_t id)
+{
+	struct ending *ending;
+
+	HASH_FIND(hh, call->session->endings, &id, sizeof(id), ending);
+	if (!ending)
+		return 0;
+	return ending->barrier.pending ? call_wait(call, &ending->waiters)
+				       : error_not_destroyed(&call->error, ending->barrier.failure);
+}
+
+int endings_close(struct session *session)
+{
+	int result = 0;
+
+	while (session->endings) {
+		struct ending *ending = session->endings;
+
+		result = ending->barrier.failure;
+		HASH_DEL(session->endings, ending);
+		free(ending);
+	}
+	return result;
+}

@@ -1,0 +1,70 @@
+#include "lib/session-end.h"
+
+#include <poll.h>
+#include <signal.h>
+
+#include "lib/device.h"
+
+static bool may_report_failure(const uint8_t *packet, size_t length)
+{
+	Rbk__Reply *reply = rbk__reply__unpack(NULL, length, packet);
+	bool result =
+		!reply || (reply->body_case == RBK__REPLY__BODY_EVENT &&
+			   reply->event->kind == RBK__EVENT__KIND__CLOSING && reply->event->error &&
+			   reply->event->error->code == RBK_E_DEVICE_FAILURE);
+
+	if (reply)
+		rbk__reply__free_unpacked(reply, NULL);
+	return result;
+}
+
+/* The daemon hangs up once it has destroyed everything. If it could not, it says so first. */
+static void await_hang_up(struct rbk_session *session, uint64_t deadline)
+{
+	struct transport *transport = &session->transport;
+	struct pollfd socket = { transport->socket, POLLIN, 0 };
+
+	while (session->end == END_UNKNOWN) {
+		struct wire_fds fds = { 0 };
+		ssize_t length = wire_receive(socket.fd, transport->buffer, &fds);
+		int left_ms = deadline_left_ms(deadline);
+
+		wire_fds_close(&fds);
+		if (length == 0) {
+			session->end = END_CONFIRMED;
+		} else if (length == -EAGAIN && left_ms) {
+			pthread_mutex_unlock(&session->lock);
+			poll(&socket, 1, left_ms);
+			pthread_mutex_lock(&session->lock);
+		} else if (length > 0 ? may_report_failure(transport->buffer, (size_t)length)
+				      : length != -ECONNRESET) {
+			session->end = END_UNCONFIRMED;
+		}
+	}
+}
+
+/* A relay's objects end with its process, which may be a while after its socket has closed. */
+static bool ended_with_the_daemon(const struct rbk_session *session)
+{
+	for (const struct device *device = session->devices; device; device = device->next)
+		if (device->is_open && !device_is_relayed(device))
+			return false;
+	return session->daemon > 0 && !session->has_seen_restart && kill(session->daemon, 0) < 0 &&
+	       errno == ESRCH;
+}
+
+int session_confirm_end(struct rbk_session *session, int64_t extra_ms, struct error *error)
+{
+	const struct transport *transport = &session->transport;
+
+	if (transport->dismissed && transport->cause.code != RBK_E_DEVICE_FAILURE)
+		await_hang_up(session, deadline_after(transport->timeout_ms < 0
+							      ? -1
+							      : transport->timeout_ms + extra_ms));
+	if (session->end == END_CONFIRMED || ended_with_the_daemon(session))
+		return 0;
+	return error_set(
+		error, RBK_E_SESSION_LOST, NULL,
+		"the session is lost and no daemon has confirmed the object's end, so peers "
+		"may still have access; close the session, and see that the daemon runs");
+}
