@@ -1,11 +1,15 @@
 #include "daemon/base/worker.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 
 #include "daemon/base/loop.h"
 
 #define THREAD_STACK_SIZE (512 * KIB)
+/* More idle workers than this end, since each keeps the stack and the heap blocks that it used. */
+#define IDLE_WORKERS_MAX 8
+#define JOBS_PER_TRIM 1024
 
 /* Shared with the workers. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -13,12 +17,14 @@ static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
 static struct list runnable = LIST_INIT_STATIC(runnable);
 static struct list finished = LIST_INIT_STATIC(finished);
 static unsigned int unfinished;
+static unsigned int thread_count;
+static unsigned int jobs_since_trim;
+static pthread_t last_retired; /* whoever retires next joins it */
+static bool any_retired;
 static bool stopping;
 static int finished_fd = -1;
 
 /* The loop's own. */
-static pthread_t threads[WORKERS_MAX];
-static unsigned int thread_count;
 static size_t job_count;
 static struct event *finished_watch;
 
@@ -42,21 +48,49 @@ int thread_start(pthread_t *thread, const char *name, void *(*body)(void *), voi
 	return -failure;
 }
 
+/* Called with the lock, which it gives up. */
+static void retire(void)
+{
+	pthread_t earlier = last_retired;
+	bool must_join = any_retired;
+
+	last_retired = pthread_self();
+	any_retired = true;
+	if (--thread_count == 0)
+		pthread_cond_broadcast(&wake);
+	pthread_mutex_unlock(&lock);
+	if (must_join)
+		pthread_join(earlier, NULL);
+}
+
+/* NULL if the worker is to end. */
 static struct job *wait_for_job(void)
 {
 	pthread_mutex_lock(&lock);
-	while (list_empty(&runnable) && !stopping)
+	/* By itself the allocator gives back only the end of its heap. */
+	if (!unfinished && jobs_since_trim >= JOBS_PER_TRIM) {
+		jobs_since_trim = 0;
+		pthread_mutex_unlock(&lock);
+		malloc_trim(0);
+		pthread_mutex_lock(&lock);
+	}
+	while (list_empty(&runnable) && !stopping && thread_count <= unfinished + IDLE_WORKERS_MAX)
 		pthread_cond_wait(&wake, &lock);
 
 	struct job *job = list_first(&runnable, struct job, link);
-	if (job)
-		list_remove(&job->link);
+	if (!job) {
+		retire();
+		return NULL;
+	}
+	list_remove(&job->link);
+	jobs_since_trim++;
 	pthread_mutex_unlock(&lock);
 	return job;
 }
 
 static void *work(void *unused)
 {
+	pthread_setname_np(pthread_self(), "worker");
 	for (struct job *job; (job = wait_for_job());) {
 		job->run(job);
 
@@ -71,12 +105,17 @@ static void *work(void *unused)
 	return unused;
 }
 
+/* The caller has counted it. */
 static int add_thread(void)
 {
-	int result = thread_start(&threads[thread_count], "worker", work, NULL);
+	pthread_t thread;
+	int result = thread_start(&thread, NULL, work, NULL);
 
-	if (result == 0)
-		thread_count++;
+	if (result < 0) {
+		pthread_mutex_lock(&lock);
+		thread_count--;
+		pthread_mutex_unlock(&lock);
+	}
 	return result;
 }
 
@@ -85,11 +124,13 @@ static void hand_to_worker(struct job *job)
 	job->lane->running++;
 	pthread_mutex_lock(&lock);
 	list_append(&runnable, &job->link);
-	unsigned int wanted = ++unfinished;
+	unfinished++;
+	bool needs_thread = thread_count < MIN(unfinished, WORKERS_MAX);
+	thread_count += needs_thread;
 	pthread_mutex_unlock(&lock);
 
 	/* If no thread can be added, those that there are get to the job in turn. */
-	if (thread_count < MIN(wanted, WORKERS_MAX))
+	if (needs_thread)
 		add_thread();
 	pthread_cond_signal(&wake);
 }
@@ -178,7 +219,12 @@ int workers_start(void)
 	if (finished_fd < 0)
 		return -errno;
 	finished_watch = loop_watch(finished_fd, on_finished, NULL);
-	return finished_watch ? add_thread() : -ENOMEM;
+	if (!finished_watch)
+		return -ENOMEM;
+	/* Else each thread may get a heap of its own, whose end no trim gives back. */
+	mallopt(M_ARENA_MAX, 1);
+	thread_count = 1;
+	return add_thread();
 }
 
 void workers_stop(void)
@@ -189,9 +235,12 @@ void workers_stop(void)
 	pthread_mutex_lock(&lock);
 	stopping = true;
 	pthread_cond_broadcast(&wake);
-	pthread_mutex_unlock(&lock);
 	while (thread_count)
-		pthread_join(threads[--thread_count], NULL);
+		pthread_cond_wait(&wake, &lock);
+	pthread_mutex_unlock(&lock);
+	if (any_retired)
+		pthread_join(last_retired, NULL);
+	any_retired = false;
 	loop_cancel(&finished_watch);
 	close_fd(&finished_fd);
 }

@@ -23,6 +23,7 @@ static const char *const excused[] = {
 	"event_del pthread_spin_* "
 	"event_base_loop* ibv_ack_* rdma_ack_cm_event",
 	/* They let go of something, and leave nothing to do if they fail. */
+	"mallopt malloc_trim "
 	"close fclose munmap rmdir recvmmsg freeifaddrs event_base_free ibv_close_device "
 	"ibv_destroy_comp_channel ibv_free_device_list rdma_destroy_* rdma_free_devices",
 	/* The log, and names that have a fallback. */
@@ -32,7 +33,7 @@ static const char *const excused[] = {
 	/*
 	 * No request calls them: they serve the start, devices that come and go, or the data path.
 	 */
-	"flock getopt_long lchown pread setenv setrlimit sd_is_socket_unix "
+	"flock getopt_long lchown setenv setrlimit sd_is_socket_unix "
 	"sd_listen_fds_with_names "
 	"sd_watchdog_enabled timerfd_create recv readlink ibv_get_device_list ibv_query_device "
 	"rdma_get_devices ibv_get_async_event ibv_get_cq_event epoll_wait ppoll write "
