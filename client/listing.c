@@ -45,6 +45,8 @@ int listing_each(struct control *control, struct query query, row_visitor *visit
 	}
 	list.kind = query.listing->kind;
 	list.about = query.about;
+	if (query.name)
+		list.name = (char *)query.name;
 	list.domain = query.domain ? (char *)query.domain : control->domain;
 	request.body_case = RBK__REQUEST__BODY_LIST;
 	request.list = &list;

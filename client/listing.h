@@ -18,6 +18,7 @@ struct query {
 	const struct listing *listing;
 	uint64_t about;	    /* only this object, and what belongs to it */
 	const char *domain; /* default: that of --domain, else all that the caller may see */
+	const char *name;   /* of a region. An older daemon lists the others too. */
 };
 
 /* Returns an exit status. The row lasts for the call, which must not use the connection. */

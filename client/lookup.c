@@ -90,8 +90,9 @@ int object_find(struct control *control, const char *word, struct object *object
 	if (status || object->row)
 		return status;
 	*object = (struct object){ .kind = "region", .listing = &region_listing };
-	status = listing_each(control, (struct query){ .listing = &region_listing }, note_if_named,
-			      &search);
+	if (*word && strlen(word) <= RBK_NAME_MAX)
+		status = listing_each(control, (struct query){ &region_listing, .name = word },
+				      note_if_named, &search);
 	if (status || search.count == 1)
 		return status;
 	if (search.count)

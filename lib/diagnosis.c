@@ -183,9 +183,15 @@ void diagnose(struct qp *qp, const struct failure *failure, const struct rbk_des
 		 qp->device->info.transport == RBK_TRANSPORT_IWARP)
 		error_set(
 			cause, RBK_E_WC_FLUSHED, NULL,
-			"the connection has ended; on iWARP a peer ends it when it refuses a key, "
-			"range or right, or has no receive that fits a send; check those, each "
-			"lkey, and the session's events");
+			"%s; on iWARP a peer does so when it exits, when it refuses a key, range "
+			"or right, or has no receive that fits a send; check those, and each lkey",
+			qp->peer_disconnected ? "the peer disconnected"
+					      : "this side or the peer ended the connection");
+	else if (qp->peer_disconnected &&
+		 (status->code == RBK_E_WC_FLUSHED || status->code == RBK_E_WC_PEER_SILENT))
+		error_set(cause, status->code, NULL,
+			  "the peer disconnected, by choice or because its program ended; "
+			  "connect a new QP");
 	/* Soft-RoCE reports a receive that is too small as it does one with a wrong lkey. */
 	else if (failure->status ==
 			 (failure->has_request ? IBV_WC_REM_OP_ERR : IBV_WC_LOC_QP_OP_ERR) &&

@@ -52,12 +52,12 @@ static void compose(struct qp *qp, const struct ibv_wc *wc, const struct rbk_des
 	/* The descriptor is the flushed request's, and the first may have aimed elsewhere. */
 	if (follows && remote && remote->rkey != first.request.rkey)
 		remote = NULL;
-	diagnose(qp, root, remote, &cause);
-	explanation->code = follows ? RBK_E_WC_FLUSHED : cause.code;
 	explanation->first_status = first.status;
 	explanation->first_wr_id = first.wr_id;
 	add_status(explanation, follows ? "first, request" : "request", root);
 	add_ends(explanation, qp);
+	diagnose(qp, root, remote, &cause);
+	explanation->code = follows ? RBK_E_WC_FLUSHED : cause.code;
 	add(explanation, cause.message);
 	if (follows)
 		add_status(explanation, "; as a result, request", &own);

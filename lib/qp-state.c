@@ -25,6 +25,8 @@ static int take_info(struct call *call, const Rbk__Reply *reply, struct wire_fds
 			(wire->state == IBV_QPS_INIT || wire->state == IBV_QPS_RTR);
 	if (qp && !outdated)
 		qp_set_state(qp, (enum ibv_qp_state)wire->state);
+	if (qp)
+		qp->peer_disconnected = wire->peer_disconnected;
 	if (qp && wire->state == IBV_QPS_ERR)
 		failure_suspect(qp);
 	if (qp && wire->state == IBV_QPS_RESET)

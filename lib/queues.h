@@ -27,9 +27,10 @@ struct qp {
 	struct device *device;
 	struct ibv_qp_cap cap;
 	uint64_t max_message_length;
-	bool seems_failed;     /* atomic; see failure_suspect() */
-	bool accepts;	       /* its latest attempt is an accept */
-	unsigned int attempts; /* to connect or accept, that the daemon has not answered */
+	bool seems_failed;	/* atomic; see failure_suspect() */
+	bool accepts;		/* its latest attempt is an accept */
+	unsigned int attempts;	/* to connect or accept, that the daemon has not answered */
+	bool peer_disconnected; /* as of the last query */
 	struct object object;
 	/* These two are guarded by the device's qps_lock. */
 	struct failure first_failure;

@@ -258,6 +258,7 @@ static void on_link_event(void *owner, const struct cm_event *event)
 		established(connection, &event->offer);
 		break;
 	case CM_DISCONNECTED:
+		connection->qp->peer.disconnected = !connection->call;
 		error_set(&error, RBK_E_CONNECTION_LOST, NULL, "%s disconnected",
 			  netaddr_format(&link->peer).text);
 		/* fall through */

@@ -16,6 +16,7 @@ struct context {
 	struct list waiters;
 	struct event *watch;
 	struct registration *by_rkey;
+	struct qp *qps_by_number;
 	unsigned int mw_count;
 	struct charge charge;
 	/* For objects that the kernel would not destroy, until the context closes. */

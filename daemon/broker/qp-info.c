@@ -107,6 +107,7 @@ Rbk__QpInfo *qp_describe(struct qp *qp, struct qp_info *info)
 	wire->retry_count = peer->retry_count;
 	wire->rnr_retry = peer->rnr_retry;
 	wire->min_rnr_timer = peer->min_rnr_timer;
+	wire->peer_disconnected = peer->disconnected;
 	return wire;
 }
 

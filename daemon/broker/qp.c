@@ -64,6 +64,12 @@ int qp_follow_path(struct qp *qp, const struct path *path, struct error *error)
 	return result < 0 ? qp_modify_error(qp, &path->rtr, result, error) : 0;
 }
 
+void qp_enlist(struct qp *qp)
+{
+	list_append(&qp->session->qps, &qp->link);
+	HASH_ADD(hh, qp->attachment->context->qps_by_number, dev.qpn, sizeof(qp->dev.qpn), qp);
+}
+
 int qp_find(struct call *call, uint64_t id, struct qp **qp)
 {
 	*qp = registry_find(&qps, id);
@@ -193,7 +199,7 @@ static void created(struct call *call)
 	} else if (session_check_alive(call->session, &call->error) < 0) {
 		qp_destroy(qp, &call->barrier);
 	} else {
-		list_append(&call->session->qps, &qp->link);
+		qp_enlist(qp);
 		save_qp(qp);
 		audit(call->session, call->session->domain, "qp-created", qp->dev.id, NULL);
 		CALL_REPLY(call, qp->dev.ring_fd, QP, qp, qp_to_wire(&qp->dev, &reply));

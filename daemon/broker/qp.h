@@ -1,6 +1,7 @@
 /* A reliable-connected queue pair, made for one session. */
 #pragma once
 
+#include "daemon/base/hash.h"
 #include "daemon/broker/cq.h"
 #include "daemon/device/path.h"
 
@@ -19,6 +20,7 @@ struct qp_peer {
 	uint8_t retry_count;
 	uint8_t rnr_retry;
 	uint8_t min_rnr_timer;
+	bool disconnected;
 	union netaddr local;
 	union netaddr address;
 };
@@ -29,7 +31,8 @@ struct qp {
 	struct attachment *attachment;
 	struct cq *send_cq;
 	struct cq *recv_cq;
-	struct list link; /* in its session, from being made until being destroyed */
+	struct list link;  /* in its session, from being made until being destroyed */
+	UT_hash_handle hh; /* in its context likewise, unless memory was short */
 	uint32_t access;
 	uint32_t psn;
 	struct tuning tuning; /* for connecting by hand */
@@ -77,6 +80,8 @@ static inline const struct backend *qp_backend(const struct qp *qp)
 /* The device has yet to make it. `id` is 0 unless it is being restored. NULL if refused. */
 struct qp *qp_new(struct cq *send_cq, struct cq *recv_cq, uint64_t id, const struct ibv_qp_cap *cap,
 		  struct error *error);
+/* Makes it live, once the device has it. */
+void qp_enlist(struct qp *qp);
 int qp_find(struct call *call, uint64_t id, struct qp **qp);
 void qp_destroy(struct qp *qp, struct barrier *barrier);
 /* Destroys it, and tells its session why. */

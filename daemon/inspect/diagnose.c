@@ -7,12 +7,14 @@
 /* Only in the same domain: what another domain holds is not the caller's to learn. */
 static struct qp *find_peer(const struct qp *qp)
 {
-	registry_for_each(struct qp, other, &qps)
-		if (qp_is_live(other) && other->dev.qpn == qp->peer.qpn &&
-		    other->peer.qpn == qp->dev.qpn &&
-		    other->session->domain == qp->session->domain &&
+	list_for_each(struct context, context, &qp->session->domain->contexts, link) {
+		struct qp *other;
+
+		HASH_FIND(hh, context->qps_by_number, &qp->peer.qpn, sizeof(qp->peer.qpn), other);
+		if (other && other->peer.qpn == qp->dev.qpn &&
 		    netaddr_same_host(&other->peer.local, &qp->peer.address))
 			return other;
+	}
 	return NULL;
 }
 

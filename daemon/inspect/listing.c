@@ -4,6 +4,7 @@
 
 #include "daemon/broker/audit.h"
 #include "daemon/broker/qp-state.h"
+#include "daemon/broker/region.h"
 #include "daemon/inspect/rows.h"
 
 /*
@@ -26,16 +27,46 @@ struct walk {
 	const struct listing_kind *kind;
 	const char *domain;
 	uint64_t about;
-	uint64_t next; /* 0 again after the last object */
+	const char *name; /* of a region, or "" */
+	uint64_t next;	  /* 0 again after the last object */
 	size_t seen;
 	size_t shown;
 };
+
+static struct region *next_named(struct walk *walk)
+{
+	struct region *next = NULL;
+
+	registry_for_each(struct domain, domain, &domains) {
+		struct region *region = region_find(domain, walk->name);
+
+		if (region && region->id > walk->next && (!next || region->id < next->id))
+			next = region;
+	}
+	walk->seen += domains.count;
+	if (next)
+		walk->next = next->id;
+	return next;
+}
+
+/* It passes over what cannot be meant. NULL after the last. */
+static void *next_candidate(struct walk *walk)
+{
+	if (*walk->name)
+		return next_named(walk);
+	if (!walk->about || walk->kind->relates_to)
+		return registry_next(walk->kind->objects, &walk->next);
+	if (walk->next >= walk->about)
+		return NULL;
+	walk->next = walk->about;
+	return registry_find(walk->kind->objects, walk->about);
+}
 
 /* NULL at the end of the page. */
 static void *next_shown(struct walk *walk)
 {
 	while (walk->seen++ < OBJECTS_SEEN_MAX && walk->shown < walk->kind->objects_max) {
-		void *object = registry_next(walk->kind->objects, &walk->next);
+		void *object = next_candidate(walk);
 
 		if (!object) {
 			walk->next = 0;
@@ -65,6 +96,7 @@ int handle_list(struct call *call)
 		.kind = listing_kind(request->kind),
 		.domain = call->session->admin ? request->domain : call->session->domain->name,
 		.about = request->about,
+		.name = request->kind == RBK__LIST__KIND__REGIONS ? request->name : "",
 		.next = request->after,
 	};
 	Rbk__Listing listing = RBK__LISTING__INIT;

@@ -155,7 +155,7 @@ bool restore_qp(const struct restoring *restoring)
 	read_settings(qp, state);
 	qp->origin = restoring->entry->origin;
 	qp->slot = take_slot(restoring);
-	list_append(&qp->session->qps, &qp->link);
+	qp_enlist(qp);
 	restore_connection(qp, state);
 	return true;
 }

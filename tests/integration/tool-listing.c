@@ -190,3 +190,22 @@ TEST(qps_shows_the_tuning, NEEDS_ONCE)
 	assert_int_equal(json_number(row, "rnr_retry"), 4);
 	assert_int_equal(json_number(row, "min_rnr_timer"), 9);
 }
+
+TEST(a_name_selects_the_regions_of_every_domain_that_has_it, NEEDS_ONCE)
+{
+	struct raw *raw = raw_open(NULL, WIRE_CONTROL_SOCKET);
+	Rbk__List *list = MESSAGE(List, list, .kind = RBK__LIST__KIND__REGIONS, .name = "data");
+	struct rbk_session *other =
+		open_session(.domain = decimal(OTHER_UID), .flags = RBK_OPEN_ADMIN);
+	uint64_t first = region_info(make_region(other, 1, 0, .name = "data")).id;
+
+	make_region(other, 1, 0, .name = "else");
+
+	uint64_t second = region_info(make_data(1, 0)).id;
+	const Rbk__Listing *page =
+		assert_reply(raw_call(raw, REQUEST(LIST, list, list)), LISTING)->listing;
+	assert_int_equal(page->n_regions, 2);
+	assert_int_equal(page->regions[0]->id, first);
+	assert_int_equal(page->regions[1]->id, second);
+	assert_int_equal(page->next, 0);
+}

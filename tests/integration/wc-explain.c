@@ -133,8 +133,25 @@ TEST(a_flush_after_a_disconnect_has_no_first_error)
 	assert_ok(rbk_disconnect(pair.a.qp));
 
 	struct ibv_wc wc = expect_completion(pair.a.qp->recv_cq, IBV_WC_WR_FLUSH_ERR);
-	assert_int_equal(explain(&pair.a, &wc, NULL, RBK_E_WC_FLUSHED).first_status,
-			 IBV_WC_SUCCESS);
+	struct rbk_explanation why = explain(&pair.a, &wc, NULL, RBK_E_WC_FLUSHED);
+	assert_int_equal(why.first_status, IBV_WC_SUCCESS);
+	assert_lacks(why.message, "peer disconnected");
+}
+
+TEST(a_flush_after_the_peers_end_says_that_it_disconnected)
+{
+	struct pair pair = connect_pair(NULL);
+
+	post_receive(&pair.a, 1, 0, 8);
+	close_session(pair.b.session);
+
+	struct ibv_wc wc = expect_completion(pair.a.qp->recv_cq, IBV_WC_WR_FLUSH_ERR);
+	/* There the kernel flushes before the daemon hears of it. */
+	if (device_is_iwarp())
+		expect_event(pair.a.session, RBK_EVENT_DISCONNECTED);
+
+	struct rbk_explanation why = explain(&pair.a, &wc, NULL, RBK_E_WC_FLUSHED);
+	assert_contains(why.message, "the peer disconnected");
 }
 
 TEST(a_wrong_lkey_is_named)
