@@ -205,6 +205,14 @@ const struct command commands[] = {
 		.run = run_listing,
 	},
 	{
+		.name = "pds",
+		.optional = LISTING_OPTIONS,
+		.listing = &pd_listing,
+		.summary = "List protection domains, once for each client that uses one",
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
 		.name = "windows",
 		.optional = LISTING_OPTIONS,
 		.listing = &window_listing,

@@ -26,6 +26,16 @@ static bool lingers(const ProtobufCMessage *row)
 	return ((const Rbk__RegionInfo *)row)->expires_in_ms != 0;
 }
 
+static bool keys_are_held(const ProtobufCMessage *row)
+{
+	return ((const Rbk__RegionInfo *)row)->pd != 0;
+}
+
+static bool hold_has_keys(const ProtobufCMessage *row)
+{
+	return ((const Rbk__HoldInfo *)row)->pd != 0;
+}
+
 static bool has_client(const ProtobufCMessage *row)
 {
 	return ((const Rbk__Activity *)row)->session != 0;
@@ -42,6 +52,7 @@ static const struct column region_columns[] = {
 	{ "domain", .type = COLUMN_TEXT },
 	{ "owner", .type = COLUMN_TEXT, .detail = true },
 	{ "device", .type = COLUMN_TEXT },
+	{ "pd", .type = COLUMN_NUMBER, .detail = true, .applies = keys_are_held },
 	{ "uid", .type = COLUMN_NUMBER, .detail = true },
 	{ "addr", "address", .type = COLUMN_HEX64 },
 	{ "length", .type = COLUMN_SIZE },
@@ -77,6 +88,7 @@ static const struct column qp_columns[] = {
 	{ "uid", .type = COLUMN_NUMBER, .detail = true },
 	{ "pid", .type = COLUMN_NUMBER },
 	{ "session", .type = COLUMN_NUMBER, .detail = true },
+	{ "pd", .type = COLUMN_NUMBER, .detail = true },
 	{ "local", .type = COLUMN_TEXT, .detail = true },
 	{ "peer", .type = COLUMN_TEXT },
 	{ "peer_qpn", .type = COLUMN_NUMBER },
@@ -137,6 +149,7 @@ static const struct column domain_columns[] = {
 	{ "queue_memory", "max-queue-memory", .type = COLUMN_USAGE },
 	{ "holds", "max-holds", .type = COLUMN_USAGE, .detail = true },
 	{ "windows", "max-windows", .type = COLUMN_USAGE, .detail = true },
+	{ "pds", "max-pds", .type = COLUMN_USAGE, .detail = true },
 	{ "cqs", "max-cqs", .type = COLUMN_USAGE, .detail = true },
 	{ "listeners", "max-listeners", .type = COLUMN_USAGE, .detail = true },
 	{ "fds", "max-fds", .type = COLUMN_USAGE, .detail = true },
@@ -176,6 +189,7 @@ static const struct column window_columns[] = {
 	{ "uid", .type = COLUMN_NUMBER, .detail = true },
 	{ "pid", .type = COLUMN_NUMBER },
 	{ "addr", "address", .type = COLUMN_HEX64, .detail = true },
+	{ "pd", .type = COLUMN_NUMBER, .detail = true },
 	{ "offset", .type = COLUMN_NUMBER },
 	{ "length", .type = COLUMN_SIZE },
 	{ "rkey", .type = COLUMN_KEY },
@@ -194,8 +208,24 @@ static const struct column hold_columns[] = {
 	{ "uid", .type = COLUMN_NUMBER },
 	{ "pid", .type = COLUMN_NUMBER },
 	{ "command", .type = COLUMN_TEXT },
+	{ "pd", .type = COLUMN_NUMBER, .applies = hold_has_keys },
+	{ "rkey", .type = COLUMN_KEY, .applies = hold_has_keys },
 	{ "alias_addr", "alias_address", .type = COLUMN_HEX64, .detail = true },
 	{ "alias_rkey", .type = COLUMN_KEY, .detail = true },
+	{ 0 },
+};
+
+static const struct column pd_columns[] = {
+	{ "id", .type = COLUMN_NUMBER },
+	{ "name", .type = COLUMN_TEXT },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "device", .type = COLUMN_TEXT },
+	{ "session", .type = COLUMN_NUMBER },
+	{ "uid", .type = COLUMN_NUMBER, .detail = true },
+	{ "pid", .type = COLUMN_NUMBER },
+	{ "default", "is_default", .type = COLUMN_BOOLEAN },
+	{ "objects", .type = COLUMN_NUMBER },
+	{ "handle", .type = COLUMN_NUMBER, .detail = true },
 	{ 0 },
 };
 
@@ -239,4 +269,5 @@ const struct listing share_listing = { "shares", RBK__LIST__KIND__SHARES, share_
 const struct listing window_listing = { "windows", RBK__LIST__KIND__WINDOWS, window_columns };
 const struct listing qp_listing = { "qps", RBK__LIST__KIND__QPS, qp_columns };
 const struct listing hold_listing = { "holds", RBK__LIST__KIND__HOLDS, hold_columns };
+const struct listing pd_listing = { "pds", RBK__LIST__KIND__PDS, pd_columns };
 const struct listing error_listing = { "errors", RBK__LIST__KIND__ERRORS, error_columns };

@@ -12,6 +12,7 @@ static const struct {
 } kinds[] = {
 	{ "region", &region_listing }, { "window", &window_listing }, { "qp", &qp_listing },
 	{ "client", &client_listing }, { "domain", &domain_listing }, { "hold", &hold_listing },
+	{ "pd", &pd_listing },
 };
 
 struct name_search {

@@ -27,20 +27,23 @@ static int parse_placement(const struct invocation *call, struct rbk_region_opts
 }
 
 /* A kept region stays registered on a device after the hold on it is released. */
-static int register_on_other_devices(const struct invocation *call, const struct ibv_mr *mr)
+static int register_on_other_devices(const struct invocation *call, struct rbk_session *session,
+				     const struct ibv_mr *mr)
 {
 	for (unsigned int i = 1; i < call->device_count; i++) {
 		struct ibv_mr *other;
+		struct ibv_pd *pd;
 
-		if (rbk_region_register(mr, call->device[i], &other) < 0 ||
-		    rbk_region_release(other) < 0)
+		if (rbk_pd_create(session, RBK_OPTS(rbk_pd_opts, .device = call->device[i]), &pd) <
+			    0 ||
+		    rbk_pd_register(pd, mr, &other) < 0 || rbk_region_release(other) < 0)
 			return fail_library();
 	}
 	return 0;
 }
 
 static int create_region(const struct invocation *call, uint64_t size, uint32_t access,
-			 const struct rbk_region_opts *opts, struct rbk_region_info *info)
+			 struct rbk_region_opts *opts, struct rbk_region_info *info)
 {
 	CLEANUP(session_close) struct rbk_session *session = NULL;
 	struct ibv_mr *mr;
@@ -48,10 +51,12 @@ static int create_region(const struct invocation *call, uint64_t size, uint32_t 
 
 	if (status)
 		return status;
-	if (rbk_region_create(session, size, access, opts, &mr) < 0)
+	/* The default PD could be the last command's, and each region is to be served by itself. */
+	if (rbk_pd_create(session, NULL, &opts->pd) < 0 ||
+	    rbk_region_create(session, size, access, opts, &mr) < 0)
 		return fail_library();
 	status = rbk_region_query(mr, info) < 0 ? fail_library()
-						: register_on_other_devices(call, mr);
+						: register_on_other_devices(call, session, mr);
 	if (status && (rbk_region_release(mr) < 0 || rbk_region_delete(session, opts->name) < 0))
 		report("\"%s\" is left behind: " ERROR_FORMAT, opts->name,
 		       ERROR_WORDS(rbk_last_error()));

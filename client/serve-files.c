@@ -106,7 +106,7 @@ static int start_thread(struct file_peer *peer, struct error *error)
 }
 
 int file_peer_start(struct file_peer **peers, struct rbk_session *session, struct ibv_qp *qp,
-		    const char *device, struct file file, uint32_t access, struct error *error)
+		    struct file file, uint32_t access, struct error *error)
 {
 	struct file_peer *peer = calloc(1, sizeof(*peer));
 
@@ -115,7 +115,7 @@ int file_peer_start(struct file_peer **peers, struct rbk_session *session, struc
 	*peer = (struct file_peer){ .qp = qp, .file = file, .access = access };
 	peer->file.cancel = &peer->stop;
 	if (rbk_region_create(session, sizeof(struct file_mailbox), IBV_ACCESS_LOCAL_WRITE,
-			      RBK_OPTS(rbk_region_opts, .device = device), &peer->mailbox) < 0) {
+			      RBK_OPTS(rbk_region_opts, .pd = qp->pd), &peer->mailbox) < 0) {
 		free(peer);
 		return error_from_library(error);
 	}

@@ -11,7 +11,7 @@ struct file_peer;
  * It reports a failure to make the thread or its buffer in `error`.
  */
 int file_peer_start(struct file_peer **peers, struct rbk_session *session, struct ibv_qp *qp,
-		    const char *device, struct file file, uint32_t access, struct error *error);
+		    struct file file, uint32_t access, struct error *error);
 /* Destroys a QP, and its peer if it has one. It fails as rbk_qp_destroy() does. */
 int file_peer_destroy_qp(struct file_peer **peers, struct ibv_qp *qp);
 /* Before the session is closed, which ends the rest. */

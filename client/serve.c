@@ -28,6 +28,8 @@ struct window_request {
 /* What is served through one device, which has keys of its own. */
 struct outlet {
 	char device[RBK_DEVICE_NAME_SIZE];
+	struct ibv_pd *pd;	  /* has the peers' QPs, and nothing but what is served */
+	struct ibv_pd *region_pd; /* the same, unless that is a window */
 	struct ibv_mr *mr;
 	struct rbk_window *part; /* NULL if all of the region is served */
 	struct ibv_cq *cq;	 /* of the peers that only read and write, so always empty */
@@ -84,7 +86,7 @@ static int parse_window(struct window_request *window, const struct invocation *
 static int make_window(struct server *server, struct outlet *outlet)
 {
 	const struct window_request *request = &server->window;
-	struct rbk_window_opts opts = RBK_INIT(rbk_window_opts);
+	struct rbk_window_opts opts = RBK_INIT(rbk_window_opts, .pd = outlet->pd);
 	uint64_t now_ms = monotonic_ms();
 
 	if (!server->began_ms)
@@ -96,11 +98,23 @@ static int make_window(struct server *server, struct outlet *outlet)
 				 &opts, &outlet->part);
 }
 
+static int make_pds(struct server *server, struct outlet *outlet)
+{
+	struct rbk_pd_opts opts = RBK_INIT(rbk_pd_opts, .device = outlet->device);
+
+	if (!outlet->pd && rbk_pd_create(server->session, &opts, &outlet->pd) < 0)
+		return -1;
+	if (!server->window.wanted)
+		outlet->region_pd = outlet->pd;
+	return outlet->region_pd ? 0 : rbk_pd_create(server->session, &opts, &outlet->region_pd);
+}
+
 /* Makes what it lacks: it is new, or a failure or the daemon's restart has left it so. */
 static int complete_outlet(struct server *server, struct outlet *outlet)
 {
-	if (!outlet->mr &&
-	    rbk_region_register(server->outlets[0].mr, outlet->device, &outlet->mr) < 0)
+	if (make_pds(server, outlet) < 0 ||
+	    (!outlet->mr &&
+	     rbk_pd_register(outlet->region_pd, server->outlets[0].mr, &outlet->mr) < 0))
 		return -1;
 	if (server->window.wanted && !outlet->part && make_window(server, outlet) < 0)
 		return -1;
@@ -138,6 +152,9 @@ static int open_region(struct server *server, const struct invocation *call)
 	struct outlet *first = &server->outlets[0];
 	struct rbk_descriptor descriptor;
 
+	if (make_pds(server, first) < 0)
+		return fail_library();
+	opts.pd = first->region_pd;
 	if (rbk_region_open(server->session, call->operand[0], &opts, &first->mr) < 0 ||
 	    rbk_region_query(first->mr, &server->region) < 0)
 		return fail_library();
@@ -206,7 +223,7 @@ static int start_file_peer(struct server *server, const struct outlet *outlet, s
 			     .offset = server->window.offset,
 			     .room = served->length };
 
-	return file_peer_start(&server->file_peers, server->session, qp, outlet->device, file,
+	return file_peer_start(&server->file_peers, server->session, qp, file,
 			       served->access & server->qp_access, error);
 }
 
@@ -242,7 +259,7 @@ static int make_qp(struct server *server, struct outlet *outlet, const struct rb
 	if (complete_outlet(server, outlet) < 0)
 		return -1;
 	return rbk_qp_create(server->session,
-			     RBK_OPTS(rbk_qp_opts, .device = outlet->device,
+			     RBK_OPTS(rbk_qp_opts, .pd = outlet->pd,
 				      .send_cq = knows_files ? NULL : outlet->cq, .send_depth = 1,
 				      .recv_depth = 1, .access = server->qp_access),
 			     qp);

@@ -7,7 +7,7 @@ int session_connect(const struct invocation *call, struct rbk_session **session)
 {
 	struct rbk_open_opts opts = RBK_INIT(rbk_open_opts, .dir = call->option[OPTION_RUNTIME_DIR],
 					     .device = call->option[OPTION_DEVICE],
-					     .domain = call->option[OPTION_DOMAIN]);
+					     .domain = call->option[OPTION_DOMAIN], .pd_name = "");
 
 	if (opts.domain) {
 		opts.flags = RBK_OPEN_ADMIN;
@@ -29,8 +29,8 @@ int session_open(const struct invocation *call, struct rbk_session **session)
 int session_open_region(const struct invocation *call, uint32_t flags, struct rbk_session **session,
 			struct ibv_mr **mr)
 {
-	struct rbk_region_opts opts =
-		RBK_INIT(rbk_region_opts, .flags = flags, .owner = call->option[OPTION_OWNER]);
+	struct rbk_region_opts opts = RBK_INIT(rbk_region_opts, .flags = flags | RBK_REGION_NO_KEYS,
+					       .owner = call->option[OPTION_OWNER]);
 	int status = session_open(call, session);
 
 	if (status)

@@ -46,6 +46,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/passed-fd.c daemon/broker/passed-fd.h \
 	daemon/broker/peer-rules.c daemon/broker/peer-rules.h \
 	daemon/broker/pin.c daemon/broker/pin.h \
+	daemon/broker/pd.c daemon/broker/pd.h \
 	daemon/broker/populate.c daemon/broker/populate.h \
 	daemon/broker/qp.c daemon/broker/qp.h \
 	daemon/broker/qp-info.c daemon/broker/qp-info.h \
@@ -58,8 +59,11 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/broker/reserve.c daemon/broker/reserve.h \
 	daemon/broker/routing.c daemon/broker/routing.h \
 	daemon/broker/save.c daemon/broker/save.h \
+	daemon/broker/session-pd.c daemon/broker/session-pd.h \
 	daemon/broker/session.c daemon/broker/session.h \
 	daemon/broker/share.c daemon/broker/share.h \
+	daemon/broker/succession.c daemon/broker/succession.h \
+	daemon/broker/unheld.c daemon/broker/unheld.h \
 	daemon/broker/user.c daemon/broker/user.h \
 	daemon/broker/window.c daemon/broker/window.h \
 	daemon/config/accounts.c daemon/config/accounts.h \
@@ -101,6 +105,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/rdma-cm-connect.c \
 	daemon/device/rdma-cm-contexts.c \
 	daemon/device/rdma-cm-listen.c \
+	daemon/device/rereg.c daemon/device/rereg.h \
 	daemon/device/route.c daemon/device/route.h \
 	daemon/device/relay/engine.c daemon/device/relay/engine.h \
 	daemon/device/relay/pacing.c daemon/device/relay/pacing.h \
@@ -110,6 +115,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/relay/verbs.c daemon/device/relay/verbs.h \
 	daemon/device/relay/verbs-bounce.c \
 	daemon/device/relay/verbs-leftovers.c \
+	daemon/device/relay/verbs-memory.c \
 	daemon/device/relay/verbs-serve.c \
 	daemon/device/tuning.c daemon/device/tuning.h \
 	daemon/inspect/diagnose.c daemon/inspect/diagnose.h \
@@ -125,6 +131,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/restart/restore.c daemon/restart/restore.h \
 	daemon/restart/restore-files.c \
 	daemon/restart/restore-memory.c \
+	daemon/restart/restore-pds.c \
 	daemon/restart/restore-queues.c \
 	daemon/server/client.c daemon/server/client.h \
 	daemon/server/dispatch.c daemon/server/dispatch.h \

@@ -32,6 +32,8 @@ lib_librdmabroker_la_SOURCES = \
 	lib/mw.c lib/mw.h \
 	lib/object.c lib/object.h \
 	lib/pair.c lib/pair.h \
+	lib/pd.c lib/pd.h \
+	lib/program.c lib/program.h \
 	lib/pool-buffer.c lib/pool-cache.c lib/pool-slab.c lib/pool.c lib/pool.h \
 	lib/post.c \
 	lib/qp-state.c \

@@ -13,6 +13,8 @@ static Rbk__Request destroy_request(enum object_kind kind, Rbk__Target *target)
 		return *REQUEST(DESTROY_QP, destroy_qp, target);
 	case OBJECT_WINDOW:
 		return *REQUEST(REVOKE_WINDOW, revoke_window, target);
+	case OBJECT_PD:
+		return *REQUEST(DESTROY_PD, destroy_pd, target);
 	case OBJECT_MW:
 		return *REQUEST(DEALLOC_MW, dealloc_mw, target);
 	default:

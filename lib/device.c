@@ -51,7 +51,8 @@ static struct device *find_or_add(struct rbk_session *session, const char *name,
 	device->context.cmd_fd = device->context.async_fd = device->fd = -1;
 	device->context.num_comp_vectors = 1;
 	datapath_fill_ops(&device->context.ops, NULL);
-	device->pd.context = &device->context;
+	device->pd.verbs.context = &device->context;
+	device->pd.device = device;
 	device->session = session;
 	pthread_mutex_init(&device->qps_lock, NULL);
 	LL_PREPEND(session->devices, device);
@@ -78,7 +79,6 @@ static void describe(struct device *device, const Rbk__Device *wire)
 	info->pkey_count = wire->limits->pkey_count;
 
 	copy_string(device->backend, sizeof(device->backend), wire->backend);
-	device->pd.handle = wire->pd_handle;
 	device->datapath = datapath_find(wire->backend);
 	datapath_fill_ops(&device->context.ops, device->datapath);
 }
@@ -110,7 +110,6 @@ static int renew_doorbell(struct device *device, const Rbk__Device *wire, int fd
 			device->info.name);
 	if (dup3(fd, device->fd, O_CLOEXEC) < 0)
 		return error_system(error, errno, "replace the relay's doorbell");
-	device->pd.handle = wire->pd_handle;
 	device->stale = false;
 	return 0;
 }

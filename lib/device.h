@@ -1,7 +1,7 @@
 /* A session's view of a device: the context and PD that its verbs objects point to. */
 #pragma once
 
-#include "lib/session.h"
+#include "lib/pd.h"
 #include "proto/driver/driver.h"
 
 #define DEVICE_EVENT_TYPES (RBK_EVENT_DEVICE_REMOVED - RBK_EVENT_PORT_DOWN + 1)
@@ -9,7 +9,7 @@
 struct device {
 	struct ibv_context context;
 	struct ibv_device verbs_device;
-	struct ibv_pd pd;
+	struct pd pd; /* the default */
 	struct rbk_session *session;
 	struct rbk_device_info info;
 	char backend[32];

@@ -22,8 +22,11 @@ struct allocation {
 
 static void free_mw(struct object *object)
 {
+	struct mw *mw = container_of(object, struct mw, object);
+
 	object_remove(object);
-	free(container_of(object, struct mw, object));
+	pd_put(mw->verbs.pd);
+	free(mw);
 }
 
 static int take_mw(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
@@ -36,7 +39,7 @@ static int take_mw(struct call *call, const Rbk__Reply *reply, struct wire_fds *
 		return error_no_memory(&call->error);
 	mw->verbs = (struct ibv_mw){
 		.context = allocation->pd->context,
-		.pd = allocation->pd,
+		.pd = pd_get(pd_of(allocation->pd)),
 		.rkey = reply->mw->rkey,
 		.handle = reply->mw->handle,
 		.type = allocation->type,
@@ -49,7 +52,7 @@ static int take_mw(struct call *call, const Rbk__Reply *reply, struct wire_fds *
 		.free = free_mw,
 	};
 	if (object_add(&mw->object, &call->error) < 0) {
-		free(mw);
+		free_mw(&mw->object);
 		return error_result(&call->error);
 	}
 	allocation->mw = &mw->verbs;
@@ -76,6 +79,7 @@ static int allocate(struct allocation *allocation, struct error *error)
 				   "there is no memory window of type %d; use type 1 or 2",
 				   (int)allocation->type);
 	wire.device = device->info.name;
+	wire.pd = pd_of(allocation->pd)->object.id;
 	wire.type = allocation->type;
 	return transport_call(&call, REQUEST(ALLOC_MW, alloc_mw, &wire), error);
 }

@@ -15,6 +15,7 @@ static const struct {
 	[OBJECT_WINDOW] = { "window", "window" },
 	[OBJECT_MW] = { "mw", "memory window" },
 	[OBJECT_POOL] = { "pool", "pool" },
+	[OBJECT_PD] = { "pd", "PD" },
 };
 
 static pthread_mutex_t live_lock = PTHREAD_MUTEX_INITIALIZER;

@@ -14,6 +14,7 @@ enum object_kind {
 	OBJECT_WINDOW,
 	OBJECT_MW,
 	OBJECT_POOL,
+	OBJECT_PD,
 	OBJECT_KINDS,
 };
 

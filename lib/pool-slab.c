@@ -149,7 +149,7 @@ int slabs_grow(struct rbk_pool *pool, unsigned int size_class, struct error *err
 	if (!slab)
 		return error_no_memory(error);
 	if (region_create(pool->object.session, pool, length, pool->access,
-			  RBK_OPTS(rbk_region_opts, .device = pool->device,
+			  RBK_OPTS(rbk_region_opts, .device = pool->device, .pd = opts->pd,
 				   .page_size = opts->page_size, .numa_node = opts->numa_node),
 			  &slab->mr, error) < 0) {
 		free(slab);

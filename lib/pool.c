@@ -25,6 +25,7 @@ static void free_pool(struct object *object)
 	object_remove(object);
 	caches_disown(pool);
 	slabs_free(pool);
+	pd_put(pool->opts.pd);
 	free(pool);
 }
 
@@ -85,6 +86,10 @@ static int create(struct rbk_session *handle, uint32_t access, const struct rbk_
 	if (session->transport.lost)
 		return transport_lost_error(&session->transport, error);
 
+	struct pd *pd = NULL;
+	if (pd_check(session, opts.pd, &pd, error) < 0)
+		return error_result(error);
+
 	struct rbk_pool *pool = calloc(1, sizeof(*pool));
 	if (!pool)
 		return error_no_memory(error);
@@ -106,6 +111,8 @@ static int create(struct rbk_session *handle, uint32_t access, const struct rbk_
 		free(pool);
 		return error_result(error);
 	}
+	if (pd)
+		pd_get(pd);
 	*created = pool;
 	return 0;
 }

@@ -29,6 +29,7 @@ static void free_qp(struct object *object)
 	object_remove(object);
 	failure_unwatch(qp);
 	qp->device->datapath->detach_qp(qp);
+	pd_put(qp->verbs.pd);
 	cq_of(qp->verbs.send_cq)->users--;
 	cq_of(qp->verbs.recv_cq)->users--;
 	free(qp);
@@ -38,7 +39,8 @@ static void fill_verbs(struct qp *qp, const struct rbk_qp_opts *opts, const Rbk_
 {
 	qp->verbs.context = &qp->device->context;
 	qp->verbs.qp_context = opts->qp_context;
-	qp->verbs.pd = &qp->device->pd;
+	qp->verbs.pd = pd_get(opts->pd ? pd_of(opts->pd) : &qp->device->pd);
+	qp->verbs.pd->handle = wire->pd_handle;
 	qp->verbs.send_cq = opts->send_cq;
 	qp->verbs.recv_cq = opts->recv_cq;
 	qp->verbs.handle = wire->handle;
@@ -115,6 +117,7 @@ static struct qp *create_on_cqs(struct rbk_session *session, const struct rbk_qp
 	caps.max_inline = opts->max_inline;
 	create.send_cq = cq_of(opts->send_cq)->object.id;
 	create.recv_cq = cq_of(opts->recv_cq)->object.id;
+	create.pd = opts->pd ? pd_of(opts->pd)->object.id : 0;
 	create.caps = &caps;
 	create.access = opts->access;
 	create.signal_all = opts->signal_all != 0;
@@ -221,10 +224,13 @@ static int check_cqs(struct rbk_session *session, struct rbk_qp_opts *opts, stru
 	if (!named)
 		return -error->errnum;
 	if (named != device || cq_of(opts->recv_cq)->device != device)
-		return error_set(error, RBK_E_INVALID_ARGUMENT,
-				 named != device ? "device" : "recv_cq",
-				 "a QP and its CQs must be on one device; make them all on %s",
-				 device->info.name);
+		return error_set(
+			error, RBK_E_INVALID_ARGUMENT,
+			named == device ? "recv_cq"
+			: opts->pd	? "pd"
+					: "device",
+			"a QP, its PD and its CQs must be on one device; make them all on %s",
+			device->info.name);
 	return 0;
 }
 
@@ -238,6 +244,12 @@ static int read_options(struct rbk_session *session, struct rbk_qp_opts *opts,
 	opts->recv_depth = opts->recv_depth ? opts->recv_depth : DEFAULT_DEPTH;
 	opts->send_sge = MAX(opts->send_sge, 1);
 	opts->recv_sge = MAX(opts->recv_sge, 1);
+
+	char *device = api_text(opts->device);
+	uint64_t unused;
+	if (pd_to_wire(session, opts->pd, &unused, &device, error) < 0)
+		return -error->errnum;
+	opts->device = device;
 	return check_cqs(session, opts, error);
 }
 

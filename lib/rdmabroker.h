@@ -209,6 +209,9 @@ struct rbk_open_opts {
 	const char *domain;
 	uint32_t flags;
 	int timeout_ms; /* for the daemon to answer; default 30 s. Large regions get longer. */
+	/* Names its default PDs, to share them. Default: $RDMABROKER_PD; with "" they are its own.
+	 */
+	const char *pd_name;
 };
 
 int rbk_open(const struct rbk_open_opts *opts, struct rbk_session **session);
@@ -271,6 +274,25 @@ int rbk_access_parse(const char *text, uint32_t *access);
 /* Writes such a list, or "none", and returns `text`. */
 const char *rbk_access_format(uint32_t access, char text[RBK_ACCESS_STRING_SIZE]);
 
+/*
+ * Protection domains. The peer of a QP reaches the regions and windows of that QP's PD, and nothing
+ * else; and a request can use only the lkeys of that PD. A session has a default PD on each device,
+ * which is `mr->pd` and `qp->pd` unless the options name another.
+ */
+
+struct rbk_pd_opts {
+	size_t size;
+	const char *device;
+	const char *name; /* sessions of a domain that give the same name share the PD */
+};
+
+/* `pd->handle` is set once the PD has a region or a QP. */
+int rbk_pd_create(struct rbk_session *session, const struct rbk_pd_opts *opts, struct ibv_pd **pd);
+/* Gives the same memory, at the same address, with keys in `pd`. Release each. */
+int rbk_pd_register(struct ibv_pd *pd, const struct ibv_mr *mr, struct ibv_mr **other);
+/* Gives -EBUSY while the session has a region, pool, window or QP in it. */
+int rbk_pd_destroy(struct ibv_pd *pd);
+
 /* Regions */
 
 enum {
@@ -280,6 +302,7 @@ enum {
 	RBK_REGION_EXCLUSIVE = 1 << 3,	  /* no other session of the domain may hold it meanwhile */
 	RBK_REGION_FRESH_RKEY = 1 << 4,	  /* on opening: new keys, which shut out old peers */
 	RBK_REGION_PROGRESS = 1 << 8,	  /* for the _async call: send RBK_EVENT_REGION_PROGRESS */
+	RBK_REGION_NO_KEYS = 1 << 9,	  /* only the mapping; see rbk_region_open() */
 	/* These are in rbk_region_info only. */
 	RBK_REGION_CREATED = 1 << 5, /* by this call, not reopened */
 	RBK_REGION_UNCLEAN = 1 << 6, /* its last holder ended without a release or rbk_close() */
@@ -295,6 +318,7 @@ struct rbk_region_opts {
 	uint64_t page_size; /* 2 MiB or 1 GiB for huge pages; default: ordinary pages */
 	uint64_t linger_ms; /* a kept region that nobody holds for this long ends; default: never */
 	const char *owner;  /* for rbk_region_open(): the domain that shares it; default: ours */
+	struct ibv_pd *pd;  /* which decides the device; default: the session's */
 };
 
 /*
@@ -338,8 +362,9 @@ int rbk_region_import(struct rbk_session *session, int fd, uint64_t offset, uint
 int rbk_region_register(const struct ibv_mr *mr, const char *device, struct ibv_mr **other);
 /*
  * Gives the kept region of that name, and creates it if there is none. One that exists keeps its
- * bytes, address and rkey, and must have this length and access. The QPs of a holder that has died
- * are gone when the call returns. rbk_region_query() tells what happened.
+ * bytes and address, and must have this length and access. A program gets its former rkey back; see
+ * restart.md. The QPs of a holder that has died are gone when the call returns. rbk_region_query()
+ * tells what happened.
  */
 int rbk_region_open_or_create(struct rbk_session *session, const char *name, uint64_t length,
 			      uint32_t access, const struct rbk_region_opts *opts,
@@ -348,12 +373,17 @@ int rbk_region_open_or_create(struct rbk_session *session, const char *name, uin
  * Maps a named region. The options for creating one are refused. With RBK_REGION_READ_ONLY the keys
  * are the same, but this holder's ending neither sets nor clears RBK_REGION_UNCLEAN. In a process
  * that holds a region both ways, the later hold is mapped elsewhere, as if the address were taken.
+ *
+ * RBK_REGION_NO_KEYS needs no device, and leaves the region's keys to others: `mr->context` and
+ * `mr->pd` are NULL. With RBK_REGION_READ_ONLY too it is in no exclusive holder's way, nor they in
+ * its.
  */
 int rbk_region_open(struct rbk_session *session, const char *name,
 		    const struct rbk_region_opts *opts, struct ibv_mr **mr);
 /*
- * Unmaps it. If that ends the region, peers have lost access when the call returns, and unless it
- * was imported its bytes are gone. It is refused while the region has a window.
+ * Unmaps it. Unless its PD has another hold on the region, that PD's peers have lost access when
+ * the call returns. If the region ends and was not imported, its bytes are gone. It is refused
+ * while the region has a window.
  */
 int rbk_region_release(struct ibv_mr *mr);
 /* Ends a named region. It is refused while a session holds the region. */
@@ -475,6 +505,7 @@ struct rbk_window_opts {
 	size_t size;
 	uint64_t lifetime_ms; /* default: until revoked */
 	void *user_data;      /* for its RBK_EVENT_WINDOW_ENDED */
+	struct ibv_pd *pd;    /* default: the region's, whose peers can use the region's rkey too */
 };
 
 /* `access` holds remote rights only, each of which the region has. `length` may be RBK_TO_END. */
@@ -503,6 +534,7 @@ struct rbk_pool_opts {
 	uint64_t page_size; /* as for a region */
 	int numa_node;	    /* as for a region */
 	uint32_t reserved;
+	struct ibv_pd *pd; /* as for a region */
 };
 
 /* Made by the library alone, and read-only; later releases may add fields at the end. */
@@ -591,6 +623,7 @@ struct rbk_qp_opts {
 	uint32_t max_inline;
 	uint32_t signal_all;
 	uint32_t reserved;
+	struct ibv_pd *pd; /* default: the session's on that device */
 };
 
 /* The QP starts in the INIT state, so receives can be posted before it is connected. */

@@ -22,10 +22,11 @@ static int64_t add_patience(int64_t patience_ms, uint64_t length)
 	return MIN(patience_ms + patience_for_ms(length), INT_MAX);
 }
 
-static int prepare_create(Rbk__CreateRegion *create, uint32_t access, struct rbk_region_opts *opts,
-			  const struct rbk_region_opts *given, struct error *error)
+static int prepare_create(struct rbk_session *session, Rbk__CreateRegion *create, uint32_t access,
+			  struct rbk_region_opts *opts, const struct rbk_region_opts *given,
+			  struct error *error)
 {
-	if (region_prepare_create(create, 0, access, opts, given, error) < 0)
+	if (region_prepare_create(session, create, 0, access, opts, given, error) < 0)
 		return error_result(error);
 	if (opts->name)
 		return error_set(error, RBK_E_INVALID_ARGUMENT, "name",
@@ -53,7 +54,7 @@ static int create_batch(struct rbk_session *handle, size_t count, const uint64_t
 	int result = 0;
 
 	if (!session || check_batch(count, mrs, error) < 0 ||
-	    prepare_create(&create, access, &opts, given, error) < 0)
+	    prepare_create(session, &create, access, &opts, given, error) < 0)
 		return error_result(error);
 	if (!count)
 		return 0;

@@ -30,9 +30,9 @@ static int check_same_name(const char *name, const struct rbk_region_opts *opts,
 	return api_check_unused(opts->name && strcmp(opts->name, name) != 0, "name", error);
 }
 
-int region_prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t access,
-			  struct rbk_region_opts *opts, const struct rbk_region_opts *given,
-			  struct error *error)
+int region_prepare_create(struct rbk_session *session, Rbk__CreateRegion *create, uint64_t length,
+			  uint32_t access, struct rbk_region_opts *opts,
+			  const struct rbk_region_opts *given, struct error *error)
 {
 	uint32_t known_flags = CREATE_FLAGS | (create->reopen ? OPEN_FLAGS : 0U) |
 			       (create->report_progress ? RBK_REGION_PROGRESS : 0U);
@@ -57,7 +57,7 @@ int region_prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t a
 	create->fresh_rkey = !!(opts->flags & RBK_REGION_FRESH_RKEY);
 	create->report_progress = !!(opts->flags & RBK_REGION_PROGRESS);
 	create->linger_ms = opts->linger_ms;
-	return 0;
+	return pd_to_wire(session, opts->pd, &create->pd, &create->device, error);
 }
 
 int region_create(struct rbk_session *handle, struct rbk_pool *pool, uint64_t length,
@@ -68,7 +68,8 @@ int region_create(struct rbk_session *handle, struct rbk_pool *pool, uint64_t le
 	Rbk__CreateRegion create = RBK__CREATE_REGION__INIT;
 	struct rbk_region_opts opts;
 
-	if (!session || region_prepare_create(&create, length, access, &opts, given, error) < 0)
+	if (!session ||
+	    region_prepare_create(session, &create, length, access, &opts, given, error) < 0)
 		return -error->errnum;
 
 	struct acquisition acquisition = region_new_acquisition(session, &opts, length);
@@ -97,7 +98,7 @@ static int open_or_create(struct rbk_session *handle, const char *name, uint64_t
 
 	create.reopen = true;
 	if (!session || check_name(name, error) < 0 ||
-	    region_prepare_create(&create, length, access, &opts, given, error) < 0 ||
+	    region_prepare_create(session, &create, length, access, &opts, given, error) < 0 ||
 	    check_same_name(name, &opts, error) < 0)
 		return -error->errnum;
 	create.name = api_text(name);
@@ -127,7 +128,8 @@ static int start_create(struct rbk_session *handle, uint64_t length, uint32_t ac
 	struct rbk_region_opts opts;
 
 	create.report_progress = true;
-	if (!session || region_prepare_create(&create, length, access, &opts, given, error) < 0)
+	if (!session ||
+	    region_prepare_create(session, &create, length, access, &opts, given, error) < 0)
 		return -error->errnum;
 
 	CLEANUP(free_pointer) struct event *event = event_new(RBK_EVENT_REGION_READY, user_data);
@@ -160,7 +162,8 @@ static int read_open_options(const char *name, struct rbk_region_opts *opts,
 			     const struct rbk_region_opts *given, struct error *error)
 {
 	if (check_name(name, error) < 0 ||
-	    read_options(opts, given, OPEN_FLAGS | RBK_REGION_READ_ONLY, error) < 0 ||
+	    read_options(opts, given, OPEN_FLAGS | RBK_REGION_READ_ONLY | RBK_REGION_NO_KEYS,
+			 error) < 0 ||
 	    check_same_name(name, opts, error) < 0 ||
 	    api_check_unused(opts->page_size, "page_size", error) < 0 ||
 	    api_check_unused(opts->numa_node, "numa_node", error) < 0 ||
@@ -184,6 +187,10 @@ static int open_region(struct rbk_session *handle, const char *name,
 	open.exclusive = !!(opts.flags & RBK_REGION_EXCLUSIVE);
 	open.fresh_rkey = !!(opts.flags & RBK_REGION_FRESH_RKEY);
 	open.read_only = !!(opts.flags & RBK_REGION_READ_ONLY);
+	open.no_keys = !!(opts.flags & RBK_REGION_NO_KEYS);
+	if (api_check_unused(open.no_keys && opts.pd, "pd", error) < 0 ||
+	    pd_to_wire(session, opts.pd, &open.pd, &open.device, error) < 0)
+		return -error->errnum;
 
 	struct acquisition acquisition = region_new_acquisition(session, &opts, 0);
 	acquisition.call.open_ended = true;

@@ -27,7 +27,8 @@ static int import(struct rbk_session *handle, int fd, uint64_t offset, uint64_t 
 	struct rbk_region_opts opts;
 	uint64_t size = 0;
 
-	if (!session || region_prepare_create(&create, length, access, &opts, given, error) < 0 ||
+	if (!session ||
+	    region_prepare_create(session, &create, length, access, &opts, given, error) < 0 ||
 	    check_memfd(fd, &size, error) < 0)
 		return -error->errnum;
 	if (!mr)
@@ -55,8 +56,8 @@ int rbk_region_import(struct rbk_session *session, int fd, uint64_t offset, uint
 			  &error);
 }
 
-static int register_again(const struct ibv_mr *mr, const char *device, struct ibv_mr **other,
-			  struct error *error)
+static int register_again(const struct ibv_mr *mr, const char *device, struct ibv_pd *pd,
+			  struct ibv_mr **other, struct error *error)
 {
 	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
 	Rbk__OpenRegion open = RBK__OPEN_REGION__INIT;
@@ -68,6 +69,8 @@ static int register_again(const struct ibv_mr *mr, const char *device, struct ib
 	open.id = region_of(mr)->id;
 	open.device = api_text(device);
 	open.read_only = !!(region_of(mr)->flags & RBK_REGION_READ_ONLY);
+	if (pd_to_wire(session, pd, &open.pd, &open.device, error) < 0)
+		return -error->errnum;
 
 	struct acquisition acquisition =
 		region_new_acquisition(session, &(struct rbk_region_opts){ 0 }, mr->length);
@@ -80,5 +83,13 @@ int rbk_region_register(const struct ibv_mr *mr, const char *device, struct ibv_
 {
 	struct error error;
 
-	return api_result(__func__, register_again(mr, device, other, &error), &error);
+	return api_result(__func__, register_again(mr, device, NULL, other, &error), &error);
+}
+
+int rbk_pd_register(struct ibv_pd *pd, const struct ibv_mr *mr, struct ibv_mr **other)
+{
+	struct error error;
+	int result = pd ? register_again(mr, NULL, pd, other, &error) : api_null("pd", &error);
+
+	return api_result(__func__, result, &error);
 }

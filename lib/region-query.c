@@ -7,6 +7,11 @@
 
 #define QUOTED_SIZE (2 * RBK_NAME_MAX + 4)
 
+static const char *device_name(const struct region *region)
+{
+	return region->device ? region->device->info.name : "";
+}
+
 static int query(const struct ibv_mr *mr, struct rbk_region_info *wanted, struct error *error)
 {
 	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
@@ -33,7 +38,7 @@ static int query(const struct ibv_mr *mr, struct rbk_region_info *wanted, struct
 	if (region_is_at_own_address(region))
 		info.flags |= RBK_REGION_SAME_ADDRESS;
 	copy_string(info.name, sizeof(info.name), region->name);
-	copy_string(info.device, sizeof(info.device), region->device->info.name);
+	copy_string(info.device, sizeof(info.device), device_name(region));
 	return api_write_info(wanted, &info, sizeof(info), error);
 }
 
@@ -78,7 +83,7 @@ static int format(const struct ibv_mr *mr, char *text, struct error *error)
 	snprintf(text, RBK_REGION_STRING_SIZE,
 		 "region %" PRIu64 "%s device=%s address=0x%" PRIx64 " length=%" PRIu64
 		 " access=%s handle=%u lkey=0x%x rkey=0x%x",
-		 region->id, name, region->device->info.name, own->address, own->length,
+		 region->id, name, device_name(region), own->address, own->length,
 		 access_format(own->access).text, region->handle, region->lkey, own->rkey);
 	return 0;
 }
@@ -98,6 +103,10 @@ static int describe(const struct ibv_mr *mr, struct rbk_descriptor *descriptor, 
 		return -error->errnum;
 	if (!descriptor)
 		return api_null("descriptor", error);
+	if (!mr->pd)
+		return error_set(
+			error, RBK_E_INVALID_ARGUMENT, "mr",
+			"the region was opened without keys; get some with rbk_region_register()");
 	*descriptor = region_of(mr)->descriptor;
 	return 0;
 }

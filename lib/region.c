@@ -11,6 +11,7 @@ static void free_region(struct object *object)
 	struct region *region = container_of(object, struct region, object);
 
 	object_remove(object);
+	pd_put(region->mr.pd);
 	mapping_put(region->mapping);
 	free(region);
 }
@@ -72,16 +73,20 @@ static int take_alias(struct call *call, const Rbk__Reply *reply, struct wire_fd
 	return object_add(&region->object, &call->error);
 }
 
+static int refuse_address(const struct region *region, struct error *error)
+{
+	return error_limit(error, RBK_E_ADDRESS_TAKEN, "address", region->descriptor.address, 0,
+			   "the region's address %#" PRIx64 " is not free in this process",
+			   region->descriptor.address);
+}
+
 static int ask_for_alias(struct acquisition *acquisition, const struct region *region)
 {
 	Rbk__AliasRegion alias = RBK__ALIAS_REGION__INIT;
 	struct call *call = &acquisition->call;
 
 	if (acquisition->same_address)
-		return error_limit(&call->error, RBK_E_ADDRESS_TAKEN, "address",
-				   region->descriptor.address, 0,
-				   "the region's address %#" PRIx64 " is not free in this process",
-				   region->descriptor.address);
+		return refuse_address(region, &call->error);
 	alias.hold = region->object.id;
 	alias.address = (uintptr_t)region->mr.addr;
 	call->expect = RBK__REPLY__BODY_KEYS;
@@ -107,11 +112,22 @@ static int place(struct acquisition *acquisition, struct region *region, const R
 	}
 	if (!region->mapping)
 		return -error->errnum;
+	if (acquisition->no_keys) {
+		region->flags |= RBK_REGION_NO_KEYS;
+		if (acquisition->same_address && !region_is_at_own_address(region))
+			return refuse_address(region, error);
+		return object_add(&region->object, error);
+	}
 	region->device = device_get(session, wire->device, error);
 	if (!region->device)
 		return -error->errnum;
+
+	struct pd *pd = pd_from_wire(region->device, wire->pd);
+	if (!pd)
+		return reply_malformed(error, "names a PD that the session does not have");
 	region->mr.context = &region->device->context;
-	region->mr.pd = &region->device->pd;
+	region->mr.pd = pd_get(pd);
+	region->mr.pd->handle = wire->pd_handle;
 	if (!region_is_at_own_address(region))
 		return ask_for_alias(acquisition, region);
 	return object_add(&region->object, error);
@@ -265,6 +281,7 @@ struct acquisition region_new_acquisition(struct rbk_session *session,
 		.length = length,
 		.same_address = opts->flags & RBK_REGION_SAME_ADDRESS,
 		.exclusive = opts->flags & RBK_REGION_EXCLUSIVE,
+		.no_keys = opts->flags & RBK_REGION_NO_KEYS,
 	};
 }
 
@@ -275,7 +292,8 @@ int region_acquire(struct acquisition *acquisition, Rbk__Request *request, struc
 		return api_null("mr", error);
 	if (transport_call(&acquisition->call, request, error) < 0)
 		return -error->errnum;
-	device_await(acquisition->call.session, acquisition->region->device);
+	if (acquisition->region->device)
+		device_await(acquisition->call.session, acquisition->region->device);
 	*mr = &acquisition->region->mr;
 	return 0;
 }

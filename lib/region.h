@@ -6,9 +6,9 @@
 
 struct region {
 	struct ibv_mr mr;
-	bool revoked;	      /* beside the keys, since a pool reads it for each buffer */
-	struct object object; /* its id is the hold's */
-	struct device *device;
+	bool revoked;	       /* beside the keys, since a pool reads it for each buffer */
+	struct object object;  /* its id is the hold's */
+	struct device *device; /* NULL if it has no keys */
 	struct mapping *mapping;
 	/* The region's own, which an alias does not change. */
 	struct rbk_descriptor descriptor;
@@ -29,6 +29,7 @@ struct acquisition {
 	uint64_t length; /* that the caller counts on; 0 if it does not know */
 	bool same_address;
 	bool exclusive;
+	bool no_keys;
 	struct rbk_pool *pool; /* if it is for a slab */
 	/* Optional: a hold on the same memory, whose mapping serves. */
 	const struct region *sibling;
@@ -56,9 +57,9 @@ static inline bool region_is_at_own_address(const struct region *region)
  * Reads the options into `opts`, and fills `create`. The caller sets its `reopen` or
  * `report_progress` first, to allow the flags that go with them.
  */
-int region_prepare_create(Rbk__CreateRegion *create, uint64_t length, uint32_t access,
-			  struct rbk_region_opts *opts, const struct rbk_region_opts *given,
-			  struct error *error);
+int region_prepare_create(struct rbk_session *session, Rbk__CreateRegion *create, uint64_t length,
+			  uint32_t access, struct rbk_region_opts *opts,
+			  const struct rbk_region_opts *given, struct error *error);
 struct acquisition region_new_acquisition(struct rbk_session *session,
 					  const struct rbk_region_opts *opts, uint64_t length);
 /* Sends the request and waits for the hold. It needs the session's lock. */

@@ -7,10 +7,12 @@
 #include "lib/datapath/datapath.h"
 #include "lib/device.h"
 #include "lib/fork.h"
+#include "lib/program.h"
 #include "lib/reply.h"
 #include "proto/text.h"
 
 #define DEVICE_VARIABLE "RDMABROKER_DEVICE"
+#define PD_VARIABLE "RDMABROKER_PD"
 #define DEFAULT_TIMEOUT_MS 30000
 #define GOODBYE_TIMEOUT_MS 5000
 #define RETRY_PAUSE_MS 20
@@ -46,8 +48,8 @@ static void free_objects(struct rbk_session *session)
 {
 	/* Users come before what they use. */
 	static const enum object_kind order[] = {
-		OBJECT_LISTENER, OBJECT_REQUEST, OBJECT_WINDOW, OBJECT_MW,
-		OBJECT_QP,	 OBJECT_CQ,	 OBJECT_POOL,	OBJECT_REGION,
+		OBJECT_LISTENER, OBJECT_REQUEST, OBJECT_WINDOW, OBJECT_MW, OBJECT_QP,
+		OBJECT_CQ,	 OBJECT_POOL,	 OBJECT_REGION, OBJECT_PD,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
@@ -148,6 +150,8 @@ static int greet(struct rbk_session *session, const struct rbk_open_opts *opts, 
 	datapath_offer(&hello, backends);
 	hello.domain = api_text(opts->domain ? opts->domain : secure_getenv(WIRE_DOMAIN_VARIABLE));
 	hello.device = api_text(opts->device);
+	hello.pd_name = api_text(opts->pd_name);
+	hello.program = program_identity();
 	hello.require_direct = !!(opts->flags & RBK_OPEN_DIRECT);
 
 	pthread_mutex_lock(&session->lock);
@@ -168,6 +172,10 @@ static int read_options(struct rbk_open_opts *opts, const struct rbk_open_opts *
 		return -error->errnum;
 	if (!opts->device || !*opts->device)
 		opts->device = secure_getenv(DEVICE_VARIABLE);
+	if (!opts->pd_name)
+		opts->pd_name = secure_getenv(PD_VARIABLE);
+	if (opts->pd_name && *opts->pd_name && name_check(opts->pd_name, "pd_name", error) < 0)
+		return -error->errnum;
 	if (!opts->timeout_ms)
 		opts->timeout_ms = DEFAULT_TIMEOUT_MS;
 	if (opts->domain && *opts->domain && name_check(opts->domain, "domain", error) < 0)

@@ -78,6 +78,13 @@ static int create(struct ibv_mr *mr, Rbk__CreateWindow *wire, const struct rbk_w
 		.extra_ms = patience_for_ms(mr->length),
 	};
 	wire->hold = region_of(mr)->object.id;
+	if (opts.pd && mr->pd) {
+		char *device = region_of(mr)->device->info.name;
+
+		wire->place_case = RBK__CREATE_WINDOW__PLACE_PD;
+		if (pd_to_wire(session, opts.pd, &wire->pd, &device, error) < 0)
+			return -error->errnum;
+	}
 	wire->lifetime_ms = opts.lifetime_ms;
 	return transport_call(&call, REQUEST(CREATE_WINDOW, create_window, wire), error);
 }

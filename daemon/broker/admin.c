@@ -15,8 +15,8 @@ static void record(struct call *call, const struct domain *domain, const char *d
 }
 
 /*
- * A device will not deregister a region while a memory window is bound to it. Any session of the
- * domain can bind one, and the daemon does not see where, so all go. Returns whether there were
+ * A device will not deregister a region while a memory window is bound to it. Any session of its
+ * PD can bind one, and the daemon does not see where, so all go. Returns whether there were
  * any.
  */
 static bool destroy_device_windows(struct region *region, struct barrier *barrier)
@@ -28,7 +28,7 @@ static bool destroy_device_windows(struct region *region, struct barrier *barrie
 	registry_for_each(struct session, session, &sessions)
 		list_for_each(struct mw, mw, &session->mws, link)
 			if (session->domain == region->domain &&
-			    region_registration(region, mw->context)) {
+			    region_registration(region, mw->pd->pd)) {
 				mw_destroy(mw, barrier);
 				any = true;
 			}

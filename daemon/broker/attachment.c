@@ -3,6 +3,7 @@
 #include "daemon/base/shortage.h"
 #include "daemon/broker/datapath.h"
 #include "daemon/broker/save.h"
+#include "daemon/broker/session-pd.h"
 #include "daemon/device/backend-wire.h"
 
 struct attachment *attachment_new(struct session *session, struct context *context,
@@ -123,7 +124,8 @@ int handle_open_device(struct call *call)
 	reply.transport = device->transport;
 	reply.address = host.text;
 	reply.limits = &limits;
-	reply.pd_handle = context->pd_handle;
+	if (attachment->pd && attachment->pd->pd && attachment->pd->pd->ready)
+		reply.pd_handle = attachment->pd->pd->dev.handle;
 	reply.driver = driver_info_to_wire(&context->info);
 	CALL_REPLY(call, attachment->dev.fd, DEVICE, device, &reply);
 	return 0;

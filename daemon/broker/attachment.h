@@ -7,6 +7,7 @@ struct attachment {
 	struct dev_client dev;
 	struct list link; /* in its session */
 	struct context *context;
+	struct session_pd *pd; /* its default, or NULL until that is needed */
 	struct charge charge;
 	char name[RBK_DEVICE_NAME_SIZE]; /* by which the session knows the device, renamed or not */
 	/* What the session is still to be told of the device, once it has caught up. */

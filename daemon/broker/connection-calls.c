@@ -4,6 +4,7 @@
 #include "daemon/broker/qp-state.h"
 #include "daemon/broker/request.h"
 #include "daemon/broker/save.h"
+#include "daemon/broker/unheld.h"
 
 /* It may return CALL_WAITING. */
 static int listen_for(struct call *call, const union netaddr *address, struct listener **listener)
@@ -117,6 +118,8 @@ int handle_connect(struct call *call)
 			       &call->error) < 0 ||
 	    read_terms(call, connect->qp, connect->tuning, &terms) < 0)
 		return error_result(&call->error);
+	if (unheld_await_none(call, terms.qp, terms.qp->access))
+		return CALL_WAITING;
 	return connection_connect(call, &terms, &peers);
 }
 
@@ -139,6 +142,8 @@ static int accept_request(struct call *call, struct request *request)
 				 "its regions on %s, which rbk_request_device() gives, or name a "
 				 "device in rbk_listen_opts",
 				 device, terms.qp->attachment->name, device);
+	if (unheld_await_none(call, terms.qp, terms.qp->access))
+		return CALL_WAITING;
 	return connection_accept(call, &terms, request);
 }
 

@@ -75,7 +75,7 @@ void context_unref(struct context *context, struct barrier *barrier)
 	list_remove(&context->link);
 	loop_cancel(&context->watch);
 	context->closing = barrier_enter(barrier);
-	job_submit(&context->job, &context->domain->lane, NULL, close_on_worker, closed);
+	job_submit(&context->job, &context->domain->ending_lane, NULL, close_on_worker, closed);
 }
 
 void context_settle(struct context *context, struct charge *charge, int result, const char *kind)
@@ -166,6 +166,7 @@ struct context *context_new(struct domain *domain, struct device *device,
 	context->domain = domain;
 	context->references = 1;
 	list_init(&context->waiters);
+	list_init(&context->programs_pds);
 	list_append(&domain->contexts, &context->link);
 	return context;
 }

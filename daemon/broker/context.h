@@ -1,4 +1,4 @@
-/* A domain's verbs context and PD on one device. */
+/* A domain's verbs context on one device. */
 #pragma once
 
 #include "daemon/broker/session.h"
@@ -17,7 +17,8 @@ struct context {
 	struct event *watch;
 	struct registration *by_rkey;
 	struct qp *qps_by_number;
-	unsigned int mw_count;
+	struct pd *named_pds;
+	struct list programs_pds; /* oldest first */
 	struct charge charge;
 	/* For objects that the kernel would not destroy, until the context closes. */
 	uint64_t debt[RESOURCE_COUNT];

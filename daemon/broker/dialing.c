@@ -103,7 +103,7 @@ void dialing_fail(struct connection *connection, const struct error *error)
 {
 	struct dialing *dialing = connection->dialing;
 
-	connection->qp_moved |= connection->link && connection->link->has_used_qp;
+	connection->qp_moved |= connection->link->has_used_qp;
 	/*
 	 * A host that has the port on another of its addresses rejects too. Only private data shows
 	 * that the answer is the program's.

@@ -92,10 +92,14 @@ int handle_hello(struct call *call)
 			hello->version, WIRE_VERSION);
 	if (*hello->domain && name_check(hello->domain, "domain", &call->error) < 0)
 		return error_result(&call->error);
+	if (*hello->pd_name && name_check(hello->pd_name, "pd_name", &call->error) < 0)
+		return error_result(&call->error);
 	if ((*hello->device && device_find(hello->device, &device, &call->error) < 0) ||
 	    admission_choose(session, hello->domain, &named, &call->error) < 0)
 		return error_result(&call->error);
 	copy_string(session->device, sizeof(session->device), hello->device);
+	copy_string(session->pd_name, sizeof(session->pd_name), hello->pd_name);
+	session->program = hello->program;
 	session->require_direct = hello->require_direct;
 	session->drivers = datapath_drivers(hello);
 	if (named)

@@ -5,7 +5,9 @@
 #include "daemon/broker/ending.h"
 #include "daemon/broker/save.h"
 #include "daemon/broker/share.h"
+#include "daemon/broker/unheld.h"
 #include "daemon/broker/window.h"
+#include "proto/access.h"
 
 struct registry holds;
 
@@ -36,10 +38,57 @@ struct hold *hold_new(struct session *session, struct region *region, uint64_t i
 	return hold;
 }
 
-void hold_use(struct hold *hold, struct registration *registration)
+void hold_use(struct hold *hold, struct session_pd *pd, struct registration *registration)
 {
+	hold->pd = pd;
+	pd->users++;
 	hold->registration = registration;
 	registration->holds++;
+	list_remove(&registration->unheld_link);
+}
+
+void hold_make_onlooker(struct hold *hold)
+{
+	hold->is_onlooker = !hold_is_guest(hold);
+	hold->region->onlooker_count += hold->is_onlooker;
+}
+
+/* Whether the same program still has the keys that it got first. */
+static bool has_elder(struct registration *registration)
+{
+	list_for_each(struct registration, other, &registration->region->registrations, link) {
+		if (other == registration)
+			break;
+		if (other->holds && other->context == registration->context &&
+		    other->program == registration->program)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Each program's keys stay for its next run, and those of every holder that died. A guest's would
+ * be a charge that it cannot shed.
+ */
+static void leave_registration(const struct hold *hold, struct barrier *barrier)
+{
+	struct registration *registration = hold->registration;
+	const struct region *region = hold->region;
+	bool died = hold->session->ending && !hold->session->goodbye_id;
+
+	if (hold_is_guest(hold) || registration->context->dev.device->failed ||
+	    (!region->kept && region->hold_count == region->guest_count) ||
+	    (!died && has_elder(registration))) {
+		registration_destroy(registration, barrier);
+		return;
+	}
+	if (!died)
+		unheld_prune(registration, barrier);
+	if (registration->holder_died != died) {
+		registration->holder_died = died;
+		save_registration(registration);
+	}
+	unheld_keep(registration, barrier);
 }
 
 void hold_make_exclusive(struct hold *hold)
@@ -57,17 +106,17 @@ void hold_destroy(struct hold *hold, struct barrier *barrier)
 	list_remove(&hold->region_link);
 	hold->region->hold_count--;
 	hold->region->guest_count -= hold_is_guest(hold);
+	hold->region->onlooker_count -= hold->is_onlooker;
 	hold->session->hold_count--;
 	if (hold->region->exclusive == hold)
 		hold->region->exclusive = NULL;
 	list_for_each(struct window, window, &hold->windows, link)
 		window_destroy(window, barrier);
 	registration_destroy(hold->alias, barrier);
-	/* The owner's keys stay for its next holder; a guest's would be a charge that it cannot
-	 * shed. */
-	if (hold->registration && --hold->registration->holds == 0 &&
-	    (hold_is_guest(hold) || hold->registration->context->dev.device->failed))
-		registration_destroy(hold->registration, barrier);
+	if (hold->registration && --hold->registration->holds == 0)
+		leave_registration(hold, barrier);
+	if (hold->pd)
+		hold->pd->users--;
 	region_collect(hold->region, barrier);
 	charge_refund(&hold->charge);
 	free(hold);
@@ -111,6 +160,16 @@ int hold_find(struct call *call, uint64_t id, struct hold **result)
 	return 0;
 }
 
+int hold_find_with_keys(struct call *call, uint64_t id, struct hold **result)
+{
+	int found = hold_find(call, id, result);
+
+	if (found || (*result)->pd)
+		return found;
+	return error_set(&call->error, RBK_E_INVALID_ARGUMENT, "mr",
+			 "the region was opened without keys; get some with rbk_region_register()");
+}
+
 bool hold_may_only_read(const struct hold *hold)
 {
 	if (!hold_is_guest(hold))
@@ -118,6 +177,19 @@ bool hold_may_only_read(const struct hold *hold)
 
 	const struct share *share = share_find(hold->region, hold->session->domain->name);
 	return !share || !share->writable;
+}
+
+uint32_t hold_access(const struct hold *hold)
+{
+	uint32_t access = hold->region->access;
+
+	if (!hold_is_guest(hold))
+		return access;
+	access &= hold->session->domain->policy.allow_access | ACCESS_MODES;
+	if (hold_may_only_read(hold) || !(access & IBV_ACCESS_LOCAL_WRITE))
+		access &= ~(uint32_t)ACCESS_WRITING;
+	/* A bound window would stop the owner from taking the registration back. */
+	return access & ~(uint32_t)IBV_ACCESS_MW_BIND;
 }
 
 static int reply_with_memfd(struct call *call, const struct hold *hold, Rbk__Reply *reply)
@@ -141,22 +213,26 @@ int hold_reply(struct call *call, const struct hold *hold)
 {
 	const struct region *region = hold->region;
 	Rbk__Region reply = RBK__REGION__INIT;
-	Rbk__Keys keys;
+	const struct registration *registration = hold->registration;
+	Rbk__Keys keys = RBK__KEYS__INIT;
 
-	keys_to_wire(hold->registration, &keys);
+	if (registration) {
+		keys_to_wire(registration, &keys);
+		reply.device = hold->pd->attachment->name;
+		reply.pd = session_pd_wire_id(hold->pd);
+		reply.pd_handle = registration->pd->dev.handle;
+	}
 	reply.id = region->id;
 	reply.hold = hold->id;
 	if (region->name)
 		reply.name = region->name;
-	reply.device =
-		(char *)session_device_name(hold->session, hold->registration->context->dev.device);
 	reply.address = region_address(region);
 	reply.length = region->memory.length;
 	reply.offset = region->memory.offset;
 	reply.page_size = region->memory.page_size;
-	reply.access = hold->registration->access;
+	reply.access = registration ? registration->access : hold_access(hold);
 	reply.keys = &keys;
-	reply.generation = hold->registration->generation;
+	reply.generation = registration ? registration->generation : region->generation;
 	reply.kept = region->kept;
 	reply.read_only = region->memory.read_only || hold->read_only;
 	reply.created = hold->created;
@@ -227,7 +303,7 @@ int handle_alias_region(struct call *call)
 {
 	const Rbk__AliasRegion *request = call->request->alias_region;
 	struct hold *hold = NULL;
-	int result = hold_find(call, request->hold, &hold);
+	int result = hold_find_with_keys(call, request->hold, &hold);
 
 	if (result)
 		return result;
@@ -244,8 +320,8 @@ int handle_alias_region(struct call *call)
 				   "the region cannot be mapped at %#" PRIx64
 				   "; give the address of its first byte in the client",
 				   request->address);
-	hold->alias = registration_new(hold->region, shared->context, 0, shared->length,
-				       shared->access, &call->error);
+	hold->alias = registration_new(hold->region, shared->pd, 0, shared->length, shared->access,
+				       &call->error);
 	if (!hold->alias)
 		return error_result(&call->error);
 	hold->alias->address = request->address;

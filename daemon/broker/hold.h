@@ -2,16 +2,19 @@
 #pragma once
 
 #include "daemon/broker/region.h"
+#include "daemon/broker/session-pd.h"
 
 struct hold {
 	uint64_t id;
 	struct session *session;
 	struct region *region;
-	struct registration *registration; /* the region's */
+	struct session_pd *pd;		   /* NULL if it has no keys */
+	struct registration *registration; /* the region's, in that PD */
 	struct registration *alias;	   /* its own, or NULL */
 	bool created;			   /* the region, with this hold */
 	bool exclusive;
 	bool read_only;
+	bool is_onlooker; /* it has no keys and only reads, so it is in nobody's way */
 	record_slot slot;
 	uint64_t origin;
 	struct list windows;
@@ -34,7 +37,8 @@ bool hold_may_only_read(const struct hold *hold);
 /* `id` is 0 unless it is being restored. NULL, with `error` filled, if refused. */
 struct hold *hold_new(struct session *session, struct region *region, uint64_t id,
 		      struct error *error);
-void hold_use(struct hold *hold, struct registration *registration);
+void hold_use(struct hold *hold, struct session_pd *pd, struct registration *registration);
+void hold_make_onlooker(struct hold *hold);
 void hold_make_exclusive(struct hold *hold);
 void hold_destroy(struct hold *hold, struct barrier *barrier);
 /* Destroys it, and notes for the next holder how this one ended. */
@@ -45,6 +49,10 @@ void hold_undo(struct hold *hold, struct barrier *barrier);
 void hold_take_away(struct hold *hold, const struct error *reason, struct barrier *barrier);
 /* It may return CALL_WAITING, while another call is working on the region. */
 int hold_find(struct call *call, uint64_t id, struct hold **result);
+/* The same for a request that needs its keys. */
+int hold_find_with_keys(struct call *call, uint64_t id, struct hold **result);
+/* A guest gets no more than the share, the region and its own policy all allow. */
+uint32_t hold_access(const struct hold *hold);
 int hold_reply(struct call *call, const struct hold *hold);
 
 call_handler handle_release_region, handle_alias_region, handle_get_region_fd;

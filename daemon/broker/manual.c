@@ -6,6 +6,7 @@
 #include "daemon/broker/qp-info.h"
 #include "daemon/broker/qp-state.h"
 #include "daemon/broker/save.h"
+#include "daemon/broker/unheld.h"
 #include "proto/access.h"
 #include "proto/qp.h"
 
@@ -18,12 +19,24 @@ struct move {
 	enum ibv_qp_state from;
 };
 
+/* The handler may be running again. */
 static struct move *move_new(struct call *call)
 {
+	free(call->scratch);
 	call->scratch = calloc(1, sizeof(struct move));
 	if (!call->scratch)
 		error_no_memory(&call->error);
 	return call->scratch;
+}
+
+static int await_clear_pd(struct call *call, struct qp *qp, const struct path *path)
+{
+	bool connects = path->rtr_mask & IBV_QP_DEST_QPN;
+	bool sets_access = path->rtr_mask & IBV_QP_ACCESS_FLAGS;
+
+	if (!connects && !(sets_access && qp->has_peer))
+		return 0;
+	return unheld_await_none(call, qp, sets_access ? path->rtr.qp_access_flags : qp->access);
 }
 
 static int move_start(struct call *call, size_t count, call_handler *run,
@@ -31,6 +44,9 @@ static int move_start(struct call *call, size_t count, call_handler *run,
 {
 	struct move *move = call->scratch;
 
+	for (size_t i = 0; i < count; i++)
+		if (await_clear_pd(call, move->qp[i], &move->path[i]))
+			return CALL_WAITING;
 	for (move->count = 0; move->count < count; move->count++) {
 		struct qp *qp = move->qp[move->count];
 
@@ -180,7 +196,8 @@ static void modified(struct call *call)
 	if (!call_failed(call) && path->rtr_mask & IBV_QP_STATE &&
 	    path->rtr.qp_state == IBV_QPS_RESET) {
 		qp->peer = (struct qp_peer){ 0 };
-		qp->failure_reported = false;
+		qp->failure_reported = qp->has_peer = false;
+		list_remove(&qp->pd_link);
 		/* Packets of the old connection must not pass for those of the next. */
 		qp->psn = (uint32_t)random_number() & PSN_MASK;
 	}

@@ -10,13 +10,14 @@ static struct registry mws;
 static void mw_free(struct mw *mw)
 {
 	registry_remove(&mws, mw->id);
-	mw->context->mw_count--;
+	mw->pd->users--;
+	mw->pd->pd->mw_count--;
+	mw->pd->pd->spoiled |= mw->result < 0;
 	context_settle(mw->context, &mw->charge, mw->result, "memory window");
 	free(mw);
 }
 
-struct mw *mw_new(struct session *session, struct context *context, uint64_t id,
-		  struct error *error)
+struct mw *mw_new(struct session_pd *pd, uint64_t id, struct error *error)
 {
 	struct mw *mw = calloc(1, sizeof(*mw));
 
@@ -26,11 +27,14 @@ struct mw *mw_new(struct session *session, struct context *context, uint64_t id,
 		return NULL;
 	}
 	mw->id = id;
-	mw->session = session;
-	mw->context = context;
-	context->mw_count++;
+	mw->session = pd->session;
+	mw->pd = pd;
+	mw->dev.pd = &pd->pd->dev;
+	mw->context = pd->pd->context;
+	pd->users++;
+	pd->pd->mw_count++;
 	list_init(&mw->link);
-	if (charge_take(&mw->charge, session->domain, COST([RESOURCE_WINDOWS] = 1), error) == 0)
+	if (charge_take(&mw->charge, mw->session->domain, COST([RESOURCE_WINDOWS] = 1), error) == 0)
 		return mw;
 	mw_free(mw);
 	return NULL;
@@ -127,20 +131,22 @@ static int check_type(const struct dev_context *context, uint32_t type, struct e
 int handle_alloc_mw(struct call *call)
 {
 	const Rbk__AllocMw *request = call->request->alloc_mw;
-	struct attachment *attachment = NULL;
-	int result = attachment_obtain(call, request->device, &attachment);
+	struct session_pd *pd = NULL;
+	int result = session_pd_obtain(call, request->pd, request->device, &pd);
 
 	if (result == 0)
 		result = session_check_access(call->session, IBV_ACCESS_MW_BIND, &call->error);
 	if (result == 0)
-		result = device_check_access(attachment->context->dev.device, IBV_ACCESS_MW_BIND,
-					     &call->error);
+		result = device_check_access(pd->attachment->context->dev.device,
+					     IBV_ACCESS_MW_BIND, &call->error);
 	if (result == 0)
-		result = check_type(&attachment->context->dev, request->type, &call->error);
+		result = check_type(&pd->attachment->context->dev, request->type, &call->error);
+	if (result == 0)
+		result = session_pd_prepare(call, pd, NULL);
 	if (result)
 		return result;
 
-	struct mw *mw = mw_new(call->session, attachment->context, 0, &call->error);
+	struct mw *mw = mw_new(pd, 0, &call->error);
 	if (!mw)
 		return error_result(&call->error);
 	mw->dev.type = (enum ibv_mw_type)request->type;

@@ -2,7 +2,8 @@
 
 #include "daemon/base/random.h"
 #include "daemon/broker/save.h"
-#include "proto/access.h"
+#include "daemon/broker/share.h"
+#include "daemon/broker/unheld.h"
 #include "proto/text.h"
 
 #define HOLDERS_NAMED_MAX 8
@@ -54,9 +55,29 @@ int opening_refuse_held(struct call *call, struct region *region, const char *re
 			   total > HOLDERS_NAMED_MAX ? " and more" : "", remedy);
 }
 
+static bool is_onlooker(const struct opening *opening)
+{
+	return !opening->pd && opening->read_only && !opening->exclusive;
+}
+
+/* A direct client sends its own commands to the kernel, which alone can refuse them. */
+static int check_stays_read_only(struct call *call, const struct region *region,
+				 const struct context *context)
+{
+	const struct share *share = share_find(region, call->session->domain->name);
+
+	if (!share || share->writable || !context->dev.device->widens_mrs ||
+	    context->dev.backend->datapath != RBK_DATAPATH_DIRECT)
+		return 0;
+	return error_set(&call->error, RBK_E_UNSUPPORTED, "owner",
+			 "this kernel would let a direct client of %s write to a read-only share; "
+			 "set datapath = relay for domain %s, or update the kernel",
+			 context->dev.device->name, call->session->domain->name);
+}
+
 static int check_terms(struct call *call, struct region *region, const struct opening *opening)
 {
-	bool held = region->hold_count > region->guest_count;
+	bool held = region->hold_count > region->guest_count + region->onlooker_count;
 
 	if (region->has_memory && region->memory.fd < 0)
 		return memory_refuse_lost(&call->error);
@@ -66,6 +87,10 @@ static int check_terms(struct call *call, struct region *region, const struct op
 				 "leave the flag out",
 				 region->domain->name);
 	if (region->domain != call->session->domain)
+		return opening->pd ? check_stays_read_only(call, region,
+							   opening->pd->attachment->context)
+				   : 0;
+	if (is_onlooker(opening))
 		return 0;
 	if (held && (opening->exclusive || opening->fresh_rkey))
 		return opening_refuse_held(
@@ -74,20 +99,6 @@ static int check_terms(struct call *call, struct region *region, const struct op
 	if (region->exclusive && region->exclusive->session != call->session)
 		return opening_refuse_held(call, region, "wait until it lets go");
 	return 0;
-}
-
-/* A guest gets no more than the share, the region and its own policy all allow. */
-static uint32_t access_for(const struct hold *hold)
-{
-	uint32_t access = hold->region->access;
-
-	if (!hold_is_guest(hold))
-		return access;
-	access &= hold->session->domain->policy.allow_access | ACCESS_MODES;
-	if (hold_may_only_read(hold) || !(access & IBV_ACCESS_LOCAL_WRITE))
-		access &= ~(uint32_t)ACCESS_WRITING;
-	/* A bound window would stop the owner from taking the registration back. */
-	return access & ~(uint32_t)IBV_ACCESS_MW_BIND;
 }
 
 static void grant(struct call *call, struct hold *hold)
@@ -106,8 +117,11 @@ static void grant(struct call *call, struct hold *hold)
 	}
 	if (changed || !region->slot)
 		region_persist(region);
-	if (!hold->registration->slot)
+	if (hold->registration &&
+	    (!hold->registration->slot || hold->registration->program != call->session->program)) {
+		hold->registration->program = call->session->program;
 		save_registration(hold->registration);
+	}
 	save_hold(hold);
 	if (hold_reply(call, hold) >= 0)
 		return;
@@ -159,13 +173,45 @@ static void forget_keys(struct call *call, struct region *region)
 	save_region(region);
 }
 
+/* Brings an unheld registration into the PD, if there is one and the device can move it. */
+static int fetch_keys(struct call *call, struct region *region, struct pd *pd)
+{
+	struct registration *present = region_registration(region, pd);
+	struct registration *found =
+		present ? present : unheld_choose(region, pd->context, call->session->program);
+
+	if (found && found->move)
+		return unheld_await_move(call, found);
+	if (present || !found)
+		return 0;
+	if (pd->context->dev.device->moves_mrs)
+		unheld_move(found, pd, call_step_begin(call));
+	else if (found->program == call->session->program)
+		registration_destroy(found, call_step_begin(call));
+	else
+		return 0;
+	return call_step_wait(call);
+}
+
+/* It may return CALL_WAITING, but not for a region that is new. */
+static int prepare(struct call *call, struct region *region, const struct opening *opening)
+{
+	int result = check_terms(call, region, opening);
+
+	if (result || !opening->pd)
+		return result;
+	result = session_pd_prepare(call, opening->pd, opening->fresh_rkey ? NULL : region);
+	return result || opening->fresh_rkey ? result : fetch_keys(call, region, opening->pd->pd);
+}
+
 int opening_start(struct call *call, struct region *region, const struct opening *opening)
 {
-	struct context *context = opening->attachment->context;
-	struct hold *hold = check_terms(call, region, opening) < 0
-				    ? NULL
-				    : hold_new(call->session, region, 0, &call->error);
+	int result = prepare(call, region, opening);
 
+	if (result == CALL_WAITING)
+		return result;
+
+	struct hold *hold = result < 0 ? NULL : hold_new(call->session, region, 0, &call->error);
 	if (!hold) {
 		region_collect(region, &call->barrier);
 		return error_result(&call->error);
@@ -177,17 +223,24 @@ int opening_start(struct call *call, struct region *region, const struct opening
 	hold->read_only = opening->read_only || hold_may_only_read(hold);
 	if (opening->exclusive)
 		hold_make_exclusive(hold);
-
-	struct registration *registration =
-		opening->fresh_rkey ? NULL : region_registration(region, context);
-	if (registration) {
-		hold_use(hold, registration);
+	if (is_onlooker(opening))
+		hold_make_onlooker(hold);
+	if (!opening->pd) {
 		grant(call, hold);
 		return 0;
 	}
-	if (session_check_access(call->session, access_for(hold), &call->error) == 0)
-		registration = registration_new(region, context, 0, region->memory.length,
-						access_for(hold), &call->error);
+
+	struct pd *pd = opening->pd->pd;
+	struct registration *registration =
+		opening->fresh_rkey ? NULL : region_registration(region, pd);
+	if (registration) {
+		hold_use(hold, opening->pd, registration);
+		grant(call, hold);
+		return 0;
+	}
+	if (session_check_access(call->session, hold_access(hold), &call->error) == 0)
+		registration = registration_new(region, pd, 0, region->memory.length,
+						hold_access(hold), &call->error);
 	if (!registration) {
 		hold_destroy(hold, &call->barrier);
 		return error_result(&call->error);
@@ -195,7 +248,7 @@ int opening_start(struct call *call, struct region *region, const struct opening
 	if (opening->fresh_rkey)
 		forget_keys(call, region);
 	registration->generation = region->generation;
-	hold_use(hold, registration);
+	hold_use(hold, opening->pd, registration);
 	if (!region->has_memory)
 		registration_prepare_new(registration);
 	if (opening->report_progress)

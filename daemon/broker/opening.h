@@ -1,11 +1,10 @@
 /* Giving a session a hold on a region, and registering the region for it if need be. */
 #pragma once
 
-#include "daemon/broker/attachment.h"
 #include "daemon/broker/hold.h"
 
 struct opening {
-	struct attachment *attachment;
+	struct session_pd *pd; /* NULL for no keys */
 	bool created;
 	bool exclusive;
 	bool fresh_rkey;

@@ -92,6 +92,7 @@ Rbk__QpInfo *qp_describe(struct qp *qp, struct qp_info *info)
 	wire->uid = qp->session->identity.credentials.uid;
 	wire->pid = (uint32_t)qp->session->identity.credentials.pid;
 	wire->session = qp->session->id;
+	wire->pd = qp->pd->pd->id;
 	wire->access = qp->access;
 	wire->caps = &info->caps;
 	wire->mtu = peer->mtu;

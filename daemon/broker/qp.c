@@ -81,6 +81,9 @@ int qp_find(struct call *call, uint64_t id, struct qp **qp)
 static void qp_free(struct qp *qp)
 {
 	registry_remove(&qps, qp->dev.id);
+	list_remove(&qp->pd_link);
+	qp->pd->users--;
+	qp->pd->pd->spoiled |= qp->result < 0;
 	qp->send_cq->users--;
 	qp->recv_cq->users--;
 	context_settle(qp->attachment->context, &qp->charge, qp->result, "QP");
@@ -202,7 +205,10 @@ static void created(struct call *call)
 		qp_enlist(qp);
 		save_qp(qp);
 		audit(call->session, call->session->domain, "qp-created", qp->dev.id, NULL);
-		CALL_REPLY(call, qp->dev.ring_fd, QP, qp, qp_to_wire(&qp->dev, &reply));
+		Rbk__Qp *wire = qp_to_wire(&qp->dev, &reply);
+
+		wire->pd_handle = qp->dev.pd->handle;
+		CALL_REPLY(call, qp->dev.ring_fd, QP, qp, wire);
 		close_fd(&qp->dev.ring_fd);
 		if (call_failed(call))
 			qp_destroy(qp, &call->barrier);
@@ -244,8 +250,8 @@ static int check_caps(const struct context *context, const struct ibv_qp_cap *ca
 	return 0;
 }
 
-struct qp *qp_new(struct cq *send_cq, struct cq *recv_cq, uint64_t id, const struct ibv_qp_cap *cap,
-		  struct error *error)
+struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq, uint64_t id,
+		  const struct ibv_qp_cap *cap, struct error *error)
 {
 	struct qp *qp = calloc(1, sizeof(*qp));
 
@@ -259,6 +265,10 @@ struct qp *qp_new(struct cq *send_cq, struct cq *recv_cq, uint64_t id, const str
 	qp->dev.ring_fd = -1;
 	qp->session = send_cq->session;
 	qp->attachment = send_cq->attachment;
+	qp->pd = pd;
+	qp->dev.pd = &pd->pd->dev;
+	pd->users++;
+	list_init(&qp->pd_link);
 	qp->send_cq = send_cq;
 	qp->recv_cq = recv_cq;
 	qp->dev.send_cq = &send_cq->dev;
@@ -293,6 +303,7 @@ int handle_create_qp(struct call *call)
 	struct error *error = &call->error;
 	struct cq *send_cq;
 	struct cq *recv_cq;
+	struct session_pd *pd = NULL;
 
 	if (cq_find(call, request->send_cq, &send_cq) < 0 ||
 	    cq_find(call, request->recv_cq, &recv_cq) < 0)
@@ -306,10 +317,15 @@ int handle_create_qp(struct call *call)
 	if (access_check_qp(request->access, error) < 0 ||
 	    session_check_access(call->session, request->access & ACCESS_REMOTE, error) < 0 ||
 	    device_check_access(device, request->access, error) < 0 ||
-	    check_caps(send_cq->attachment->context, &cap, error) < 0)
+	    check_caps(send_cq->attachment->context, &cap, error) < 0 ||
+	    session_pd_find(call, request->pd, send_cq->attachment, &pd) < 0)
 		return error_result(error);
 
-	struct qp *qp = qp_new(send_cq, recv_cq, 0, &cap, error);
+	int result = session_pd_prepare(call, pd, NULL);
+	if (result)
+		return result;
+
+	struct qp *qp = qp_new(pd, send_cq, recv_cq, 0, &cap, error);
 	if (!qp)
 		return error_result(error);
 	qp->origin = call->id;

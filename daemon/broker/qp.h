@@ -3,6 +3,7 @@
 
 #include "daemon/base/hash.h"
 #include "daemon/broker/cq.h"
+#include "daemon/broker/session-pd.h"
 #include "daemon/device/path.h"
 
 struct connection;
@@ -29,6 +30,9 @@ struct qp {
 	struct dev_qp dev;
 	struct session *session;
 	struct attachment *attachment;
+	struct session_pd *pd;
+	struct list pd_link; /* among its connected ones */
+	bool has_peer;	     /* or has had, or is getting one */
 	struct cq *send_cq;
 	struct cq *recv_cq;
 	struct list link;  /* in its session, from being made until being destroyed */
@@ -78,8 +82,8 @@ static inline const struct backend *qp_backend(const struct qp *qp)
 }
 
 /* The device has yet to make it. `id` is 0 unless it is being restored. NULL if refused. */
-struct qp *qp_new(struct cq *send_cq, struct cq *recv_cq, uint64_t id, const struct ibv_qp_cap *cap,
-		  struct error *error);
+struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq, uint64_t id,
+		  const struct ibv_qp_cap *cap, struct error *error);
 /* Makes it live, once the device has it. */
 void qp_enlist(struct qp *qp);
 int qp_find(struct call *call, uint64_t id, struct qp **qp);

@@ -97,9 +97,9 @@ int handle_create_region(struct call *call)
 		result = memory_from_request(&plan.memory, request, plan.access,
 					     call->passed ? call->passed->fd : -1, &call->error);
 	if (result == 0)
-		result = attachment_obtain(call, request->device, &opening.attachment);
+		result = session_pd_obtain(call, request->pd, request->device, &opening.pd);
 	if (result == 0)
-		result = registration_check_device(opening.attachment->context->dev.device,
+		result = registration_check_device(opening.pd->attachment->context->dev.device,
 						   plan.memory.length, plan.access, &call->error);
 	if (result)
 		return result;
@@ -107,6 +107,9 @@ int handle_create_region(struct call *call)
 	struct region *region = region_find(session->domain, request->name);
 	if (region)
 		return create_again(call, region, &plan, &opening);
+	result = session_pd_prepare(call, opening.pd, NULL);
+	if (result)
+		return result;
 	region = region_new(session->domain, &plan, &call->error);
 	if (!region)
 		return error_result(&call->error);
@@ -175,8 +178,12 @@ int handle_open_region(struct call *call)
 		     : *request->owner		    ? find_shared(call, request, &region)
 						    : region_find_own(call, request->name, &region);
 
-	if (result == 0)
-		result = attachment_obtain(call, request->device, &opening.attachment);
+	if (result == 0 && request->no_keys && (request->fresh_rkey || request->pd))
+		result = error_set(&call->error, RBK_E_INVALID_ARGUMENT, "flags",
+				   "a region that is opened without keys has no PD and no rkey to "
+				   "renew; leave one or the other out");
+	if (result == 0 && !request->no_keys)
+		result = session_pd_obtain(call, request->pd, request->device, &opening.pd);
 	if (result == 0)
 		result = opening_await_dead_holders(call, region);
 	return result ? result : opening_start(call, region, &opening);
@@ -215,7 +222,8 @@ int handle_check_descriptor(struct call *call)
 	const Rbk__CheckDescriptor *request = call->request->check_descriptor;
 
 	list_for_each(struct context, context, &call->session->domain->contexts, link) {
-		const struct registration *found = registration_find(context, request->rkey);
+		const struct registration *found =
+			registration_find_described(context, request->rkey, request->generation);
 
 		if (found && found->generation == request->generation &&
 		    covers(found, request->address, request->length))

@@ -9,6 +9,7 @@
 #include "daemon/broker/file.h"
 #include "daemon/broker/save.h"
 #include "daemon/broker/share.h"
+#include "daemon/broker/unheld.h"
 #include "daemon/record/store.h"
 #include "proto/text.h"
 
@@ -228,14 +229,20 @@ void region_collect(struct region *region, struct barrier *barrier)
 	list_for_each(struct registration, registration, &region->registrations, link)
 		registration_destroy(registration, barrier);
 	region->barrier = barrier_enter(barrier);
-	job_submit(&region->job, &region->domain->lane, &region->strand, close_on_worker, closed);
+	job_submit(&region->job, &region->domain->ending_lane, &region->strand, close_on_worker,
+		   closed);
 }
 
 void region_settle(struct region *region)
 {
-	list_for_each(struct registration, registration, &region->registrations, link)
-		if (registration->context->domain != region->domain && !registration->holds)
+	list_for_each(struct registration, registration, &region->registrations, link) {
+		if (registration->holds)
+			continue;
+		if (registration->context->domain != region->domain)
 			registration_destroy(registration, NULL);
+		else
+			unheld_keep(registration, NULL);
+	}
 	region_collect(region, NULL);
 }
 
@@ -266,10 +273,10 @@ struct region *region_find(struct domain *domain, const char *name)
 	return region;
 }
 
-struct registration *region_registration(struct region *region, const struct context *context)
+struct registration *region_registration(struct region *region, const struct pd *pd)
 {
 	list_for_each(struct registration, registration, &region->registrations, link)
-		if (registration->context == context)
+		if (registration->pd == pd)
 			return registration;
 	return NULL;
 }

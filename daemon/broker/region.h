@@ -29,7 +29,8 @@ struct region {
 
 	struct list holds;
 	uint32_t hold_count;
-	uint32_t guest_count; /* of those holds, other domains' */
+	uint32_t guest_count;	 /* of those holds, other domains' */
+	uint32_t onlooker_count; /* of the rest */
 	struct hold *exclusive;
 	struct list registrations;
 	struct list shares;
@@ -79,7 +80,7 @@ void regions_end_all(void);
 
 struct region *region_find(struct domain *domain, const char *name);
 void region_unname(struct region *region);
-struct registration *region_registration(struct region *region, const struct context *context);
+struct registration *region_registration(struct region *region, const struct pd *pd);
 uint64_t region_address(const struct region *region);
 bool region_is_durable(const struct region *region);
 void region_stop_lingering(struct region *region);

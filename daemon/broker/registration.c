@@ -47,10 +47,10 @@ static bool stays_mapped(const struct context *context, uint32_t access)
 	       context->dev.device->transport == TRANSPORT_IWARP;
 }
 
-struct registration *registration_new(struct region *region, struct context *context,
-				      uint64_t offset, uint64_t length, uint32_t access,
-				      struct error *error)
+struct registration *registration_new(struct region *region, struct pd *pd, uint64_t offset,
+				      uint64_t length, uint32_t access, struct error *error)
 {
+	struct context *context = pd->context;
 	uint64_t span = memory_span(&region->memory, offset, length);
 	uint64_t pinned = context->dev.device->verbs && !(access & IBV_ACCESS_ON_DEMAND) ? span : 0;
 
@@ -75,8 +75,10 @@ struct registration *registration_new(struct region *region, struct context *con
 		return NULL;
 	}
 	list_init(&registration->link);
+	list_init(&registration->unheld_link);
 	registration->region = region;
-	registration->context = context_ref(context);
+	registration->context = context;
+	registration->pd = pd_ref(pd);
 	registration->offset = offset;
 	registration->length = length;
 	registration->address = region_address(region) + offset;
@@ -184,9 +186,9 @@ int registration_pin(struct registration *registration, struct effort *effort, s
 
 	int result = map_pages(registration, &start, effort, error);
 	if (result == 0) {
-		result = context->backend->reg_mr(context, start, registration->length,
-						  registration->address, registration->access,
-						  &registration->mr);
+		result = context->backend->reg_mr(context, &registration->pd->dev, start,
+						  registration->length, registration->address,
+						  registration->access, &registration->mr);
 		if (result < 0)
 			result = explain_failure(registration, result, error);
 	}
@@ -199,20 +201,80 @@ int registration_pin(struct registration *registration, struct effort *effort, s
 	return result;
 }
 
+/* Gives whether there was memory. */
+static bool add_to_hash(struct registration *registration)
+{
+	uint64_t displacement =
+		registration->address - registration->offset - region_address(registration->region);
+
+	registration->hash_key = registration->mr.rkey ? registration->mr.rkey
+						       : registration->generation ^ displacement;
+	HASH_ADD(hh, registration->context->by_rkey, hash_key, sizeof(uint64_t), registration);
+	return hash_added(registration);
+}
+
+static void remove_from_hash(struct registration *registration)
+{
+	if (hash_added(registration))
+		HASH_DEL(registration->context->by_rkey, registration);
+	registration->hh.tbl = NULL;
+}
+
 int registration_publish(struct registration *registration, struct error *error)
 {
 	if (registration->unmap_later && registration->mapping.pages)
 		litter_add(&registration->mapping);
-	HASH_ADD(hh, registration->context->by_rkey, mr.rkey, sizeof(uint32_t), registration);
-	return hash_added(registration) ? 0 : error_no_memory(error);
+	return add_to_hash(registration) ? 0 : error_no_memory(error);
+}
+
+struct registration *registration_find_described(struct context *context, uint32_t rkey,
+						 uint64_t generation)
+{
+	uint64_t key = rkey ? rkey : generation;
+	struct registration *registration;
+
+	HASH_FIND(hh, context->by_rkey, &key, sizeof(key), registration);
+	return registration;
 }
 
 struct registration *registration_find(struct context *context, uint32_t rkey)
 {
-	struct registration *registration;
+	return registration_find_described(context, rkey, 0);
+}
 
-	HASH_FIND(hh, context->by_rkey, &rkey, sizeof(rkey), registration);
-	return registration;
+void registration_set_keys(struct registration *registration, const struct dev_mr *mr)
+{
+	bool is_same = mr->rkey == registration->mr.rkey;
+
+	registration->mr = *mr;
+	if (is_same)
+		return;
+	remove_from_hash(registration);
+	add_to_hash(registration);
+}
+
+void registration_start_leaving(struct registration *registration)
+{
+	list_remove(&registration->unheld_link);
+	registration->former_pd = pd_ref(registration->pd);
+	registration->pd->leaving++;
+}
+
+void registration_finish_leaving(struct registration *registration, int result,
+				 struct barrier *barrier)
+{
+	struct pd *pd = registration->former_pd;
+	struct error error;
+
+	if (!pd)
+		return;
+	registration->former_pd = NULL;
+	if (result < 0)
+		device_error(&error, pd->context->dev.device, result,
+			     "take a released region out of the PD");
+	if (--pd->leaving == 0 || result < 0)
+		calls_resume(&pd->waiters, result < 0 ? &error : NULL);
+	pd_unref(pd, barrier);
 }
 
 static void unpin(struct job *job)
@@ -239,9 +301,11 @@ static void unpinned(struct job *job)
 	/* Its keys would reach the next region that is mapped at this address. */
 	if (registration->result < 0 && registration->fixed)
 		registration->region->block.order = 0;
+	registration->pd->spoiled |= result < 0;
 	context_settle(registration->context, &registration->charge, registration->result,
 		       "registration");
-	context_unref(registration->context, barrier);
+	registration_finish_leaving(registration, result, barrier);
+	pd_unref(registration->pd, barrier);
 	free(registration);
 	barrier_leave_with(barrier, result);
 }
@@ -253,8 +317,9 @@ void registration_destroy(struct registration *registration, struct barrier *bar
 	record_drop(&registration->slot);
 	pin_close(&registration->pin, &registration->region->memory);
 	list_remove(&registration->link);
-	if (hash_added(registration))
-		HASH_DEL(registration->context->by_rkey, registration);
+	remove_from_hash(registration);
+	if (!list_empty(&registration->unheld_link))
+		registration_start_leaving(registration);
 	registration->barrier = barrier_enter(barrier);
 	job_submit(&registration->job, &registration->context->domain->ending_lane,
 		   &registration->region->strand, unpin, unpinned);

@@ -1,24 +1,33 @@
-/* One MR: a range of a region, pinned in one context under one pair of keys. */
+/* One MR: a range of a region, pinned in one PD under one pair of keys. */
 #pragma once
 
 #include "daemon/base/hash.h"
-#include "daemon/broker/context.h"
 #include "daemon/broker/fixed-mapping.h"
+#include "daemon/broker/pd.h"
 #include "daemon/broker/pin.h"
 
 struct region;
 
 struct registration {
-	struct list link;  /* in its region, if all of its holders share it */
-	UT_hash_handle hh; /* in its context, by rkey */
+	struct list link;  /* in its region, unless it is an alias or a window */
+	UT_hash_handle hh; /* in its context, by `hash_key` */
+	uint64_t hash_key;
 	struct region *region;
 	struct context *context;
+	struct pd *pd;
 	uint64_t offset;
 	uint64_t length;
 	uint64_t address;
 	uint64_t generation;
 	uint32_t access;
 	unsigned int holds;
+	/* Of its last holder. */
+	uint64_t program;
+	bool holder_died;
+	struct list unheld_link;
+	/* While it moves, or ends unheld: the PD from which it can perhaps still be reached. */
+	struct pd *former_pd;
+	struct pd_move *move;
 	record_slot slot;
 	bool unmap_later;
 	bool pinned;
@@ -33,9 +42,8 @@ struct registration {
 };
 
 /* Checks it against the device and takes its charge. NULL, with `error` filled, if refused. */
-struct registration *registration_new(struct region *region, struct context *context,
-				      uint64_t offset, uint64_t length, uint32_t access,
-				      struct error *error);
+struct registration *registration_new(struct region *region, struct pd *pd, uint64_t offset,
+				      uint64_t length, uint32_t access, struct error *error);
 /* Before pinning a region that has no memfd yet: takes one from the reserve, if that can serve. */
 void registration_prepare_new(struct registration *registration);
 /* On a worker, in the region's strand. */
@@ -43,6 +51,16 @@ int registration_pin(struct registration *registration, struct effort *effort, s
 /* After pinning, lets registration_find() see it. Else its descriptor would pass for stale. */
 int registration_publish(struct registration *registration, struct error *error);
 struct registration *registration_find(struct context *context, uint32_t rkey);
+/* What a descriptor names. Linux 6.1 gives rxe's MRs without remote rights the rkey 0, all alike.
+ */
+struct registration *registration_find_described(struct context *context, uint32_t rkey,
+						 uint64_t generation);
+/* After a move. */
+void registration_set_keys(struct registration *registration, const struct dev_mr *mr);
+/* Between these two, an unheld one is on its way out of its PD, whose next connection waits. */
+void registration_start_leaving(struct registration *registration);
+void registration_finish_leaving(struct registration *registration, int result,
+				 struct barrier *barrier);
 /* Once `barrier` is left, its keys reach nothing. NULL is allowed. */
 void registration_destroy(struct registration *registration, struct barrier *barrier);
 

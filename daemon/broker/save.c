@@ -27,6 +27,14 @@ static void save(record_slot *slot, State__Entry entry, uint64_t id, const struc
 	record_save(slot, &entry);
 }
 
+/* For an object that a session has made in one of its PDs. */
+static void save_in(record_slot *slot, State__Entry entry, uint64_t id, const struct session_pd *pd,
+		    uint64_t origin)
+{
+	entry.pd = session_pd_wire_id(pd);
+	save(slot, entry, id, pd->session, origin, pd->attachment->context);
+}
+
 static State__Domain *describe_domain(struct domain *domain, State__Domain *state)
 {
 	state__domain__init(state);
@@ -45,10 +53,34 @@ void save_context(struct context *context)
 	state.domain = describe_domain(context->domain, &domain);
 	state.device = context->dev.device->name;
 	state.datapath = context->dev.backend->datapath;
-	state.pd_handle = context->dev.pd_handle;
+	state.has_pds = true;
 	state.driver = driver_info_to_wire(&context->dev.info);
 	save(&context->slot, ENTRY(DEVICE_CONTEXT, device_context, &state), context->id, NULL, 0,
 	     NULL);
+}
+
+void save_pd(struct pd *pd)
+{
+	State__Pd state = STATE__PD__INIT;
+
+	state.handle = pd->dev.handle;
+	if (pd->name)
+		state.name = pd->name;
+	state.program = pd->program;
+	state.is_default = !list_empty(&pd->program_link);
+	save(&pd->slot, ENTRY(DEVICE_PD, device_pd, &state), pd->id, NULL, 0, pd->context);
+}
+
+void save_session_pd(struct session_pd *own)
+{
+	State__SessionPd state = STATE__SESSION_PD__INIT;
+	State__Entry entry = ENTRY(SESSION_PD, session_pd, &state);
+
+	state.name = own->name;
+	state.is_default = session_pd_is_default(own);
+	own->is_saved_with_pd = own->pd;
+	entry.pd = own->pd ? own->pd->id : 0;
+	save(&own->slot, entry, own->id, own->session, own->origin, own->attachment->context);
 }
 
 void save_session(struct session *session)
@@ -70,6 +102,8 @@ void save_session(struct session *session)
 	state.device_is_implied = session->device_is_implied;
 	state.require_direct = session->require_direct;
 	state.drivers = session->drivers;
+	state.pd_name = session->pd_name;
+	state.program = session->program;
 	state.started_ms = session->started_ms;
 	state.goodbye = session->goodbye_id;
 	state.delete_request = session->delete_request;
@@ -147,16 +181,20 @@ static State__Registration *describe_registration(const struct registration *reg
 	state->handle = registration->mr.handle;
 	state->lkey = registration->mr.lkey;
 	state->rkey = registration->mr.rkey;
+	state->program = registration->program;
+	state->holder_died = registration->holder_died;
+	state->is_moving = registration->move != NULL;
 	return state;
 }
 
 void save_registration(struct registration *registration)
 {
 	State__Registration state;
+	State__Entry entry =
+		ENTRY(REGISTRATION, registration, describe_registration(registration, &state));
 
-	save(&registration->slot,
-	     ENTRY(REGISTRATION, registration, describe_registration(registration, &state)),
-	     registration->region->id, NULL, 0, registration->context);
+	entry.pd = registration->pd->id;
+	save(&registration->slot, entry, registration->region->id, NULL, 0, registration->context);
 }
 
 void save_hold(struct hold *hold)
@@ -168,11 +206,16 @@ void save_hold(struct hold *hold)
 	state.created = hold->created;
 	state.exclusive = hold->exclusive;
 	state.read_only = hold->read_only;
+	state.no_keys = !hold->pd;
+	if (state.no_keys) {
+		save(&hold->slot, ENTRY(HOLD, hold, &state), hold->id, hold->session, hold->origin,
+		     NULL);
+		return;
+	}
 	state.told_generation = hold->registration->generation;
 	if (hold->alias)
 		state.alias = describe_registration(hold->alias, &alias);
-	save(&hold->slot, ENTRY(HOLD, hold, &state), hold->id, hold->session, hold->origin,
-	     hold->registration->context);
+	save_in(&hold->slot, ENTRY(HOLD, hold, &state), hold->id, hold->pd, hold->origin);
 }
 
 void save_window(struct window *window)
@@ -184,8 +227,8 @@ void save_window(struct window *window)
 	state.access = window->access;
 	state.deadline_ms = window->deadline_ms;
 	state.registration = describe_registration(window->registration, &registration);
-	save(&window->slot, ENTRY(WINDOW, window, &state), window->id, window->session,
-	     window->origin, window->registration->context);
+	save_in(&window->slot, ENTRY(WINDOW, window, &state), window->id, window->pd,
+		window->origin);
 }
 
 void save_mw(struct mw *mw)
@@ -194,8 +237,7 @@ void save_mw(struct mw *mw)
 
 	state.handle = mw->dev.handle;
 	if (mw->context->dev.backend->survives_restart)
-		save(&mw->slot, ENTRY(MW, mw, &state), mw->id, mw->session, mw->origin,
-		     mw->context);
+		save_in(&mw->slot, ENTRY(MW, mw, &state), mw->id, mw->pd, mw->origin);
 }
 
 void save_cq(struct cq *cq)
@@ -252,8 +294,7 @@ void save_qp(struct qp *qp)
 	if (peer_data)
 		state.peer_data =
 			(ProtobufCBinaryData){ peer_data->length, (uint8_t *)peer_data->bytes };
-	save(&qp->slot, ENTRY(QP, qp, &state), qp->dev.id, qp->session, qp->origin,
-	     qp->attachment->context);
+	save_in(&qp->slot, ENTRY(QP, qp, &state), qp->dev.id, qp->pd, qp->origin);
 }
 
 void save_listener(struct listener *listener)

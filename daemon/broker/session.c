@@ -72,6 +72,8 @@ static void release_devices(struct barrier *barrier)
 	struct session *session = container_of(barrier, struct session, teardown);
 
 	*barrier = barrier_open(finish);
+	list_for_each(struct session_pd, own, &session->pds, session_link)
+		session_pd_destroy(own, barrier);
 	list_for_each(struct attachment, attachment, &session->attachments, link)
 		attachment_destroy(attachment, barrier);
 	barrier_leave(barrier);
@@ -109,6 +111,7 @@ int session_init(struct session *session, const struct session_ops *ops)
 	list_init(&session->watch_link);
 	session->teardown = barrier_open(release_memory);
 	list_init(&session->attachments);
+	list_init(&session->pds);
 	list_init(&session->holds);
 	list_init(&session->mws);
 	list_init(&session->cqs);

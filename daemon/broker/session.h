@@ -38,6 +38,8 @@ struct session {
 	char device[RBK_DEVICE_NAME_SIZE]; /* its default; "" until it has chosen or used one */
 	bool device_is_implied;		   /* the daemon chose that, and not the client */
 	bool require_direct;
+	char pd_name[RBK_NAME_MAX + 1]; /* of its default PDs; "" if they are its own */
+	uint64_t program;		/* as in its hello */
 	uint64_t
 		drivers; /* a bit for the driver_id of each optional back end that the client has */
 	unsigned int load;
@@ -60,6 +62,7 @@ struct session {
 
 	struct ending *endings; /* by id */
 	struct list attachments;
+	struct list pds;
 	struct list holds;
 	struct list mws;
 	struct list cqs;

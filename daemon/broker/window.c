@@ -13,6 +13,7 @@ struct registry windows;
 static void window_free(struct window *window)
 {
 	registry_remove(&windows, window->id);
+	window->pd->users--;
 	charge_refund(&window->charge);
 	free(window);
 }
@@ -66,7 +67,8 @@ static void on_deadline(int fd, short what, void *argument)
 	window_destroy(window, NULL);
 }
 
-struct window *window_new(struct hold *hold, uint64_t id, uint32_t access, struct error *error)
+struct window *window_new(struct hold *hold, struct session_pd *pd, uint64_t id, uint32_t access,
+			  struct error *error)
 {
 	struct window *window = calloc(1, sizeof(*window));
 
@@ -76,6 +78,8 @@ struct window *window_new(struct hold *hold, uint64_t id, uint32_t access, struc
 		return NULL;
 	}
 	window->id = id;
+	window->pd = pd;
+	pd->users++;
 	if (charge_take(&window->charge, hold->session->domain, COST([RESOURCE_WINDOWS] = 1),
 			error) < 0) {
 		window_free(window);
@@ -182,7 +186,7 @@ int handle_create_window(struct call *call)
 	const Rbk__CreateWindow *request = call->request->create_window;
 	struct hold *hold = NULL;
 	uint64_t length = 0;
-	int result = hold_find(call, request->hold, &hold);
+	int result = hold_find_with_keys(call, request->hold, &hold);
 
 	if (result == 0)
 		result = session_check_access(call->session, request->access, &call->error);
@@ -191,15 +195,23 @@ int handle_create_window(struct call *call)
 	if (result)
 		return result;
 
-	struct window *window = window_new(hold, 0, request->access, &call->error);
+	struct session_pd *pd = hold->pd;
+	if (request->place_case)
+		result = session_pd_find(call, request->pd, pd->attachment, &pd);
+	if (result == 0)
+		result = session_pd_prepare(call, pd, NULL);
+	if (result)
+		return result;
+
+	struct window *window = window_new(hold, pd, 0, request->access, &call->error);
 	if (!window)
 		return error_result(&call->error);
 
 	/* Verbs wants local-write beside these. The window's lkey is given to nobody. */
 	uint32_t access = request->access | (hold->registration->access & ACCESS_MODES) |
 			  (request->access & ACCESS_REMOTE_WRITING ? IBV_ACCESS_LOCAL_WRITE : 0);
-	window->registration = registration_new(hold->region, hold->registration->context,
-						request->offset, length, access, &call->error);
+	window->registration = registration_new(hold->region, pd->pd, request->offset, length,
+						access, &call->error);
 	if (!window->registration) {
 		window_free(window);
 		return error_result(&call->error);

@@ -8,6 +8,7 @@ struct window {
 	struct hold *hold;
 	struct list link; /* in its hold, from being made until it starts to end */
 	struct session *session;
+	struct session_pd *pd;
 	struct registration *registration;
 	uint32_t access;
 	uint64_t origin;
@@ -29,7 +30,8 @@ static inline bool window_is_live(const struct window *window)
 }
 
 /* It has no registration yet. `id` is 0 unless it is being restored. NULL if refused. */
-struct window *window_new(struct hold *hold, uint64_t id, uint32_t access, struct error *error);
+struct window *window_new(struct hold *hold, struct session_pd *pd, uint64_t id, uint32_t access,
+			  struct error *error);
 /* Makes it live, until `deadline_ms` if that is not 0. */
 int window_open(struct window *window, uint64_t deadline_ms);
 void window_destroy(struct window *window, struct barrier *barrier);

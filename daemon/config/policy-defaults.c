@@ -91,6 +91,7 @@ int policy_built_in(struct policy *host, struct policy *domain)
 					 [RESOURCE_REGIONS] = 1 << 19,
 					 [RESOURCE_HOLDS] = 1 << 20,
 					 [RESOURCE_WINDOWS] = 1 << 18,
+					 [RESOURCE_PDS] = 1 << 17,
 					 [RESOURCE_CQS] = 1 << 17,
 					 [RESOURCE_QPS] = 1 << 16,
 					 [RESOURCE_QUEUE_MEMORY] = round_down(memory / 8, MIB),

@@ -9,6 +9,7 @@
 #include "daemon/device/backend.h"
 #include "daemon/device/cm.h"
 #include "daemon/device/memlock.h"
+#include "daemon/device/rereg.h"
 #include "proto/access.h"
 #include "proto/driver/mlx5-layout.h"
 #include "proto/ring.h"
@@ -138,6 +139,7 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 	if (strcmp(device->driver, "rxe") == 0)
 		device->limits.access &= ~(uint32_t)IBV_ACCESS_ON_DEMAND;
 	device->invalidation_can_crash = strcmp(device->driver, "rxe") == 0;
+	device->checks_qp_access = strcmp(device->driver, "rxe") == 0;
 
 	bool is_hardware = strcmp(device->driver, "rxe") != 0 && strcmp(device->driver, "siw") != 0;
 	/* On iWARP the kernel moves a QP as it connects, so its state cannot be remembered. */
@@ -150,6 +152,7 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 		if (strstr(device->driver, direct_backends[i]->name) == device->driver)
 			device->direct = direct_backends[i];
 	device->relay = &verbs_backend;
+	rereg_probe(device);
 	return probe_inline_limit(device->verbs, &device->limits.max_inline);
 }
 

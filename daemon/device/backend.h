@@ -18,13 +18,11 @@ struct driver_info {
 	uint64_t bytes[4];
 };
 
-/* A verbs context with one PD. */
 struct dev_context {
 	const struct backend *backend;
 	struct device *device;
 	int fd;
-	int event_fd; /* readable while next_event() has something */
-	uint32_t pd_handle;
+	int event_fd;		 /* readable while next_event() has something */
 	struct driver_info info; /* also goes to a successor */
 	struct generations *generations;
 	_Atomic uint64_t gave_up_ms; /* when it last waited in vain for a busy object */
@@ -38,6 +36,12 @@ struct dev_client {
 	void *state;
 };
 
+struct dev_pd {
+	uint32_t handle;
+	void *state;
+	uint32_t generation; /* of its handle, on a direct path */
+};
+
 struct dev_mr {
 	uint32_t handle;
 	uint32_t lkey;
@@ -47,6 +51,7 @@ struct dev_mr {
 };
 
 struct dev_mw {
+	const struct dev_pd *pd;
 	enum ibv_mw_type type;
 	uint32_t handle;
 	uint32_t rkey;
@@ -74,6 +79,7 @@ struct dev_cq {
 
 struct dev_qp {
 	uint64_t id; /* names it in events */
+	const struct dev_pd *pd;
 	struct dev_cq *send_cq;
 	struct dev_cq *recv_cq;
 	struct ibv_qp_cap cap; /* asked, then granted */
@@ -100,6 +106,7 @@ enum handle_kind {
 	HANDLE_QP,
 	HANDLE_CQ,
 	HANDLE_MR,
+	HANDLE_PD,
 	HANDLE_KINDS,
 };
 
@@ -130,9 +137,13 @@ struct backend {
 	void (*detach)(struct dev_client *client);
 	int (*next_event)(struct dev_context *context, struct dev_event *event);
 
+	int (*alloc_pd)(struct dev_context *context, struct dev_pd *pd);
+	int (*dealloc_pd)(struct dev_context *context, struct dev_pd *pd);
 	/* Makes the memory mapped at `start` reachable at `iova`. */
-	int (*reg_mr)(struct dev_context *context, void *start, uint64_t length, uint64_t iova,
-		      uint32_t access, struct dev_mr *mr);
+	int (*reg_mr)(struct dev_context *context, const struct dev_pd *pd, void *start,
+		      uint64_t length, uint64_t iova, uint32_t access, struct dev_mr *mr);
+	/* For a device that `moves_mrs`. Most keep the keys. After a failure, deregister it. */
+	int (*move_mr)(struct dev_context *context, struct dev_mr *mr, const struct dev_pd *pd);
 	int (*dereg_mr)(struct dev_context *context, struct dev_mr *mr);
 	int (*alloc_mw)(struct dev_context *context, struct dev_mw *mw);
 	int (*dealloc_mw)(struct dev_context *context, struct dev_mw *mw);

@@ -71,7 +71,10 @@ struct device {
 	enum transport transport;
 	bool ignores_iova;	     /* memory must be mapped at the address that peers use */
 	bool invalidation_can_crash; /* the kernel, for a type 2 window that is not bound */
-	bool slow_queries;	     /* of a QP's state, which take a firmware command */
+	bool checks_qp_access; /* it is known to refuse what a QP's access flags do not allow */
+	bool moves_mrs;	       /* to another PD, without pinning them again */
+	bool widens_mrs;       /* it lets a context's holder add write rights to any MR */
+	bool slow_queries;     /* of a QP's state, which take a firmware command */
 	struct device_limits limits;
 	const struct device_ops *ops;
 	const struct cm_ops *cm;

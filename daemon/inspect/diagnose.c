@@ -65,9 +65,16 @@ int handle_check_access(struct call *call)
 
 	struct context *context = peer->attachment->context;
 	const struct registration *target = registration_find(context, request->rkey);
+	if (target && target->pd != peer->pd->pd)
+		return error_set(
+			error, RBK_E_WC_REMOTE_KEY, "rkey",
+			"the rkey is of %s, and so out of reach of the peer's QP; open the "
+			"region in that QP's PD, and use the rkey that it has there",
+			target->holds || list_empty(&target->link) ? "another PD"
+								   : "a region that nobody holds");
 	if (target)
 		return check_registration(target, request, error);
-	if (context->mw_count)
+	if (peer->pd->pd->mw_count)
 		return error_set(
 			error, RBK_E_UNSUPPORTED, "rkey",
 			"the key may be that of a memory window; check how the peer bound it");

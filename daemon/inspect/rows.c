@@ -49,6 +49,7 @@ static void add_registration(struct page *page, Rbk__Listing *listing, const str
 	if (registration) {
 		row->device = page_text(page, registration->context->dev.device->name);
 		keys_to_wire(registration, row->keys);
+		row->pd = registration->holds ? registration->pd->id : 0;
 	}
 	row->generation = registration ? registration->generation : region->generation;
 	row->durable = region_is_durable(region);
@@ -113,7 +114,9 @@ static const char *domain_of_qp(const void *object)
 
 static bool qp_relates_to(const void *object, uint64_t id)
 {
-	return ((const struct qp *)object)->session->id == id;
+	const struct qp *qp = object;
+
+	return qp->session->id == id || qp->pd->pd->id == id;
 }
 
 static void add_qp(struct page *page, Rbk__Listing *listing, void *object)
@@ -202,7 +205,8 @@ static bool window_relates_to(const void *object, uint64_t id)
 {
 	const struct window *window = object;
 
-	return window->session->id == id || window->hold->region->id == id;
+	return window->session->id == id || window->hold->region->id == id ||
+	       window->pd->pd->id == id;
 }
 
 static void add_window(struct page *page, Rbk__Listing *listing, void *object)
@@ -225,6 +229,7 @@ static void add_window(struct page *page, Rbk__Listing *listing, void *object)
 	row->offset = registration->offset;
 	row->length = registration->length;
 	row->access = window->access;
+	row->pd = registration->pd->id;
 	row->rkey = registration->mr.rkey;
 	if (window->deadline_ms)
 		row->expires_in_ms = MAX(window->deadline_ms, now + 1) - now;
@@ -235,14 +240,15 @@ static const char *domain_of_hold(const void *object)
 {
 	const struct hold *hold = object;
 
-	return hold->registration ? hold->session->domain->name : NULL;
+	return hold->session->domain->name;
 }
 
 static bool hold_relates_to(const void *object, uint64_t id)
 {
 	const struct hold *hold = object;
 
-	return hold->session->id == id || hold->region->id == id;
+	return hold->session->id == id || hold->region->id == id ||
+	       (hold->pd && hold->pd->pd->id == id);
 }
 
 static void add_hold(struct page *page, Rbk__Listing *listing, void *object)
@@ -254,7 +260,13 @@ static void add_hold(struct page *page, Rbk__Listing *listing, void *object)
 	row->id = hold->id;
 	row->region = hold->region->id;
 	row->region_name = page_text(page, hold->region->name ? hold->region->name : "");
-	row->device = page_text(page, hold->registration->context->dev.device->name);
+	if (hold->pd) {
+		row->device = page_text(page, hold->pd->pd->context->dev.device->name);
+		row->pd = hold->pd->pd->id;
+	}
+	/* Until then a worker is writing its keys. */
+	if (hold->registration && !list_empty(&hold->registration->link))
+		row->rkey = hold->registration->mr.rkey;
 	row->domain = page_text(page, hold->session->domain->name);
 	row->session = hold->session->id;
 	row->uid = who->credentials.uid;
@@ -265,6 +277,38 @@ static void add_hold(struct page *page, Rbk__Listing *listing, void *object)
 		row->alias_rkey = hold->alias->mr.rkey;
 	}
 	APPEND(page, listing, holds, row);
+}
+
+static const char *domain_of_pd(const void *object)
+{
+	const struct session_pd *own = object;
+
+	return own->pd && own->pd->ready ? own->session->domain->name : NULL;
+}
+
+static bool pd_relates_to(const void *object, uint64_t id)
+{
+	const struct session_pd *own = object;
+
+	return own->session->id == id || own->pd->id == id;
+}
+
+static void add_pd(struct page *page, Rbk__Listing *listing, void *object)
+{
+	const struct session_pd *own = object;
+	Rbk__PdInfo *row = page_message(page, &rbk__pd_info__descriptor);
+
+	row->id = own->pd->id;
+	row->name = page_text(page, own->name);
+	row->device = page_text(page, own->pd->context->dev.device->name);
+	row->domain = page_text(page, own->session->domain->name);
+	row->session = own->session->id;
+	row->uid = own->session->identity.credentials.uid;
+	row->pid = (uint32_t)own->session->identity.credentials.pid;
+	row->is_default = session_pd_is_default(own);
+	row->objects = own->users;
+	row->handle = own->pd->dev.handle;
+	APPEND(page, listing, pds, row);
 }
 
 static const char *domain_of_refusal(const void *object)
@@ -298,6 +342,8 @@ static const struct listing_kind kinds[] = {
 				       window_relates_to, NULL, add_window },
 	[RBK__LIST__KIND__HOLDS] = { &holds, PAGE_CLIENTS_MAX, domain_of_hold, hold_relates_to,
 				     NULL, add_hold },
+	[RBK__LIST__KIND__PDS] = { &session_pds, PAGE_OBJECTS_MAX, domain_of_pd, pd_relates_to,
+				   NULL, add_pd },
 	[RBK__LIST__KIND__ERRORS] = { &refusals, PAGE_OBJECTS_MAX, domain_of_refusal,
 				      refusal_relates_to, NULL, add_refusal },
 	[RBK__LIST__KIND__SHARES] = { &regions, PAGE_OBJECTS_MAX, domain_of_shared_region, NULL,

@@ -12,7 +12,7 @@
 #include "daemon/record/store.h"
 
 #define MAGIC "RBKSTATE"
-#define RECORD_VERSION 1
+#define RECORD_VERSION 2
 #define SLOT_SIZE 512
 #define SLOTS_MAX (1U << 23)
 /* Ids are reserved in blocks, so that the header need not be written for each. */
@@ -186,13 +186,23 @@ static State__Entry *parse(const struct slot *content)
 	return state__entry__unpack(NULL, length, content->entry);
 }
 
+/* The kinds are restored in the order of their numbers, but for those that were added later. */
+static unsigned int rank(const State__Entry *entry)
+{
+	if (entry->object_case == STATE__ENTRY__OBJECT_DEVICE_PD)
+		return 2 * STATE__ENTRY__OBJECT_DEVICE_CONTEXT + 1;
+	if (entry->object_case == STATE__ENTRY__OBJECT_SESSION_PD)
+		return 2 * STATE__ENTRY__OBJECT_CLIENT + 1;
+	return 2 * entry->object_case;
+}
+
 static int by_kind_and_id(const void *a, const void *b)
 {
 	const State__Entry *first = ((const struct loaded_entry *)a)->entry;
 	const State__Entry *second = ((const struct loaded_entry *)b)->entry;
 
 	if (first->object_case != second->object_case)
-		return first->object_case < second->object_case ? -1 : 1;
+		return rank(first) < rank(second) ? -1 : 1;
 	return (first->id > second->id) - (first->id < second->id);
 }
 

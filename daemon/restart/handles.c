@@ -73,6 +73,8 @@ static int destroy(struct dev_context *context, enum handle_kind kind, uint32_t 
 		return context->backend->destroy_qp(&client, &(struct dev_qp){ .handle = handle });
 	case HANDLE_CQ:
 		return context->backend->destroy_cq(&client, &(struct dev_cq){ .handle = handle });
+	case HANDLE_PD:
+		return context->backend->dealloc_pd(context, &(struct dev_pd){ .handle = handle });
 	default:
 		return context->backend->dereg_mr(context, &(struct dev_mr){ .handle = handle });
 	}

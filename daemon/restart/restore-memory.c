@@ -153,17 +153,17 @@ bool restore_share(const struct restoring *restoring)
 
 /* Takes over the kernel's MR if there still is one, and else registers the memory again. */
 static struct registration *register_again(const struct restoring *restoring, struct region *region,
-					   const State__Registration *state)
+					   struct pd *pd, const State__Registration *state)
 {
 	uint64_t length = state ? state->length : 0;
 	struct error error;
 
-	if (!region || !state || !restoring->context ||
+	if (!region || !state || !pd ||
 	    range_check(state->offset, &length, region->memory.length, "region", &error) < 0)
 		return NULL;
 
-	struct registration *registration = registration_new(
-		region, restoring->context, state->offset, length, state->access, &error);
+	struct registration *registration =
+		registration_new(region, pd, state->offset, length, state->access, &error);
 	if (!registration)
 		return NULL;
 	registration->address = state->address;
@@ -192,20 +192,55 @@ static struct registration *register_again(const struct restoring *restoring, st
 	return registration;
 }
 
+/* For one that the last daemon was moving, and that may be in either PD. */
+static struct pd *new_pd_for(const struct restoring *restoring)
+{
+	struct pd *pd = restoring->context ? pd_new(restoring->context, 0) : NULL;
+
+	if (!pd || pd_allocate(pd) < 0) {
+		pd_unref(pd, NULL);
+		return NULL;
+	}
+	pd->ready = true;
+	handles_claim(restoring->handles, HANDLE_PD, pd->dev.handle);
+	save_pd(pd);
+	return pd;
+}
+
+static bool move_again(struct registration *registration)
+{
+	struct dev_context *context = &registration->context->dev;
+	struct dev_mr mr = registration->mr;
+
+	if (!context->device->moves_mrs ||
+	    context->backend->move_mr(context, &mr, &registration->pd->dev) < 0)
+		return false;
+	registration_set_keys(registration, &mr);
+	return true;
+}
+
 bool restore_registration(const struct restoring *restoring)
 {
 	const State__Registration *state = restoring->entry->registration;
 	struct region *region = registry_find(&regions, state->region);
+	struct pd *pd = state->is_moving ? new_pd_for(restoring) : restored_pd(restoring);
+	struct registration *registration = region && !region_registration(region, pd)
+						    ? register_again(restoring, region, pd, state)
+						    : NULL;
 
-	if (!region || region_registration(region, restoring->context))
-		return false;
-
-	struct registration *registration = register_again(restoring, region, state);
+	if (state->is_moving)
+		pd_unref(pd, NULL);
 	if (!registration)
 		return false;
+	if (state->is_moving && !move_again(registration)) {
+		registration_destroy(registration, NULL);
+		return false;
+	}
+	registration->program = state->program;
+	registration->holder_died = state->holder_died;
 	list_append(&region->registrations, &registration->link);
 	registration->slot = take_slot(restoring);
-	if (registration->generation != state->generation)
+	if (state->is_moving || registration->generation != state->generation)
 		save_registration(registration);
 	return true;
 }
@@ -235,16 +270,21 @@ static struct hold *make_hold(const struct restoring *restoring)
 {
 	const State__Hold *state = restoring->entry->hold;
 	struct region *region = registry_find(&regions, state->region);
-	struct registration *registration =
-		region && restoring->attachment ? region_registration(region, restoring->context)
-						: NULL;
 	struct error unused;
 
-	if (!registration || (region->domain != restoring->session->domain &&
-			      !share_find(region, restoring->session->domain->name)))
+	if (!region || !restoring->session ||
+	    (region->domain != restoring->session->domain &&
+	     !share_find(region, restoring->session->domain->name)))
+		return NULL;
+	if (state->no_keys)
+		return hold_new(restoring->session, region, restoring->entry->id, &unused);
+
+	struct session_pd *pd = restored_session_pd(restoring);
+	struct registration *registration = pd ? region_registration(region, pd->pd) : NULL;
+	if (!registration)
 		return NULL;
 
-	struct registration *alias = register_again(restoring, region, state->alias);
+	struct registration *alias = register_again(restoring, region, pd->pd, state->alias);
 	struct hold *hold = state->alias && !alias ? NULL
 						   : hold_new(restoring->session, region,
 							      restoring->entry->id, &unused);
@@ -252,7 +292,7 @@ static struct hold *make_hold(const struct restoring *restoring)
 		registration_destroy(alias, NULL);
 		return NULL;
 	}
-	hold_use(hold, registration);
+	hold_use(hold, pd, registration);
 	hold->alias = alias;
 	return hold;
 }
@@ -282,6 +322,10 @@ bool restore_hold(const struct restoring *restoring)
 	hold->slot = take_slot(restoring);
 	if (state->exclusive)
 		hold_make_exclusive(hold);
+	else if (state->no_keys && state->read_only)
+		hold_make_onlooker(hold);
+	if (state->no_keys)
+		return true;
 	if (hold->registration->generation != state->told_generation ||
 	    (hold->alias && hold->alias->generation != state->alias->generation)) {
 		tell_new_keys(hold->session, hold->id, hold->registration, hold->alias,
@@ -295,12 +339,14 @@ bool restore_window(const struct restoring *restoring)
 {
 	const State__Window *state = restoring->entry->window;
 	struct hold *hold = registry_find(&holds, state->hold);
-	bool wanted = hold && hold->session == restoring->session;
+	struct session_pd *pd = restored_session_pd(restoring);
+	bool wanted = pd && hold && hold->pd && hold->session == restoring->session;
 	struct registration *registration =
-		wanted ? register_again(restoring, hold->region, state->registration) : NULL;
+		wanted ? register_again(restoring, hold->region, pd->pd, state->registration)
+		       : NULL;
 	struct error unused;
 	struct window *window =
-		registration ? window_new(hold, restoring->entry->id, state->access, &unused)
+		registration ? window_new(hold, pd, restoring->entry->id, state->access, &unused)
 			     : NULL;
 
 	if (window) {

@@ -6,6 +6,7 @@
 #include "daemon/broker/mw.h"
 #include "daemon/broker/qp-state.h"
 #include "daemon/broker/save.h"
+#include "daemon/broker/unheld.h"
 #include "daemon/record/store.h"
 #include "daemon/restart/restore.h"
 
@@ -31,9 +32,9 @@ bool restore_mw(const struct restoring *restoring)
 {
 	uint32_t handle = restoring->entry->mw->handle;
 	struct error unused;
-	struct mw *mw = is_free(restoring, HANDLE_MW, handle)
-				? mw_new(restoring->session, restoring->context,
-					 restoring->entry->id, &unused)
+	struct session_pd *pd = restored_session_pd(restoring);
+	struct mw *mw = pd && is_free(restoring, HANDLE_MW, handle)
+				? mw_new(pd, restoring->entry->id, &unused)
 				: NULL;
 
 	if (!mw)
@@ -145,8 +146,9 @@ bool restore_qp(const struct restoring *restoring)
 	struct cq *recv_cq = find_cq(restoring, state->recv_cq);
 	struct ibv_qp_cap cap = read_caps(state);
 	struct error unused;
-	struct qp *qp = send_cq && recv_cq && is_free(restoring, HANDLE_QP, state->handle)
-				? qp_new(send_cq, recv_cq, restoring->entry->id, &cap, &unused)
+	struct session_pd *pd = restored_session_pd(restoring);
+	struct qp *qp = pd && send_cq && recv_cq && is_free(restoring, HANDLE_QP, state->handle)
+				? qp_new(pd, send_cq, recv_cq, restoring->entry->id, &cap, &unused)
 				: NULL;
 
 	if (!qp)
@@ -156,6 +158,8 @@ bool restore_qp(const struct restoring *restoring)
 	qp->origin = restoring->entry->origin;
 	qp->slot = take_slot(restoring);
 	qp_enlist(qp);
+	if (qp->peer.qpn || state->linked || state->connecting)
+		unheld_note_peer(qp, qp->access);
 	restore_connection(qp, state);
 	return true;
 }

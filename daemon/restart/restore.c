@@ -54,7 +54,6 @@ static int inherit_context(struct context *context, struct adopted *adopted,
 	if (context->dev.fd < 0)
 		return -ENOENT;
 	context->dev.event_fd = store_take(STORE_EVENTS, context->id);
-	context->dev.pd_handle = state->pd_handle;
 	info->size = MIN(state->driver.len, sizeof(info->bytes));
 	if (info->size)
 		memcpy(info->bytes, state->driver.data, info->size);
@@ -95,6 +94,8 @@ static bool restore_context(const struct restoring *restoring)
 						    : reopen_context(context)) == 0 &&
 	    context_watch(context) == 0 && registry_add(&adopted_contexts, adopted, &id) == 0) {
 		context->slot = take_slot(restoring);
+		if (!state->has_pds)
+			restore_only_pd(context, adopted->handles, state->pd_handle);
 		return true;
 	}
 	if (context) {
@@ -147,6 +148,8 @@ static bool restore_session(const struct restoring *restoring)
 	session->device_is_implied = state->device_is_implied;
 	session->require_direct = state->require_direct;
 	session->drivers = state->drivers;
+	copy_string(session->pd_name, sizeof(session->pd_name), state->pd_name);
+	session->program = state->program;
 	session->started_ms = state->started_ms;
 	session->goodbye_id = state->goodbye;
 	session->delete_request = state->delete_request;
@@ -166,7 +169,9 @@ static bool restore_session(const struct restoring *restoring)
 static bool (*const restorers[])(const struct restoring *) = {
 	[STATE__ENTRY__OBJECT_DEFINITION] = restore_definition,
 	[STATE__ENTRY__OBJECT_DEVICE_CONTEXT] = restore_context,
+	[STATE__ENTRY__OBJECT_DEVICE_PD] = restore_pd,
 	[STATE__ENTRY__OBJECT_CLIENT] = restore_session,
+	[STATE__ENTRY__OBJECT_SESSION_PD] = restore_session_pd,
 	[STATE__ENTRY__OBJECT_REGION] = restore_region,
 	[STATE__ENTRY__OBJECT_FILE] = restore_file,
 	[STATE__ENTRY__OBJECT_SHARE] = restore_share,
@@ -246,6 +251,7 @@ static void settle(const struct error *reason)
 	registry_for_each(struct region, region, &regions)
 		region_settle(region);
 	named_domains_settle();
+	restore_release_pds(record_inherited_ids());
 	registry_for_each(struct adopted, adopted, &adopted_contexts) {
 		registry_remove(&adopted_contexts, adopted->context->id);
 		context_unref(adopted->context, NULL);

@@ -1,7 +1,7 @@
 /* Taking over from the daemon that ran before. It all happens before any request is read. */
 #pragma once
 
-#include "daemon/broker/attachment.h"
+#include "daemon/broker/session-pd.h"
 #include "daemon/restart/handles.h"
 
 /*
@@ -32,7 +32,17 @@ static inline record_slot take_slot(const struct restoring *restoring)
 /* Returns a reference, or NULL. */
 struct domain *restore_domain(const State__Domain *state);
 
+/* Gives a context of version 1 its one PD. */
+void restore_only_pd(struct context *context, struct handles *handles, uint32_t handle);
+/* The PD of a registration, or the session's PD of another object. NULL if it is gone. */
+struct pd *restored_pd(const struct restoring *restoring);
+struct session_pd *restored_session_pd(const struct restoring *restoring);
+/* Each restored PD has a reference until this. */
+void restore_release_pds(uint64_t last_id);
+
 /* Each returns whether the object is back. */
+bool restore_pd(const struct restoring *restoring);
+bool restore_session_pd(const struct restoring *restoring);
 bool restore_region(const struct restoring *restoring);
 bool restore_file(const struct restoring *restoring);
 bool restore_share(const struct restoring *restoring);

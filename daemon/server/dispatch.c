@@ -44,6 +44,8 @@ static const struct operation operations[] = {
 	OPERATION(OPEN_DEVICE, open_device),
 	OPERATION(QUERY_GID, query_gid),
 	OPERATION(QUERY_PKEY, query_pkey),
+	OPERATION(CREATE_PD, create_pd),
+	OPERATION(DESTROY_PD, destroy_pd),
 	OPERATION(CREATE_REGION, create_region),
 	OPERATION(OPEN_REGION, open_region),
 	OPERATION(RELEASE_REGION, release_region),

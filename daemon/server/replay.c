@@ -37,6 +37,9 @@ static bool discard_unannounced(struct call *call, struct barrier *barrier)
 	list_for_each(struct listener, listener, &session->listeners, link)
 		if (listener->origin == call->id)
 			listener_destroy(listener, barrier);
+	list_for_each(struct session_pd, own, &session->pds, session_link)
+		if (own->origin == call->id && !own->users)
+			session_pd_destroy(own, barrier);
 	return barrier->pending > before;
 }
 
@@ -106,6 +109,8 @@ static bool answer_from_record(struct call *call)
 		return answer_delete(call);
 	case RBK__REQUEST__BODY_RELEASE_REGION:
 		return !registry_find(&holds, request->release_region->id);
+	case RBK__REQUEST__BODY_DESTROY_PD:
+		return !registry_find(&session_pds, request->destroy_pd->id);
 	case RBK__REQUEST__BODY_DESTROY_CQ:
 		return !registry_find(&cqs, request->destroy_cq->id);
 	case RBK__REQUEST__BODY_DESTROY_QP:

@@ -56,8 +56,8 @@ static void wait_at_gate(const char *what)
 		usleep(5000);
 }
 
-static int reg_mr(struct dev_context *context, void *start, uint64_t length, uint64_t iova,
-		  uint32_t access, struct dev_mr *mr)
+static int reg_mr(struct dev_context *context, const struct dev_pd *pd, void *start,
+		  uint64_t length, uint64_t iova, uint32_t access, struct dev_mr *mr)
 {
 	int fault = atomic_exchange(&next_reg_mr, 0);
 
@@ -69,7 +69,7 @@ static int reg_mr(struct dev_context *context, void *start, uint64_t length, uin
 
 	int result =
 		fault ? fault
-		      : real_backend(context)->reg_mr(context, start, length, iova, access, mr);
+		      : real_backend(context)->reg_mr(context, pd, start, length, iova, access, mr);
 	if (result == 0 && !(access & IBV_ACCESS_REMOTE_WRITE))
 		guarded_keys[guarded_count++ % ARRAY_SIZE(guarded_keys)] = mr->lkey;
 	return result;
@@ -273,6 +273,23 @@ static void guard_reads(struct device *device)
 	is_refused = reads_into_guarded_key;
 }
 
+/* As siw, and rxe on Linux 6.1. */
+static void refuse_moves(struct device *device)
+{
+	device->moves_mrs = false;
+}
+
+static int fail_to_move(struct dev_context *context, struct dev_mr *mr, const struct dev_pd *pd)
+{
+	return -EPROTO;
+}
+
+static void break_moves(struct device *device)
+{
+	device->moves_mrs = true;
+	direct.table.move_mr = relay.table.move_mr = fail_to_move;
+}
+
 static void gate_self_test(struct device *device)
 {
 	device->direct_works = false;
@@ -296,6 +313,8 @@ static const struct {
 	{ "qp-queries-wait", gate_qp_queries },
 	{ "no-atomics", remove_atomics },
 	{ "rdma-cm-only", refuse_connecting_by_hand },
+	{ "no-moves", refuse_moves },
+	{ "moves-fail", break_moves },
 	{ "on-demand", offer_on_demand },
 	{ "queries-fail", break_queries },
 	{ "no-memory-once", exhaust_memory },

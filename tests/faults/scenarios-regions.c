@@ -169,6 +169,66 @@ static void open_with_fresh_rkey(struct trial *trial)
 		    -1);
 }
 
+static void create_pd(struct trial *trial)
+{
+	const Rbk__Reply *reply = ASK(&trial->client, CREATE_PD, create_pd,
+				      MESSAGE(CreatePd, create_pd, .name = NAME));
+
+	if (reply)
+		trial->pd = reply->pd->id;
+}
+
+static void with_named_pd(struct trial *trial)
+{
+	with_session(trial);
+	create_pd(trial);
+}
+
+static void create_in_pd(struct trial *trial)
+{
+	create_as(trial, NEW_REGION(.length = 4096, .pd = trial->pd));
+}
+
+static void with_used_pd(struct trial *trial)
+{
+	with_named_pd(trial);
+	create_in_pd(trial);
+	release(trial);
+}
+
+static void destroy_pd(struct trial *trial)
+{
+	ASK(&trial->client, DESTROY_PD, destroy_pd, TARGET(trial->pd));
+}
+
+static void with_kept_region_and_pd(struct trial *trial)
+{
+	with_used_pd(trial);
+	with_kept_region(trial);
+}
+
+static void open_in_pd(struct trial *trial)
+{
+	take_region(&trial->client,
+		    REQUEST(OPEN_REGION, open_region,
+			    MESSAGE(OpenRegion, open_region, .name = NAME, .pd = trial->pd)),
+		    -1);
+}
+
+static void open_without_keys(struct trial *trial)
+{
+	take_region(&trial->client,
+		    REQUEST(OPEN_REGION, open_region,
+			    MESSAGE(OpenRegion, open_region, .name = NAME, .no_keys = true)),
+		    -1);
+}
+
+static void with_held_region_and_peer(struct trial *trial)
+{
+	with_paired_qps(trial);
+	reopen_and_keep(trial);
+}
+
 static void with_region_that_lingers(struct trial *trial)
 {
 	with_session(trial);
@@ -259,7 +319,7 @@ static void with_share(struct trial *trial)
 	share_with(trial, "guests", RBK__SHARE_REGION__MODE__READ_ONLY);
 	if (!trial->other.raw)
 		party_greet(&trial->other, scratch_path("guests.sock"), NULL);
-	ASK(&trial->other, OPEN_DEVICE, open_device, MESSAGE(OpenDevice, open_device));
+	use_default_pd(&trial->other);
 }
 
 static void open_as_guest(struct trial *trial)
@@ -338,7 +398,18 @@ static void dealloc_mw(struct trial *trial)
 
 const struct scenario region_scenarios[] = {
 	{ "create the first region", KIND(CREATE_REGION), with_device, create, region_works,
-	  ON_DEVICE },
+	  ON_DEVICE | FIRST_IN_PD },
+	{ "create another region", KIND(CREATE_REGION), with_pd, create, region_works, ON_DEVICE },
+	{ "create_pd", KIND(CREATE_PD), with_device, create_pd, create_in_pd },
+	{ "create a region in a named PD", KIND(CREATE_REGION), with_named_pd, create_in_pd,
+	  region_works, FIRST_IN_PD },
+	{ "destroy_pd", KIND(DESTROY_PD), with_used_pd, destroy_pd, NULL, ON_DEVICE },
+	{ "open a region in another PD", KIND(OPEN_REGION), with_kept_region_and_pd, open_in_pd,
+	  region_works, ON_DEVICE | RESHUFFLES, delete_if_there },
+	{ "open a region without keys", KIND(OPEN_REGION), with_kept_region, open_without_keys,
+	  NULL, 0, delete_if_there },
+	{ "release a kept region beside a peer", KIND(RELEASE_REGION), with_held_region_and_peer,
+	  release, NULL, ON_DEVICE | RESHUFFLES, delete_if_there },
 	{ "create a kept region", KIND(CREATE_REGION), with_region, create_kept, region_works, 0,
 	  delete_if_there },
 	{ "create a large region", KIND(CREATE_REGION), with_region, create_large, region_works,
@@ -373,7 +444,7 @@ const struct scenario region_scenarios[] = {
 	{ "create_window", KIND(CREATE_WINDOW), with_region, create_window, window_works,
 	  ON_DEVICE },
 	{ "revoke_window", KIND(REVOKE_WINDOW), with_window, revoke_window, NULL, ON_DEVICE },
-	{ "alloc_mw", KIND(ALLOC_MW), with_device, alloc_mw, dealloc_mw, ON_DEVICE | WITH_MW },
+	{ "alloc_mw", KIND(ALLOC_MW), with_pd, alloc_mw, dealloc_mw, ON_DEVICE | WITH_MW },
 	{ "dealloc_mw", KIND(DEALLOC_MW), with_mw, dealloc_mw, NULL, ON_DEVICE | WITH_MW },
 	{ NULL },
 };

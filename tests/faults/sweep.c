@@ -144,8 +144,10 @@ static const char *judge(const struct plan *plan, struct trial *trial, const str
 		take_step(plan->scenario->verify, trial);
 		/* What the device would not destroy is charged until its context goes. */
 		if (!fault->keeps_object)
-			census_await(plan->subject, BUT_FOR_RESTARTS, &plan->done,
-				     "after a success");
+			census_await(plan->subject,
+				     plan->scenario->flags & RESHUFFLES ? AT_MOST
+									: BUT_FOR_RESTARTS,
+				     &plan->done, "after a success");
 		return "succeeded";
 	}
 	assert_explained(plan, trial, fault);
@@ -154,7 +156,7 @@ static const char *judge(const struct plan *plan, struct trial *trial, const str
 		return "ended the session";
 	}
 	/* A refused hello leaves its connection open, to try again. */
-	if (!(plan->scenario->flags & ADMITS))
+	if (!(plan->scenario->flags & (ADMITS | FIRST_IN_PD)))
 		census_await(plan->subject, AT_MOST, &plan->prepared, "after a refusal");
 	retry(plan, trial, fault);
 	return trial->errors[0]->name;

@@ -16,7 +16,9 @@ enum scenario_flag {
 	HURRIED = 1 << 4,      /* it includes work that the daemon puts off */
 	CONGESTED = 1 << 5,    /* its reply has to wait for room in the socket */
 	AS_ROOT = 1 << 6,
-	WITH_MW = 1 << 7, /* it needs a device with memory windows */
+	WITH_MW = 1 << 7,     /* it needs a device with memory windows */
+	FIRST_IN_PD = 1 << 8, /* a refusal may leave the PD that it allocated, for the retry */
+	RESHUFFLES = 1 << 9,  /* it succeeds with less if it cannot move a registration */
 };
 
 struct scenario {

@@ -157,6 +157,20 @@ void with_device(struct trial *trial)
 	ASK(&trial->client, OPEN_DEVICE, open_device, MESSAGE(OpenDevice, open_device));
 }
 
+void use_default_pd(struct party *party)
+{
+	Rbk__CreateRegion *create = MESSAGE(CreateRegion, create_region, .length = 1);
+
+	ASK(party, RELEASE_REGION, release_region,
+	    TARGET(ASK(party, CREATE_REGION, create_region, create)->region->hold));
+}
+
+void with_pd(struct trial *trial)
+{
+	with_session(trial);
+	use_default_pd(&trial->client);
+}
+
 void with_region(struct trial *trial)
 {
 	Rbk__CreateRegion *create =
@@ -180,7 +194,7 @@ void with_cq(struct trial *trial)
 {
 	Rbk__CreateCq *create = MESSAGE(CreateCq, create_cq, .entries = 4);
 
-	with_session(trial);
+	with_pd(trial);
 	trial->cq = ASK(&trial->client, CREATE_CQ, create_cq, create)->cq->id;
 }
 

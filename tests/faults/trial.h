@@ -32,7 +32,7 @@ struct trial {
 	Rbk__Reply *reply;
 	Rbk__Region *region;
 	Rbk__Endpoint *endpoint;
-	uint64_t object, cq, qp, peer_qp, listener, connect_id, request;
+	uint64_t object, pd, cq, qp, peer_qp, listener, connect_id, request;
 	unsigned port;
 };
 
@@ -63,6 +63,9 @@ const char *trial_config(void);
 void with_session(struct trial *trial);
 void with_admin(struct trial *trial);
 void with_device(struct trial *trial);
+/* The party's default PD has been used. */
+void use_default_pd(struct party *party);
+void with_pd(struct trial *trial);
 void with_region(struct trial *trial);
 void with_window(struct trial *trial);
 void with_cq(struct trial *trial);

@@ -37,7 +37,7 @@ static const char *const excused[] = {
 	"sd_listen_fds_with_names "
 	"sd_watchdog_enabled timerfd_create recv readlink ibv_get_device_list ibv_query_device "
 	"rdma_get_devices ibv_get_async_event ibv_get_cq_event epoll_wait ppoll write "
-	"opendir readdir closedir dirfd readlinkat dup3",
+	"opendir readdir closedir dirfd readlinkat dup3 mprotect",
 	/* Only for old providers, which no test device is. */
 	"ibv_query_port",
 #ifdef WITH_GCOV

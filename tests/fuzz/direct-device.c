@@ -84,9 +84,28 @@ static int next_event(struct dev_context *context, struct dev_event *event)
 	return -EIO;
 }
 
-static int reg_mr(struct dev_context *context, void *start, uint64_t length, uint64_t iova,
-		  uint32_t access, struct dev_mr *mr)
+static int alloc_pd(struct dev_context *context, struct dev_pd *pd)
 {
+	return make(context, HANDLE_PD, &pd->handle);
+}
+
+static int dealloc_pd(struct dev_context *context, struct dev_pd *pd)
+{
+	return poke(context, checked(context, HANDLE_PD, pd->handle), 0);
+}
+
+static int move_mr(struct dev_context *context, struct dev_mr *mr, const struct dev_pd *pd)
+{
+	checked(context, HANDLE_PD, pd->handle);
+	checked(context, HANDLE_MR, mr->handle);
+	return 0;
+}
+
+static int reg_mr(struct dev_context *context, const struct dev_pd *pd, void *start,
+		  uint64_t length, uint64_t iova, uint32_t access, struct dev_mr *mr)
+{
+	checked(context, HANDLE_PD, pd->handle);
+
 	int result = make(context, HANDLE_MR, &mr->handle);
 
 	mr->lkey = mr->rkey = mr->handle + 1;
@@ -124,6 +143,8 @@ static int destroy_cq(struct dev_client *client, struct dev_cq *cq)
 
 static int create_qp(struct dev_client *client, struct dev_qp *qp)
 {
+	checked(client->context, HANDLE_PD, qp->pd->handle);
+
 	int result = make(client->context, HANDLE_QP, &qp->handle);
 
 	qp->qpn = qp->handle + 1;
@@ -161,7 +182,10 @@ const struct backend direct_backend = {
 	.attach = attach,
 	.detach = detach,
 	.next_event = next_event,
+	.alloc_pd = alloc_pd,
+	.dealloc_pd = dealloc_pd,
 	.reg_mr = reg_mr,
+	.move_mr = move_mr,
 	.dereg_mr = dereg_mr,
 	.alloc_mw = alloc_mw,
 	.dealloc_mw = dealloc_mw,

@@ -7,16 +7,18 @@
 #include "tests/fuzz/fuzz.h"
 
 #define WRITE IBV_ACCESS_LOCAL_WRITE
-/* No QP is in the last domain, so its memory must not even be read. */
-#define STRANGER (KEYS_DOMAINS - 1)
+/* No QP is in the last PD, so its memory must not even be read. */
+#define STRANGER (KEYS_PDS - 1)
+
+static struct dev_context *device;
 
 static struct region {
-	unsigned int domain;
+	unsigned int pd_number;
 	uint32_t access;
 	uint64_t address;
 	uint64_t length;
 
-	struct dev_context *context; /* NULL once ended */
+	const struct dev_pd *pd; /* NULL once ended */
 	struct dev_mr mr;
 	uint8_t *bytes;
 	bool *permitted;
@@ -33,7 +35,7 @@ static struct region {
 };
 
 static struct window {
-	struct dev_context *context;
+	const struct dev_pd *pd;
 	struct dev_mw mw;
 } windows[KEYS_OBJECTS - ARRAY_SIZE(regions)];
 
@@ -43,28 +45,30 @@ static uint8_t first_byte(const struct region *region)
 	return (uint8_t)(0xe0 + (region - regions));
 }
 
-static void make_region(struct region *region, struct dev_context *context)
+static void make_region(struct region *region, const struct dev_pd *pd)
 {
-	region->context = context;
+	region->pd = pd;
 	region->bytes = malloc(region->length);
 	region->permitted = calloc(region->length, sizeof(bool));
 	memset(region->bytes, first_byte(region), region->length);
-	if (region->domain == STRANGER)
+	if (region->pd_number == STRANGER)
 		ASAN_POISON_MEMORY_REGION(region->bytes, region->length);
-	require(context->backend->reg_mr(context, region->bytes, region->length, region->address,
-					 region->access, &region->mr) == 0);
+	require(device->backend->reg_mr(device, pd, region->bytes, region->length, region->address,
+					region->access, &region->mr) == 0);
 }
 
-void keys_make(struct dev_context contexts[KEYS_DOMAINS])
+void keys_make(struct dev_context *of, const struct dev_pd pds[KEYS_PDS])
 {
+	device = of;
 	for (size_t i = 0; i < ARRAY_SIZE(regions); i++)
-		make_region(&regions[i], &contexts[regions[i].domain]);
+		make_region(&regions[i], &pds[regions[i].pd_number]);
 	for (size_t i = 0; i < ARRAY_SIZE(windows); i++) {
-		struct dev_context *context = &contexts[i / 2];
+		const struct dev_pd *pd = &pds[i / 2];
 
-		windows[i] = (struct window){ context,
-					      { .type = i % 2 ? IBV_MW_TYPE_2 : IBV_MW_TYPE_1 } };
-		require(context->backend->alloc_mw(context, &windows[i].mw) == 0);
+		windows[i] = (struct window){
+			pd, { .pd = pd, .type = i % 2 ? IBV_MW_TYPE_2 : IBV_MW_TYPE_1 }
+		};
+		require(device->backend->alloc_mw(device, &windows[i].mw) == 0);
 	}
 }
 
@@ -83,7 +87,7 @@ static void check_region(const struct region *region)
 {
 	uint8_t untouched = first_byte(region);
 
-	if (!region->context || region->domain == STRANGER ||
+	if (!region->pd || region->pd_number == STRANGER ||
 	    (*region->bytes == untouched &&
 	     memcmp(region->bytes, region->bytes + 1, region->length - 1) == 0))
 		return;
@@ -97,30 +101,29 @@ void keys_end(unsigned int object)
 	if (object >= ARRAY_SIZE(regions)) {
 		struct window *window = &windows[object - ARRAY_SIZE(regions)];
 
-		if (window->context)
-			window->context->backend->dealloc_mw(window->context, &window->mw);
-		window->context = NULL;
+		if (window->pd)
+			device->backend->dealloc_mw(device, &window->mw);
+		window->pd = NULL;
 		return;
 	}
 
 	struct region *region = &regions[object];
-	if (!region->context)
+	if (!region->pd)
 		return;
-	region->context->backend->dereg_mr(region->context, &region->mr);
+	device->backend->dereg_mr(device, &region->mr);
 	check_region(region);
 	free(region->bytes);
 	free(region->permitted);
-	region->context = NULL;
+	region->pd = NULL;
 }
 
 /* Of an SGE that runs past its region, a message may use the part that fits. */
-static void permit(const struct dev_context *context, struct ibv_sge range, uint32_t access,
-		   bool must_fit)
+static void permit(const struct dev_pd *pd, struct ibv_sge range, uint32_t access, bool must_fit)
 {
 	for (struct region *region = regions; region < regions + ARRAY_SIZE(regions); region++) {
 		uint64_t offset = range.addr - region->address;
 
-		if (region->context == context && region->mr.lkey == range.lkey &&
+		if (region->pd == pd && region->mr.lkey == range.lkey &&
 		    (region->access & access) == access && offset < region->length &&
 		    (!must_fit || range.length <= region->length - offset))
 			memset(region->permitted + offset, true,
@@ -128,15 +131,15 @@ static void permit(const struct dev_context *context, struct ibv_sge range, uint
 	}
 }
 
-static void permit_list(const struct dev_context *context, const struct ibv_sge *sges,
-			uint32_t count, uint32_t max_sge)
+static void permit_list(const struct dev_pd *pd, const struct ibv_sge *sges, uint32_t count,
+			uint32_t max_sge)
 {
 	for (uint32_t i = 0; count <= max_sge && i < count; i++)
-		permit(context, sges[i], WRITE, false);
+		permit(pd, sges[i], WRITE, false);
 }
 
-void keys_note_send(const struct ring_send *entry, uint32_t max_sge, const struct dev_context *own,
-		    const struct dev_context *peer)
+void keys_note_send(const struct ring_send *entry, uint32_t max_sge, const struct dev_pd *own,
+		    const struct dev_pd *peer)
 {
 	bool is_inline = entry->flags & IBV_SEND_INLINE;
 	struct ibv_sge remote = { entry->remote_addr, is_inline ? entry->count : 0, entry->rkey };
@@ -169,8 +172,7 @@ void keys_note_send(const struct ring_send *entry, uint32_t max_sge, const struc
 	}
 }
 
-void keys_note_receive(const struct ring_recv *entry, uint32_t max_sge,
-		       const struct dev_context *own)
+void keys_note_receive(const struct ring_recv *entry, uint32_t max_sge, const struct dev_pd *own)
 {
 	permit_list(own, entry->sges, entry->count, max_sge);
 }

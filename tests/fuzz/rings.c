@@ -24,7 +24,7 @@ const struct script_language script_language = {
 
 /* Two pairs: one within a domain, and one between two. Each QP has a CQ of its own. */
 static const struct plan {
-	unsigned int domain;
+	unsigned int pd_number;
 	struct ibv_qp_cap cap;
 } plans[] = {
 	{ 0, { 40, 2, RING_SGE_MAX, 3, RING_INLINE_MAX } },
@@ -44,8 +44,9 @@ static struct qp {
 
 static const struct backend *backend;
 static struct device *device;
-static struct dev_context contexts[KEYS_DOMAINS];
-static struct dev_client clients[KEYS_DOMAINS];
+static struct dev_context context;
+static struct dev_pd pds[KEYS_PDS];
+static struct dev_client clients[KEYS_PDS];
 static struct qp *current;
 static bool stalled;
 
@@ -90,9 +91,10 @@ static void connect_qp(struct qp *qp, const Fuzz__Connection *connection)
 static void make_qp(struct qp *qp, const struct plan *plan)
 {
 	*qp = (struct qp){
-		.client = &clients[plan->domain],
+		.client = &clients[plan->pd_number],
 		.cq = { .entries = CQ_ENTRIES(plan), .ring_fd = -1 },
-		.dev = { .send_cq = &qp->cq,
+		.dev = { .pd = &pds[plan->pd_number],
+			 .send_cq = &qp->cq,
 			 .recv_cq = &qp->cq,
 			 .cap = plan->cap,
 			 .signal_all = (qp - qps) % 2 },
@@ -114,12 +116,14 @@ static void start(const struct backend *carrier)
 	require(local_device_open(&opened, &error) == 0);
 	device = list_first(&opened, struct device, link);
 	device->verbs = &verbs;
-	for (size_t i = 0; i < KEYS_DOMAINS; i++) {
-		contexts[i] = (struct dev_context){ .backend = backend, .device = device };
-		clients[i] = (struct dev_client){ .context = &contexts[i] };
-		require(backend->open(&contexts[i]) == 0 && backend->attach(&clients[i]) == 0);
+	context = (struct dev_context){ .backend = backend, .device = device };
+	require(backend->open(&context) == 0);
+	for (size_t i = 0; i < KEYS_PDS; i++) {
+		clients[i] = (struct dev_client){ .context = &context };
+		require(backend->alloc_pd(&context, &pds[i]) == 0 &&
+			backend->attach(&clients[i]) == 0);
 	}
-	keys_make(contexts);
+	keys_make(&context, pds);
 	for (size_t i = 0; i < ARRAY_SIZE(qps); i++)
 		make_qp(&qps[i], &plans[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(qps); i++)
@@ -132,11 +136,10 @@ static void note_slot(const struct qp *qp, bool is_receive, uint32_t position)
 
 	if (is_receive)
 		keys_note_receive(ring_slot(relay->ring, &relay->recv.shape, position),
-				  qp->dev.cap.max_recv_sge, qp->client->context);
+				  qp->dev.cap.max_recv_sge, qp->dev.pd);
 	else
 		keys_note_send(ring_slot(relay->ring, &relay->send.shape, position),
-			       qp->dev.cap.max_send_sge, qp->client->context,
-			       peer_of(qp)->client->context);
+			       qp->dev.cap.max_send_sge, qp->dev.pd, peer_of(qp)->dev.pd);
 }
 
 /* It does not wait for room. */
@@ -336,10 +339,11 @@ static void stop(void)
 	}
 	for (unsigned int object = KEYS_OBJECTS; object--;)
 		keys_end(object);
-	for (size_t i = 0; i < KEYS_DOMAINS; i++) {
+	for (size_t i = 0; i < KEYS_PDS; i++) {
 		backend->detach(&clients[i]);
-		backend->close(&contexts[i]);
+		backend->dealloc_pd(&context, &pds[i]);
 	}
+	backend->close(&context);
 	device->ops->close(device);
 	backend = NULL;
 }

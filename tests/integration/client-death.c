@@ -57,7 +57,7 @@ static uint64_t send_step(struct raw *raw, const struct victim *victim, enum ste
 
 	switch (step) {
 	case SAY_HELLO:
-		return SEND(HELLO, hello, Hello, .version = WIRE_VERSION);
+		return SEND(HELLO, hello, Hello, .version = WIRE_VERSION, .pd_name = SHARED_PD);
 	case OPEN_DEVICE:
 		return SEND(OPEN_DEVICE, open_device, OpenDevice);
 	case CREATE_REGION:
@@ -144,16 +144,21 @@ static const Rbk__Reply *peek(const struct raw *raw)
 	return rbk__reply__unpack(NULL, (size_t)length, bytes);
 }
 
-/* A connect is answered only after the accept, so its step ends with the listener's event. */
+/*
+ * A connect is answered only after the accept, in either order. So its step ends with the
+ * listener's event, and the accept's with both replies.
+ */
 static void read_answer(struct raw *raw, struct victim *victim, enum step step, uint64_t id)
 {
-	const Rbk__Reply *reply;
+	unsigned awaited = step == ACCEPT ? 2 : 1;
 
-	do {
-		reply = raw_receive(raw);
+	while (awaited) {
+		const Rbk__Reply *reply = raw_receive(raw);
+
 		assert_non_null(reply);
 		note(victim, step, reply);
-	} while (step != CONNECT && reply->id != id);
+		awaited -= step == CONNECT || reply->id == id || (step == ACCEPT && reply->id);
+	}
 }
 
 static void live(void *argument)
@@ -196,9 +201,11 @@ static void kill_at(enum step step, enum moment moment, struct pair *witness,
 			      &victim->keys[(step - CREATE_REGION) % victim->key_count]);
 }
 
-/* The witness keeps the domain's context open, so that nothing goes merely because that closes. */
+/* The witness shares the PD, so that no key stops working merely because that ends. */
 static void kill_at_each_step(unsigned moments_per_step)
 {
+	share_one_pd();
+
 	struct pair witness = make_pair(NULL);
 	struct footprint before = take_footprint(shared_daemon());
 

@@ -128,6 +128,7 @@ TEST(a_bound_one_keeps_its_region_from_being_released)
 TEST(a_bound_one_ends_with_its_session)
 {
 	require_access(IBV_ACCESS_MW_BIND);
+	share_one_pd();
 
 	struct pair pair = make_pair(NULL), other = make_pair(NULL);
 	struct bound bound = bind_window(&pair, IBV_MW_TYPE_1);

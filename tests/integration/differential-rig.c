@@ -42,20 +42,6 @@ struct rig *brokered_rig(struct rbk_session *session)
 	return rig;
 }
 
-static struct ibv_context *open_stock_device(void)
-{
-	struct ibv_device **list = ibv_get_device_list(NULL);
-	struct ibv_context *context = NULL;
-
-	assert_non_null(list);
-	for (struct ibv_device **device = list; *device; device++)
-		if (!strcmp(ibv_get_device_name(*device), test_device()))
-			context = ibv_open_device(*device);
-	ibv_free_device_list(list);
-	assert_non_null(context);
-	return context;
-}
-
 static void make_stock_side(struct side *side, struct ibv_pd *pd)
 {
 	struct ibv_qp_init_attr attr = {

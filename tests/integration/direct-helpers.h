@@ -20,7 +20,7 @@
 
 static inline int context_fd(struct ibv_pd *pd)
 {
-	return container_of(pd, struct device, pd)->fd;
+	return pd_of(pd)->device->fd;
 }
 
 /* On mlx5 the library closes it, which does not stop a client that speaks the protocol. */
@@ -29,8 +29,7 @@ static inline int copy_context_fd(struct ibv_pd *pd)
 	if (context_fd(pd) >= 0)
 		return assert_sys(dup(context_fd(pd)));
 
-	const struct transport *transport =
-		&container_of(pd, struct device, pd)->session->transport;
+	const struct transport *transport = &pd_of(pd)->device->session->transport;
 	struct raw raw = { .fd = transport->socket, .last_id = UINT32_MAX };
 	Rbk__Request *request = REQUEST(OPEN_DEVICE, open_device, MESSAGE(OpenDevice, open_device));
 

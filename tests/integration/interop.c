@@ -192,8 +192,12 @@ TEST(a_python_client_needs_only_the_proto_file, NEEDS_ONCE)
 	json_object *region = json_parse(client->out);
 	struct rbk_descriptor remote = { .address = json_number(region, "address"),
 					 .rkey = (uint32_t)json_number(region, "rkey") };
-	struct pair pair = make_pair(NULL);
+	struct rbk_session *session = open_session();
 
+	open_region(session, "from-python");
+
+	struct pair pair = { make_end(session, NULL), make_end(session, NULL) };
+	connect_ends(&pair.a, &pair.b);
 	post(&pair.a, make_request(IBV_WR_RDMA_READ, &pair.a, 64, &remote));
 	expect_success(pair.a.qp->send_cq);
 	assert_string_equal((char *)pair.a.bytes, "written in Python");

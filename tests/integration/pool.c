@@ -358,8 +358,9 @@ TEST(buffers_keep_their_bytes_and_get_working_keys_after_a_restart)
 	assert_ok(rbk_ping(session));
 	assert_pattern(buffer->addr, 256, 5);
 
-	struct pair pair = make_pair(NULL);
+	struct pair pair = { make_end(open_session(), NULL), make_end(session, NULL) };
 	struct rbk_descriptor remote = describe_buffer(pool, buffer);
+	connect_ends(&pair.a, &pair.b);
 	assert_int_equal(remote.rkey, buffer->mr->rkey);
 	assert_write_lands(&pair, &remote, 0, buffer->addr);
 	assert_ok(rbk_pool_put(pool, buffer));

@@ -53,7 +53,7 @@ TEST(a_kept_region_keeps_its_bytes_address_and_rkey)
 	assert_int_equal(region_info(mr).flags, RBK_REGION_KEEP | RBK_REGION_SAME_ADDRESS);
 }
 
-TEST(a_kept_region_serves_peers_until_it_is_deleted)
+TEST(a_kept_region_serves_peers_only_while_it_is_held)
 {
 	struct pair pair = make_pair(NULL);
 	struct ibv_mr *mr = make_region(pair.a.session, 4096, ACCESS_ALL, .name = "kept",
@@ -61,11 +61,11 @@ TEST(a_kept_region_serves_peers_until_it_is_deleted)
 	struct rbk_descriptor kept = describe(mr);
 
 	fill_pattern(mr->addr, 8, 4);
-	assert_ok(rbk_region_release(mr));
 	assert_int_equal(attempt(IBV_WR_RDMA_READ, &pair.a, &kept), IBV_WC_SUCCESS);
 	assert_pattern(pair.a.bytes, 8, 4);
-	assert_ok(rbk_region_delete(pair.a.session, "kept"));
+	assert_ok(rbk_region_release(mr));
 	assert_access_fails(IBV_WR_RDMA_READ, &pair.a, &kept);
+	assert_ok(rbk_region_delete(pair.a.session, "kept"));
 	assert_no_region(pair.a.session, "kept");
 }
 

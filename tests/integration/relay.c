@@ -172,6 +172,8 @@ TEST(idle_connections_cost_no_processor_time, NEEDS_RELAY)
 
 TEST(a_small_request_overtakes_another_clients_stream, NEEDS_RELAY)
 {
+	share_one_pd();
+
 	/* More than a QP gets through in one turn, of the relay or of the device. */
 	const uint32_t count = driver_is("mlx5") ? 512 : 128;
 	const uint32_t length = test_offers() & NEEDS_LOCAL ? MIB : END_BYTES;

@@ -134,11 +134,13 @@ TEST(a_fresh_rkey_shuts_out_an_old_peer)
 {
 	struct rbk_session *session = session_for_cache();
 	struct rbk_descriptor old = leave_kept(session, "cache");
+	struct ibv_mr *mr = keep(session, "cache");
 	struct pair pair = pair_in(session);
 
 	assert_int_equal(attempt(IBV_WR_RDMA_READ, &pair.a, &old), IBV_WC_SUCCESS);
+	assert_ok(rbk_region_release(mr));
+	mr = keep(session, "cache", .flags = RBK_REGION_FRESH_RKEY);
 
-	struct ibv_mr *mr = keep(session, "cache", .flags = RBK_REGION_FRESH_RKEY);
 	struct rbk_descriptor fresh = describe(mr);
 	assert_int_equal(fresh.address, old.address);
 	assert_int_not_equal(fresh.generation, old.generation);
@@ -210,8 +212,10 @@ TEST(a_descriptor_is_stale_once_its_region_is_made_again)
 	assert_stale(session, new);
 }
 
-TEST(processes_of_a_domain_share_it_pinned_once)
+TEST(processes_of_one_pd_share_it_pinned_once)
 {
+	share_one_pd();
+
 	struct rbk_session *session = session_for_cache();
 	struct ibv_mr *mr = keep(session, "cache");
 	uint64_t pinned = status_number(shared_daemon()->process->pid, "VmPin");

@@ -259,7 +259,9 @@ TEST(a_request_whose_answer_was_lost_is_not_done_twice)
 {
 	struct fdstore *store = start_with_fdstore();
 	struct raw *raw = raw_connect(NULL, WIRE_BROKER_SOCKET);
-	Rbk__Hello *hello = MESSAGE(Hello, hello, .version = WIRE_VERSION, .resumable = true);
+	Rbk__Hello *hello =
+		MESSAGE(Hello, hello, .version = WIRE_VERSION, .resumable = true,
+			.backends = (char *[]){ "relay", "rxe", "mlx5" }, .n_backends = 3);
 	Rbk__CreateRegion *create =
 		MESSAGE(CreateRegion, create_region, .length = 1, .name = "cache", .keep = true);
 	Rbk__DeleteRegion *delete = MESSAGE(DeleteRegion, delete_region, .name = "cache");

@@ -167,6 +167,8 @@ static bool daemon_holds_only(uint64_t regions, uint64_t qps, uint64_t listeners
 
 static void assert_peers_lose_access(enum ending ending)
 {
+	share_one_pd();
+
 	struct pair bystander = make_pair(NULL);
 	struct end peer = make_end(open_session(), NULL);
 	struct rbk_listener *listener = make_listener(peer.session);

@@ -158,7 +158,7 @@ TEST(the_present_version_loads, NEEDS_ONCE)
 	process_stop(client, SIGKILL);
 	if (path)
 		write_fixture(path, fdstore_get(store, RECORD), *id);
-	assert_fixture_state(fdstore_start(store), 9);
+	assert_fixture_state(fdstore_start(store), 11);
 }
 
 /* Never make the fixture anew: every later release must read this one. */

@@ -22,6 +22,9 @@ TEST(takes_several_peers_at_once)
 
 	for (size_t i = 0; i < ARRAY_SIZE(peers); i++)
 		peers[i] = connect_to(session, &server, &remote);
+	/* The tool has a PD of its own, and so a key of its own. */
+	assert_int_not_equal(remote.rkey, served.rkey);
+	served.rkey = remote.rkey;
 	assert_memory_equal(&remote, &served, sizeof(served));
 	for (size_t i = 0; i < ARRAY_SIZE(peers); i++) {
 		assert_int_equal(attempt(IBV_WR_RDMA_READ, &peers[i], &remote), IBV_WC_SUCCESS);

@@ -195,6 +195,8 @@ TEST(no_byte_changes_after_a_revoke_under_streaming_writes)
 
 TEST(ends_with_its_session_though_the_region_stays)
 {
+	share_one_pd();
+
 	struct pair pair = make_pair(NULL);
 	struct ibv_mr *mr = make_region(pair.b.session, 64, ACCESS_ALL, .name = "shared");
 	struct rbk_descriptor region = describe(mr);

@@ -9,6 +9,10 @@
 #define ib_umem_get_va ib_umem_get
 #endif
 
+static bool widens;
+module_param(widens, bool, 0644);
+MODULE_PARM_DESC(widens, "let REREG_MR add write rights without pinning again");
+
 int pin(struct pinned *memory, u64 address, size_t length, int access)
 {
 	struct ib_umem *umem = ib_umem_get_va(&model->ib, address, length, access);
@@ -141,6 +145,29 @@ static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 io
 	return &mr->ib;
 }
 
+/*
+ * As mlx5_ib does by UMR, this keeps the key. Unless `widens`, it refuses to add write rights to
+ * pages that were pinned for reading; older kernels do add them.
+ */
+static struct ib_mr *rereg_user_mr(struct ib_mr *ib_mr, int flags, u64 start, u64 length, u64 iova,
+				   int access, struct ib_pd *pd, struct ib_udata *udata)
+{
+	struct model_mr *mr = to_model(mr, ib_mr);
+
+	if (flags & IB_MR_REREG_TRANS)
+		return ERR_PTR(-EOPNOTSUPP);
+	if (flags & IB_MR_REREG_ACCESS && ib_access_writable(access) &&
+	    !mr->memory.umem->writable && !widens)
+		return ERR_PTR(-EACCES);
+	mutex_lock(&model->lock);
+	if (flags & IB_MR_REREG_PD)
+		mr->key.pd = pd;
+	if (flags & IB_MR_REREG_ACCESS)
+		mr->key.access = access;
+	mutex_unlock(&model->lock);
+	return NULL;
+}
+
 static int alloc_mw(struct ib_mw *ib_mw, struct ib_udata *udata)
 {
 	struct model_key *key = &to_model(mw, ib_mw)->key;
@@ -160,6 +187,7 @@ static int dealloc_mw(struct ib_mw *mw)
 
 const struct ib_device_ops memory_ops = {
 	.reg_user_mr = reg_user_mr,
+	.rereg_user_mr = rereg_user_mr,
 	.dereg_mr = dereg_mr,
 	.alloc_mw = alloc_mw,
 	.dealloc_mw = dealloc_mw,

@@ -85,6 +85,20 @@ const struct device_traits *device_traits(void)
 	return &traits;
 }
 
+struct ibv_context *open_stock_device(void)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	struct ibv_context *context = NULL;
+
+	assert_non_null(list);
+	for (struct ibv_device **device = list; *device; device++)
+		if (!strcmp(ibv_get_device_name(*device), test_device()))
+			context = ibv_open_device(*device);
+	ibv_free_device_list(list);
+	assert_non_null(context);
+	return context;
+}
+
 bool device_has(uint32_t access)
 {
 	return !(access & ~device_traits()->access);

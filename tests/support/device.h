@@ -18,6 +18,9 @@ struct device_traits {
 
 const struct device_traits *device_traits(void);
 
+/* Through libibverbs, not the daemon. NEEDS_VERBS. */
+struct ibv_context *open_stock_device(void);
+
 bool device_has(uint32_t access);
 /* It connects only by rdma_cm, over TCP, and has no immediates and no receiver-not-ready retry. */
 bool device_is_iwarp(void);

@@ -46,17 +46,17 @@ static struct rbk_endpoint reset_qp(struct ibv_qp *qp, uint32_t access)
 static void replace_qps(struct pair *pair, uint32_t access)
 {
 	const struct rbk_qp_opts *opts =
-		RBK_OPTS(rbk_qp_opts, .access = access,
-			 .device = format("%s", region_info(pair->a.mr).device));
+		RBK_OPTS(rbk_qp_opts, .access = access, .pd = pair->a.qp->pd);
+	struct ibv_pd *other = pair->b.qp->pd;
 
 	assert_ok(rbk_qp_destroy(pair->a.qp));
 	assert_ok(rbk_qp_destroy(pair->b.qp));
-	if (pair->a.session == pair->b.session) {
+	if (opts->pd == other) {
 		assert_ok(rbk_qp_pair(pair->a.session, opts, &pair->a.qp, &pair->b.qp));
 		return;
 	}
 	pair->a.qp = make_qp_with(pair->a.session, opts);
-	pair->b.qp = make_qp_with(pair->b.session, opts);
+	pair->b.qp = make_qp(pair->b.session, .access = access, .pd = other);
 	connect_ends(&pair->a, &pair->b);
 }
 

@@ -116,6 +116,19 @@ void delete_at_end(const char *name)
 	defer(delete_region, region);
 }
 
+void share_one_pd(void)
+{
+	assert_sys(setenv("RDMABROKER_PD", SHARED_PD, 1));
+}
+
+struct ibv_pd *make_pd_with(struct rbk_session *session, const struct rbk_pd_opts *opts)
+{
+	struct ibv_pd *pd;
+
+	assert_ok(rbk_pd_create(session, opts, &pd));
+	return pd;
+}
+
 struct ibv_cq *make_cq(struct rbk_session *session, uint32_t entries)
 {
 	struct ibv_cq *cq;

@@ -14,6 +14,10 @@
 struct rbk_session *open_session_with(const struct rbk_open_opts *opts);
 void close_session(struct rbk_session *session);
 
+/* Has the sessions that the test and its programs open from now on share their default PD. */
+void share_one_pd(void);
+#define SHARED_PD "shared"
+
 struct rbk_device_info device_info(struct rbk_session *session);
 /* "HOST:PORT", with the device's own address. */
 const char *device_address(struct rbk_session *session, unsigned port);
@@ -32,6 +36,8 @@ struct rbk_descriptor describe(const struct ibv_mr *mr);
 /* Deletes a kept region of the caller's domain, after what the test opens later is closed. */
 void delete_at_end(const char *name);
 
+#define make_pd(session, ...) make_pd_with(session, RBK_OPTS(rbk_pd_opts, __VA_ARGS__))
+struct ibv_pd *make_pd_with(struct rbk_session *session, const struct rbk_pd_opts *opts);
 struct ibv_cq *make_cq(struct rbk_session *session, uint32_t entries);
 #define make_qp(session, ...) make_qp_with(session, RBK_OPTS(rbk_qp_opts, __VA_ARGS__))
 struct ibv_qp *make_qp_with(struct rbk_session *session, const struct rbk_qp_opts *opts);

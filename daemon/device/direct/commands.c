@@ -62,11 +62,6 @@ static int destroy_with(struct dev_context *context, const struct uverbs_call *c
 
 void direct_close(struct dev_context *context)
 {
-	struct ib_uverbs_dealloc_pd pd = { .pd_handle = context->pd_handle };
-
-	/* A client may keep its copy of the fd; leave nothing in the context for it to use. */
-	if (context->event_fd >= 0)
-		command(context, DEALLOC_PD, UVERBS_IN(pd));
 	close_fd(&context->event_fd);
 	close_fd(&context->fd);
 	generations_free(context);
@@ -76,10 +71,6 @@ int direct_open(struct dev_context *context, const struct uverbs_call *driver)
 {
 	struct ib_uverbs_get_context get = { 0 };
 	struct ib_uverbs_get_context_resp got = { 0 };
-	struct ib_uverbs_alloc_pd alloc = { 0 };
-	struct ib_uverbs_alloc_pd_resp pd = { 0 };
-	/* mlx5 writes an answer of its own, whether or not there is room for one. */
-	uint64_t ignored;
 	char path[IBV_SYSFS_NAME_MAX + 32];
 
 	snprintf(path, sizeof(path), "/dev/infiniband/%s",
@@ -97,13 +88,6 @@ int direct_open(struct dev_context *context, const struct uverbs_call *driver)
 		context->event_fd = (int)got.async_fd;
 		result = fcntl(context->event_fd, F_SETFL, O_NONBLOCK) < 0 ? -errno : 0;
 	}
-	if (result == 0)
-		result = command(context, ALLOC_PD, UVERBS_IN(alloc), UVERBS_OUT(pd),
-				 UVERBS_DRIVER_OUT(ignored));
-	context->pd_handle = pd.pd_handle;
-	/* This makes the table of handles, which then lasts as long as the context. */
-	if (result == 0 && !generation_next(context, pd.pd_handle))
-		result = -ENOMEM;
 	if (result < 0)
 		direct_close(context);
 	return result;
@@ -113,10 +97,9 @@ int direct_list_handles(struct dev_context *context, enum handle_kind kind, uint
 			size_t capacity)
 {
 	static const uint16_t objects[] = {
-		[HANDLE_MW] = UVERBS_OBJECT_MW,
-		[HANDLE_QP] = UVERBS_OBJECT_QP,
-		[HANDLE_CQ] = UVERBS_OBJECT_CQ,
-		[HANDLE_MR] = UVERBS_OBJECT_MR,
+		[HANDLE_MW] = UVERBS_OBJECT_MW, [HANDLE_QP] = UVERBS_OBJECT_QP,
+		[HANDLE_CQ] = UVERBS_OBJECT_CQ, [HANDLE_MR] = UVERBS_OBJECT_MR,
+		[HANDLE_PD] = UVERBS_OBJECT_PD,
 	};
 
 	return uverbs_list_handles(context->fd, context->backend->driver_id, objects[kind], handles,
@@ -145,23 +128,64 @@ int direct_next_event(struct dev_context *context, struct dev_event *event)
 	return 0;
 }
 
-int direct_reg_mr(struct dev_context *context, void *start, uint64_t length, uint64_t iova,
-		  uint32_t access, struct dev_mr *mr)
+int direct_alloc_pd(struct dev_context *context, struct dev_pd *pd)
+{
+	struct ib_uverbs_alloc_pd in = { 0 };
+	struct ib_uverbs_alloc_pd_resp out = { 0 };
+	/* mlx5 writes an answer of its own, whether or not there is room for one. */
+	uint64_t ignored;
+	int result = command(context, ALLOC_PD, UVERBS_IN(in), UVERBS_OUT(out),
+			     UVERBS_DRIVER_OUT(ignored));
+
+	pd->handle = out.pd_handle;
+	if (result == 0)
+		pd->generation = generation_next(context, pd->handle);
+	return result;
+}
+
+int direct_dealloc_pd(struct dev_context *context, struct dev_pd *pd)
+{
+	struct ib_uverbs_dealloc_pd in = { .pd_handle = pd->handle };
+
+	return destroy(context, pd, DEALLOC_PD, UVERBS_IN(in));
+}
+
+int direct_reg_mr(struct dev_context *context, const struct dev_pd *pd, void *start,
+		  uint64_t length, uint64_t iova, uint32_t access, struct dev_mr *mr)
 {
 	struct ib_uverbs_reg_mr in = {
 		.start = (uintptr_t)start,
 		.length = length,
 		.hca_va = iova,
-		.pd_handle = context->pd_handle,
+		.pd_handle = pd->handle,
 		.access_flags = access,
 	};
 	struct ib_uverbs_reg_mr_resp out = { 0 };
-	int result = command(context, REG_MR, UVERBS_IN(in), UVERBS_OUT(out));
+	int result = is_stale(context, pd)
+			     ? -ENOENT
+			     : command(context, REG_MR, UVERBS_IN(in), UVERBS_OUT(out));
 
 	*mr = (struct dev_mr){ .handle = out.mr_handle, .lkey = out.lkey, .rkey = out.rkey };
 	if (result == 0)
 		mr->generation = generation_next(context, mr->handle);
 	return result;
+}
+
+int direct_move_mr(struct dev_context *context, struct dev_mr *mr, const struct dev_pd *pd)
+{
+	struct ib_uverbs_rereg_mr in = { .mr_handle = mr->handle,
+					 .flags = IBV_REREG_MR_CHANGE_PD,
+					 .pd_handle = pd->handle };
+	struct ib_uverbs_rereg_mr_resp out = { 0 };
+	int result = is_stale(context, mr) || is_stale(context, pd)
+			     ? -ENOENT
+			     : command(context, REREG_MR, UVERBS_IN(in), UVERBS_OUT(out));
+
+	if (result < 0)
+		return result;
+	mr->lkey = out.lkey;
+	mr->rkey = out.rkey;
+	return 0;
 }
 
 int direct_dereg_mr(struct dev_context *context, struct dev_mr *mr)
@@ -173,10 +197,12 @@ int direct_dereg_mr(struct dev_context *context, struct dev_mr *mr)
 
 int direct_alloc_mw(struct dev_context *context, struct dev_mw *mw)
 {
-	struct ib_uverbs_alloc_mw in = { .pd_handle = context->pd_handle,
+	struct ib_uverbs_alloc_mw in = { .pd_handle = mw->pd->handle,
 					 .mw_type = (uint8_t)mw->type };
 	struct ib_uverbs_alloc_mw_resp out = { 0 };
-	int result = command(context, ALLOC_MW, UVERBS_IN(in), UVERBS_OUT(out));
+	int result = is_stale(context, mw->pd)
+			     ? -ENOENT
+			     : command(context, ALLOC_MW, UVERBS_IN(in), UVERBS_OUT(out));
 
 	mw->handle = out.mw_handle;
 	mw->rkey = out.rkey;
@@ -233,7 +259,7 @@ int direct_create_qp(struct dev_client *client, struct dev_qp *qp, const struct 
 {
 	struct ib_uverbs_create_qp in = {
 		.user_handle = qp->id,
-		.pd_handle = client->context->pd_handle,
+		.pd_handle = qp->pd->handle,
 		.send_cq_handle = qp->send_cq->handle,
 		.recv_cq_handle = qp->recv_cq->handle,
 		.max_send_wr = qp->cap.max_send_wr,
@@ -246,7 +272,8 @@ int direct_create_qp(struct dev_client *client, struct dev_qp *qp, const struct 
 	};
 	struct ib_uverbs_create_qp_resp out = { 0 };
 
-	if (is_stale(client->context, qp->send_cq) || is_stale(client->context, qp->recv_cq))
+	if (is_stale(client->context, qp->pd) || is_stale(client->context, qp->send_cq) ||
+	    is_stale(client->context, qp->recv_cq))
 		return -ENOENT;
 
 	int result = command(client->context, CREATE_QP, UVERBS_IN(in), UVERBS_OUT(out),

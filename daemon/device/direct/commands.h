@@ -25,8 +25,11 @@ int direct_list_handles(struct dev_context *context, enum handle_kind kind, uint
 int direct_attach(struct dev_client *client);
 void direct_detach(struct dev_client *client);
 int direct_next_event(struct dev_context *context, struct dev_event *event);
-int direct_reg_mr(struct dev_context *context, void *start, uint64_t length, uint64_t iova,
-		  uint32_t access, struct dev_mr *mr);
+int direct_alloc_pd(struct dev_context *context, struct dev_pd *pd);
+int direct_dealloc_pd(struct dev_context *context, struct dev_pd *pd);
+int direct_reg_mr(struct dev_context *context, const struct dev_pd *pd, void *start,
+		  uint64_t length, uint64_t iova, uint32_t access, struct dev_mr *mr);
+int direct_move_mr(struct dev_context *context, struct dev_mr *mr, const struct dev_pd *pd);
 int direct_dereg_mr(struct dev_context *context, struct dev_mr *mr);
 int direct_alloc_mw(struct dev_context *context, struct dev_mw *mw);
 int direct_dealloc_mw(struct dev_context *context, struct dev_mw *mw);
@@ -40,6 +43,7 @@ int direct_query_qp_state(struct dev_client *client, struct dev_qp *qp, enum ibv
 #define DIRECT_BACKEND                                                                             \
 	.datapath = RBK_DATAPATH_DIRECT, .survives_restart = true,                                 \
 	.list_handles = direct_list_handles, .attach = direct_attach, .detach = direct_detach,     \
-	.next_event = direct_next_event, .reg_mr = direct_reg_mr, .dereg_mr = direct_dereg_mr,     \
-	.alloc_mw = direct_alloc_mw, .dealloc_mw = direct_dealloc_mw,                              \
+	.next_event = direct_next_event, .alloc_pd = direct_alloc_pd,                              \
+	.dealloc_pd = direct_dealloc_pd, .reg_mr = direct_reg_mr, .move_mr = direct_move_mr,       \
+	.dereg_mr = direct_dereg_mr, .alloc_mw = direct_alloc_mw, .dealloc_mw = direct_dealloc_mw, \
 	.query_qp_state = direct_query_qp_state

@@ -25,6 +25,7 @@ enum stage {
 	NOTHING,
 	CONTEXT,
 	CLIENT,
+	PD,
 	REGION,
 	CQ,
 	QP
@@ -38,6 +39,7 @@ struct rig {
 	/* The daemon's side. */
 	struct dev_context context;
 	struct dev_client client;
+	struct dev_pd pd;
 	struct dev_mr mr;
 	struct dev_cq cq;
 	struct dev_qp qp;
@@ -64,6 +66,8 @@ static void take_down(struct rig *rig)
 	close_fd(&rig->cq.notify_fd);
 	if (rig->stage >= REGION)
 		rig->backend->dereg_mr(&rig->context, &rig->mr);
+	if (rig->stage >= PD)
+		rig->backend->dealloc_pd(&rig->context, &rig->pd);
 	if (rig->stage >= CLIENT)
 		rig->backend->detach(&rig->client);
 	if (rig->stage >= CONTEXT)
@@ -94,9 +98,10 @@ static bool make_objects(struct rig *rig, struct error *error)
 	rig->buffers = start;
 	return reach(rig, CONTEXT, backend->open(&rig->context), "open a context", error) &&
 	       reach(rig, CLIENT, backend->attach(&rig->client), "serve a session", error) &&
+	       reach(rig, PD, backend->alloc_pd(&rig->context, &rig->pd), "allocate a PD", error) &&
 	       reach(rig, REGION,
-		     backend->reg_mr(&rig->context, start, sizeof(*rig->buffers), (uintptr_t)start,
-				     ACCESS, &rig->mr),
+		     backend->reg_mr(&rig->context, &rig->pd, start, sizeof(*rig->buffers),
+				     (uintptr_t)start, ACCESS, &rig->mr),
 		     "register memory", error) &&
 	       reach(rig, CQ, backend->create_cq(&rig->client, &rig->cq), "create a CQ", error) &&
 	       reach(rig, QP, backend->create_qp(&rig->client, &rig->qp), "create a QP", error);
@@ -263,7 +268,8 @@ static int run_from(struct device *device, int ip_version, struct error *error)
 		.context = { device->direct, device, .fd = -1, .event_fd = -1 },
 		.client = { .context = &rig.context },
 		.cq = { .entries = 2 * DEPTH, .notify_fd = -1, .ring_fd = -1 },
-		.qp = { .send_cq = &rig.cq,
+		.qp = { .pd = &rig.pd,
+			.send_cq = &rig.cq,
 			.recv_cq = &rig.cq,
 			.cap = { DEPTH, DEPTH, 1, 1, MESSAGE_SIZE },
 			.ring_fd = -1 },

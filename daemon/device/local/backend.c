@@ -40,12 +40,18 @@ static uint32_t new_key(struct dev_context *dev, bool for_window)
 	do {
 		device->last_key_index = device->last_key_index % (NUMBER_MASK / 2) + 1;
 		key = (2 * device->last_key_index + for_window) << MW_KEY_BITS | low;
-	} while (relay_find_mr(dev->state, key) || relay_find_mw(dev->state, key));
+	} while (relay_has_key(dev->state, key));
 	return key;
 }
 
-static int local_reg_mr(struct dev_context *dev, void *start, uint64_t length, uint64_t iova,
-			uint32_t access, struct dev_mr *handle)
+/* A PD is only its address, which its objects compare. */
+static int local_keep_no_pd(struct dev_context *dev, struct dev_pd *pd)
+{
+	return 0;
+}
+
+static int local_reg_mr(struct dev_context *dev, const struct dev_pd *pd, void *start,
+			uint64_t length, uint64_t iova, uint32_t access, struct dev_mr *handle)
 {
 	struct relay_context *context = dev->state;
 	struct relay_mr *mr = calloc(1, sizeof(*mr));
@@ -54,7 +60,8 @@ static int local_reg_mr(struct dev_context *dev, void *start, uint64_t length, u
 		return -ENOMEM;
 
 	ENGINE_LOCKED(context->engine);
-	*mr = (struct relay_mr){ .lkey = new_key(dev, false),
+	*mr = (struct relay_mr){ .pd = pd,
+				 .lkey = new_key(dev, false),
 				 .start = start,
 				 .iova = iova,
 				 .length = length,
@@ -67,6 +74,25 @@ static int local_reg_mr(struct dev_context *dev, void *start, uint64_t length, u
 	return result;
 }
 
+static void unbind_from(struct relay_context *context, const struct relay_mr *mr)
+{
+	for (struct relay_mw *mw = context->mws; mw && mr->access & IBV_ACCESS_MW_BIND;
+	     mw = mw->hh.next)
+		if (mw->mr == mr)
+			mw->mr = NULL;
+}
+
+static int local_move_mr(struct dev_context *dev, struct dev_mr *handle, const struct dev_pd *pd)
+{
+	struct relay_context *context = dev->state;
+	struct relay_mr *mr = handle->state;
+	ENGINE_LOCKED(context->engine);
+
+	unbind_from(context, mr);
+	mr->pd = pd;
+	return 0;
+}
+
 /* The relay thread holds the lock while it copies, so no byte changes after this. */
 static int local_dereg_mr(struct dev_context *dev, struct dev_mr *handle)
 {
@@ -74,10 +100,7 @@ static int local_dereg_mr(struct dev_context *dev, struct dev_mr *handle)
 	struct relay_mr *mr = handle->state;
 	ENGINE_LOCKED(context->engine);
 
-	for (struct relay_mw *mw = context->mws; mw && mr->access & IBV_ACCESS_MW_BIND;
-	     mw = mw->hh.next)
-		if (mw->mr == mr)
-			mw->mr = NULL;
+	unbind_from(context, mr);
 	HASH_DEL(context->mrs, mr);
 	free(mr);
 	return 0;
@@ -92,10 +115,11 @@ static int local_alloc_mw(struct dev_context *dev, struct dev_mw *handle)
 		return -ENOMEM;
 
 	ENGINE_LOCKED(context->engine);
+	mw->pd = handle->pd;
 	mw->type = handle->type;
 	mw->rkey = new_key(dev, true);
 	mw->index = mw->rkey >> MW_KEY_BITS;
-	*handle = (struct dev_mw){ mw->type, mw->index, mw->rkey, .state = mw };
+	*handle = (struct dev_mw){ mw->pd, mw->type, mw->index, mw->rkey, .state = mw };
 
 	int result = relay_add_mw(context, mw);
 	if (result < 0)
@@ -267,7 +291,10 @@ const struct backend local_backend = {
 	.attach = relay_attach,
 	.detach = relay_detach,
 	.next_event = relay_next_event,
+	.alloc_pd = local_keep_no_pd,
+	.dealloc_pd = local_keep_no_pd,
 	.reg_mr = local_reg_mr,
+	.move_mr = local_move_mr,
 	.dereg_mr = local_dereg_mr,
 	.alloc_mw = local_alloc_mw,
 	.dealloc_mw = local_dealloc_mw,

@@ -86,6 +86,8 @@ int local_device_open(struct list *opened, struct error *error)
 		.driver = LOCAL_DEVICE_NAME,
 		.port = 1,
 		.transport = TRANSPORT_ROCE,
+		.checks_qp_access = true,
+		.moves_mrs = true,
 		/* No more than rxe's, so that what runs here runs there. */
 		.limits = {
 			.access = ACCESS_RIGHTS,

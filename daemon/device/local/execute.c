@@ -152,7 +152,7 @@ static enum ibv_wc_status deliver_send(struct turn *turn, const struct span *sou
 	uint64_t fitting = sent <= capacity
 				   ? sent
 				   : round_down(capacity, mtu_bytes(turn->peer->attr.path_mtu));
-	span_of_list(&target, peer->context, receive.sges, receive.count, (uint32_t)fitting,
+	span_of_list(&target, peer, receive.sges, receive.count, (uint32_t)fitting,
 		     IBV_ACCESS_LOCAL_WRITE);
 	if (!copy_on(turn, &target, source, target.length))
 		return UNFINISHED;
@@ -164,7 +164,7 @@ static enum ibv_wc_status deliver_send(struct turn *turn, const struct span *sou
 	 * The message itself has arrived, so a key that cannot be invalidated fails only the peer.
 	 */
 	if (request->entry.opcode == IBV_WR_SEND_WITH_INV &&
-	    !local_invalidate(peer->context, request->entry.immediate))
+	    !local_invalidate(peer, request->entry.immediate))
 		return refuse(turn, IBV_WC_SUCCESS, IBV_WC_REM_INV_REQ_ERR);
 	complete_receive(turn, IBV_WC_RECV);
 	return IBV_WC_SUCCESS;
@@ -242,8 +242,8 @@ static enum ibv_wc_status fetch(struct turn *turn, uint32_t right)
 		/* It must end in this turn, or it would run twice. */
 		turn->bytes_left += length;
 	}
-	span_of_list(&target, turn->qp->relay.context, request_sges(request), request->sge_count,
-		     length, IBV_ACCESS_LOCAL_WRITE);
+	span_of_list(&target, &turn->qp->relay, request_sges(request), request->sge_count, length,
+		     IBV_ACCESS_LOCAL_WRITE);
 	if (!copy_on(turn, &target, &source, target.length))
 		return UNFINISHED;
 	return target.length < length ? IBV_WC_LOC_PROT_ERR : IBV_WC_SUCCESS;
@@ -267,15 +267,15 @@ static enum ibv_wc_status execute(struct turn *turn)
 	if (entry->opcode == IBV_WR_BIND_MW)
 		return local_bind(&qp->relay, entry) ? IBV_WC_SUCCESS : IBV_WC_MW_BIND_ERR;
 	if (entry->opcode == IBV_WR_LOCAL_INV)
-		return local_invalidate(qp->relay.context, entry->immediate) ? IBV_WC_SUCCESS
-									     : IBV_WC_LOC_QP_OP_ERR;
+		return local_invalidate(&qp->relay, entry->immediate) ? IBV_WC_SUCCESS
+								      : IBV_WC_LOC_QP_OP_ERR;
 	if (fetches && !qp->attr.max_rd_atomic)
 		return UNFINISHED;
 	if (entry->flags & IBV_SEND_INLINE)
 		span_of_bytes(&source, entry->bytes, request->length);
 	else if (!fetches)
-		span_of_list(&source, qp->relay.context, entry->sges, request->sge_count,
-			     request->length, 0);
+		span_of_list(&source, &qp->relay, entry->sges, request->sge_count, request->length,
+			     0);
 	if (!fetches && request->length && !sendable(qp, &source))
 		return IBV_WC_LOC_QP_OP_ERR;
 

@@ -5,7 +5,7 @@
 static char *through_window(const struct relay_qp *qp, uint32_t rkey, uint64_t address,
 			    uint32_t length, uint32_t right)
 {
-	const struct relay_mw *mw = relay_find_mw(qp->context, rkey);
+	const struct relay_mw *mw = relay_find_mw(qp, rkey);
 
 	if (!mw || !mw->mr || mw->rkey != rkey || !(mw->access & right) ||
 	    (mw->type == IBV_MW_TYPE_2 && mw->qpn != qp->qpn))
@@ -20,7 +20,7 @@ static char *through_window(const struct relay_qp *qp, uint32_t rkey, uint64_t a
 bool span_of_remote(struct span *span, const struct relay_qp *qp, uint32_t rkey, uint64_t address,
 		    uint32_t length, uint32_t right)
 {
-	const struct relay_mr *mr = relay_find_mr(qp->context, rkey);
+	const struct relay_mr *mr = relay_find_mr(qp, rkey);
 	char *start = !mr		   ? through_window(qp, rkey, address, length, right)
 		      : mr->access & right ? mr_bytes(mr, address, length)
 					   : NULL;
@@ -40,9 +40,8 @@ static bool may_bind(const struct relay_mr *mr, const struct ring_send *entry)
 
 bool local_bind(struct relay_qp *qp, const struct ring_send *entry)
 {
-	struct relay_mw *mw = relay_find_mw(qp->context, entry->immediate);
-	struct relay_mr *mr =
-		entry->bind.length ? relay_find_mr(qp->context, entry->bind.lkey) : NULL;
+	struct relay_mw *mw = relay_find_mw(qp, entry->immediate);
+	struct relay_mr *mr = entry->bind.length ? relay_find_mr(qp, entry->bind.lkey) : NULL;
 
 	if (!mw || mw->rkey != entry->immediate || (entry->bind.length && !may_bind(mr, entry)))
 		return false;
@@ -57,9 +56,9 @@ bool local_bind(struct relay_qp *qp, const struct ring_send *entry)
 	return true;
 }
 
-bool local_invalidate(struct relay_context *context, uint32_t rkey)
+bool local_invalidate(const struct relay_qp *qp, uint32_t rkey)
 {
-	struct relay_mw *mw = relay_find_mw(context, rkey);
+	struct relay_mw *mw = relay_find_mw(qp, rkey);
 
 	if (!mw || mw->rkey != rkey || mw->type != IBV_MW_TYPE_2)
 		return false;

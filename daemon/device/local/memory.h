@@ -8,4 +8,4 @@ bool span_of_remote(struct span *span, const struct relay_qp *qp, uint32_t rkey,
 		    uint32_t length, uint32_t right);
 
 bool local_bind(struct relay_qp *qp, const struct ring_send *entry);
-bool local_invalidate(struct relay_context *context, uint32_t rkey);
+bool local_invalidate(const struct relay_qp *qp, uint32_t rkey);

@@ -148,6 +148,7 @@ int relay_qp_init(struct relay_qp *qp, struct dev_client *client, struct dev_qp 
 	qp->task.ops = ops;
 	qp->id = dev->id;
 	qp->context = client->context->state;
+	qp->pd = dev->pd;
 	qp->client = client->state;
 	qp->cap = dev->cap;
 	qp->max_message_length = client->context->device->limits.max_message_length;
@@ -213,7 +214,7 @@ int relay_add_mw(struct relay_context *context, struct relay_mw *mw)
 	return hash_added(mw) ? 0 : -ENOMEM;
 }
 
-struct relay_mr *relay_find_mr(struct relay_context *context, uint32_t lkey)
+static struct relay_mr *find_mr(const struct relay_context *context, uint32_t lkey)
 {
 	struct relay_mr *mr;
 
@@ -221,11 +222,30 @@ struct relay_mr *relay_find_mr(struct relay_context *context, uint32_t lkey)
 	return mr;
 }
 
-struct relay_mw *relay_find_mw(struct relay_context *context, uint32_t rkey)
+static struct relay_mw *find_mw(const struct relay_context *context, uint32_t rkey)
 {
 	uint32_t index = rkey >> MW_KEY_BITS;
 	struct relay_mw *mw;
 
 	HASH_FIND(hh, context->mws, &index, sizeof(index), mw);
 	return mw;
+}
+
+struct relay_mr *relay_find_mr(const struct relay_qp *qp, uint32_t lkey)
+{
+	struct relay_mr *mr = find_mr(qp->context, lkey);
+
+	return mr && mr->pd == qp->pd ? mr : NULL;
+}
+
+struct relay_mw *relay_find_mw(const struct relay_qp *qp, uint32_t rkey)
+{
+	struct relay_mw *mw = find_mw(qp->context, rkey);
+
+	return mw && mw->pd == qp->pd ? mw : NULL;
+}
+
+bool relay_has_key(const struct relay_context *context, uint32_t key)
+{
+	return find_mr(context, key) || find_mw(context, key);
 }

@@ -17,8 +17,10 @@
 
 struct relay_mr {
 	UT_hash_handle hh;
+	const struct dev_pd *pd;
 	struct ibv_mr *verbs; /* NULL on the local device */
 	char *start;	      /* mapped only on the local device and on iWARP */
+	bool is_listed;
 	uint32_t lkey;
 	uint32_t access;
 	uint64_t iova;
@@ -28,7 +30,9 @@ struct relay_mr {
 struct relay_mw {
 	uint32_t index; /* its rkey without the low 8 bits, which each bind changes */
 	UT_hash_handle hh;
+	const struct dev_pd *pd;
 	struct ibv_mw *verbs;
+	uint32_t bound_lkey; /* of its last bind on a real device */
 	/* The local device's. */
 	enum ibv_mw_type type;
 	uint32_t rkey;
@@ -78,6 +82,7 @@ struct relay_qp {
 	uint64_t id;
 	uint32_t qpn;
 	struct relay_context *context;
+	const struct dev_pd *pd;
 	struct relay_client *client;
 	struct list client_link;
 	struct ring_qp *ring;
@@ -111,7 +116,9 @@ void relay_report(struct relay_context *context, enum ibv_event_type type, uint6
 
 int relay_add_mr(struct relay_context *context, struct relay_mr *mr);
 int relay_add_mw(struct relay_context *context, struct relay_mw *mw);
-struct relay_mr *relay_find_mr(struct relay_context *context, uint32_t lkey);
-struct relay_mw *relay_find_mw(struct relay_context *context, uint32_t rkey);
+/* These two find only what is in the QP's PD. */
+struct relay_mr *relay_find_mr(const struct relay_qp *qp, uint32_t lkey);
+struct relay_mw *relay_find_mw(const struct relay_qp *qp, uint32_t rkey);
+bool relay_has_key(const struct relay_context *context, uint32_t key);
 
 #define MW_KEY_BITS 8

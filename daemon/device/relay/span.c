@@ -18,7 +18,7 @@ void span_of_bytes(struct span *span, void *start, uint32_t length)
 	append(span, start, length);
 }
 
-void span_of_list(struct span *span, struct relay_context *context, const struct ibv_sge *sges,
+void span_of_list(struct span *span, const struct relay_qp *qp, const struct ibv_sge *sges,
 		  uint32_t count, uint32_t wanted, uint32_t access)
 {
 	span->count = 0;
@@ -28,7 +28,7 @@ void span_of_list(struct span *span, struct relay_context *context, const struct
 		if (!length)
 			continue;
 
-		const struct relay_mr *mr = relay_find_mr(context, sge->lkey);
+		const struct relay_mr *mr = relay_find_mr(qp, sge->lkey);
 		char *start =
 			mr && !(access & ~mr->access) ? mr_bytes(mr, sge->addr, length) : NULL;
 		if (!start)

@@ -16,7 +16,7 @@ struct span {
 void span_of_bytes(struct span *span, void *start, uint32_t length);
 /* Resolves up to `wanted` bytes of a list. It stops at the first SGE that lacks `access` or is
  * wrong. */
-void span_of_list(struct span *span, struct relay_context *context, const struct ibv_sge *sges,
+void span_of_list(struct span *span, const struct relay_qp *qp, const struct ibv_sge *sges,
 		  uint32_t count, uint32_t wanted, uint32_t access);
 /* Copies `length` bytes, from `offset` in one to `offset` in the other. */
 void span_copy(const struct span *to, const struct span *from, uint64_t offset, uint64_t length);

@@ -22,7 +22,7 @@ int bounce_create(struct verbs_qp *qp)
 		return -errno;
 	bounce->bytes = bytes;
 	errno = 0;
-	bounce->mr = ibv_reg_mr_iova2(provider_context_of(qp)->pd, bytes, IWARP_BOUNCE_BYTES,
+	bounce->mr = ibv_reg_mr_iova2(verbs_pd_of(qp->relay.pd), bytes, IWARP_BOUNCE_BYTES,
 				      (uintptr_t)bytes,
 				      IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
 	return bounce->mr ? 0 : verbs_null_result();
@@ -49,7 +49,7 @@ bool bounce_is_needed(struct verbs_qp *qp, const struct send_request *request)
 	if (request->sge_count != 1)
 		return true;
 
-	const struct relay_mr *mr = relay_find_mr(qp->relay.context, request->entry.sges->lkey);
+	const struct relay_mr *mr = relay_find_mr(&qp->relay, request->entry.sges->lkey);
 	return !mr || !(mr->access & IBV_ACCESS_REMOTE_WRITE);
 }
 
@@ -58,8 +58,8 @@ static bool find_target(struct verbs_qp *qp, struct span *target)
 {
 	const struct send_request *request = &qp->bounce->request;
 
-	span_of_list(target, qp->relay.context, request->entry.sges, request->sge_count,
-		     request->length, IBV_ACCESS_LOCAL_WRITE);
+	span_of_list(target, &qp->relay, request->entry.sges, request->sge_count, request->length,
+		     IBV_ACCESS_LOCAL_WRITE);
 	return target->length == request->length;
 }
 

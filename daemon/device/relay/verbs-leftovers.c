@@ -12,6 +12,17 @@
 		(context)->chain = (item);                                                         \
 	} while (0)
 
+int verbs_discard_pd(struct provider_context *context, struct verbs_pd *pd)
+{
+	int result = verbs_result(ibv_dealloc_pd(pd->verbs));
+
+	if (result < 0)
+		pd->next = __atomic_exchange_n(&context->left_pds, pd, __ATOMIC_ACQ_REL);
+	else
+		free(pd);
+	return result;
+}
+
 int verbs_discard_mr(struct provider_context *context, struct relay_mr *mr)
 {
 	int result = verbs_result(ibv_dereg_mr(mr->verbs));
@@ -75,5 +86,9 @@ void verbs_discard_leftovers(struct provider_context *context)
 	for (struct relay_mr *mr; (mr = context->left_mrs); free(mr)) {
 		context->left_mrs = mr->hh.next;
 		ibv_dereg_mr(mr->verbs);
+	}
+	for (struct verbs_pd *pd; (pd = context->left_pds); free(pd)) {
+		context->left_pds = pd->next;
+		ibv_dealloc_pd(pd->verbs);
 	}
 }

@@ -109,23 +109,34 @@ static void post_peers_receives(struct verbs_qp *qp)
 		task_wake(&peer->relay.task);
 }
 
+static struct relay_mr *any_mr_in_pd(const struct relay_qp *qp)
+{
+	struct relay_mr *mr = qp->context->mrs;
+
+	while (mr && mr->pd != qp->pd)
+		mr = mr->hh.next;
+	return mr;
+}
+
 static bool fill_bind(struct verbs_qp *qp, const struct ring_send *entry, struct ibv_send_wr *wr)
 {
-	struct relay_mw *mw = relay_find_mw(qp->relay.context, entry->immediate);
-	struct relay_mr *mr = relay_find_mr(qp->relay.context, entry->bind.lkey);
+	struct relay_mw *mw = relay_find_mw(&qp->relay, entry->immediate);
+	struct relay_mr *mr = relay_find_mr(&qp->relay, entry->bind.lkey);
 
 	if (!mw || entry->rkey >> MW_KEY_BITS != mw->index || (entry->bind.length && !mr))
 		return false;
 	wr->imm_data = 0;
 	wr->bind_mw.mw = mw->verbs;
 	wr->bind_mw.rkey = entry->rkey;
-	wr->bind_mw.bind_info =
-		(struct ibv_mw_bind_info){ mr ? mr->verbs : NULL, entry->remote_addr,
-					   entry->bind.length, entry->bind.access };
+	wr->bind_mw.bind_info = (struct ibv_mw_bind_info){ NULL, entry->remote_addr,
+							   entry->bind.length, entry->bind.access };
 	mw->verbs->rkey = entry->immediate;
-	/* Some providers use the MR even to unbind; give them any that could be bound. */
-	if (!mr && qp->relay.context->mrs)
-		wr->bind_mw.bind_info.mr = qp->relay.context->mrs->verbs;
+	/* Some providers use the MR even to unbind; give them the last, or any that could be. */
+	if (mr)
+		mw->bound_lkey = mr->lkey;
+	else if (!(mr = relay_find_mr(&qp->relay, mw->bound_lkey)))
+		mr = any_mr_in_pd(&qp->relay);
+	wr->bind_mw.bind_info.mr = mr ? mr->verbs : NULL;
 	return wr->bind_mw.bind_info.mr;
 }
 
@@ -170,8 +181,7 @@ static enum ibv_wc_status fill(struct verbs_qp *qp, struct send_request *request
 	if (entry->opcode == IBV_WR_BIND_MW && !fill_bind(qp, entry, wr))
 		return IBV_WC_MW_BIND_ERR;
 	/* Not every driver checks whose key it is asked to invalidate. */
-	if (entry->opcode == IBV_WR_LOCAL_INV &&
-	    !relay_find_mw(qp->relay.context, entry->immediate))
+	if (entry->opcode == IBV_WR_LOCAL_INV && !relay_find_mw(&qp->relay, entry->immediate))
 		return IBV_WC_LOC_QP_OP_ERR;
 	return IBV_WC_SUCCESS;
 }

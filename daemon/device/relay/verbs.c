@@ -54,14 +54,9 @@ static bool on_async_events(struct watch *watch)
 	return true;
 }
 
-static struct provider_context *context_of(const struct dev_context *dev)
-{
-	return container_of(dev->state, struct provider_context, relay);
-}
-
 static void verbs_close(struct dev_context *dev)
 {
-	struct provider_context *context = context_of(dev);
+	struct provider_context *context = provider_context_from(dev);
 
 	if (context->relay.engine && context->completions.fired) {
 		ENGINE_LOCKED(context->relay.engine);
@@ -74,8 +69,6 @@ static void verbs_close(struct dev_context *dev)
 		ibv_destroy_cq(context->spacer);
 	if (context->channel)
 		ibv_destroy_comp_channel(context->channel);
-	if (context->pd)
-		ibv_dealloc_pd(context->pd);
 	if (context->verbs)
 		ibv_close_device(context->verbs);
 	relay_close(dev);
@@ -90,7 +83,6 @@ static int open_provider(struct provider_context *context, const struct device *
 		span_guard_install();
 	errno = 0;
 	if (!(context->verbs = ibv_open_device(device->verbs->device)) ||
-	    !(context->pd = ibv_alloc_pd(context->verbs)) ||
 	    !(context->channel = ibv_create_comp_channel(context->verbs)))
 		return verbs_null_result();
 	if (context->is_siw &&
@@ -121,105 +113,6 @@ static int verbs_open(struct dev_context *dev)
 		result = open_provider(context, dev->device);
 	if (result < 0)
 		verbs_close(dev);
-	else
-		dev->pd_handle = context->pd->handle;
-	return result;
-}
-
-static int verbs_dereg_mr(struct dev_context *dev, struct dev_mr *handle)
-{
-	struct relay_context *context = dev->state;
-	struct relay_mr *mr = handle->state;
-
-	if (hash_added(mr)) {
-		ENGINE_LOCKED(context->engine);
-
-		HASH_DEL(context->mrs, mr);
-	}
-
-	int result = verbs_discard_mr(context_of(dev), mr);
-	/* A post that siw has checked may yet read the mapping, and posts hold the lock. */
-	if (context_of(dev)->is_siw) {
-		ENGINE_LOCKED(context->engine);
-	}
-	return result;
-}
-
-static int list_mr(struct relay_context *context, struct relay_mr *mr)
-{
-	ENGINE_LOCKED(context->engine);
-
-	return relay_add_mr(context, mr);
-}
-
-static int verbs_reg_mr(struct dev_context *dev, void *start, uint64_t length, uint64_t iova,
-			uint32_t access, struct dev_mr *handle)
-{
-	CLEANUP(free_pointer) struct relay_mr *fresh = calloc(1, sizeof(*fresh));
-
-	if (!fresh)
-		return -ENOMEM;
-	errno = 0;
-	fresh->verbs = ibv_reg_mr_iova2(context_of(dev)->pd, start, length, iova, access);
-	if (!fresh->verbs)
-		return verbs_null_result();
-	fresh->lkey = fresh->verbs->lkey;
-	fresh->start = start;
-	fresh->iova = iova;
-	fresh->length = length;
-	fresh->access = access;
-	*handle = (struct dev_mr){ fresh->verbs->handle, fresh->lkey, fresh->verbs->rkey,
-				   .state = fresh };
-	fresh = NULL;
-
-	/* Only a bind and a read on iWARP look an MR up; the device checks every other use of a
-	 * key. */
-	int result = access & IBV_ACCESS_MW_BIND || context_of(dev)->is_iwarp
-			     ? list_mr(dev->state, handle->state)
-			     : 0;
-	if (result < 0)
-		verbs_dereg_mr(dev, handle);
-	return result;
-}
-
-static int verbs_dealloc_mw(struct dev_context *dev, struct dev_mw *handle)
-{
-	struct relay_context *context = dev->state;
-	struct relay_mw *mw = handle->state;
-
-	if (hash_added(mw)) {
-		ENGINE_LOCKED(context->engine);
-
-		HASH_DEL(context->mws, mw);
-	}
-	return verbs_discard_mw(context_of(dev), mw);
-}
-
-static int list_mw(struct relay_context *context, struct relay_mw *mw)
-{
-	ENGINE_LOCKED(context->engine);
-
-	return relay_add_mw(context, mw);
-}
-
-static int verbs_alloc_mw(struct dev_context *dev, struct dev_mw *handle)
-{
-	CLEANUP(free_pointer) struct relay_mw *fresh = calloc(1, sizeof(*fresh));
-
-	if (!fresh)
-		return -ENOMEM;
-	errno = 0;
-	fresh->verbs = ibv_alloc_mw(context_of(dev)->pd, handle->type);
-	if (!fresh->verbs)
-		return verbs_null_result();
-	fresh->index = fresh->verbs->rkey >> MW_KEY_BITS;
-	*handle = (struct dev_mw){ handle->type, fresh->verbs->handle, fresh->verbs->rkey,
-				   .state = fresh };
-	fresh = NULL;
-
-	int result = list_mw(dev->state, handle->state);
-	if (result < 0)
-		verbs_dealloc_mw(dev, handle);
 	return result;
 }
 
@@ -267,7 +160,7 @@ static int create_on_device(struct verbs_qp *qp, const struct device *device)
 			 MAX(1, cap->max_recv_sge), cap->max_inline_data },
 		.qp_type = IBV_QPT_RC,
 	};
-	qp->verbs = ibv_create_qp(context->pd, &attr);
+	qp->verbs = ibv_create_qp(verbs_pd_of(qp->relay.pd), &attr);
 	if (!qp->verbs)
 		return verbs_null_result();
 	qp->relay.qpn = qp->verbs->qp_num;
@@ -411,7 +304,10 @@ const struct backend verbs_backend = {
 	.attach = relay_attach,
 	.detach = relay_detach,
 	.next_event = relay_next_event,
+	.alloc_pd = verbs_alloc_pd,
+	.dealloc_pd = verbs_dealloc_pd,
 	.reg_mr = verbs_reg_mr,
+	.move_mr = verbs_move_mr,
 	.dereg_mr = verbs_dereg_mr,
 	.alloc_mw = verbs_alloc_mw,
 	.dealloc_mw = verbs_dealloc_mw,

@@ -3,10 +3,14 @@
 
 #include "daemon/device/relay/queue.h"
 
+struct verbs_pd {
+	struct ibv_pd *verbs;
+	struct verbs_pd *next; /* if the device would not free it */
+};
+
 struct provider_context {
 	struct relay_context relay;
 	struct ibv_context *verbs;
-	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel;
 	struct watch completions;
 	struct watch async_events;
@@ -20,6 +24,7 @@ struct provider_context {
 	struct relay_mr *left_mrs;
 	struct relay_mw *left_mws;
 	struct verbs_qp *left_qps;
+	struct verbs_pd *left_pds;
 };
 
 /*
@@ -62,6 +67,26 @@ static inline struct provider_context *provider_context_of(const struct verbs_qp
 	return container_of(qp->relay.context, struct provider_context, relay);
 }
 
+static inline struct provider_context *provider_context_from(const struct dev_context *dev)
+{
+	return container_of(dev->state, struct provider_context, relay);
+}
+
+static inline struct ibv_pd *verbs_pd_of(const struct dev_pd *pd)
+{
+	return ((struct verbs_pd *)pd->state)->verbs;
+}
+
+/* As struct backend describes them. */
+int verbs_alloc_pd(struct dev_context *dev, struct dev_pd *handle);
+int verbs_dealloc_pd(struct dev_context *dev, struct dev_pd *handle);
+int verbs_reg_mr(struct dev_context *dev, const struct dev_pd *pd, void *start, uint64_t length,
+		 uint64_t iova, uint32_t access, struct dev_mr *handle);
+int verbs_move_mr(struct dev_context *dev, struct dev_mr *handle, const struct dev_pd *pd);
+int verbs_dereg_mr(struct dev_context *dev, struct dev_mr *handle);
+int verbs_alloc_mw(struct dev_context *dev, struct dev_mw *handle);
+int verbs_dealloc_mw(struct dev_context *dev, struct dev_mw *handle);
+
 /* Drops the completions that the device still has for the QP. */
 void verbs_qp_drain(struct verbs_qp *qp);
 
@@ -79,6 +104,7 @@ bool bounce_continue(struct verbs_qp *qp, struct ibv_wc *wc);
  * Each destroys the device's object and frees the record of it. If the device refuses, the context
  * keeps both.
  */
+int verbs_discard_pd(struct provider_context *context, struct verbs_pd *pd);
 int verbs_discard_mr(struct provider_context *context, struct relay_mr *mr);
 int verbs_discard_mw(struct provider_context *context, struct relay_mw *mw);
 int verbs_discard_qp(struct provider_context *context, struct verbs_qp *qp);

@@ -1,0 +1,153 @@
+#include "daemon/broker/unheld.h"
+
+#include "daemon/broker/save.h"
+
+struct pd_move {
+	struct registration *registration;
+	struct dev_mr mr; /* the worker's copy */
+	bool allocates;
+	int result;
+	struct list waiters;
+	struct barrier *barrier;
+	struct job job;
+};
+
+static void move_on_worker(struct job *job)
+{
+	struct pd_move *move = container_of(job, struct pd_move, job);
+	struct pd *pd = move->registration->pd;
+	struct dev_context *context = &pd->context->dev;
+
+	if (move->allocates && (move->result = pd_allocate(pd)) < 0)
+		move->allocates = false;
+	else
+		move->result = context->backend->move_mr(context, &move->mr, &pd->dev);
+}
+
+static bool is_live(const struct registration *registration)
+{
+	return !list_empty(&registration->link);
+}
+
+/* The region's strand keeps the registration in being, even if it has been destroyed meanwhile. */
+static void moved(struct job *job)
+{
+	struct pd_move *move = container_of(job, struct pd_move, job);
+	struct registration *registration = move->registration;
+
+	registration->move = NULL;
+	if (move->allocates) {
+		registration->pd->ready = true;
+		save_pd(registration->pd);
+	}
+	if (move->result < 0) {
+		pd_unref(registration->pd, NULL);
+		registration->pd = pd_ref(registration->former_pd);
+		if (is_live(registration))
+			registration_destroy(registration, move->barrier);
+	} else {
+		if (is_live(registration)) {
+			registration_set_keys(registration, &move->mr);
+			save_registration(registration);
+			list_append(&registration->pd->unheld, &registration->unheld_link);
+		}
+		registration_finish_leaving(registration, 0, NULL);
+	}
+	barrier_leave(move->barrier);
+	/* The call that wanted it has been cancelled, or has failed after all. */
+	if (!list_empty(&registration->unheld_link))
+		unheld_keep(registration, NULL);
+	calls_resume(&move->waiters, NULL);
+	free(move);
+}
+
+void unheld_move(struct registration *registration, struct pd *pd, struct barrier *barrier)
+{
+	struct pd_move *move = pd ? calloc(1, sizeof(*move)) : NULL;
+
+	if (!move) {
+		registration_destroy(registration, barrier);
+		return;
+	}
+	*move = (struct pd_move){ registration, registration->mr, .allocates = !pd->ready,
+				  .barrier = barrier_enter(barrier) };
+	list_init(&move->waiters);
+	registration_start_leaving(registration);
+	pd_unref(registration->pd, NULL);
+	registration->pd = pd_ref(pd);
+	registration->move = move;
+	save_registration(registration);
+	job_submit(&move->job, &pd->context->domain->ending_lane, &registration->region->strand,
+		   move_on_worker, moved);
+}
+
+int unheld_await_move(struct call *call, struct registration *registration)
+{
+	return call_wait(call, &registration->move->waiters);
+}
+
+static bool has_peers(const struct pd *pd)
+{
+	list_for_each(struct qp, qp, &pd->connected, pd_link)
+		if (qp->known_state != IBV_QPS_ERR)
+			return true;
+	return false;
+}
+
+static void put_away(struct registration *registration, struct barrier *barrier)
+{
+	struct context *context = registration->context;
+	struct pd *alone = context->dev.device->moves_mrs ? pd_new(context, 0) : NULL;
+
+	unheld_move(registration, alone, barrier);
+	pd_unref(alone, NULL);
+}
+
+void unheld_keep(struct registration *registration, struct barrier *barrier)
+{
+	list_remove(&registration->unheld_link);
+	list_append(&registration->pd->unheld, &registration->unheld_link);
+	if (has_peers(registration->pd))
+		put_away(registration, barrier);
+}
+
+void unheld_prune(struct registration *registration, struct barrier *barrier)
+{
+	list_for_each(struct registration, other, &registration->region->registrations, link)
+		if (other != registration && !other->holds && !other->holder_died &&
+		    other->context == registration->context &&
+		    other->program == registration->program)
+			registration_destroy(other, barrier);
+}
+
+struct registration *unheld_choose(struct region *region, const struct context *context,
+				   uint64_t program)
+{
+	struct registration *best = NULL;
+
+	list_for_each(struct registration, registration, &region->registrations, link)
+		if (!registration->holds && registration->context == context &&
+		    (!best || program_likeness(registration->program, program) >
+				      program_likeness(best->program, program)))
+			best = registration;
+	return best;
+}
+
+void unheld_note_peer(struct qp *qp, uint32_t access)
+{
+	qp->has_peer = true;
+	if (list_empty(&qp->pd_link) && (access || !qp_device(qp)->checks_qp_access))
+		list_append(&qp->pd->pd->connected, &qp->pd_link);
+}
+
+int unheld_await_none(struct call *call, struct qp *qp, uint32_t access)
+{
+	struct pd *pd = qp->pd->pd;
+
+	unheld_note_peer(qp, access);
+	if (list_empty(&qp->pd_link))
+		return 0;
+	list_for_each(struct registration, registration, &pd->unheld, unheld_link)
+		put_away(registration, NULL);
+	return pd->leaving ? call_wait(call, &pd->waiters) : 0;
+}
