@@ -243,7 +243,7 @@ const struct command commands[] = {
 		.operands = { "ID|REGION-NAME" },
 		.refused = OPTION_BIT(OPTION_DEVICE),
 		.summary = "Show one object, and who holds it",
-		.details = "ID is that of a region, window, QP, client or domain in a "
+		.details = "ID is that of a region, window, QP, PD, client or domain in a "
 			   "listing.\n" NAMING LISTING_SCOPE,
 		.run = run_show,
 	},

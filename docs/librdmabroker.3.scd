@@ -57,6 +57,15 @@ _rdmabroker.h_ gives each call's arguments, and the lifetime of what it returns.
 	Wait for and take the session's events. Calls that end in *\_async*
 	report their results here.
 
+## Protection domains
+
+*rbk_pd_create*, *rbk_pd_destroy*
+	Make a PD beside the session's default, or join one by name. The peer of a
+	QP reaches only the regions and windows of that QP's PD.
+
+*rbk_pd_register*
+	Get keys for a region in another PD.
+
 ## Regions and windows
 
 *rbk_region_create*, *rbk_region_create_async*, *rbk_region_import*
@@ -200,6 +209,10 @@ These give the defaults of *rbk_open*(). A set-user-ID program ignores them.
 	The device for objects that name none, and the only one that listeners
 	serve. The default is the one that *rbk_route* finds, or else the first
 	that has a link and an address.
+
+*RDMABROKER_PD*
+	A name for the session's default PDs. Sessions of a domain that have the
+	same name share them. By default each session has its own.
 
 *RDMABROKER_DOMAIN*
 	The domain to join. The default is the one that the policy gives the

@@ -68,6 +68,10 @@ that is less.
 *max-windows* (262144; 65536)
 	Windows, the device's own memory windows too.
 
+*max-pds* (131072; 32768)
+	Protection domains, counted once for each session that has one, its
+	defaults too.
+
 *max-cqs* (131072; 32768)
 	Completion queues.
 

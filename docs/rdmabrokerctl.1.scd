@@ -93,6 +93,10 @@ replaced, only when it is complete.
 *shares*
 	List which regions are shared with which domains.
 
+*pds*
+	List protection domains, once for each client that uses one. The *pd* of
+	other listings is the *id* of this one. A PD appears once it has been used.
+
 *windows*
 	List windows.
 
@@ -100,7 +104,7 @@ replaced, only when it is complete.
 	List queue pairs.
 
 *show* _ID_|_REGION-NAME_
-	Show one region, window, queue pair, client or domain, and who holds it.
+	Show one region, window, queue pair, PD, client or domain, and who holds it.
 	A number is taken as a name only if nothing has it as its id.
 
 *errors*
@@ -248,7 +252,7 @@ _FLAGS_ is *none*, or a list with commas of *local-write*, *remote-write*,
 	The default of *--domain*, for every command.
 
 *RDMABROKER_DEVICE*
-	The device that *create*, *load*, *dump*, *serve*, *get* and *put* use
+	The device that *create*, *serve*, *get* and *put* use
 	without *--device*. It does not narrow a listing.
 
 # EXIT STATUS
