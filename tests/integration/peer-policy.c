@@ -195,7 +195,7 @@ static void expect_no_domain(void *unused)
 
 TEST(a_stock_program_of_this_host_has_no_domain, NEEDS_VERBS)
 {
-	require_ib_transport("a connect without a QP");
+	require_ib_transport("way to connect without a QP");
 	run_as(0, expect_no_domain, NULL);
 }
 
