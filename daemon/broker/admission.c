@@ -38,11 +38,12 @@ static void apply_policy(struct domain *domain)
 static struct domain *obtain_users(uid_t uid, const char *name)
 {
 	struct domain *domain = domain_find(uid, NULL);
+	char number[16];
 
 	if (domain)
 		return domain_ref(domain);
-	named_domain_make_way(name);
-	return domain_new(uid, name);
+	snprintf(number, sizeof(number), "%u", uid);
+	return domain_new(uid, named_domain_make_way(name) ? name : number);
 }
 
 struct domain *admission_domain(uid_t uid, const char *name)
@@ -108,8 +109,6 @@ void admission_configure(struct config *config)
 	config_free(current);
 	current = config;
 	host_policy = config->host;
-	for (size_t i = 0; i < config->user_count; i++)
-		named_domain_make_way(config->users[i].name);
 	registry_for_each(struct domain, domain, &domains) {
 		if (domain->uid == NO_UID)
 			continue;

@@ -22,8 +22,9 @@ static bool has_members(const struct config_domain *section)
 
 static uint64_t digest_of(const struct config_domain *section)
 {
-	uint32_t counts[] = { (uint32_t)section->user_count, (uint32_t)section->group_count };
-	uint64_t digest = add_to_digest(0xcbf29ce484222325, counts, sizeof(counts));
+	/* The counts keep a uid from passing for a gid, and either for a path. */
+	uint64_t digest = 0xcbf29ce484222325 ^ ((uint64_t)section->user_count << 48 |
+						(uint64_t)section->group_count << 32);
 
 	if (!has_members(section))
 		return add_to_digest(digest, section->socket, strlen(section->socket));

@@ -175,7 +175,7 @@ bool hold_may_only_read(const struct hold *hold)
 	if (!hold_is_guest(hold))
 		return false;
 
-	const struct share *share = share_find(hold->region, hold->session->domain->name);
+	const struct share *share = share_for(hold->region, hold->session->domain);
 	return !share || !share->writable;
 }
 

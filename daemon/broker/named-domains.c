@@ -47,15 +47,20 @@ static void tell_of_renaming(const struct domain *domain)
 		    domain->definition.name, domain->name, domain->name);
 }
 
-void named_domain_make_way(const char *name)
+bool named_domain_make_way(const char *name)
 {
-	struct domain *domain = domain_find(NO_UID, name);
+	struct domain *domain = domain_find_by_name(name);
 
 	if (!domain || domain->section)
-		return;
+		return !domain;
 	audit_forget_domain(name);
+	if (domain->uid != NO_UID) {
+		snprintf(domain->name, sizeof(domain->name), "%u", domain->uid);
+		return true;
+	}
 	rename_retired(domain);
 	tell_of_renaming(domain);
+	return true;
 }
 
 /* The one in force if it will do, and else the latest of the retired ones. */
@@ -206,13 +211,15 @@ struct domain *named_domain_of_entry(const char *name, uint64_t number, const st
 	return named_domain_restore(&missing, config);
 }
 
-const char *named_domain_of_share(const char *name, uint64_t number, const struct config *config)
+const char *named_domain_of_share(const State__Share *share, const struct config *config)
 {
+	const char *name = share->domain;
+	uint64_t number = share->definition;
 	struct error unused;
 
 	if (name_check(name, "domain", &unused) < 0)
 		return NULL;
-	if (!number && !domain_find(NO_UID, name))
+	if (share->uid_plus_one || (!number && !domain_find(NO_UID, name)))
 		return name;
 
 	const struct domain *domain = named_domain_of_entry(name, number, config);

@@ -11,8 +11,11 @@ void named_domains_commit(void);
 /* Lets go of the sections. The record stays as it is, for the next daemon. */
 void named_domains_stop(void);
 
-/* Renames a retired domain that has this name, if there is one. */
-void named_domain_make_way(const char *name);
+/*
+ * Frees a name, by renaming the retired domain or the former user's that has it. False if it is
+ * that of a section in force.
+ */
+bool named_domain_make_way(const char *name);
 
 /*
  * The domain of a definition from the record, which is held until named_domains_settle(). It takes
@@ -23,5 +26,5 @@ struct domain *named_domain_restore(const struct definition *recorded, const str
 struct domain *named_domain_of_entry(const char *name, uint64_t number,
 				     const struct config *config);
 /* The present name of the user or domain that a share's entry names, or NULL if it has none. */
-const char *named_domain_of_share(const char *name, uint64_t number, const struct config *config);
+const char *named_domain_of_share(const State__Share *share, const struct config *config);
 void named_domains_settle(void);

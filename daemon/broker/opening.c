@@ -64,7 +64,7 @@ static bool is_onlooker(const struct opening *opening)
 static int check_stays_read_only(struct call *call, const struct region *region,
 				 const struct context *context)
 {
-	const struct share *share = share_find(region, call->session->domain->name);
+	const struct share *share = share_for(region, call->session->domain);
 
 	if (!share || share->writable || !context->dev.device->widens_mrs ||
 	    context->dev.backend->datapath != RBK_DATAPATH_DIRECT)

@@ -149,7 +149,7 @@ static int find_shared(struct call *call, const Rbk__OpenRegion *request, struct
 	if (owner == call->session->domain)
 		return region_find_own(call, request->name, region);
 	*region = owner ? region_find(owner, request->name) : NULL;
-	if (!*region || !share_find(*region, guest))
+	if (!*region || !share_for(*region, call->session->domain))
 		return error_set(&call->error, RBK_E_NO_SUCH_REGION, "name",
 				 "domain %s shares no region \"%s\" with domain %s; ask its owner "
 				 "to share it",
@@ -162,7 +162,7 @@ static int find_by_id(struct call *call, uint64_t id, struct region **region)
 	const struct domain *domain = call->session->domain;
 
 	*region = registry_find(&regions, id);
-	if (!*region || ((*region)->domain != domain && !share_find(*region, domain->name)))
+	if (!*region || ((*region)->domain != domain && !share_for(*region, domain)))
 		return call_bad_handle(call, "region", id);
 	return (*region)->busy ? call_wait(call, &(*region)->waiters) : 0;
 }

@@ -162,6 +162,7 @@ void save_share(struct share *share)
 
 	state.region = share->region->id;
 	state.domain = share->domain;
+	state.uid_plus_one = share->uid + 1;
 	if (share->guest)
 		state.definition = definition_number(&share->guest->definition);
 	state.writable = share->writable;

@@ -19,10 +19,35 @@ struct share *share_find(const struct region *region, const char *domain)
 	return NULL;
 }
 
-struct share *share_new(struct region *region, const char *domain, bool writable,
+static bool is_for(const struct share *share, const struct domain *domain)
+{
+	if (share->guest || domain->uid == NO_UID)
+		return share->guest == domain;
+	return share->uid == NO_UID ? strcmp(share->user, domain->name) == 0
+				    : share->uid == domain->uid;
+}
+
+struct share *share_for(const struct region *region, const struct domain *domain)
+{
+	list_for_each(struct share, share, &region->shares, link)
+		if (is_for(share, domain))
+			return share;
+	return NULL;
+}
+
+/* The user may have had another name when it was made. */
+static struct share *find_earlier(const struct region *region, const char *domain, uid_t uid)
+{
+	list_for_each(struct share, share, &region->shares, link)
+		if (uid != NO_UID && share->uid == uid)
+			return share;
+	return share_find(region, domain);
+}
+
+struct share *share_new(struct region *region, const char *domain, uid_t uid, bool writable,
 			struct error *error)
 {
-	if (list_length(&region->shares) >= SHARES_MAX && !share_find(region, domain)) {
+	if (list_length(&region->shares) >= SHARES_MAX && !find_earlier(region, domain, uid)) {
 		error_limit(
 			error, RBK_E_QUOTA, "shares", SHARES_MAX + 1, SHARES_MAX,
 			"the region is already shared with its limit of %d domains; withdraw one",
@@ -42,7 +67,8 @@ struct share *share_new(struct region *region, const char *domain, bool writable
 	share->region = region;
 	share->writable = writable;
 	copy_string(share->user, sizeof(share->user), domain);
-	share->guest = domain_find(NO_UID, domain);
+	share->uid = uid;
+	share->guest = uid == NO_UID ? domain_find(NO_UID, domain) : NULL;
 	share->domain = share->guest ? domain_ref(share->guest)->name : share->user;
 	list_append(&region->shares, &share->link);
 	return share;
@@ -57,7 +83,7 @@ void share_withdraw(struct share *share, struct barrier *barrier)
 		  region->domain->name);
 	record_drop(&share->slot);
 	list_for_each(struct hold, hold, &region->holds, region_link)
-		if (hold_is_guest(hold) && strcmp(hold->session->domain->name, share->domain) == 0)
+		if (hold_is_guest(hold) && is_for(share, hold->session->domain))
 			hold_take_away(hold, &reason, barrier);
 	list_remove(&share->link);
 	charge_refund(&share->charge);
@@ -85,11 +111,11 @@ static void changed(struct call *call)
 	region_resume(region, &call->barrier);
 }
 
-static int change(struct call *call, struct region *region, const char *domain)
+static int change(struct call *call, struct region *region, const char *domain, uid_t uid)
 {
 	Rbk__ShareRegion__Mode mode = call->request->share_region->mode;
 	bool writable = mode == RBK__SHARE_REGION__MODE__WRITABLE;
-	struct share *old = share_find(region, domain);
+	struct share *old = find_earlier(region, domain, uid);
 	struct share *share = NULL;
 
 	if (strcmp(domain, region->domain->name) == 0)
@@ -102,9 +128,9 @@ static int change(struct call *call, struct region *region, const char *domain)
 				 "lists its shares",
 				 region->name, domain);
 	if (mode != RBK__SHARE_REGION__MODE__WITHDRAWN) {
-		if (old && old->writable == writable)
+		if (old && old->writable == writable && old->uid == uid)
 			return 0;
-		share = share_new(region, domain, writable, &call->error);
+		share = share_new(region, domain, uid, writable, &call->error);
 		if (!share)
 			return error_result(&call->error);
 	}
@@ -145,8 +171,13 @@ int handle_share_region(struct call *call)
 			&call->error, RBK_E_UNSUPPORTED, "name",
 			"region \"%s\" is an imported memfd; share one that the daemon allocated",
 			region->name);
-	if (user || domain_find(NO_UID, request->domain) || share_find(region, request->domain))
-		return change(call, region, user ? user->name : request->domain);
+	if (user)
+		return change(call, region, user->name, user->uid);
+	/* A share can be withdrawn from a user who is gone. */
+	if (domain_find(NO_UID, request->domain) ||
+	    (request->mode == RBK__SHARE_REGION__MODE__WITHDRAWN &&
+	     share_find(region, request->domain)))
+		return change(call, region, request->domain, NO_UID);
 
 	call->scratch = calloc(1, sizeof(*user));
 	if (!call->scratch)

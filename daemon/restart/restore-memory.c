@@ -137,11 +137,11 @@ bool restore_share(const struct restoring *restoring)
 {
 	const State__Share *state = restoring->entry->share;
 	struct region *region = registry_find(&regions, state->region);
-	const char *guest =
-		named_domain_of_share(state->domain, state->definition, admission_config());
+	uid_t uid = state->uid_plus_one - 1;
+	const char *guest = named_domain_of_share(state, admission_config());
 	struct error unused;
 	struct share *share = region && region->name && guest
-				      ? share_new(region, guest, state->writable, &unused)
+				      ? share_new(region, guest, uid, state->writable, &unused)
 				      : NULL;
 
 	if (share)
@@ -274,7 +274,7 @@ static struct hold *make_hold(const struct restoring *restoring)
 
 	if (!region || !restoring->session ||
 	    (region->domain != restoring->session->domain &&
-	     !share_find(region, restoring->session->domain->name)))
+	     !share_for(region, restoring->session->domain)))
 		return NULL;
 	if (state->no_keys)
 		return hold_new(restoring->session, region, restoring->entry->id, &unused);

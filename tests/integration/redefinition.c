@@ -1,5 +1,7 @@
 /* A named domain's data stays with those whom it was defined for. */
+#include <sched.h>
 #include <signal.h>
+#include <sys/mount.h>
 
 #include "tests/integration/kept-helpers.h"
 #include "tests/integration/tool-helpers.h"
@@ -218,4 +220,48 @@ TEST(a_share_does_not_pass_to_the_next_holder_of_an_idle_name, NEEDS_ONCE)
 	define(store, BY_RELOAD, NULL);
 	define(store, BY_CRASH, NEW_MEMBERS);
 	assert_pod_finds(NULL, -ENOENT);
+}
+
+/* For the test and the programs that it starts. The file is rewritten in place. */
+static void name_alice(uid_t uid)
+{
+	const char *text = format("root:x:0:0::/:\nalice:x:%u:%u::/:\n", uid, uid);
+	bool is_first = !file_exists(scratch_path("passwd"));
+	const char *path = scratch_file("passwd", text, strlen(text));
+
+	if (!is_first)
+		return;
+	assert_sys(unshare(CLONE_NEWNS));
+	assert_sys(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+	assert_sys(mount(path, "/etc/passwd", NULL, MS_BIND, NULL));
+}
+
+static struct process *list_regions_as(uid_t uid)
+{
+	return assert_status(run_with(.argv = LIST(TOOL, "regions"), .uid = uid), 0);
+}
+
+static int dump_gift_as(uid_t uid)
+{
+	return run_with(.argv = LIST(TOOL, "dump", "gift", "--owner", "root"), .uid = uid)->status;
+}
+
+TEST(a_users_name_does_not_carry_anything_to_another_uid, NEEDS_GUEST | NEEDS_ONCE)
+{
+	name_alice(OTHER_UID);
+
+	struct fdstore *store = start_with_fdstore();
+	leave_kept(open_session(), "gift");
+	tool_ok("share", "gift", "alice");
+	assert_status(tool_as_other("create", "diary", "--size", "4K"), 0);
+	fdstore_restart(store, SIGKILL);
+
+	name_alice(THIRD_UID);
+	assert_lacks(list_regions_as(THIRD_UID)->out, "diary");
+	assert_int_equal(dump_gift_as(THIRD_UID), 1);
+	assert_contains(list_regions_as(OTHER_UID)->out, "diary");
+	assert_int_equal(dump_gift_as(OTHER_UID), 0);
+	tool_ok("share", "gift", "alice");
+	assert_int_equal(dump_gift_as(THIRD_UID), 0);
+	assert_int_equal(dump_gift_as(OTHER_UID), 1);
 }
