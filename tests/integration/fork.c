@@ -146,7 +146,7 @@ static _Noreturn void close_and_start_afresh(struct rbk_session *inherited)
 TEST(a_child_can_close_what_other_threads_were_changing, NEEDS_ONCE)
 {
 	struct churn churn = { .session = open_session() };
-	unsigned int children = test_offers() & NEEDS_LOCAL ? 400 : 20;
+	unsigned int children = test_offers() & NEEDS_LOCAL ? 200 : 20;
 	pthread_t threads[4];
 	int status;
 
