@@ -19,6 +19,7 @@ EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE run scripts CHANGELOG.md CONT
 include proto/Makefile.inc
 include lib/Makefile.inc
 include daemon/Makefile.inc
+include keeper/Makefile.inc
 include client/Makefile.inc
 include systemd/Makefile.inc
 include docs/Makefile.inc

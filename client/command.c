@@ -73,7 +73,7 @@ const struct command commands[] = {
 			"The region starts as zeros, and has local-write alone by default.\n"
 			"Repeat --device to register it on several devices, with keys for each.\n"
 			"With --json, it is printed as the first device has it.\n"
-			"It outlasts a restart of the daemon if it is listed as durable. No "
+			"It outlasts a restart, a crash and a stop of the daemon. No "
 			"region\n"
 			"outlasts a stop of the daemon, or a reboot.\n",
 		.run = run_create,
@@ -275,7 +275,7 @@ const struct command commands[] = {
 		.summary = "Check the host, and say how to fix what is wrong",
 		.details = "Checks the daemon, its sockets, kernel modules, device nodes, ports, "
 			   "GIDs, the\n"
-			   "memlock limit, huge pages and the fd store, and runs a loopback "
+			   "memlock limit, huge pages and the keeper, and runs a loopback "
 			   "transfer on\n"
 			   "each device.\n"
 			   "Without a daemon it checks what it can. A failure gives status 1; a "

@@ -109,10 +109,11 @@ static void print_daemon(const Rbk__Status *daemon)
 	sample("uptime_seconds", NULL, NULL, daemon->uptime_seconds);
 	declare("restarts_total", "counter", "Times that a daemon has taken over from another.");
 	sample("restarts_total", NULL, NULL, daemon->restarts);
-	declare("fd_store_used", "gauge", "Fds that are stored for the next daemon.");
+	declare("keeper_up", "gauge", "1 if a keeper runs and has been given everything.");
+	sample("keeper_up", NULL, NULL, daemon->keeper_pid != 0);
+	declare("fd_store_used", "gauge", "Fds that the keeper holds for the next daemon.");
 	sample("fd_store_used", NULL, NULL, daemon->fd_store_used);
-	declare("fd_store_capacity", "gauge",
-		"Room in the fd store; with 0, nothing survives a restart.");
+	declare("fd_store_capacity", "gauge", "Fds that the keeper can hold.");
 	sample("fd_store_capacity", NULL, NULL, daemon->fd_store_capacity);
 	declare("device_up", "gauge", "Whether the device's port is active.");
 	for (size_t i = 0; i < daemon->n_devices; i++)

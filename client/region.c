@@ -80,10 +80,6 @@ int run_create(const struct invocation *call)
 		status = option_milliseconds(call, OPTION_LINGER, &opts.linger_ms);
 	if (!status)
 		status = create_region(call, size, access, &opts, &info);
-	if (!status && !(info.flags & RBK_REGION_DURABLE) && isatty(STDERR_FILENO))
-		report("warning: \"%s\" will not survive a restart of the daemon, whose fd store "
-		       "is absent or full; see \"" PROGRAM " doctor\"",
-		       opts.name);
 	if (!status && call->option[OPTION_JSON])
 		status = listing_print_object(call, &region_listing, info.id);
 	return status;

@@ -25,6 +25,7 @@ static const struct column status_columns[] = {
 	{ "qps", .type = COLUMN_NUMBER },
 	{ "listeners", .type = COLUMN_NUMBER },
 	{ "restarts", .type = COLUMN_NUMBER },
+	{ "keeper_pid", .type = COLUMN_NUMBER },
 	{ "fd_store_used", .type = COLUMN_NUMBER },
 	{ "fd_store_capacity", .type = COLUMN_NUMBER },
 	{ 0 },

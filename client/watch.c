@@ -61,28 +61,25 @@ static int print_event(const struct invocation *call, const struct control *cont
 	return status ? status : flush_stdout();
 }
 
-/* `restarts` tells whether the daemon has an fd store, and so a manager that replaces it. */
-static int subscribe(struct control *control, const struct invocation *call, bool *restarts,
-		     struct error *error)
+static int subscribe(struct control *control, const struct invocation *call, struct error *error)
 {
 	Rbk__Request request = RBK__REQUEST__INIT;
 	Rbk__Empty empty = RBK__EMPTY__INIT;
 
 	control_close(control);
-	if (control_connect(control, call, error) < 0 || control_get_status(control, error) < 0)
+	if (control_connect(control, call, error) < 0)
 		return error_result(error);
-	*restarts = control->reply->status->fd_store_capacity > 0;
 	request.body_case = RBK__REQUEST__BODY_WATCH;
 	request.watch = &empty;
 	return control_exchange(control, &request, RBK__REPLY__BODY_DONE, error);
 }
 
-static int subscribe_again(struct control *control, const struct invocation *call, bool *restarts)
+static int subscribe_again(struct control *control, const struct invocation *call)
 {
 	uint64_t deadline_ms = monotonic_ms() + RESTART_TIMEOUT_MS;
 	struct error error;
 
-	while (subscribe(control, call, restarts, &error) < 0) {
+	while (subscribe(control, call, &error) < 0) {
 		if (monotonic_ms() >= deadline_ms ||
 		    (error.code != RBK_E_NO_DAEMON && !control_was_cut(control, &error)))
 			return fail_error(&error);
@@ -95,20 +92,19 @@ static int subscribe_again(struct control *control, const struct invocation *cal
 int run_watch(const struct invocation *call)
 {
 	CLEANUP(control_close) struct control control = CONTROL_INIT;
-	bool restarts = false;
 	struct error error;
 	struct view view;
 	int status = view_parse(&view, call, event_columns);
 
 	signal(SIGINT, end_now);
 	signal(SIGTERM, end_now);
-	if (!status && subscribe(&control, call, &restarts, &error) < 0)
+	if (!status && subscribe(&control, call, &error) < 0)
 		return fail_error(&error);
 	while (!status) {
 		if (control_await_event(&control, &error) == 0)
 			status = print_event(call, &control, &view);
-		else if (restarts && control_was_cut(&control, &error))
-			status = subscribe_again(&control, call, &restarts);
+		else if (control_was_cut(&control, &error))
+			status = subscribe_again(&control, call);
 		else
 			status = fail_error(&error);
 	}

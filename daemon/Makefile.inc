@@ -125,6 +125,9 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/inspect/status.c daemon/inspect/status.h \
 	daemon/inspect/tables.c daemon/inspect/tables.h \
 	daemon/options.c daemon/options.h \
+	daemon/record/fd-store.c daemon/record/fd-store.h \
+	daemon/record/inheritance.c daemon/record/inheritance.h \
+	daemon/record/keeper-link.c daemon/record/keeper-link.h \
 	daemon/record/record.c daemon/record/record.h \
 	daemon/record/store.c daemon/record/store.h \
 	daemon/restart/handles.c daemon/restart/handles.h \

@@ -11,7 +11,7 @@
 #include "daemon/broker/reserve.h"
 #include "daemon/device/adapter.h"
 #include "daemon/inspect/status.h"
-#include "daemon/record/store.h"
+#include "daemon/record/inheritance.h"
 #include "daemon/restart/restore.h"
 #include "daemon/server/sockets.h"
 #include "daemon/server/unread.h"
@@ -40,9 +40,9 @@ static void on_signal(int number, short what, void *unused)
 		reload_start();
 		return;
 	}
-	/* The unit's RestartKillSignal=. The record is always current, so there is nothing to
-	 * finish. */
+	/* The unit's RestartKillSignal=. The record is always current. */
 	if (number == SIGUSR2 && record_is_kept()) {
+		store_flush();
 		log_info("handing over to the next daemon");
 		_exit(EXIT_SUCCESS);
 	}
@@ -84,7 +84,8 @@ static int check_config(struct config_source source)
 	return EXIT_SUCCESS;
 }
 
-/* Exiting would lose what the fd store holds, and a guess at the policy could grant too much. */
+/* Exiting would leave the sessions that the keeper holds waiting, and a guess at the policy could
+ * grant too much. */
 static struct config *closed_config(void)
 {
 	struct config *config = calloc(1, sizeof(*config));
@@ -99,20 +100,31 @@ static struct config *closed_config(void)
 	return config;
 }
 
+/* This comes before the configuration, whose limits follow from the keeper's. */
+static int meet_keeper(const char *dir, struct error *error)
+{
+	int result = inherited_collect();
+
+	if (result < 0)
+		return error_system(error, -result, "read the fds that systemd passed");
+	result = loop_start();
+	if (result < 0)
+		return error_system(error, -result, "start");
+	return sockets_lock(dir, error) < 0 ? error_result(error) : inheritance_collect(dir, error);
+}
+
 static int start(const struct options *options, struct error *error)
 {
-	int result = loop_start();
-
 	status_start();
-	if (result == 0)
-		result = adapters_prepare();
+
+	int result = adapters_prepare();
 	if (result == 0)
 		result = watch_signals();
 	if (result == 0)
 		result = workers_start();
 	if (result < 0)
 		return error_system(error, -result, "start");
-	if (hotplug_start(options, error) < 0 || sockets_lock(options->runtime_dir, error) < 0 ||
+	if (hotplug_start(options, error) < 0 ||
 	    sockets_open(options->runtime_dir, admission_config(), error) < 0)
 		return error_result(error);
 	restore_all();
@@ -131,14 +143,19 @@ static void stop(void)
 	hotplug_stop();
 	sockets_close();
 	unread_stop();
-	regions_end_all();
+	registry_for_each(struct region, region, &regions)
+		region->keep_pages = true;
 	error_set(&reason, RBK_E_SESSION_LOST, NULL, "the daemon is shutting down");
 	registry_for_each(struct session, session, &sessions)
 		session_end(session, &reason);
+	workers_finish();
+	record_leave();
+	regions_end_all();
 	reserve_stop();
 	litter_collect();
 	workers_stop();
 	record_close();
+	store_stop();
 	admission_stop();
 	audit_stop();
 	devices_close();
@@ -172,14 +189,13 @@ int main(int argc, char **argv)
 	if (options.check_config)
 		return check_config(source);
 
-	if (inherited_collect() < 0) {
-		log_error("cannot read the fds that systemd passed");
+	if (meet_keeper(options.runtime_dir, &error) < 0) {
+		log_error("%s", error.message);
 		return EXIT_FAILURE;
 	}
-	store_start();
 
 	struct config *config = reload_first(&source);
-	if (!config && inherited_find(STORE_STATE))
+	if (!config && inheritance_has(STORE_STATE, 0))
 		config = closed_config();
 	if (!config)
 		return EXIT_FAILURE;

@@ -64,7 +64,7 @@ static int hang_up_error(struct cq *cq, uint64_t deadline, struct error *error)
 	if (!cq->object.dead && !session->transport.chores)
 		transport_chore(&call, REQUEST(PING, ping, &empty));
 	transport_wait(session, fate_is_known, cq, MIN(deadline, session_deadline(session)));
-	/* A socket that outlives its daemon is in the fd store, where it waits for the next. */
+	/* A socket that outlives its daemon is with the keeper, where it waits for the next. */
 	bool in_gap = !fate_is_known(cq) && !session->transport.lost;
 	pthread_mutex_unlock(&session->lock);
 	if (cq->object.dead || in_gap)

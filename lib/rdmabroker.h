@@ -152,6 +152,7 @@ enum rbk_code {
 	RBK_E_POOL_FULL = 73,
 	RBK_E_DEVICE_REMOVED = 74,
 	RBK_E_UNFINISHED = 75,
+	RBK_E_NO_KEEPER = 76,
 };
 
 /* Made by the library alone; later releases may add fields at the end. No string is NULL. */

@@ -240,6 +240,9 @@ static const struct error_kind kinds[] = {
 	[RBK_E_UNFINISHED] = { "unfinished", EINPROGRESS, true,
 			       "A load or put is under way, or ended before its file was whole.",
 			       "wait until it has finished, or load or put the file again" },
+	[RBK_E_NO_KEEPER] = { "no-keeper", EAGAIN, true,
+			      "A region cannot be kept just now, as no keeper runs or answers.",
+			      "try again, and see `rdmabrokerctl doctor`" },
 };
 
 const struct error_kind *error_kind(uint32_t code)

@@ -14,7 +14,7 @@ check() {
 
 # Works without git, as in an unpacked release.
 all_sources() {
-	find run .ci scripts proto lib daemon client tests -type f ! -name '*~' ! -name '*.pyc' | sort
+	find run .ci scripts proto lib daemon keeper client tests -type f ! -name '*~' ! -name '*.pyc' | sort
 }
 
 # Prints c, kernel, header, shell, python or nothing.

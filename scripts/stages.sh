@@ -60,7 +60,7 @@ relay_on_kernel() {
 		{import,mapped,modify,ordering,post,qp,read-sinks,relay,rights,wc-explain,window}'/*'
 }
 
-# The unit's sandbox and the fd store, with an adapter's direct path.
+# The unit's sandbox and the keeper, with an adapter's direct path.
 mlx5_under_systemd() {
 	in_guest --device mlx5 --systemd --cpus 1 integration-tests --times 'systemd-restart/*' \
 		'systemd/members_move_data*'

@@ -14,7 +14,6 @@
 /* The kernel's default of 8 MiB is well below this. */
 #define MEMLOCK_USABLE (64 * MIB)
 #define MEMLOCK_FIX "set LimitMEMLOCK=infinity in its unit, or start it after `ulimit -l unlimited`"
-#define FD_STORE_FIX "raise FileDescriptorStoreMax= and RDMABROKER_FD_STORE_MAX in its unit"
 
 static void check_socket(struct findings *findings, const char *path, bool is_control)
 {
@@ -105,29 +104,16 @@ static void check_memlock(struct findings *findings, const Rbk__Status *daemon)
 			size_format(limit).text, size_format(promised).text);
 }
 
-/* The daemon stops storing anonymous regions at half, and kept ones a sixteenth from the end. */
-static void check_fd_store(struct findings *findings, const Rbk__Status *daemon)
+static void check_keeper(struct findings *findings, const Rbk__Status *daemon)
 {
-	uintmax_t capacity = daemon->fd_store_capacity;
-	uintmax_t used = daemon->fd_store_used;
-
-	if (!capacity)
-		finding(findings, "fd-store", VERDICT_WARNING,
-			"the daemon has no fd store, so nothing survives its restart; run it as "
-			"rdmabroker.service");
-	else if (used >= capacity - capacity / 16)
-		finding(findings, "fd-store", VERDICT_WARNING,
-			"the fd store is full (%ju of %ju), so new regions and sessions will not "
-			"survive a restart; " FD_STORE_FIX,
-			used, capacity);
-	else if (used >= capacity / 2)
-		finding(findings, "fd-store", VERDICT_WARNING,
-			"the fd store is half full (%ju of %ju), and takes new regions only if "
-			"they are kept; " FD_STORE_FIX,
-			used, capacity);
+	if (daemon->keeper_pid)
+		finding(findings, "keeper", VERDICT_OK, "pid %u holds %ju fds, of at most %ju",
+			daemon->keeper_pid, (uintmax_t)daemon->fd_store_used,
+			(uintmax_t)daemon->fd_store_capacity);
 	else
-		finding(findings, "fd-store", VERDICT_OK, "%ju of %ju places are in use", used,
-			capacity);
+		finding(findings, "keeper", VERDICT_WARNING,
+			"no keeper has the daemon's regions, so they would end with it; see the "
+			"logs of rdmabrokerd and rdmabroker-keeper");
 }
 
 static bool is_local(const char *device)
@@ -228,7 +214,7 @@ int run_doctor(const struct invocation *call)
 			"the local device needs no modules, device nodes, ports or memlock limit");
 	check_huge_pages(&findings);
 	if (daemon)
-		check_fd_store(&findings, daemon);
+		check_keeper(&findings, daemon);
 	if (daemon)
 		check_served_devices(&findings, call, daemon);
 	else

@@ -74,7 +74,6 @@ void inherited_close_rest(void)
 		if (passed[i].fd >= 0) {
 			log_warning("closing the inherited fd \"%s\", which has no use",
 				    passed[i].name);
-			sd_notifyf(0, "FDSTOREREMOVE=1\nFDNAME=%s", passed[i].name);
 			close(passed[i].fd);
 		}
 		free(passed[i].name);

@@ -227,11 +227,15 @@ int workers_start(void)
 	return add_thread();
 }
 
-void workers_stop(void)
+void workers_finish(void)
 {
 	while (!workers_idle())
 		event_base_loop(loop, EVLOOP_ONCE);
+}
 
+void workers_stop(void)
+{
+	workers_finish();
 	pthread_mutex_lock(&lock);
 	stopping = true;
 	pthread_cond_broadcast(&wake);

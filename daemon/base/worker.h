@@ -33,6 +33,8 @@ int workers_start(void);
 /* Waits for all jobs, running the loop meanwhile, and ends the threads. */
 void workers_stop(void);
 bool workers_idle(void);
+/* Runs the loop until they are. */
+void workers_finish(void);
 
 void lane_init(struct lane *lane);
 void strand_init(struct strand *strand);

@@ -63,7 +63,7 @@ static void qp_failed(struct job *job)
 	}
 	save_qp(qp);
 	if (connection->stored)
-		store_remove(STORE_LINK, qp->dev.id);
+		store_remove(connection->link->fd);
 	barrier_leave(&qp->users);
 	job_submit(job, &connection->charge.domain->lane, &connection->link_strand, destroy_link,
 		   link_destroyed);
@@ -337,11 +337,11 @@ void connection_take_link(struct connection *connection, struct cm_link *link)
 int connection_inherit(struct qp *qp, int fd, const ProtobufCBinaryData *peer_data)
 {
 	struct connection *connection = calloc(1, sizeof(*connection));
-	struct cm_link *link = connection ? cm_link_inherit(qp_device(qp), take_fd(&fd)) : NULL;
+	struct cm_link *link = connection ? cm_link_inherit(qp_device(qp), fd) : NULL;
 	struct error unused;
 
 	if (!link) {
-		store_remove(STORE_LINK, qp->dev.id);
+		store_remove(fd);
 		close_fd(&fd);
 		free(connection);
 		return -ENOMEM;

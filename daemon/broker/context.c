@@ -68,10 +68,8 @@ void context_unref(struct context *context, struct barrier *barrier)
 	if (--context->references)
 		return;
 	record_drop(&context->slot);
-	if (context->stored > 1)
-		store_remove(STORE_EVENTS, context->id);
-	if (context->stored)
-		store_remove(STORE_CONTEXT, context->id);
+	store_remove(context->dev.event_fd);
+	store_remove(context->dev.fd);
 	list_remove(&context->link);
 	loop_cancel(&context->watch);
 	context->closing = barrier_enter(barrier);
@@ -113,11 +111,9 @@ int context_watch(struct context *context)
 
 static void persist(struct context *context)
 {
-	if (context->dev.backend->survives_restart && record_is_kept()) {
-		context->stored = store_put(STORE_CONTEXT, context->id, context->dev.fd);
-		context->stored += context->stored &&
-				   store_put(STORE_EVENTS, context->id, context->dev.event_fd);
-	}
+	if (context->dev.backend->survives_restart && record_is_kept() &&
+	    store_put(STORE_CONTEXT, context->id, context->dev.fd))
+		store_put(STORE_EVENTS, context->id, context->dev.event_fd);
 	save_context(context);
 }
 

@@ -11,7 +11,6 @@ struct context {
 	struct domain *domain;
 	unsigned int references;
 	bool ready;
-	unsigned int stored; /* how many of its two fds are in the fd store */
 	record_slot slot;
 	struct list waiters;
 	struct event *watch;

@@ -68,8 +68,7 @@ int memory_seal(const struct memory *memory, struct error *error)
 int memory_refuse_lost(struct error *error)
 {
 	error_set(error, RBK_E_RESTARTED, NULL,
-		  "the region's memfd was not in the fd store when the daemon restarted; create "
-		  "another region");
+		  "the region's memfd was lost when the daemon restarted; create another region");
 	error->retry = false;
 	return error_result(error);
 }

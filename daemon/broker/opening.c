@@ -101,6 +101,17 @@ static int check_terms(struct call *call, struct region *region, const struct op
 	return 0;
 }
 
+static int save_and_reply(struct call *call, struct hold *hold)
+{
+	if (hold->registration &&
+	    (!hold->registration->slot || hold->registration->program != call->session->program)) {
+		hold->registration->program = call->session->program;
+		save_registration(hold->registration);
+	}
+	save_hold(hold);
+	return hold_reply(call, hold);
+}
+
 static void grant(struct call *call, struct hold *hold)
 {
 	const Rbk__Request *request = call->request;
@@ -108,6 +119,7 @@ static void grant(struct call *call, struct hold *hold)
 	bool was_kept = region->kept;
 	uint64_t linger_before_ms = region->linger_ms;
 	bool changed = false;
+	int result = 0;
 
 	if (request->body_case == RBK__REQUEST__BODY_CREATE_REGION &&
 	    request->create_region->keep) {
@@ -116,19 +128,13 @@ static void grant(struct call *call, struct hold *hold)
 		region->linger_ms = request->create_region->linger_ms;
 	}
 	if (changed || !region->slot)
-		region_persist(region);
-	if (hold->registration &&
-	    (!hold->registration->slot || hold->registration->program != call->session->program)) {
-		hold->registration->program = call->session->program;
-		save_registration(hold->registration);
-	}
-	save_hold(hold);
-	if (hold_reply(call, hold) >= 0)
+		result = region_persist(region, &call->error);
+	if (result == 0 && save_and_reply(call, hold) >= 0)
 		return;
 	if (changed) {
 		region->kept = was_kept;
 		region->linger_ms = linger_before_ms;
-		region_persist(region);
+		region_persist(region, &(struct error){ 0 });
 	}
 	hold_undo(hold, &call->barrier);
 }

@@ -1,6 +1,5 @@
 #include "daemon/broker/region.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 #include "daemon/base/loop.h"
@@ -105,40 +104,30 @@ struct region *region_new(struct domain *domain, const struct region_plan *plan,
 	return region;
 }
 
-static void leave_store(struct region *region)
-{
-	if (region->store_kind)
-		store_remove(region->store_kind, region->id);
-	region->store_kind = NULL;
-}
-
 /*
  * The entry comes before the fd and goes after it, so only damage leaves a kept memfd without one.
  */
-void region_persist(struct region *region)
+int region_persist(struct region *region, struct error *error)
 {
-	const char *kind = region->kept ? STORE_KEPT : STORE_REGION;
-	const struct memory *memory = &region->memory;
+	enum store_kind kind = region->kept ? STORE_KEPT : STORE_REGION;
+	int fd = region->memory.fd;
 
-	if (!record_is_kept())
-		return;
 	save_region(region);
-	if (!region->slot || (region->store_kind && strcmp(region->store_kind, kind) == 0))
-		return;
+	if (!region->slot || (store_kind_of(fd) != kind && !store_put(kind, region->id, fd)))
+		return region->kept ? error_system(error, ENOMEM, "record the region") : 0;
 
-	/* The store drops an open file that it has: under another name, or from another import. */
-	bool reopens = memory->imported || region->store_kind;
-	CLEANUP(close_fd)
-	int own = reopens ? memory_reopen(memory, memory->read_only ? O_RDONLY : O_RDWR) : -1;
-	if ((reopens && own < 0) || !store_put(kind, region->id, reopens ? own : memory->fd))
-		return;
-	leave_store(region);
-	region->store_kind = kind;
+	int result = region->kept ? store_flush() : 0;
+	if (result == -EAGAIN)
+		return error_set(error, RBK_E_NO_KEEPER, NULL,
+				 "the region cannot be kept, as the keeper does not answer");
+	return result < 0 ? error_set(error, RBK_E_NO_KEEPER, NULL,
+				      "the region cannot be kept, as no keeper runs")
+			  : 0;
 }
 
 bool region_is_durable(const struct region *region)
 {
-	return region->store_kind && region->slot;
+	return store_kind_of(region->memory.fd) && region->slot;
 }
 
 void region_note_ending(struct region *region, bool clean)
@@ -218,7 +207,7 @@ void region_collect(struct region *region, struct barrier *barrier)
 		return;
 	}
 	region->busy = true;
-	leave_store(region);
+	store_remove(region->memory.fd);
 	record_drop(&region->slot);
 	files_destroy(region);
 	loop_cancel(&region->linger_timer);

@@ -42,7 +42,6 @@ struct region {
 
 	uint64_t creator; /* the session, and its request */
 	uint64_t origin;
-	const char *store_kind; /* NULL unless its memfd is in the fd store */
 	struct charge charge;
 	struct strand strand;
 	struct barrier *barrier;
@@ -67,8 +66,9 @@ extern struct registry regions;
 /* NULL, with `error` filled, if refused. */
 struct region *region_new(struct domain *domain, const struct region_plan *plan,
 			  struct error *error);
-/* Records a new region, and gives its memfd to the fd store. */
-void region_persist(struct region *region);
+/* Records the region, and gives its memfd to the keeper. Only a kept one is refused for a failure.
+ */
+int region_persist(struct region *region, struct error *error);
 /*
  * Ends the region if its domain neither holds nor keeps it. `barrier` then waits until it is gone.
  */

@@ -8,6 +8,7 @@
 #include "daemon/broker/share.h"
 #include "daemon/broker/window.h"
 #include "daemon/device/backend-wire.h"
+#include "daemon/record/store.h"
 
 #define ATTACHMENTS_SAVED_MAX 32
 
@@ -230,6 +231,25 @@ void save_window(struct window *window)
 	state.registration = describe_registration(window->registration, &registration);
 	save_in(&window->slot, ENTRY(WINDOW, window, &state), window->id, window->pd,
 		window->origin);
+}
+
+bool save_deadline(struct window *window)
+{
+	const struct registration *registration = window->registration;
+	const struct context *context = registration->context;
+	struct keeper_deadline deadline = {
+		.at_ms = window->deadline_ms,
+		.context = context->id,
+		.driver = context->dev.backend->driver_id,
+		.handle = registration->mr.handle,
+		.lkey = registration->mr.lkey,
+	};
+
+	/* On the relay the daemon's death ends the window. */
+	if (!context->dev.backend->survives_restart)
+		return true;
+	window->stored_deadline = store_put_deadline(window->id, &deadline);
+	return window->stored_deadline;
 }
 
 void save_mw(struct mw *mw)

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 struct context;
 struct cq;
 struct hold;
@@ -29,6 +31,8 @@ void save_share(struct share *share);
 void save_registration(struct registration *registration);
 void save_hold(struct hold *hold);
 void save_window(struct window *window);
+/* Has the keeper end it in time if the daemon does not. False if out of memory. */
+bool save_deadline(struct window *window);
 void save_mw(struct mw *mw);
 void save_cq(struct cq *cq);
 void save_qp(struct qp *qp);

@@ -18,7 +18,7 @@ struct session_ops {
 	bool (*is_behind)(struct session *session);
 	/* Whether the client has died or hung up, which the loop may not have noticed yet. */
 	bool (*is_gone)(struct session *session);
-	/* Gives its socket to the fd store. */
+	/* Gives its socket to the keeper. */
 	void (*persist)(struct session *session);
 	/* Pays for fds that are about to be sent, until the client has read them. */
 	int (*afford_fds)(struct session *session, unsigned int count, struct error *error);

@@ -6,12 +6,14 @@
 #include "daemon/broker/ending.h"
 #include "daemon/broker/memory-source.h"
 #include "daemon/broker/save.h"
+#include "daemon/record/store.h"
 #include "proto/access.h"
 
 struct registry windows;
 
 static void window_free(struct window *window)
 {
+	store_remove_deadline(&window->stored_deadline);
 	registry_remove(&windows, window->id);
 	window->pd->users--;
 	charge_refund(&window->charge);
@@ -50,6 +52,7 @@ void window_destroy(struct window *window, struct barrier *barrier)
 		audit(window->session, window->session->domain, "window-ended", window->id, NULL);
 	list_remove(&window->link);
 	record_drop(&window->slot);
+	store_note_ending(window->stored_deadline);
 	loop_cancel(&window->timer);
 	window->hold = NULL;
 	window->barrier = ending_begin(window->session, window->id, barrier);
@@ -99,6 +102,8 @@ int window_open(struct window *window, uint64_t deadline_ms)
 	window->deadline_ms = deadline_ms;
 	if (deadline_ms &&
 	    !(window->timer = loop_timer(MAX(deadline_ms, now) - now, on_deadline, window)))
+		return -ENOMEM;
+	if (deadline_ms && !save_deadline(window))
 		return -ENOMEM;
 	list_append(&window->hold->windows, &window->link);
 	return 0;

@@ -15,6 +15,7 @@ struct window {
 	record_slot slot;
 	uint64_t deadline_ms; /* on the monotonic clock, or 0 */
 	struct event *timer;
+	struct stored_deadline *stored_deadline;
 	bool tell_client;
 	bool revoked; /* by someone other than its client */
 	struct barrier ending;

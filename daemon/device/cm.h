@@ -92,5 +92,5 @@ extern bool rdma_cm_in_use;
 /* Makes it let go of those that the kernel is removing. */
 void rdma_cm_forget_removed(bool daemon_has_contexts);
 
-/* Takes over `fd`. The link can only be stopped and destroyed. NULL if out of memory. */
+/* The link owns `fd`, and can only be stopped and destroyed. NULL if out of memory. */
 struct cm_link *cm_link_inherit(struct device *device, int fd);

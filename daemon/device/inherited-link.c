@@ -39,7 +39,6 @@ struct cm_link *cm_link_inherit(struct device *device, int fd)
 		link->watch = loop_watch(fd, on_readable, &link->base);
 	if (!link || !link->watch) {
 		free(link);
-		close(fd);
 		return NULL;
 	}
 	link->base = (struct cm_link){ .ops = &inherited_ops, .device = device, .fd = fd };

@@ -139,6 +139,7 @@ int handle_get_status(struct call *call)
 				describe_device(&page, device, session->domain);
 	status.fd_store_capacity = store_capacity();
 	status.fd_store_used = store_used();
+	status.keeper_pid = store_keeper_pid();
 	status.restarts = record_epoch() - 1;
 	status.sessions = usage[RESOURCE_SESSIONS];
 	status.regions = usage[RESOURCE_REGIONS];

@@ -123,7 +123,7 @@ void record_drop(record_slot *slot)
 {
 	if (!*slot)
 		return;
-	if (!write_blank(*slot))
+	if (record_fd >= 0 && !write_blank(*slot))
 		loop_retry(&mending, mend);
 	if (free_count < free_room)
 		free_slots[free_count++] = *slot;
@@ -176,6 +176,12 @@ static const char *read_header(void)
 	return header.crashed ? "is damaged: it made the last daemon crash" : NULL;
 }
 
+static bool read_slot(record_slot slot, struct slot *content)
+{
+	return pread(record_fd, content, sizeof(*content), (off_t)slot * SLOT_SIZE) ==
+	       sizeof(*content);
+}
+
 static State__Entry *parse(const struct slot *content)
 {
 	size_t length = le32toh(content->length);
@@ -220,8 +226,7 @@ static const char *read_entries(struct loaded_record *loaded)
 		return "cannot be read: out of memory";
 	for (record_slot slot = slot_count - 1; slot; slot--) {
 		struct slot content;
-		bool read = pread(record_fd, &content, sizeof(content), (off_t)slot * SLOT_SIZE) ==
-			    sizeof(content);
+		bool read = read_slot(slot, &content);
 		State__Entry *entry = read && content.length ? parse(&content) : NULL;
 
 		damaged += !entry && (!read || content.length);
@@ -278,12 +283,12 @@ void record_open(int fd, struct loaded_record *loaded)
 		log_error("the state record %s; its sessions end, and kept regions are recovered "
 			  "by their memfds",
 			  fault);
-		store_remove(STORE_STATE, 0);
+		store_remove(record_fd);
 		close_fd(&record_fd);
 	}
 	if (record_fd >= 0 && !write_header())
 		loop_retry(&mending, mend);
-	if (record_fd < 0 && store_capacity())
+	if (record_fd < 0)
 		start_afresh();
 	ids_continue_after(inherited_ids, record_fd >= 0 ? note_id : NULL);
 }
@@ -298,10 +303,40 @@ void record_finish_loading(struct loaded_record *loaded)
 	put_back_signals();
 }
 
+static bool outlasts_a_stop(const State__Entry *entry)
+{
+	return entry->object_case == STATE__ENTRY__OBJECT_DEFINITION ||
+	       entry->object_case == STATE__ENTRY__OBJECT_SHARE ||
+	       entry->object_case == STATE__ENTRY__OBJECT_FILE ||
+	       entry->object_case == STATE__ENTRY__OBJECT_FILE ||
+	       (entry->object_case == STATE__ENTRY__OBJECT_REGION && entry->region->kept);
+}
+
+void record_leave(void)
+{
+	/* With no kept region there is no use in the record either. */
+	if (record_fd < 0 || !store_leave(STORE_KEPT))
+		return;
+	for (record_slot slot = 1; slot < slot_count; slot++) {
+		struct slot content;
+		State__Entry *entry =
+			read_slot(slot, &content) && content.length ? parse(&content) : NULL;
+
+		if (!entry)
+			continue;
+		if (!outlasts_a_stop(entry))
+			write_blank(slot);
+		state__entry__free_unpacked(entry, NULL);
+	}
+	store_leave(STORE_STATE);
+	close_fd(&record_fd);
+	ids_continue_after(0, NULL);
+	loop_retry_cancel(&mending);
+}
+
 void record_close(void)
 {
-	if (record_fd >= 0)
-		store_remove(STORE_STATE, 0);
+	store_remove(record_fd);
 	close_fd(&record_fd);
 	ids_reset();
 	free(free_slots);

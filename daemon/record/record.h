@@ -1,5 +1,5 @@
 /*
- * The state record: a memfd in the fd store, with a slot for each object. A slot is replaced by one
+ * The state record: a memfd in the store, with a slot for each object. A slot is replaced by one
  * write inside one page, which a signal cannot cut short, so the record is whole at every moment.
  */
 #pragma once
@@ -25,9 +25,14 @@ struct loaded_record {
 void record_open(int fd, struct loaded_record *loaded);
 /* Drops the entries that nobody took over. */
 void record_finish_loading(struct loaded_record *loaded);
+/*
+ * At a stop, once the sessions have ended: leaves the kept regions and their entries to the keeper.
+ * Nothing that happens afterwards is recorded.
+ */
+void record_leave(void);
 void record_close(void);
 
-/* False without an fd store, when there is no use in a record. */
+/* False if the record could not be made, or has been left. */
 bool record_is_kept(void);
 /* Which run of the daemon this is, from 1. */
 uint64_t record_epoch(void);

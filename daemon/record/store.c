@@ -1,39 +1,272 @@
 #include "daemon/record/store.h"
 
-#include <inttypes.h>
 #include <string.h>
-#include <systemd/sd-daemon.h>
 
-#include "daemon/base/inherited.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
-#include "daemon/base/shortage.h"
+#include "daemon/record/keeper-link.h"
 
-#define NAME_SIZE 48
+struct stored {
+	uint64_t id;
+	uint8_t kind; /* 0 if the fd is not stored */
+	bool unsent;
+	bool was_sent; /* to any keeper, which may have handed it on to the present one */
+};
 
-static uint64_t capacity;
+struct stored_deadline {
+	struct list link;
+	struct keeper_message put;
+	bool was_sent;
+};
+
+/* By fd. */
+static struct stored *table;
+static size_t table_length;
+static size_t first_unsent; /* none before this is */
+static size_t unsent_count;
 static uint64_t used;
 
-/* Those that could not be sent, for which each message needs an fd. There is room for all. */
-static struct removal {
-	const char *kind;
-	uint64_t id;
-} *removals;
+static struct list sent_deadlines = LIST_INIT_STATIC(sent_deadlines);
+static struct list unsent_deadlines = LIST_INIT_STATIC(unsent_deadlines);
+static size_t deadline_count;
+
+/* Those that are yet to be sent. There is room for one for each item, so that removing cannot fail.
+ */
+static struct stored *removals;
 static size_t removal_count;
 static size_t removal_room;
 
-void store_start(void)
-{
-	/* systemd says how large its store is from version 254; before that, the unit must. */
-	const char *size =
-		getenv("FDSTORE") ? getenv("FDSTORE") : getenv("RDMABROKER_FD_STORE_MAX");
+static struct retry flushing;
 
-	capacity = size && getenv("NOTIFY_SOCKET") ? strtoull(size, NULL, 10) : 0;
+static bool grow(struct stored **array, size_t *length, size_t needed)
+{
+	if (needed <= *length)
+		return true;
+
+	struct stored *larger = reallocarray(*array, needed + needed / 2, sizeof(*larger));
+	if (!larger)
+		return false;
+	*array = larger;
+	*length = needed + needed / 2;
+	return true;
+}
+
+static bool make_room_for_removal(void)
+{
+	return grow(&removals, &removal_room, removal_count + used + deadline_count + 1);
+}
+
+static void mark_unsent(size_t fd)
+{
+	unsent_count += !table[fd].unsent;
+	table[fd].unsent = true;
+	first_unsent = MIN(first_unsent, fd);
+}
+
+static int send_item(uint32_t type, const struct stored *item, int fd)
+{
+	return keeper_link_send(
+		&(struct keeper_message){ .type = type, .kind = item->kind, .id = item->id }, fd);
+}
+
+/* Removals go first: one that came late could take a newer item of the same name with it. */
+static int send_all(void)
+{
+	int result;
+
+	for (; removal_count; removal_count--)
+		if ((result = send_item(KEEPER_REMOVE, &removals[removal_count - 1], -1)) < 0)
+			return result;
+	for (; unsent_count; first_unsent++) {
+		struct stored *item = &table[first_unsent];
+
+		if (!item->unsent)
+			continue;
+		if ((result = send_item(KEEPER_PUT, item, (int)first_unsent)) < 0)
+			return result;
+		item->unsent = false;
+		item->was_sent = true;
+		unsent_count--;
+	}
+	first_unsent = SIZE_MAX;
+	list_for_each(struct stored_deadline, stored, &unsent_deadlines, link) {
+		if ((result = keeper_link_send(&stored->put, -1)) < 0)
+			return result;
+		stored->was_sent = true;
+		list_remove(&stored->link);
+		list_append(&sent_deadlines, &stored->link);
+	}
+	return 0;
+}
+
+static void flush_again(struct retry *unused)
+{
+	store_flush();
+}
+
+int store_flush(void)
+{
+	static bool running;
+	int result;
+
+	/* A send that finds the keeper gone comes back here, through store_refill(). */
+	if (running)
+		return -EPIPE;
+	running = true;
+	/* The link limits how often it connects anew. */
+	do
+		result = send_all();
+	while (result == -EPIPE);
+	running = false;
+	if (result < 0)
+		loop_retry(&flushing, flush_again);
+	return result;
+}
+
+void store_refill(void)
+{
+	for (size_t fd = 0; fd < table_length; fd++)
+		if (table[fd].kind)
+			mark_unsent(fd);
+	list_for_each(struct stored_deadline, stored, &sent_deadlines, link) {
+		list_remove(&stored->link);
+		list_append(&unsent_deadlines, &stored->link);
+	}
+	store_flush();
+}
+
+enum store_kind store_kind_of(int fd)
+{
+	return (size_t)fd < table_length ? table[fd].kind : 0;
+}
+
+static bool note(enum store_kind kind, uint64_t id, int fd)
+{
+	size_t old_length = table_length;
+
+	if (!store_kind_of(fd)) {
+		if (fd < 0 || !make_room_for_removal() ||
+		    !grow(&table, &table_length, (size_t)fd + 1))
+			return false;
+		memset(table + old_length, 0, (table_length - old_length) * sizeof(*table));
+		used++;
+	}
+	table[fd].id = id;
+	table[fd].kind = (uint8_t)kind;
+	return true;
+}
+
+bool store_adopt(enum store_kind kind, uint64_t id, int fd)
+{
+	if (!note(kind, id, fd))
+		return false;
+	table[fd].was_sent = true;
+	return true;
+}
+
+bool store_put(enum store_kind kind, uint64_t id, int fd)
+{
+	static struct rate_limit warnings;
+
+	if ((!store_kind_of(fd) && used >= store_capacity()) || !note(kind, id, fd)) {
+		if (rate_limit_allows(&warnings, 1))
+			log_warning("there is no room to give object %ju to the keeper",
+				    (uintmax_t)id);
+		return false;
+	}
+	mark_unsent((size_t)fd);
+	store_flush();
+	return true;
+}
+
+void store_drop(enum store_kind kind, uint64_t id)
+{
+	/* Only for an inherited item can the room be lacking. */
+	if (grow(&removals, &removal_room, removal_count + 1))
+		removals[removal_count++] = (struct stored){ .id = id, .kind = (uint8_t)kind };
+	store_flush();
+}
+
+static struct stored forget(int fd)
+{
+	if (!store_kind_of(fd))
+		return (struct stored){ 0 };
+
+	struct stored item = table[fd];
+	table[fd] = (struct stored){ 0 };
+	unsent_count -= item.unsent;
+	used--;
+	return item;
+}
+
+void store_remove(int fd)
+{
+	struct stored item = forget(fd);
+
+	if (item.was_sent)
+		store_drop(item.kind, item.id);
+}
+
+bool store_leave(enum store_kind kind)
+{
+	uint64_t before = used;
+
+	store_flush();
+	for (size_t fd = 0; fd < table_length; fd++)
+		if (table[fd].kind == kind)
+			forget((int)fd);
+	return used < before;
+}
+
+struct stored_deadline *store_put_deadline(uint64_t window, const struct keeper_deadline *deadline)
+{
+	struct stored_deadline *stored = make_room_for_removal() ? malloc(sizeof(*stored)) : NULL;
+
+	if (!stored)
+		return NULL;
+	*stored = (struct stored_deadline){ .put = { KEEPER_PUT, STORE_DEADLINE, window,
+						     .deadline = *deadline } };
+	list_append(&unsent_deadlines, &stored->link);
+	deadline_count++;
+	store_flush();
+	return stored;
+}
+
+void store_note_ending(struct stored_deadline *stored)
+{
+	if (!stored)
+		return;
+	stored->put.deadline.at_ms = 0;
+	list_remove(&stored->link);
+	list_append(&unsent_deadlines, &stored->link);
+	store_flush();
+}
+
+void store_remove_deadline(struct stored_deadline **stored)
+{
+	if (!*stored)
+		return;
+	list_remove(&(*stored)->link);
+	deadline_count--;
+	if ((*stored)->was_sent)
+		store_drop(STORE_DEADLINE, (*stored)->put.id);
+	free(*stored);
+	*stored = NULL;
+}
+
+void store_stop(void)
+{
+	loop_retry_cancel(&flushing);
+	keeper_link_close();
+	free(table);
+	free(removals);
+	table = removals = NULL;
+	table_length = removal_room = removal_count = unsent_count = used = 0;
 }
 
 uint64_t store_capacity(void)
 {
-	return capacity;
+	return keeper_link_capacity();
 }
 
 uint64_t store_used(void)
@@ -41,114 +274,7 @@ uint64_t store_used(void)
 	return used;
 }
 
-/* What matters less stops sooner, and leaves room for what the rest depends on. */
-static uint64_t room_for(const char *kind)
+uint32_t store_keeper_pid(void)
 {
-	if (strcmp(kind, STORE_REGION) == 0)
-		return capacity / 2;
-	if (strcmp(kind, STORE_STATE) == 0 || strcmp(kind, STORE_CONTEXT) == 0 ||
-	    strcmp(kind, STORE_EVENTS) == 0)
-		return capacity;
-	return capacity - capacity / 16;
-}
-
-static bool make_room_for_removals(size_t count)
-{
-	if (count <= removal_room)
-		return true;
-
-	struct removal *larger = reallocarray(removals, 2 * count, sizeof(*larger));
-	if (!larger)
-		return false;
-	removals = larger;
-	removal_room = 2 * count;
-	return true;
-}
-
-/* Returns false if it is worth trying again. */
-static bool send_removal(const struct removal *removal)
-{
-	char message[NAME_SIZE + 32];
-
-	snprintf(message, sizeof(message), "FDSTOREREMOVE=1\nFDNAME=%s-%" PRIu64, removal->kind,
-		 removal->id);
-	if (is_shortage(-sd_notify(0, message)))
-		return false;
-	used--;
-	return true;
-}
-
-static void send_removals(struct retry *unused)
-{
-	static struct retry retry;
-
-	while (removal_count && send_removal(&removals[removal_count - 1]))
-		removal_count--;
-	if (removal_count)
-		loop_retry(&retry, send_removals);
-}
-
-bool store_put(const char *kind, uint64_t id, int fd)
-{
-	static struct rate_limit warnings;
-	char message[NAME_SIZE + 32];
-
-	/* A removal that came late could take this fd with it. */
-	send_removals(NULL);
-	if (used >= room_for(kind)) {
-		if (capacity && rate_limit_allows(&warnings, 1))
-			log_warning("the fd store has no room for %s %" PRIu64
-				    ", which may not survive a restart; "
-				    "raise FileDescriptorStoreMax= and RDMABROKER_FD_STORE_MAX",
-				    kind, id);
-		return false;
-	}
-	/* Without FDPOLL=0, systemd drops an fd that reports a hang-up or an error. */
-	snprintf(message, sizeof(message), "FDSTORE=1\nFDPOLL=0\nFDNAME=%s-%" PRIu64, kind, id);
-	if (removal_count || !make_room_for_removals(used + 1) ||
-	    sd_pid_notify_with_fds(0, 0, message, &fd, 1) <= 0) {
-		if (rate_limit_allows(&warnings, 1))
-			log_warning("cannot give %s %" PRIu64
-				    " to the fd store, so it may not survive a restart",
-				    kind, id);
-		return false;
-	}
-	used++;
-	return true;
-}
-
-void store_remove(const char *kind, uint64_t id)
-{
-	struct removal removal = { kind, id };
-
-	/* Only for inherited fds can the room be lacking. */
-	if (send_removal(&removal) || !make_room_for_removals(removal_count + 1))
-		return;
-	removals[removal_count++] = removal;
-	send_removals(NULL);
-}
-
-int store_take(const char *kind, uint64_t id)
-{
-	char name[NAME_SIZE];
-
-	snprintf(name, sizeof(name), "%s-%" PRIu64, kind, id);
-
-	int fd = inherited_take(name);
-	used += fd >= 0;
-	return fd;
-}
-
-int store_take_any(const char *kind, uint64_t *id)
-{
-	char prefix[NAME_SIZE];
-
-	snprintf(prefix, sizeof(prefix), "%s-", kind);
-
-	const char *name = inherited_find(prefix);
-	if (!name)
-		return -1;
-	*id = strtoull(name + strlen(prefix), NULL, 10);
-	used++;
-	return inherited_take(name);
+	return unsent_count || !list_empty(&unsent_deadlines) ? 0 : keeper_link_pid();
 }

@@ -9,7 +9,7 @@
 #include "daemon/broker/save.h"
 #include "daemon/broker/share.h"
 #include "daemon/broker/window.h"
-#include "daemon/record/store.h"
+#include "daemon/record/inheritance.h"
 #include "daemon/restart/restore.h"
 #include "daemon/service/notify.h"
 #include "proto/text.h"
@@ -39,14 +39,13 @@ static bool is_sound(const State__Region *state)
 	       (*state->name ? name_check(state->name, "name", &unused) == 0 : !state->kept);
 }
 
-static void take_memfd(struct region *region, const char *kind)
+static void take_memfd(struct region *region)
 {
-	region->memory.fd = store_take(kind, region->id);
-	if (region->memory.fd < 0)
+	region->memory.fd = inheritance_take(STORE_REGION, region->id);
+	if (region->memory.fd < 0 || is_intact(&region->memory))
 		return;
-	region->store_kind = kind;
-	if (!is_intact(&region->memory))
-		close_fd(&region->memory.fd);
+	store_remove(region->memory.fd);
+	close_fd(&region->memory.fd);
 }
 
 bool restore_region(const struct restoring *restoring)
@@ -78,15 +77,15 @@ bool restore_region(const struct restoring *restoring)
 	region->origin = restoring->entry->origin;
 	region->has_memory = true;
 	region->slot = take_slot(restoring);
-	/* A crash while it was becoming kept can leave it under either name, or both. */
-	take_memfd(region, STORE_KEPT);
-	if (!region->store_kind)
-		take_memfd(region, STORE_REGION);
+	take_memfd(region);
 	region->kept = state->kept && region->memory.fd >= 0;
+	/* A crash can fall between recording that it is kept and telling the keeper. */
+	if (region->kept && store_kind_of(region->memory.fd) != STORE_KEPT)
+		store_put(STORE_KEPT, region->id, region->memory.fd);
 	if (region->memory.fd >= 0 || !region->name)
 		return true;
 	/* Its holders can go on using it on a direct path, but nobody can open it again. */
-	log_warning("region \"%s\" of domain %s was not in the fd store, and ends with its present "
+	log_warning("region \"%s\" of domain %s has lost its memfd, and ends with its present "
 		    "holders",
 		    region->name, region->domain->name);
 	region_unname(region);
@@ -104,7 +103,7 @@ void recover_kept_regions(void)
 	whole.import_fd = true;
 	whole.length = RBK_TO_END;
 	plan.name = name;
-	while ((fd = store_take_any(STORE_KEPT, &plan.id)) >= 0) {
+	while ((fd = inheritance_take_any(STORE_KEPT, &plan.id)) >= 0) {
 		struct domain *root = admission_domain(0, "root");
 		struct region *region = NULL;
 		struct error error = { .message = "its id is impossible, or is taken" };
@@ -118,12 +117,11 @@ void recover_kept_regions(void)
 			log_error("kept region %" PRIu64
 				  " has no record, and cannot be recovered: %s",
 				  plan.id, error.message);
-			store_remove(STORE_KEPT, plan.id);
+			store_remove(fd);
 			close(fd);
 			continue;
 		}
 		region->memory.fd = fd;
-		region->store_kind = STORE_KEPT;
 		region->kept = region->has_memory = region->unclean = true;
 		save_region(region);
 		log_warning(
@@ -340,7 +338,8 @@ bool restore_window(const struct restoring *restoring)
 	const State__Window *state = restoring->entry->window;
 	struct hold *hold = registry_find(&holds, state->hold);
 	struct session_pd *pd = restored_session_pd(restoring);
-	bool wanted = pd && hold && hold->pd && hold->session == restoring->session;
+	bool wanted = pd && hold && hold->pd && hold->session == restoring->session &&
+		      (!state->deadline_ms || state->deadline_ms > monotonic_ms());
 	struct registration *registration =
 		wanted ? register_again(restoring, hold->region, pd->pd, state->registration)
 		       : NULL;
@@ -355,6 +354,7 @@ bool restore_window(const struct restoring *restoring)
 		window->slot = take_slot(restoring);
 	}
 	if (window && window_open(window, state->deadline_ms) == 0) {
+		inheritance_take(STORE_DEADLINE, window->id);
 		if (registration->generation != state->registration->generation) {
 			tell_new_keys(hold->session, window->id, registration, NULL,
 				      RBK__EVENT__KIND__WINDOW_REKEYED);

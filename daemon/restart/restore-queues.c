@@ -7,7 +7,7 @@
 #include "daemon/broker/qp-state.h"
 #include "daemon/broker/save.h"
 #include "daemon/broker/unheld.h"
-#include "daemon/record/store.h"
+#include "daemon/record/inheritance.h"
 #include "daemon/restart/restore.h"
 
 /* The handle is claimed only once its object is made, so that a failure leaves it to the sweep. */
@@ -122,7 +122,7 @@ static struct cq *find_cq(const struct restoring *restoring, uint64_t id)
 
 static void restore_connection(struct qp *qp, const State__Qp *state)
 {
-	int fd = state->linked ? store_take(STORE_LINK, qp->dev.id) : -1;
+	int fd = state->linked ? inheritance_take(STORE_LINK, qp->dev.id) : -1;
 
 	if (fd >= 0 && connection_inherit(qp, fd, &state->peer_data) == 0)
 		return;

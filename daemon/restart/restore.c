@@ -6,7 +6,7 @@
 #include "daemon/broker/named-domains.h"
 #include "daemon/broker/region.h"
 #include "daemon/device/adapter.h"
-#include "daemon/record/store.h"
+#include "daemon/record/inheritance.h"
 #include "daemon/server/client.h"
 #include "daemon/service/hotplug.h"
 #include "proto/text.h"
@@ -50,15 +50,14 @@ static int inherit_context(struct context *context, struct adopted *adopted,
 {
 	struct driver_info *info = &context->dev.info;
 
-	context->dev.fd = store_take(STORE_CONTEXT, context->id);
+	context->dev.fd = inheritance_take(STORE_CONTEXT, context->id);
 	if (context->dev.fd < 0)
 		return -ENOENT;
-	context->dev.event_fd = store_take(STORE_EVENTS, context->id);
+	context->dev.event_fd = inheritance_take(STORE_EVENTS, context->id);
 	info->size = MIN(state->driver.len, sizeof(info->bytes));
 	if (info->size)
 		memcpy(info->bytes, state->driver.data, info->size);
 	context->ready = true;
-	context->stored = 1U + (context->dev.event_fd >= 0);
 	adopted->handles = handles_list(&context->dev);
 	return adopted->handles && context->dev.event_fd >= 0 ? 0 : -EIO;
 }
@@ -213,31 +212,26 @@ static void empty_unknown_contexts(void)
 	struct dev_context context = { 0 };
 	uint64_t id;
 
-	while ((context.fd = store_take_any(STORE_CONTEXT, &id)) >= 0) {
+	while ((context.fd = inheritance_take_any(STORE_CONTEXT, &id)) >= 0) {
 		/* The kernel refuses the commands of another driver. */
 		for (size_t i = 0; (context.backend = adapters_direct_backend(i)); i++)
 			handles_sweep(handles_list(&context));
-		store_remove(STORE_CONTEXT, id);
+		store_remove(context.fd);
 		close(context.fd);
 	}
 }
 
 static void drop_unclaimed(const struct error *reason)
 {
-	static const char *const kinds[] = { STORE_EVENTS, STORE_LINK, STORE_REGION, STORE_STATE };
 	uint64_t id;
 	int fd;
 
 	empty_unknown_contexts();
-	while ((fd = store_take_any(STORE_SESSION, &id)) >= 0) {
+	while ((fd = inheritance_take_any(STORE_SESSION, &id)) >= 0) {
+		store_remove(fd);
 		client_turn_away(fd, reason);
-		store_remove(STORE_SESSION, id);
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		while ((fd = store_take_any(kinds[i], &id)) >= 0) {
-			store_remove(kinds[i], id);
-			close(fd);
-		}
+	inheritance_drop_rest();
 }
 
 static void settle(const struct error *reason)
@@ -268,7 +262,7 @@ void restore_all(void)
 
 	error_set(&reason, RBK_E_SESSION_LOST, NULL,
 		  "the daemon restarted, and could not keep this session");
-	record_open(store_take(STORE_STATE, 0), &loaded);
+	record_open(inheritance_take(STORE_STATE, 0), &loaded);
 	/* What was granted stays granted, whatever the limits now are. */
 	quota_enforce(false);
 	for (size_t i = 0; i < loaded.count; i++)

@@ -5,7 +5,7 @@
 #include "daemon/restart/handles.h"
 
 /*
- * Starts the record, after restoring all that the fd store holds. What cannot be restored is ended.
+ * Starts the record, after restoring all that was inherited. What cannot be restored is ended.
  */
 void restore_all(void);
 

@@ -7,7 +7,7 @@
 #include "daemon/base/loop.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/device-watch.h"
-#include "daemon/record/store.h"
+#include "daemon/record/inheritance.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/outbox.h"
 #include "daemon/server/unread.h"
@@ -28,7 +28,6 @@ struct client {
 	struct retry rewatch;
 	bool reading;
 	bool broken;
-	bool stored;
 	struct outbox outbox;
 	struct unread unread;
 	struct list newcomer_link;
@@ -183,10 +182,11 @@ static void client_free(struct session *session)
 	loop_cancel(&client->hello_timer);
 	loop_retry_cancel(&client->rewatch);
 	outbox_clear(&client->outbox);
-	if (client->stored) {
-		/* The client must not have to wait for systemd to close its copy. */
-		shutdown(client->socket, SHUT_RDWR);
-		store_remove(STORE_SESSION, session->id);
+	if (store_kind_of(client->socket)) {
+		/* The keeper's copy may be the last. Neither it nor the client is to wait for that.
+		 */
+		inbox_discard(client->socket);
+		store_remove(client->socket);
 	}
 	unread_close(&client->unread, &client->socket, session->domain);
 	close_fd(&client->pidfd);
@@ -210,8 +210,7 @@ static bool is_gone(struct session *session)
 
 static void persist(struct session *session)
 {
-	client_of(session)->stored =
-		store_put(STORE_SESSION, session->id, client_of(session)->socket);
+	store_put(STORE_SESSION, session->id, client_of(session)->socket);
 }
 
 static int afford_fds(struct session *session, unsigned int count, struct error *error)
@@ -228,7 +227,7 @@ static const struct session_ops client_ops = { send_reply, load_changed, is_behi
 void client_turn_away(int socket, const struct error *reason)
 {
 	send_closing(socket, "hello", reason);
-	shutdown(socket, SHUT_RDWR);
+	inbox_discard(socket);
 	inbox_close(&socket);
 }
 
@@ -327,10 +326,9 @@ struct session *client_resume(uint64_t id, const struct ucred *credentials, bool
 		client_free(&client->session);
 		return NULL;
 	}
-	client->socket = store_take(STORE_SESSION, id);
-	client->stored = client->socket >= 0;
+	client->socket = inheritance_take(STORE_SESSION, id);
 	client->broken =
-		!client->stored ||
+		client->socket < 0 ||
 		identity_read_netns(&client->session.identity, client->socket, &unused) < 0 ||
 		watch(client, credentials->pid, &unused) < 0;
 	if (client->broken) {

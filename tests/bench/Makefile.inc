@@ -14,6 +14,7 @@ tests_bench_bench_SOURCES = \
 	tests/bench/first-byte.h \
 	tests/bench/idle.c \
 	tests/bench/idle.h \
+	tests/bench/kept-crowd.c \
 	tests/bench/link-brokered.c \
 	tests/bench/link-stock.c \
 	tests/bench/main.c \

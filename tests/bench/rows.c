@@ -104,6 +104,8 @@ const struct row rows[] = {
 	  .rounds = 10, .load = &full_house, .pace = SLOW_ONCE, .long_set_up = true },
 	{ "scale/at-a-fifth", GUEST, NO_TARGET, 0, "us", &requests_in_crowd, &requests_in_tenth,
 	  .rounds = 10, .load = &fifth_house, .pace = SLOW_ONCE },
+	{ "scale/kept-creation", GUEST, AT_MOST, 1.5, "us", &kept_in_crowd, &kept_in_hundredth,
+	  .rounds = 10, .load = &full_house, .pace = SLOW_ONCE, .long_set_up = true },
 	{ "heap/per-region", GUEST, AT_MOST, 1, "KiB", &heap_per_region, &fixed_limit,
 	  .rounds = 1, .load = &region_limit_kib, .pace = SLOW_ONCE },
 	{ "heap/per-session", GUEST, AT_MOST, 1, "KiB", &heap_per_session, &fixed_limit,

@@ -14,7 +14,7 @@ FAULTY_CALLS = \
 	rdma_create_id rdma_disconnect rdma_establish rdma_get_cm_event rdma_init_qp_attr \
 	rdma_listen rdma_migrate_id rdma_reject rdma_resolve_addr rdma_resolve_route \
 	rdma_set_option read reallocarray recvmsg sched_getaffinity sd_notify sd_notifyf \
-	sd_pid_get_unit sd_pid_notify_with_fds sendmsg setsockopt socket socketpair stat strdup \
+	sd_pid_get_unit sendmsg setsockopt socket socketpair stat strdup \
 	syscall timerfd_settime unlink
 
 tests_faults_rdmabrokerd_faulty_SOURCES = $(daemon_rdmabrokerd_SOURCES) \

@@ -19,7 +19,6 @@ static const char *const measure_names[MEASURE_COUNT] = {
 	[MEASURE_FDS] = "fds",
 	[MEASURE_BLOCKS] = "heap blocks",
 	[MEASURE_STORED_FDS] = "fds in the store",
-	[MEASURE_STORED_FDS_BELIEVED] = "fds in the store by its own count",
 	[MEASURE_RECORD_ENTRIES] = "entries in the state record",
 };
 
@@ -32,8 +31,13 @@ struct subject subject_start(const char *config)
 	assert_sys(setenv(ORDERS_VARIABLE, format("%d", ends[1]), 1));
 	assert_sys(setenv("PATH", format("%s:%s", faulty_daemon_folder(), getenv("PATH")), 1));
 
-	struct subject subject = { start_with_fdstore(.config = config), ends[0] };
+	struct subject subject = { .broker = start_broker(.config = config), .orders = ends[0] };
 	close(ends[1]);
+	subject.keeper = await_keeper(subject.broker->daemon);
+	subject.record = broker_record(subject.broker);
+	await_quiet(subject.keeper);
+	/* It holds the record. */
+	subject.keepers_own_fds = count_fds(subject.keeper) - 1;
 	return subject;
 }
 
@@ -46,14 +50,14 @@ struct report subject_steer(const struct subject *subject, struct order order)
 		fail_test("the daemon does not come to rest");
 	if (recv(subject->orders, &report, sizeof(report), 0) != sizeof(report))
 		fail_test("the daemon has ended:\n%s",
-			  process_wait(subject->store->daemon->process)->err);
+			  process_wait(subject->broker->daemon->process)->err);
 	return report;
 }
 
-static uint64_t count_record_entries(struct fdstore *store)
+static uint64_t count_record_entries(int record)
 {
 	uint32_t slots[128][RECORD_SLOT_SIZE / sizeof(uint32_t)];
-	ssize_t size = assert_sys(pread(fdstore_get(store, "state-0"), slots, sizeof(slots), 0));
+	ssize_t size = assert_sys(pread(record, slots, sizeof(slots), 0));
 	uint64_t count = 0;
 
 	/* More would mean that slots are not being used again. */
@@ -67,10 +71,12 @@ struct census census_take(const struct subject *subject)
 {
 	struct report report;
 
-	wait_until(!(report = subject_steer(subject, (struct order){ .hurry = true })).retrying);
+	/* The keeper must come to hold just what the daemon believes. */
+	wait_until(!(report = subject_steer(subject, (struct order){ .hurry = true })).retrying &&
+		   count_fds(subject->keeper) - subject->keepers_own_fds == report.stored_fds);
 
 	struct census census = { .newest_block_site = report.newest_block_site };
-	pid_t pid = subject->store->daemon->process->pid;
+	pid_t pid = subject->broker->daemon->process->pid;
 	uint64_t *amount = census.amount;
 
 	memcpy(amount, report.usage, RESOURCE_COUNT * sizeof(*amount));
@@ -79,9 +85,8 @@ struct census census_take(const struct subject *subject)
 	amount[MEASURE_BLOCKS] = report.blocks - report.reserve_pieces;
 	amount[MEASURE_FDS] = count_fds(pid) - report.reserve_pieces;
 	amount[MEASURE_MAPPINGS] = count_shared_mappings(pid) - report.reserve_pieces;
-	amount[MEASURE_STORED_FDS] = fdstore_count(subject->store, "");
-	amount[MEASURE_STORED_FDS_BELIEVED] = report.stored_fds;
-	amount[MEASURE_RECORD_ENTRIES] = count_record_entries(subject->store);
+	amount[MEASURE_STORED_FDS] = report.stored_fds;
+	amount[MEASURE_RECORD_ENTRIES] = count_record_entries(subject->record);
 	if (test_offers() & NEEDS_VERBS) {
 		amount[MEASURE_PINNED_KIB] = status_number(pid, "VmPin");
 		amount[MEASURE_KERNEL_OBJECTS] = count_own_kernel_objects();

@@ -3,11 +3,14 @@
 
 #include "daemon/config/policy.h"
 #include "tests/faults/orders.h"
-#include "tests/support/fdstore.h"
+#include "tests/support/broker.h"
 
 struct subject {
-	struct fdstore *store;
+	struct broker *broker;
 	int orders;
+	int record;
+	pid_t keeper;
+	unsigned keepers_own_fds;
 };
 
 /* Use of the quota comes first, by enum resource. */
@@ -20,7 +23,6 @@ enum measure {
 	/* A request can succeed with less of these: they serve restarts. */
 	MEASURE_BLOCKS,
 	MEASURE_STORED_FDS,
-	MEASURE_STORED_FDS_BELIEVED,
 	MEASURE_RECORD_ENTRIES,
 	MEASURE_COUNT,
 };
@@ -36,7 +38,7 @@ enum likeness {
 	BUT_FOR_RESTARTS, /* exactly, and at most for what serves restarts */
 };
 
-/* The daemon has an fd store, and the rest of the test talks to it. */
+/* The rest of the test talks to its daemon. */
 struct subject subject_start(const char *config);
 /* Returns once the daemon has nothing left to do. */
 struct report subject_steer(const struct subject *subject, struct order order);

@@ -125,14 +125,14 @@ static void with_new_config(struct trial *trial)
 	with_admin(trial);
 	get_status(trial);
 	make_stale_socket(scratch_path("stale.sock"));
-	fdstore_configure(trial->subject->store,
-			  format("[broker]\nreserve = 128K\n"
-				 "[domain guests]\nsocket = %s\nsocket-mode = 0660\n"
-				 "[domain staff]\ngroups = root\nsocket = %s\n"
-				 "[domain added]\nsocket = %s\n"
-				 "[user root]\nmax-qps = 7\n",
-				 scratch_path("guests.sock"), scratch_path("stale.sock"),
-				 scratch_path("added/broker.sock")));
+	broker_configure(trial->subject->broker,
+			 format("[broker]\nreserve = 128K\n"
+				"[domain guests]\nsocket = %s\nsocket-mode = 0660\n"
+				"[domain staff]\ngroups = root\nsocket = %s\n"
+				"[domain added]\nsocket = %s\n"
+				"[user root]\nmax-qps = 7\n",
+				scratch_path("guests.sock"), scratch_path("stale.sock"),
+				scratch_path("added/broker.sock")));
 }
 
 static mode_t mode_of(const char *name)
@@ -176,7 +176,7 @@ static void reload_or_keep_old_config(struct trial *trial)
 
 static void restore_config(struct trial *trial)
 {
-	fdstore_configure(trial->subject->store, trial_config());
+	broker_configure(trial->subject->broker, trial_config());
 	with_admin(trial);
 	reload(trial);
 	rmdir(scratch_path("added"));

@@ -59,11 +59,12 @@ static void check_descriptor(struct trial *trial)
 static void region_works(struct trial *trial)
 {
 	const Rbk__Region *region = trial->region;
-	struct fdstore *store = trial->subject->store;
 
 	check_descriptor(trial);
-	if (region->durable && !fdstore_count(store, format("kept-%" PRIu64, region->id)))
-		fdstore_get(store, format("region-%" PRIu64, region->id));
+	assert_true(region->durable || !region->kept);
+	/* One is the record. */
+	if (region->durable)
+		wait_until(find_fds(trial->subject->keeper, "/memfd:", NULL) > 1);
 }
 
 static void region_is_gone(struct trial *trial)

@@ -125,7 +125,7 @@ void party_expect_refusal(struct party *party, Rbk__Request *request, enum rbk_c
 
 const char *trial_socket(const struct trial *trial, const char *name)
 {
-	return format("%s/%s", trial->subject->store->daemon->dir, name);
+	return format("%s/%s", trial->subject->broker->daemon->dir, name);
 }
 
 /* The reserve has room for one piece of 64 KiB. */

@@ -79,9 +79,6 @@ NEEDS_FD(getpwuid_r,
 	 (uid, entry, space, size, found), (*found = NULL, EMFILE))
 NEEDS_FD(sd_notify, (int unset, const char *state), (unset, state), -EMFILE)
 NEEDS_FD(sd_pid_get_unit, (pid_t pid, char **unit), (pid, unit), -EMFILE)
-NEEDS_FD(sd_pid_notify_with_fds,
-	 (pid_t pid, int unset, const char *state, const int *fds, unsigned int count),
-	 (pid, unset, state, fds, count), -EMFILE)
 
 FALLIBLE(FILE *, fopen, (const char *path, const char *mode), (path, mode), CALL_SYSTEM, EMFILE,
 	 NULL)

@@ -9,7 +9,8 @@ static const char *const excused[] = {
 	"__* _ITM_* in6addr_any optarg optind program_invocation_short_name stdout stderr "
 	"protobuf_c_empty_string",
 	/* They only compute. */
-	"basename hton? ntoh? inet_ntop inet_pton memchr memcmp memcpy memmem memmove mempcpy "
+	"bsearch memrchr basename hton? ntoh? inet_ntop inet_pton memchr memcmp memcpy memmem "
+	"memmove mempcpy "
 	"memset qsort "
 	"snprintf vsnprintf stpcpy str[!dn]* strnc* tolower toupper "
 	"getenv secure_getenv getauxval sysconf sigaddset sigdelset sigemptyset sigfillset "
@@ -17,7 +18,8 @@ static const char *const excused[] = {
 	"rdma_get_src_port protobuf_c_message_get_packed_size protobuf_c_message_init "
 	"protobuf_c_message_pack*",
 	/* With valid arguments they cannot fail. */
-	"_exit exit abort clock_gettime getpid getrlimit poll raise sched_yield setitimer shutdown "
+	"_exit exit abort clock_gettime geteuid getpid getrlimit poll raise sched_yield setitimer "
+	"shutdown "
 	"sigaction signal usleep eventfd_read eventfd_write pthread_attr_* pthread_cond_* "
 	"pthread_join pthread_kill pthread_self pthread_mutex_* pthread_sigmask event_active "
 	"event_del pthread_spin_* "
@@ -38,6 +40,8 @@ static const char *const excused[] = {
 	"sd_watchdog_enabled timerfd_create recv readlink ibv_get_device_list ibv_query_device "
 	"rdma_get_devices ibv_get_async_event ibv_get_cq_event epoll_wait ppoll write "
 	"opendir readdir closedir dirfd readlinkat dup3 mprotect",
+	/* They start a keeper, which is tried again until it works. */
+	"posix_spawn* environ",
 	/* Only for old providers, which no test device is. */
 	"ibv_query_port",
 #ifdef WITH_GCOV

@@ -34,7 +34,7 @@ FUZZ_STEPPING_FLAGS = $(FUZZ_BASE_FLAGS) -Wl,--wrap=getrandom,--wrap=setitimer,-
 FUZZ_BROKER = $(FUZZ_STEPPING) $(FUZZ_ACCOUNTS) tests/fuzz/broker.c tests/fuzz/broker.h \
 	tests/fuzz/clients.c tests/fuzz/clients.h tests/fuzz/direct-device.c tests/fuzz/direct-device.h
 FUZZ_BROKER_FLAGS = $(FUZZ_STEPPING_FLAGS) $(FUZZ_ACCOUNTS_FLAGS) \
-	-Wl,--wrap=inherited_find,--wrap=inherited_take,--wrap=sd_pid_notify_with_fds
+	-Wl,--wrap=keeper_link_send,--wrap=keeper_link_capacity
 
 FUZZ_DAEMON = daemon/libdaemon.la proto/libproto.la
 # The library's objects, since --wrap does not reach into a shared library.

@@ -1,10 +1,9 @@
 #include "tests/fuzz/broker.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <systemd/sd-daemon.h>
 
-#include "daemon/base/inherited.h"
 #include "daemon/base/loop.h"
 #include "daemon/broker/admission.h"
 #include "daemon/broker/audit.h"
@@ -13,7 +12,8 @@
 #include "daemon/broker/reserve.h"
 #include "daemon/broker/window.h"
 #include "daemon/inspect/status.h"
-#include "daemon/record/store.h"
+#include "daemon/record/inheritance.h"
+#include "daemon/record/keeper-link.h"
 #include "daemon/restart/restore.h"
 #include "daemon/service/reload.h"
 #include "tests/fuzz/direct-device.h"
@@ -21,6 +21,7 @@
 #include "tests/fuzz/simulation.h"
 
 #define INHERITED_MAX 32
+#define KEEPER_CAPACITY 40
 /* By then the daemon has looked again at sockets that it keeps for their unread fds. */
 #define LAST_TIMERS_MS 2000
 
@@ -40,50 +41,35 @@ static const char *const policies[] = {
 	"[mistake]\n",
 };
 
-static struct {
-	char name[48];
-	int fd;
-} inherited[INHERITED_MAX];
 static size_t inherited_count;
 static int loop_own_events;
 
-__typeof__(inherited_find) __wrap_inherited_find;
-__typeof__(inherited_take) __wrap_inherited_take;
-__typeof__(sd_pid_notify_with_fds) __wrap_sd_pid_notify_with_fds;
-
-const char *__wrap_inherited_find(const char *prefix)
-{
-	for (size_t i = 0; i < inherited_count; i++)
-		if (inherited[i].fd >= 0 && strncmp(inherited[i].name, prefix, strlen(prefix)) == 0)
-			return inherited[i].name;
-	return NULL;
-}
-
-int __wrap_inherited_take(const char *name)
-{
-	for (size_t i = 0; i < inherited_count; i++)
-		if (inherited[i].fd >= 0 && strcmp(inherited[i].name, name) == 0)
-			return take_fd(&inherited[i].fd);
-	return -1;
-}
+__typeof__(keeper_link_send) __wrap_keeper_link_send;
+__typeof__(keeper_link_capacity) __wrap_keeper_link_capacity;
 
 /* The daemon's own count of the store is what is checked, so the fds need not be kept. */
-int __wrap_sd_pid_notify_with_fds(pid_t pid, int unset, const char *state, const int *fds,
-				  unsigned int count)
+int __wrap_keeper_link_send(const struct keeper_message *message, int fd)
 {
-	require(count == 1 && *fds >= 0);
-	return 1;
+	require(message->type == KEEPER_PUT && message->kind != STORE_DEADLINE
+			? fcntl(fd, F_GETFD) >= 0
+			: fd < 0);
+	return 0;
 }
 
-void broker_inherit(const char *kind, uint64_t id, int fd)
+uint64_t __wrap_keeper_link_capacity(void)
+{
+	return KEEPER_CAPACITY;
+}
+
+void broker_inherit(enum store_kind kind, uint64_t id, int fd)
 {
 	/* There is always room for the record. */
-	if (inherited_count == INHERITED_MAX - 1 && strcmp(kind, STORE_STATE) != 0) {
+	if (inherited_count == INHERITED_MAX - 1 && kind != STORE_STATE) {
 		close(fd);
 		return;
 	}
-	snprintf(inherited[inherited_count].name, sizeof(inherited->name), "%s-%" PRIu64, kind, id);
-	inherited[inherited_count++].fd = fd;
+	inherited_count++;
+	require(inheritance_add(&(struct keeper_message){ .kind = kind, .id = id }, fd) == 0);
 }
 
 static const char *write_policy(unsigned int number)
@@ -98,12 +84,9 @@ void broker_choose_policy(unsigned int number)
 	write_policy(number);
 }
 
-/* The daemon is to believe in a small fd store, and to have no socket to send news to. */
+/* The daemon is to have no socket to send news to. */
 __attribute__((constructor)) static void prepare_process(void)
 {
-	setenv("FDSTORE", "16", true);
-	setenv("NOTIFY_SOCKET", "", true);
-	store_start();
 	unsetenv("NOTIFY_SOCKET");
 	write_policy(0);
 	if (!getenv("RBK_FUZZ_TRACE"))
@@ -127,8 +110,8 @@ void broker_start(void)
 	require(device_find("local", &device, &error) == 0);
 	device->direct = &direct_backend;
 	device->direct_works = true;
+	require(inheritance_index() == 0);
 	restore_all();
-	require(!__wrap_inherited_find(""));
 	inherited_count = 0;
 }
 
@@ -166,6 +149,7 @@ void broker_stop(void)
 
 	workers_stop();
 	record_close();
+	store_stop();
 	admission_stop();
 	require(!domains.count);
 	audit_stop();

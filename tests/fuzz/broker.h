@@ -1,10 +1,10 @@
 /* The daemon inside a fuzz target, started anew for each input. It opens no listening socket. */
 #pragma once
 
-#include <stdint.h>
+#include "proto/keeper.h"
 
-/* Leaves an fd in the fd store for the next start, or closes it if there are too many. */
-void broker_inherit(const char *kind, uint64_t id, int fd);
+/* Leaves an fd with the keeper for the next start, or closes it if there are too many. */
+void broker_inherit(enum store_kind kind, uint64_t id, int fd);
 void broker_start(void);
 /* Its clients have hung up. Fails unless all that it held has been given back. */
 void broker_stop(void);

@@ -1,4 +1,4 @@
-/* A state record and an fd store, from which the daemon restores and then serves. */
+/* A state record and a keeper's fds, from which the daemon restores and then serves. */
 #include <endian.h>
 #include <limits.h>
 #include <string.h>

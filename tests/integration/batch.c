@@ -117,6 +117,7 @@ TEST(ping_tells_whether_the_daemon_answers, NEEDS_ONCE)
 	struct rbk_session *session = open_session();
 
 	assert_ok(rbk_ping(session));
-	process_stop(daemon->process, SIGKILL);
+	kill_daemon_and_keeper(daemon);
+	process_wait(daemon->process);
 	assert_refused(rbk_ping(session), ECONNRESET, RBK_E_SESSION_LOST);
 }

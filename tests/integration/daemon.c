@@ -80,7 +80,8 @@ TEST(replaces_the_sockets_of_a_killed_one)
 	struct daemon *killed = start_daemon();
 	struct rbk_session *orphan = open_session(.dir = killed->dir), *session;
 
-	process_stop(killed->process, SIGKILL);
+	kill_daemon_and_keeper(killed);
+	process_wait(killed->process);
 	expect_event(orphan, RBK_EVENT_SESSION_LOST);
 	assert_true(has_socket(killed, WIRE_BROKER_SOCKET));
 	assert_refused(rbk_open(RBK_OPTS(rbk_open_opts, .dir = killed->dir), &session), ENOTCONN,

@@ -1,6 +1,6 @@
 /* Which of a GID table's entries stands for the device, as addresses come and go. */
 #include "tests/integration/network-helpers.h"
-#include "tests/support/fdstore.h"
+#include "tests/support/broker.h"
 
 static const char *gid_text(const union ibv_gid *gid)
 {
@@ -71,7 +71,7 @@ static void replace_address(void)
 	wait_until(has_gid("second", "203.0.113.1"));
 }
 
-static void assert_follows_its_gid(struct fdstore *store)
+static void assert_follows_its_gid(struct broker *broker)
 {
 	struct pair pair = unconnected_pair();
 	struct rbk_endpoint a = endpoint_of(pair.a.qp, NULL), b = endpoint_of(pair.b.qp, NULL);
@@ -81,8 +81,8 @@ static void assert_follows_its_gid(struct fdstore *store)
 	shell("ip address add " SECOND "/24 dev second0");
 	wait_until(has_gid("second", SECOND));
 	assert_int_not_equal(index_of_gid(pair.a.session, &a.gid), slot);
-	if (store)
-		fdstore_restart(store, SIGKILL);
+	if (broker)
+		broker_restart(broker, SIGKILL);
 	assert_ok(rbk_qp_connect(pair.a.qp, &b));
 	assert_ok(rbk_qp_connect(pair.b.qp, &a));
 	assert_string_equal(qp_info(pair.a.qp).local, SECOND);
@@ -99,7 +99,7 @@ TEST(a_qp_connects_from_the_gid_that_it_announced, NEEDS_NETWORK)
 TEST(the_announced_gid_survives_a_restart, NEEDS_NETWORK | NEEDS_DIRECT)
 {
 	use_own_gids();
-	assert_follows_its_gid(start_with_fdstore(.device = "second"));
+	assert_follows_its_gid(start_broker(.device = "second"));
 }
 
 TEST(a_qp_whose_gid_is_gone_is_refused_until_it_announces_another, NEEDS_NETWORK)

@@ -1,6 +1,6 @@
 /* Which devices and families a listener serves. */
 #include "tests/integration/network-helpers.h"
-#include "tests/support/fdstore.h"
+#include "tests/support/broker.h"
 
 #define use_both_devices(...) use_own_daemon(.args = LIST("--device", "second"), __VA_ARGS__)
 
@@ -224,7 +224,7 @@ TEST(one_on_a_bonds_address_follows_a_failover, NEEDS_NETWORK)
 	add_device_on("right", "right0");
 	wait_until(has_gid("left", SECOND));
 
-	struct fdstore *store = start_with_fdstore(.device = "");
+	struct broker *broker = start_broker(.device = "");
 	struct rbk_session *idle = open_session();
 	struct rbk_listener *listener = listen_on(idle, SECOND ":0", NULL);
 	struct rbk_request *request;
@@ -236,7 +236,7 @@ TEST(one_on_a_bonds_address_follows_a_failover, NEEDS_NETWORK)
 		await_server(start(TOOL, "serve", "data", "--listen", (SECOND ":0")));
 	shell("ip link set both0 type bond active_slave right0");
 	wait_until(!has_gid("left", SECOND) && tool("get", server.address, "-")->status == 0);
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_gets(SECOND, port_of(server.address));
 
 	/* Its session has nothing else on that device, and goes on. */
@@ -252,11 +252,10 @@ TEST(each_keeps_its_devices_through_a_restart, NEEDS_NETWORK)
 	use_software_devices();
 	add_second();
 
-	struct fdstore *store =
-		start_with_fdstore(.device = "",
-				   .config = format("[broker]\ndevices = %s, second\n"
-						    "[default]\ndatapath = %s\n",
-						    test_device(), test_datapath_option()));
+	struct broker *broker =
+		start_broker(.device = "", .config = format("[broker]\ndevices = %s, second\n"
+							    "[default]\ndatapath = %s\n",
+							    test_device(), test_datapath_option()));
 	struct rbk_session *session = open_session();
 	struct rbk_listener *narrow = listen_on(session, ":0", test_device());
 
@@ -265,7 +264,7 @@ TEST(each_keeps_its_devices_through_a_restart, NEEDS_NETWORK)
 
 	unsigned port = serve_on(":0");
 	assert_gets(SECOND, port);
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_gets(SECOND, port);
 	assert_gets("[2001:db8::1]", port);
 	assert_second_is_rejected(narrow);

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 
 #include "tests/integration/kept-helpers.h"
+#include "tests/support/broker.h"
 #include "tests/support/faulty.h"
-#include "tests/support/fdstore.h"
 
 #define SHORT_MAX 40
 
@@ -117,13 +117,13 @@ TEST(so_do_those_that_page_on_demand)
 
 static void assert_restart_keeps_them_working(uint32_t access)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *session = open_session();
 	struct ibv_mr *mr = open_elsewhere(session, access);
 	struct rbk_window *window;
 
 	assert_ok(rbk_window_create(mr, 4099, 2000, REMOTE_READ_WRITE, NULL, &window));
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_ok(rbk_ping(session));
 
 	struct pair pair = pair_in(session);

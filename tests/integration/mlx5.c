@@ -6,8 +6,8 @@
 #include "tests/integration/mlx5-helpers.h"
 #include "tests/integration/qp-helpers.h"
 #include "tests/integration/tool-helpers.h"
+#include "tests/support/broker.h"
 #include "tests/support/faulty.h"
-#include "tests/support/fdstore.h"
 
 static void assert_empty(struct ibv_cq *cq)
 {
@@ -230,10 +230,10 @@ TEST(a_restarted_daemon_makes_queues_on_the_same_doorbells, NEEDS_DIRECT)
 {
 	require_driver("mlx5");
 
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct pair old = make_pair(NULL);
 
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	expect_event(old.a.session, RBK_EVENT_RESTARTED);
 
 	struct pair fresh = { make_end(old.a.session, NULL), make_end(open_session(), NULL) };

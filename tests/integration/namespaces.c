@@ -4,7 +4,7 @@
 
 #include "tests/integration/peer-helpers.h"
 #include "tests/integration/tool-helpers.h"
-#include "tests/support/fdstore.h"
+#include "tests/support/broker.h"
 #include "tests/support/systemd.h"
 
 /* Opens `count` sessions in one new, empty namespace. The test itself stays outside. */
@@ -110,13 +110,13 @@ TEST(loopback_does_not_join_a_container_and_other_programs, NEEDS_ROOT | NEEDS_V
 
 TEST(a_restart_keeps_each_session_in_its_namespace, NEEDS_ROOT | NEEDS_ONCE)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *host = open_session();
 	struct rbk_session *container = open_contained();
 	struct rbk_listener *outside = make_listener(host);
 	struct rbk_listener *inside = make_listener(container);
 
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_closed_to(container, outside);
 	assert_closed_to(host, inside);
 	assert_open_to(open_session(), outside, rbk_listener_address(outside));

@@ -1,7 +1,7 @@
 /* Opening a region for its bytes alone. */
 #include "tests/integration/kept-helpers.h"
 #include "tests/integration/tool-helpers.h"
-#include "tests/support/fdstore.h"
+#include "tests/support/broker.h"
 
 #define try_open(session, mr, ...)                                                                 \
 	rbk_region_open(session, "cache", RBK_OPTS(rbk_region_opts, __VA_ARGS__), mr)
@@ -51,13 +51,13 @@ TEST(an_exclusive_region_can_be_dumped_and_not_loaded, NEEDS_ONCE)
 
 TEST(an_onlooker_is_not_in_an_exclusive_holders_way_even_after_a_restart, NEEDS_ONCE)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *session = open_session(), *onlooker = open_session();
 	struct ibv_mr *mr;
 
 	leave_kept(session, "cache");
 	assert_ok(try_open(onlooker, &mr, .flags = ONLY_LOOKS));
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_ok(rbk_region_release(
 		keep(session, "cache", .flags = RBK_REGION_EXCLUSIVE | RBK_REGION_FRESH_RKEY)));
 	assert_refused(rbk_region_delete(session, "cache"), EBUSY, RBK_E_IN_USE);

@@ -4,8 +4,8 @@
 #include "proto/uverbs.h"
 #include "tests/integration/pd-helpers.h"
 #include "tests/integration/tool-helpers.h"
+#include "tests/support/broker.h"
 #include "tests/support/faulty.h"
-#include "tests/support/fdstore.h"
 
 struct left {
 	const char *pd_name;
@@ -232,11 +232,11 @@ TEST(holders_that_come_and_go_leave_one_registration)
 
 TEST(a_restart_of_the_daemon_keeps_unheld_keys_out_of_reach, NEEDS_DIRECT)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct left *left = crash_with_two(NULL);
 
-	wait_until(daemon_status(store->daemon)->qps == 0);
-	fdstore_restart(store, SIGKILL);
+	wait_until(daemon_status(broker->daemon)->qps == 0);
+	broker_restart(broker, SIGKILL);
 
 	struct rbk_session *session = open_session();
 	struct pair pair = { .b = make_end(session, NULL) };
@@ -244,7 +244,7 @@ TEST(a_restart_of_the_daemon_keeps_unheld_keys_out_of_reach, NEEDS_DIRECT)
 
 	pair.a = make_end(open_session(), NULL);
 	connect_ends(&pair.a, &pair.b);
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_write_lands(&pair, &left->first, 0, mr->addr);
 	assert_ok(rbk_region_release(mr));
 	assert_access_fails(IBV_WR_RDMA_READ, &pair.a, &left->first);

@@ -1,7 +1,7 @@
 /* A peer reaches the PD of the QP that it is connected to, and nothing else. */
 #include "tests/integration/pd-helpers.h"
 #include "tests/integration/tool-helpers.h"
-#include "tests/support/fdstore.h"
+#include "tests/support/broker.h"
 
 static struct ibv_mr *filled_region(struct rbk_session *session, struct ibv_pd *pd)
 {
@@ -200,13 +200,13 @@ TEST(the_listings_say_what_is_in_which, NEEDS_ONCE)
 
 TEST(they_stay_apart_and_together_over_a_restart_of_the_daemon)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *session = open_session(), *mate = open_session(.pd_name = "team");
 	struct ibv_pd *team = make_pd(session, .name = "team"), *unused = make_pd(session);
 	struct ibv_mr *own = filled_region(session, NULL), *mates = filled_region(mate, NULL);
 
 	filled_region(session, team);
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_ok(rbk_ping(session));
 	assert_ok(rbk_ping(mate));
 	assert_reaches(session, NULL, describe(own), own->addr);

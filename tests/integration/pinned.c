@@ -4,8 +4,8 @@
 
 #include "tests/integration/bystander.h"
 #include "tests/integration/policy-helpers.h"
+#include "tests/support/broker.h"
 #include "tests/support/faulty.h"
-#include "tests/support/fdstore.h"
 #include "tests/support/memory.h"
 
 #define LENGTH (64 * KIB)
@@ -174,12 +174,12 @@ TEST(with_no_mapping_to_spare_each_window_is_charged, NEEDS_DIRECT | NEEDS_ONCE)
 
 TEST(a_region_is_watched_again_after_a_restart, NEEDS_VERBS)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct ibv_mr *mr = make_region(open_session(), LENGTH, ACCESS_ALL);
 
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_ok(try_window(mr, 0, LENGTH));
-	assert_int_equal(quota_used(store->daemon, "max-pinned"), LENGTH);
+	assert_int_equal(quota_used(broker->daemon, "max-pinned"), LENGTH);
 	replace_page(mr, 0);
 	assert_hole(try_window(mr, 0, LENGTH));
 }

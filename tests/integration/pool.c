@@ -6,8 +6,8 @@
 
 #include "tests/integration/policy-helpers.h"
 #include "tests/integration/pool-helpers.h"
+#include "tests/support/broker.h"
 #include "tests/support/faulty.h"
-#include "tests/support/fdstore.h"
 #include "tests/support/memory.h"
 
 #define SLAB (64 * KIB)
@@ -340,7 +340,8 @@ TEST(it_can_be_emptied_and_destroyed_after_the_daemon_dies, NEEDS_ONCE)
 	struct rbk_pool *pool = make_pool(open_session(), .slab_size = SLAB);
 	struct rbk_buffer *buffer = get_buffer(pool, 64), *none;
 
-	process_stop(daemon->process, SIGKILL);
+	kill_daemon_and_keeper(daemon);
+	process_wait(daemon->process);
 	assert_refused(rbk_pool_get(pool, 128, &none), ECONNRESET, RBK_E_SESSION_LOST);
 	assert_ok(rbk_pool_put(pool, buffer));
 	assert_ok(rbk_pool_destroy(pool));
@@ -348,13 +349,13 @@ TEST(it_can_be_emptied_and_destroyed_after_the_daemon_dies, NEEDS_ONCE)
 
 TEST(buffers_keep_their_bytes_and_get_working_keys_after_a_restart)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *session = open_session();
 	struct rbk_pool *pool = make_pool(session, .slab_size = SLAB);
 	struct rbk_buffer *buffer = get_buffer(pool, 256);
 
 	fill_pattern(buffer->addr, 256, 5);
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_ok(rbk_ping(session));
 	assert_pattern(buffer->addr, 256, 5);
 

@@ -5,7 +5,7 @@
 
 #include "tests/integration/kept-helpers.h"
 #include "tests/integration/tool-helpers.h"
-#include "tests/support/fdstore.h"
+#include "tests/support/broker.h"
 
 /* The caller is in each version of the domain, so that these tests need no other user. */
 #define OLD_MEMBERS format("users = %u", geteuid())
@@ -24,13 +24,13 @@ static const char *with_pod(const char *lines)
 }
 
 /* NULL removes the section. */
-static void define(struct fdstore *store, enum change how, const char *lines)
+static void define(struct broker *broker, enum change how, const char *lines)
 {
-	fdstore_configure(store, with_pod(lines));
+	broker_configure(broker, with_pod(lines));
 	if (how == BY_RELOAD)
 		tool_ok("reload");
 	else
-		fdstore_restart(store, SIGKILL);
+		broker_restart(broker, SIGKILL);
 }
 
 static int try_open(struct rbk_session *session, const char *name, const char *owner)
@@ -46,9 +46,9 @@ static int try_open(struct rbk_session *session, const char *name, const char *o
 }
 
 /* pod1 keeps "secret", and shares it with the domain "other", which shares "gift" with pod1. */
-static struct fdstore *start_pod(const char *lines, const char *dir)
+static struct broker *start_pod(const char *lines, const char *dir)
 {
-	struct fdstore *store = start_with_fdstore(.config = with_pod(lines));
+	struct broker *broker = start_broker(.config = with_pod(lines));
 	struct rbk_session *pod = open_session(.dir = dir, .domain = "pod1");
 	struct rbk_session *other = open_session(.domain = "other");
 
@@ -59,7 +59,7 @@ static struct fdstore *start_pod(const char *lines, const char *dir)
 	assert_int_equal(try_open(pod, "secret-plan", NULL), -ENOENT);
 	close_session(pod);
 	close_session(other);
-	return store;
+	return broker;
 }
 
 static void assert_pod_finds(const char *dir, int result)
@@ -104,12 +104,12 @@ static void assert_starts_empty(const char *dir)
 
 static void remove_and_give_to_others(enum change how)
 {
-	struct fdstore *store = start_pod(OLD_MEMBERS, NULL);
+	struct broker *broker = start_pod(OLD_MEMBERS, NULL);
 
-	define(store, how, NULL);
+	define(broker, how, NULL);
 	assert_string_equal(assert_rescuable(), "pod1");
-	define(store, how, NEW_MEMBERS);
-	assert_contains(daemon_log(store->daemon), "has moved to the domain pod1~");
+	define(broker, how, NEW_MEMBERS);
+	assert_contains(daemon_log(broker->daemon), "has moved to the domain pod1~");
 	assert_starts_empty(NULL);
 }
 
@@ -125,24 +125,24 @@ TEST(so_it_does_if_each_edit_is_read_by_a_new_daemon, NEEDS_ONCE)
 
 TEST(replacing_the_members_starts_empty_until_it_is_undone)
 {
-	struct fdstore *store = start_pod(OLD_MEMBERS, NULL);
+	struct broker *broker = start_pod(OLD_MEMBERS, NULL);
 
-	define(store, BY_CRASH, NEW_MEMBERS);
+	define(broker, BY_CRASH, NEW_MEMBERS);
 	assert_starts_empty(NULL);
 
 	const char *name = assert_rescuable();
-	define(store, BY_CRASH, NEW_MEMBERS);
+	define(broker, BY_CRASH, NEW_MEMBERS);
 	assert_string_equal(assert_rescuable(), name);
 	assert_pod_finds(NULL, -ENOENT);
-	define(store, BY_RELOAD, OLD_MEMBERS);
+	define(broker, BY_RELOAD, OLD_MEMBERS);
 	assert_pod_finds(NULL, 0);
 }
 
 TEST(replacing_one_of_two_members_is_a_new_definition_too, NEEDS_ONCE)
 {
-	struct fdstore *store = start_pod(format("%s, %u", OLD_MEMBERS, OTHER_UID), NULL);
+	struct broker *broker = start_pod(format("%s, %u", OLD_MEMBERS, OTHER_UID), NULL);
 
-	define(store, BY_RELOAD, format("%s, %u", OLD_MEMBERS, THIRD_UID));
+	define(broker, BY_RELOAD, format("%s, %u", OLD_MEMBERS, THIRD_UID));
 	assert_starts_empty(NULL);
 	tool_ok("delete", "secret", "--domain", assert_rescuable());
 	tool_ok("unshare", "gift", assert_one_retired(), "--domain", "other");
@@ -151,15 +151,15 @@ TEST(replacing_one_of_two_members_is_a_new_definition_too, NEEDS_ONCE)
 
 TEST(adding_or_removing_members_or_changing_limits_keeps_the_data, NEEDS_ONCE)
 {
-	struct fdstore *store = start_pod(OLD_MEMBERS, NULL);
+	struct broker *broker = start_pod(OLD_MEMBERS, NULL);
 
 	for (enum change how = BY_RELOAD; how <= BY_CRASH; how++) {
-		define(store, how, format("%s, %u\n%s", OLD_MEMBERS, OTHER_UID, NEW_MEMBERS));
+		define(broker, how, format("%s, %u\n%s", OLD_MEMBERS, OTHER_UID, NEW_MEMBERS));
 		assert_pod_finds(NULL, 0);
-		define(store, how, format("%s\nmax-qps = 1", OLD_MEMBERS));
+		define(broker, how, format("%s\nmax-qps = 1", OLD_MEMBERS));
 		assert_pod_finds(NULL, 0);
-		define(store, how, NULL);
-		define(store, how, OLD_MEMBERS);
+		define(broker, how, NULL);
+		define(broker, how, OLD_MEMBERS);
 		assert_pod_finds(NULL, 0);
 	}
 }
@@ -171,10 +171,10 @@ TEST(more_members_than_the_record_lists_keep_their_data, NEEDS_ONCE)
 	for (unsigned i = 1; i < 256; i++)
 		members = format("%s,%u", members, 4000000000 + i);
 
-	struct fdstore *store = start_pod(members, NULL);
-	define(store, BY_CRASH, members);
+	struct broker *broker = start_pod(members, NULL);
+	define(broker, BY_CRASH, members);
 	assert_pod_finds(NULL, 0);
-	define(store, BY_CRASH, NEW_MEMBERS);
+	define(broker, BY_CRASH, NEW_MEMBERS);
 	assert_starts_empty(NULL);
 }
 
@@ -182,15 +182,15 @@ TEST(a_socket_that_comes_back_leads_to_a_new_domain, NEEDS_ONCE)
 {
 	const char *dir = scratch_path("pod");
 	const char *socket = format("socket = %s/broker.sock", dir);
-	struct fdstore *store = start_pod(socket, dir);
+	struct broker *broker = start_pod(socket, dir);
 
 	/* A mistake in the file removes nothing. */
-	define(store, BY_CRASH, "sockt = /");
-	define(store, BY_RELOAD, socket);
-	define(store, BY_CRASH, socket);
+	define(broker, BY_CRASH, "sockt = /");
+	define(broker, BY_RELOAD, socket);
+	define(broker, BY_CRASH, socket);
 	assert_pod_finds(dir, 0);
-	define(store, BY_RELOAD, NULL);
-	define(store, BY_CRASH, socket);
+	define(broker, BY_RELOAD, NULL);
+	define(broker, BY_CRASH, socket);
 	assert_starts_empty(dir);
 }
 
@@ -198,12 +198,12 @@ TEST(the_former_tenant_stays_out_of_the_new_domain, NEEDS_ONCE)
 {
 	const char *old_dir = scratch_path("old");
 	const char *new_dir = scratch_path("new");
-	struct fdstore *store = start_pod(format("socket = %s/broker.sock", old_dir), old_dir);
+	struct broker *broker = start_pod(format("socket = %s/broker.sock", old_dir), old_dir);
 	struct raw *silent = raw_connect(old_dir, WIRE_BROKER_SOCKET);
 	struct rbk_session *former = open_session(.dir = old_dir);
 	Rbk__Hello *hello = MESSAGE(Hello, hello, .version = WIRE_VERSION);
 
-	define(store, BY_RELOAD, format("socket = %s/broker.sock", new_dir));
+	define(broker, BY_RELOAD, format("socket = %s/broker.sock", new_dir));
 	assert_starts_empty(new_dir);
 	leave_kept(open_session(.dir = new_dir), "newer");
 	assert_int_equal(try_open(former, "newer", NULL), -ENOENT);
@@ -214,11 +214,11 @@ TEST(the_former_tenant_stays_out_of_the_new_domain, NEEDS_ONCE)
 
 TEST(a_share_does_not_pass_to_the_next_holder_of_an_idle_name, NEEDS_ONCE)
 {
-	struct fdstore *store = start_pod(OLD_MEMBERS, NULL);
+	struct broker *broker = start_pod(OLD_MEMBERS, NULL);
 
 	tool_ok("delete", "secret", "--domain", "pod1");
-	define(store, BY_RELOAD, NULL);
-	define(store, BY_CRASH, NEW_MEMBERS);
+	define(broker, BY_RELOAD, NULL);
+	define(broker, BY_CRASH, NEW_MEMBERS);
 	assert_pod_finds(NULL, -ENOENT);
 }
 
@@ -250,11 +250,11 @@ TEST(a_users_name_does_not_carry_anything_to_another_uid, NEEDS_GUEST | NEEDS_ON
 {
 	name_alice(OTHER_UID);
 
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	leave_kept(open_session(), "gift");
 	tool_ok("share", "gift", "alice");
 	assert_status(tool_as_other("create", "diary", "--size", "4K"), 0);
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 
 	name_alice(THIRD_UID);
 	assert_lacks(list_regions_as(THIRD_UID)->out, "diary");

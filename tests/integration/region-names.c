@@ -50,7 +50,8 @@ TEST(a_kept_region_keeps_its_bytes_address_and_rkey)
 	assert_pattern(mr->addr, END_BYTES, 3);
 	assert_int_equal((uintptr_t)mr->addr, before.address);
 	assert_memory_equal(&after, &before, sizeof(before));
-	assert_int_equal(region_info(mr).flags, RBK_REGION_KEEP | RBK_REGION_SAME_ADDRESS);
+	assert_int_equal(region_info(mr).flags,
+			 RBK_REGION_DURABLE | RBK_REGION_KEEP | RBK_REGION_SAME_ADDRESS);
 }
 
 TEST(a_kept_region_serves_peers_only_while_it_is_held)
@@ -182,7 +183,7 @@ TEST(a_region_whose_address_is_taken_works_elsewhere)
 	struct rbk_descriptor described = describe(mr);
 
 	assert_int_not_equal((uintptr_t)mr->addr, kept.address);
-	assert_int_equal(region_info(mr).flags, RBK_REGION_KEEP);
+	assert_int_equal(region_info(mr).flags, RBK_REGION_DURABLE | RBK_REGION_KEEP);
 	assert_memory_equal(&described, &kept, sizeof(kept));
 	assert_pattern(mr->addr, END_BYTES, 3);
 

@@ -42,7 +42,8 @@ TEST(its_query_and_descriptor_agree_with_the_mr)
 	assert_string_equal(info.name, "größe \"1\"");
 	assert_string_equal(info.device, device_info(session).name);
 	assert_ptr_equal(info.context, mr->context);
-	assert_int_equal(info.flags, RBK_REGION_SAME_ADDRESS | RBK_REGION_CREATED);
+	assert_int_equal(info.flags,
+			 RBK_REGION_DURABLE | RBK_REGION_SAME_ADDRESS | RBK_REGION_CREATED);
 	assert_int_equal(info.address, (uintptr_t)mr->addr);
 	assert_int_equal(info.length, 12345);
 	assert_int_equal(info.access, access);

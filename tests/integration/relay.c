@@ -351,7 +351,7 @@ static void kill_once_the_test_sleeps(void *argument)
 	const struct doomed *doomed = argument;
 
 	await_quiet(doomed->waiter);
-	assert_sys(kill(doomed->daemon->process->pid, SIGKILL));
+	kill_daemon_and_keeper(doomed->daemon);
 }
 
 TEST(a_sleeper_gets_each_request_flushed_once_when_the_daemon_dies, NEEDS_RELAY)
@@ -382,7 +382,8 @@ TEST(an_event_loop_gets_each_request_flushed_once_when_the_daemon_dies, NEEDS_RE
 	while (rbk_cq_ack(cq) == 0)
 		continue;
 	assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
-	process_stop(doomed->daemon->process, SIGKILL);
+	kill_daemon_and_keeper(doomed->daemon);
+	process_wait(doomed->daemon->process);
 	assert_true(is_readable(fd, PATIENCE_MS));
 	assert_ok(rbk_cq_ack(cq));
 	assert_true(poll_flushes(doomed));

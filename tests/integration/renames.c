@@ -1,6 +1,6 @@
 /* udev gives a device its lasting name some time after it has appeared. */
 #include "tests/integration/network-helpers.h"
-#include "tests/support/fdstore.h"
+#include "tests/support/broker.h"
 
 #define RENAME "rdma dev set second name renamed"
 
@@ -39,14 +39,14 @@ TEST(a_served_device_takes_the_new_name_and_its_sessions_keep_the_old, NEEDS_NET
 	use_software_devices();
 	add_second();
 
-	struct fdstore *store = start_with_fdstore(.device = "");
+	struct broker *broker = start_broker(.device = "");
 	struct rbk_session *old = open_session(.device = "second");
 	struct ibv_mr *mr = make_region(old, DATA_BYTES, ACCESS_ALL);
 	struct rbk_listener *listener = make_listener(old);
 
 	shell(RENAME);
-	wait_until(shows_device(store->daemon, "renamed", "active"));
-	assert_int_equal(daemon_status(store->daemon)->n_devices, 2);
+	wait_until(shows_device(broker->daemon, "renamed", "active"));
+	assert_int_equal(daemon_status(broker->daemon)->n_devices, 2);
 	for (int round = 0; round < 2; round++) {
 		struct pair pair = { make_end(open_session(.device = "renamed"), NULL),
 				     make_end(old, NULL) };
@@ -60,7 +60,7 @@ TEST(a_served_device_takes_the_new_name_and_its_sessions_keep_the_old, NEEDS_NET
 		expect_event(pair.a.session, RBK_EVENT_CONNECTED);
 		assert_data_moves(&pair);
 		assert_works_as("renamed");
-		fdstore_restart(store, SIGKILL);
+		broker_restart(broker, SIGKILL);
 		assert_ok(rbk_ping(old));
 	}
 }
@@ -70,13 +70,13 @@ TEST(a_device_that_is_configured_by_its_old_name_keeps_it_until_a_reload, NEEDS_
 	use_software_devices();
 	add_second();
 
-	struct fdstore *store =
-		start_with_fdstore(.device = "", .config = "[broker]\ndevices = second\n");
+	struct broker *broker =
+		start_broker(.device = "", .config = "[broker]\ndevices = second\n");
 	shell(RENAME);
 	tool_ok("reload");
 	assert_works_as("second");
-	fdstore_configure(store, "[broker]\ndevices = renamed\n");
+	broker_configure(broker, "[broker]\ndevices = renamed\n");
 	tool_ok("reload");
-	assert_int_equal(daemon_status(store->daemon)->n_devices, 1);
+	assert_int_equal(daemon_status(broker->daemon)->n_devices, 1);
 	assert_works_as("renamed");
 }

@@ -1,6 +1,6 @@
 /* What a daemon takes over from the one before it. */
 #include "tests/integration/kept-helpers.h"
-#include "tests/support/fdstore.h"
+#include "tests/support/broker.h"
 
 /* Passes over events of other types. */
 static struct rbk_event *await_event(struct rbk_session *session, enum rbk_event_type type)
@@ -19,14 +19,14 @@ static struct rbk_event *await_event(struct rbk_session *session, enum rbk_event
 
 TEST(a_kept_region_survives_restarts_and_kills)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *session = open_session();
 	struct rbk_descriptor before = leave_kept(session, "cache");
 
 	close_session(session);
-	fdstore_restart(store, SIGUSR2);
-	fdstore_restart(store, SIGKILL);
-	assert_int_equal(daemon_status(store->daemon)->restarts, 2);
+	broker_restart(broker, SIGUSR2);
+	broker_restart(broker, SIGKILL);
+	assert_int_equal(daemon_status(broker->daemon)->restarts, 2);
 	session = open_session();
 
 	struct ibv_mr *mr = keep(session, "cache");
@@ -48,12 +48,12 @@ TEST(a_kept_region_survives_restarts_and_kills)
 
 TEST(a_direct_connection_runs_through_the_gap, NEEDS_DIRECT)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct pair pair = connect_pair(NULL);
 
-	fdstore_end(store, SIGKILL);
+	broker_end(broker, SIGKILL);
 	assert_data_moves(&pair);
-	fdstore_start(store);
+	broker_start(broker);
 	expect_event(pair.b.session, RBK_EVENT_RESTARTED);
 	assert_int_equal(qp_info(pair.b.qp).state, IBV_QPS_RTS);
 	assert_same_descriptor(describe(pair.b.mr), pair.b.region);
@@ -64,13 +64,13 @@ TEST(a_direct_connection_runs_through_the_gap, NEEDS_DIRECT)
 
 TEST(the_relay_flushes_its_queues_and_tells_the_new_keys, NEEDS_RELAY)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *session = open_session();
 	struct end end = make_end(session, NULL);
 
 	fill_pattern(end.bytes, END_BYTES, 1);
 	post_receive(&end, 7, 0, 8);
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	expect_event(session, RBK_EVENT_RESTARTED);
 	assert_ptr_equal(await_event(session, RBK_EVENT_DISCONNECTED)->qp, end.qp);
 	assert_ptr_equal(await_event(session, RBK_EVENT_REGION_REKEYED)->mr, end.mr);
@@ -96,16 +96,16 @@ static void assert_did_not_survive(struct ibv_cq *cq, int timeout_ms)
 
 TEST(a_relayed_cq_says_restarted_in_the_gap_and_after, NEEDS_RELAY)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *session = open_session();
 	struct ibv_cq *cq = make_cq(session, 8);
 	struct ibv_qp *qp = make_qp(session, .send_cq = cq), *none;
 
-	fdstore_end(store, SIGKILL);
+	broker_end(broker, SIGKILL);
 	/* The hang-up counts as one notification. */
 	assert_ok(rbk_cq_ack(cq));
 	assert_did_not_survive(cq, 10);
-	fdstore_start(store);
+	broker_start(broker);
 	assert_did_not_survive(cq, PATIENCE_MS);
 	assert_ptr_equal(await_event(session, RBK_EVENT_CQ_ERROR)->cq, cq);
 	assert_refused(rbk_qp_create(session, RBK_OPTS(rbk_qp_opts, .send_cq = cq), &none),
@@ -118,14 +118,14 @@ TEST(a_relayed_cq_says_restarted_in_the_gap_and_after, NEEDS_RELAY)
 TEST(a_listener_whose_port_was_taken_in_the_gap_says_so, NEEDS_VERBS)
 {
 	struct rbk_session *rival = open_session();
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *session = open_session();
 	struct rbk_listener *listener = make_listener(session), *taken;
 	struct rbk_request *request;
 
-	fdstore_end(store, SIGKILL);
+	broker_end(broker, SIGKILL);
 	wait_until(rbk_listen(rival, rbk_listener_address(listener), NULL, &taken) == 0);
-	fdstore_start(store);
+	broker_start(broker);
 	assert_refused(rbk_listener_next(listener, PATIENCE_MS, &request), EADDRINUSE,
 		       RBK_E_PORT_IN_USE);
 	expect_event(session, RBK_EVENT_RESTARTED);
@@ -139,11 +139,11 @@ TEST(a_listener_whose_port_was_taken_in_the_gap_says_so, NEEDS_VERBS)
 
 TEST(a_listener_returns_at_its_address)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *server = open_session();
 	struct rbk_listener *listener = make_listener(server);
 
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 
 	struct rbk_session *client = open_session();
 	assert_ok(rbk_connect_async(make_qp(client), rbk_listener_address(listener), NULL, NULL));
@@ -153,13 +153,13 @@ TEST(a_listener_returns_at_its_address)
 
 TEST(quotas_names_and_exclusive_ownership_carry_over, NEEDS_ONCE)
 {
-	struct fdstore *store = start_with_fdstore(.config = "[default]\nmax-regions = 2\n");
+	struct broker *broker = start_broker(.config = "[default]\nmax-regions = 2\n");
 	struct rbk_session *session = open_session();
 	struct ibv_mr *anonymous = make_region(session, PAGE, ACCESS_ALL);
 	struct ibv_mr *mr;
 
 	keep(session, "cache", .flags = RBK_REGION_EXCLUSIVE);
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_refused(try_region(session, 1), EDQUOT, RBK_E_QUOTA);
 	assert_refused(try_keep(open_session(), "cache", &mr), EBUSY, RBK_E_IN_USE, "exclusively");
 	assert_ok(rbk_region_release(anonymous));
@@ -168,7 +168,7 @@ TEST(quotas_names_and_exclusive_ownership_carry_over, NEEDS_ONCE)
 
 TEST(shares_and_withdrawals_carry_over)
 {
-	struct fdstore *store = start_with_fdstore(.config = three_domains());
+	struct broker *broker = start_broker(.config = three_domains());
 	struct rbk_session *owner = open_session();
 	struct rbk_session *guest = open_session(.domain = "guest");
 	struct ibv_mr *mr;
@@ -178,7 +178,7 @@ TEST(shares_and_withdrawals_carry_over)
 	assert_ok(rbk_region_share(owner, "cache", "stranger", RBK_SHARE_WRITABLE));
 	assert_ok(rbk_region_unshare(owner, "cache", "stranger"));
 	open_shared(guest, "cache");
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_refused(try_shared(open_session(.domain = "stranger"), "cache", &mr), ENOENT,
 		       RBK_E_NO_SUCH_REGION);
 	mr = open_shared(guest, "cache");
@@ -193,7 +193,7 @@ TEST(shares_and_withdrawals_carry_over)
 
 TEST(deadlines_of_windows_and_of_lingering_carry_over)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *session = open_session();
 	struct ibv_mr *mr = make_region(session, PAGE, ACCESS_ALL);
 	struct rbk_window *lasting;
@@ -205,9 +205,9 @@ TEST(deadlines_of_windows_and_of_lingering_carry_over)
 	assert_ok(rbk_region_release(keep(session, "brief", .linger_ms = 400)));
 	assert_ok(rbk_window_create(mr, 8, 8, IBV_ACCESS_REMOTE_WRITE,
 				    RBK_OPTS(rbk_window_opts, .lifetime_ms = 400), &brief));
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_ptr_equal(await_event(session, RBK_EVENT_WINDOW_ENDED)->window, brief);
-	wait_until(daemon_status(store->daemon)->regions == 2);
+	wait_until(daemon_status(broker->daemon)->regions == 2);
 	open_region(session, "patient");
 
 	struct pair pair = pair_in(session);
@@ -217,38 +217,40 @@ TEST(deadlines_of_windows_and_of_lingering_carry_over)
 
 TEST(a_client_that_died_in_the_gap_is_reaped)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct process *holder = start_holder("cache");
 
-	fdstore_end(store, SIGKILL);
+	broker_end(broker, SIGKILL);
 	process_stop(holder, SIGKILL);
-	fdstore_start(store);
-	wait_until(fdstore_count(store, "session-") + fdstore_count(store, "region-") == 0);
-	assert_int_equal(daemon_status(store->daemon)->qps, 0);
-	wait_until(daemon_status(store->daemon)->regions == 1);
+	broker_start(broker);
+	/* The record, the kept region, and the two fds of a direct context. */
+	wait_until(daemon_status(broker->daemon)->fd_store_used ==
+		   (test_datapath() == RBK_DATAPATH_DIRECT ? 4 : 2));
+	assert_int_equal(daemon_status(broker->daemon)->qps, 0);
+	wait_until(daemon_status(broker->daemon)->regions == 1);
 	assert_true(has_flag(keep(open_session(), "cache"), RBK_REGION_UNCLEAN));
 }
 
 TEST(a_request_that_the_old_daemon_never_read_is_done_once)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *session = open_session();
 
 	make_region(session, PAGE, ACCESS_ALL);
-	daemon_pause(store->daemon);
+	daemon_pause(broker->daemon);
 	assert_ok(rbk_region_create_async(session, PAGE, ACCESS_ALL, NULL, NULL));
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	await_event(session, RBK_EVENT_REGION_READY);
 	make_region(session, PAGE, ACCESS_ALL);
-	assert_int_equal(daemon_status(store->daemon)->regions, 3);
+	assert_int_equal(daemon_status(broker->daemon)->regions, 3);
 }
 
 /* Gives the answer of the next daemon, as if the last one's had been lost. */
-static Rbk__Reply *ask_across_restart(struct fdstore *store, struct raw *raw, Rbk__Request *request)
+static Rbk__Reply *ask_across_restart(struct broker *broker, struct raw *raw, Rbk__Request *request)
 {
-	request->epoch = daemon_status(store->daemon)->restarts + 1;
+	request->epoch = daemon_status(broker->daemon)->restarts + 1;
 	assert_int_not_equal(raw_call(raw, request)->body_case, RBK__REPLY__BODY_ERROR);
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	raw->last_id--;
 	request->epoch++;
 	request->replay = true;
@@ -257,7 +259,7 @@ static Rbk__Reply *ask_across_restart(struct fdstore *store, struct raw *raw, Rb
 
 TEST(a_request_whose_answer_was_lost_is_not_done_twice)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct raw *raw = raw_connect(NULL, WIRE_BROKER_SOCKET);
 	Rbk__Hello *hello =
 		MESSAGE(Hello, hello, .version = WIRE_VERSION, .resumable = true,
@@ -269,69 +271,29 @@ TEST(a_request_whose_answer_was_lost_is_not_done_twice)
 	assert_reply(raw_call(raw, REQUEST(HELLO, hello, hello)), WELCOME);
 
 	Rbk__Reply *made =
-		ask_across_restart(store, raw, REQUEST(CREATE_REGION, create_region, create));
+		ask_across_restart(broker, raw, REQUEST(CREATE_REGION, create_region, create));
 	assert_true(assert_reply(made, REGION)->region->created);
 
 	Rbk__Reply *released = ask_across_restart(
-		store, raw, REQUEST(RELEASE_REGION, release_region, TARGET(made->region->hold)));
+		broker, raw, REQUEST(RELEASE_REGION, release_region, TARGET(made->region->hold)));
 	assert_reply(released, DONE);
-	assert_reply(ask_across_restart(store, raw, REQUEST(DELETE_REGION, delete_region, delete)),
+	assert_reply(ask_across_restart(broker, raw, REQUEST(DELETE_REGION, delete_region, delete)),
 		     DONE);
-	assert_int_equal(daemon_status(store->daemon)->regions, 0);
-}
-
-TEST(a_stop_ends_everything_and_empties_the_store)
-{
-	struct fdstore *store = start_with_fdstore();
-	struct pair pair = connect_pair(NULL);
-
-	leave_kept(pair.a.session, "cache");
-	assert_int_equal(fdstore_count(store, "kept-"), 1);
-	assert_int_equal(fdstore_count(store, ""), daemon_status(store->daemon)->fd_store_used);
-	fdstore_end(store, SIGTERM);
-	assert_int_equal(fdstore_count(store, ""), 0);
-	await_event(pair.a.session, RBK_EVENT_SESSION_LOST);
-	fdstore_start(store);
-	assert_true(has_flag(keep(open_session(), "cache"), RBK_REGION_CREATED));
-}
-
-TEST(with_no_store_a_region_is_not_durable, NEEDS_ONCE)
-{
-	delete_at_end("cache");
-	assert_false(has_flag(keep(open_session(), "cache"), RBK_REGION_DURABLE));
-	assert_int_equal(daemon_status(shared_daemon())->fd_store_capacity, 0);
-}
-
-TEST(with_a_full_store_just_the_durable_regions_survive)
-{
-	struct fdstore *store = start_with_fdstore(.capacity = 6);
-	struct rbk_session *session = open_session();
-	unsigned durable = 0;
-
-	while (has_flag(keep(session, format("r%u", durable)), RBK_REGION_DURABLE))
-		assert_in_range(++durable, 1, 6);
-	assert_int_not_equal(durable, 0);
-	assert_contains(daemon_log(store->daemon), "no room", "FileDescriptorStoreMax");
-	close_session(session);
-	fdstore_restart(store, SIGKILL);
-	wait_until(daemon_status(store->daemon)->regions == durable);
-	open_region(open_session(), format("r%u", durable - 1));
-	assert_contains(daemon_log(store->daemon), format("\"r%u\"", durable),
-			"not in the fd store");
+	assert_int_equal(daemon_status(broker->daemon)->regions, 0);
 }
 
 TEST(a_bad_configuration_at_a_restart_loses_nothing)
 {
-	struct fdstore *store = start_with_fdstore(.config = three_domains());
+	struct broker *broker = start_broker(.config = three_domains());
 	struct rbk_session *session = open_session();
 
 	leave_kept(session, "cache");
 	assert_ok(rbk_region_share(session, "cache", "guest", RBK_SHARE_READ_ONLY));
-	fdstore_configure(store, "[default]\nmax-pined = 1\n");
-	fdstore_restart(store, SIGUSR2);
-	assert_contains(daemon_log(store->daemon), "max-pined", "granting nothing new");
+	broker_configure(broker, "[default]\nmax-pined = 1\n");
+	broker_restart(broker, SIGUSR2);
+	assert_contains(daemon_log(broker->daemon), "max-pined", "granting nothing new");
 	assert_int_not_equal(try_region(session, 1), 0);
-	fdstore_configure(store, three_domains());
+	broker_configure(broker, three_domains());
 	run_ok("rdmabrokerctl", "reload");
 	assert_pattern(open_region(session, "cache")->addr, KEPT_BYTES, 1);
 	assert_pattern(open_shared(open_session(.domain = "guest"), "cache")->addr, KEPT_BYTES, 1);
@@ -339,13 +301,12 @@ TEST(a_bad_configuration_at_a_restart_loses_nothing)
 
 TEST(a_bad_configuration_at_a_restart_keeps_the_devices_that_it_named, NEEDS_ONCE)
 {
-	struct fdstore *store =
-		start_with_fdstore(.device = "", .config = "[broker]\ndevices = local\n");
+	struct broker *broker = start_broker(.device = "", .config = "[broker]\ndevices = local\n");
 	struct rbk_session *session = open_session();
 	struct ibv_mr *mr = make_region(session, PAGE, ACCESS_ALL);
 
-	fdstore_configure(store, "[broker]\ndevices = local\nmax-pined = 1\n");
-	fdstore_restart(store, SIGUSR2);
+	broker_configure(broker, "[broker]\ndevices = local\nmax-pined = 1\n");
+	broker_restart(broker, SIGUSR2);
 	assert_ptr_equal(await_event(session, RBK_EVENT_REGION_REKEYED)->mr, mr);
 	assert_ok(rbk_ping(session));
 }
@@ -353,48 +314,47 @@ TEST(a_bad_configuration_at_a_restart_keeps_the_devices_that_it_named, NEEDS_ONC
 /* A sanitizer catches the signal too, so this runs where there is none. */
 TEST(the_local_device_still_catches_bus_errors_after_a_restart, NEEDS_GUEST | NEEDS_ONCE)
 {
-	struct fdstore *store = start_with_fdstore(.device = "local");
+	struct broker *broker = start_broker(.device = "local");
 
 	make_region(open_session(), PAGE, ACCESS_ALL);
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 
 	const char *status =
-		read_file(format("/proc/%d/status", store->daemon->process->pid), NULL);
+		read_file(format("/proc/%d/status", broker->daemon->process->pid), NULL);
 	uint64_t caught = strtoull(strstr(status, "SigCgt:") + strlen("SigCgt:"), NULL, 16);
 	assert_true(caught & 1ULL << (SIGBUS - 1));
 }
 
 TEST(a_region_that_becomes_kept_survives_a_crash_at_that_moment, NEEDS_ONCE)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *session = open_session();
 	struct ibv_mr *first = make_region(session, KEPT_BYTES, ACCESS_ALL, .name = "cache");
 	uint64_t id = region_info(first).id;
 
 	leave_kept(session, "cache");
 	close_session(session);
-	fdstore_end(store, SIGKILL);
-	assert_int_equal(fdstore_count(store, "kept-"), 1);
-	assert_int_equal(fdstore_count(store, "region-"), 0);
+	broker_end(broker, SIGKILL);
+	assert_int_equal(keeper_count(broker->dir, STORE_KEPT), 1);
+	assert_int_equal(keeper_count(broker->dir, STORE_REGION), 0);
 
-	/* As if the daemon had died between recording the change and storing the memfd anew. */
-	for (unsigned i = 0; i < store->count; i++)
-		if (strncmp(store->items[i].name, "kept-", strlen("kept-")) == 0)
-			strcpy(store->items[i].name, format("region-%ju", (uintmax_t)id));
-	fdstore_start(store);
+	/* As if the daemon had died between recording the change and telling the keeper. */
+	keeper_put(broker->dir, STORE_REGION, id, keeper_get(broker->dir, STORE_KEPT, id));
+	broker_start(broker);
+	broker_restart(broker, SIGTERM);
 	assert_pattern(open_region(open_session(), "cache")->addr, KEPT_BYTES, 1);
 }
 
 TEST(a_descriptor_of_a_region_made_again_stays_stale_across_a_restart)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *session = open_session();
 	struct rbk_descriptor old = leave_kept(session, "cache");
 
 	assert_ok(rbk_region_delete(session, "cache"));
 	leave_kept(session, "cache");
 	close_session(session);
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	session = open_session();
 
 	struct rbk_descriptor new = describe(keep(session, "cache"));

@@ -1,8 +1,8 @@
 /* Under datapath auto a direct path is taken only once it has proved itself. */
 #include "tests/integration/mlx5-helpers.h"
 #include "tests/integration/network-helpers.h"
+#include "tests/support/broker.h"
 #include "tests/support/faulty.h"
-#include "tests/support/fdstore.h"
 
 #define NEEDS_MODEL (NEEDS_DIRECT | NEEDS_GUEST)
 
@@ -160,7 +160,7 @@ TEST(a_restart_with_the_port_down_keeps_a_kept_rkey, NEEDS_DIRECT | NEEDS_GUEST)
 	use_software_devices();
 	add_second();
 
-	struct fdstore *store = start_with_fdstore(.device = "second");
+	struct broker *broker = start_broker(.device = "second");
 	struct rbk_session *session = open_session();
 	uint32_t rkey =
 		make_region(session, 4096, ACCESS_ALL, .name = "kept", .flags = RBK_REGION_KEEP)
@@ -168,7 +168,7 @@ TEST(a_restart_with_the_port_down_keeps_a_kept_rkey, NEEDS_DIRECT | NEEDS_GUEST)
 
 	close_session(session);
 	shell("ip link set second0 carrier off");
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_int_equal(open_region(open_session(), "kept")->rkey, rkey);
 }
 

@@ -4,9 +4,8 @@
 #include <sys/mman.h>
 
 #include "tests/integration/kept-helpers.h"
-#include "tests/support/fdstore.h"
+#include "tests/support/broker.h"
 
-#define RECORD "state-0"
 #define SLOT_SIZE 512
 #define VERSION_OFFSET 8
 #define EPOCH_OFFSET 16
@@ -33,23 +32,23 @@ static struct ibv_mr *open_recovered(uint64_t id)
 /* Overwrites one byte, at `offset` from the text, between two daemons. */
 static void assert_recovers(const char *text, off_t offset, const char *complaint)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *session = open_session();
-	int record = fdstore_get(store, RECORD);
+	int record = broker_record(broker);
 
 	leave_kept(session, "cache");
 
 	uint64_t id = region_info(open_region(session, "cache")).id;
-	fdstore_end(store, SIGKILL);
+	broker_end(broker, SIGKILL);
 	assert_sys(pwrite(record, "\x7f", 1, find_in_record(record, text) + offset));
-	fdstore_start(store);
-	assert_contains(daemon_log(store->daemon), complaint, format("recovered-%" PRIu64, id));
+	broker_start(broker);
+	assert_contains(daemon_log(broker->daemon), complaint, format("recovered-%" PRIu64, id));
 	assert_pattern(open_recovered(id)->addr, KEPT_BYTES, 1);
 
 	/* New objects take no id that is in use, and the record is sound again. */
 	assert_true(region_info(keep(open_session(), "new")).id > id);
-	fdstore_restart(store, SIGKILL);
-	assert_lacks(daemon_log(store->daemon), "state record");
+	broker_restart(broker, SIGKILL);
+	assert_lacks(daemon_log(broker->daemon), "state record");
 	assert_pattern(open_recovered(id)->addr, KEPT_BYTES, 1);
 	open_region(open_session(), "new");
 }
@@ -71,15 +70,15 @@ TEST(a_later_version_is_logged_and_regions_are_recovered, NEEDS_ONCE)
 
 TEST(the_sessions_of_a_lost_record_are_told, NEEDS_ONCE)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct rbk_session *session = open_session();
 
 	make_region(session, PAGE, ACCESS_ALL);
-	fdstore_end(store, SIGKILL);
-	assert_sys(ftruncate(fdstore_get(store, RECORD), 5));
-	fdstore_start(store);
+	broker_end(broker, SIGKILL);
+	assert_sys(ftruncate(keeper_get(broker->dir, STORE_STATE, 0), 5));
+	broker_start(broker);
 	assert_contains(expect_event(session, RBK_EVENT_SESSION_LOST)->error->message, "restarted");
-	assert_int_equal(fdstore_count(store, ""), 1);
+	assert_int_equal(daemon_status(broker->daemon)->fd_store_used, 1);
 }
 
 /* A fixture has the id of its kept region, and then each slot in hex, without its final zeros. */
@@ -98,14 +97,15 @@ static void write_fixture(const char *path, int record, uint64_t id)
 	assert_sys(fclose(file));
 }
 
-static void load_fixture(struct fdstore *store, const char *path)
+static void load_fixture(struct broker *broker, const char *path)
 {
 	char *text = read_file(path, NULL);
 	int record = assert_sys(memfd_create("record", MFD_CLOEXEC));
 	int memory = make_memfd(KEPT_BYTES, F_SEAL_SHRINK | F_SEAL_GROW);
 
 	assert_sys(pwrite(memory, make_pattern(KEPT_BYTES, 1), KEPT_BYTES, 0));
-	fdstore_put(store, format("kept-%s", strsep(&text, "\n")), memory);
+	start_keeper(broker->dir);
+	keeper_put(broker->dir, STORE_KEPT, strtoull(strsep(&text, "\n"), NULL, 10), memory);
 	while (text && *text) {
 		const char *line = strsep(&text, "\n");
 		uint8_t slot[SLOT_SIZE] = { 0 };
@@ -115,13 +115,13 @@ static void load_fixture(struct fdstore *store, const char *path)
 						   NULL, 16);
 		assert_int_equal(write(record, slot, sizeof(slot)), sizeof(slot));
 	}
-	fdstore_put(store, RECORD, record);
+	keeper_put(broker->dir, STORE_STATE, 0, record);
 }
 
 /* Its holder was alive when the record was taken, and is gone now. */
-static void assert_fixture_state(const struct fdstore *store, unsigned entries)
+static void assert_fixture_state(const struct broker *broker, unsigned entries)
 {
-	assert_contains(daemon_log(store->daemon), format("took over %u of %u", entries, entries));
+	assert_contains(daemon_log(broker->daemon), format("took over %u of %u", entries, entries));
 
 	struct ibv_mr *mr = keep(open_session(), "cache");
 	assert_pattern(mr->addr, KEPT_BYTES, 1);
@@ -148,37 +148,37 @@ static void die_with_fixture_state(void *id)
 /* With RBK_TEST_FIXTURE=FILE, this also writes the fixture for a new version. */
 TEST(the_present_version_loads, NEEDS_ONCE)
 {
-	struct fdstore *store = start_with_fdstore(.device = "local", .config = three_domains());
+	struct broker *broker = start_broker(.device = "local", .config = three_domains());
 	uint64_t *id = allocate_shared(sizeof(*id));
 	struct process *client = start_with(.function = die_with_fixture_state, .argument = id);
 	const char *path = getenv("RBK_TEST_FIXTURE");
 
 	process_await_output(client, "made");
-	fdstore_end(store, SIGKILL);
+	broker_end(broker, SIGKILL);
 	process_stop(client, SIGKILL);
 	if (path)
-		write_fixture(path, fdstore_get(store, RECORD), *id);
-	assert_fixture_state(fdstore_start(store), 11);
+		write_fixture(path, keeper_get(broker->dir, STORE_STATE, 0), *id);
+	assert_fixture_state(broker_start(broker), 11);
 }
 
 /* Never make the fixture anew: every later release must read this one. */
 TEST(version_1_still_loads, NEEDS_ONCE)
 {
-	struct fdstore *store = make_fdstore(.device = "local", .config = three_domains());
+	struct broker *broker = make_broker(.device = "local", .config = three_domains());
 
 	if (PAGE != 4096)
 		test_skip("the fixture is of a machine with 4 KiB pages");
-	load_fixture(store, source_path("tests/integration/state-record-1.hex"));
-	assert_fixture_state(fdstore_start(store), 7);
+	load_fixture(broker, source_path("tests/integration/state-record-1.hex"));
+	assert_fixture_state(broker_start(broker), 7);
 
 	/* From then on its domains have definitions, although its entries name none. */
 	struct ibv_mr *mr;
-	fdstore_configure(store, format("[domain owner]\nusers = %u\n[domain guest]\ngroups = %u",
+	broker_configure(broker, format("[domain owner]\nusers = %u\n[domain guest]\ngroups = %u",
 					geteuid(), getegid()));
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_pattern(open_region(open_session(), "cache")->addr, KEPT_BYTES, 1);
 	assert_int_equal(try_shared(open_session(.domain = "guest"), "cache", &mr), -ENOENT);
-	fdstore_configure(store, format("[domain owner]\ngroups = %u", getegid()));
-	fdstore_restart(store, SIGKILL);
+	broker_configure(broker, format("[domain owner]\ngroups = %u", getegid()));
+	broker_restart(broker, SIGKILL);
 	assert_int_equal(rbk_region_open(open_session(), "cache", NULL, &mr), -ENOENT);
 }

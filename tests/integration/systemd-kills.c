@@ -1,4 +1,5 @@
-/* SIGKILL at random moments, under a mixed load. */
+/* SIGKILL for the daemon and the keeper, in random order and at random moments, under a mixed load.
+ */
 #include <inttypes.h>
 #include <limits.h>
 #include <sys/stat.h>
@@ -7,7 +8,7 @@
 #include "tests/support/support.h"
 #include "tests/support/systemd.h"
 
-#define KILLS 50
+#define KILLS 200
 #define KILLS_DURING_START 10
 #define SERVING_US_MAX 200000
 #define CLIENTS 3
@@ -33,7 +34,9 @@ struct rig {
 	uint64_t foreign[KINDS]; /* what the kernel had before the service started */
 	unsigned short random[3];
 	uint64_t start_us; /* from a successor's first thread to its first answer */
+	unsigned keepers_own_fds;
 	unsigned kills;
+	unsigned keeper_kills; /* of those */
 	unsigned kills_during_start;
 };
 
@@ -79,7 +82,7 @@ static uint64_t in_kernel(const struct rig *rig, size_t kind)
 	return count_kernel_objects(test_device(), kinds[kind]) - rig->foreign[kind];
 }
 
-/* The daemon has what the clients hold, and the kernel and the fd store what the daemon has. */
+/* The daemon has what the clients hold, and the kernel what the daemon has. */
 static void assert_books_agree(const struct rig *rig, uint64_t clients, uint64_t direct)
 {
 	const Rbk__Status *status;
@@ -94,12 +97,13 @@ static void assert_books_agree(const struct rig *rig, uint64_t clients, uint64_t
 	wait_until(in_kernel(rig, CM_IDS) == status->listeners + direct * LOAD_CM_IDS);
 }
 
-/* How many fds systemd holds, once the daemon agrees. */
-static uint64_t settled_store(void)
+/* How many fds the keeper holds, once the daemon agrees. */
+static uint64_t settled_store(const struct rig *rig)
 {
 	uint64_t stored;
 
-	wait_until((stored = service_stored_fds()) == service_status()->fd_store_used);
+	wait_until((stored = count_fds(service_keeper_pid()) - rig->keepers_own_fds) ==
+		   service_status()->fd_store_used);
 	return stored;
 }
 
@@ -136,6 +140,21 @@ static struct raw *send_probe(void)
 	return probe;
 }
 
+/* The clients are told of a disturbance, as a kept region may be refused until the next has come.
+ */
+static void kill_keeper(struct rig *rig)
+{
+	pid_t old = service_keeper_pid();
+
+	rig->phase |= 1;
+	assert_sys(kill(old, SIGKILL));
+	rig->kills++;
+	rig->keeper_kills++;
+	wait_until(service_keeper_pid() != old);
+	rig->phase++;
+	pause_up_to(rig, SERVING_US_MAX);
+}
+
 static void kill_successor(struct rig *rig, pid_t pid)
 {
 	struct raw *probe = send_probe();
@@ -148,6 +167,8 @@ static void kill_successor(struct rig *rig, pid_t pid)
 		rig->start_us = (monotonic_ns() - since) / 1000;
 		rig->phase += rig->phase % 2;
 		pause_up_to(rig, SERVING_US_MAX);
+		while (erand48(rig->random) < 0.6)
+			kill_keeper(rig);
 	}
 	rig->phase |= 1;
 	rig->kills_during_start += !is_readable(probe->fd, 0);
@@ -180,7 +201,8 @@ static void kill_under_load(struct rig *rig)
 	await_successor(pid);
 	rig->phase++;
 	/* A daemon that crashed by itself would have been replaced too. */
-	assert_int_equal(strtoul(service_property("NRestarts"), NULL, 10), rig->kills);
+	assert_int_equal(strtoul(service_property("NRestarts"), NULL, 10),
+			 rig->kills - rig->keeper_kills);
 }
 
 /*
@@ -192,35 +214,38 @@ static void assert_no_complaint(void)
 	char *log = format("%s", service_journal("cat", "PRIORITY=3", "PRIORITY=4"));
 
 	for (const char *line; (line = strsep(&log, "\n")) && *line;)
-		assert_contains(line, "was not in the fd store",
+		assert_contains(line, "has lost its memfd",
 				strstr(line, "cannot register") ? "memfd" : "region \"passing\"");
 }
 
-TEST(fifty_kills_under_load_lose_and_leak_nothing, NEEDS_SYSTEMD)
+TEST(two_hundred_kills_under_load_lose_and_leak_nothing, NEEDS_SYSTEMD)
 {
 	struct rig *rig = allocate_shared(sizeof(*rig));
 
-	test_set_timeout(300);
+	test_set_timeout(600);
 	seed_moments(rig);
 	for (size_t kind = 0; kind < KINDS; kind++)
 		rig->foreign[kind] = in_kernel(rig, kind);
-	start_service(.settings = "RestartSec=0\n",
+	start_service(.settings = "RestartSec=0\n", .keeper_settings = "RestartSec=0\n",
 		      .config =
 			      format("[user %u]\ndatapath = relay\n", FIRST_UID + DIRECT_CLIENTS));
+	await_quiet(service_keeper_pid());
+	/* It holds the record. */
+	rig->keepers_own_fds = count_fds(service_keeper_pid()) - 1;
 	start_clients(rig);
 	rest_clients(rig);
 	assert_books_agree(rig, CLIENTS, DIRECT_CLIENTS);
 
 	uint64_t pds = in_kernel(rig, PDS), contexts = in_kernel(rig, CONTEXTS);
-	uint64_t stored = settled_store();
+	uint64_t stored = settled_store(rig);
 
 	kill_under_load(rig);
 	rest_clients(rig);
-	printf("%u kills, %u of them during a start; the first client did %u rounds\n", rig->kills,
-	       rig->kills_during_start, rig->loads[0].rounds);
+	printf("%u kills, %u of the keeper and %u during a start; the first client did %u rounds\n",
+	       rig->kills, rig->keeper_kills, rig->kills_during_start, rig->loads[0].rounds);
 	assert_books_agree(rig, CLIENTS, DIRECT_CLIENTS);
 	wait_until(in_kernel(rig, PDS) == pds && in_kernel(rig, CONTEXTS) == contexts);
-	wait_until(settled_store() == stored);
+	wait_until(settled_store(rig) == stored);
 
 	for (size_t i = 0; i < CLIENTS; i++) {
 		rig->loads[i].finish = true;
@@ -228,6 +253,6 @@ TEST(fifty_kills_under_load_lose_and_leak_nothing, NEEDS_SYSTEMD)
 	}
 	assert_books_agree(rig, 0, 0);
 	/* Only the state record. */
-	wait_until(settled_store() == 1);
+	wait_until(settled_store(rig) == 1);
 	assert_no_complaint();
 }

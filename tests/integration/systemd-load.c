@@ -158,7 +158,7 @@ static struct ibv_mr *open_or_create(const struct client *client, const char *na
 	return mr;
 }
 
-/* Between rounds nobody holds it, so only the fd store keeps it. */
+/* Between rounds nobody holds it, so only the daemon and the keeper have it. */
 static void rewrite_kept_region(struct client *client)
 {
 	struct ibv_mr *mr = open_or_create(client, "kept", false);

@@ -24,11 +24,6 @@ struct stream {
 	const volatile uint64_t *target;
 };
 
-static void restart_service(void)
-{
-	systemctl("restart", SERVICE);
-}
-
 static void signal_daemon(int signal)
 {
 	pid_t pid = (pid_t)service_status()->pid;
@@ -42,7 +37,16 @@ static void kill_daemon(void)
 	signal_daemon(SIGKILL);
 }
 
-static void (*const replacements[])(void) = { restart_service, kill_daemon };
+/* As is done after the upgrade of a library that both use. */
+static void restart_both(void)
+{
+	pid_t keeper = service_keeper_pid();
+
+	systemctl("restart", SERVICE, KEEPER_SERVICE);
+	assert_int_not_equal(service_keeper_pid(), keeper);
+}
+
+static void (*const replacements[])(void) = { restart_both, kill_daemon };
 
 static struct server make_server(void)
 {
@@ -143,7 +147,11 @@ TEST(a_stock_peer_writes_through_a_restart_and_a_kill_until_a_stop, NEEDS_SYSTEM
 	assert_status(first.process, PEER_LOST_ACCESS);
 	assert_int_equal(*first.target, last);
 	expect_event(server.session, RBK_EVENT_SESSION_LOST);
-	assert_int_equal(service_stored_fds(), 0);
+	reopen_intact(&server);
+
+	systemctl("stop", SERVICE, KEEPER_SERVICE);
+	wait_until(strstr(service_journal("cat", "SYSLOG_IDENTIFIER=" KEEPER_PROGRAM),
+			  "16 KiB of 1 kept region"));
 
 	struct ibv_mr *mr;
 	assert_refused(rbk_region_open(open_session(), "cache", NULL, &mr), ENOENT,
@@ -229,6 +237,23 @@ TEST(the_relay_keeps_bytes_and_addresses_and_tells_of_the_rest, NEEDS_SYSTEMD)
 		assert_ok(rbk_region_release(end.mr));
 	}
 	start_stream(&server, ARRAY_SIZE(replacements));
+}
+
+TEST(the_confined_keeper_ends_a_window_while_the_daemon_stays_dead, NEEDS_SYSTEMD)
+{
+	start_service(.confined = true, .settings = "RestartSec=1h\n");
+
+	struct pair pair = connect_pair(NULL);
+	struct rbk_descriptor through;
+	struct rbk_window *window;
+
+	assert_ok(rbk_window_create(pair.b.mr, 0, 8, IBV_ACCESS_REMOTE_WRITE,
+				    RBK_OPTS(rbk_window_opts, .lifetime_ms = 1000), &window));
+	assert_ok(rbk_window_describe(window, &through));
+	signal_and_await(service_pid(), SIGKILL);
+	wait_until(attempt(IBV_WR_RDMA_WRITE, &pair.a, &through) != IBV_WC_SUCCESS);
+	assert_int_equal(service_pid(), 0);
+	systemctl("restart", SERVICE);
 }
 
 TEST(quick_crashes_and_handovers_do_not_make_systemd_give_up, NEEDS_SYSTEMD)

@@ -69,11 +69,14 @@ TEST(the_control_socket_starts_a_confined_daemon_with_its_limits, NEEDS_SYSTEMD)
 			"CapBnd:\t0000000000000000");
 	assert_contains(limits, "Max locked memory         unlimited",
 			"Max open files            524288");
-	assert_contains(
-		service_property("Environment"),
-		format("RDMABROKER_FD_STORE_MAX=%s", service_property("FileDescriptorStoreMax")));
 	/* The threshold is in tenths. */
-	run_ok("systemd-analyze", "security", "--threshold=25", SERVICE);
+	run_ok("systemd-analyze", "security", "--threshold=25", SERVICE, KEEPER_SERVICE);
+
+	pid = service_keeper_pid();
+	assert_int_equal(status_number(pid, "Uid"), user->pw_uid);
+	assert_int_equal(status_number(pid, "Seccomp"), 2);
+	assert_contains(read_file(format("/proc/%d/cgroup", pid), NULL), KEEPER_SERVICE);
+	assert_true(service_status()->fd_store_capacity >= 524288);
 }
 
 static void transfer_as_a_member(void *relayed)

@@ -3,7 +3,7 @@
 
 #include "client/file-message.h"
 #include "tests/integration/tool-helpers.h"
-#include "tests/support/fdstore.h"
+#include "tests/support/broker.h"
 
 #define ROOM (64 * KIB)
 
@@ -226,15 +226,15 @@ TEST(a_file_is_the_same_through_a_share, NEEDS_LOCAL | NEEDS_ONCE)
 
 TEST(a_file_and_a_load_outlast_a_restart, NEEDS_ONCE)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	uint8_t *bytes = make_empty(ROOM);
 
 	tool_ok("load", "data", pattern_file(5000, 2));
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_output(tool_ok("dump", "data"), make_pattern(5000, 2), 5000);
 
 	struct writer load = start_writer("load", "data", bytes);
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_complaint(tool("dump", "data"), 1, "[unfinished]");
 	close(load.input);
 	assert_status(load.process, 0);

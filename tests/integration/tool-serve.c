@@ -1,5 +1,5 @@
 #include "tests/integration/tool-helpers.h"
-#include "tests/support/fdstore.h"
+#include "tests/support/broker.h"
 
 static struct end connect_to(struct rbk_session *session, const struct server *server,
 			     struct rbk_descriptor *remote)
@@ -183,12 +183,12 @@ TEST(idle_peers_leave_the_owner_fds_too, NEEDS_ONCE)
 
 TEST(the_bound_on_peers_outlasts_a_restart, NEEDS_ONCE)
 {
-	struct fdstore *store = start_with_fdstore(.config = config_for_owner("max-qps = 4"));
+	struct broker *broker = start_broker(.config = config_for_owner("max-qps = 4"));
 
 	make_data(4096, ACCESS_ALL);
 
 	struct server server = serve_data();
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	assert_int_equal(fill_with_peers(&server), 2);
 }
 

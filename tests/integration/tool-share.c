@@ -1,5 +1,5 @@
 #include "tests/integration/tool-helpers.h"
-#include "tests/support/fdstore.h"
+#include "tests/support/broker.h"
 
 #define LENGTH 4096
 
@@ -111,25 +111,16 @@ TEST(create_with_linger_makes_a_region_that_ends_by_itself, NEEDS_ONCE)
 	tool_ok("show", "slow");
 }
 
-TEST(the_tool_tells_when_there_is_no_fd_store, NEEDS_ONCE)
-{
-	use_own_daemon();
-	tool_ok("create", "data", "--size=4K");
-	only_id("regions", "durable=no");
-	assert_contains(tool("doctor")->out, "has no fd store");
-	assert_contains(tool_ok("metrics")->out, "rdmabroker_fd_store_capacity 0\n");
-}
-
 TEST(serve_goes_on_through_restarts)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 
 	make_data(LENGTH, ACCESS_ALL);
 
 	struct server whole = serve_data();
 	struct server part = serve_data("--length=100");
-	fdstore_restart(store, SIGUSR2);
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGUSR2);
+	broker_restart(broker, SIGKILL);
 	assert_pattern(tool_ok("get", whole.address, "-")->out, LENGTH, 1);
 	assert_pattern(tool_ok("get", part.address, "-")->out, 100, 1);
 	assert_status(process_stop(whole.process, SIGTERM), 0);
@@ -145,11 +136,11 @@ static bool sees_a_refusal(struct process *watch, const char *name)
 
 TEST(watch_goes_on_through_a_restart, NEEDS_ONCE)
 {
-	struct fdstore *store = start_with_fdstore();
+	struct broker *broker = start_broker();
 	struct process *watch = start(TOOL, "watch");
 
 	wait_until(sees_a_refusal(watch, "earlier"));
-	fdstore_restart(store, SIGKILL);
+	broker_restart(broker, SIGKILL);
 	wait_until(sees_a_refusal(watch, "later"));
 	assert_contains(assert_status(process_stop(watch, SIGINT), 0)->err, "the daemon restarted");
 }

@@ -6,6 +6,7 @@
 
 #include "tests/support/defer.h"
 #include "tests/support/device.h"
+#include "tests/support/keeper.h"
 #include "tests/support/procfs.h"
 #include "tests/support/raw.h"
 #include "tests/support/scratch.h"
@@ -41,6 +42,11 @@ static void stop_if_running(void *argument)
 
 	if (!daemon->process->ended)
 		daemon_stop(daemon);
+
+	/* A daemon that was refused leaves the keeper to the one that runs there. */
+	CLEANUP(close_fd) int other = wire_connect(daemon->dir, WIRE_CONTROL_SOCKET, PATIENCE_MS);
+	if (other < 0)
+		keeper_stop(daemon->dir);
 }
 
 struct daemon *daemon_spawn(const struct daemon_options *options)

@@ -3,6 +3,7 @@
 #include <libgen.h>
 #include <limits.h>
 
+#include "proto/keeper.h"
 #include "tests/support/defer.h"
 #include "tests/support/scratch.h"
 
@@ -12,8 +13,11 @@ const char *faulty_daemon_folder(void)
 
 	/* It is installed beside this program, and takes the daemon's place on the PATH. */
 	assert_sys(readlink("/proc/self/exe", self, sizeof(self) - 1));
-	assert_sys(symlink(format("%s/rdmabrokerd-faulty", dirname(self)),
-			   scratch_path("rdmabrokerd")));
+
+	const char *own = dirname(self);
+	assert_sys(symlink(format("%s/rdmabrokerd-faulty", own), scratch_path("rdmabrokerd")));
+	assert_sys(
+		symlink(format("%s/../sbin/" KEEPER_PROGRAM, own), scratch_path(KEEPER_PROGRAM)));
 	return scratch_path("");
 }
 

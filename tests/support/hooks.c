@@ -79,6 +79,7 @@ static void stop_shared(bool show_log)
 	while (!waitpid(pid, &status, WNOHANG))
 		if (!keep_waiting(since))
 			kill(pid, SIGKILL);
+	keeper_stop(shared->dir);
 
 	const char *log = daemon_log(shared);
 	if (status || has_sanitizer_report(log)) {

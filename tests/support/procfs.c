@@ -39,6 +39,24 @@ unsigned count_fds(pid_t pid)
 	return count;
 }
 
+unsigned find_fds(pid_t pid, const char *prefix, const char **path)
+{
+	DIR *directory = open_process(pid, "fd");
+	unsigned count = 0;
+
+	for (const struct dirent *entry; (entry = next_entry(directory));) {
+		char target[64] = "";
+
+		if (readlinkat(dirfd(directory), entry->d_name, target, sizeof(target) - 1) < 0 ||
+		    strncmp(target, prefix, strlen(prefix)) != 0)
+			continue;
+		if (!count++ && path)
+			*path = format("/proc/%d/fd/%s", pid, entry->d_name);
+	}
+	closedir(directory);
+	return count;
+}
+
 /* NULL if the thread is gone. */
 static const char *status_field(const char *thread, const char *key)
 {

@@ -6,6 +6,9 @@
 #include <sys/types.h>
 
 unsigned count_fds(pid_t pid);
+/* Counts those whose link in /proc begins with `prefix`. `path` may be NULL, and gets one of them.
+ */
+unsigned find_fds(pid_t pid, const char *prefix, const char **path);
 /* Those that are shared, or are of a memfd or a device. The rest is code, heap and stacks. */
 unsigned count_shared_mappings(pid_t pid);
 /* A number in /proc/PID/status, such as "VmRSS" (in KiB). */

@@ -15,6 +15,7 @@
 #include "tests/support/defer.h"
 #include "tests/support/device.h"
 #include "tests/support/json.h"
+#include "tests/support/keeper.h"
 #include "tests/support/objects.h"
 #include "tests/support/pair.h"
 #include "tests/support/process.h"

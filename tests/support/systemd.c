@@ -9,6 +9,7 @@
 
 #define DROP_IN_DIR "/run/systemd/system/" SERVICE ".d"
 #define DROP_IN DROP_IN_DIR "/test.conf"
+#define KEEPER_DROP_IN_DIR "/run/systemd/system/" KEEPER_SERVICE ".d"
 #define INSTALLED_CONFIG "/run/rdmabroker.conf.installed"
 #define MATCHES_MAX 8
 #define SERVICE_PROCESSES "/sys/fs/cgroup/system.slice/" SERVICE "/cgroup.procs"
@@ -20,7 +21,8 @@ static const char unconfined[] =
 	"MemoryDenyWriteExecute=no\nProtectClock=no\nProtectHostname=no\nProtectKernelLogs=no\n"
 	"ProtectKernelModules=no\nProtectKernelTunables=no\nProtectControlGroups=no\n"
 	"ProtectHome=no\nProtectSystem=no\nReadWritePaths=\nPrivateIPC=no\nPrivateMounts=no\n"
-	"PrivateTmp=no\nRemoveIPC=no\nDevicePolicy=auto\nDeviceAllow=\n";
+	"PrivateTmp=no\nRemoveIPC=no\nDevicePolicy=auto\nDeviceAllow=\n"
+	"PrivateDevices=no\nPrivateNetwork=no\nProtectProc=default\n";
 
 static char *since;
 
@@ -40,6 +42,7 @@ static void prepare_guest(void)
 	run_ok("systemd-tmpfiles", "--create", "rdmabroker.conf");
 	systemctl("daemon-reload");
 	assert_sys(mkdir(DROP_IN_DIR, 0755));
+	assert_sys(mkdir(KEEPER_DROP_IN_DIR, 0755));
 	write_file(INSTALLED_CONFIG,
 		   file_exists(SERVICE_CONFIG) ? read_file(SERVICE_CONFIG, NULL) : "");
 }
@@ -47,7 +50,8 @@ static void prepare_guest(void)
 /* systemd forgets units that have stopped, and so reads the next drop-in without a reload. */
 static void stop_units(void)
 {
-	systemctl("stop", SERVICE, BROKER_SOCKET_UNIT, CONTROL_SOCKET_UNIT);
+	systemctl("stop", SERVICE, BROKER_SOCKET_UNIT, CONTROL_SOCKET_UNIT, KEEPER_SERVICE,
+		  KEEPER_SOCKET_UNIT);
 }
 
 static void stop_cleanly(void *unused)
@@ -78,6 +82,9 @@ void service_start(const struct service_options *options, const char *unit)
 	service_configure(options->config ? options->config : read_file(INSTALLED_CONFIG, NULL));
 	write_file(DROP_IN, format("[Service]\n%s%s", options->confined ? "" : unconfined,
 				   options->settings ? options->settings : ""));
+	write_file(KEEPER_DROP_IN_DIR "/test.conf",
+		   format("[Service]\n%s%s", options->confined ? "" : unconfined,
+			  options->keeper_settings ? options->keeper_settings : ""));
 	assert_sys(unsetenv(WIRE_DIR_VARIABLE));
 	clock_gettime(CLOCK_REALTIME, &now);
 	since = format("--since=@%jd.%06ld", (intmax_t)now.tv_sec, now.tv_nsec / 1000);
@@ -116,9 +123,9 @@ pid_t await_successor(pid_t old)
 	return pid;
 }
 
-uint64_t service_stored_fds(void)
+pid_t service_keeper_pid(void)
 {
-	return strtoull(service_property("NFileDescriptorStore"), NULL, 10);
+	return await_keeper(&(struct daemon){ .dir = WIRE_DEFAULT_DIR });
 }
 
 const char *service_read_journal(const char *mode, const char *const *matches)

@@ -6,6 +6,8 @@
 #define SERVICE "rdmabroker.service"
 #define BROKER_SOCKET_UNIT "rdmabroker.socket"
 #define CONTROL_SOCKET_UNIT "rdmabroker-control.socket"
+#define KEEPER_SERVICE "rdmabroker-keeper.service"
+#define KEEPER_SOCKET_UNIT "rdmabroker-keeper.socket"
 #define SERVICE_CONFIG "/etc/rdmabroker.conf"
 
 #define systemctl(...) run_ok("systemctl", __VA_ARGS__)
@@ -13,7 +15,8 @@
 struct service_options {
 	const char *config;   /* the text of SERVICE_CONFIG; default: the installed one */
 	const char *settings; /* for [Service]: "WatchdogSec=2\n" */
-	bool confined;	      /* keep the unit's sandbox, which makes each start slow */
+	const char *keeper_settings;
+	bool confined; /* keep the unit's sandbox, which makes each start slow */
 };
 
 /*
@@ -32,8 +35,8 @@ const char *service_property(const char *name);
 /* 0 if no daemon runs. */
 pid_t service_pid(void);
 Rbk__Status *service_status(void);
-/* How many fds systemd holds for it. */
-uint64_t service_stored_fds(void);
+/* Waits until the daemon has a keeper that has been sent everything. */
+pid_t service_keeper_pid(void);
 /* Waits until a daemon other than this one is ready, and gives its pid. */
 pid_t await_successor(pid_t old);
 /*
