@@ -34,7 +34,7 @@ Options are structures that can grow. Fill one with *RBK_OPTS*() or
 for 0 where the header says so. Timeouts are in milliseconds; an argument of -1
 waits for ever, and one of 0 does not wait.
 
-Under systemd a session outlasts a restart of the daemon, and gets
+A session outlasts a restart of the daemon, and gets
 *RBK_EVENT_RESTARTED*. On the relay its queues then end and its keys change,
 each with an event.
 

@@ -22,8 +22,8 @@ Administrators see every domain, and other users their own.
 
 *create* _NAME_ *--size* _SIZE_
 	Make a zeroed region that stays until it is deleted. It has
-	*local-write* alone unless *--access* is given. On a terminal it warns
-	if the region will not survive a restart of the daemon.
+	*local-write* alone unless *--access* is given. It outlasts a restart,
+	a crash and a stop of the daemon.
 
 *delete* _NAME_
 	Delete a region. One that a client holds is refused.
@@ -119,8 +119,8 @@ replaced, only when it is complete.
 	Print metrics in the Prometheus text format.
 
 *doctor*
-	Check modules, device nodes, ports, GIDs, memlock, huge pages, the fd
-	store and socket permissions, run a loopback transfer, and give the fix
+	Check modules, device nodes, ports, GIDs, memlock, huge pages, the
+	keeper and socket permissions, run a loopback transfer, and give the fix
 	for each failure. A port with no link is skipped if another has one.
 	It also works when the daemon is down. A failure gives status 1; a
 	warning does not.

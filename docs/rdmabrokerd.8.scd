@@ -23,8 +23,10 @@ Under systemd it is _rdmabroker.service_, runs as the user _rdmabroker_, and
 takes its sockets from socket units. Members of the group _rdmabroker_ may
 connect.
 
-The service keeps its regions and sessions in systemd's fd store, so they
-outlast a restart or a crash. A stop or a reboot ends them all.
+*rdmabroker-keeper*(8) holds a copy of its regions and sessions, so they outlast
+a restart or a crash, and kept regions also a stop. If no keeper runs in the
+runtime directory, the daemon starts the one that is installed beside it, or
+else the one on the PATH.
 
 # OPTIONS
 
@@ -71,17 +73,12 @@ outlast a restart or a crash. A stop or a reboot ends them all.
 	in force. A lowered quota takes nothing away from a client.
 
 *SIGTERM*, *SIGINT*
-	Stop in order, and end every session and region.
+	End every session and connection, and exit. Kept regions stay with the
+	keeper.
 
 *SIGUSR2*
-	Exit at once, and leave everything in the fd store for the next daemon.
-	*systemctl restart* sends it. With no store it is the same as SIGTERM.
-
-# ENVIRONMENT
-
-*RDMABROKER_FD_STORE_MAX*
-	The unit's *FileDescriptorStoreMax=*, which systemd before version 254
-	does not pass on.
+	Exit at once, and leave everything with the keeper for the next daemon.
+	*systemctl restart* sends it.
 
 # EXIT STATUS
 
@@ -102,11 +99,15 @@ _/run/rdmabroker/control.sock_
 	The socket for administrators. Whoever can open it can see and end the
 	objects of every domain.
 
+_/run/rdmabroker/keeper.sock_
+	The keeper's socket, for the daemon's user alone.
+
 _/run/rdmabroker/rdmabrokerd.lock_
 	Keeps a second daemon out of the directory.
 
 # SEE ALSO
 
-*rdmabrokerctl*(1), *librdmabroker*(3), *rdmabroker.conf*(5), *rdma*(8)
+*rdmabrokerctl*(1), *librdmabroker*(3), *rdmabroker.conf*(5),
+*rdmabroker-keeper*(8), *rdma*(8)
 
 _operating.md_, _restart.md_ and _trust.md_ in _/usr/share/doc/rdmabroker_.
