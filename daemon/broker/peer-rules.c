@@ -79,40 +79,53 @@ static uint64_t room_for(const struct domain *domain, enum resource resource)
 	return MIN(own - MIN(own, domain->usage[resource]), host - MIN(host, host_usage[resource]));
 }
 
-/* Past its first CQ and hold, the session's are taken to be for its peers too. */
-static void count_extras(struct session *session, uint64_t extras[RESOURCE_COUNT])
+static void add_charge(uint64_t total[RESOURCE_COUNT], const struct charge *charge)
 {
+	for (size_t i = 0; i < CHARGE_ITEMS_MAX; i++)
+		total[charge->items[i].resource] += charge->items[i].amount;
+}
+
+/* Its QPs and their connections, and past the first of each, its CQs and the regions it made. */
+static void count_held_for_peers(struct session *session, uint64_t held[RESOURCE_COUNT])
+{
+	list_for_each(struct qp, qp, &session->qps, link) {
+		add_charge(held, &qp->charge);
+		held[RESOURCE_FDS]++;
+	}
 	list_for_each(struct cq, cq, &session->cqs, link)
-		for (size_t i = 0; &cq->link != session->cqs.next && i < CHARGE_ITEMS_MAX; i++)
-			extras[cq->charge.items[i].resource] += cq->charge.items[i].amount;
+		if (&cq->link != session->cqs.next)
+			add_charge(held, &cq->charge);
 	list_for_each(struct hold, hold, &session->holds, session_link) {
-		if (&hold->session_link == session->holds.next)
+		if (&hold->session_link == session->holds.next || !hold->created)
 			continue;
-		extras[RESOURCE_HOLDS]++;
-		extras[RESOURCE_REGIONS] += hold->created;
+		add_charge(held, &hold->charge);
+		add_charge(held, &hold->region->charge);
+		if (hold->registration)
+			add_charge(held, &hold->registration->charge);
 	}
 }
 
-/* Each peer is taken to cost a connection, and a QP like the session's first. */
+/* Each request that waits is taken to cost what the average peer does, and at least a QP. */
 static int check_room(const struct listener *listener, struct error *error)
 {
 	struct session *session = listener->session;
-	const struct qp *model = list_first(&session->qps, struct qp, link);
-	uint64_t peers = list_length(&session->qps) + listener->waiting;
-	uint64_t cost[RESOURCE_COUNT] = { [RESOURCE_QPS] = !model, [RESOURCE_FDS] = 1 };
-	uint64_t extras[RESOURCE_COUNT] = { 0 };
+	uint64_t accepted = list_length(&session->qps);
+	uint64_t peers = accepted + listener->waiting;
+	uint64_t held[RESOURCE_COUNT] = { 0 };
 
-	count_extras(session, extras);
-	for (size_t i = 0; model && i < CHARGE_ITEMS_MAX; i++)
-		cost[model->charge.items[i].resource] += model->charge.items[i].amount;
-	for (enum resource resource = 0; peers > 1 && resource < RESOURCE_COUNT; resource++)
-		if ((peers + listener->waiting) * cost[resource] + extras[resource] >
-		    room_for(session->domain, resource))
+	count_held_for_peers(session, held);
+	for (enum resource resource = 0; peers > 1 && resource < RESOURCE_COUNT; resource++) {
+		uint64_t each = accepted ? (held[resource] + accepted - 1) / accepted
+					 : resource == RESOURCE_QPS || resource == RESOURCE_FDS;
+		uint64_t wanted = listener->waiting * each;
+
+		if (held[resource] + 2 * wanted > room_for(session->domain, resource))
 			return error_limit(error, RBK_E_QUOTA, resource_kinds[resource].key, peers,
 					   peers - 1,
 					   "the listener's %" PRIu64 " peers have half of what %s "
 					   "leaves free; raise that, or use `serve --max-peers`",
 					   peers - 1, resource_kinds[resource].key);
+	}
 	return 0;
 }
 

@@ -123,7 +123,7 @@ TEST(so_it_does_if_each_edit_is_read_by_a_new_daemon, NEEDS_ONCE)
 	remove_and_give_to_others(BY_CRASH);
 }
 
-TEST(replacing_the_members_starts_empty_until_it_is_undone)
+TEST(replacing_the_members_starts_empty_until_it_is_undone, NEEDS_ONCE)
 {
 	struct broker *broker = start_pod(OLD_MEMBERS, NULL);
 
@@ -210,6 +210,40 @@ TEST(the_former_tenant_stays_out_of_the_new_domain, NEEDS_ONCE)
 	assert_ok(try_open(former, "secret", NULL));
 	assert_error_reply(raw_call(silent, REQUEST(HELLO, hello, hello)), RBK_E_PERMISSION,
 			   "redefined");
+}
+
+static struct ibv_pd *join_pd(struct rbk_session *session)
+{
+	struct ibv_pd *pd;
+
+	assert_ok(rbk_pd_create(session, RBK_OPTS(rbk_pd_opts, .name = "cache"), &pd));
+	return pd;
+}
+
+/* Whether a peer of a QP in pod1's PD "cache" can read it. */
+static bool pd_reaches(const struct rbk_descriptor *region)
+{
+	struct rbk_session *pod = open_session(.domain = "pod1");
+	struct end peer = make_end(open_session(.domain = "other"), NULL);
+	struct end server = { .session = pod,
+			      .qp = make_qp(pod, .pd = join_pd(pod), .access = REMOTE_ALL) };
+
+	connect_ends(&peer, &server);
+	return attempt(IBV_WR_RDMA_READ, &peer, region) == IBV_WC_SUCCESS;
+}
+
+TEST(a_named_pd_stays_with_the_retired_domain)
+{
+	struct fdstore *store = start_with_fdstore(.config = with_pod(OLD_MEMBERS));
+	struct rbk_session *former = open_session(.domain = "pod1");
+	struct ibv_mr *mr = keep(former, "secret", .pd = join_pd(former));
+	struct rbk_descriptor region = describe(mr);
+
+	assert_true(pd_reaches(&region));
+	define(store, BY_CRASH, NEW_MEMBERS);
+	assert_ok(rbk_ping(former));
+	region = describe(mr);
+	assert_false(pd_reaches(&region));
 }
 
 TEST(a_share_does_not_pass_to_the_next_holder_of_an_idle_name, NEEDS_ONCE)

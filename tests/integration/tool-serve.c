@@ -181,6 +181,24 @@ TEST(idle_peers_leave_the_owner_fds_too, NEEDS_ONCE)
 	make_qp(open_session());
 }
 
+TEST(peers_that_greet_as_get_does_leave_the_owner_pinned_memory, NEEDS_ONCE)
+{
+	size_t page = (size_t)sysconf(_SC_PAGESIZE);
+	const struct rbk_connect_opts *greeting =
+		RBK_OPTS(rbk_connect_opts, .private_data = "RBF1", .private_data_length = 4);
+	unsigned count = 0;
+
+	use_own_daemon(.config = config_for_owner(format("max-pinned = %zu", 7 * page)));
+	make_data(page, ACCESS_ALL);
+
+	struct server server = serve_data();
+	struct rbk_session *peers = open_session(.domain = "peers");
+	while (rbk_connect(make_qp(peers), server.address, greeting, NULL) == 0)
+		count++;
+	assert_int_equal(count, 3);
+	make_region(open_session(), 3 * page, ACCESS_ALL);
+}
+
 TEST(the_bound_on_peers_outlasts_a_restart, NEEDS_ONCE)
 {
 	struct broker *broker = start_broker(.config = config_for_owner("max-qps = 4"));
