@@ -5,7 +5,6 @@
 #include "tests/integration/peer-helpers.h"
 #include "tests/integration/tool-helpers.h"
 #include "tests/support/broker.h"
-#include "tests/support/systemd.h"
 
 /* Opens `count` sessions in one new, empty namespace. The test itself stays outside. */
 static void open_in_container(struct rbk_session **sessions, size_t count)
@@ -120,17 +119,4 @@ TEST(a_restart_keeps_each_session_in_its_namespace, NEEDS_ROOT | NEEDS_ONCE)
 	assert_closed_to(container, outside);
 	assert_closed_to(host, inside);
 	assert_open_to(open_session(), outside, rbk_listener_address(outside));
-}
-
-/* The sandbox gives the daemon no way into a client's /proc entry. */
-TEST(the_confined_service_tells_namespaces_apart, NEEDS_SYSTEMD)
-{
-	start_service(.confined = true);
-
-	struct rbk_session *host = open_session();
-	struct rbk_listener *listener = make_listener(host);
-	assert_closed_to(open_contained(), listener);
-	start_connecting(open_session(.dir = start_daemon()->dir), rbk_listener_address(listener),
-			 1);
-	assert_string_equal(rbk_request_domain(next_request(listener)), "");
 }

@@ -13,7 +13,8 @@
 
 enum change {
 	BY_RELOAD,
-	BY_CRASH
+	BY_CRASH,
+	BY_STOP,
 };
 
 static const char *with_pod(const char *lines)
@@ -30,7 +31,7 @@ static void define(struct broker *broker, enum change how, const char *lines)
 	if (how == BY_RELOAD)
 		tool_ok("reload");
 	else
-		broker_restart(broker, SIGKILL);
+		broker_restart(broker, how == BY_CRASH ? SIGKILL : SIGTERM);
 }
 
 static int try_open(struct rbk_session *session, const char *name, const char *owner)
@@ -123,11 +124,16 @@ TEST(so_it_does_if_each_edit_is_read_by_a_new_daemon, NEEDS_ONCE)
 	remove_and_give_to_others(BY_CRASH);
 }
 
+TEST(so_it_does_if_the_daemon_is_stopped_for_each_edit, NEEDS_ONCE)
+{
+	remove_and_give_to_others(BY_STOP);
+}
+
 TEST(replacing_the_members_starts_empty_until_it_is_undone, NEEDS_ONCE)
 {
 	struct broker *broker = start_pod(OLD_MEMBERS, NULL);
 
-	define(broker, BY_CRASH, NEW_MEMBERS);
+	define(broker, BY_STOP, NEW_MEMBERS);
 	assert_starts_empty(NULL);
 
 	const char *name = assert_rescuable();
@@ -153,7 +159,7 @@ TEST(adding_or_removing_members_or_changing_limits_keeps_the_data, NEEDS_ONCE)
 {
 	struct broker *broker = start_pod(OLD_MEMBERS, NULL);
 
-	for (enum change how = BY_RELOAD; how <= BY_CRASH; how++) {
+	for (enum change how = BY_RELOAD; how <= BY_STOP; how++) {
 		define(broker, how, format("%s, %u\n%s", OLD_MEMBERS, OTHER_UID, NEW_MEMBERS));
 		assert_pod_finds(NULL, 0);
 		define(broker, how, format("%s\nmax-qps = 1", OLD_MEMBERS));
@@ -169,7 +175,7 @@ TEST(more_members_than_the_record_lists_keep_their_data, NEEDS_ONCE)
 	const char *members = OLD_MEMBERS;
 
 	for (unsigned i = 1; i < 256; i++)
-		members = format("%s,%u", members, 4000000000 + i);
+		members = format("%s,%u", members, 4000000000U + i);
 
 	struct broker *broker = start_pod(members, NULL);
 	define(broker, BY_CRASH, members);
@@ -187,7 +193,7 @@ TEST(a_socket_that_comes_back_leads_to_a_new_domain, NEEDS_ONCE)
 	/* A mistake in the file removes nothing. */
 	define(broker, BY_CRASH, "sockt = /");
 	define(broker, BY_RELOAD, socket);
-	define(broker, BY_CRASH, socket);
+	define(broker, BY_STOP, socket);
 	assert_pod_finds(dir, 0);
 	define(broker, BY_RELOAD, NULL);
 	define(broker, BY_CRASH, socket);
@@ -225,22 +231,22 @@ static bool pd_reaches(const struct rbk_descriptor *region)
 {
 	struct rbk_session *pod = open_session(.domain = "pod1");
 	struct end peer = make_end(open_session(.domain = "other"), NULL);
-	struct end server = { .session = pod,
-			      .qp = make_qp(pod, .pd = join_pd(pod), .access = REMOTE_ALL) };
+	struct end server = { .session = pod };
 
+	server.qp = make_qp(pod, .pd = join_pd(pod), .access = REMOTE_ALL);
 	connect_ends(&peer, &server);
 	return attempt(IBV_WR_RDMA_READ, &peer, region) == IBV_WC_SUCCESS;
 }
 
 TEST(a_named_pd_stays_with_the_retired_domain)
 {
-	struct fdstore *store = start_with_fdstore(.config = with_pod(OLD_MEMBERS));
+	struct broker *broker = start_broker(.config = with_pod(OLD_MEMBERS));
 	struct rbk_session *former = open_session(.domain = "pod1");
 	struct ibv_mr *mr = keep(former, "secret", .pd = join_pd(former));
 	struct rbk_descriptor region = describe(mr);
 
 	assert_true(pd_reaches(&region));
-	define(store, BY_CRASH, NEW_MEMBERS);
+	define(broker, BY_CRASH, NEW_MEMBERS);
 	assert_ok(rbk_ping(former));
 	region = describe(mr);
 	assert_false(pd_reaches(&region));

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <linux/mempolicy.h>
 #include <pwd.h>
+#include <sched.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -104,6 +105,22 @@ static void transfer_as_a_member(void *relayed)
 	assert_int_equal(nodes[0], 1);
 }
 
+/* The sandbox keeps the daemon out of a client's /proc entry, and it must tell them apart anyway.
+ */
+static void stay_out_of_the_hosts_loopback(void *unused)
+{
+	struct rbk_session *host = open_session();
+	const char *address = rbk_listener_address(make_listener(host));
+
+	(void)unused;
+	assert_sys(unshare(CLONE_NEWNET));
+	assert_refused(rbk_connect(make_qp(open_session()), address, NULL, NULL), ECONNREFUSED,
+		       RBK_E_NO_LISTENER, "network namespace");
+	assert_refused(rbk_connect(make_qp(host), "127.0.0.1:7471", NULL, NULL), ECONNREFUSED,
+		       RBK_E_NO_LISTENER);
+	assert_lacks(rbk_last_error()->message, "namespace");
+}
+
 TEST(members_move_data_on_both_paths_with_huge_pages_and_numa, NEEDS_SYSTEMD)
 {
 	write_setting(HUGE_POOL, "2");
@@ -111,6 +128,7 @@ TEST(members_move_data_on_both_paths_with_huge_pages_and_numa, NEEDS_SYSTEMD)
 		      .config = format("[user %u]\ndatapath = relay\n", THIRD_UID));
 	run_as(0, transfer_as_a_member, NULL);
 	run_as(0, transfer_as_a_member, "relay");
+	run_as(0, stay_out_of_the_hosts_loopback, NULL);
 	write_setting(HUGE_POOL, "0");
 }
 
