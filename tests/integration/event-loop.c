@@ -1,6 +1,7 @@
 /* Programs that never block in the library. */
 #include <sys/epoll.h>
 
+#include "tests/support/broker.h"
 #include "tests/support/support.h"
 
 static void await_message(const struct end *end, uint64_t wr_id)
@@ -71,10 +72,10 @@ static void assert_one_wake_up(int loop, struct ibv_cq *cq, uint64_t wr_id)
 	assert_int_equal(epoll_wait(loop, &ready, 1, 0), 0);
 }
 
-TEST(the_daemons_end_wakes_it_once, NEEDS_RELAY)
+TEST(a_restart_wakes_it_once, NEEDS_RELAY)
 {
-	struct daemon *daemon = start_daemon();
-	struct end end = make_end(open_session(.dir = daemon->dir), NULL);
+	struct broker *broker = start_broker();
+	struct end end = make_end(open_session(), NULL);
 	int loop = assert_sys(epoll_create1(EPOLL_CLOEXEC));
 	struct ibv_cq *cq = end.qp->recv_cq;
 	int fd;
@@ -83,8 +84,11 @@ TEST(the_daemons_end_wakes_it_once, NEEDS_RELAY)
 	assert_sys(epoll_ctl(loop, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN }));
 	post_receive(&end, 1, 0, 8);
 	assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
-	process_stop(daemon->process, SIGKILL);
+	broker_end(broker, SIGKILL);
 	assert_one_wake_up(loop, cq, 1);
+	broker_start(broker);
+	expect_event(end.session, RBK_EVENT_RESTARTED);
+	assert_false(is_readable(loop, 0));
 	post_receive(&end, 2, 0, 8);
 	assert_one_wake_up(loop, cq, 2);
 	assert_sys(epoll_ctl(loop, EPOLL_CTL_DEL, fd, NULL));

@@ -242,6 +242,25 @@ TEST(a_file_and_a_load_outlast_a_restart, NEEDS_ONCE)
 	assert_true(is_zero(bytes + 4, ROOM - 4));
 }
 
+TEST(a_kept_regions_file_outlasts_a_stop, NEEDS_LOCAL | NEEDS_ONCE)
+{
+	struct broker *broker = start_broker();
+
+	tool_ok("create", "data", "--size=64K");
+	tool_ok("load", "data", text_file("hello"));
+	broker_restart(broker, SIGTERM);
+	assert_output(tool_ok("dump", "data"), "hello", 5);
+
+	struct writer load =
+		start_writer("load", "data", open_region(open_session(), "data")->addr);
+	broker_restart(broker, SIGTERM);
+	close(load.input);
+	assert_status(load.process, 1);
+	assert_complaint(tool("dump", "data"), 1, "[unfinished]");
+	tool_ok("load", "data", text_file("x"));
+	assert_output(tool_ok("dump", "data"), "x", 1);
+}
+
 TEST(a_stock_peer_gets_the_descriptor_alone, NEEDS_ONCE)
 {
 	struct rbk_private_data reply;
