@@ -379,7 +379,8 @@ static void destroy(const Fuzz__Call *call)
 		     : kind == CQ     ? rbk_cq_destroy(handle)
 		     : kind == QP     ? rbk_qp_destroy(handle)
 				      : rbk_listener_destroy(handle);
-	if (ok(result) || rbk_last_error()->code == RBK_E_DEVICE_FAILURE)
+	if (ok(result) || rbk_last_error()->code == RBK_E_DEVICE_FAILURE ||
+	    rbk_last_error()->code == RBK_E_SESSION_LOST)
 		forget(kind, call->object);
 }
 

@@ -84,7 +84,9 @@ int __wrap_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void 
 
 int __wrap_pthread_setname_np(pthread_t id, const char *name)
 {
-	threads[id].is_relay = strcmp(name, "relay") == 0;
+	/* A worker names itself, by the id of the one real thread. */
+	if (id < THREADS_MAX)
+		threads[id].is_relay = strcmp(name, "relay") == 0;
 	return 0;
 }
 
