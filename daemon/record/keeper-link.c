@@ -106,6 +106,13 @@ static void lose(void)
 	lost_handler();
 }
 
+static bool is_roomy(void)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur <= keeper.fd_limit;
+}
+
 /* The keeper is silent but for its hello. */
 static void on_readable(int fd, short what, void *unused)
 {
@@ -115,7 +122,9 @@ static void on_readable(int fd, short what, void *unused)
 
 	if (result == 0 && message.type == KEEPER_HELLO) {
 		keeper = message.hello;
-		attempts = 0;
+		/* One that has no room for everything hangs up, and is not tried again at once. */
+		if (is_roomy())
+			attempts = 0;
 	} else if (result == -EPIPE) {
 		lose();
 	}
@@ -149,7 +158,7 @@ static int reconnect(void)
 	int result = connect_keeper();
 	if (++attempts == QUICK_ATTEMPTS)
 		log_warning("there is no keeper (%s); until one runs, no region can be kept",
-			    result < 0 ? strerror(-result) : "it ends as soon as it starts");
+			    result < 0 ? strerror(-result) : "it hangs up at once");
 	return result;
 }
 
@@ -214,7 +223,7 @@ static void share_fd_limit(void)
 {
 	struct rlimit limit;
 
-	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur <= keeper.fd_limit)
+	if (is_roomy() || getrlimit(RLIMIT_NOFILE, &limit) < 0)
 		return;
 	log_warning("the keeper may open only %" PRIu64 " files, so the daemon keeps to that too",
 		    keeper.fd_limit);

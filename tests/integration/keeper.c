@@ -102,6 +102,16 @@ TEST(a_stop_ends_the_access_of_peers_to_a_kept_region, NEEDS_VERBS)
 	assert_kept("cache");
 }
 
+TEST(a_loaded_file_comes_back_after_a_stop, NEEDS_ONCE)
+{
+	struct broker *broker = start_broker();
+
+	run_ok("rdmabrokerctl", "create", "notes", "--size=64K");
+	run_ok("rdmabrokerctl", "load", "notes", scratch_file("notes", "hello", 5));
+	broker_restart(broker, SIGTERM);
+	assert_int_equal(run_ok("rdmabrokerctl", "dump", "notes")->out_length, 5);
+}
+
 TEST(a_linger_time_counts_on_through_a_stop, NEEDS_ONCE)
 {
 	struct broker *broker = start_broker();

@@ -97,15 +97,22 @@ static void write_fixture(const char *path, int record, uint64_t id)
 	assert_sys(fclose(file));
 }
 
-static void load_fixture(struct broker *broker, const char *path)
+struct fixture {
+	uint64_t id;
+	int record;
+	int memory;
+};
+
+static struct fixture load_version_1(void)
 {
-	char *text = read_file(path, NULL);
+	char *text = read_file(source_path("tests/integration/state-record-1.hex"), NULL);
+	uint64_t id = strtoull(strsep(&text, "\n"), NULL, 10);
 	int record = assert_sys(memfd_create("record", MFD_CLOEXEC));
 	int memory = make_memfd(KEPT_BYTES, F_SEAL_SHRINK | F_SEAL_GROW);
 
+	if (PAGE != 4096)
+		test_skip("the fixture is of a machine with 4 KiB pages");
 	assert_sys(pwrite(memory, make_pattern(KEPT_BYTES, 1), KEPT_BYTES, 0));
-	start_keeper(broker->dir);
-	keeper_put(broker->dir, STORE_KEPT, strtoull(strsep(&text, "\n"), NULL, 10), memory);
 	while (text && *text) {
 		const char *line = strsep(&text, "\n");
 		uint8_t slot[SLOT_SIZE] = { 0 };
@@ -115,7 +122,7 @@ static void load_fixture(struct broker *broker, const char *path)
 						   NULL, 16);
 		assert_int_equal(write(record, slot, sizeof(slot)), sizeof(slot));
 	}
-	keeper_put(broker->dir, STORE_STATE, 0, record);
+	return (struct fixture){ id, record, memory };
 }
 
 /* Its holder was alive when the record was taken, and is gone now. */
@@ -165,10 +172,11 @@ TEST(the_present_version_loads, NEEDS_ONCE)
 TEST(version_1_still_loads, NEEDS_ONCE)
 {
 	struct broker *broker = make_broker(.device = "local", .config = three_domains());
+	struct fixture fixture = load_version_1();
 
-	if (PAGE != 4096)
-		test_skip("the fixture is of a machine with 4 KiB pages");
-	load_fixture(broker, source_path("tests/integration/state-record-1.hex"));
+	start_keeper(broker->dir);
+	keeper_put(broker->dir, STORE_KEPT, fixture.id, fixture.memory);
+	keeper_put(broker->dir, STORE_STATE, 0, fixture.record);
 	assert_fixture_state(broker_start(broker), 7);
 
 	/* From then on its domains have definitions, although its entries name none. */
@@ -181,4 +189,39 @@ TEST(version_1_still_loads, NEEDS_ONCE)
 	broker_configure(broker, format("[domain owner]\ngroups = %u", getegid()));
 	broker_restart(broker, SIGKILL);
 	assert_int_equal(rbk_region_open(open_session(), "cache", NULL, &mr), -ENOENT);
+}
+
+/* As systemd starts the daemon that follows release 0.1.0. */
+static void take_over_and_die(const struct broker *broker, const struct fixture *fixture)
+{
+	const char *command =
+		format("LISTEN_PID=$$ LISTEN_FDS=2 LISTEN_FDNAMES=state-0:kept-%" PRIu64
+		       " exec rdmabrokerd --device local --runtime-dir %s --config %s"
+		       " 3<>/proc/%d/fd/%d 4<>/proc/%d/fd/%d",
+		       fixture->id, broker->dir, broker->config_path, getpid(), fixture->record,
+		       getpid(), fixture->memory);
+	struct process *daemon = start("sh", "-c", command);
+
+	process_await_output(daemon, "ready in");
+	assert_contains(daemon->err, "moved 2 fds");
+	process_stop(daemon, SIGKILL);
+}
+
+TEST(what_the_fd_store_holds_moves_to_the_keeper, NEEDS_LOCAL | NEEDS_ONCE)
+{
+	struct broker *broker = make_broker(.device = "local", .config = three_domains());
+	struct fixture fixture = load_version_1();
+	int other = make_memfd(KEPT_BYTES, F_SEAL_SHRINK | F_SEAL_GROW);
+
+	/* The keeper still has a region of that id, from before a return to the old release. */
+	assert_sys(pwrite(other, make_pattern(KEPT_BYTES, 2), KEPT_BYTES, 0));
+	start_keeper(broker->dir);
+	keeper_put(broker->dir, STORE_KEPT, fixture.id, other);
+	take_over_and_die(broker, &fixture);
+	/* As if the first had died before systemd let go. */
+	take_over_and_die(broker, &fixture);
+	assert_int_equal(keeper_count(broker->dir, STORE_KEPT), 2);
+	broker_start(broker);
+	assert_pattern(open_region(open_session(), "cache")->addr, KEPT_BYTES, 1);
+	assert_pattern(open_recovered(fixture.id + (1ULL << 48))->addr, KEPT_BYTES, 2);
 }
