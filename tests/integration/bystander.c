@@ -43,7 +43,9 @@ void await_footprint(const struct footprint *before)
 
 	for (uint64_t since = monotonic_ms(); (growth = find_growth(before));)
 		if (!keep_waiting(since))
-			fail_test("the daemon still holds %s", growth);
+			fail_test("the daemon still holds %s\n%s", growth,
+				  run("sh", "-c", "rdma resource show; rdma resource show cm_id")
+					  ->out);
 }
 
 struct rbk_session *open_other_domain(uid_t uid)

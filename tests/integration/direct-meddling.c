@@ -96,6 +96,7 @@ TEST(what_it_destroyed_is_not_charged_for_after_its_session, NEEDS_DIRECT)
 
 TEST(its_stale_handles_do_not_reach_the_objects_that_now_have_them, NEEDS_DIRECT)
 {
+	share_one_pd();
 	add_bystander(shared_daemon());
 
 	struct objects stale = make_objects(open_session());
@@ -113,6 +114,22 @@ TEST(its_stale_handles_do_not_reach_the_objects_that_now_have_them, NEEDS_DIRECT
 	close_session(stale.session);
 	assert_int_equal(qp_info(heirs.qp).state, IBV_QPS_INIT);
 	destroy_in_secret(&heirs);
+}
+
+TEST(nothing_goes_into_the_pd_that_now_has_the_handle_of_its_own, NEEDS_DIRECT)
+{
+	struct rbk_session *stale = open_session();
+	struct ibv_mr *mr = make_region(stale, 4096, ACCESS_ALL);
+	struct ibv_pd *pd = mr->pd;
+	struct ib_uverbs_dealloc_pd in = { .pd_handle = pd->handle };
+	struct ibv_qp *qp;
+
+	assert_ok(rbk_region_release(mr));
+	command(pd, DEALLOC_PD, UVERBS_IN(in));
+	assert_int_equal(make_region(open_session(), 4096, ACCESS_ALL)->pd->handle, pd->handle);
+	assert_refused(rbk_region_create(stale, 4096, ACCESS_ALL, NULL, &mr), EIO,
+		       RBK_E_DEVICE_FAILURE);
+	assert_refused(rbk_qp_create(stale, NULL, &qp), EIO, RBK_E_DEVICE_FAILURE);
 }
 
 TEST(its_own_objects_under_the_daemons_handles_go_with_the_context, NEEDS_DIRECT)

@@ -27,18 +27,23 @@ static void hold_two(void *argument)
 }
 
 /* The process is killed, and the daemon may not have noticed yet. */
-static struct left *crash_with_two(const char *pd_name)
+static struct left *crash(const char *pd_name)
 {
 	struct left *left = allocate_shared(sizeof(*left));
 
 	left->pd_name = pd_name;
-	delete_at_end("first");
-	delete_at_end("second");
 
 	struct process *process = start_with(.function = hold_two, .argument = left);
 	process_await_output(process, "holding");
 	process_stop(process, SIGKILL);
 	return left;
+}
+
+static struct left *crash_with_two(const char *pd_name)
+{
+	delete_at_end("first");
+	delete_at_end("second");
+	return crash(pd_name);
 }
 
 static void assert_gets_both_back(struct rbk_session *session, const struct left *left)
@@ -139,10 +144,15 @@ static void require_moves(void)
 	struct ib_uverbs_rereg_mr in = { .mr_handle = INT32_MAX, .flags = IBV_REREG_MR_CHANGE_PD };
 	struct ib_uverbs_rereg_mr_resp out;
 
-	if (!driver_is("local") &&
-	    uverbs_write(open_stock_device()->cmd_fd,
-			 &(struct uverbs_call){ IB_USER_VERBS_CMD_REREG_MR, UVERBS_IN(in),
-						UVERBS_OUT(out) }) == -EOPNOTSUPP)
+	if (driver_is("local"))
+		return;
+
+	struct ibv_context *context = open_stock_device();
+	int result = uverbs_write(context->cmd_fd,
+				  &(struct uverbs_call){ IB_USER_VERBS_CMD_REREG_MR, UVERBS_IN(in),
+							 UVERBS_OUT(out) });
+	ibv_close_device(context);
+	if (result == -EOPNOTSUPP)
 		test_not_applicable("the device cannot move a registration to another PD");
 }
 
@@ -233,7 +243,7 @@ TEST(holders_that_come_and_go_leave_one_registration)
 TEST(a_restart_of_the_daemon_keeps_unheld_keys_out_of_reach, NEEDS_DIRECT)
 {
 	struct broker *broker = start_broker();
-	struct left *left = crash_with_two(NULL);
+	struct left *left = crash(NULL);
 
 	wait_until(daemon_status(broker->daemon)->qps == 0);
 	broker_restart(broker, SIGKILL);
