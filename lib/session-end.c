@@ -1,9 +1,12 @@
 #include "lib/session-end.h"
 
 #include <poll.h>
-#include <signal.h>
+#include <sys/syscall.h>
 
 #include "lib/device.h"
+#include "proto/standard-fds.h"
+
+#define EXIT_WAIT_MS 500
 
 static bool may_report_failure(const uint8_t *packet, size_t length)
 {
@@ -43,14 +46,25 @@ static void await_hang_up(struct rbk_session *session, uint64_t deadline)
 	}
 }
 
-/* A relay's objects end with its process, which may be a while after its socket has closed. */
-static bool ended_with_the_daemon(const struct rbk_session *session)
+static bool has_only_relays(const struct rbk_session *session)
 {
 	for (const struct device *device = session->devices; device; device = device->next)
 		if (device->is_open && !device_is_relayed(device))
 			return false;
-	return session->daemon > 0 && !session->has_seen_restart && kill(session->daemon, 0) < 0 &&
-	       errno == ESRCH;
+	return true;
+}
+
+/* A relay's objects end with its process, which may be a while after its socket has closed. */
+static bool daemon_has_exited(const struct rbk_session *session)
+{
+	struct error unused;
+
+	if (session->daemon <= 0 || session->has_seen_restart || standard_fds_hold(&unused) < 0)
+		return false;
+
+	CLEANUP(close_fd) int process = (int)syscall(SYS_pidfd_open, session->daemon, 0);
+	return process < 0 ? errno == ESRCH
+			   : poll(&(struct pollfd){ process, POLLIN, 0 }, 1, EXIT_WAIT_MS) > 0;
 }
 
 int session_confirm_end(struct rbk_session *session, int64_t extra_ms, struct error *error)
@@ -61,7 +75,11 @@ int session_confirm_end(struct rbk_session *session, int64_t extra_ms, struct er
 		await_hang_up(session, deadline_after(transport->timeout_ms < 0
 							      ? -1
 							      : transport->timeout_ms + extra_ms));
-	if (session->end == END_CONFIRMED || ended_with_the_daemon(session))
+	else if (session->end == END_UNKNOWN)
+		session->end = has_only_relays(session) && daemon_has_exited(session)
+				       ? END_CONFIRMED
+				       : END_UNCONFIRMED;
+	if (session->end == END_CONFIRMED)
 		return 0;
 	return error_set(
 		error, RBK_E_SESSION_LOST, NULL,

@@ -6,6 +6,7 @@
 #include "tests/integration/bystander.h"
 #include "tests/integration/policy-helpers.h"
 #include "tests/support/faulty.h"
+#include "tests/support/keeper.h"
 
 #define BRIEF_MS 300
 
@@ -57,8 +58,19 @@ static Rbk__Request *kick_of(const struct daemon *daemon)
 	return &request;
 }
 
-/* A keeper makes calls wait for the next daemon. Without one, the session is lost. */
-TEST(with_the_daemon_killed_a_direct_client_gets_an_error, NEEDS_DIRECT)
+TEST(with_the_daemon_killed_they_time_out)
+{
+	struct daemon *daemon = use_policy("");
+	struct rbk_session *session = open_session();
+	struct rbk_window *window = window_on(make_region(session, 4096, ACCESS_ALL), 0);
+
+	process_stop(daemon->process, SIGKILL);
+	lose_patience(session);
+	assert_refused(rbk_window_revoke(window), ETIMEDOUT, RBK_E_TIMEOUT);
+	daemon_stop(start_daemon(.dir = daemon->dir));
+}
+
+TEST(with_the_keeper_killed_too_a_direct_client_is_told_that_access_goes_on, NEEDS_DIRECT)
 {
 	struct daemon *daemon = use_policy("");
 	struct pair pair = make_pair(NULL);
@@ -66,13 +78,26 @@ TEST(with_the_daemon_killed_a_direct_client_gets_an_error, NEEDS_DIRECT)
 	struct rbk_descriptor remote;
 
 	assert_ok(rbk_window_describe(window, &remote));
-	process_stop(daemon->process, SIGKILL);
-	lose_patience(pair.a.session);
-	assert_int_not_equal(rbk_window_revoke(window), 0);
+	kill_daemon_and_keeper(daemon);
+	assert_refused(rbk_window_revoke(window), ECONNRESET, RBK_E_SESSION_LOST,
+		       "may still have access");
 	assert_int_equal(attempt(IBV_WR_RDMA_WRITE, &pair.a, &remote), IBV_WC_SUCCESS);
-	assert_int_not_equal(rbk_qp_destroy(pair.b.qp), 0);
-	assert_int_not_equal(rbk_region_release(pair.b.mr), 0);
-	assert_int_not_equal(rbk_region_release_batch(&pair.a.mr, 1), 0);
+	assert_refused(rbk_qp_destroy(pair.b.qp), ECONNRESET, RBK_E_SESSION_LOST);
+	assert_refused(rbk_region_release(pair.b.mr), ECONNRESET, RBK_E_SESSION_LOST);
+	assert_refused(rbk_region_release_batch(&pair.a.mr, 1), ECONNRESET, RBK_E_SESSION_LOST);
+	assert_null(pair.a.mr);
+	process_wait(daemon->process);
+}
+
+TEST(a_relays_objects_end_with_the_daemon, NEEDS_RELAY)
+{
+	struct daemon *daemon = use_policy("");
+	struct end end = make_end(open_session(), NULL);
+
+	kill_daemon_and_keeper(daemon);
+	process_wait(daemon->process);
+	assert_ok(rbk_qp_destroy(end.qp));
+	assert_ok(rbk_region_release(end.mr));
 }
 
 TEST(on_a_session_that_the_client_lost_the_object_is_freed_with_an_error)
