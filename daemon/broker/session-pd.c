@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/broker/ending.h"
 #include "daemon/broker/save.h"
 #include "daemon/broker/succession.h"
 #include "proto/text.h"
@@ -56,6 +57,7 @@ static void unbind(struct session_pd *own, struct barrier *barrier)
 
 void session_pd_destroy(struct session_pd *own, struct barrier *barrier)
 {
+	barrier = ending_begin(own->session, own->id, barrier);
 	record_drop(&own->slot);
 	registry_remove(&session_pds, own->id);
 	list_remove(&own->session_link);
@@ -64,6 +66,7 @@ void session_pd_destroy(struct session_pd *own, struct barrier *barrier)
 	unbind(own, barrier);
 	charge_refund(&own->charge);
 	free(own);
+	barrier_leave(barrier);
 }
 
 int session_pd_find(struct call *call, uint64_t id, struct attachment *attachment,
@@ -200,8 +203,11 @@ int handle_create_pd(struct call *call)
 
 int handle_destroy_pd(struct call *call)
 {
+	int result = ending_await(call, call->request->destroy_pd->id);
 	struct session_pd *own = NULL;
 
+	if (result)
+		return result;
 	if (session_pd_find(call, call->request->destroy_pd->id, NULL, &own) < 0)
 		return error_result(&call->error);
 	if (own->users)
