@@ -147,6 +147,14 @@ static int lock(const struct mapping *mapping, const struct memory *memory, unsi
 	return 0;
 }
 
+void pin_prepare_mapping(const struct mapping *mapping)
+{
+	/* Under a limit, it would take the room of a region's. If this fails, lock() tries again.
+	 */
+	if (memlock_limit() == UINT64_MAX)
+		mlock2(mapping->pages, mapping->size, MLOCK_ONFAULT);
+}
+
 static int map_witness(struct witness *witness, const struct memory *memory, struct effort *effort,
 		       struct error *error)
 {

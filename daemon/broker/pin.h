@@ -43,5 +43,7 @@ int pin_begin(struct pin *pin, const struct memory *memory, uint64_t offset, uin
 	      bool hands_over, struct effort *effort, struct error *error);
 int pin_confirm(struct pin *pin, const struct memory *memory, uint64_t offset, uint64_t length,
 		struct mapping *mapping, struct error *error);
+/* Does the slow part of a handover early, for a mapping that belongs to no region yet. */
+void pin_prepare_mapping(const struct mapping *mapping);
 /* After deregistering, or a failure to register. */
 void pin_end(struct pin *pin, const struct memory *memory);

@@ -2,6 +2,7 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/base/worker.h"
+#include "daemon/broker/pin.h"
 #include "daemon/broker/populate.h"
 #include "daemon/config/policy.h"
 
@@ -120,6 +121,8 @@ static void fill_on_worker(struct job *job)
 	if (piece->result == 0)
 		piece->result =
 			memory_map(memory, 0, memory->length, 0, &piece->mapping, &start, &unused);
+	if (piece->result == 0)
+		pin_prepare_mapping(&piece->mapping);
 	if (piece->result == 0)
 		piece->result = mapping_populate(&piece->mapping, memory, &effort, &unused);
 	if (piece->result < 0)
