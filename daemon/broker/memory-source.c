@@ -57,9 +57,12 @@ static int describe_new(struct memory *memory, const Rbk__CreateRegion *request,
 				   size_format(request->page_size).text);
 	if (request->page_size)
 		memory->page_size = request->page_size;
-	if (request->numa_node)
-		memory->numa_node = request->numa_node == WIRE_ZERO ? 0 : request->numa_node;
-	return request->numa_node ? check_node(memory->numa_node, error) : 0;
+	if (!request->numa_node)
+		return 0;
+
+	int node = request->numa_node == WIRE_ZERO ? 0 : request->numa_node;
+	memory->numa_node = (int16_t)node;
+	return check_node(node, error);
 }
 
 static int describe_import(struct memory *memory, const Rbk__CreateRegion *request, uint32_t access,

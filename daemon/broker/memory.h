@@ -10,14 +10,14 @@
 #define NUMA_NODES_MAX 1024
 
 struct memory {
-	int fd;
 	uint64_t offset;
 	uint64_t length;
 	uint64_t page_size;
-	int numa_node;
-	bool imported;
-	bool read_only;
-	bool frozen; /* nobody can write to it */
+	int fd;
+	int16_t numa_node;
+	bool imported : 1;
+	bool read_only : 1;
+	bool frozen : 1; /* nobody can write to it */
 	/* These are pin.c's. */
 	bool has_sole_pin;
 	struct witness *witness;

@@ -13,7 +13,6 @@ struct region {
 	uid_t uid; /* of its creator */
 	uint32_t access;
 	char *name;
-	UT_hash_handle hh;
 	struct memory memory;
 	struct address_block block;
 	uint64_t generation;
@@ -44,9 +43,12 @@ struct region {
 	uint64_t origin;
 	struct charge charge;
 	struct strand strand;
-	struct barrier *barrier;
 	union {
-		struct job job;
+		UT_hash_handle hh; /* in its domain, by name, until it starts to end */
+		struct {
+			struct job job;
+			struct barrier *barrier;
+		};
 		struct retry freeing; /* once its last job is done */
 	};
 };

@@ -321,6 +321,7 @@ void registration_destroy(struct registration *registration, struct barrier *bar
 	if (!list_empty(&registration->unheld_link))
 		registration_start_leaving(registration);
 	registration->barrier = barrier_enter(barrier);
+	registration->result = 0;
 	job_submit(&registration->job, &registration->context->domain->ending_lane,
 		   &registration->region->strand, unpin, unpinned);
 }

@@ -9,9 +9,19 @@
 struct region;
 
 struct registration {
-	struct list link;  /* in its region, unless it is an alias or a window */
-	UT_hash_handle hh; /* in its context, by `hash_key` */
-	uint64_t hash_key;
+	struct list link; /* in its region, unless it is an alias or a window */
+	union {
+		struct {
+			UT_hash_handle hh; /* in its context, by `hash_key` */
+			uint64_t hash_key;
+		};
+		/* Once it is being destroyed. */
+		struct {
+			struct job job;
+			struct barrier *barrier;
+			int result;
+		};
+	};
 	struct region *region;
 	struct context *context;
 	struct pd *pd;
@@ -21,24 +31,20 @@ struct registration {
 	uint64_t generation;
 	uint32_t access;
 	unsigned int holds;
-	/* Of its last holder. */
-	uint64_t program;
-	bool holder_died;
+	uint64_t program; /* of its last holder */
 	struct list unheld_link;
 	/* While it moves, or ends unheld: the PD from which it can perhaps still be reached. */
 	struct pd *former_pd;
 	struct pd_move *move;
 	record_slot slot;
+	bool holder_died;
 	bool unmap_later;
 	bool pinned;
-	int result; /* of unpinning */
 	struct pin pin;
 	struct dev_mr mr;
 	struct mapping mapping;	     /* kept only if the device reaches the pages through it */
 	struct fixed_mapping *fixed; /* in its place, if the device needs it at `address` */
 	struct charge charge;
-	struct barrier *barrier;
-	struct job job;
 };
 
 /* Checks it against the device and takes its charge. NULL, with `error` filled, if refused. */

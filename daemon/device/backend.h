@@ -46,8 +46,8 @@ struct dev_mr {
 	uint32_t handle;
 	uint32_t lkey;
 	uint32_t rkey;
-	void *state;
 	uint32_t generation; /* of its handle, on a direct path */
+	void *state;
 };
 
 struct dev_mw {

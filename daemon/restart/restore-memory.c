@@ -56,8 +56,9 @@ bool restore_region(const struct restoring *restoring)
 		.id = restoring->entry->id,
 		.uid = state->uid,
 		.name = state->name,
-		.memory = { -1, state->offset, state->length, state->page_size, state->numa_node,
-			    state->imported, state->read_only, state->frozen },
+		.memory = { state->offset, state->length, state->page_size, -1,
+			    (int16_t)state->numa_node, state->imported, state->read_only,
+			    state->frozen },
 		.block = { state->block_start, state->block_order },
 		.access = state->access,
 	};

@@ -65,7 +65,7 @@ static int local_reg_mr(struct dev_context *dev, const struct dev_pd *pd, void *
 				 .start = start,
 				 .iova = iova,
 				 .length = length,
-				 .access = access };
+				 .access = (uint16_t)access };
 	*handle = (struct dev_mr){ mr->lkey >> MW_KEY_BITS, mr->lkey, mr->lkey, .state = mr };
 
 	int result = relay_add_mr(context, mr);

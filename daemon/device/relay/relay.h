@@ -20,9 +20,9 @@ struct relay_mr {
 	const struct dev_pd *pd;
 	struct ibv_mr *verbs; /* NULL on the local device */
 	char *start;	      /* mapped only on the local device and on iWARP */
-	bool is_listed;
 	uint32_t lkey;
-	uint32_t access;
+	uint16_t access; /* without the optional flags, which are only hints */
+	bool is_listed;
 	uint64_t iova;
 	uint64_t length;
 };

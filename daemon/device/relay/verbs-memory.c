@@ -75,7 +75,7 @@ int verbs_reg_mr(struct dev_context *dev, const struct dev_pd *pd, void *start, 
 	fresh->start = start;
 	fresh->iova = iova;
 	fresh->length = length;
-	fresh->access = access;
+	fresh->access = (uint16_t)access;
 	*handle = (struct dev_mr){ fresh->verbs->handle, fresh->lkey, fresh->verbs->rkey,
 				   .state = fresh };
 	fresh = NULL;
