@@ -118,9 +118,9 @@ int handle_connect(struct call *call)
 			       &call->error) < 0 ||
 	    read_terms(call, connect->qp, connect->tuning, &terms) < 0)
 		return error_result(&call->error);
-	if (unheld_await_none(call, terms.qp, terms.qp->access))
-		return CALL_WAITING;
-	return connection_connect(call, &terms, &peers);
+
+	int result = unheld_await_none(call, terms.qp, terms.qp->access);
+	return result ? result : connection_connect(call, &terms, &peers);
 }
 
 static int accept_request(struct call *call, struct request *request)
@@ -142,9 +142,9 @@ static int accept_request(struct call *call, struct request *request)
 				 "its regions on %s, which rbk_request_device() gives, or name a "
 				 "device in rbk_listen_opts",
 				 device, terms.qp->attachment->name, device);
-	if (unheld_await_none(call, terms.qp, terms.qp->access))
-		return CALL_WAITING;
-	return connection_accept(call, &terms, request);
+
+	int result = unheld_await_none(call, terms.qp, terms.qp->access);
+	return result ? result : connection_accept(call, &terms, request);
 }
 
 int handle_accept(struct call *call)

@@ -44,6 +44,7 @@ void hold_use(struct hold *hold, struct session_pd *pd, struct registration *reg
 	pd->users++;
 	hold->registration = registration;
 	registration->holds++;
+	registration->session = hold->session->id;
 	list_remove(&registration->unheld_link);
 }
 
@@ -53,8 +54,8 @@ void hold_make_onlooker(struct hold *hold)
 	hold->region->onlooker_count += hold->is_onlooker;
 }
 
-/* Whether the same program still has the keys that it got first. */
-static bool has_elder(struct registration *registration)
+/* Whether the program still holds the keys that it got first. */
+static bool has_elder(const struct registration *registration)
 {
 	list_for_each(struct registration, other, &registration->region->registrations, link) {
 		if (other == registration)
@@ -76,9 +77,10 @@ static void leave_registration(const struct hold *hold, struct barrier *barrier)
 	const struct region *region = hold->region;
 	bool died = hold->session->ending && !hold->session->goodbye_id;
 
+	registration->session = hold->session->id;
 	if (hold_is_guest(hold) || registration->context->dev.device->failed ||
 	    (!region->kept && region->hold_count == region->guest_count) ||
-	    (!died && has_elder(registration))) {
+	    (!died && !registration->pd->name && has_elder(registration))) {
 		registration_destroy(registration, barrier);
 		return;
 	}

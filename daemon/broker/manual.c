@@ -34,7 +34,7 @@ static int await_clear_pd(struct call *call, struct qp *qp, const struct path *p
 	bool connects = path->rtr_mask & IBV_QP_DEST_QPN;
 	bool sets_access = path->rtr_mask & IBV_QP_ACCESS_FLAGS;
 
-	if (!connects && !(sets_access && qp->has_peer))
+	if (!connects && !(sets_access && !list_empty(&qp->pd_link)))
 		return 0;
 	return unheld_await_none(call, qp, sets_access ? path->rtr.qp_access_flags : qp->access);
 }
@@ -44,9 +44,12 @@ static int move_start(struct call *call, size_t count, call_handler *run,
 {
 	struct move *move = call->scratch;
 
-	for (size_t i = 0; i < count; i++)
-		if (await_clear_pd(call, move->qp[i], &move->path[i]))
-			return CALL_WAITING;
+	for (size_t i = 0; i < count; i++) {
+		int result = await_clear_pd(call, move->qp[i], &move->path[i]);
+
+		if (result)
+			return result;
+	}
 	for (move->count = 0; move->count < count; move->count++) {
 		struct qp *qp = move->qp[move->count];
 
@@ -196,7 +199,7 @@ static void modified(struct call *call)
 	if (!call_failed(call) && path->rtr_mask & IBV_QP_STATE &&
 	    path->rtr.qp_state == IBV_QPS_RESET) {
 		qp->peer = (struct qp_peer){ 0 };
-		qp->failure_reported = qp->has_peer = false;
+		qp->failure_reported = false;
 		list_remove(&qp->pd_link);
 		/* Packets of the old connection must not pass for those of the next. */
 		qp->psn = (uint32_t)random_number() & PSN_MASK;

@@ -23,6 +23,7 @@ struct pd {
 	struct list connected; /* QPs whose peers may reach it */
 	struct list unheld;    /* registrations */
 	unsigned int leaving;  /* such registrations that are on their way out */
+	bool keeps_unheld;     /* the device would not let one go */
 	unsigned int mw_count;
 	record_slot slot;
 	struct barrier *barrier;

@@ -32,7 +32,6 @@ struct qp {
 	struct attachment *attachment;
 	struct session_pd *pd;
 	struct list pd_link; /* among its connected ones */
-	bool has_peer;	     /* or has had, or is getting one */
 	struct cq *send_cq;
 	struct cq *recv_cq;
 	struct list link;  /* in its session, from being made until being destroyed */

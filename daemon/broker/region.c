@@ -225,7 +225,7 @@ void region_collect(struct region *region, struct barrier *barrier)
 void region_settle(struct region *region)
 {
 	list_for_each(struct registration, registration, &region->registrations, link) {
-		if (registration->holds)
+		if (registration->holds || registration->move)
 			continue;
 		if (registration->context->domain != region->domain)
 			registration_destroy(registration, NULL);

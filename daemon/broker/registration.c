@@ -264,16 +264,13 @@ void registration_finish_leaving(struct registration *registration, int result,
 				 struct barrier *barrier)
 {
 	struct pd *pd = registration->former_pd;
-	struct error error;
 
 	if (!pd)
 		return;
 	registration->former_pd = NULL;
-	if (result < 0)
-		device_error(&error, pd->context->dev.device, result,
-			     "take a released region out of the PD");
-	if (--pd->leaving == 0 || result < 0)
-		calls_resume(&pd->waiters, result < 0 ? &error : NULL);
+	pd->keeps_unheld |= result < 0;
+	if (--pd->leaving == 0)
+		calls_resume(&pd->waiters, NULL);
 	pd_unref(pd, barrier);
 }
 

@@ -32,6 +32,7 @@ struct registration {
 	uint32_t access;
 	unsigned int holds;
 	uint64_t program; /* of its last holder */
+	uint64_t session; /* that last held it, under this daemon */
 	struct list unheld_link;
 	/* While it moves, or ends unheld: the PD from which it can perhaps still be reached. */
 	struct pd *former_pd;

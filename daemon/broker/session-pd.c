@@ -5,6 +5,7 @@
 #include "daemon/broker/ending.h"
 #include "daemon/broker/save.h"
 #include "daemon/broker/succession.h"
+#include "daemon/broker/unheld.h"
 #include "proto/text.h"
 
 struct registry session_pds;
@@ -138,7 +139,11 @@ static int adopt(struct call *call, struct session_pd *own, struct pd *pd)
 	if (*own->name && !pd->name && pd_set_name(pd, own->name) < 0)
 		return error_no_memory(&call->error);
 	session_pd_bind(own, pd);
-	pd_set_program(pd, session_pd_is_default(own) && !pd->name, own->session->program);
+	/* A program that only visits must not hide the PD from the one that will come back for it.
+	 */
+	if (pd->name || list_empty(&pd->program_link) ||
+	    program_likeness(pd->program, own->session->program))
+		pd_set_program(pd, session_pd_is_default(own) && !pd->name, own->session->program);
 	if (pd->ready)
 		save_pd(pd);
 	return 0;

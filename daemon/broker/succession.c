@@ -31,15 +31,28 @@ static bool is_free(const struct pd *pd)
 	return list_empty(&pd->sessions) && !pd->name && !pd->spoiled;
 }
 
-static int find_by_region(struct call *call, struct context *context, struct region *region,
+/*
+ * Connecting would end the PD's other registrations. So a PD that was made for one purpose, such as
+ * that of `serve`, leaves another program's alone.
+ */
+static bool may_take(const struct session_pd *own, const struct registration *registration)
+{
+	const struct pd *pd = registration->pd;
+
+	return is_free(pd) && (session_pd_is_default(own) || pd->unheld.next == pd->unheld.prev ||
+			       program_likeness(registration->program, own->session->program));
+}
+
+static int find_by_region(struct call *call, struct session_pd *own, struct region *region,
 			  struct pd **result)
 {
-	struct registration *registration = unheld_choose(region, context, call->session->program);
+	struct registration *registration =
+		unheld_choose(region, own->attachment->context, call->session->program);
 	struct session *last = registration ? last_session_of(registration->pd) : NULL;
 
 	if (last && last != call->session && has_died(last))
 		return await_end(call, last);
-	if (registration && is_free(registration->pd))
+	if (registration && may_take(own, registration))
 		*result = registration->pd;
 	return 0;
 }
@@ -85,7 +98,7 @@ int succession_find(struct call *call, struct session_pd *own, struct region *re
 	if (context->dev.device->moves_mrs)
 		return 0;
 
-	int found = region ? find_by_region(call, context, region, result) : 0;
+	int found = region ? find_by_region(call, own, region, result) : 0;
 	if (found || *result || !session_pd_is_default(own) || *own->name)
 		return found;
 	return find_by_program(call, context, result);

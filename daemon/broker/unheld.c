@@ -63,7 +63,10 @@ static void moved(struct job *job)
 
 void unheld_move(struct registration *registration, struct pd *pd, struct barrier *barrier)
 {
-	struct pd_move *move = pd ? calloc(1, sizeof(*move)) : NULL;
+	/* A memory window that is bound to it would go on reaching it from the PD that it leaves.
+	 */
+	bool may_be_bound = registration->access & IBV_ACCESS_MW_BIND && registration->pd->mw_count;
+	struct pd_move *move = pd && !may_be_bound ? calloc(1, sizeof(*move)) : NULL;
 
 	if (!move) {
 		registration_destroy(registration, barrier);
@@ -116,7 +119,8 @@ void unheld_prune(struct registration *registration, struct barrier *barrier)
 	list_for_each(struct registration, other, &registration->region->registrations, link)
 		if (other != registration && !other->holds && !other->holder_died &&
 		    other->context == registration->context &&
-		    other->program == registration->program)
+		    other->program == registration->program &&
+		    other->session != registration->session)
 			registration_destroy(other, barrier);
 }
 
@@ -133,21 +137,27 @@ struct registration *unheld_choose(struct region *region, const struct context *
 	return best;
 }
 
-void unheld_note_peer(struct qp *qp, uint32_t access)
+void unheld_note_peer(struct qp *qp)
 {
-	qp->has_peer = true;
-	if (list_empty(&qp->pd_link) && (access || !qp_device(qp)->checks_qp_access))
+	if (list_empty(&qp->pd_link))
 		list_append(&qp->pd->pd->connected, &qp->pd_link);
 }
 
 int unheld_await_none(struct call *call, struct qp *qp, uint32_t access)
 {
+	/* Then it reaches only what this session may have posted a receive for. */
+	bool only_sends = !access && qp_device(qp)->checks_qp_access;
 	struct pd *pd = qp->pd->pd;
 
-	unheld_note_peer(qp, access);
-	if (list_empty(&qp->pd_link))
-		return 0;
+	if (pd->keeps_unheld)
+		return error_set(
+			&call->error, RBK_E_DEVICE_FAILURE, "pd",
+			"%s would not take a released region out of the QP's PD, so a peer "
+			"could reach it; use another PD",
+			qp_device(qp)->name);
+	unheld_note_peer(qp);
 	list_for_each(struct registration, registration, &pd->unheld, unheld_link)
-		put_away(registration, NULL);
+		if (!only_sends || registration->session == qp->session->id)
+			put_away(registration, NULL);
 	return pd->leaving ? call_wait(call, &pd->waiters) : 0;
 }

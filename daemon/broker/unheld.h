@@ -16,7 +16,7 @@ static inline int program_likeness(uint64_t a, uint64_t b)
 
 /* Keeps one whose last hold has ended. Once `barrier` is left, no peer reaches it. */
 void unheld_keep(struct registration *registration, struct barrier *barrier);
-/* Ends those that the newer `registration`, of the same program, has made useless. */
+/* Ends those of the program's earlier sessions that `registration` has made useless. */
 void unheld_prune(struct registration *registration, struct barrier *barrier);
 /* The region's that is likeliest to have been this program's, or NULL. */
 struct registration *unheld_choose(struct region *region, const struct context *context,
@@ -30,7 +30,10 @@ void unheld_move(struct registration *registration, struct pd *pd, struct barrie
 /* For one that has a `move`. Returns CALL_WAITING. */
 int unheld_await_move(struct call *call, struct registration *registration);
 
-/* Notes that the QP has a peer, or is about to get one, with these rights. */
-void unheld_note_peer(struct qp *qp, uint32_t access);
-/* The same before connecting it. It returns CALL_WAITING until the PD has nothing unheld. */
+/* Notes that the QP has a peer, or is about to get one. */
+void unheld_note_peer(struct qp *qp);
+/*
+ * The same before it is connected with these rights. It returns CALL_WAITING until the PD has
+ * nothing unheld that the peer could reach.
+ */
 int unheld_await_none(struct call *call, struct qp *qp, uint32_t access);

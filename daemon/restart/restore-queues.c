@@ -158,8 +158,8 @@ bool restore_qp(const struct restoring *restoring)
 	qp->origin = restoring->entry->origin;
 	qp->slot = take_slot(restoring);
 	qp_enlist(qp);
-	if (qp->peer.qpn || state->linked || state->connecting)
-		unheld_note_peer(qp, qp->access);
+	if (qp->peer.qpn || qp_state(qp) > IBV_QPS_INIT)
+		unheld_note_peer(qp);
 	restore_connection(qp, state);
 	return true;
 }

@@ -108,6 +108,66 @@ static void release_beside_a_peer(void)
 	assert_reaches(session, NULL, describe(mr), mr->addr);
 }
 
+static void close_with_keys_in_two_pds(void)
+{
+	struct rbk_descriptor before[2];
+
+	delete_at_end("cache");
+	for (int run = 0; run < 2; run++) {
+		struct rbk_session *session = open_session();
+		struct ibv_mr *mrs[2] = { keep(session, "cache") };
+
+		assert_ok(rbk_pd_register(make_pd(session), mrs[0], &mrs[1]));
+		for (size_t i = 0; i < ARRAY_SIZE(mrs); i++) {
+			if (run)
+				assert_same_descriptor(describe(mrs[i]), before[i]);
+			before[i] = describe(mrs[i]);
+		}
+		close_session(session);
+	}
+}
+
+static void send_into_a_released_region(bool connects_first)
+{
+	struct rbk_session *session = open_session();
+	struct ibv_mr *mr = keep(session, "cache");
+	struct pair pair = { make_end(open_session(), NULL), { session, make_qp(session) } };
+	struct ibv_wc wc;
+
+	assert_ok(rbk_post_recv(pair.b.qp, 0, mr, mr->addr, 8));
+	if (connects_first)
+		connect_ends(&pair.a, &pair.b);
+	assert_ok(rbk_region_release(mr));
+	if (!connects_first)
+		connect_ends(&pair.a, &pair.b);
+	fill_pattern(pair.a.bytes, 8, 1);
+	assert_ok(rbk_post_send(pair.a.qp, 0, pair.a.mr, pair.a.bytes, 8));
+	assert_ok(rbk_cq_wait(pair.b.qp->recv_cq, PATIENCE_MS, &wc));
+	assert_int_not_equal(wc.status, IBV_WC_SUCCESS);
+	assert_true(is_zero(keep(session, "cache")->addr, 8));
+	close_session(session);
+}
+
+TEST(a_send_does_not_land_in_a_released_region)
+{
+	delete_at_end("cache");
+	send_into_a_released_region(true);
+	send_into_a_released_region(false);
+}
+
+TEST(a_pd_that_cannot_be_cleared_takes_no_peer)
+{
+	use_faulty_daemon("no-moves,deregistration-fails-once");
+
+	struct rbk_session *session = open_session();
+	struct ibv_qp *qp = make_qp(session, .access = REMOTE_ALL);
+
+	leave_kept(session, "cache");
+	for (int i = 0; i < 2; i++)
+		assert_refused(rbk_connect(qp, free_address(), NULL, NULL), EIO,
+			       RBK_E_DEVICE_FAILURE, "released region");
+}
+
 /* Each runs on the device as it is, and on one that is said not to move registrations. */
 #define ON_BOTH_KINDS(name, call)                                                                  \
 	TEST(name)                                                                                 \
@@ -123,6 +183,7 @@ static void release_beside_a_peer(void)
 ON_BOTH_KINDS(a_successor_gets_its_keys_back, open_first(NULL))
 ON_BOTH_KINDS(so_does_one_that_makes_its_qps_first, make_qp_and_buffer_first(NULL))
 ON_BOTH_KINDS(so_does_one_with_a_named_pd, make_qp_and_buffer_first("service"))
+ON_BOTH_KINDS(so_does_one_with_keys_in_two_pds, close_with_keys_in_two_pds())
 ON_BOTH_KINDS(its_peers_do_not_reach_what_it_has_not_opened, connect_first())
 ON_BOTH_KINDS(a_release_shuts_out_a_connected_peer, release_beside_a_peer())
 
@@ -208,6 +269,11 @@ TEST(other_programs_leave_its_keys_alone)
 
 	struct server server = serve_data();
 	tool_ok("get", server.address, "-");
+
+	struct process *serve = start(TOOL, "serve", "first", "--listen", "127.0.0.1:0");
+	const char *address = process_await_output(serve, "127.0.0.1:");
+	tool_ok("get", format("%.*s", (int)strcspn(address, "\n"), address), "-");
+	assert_status(process_stop(serve, SIGTERM), 0);
 	assert_gets_both_back(open_session(), left);
 }
 

@@ -125,12 +125,15 @@ TEST(it_cannot_be_destroyed_while_it_is_in_use_and_leaves_nothing_after)
 	struct ibv_pd *pd = make_pd(session);
 	struct ibv_qp *qp = make_qp(session, .pd = pd, .send_cq = cq);
 	struct rbk_window *window;
+	struct ibv_mr *again;
 
 	assert_refused(rbk_pd_destroy(pd), EBUSY, RBK_E_IN_USE);
 	assert_ok(rbk_qp_destroy(qp));
 	assert_ok(rbk_window_create(own, 0, 8, 0, RBK_OPTS(rbk_window_opts, .pd = pd), &window));
 	assert_refused(rbk_pd_destroy(pd), EBUSY, RBK_E_IN_USE, "windows");
 	assert_ok(rbk_window_revoke(window));
+	assert_ok(rbk_pd_register(pd, own, &again));
+	assert_ok(rbk_region_release(again));
 	assert_ok(rbk_pd_destroy(pd));
 	assert_int_equal(count_own_kernel_objects(), before);
 	assert_refused(rbk_pd_destroy(pd), EINVAL, RBK_E_BAD_HANDLE);
