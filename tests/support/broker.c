@@ -20,7 +20,7 @@ struct broker *broker_new(const struct broker_options *options)
 	return broker;
 }
 
-struct broker *broker_start(struct broker *broker)
+void broker_spawn(struct broker *broker)
 {
 	const char *device = broker->options.device;
 
@@ -29,6 +29,11 @@ struct broker *broker_start(struct broker *broker)
 				      .args = LIST("--config", broker->config_path));
 	broker->daemon->config_path = broker->config_path;
 	daemon_use(broker->daemon);
+}
+
+struct broker *broker_start(struct broker *broker)
+{
+	broker_spawn(broker);
 	process_await_output(broker->daemon->process, "ready in");
 	daemon_admit_all(broker->daemon);
 	return broker;

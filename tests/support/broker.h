@@ -21,7 +21,9 @@ struct broker {
 #define start_broker(...) broker_start(make_broker(__VA_ARGS__))
 struct broker *broker_new(const struct broker_options *options);
 
-/* Starts a daemon, and waits until it is ready. */
+/* Starts a daemon. */
+void broker_spawn(struct broker *broker);
+/* The same, and waits until it is ready. */
 struct broker *broker_start(struct broker *broker);
 /* SIGUSR2 is a restart, SIGKILL a crash and SIGTERM a stop. The keeper is left alone. */
 void broker_end(struct broker *broker, int signal);

@@ -4,13 +4,12 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "tests/integration/systemd-load.h"
+#include "tests/integration/kills-load.h"
+#include "tests/support/broker.h"
 #include "tests/support/support.h"
 #include "tests/support/systemd.h"
 
-#define KILLS 200
-#define KILLS_DURING_START 10
-#define SERVING_US_MAX 200000
+#define SERVING_US_MAX 150000
 #define CLIENTS 3
 #define DIRECT_CLIENTS (CLIENTS - 1)
 #define FIRST_UID 61000U
@@ -28,6 +27,9 @@ enum {
 static const char *const kinds[KINDS] = { "mr", "cq", "qp", "cm_id", "pd", "ctx" };
 
 struct rig {
+	struct broker *broker; /* NULL under systemd */
+	const char *log;       /* without systemd, of the daemons that have ended */
+	unsigned kills_wanted;
 	atomic_uint phase;
 	struct load loads[CLIENTS];
 	struct process *clients[CLIENTS];
@@ -39,6 +41,27 @@ struct rig {
 	unsigned keeper_kills; /* of those */
 	unsigned kills_during_start;
 };
+
+static const struct daemon *daemon_of(const struct rig *rig)
+{
+	static const struct daemon service = { .dir = WIRE_DEFAULT_DIR };
+
+	return rig->broker ? rig->broker->daemon : &service;
+}
+
+static const char *complaints(const struct rig *rig)
+{
+	if (!rig->broker)
+		return service_journal("cat", "PRIORITY=3", "PRIORITY=4");
+
+	char *log = format("%s%s", rig->log, daemon_log(rig->broker->daemon));
+	const char *found = "";
+
+	for (const char *line; (line = strsep(&log, "\n"));)
+		if (strstr(line, "warning: ") || strstr(line, "record is"))
+			found = format("%s%s\n", found, line);
+	return found;
+}
 
 static void seed_moments(struct rig *rig)
 {
@@ -60,8 +83,7 @@ static void assert_clients_run(const struct rig *rig)
 	for (size_t i = 0; i < CLIENTS; i++)
 		if (process_has_ended(rig->clients[i]))
 			fail_test("client %zu ended after %u kills:\n%s%s\n%s", i, rig->kills,
-				  rig->clients[i]->out, rig->clients[i]->err,
-				  service_journal("cat", "PRIORITY=3", "PRIORITY=4"));
+				  rig->clients[i]->out, rig->clients[i]->err, complaints(rig));
 }
 
 /* The clients finish their rounds, do one more, and rest. */
@@ -87,9 +109,9 @@ static void assert_books_agree(const struct rig *rig, uint64_t clients, uint64_t
 {
 	const Rbk__Status *status;
 
-	wait_until((status = service_status())->regions == clients * LOAD_REGIONS);
+	wait_until((status = daemon_status(daemon_of(rig)))->regions == clients * LOAD_REGIONS);
 	assert_int_equal(status->listeners, clients * LOAD_LISTENERS);
-	wait_until((status = service_status())->qps == direct * LOAD_QPS &&
+	wait_until((status = daemon_status(daemon_of(rig)))->qps == direct * LOAD_QPS &&
 		   status->cqs == status->qps);
 	wait_until(in_kernel(rig, MRS) == status->regions + clients * LOAD_WINDOWS);
 	wait_until(in_kernel(rig, QPS) == status->qps);
@@ -102,8 +124,8 @@ static uint64_t settled_store(const struct rig *rig)
 {
 	uint64_t stored;
 
-	wait_until((stored = count_fds(service_keeper_pid()) - rig->keepers_own_fds) ==
-		   service_status()->fd_store_used);
+	wait_until((stored = count_fds(await_keeper(daemon_of(rig))) - rig->keepers_own_fds) ==
+		   daemon_status(daemon_of(rig))->fd_store_used);
 	return stored;
 }
 
@@ -117,11 +139,33 @@ static bool has_threads(pid_t pid)
 	return stat(path, &tasks) == 0 && tasks.st_nlink > 3;
 }
 
-static pid_t await_takeover(pid_t old)
+static bool listens(const struct daemon *daemon)
+{
+	CLEANUP(close_fd) int socket = wire_connect(daemon->dir, WIRE_CONTROL_SOCKET, PATIENCE_MS);
+
+	return socket >= 0;
+}
+
+/* Without systemd it makes its sockets just before it takes over. */
+static pid_t start_successor(struct rig *rig)
+{
+	const struct daemon *old = rig->broker->daemon;
+
+	assert_status(old->process, 128 + SIGKILL);
+	rig->log = format("%s%s", rig->log, daemon_log(old));
+	broker_spawn(rig->broker);
+	for (uint64_t since = monotonic_ms(); !listens(rig->broker->daemon); usleep(3000))
+		assert_true(monotonic_ms() - since < PATIENCE_MS);
+	return rig->broker->daemon->process->pid;
+}
+
+static pid_t await_takeover(struct rig *rig, pid_t old)
 {
 	uint64_t since = monotonic_ms();
 	pid_t pid;
 
+	if (rig->broker)
+		return old ? start_successor(rig) : rig->broker->daemon->process->pid;
 	/* wait_until() looks too seldom. */
 	while (!(pid = service_pid()) || pid == old || !has_threads(pid)) {
 		assert_true(monotonic_ms() - since < PATIENCE_MS);
@@ -131,9 +175,9 @@ static pid_t await_takeover(pid_t old)
 }
 
 /* It becomes readable once the daemon serves. */
-static struct raw *send_probe(void)
+static struct raw *send_probe(const struct rig *rig)
 {
-	struct raw *probe = raw_connect(WIRE_DEFAULT_DIR, WIRE_CONTROL_SOCKET);
+	struct raw *probe = raw_connect(daemon_of(rig)->dir, WIRE_CONTROL_SOCKET);
 
 	raw_send(probe, REQUEST(HELLO, hello, MESSAGE(Hello, hello, .version = WIRE_VERSION)),
 		 NULL);
@@ -144,20 +188,20 @@ static struct raw *send_probe(void)
  */
 static void kill_keeper(struct rig *rig)
 {
-	pid_t old = service_keeper_pid();
+	pid_t old = await_keeper(daemon_of(rig));
 
 	rig->phase |= 1;
 	assert_sys(kill(old, SIGKILL));
 	rig->kills++;
 	rig->keeper_kills++;
-	wait_until(service_keeper_pid() != old);
+	wait_until(await_keeper(daemon_of(rig)) != old);
 	rig->phase++;
 	pause_up_to(rig, SERVING_US_MAX);
 }
 
 static void kill_successor(struct rig *rig, pid_t pid)
 {
-	struct raw *probe = send_probe();
+	struct raw *probe = send_probe(rig);
 	uint64_t since = monotonic_ns();
 
 	if (erand48(rig->random) < 0.3 && rig->start_us) {
@@ -193,45 +237,54 @@ static void kill_under_load(struct rig *rig)
 
 	for (size_t i = 0; i < CLIENTS; i++)
 		rig->loads[i].round_limit = UINT_MAX;
-	while (rig->kills < KILLS || rig->kills_during_start < KILLS_DURING_START) {
-		pid = await_takeover(pid);
+	while (rig->kills < rig->kills_wanted || rig->kills_during_start < rig->kills_wanted / 20) {
+		pid = await_takeover(rig, pid);
 		kill_successor(rig, pid);
 		assert_clients_run(rig);
 	}
-	await_successor(pid);
+	pid = await_takeover(rig, pid);
+	assert_int_equal(daemon_status(daemon_of(rig))->pid, pid);
 	rig->phase++;
-	/* A daemon that crashed by itself would have been replaced too. */
-	assert_int_equal(strtoul(service_property("NRestarts"), NULL, 10),
-			 rig->kills - rig->keeper_kills);
 }
 
 /*
  * A kill can fall between a region's entry and its fd, while it is being created or deleted. The
  * successor warns of that, and on the relay also that it cannot register the region.
  */
-static void assert_no_complaint(void)
+static void assert_no_complaint(const struct rig *rig)
 {
-	char *log = format("%s", service_journal("cat", "PRIORITY=3", "PRIORITY=4"));
+	char *log = format("%s", complaints(rig));
 
 	for (const char *line; (line = strsep(&log, "\n")) && *line;)
-		assert_contains(line, "has lost its memfd",
-				strstr(line, "cannot register") ? "memfd" : "region \"passing\"");
+		if (strstr(line, "cannot register"))
+			assert_contains(line, "memfd was lost");
+		else
+			assert_contains(line, "region \"passing\"", "has lost its memfd");
 }
 
-TEST(two_hundred_kills_under_load_lose_and_leak_nothing, NEEDS_SYSTEMD)
+static const char *config(void)
+{
+	return format("[user %u]\ndatapath = relay\n", FIRST_UID + DIRECT_CLIENTS);
+}
+
+static struct rig *make_rig(unsigned kills)
 {
 	struct rig *rig = allocate_shared(sizeof(*rig));
 
-	test_set_timeout(600);
+	test_set_timeout(400);
 	seed_moments(rig);
+	rig->kills_wanted = kills;
+	rig->log = "";
 	for (size_t kind = 0; kind < KINDS; kind++)
 		rig->foreign[kind] = in_kernel(rig, kind);
-	start_service(.settings = "RestartSec=0\n", .keeper_settings = "RestartSec=0\n",
-		      .config =
-			      format("[user %u]\ndatapath = relay\n", FIRST_UID + DIRECT_CLIENTS));
-	await_quiet(service_keeper_pid());
+	return rig;
+}
+
+static void assert_kills_lose_and_leak_nothing(struct rig *rig)
+{
+	await_quiet(await_keeper(daemon_of(rig)));
 	/* It holds the record. */
-	rig->keepers_own_fds = count_fds(service_keeper_pid()) - 1;
+	rig->keepers_own_fds = count_fds(await_keeper(daemon_of(rig))) - 1;
 	start_clients(rig);
 	rest_clients(rig);
 	assert_books_agree(rig, CLIENTS, DIRECT_CLIENTS);
@@ -254,5 +307,25 @@ TEST(two_hundred_kills_under_load_lose_and_leak_nothing, NEEDS_SYSTEMD)
 	assert_books_agree(rig, 0, 0);
 	/* Only the state record. */
 	wait_until(settled_store(rig) == 1);
-	assert_no_complaint();
+	assert_no_complaint(rig);
+}
+
+TEST(two_hundred_under_load_lose_and_leak_nothing, NEEDS_DIRECT | NEEDS_GUEST | NEEDS_ONCE)
+{
+	struct rig *rig = make_rig(200);
+
+	rig->broker = start_broker(.config = config());
+	assert_kills_lose_and_leak_nothing(rig);
+}
+
+TEST(thirty_under_systemd_lose_and_leak_nothing, NEEDS_SYSTEMD)
+{
+	struct rig *rig = make_rig(30);
+
+	start_service(.settings = "RestartSec=0\n", .keeper_settings = "RestartSec=0\n",
+		      .config = config());
+	assert_kills_lose_and_leak_nothing(rig);
+	/* A daemon that crashed by itself would have been replaced too. */
+	assert_int_equal(strtoul(service_property("NRestarts"), NULL, 10),
+			 rig->kills - rig->keeper_kills);
 }

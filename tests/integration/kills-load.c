@@ -1,4 +1,4 @@
-#include "tests/integration/systemd-load.h"
+#include "tests/integration/kills-load.h"
 
 #include "tests/support/support.h"
 #include "tests/support/systemd.h"
@@ -222,7 +222,10 @@ void load_run(void *argument)
 	struct load *load = argument;
 	struct client client = { .load = load, .kept_seed = KEPT_SEED * load->uid };
 
-	become_member(load->uid);
+	if (test_offers() & NEEDS_SYSTEMD)
+		become_member(load->uid);
+	else
+		become_user(load->uid);
 	client.session = open_session();
 	assert_int_equal(device_info(client.session).datapath,
 			 load->relayed ? RBK_DATAPATH_RELAY : RBK_DATAPATH_DIRECT);
