@@ -50,6 +50,9 @@ static void (*const replacements[])(void) = { restart_both, kill_daemon };
 
 static struct server make_server(void)
 {
+	/* So that a new client finds the keys that the server has. */
+	share_one_pd();
+
 	struct server server = { .session = open_session() };
 
 	assert_ok(rbk_region_open_or_create(server.session, "cache", END_BYTES, ACCESS_ALL, NULL,
