@@ -49,6 +49,7 @@ struct item *item_find(uint32_t kind, uint64_t id)
 	uint64_t key[2] = { store_kind_key(kind), id };
 	struct item *item;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it reads by bytes */
 	HASH_FIND(hh, items, key, sizeof(key), item);
 	return item;
 }

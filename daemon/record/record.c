@@ -308,7 +308,6 @@ static bool outlasts_a_stop(const State__Entry *entry)
 	return entry->object_case == STATE__ENTRY__OBJECT_DEFINITION ||
 	       entry->object_case == STATE__ENTRY__OBJECT_SHARE ||
 	       entry->object_case == STATE__ENTRY__OBJECT_FILE ||
-	       entry->object_case == STATE__ENTRY__OBJECT_FILE ||
 	       (entry->object_case == STATE__ENTRY__OBJECT_REGION && entry->region->kept);
 }
 
