@@ -11,7 +11,14 @@
 #define IDLE_WORKERS_MAX 8
 #define JOBS_PER_TRIM 1024
 
+struct worker {
+	pthread_t thread;
+	bool must_be_joined; /* the loop's own */
+	bool is_running;
+};
+
 /* Shared with the workers. */
+static struct worker workers[WORKERS_MAX];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
 static struct list runnable = LIST_INIT_STATIC(runnable);
@@ -19,8 +26,6 @@ static struct list finished = LIST_INIT_STATIC(finished);
 static unsigned int unfinished;
 static unsigned int thread_count;
 static unsigned int jobs_since_trim;
-static pthread_t last_retired; /* whoever retires next joins it */
-static bool any_retired;
 static bool stopping;
 static int finished_fd = -1;
 
@@ -48,23 +53,8 @@ int thread_start(pthread_t *thread, const char *name, void *(*body)(void *), voi
 	return -failure;
 }
 
-/* Called with the lock, which it gives up. */
-static void retire(void)
-{
-	pthread_t earlier = last_retired;
-	bool must_join = any_retired;
-
-	last_retired = pthread_self();
-	any_retired = true;
-	if (--thread_count == 0)
-		pthread_cond_broadcast(&wake);
-	pthread_mutex_unlock(&lock);
-	if (must_join)
-		pthread_join(earlier, NULL);
-}
-
 /* NULL if the worker is to end. */
-static struct job *wait_for_job(void)
+static struct job *wait_for_job(struct worker *worker)
 {
 	pthread_mutex_lock(&lock);
 	/* By itself the allocator gives back only the end of its heap. */
@@ -78,20 +68,20 @@ static struct job *wait_for_job(void)
 		pthread_cond_wait(&wake, &lock);
 
 	struct job *job = list_first(&runnable, struct job, link);
-	if (!job) {
-		retire();
-		return NULL;
+	if (job) {
+		list_remove(&job->link);
+		jobs_since_trim++;
+	} else {
+		worker->is_running = false;
+		thread_count--;
 	}
-	list_remove(&job->link);
-	jobs_since_trim++;
 	pthread_mutex_unlock(&lock);
 	return job;
 }
 
-static void *work(void *unused)
+static void *work(void *worker)
 {
-	pthread_setname_np(pthread_self(), "worker");
-	for (struct job *job; (job = wait_for_job());) {
+	for (struct job *job; (job = wait_for_job(worker));) {
 		job->run(job);
 
 		pthread_mutex_lock(&lock);
@@ -102,17 +92,33 @@ static void *work(void *unused)
 		if (first)
 			eventfd_write(finished_fd, 1);
 	}
-	return unused;
+	return NULL;
 }
 
-/* The caller has counted it. */
+static void join(struct worker *worker)
+{
+	if (worker->must_be_joined)
+		pthread_join(worker->thread, NULL);
+	worker->must_be_joined = false;
+}
+
 static int add_thread(void)
 {
-	pthread_t thread;
-	int result = thread_start(&thread, NULL, work, NULL);
+	struct worker *worker = workers;
 
+	pthread_mutex_lock(&lock);
+	while (worker->is_running)
+		worker++;
+	worker->is_running = true;
+	thread_count++;
+	pthread_mutex_unlock(&lock);
+	join(worker);
+
+	int result = thread_start(&worker->thread, "worker", work, worker);
+	worker->must_be_joined = result == 0;
 	if (result < 0) {
 		pthread_mutex_lock(&lock);
+		worker->is_running = false;
 		thread_count--;
 		pthread_mutex_unlock(&lock);
 	}
@@ -126,7 +132,6 @@ static void hand_to_worker(struct job *job)
 	list_append(&runnable, &job->link);
 	unfinished++;
 	bool needs_thread = thread_count < MIN(unfinished, WORKERS_MAX);
-	thread_count += needs_thread;
 	pthread_mutex_unlock(&lock);
 
 	/* If no thread can be added, those that there are get to the job in turn. */
@@ -223,7 +228,6 @@ int workers_start(void)
 		return -ENOMEM;
 	/* Else each thread may get a heap of its own, whose end no trim gives back. */
 	mallopt(M_ARENA_MAX, 1);
-	thread_count = 1;
 	return add_thread();
 }
 
@@ -239,12 +243,9 @@ void workers_stop(void)
 	pthread_mutex_lock(&lock);
 	stopping = true;
 	pthread_cond_broadcast(&wake);
-	while (thread_count)
-		pthread_cond_wait(&wake, &lock);
 	pthread_mutex_unlock(&lock);
-	if (any_retired)
-		pthread_join(last_retired, NULL);
-	any_retired = false;
+	for (size_t i = 0; i < WORKERS_MAX; i++)
+		join(&workers[i]);
 	loop_cancel(&finished_watch);
 	close_fd(&finished_fd);
 }

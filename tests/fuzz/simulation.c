@@ -20,6 +20,7 @@ static struct thread {
 	void *(*body)(void *);
 	void *argument;
 	bool is_relay;
+	bool has_ended;
 } threads[THREADS_MAX];
 
 static uint64_t now_ns = START_NS;
@@ -78,22 +79,21 @@ int __wrap_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void 
 		return __real_pthread_create(id, attributes, body, argument);
 	for (*id = 0; threads[*id].body;)
 		require(++*id < THREADS_MAX);
-	threads[*id] = (struct thread){ body, argument, false };
+	threads[*id] = (struct thread){ .body = body, .argument = argument };
 	return 0;
 }
 
 int __wrap_pthread_setname_np(pthread_t id, const char *name)
 {
-	/* A worker names itself, by the id of the one real thread. */
-	if (id < THREADS_MAX)
-		threads[id].is_relay = strcmp(name, "relay") == 0;
+	threads[id].is_relay = strcmp(name, "relay") == 0;
 	return 0;
 }
 
 /* It has been told to stop, or has an end of its own. */
 int __wrap_pthread_join(pthread_t id, void **result)
 {
-	threads[id].body(threads[id].argument);
+	if (!threads[id].has_ended)
+		threads[id].body(threads[id].argument);
 	threads[id] = (struct thread){ 0 };
 	return 0;
 }
@@ -121,22 +121,30 @@ int __wrap_sched_yield(void)
 }
 
 /* Both kinds keep all their state outside their stacks, so each can begin again from its start. */
-static void run_until_asleep(const struct thread *thread)
+static void run_until_asleep(struct thread *thread)
 {
 	has_woken = false;
-	if (!_setjmp(asleep))
-		thread->body(thread->argument);
+	if (_setjmp(asleep))
+		return;
+	thread->body(thread->argument);
+	thread->has_ended = true;
 }
 
+/* One does as well as many, unless it ends. */
 void simulation_run_workers(void)
 {
-	/* The first is a worker, and one does as well as many. */
-	run_until_asleep(&threads[0]);
+	for (struct thread *thread = threads; thread < threads + THREADS_MAX; thread++) {
+		if (!thread->body || thread->is_relay || thread->has_ended)
+			continue;
+		run_until_asleep(thread);
+		if (!thread->has_ended)
+			return;
+	}
 }
 
 void simulation_run_relay(void)
 {
-	for (const struct thread *thread = threads; thread < threads + THREADS_MAX; thread++)
+	for (struct thread *thread = threads; thread < threads + THREADS_MAX; thread++)
 		if (thread->is_relay)
 			run_until_asleep(thread);
 }
