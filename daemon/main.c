@@ -42,7 +42,7 @@ static void on_signal(int number, short what, void *unused)
 	}
 	/* The unit's RestartKillSignal=. The record is always current. */
 	if (number == SIGUSR2 && record_is_kept()) {
-		store_flush();
+		store_hand_over();
 		log_info("handing over to the next daemon");
 		_exit(EXIT_SUCCESS);
 	}

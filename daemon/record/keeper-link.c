@@ -114,20 +114,27 @@ static bool is_roomy(void)
 }
 
 /* The keeper is silent but for its hello. */
-static void on_readable(int fd, short what, void *unused)
+void keeper_link_check(void)
 {
-	struct keeper_message message;
-	CLEANUP(close_fd) int passed = -1;
-	int result = keeper_receive(fd, &message, &passed);
+	for (int result = 0; keeper_socket >= 0 && result == 0;) {
+		struct keeper_message message;
+		CLEANUP(close_fd) int passed = -1;
 
-	if (result == 0 && message.type == KEEPER_HELLO) {
+		result = keeper_receive(keeper_socket, &message, &passed);
+		if (result == -EPIPE)
+			lose();
+		if (result < 0 || message.type != KEEPER_HELLO)
+			continue;
 		keeper = message.hello;
 		/* One that has no room for everything hangs up, and is not tried again at once. */
 		if (is_roomy())
 			attempts = 0;
-	} else if (result == -EPIPE) {
-		lose();
 	}
+}
+
+static void on_readable(int fd, short what, void *unused)
+{
+	keeper_link_check();
 }
 
 static int connect_keeper(void)

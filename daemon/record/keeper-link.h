@@ -15,6 +15,8 @@ int keeper_link_open(const char *dir, keeper_item_handler *on_item, void (*on_lo
 		     struct error *error);
 void keeper_link_close(void);
 
+/* Looks whether the connection has ended, which the loop may not have noticed yet. */
+void keeper_link_check(void);
 /* Connects again if it must, and waits briefly for room. -EPIPE follows a call of `on_lost`. */
 int keeper_link_send(const struct keeper_message *message, int fd);
 /* 0 while no keeper has answered. */

@@ -314,7 +314,7 @@ static bool outlasts_a_stop(const State__Entry *entry)
 void record_leave(void)
 {
 	/* With no kept region there is no use in the record either. */
-	if (record_fd < 0 || !store_leave(STORE_KEPT))
+	if (record_fd < 0 || !store_has(STORE_KEPT))
 		return;
 	for (record_slot slot = 1; slot < slot_count; slot++) {
 		struct slot content;
@@ -327,6 +327,8 @@ void record_leave(void)
 			write_blank(slot);
 		state__entry__free_unpacked(entry, NULL);
 	}
+	store_hand_over();
+	store_leave(STORE_KEPT);
 	store_leave(STORE_STATE);
 	close_fd(&record_fd);
 	ids_continue_after(0, NULL);

@@ -6,6 +6,9 @@
 #include "daemon/base/loop.h"
 #include "daemon/record/keeper-link.h"
 
+#define HAND_OVER_WAIT_MS 5000
+#define HAND_OVER_PAUSE_US 10000
+
 struct stored {
 	uint64_t id;
 	uint8_t kind; /* 0 if the fd is not stored */
@@ -207,15 +210,32 @@ void store_remove(int fd)
 		store_drop(item.kind, item.id);
 }
 
-bool store_leave(enum store_kind kind)
+void store_hand_over(void)
 {
-	uint64_t before = used;
+	uint64_t deadline_ms = monotonic_ms() + HAND_OVER_WAIT_MS;
 
-	store_flush();
+	for (keeper_link_check(); store_flush() < 0; keeper_link_check()) {
+		if (monotonic_ms() >= deadline_ms) {
+			log_error("no keeper has taken everything, so regions may be lost");
+			return;
+		}
+		usleep(HAND_OVER_PAUSE_US);
+	}
+}
+
+bool store_has(enum store_kind kind)
+{
+	for (size_t fd = 0; fd < table_length; fd++)
+		if (table[fd].kind == kind)
+			return true;
+	return false;
+}
+
+void store_leave(enum store_kind kind)
+{
 	for (size_t fd = 0; fd < table_length; fd++)
 		if (table[fd].kind == kind)
 			forget((int)fd);
-	return used < before;
 }
 
 struct stored_deadline *store_put_deadline(uint64_t window, const struct keeper_deadline *deadline)

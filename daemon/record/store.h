@@ -22,8 +22,11 @@ struct stored_deadline *store_put_deadline(uint64_t window, const struct keeper_
 void store_note_ending(struct stored_deadline *stored);
 void store_remove_deadline(struct stored_deadline **stored);
 
-/* The keeper goes on holding all of that kind, whatever becomes of them here. False if none. */
-bool store_leave(enum store_kind kind);
+/* Before an exit: waits a few seconds, if it must, for a keeper to be sent everything. */
+void store_hand_over(void);
+bool store_has(enum store_kind kind);
+/* The keeper goes on holding all of that kind, whatever becomes of them here. */
+void store_leave(enum store_kind kind);
 /* Hangs up, and leaves to the keeper all that is still stored. */
 void store_stop(void);
 

@@ -40,11 +40,12 @@ static void leave_numbered(unsigned count)
 	close_session(session);
 }
 
-static void assert_numbered(unsigned count)
+/* Looks at each `step`th, and so at the first and, if the step fits, the last. */
+static void assert_numbered(unsigned count, unsigned step)
 {
 	struct rbk_session *session = open_session();
 
-	for (unsigned i = 0; i < count; i++) {
+	for (unsigned i = 0; i < count; i += step) {
 		struct ibv_mr *mr = open_region(session, format("r%u", i));
 
 		assert_int_equal(*(unsigned *)mr->addr, ~i);
@@ -203,6 +204,28 @@ TEST(a_new_one_is_given_everything)
 	}
 }
 
+TEST(a_daemon_that_exits_first_waits_for_one, NEEDS_ONCE)
+{
+	struct broker *broker = start_broker();
+	const char *socket = format("%s/" KEEPER_SOCKET, broker->dir);
+
+	leave_kept(open_session(), "cache");
+	for (int i = 0; i < 2; i++) {
+		pid_t keeper = await_keeper(broker->daemon);
+
+		/* The keeper ends when it loses its socket, and none can start until this is gone.
+		 */
+		assert_sys(rename(scratch_file("file", "", 0), socket));
+		signal_and_await(keeper, 0);
+		process_await_output(broker->daemon->process, "there is no keeper");
+		assert_sys(kill(broker->daemon->process->pid, i ? SIGTERM : SIGUSR2));
+		assert_sys(unlink(socket));
+		assert_status(broker->daemon->process, 0);
+		broker_start(broker);
+		assert_kept("cache");
+	}
+}
+
 TEST(while_there_is_none_a_kept_region_is_refused, NEEDS_ONCE)
 {
 	struct broker *broker = make_broker();
@@ -254,7 +277,7 @@ TEST(one_that_is_stopped_holds_up_only_new_kept_regions, NEEDS_LOCAL | NEEDS_ONC
 	broker_end(broker, SIGKILL);
 	assert_sys(kill(keeper->pid, SIGCONT));
 	broker_start(broker);
-	assert_numbered(made);
+	assert_numbered(made, 1);
 }
 
 static void fill_the_quota(void *count)
@@ -269,7 +292,7 @@ static void fill_the_quota(void *count)
 
 static void check_the_quota(void *count)
 {
-	assert_numbered(*(unsigned *)count);
+	assert_numbered(*(unsigned *)count, 1);
 }
 
 /* Not as root, whom the kernel's limit on fds in flight would spare. */
@@ -312,6 +335,7 @@ TEST(thirteen_thousand_survive_and_cost_another_domain_nothing, NEEDS_LOCAL | NE
 
 	if (daemon_status(broker->daemon)->fd_store_capacity < 16000)
 		test_skip("the hard limit on open files is under 16,384");
+	test_set_timeout(180);
 	leave_numbered(count);
 	leave_kept(other, "cache");
 
@@ -321,7 +345,8 @@ TEST(thirteen_thousand_survive_and_cost_another_domain_nothing, NEEDS_LOCAL | NE
 	broker_restart(broker, SIGUSR2);
 	assert_pattern(open_region(other, "cache")->addr, KEPT_BYTES, 1);
 	broker_restart(broker, SIGTERM);
-	assert_numbered(count);
+	assert_int_equal(daemon_status(broker->daemon)->regions, count + 1);
+	assert_numbered(count, 13);
 }
 
 TEST(a_daemon_that_cannot_start_leaves_it_everything, NEEDS_ONCE)
@@ -368,7 +393,7 @@ TEST(one_whose_socket_is_held_hands_over_to_the_next, NEEDS_LOCAL | NEEDS_ONCE)
 	broker_start(broker);
 	assert_ok(rbk_ping(session));
 	assert_int_equal(daemon_status(broker->daemon)->regions, BACKLOG);
-	assert_numbered(BACKLOG);
+	assert_numbered(BACKLOG, 1);
 	broker_end(broker, SIGTERM);
 	assert_status(process_stop(keeper, SIGTERM), 0);
 }

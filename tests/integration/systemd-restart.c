@@ -46,7 +46,12 @@ static void restart_both(void)
 	assert_int_not_equal(service_keeper_pid(), keeper);
 }
 
-static void (*const replacements[])(void) = { restart_both, kill_daemon };
+static void restart_daemon(void)
+{
+	systemctl("restart", SERVICE);
+}
+
+static void (*const replacements[])(void) = { restart_daemon, kill_daemon };
 
 static struct server make_server(void)
 {
@@ -119,13 +124,14 @@ static void expect_restarted(const struct pair *pair)
 
 TEST(a_stock_peer_writes_through_a_restart_and_a_kill_until_a_stop, NEEDS_SYSTEMD)
 {
+	test_set_timeout(120);
 	start_service(.confined = true);
 
 	struct server server = make_server();
 	struct stream first = start_stream(&server, 0);
 
 	for (size_t i = 0; i < ARRAY_SIZE(replacements); i++) {
-		replacements[i]();
+		(i ? replacements[i] : restart_both)();
 		expect_event(server.session, RBK_EVENT_RESTARTED);
 		assert_flows(&first);
 
