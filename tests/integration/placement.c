@@ -47,6 +47,21 @@ TEST(huge_pages_expose_only_the_bytes_asked, NEEDS_GUEST)
 	wait_until(free_huge_pages() == 2);
 }
 
+TEST(a_huge_page_that_was_replaced_is_not_pinned_again, NEEDS_GUEST | NEEDS_VERBS)
+{
+	set_pool(3);
+
+	struct ibv_mr *mr = make_region(open_session(), 4 * MIB, ACCESS_ALL, .page_size = 2 * MIB);
+	char *second = (char *)mr->addr + 2 * MIB;
+	struct rbk_window *window;
+
+	assert_sys(madvise(second, 2 * MIB, MADV_REMOVE));
+	*second = 1;
+	assert_ok(rbk_window_create(mr, 0, 2 * MIB, REMOTE_ALL, NULL, &window));
+	assert_refused(rbk_window_create(mr, 2 * MIB - 1, 2, REMOTE_ALL, NULL, &window), EINVAL,
+		       RBK_E_BAD_MEMFD, "hole");
+}
+
 TEST(a_range_of_a_huge_page_memfd_can_be_imported, NEEDS_GUEST)
 {
 	set_pool(1);
