@@ -7,8 +7,10 @@
 #define DOMAINS 4
 #define ROUND_SECONDS 60
 /* What the allocator keeps of freed memory varies from round to round. */
-#define HEAP_SLACK_KIB 1024
+#define HEAP_SLACK_KIB 256
 #define HEAP_SLACK_PERCENT 10
+/* The loop, the workers that stay when idle, and a sanitizer's own. */
+#define IDLE_THREADS_MAX 10
 
 struct soak {
 	const struct daemon *daemon;
@@ -188,6 +190,7 @@ TEST(killed_clients_corrupt_nothing_and_leave_nothing)
 	for (unsigned round = 1; round <= rounds; round++) {
 		run_round(&soak, seconds / rounds);
 		await_holdings(soak.daemon, at_first);
+		wait_until(status_number(pid, "Threads") <= IDLE_THREADS_MAX);
 
 		/* A sanitizer holds freed memory back, and looks for leaks itself. */
 		uint64_t heap_kib = status_number(pid, "RssAnon");
