@@ -93,7 +93,7 @@ _/etc/rdmabroker.conf_
 _/run/rdmabroker/broker.sock_
 	The socket for clients. Its mode, 0660, admits the daemon's user and the
 	group *rdmabroker*. If there is no such group, or a daemon that is not root
-	is not in it, the socket has the daemon's own group.
+	is not in it, the mode is 0600.
 
 _/run/rdmabroker/control.sock_
 	The socket for administrators. Whoever can open it can see and end the

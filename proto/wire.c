@@ -1,5 +1,6 @@
 #include "proto/wire.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -70,6 +71,18 @@ int wire_connect(const char *dir, const char *name, int timeout_ms)
 	return take_fd(&fd);
 }
 
+/* A domain's socket may have the same name, but has no control socket beside it. */
+static bool is_main_socket(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	const char *name = slash ? slash + 1 : path;
+	char control[PATH_MAX];
+	struct stat status;
+
+	snprintf(control, sizeof(control), "%.*s" WIRE_CONTROL_SOCKET, (int)(name - path), path);
+	return strcmp(name, WIRE_BROKER_SOCKET) == 0 && stat(control, &status) == 0;
+}
+
 const char *wire_access_remedy(const char *path)
 {
 	struct stat status;
@@ -79,6 +92,10 @@ const char *wire_access_remedy(const char *path)
 	if (status.st_mode & S_IWGRP)
 		return "ask the administrator to add this user to the socket's group, as with "
 		       "`usermod -aG " WIRE_GROUP " USER`, and log in again";
+	if (is_main_socket(path))
+		return "ask the administrator to make the group " WIRE_GROUP
+		       ", run `usermod -aG " WIRE_GROUP
+		       " USER` for this user and the daemon's, and start the daemon again";
 	return "its mode admits only its owner, so ask the administrator to give the domain's "
 	       "socket a wider socket-mode";
 }

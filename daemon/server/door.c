@@ -100,16 +100,19 @@ int door_set_mode(const struct door *door, mode_t mode)
 	return fchmodat(AT_FDCWD, door->path, mode, AT_SYMLINK_NOFOLLOW);
 }
 
-static void give_to_group(const struct door *door, const char *group)
+/* Failing that, it is closed to groups: the daemon's own may be one that every user is in. */
+static void give_to_group(struct door *door, const char *group)
 {
 	id_t id;
 	int result = account_look_up(ACCOUNT_GROUP, group, &id);
 
 	if (result == 0 && lchown(door->path, (uid_t)-1, id) < 0)
 		result = -errno;
+	if (result < 0)
+		door->mode &= ~(mode_t)S_IRWXG;
 	if (result < 0 && result != -ENOENT)
-		log_warning("cannot give %s to the group %s (%s), so it admits the daemon's own "
-			    "group; add the daemon's user to %s",
+		log_warning("cannot give %s to the group %s (%s), so it admits only the daemon's "
+			    "user; add that user to %s",
 			    door->path, group, strerror(-result), group);
 }
 

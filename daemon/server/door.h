@@ -21,8 +21,8 @@ struct door {
 };
 
 /*
- * Takes over `inherited`, a listening socket. With -1 it makes one, and gives it to `group` if
- * there is a group of that name. `group` may be NULL. Returns NULL on failure.
+ * Takes over `inherited`, a listening socket. With -1 it makes one, and gives it to `group` or else
+ * to no group. With a NULL `group` it has the daemon's own. Returns NULL on failure.
  */
 struct door *door_open(const char *path, mode_t mode, const char *group, int inherited,
 		       struct error *error);

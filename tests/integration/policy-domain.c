@@ -129,11 +129,21 @@ static void expect_to_be_kept_out(void *unused)
 	assert_refused(try_session(NULL, NULL), EACCES, RBK_E_PERMISSION, "usermod -aG rdmabroker");
 }
 
+static void try_in_the_daemons_group(void *unused)
+{
+	gid_t group = getegid();
+
+	assert_sys(setgroups(1, &group));
+	assert_sys(setuid(OTHER_UID));
+	expect_to_be_kept_out(unused);
+}
+
 TEST(a_daemon_started_by_hand_keeps_other_users_out, NEEDS_USERS)
 {
-	assert_int_equal(start_by_hand().st_mode & ALLPERMS, 0660);
+	assert_int_equal(start_by_hand().st_mode & ALLPERMS, getgrnam("rdmabroker") ? 0660 : 0600);
 	assert_ok(try_session(NULL, NULL));
 	run_as(OTHER_UID, expect_to_be_kept_out, NULL);
+	run_as(0, try_in_the_daemons_group, NULL);
 }
 
 TEST(a_daemon_started_by_hand_admits_the_group_rdmabroker, NEEDS_GUEST | NEEDS_ONCE)
