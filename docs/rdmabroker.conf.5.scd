@@ -222,9 +222,10 @@ then see its regions. To replace a member and keep the regions, add the new one,
 reload, and then remove the old one.
 
 A domain is _retired_ if its section is removed, if one edit both adds and
-removes members, or if it has no members and its *socket* changes. A section of
-its name then stands for a new, empty domain. The old one is renamed
-_name_~_number_, which the log and *rdmabrokerctl domains* show.
+removes members, if it gets its first member or loses its last, or if it has no
+members and its *socket* changes. A section of its name then stands for a new,
+empty domain. The old one is renamed _name_~_number_, which the log and
+*rdmabrokerctl domains* show.
 
 A retired domain admits nobody new. Its sessions go on under its last policy, or
 after a restart with only the objects that they have. An administrator can list,
@@ -232,8 +233,9 @@ dump and delete its regions with *--domain*. It ends when it holds nothing and
 nothing is shared with it.
 
 A section that lists only members of a retired domain of its name brings that
-one back. A domain that had only a socket never comes back, since nothing says
-who is behind the socket.
+one back, unless by the rule above it continues the domain that has the name. A
+domain that had only a socket never comes back, since nothing says who is behind
+the socket.
 
 The daemon cannot see a removal that was undone before it read the file. So give
 each tenant's socket a path of its own. And change a list of over 56 members by

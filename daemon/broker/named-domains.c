@@ -226,8 +226,30 @@ const char *named_domain_of_share(const State__Share *share, const struct config
 	return domain ? domain->name : NULL;
 }
 
+/*
+ * adopt() passes over renamed domains, since the one that had the name comes first. Where that one
+ * did not fit, the section still has an empty domain, which no entry has named.
+ */
+static void bring_back(struct domain *empty)
+{
+	struct domain *found = NULL;
+
+	registry_for_each(struct domain, domain, &domains)
+		if (domain->definition.retired &&
+		    definition_is_continued_by(&domain->definition, empty->section))
+			found = domain;
+	if (!found)
+		return;
+	domain_ref(found)->next_section = empty->section;
+	retire(empty);
+	put_in_force(found);
+}
+
 void named_domains_settle(void)
 {
+	registry_for_each(struct domain, domain, &domains)
+		if (domain->section && !domain->definition.number)
+			bring_back(domain);
 	registry_for_each(struct domain, domain, &domains) {
 		if (!domain->restoring)
 			continue;

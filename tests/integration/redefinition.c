@@ -144,6 +144,20 @@ TEST(replacing_the_members_starts_empty_until_it_is_undone, NEEDS_ONCE)
 	assert_pod_finds(NULL, 0);
 }
 
+TEST(a_new_daemon_that_reads_the_undoing_brings_the_domain_back, NEEDS_ONCE)
+{
+	struct broker *broker = start_pod(OLD_MEMBERS, NULL);
+
+	for (enum change how = BY_CRASH; how <= BY_STOP; how++) {
+		define(broker, how, NEW_MEMBERS);
+		assert_pod_finds(NULL, -ENOENT);
+		define(broker, how, OLD_MEMBERS);
+		assert_pod_finds(NULL, 0);
+		broker_restart(broker, SIGKILL);
+		assert_pod_finds(NULL, 0);
+	}
+}
+
 TEST(replacing_one_of_two_members_is_a_new_definition_too, NEEDS_ONCE)
 {
 	struct broker *broker = start_pod(format("%s, %u", OLD_MEMBERS, OTHER_UID), NULL);
@@ -198,6 +212,19 @@ TEST(a_socket_that_comes_back_leads_to_a_new_domain, NEEDS_ONCE)
 	define(broker, BY_RELOAD, NULL);
 	define(broker, BY_CRASH, socket);
 	assert_starts_empty(dir);
+}
+
+TEST(a_first_member_or_the_loss_of_the_last_is_a_new_definition, NEEDS_ONCE)
+{
+	const char *dir = scratch_path("pod");
+	const char *socket = format("socket = %s/broker.sock", dir);
+	struct broker *broker = start_pod(socket, dir);
+
+	define(broker, BY_RELOAD, format("%s\n%s", socket, OLD_MEMBERS));
+	assert_starts_empty(dir);
+	leave_kept(open_session(.dir = dir), "secret");
+	define(broker, BY_RELOAD, socket);
+	assert_pod_finds(dir, -ENOENT);
 }
 
 TEST(the_former_tenant_stays_out_of_the_new_domain, NEEDS_ONCE)
