@@ -229,7 +229,8 @@ replaced, only when it is complete.
 *--max-peers* _N_
 	Admit this many peers at a time. Each takes a QP of the domain. So by
 	default the daemon rejects a peer, other than the first, if the peers would
-	then hold more of any quota than is left free, and logs that.
+	then hold more of any quota than is left free, and logs that. The peers of
+	all of a domain's servers together leave it an eighth.
 
 *--qp-access* _FLAGS_
 	What peers may do. The default is the remote rights served.

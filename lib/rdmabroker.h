@@ -769,7 +769,8 @@ int rbk_disconnect(struct ibv_qp *qp);
 enum {
 	/*
 	 * For a session that makes a QP for each peer. After the first, reject a peer if the
-	 * session's QPs would then hold more of a quota than is left for the rest of the domain.
+	 * session's QPs would then hold more of a quota than is left for the rest of the domain,
+	 * or all such sessions over seven times as much. An accept can fail for the same reason.
 	 */
 	RBK_LISTEN_LEAVE_ROOM = 1 << 0,
 };

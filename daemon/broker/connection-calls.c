@@ -1,6 +1,7 @@
 #include "daemon/broker/connection-calls.h"
 
 #include "daemon/broker/connection.h"
+#include "daemon/broker/peer-rules.h"
 #include "daemon/broker/qp-state.h"
 #include "daemon/broker/request.h"
 #include "daemon/broker/save.h"
@@ -132,7 +133,8 @@ static int accept_request(struct call *call, struct request *request)
 	if (request_check_waiting(request, &call->error) < 0 ||
 	    private_data_check(terms.private_data, RBK_ACCEPT_DATA_MAX, "an accept", &call->error) <
 		    0 ||
-	    read_terms(call, accept->qp, accept->tuning, &terms) < 0)
+	    read_terms(call, accept->qp, accept->tuning, &terms) < 0 ||
+	    peer_check_accept(request, &call->error) < 0)
 		return error_result(&call->error);
 
 	const char *device = session_device_name(call->session, request->link->device);

@@ -105,28 +105,63 @@ static void count_held_for_peers(struct session *session, uint64_t held[RESOURCE
 	}
 }
 
-/* Each request that waits is taken to cost what the average peer does, and at least a QP. */
-static int check_room(const struct listener *listener, struct error *error)
+static const struct listener *first_to_leave_room(struct session *session)
 {
-	struct session *session = listener->session;
-	uint64_t accepted = list_length(&session->qps);
-	uint64_t peers = accepted + listener->waiting;
-	uint64_t held[RESOURCE_COUNT] = { 0 };
+	list_for_each(struct listener, listener, &session->listeners, link)
+		if (listener->leaves_room)
+			return listener;
+	return NULL;
+}
 
+static void count_held_by_servers(const struct domain *domain, uint64_t held[RESOURCE_COUNT])
+{
+	registry_for_each(struct listener, listener, &listeners)
+		if (listener->session->domain == domain &&
+		    listener == first_to_leave_room(listener->session))
+			count_held_for_peers(listener->session, held);
+}
+
+/* Each of `waiting` is taken to cost what the average peer does, and at least a QP. */
+static int check_room(struct session *session, uint64_t waiting, struct error *error)
+{
+	uint64_t accepted = list_length(&session->qps);
+	uint64_t peers = accepted + waiting;
+	uint64_t held[RESOURCE_COUNT] = { 0 };
+	uint64_t held_by_all[RESOURCE_COUNT] = { 0 };
+
+	if (peers <= 1)
+		return 0;
 	count_held_for_peers(session, held);
-	for (enum resource resource = 0; peers > 1 && resource < RESOURCE_COUNT; resource++) {
+	count_held_by_servers(session->domain, held_by_all);
+	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
 		uint64_t each = accepted ? (held[resource] + accepted - 1) / accepted
 					 : resource == RESOURCE_QPS || resource == RESOURCE_FDS;
-		uint64_t wanted = listener->waiting * each;
+		uint64_t wanted = waiting * each;
+		uint64_t room = room_for(session->domain, resource);
+		uint64_t left = room - MIN(room, wanted);
+		const char *key = resource_kinds[resource].key;
 
-		if (held[resource] + 2 * wanted > room_for(session->domain, resource))
-			return error_limit(error, RBK_E_QUOTA, resource_kinds[resource].key, peers,
-					   peers - 1,
+		if (held[resource] + wanted > left)
+			return error_limit(error, RBK_E_QUOTA, key, peers, peers - 1,
 					   "the listener's %" PRIu64 " peers have half of what %s "
 					   "leaves free; raise that, or use `serve --max-peers`",
-					   peers - 1, resource_kinds[resource].key);
+					   peers - 1, key);
+		/* Else each further server would halve what is left, down to nothing. */
+		if (each && (held_by_all[resource] + wanted + 6) / 7 > left)
+			return error_limit(error, RBK_E_QUOTA, key, peers, peers - 1,
+					   "the peers of the domain's listeners have seven eighths "
+					   "of what %s leaves free; raise that, or use `serve "
+					   "--max-peers`",
+					   key);
 	}
 	return 0;
+}
+
+int peer_check_accept(const struct request *request, struct error *error)
+{
+	const struct listener *listener = request->listener;
+
+	return listener->leaves_room ? check_room(listener->session, 0, error) : 0;
 }
 
 int peer_check_request(const struct request *request, const struct dialer *dialer,
@@ -148,7 +183,7 @@ int peer_check_request(const struct request *request, const struct dialer *diale
 				 "address that is not a loopback one at both ends");
 	if (check_address(session, DIRECTION_ACCEPT, &request->link->peer, by_loopback, error) < 0)
 		return error_result(error);
-	return listener->leaves_room ? check_room(listener, error) : 0;
+	return listener->leaves_room ? check_room(listener->session, listener->waiting, error) : 0;
 }
 
 /* Nothing tells which end began such a connection, so both keys must allow it. */

@@ -199,6 +199,50 @@ TEST(peers_that_greet_as_get_does_leave_the_owner_pinned_memory, NEEDS_ONCE)
 	make_region(open_session(), 3 * page, ACCESS_ALL);
 }
 
+/* The daemon admits them all before it has seen what such a peer costs. */
+TEST(a_burst_of_such_peers_leaves_the_owner_regions, NEEDS_ONCE)
+{
+	const struct rbk_connect_opts *greeting =
+		RBK_OPTS(rbk_connect_opts, .private_data = "RBF1", .private_data_length = 4);
+	struct daemon *daemon = use_own_daemon(.config = config_for_owner("max-regions = 7"));
+	const unsigned burst = 8;
+	unsigned count = 0;
+
+	make_data(4096, ACCESS_ALL);
+
+	struct server server = serve_data();
+	struct rbk_session *peers = open_session(.domain = "peers");
+	assert_sys(kill(server.process->pid, SIGSTOP));
+	for (unsigned i = 0; i < burst; i++)
+		assert_ok(rbk_connect_async(make_qp(peers), server.address, greeting, NULL));
+	await_quiet(daemon->process->pid);
+	assert_sys(kill(server.process->pid, SIGCONT));
+	for (unsigned i = 0; i < burst; i++) {
+		struct rbk_event *event;
+
+		assert_ok(rbk_event_next(peers, PATIENCE_MS, &event));
+		count += event->type == RBK_EVENT_CONNECTED;
+		rbk_event_free(event);
+	}
+	assert_int_equal(count, 3);
+	wait_until(daemon_status(daemon)->regions == 1 + count);
+	make_region(open_session(), 4096, ACCESS_ALL);
+}
+
+TEST(the_idle_peers_of_many_servers_leave_the_owner_qps, NEEDS_ONCE)
+{
+	static const unsigned expected[] = { 16, 8, 4, 1, 1 };
+
+	use_own_daemon(.config = config_for_owner("max-qps = 32"));
+	make_data(4096, ACCESS_ALL);
+	for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
+		struct server server = serve_data();
+
+		assert_int_equal(fill_with_peers(&server), expected[i]);
+	}
+	make_pair(NULL);
+}
+
 TEST(the_bound_on_peers_outlasts_a_restart, NEEDS_ONCE)
 {
 	struct broker *broker = start_broker(.config = config_for_owner("max-qps = 4"));
