@@ -6,14 +6,16 @@
 #include "daemon/base/loop.h"
 #include "daemon/record/keeper-link.h"
 
+#define KIND_MASK 0x3f
 #define HAND_OVER_WAIT_MS 5000
 #define HAND_OVER_PAUSE_US 10000
 
-struct stored {
+/* There is one for each region, so it is kept small. */
+struct __attribute__((packed)) stored {
 	uint64_t id;
-	uint8_t kind; /* 0 if the fd is not stored */
-	bool unsent;
-	bool was_sent; /* to any keeper, which may have handed it on to the present one */
+	uint8_t kind : 6; /* 0 if the fd is not stored */
+	bool unsent : 1;
+	bool was_sent : 1; /* to any keeper, which may have handed it on to the present one */
 };
 
 struct stored_deadline {
@@ -25,6 +27,7 @@ struct stored_deadline {
 /* By fd. */
 static struct stored *table;
 static size_t table_length;
+static size_t table_room;
 static size_t first_unsent; /* none before this is */
 static size_t unsent_count;
 static uint64_t used;
@@ -41,22 +44,27 @@ static size_t removal_room;
 
 static struct retry flushing;
 
-static bool grow(struct stored **array, size_t *length, size_t needed)
+/* Only the `length` entries in use are copied, so the rest takes no memory yet. */
+static bool grow(struct stored **array, size_t length, size_t *room, size_t needed)
 {
-	if (needed <= *length)
+	if (needed <= *room)
 		return true;
 
-	struct stored *larger = reallocarray(*array, needed + needed / 2, sizeof(*larger));
+	struct stored *larger = malloc(2 * needed * sizeof(*larger));
 	if (!larger)
 		return false;
+	if (length)
+		memcpy(larger, *array, length * sizeof(*larger));
+	free(*array);
 	*array = larger;
-	*length = needed + needed / 2;
+	*room = 2 * needed;
 	return true;
 }
 
 static bool make_room_for_removal(void)
 {
-	return grow(&removals, &removal_room, removal_count + used + deadline_count + 1);
+	return grow(&removals, removal_count, &removal_room,
+		    removal_count + used + deadline_count + 1);
 }
 
 static void mark_unsent(size_t fd)
@@ -145,17 +153,16 @@ enum store_kind store_kind_of(int fd)
 
 static bool note(enum store_kind kind, uint64_t id, int fd)
 {
-	size_t old_length = table_length;
-
 	if (!store_kind_of(fd)) {
 		if (fd < 0 || !make_room_for_removal() ||
-		    !grow(&table, &table_length, (size_t)fd + 1))
+		    !grow(&table, table_length, &table_room, (size_t)fd + 1))
 			return false;
-		memset(table + old_length, 0, (table_length - old_length) * sizeof(*table));
+		while (table_length <= (size_t)fd)
+			table[table_length++] = (struct stored){ 0 };
 		used++;
 	}
 	table[fd].id = id;
-	table[fd].kind = (uint8_t)kind;
+	table[fd].kind = kind & KIND_MASK;
 	return true;
 }
 
@@ -185,8 +192,8 @@ bool store_put(enum store_kind kind, uint64_t id, int fd)
 void store_drop(enum store_kind kind, uint64_t id)
 {
 	/* Only for an inherited item can the room be lacking. */
-	if (grow(&removals, &removal_room, removal_count + 1))
-		removals[removal_count++] = (struct stored){ .id = id, .kind = (uint8_t)kind };
+	if (grow(&removals, removal_count, &removal_room, removal_count + 1))
+		removals[removal_count++] = (struct stored){ .id = id, .kind = kind & KIND_MASK };
 	store_flush();
 }
 
@@ -281,7 +288,7 @@ void store_stop(void)
 	free(table);
 	free(removals);
 	table = removals = NULL;
-	table_length = removal_room = removal_count = unsent_count = used = 0;
+	table_length = table_room = removal_room = removal_count = unsent_count = used = 0;
 }
 
 uint64_t store_capacity(void)

@@ -285,6 +285,7 @@ TEST(status_and_qps_show_the_path_in_use)
 struct doomed {
 	struct daemon *daemon;
 	struct pair pair;
+	pid_t keeper;
 	pid_t waiter; /* the daemon is killed once this process sleeps */
 	unsigned flushed;
 };
@@ -297,6 +298,7 @@ static struct doomed *leave_requests_outstanding(void)
 	struct end *end = &doomed->pair.a;
 
 	doomed->daemon = start_daemon();
+	doomed->keeper = await_keeper(doomed->daemon);
 	daemon_use(doomed->daemon);
 	doomed->pair = make_pair(NULL);
 	assert_data_moves(&doomed->pair);
@@ -351,7 +353,7 @@ static void kill_once_the_test_sleeps(void *argument)
 	const struct doomed *doomed = argument;
 
 	await_quiet(doomed->waiter);
-	kill_daemon_and_keeper(doomed->daemon);
+	kill_both(doomed->daemon, doomed->keeper);
 }
 
 TEST(a_sleeper_gets_each_request_flushed_once_when_the_daemon_dies, NEEDS_RELAY)
@@ -382,7 +384,7 @@ TEST(an_event_loop_gets_each_request_flushed_once_when_the_daemon_dies, NEEDS_RE
 	while (rbk_cq_ack(cq) == 0)
 		continue;
 	assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
-	kill_daemon_and_keeper(doomed->daemon);
+	kill_both(doomed->daemon, doomed->keeper);
 	process_wait(doomed->daemon->process);
 	assert_true(is_readable(fd, PATIENCE_MS));
 	assert_ok(rbk_cq_ack(cq));

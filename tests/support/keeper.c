@@ -50,10 +50,8 @@ void signal_and_await(pid_t pid, int signal)
 	assert_true(is_readable(pidfd, PATIENCE_MS));
 }
 
-void kill_daemon_and_keeper(const struct daemon *daemon)
+void kill_both(const struct daemon *daemon, pid_t keeper)
 {
-	pid_t keeper = await_keeper(daemon);
-
 	daemon_pause(daemon);
 	signal_and_await(keeper, SIGKILL);
 	assert_sys(kill(daemon->process->pid, SIGKILL));

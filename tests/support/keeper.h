@@ -12,7 +12,9 @@ pid_t await_keeper(const struct daemon *daemon);
 /* Waits until a process that is not the test's child has ended. Signal 0 only waits. */
 void signal_and_await(pid_t pid, int signal);
 /* Kills both, so that nothing is left of the sessions. */
-void kill_daemon_and_keeper(const struct daemon *daemon);
+#define kill_daemon_and_keeper(daemon) kill_both(daemon, await_keeper(daemon))
+/* The same, for a daemon that may be paused, and so cannot be asked. */
+void kill_both(const struct daemon *daemon, pid_t keeper);
 
 /* The rest is for a directory in which no daemon runs. */
 
