@@ -234,7 +234,11 @@ void call_report_progress(struct call *call, uint64_t total)
 
 void call_explain_bad_handle(struct call *call, const char *kind, uint64_t id)
 {
-	if (call->session->restored && id && id <= record_inherited_ids())
+	const struct refused *refused = &call->session->refused;
+
+	if (refused->result && id >= refused->first_id && id <= refused->last_id)
+		error_not_destroyed(&call->error, refused->result);
+	else if (call->session->restored && id && id <= record_inherited_ids())
 		error_limit(&call->error, RBK_E_RESTARTED, kind, id, 0,
 			    "the %s with id %" PRIu64 " did not survive the daemon's restart", kind,
 			    id);

@@ -4,12 +4,19 @@
 
 struct ending {
 	uint64_t id;
-	UT_hash_handle hh; /* in its session; one that failed stays there */
+	UT_hash_handle hh; /* in its session */
 	struct session *session;
 	struct barrier barrier;
 	struct barrier *outer;
 	struct list waiters;
 };
+
+static void note_refusal(struct refused *refused, uint64_t id, int result)
+{
+	refused->first_id = refused->result ? MIN(refused->first_id, id) : id;
+	refused->last_id = MAX(refused->last_id, id);
+	refused->result = result;
+}
 
 static void ended(struct barrier *barrier)
 {
@@ -20,10 +27,10 @@ static void ended(struct barrier *barrier)
 	struct list waiters;
 
 	list_take_all(&waiters, &ending->waiters);
-	if (result == 0) {
-		HASH_DEL(session->endings, ending);
-		free(ending);
-	}
+	if (result < 0)
+		note_refusal(&session->refused, ending->id, result);
+	HASH_DEL(session->endings, ending);
+	free(ending);
 	calls_resume(&waiters, NULL);
 	barrier_leave_with(outer, result);
 	barrier_leave(&session->teardown);
@@ -54,22 +61,5 @@ int ending_await(struct call *call, uint64_t id)
 	struct ending *ending;
 
 	HASH_FIND(hh, call->session->endings, &id, sizeof(id), ending);
-	if (!ending)
-		return 0;
-	return ending->barrier.pending ? call_wait(call, &ending->waiters)
-				       : error_not_destroyed(&call->error, ending->barrier.failure);
-}
-
-int endings_close(struct session *session)
-{
-	int result = 0;
-
-	while (session->endings) {
-		struct ending *ending = session->endings;
-
-		result = ending->barrier.failure;
-		HASH_DEL(session->endings, ending);
-		free(ending);
-	}
-	return result;
+	return ending ? call_wait(call, &ending->waiters) : 0;
 }

@@ -1,7 +1,7 @@
 /*
  * An object through which peers have access, from when it starts to end until the device has let go
  * of it. Its id is already unknown, which a client would take for "it has ended". So a request to
- * destroy it waits here first, and learns whether the device refused.
+ * destroy it waits here first, and then learns from call_bad_handle() whether the device refused.
  */
 #pragma once
 
@@ -12,7 +12,5 @@
  * and the session's end both wait for it.
  */
 struct barrier *ending_begin(struct session *session, uint64_t id, struct barrier *outer);
-/* For the id in a request to destroy. Gives 0 if it is not ending and was not refused. */
+/* For the id in a request to destroy. Gives CALL_WAITING if it is ending, else 0. */
 int ending_await(struct call *call, uint64_t id);
-/* When the session is gone. Gives the negative errno of any refusal that it has met. */
-int endings_close(struct session *session);

@@ -5,7 +5,6 @@
 #include "daemon/broker/attachment.h"
 #include "daemon/broker/audit.h"
 #include "daemon/broker/cq.h"
-#include "daemon/broker/ending.h"
 #include "daemon/broker/hold.h"
 #include "daemon/broker/listener.h"
 #include "daemon/broker/mw.h"
@@ -45,7 +44,7 @@ static void finish(struct barrier *barrier)
 	struct session *session = container_of(barrier, struct session, teardown);
 	Rbk__Reply reply = RBK__REPLY__INIT;
 	Rbk__Empty done = RBK__EMPTY__INIT;
-	int failure = endings_close(session);
+	int failure = session->refused.result;
 	struct list waiters;
 
 	if (failure)

@@ -26,6 +26,13 @@ struct session_ops {
 	void (*free)(struct session *session);
 };
 
+/* Objects that a device would not destroy. Those with an id in between are taken for such too. */
+struct refused {
+	int result; /* 0 if there has been none */
+	uint64_t first_id;
+	uint64_t last_id;
+};
+
 struct session {
 	uint64_t id;
 	const struct session_ops *ops;
@@ -61,6 +68,7 @@ struct session {
 	uint32_t hold_count;
 
 	struct ending *endings; /* by id */
+	struct refused refused;
 	struct list attachments;
 	struct list pds;
 	struct list holds;
