@@ -462,7 +462,7 @@ struct rbk_file_info {
 	uint64_t length;   /* of the file, as far as it is in the room; with no file, the room's */
 	uint64_t digest;   /* as its writer gave it */
 	uint64_t readable; /* bytes before an unfinished file begins; else RBK_TO_END */
-	uint64_t version;  /* changes when a file is begun or finished in the room */
+	uint64_t version;  /* changes when a file in the room is begun, grows or is finished */
 };
 
 /* Call it again after reading: the bytes are of one file only if `version` is the same. */

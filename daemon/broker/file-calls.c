@@ -173,10 +173,12 @@ static int reserve(struct call *call, struct region *region)
 		return error_result(&call->error);
 
 	struct file was = *file;
+	/* A file that grows can reach bytes that someone is reading. */
+	if (!goes_on || length > file->length)
+		file->version = next_version(region);
 	file->length = length;
 	if (!goes_on) {
 		file->earlier_length = before;
-		file->version = next_version(region);
 		file->writer = request->hold;
 		file->ticket = request->ticket;
 		file->finished = false;

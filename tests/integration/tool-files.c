@@ -177,6 +177,26 @@ TEST(a_read_that_a_load_overtakes_fails, NEEDS_LOCAL | NEEDS_ONCE)
 	}
 }
 
+TEST(a_read_of_a_window_that_a_load_grows_into_fails, NEEDS_LOCAL | NEEDS_ONCE)
+{
+	uint8_t *bytes = make_empty(4 * MIB);
+	struct server server = serve_data("--offset=4K");
+	struct writer load = start_writer("load", "data", bytes);
+	struct pipe_ends output = make_pipe();
+	struct process *get = start_with(.argv = LIST(TOOL, "get", server.address, "-"),
+					 .stdio[1] = output.write);
+	static char scrap[65536];
+
+	close(output.write);
+	assert_true(is_readable(output.read, PATIENCE_MS));
+	memset(scrap, 'x', 8192);
+	assert_sys(write(load.input, scrap, 8192));
+	wait_until(bytes[8192] == 'x');
+	while (assert_sys(read(output.read, scrap, sizeof(scrap))))
+		continue;
+	assert_complaint(get, 1, "during the copy", "[unfinished]");
+}
+
 TEST(a_window_shows_its_part_of_a_file, NEEDS_LOCAL | NEEDS_ONCE)
 {
 	uint8_t *bytes = make_empty(ROOM);
