@@ -139,12 +139,24 @@ static int fail_file(const struct invocation *call, struct rbk_session *session,
 	return status ? status : fail_error(error);
 }
 
+/* The mapping outlasts the hold and its reservation, and another file may be there by then. */
+static int write_while_held(const struct invocation *call, struct rbk_session *session, char *to,
+			    const char *bytes, size_t length)
+{
+	int status = session_check_news(call, session);
+
+	if (!status)
+		memcpy(to, bytes, length);
+	return status;
+}
+
 static int copy_in(const struct invocation *call, struct rbk_session *session,
-		   struct source *source, struct file *file)
+		   struct source *source, struct file *file, bool *has_begun)
 {
 	/* Each chunk is known to fit before any of it reaches the region. */
 	static char chunk[CHUNK_SIZE];
-	char *to = file->mr->addr;
+	static char zeros[CHUNK_SIZE];
+	char *region = file->mr->addr;
 	uint64_t reserved = 0;
 	uint64_t earlier_length = 0;
 	int waited_ms = 0;
@@ -163,12 +175,21 @@ static int copy_in(const struct invocation *call, struct rbk_session *session,
 				if (!file_wait_for_turn(error.code, &waited_ms))
 					return fail_file(call, session, &error);
 		}
-		to = mempcpy(to, chunk, length);
+		*has_begun = true;
+		status = write_while_held(call, session, region + source->offset - length, chunk,
+					  length);
+		if (status)
+			return status;
 		progress_add(length);
 	} while (length);
 	progress_end();
-	if (earlier_length > source->offset)
-		memset(to, 0, earlier_length - source->offset);
+	for (uint64_t at = source->offset; at < earlier_length; at += CHUNK_SIZE) {
+		int status = write_while_held(call, session, region + at, zeros,
+					      MIN(earlier_length - at, CHUNK_SIZE));
+
+		if (status)
+			return status;
+	}
 	return file_finish(file, source->offset, &error) < 0 ? fail_file(call, session, &error) : 0;
 }
 
@@ -177,6 +198,7 @@ int run_load(const struct invocation *call)
 	CLEANUP(session_close) struct rbk_session *session = NULL;
 	CLEANUP(source_close) struct source source = SOURCE_INIT;
 	struct rbk_region_info info = RBK_INIT(rbk_region_info);
+	bool has_begun = false;
 	struct ibv_mr *mr;
 	int status = source_open(&source, call->operand[1]);
 
@@ -188,9 +210,9 @@ int run_load(const struct invocation *call)
 		status = source_set_limit(&source, mr->length);
 	if (!status)
 		status = copy_in(call, session, &source,
-				 &(struct file){ .mr = mr, .room = mr->length });
+				 &(struct file){ .mr = mr, .room = mr->length }, &has_begun);
 	/* Closing would mark the region clean, and it is half written or not repaired. */
-	if (status && (source.offset || info.flags & RBK_REGION_UNCLEAN))
+	if (status && (has_begun || info.flags & RBK_REGION_UNCLEAN))
 		session = NULL;
 	return status;
 }

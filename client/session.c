@@ -38,19 +38,27 @@ int session_open_region(const struct invocation *call, uint32_t flags, struct rb
 	return rbk_region_open(*session, call->operand[0], &opts, mr) < 0 ? fail_library() : 0;
 }
 
-int session_check_region(const struct invocation *call, struct rbk_session *session)
+int session_check_news(const struct invocation *call, struct rbk_session *session)
 {
 	struct rbk_event *event;
-	/* The answer follows the news of all that has happened so far. */
-	int status = rbk_ping(session) < 0 ? fail_library() : 0;
+	int status = 0;
 
 	while (!status && rbk_event_next(session, 0, &event) == 0) {
 		if (event->type == RBK_EVENT_REGION_REVOKED)
 			status = fail("\"%s\" was taken away during the copy: " ERROR_FORMAT,
 				      call->operand[0], ERROR_WORDS(event->error));
+		else if (event->type == RBK_EVENT_SESSION_LOST)
+			status = fail("the session was lost during the copy: " ERROR_FORMAT,
+				      ERROR_WORDS(event->error));
 		rbk_event_free(event);
 	}
 	return status;
+}
+
+int session_check_region(const struct invocation *call, struct rbk_session *session)
+{
+	/* The answer follows the news of all that has happened so far. */
+	return rbk_ping(session) < 0 ? fail_library() : session_check_news(call, session);
 }
 
 void session_close(struct rbk_session **session)

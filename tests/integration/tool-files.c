@@ -281,6 +281,22 @@ TEST(a_kept_regions_file_outlasts_a_stop, NEEDS_LOCAL | NEEDS_ONCE)
 	assert_output(tool_ok("dump", "data"), "x", 1);
 }
 
+TEST(a_load_that_a_stop_cut_off_leaves_the_next_file_alone, NEEDS_LOCAL | NEEDS_ONCE)
+{
+	struct broker *broker = start_broker();
+
+	tool_ok("create", "data", "--size=64K");
+	tool_ok("load", "data", pattern_file(5000, 2));
+
+	struct writer load =
+		start_writer("load", "data", open_region(open_session(), "data")->addr);
+	broker_restart(broker, SIGTERM);
+	tool_ok("load", "data", text_file("the next file"));
+	close(load.input);
+	assert_complaint(load.process, 1, "[session-lost]");
+	assert_output(tool_ok("dump", "data"), "the next file", 13);
+}
+
 TEST(a_stock_peer_gets_the_descriptor_alone, NEEDS_ONCE)
 {
 	struct rbk_private_data reply;
