@@ -11,6 +11,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 			   false },
 	[OPTION_MAX_PEERS] = { "max-peers", "N",
 			       "at a time (default: up to half of the free quota)", false },
+	[OPTION_PUT_TIMEOUT] = { "put-timeout", "SECONDS",
+				 "drop a put that is silent for this long (default: 30)", false },
 	[OPTION_QP_ACCESS] = { "qp-access", "FLAGS",
 			       "what peers may do (default: the remote rights served)", false },
 	[OPTION_OFFSET] = { "offset", "SIZE", "where the window starts (default: 0)", false },
@@ -128,8 +130,8 @@ const struct command commands[] = {
 		.operands = { "NAME" },
 		.required = OPTION_BIT(OPTION_LISTEN),
 		.optional = OPTION_BIT(OPTION_OWNER) | OPTION_BIT(OPTION_ALLOW) |
-			    OPTION_BIT(OPTION_MAX_PEERS) | OPTION_BIT(OPTION_QP_ACCESS) |
-			    WINDOW_OPTIONS,
+			    OPTION_BIT(OPTION_MAX_PEERS) | OPTION_BIT(OPTION_PUT_TIMEOUT) |
+			    OPTION_BIT(OPTION_QP_ACCESS) | WINDOW_OPTIONS,
 		.summary = "Offer a region to peers until stopped",
 		.details =
 			"Prints the address once it listens. Each peer gets the region's\n"

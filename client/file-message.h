@@ -19,7 +19,12 @@ enum file_request {
 	FILE_CHECK = 2,	  /* after the reads */
 	FILE_RESERVE = 3, /* how far it will write -> the earlier file's length */
 	FILE_FINISH = 4,  /* the file's length */
+	FILE_ALIVE = 5,	  /* between those two */
 };
+
+/* How often put sends FILE_ALIVE, and the least silence for which serve may drop it. */
+#define FILE_ALIVE_MS 500
+#define FILE_SILENCE_MIN_MS 3000
 
 /* Big-endian. */
 struct file_message {

@@ -318,19 +318,13 @@ int pipeline_ask(struct pipeline *pipeline, enum file_request kind, uint64_t num
 	return 0;
 }
 
-int pipeline_wait_readable(struct pipeline *pipeline, int fd)
+int pipeline_wait_readable(struct pipeline *pipeline, int fd, int timeout_ms)
 {
 	struct pollfd fds[] = { { .fd = fd, .events = POLLIN }, { .events = POLLIN } };
-	int status = 0;
 
 	if (rbk_event_fd(pipeline->session, &fds[1].fd) < 0)
 		return fail_library();
-	while (!status) {
-		if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) < 0)
-			return fail("cannot wait for input: %s", strerror(errno));
-		if (fds[0].revents)
-			break;
-		status = check_events(pipeline);
-	}
-	return status;
+	if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), timeout_ms)) < 0)
+		return fail("cannot wait for input: %s", strerror(errno));
+	return fds[1].revents ? check_events(pipeline) : 0;
 }

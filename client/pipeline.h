@@ -39,5 +39,5 @@ int pipeline_complete(struct pipeline *pipeline, const void **bytes, size_t *len
 /* A request to serve, while nothing else is in flight. `answer` may be NULL. */
 int pipeline_ask(struct pipeline *pipeline, enum file_request kind, uint64_t number,
 		 uint64_t *answer);
-/* Waits until `fd` is readable, and fails if the connection ends first. */
-int pipeline_wait_readable(struct pipeline *pipeline, int fd);
+/* Waits until `fd` is readable, an event comes or time is up. It fails if the connection ends. */
+int pipeline_wait_readable(struct pipeline *pipeline, int fd, int timeout_ms);

@@ -16,13 +16,14 @@ struct file_peer {
 	uint32_t access;
 	pthread_t thread;
 	_Atomic bool stop;
+	_Atomic uint64_t silent_since_ms; /* 0 unless it holds a reservation and it is its turn */
 	struct file_peer *prev, *next;
 };
 
 static int carry_out(struct file_peer *peer, uint32_t kind, uint64_t number, uint64_t *result,
 		     struct error *error)
 {
-	bool writes = kind == FILE_RESERVE || kind == FILE_FINISH;
+	bool writes = kind == FILE_RESERVE || kind == FILE_FINISH || kind == FILE_ALIVE;
 
 	if (!(peer->access & (writes ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ)))
 		return error_set(error, RBK_E_WC_QP_RIGHTS, NULL, "the peer lacks the right");
@@ -35,6 +36,8 @@ static int carry_out(struct file_peer *peer, uint32_t kind, uint64_t number, uin
 		return file_reserve(&peer->file, number, result, error);
 	case FILE_FINISH:
 		return file_finish(&peer->file, number, error);
+	case FILE_ALIVE:
+		return 0;
 	default:
 		return error_set(error, RBK_E_UNSUPPORTED, NULL, "the request is unknown");
 	}
@@ -85,7 +88,10 @@ static void *answer_requests(void *argument)
 		}
 		if (!has_request || is_sending)
 			continue;
+		peer->silent_since_ms = 0;
 		mailbox->out = answer(peer, mailbox->in);
+		if (peer->file.ticket)
+			peer->silent_since_ms = monotonic_ms();
 		has_request = false;
 		is_sending = true;
 		if (post_receive(peer) < 0 ||
@@ -126,6 +132,19 @@ int file_peer_start(struct file_peer **peers, struct rbk_session *session, struc
 	}
 	DL_APPEND(*peers, peer);
 	return 0;
+}
+
+struct ibv_qp *file_peers_find_silent(const struct file_peer *peers, uint64_t limit_ms)
+{
+	uint64_t now_ms = monotonic_ms();
+
+	for (const struct file_peer *peer = peers; peer; peer = peer->next) {
+		uint64_t since_ms = peer->silent_since_ms;
+
+		if (since_ms && since_ms + limit_ms < now_ms)
+			return peer->qp;
+	}
+	return NULL;
 }
 
 int file_peer_destroy_qp(struct file_peer **peers, struct ibv_qp *qp)

@@ -12,6 +12,8 @@ struct file_peer;
  */
 int file_peer_start(struct file_peer **peers, struct rbk_session *session, struct ibv_qp *qp,
 		    struct file file, uint32_t access, struct error *error);
+/* The QP of a peer that keeps other writers out and has said nothing for so long, or NULL. */
+struct ibv_qp *file_peers_find_silent(const struct file_peer *peers, uint64_t limit_ms);
 /* Destroys a QP, and its peer if it has one. It fails as rbk_qp_destroy() does. */
 int file_peer_destroy_qp(struct file_peer **peers, struct ibv_qp *qp);
 /* Before the session is closed, which ends the rest. */

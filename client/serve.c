@@ -16,6 +16,7 @@
 
 /* The daemon's timers run on a coarser clock than ours. */
 #define CLOCK_SLACK_MS 100
+#define PUT_TIMEOUT_MS 30000
 
 struct window_request {
 	bool wanted;
@@ -45,6 +46,7 @@ struct server {
 	struct rbk_listener *listener;
 	struct gate gate;
 	struct file_peer *file_peers;
+	uint64_t put_timeout_ms;
 	int signals;
 	uint64_t began_ms; /* before the first window was made */
 	bool window_ended;
@@ -64,6 +66,17 @@ static int parse_qp_access(struct server *server, const struct invocation *call)
 
 	if (!status && access_check_qp(server->qp_access, &error) < 0)
 		return fail_usage("--qp-access: " ERROR_FORMAT, ERROR_WORDS(&error));
+	return status;
+}
+
+static int parse_put_timeout(struct server *server, const struct invocation *call)
+{
+	server->put_timeout_ms = PUT_TIMEOUT_MS;
+
+	int status = option_milliseconds(call, OPTION_PUT_TIMEOUT, &server->put_timeout_ms);
+	if (!status && server->put_timeout_ms < FILE_SILENCE_MIN_MS)
+		return fail_usage("--put-timeout is too short; give %d seconds or more",
+				  FILE_SILENCE_MIN_MS / 1000);
 	return status;
 }
 
@@ -318,6 +331,24 @@ static int drop_cq(struct server *server, const struct rbk_event *event)
 	return 0;
 }
 
+static void drop_peer(struct server *server, struct ibv_qp *qp)
+{
+	server->gate.peers--;
+	if (file_peer_destroy_qp(&server->file_peers, qp) < 0)
+		report(ERROR_FORMAT, ERROR_WORDS(rbk_last_error()));
+}
+
+/* RDMA itself never tells of a host that has vanished. */
+static void drop_silent_puts(struct server *server)
+{
+	struct ibv_qp *qp;
+
+	while ((qp = file_peers_find_silent(server->file_peers, server->put_timeout_ms))) {
+		report("dropped a peer: its put was silent for longer than --put-timeout");
+		drop_peer(server, qp);
+	}
+}
+
 static int handle_event(struct server *server, const struct rbk_event *event)
 {
 	switch (event->type) {
@@ -330,9 +361,7 @@ static int handle_event(struct server *server, const struct rbk_event *event)
 	case RBK_EVENT_DISCONNECTED:
 		if (event->error)
 			report("dropped a peer: " ERROR_FORMAT, ERROR_WORDS(event->error));
-		server->gate.peers--;
-		if (file_peer_destroy_qp(&server->file_peers, event->qp) < 0)
-			report(ERROR_FORMAT, ERROR_WORDS(rbk_last_error()));
+		drop_peer(server, event->qp);
 		return 0;
 	case RBK_EVENT_WINDOW_ENDED:
 		if (event->error && event->error->code == RBK_E_DEVICE_FAILURE)
@@ -362,7 +391,10 @@ static int serve_until_ended(struct server *server)
 	while (!status && !server->window_ended) {
 		struct rbk_event *event;
 
-		if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) < 0)
+		drop_silent_puts(server);
+
+		int timeout_ms = server->file_peers ? FILE_ALIVE_MS : -1;
+		if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), timeout_ms)) < 0)
 			return fail("cannot wait for peers: %s", strerror(errno));
 		if (fds[0].revents)
 			break;
@@ -388,6 +420,8 @@ int run_serve(const struct invocation *call)
 		status = parse_window(&server.window, call);
 	if (!status)
 		status = gate_parse(&server.gate, call);
+	if (!status)
+		status = parse_put_timeout(&server, call);
 	if (!status)
 		status = start_listening(&server, call);
 	if (!status)

@@ -63,20 +63,42 @@ struct reservation {
 	bool is_made;
 	uint64_t length;
 	uint64_t earlier_length;
+	uint64_t alive_due_ms;
 };
+
+static int complete_all(struct pipeline *pipeline)
+{
+	int status = 0;
+
+	while (!status && pipeline_in_flight(pipeline))
+		status = complete_one(pipeline, NULL);
+	return status;
+}
+
+/* serve does not see the writes, and drops a silent peer so that others can write. */
+static int keep_alive(struct pipeline *pipeline, struct reservation *reservation)
+{
+	if (!reservation->is_made || monotonic_ms() < reservation->alive_due_ms)
+		return 0;
+
+	int status = complete_all(pipeline);
+	if (!status)
+		status = pipeline_ask(pipeline, FILE_ALIVE, 0, NULL);
+	reservation->alive_due_ms = monotonic_ms() + FILE_ALIVE_MS;
+	return status;
+}
 
 /* Before the bytes that were just read are written. */
 static int reserve(struct pipeline *pipeline, const struct source *source,
 		   struct reservation *reservation)
 {
-	int status = 0;
-
 	if (!pipeline->knows_files ||
 	    (reservation->is_made && source->offset <= reservation->length))
 		return 0;
-	while (!status && pipeline_in_flight(pipeline))
-		status = complete_one(pipeline, NULL);
+
+	int status = complete_all(pipeline);
 	reservation->is_made = true;
+	reservation->alive_due_ms = monotonic_ms() + FILE_ALIVE_MS;
 	reservation->length = source_reach(source);
 	return status ? status
 		      : pipeline_ask(pipeline, FILE_RESERVE, reservation->length,
@@ -87,11 +109,13 @@ static int post_input(struct pipeline *pipeline, struct source *source,
 		      struct reservation *reservation, bool *ended)
 {
 	size_t length;
-	int status = pipeline_wait_readable(pipeline, source->fd);
+	int status = keep_alive(pipeline, reservation);
 
-	if (!status)
-		status = source_read(source, pipeline_free_slot(pipeline), pipeline->slot_size,
-				     &length);
+	if (status)
+		return status;
+	if (!source_wait(source, 0))
+		return pipeline_wait_readable(pipeline, source->fd, FILE_ALIVE_MS);
+	status = source_read(source, pipeline_free_slot(pipeline), pipeline->slot_size, &length);
 	if (!status)
 		status = reserve(pipeline, source, reservation);
 	if (status)
@@ -128,20 +152,22 @@ static int write_region(struct pipeline *pipeline, struct source *source,
 	return status;
 }
 
-static int write_zeros(struct pipeline *pipeline, uint64_t end)
+static int write_zeros(struct pipeline *pipeline, struct reservation *reservation)
 {
+	uint64_t end = reservation->earlier_length;
 	int status = 0;
 
 	memset(pipeline->buffer->addr, 0, pipeline->slots * pipeline->slot_size);
-	while (!status && (pipeline->offset < end || pipeline_in_flight(pipeline))) {
-		if (pipeline->offset < end && pipeline_free_slot(pipeline))
+	while (!status && pipeline->offset < end) {
+		if (pipeline_free_slot(pipeline))
 			status = pipeline_post(pipeline,
 					       MIN(end - pipeline->offset, pipeline->slot_size));
 		else
-			status = pipeline_complete(pipeline, &(const void *){ NULL },
-						   &(size_t){ 0 });
+			status = complete_one(pipeline, NULL);
+		if (!status)
+			status = keep_alive(pipeline, reservation);
 	}
-	return status;
+	return status ? status : complete_all(pipeline);
 }
 
 int run_put(const struct invocation *call)
@@ -159,6 +185,6 @@ int run_put(const struct invocation *call)
 		status = write_region(&pipeline, &source, &reservation);
 	if (status || !pipeline.knows_files)
 		return status;
-	status = write_zeros(&pipeline, reservation.earlier_length);
+	status = write_zeros(&pipeline, &reservation);
 	return status ? status : pipeline_ask(&pipeline, FILE_FINISH, source.offset, NULL);
 }

@@ -232,6 +232,11 @@ replaced, only when it is complete.
 	then hold more of any quota than is left free, and logs that. The peers of
 	all of a domain's servers together leave it an eighth.
 
+*--put-timeout* _SECONDS_
+	Drop a *put* that has begun to write and is then silent for this long, since
+	it keeps other writers out. One that waits for a pipe is not silent. The
+	default is 30, and the least is 3.
+
 *--qp-access* _FLAGS_
 	What peers may do. The default is the remote rights served.
 

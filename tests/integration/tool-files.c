@@ -156,6 +156,29 @@ TEST(a_second_writer_waits_for_the_first, NEEDS_LOCAL | NEEDS_ONCE)
 	assert_both_give(server, "second", 6);
 }
 
+TEST(a_silent_put_is_dropped_and_one_that_waits_for_input_is_not, NEEDS_ONCE)
+{
+	uint8_t *bytes = make_empty(ROOM);
+	struct server low = serve_data("--length=4K", "--put-timeout=3");
+	struct server high = serve_data("--offset=4K", "--put-timeout=3");
+	struct writer waiting = start_writer("put", high.address, bytes + 4096);
+	struct writer silent = start_writer("put", low.address, bytes);
+
+	assert_sys(kill(silent.process->pid, SIGSTOP));
+	wait_until(tool("load", "data", text_file("the next file"))->status == 0);
+	assert_sys(write(silent.input, "late", 4));
+	assert_sys(kill(silent.process->pid, SIGCONT));
+	assert_complaint(silent.process, 1, "was lost");
+	assert_output(tool_ok("get", low.address, "-"), "the next file", 13);
+	assert_contains(process_stop(low.process, SIGTERM)->err, "--put-timeout");
+
+	close(waiting.input);
+	assert_status(waiting.process, 0);
+	assert_output(tool_ok("get", high.address, "-"), "half", 4);
+	assert_complaint(tool("serve", "data", "--listen=127.0.0.1:0", "--put-timeout=1"), 2,
+			 "3 seconds");
+}
+
 TEST(a_read_that_a_load_overtakes_fails, NEEDS_LOCAL | NEEDS_ONCE)
 {
 	make_data(4 * MIB, ACCESS_ALL);
