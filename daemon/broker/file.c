@@ -3,7 +3,10 @@
 #include "proto/containers.h"
 
 /* At this many they take about as much memory as the smallest region. */
-#define FILES_MAX 64
+#define FILES_MIN 64
+/* Each request walks them all. */
+#define FILES_MAX 1024
+#define BYTES_PER_FILE (64 * KIB)
 
 struct file *file_find(const struct region *region, uint64_t offset, uint64_t room)
 {
@@ -14,21 +17,31 @@ struct file *file_find(const struct region *region, uint64_t offset, uint64_t ro
 	return file;
 }
 
+/* The whole region always has a place, since a file there is how the others are cleared. */
+static int check_one_more(const struct region *region, uint64_t room, struct error *error)
+{
+	uint64_t whole = region->memory.length;
+	unsigned int limit = (unsigned int)MIN(MAX(whole / BYTES_PER_FILE, FILES_MIN), FILES_MAX);
+	unsigned int count = 0;
+
+	for (const struct file *file = region->files; file; file = file->next)
+		count += file->room != whole;
+	if (room == whole || count < limit)
+		return 0;
+	return error_limit(error, RBK_E_QUOTA, "files", count + 1, limit,
+			   "the region already has files in %u different parts; use one of those, "
+			   "or another region",
+			   limit);
+}
+
 struct file *file_get(struct region *region, uint64_t offset, uint64_t room, struct error *error)
 {
 	struct file *file = file_find(region, offset, room);
-	unsigned int count;
 
 	if (file)
 		return file;
-	LL_COUNT(region->files, file, count);
-	if (count >= FILES_MAX) {
-		error_limit(error, RBK_E_QUOTA, "files", count + 1, FILES_MAX,
-			    "the region already has files in %d different parts; use one of "
-			    "those, or another region",
-			    FILES_MAX);
+	if (check_one_more(region, room, error) < 0)
 		return NULL;
-	}
 	file = calloc(1, sizeof(*file));
 	if (!file) {
 		error_no_memory(error);

@@ -412,3 +412,20 @@ TEST(marks_are_checked_and_bounded, NEEDS_LOCAL | NEEDS_ONCE)
 	assert_refused(mark(mr, .offset = 64, .room = 1, .ticket = 1, .step = step), EDQUOT,
 		       RBK_E_QUOTA, "64");
 }
+
+TEST(a_large_region_has_more_files_and_always_takes_a_load, NEEDS_LOCAL | NEEDS_ONCE)
+{
+	struct ibv_mr *mr = make_region(open_session(), 100 * ROOM, 0, .name = "data");
+
+	for (uint64_t offset = 0; offset < 100; offset++) {
+		assert_ok(mark(mr, .offset = offset, .room = 1, .ticket = 1,
+			       .step = RBK_FILE_RESERVE));
+		assert_ok(mark(mr, .offset = offset, .room = 1, .ticket = 1,
+			       .step = RBK_FILE_FINISH));
+	}
+	assert_refused(mark(mr, .offset = 100, .room = 1, .ticket = 1, .step = RBK_FILE_RESERVE),
+		       EDQUOT, RBK_E_QUOTA, "100");
+	tool_ok("load", "data", text_file("hello"));
+	assert_output(tool_ok("dump", "data"), "hello", 5);
+	assert_ok(mark(mr, .offset = 100, .room = 1, .ticket = 1, .step = RBK_FILE_RESERVE));
+}
