@@ -38,6 +38,9 @@ int source_open(struct source *source, const char *path)
 			      : open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (source->fd < 0 || fstat(source->fd, &file) < 0)
 		return fail_to_read(source, errno);
+	/* The placeholder of a closed stream. */
+	if (fcntl(source->fd, F_GETFL) & O_PATH)
+		return fail_to_read(source, EBADF);
 	if (S_ISDIR(file.st_mode))
 		return fail_to_read(source, EISDIR);
 	source->size = size_left(source->fd, &file);

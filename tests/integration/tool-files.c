@@ -136,6 +136,8 @@ TEST(input_that_is_refused_leaves_the_file, NEEDS_LOCAL | NEEDS_ONCE)
 	assert_status(tool("put", server.address, pattern_file(4097, 2)), 1);
 	assert_complaint(tool("put", serve_data("--qp-access=remote-read").address, text_file("x")),
 			 1, "--qp-access");
+	assert_complaint(run("sh", "-c", "exec " TOOL " load data - <&-"), 1,
+			 "Bad file descriptor");
 	assert_both_give(server, "hello", 5);
 }
 
