@@ -8,21 +8,19 @@
 
 #define EXIT_WAIT_MS 500
 
-static bool may_report_failure(const uint8_t *packet, size_t length)
+static bool is_confirmation(const uint8_t *packet, size_t length)
 {
 	Rbk__Reply *reply = rbk__reply__unpack(NULL, length, packet);
-	bool result =
-		!reply || (reply->body_case == RBK__REPLY__BODY_EVENT &&
-			   reply->event->kind == RBK__EVENT__KIND__CLOSING && reply->event->error &&
-			   reply->event->error->code == RBK_E_DEVICE_FAILURE);
+	bool result = reply && reply->body_case == RBK__REPLY__BODY_EVENT &&
+		      reply->event->kind == RBK__EVENT__KIND__ENDED;
 
 	if (reply)
 		rbk__reply__free_unpacked(reply, NULL);
 	return result;
 }
 
-/* The daemon hangs up once it has destroyed everything. If it could not, it says so first. */
-static void await_hang_up(struct rbk_session *session, uint64_t deadline)
+/* The daemon says so once it has destroyed everything, and then hangs up. */
+static void await_confirmation(struct rbk_session *session, uint64_t deadline)
 {
 	struct transport *transport = &session->transport;
 	struct pollfd socket = { transport->socket, POLLIN, 0 };
@@ -33,14 +31,13 @@ static void await_hang_up(struct rbk_session *session, uint64_t deadline)
 		int left_ms = deadline_left_ms(deadline);
 
 		wire_fds_close(&fds);
-		if (length == 0) {
+		if (length > 0 && is_confirmation(transport->buffer, (size_t)length)) {
 			session->end = END_CONFIRMED;
 		} else if (length == -EAGAIN && left_ms) {
 			pthread_mutex_unlock(&session->lock);
 			poll(&socket, 1, left_ms);
 			pthread_mutex_lock(&session->lock);
-		} else if (length > 0 ? may_report_failure(transport->buffer, (size_t)length)
-				      : length != -ECONNRESET) {
+		} else if (length <= 0 && length != -ECONNRESET) {
 			session->end = END_UNCONFIRMED;
 		}
 	}
@@ -72,9 +69,10 @@ int session_confirm_end(struct rbk_session *session, int64_t extra_ms, struct er
 	const struct transport *transport = &session->transport;
 
 	if (transport->dismissed && transport->cause.code != RBK_E_DEVICE_FAILURE)
-		await_hang_up(session, deadline_after(transport->timeout_ms < 0
-							      ? -1
-							      : transport->timeout_ms + extra_ms));
+		await_confirmation(session,
+				   deadline_after(transport->timeout_ms < 0
+							  ? -1
+							  : transport->timeout_ms + extra_ms));
 	else if (session->end == END_UNKNOWN)
 		session->end = has_only_relays(session) && daemon_has_exited(session)
 				       ? END_CONFIRMED

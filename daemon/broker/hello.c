@@ -48,7 +48,8 @@ static int join(struct call *call, struct domain *domain)
 	if (!session->admin)
 		audit(session, domain, "session-created", session->id, NULL);
 	save_session(session);
-	if (session->slot && call->request->hello->resumable)
+	session->is_resumable = call->request->hello->resumable;
+	if (session->slot && session->is_resumable)
 		session->ops->persist(session);
 	hello_reply(call);
 	return 0;

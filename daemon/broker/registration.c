@@ -274,13 +274,54 @@ void registration_finish_leaving(struct registration *registration, int result,
 	pd_unref(pd, barrier);
 }
 
+/* A second job, outside the region's strand. Whichever runs first deregisters. */
+struct early_end {
+	struct job job;
+	pthread_mutex_t lock;
+	struct registration *registration; /* NULL once it is deregistered */
+	int result;
+	struct barrier *barrier;
+	bool one_is_done;
+};
+
+static int deregister(struct registration *registration)
+{
+	struct dev_context *context = &registration->context->dev;
+
+	return registration->pinned ? context->backend->dereg_mr(context, &registration->mr) : 0;
+}
+
+static void deregister_once(struct job *job)
+{
+	struct early_end *early = container_of(job, struct early_end, job);
+
+	pthread_mutex_lock(&early->lock);
+	if (early->registration)
+		early->result = deregister(early->registration);
+	early->registration = NULL;
+	pthread_mutex_unlock(&early->lock);
+}
+
+static void one_is_done(struct job *job)
+{
+	struct early_end *early = container_of(job, struct early_end, job);
+
+	if (early->one_is_done) {
+		free(early);
+		return;
+	}
+	early->one_is_done = true;
+	barrier_leave_with(early->barrier, early->result);
+}
+
 static void unpin(struct job *job)
 {
 	struct registration *registration = container_of(job, struct registration, job);
-	struct dev_context *context = &registration->context->dev;
 
-	if (registration->pinned)
-		registration->result = context->backend->dereg_mr(context, &registration->mr);
+	if (registration->early)
+		deregister_once(&registration->early->job);
+	registration->result =
+		registration->early ? registration->early->result : deregister(registration);
 	mapping_unmap(&registration->mapping, registration->region->memory.page_size);
 	fixed_mapping_put(registration->fixed);
 	pin_end(&registration->pin, &registration->region->memory);
@@ -303,14 +344,15 @@ static void unpinned(struct job *job)
 		       "registration");
 	registration_finish_leaving(registration, result, barrier);
 	pd_unref(registration->pd, barrier);
+	if (registration->early)
+		one_is_done(&registration->early->job);
 	free(registration);
 	barrier_leave_with(barrier, result);
 }
 
-void registration_destroy(struct registration *registration, struct barrier *barrier)
+static void destroy(struct registration *registration, struct early_end *early,
+		    struct barrier *barrier)
 {
-	if (!registration)
-		return;
 	record_drop(&registration->slot);
 	pin_close(&registration->pin, &registration->region->memory);
 	list_remove(&registration->link);
@@ -318,9 +360,31 @@ void registration_destroy(struct registration *registration, struct barrier *bar
 	if (!list_empty(&registration->unheld_link))
 		registration_start_leaving(registration);
 	registration->barrier = barrier_enter(barrier);
-	registration->result = 0;
+	registration->early = early;
 	job_submit(&registration->job, &registration->context->domain->ending_lane,
 		   &registration->region->strand, unpin, unpinned);
+}
+
+void registration_destroy(struct registration *registration, struct barrier *barrier)
+{
+	if (registration)
+		destroy(registration, NULL, barrier);
+}
+
+void registration_destroy_at_once(struct registration *registration, struct barrier *barrier)
+{
+	struct early_end *early = registration->region->busy ? malloc(sizeof(*early)) : NULL;
+
+	if (!early) {
+		destroy(registration, NULL, barrier);
+		return;
+	}
+	*early = (struct early_end){ .lock = PTHREAD_MUTEX_INITIALIZER,
+				     .registration = registration,
+				     .barrier = barrier_enter(barrier) };
+	job_submit(&early->job, &registration->context->domain->ending_lane, NULL, deregister_once,
+		   one_is_done);
+	destroy(registration, early, NULL);
 }
 
 void keys_to_wire(const struct registration *registration, Rbk__Keys *keys)

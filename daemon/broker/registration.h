@@ -20,6 +20,7 @@ struct registration {
 			struct job job;
 			struct barrier *barrier;
 			int result;
+			struct early_end *early;
 		};
 	};
 	struct region *region;
@@ -70,6 +71,8 @@ void registration_finish_leaving(struct registration *registration, int result,
 				 struct barrier *barrier);
 /* Once `barrier` is left, its keys reach nothing. NULL is allowed. */
 void registration_destroy(struct registration *registration, struct barrier *barrier);
+/* The same for a pinned one, but `barrier` does not wait for other work on the region. */
+void registration_destroy_at_once(struct registration *registration, struct barrier *barrier);
 
 int registration_check_device(const struct device *device, uint64_t length, uint32_t access,
 			      struct error *error);

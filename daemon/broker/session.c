@@ -20,7 +20,6 @@ static const struct wire_fds no_fds;
 /* For the look-ups of sessions that have no domain yet. */
 static struct lane newcomers = { .waiting = LIST_INIT_STATIC(newcomers.waiting) };
 
-/* Else its client would take the end of the stream to mean that peers have lost access. */
 static void report_failure(struct session *session, int result)
 {
 	Rbk__Event event = RBK__EVENT__INIT;
@@ -39,6 +38,15 @@ static void report_failure(struct session *session, int result)
 		session->ops->send(session, &REPLY(EVENT, event, &event), &no_fds);
 }
 
+/* The end of the stream could also mean that the daemon was killed half-way. */
+static void report_end(struct session *session)
+{
+	Rbk__Event event = RBK__EVENT__INIT;
+
+	event.kind = RBK__EVENT__KIND__ENDED;
+	session->ops->send(session, &REPLY(EVENT, event, &event), &no_fds);
+}
+
 static void finish(struct barrier *barrier)
 {
 	struct session *session = container_of(barrier, struct session, teardown);
@@ -49,6 +57,8 @@ static void finish(struct barrier *barrier)
 
 	if (failure)
 		report_failure(session, failure);
+	else if (session->was_dismissed && session->is_resumable)
+		report_end(session);
 	if (session->domain && !session->admin)
 		audit(session, session->domain, "session-ended", session->id,
 		      session->goodbye_id ? "goodbye" : "without goodbye");
@@ -137,6 +147,7 @@ void session_end(struct session *session, const struct error *reason)
 	}
 	if (reason)
 		session_notify(session, RBK__EVENT__KIND__CLOSING, session->id, reason);
+	session->was_dismissed = reason;
 	session->ending = true;
 	save_session(session);
 	calls_cancel(session);

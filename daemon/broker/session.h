@@ -41,6 +41,8 @@ struct session {
 	bool admin;
 	bool greeting;
 	bool ending;
+	bool is_resumable;
+	bool was_dismissed;		   /* it has been sent CLOSING */
 	struct domain *domain;		   /* NULL until it has said hello */
 	char device[RBK_DEVICE_NAME_SIZE]; /* its default; "" until it has chosen or used one */
 	bool device_is_implied;		   /* the daemon chose that, and not the client */

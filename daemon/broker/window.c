@@ -48,7 +48,9 @@ static void ended(struct barrier *ending)
 
 void window_destroy(struct window *window, struct barrier *barrier)
 {
-	if (window_is_live(window))
+	bool was_live = window_is_live(window);
+
+	if (was_live)
 		audit(window->session, window->session->domain, "window-ended", window->id, NULL);
 	list_remove(&window->link);
 	record_drop(&window->slot);
@@ -58,7 +60,11 @@ void window_destroy(struct window *window, struct barrier *barrier)
 	window->barrier = ending_begin(window->session, window->id, barrier);
 	barrier_enter(&window->session->teardown);
 	window->ending = barrier_open(ended);
-	registration_destroy(window->registration, &window->ending);
+	/* Another holder may be pinning the region, for far longer than a deadline can wait. */
+	if (was_live)
+		registration_destroy_at_once(window->registration, &window->ending);
+	else
+		registration_destroy(window->registration, &window->ending);
 	barrier_leave(&window->ending);
 }
 

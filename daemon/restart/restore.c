@@ -153,7 +153,7 @@ static bool restore_session(const struct restoring *restoring)
 	session->goodbye_id = state->goodbye;
 	session->delete_request = state->delete_request;
 	session->deleted_region = state->deleted_region;
-	session->restored = true;
+	session->restored = session->is_resumable = true;
 	session->doomed |= !attach_all(session, state) || state->ending;
 	session->slot = take_slot(restoring);
 
@@ -229,7 +229,7 @@ static void drop_unclaimed(const struct error *reason)
 	empty_unknown_contexts();
 	while ((fd = inheritance_take_any(STORE_SESSION, &id)) >= 0) {
 		store_remove(fd);
-		client_turn_away(fd, reason);
+		client_dismiss(fd, reason);
 	}
 	inheritance_drop_rest();
 }

@@ -231,6 +231,17 @@ void client_turn_away(int socket, const struct error *reason)
 	inbox_close(&socket);
 }
 
+void client_dismiss(int socket, const struct error *reason)
+{
+	Rbk__Event event = RBK__EVENT__INIT;
+
+	event.kind = RBK__EVENT__KIND__ENDED;
+	send_closing(socket, "", reason);
+	wire_send(socket, &REPLY(EVENT, event, &event).base, NULL);
+	inbox_discard(socket);
+	inbox_close(&socket);
+}
+
 static int check_room(uid_t uid, bool admin, struct error *error)
 {
 	uint64_t limit = MAX(8, MIN(1024, host_policy.limit[RESOURCE_FDS] / 32));

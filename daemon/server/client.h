@@ -9,6 +9,8 @@
 void client_admit(int socket, bool admin, const char *domain);
 /* Tells a connected socket why it gets no session, and closes it. */
 void client_turn_away(int socket, const struct error *reason);
+/* The same for that of an earlier daemon's session, whose objects are gone. */
+void client_dismiss(int socket, const struct error *reason);
 
 /* The session of a client of the daemon before. It is doomed if that client has gone. */
 struct session *client_resume(uint64_t id, const struct ucred *credentials, bool admin);

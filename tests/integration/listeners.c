@@ -54,7 +54,8 @@ TEST(a_wildcard_serves_every_device_with_keys_of_its_own, NEEDS_NETWORK)
 	assert_gets(SECOND, port);
 	assert_gets(FIRST, port);
 	assert_gets(SECOND, port);
-	assert_int_equal(json_count(tool_json("regions"), "regions"), 2);
+	/* The test's own keys, and those of serve on each device. */
+	assert_int_equal(json_count(tool_json("regions"), "regions"), 3);
 	assert_gets("127.0.0.1", serve_on("127.0.0.1:0"), "--device", "second");
 }
 

@@ -100,7 +100,7 @@ TEST(connects_domains_and_confines_their_keys, NEEDS_GUEST | NEEDS_RELAY)
 	daemon_use(start_daemon(.device = "local"));
 
 	struct end host = make_end(open_session(), NULL);
-	struct rbk_session *door = open_session();
+	struct rbk_session *door = host.session;
 	struct rbk_listener *listener = make_listener(door);
 	struct invitation invitation = { rbk_listener_address(listener), host.region };
 	struct process *visitor = start_with(.function = visit_other_domain,

@@ -64,6 +64,55 @@ static void assert_no_event(struct rbk_session *session)
 	assert_int_equal(rbk_event_next(session, 0, &event), -EAGAIN);
 }
 
+static void open_held(void *unused)
+{
+	(void)unused;
+	open_region(open_session(), "held");
+}
+
+TEST(a_window_ends_at_once_while_another_holder_registers_its_region)
+{
+	struct daemon *daemon = use_gated_daemon();
+	struct rbk_session *session = open_session();
+	struct rbk_window *window;
+
+	open_gate(NULL);
+
+	struct ibv_mr *mr = make_region(session, HELD, ACCESS_ALL, .name = "held");
+	struct pair pair = { make_end(open_session(), NULL), make_end(session, NULL) };
+	struct rbk_descriptor remote;
+
+	connect_ends(&pair.a, &pair.b);
+	assert_ok(rbk_window_create(mr, 0, 8, REMOTE_ALL, NULL, &window));
+	assert_ok(rbk_window_describe(window, &remote));
+	assert_sys(unlink(scratch_path("gate")));
+
+	struct process *second = start_with(.function = open_held);
+	wait_until(strstr(strstr(daemon_log(daemon), "is held") + 1, "is held"));
+	assert_ok(rbk_window_revoke(window));
+	assert_access_fails(IBV_WR_RDMA_READ, &pair.a, &remote);
+	assert_false(process_has_ended(second));
+	open_gate(NULL);
+	assert_status(process_wait(second), 0);
+}
+
+TEST(a_daemon_that_is_killed_while_it_ends_a_session_has_confirmed_nothing)
+{
+	struct daemon *daemon = use_gated_daemon();
+	struct end end = make_end(open_session(), NULL);
+
+	start_region(end.session, HELD, 0, NULL);
+	wait_until(strstr(daemon_log(daemon), "is held"));
+
+	pid_t keeper = (pid_t)daemon_status(daemon)->keeper_pid;
+	assert_sys(kill(daemon->process->pid, SIGTERM));
+	await_end(end.session, RBK_E_SESSION_LOST);
+	assert_sys(kill(keeper, SIGKILL));
+	process_stop(daemon->process, SIGKILL);
+	assert_refused(rbk_region_release(end.mr), ECONNRESET, RBK_E_SESSION_LOST,
+		       "may still have access");
+}
+
 static void await_progress(struct rbk_session *session, void *data, uint64_t total)
 {
 	for (uint64_t done = 0; done < total;) {
