@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "tests/faults/fabric.h"
 #include "tests/faults/injector.h"
@@ -184,4 +185,16 @@ int wrapped_ioctl(int fd, unsigned long request, ...)
 				: STRIKES(ioctl, CALL_DEVICE, ENOMEM)))
 		return -1;
 	return real_ioctl(fd, request, argument);
+}
+
+/* The relay sends one command this way. The daemon's other writes go through. */
+WRAP(write);
+ssize_t wrapped_write(int fd, const void *bytes, size_t length)
+{
+	const struct ib_uverbs_cmd_hdr *header = bytes;
+
+	if (length == sizeof(*header) + sizeof(struct ib_uverbs_rereg_mr) &&
+	    header->command == IB_USER_VERBS_CMD_REREG_MR && STRIKES(write, CALL_DEVICE, ENOMEM))
+		return -1;
+	return real_write(fd, bytes, length);
 }
