@@ -190,7 +190,7 @@ int main(int argc, char **argv)
 		if (result < 0)
 			errx(EXIT_FAILURE, "cannot hand over: %s", strerror(-result));
 		warnx("handing over to the next keeper");
-	} else if (signal && serve_has_daemon()) {
+	} else if (signal && serve_has_daemon() && !serve_is_fetching()) {
 		warnx("stopping; the daemon still has everything");
 	} else if (signal || items_matter()) {
 		give_back();

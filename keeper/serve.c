@@ -20,6 +20,11 @@ bool serve_has_daemon(void)
 	return daemon_socket >= 0;
 }
 
+bool serve_is_fetching(void)
+{
+	return fetching;
+}
+
 struct pollfd serve_watch(int listener)
 {
 	return (struct pollfd){ serve_has_daemon() ? daemon_socket : listener,

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 
 bool serve_has_daemon(void);
+/* Whether that daemon has yet to be sent what the keeper holds. */
+bool serve_is_fetching(void);
 /* What to wait for before serve(). */
 struct pollfd serve_watch(int listener);
 /* Does all that can be done without waiting. */

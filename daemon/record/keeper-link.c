@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "daemon/base/inherited.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 
@@ -28,6 +29,7 @@ static int keeper_socket = -1;
 static struct event *watch;
 static struct keeper_hello keeper;
 static bool is_foreign; /* it runs in another container, and one started here would end with us */
+static bool is_managed; /* by systemd, which would end one started here with our unit */
 static bool stalled;	/* it has let ROOM_WAIT_MS pass without reading */
 static unsigned int attempts;
 static uint64_t attempted_ms;
@@ -141,7 +143,7 @@ static int connect_keeper(void)
 {
 	CLEANUP(close_fd) int socket = keeper_connect(runtime_dir);
 
-	if (socket == -ECONNREFUSED && !is_foreign)
+	if (socket == -ECONNREFUSED && !is_foreign && !is_managed)
 		socket = start_keeper();
 
 	int peer = socket < 0 ? socket : keeper_check_peer(socket);
@@ -254,6 +256,12 @@ static int explain(int result, struct error *error)
 	case -ENOENT:
 		return error_set(error, RBK_E_NO_KEEPER, NULL,
 				 "cannot find " KEEPER_PROGRAM "; install it beside rdmabrokerd");
+	case -ECONNREFUSED:
+		return error_set(
+			error, RBK_E_NO_KEEPER, NULL,
+			"no keeper listens at %s/" KEEPER_SOCKET "; run systemctl "
+			"daemon-reload, and have this unit require rdmabroker-keeper.socket",
+			runtime_dir);
 	case -ETIMEDOUT:
 		return error_set(error, RBK_E_NO_KEEPER, NULL,
 				 "the keeper at %s/" KEEPER_SOCKET " does not answer; "
@@ -272,6 +280,7 @@ int keeper_link_open(const char *dir, keeper_item_handler *on_item, void (*on_lo
 
 	runtime_dir = dir;
 	lost_handler = on_lost;
+	is_managed = inherited_find("") && getenv("INVOCATION_ID");
 	for (int i = 0; i < QUICK_ATTEMPTS && result == -EPIPE; i++) {
 		disconnect();
 		result = fetch(on_item);

@@ -150,6 +150,21 @@ bool restore_share(const struct restoring *restoring)
 	return share;
 }
 
+/* No worker may unpin a region while this thread pins it. */
+static struct list discarded = LIST_INIT_STATIC(discarded);
+
+static void discard(struct registration *registration)
+{
+	if (registration)
+		list_append(&discarded, &registration->link);
+}
+
+void restore_end_discarded(void)
+{
+	list_for_each(struct registration, registration, &discarded, link)
+		registration_destroy(registration, NULL);
+}
+
 /* Takes over the kernel's MR if there still is one, and else registers the memory again. */
 static struct registration *register_again(const struct restoring *restoring, struct region *region,
 					   struct pd *pd, const State__Registration *state)
@@ -181,7 +196,7 @@ static struct registration *register_again(const struct restoring *restoring, st
 		if (registration_pin(registration, &(struct effort){ 0 }, &error) < 0) {
 			log_warning("cannot register region %" PRIu64 " again: %s", region->id,
 				    error.message);
-			registration_destroy(registration, NULL);
+			discard(registration);
 			return NULL;
 		}
 		handles_claim(restoring->handles, HANDLE_MR, registration->mr.handle);
@@ -232,7 +247,7 @@ bool restore_registration(const struct restoring *restoring)
 	if (!registration)
 		return false;
 	if (state->is_moving && !move_again(registration)) {
-		registration_destroy(registration, NULL);
+		discard(registration);
 		return false;
 	}
 	registration->program = state->program;
@@ -288,7 +303,7 @@ static struct hold *make_hold(const struct restoring *restoring)
 						   : hold_new(restoring->session, region,
 							      restoring->entry->id, &unused);
 	if (!hold) {
-		registration_destroy(alias, NULL);
+		discard(alias);
 		return NULL;
 	}
 	hold_use(hold, pd, registration);
@@ -366,7 +381,7 @@ bool restore_window(const struct restoring *restoring)
 	if (window)
 		window_destroy(window, NULL);
 	else
-		registration_destroy(registration, NULL);
+		discard(registration);
 	if (restoring->session)
 		session_notify(restoring->session, RBK__EVENT__KIND__WINDOW_ENDED,
 			       restoring->entry->id, NULL);

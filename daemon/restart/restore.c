@@ -236,6 +236,7 @@ static void drop_unclaimed(const struct error *reason)
 
 static void settle(const struct error *reason)
 {
+	restore_end_discarded();
 	registry_for_each(struct session, session, &sessions) {
 		if (session->doomed)
 			session_end(session, reason);

@@ -37,6 +37,8 @@ void restore_only_pd(struct context *context, struct handles *handles, uint32_t 
 /* The PD of a registration, or the session's PD of another object. NULL if it is gone. */
 struct pd *restored_pd(const struct restoring *restoring);
 struct session_pd *restored_session_pd(const struct restoring *restoring);
+/* Destroys the registrations that could not be restored whole. */
+void restore_end_discarded(void);
 /* Each restored PD has a reference until this. */
 void restore_release_pds(uint64_t last_id);
 

@@ -265,6 +265,21 @@ TEST(the_confined_keeper_ends_a_window_while_the_daemon_stays_dead, NEEDS_SYSTEM
 	systemctl("restart", SERVICE);
 }
 
+TEST(restarting_every_unit_at_once_loses_no_kept_region, NEEDS_SYSTEMD)
+{
+	start_service();
+
+	struct rbk_session *session = open_session();
+	fill_pattern(
+		make_region(session, 4096, ACCESS_ALL, .name = "cache", .flags = RBK_REGION_KEEP)
+			->addr,
+		4096, 1);
+	close_session(session);
+	assert_contains(run("systemctl", "restart", "rdmabroker*")->err, KEEPER_SOCKET_UNIT);
+	systemctl("start", SERVICE);
+	assert_pattern(open_region(open_session(), "cache")->addr, 4096, 1);
+}
+
 TEST(quick_crashes_and_handovers_do_not_make_systemd_give_up, NEEDS_SYSTEMD)
 {
 	start_service(.settings = "RestartSec=0\n");

@@ -50,8 +50,7 @@ static void prepare_guest(void)
 /* systemd forgets units that have stopped, and so reads the next drop-in without a reload. */
 static void stop_units(void)
 {
-	systemctl("stop", SERVICE, BROKER_SOCKET_UNIT, CONTROL_SOCKET_UNIT, KEEPER_SERVICE,
-		  KEEPER_SOCKET_UNIT);
+	systemctl("stop", SERVICE, BROKER_SOCKET_UNIT, CONTROL_SOCKET_UNIT, KEEPER_SERVICE);
 }
 
 static void stop_cleanly(void *unused)
