@@ -74,7 +74,8 @@ run_stages() {
 	mkdir -p "$logs"
 	trap stop_stages INT TERM HUP
 	for name; do
-		if ((running++ >= $(nproc))); then wait -n || true; fi
+		# One more than there are cores, since the tests spend a part of their time waiting.
+		if ((running++ > $(nproc))); then wait -n || true; fi
 		files+=("$logs/stage-$name.log")
 		echo "FAIL $name: the stage did not start" >"${files[-1]}"
 		set -m

@@ -341,7 +341,8 @@ TEST(a_poller_gets_each_request_flushed_once_when_the_daemon_dies, NEEDS_RELAY)
 {
 	struct doomed *doomed = leave_requests_outstanding();
 
-	process_stop(doomed->daemon->process, SIGKILL);
+	kill_both(doomed->daemon, doomed->keeper);
+	process_wait(doomed->daemon->process);
 	wait_until(poll_flushes(doomed));
 	post_receive(&doomed->pair.a, 99, 0, 8);
 	assert_int_equal(expect_completion(doomed->pair.a.qp->recv_cq, IBV_WC_WR_FLUSH_ERR).wr_id,
