@@ -38,13 +38,19 @@ struct hold *hold_new(struct session *session, struct region *region, uint64_t i
 	return hold;
 }
 
+static void note_holder(struct registration *registration, const struct session *session)
+{
+	registration->session = session->id;
+	registration->pid = session->identity.credentials.pid;
+}
+
 void hold_use(struct hold *hold, struct session_pd *pd, struct registration *registration)
 {
 	hold->pd = pd;
 	pd->users++;
 	hold->registration = registration;
 	registration->holds++;
-	registration->session = hold->session->id;
+	note_holder(registration, hold->session);
 	list_remove(&registration->unheld_link);
 }
 
@@ -77,7 +83,7 @@ static void leave_registration(const struct hold *hold, struct barrier *barrier)
 	const struct region *region = hold->region;
 	bool died = hold->session->ending && !hold->session->goodbye_id;
 
-	registration->session = hold->session->id;
+	note_holder(registration, hold->session);
 	if (hold_is_guest(hold) || registration->context->dev.device->failed ||
 	    (!region->kept && region->hold_count == region->guest_count) ||
 	    (!died && !registration->pd->name && has_elder(registration))) {

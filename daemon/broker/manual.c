@@ -45,7 +45,8 @@ static int move_start(struct call *call, size_t count, call_handler *run,
 	struct move *move = call->scratch;
 
 	for (size_t i = 0; i < count; i++) {
-		int result = await_clear_pd(call, move->qp[i], &move->path[i]);
+		int result = count == 2 ? unheld_await_none_for_pair(call, move->qp[i])
+					: await_clear_pd(call, move->qp[i], &move->path[i]);
 
 		if (result)
 			return result;

@@ -38,6 +38,7 @@ struct registration {
 	/* While it moves, or ends unheld: the PD from which it can perhaps still be reached. */
 	struct pd *former_pd;
 	struct pd_move *move;
+	pid_t pid; /* of that session */
 	record_slot slot;
 	bool holder_died;
 	bool unmap_later;

@@ -143,10 +143,24 @@ void unheld_note_peer(struct qp *qp)
 		list_append(&qp->pd->pd->connected, &qp->pd_link);
 }
 
-int unheld_await_none(struct call *call, struct qp *qp, uint32_t access)
+static bool any(const struct registration *registration, const struct session *session)
 {
-	/* Then it reaches only what this session may have posted a receive for. */
-	bool only_sends = !access && qp_device(qp)->checks_qp_access;
+	return true;
+}
+
+static bool of_session(const struct registration *registration, const struct session *session)
+{
+	return registration->session == session->id;
+}
+
+static bool of_process(const struct registration *registration, const struct session *session)
+{
+	return registration->pid == session->identity.credentials.pid;
+}
+
+static int clear(struct call *call, struct qp *qp,
+		 bool (*must_go)(const struct registration *, const struct session *))
+{
 	struct pd *pd = qp->pd->pd;
 
 	if (pd->keeps_unheld)
@@ -157,7 +171,20 @@ int unheld_await_none(struct call *call, struct qp *qp, uint32_t access)
 			qp_device(qp)->name);
 	unheld_note_peer(qp);
 	list_for_each(struct registration, registration, &pd->unheld, unheld_link)
-		if (!only_sends || registration->session == qp->session->id)
+		if (must_go(registration, qp->session))
 			put_away(registration, NULL);
 	return pd->leaving ? call_wait(call, &pd->waiters) : 0;
+}
+
+/* A peer that may only send reaches no more than this session can have posted a receive for. */
+int unheld_await_none(struct call *call, struct qp *qp, uint32_t access)
+{
+	return clear(call, qp, !access && qp_device(qp)->checks_qp_access ? of_session : any);
+}
+
+/* The peer is the program itself, which is no reason to end the keys of its last run. */
+int unheld_await_none_for_pair(struct call *call, struct qp *qp)
+{
+	return qp_device(qp)->moves_mrs || !qp->access ? unheld_await_none(call, qp, qp->access)
+						       : clear(call, qp, of_process);
 }

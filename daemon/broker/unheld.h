@@ -37,3 +37,5 @@ void unheld_note_peer(struct qp *qp);
  * nothing unheld that the peer could reach.
  */
 int unheld_await_none(struct call *call, struct qp *qp, uint32_t access);
+/* The same for two QPs of one session that are connected to each other. */
+int unheld_await_none_for_pair(struct call *call, struct qp *qp);

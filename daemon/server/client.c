@@ -181,6 +181,8 @@ static void client_free(struct session *session)
 	loop_cancel(&client->exited);
 	loop_cancel(&client->hello_timer);
 	loop_retry_cancel(&client->rewatch);
+	client->unread.ends_in_notice = session->was_dismissed && session->is_resumable &&
+					!client->broken && outbox_empty(&client->outbox);
 	outbox_clear(&client->outbox);
 	if (store_kind_of(client->socket)) {
 		/* The keeper's copy may be the last. Neither it nor the client is to wait for that.

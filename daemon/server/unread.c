@@ -20,6 +20,7 @@
 struct lingering {
 	struct list link;
 	int socket;
+	bool ends_in_notice;
 	struct charge charge;
 };
 
@@ -27,12 +28,12 @@ static struct list lingering_sockets = LIST_INIT_STATIC(lingering_sockets);
 static struct event *timer;
 static bool stopped;
 
-static unsigned int most_fds_in(int socket)
+static unsigned int most_fds_in(int socket, bool ends_in_notice)
 {
 	int bytes = 0;
 
 	ioctl(socket, SIOCOUTQ, &bytes);
-	return (unsigned int)MAX(bytes, 0) / PACKET_BYTES_MIN * FDS_PER_REPLY_MAX;
+	return (unsigned int)MAX(bytes / PACKET_BYTES_MIN - ends_in_notice, 0) * FDS_PER_REPLY_MAX;
 }
 
 static int charge_for(struct unread *unread, unsigned int fds, struct domain *domain,
@@ -56,7 +57,7 @@ static void charge_anyway(struct unread *unread, unsigned int fds, struct domain
 
 static void recount(struct unread *unread, int socket, unsigned int queued)
 {
-	unsigned int most = most_fds_in(socket) + queued;
+	unsigned int most = most_fds_in(socket, unread->ends_in_notice) + queued;
 
 	unread->fds = MIN(unread->fds, most);
 }
@@ -95,7 +96,7 @@ static void look_again_later(struct retry *unused);
 static void on_timer(int fd, short what, void *unused)
 {
 	list_for_each(struct lingering, lingering, &lingering_sockets, link)
-		if (!most_fds_in(lingering->socket))
+		if (!most_fds_in(lingering->socket, lingering->ends_in_notice))
 			let_go(lingering);
 	loop_cancel(&timer);
 	look_again_later(NULL);
@@ -124,7 +125,9 @@ void unread_close(struct unread *unread, int *socket, struct domain *domain)
 	}
 	inbox_discard(*socket);
 	charge_anyway(unread, FDS_FREE + unread->fds + 1, domain);
-	*lingering = (struct lingering){ .socket = take_fd(socket), .charge = unread->charge };
+	*lingering = (struct lingering){ .socket = take_fd(socket),
+					 .ends_in_notice = unread->ends_in_notice,
+					 .charge = unread->charge };
 	list_append(&lingering_sockets, &lingering->link);
 	look_again_later(NULL);
 }

@@ -7,7 +7,8 @@
 #include "daemon/broker/quota.h"
 
 struct unread {
-	unsigned int fds; /* at most this many, in the socket or the outbox */
+	unsigned int fds;    /* at most this many, in the socket or the outbox */
+	bool ends_in_notice; /* the last packet has no fds, and a client need never read it */
 	struct charge charge;
 };
 

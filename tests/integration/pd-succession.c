@@ -77,6 +77,18 @@ static void make_qp_and_buffer_first(const char *pd_name)
 	assert_gets_both_back(session, left);
 }
 
+static void pair_first(void)
+{
+	require_ib_transport("pairing without a listener");
+
+	struct left *left = crash_with_two(NULL);
+	struct pair pair = make_pair(NULL);
+	struct ibv_mr *mr = keep(pair.a.session, "first");
+
+	assert_write_lands(&pair, &left->first, 0, mr->addr);
+	assert_out_of_reach(pair.a.session, NULL, left->second);
+}
+
 static void connect_first(void)
 {
 	struct left *left = crash_with_two(NULL);
@@ -182,6 +194,7 @@ TEST(a_pd_that_cannot_be_cleared_takes_no_peer)
 
 ON_BOTH_KINDS(a_successor_gets_its_keys_back, open_first(NULL))
 ON_BOTH_KINDS(so_does_one_that_makes_its_qps_first, make_qp_and_buffer_first(NULL))
+ON_BOTH_KINDS(so_does_one_that_pairs_its_own_qps_first, pair_first())
 ON_BOTH_KINDS(so_does_one_with_a_named_pd, make_qp_and_buffer_first("service"))
 ON_BOTH_KINDS(so_does_one_with_keys_in_two_pds, close_with_keys_in_two_pds())
 ON_BOTH_KINDS(its_peers_do_not_reach_what_it_has_not_opened, connect_first())

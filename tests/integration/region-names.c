@@ -178,14 +178,17 @@ TEST(a_region_whose_address_is_taken_works_elsewhere)
 {
 	struct rbk_descriptor kept = make_kept("moved");
 	const char *page = occupy(kept.address);
-	struct pair pair = make_pair(NULL);
-	struct ibv_mr *mr = open_region(pair.a.session, "moved");
+	struct rbk_session *session = open_session();
+	struct ibv_mr *mr = open_region(session, "moved");
+	struct pair pair = { make_end(session, NULL), make_end(session, NULL) };
 	struct rbk_descriptor described = describe(mr);
 
 	assert_int_not_equal((uintptr_t)mr->addr, kept.address);
 	assert_int_equal(region_info(mr).flags, RBK_REGION_DURABLE | RBK_REGION_KEEP);
 	assert_memory_equal(&described, &kept, sizeof(kept));
 	assert_pattern(mr->addr, END_BYTES, 3);
+
+	connect_ends(&pair.a, &pair.b);
 
 	struct end moved = { pair.a.session, pair.a.qp, mr, mr->addr, kept };
 	assert_data_moves(&(struct pair){ moved, pair.b });
