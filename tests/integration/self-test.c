@@ -145,7 +145,8 @@ TEST(status_is_answered_while_two_devices_cannot_reach_themselves, NEEDS_DIRECT 
 	/* Each test waits a second for an answer to ARP, and there is no IPv6 to turn to. */
 	shell("ip link add left0 " TEST_GROUP " type veth peer name right0\n"
 	      "for end in 'left 1' 'right 2'; do set -- $end\n"
-	      "ip link set ${1}0 addrgenmode none up; ip address add 198.51.100.$2/24 dev ${1}0\n"
+	      "ip link set ${1}0 addrgenmode none; ip link set ${1}0 up\n"
+	      "ip address add 198.51.100.$2/24 dev ${1}0\n"
 	      "ip route delete local 198.51.100.$2 table local; done");
 	add_device_on("left", "left0");
 	add_device_on("right", "right0");
