@@ -1,10 +1,10 @@
-#include "tests/bench/crowd.h"
-#include "tests/bench/first-byte.h"
-#include "tests/bench/idle.h"
-#include "tests/bench/neighbour.h"
-#include "tests/bench/regions.h"
-#include "tests/bench/traffic.h"
-#include "tests/bench/yardsticks.h"
+#include "tests/bench/loads/crowd.h"
+#include "tests/bench/loads/first-byte.h"
+#include "tests/bench/loads/idle.h"
+#include "tests/bench/loads/neighbour.h"
+#include "tests/bench/loads/regions.h"
+#include "tests/bench/loads/traffic.h"
+#include "tests/bench/loads/yardsticks.h"
 
 static const struct traffic one_at_a_time = {
 	.figure = MICROSECONDS_EACH, .size = 8, .count = 1, .chain = 1, .window = 1

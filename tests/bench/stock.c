@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "tests/bench/traffic.h"
+#include "tests/bench/loads/traffic.h"
 
 void *made(void *object, const char *what)
 {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tests/integration/systemd-peer.h"
+#include "tests/integration/service/systemd-peer.h"
 
 static struct stock_peer peer;
 

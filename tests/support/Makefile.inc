@@ -16,5 +16,4 @@ tests_integration_tests_SOURCES += \
 	tests/support/raw.c tests/support/raw.h \
 	tests/support/scratch.c tests/support/scratch.h \
 	tests/support/settings.c tests/support/settings.h \
-	tests/support/systemd.c tests/support/systemd.h \
 	tests/support/hooks.c tests/support/support.h
