@@ -66,7 +66,7 @@ __attribute__((weak)) void test_end(void)
 
 static bool comes_before(const struct test *a, const struct test *b)
 {
-	int order = strcmp(a->file, b->file);
+	int order = strcmp(basename(a->file), basename(b->file));
 
 	return order ? order < 0 : a->line <= b->line;
 }
