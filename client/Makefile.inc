@@ -1,40 +1,42 @@
 bin_PROGRAMS += client/rdmabrokerctl
 client_rdmabrokerctl_SOURCES = \
-	client/admin.c \
-	client/arguments.c client/arguments.h \
-	client/column.c client/column.h \
-	client/command.c client/command.h \
-	client/control.c client/control.h \
-	client/doctor/doctor.c \
-	client/doctor/findings.c client/doctor/findings.h \
-	client/doctor/kernel.c client/doctor/kernel.h \
-	client/doctor/loopback.c client/doctor/loopback.h \
-	client/explain.c \
-	client/file.c client/file.h client/file-message.h \
-	client/gate.c client/gate.h \
-	client/help.c client/help.h \
-	client/json-output.c client/json-output.h \
-	client/list.c \
-	client/listing.c client/listing.h \
-	client/listings.c \
-	client/lookup.c client/lookup.h \
+	client/cli/arguments.c client/cli/arguments.h \
+	client/cli/command.h \
+	client/cli/progress.c client/cli/progress.h \
+	client/cli/report.c client/cli/report.h \
+	client/commands/admin.c \
+	client/commands/commands.c \
+	client/commands/doctor/doctor.c \
+	client/commands/doctor/findings.c client/commands/doctor/findings.h \
+	client/commands/doctor/kernel.c client/commands/doctor/kernel.h \
+	client/commands/doctor/loopback.c client/commands/doctor/loopback.h \
+	client/commands/explain.c \
+	client/commands/get-put.c \
+	client/commands/help.c client/commands/help.h \
+	client/commands/list.c \
+	client/commands/metrics.c \
+	client/commands/region.c \
+	client/commands/serve.c \
+	client/commands/show.c \
+	client/commands/status.c \
+	client/commands/watch.c \
 	client/main.c \
-	client/metrics.c \
-	client/pipeline.c client/pipeline.h \
-	client/progress.c client/progress.h \
-	client/region.c \
-	client/report.c client/report.h \
-	client/serve.c \
-	client/serve-files.c client/serve-files.h \
-	client/session.c client/session.h \
-	client/show.c \
-	client/sink.c client/sink.h \
-	client/source.c client/source.h \
-	client/status.c \
-	client/table.c client/table.h \
-	client/transfer.c \
-	client/view.c client/view.h \
-	client/watch.c
+	client/output/column.c client/output/column.h \
+	client/output/json-output.c client/output/json-output.h \
+	client/output/table.c client/output/table.h \
+	client/output/view.c client/output/view.h \
+	client/query/control.c client/query/control.h \
+	client/query/listing.c client/query/listing.h \
+	client/query/listings.c \
+	client/query/lookup.c client/query/lookup.h \
+	client/query/session.c client/query/session.h \
+	client/transfer/file-message.h \
+	client/transfer/file-server.c client/transfer/file-server.h \
+	client/transfer/file.c client/transfer/file.h \
+	client/transfer/gate.c client/transfer/gate.h \
+	client/transfer/pipeline.c client/transfer/pipeline.h \
+	client/transfer/sink.c client/transfer/sink.h \
+	client/transfer/source.c client/transfer/source.h
 client_rdmabrokerctl_CFLAGS = $(AM_CFLAGS) $(JSON_CFLAGS) $(SMARTCOLS_CFLAGS) $(VERBS_CFLAGS)
 client_rdmabrokerctl_LDADD = lib/librdmabroker.la proto/libproto.la $(JSON_LIBS) \
 	$(SMARTCOLS_LIBS) $(VERBS_LIBS)

@@ -1,9 +1,9 @@
 #include <locale.h>
 #include <signal.h>
 
-#include "client/arguments.h"
-#include "client/help.h"
-#include "client/report.h"
+#include "client/cli/arguments.h"
+#include "client/cli/report.h"
+#include "client/commands/help.h"
 #include "proto/standard-fds.h"
 
 static int run(const struct invocation *call)

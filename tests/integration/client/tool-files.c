@@ -1,7 +1,7 @@
 /* What load and put store, dump and get give back. */
 #include <endian.h>
 
-#include "client/file-message.h"
+#include "client/transfer/file-message.h"
 #include "tests/integration/client/tool-helpers.h"
 #include "tests/support/broker.h"
 

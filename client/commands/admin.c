@@ -1,0 +1,142 @@
+/* revoke, kick and reload: the commands that only an administrator may give. */
+#include <inttypes.h>
+
+#include "client/cli/arguments.h"
+#include "client/cli/report.h"
+#include "client/output/json-output.h"
+#include "client/query/lookup.h"
+
+/* Takes over `ids`. */
+static int print_ended(const struct invocation *call, const char *done, const char *kind,
+		       json_object *ids)
+{
+	if (call->option[OPTION_JSON] || !ids)
+		return json_write(stdout, json_with(json_object_new_object(), done, ids), "\n");
+	for (size_t i = 0; i < json_object_array_length(ids); i++)
+		printf("%s %s %s\n", done, kind,
+		       json_object_get_string(json_object_array_get_idx(ids, i)));
+	json_object_put(ids);
+	return 0;
+}
+
+static int end_object(struct control *control, Rbk__Request__BodyCase how, uint64_t id,
+		      struct error *error)
+{
+	Rbk__Request request = RBK__REQUEST__INIT;
+	Rbk__Target target = RBK__TARGET__INIT;
+
+	target.id = id;
+	request.body_case = how;
+	if (how == RBK__REQUEST__BODY_KICK)
+		request.kick = &target;
+	else
+		request.revoke = &target;
+	return control_exchange(control, &request, RBK__REPLY__BODY_DONE, error);
+}
+
+static int end_operand(const struct invocation *call, Rbk__Request__BodyCase how)
+{
+	CLEANUP(control_close) struct control control = CONTROL_INIT;
+	CLEANUP(object_close) struct object object = { 0 };
+	bool kick = how == RBK__REQUEST__BODY_KICK;
+	struct error error;
+	int status = control_open_admin(&control, call);
+
+	if (!status)
+		status = object_find(&control, call->operand[0], &object);
+	if (status)
+		return status;
+	if (kick != (object.listing == &client_listing))
+		return fail("%s is a %s; kick takes a client, and revoke a region, window or QP",
+			    call->operand[0], object.kind);
+	if (end_object(&control, how, object.id, &error) < 0)
+		return fail_error(&error);
+	return print_ended(call, kick ? "kicked" : "revoked", object.kind,
+			   json_append(json_object_new_array(), json_object_new_uint64(object.id)));
+}
+
+int run_revoke(const struct invocation *call)
+{
+	return end_operand(call, RBK__REQUEST__BODY_REVOKE);
+}
+
+struct process_search {
+	int pid;
+	json_object *ids;
+};
+
+static int note_if_of_process(const ProtobufCMessage *row, void *argument)
+{
+	const Rbk__ClientInfo *client = (const Rbk__ClientInfo *)row;
+	struct process_search *search = argument;
+
+	if (client->pid == (uint32_t)search->pid)
+		search->ids = json_append(search->ids, json_object_new_uint64(client->id));
+	return 0;
+}
+
+static int kick_each(struct control *control, const struct process_search *search)
+{
+	size_t count = json_object_array_length(search->ids);
+	struct error error;
+
+	if (!count)
+		return fail("no client has pid %d; see \"" PROGRAM " clients\"", search->pid);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t id = json_object_get_uint64(json_object_array_get_idx(search->ids, i));
+
+		/* A process that loses one session may close its others. */
+		if (end_object(control, RBK__REQUEST__BODY_KICK, id, &error) < 0 &&
+		    error.code != RBK_E_BAD_HANDLE)
+			return fail_error(&error);
+	}
+	return 0;
+}
+
+static int kick_process(const struct invocation *call, int pid)
+{
+	CLEANUP(control_close) struct control control = CONTROL_INIT;
+	struct process_search search = { pid, json_object_new_array() };
+	int status = control_open_admin(&control, call);
+
+	if (!status)
+		status = listing_each(&control, (struct query){ .listing = &client_listing },
+				      note_if_of_process, &search);
+	if (!status)
+		status = search.ids ? kick_each(&control, &search) : fail_no_memory();
+	if (!status)
+		return print_ended(call, "kicked", "client", search.ids);
+	json_object_put(search.ids);
+	return status;
+}
+
+int run_kick(const struct invocation *call)
+{
+	const char *id = call->operand[0];
+	int pid = 0;
+
+	if (!id == !call->option[OPTION_PID])
+		return fail_usage("give either a client's ID or --pid PID");
+	if (id && !id_parse(id))
+		return fail_usage("\"%s\" is not an id; see \"" PROGRAM " clients\"", id);
+	if (id)
+		return end_operand(call, RBK__REQUEST__BODY_KICK);
+
+	int status = option_index(call, OPTION_PID, &pid);
+	/* Every process outside the daemon's pid namespace has 0. */
+	if (!status && !pid)
+		return fail_usage("--pid is 0; give a process's id");
+	return status ? status : kick_process(call, pid);
+}
+
+int run_reload(const struct invocation *call)
+{
+	CLEANUP(control_close) struct control control = CONTROL_INIT;
+	Rbk__Request request = RBK__REQUEST__INIT;
+	Rbk__Empty empty = RBK__EMPTY__INIT;
+	int status = control_open_admin(&control, call);
+
+	request.body_case = RBK__REQUEST__BODY_RELOAD;
+	request.reload = &empty;
+	return status ? status : control_call(&control, &request, RBK__REPLY__BODY_DONE);
+}

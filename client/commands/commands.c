@@ -1,0 +1,348 @@
+#include "client/cli/command.h"
+
+#include "client/query/listing.h"
+#include "proto/wire.h"
+
+const struct option_spec option_specs[OPTION_COUNT] = {
+	[OPTION_SIZE] = { "size", "SIZE", "bytes, or a size such as 64K or 1.5GiB", false },
+	[OPTION_LISTEN] = { "listen", "ADDR:PORT",
+			    "no ADDR means every address, and port 0 a free port", false },
+	[OPTION_ALLOW] = { "allow", "CIDR", "admit only peers in this network; may be repeated",
+			   false },
+	[OPTION_MAX_PEERS] = { "max-peers", "N",
+			       "at a time (default: up to half of the free quota)", false },
+	[OPTION_PUT_TIMEOUT] = { "put-timeout", "SECONDS",
+				 "drop a put that is silent for this long (default: 30)", false },
+	[OPTION_QP_ACCESS] = { "qp-access", "FLAGS",
+			       "what peers may do (default: the remote rights served)", false },
+	[OPTION_OFFSET] = { "offset", "SIZE", "where the window starts (default: 0)", false },
+	[OPTION_LENGTH] = { "length", "SIZE", "the window's length (default: to the end)", false },
+	[OPTION_ACCESS] = { "access", "FLAGS", "the rights to grant", false },
+	[OPTION_TTL] = { "ttl", "SECONDS", "the window's lifetime (default: until stopped)",
+			 false },
+	[OPTION_PAGE_SIZE] = { "page-size", "2M|1G", "use huge pages of this size", false },
+	[OPTION_NUMA_NODE] = { "numa-node", "N", "take the memory from this NUMA node", false },
+	[OPTION_LINGER] = { "linger", "SECONDS", "delete it once nobody has held it for this long",
+			    false },
+	[OPTION_OWNER] = { "owner", "DOMAIN", "use the region that this domain shares", false },
+	[OPTION_WRITABLE] = { "writable", NULL, "let the domain write to it too", false },
+	[OPTION_ALL] = { "all", NULL, "copy the whole region, not only the file in it", false },
+	[OPTION_FILTER] = { "filter", "COLUMN=VALUE",
+			    "only rows that match; VALUE may have * ? [ ]", false },
+	[OPTION_COLUMNS] = { "columns", "LIST", "or -o: these columns, +LIST to add them, or all",
+			     false },
+	[OPTION_NO_HEADINGS] = { "no-headings", NULL, "leave out the line of headings", false },
+	[OPTION_PID] = { "pid", "PID", "every session of this process", false },
+	[OPTION_RUNTIME_DIR] = { "runtime-dir", "DIR",
+				 "default: $" WIRE_DIR_VARIABLE ", else " WIRE_DEFAULT_DIR, true },
+	[OPTION_DOMAIN] = { "domain", "NAME",
+			    "act in it, or list only it (or $" WIRE_DOMAIN_VARIABLE ")", true },
+	[OPTION_DEVICE] = { "device", "NAME", "use this device, or list only this one", true },
+	[OPTION_JSON] = { "json", NULL, "print results as JSON", true },
+	[OPTION_HELP] = { "help", NULL, "describe the tool, or a command", true },
+	[OPTION_VERSION] = { "version", NULL, "print the version", true },
+};
+
+#define LISTING_SCOPE                                                                              \
+	"A user with access to the control socket sees every domain; others see their own.\n"
+#define LISTING_OPTIONS                                                                            \
+	(OPTION_BIT(OPTION_FILTER) | OPTION_BIT(OPTION_COLUMNS) | OPTION_BIT(OPTION_NO_HEADINGS))
+#define FILTERS "Repeat --filter to ask for rows that match them all.\n"
+#define NAMING                                                                                     \
+	"If several domains have a region of that name, give --domain or the id. A number\n"       \
+	"is taken as a name only if nothing has it as its id.\n"
+#define LONG_INPUT                                                                                 \
+	"FILE may be - for standard input. It replaces the file that was stored before;\n"         \
+	"other bytes past its end are left alone. A file that is longer than the region\n"         \
+	"is refused before anything is written; a pipe, as soon as it proves too long.\n"
+#define WHICH_BYTES                                                                                \
+	"It gives the file that load or put stored. It gives the whole region if there is\n"       \
+	"none, or if something has since been written beyond it. It fails if a load or put\n"      \
+	"is unfinished, or begins meanwhile.\n"
+#define ADMIN_ONLY "It needs access to the control socket.\n"
+#define WHOLE_OUTPUT "A regular file appears, or is replaced, only when it is complete.\n"
+
+const struct command commands[] = {
+	{
+		.name = "create",
+		.operands = { "NAME" },
+		.required = OPTION_BIT(OPTION_SIZE),
+		.optional = OPTION_BIT(OPTION_ACCESS) | OPTION_BIT(OPTION_PAGE_SIZE) |
+			    OPTION_BIT(OPTION_NUMA_NODE) | OPTION_BIT(OPTION_LINGER),
+		.several_devices = true,
+		.summary = "Make a region that stays until it is deleted",
+		.details =
+			"The region starts as zeros, and has local-write alone by default.\n"
+			"Repeat --device to register it on several devices, with keys for each.\n"
+			"With --json, it is printed as the first device has it.\n"
+			"It outlasts a restart, a crash and a stop of the daemon. No "
+			"region\n"
+			"outlasts a stop of the daemon, or a reboot.\n",
+		.run = run_create,
+	},
+	{
+		.name = "delete",
+		.operands = { "NAME" },
+		.summary = "Delete a region",
+		.details = "A region that a client holds is refused.\n",
+		.run = run_delete,
+	},
+	{
+		.name = "share",
+		.operands = { "NAME", "DOMAIN" },
+		.optional = OPTION_BIT(OPTION_WRITABLE),
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.summary = "Let another domain open a region",
+		.details = "DOMAIN is a named domain, or a user. It opens the region with --owner, "
+			   "and\n"
+			   "gets keys of its own. Changing the mode withdraws the share first.\n",
+		.run = run_share,
+	},
+	{
+		.name = "unshare",
+		.operands = { "NAME", "DOMAIN" },
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.summary = "Withdraw a share",
+		.details = "When it returns, that domain's keys reach nothing. Its processes keep "
+			   "the\n"
+			   "mappings and fds that they already have.\n",
+		.run = run_unshare,
+	},
+	{
+		.name = "load",
+		.operands = { "NAME", "FILE" },
+		.optional = OPTION_BIT(OPTION_OWNER),
+		.summary = "Copy a file to the start of a region",
+		.details = LONG_INPUT,
+		.run = run_load,
+	},
+	{
+		.name = "dump",
+		.operands = { "NAME", "FILE" },
+		.optional_operands = 1,
+		.optional = OPTION_BIT(OPTION_OWNER) | OPTION_BIT(OPTION_ALL),
+		.summary = "Copy a region's contents to standard output or a file",
+		.details = WHICH_BYTES WHOLE_OUTPUT,
+		.run = run_dump,
+	},
+	{
+		.name = "serve",
+		.operands = { "NAME" },
+		.required = OPTION_BIT(OPTION_LISTEN),
+		.optional = OPTION_BIT(OPTION_OWNER) | OPTION_BIT(OPTION_ALLOW) |
+			    OPTION_BIT(OPTION_MAX_PEERS) | OPTION_BIT(OPTION_PUT_TIMEOUT) |
+			    OPTION_BIT(OPTION_QP_ACCESS) | WINDOW_OPTIONS,
+		.summary = "Offer a region to peers until stopped",
+		.details =
+			"Prints the address once it listens. Each peer gets the region's\n"
+			"descriptor. SIGINT or SIGTERM ends it.\n"
+			"\n"
+			"Without --allow, every peer that can reach the address is admitted.\n"
+			"CIDR is like " NETWORK_EXAMPLES ".\n"
+			"\n"
+			"--offset, --length, --access or --ttl serves a window instead: a part\n"
+			"of the region with its own rkey. It has remote rights only, by default\n"
+			"the region's. When its lifetime is over, serve ends with status 0.\n",
+		.run = run_serve,
+	},
+	{
+		.name = "get",
+		.operands = { "ADDR:PORT", "FILE" },
+		.optional = OPTION_BIT(OPTION_ALL),
+		.summary = "Read a served region's contents by RDMA",
+		.details = WHICH_BYTES "FILE may be - for standard output.\n" WHOLE_OUTPUT,
+		.run = run_get,
+	},
+	{
+		.name = "put",
+		.operands = { "ADDR:PORT", "FILE" },
+		.summary = "Write a file to the start of a served region by RDMA",
+		.details = LONG_INPUT,
+		.run = run_put,
+	},
+	{
+		.name = "devices",
+		.optional = LISTING_OPTIONS,
+		.listing = &device_listing,
+		.summary = "List devices, with their ports, GIDs and limits",
+		.details = "At most 16 GIDs of a device are shown.\n" LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "domains",
+		.optional = LISTING_OPTIONS,
+		.listing = &domain_listing,
+		.summary = "List domains, with their use of each quota",
+		.details = "Listed are the caller's domain, those that hold something, and those "
+			   "that the\n"
+			   "policy names.\n"
+			   "With --device, only those that have a region or a QP on "
+			   "it.\n" LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "clients",
+		.optional = LISTING_OPTIONS,
+		.listing = &client_listing,
+		.summary = "List the sessions of clients",
+		.details = "With --device, only those that hold a region or a QP on "
+			   "it.\n" LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "regions",
+		.optional = LISTING_OPTIONS,
+		.listing = &region_listing,
+		.summary = "List regions",
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "shares",
+		.optional = LISTING_OPTIONS,
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.listing = &share_listing,
+		.summary = "List which regions are shared with which domains",
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "pds",
+		.optional = LISTING_OPTIONS,
+		.listing = &pd_listing,
+		.summary = "List protection domains, once for each client that uses one",
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "windows",
+		.optional = LISTING_OPTIONS,
+		.listing = &window_listing,
+		.summary = "List windows",
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "qps",
+		.optional = LISTING_OPTIONS,
+		.listing = &qp_listing,
+		.summary = "List queue pairs",
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "errors",
+		.optional = LISTING_OPTIONS,
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.listing = &error_listing,
+		.summary = "List recent refusals, with who was refused and why",
+		.details = "The oldest comes first. A client that repeats a mistake raises its "
+			   "count.\n" LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "show",
+		.operands = { "ID|REGION-NAME" },
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.summary = "Show one object, and who holds it",
+		.details = "ID is that of a region, window, QP, PD, client or domain in a "
+			   "listing.\n" NAMING LISTING_SCOPE,
+		.run = run_show,
+	},
+	{
+		.name = "watch",
+		.optional = OPTION_BIT(OPTION_FILTER),
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.columns = event_columns,
+		.summary = "Print a line for each event, until stopped",
+		.details = "With --json, each line is an object. SIGINT or SIGTERM ends it with "
+			   "status 0.\n" LISTING_SCOPE FILTERS,
+		.run = run_watch,
+	},
+	{
+		.name = "status",
+		.summary = "Show the daemon, its devices and what it holds",
+		.details = LISTING_SCOPE,
+		.run = run_status,
+	},
+	{
+		.name = "metrics",
+		.refused = OPTION_BIT(OPTION_DEVICE) | OPTION_BIT(OPTION_JSON),
+		.summary = "Print metrics in the text format of Prometheus",
+		.details = LISTING_SCOPE,
+		.run = run_metrics,
+	},
+	{
+		.name = "doctor",
+		.summary = "Check the host, and say how to fix what is wrong",
+		.details = "Checks the daemon, its sockets, kernel modules, device nodes, ports, "
+			   "GIDs, the\n"
+			   "memlock limit, huge pages and the keeper, and runs a loopback "
+			   "transfer on\n"
+			   "each device.\n"
+			   "Without a daemon it checks what it can. A failure gives status 1; a "
+			   "warning\n"
+			   "does not.\n",
+		.run = run_doctor,
+	},
+	{
+		.name = "revoke",
+		.operands = { "ID|REGION-NAME" },
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.summary = "End all access to a region, window or QP at once",
+		.details = "When it returns, peers reach nothing through it, and its holders are "
+			   "told.\n"
+			   "A region is deleted, even a kept one.\n" NAMING ADMIN_ONLY,
+		.run = run_revoke,
+	},
+	{
+		.name = "kick",
+		.operands = { "ID" },
+		.optional_operands = 1,
+		.optional = OPTION_BIT(OPTION_PID),
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.summary = "End a client's session at once",
+		.details = "Give an ID from the listing of clients, or --pid. The session's QPs, "
+			   "windows and\n"
+			   "holds end; kept regions stay. The process runs on, and may connect "
+			   "again.\n" ADMIN_ONLY,
+		.run = run_kick,
+	},
+	{
+		.name = "reload",
+		.summary = "Make the daemon read its configuration again",
+		.details =
+			"Ends once the new policy is in force. If the file has a mistake, the old\n"
+			"policy stays and the status is 1. A lowered quota evicts "
+			"nothing.\n" ADMIN_ONLY,
+		.run = run_reload,
+	},
+	{
+		.name = "explain",
+		.operands = { "CODE" },
+		.optional_operands = 1,
+		.summary = "Describe an error code, or list them all",
+		.details =
+			"CODE is the name in brackets at the end of an error message, its\n"
+			"constant in rdmabroker.h or its number. An errno name, such as EINVAL,\n"
+			"lists the codes that use it. No daemon is needed.\n",
+		.run = run_explain,
+	},
+	{ 0 },
+};
+
+unsigned int command_operand_count(const struct command *command)
+{
+	unsigned int count = 0;
+
+	while (count < OPERANDS_MAX && command->operands[count])
+		count++;
+	return count;
+}
+
+bool command_takes(const struct command *command, enum option_id id)
+{
+	if (option_specs[id].global)
+		return !command || !(command->refused & OPTION_BIT(id));
+	return command && (command->required | command->optional) & OPTION_BIT(id);
+}

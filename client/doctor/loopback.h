@@ -1,7 +1,0 @@
-/* A transfer between two QPs of one device, made as any client would. */
-#pragma once
-
-#include "client/command.h"
-#include "client/doctor/findings.h"
-
-void check_loopback(struct findings *findings, const struct invocation *call, const char *device);

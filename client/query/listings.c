@@ -1,0 +1,273 @@
+/* What each listing shows. */
+#include "client/query/listing.h"
+
+static bool is_usable(const ProtobufCMessage *row)
+{
+	return ((const Rbk__DeviceInfo *)row)->datapath != 0;
+}
+
+static bool is_of_user(const ProtobufCMessage *row)
+{
+	return !((const Rbk__DomainInfo *)row)->named;
+}
+
+static bool expires(const ProtobufCMessage *row)
+{
+	return ((const Rbk__WindowInfo *)row)->expires_in_ms != 0;
+}
+
+static bool can_linger(const ProtobufCMessage *row)
+{
+	return ((const Rbk__RegionInfo *)row)->linger_ms != 0;
+}
+
+static bool lingers(const ProtobufCMessage *row)
+{
+	return ((const Rbk__RegionInfo *)row)->expires_in_ms != 0;
+}
+
+static bool keys_are_held(const ProtobufCMessage *row)
+{
+	return ((const Rbk__RegionInfo *)row)->pd != 0;
+}
+
+static bool hold_has_keys(const ProtobufCMessage *row)
+{
+	return ((const Rbk__HoldInfo *)row)->pd != 0;
+}
+
+static bool has_client(const ProtobufCMessage *row)
+{
+	return ((const Rbk__Activity *)row)->session != 0;
+}
+
+static bool has_object(const ProtobufCMessage *row)
+{
+	return ((const Rbk__Activity *)row)->object != 0;
+}
+
+static const struct column region_columns[] = {
+	{ "id", .type = COLUMN_NUMBER },
+	{ "name", .type = COLUMN_TEXT },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "owner", .type = COLUMN_TEXT, .detail = true },
+	{ "device", .type = COLUMN_TEXT },
+	{ "pd", .type = COLUMN_NUMBER, .detail = true, .applies = keys_are_held },
+	{ "uid", .type = COLUMN_NUMBER, .detail = true },
+	{ "addr", "address", .type = COLUMN_HEX64 },
+	{ "length", .type = COLUMN_SIZE },
+	{ "page_size", .type = COLUMN_SIZE, .detail = true },
+	{ "handle", "keys.handle", .type = COLUMN_NUMBER, .detail = true },
+	{ "lkey", "keys.lkey", .type = COLUMN_KEY, .detail = true },
+	{ "rkey", "keys.rkey", .type = COLUMN_KEY },
+	{ "generation", .type = COLUMN_HEX64, .detail = true },
+	{ "kept", .type = COLUMN_BOOLEAN },
+	{ "durable", .type = COLUMN_BOOLEAN },
+	{ "unclean", .type = COLUMN_BOOLEAN, .detail = true },
+	{ "exclusive", .type = COLUMN_BOOLEAN, .detail = true },
+	{ "linger_ms", .type = COLUMN_NUMBER, .detail = true, .applies = can_linger },
+	{ "expires_in_ms", .type = COLUMN_NUMBER, .detail = true, .applies = lingers },
+	{ "holders", .type = COLUMN_NUMBER },
+	{ "access", .type = COLUMN_ACCESS },
+	{ 0 },
+};
+
+static const struct column share_columns[] = {
+	{ "region", .type = COLUMN_NUMBER },	{ "region_name", .type = COLUMN_TEXT },
+	{ "owner", .type = COLUMN_TEXT },	{ "domain", .type = COLUMN_TEXT },
+	{ "writable", .type = COLUMN_BOOLEAN }, { 0 },
+};
+
+static const struct column qp_columns[] = {
+	{ "id", .type = COLUMN_NUMBER },
+	{ "qpn", .type = COLUMN_NUMBER },
+	{ "state", .type = COLUMN_QP_STATE },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "device", .type = COLUMN_TEXT },
+	{ "datapath", .type = COLUMN_DATAPATH },
+	{ "uid", .type = COLUMN_NUMBER, .detail = true },
+	{ "pid", .type = COLUMN_NUMBER },
+	{ "session", .type = COLUMN_NUMBER, .detail = true },
+	{ "pd", .type = COLUMN_NUMBER, .detail = true },
+	{ "local", .type = COLUMN_TEXT, .detail = true },
+	{ "peer", .type = COLUMN_TEXT },
+	{ "peer_qpn", .type = COLUMN_NUMBER },
+	{ "mtu", .type = COLUMN_NUMBER, .detail = true },
+	{ "send_depth", "caps.send_depth", .type = COLUMN_NUMBER, .detail = true },
+	{ "recv_depth", "caps.recv_depth", .type = COLUMN_NUMBER, .detail = true },
+	{ "send_sge", "caps.send_sge", .type = COLUMN_NUMBER, .detail = true },
+	{ "recv_sge", "caps.recv_sge", .type = COLUMN_NUMBER, .detail = true },
+	{ "max_inline", "caps.max_inline", .type = COLUMN_NUMBER, .detail = true },
+	{ "initiator_depth", .type = COLUMN_NUMBER, .detail = true },
+	{ "responder_depth", .type = COLUMN_NUMBER, .detail = true },
+	{ "gid_index", .type = COLUMN_NUMBER, .detail = true },
+	{ "traffic_class", .type = COLUMN_NUMBER, .detail = true },
+	{ "service_level", .type = COLUMN_NUMBER, .detail = true },
+	{ "ack_timeout", .type = COLUMN_NUMBER, .detail = true },
+	{ "retry_count", .type = COLUMN_NUMBER, .detail = true },
+	{ "rnr_retry", .type = COLUMN_NUMBER, .detail = true },
+	{ "min_rnr_timer", .type = COLUMN_NUMBER, .detail = true },
+	{ "access", .type = COLUMN_ACCESS },
+	{ 0 },
+};
+
+static const struct column device_columns[] = {
+	{ "name", .type = COLUMN_TEXT },
+	{ "driver", .type = COLUMN_TEXT },
+	{ "transport", .type = COLUMN_TEXT },
+	{ "port", .type = COLUMN_NUMBER },
+	{ "state", .type = COLUMN_TEXT },
+	{ "mtu", .type = COLUMN_NUMBER },
+	{ "lid", .type = COLUMN_NUMBER, .detail = true },
+	{ "datapath", .type = COLUMN_DATAPATH, .applies = is_usable },
+	{ "has_direct", .type = COLUMN_BOOLEAN, .detail = true },
+	{ "relay_reason", .type = COLUMN_TEXT, .detail = true },
+	{ "address", .type = COLUMN_TEXT },
+	{ "gids", .type = COLUMN_GIDS },
+	{ "access", "limits.access", .type = COLUMN_ACCESS, .detail = true },
+	{ "max_queue_depth", "limits.max_queue_depth", .type = COLUMN_NUMBER, .detail = true },
+	{ "max_sge", "limits.max_sge", .type = COLUMN_NUMBER, .detail = true },
+	{ "max_inline", "limits.max_inline", .type = COLUMN_NUMBER, .detail = true },
+	{ "max_cq_entries", "limits.max_cq_entries", .type = COLUMN_NUMBER, .detail = true },
+	{ "max_read_depth", "limits.max_read_depth", .type = COLUMN_NUMBER, .detail = true },
+	{ "max_region_length", "limits.max_region_length", .type = COLUMN_SIZE, .detail = true },
+	{ "max_message_length", "limits.max_message_length", .type = COLUMN_SIZE, .detail = true },
+	{ "gid_count", "limits.gid_count", .type = COLUMN_NUMBER, .detail = true },
+	{ "pkey_count", "limits.pkey_count", .type = COLUMN_NUMBER, .detail = true },
+	{ 0 },
+};
+
+static const struct column domain_columns[] = {
+	{ "id", .type = COLUMN_NUMBER },
+	{ "name", .type = COLUMN_TEXT },
+	{ "named", .type = COLUMN_BOOLEAN, .detail = true },
+	{ "uid", .type = COLUMN_NUMBER, .applies = is_of_user },
+	{ "sessions", "max-sessions", .type = COLUMN_USAGE },
+	{ "regions", "max-regions", .type = COLUMN_USAGE },
+	{ "pinned", "max-pinned", .type = COLUMN_USAGE },
+	{ "qps", "max-qps", .type = COLUMN_USAGE },
+	{ "queue_memory", "max-queue-memory", .type = COLUMN_USAGE },
+	{ "holds", "max-holds", .type = COLUMN_USAGE, .detail = true },
+	{ "windows", "max-windows", .type = COLUMN_USAGE, .detail = true },
+	{ "pds", "max-pds", .type = COLUMN_USAGE, .detail = true },
+	{ "cqs", "max-cqs", .type = COLUMN_USAGE, .detail = true },
+	{ "listeners", "max-listeners", .type = COLUMN_USAGE, .detail = true },
+	{ "fds", "max-fds", .type = COLUMN_USAGE, .detail = true },
+	{ "mappings", "max-mappings", .type = COLUMN_USAGE, .detail = true },
+	{ "datapath", .type = COLUMN_DATAPATH, .detail = true },
+	{ "devices", .type = COLUMN_TEXT, .detail = true },
+	{ "listen_ports", .type = COLUMN_TEXT, .detail = true },
+	{ "allow_access", .type = COLUMN_ACCESS, .detail = true },
+	{ "accept_from", .type = COLUMN_TEXT, .detail = true },
+	{ "connect_to", .type = COLUMN_TEXT, .detail = true },
+	{ "retired", .type = COLUMN_BOOLEAN, .detail = true },
+	{ 0 },
+};
+
+static const struct column client_columns[] = {
+	{ "id", .type = COLUMN_NUMBER },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "uid", .type = COLUMN_NUMBER },
+	{ "pid", .type = COLUMN_NUMBER },
+	{ "command", .type = COLUMN_TEXT },
+	{ "unit", .type = COLUMN_TEXT },
+	{ "admin", .type = COLUMN_BOOLEAN, .detail = true },
+	{ "age", "age_seconds", .type = COLUMN_SECONDS },
+	{ "regions", .type = COLUMN_NUMBER },
+	{ "qps", .type = COLUMN_NUMBER },
+	{ "listeners", .type = COLUMN_NUMBER },
+	{ 0 },
+};
+
+static const struct column window_columns[] = {
+	{ "id", .type = COLUMN_NUMBER },
+	{ "region", .type = COLUMN_NUMBER },
+	{ "region_name", .type = COLUMN_TEXT },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "device", .type = COLUMN_TEXT },
+	{ "session", .type = COLUMN_NUMBER, .detail = true },
+	{ "uid", .type = COLUMN_NUMBER, .detail = true },
+	{ "pid", .type = COLUMN_NUMBER },
+	{ "addr", "address", .type = COLUMN_HEX64, .detail = true },
+	{ "pd", .type = COLUMN_NUMBER, .detail = true },
+	{ "offset", .type = COLUMN_NUMBER },
+	{ "length", .type = COLUMN_SIZE },
+	{ "rkey", .type = COLUMN_KEY },
+	{ "expires_in_ms", .type = COLUMN_NUMBER, .applies = expires },
+	{ "access", .type = COLUMN_ACCESS },
+	{ 0 },
+};
+
+static const struct column hold_columns[] = {
+	{ "id", .type = COLUMN_NUMBER },
+	{ "region", .type = COLUMN_NUMBER },
+	{ "region_name", .type = COLUMN_TEXT },
+	{ "domain", .type = COLUMN_TEXT, .detail = true },
+	{ "device", .type = COLUMN_TEXT },
+	{ "session", .type = COLUMN_NUMBER },
+	{ "uid", .type = COLUMN_NUMBER },
+	{ "pid", .type = COLUMN_NUMBER },
+	{ "command", .type = COLUMN_TEXT },
+	{ "pd", .type = COLUMN_NUMBER, .applies = hold_has_keys },
+	{ "rkey", .type = COLUMN_KEY, .applies = hold_has_keys },
+	{ "alias_addr", "alias_address", .type = COLUMN_HEX64, .detail = true },
+	{ "alias_rkey", .type = COLUMN_KEY, .detail = true },
+	{ 0 },
+};
+
+static const struct column pd_columns[] = {
+	{ "id", .type = COLUMN_NUMBER },
+	{ "name", .type = COLUMN_TEXT },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "device", .type = COLUMN_TEXT },
+	{ "session", .type = COLUMN_NUMBER },
+	{ "uid", .type = COLUMN_NUMBER, .detail = true },
+	{ "pid", .type = COLUMN_NUMBER },
+	{ "default", "is_default", .type = COLUMN_BOOLEAN },
+	{ "objects", .type = COLUMN_NUMBER },
+	{ "handle", .type = COLUMN_NUMBER, .detail = true },
+	{ 0 },
+};
+
+static const struct column error_columns[] = {
+	{ "time", "time_us", .type = COLUMN_TIME },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "session", .type = COLUMN_NUMBER, .detail = true },
+	{ "uid", .type = COLUMN_NUMBER },
+	{ "pid", .type = COLUMN_NUMBER },
+	{ "command", .type = COLUMN_TEXT },
+	{ "unit", .type = COLUMN_TEXT, .detail = true },
+	{ "operation", .type = COLUMN_TEXT },
+	{ "code", .type = COLUMN_TEXT },
+	{ "count", .type = COLUMN_NUMBER },
+	{ "message", "detail", .type = COLUMN_TEXT },
+	{ 0 },
+};
+
+const struct column event_columns[] = {
+	{ "time", "time_us", .type = COLUMN_TIME },
+	{ "kind", .type = COLUMN_TEXT },
+	{ "object", .type = COLUMN_NUMBER, .applies = has_object },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "session", .type = COLUMN_NUMBER, .detail = true, .applies = has_client },
+	{ "uid", .type = COLUMN_NUMBER, .applies = has_client },
+	{ "pid", .type = COLUMN_NUMBER, .applies = has_client },
+	{ "command", .type = COLUMN_TEXT },
+	{ "unit", .type = COLUMN_TEXT, .detail = true },
+	{ "operation", .type = COLUMN_TEXT },
+	{ "code", .type = COLUMN_TEXT },
+	{ "missed", .type = COLUMN_NUMBER, .detail = true },
+	{ "detail", .type = COLUMN_TEXT },
+	{ 0 },
+};
+
+const struct listing device_listing = { "devices", RBK__LIST__KIND__UNKNOWN, device_columns };
+const struct listing domain_listing = { "domains", RBK__LIST__KIND__DOMAINS, domain_columns };
+const struct listing client_listing = { "clients", RBK__LIST__KIND__CLIENTS, client_columns };
+const struct listing region_listing = { "regions", RBK__LIST__KIND__REGIONS, region_columns };
+const struct listing share_listing = { "shares", RBK__LIST__KIND__SHARES, share_columns };
+const struct listing window_listing = { "windows", RBK__LIST__KIND__WINDOWS, window_columns };
+const struct listing qp_listing = { "qps", RBK__LIST__KIND__QPS, qp_columns };
+const struct listing hold_listing = { "holds", RBK__LIST__KIND__HOLDS, hold_columns };
+const struct listing pd_listing = { "pds", RBK__LIST__KIND__PDS, pd_columns };
+const struct listing error_listing = { "errors", RBK__LIST__KIND__ERRORS, error_columns };
