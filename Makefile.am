@@ -1,7 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -include $(top_builddir)/config.h -I$(top_srcdir) -I$(top_builddir) \
-	-I$(top_srcdir)/lib $(PROTOBUF_C_CFLAGS)
+	-I$(top_srcdir)/lib -I$(top_srcdir)/proto/include $(PROTOBUF_C_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wconversion -Wshadow \
 	-Wstrict-prototypes -Wmissing-prototypes -Wformat=2 $(WERROR)
 

@@ -2,7 +2,7 @@
 LIBRDMABROKER_VERSION = 0:0:0
 
 lib_LTLIBRARIES += lib/librdmabroker.la
-include_HEADERS = lib/rdmabroker.h
+include_HEADERS += lib/rdmabroker.h
 lib_librdmabroker_la_SOURCES = \
 	lib/address.c lib/address.h \
 	lib/api.c lib/api.h \

@@ -3,6 +3,7 @@
 
 #include "proto/error.h"
 #include "proto/wire.h"
+#include "rdmabroker.h"
 
 /* Returns `result`. If that is negative, it sets errno and the thread's detail from `error`. */
 int api_result(const char *operation, int result, const struct error *error);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/error.h"
+#include "rdmabroker.h"
 
 int connect_read_options(struct rbk_connect_opts *opts, const struct rbk_connect_opts *given,
 			 struct error *error);

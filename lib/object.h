@@ -3,6 +3,7 @@
 
 #include "proto/containers.h"
 #include "proto/error.h"
+#include "rdmabroker.h"
 
 enum object_kind {
 	OBJECT_SESSION,

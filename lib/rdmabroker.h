@@ -38,6 +38,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "rdmabroker-types.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -57,12 +59,6 @@ extern "C" {
 #define RBK_ZERO (-0x7fffffff - 1)
 #define RBK_EXACTLY(value) ((value) ? (int)(value) : RBK_ZERO)
 
-#define RBK_NAME_MAX 128	/* bytes of UTF-8 in a region's or domain's name */
-#define RBK_DEVICE_NAME_SIZE 72 /* "mlx5_0", or "mlx5_0:2" for a port after the first */
-#define RBK_ADDRESS_SIZE 80	/* "192.0.2.1:7471" or "[2001:db8::1]:7471" */
-#define RBK_CONNECT_DATA_MAX 56 /* private data in a connection request */
-#define RBK_ACCEPT_DATA_MAX 196 /* in an accept */
-#define RBK_REJECT_DATA_MAX 148 /* in a reject */
 #define RBK_DESCRIPTOR_SIZE 40
 #define RBK_ENDPOINT_SIZE 40
 
@@ -73,87 +69,6 @@ struct rbk_request;
 struct rbk_window;
 
 /* Errors */
-
-/* The numbers never change. `rdmabrokerctl explain` describes each. */
-enum rbk_code {
-	RBK_OK = 0,
-	RBK_E_INTERNAL = 1,
-	RBK_E_INVALID_ARGUMENT = 2,
-	RBK_E_BAD_HANDLE = 3,
-	RBK_E_BAD_MESSAGE = 4,
-	RBK_E_VERSION = 5,
-	RBK_E_UNSUPPORTED = 6,
-	RBK_E_NO_DAEMON = 7,
-	RBK_E_SESSION_LOST = 8,
-	RBK_E_FORKED = 9,
-	RBK_E_PERMISSION = 10,
-	RBK_E_TIMEOUT = 11,
-	RBK_E_NOT_READY = 12,
-	RBK_E_IN_USE = 13,
-	RBK_E_NO_DEVICE = 14,
-	RBK_E_DEVICE_FAILURE = 15,
-	RBK_E_DATAPATH = 16,
-	RBK_E_NO_MEMORY = 17,
-	RBK_E_DEVICE_FULL = 18,
-	RBK_E_QUOTA = 19,
-	RBK_E_MEMLOCK = 20,
-	RBK_E_FD_LIMIT = 21,
-	RBK_E_DEVICE_LIMIT = 22,
-	RBK_E_ACCESS_UNKNOWN = 23,
-	RBK_E_ACCESS_NEEDS_LOCAL_WRITE = 24,
-	RBK_E_ACCESS_UNSUPPORTED = 25,
-	RBK_E_BAD_NAME = 26,
-	RBK_E_NAME_TAKEN = 27,
-	RBK_E_NO_SUCH_REGION = 28,
-	RBK_E_BAD_RANGE = 29,
-	RBK_E_ADDRESS_TAKEN = 30,
-	RBK_E_BAD_DESCRIPTOR = 31,
-	RBK_E_QP_STATE = 32,
-	RBK_E_BAD_ADDRESS = 33,
-	RBK_E_PORT_IN_USE = 34,
-	RBK_E_NO_ROUTE = 35,
-	RBK_E_NO_LISTENER = 36,
-	RBK_E_REJECTED = 37,
-	RBK_E_NO_ANSWER = 38,
-	RBK_E_CONNECTION_LOST = 39,
-	RBK_E_PRIVATE_DATA = 40,
-	RBK_E_QUEUE_FULL = 41,
-	RBK_E_BAD_WORK_REQUEST = 42,
-	RBK_E_CQ_OVERRUN = 43,
-	RBK_E_CANCELLED = 44,
-	RBK_E_COMPLETION = 45,
-	RBK_E_BAD_MEMFD = 46,
-	RBK_E_READ_ONLY = 47,
-	RBK_E_HUGE_PAGES = 48,
-	RBK_E_ACCESS_TOO_WIDE = 49,
-	RBK_E_QP_TRANSITION = 50,
-	RBK_E_QP_ATTR_MISSING = 51,
-	RBK_E_QP_ATTR_SURPLUS = 52,
-	RBK_E_QP_ATTR_VALUE = 53,
-	RBK_E_BAD_INDEX = 54,
-	RBK_E_NO_GID = 55,
-	RBK_E_BAD_ENDPOINT = 56,
-	RBK_E_WC_FLUSHED = 57,
-	RBK_E_WC_LOCAL_BUFFER = 58,
-	RBK_E_WC_RECEIVE_TOO_SMALL = 59,
-	RBK_E_WC_PEER_NOT_READY = 60,
-	RBK_E_WC_PEER_SILENT = 61,
-	RBK_E_WC_REMOTE_KEY = 62,
-	RBK_E_WC_REMOTE_BOUNDS = 63,
-	RBK_E_WC_REGION_RIGHTS = 64,
-	RBK_E_WC_QP_RIGHTS = 65,
-	RBK_E_WC_REMOTE_ACCESS = 66,
-	RBK_E_POLICY = 67,
-	RBK_E_REVOKED = 68,
-	RBK_E_BAD_CONFIG = 69,
-	RBK_E_MISMATCH = 70,
-	RBK_E_STALE = 71,
-	RBK_E_RESTARTED = 72,
-	RBK_E_POOL_FULL = 73,
-	RBK_E_DEVICE_REMOVED = 74,
-	RBK_E_UNFINISHED = 75,
-	RBK_E_NO_KEEPER = 76,
-};
 
 /* Made by the library alone; later releases may add fields at the end. No string is NULL. */
 struct rbk_error {
@@ -185,12 +100,6 @@ struct rbk_code_info {
 int rbk_code_query(enum rbk_code code, struct rbk_code_info *info);
 
 /* Sessions */
-
-enum rbk_datapath {
-	RBK_DATAPATH_AUTO = 0,
-	RBK_DATAPATH_DIRECT = 1,
-	RBK_DATAPATH_RELAY = 2,
-};
 
 enum {
 	RBK_OPEN_DIRECT = 1 << 0, /* refuse a device on which the daemon would relay requests */
@@ -226,12 +135,6 @@ void rbk_close(struct rbk_session *session);
 /* Asks the daemon for an answer and nothing else, to see that the session is alive. */
 int rbk_ping(struct rbk_session *session);
 
-enum rbk_transport {
-	RBK_TRANSPORT_ROCE = 0, /* and `local`, which behaves alike */
-	RBK_TRANSPORT_INFINIBAND = 1,
-	RBK_TRANSPORT_IWARP = 2,
-};
-
 struct rbk_device_info {
 	size_t size;
 	char name[RBK_DEVICE_NAME_SIZE];
@@ -266,9 +169,6 @@ int rbk_device_pkey(struct rbk_session *session, const char *device, uint32_t in
  * A region may also have _ON_DEMAND, which is refused unless the device has it, and
  * _RELAXED_ORDERING, which is a hint.
  */
-
-#define RBK_ACCESS_DEFAULT IBV_ACCESS_LOCAL_WRITE
-#define RBK_ACCESS_STRING_SIZE 128
 
 /* Reads a list such as "local-write,remote-read", in any case, with or without IBV_ACCESS_. */
 int rbk_access_parse(const char *text, uint32_t *access);
@@ -349,8 +249,6 @@ int rbk_region_create_batch(struct rbk_session *session, size_t count, const uin
  * It passes over NULL entries, so it can be repeated after a failure.
  */
 int rbk_region_release_batch(struct ibv_mr **mrs, size_t count);
-
-#define RBK_TO_END UINT64_MAX
 
 /*
  * Registers a range of the caller's memfd, which must have F_SEAL_SHRINK, and maps it once more.
@@ -468,12 +366,6 @@ struct rbk_file_info {
 /* Call it again after reading: the bytes are of one file only if `version` is the same. */
 int rbk_file_find(const struct ibv_mr *mr, uint64_t offset, uint64_t room,
 		  struct rbk_file_info *info);
-
-enum rbk_file_step {
-	RBK_FILE_RESERVE = 1, /* before writing up to `length`; repeat it to write more */
-	RBK_FILE_FINISH = 2,  /* the file is whole, with `length` bytes */
-	RBK_FILE_ABANDON = 3, /* it stays unfinished, and another may be written; as on release */
-};
 
 struct rbk_file_mark {
 	size_t size;
@@ -660,17 +552,6 @@ struct rbk_qp_info {
 
 int rbk_qp_query(struct ibv_qp *qp, struct rbk_qp_info *info);
 
-/* All that was wrong with a modification. The masks hold IBV_QP_ bits. */
-struct rbk_qp_faults {
-	size_t size;
-	enum ibv_qp_state state; /* the QP's present one */
-	int bad_transition;
-	int missing;
-	int surplus;
-	int invalid;
-	int reserved;
-};
-
 /* As ibv_modify_qp(). `faults`, if not NULL, is filled whatever the result. */
 int rbk_qp_modify(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask,
 		  struct rbk_qp_faults *faults);
@@ -728,11 +609,6 @@ int rbk_wc_explain(struct ibv_qp *qp, const struct ibv_wc *wc, const struct rbk_
  * that a connection would come from. A session that was opened with a device gets that or an error.
  */
 int rbk_route(struct rbk_session *session, const char *address, struct rbk_device_info *info);
-
-struct rbk_private_data {
-	uint32_t length; /* the transport may pad with zeros, so this can be more than was sent */
-	uint8_t bytes[256];
-};
 
 struct rbk_connect_opts {
 	size_t size;
@@ -815,18 +691,6 @@ int rbk_accept_async(struct rbk_request *request, struct ibv_qp *qp,
 int rbk_reject(struct rbk_request *request, const void *private_data, size_t length);
 
 /* Connections by hand: each side gets its endpoint, sends it over somehow, and connects. */
-
-/* For a peer without this library, zero one and fill it in; an `mtu` of 0 means ours. */
-struct rbk_endpoint {
-	union ibv_gid gid;
-	uint32_t qpn;
-	uint32_t psn;
-	uint32_t mtu; /* in bytes */
-	uint16_t lid;
-	uint8_t initiator_depth;
-	uint8_t responder_depth;
-	uint32_t reserved[4]; /* must be zero */
-};
 
 /* The QP remembers `opts` for rbk_qp_connect(). Private data and timeout_ms are refused. */
 int rbk_qp_endpoint(struct ibv_qp *qp, const struct rbk_connect_opts *opts,

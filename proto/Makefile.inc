@@ -1,3 +1,5 @@
+include_HEADERS = proto/include/rdmabroker-types.h
+
 noinst_LTLIBRARIES += proto/libproto.la
 proto_libproto_la_SOURCES = \
 	proto/access.c proto/access.h \

@@ -5,7 +5,7 @@
 
 #include "proto/rdmabroker.pb-c.h"
 #include "proto/util.h"
-#include "rdmabroker.h"
+#include "rdmabroker-types.h"
 
 struct error_kind {
 	const char *name;

@@ -9,7 +9,7 @@ compile_for_arm64() {
 	# shellcheck disable=SC2086 # several words
 	printf '%s\n' "$@" | xargs -d '\n' -P "$(nproc)" -I{} \
 		clang --target=aarch64-linux-gnu -O2 $flags -Werror -include "$builds/plain/config.h" \
-		-I. -Ilib -I"$builds/plain" -nostdlibinc -isystem /usr/aarch64-linux-gnu/include \
+		-I. -Ilib -Iproto/include -I"$builds/plain" -nostdlibinc -isystem /usr/aarch64-linux-gnu/include \
 		-idirafter /usr/include -c {} -o "$builds/arm64/{}.o"
 }
 

@@ -4,6 +4,7 @@
 
 #include "client/cli/command.h"
 #include "client/cli/report.h"
+#include "rdmabroker.h"
 #include "client/output/json-output.h"
 
 #define ANY_ERRNO (-1)

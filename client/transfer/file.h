@@ -5,6 +5,7 @@
 #pragma once
 
 #include "proto/error.h"
+#include "rdmabroker.h"
 
 struct file {
 	const struct ibv_mr *mr;
