@@ -1,71 +1,17 @@
 noinst_LTLIBRARIES += daemon/libdaemon.la
 daemon_libdaemon_la_SOURCES = \
-	daemon/base/barrier.h \
+	daemon/base/counter.h \
 	daemon/base/hash.h \
 	daemon/base/inherited.c daemon/base/inherited.h \
 	daemon/base/list.h \
 	daemon/base/log.c daemon/base/log.h \
 	daemon/base/loop.c daemon/base/loop.h \
+	daemon/base/progress.h \
 	daemon/base/random.h \
 	daemon/base/registry.c daemon/base/registry.h \
 	daemon/base/shared-memory.h \
 	daemon/base/shortage.h \
 	daemon/base/worker.c daemon/base/worker.h \
-	daemon/broker/address.c daemon/broker/address.h \
-	daemon/broker/admin.c daemon/broker/admin.h \
-	daemon/broker/admission.c daemon/broker/admission.h \
-	daemon/broker/attachment.c daemon/broker/attachment.h \
-	daemon/broker/audit.c daemon/broker/audit.h \
-	daemon/broker/call.c daemon/broker/call.h \
-	daemon/broker/connection.c daemon/broker/connection.h \
-	daemon/broker/connection-calls.c daemon/broker/connection-calls.h \
-	daemon/broker/connection-state.h \
-	daemon/broker/context.c daemon/broker/context.h \
-	daemon/broker/cq.c daemon/broker/cq.h \
-	daemon/broker/datapath.c daemon/broker/datapath.h \
-	daemon/broker/definition.c daemon/broker/definition.h \
-	daemon/broker/device-watch.c daemon/broker/device-watch.h \
-	daemon/broker/dialer.c daemon/broker/dialer.h \
-	daemon/broker/dialing.c \
-	daemon/broker/domain.c daemon/broker/domain.h \
-	daemon/broker/effort.h \
-	daemon/broker/file.c daemon/broker/file.h daemon/broker/file-calls.c \
-	daemon/broker/ending.c daemon/broker/ending.h \
-	daemon/broker/fixed-mapping.c daemon/broker/fixed-mapping.h \
-	daemon/broker/hello.c daemon/broker/hello.h \
-	daemon/broker/hold.c daemon/broker/hold.h \
-	daemon/broker/identity.c daemon/broker/identity.h \
-	daemon/broker/listener.c daemon/broker/listener.h \
-	daemon/broker/litter.c daemon/broker/litter.h \
-	daemon/broker/manual.c daemon/broker/manual.h \
-	daemon/broker/memory.c daemon/broker/memory.h \
-	daemon/broker/memory-source.c daemon/broker/memory-source.h \
-	daemon/broker/mw.c daemon/broker/mw.h \
-	daemon/broker/named-domains.c daemon/broker/named-domains.h \
-	daemon/broker/opening.c daemon/broker/opening.h \
-	daemon/broker/passed-fd.c daemon/broker/passed-fd.h \
-	daemon/broker/peer-rules.c daemon/broker/peer-rules.h \
-	daemon/broker/pin.c daemon/broker/pin.h \
-	daemon/broker/pd.c daemon/broker/pd.h \
-	daemon/broker/populate.c daemon/broker/populate.h \
-	daemon/broker/qp.c daemon/broker/qp.h \
-	daemon/broker/qp-info.c daemon/broker/qp-info.h \
-	daemon/broker/qp-state.c daemon/broker/qp-state.h \
-	daemon/broker/quota.c daemon/broker/quota.h \
-	daemon/broker/region.c daemon/broker/region.h \
-	daemon/broker/region-calls.c daemon/broker/region-calls.h \
-	daemon/broker/registration.c daemon/broker/registration.h \
-	daemon/broker/request.c daemon/broker/request.h \
-	daemon/broker/reserve.c daemon/broker/reserve.h \
-	daemon/broker/routing.c daemon/broker/routing.h \
-	daemon/broker/save.c daemon/broker/save.h \
-	daemon/broker/session-pd.c daemon/broker/session-pd.h \
-	daemon/broker/session.c daemon/broker/session.h \
-	daemon/broker/share.c daemon/broker/share.h \
-	daemon/broker/succession.c daemon/broker/succession.h \
-	daemon/broker/unheld.c daemon/broker/unheld.h \
-	daemon/broker/user.c daemon/broker/user.h \
-	daemon/broker/window.c daemon/broker/window.h \
 	daemon/config/accounts.c daemon/config/accounts.h \
 	daemon/config/config.c daemon/config/config.h \
 	daemon/config/file.c daemon/config/file.h \
@@ -88,6 +34,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/direct/mlx5.c \
 	daemon/device/direct/rxe.c \
 	daemon/device/direct/self-test.c daemon/device/direct/self-test.h \
+	daemon/device/handles.c daemon/device/handles.h \
 	daemon/device/inherited-link.c \
 	daemon/device/interfaces.c daemon/device/interfaces.h \
 	daemon/device/ip-route.c daemon/device/ip-route.h \
@@ -105,8 +52,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/rdma-cm-connect.c \
 	daemon/device/rdma-cm-contexts.c \
 	daemon/device/rdma-cm-listen.c \
-	daemon/device/rereg.c daemon/device/rereg.h \
-	daemon/device/route.c daemon/device/route.h \
 	daemon/device/relay/engine.c daemon/device/relay/engine.h \
 	daemon/device/relay/pacing.c daemon/device/relay/pacing.h \
 	daemon/device/relay/queue.c daemon/device/relay/queue.h \
@@ -117,20 +62,59 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/relay/verbs-leftovers.c \
 	daemon/device/relay/verbs-memory.c \
 	daemon/device/relay/verbs-serve.c \
+	daemon/device/rereg.c daemon/device/rereg.h \
+	daemon/device/route.c daemon/device/route.h \
 	daemon/device/tuning.c daemon/device/tuning.h \
-	daemon/inspect/diagnose.c daemon/inspect/diagnose.h \
-	daemon/inspect/listing.c daemon/inspect/listing.h \
-	daemon/inspect/page.c daemon/inspect/page.h \
-	daemon/inspect/rows.c daemon/inspect/rows.h \
-	daemon/inspect/status.c daemon/inspect/status.h \
-	daemon/inspect/tables.c daemon/inspect/tables.h \
+	daemon/memory/address.c daemon/memory/address.h \
+	daemon/memory/deferred-unmap.c daemon/memory/deferred-unmap.h \
+	daemon/memory/fixed-mapping.c daemon/memory/fixed-mapping.h \
+	daemon/memory/memory.c daemon/memory/memory.h \
+	daemon/memory/memory-source.c daemon/memory/memory-source.h \
+	daemon/memory/pin.c daemon/memory/pin.h \
+	daemon/memory/populate.c daemon/memory/populate.h \
+	daemon/memory/reserve.c daemon/memory/reserve.h \
 	daemon/options.c daemon/options.h \
+	daemon/queue/connection.c daemon/queue/connection.h \
+	daemon/queue/connection-state.h \
+	daemon/queue/cq.c daemon/queue/cq.h \
+	daemon/queue/dialer.c daemon/queue/dialer.h \
+	daemon/queue/dialing.c \
+	daemon/queue/listener.c daemon/queue/listener.h \
+	daemon/queue/peer-rules.c daemon/queue/peer-rules.h \
+	daemon/queue/qp.c daemon/queue/qp.h \
+	daemon/queue/qp-info.c daemon/queue/qp-info.h \
+	daemon/queue/qp-state.c daemon/queue/qp-state.h \
+	daemon/queue/request.c daemon/queue/request.h \
+	daemon/queue/routing.c daemon/queue/routing.h \
 	daemon/record/fd-store.c daemon/record/fd-store.h \
 	daemon/record/inheritance.c daemon/record/inheritance.h \
 	daemon/record/keeper-link.c daemon/record/keeper-link.h \
 	daemon/record/record.c daemon/record/record.h \
 	daemon/record/store.c daemon/record/store.h \
-	daemon/restart/handles.c daemon/restart/handles.h \
+	daemon/region/file.c daemon/region/file.h \
+	daemon/region/hold.c daemon/region/hold.h \
+	daemon/region/mw.c daemon/region/mw.h \
+	daemon/region/opening.c daemon/region/opening.h \
+	daemon/region/pd.c daemon/region/pd.h \
+	daemon/region/region.c daemon/region/region.h \
+	daemon/region/registration.c daemon/region/registration.h \
+	daemon/region/session-pd.c daemon/region/session-pd.h \
+	daemon/region/share.c daemon/region/share.h \
+	daemon/region/succession.c daemon/region/succession.h \
+	daemon/region/unheld.c daemon/region/unheld.h \
+	daemon/region/window.c daemon/region/window.h \
+	daemon/requests/admin.c daemon/requests/admin.h \
+	daemon/requests/connection.c daemon/requests/connection.h \
+	daemon/requests/file.c \
+	daemon/requests/inspect/diagnose.c daemon/requests/inspect/diagnose.h \
+	daemon/requests/inspect/listing.c daemon/requests/inspect/listing.h \
+	daemon/requests/inspect/page.c daemon/requests/inspect/page.h \
+	daemon/requests/inspect/rows.c daemon/requests/inspect/rows.h \
+	daemon/requests/inspect/status.c daemon/requests/inspect/status.h \
+	daemon/requests/inspect/tables.c daemon/requests/inspect/tables.h \
+	daemon/requests/qp-connect.c daemon/requests/qp-connect.h \
+	daemon/requests/region.c daemon/requests/region.h \
+	daemon/requests/session.c daemon/requests/session.h \
 	daemon/restart/restore.c daemon/restart/restore.h \
 	daemon/restart/restore-files.c \
 	daemon/restart/restore-memory.c \
@@ -138,15 +122,32 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/restart/restore-queues.c \
 	daemon/server/client.c daemon/server/client.h \
 	daemon/server/dispatch.c daemon/server/dispatch.h \
-	daemon/server/door.c daemon/server/door.h \
+	daemon/server/fds-in-flight.c daemon/server/fds-in-flight.h \
 	daemon/server/inbox.c daemon/server/inbox.h \
+	daemon/server/listening-socket.c daemon/server/listening-socket.h \
 	daemon/server/outbox.c daemon/server/outbox.h \
 	daemon/server/replay.c daemon/server/replay.h \
 	daemon/server/sockets.c daemon/server/sockets.h \
-	daemon/server/unread.c daemon/server/unread.h \
+	daemon/service/device-watch.c daemon/service/device-watch.h \
 	daemon/service/hotplug.c daemon/service/hotplug.h \
 	daemon/service/notify.c daemon/service/notify.h \
-	daemon/service/reload.c daemon/service/reload.h
+	daemon/service/reload.c daemon/service/reload.h \
+	daemon/tenant/admission.c daemon/tenant/admission.h \
+	daemon/tenant/audit.c daemon/tenant/audit.h \
+	daemon/tenant/call.c daemon/tenant/call.h \
+	daemon/tenant/context.c daemon/tenant/context.h \
+	daemon/tenant/datapath.c daemon/tenant/datapath.h \
+	daemon/tenant/definition.c daemon/tenant/definition.h \
+	daemon/tenant/domain.c daemon/tenant/domain.h \
+	daemon/tenant/ending.c daemon/tenant/ending.h \
+	daemon/tenant/identity.c daemon/tenant/identity.h \
+	daemon/tenant/named-domains.c daemon/tenant/named-domains.h \
+	daemon/tenant/passed-fd.c daemon/tenant/passed-fd.h \
+	daemon/tenant/quota.c daemon/tenant/quota.h \
+	daemon/tenant/save.c daemon/tenant/save.h \
+	daemon/tenant/session.c daemon/tenant/session.h \
+	daemon/tenant/session-device.c daemon/tenant/session-device.h \
+	daemon/tenant/user.c daemon/tenant/user.h
 nodist_daemon_libdaemon_la_SOURCES = daemon/record/state.pb-c.c daemon/record/state.pb-c.h
 BUILT_SOURCES += $(nodist_daemon_libdaemon_la_SOURCES)
 CLEANFILES += $(nodist_daemon_libdaemon_la_SOURCES)

@@ -19,7 +19,7 @@ fuzz_target() {
 	fuzz_runs[$1]=$2 fuzz_floor[$1]=$3 fuzz_files[$1]=$4
 }
 
-fuzz_target requests    300   3700 'daemon/(server|broker|inspect)/'
+fuzz_target requests    300   3700 'daemon/(server|requests|queue|region|tenant|memory)/'
 fuzz_target rings       500    900 'daemon/device/(relay/|local/(backend|execute|memory))'
 fuzz_target replies     500   2000 'lib/'
 fuzz_target record      300   2900 'daemon/(record|restart)/'

@@ -1,7 +1,7 @@
 /* Connection management: finding a peer by address and agreeing on a pair of QPs. */
 #pragma once
 
-#include "daemon/base/barrier.h"
+#include "daemon/base/counter.h"
 #include "daemon/base/worker.h"
 #include "daemon/device/device.h"
 

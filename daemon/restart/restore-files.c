@@ -1,4 +1,4 @@
-#include "daemon/broker/file.h"
+#include "daemon/region/file.h"
 #include "daemon/restart/restore.h"
 
 static bool is_sound(const State__File *state, const struct region *region)

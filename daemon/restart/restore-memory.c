@@ -3,12 +3,12 @@
 #include <string.h>
 
 #include "daemon/base/random.h"
-#include "daemon/broker/admission.h"
-#include "daemon/broker/memory-source.h"
-#include "daemon/broker/named-domains.h"
-#include "daemon/broker/save.h"
-#include "daemon/broker/share.h"
-#include "daemon/broker/window.h"
+#include "daemon/tenant/admission.h"
+#include "daemon/memory/memory-source.h"
+#include "daemon/tenant/named-domains.h"
+#include "daemon/tenant/save.h"
+#include "daemon/region/share.h"
+#include "daemon/region/window.h"
 #include "daemon/record/inheritance.h"
 #include "daemon/restart/restore.h"
 #include "daemon/service/notify.h"

@@ -1,5 +1,5 @@
 /* Restoring PDs, and the sessions' uses of them. */
-#include "daemon/broker/save.h"
+#include "daemon/tenant/save.h"
 #include "daemon/restart/restore.h"
 #include "proto/text.h"
 

@@ -1,12 +1,12 @@
 /* Restoring the objects of a direct path, which the kernel has kept, and the listeners. */
 #include <string.h>
 
-#include "daemon/broker/connection.h"
-#include "daemon/broker/listener.h"
-#include "daemon/broker/mw.h"
-#include "daemon/broker/qp-state.h"
-#include "daemon/broker/save.h"
-#include "daemon/broker/unheld.h"
+#include "daemon/queue/connection.h"
+#include "daemon/queue/listener.h"
+#include "daemon/region/mw.h"
+#include "daemon/queue/qp-state.h"
+#include "daemon/tenant/save.h"
+#include "daemon/region/unheld.h"
 #include "daemon/record/inheritance.h"
 #include "daemon/restart/restore.h"
 

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "daemon/broker/admission.h"
-#include "daemon/broker/named-domains.h"
-#include "daemon/broker/region.h"
+#include "daemon/tenant/admission.h"
+#include "daemon/tenant/named-domains.h"
+#include "daemon/region/region.h"
 #include "daemon/device/adapter.h"
 #include "daemon/record/inheritance.h"
 #include "daemon/server/client.h"

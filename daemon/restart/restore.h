@@ -1,8 +1,8 @@
 /* Taking over from the daemon that ran before. It all happens before any request is read. */
 #pragma once
 
-#include "daemon/broker/session-pd.h"
-#include "daemon/restart/handles.h"
+#include "daemon/region/session-pd.h"
+#include "daemon/device/handles.h"
 
 /*
  * Starts the record, after restoring all that was inherited. What cannot be restored is ended.

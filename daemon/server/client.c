@@ -5,12 +5,12 @@
 #include <sys/syscall.h>
 
 #include "daemon/base/loop.h"
-#include "daemon/broker/audit.h"
-#include "daemon/broker/device-watch.h"
+#include "daemon/tenant/audit.h"
+#include "daemon/service/device-watch.h"
 #include "daemon/record/inheritance.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/outbox.h"
-#include "daemon/server/unread.h"
+#include "daemon/server/fds-in-flight.h"
 
 /* Past this many unanswered requests, further ones wait in the socket. */
 #define LOAD_MAX 64

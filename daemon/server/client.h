@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "daemon/broker/session.h"
+#include "daemon/tenant/session.h"
 
 /* Takes over a connected socket. `domain` is the only one that it may join, or "". */
 void client_admit(int socket, bool admin, const char *domain);

@@ -1,7 +1,7 @@
 /* From a packet to the handler of its request. */
 #pragma once
 
-#include "daemon/broker/session.h"
+#include "daemon/tenant/session.h"
 #include "daemon/server/inbox.h"
 
 /* Takes over the passed fd. The session may be gone when this returns. */

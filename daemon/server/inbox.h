@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/broker/passed-fd.h"
+#include "daemon/tenant/passed-fd.h"
 #include "proto/wire.h"
 
 struct arrival {

@@ -1,11 +1,11 @@
 #include "daemon/server/replay.h"
 
-#include "daemon/broker/connection.h"
-#include "daemon/broker/hello.h"
-#include "daemon/broker/listener.h"
-#include "daemon/broker/mw.h"
-#include "daemon/broker/qp-info.h"
-#include "daemon/broker/window.h"
+#include "daemon/queue/connection.h"
+#include "daemon/requests/session.h"
+#include "daemon/queue/listener.h"
+#include "daemon/region/mw.h"
+#include "daemon/queue/qp-info.h"
+#include "daemon/region/window.h"
 
 static struct hold *hold_made_by(const struct call *call)
 {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/broker/call.h"
+#include "daemon/tenant/call.h"
 
 /* Stands in for the usual handler of such a request. */
 int replay(struct call *call, call_handler *handler);

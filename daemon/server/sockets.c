@@ -7,8 +7,8 @@
 
 #include "daemon/base/inherited.h"
 #include "daemon/base/shortage.h"
-#include "daemon/broker/identity.h"
-#include "daemon/server/door.h"
+#include "daemon/tenant/identity.h"
+#include "daemon/server/listening-socket.h"
 #include "daemon/server/inbox.h"
 
 #define LOCK_FILE "rdmabrokerd.lock"

@@ -5,7 +5,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
-#include "daemon/broker/quota.h"
+#include "daemon/tenant/quota.h"
 #include "daemon/device/device.h"
 #include "proto/text.h"
 

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "daemon/base/log.h"
-#include "daemon/broker/admission.h"
-#include "daemon/broker/audit.h"
-#include "daemon/broker/reserve.h"
+#include "daemon/tenant/admission.h"
+#include "daemon/tenant/audit.h"
+#include "daemon/memory/reserve.h"
 #include "daemon/server/sockets.h"
 #include "daemon/service/hotplug.h"
 #include "daemon/service/notify.h"

@@ -1,7 +1,7 @@
 /* Reading the configuration: at the start, on SIGHUP, and on request. */
 #pragma once
 
-#include "daemon/broker/call.h"
+#include "daemon/tenant/call.h"
 #include "daemon/config/config.h"
 
 /* Logs each mistake. The source must last as long as the daemon. */

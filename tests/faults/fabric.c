@@ -1,6 +1,6 @@
 #include "tests/faults/fabric.h"
 
-#include "daemon/broker/qp.h"
+#include "daemon/queue/qp.h"
 
 int real_qp_modify(struct qp *qp, const struct ibv_qp_attr *attr,
 		   int mask) __asm__("__real_qp_modify");

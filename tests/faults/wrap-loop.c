@@ -6,9 +6,9 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/base/worker.h"
-#include "daemon/broker/audit.h"
-#include "daemon/broker/reserve.h"
-#include "daemon/broker/session.h"
+#include "daemon/tenant/audit.h"
+#include "daemon/memory/reserve.h"
+#include "daemon/tenant/session.h"
 #include "daemon/record/store.h"
 #include "tests/faults/injector.h"
 

@@ -1,9 +1,0 @@
-/* Mappings that have done their job. Unmapping takes time that no client should wait for. */
-#pragma once
-
-#include "daemon/broker/memory.h"
-
-/* Takes over a mapping of ordinary pages, and unmaps it soon. */
-void litter_add(struct mapping *mapping);
-/* Hands what is waiting to the workers now. */
-void litter_collect(void);

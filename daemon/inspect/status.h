@@ -1,9 +1,0 @@
-/* The daemon's devices and totals. */
-#pragma once
-
-#include "daemon/broker/call.h"
-
-/* Starts the count of uptime. */
-void status_start(void);
-
-call_handler handle_get_status;

@@ -1,0 +1,213 @@
+#include "daemon/queue/peer-rules.h"
+
+#include "daemon/region/hold.h"
+#include "daemon/queue/qp.h"
+#include "daemon/device/route.h"
+
+static int check_address(const struct session *session, enum direction direction,
+			 const union netaddr *peer, bool by_loopback, struct error *error)
+{
+	const struct domain *domain = session->domain;
+
+	return policy_check_peer(&domain->policy, domain->name, direction, netaddr_to_ipv6(peer),
+				 by_loopback, error);
+}
+
+/*
+ * A loopback address joins only two ends in one network namespace. But `local` has no other
+ * address, so there a listener on all addresses takes every client.
+ */
+static bool loopback_reaches(const struct listener *listener, uint64_t netns)
+{
+	return listener->session->identity.netns == netns ||
+	       (!listener->cm->device->verbs && netaddr_is_wildcard(&listener->cm->local));
+}
+
+/* A listener that is not the daemon's is in the daemon's own namespace. */
+static int find_on_loopback(const struct session *session, const struct device *device,
+			    const union netaddr *peer, struct dialer *dialer, struct error *error)
+{
+	bool reached = false;
+	bool taken = false;
+
+	registry_for_each(struct listener, listener, &listeners) {
+		const struct cm_link *cm = listener->cm;
+
+		if (cm->ops != device->cm || netaddr_port(&cm->local) != netaddr_port(peer))
+			continue;
+		reached |= loopback_reaches(listener, session->identity.netns);
+		taken |= netaddr_means_this_host(&cm->local);
+		dialer->is_pairing |= listener->for_pairing && listener->session == session &&
+				      netaddr_same_host(&cm->local, peer);
+	}
+	if (reached || (!taken && identity_is_in_daemons_netns(&session->identity)))
+		return 0;
+	return error_set(error, RBK_E_NO_LISTENER, "address",
+			 "nothing listens on %s in the client's network namespace",
+			 netaddr_format(peer).text);
+}
+
+int peer_check_dial(const struct session *session, const struct device *device,
+		    const union netaddr *peer, struct dialer *dialer, struct error *error)
+{
+	union netaddr own;
+
+	dialer->by_loopback = netaddr_means_this_host(peer);
+	dialer->is_pairing = false;
+	if (!dialer->by_loopback)
+		return check_address(session, DIRECTION_CONNECT, peer, false, error);
+
+	int found = find_on_loopback(session, device, peer, dialer, error);
+	if (!dialer->is_pairing &&
+	    (route_own_address(&own, device, peer->any.sa_family, error) < 0 ||
+	     check_address(session, DIRECTION_CONNECT, &own, true, error) < 0))
+		return error_result(error);
+	return found;
+}
+
+bool peer_is_by_loopback(const struct request *request, const struct dialer *dialer)
+{
+	return netaddr_is_loopback(&request->listener->cm->local) ||
+	       (dialer && dialer->by_loopback);
+}
+
+static uint64_t room_for(const struct domain *domain, enum resource resource)
+{
+	uint64_t own = domain->policy.limit[resource];
+	uint64_t host = host_policy.limit[resource];
+
+	return MIN(own - MIN(own, domain->usage[resource]), host - MIN(host, host_usage[resource]));
+}
+
+static void add_charge(uint64_t total[RESOURCE_COUNT], const struct charge *charge)
+{
+	for (size_t i = 0; i < CHARGE_ITEMS_MAX; i++)
+		total[charge->items[i].resource] += charge->items[i].amount;
+}
+
+/* Its QPs and their connections, and past the first of each, its CQs and the regions it made. */
+static void count_held_for_peers(struct session *session, uint64_t held[RESOURCE_COUNT])
+{
+	list_for_each(struct qp, qp, &session->qps, link) {
+		add_charge(held, &qp->charge);
+		held[RESOURCE_FDS]++;
+	}
+	list_for_each(struct cq, cq, &session->cqs, link)
+		if (&cq->link != session->cqs.next)
+			add_charge(held, &cq->charge);
+	list_for_each(struct hold, hold, &session->holds, session_link) {
+		if (&hold->session_link == session->holds.next || !hold->created)
+			continue;
+		add_charge(held, &hold->charge);
+		add_charge(held, &hold->region->charge);
+		if (hold->registration)
+			add_charge(held, &hold->registration->charge);
+	}
+}
+
+static const struct listener *first_to_leave_room(struct session *session)
+{
+	list_for_each(struct listener, listener, &session->listeners, link)
+		if (listener->leaves_room)
+			return listener;
+	return NULL;
+}
+
+static void count_held_by_servers(const struct domain *domain, uint64_t held[RESOURCE_COUNT])
+{
+	registry_for_each(struct listener, listener, &listeners)
+		if (listener->session->domain == domain &&
+		    listener == first_to_leave_room(listener->session))
+			count_held_for_peers(listener->session, held);
+}
+
+/* Each of `waiting` is taken to cost what the average peer does, and at least a QP. */
+static int check_room(struct session *session, uint64_t waiting, struct error *error)
+{
+	uint64_t accepted = list_length(&session->qps);
+	uint64_t peers = accepted + waiting;
+	uint64_t held[RESOURCE_COUNT] = { 0 };
+	uint64_t held_by_all[RESOURCE_COUNT] = { 0 };
+
+	if (peers <= 1)
+		return 0;
+	count_held_for_peers(session, held);
+	count_held_by_servers(session->domain, held_by_all);
+	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+		uint64_t each = accepted ? (held[resource] + accepted - 1) / accepted
+					 : resource == RESOURCE_QPS || resource == RESOURCE_FDS;
+		uint64_t wanted = waiting * each;
+		uint64_t room = room_for(session->domain, resource);
+		uint64_t left = room - MIN(room, wanted);
+		const char *key = resource_kinds[resource].key;
+
+		if (held[resource] + wanted > left)
+			return error_limit(error, RBK_E_QUOTA, key, peers, peers - 1,
+					   "the listener's %" PRIu64 " peers have half of what %s "
+					   "leaves free; raise that, or use `serve --max-peers`",
+					   peers - 1, key);
+		/* Else each further server would halve what is left, down to nothing. */
+		if (each && (held_by_all[resource] + wanted + 6) / 7 > left)
+			return error_limit(error, RBK_E_QUOTA, key, peers, peers - 1,
+					   "the peers of the domain's listeners have seven eighths "
+					   "of what %s leaves free; raise that, or use `serve "
+					   "--max-peers`",
+					   key);
+	}
+	return 0;
+}
+
+int peer_check_accept(const struct request *request, struct error *error)
+{
+	const struct listener *listener = request->listener;
+
+	return listener->leaves_room ? check_room(listener->session, 0, error) : 0;
+}
+
+int peer_check_request(const struct request *request, const struct dialer *dialer,
+		       struct error *error)
+{
+	const struct listener *listener = request->listener;
+	const struct session *session = listener->session;
+	bool by_loopback = peer_is_by_loopback(request, dialer);
+
+	if (listener->for_pairing && dialer && dialer->session == session->id)
+		return 0;
+	if (listener->for_pairing || (dialer && dialer->is_pairing))
+		return error_set(error, RBK_E_REJECTED, "address",
+				 "the port is for pairing one session's QPs; use another");
+	if (by_loopback && !(dialer ? loopback_reaches(listener, dialer->netns)
+				    : identity_is_in_daemons_netns(&session->identity)))
+		return error_set(error, RBK_E_REJECTED, "address",
+				 "it is in another network namespace; to serve such peers, use an "
+				 "address that is not a loopback one at both ends");
+	if (check_address(session, DIRECTION_ACCEPT, &request->link->peer, by_loopback, error) < 0)
+		return error_result(error);
+	return listener->leaves_room ? check_room(listener->session, listener->waiting, error) : 0;
+}
+
+/* Nothing tells which end began such a connection, so both keys must allow it. */
+int peer_check_vector(const struct session *session, const struct device *device,
+		      const struct ibv_ah_attr *vector, struct error *error)
+{
+	const struct domain *domain = session->domain;
+	union netaddr peer;
+
+	netaddr_from_gid(&peer, &vector->grh.dgid, 0);
+	/* Whatever the GID, every peer of `local` is on this host. */
+	if (!device->verbs)
+		device->ops->query_address(device, peer.any.sa_family, &peer);
+	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
+		const char *key = direction_keys[direction];
+
+		if (device->transport == TRANSPORT_INFINIBAND &&
+		    !network_list_is_any(&domain->policy.peers[direction]))
+			return error_set(error, RBK_E_POLICY, key,
+					 "%s for domain %s lists IP addresses, and an InfiniBand "
+					 "endpoint has none; use rbk_connect() and rbk_accept()",
+					 key, domain->name);
+		if (check_address(session, direction, &peer, false, error) < 0)
+			return error_result(error);
+	}
+	return 0;
+}

@@ -1,0 +1,138 @@
+#include "daemon/queue/qp-info.h"
+
+#include "daemon/tenant/audit.h"
+#include "daemon/queue/qp-state.h"
+#include "proto/qp.h"
+
+static void note_addresses(struct qp *qp, const struct ibv_ah_attr *vector)
+{
+	struct ibv_gid_entry gid;
+	struct error unused;
+
+	qp->peer.gid_index = vector->grh.sgid_index;
+	qp->peer.traffic_class = vector->grh.traffic_class;
+	qp->peer.service_level = vector->sl;
+	netaddr_from_gid(&qp->peer.address, &vector->grh.dgid, 0);
+	if (device_query_gid(qp_device(qp), vector->grh.sgid_index, &gid, &unused) == 0)
+		netaddr_from_gid(&qp->peer.local, &gid.gid, 0);
+}
+
+static void note_move(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
+{
+	struct qp_peer *peer = &qp->peer;
+
+	if (mask & IBV_QP_ACCESS_FLAGS)
+		qp->access = attr->qp_access_flags;
+	if (mask & IBV_QP_AV)
+		note_addresses(qp, &attr->ah_attr);
+	if (mask & IBV_QP_DEST_QPN)
+		peer->qpn = attr->dest_qp_num;
+	if (mask & IBV_QP_PATH_MTU)
+		peer->mtu = mtu_bytes(attr->path_mtu);
+	if (mask & IBV_QP_MAX_DEST_RD_ATOMIC)
+		peer->responder_depth = attr->max_dest_rd_atomic;
+	if (mask & IBV_QP_MAX_QP_RD_ATOMIC)
+		peer->initiator_depth = attr->max_rd_atomic;
+	if (mask & IBV_QP_TIMEOUT)
+		peer->ack_timeout = attr->timeout;
+	if (mask & IBV_QP_RETRY_CNT)
+		peer->retry_count = attr->retry_cnt;
+	if (mask & IBV_QP_RNR_RETRY)
+		peer->rnr_retry = attr->rnr_retry;
+	if (mask & IBV_QP_MIN_RNR_TIMER)
+		peer->min_rnr_timer = attr->min_rnr_timer;
+}
+
+static void audit_connected(struct qp *qp)
+{
+	audit(qp->session, qp->session->domain, "qp-connected", qp->dev.id,
+	      netaddr_format_host(&qp->peer.address).text);
+}
+
+void qp_note_path(struct qp *qp, const struct path *path)
+{
+	note_move(qp, &path->rtr, path->rtr_mask);
+	note_move(qp, &path->rts, path->rts_mask);
+	if ((path->rtr_mask | path->rts_mask) & IBV_QP_SQ_PSN)
+		audit_connected(qp);
+}
+
+void qp_note_connection(struct qp *qp, uint8_t initiator_depth, uint8_t responder_depth)
+{
+	struct ibv_port_attr port;
+
+	qp->peer.initiator_depth = initiator_depth;
+	qp->peer.responder_depth = responder_depth;
+	if (qp_device(qp)->ops->query_port(qp_device(qp), &port) == 0)
+		qp->peer.mtu = mtu_bytes(port.active_mtu);
+	audit_connected(qp);
+}
+
+/* A QP that was connected by hand has addresses without ports. */
+static struct netaddr_text address_text(const union netaddr *address)
+{
+	return netaddr_port(address) ? netaddr_format(address) : netaddr_format_host(address);
+}
+
+Rbk__QpInfo *qp_describe(struct qp *qp, struct qp_info *info)
+{
+	const struct qp_peer *peer = &qp->peer;
+	Rbk__QpInfo *wire = &info->wire;
+
+	rbk__qp_info__init(wire);
+	qp_caps_to_wire(&qp->dev.cap, &info->caps);
+	info->local = address_text(&peer->local);
+	info->peer = address_text(&peer->address);
+	wire->id = qp->dev.id;
+	wire->qpn = qp->dev.qpn;
+	wire->state = qp_state(qp);
+	wire->datapath = (Rbk__Datapath)qp->attachment->context->dev.backend->datapath;
+	wire->device = qp_device(qp)->name;
+	wire->domain = qp->session->domain->name;
+	wire->uid = qp->session->identity.credentials.uid;
+	wire->pid = (uint32_t)qp->session->identity.credentials.pid;
+	wire->session = qp->session->id;
+	wire->pd = qp->pd->pd->id;
+	wire->access = qp->access;
+	wire->caps = &info->caps;
+	wire->mtu = peer->mtu;
+	wire->initiator_depth = peer->initiator_depth;
+	wire->responder_depth = peer->responder_depth;
+	wire->peer_qpn = peer->qpn;
+	wire->local = info->local.text;
+	wire->peer = info->peer.text;
+	wire->gid_index = peer->gid_index;
+	wire->traffic_class = peer->traffic_class;
+	wire->service_level = peer->service_level;
+	wire->ack_timeout = peer->ack_timeout;
+	wire->retry_count = peer->retry_count;
+	wire->rnr_retry = peer->rnr_retry;
+	wire->min_rnr_timer = peer->min_rnr_timer;
+	wire->peer_disconnected = peer->disconnected;
+	return wire;
+}
+
+void qp_reply_with_info(struct call *call, struct qp *qp, enum ibv_qp_state presumed)
+{
+	struct qp_info info;
+	Rbk__QpInfo *reply = qp_describe(qp, &info);
+
+	if (reply->state == IBV_QPS_UNKNOWN)
+		reply->state = presumed;
+	if (reply->state == IBV_QPS_UNKNOWN)
+		qp_refuse_unknown_state(qp, &call->error);
+	else
+		CALL_REPLY(call, -1, QP_INFO, qp_info, reply);
+}
+
+int handle_query_qp(struct call *call)
+{
+	struct qp *qp;
+
+	if (qp_find(call, call->request->query_qp->id, &qp) < 0)
+		return error_result(&call->error);
+	if (qp_await_state(call, qp))
+		return CALL_WAITING;
+	qp_reply_with_info(call, qp, IBV_QPS_UNKNOWN);
+	return 0;
+}

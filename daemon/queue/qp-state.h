@@ -1,0 +1,21 @@
+/*
+ * A QP's state. A device changes it by itself when the QP fails, so only the device knows. Asking
+ * an adapter takes a firmware command, which is made on a worker.
+ */
+#pragma once
+
+#include "daemon/queue/qp.h"
+
+/*
+ * As the device has it now or, with `slow_queries`, as of the last change or query. IBV_QPS_UNKNOWN
+ * if the kernel lacks the memory to say.
+ */
+enum ibv_qp_state qp_state(struct qp *qp);
+/* Starts a query, if qp_state() may be out of date. Returns whether `barrier` waits for one. */
+bool qp_query_state(struct qp *qp, struct barrier *barrier);
+/* The same for a handler: 0, or the first time CALL_WAITING. */
+int qp_await_state(struct call *call, struct qp *qp);
+
+int qp_refuse_unknown_state(const struct qp *qp, struct error *error);
+/* Refuses a QP that is connected, connecting or not in INIT. */
+int qp_check_unconnected(struct qp *qp, struct error *error);

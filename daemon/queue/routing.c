@@ -1,0 +1,208 @@
+#include "daemon/queue/routing.h"
+
+#include <string.h>
+
+#include "daemon/tenant/session-device.h"
+#include "daemon/device/route.h"
+
+struct choice {
+	struct device *device;
+	struct route route;
+	int rank;
+};
+
+int address_list_from_wire(struct address_list *list, const Rbk__Address *first,
+			   Rbk__Address *const *more, size_t more_count, struct error *error)
+{
+	if (more_count >= WIRE_ADDRESSES_MAX)
+		return error_limit(error, RBK_E_BAD_ADDRESS, "more_addresses", more_count + 1,
+				   WIRE_ADDRESSES_MAX,
+				   "the request has %zu addresses; send up to %d", more_count + 1,
+				   WIRE_ADDRESSES_MAX);
+	list->count = 1 + more_count;
+	for (size_t i = 0; i < list->count; i++)
+		if (netaddr_from_wire(&list->address[i], i ? more[i - 1] : first, error) < 0)
+			return error_result(error);
+	return 0;
+}
+
+/* 0 for a failure that is not the address's. */
+static int nearness(const struct error *error)
+{
+	switch (error->code) {
+	case RBK_E_BAD_ADDRESS:
+		return 1;
+	case RBK_E_NO_ROUTE:
+		return strcmp(error->field, "device") == 0 ? 3 : 1;
+	case RBK_E_POLICY:
+		return strcmp(error->field, "devices") == 0 ||
+				       strcmp(error->field, direction_keys[DIRECTION_CONNECT]) == 0
+			       ? 2
+			       : 0;
+	case RBK_E_NO_ANSWER:
+		return 4;
+	case RBK_E_NO_LISTENER:
+		return 5;
+	case RBK_E_REJECTED:
+		return 6;
+	default:
+		return 0;
+	}
+}
+
+bool routing_may_try_next(const struct error *error)
+{
+	return nearness(error) > 0;
+}
+
+void routing_keep_nearest(struct error *kept, const struct error *error)
+{
+	if (!nearness(error) || nearness(error) > nearness(kept))
+		*kept = *error;
+}
+
+/* Gives `rank` 0 if it has no route. The kernel goes on preferring a route whose link is down. */
+static int consider(struct choice *choice, struct device *device, const union netaddr *peer,
+		    struct error *error)
+{
+	*choice = (struct choice){ .device = device };
+	if (route_find(&choice->route, device, peer, error) < 0)
+		return error->code == RBK_E_NO_ROUTE ? 0 : error_result(error);
+	choice->rank = 1 + choice->route.is_preferred +
+		       2 * (choice->route.is_local || device_is_active(device));
+	return 0;
+}
+
+/* A device that the session may not use is chosen only if no other has a route. */
+static int choose(struct choice *best, const struct session *session, const union netaddr *peer,
+		  struct error *error)
+{
+	bool best_is_allowed = false;
+	struct error failure;
+
+	*best = (struct choice){ 0 };
+	list_for_each(struct device, device, &devices, link) {
+		bool allowed = session_may_use(session, device);
+		struct choice choice;
+
+		if (consider(&choice, device, peer, &failure) < 0) {
+			*error = failure;
+			return error_result(error);
+		}
+		if (choice.rank &&
+		    (allowed == best_is_allowed ? choice.rank > best->rank : allowed)) {
+			*best = choice;
+			best_is_allowed = allowed;
+		}
+	}
+	return 0;
+}
+
+int routing_check_device(struct session *session, const struct device *device,
+			 const union netaddr *peer, struct error *error)
+{
+	struct choice own;
+	struct choice best;
+
+	if (devices.next == devices.prev || netaddr_means_this_host(peer))
+		return 0;
+	if (consider(&own, (struct device *)device, peer, error) < 0)
+		return error_result(error);
+	/* It has a route and a link. */
+	if (own.rank > 2)
+		return 0;
+	if (choose(&best, session, peer, error) < 0)
+		return error_result(error);
+	if (!best.rank || (own.rank && best.rank <= 2))
+		return 0;
+	if (session_check_device(session, best.device, error) < 0)
+		return error_result(error);
+
+	const char *name = session_device_name(session, best.device);
+	return error_set(error, RBK_E_NO_ROUTE, "device",
+			 "the route to %s leaves by %s, not by %s%s; make the QP and its "
+			 "regions on %s, which rbk_route() finds and RDMABROKER_DEVICE=%s chooses",
+			 netaddr_format_host(peer).text, name, session_device_name(session, device),
+			 own.rank ? ", which has no link" : "", name, name);
+}
+
+int routing_find_owner(struct session *session, const union netaddr *address,
+		       struct device **device, struct error *error)
+{
+	list_for_each(struct device, candidate, &devices, link) {
+		int result = device_has_address(candidate, address);
+
+		if (result < 0)
+			return device_error(error, candidate, result, "find its addresses");
+		if (result) {
+			*device = candidate;
+			return session_check_device(session, candidate, error);
+		}
+	}
+	if (device_find("", device, error) < 0)
+		return error_result(error);
+	if (devices.next == devices.prev && !(*device)->verbs)
+		return error_set(
+			error, RBK_E_BAD_ADDRESS, "address",
+			"%s is not an address of %s, which has no network; use 127.0.0.1 or ::1",
+			netaddr_format_host(address).text, (*device)->name);
+	return error_set(error, RBK_E_BAD_ADDRESS, "address",
+			 "%s is not an address of any device that the daemon serves; "
+			 "use one that is, or leave the host out to listen on all",
+			 netaddr_format_host(address).text);
+}
+
+static int find_route(struct choice *choice, struct session *session, const union netaddr *peer,
+		      struct error *error)
+{
+	*choice = (struct choice){ 0 };
+	if (!session_names_device(session) && !netaddr_means_this_host(peer) &&
+	    choose(choice, session, peer, error) < 0)
+		return error_result(error);
+	if (choice->rank)
+		return session_check_device(session, choice->device, error);
+
+	/* The default device either has the route, or tells why there is none. */
+	if (session_peek_device(session, "", &choice->device, error) < 0 ||
+	    routing_check_device(session, choice->device, peer, error) < 0)
+		return error_result(error);
+	return route_find(&choice->route, choice->device, peer, error);
+}
+
+static int reply_with_route(struct call *call, const struct choice *choice)
+{
+	struct netaddr_text source = netaddr_format_host(&choice->route.source);
+	Rbk__Route reply = RBK__ROUTE__INIT;
+
+	session_propose_default(call->session, choice->device);
+	reply.device = (char *)session_device_name(call->session, choice->device);
+	reply.source = source.text;
+	call->error = (struct error){ 0 };
+	return CALL_REPLY(call, -1, ROUTE, route, &reply);
+}
+
+int handle_find_route(struct call *call)
+{
+	const Rbk__FindRoute *request = call->request->find_route;
+	const struct domain *domain = call->session->domain;
+	struct address_list peers;
+	struct choice choice;
+	struct error error;
+
+	if (address_list_from_wire(&peers, request->address, request->more_addresses,
+				   request->n_more_addresses, &call->error) < 0)
+		return error_result(&call->error);
+	for (size_t i = 0; i < peers.count; i++) {
+		const union netaddr *peer = &peers.address[i];
+
+		if (find_route(&choice, call->session, peer, &error) == 0 &&
+		    policy_check_peer(&domain->policy, domain->name, DIRECTION_CONNECT,
+				      netaddr_to_ipv6(&choice.route.peer),
+				      netaddr_means_this_host(peer), &error) == 0)
+			return reply_with_route(call, &choice);
+		routing_keep_nearest(&call->error, &error);
+		if (!routing_may_try_next(&error))
+			break;
+	}
+	return error_result(&call->error);
+}

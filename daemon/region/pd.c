@@ -1,0 +1,106 @@
+#include "daemon/region/pd.h"
+
+#include <string.h>
+
+struct registry pds;
+
+struct pd *pd_new(struct context *context, uint64_t id)
+{
+	struct pd *pd = calloc(1, sizeof(*pd));
+
+	if (!pd || registry_add(&pds, pd, &id) < 0) {
+		free(pd);
+		return NULL;
+	}
+	pd->id = id;
+	pd->context = context_ref(context);
+	pd->references = 1;
+	list_init(&pd->program_link);
+	list_init(&pd->sessions);
+	list_init(&pd->waiters);
+	list_init(&pd->connected);
+	list_init(&pd->unheld);
+	return pd;
+}
+
+int pd_allocate(struct pd *pd)
+{
+	struct dev_context *context = &pd->context->dev;
+
+	return context->backend->alloc_pd(context, &pd->dev);
+}
+
+struct pd *pd_ref(struct pd *pd)
+{
+	pd->references++;
+	return pd;
+}
+
+/* One that the device will not free has no quota to answer for, and ends with its context. */
+static void free_on_worker(struct job *job)
+{
+	struct pd *pd = container_of(job, struct pd, job);
+	struct dev_context *context = &pd->context->dev;
+
+	if (pd->ready)
+		context->backend->dealloc_pd(context, &pd->dev);
+}
+
+static void freed(struct job *job)
+{
+	struct pd *pd = container_of(job, struct pd, job);
+	struct barrier *barrier = pd->barrier;
+
+	context_unref(pd->context, barrier);
+	free(pd);
+	barrier_leave(barrier);
+}
+
+void pd_unref(struct pd *pd, struct barrier *barrier)
+{
+	if (!pd || --pd->references)
+		return;
+	record_drop(&pd->slot);
+	registry_remove(&pds, pd->id);
+	pd_unname(pd);
+	list_remove(&pd->program_link);
+	pd->barrier = barrier_enter(barrier);
+	job_submit(&pd->job, &pd->context->domain->ending_lane, NULL, free_on_worker, freed);
+}
+
+int pd_set_name(struct pd *pd, const char *name)
+{
+	pd->name = strdup(name);
+	if (pd->name)
+		HASH_ADD_KEYPTR(hh, pd->context->named_pds, pd->name, (unsigned int)strlen(name),
+				pd);
+	if (hash_added(pd))
+		return 0;
+	pd_unname(pd);
+	return -ENOMEM;
+}
+
+void pd_unname(struct pd *pd)
+{
+	if (hash_added(pd))
+		HASH_DEL(pd->context->named_pds, pd);
+	pd->hh.tbl = NULL;
+	free(pd->name);
+	pd->name = NULL;
+}
+
+struct pd *pd_find_by_name(struct context *context, const char *name)
+{
+	struct pd *pd;
+
+	HASH_FIND(hh, context->named_pds, name, (unsigned int)strlen(name), pd);
+	return pd;
+}
+
+void pd_set_program(struct pd *pd, bool is_default, uint64_t program)
+{
+	list_remove(&pd->program_link);
+	pd->program = program;
+	if (is_default && !pd->context->dev.device->moves_mrs)
+		list_append(&pd->context->programs_pds, &pd->program_link);
+}

@@ -1,0 +1,48 @@
+/* A protection domain. The peer of a QP reaches the registrations of that QP's PD, and no others.
+ */
+#pragma once
+
+#include "daemon/base/hash.h"
+#include "daemon/tenant/context.h"
+
+struct pd {
+	uint64_t id;
+	struct dev_pd dev;
+	struct context *context;
+	unsigned int references;
+	bool ready;   /* the device has it */
+	bool spoiled; /* it has an object that the device would not destroy */
+	char *name;   /* by which sessions share it, or NULL */
+	UT_hash_handle hh;
+	/* The program whose default PD it is, where a successor may have to take it over. */
+	uint64_t program;
+	struct list program_link;
+	struct list sessions; /* their session_pds */
+	struct list waiters;  /* until it is ready, and then until `leaving` is 0 */
+	/* broker/unheld.c keeps these. */
+	struct list connected; /* QPs whose peers may reach it */
+	struct list unheld;    /* registrations */
+	unsigned int leaving;  /* such registrations that are on their way out */
+	bool keeps_unheld;     /* the device would not let one go */
+	unsigned int mw_count;
+	record_slot slot;
+	struct barrier *barrier;
+	struct job job;
+};
+
+extern struct registry pds;
+
+/* The device has yet to make it. It has one reference. `id` is 0 unless it is being restored. */
+struct pd *pd_new(struct context *context, uint64_t id);
+/* On a worker. Gives a negative errno. */
+int pd_allocate(struct pd *pd);
+struct pd *pd_ref(struct pd *pd);
+/* If that was the last reference, `barrier` waits until it is gone. NULL is allowed. */
+void pd_unref(struct pd *pd, struct barrier *barrier);
+
+/* It has no name yet. */
+int pd_set_name(struct pd *pd, const char *name);
+void pd_unname(struct pd *pd);
+struct pd *pd_find_by_name(struct context *context, const char *name);
+/* `is_default` tells that it is the default PD of a session of `program`. */
+void pd_set_program(struct pd *pd, bool is_default, uint64_t program);

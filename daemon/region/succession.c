@@ -1,0 +1,105 @@
+#include "daemon/region/succession.h"
+
+#include "daemon/region/hold.h"
+#include "daemon/region/unheld.h"
+
+/* A crowd of sessions is not a restarted program, and asking after each takes a system call. */
+#define SESSIONS_EXAMINED_MAX 64
+
+static struct session *last_session_of(struct pd *pd)
+{
+	struct session_pd *first = list_first(&pd->sessions, struct session_pd, pd_link);
+
+	return first && first->pd_link.next == &pd->sessions ? first->session : NULL;
+}
+
+/* The loop may not have got to the news of its death yet. */
+static bool has_died(struct session *session)
+{
+	return session->ending || session->ops->is_gone(session);
+}
+
+static int await_end(struct call *call, struct session *session)
+{
+	call_wait_for_session(call, session);
+	session_end(session, NULL);
+	return CALL_WAITING;
+}
+
+static bool is_free(const struct pd *pd)
+{
+	return list_empty(&pd->sessions) && !pd->name && !pd->spoiled;
+}
+
+/*
+ * Connecting would end the PD's other registrations. So a PD that was made for one purpose, such as
+ * that of `serve`, leaves another program's alone.
+ */
+static bool may_take(const struct session_pd *own, const struct registration *registration)
+{
+	const struct pd *pd = registration->pd;
+
+	return is_free(pd) && (session_pd_is_default(own) || pd->unheld.next == pd->unheld.prev ||
+			       program_likeness(registration->program, own->session->program));
+}
+
+static int find_by_region(struct call *call, struct session_pd *own, struct region *region,
+			  struct pd **result)
+{
+	struct registration *registration =
+		unheld_choose(region, own->attachment->context, call->session->program);
+	struct session *last = registration ? last_session_of(registration->pd) : NULL;
+
+	if (last && last != call->session && has_died(last))
+		return await_end(call, last);
+	if (registration && may_take(own, registration))
+		*result = registration->pd;
+	return 0;
+}
+
+static bool leaves_keys(struct session *session, const struct pd *pd)
+{
+	list_for_each(struct hold, hold, &session->holds, session_link)
+		if (hold->region->kept)
+			return true;
+	return !list_empty(&pd->unheld);
+}
+
+/* The latest of those that are most like the caller. */
+static int find_by_program(struct call *call, struct context *context, struct pd **result)
+{
+	unsigned int examined = 0;
+	int best = 1;
+
+	list_for_each(struct pd, pd, &context->programs_pds, program_link) {
+		int likeness = program_likeness(pd->program, call->session->program);
+		struct session *last = last_session_of(pd);
+
+		if (likeness < best)
+			continue;
+		if (last && last != call->session &&
+		    (last->ending || ++examined <= SESSIONS_EXAMINED_MAX) && has_died(last) &&
+		    leaves_keys(last, pd))
+			return await_end(call, last);
+		if (is_free(pd) && !list_empty(&pd->unheld)) {
+			*result = pd;
+			best = likeness;
+		}
+	}
+	return 0;
+}
+
+int succession_find(struct call *call, struct session_pd *own, struct region *region,
+		    struct pd **result)
+{
+	struct context *context = own->attachment->context;
+
+	*result = NULL;
+	if (context->dev.device->moves_mrs)
+		return 0;
+
+	int found = region ? find_by_region(call, own, region, result) : 0;
+	if (found || *result || !session_pd_is_default(own) || *own->name)
+		return found;
+	return find_by_program(call, context, result);
+}

@@ -1,0 +1,14 @@
+/*
+ * On a device that cannot move a registration to another PD, a program that restarts keeps its
+ * rkeys only by taking over the PD that they are in.
+ */
+#pragma once
+
+#include "daemon/region/session-pd.h"
+
+/*
+ * Finds the PD that `own` should take over, or NULL. It returns CALL_WAITING while the predecessor
+ * has died and its objects are not yet gone. `region` is as for session_pd_prepare().
+ */
+int succession_find(struct call *call, struct session_pd *own, struct region *region,
+		    struct pd **result);

@@ -1,0 +1,41 @@
+/*
+ * A registration stays when its last holder goes, so that the next one gets the same keys without
+ * pinning. No peer may reach it meanwhile: it stays in its PD only while that has no connected QP.
+ * Else it moves to a PD of its own, or ends if the device cannot move it.
+ */
+#pragma once
+
+#include "daemon/queue/qp.h"
+#include "daemon/region/region.h"
+
+/* 2 for the same command line, 1 for the same program's name, else 0. Hello.program has both. */
+static inline int program_likeness(uint64_t a, uint64_t b)
+{
+	return a == b ? 2 : a >> 32 == b >> 32;
+}
+
+/* Keeps one whose last hold has ended. Once `barrier` is left, no peer reaches it. */
+void unheld_keep(struct registration *registration, struct barrier *barrier);
+/* Ends those of the program's earlier sessions that `registration` has made useless. */
+void unheld_prune(struct registration *registration, struct barrier *barrier);
+/* The region's that is likeliest to have been this program's, or NULL. */
+struct registration *unheld_choose(struct region *region, const struct context *context,
+				   uint64_t program);
+
+/*
+ * Moves it to `pd`, and destroys it if the device refuses. Whoever wants it there takes hold of it
+ * when `barrier` is left.
+ */
+void unheld_move(struct registration *registration, struct pd *pd, struct barrier *barrier);
+/* For one that has a `move`. Returns CALL_WAITING. */
+int unheld_await_move(struct call *call, struct registration *registration);
+
+/* Notes that the QP has a peer, or is about to get one. */
+void unheld_note_peer(struct qp *qp);
+/*
+ * The same before it is connected with these rights. It returns CALL_WAITING until the PD has
+ * nothing unheld that the peer could reach.
+ */
+int unheld_await_none(struct call *call, struct qp *qp, uint32_t access);
+/* The same for two QPs of one session that are connected to each other. */
+int unheld_await_none_for_pair(struct call *call, struct qp *qp);

@@ -1,0 +1,118 @@
+#include "daemon/requests/admin.h"
+
+#include "daemon/base/log.h"
+#include "daemon/tenant/audit.h"
+#include "daemon/region/mw.h"
+#include "daemon/queue/qp.h"
+#include "daemon/region/window.h"
+
+static void record(struct call *call, const struct domain *domain, const char *done,
+		   const char *kind, uint64_t id)
+{
+	log_info("uid %u %s %s %" PRIu64 " of domain %s", call->session->identity.credentials.uid,
+		 done, kind, id, domain ? domain->name : "(none)");
+	audit(call->session, domain, done, id, kind);
+}
+
+/*
+ * A device will not deregister a region while a memory window is bound to it. Any session of its
+ * PD can bind one, and the daemon does not see where, so all go. Returns whether there were
+ * any.
+ */
+static bool destroy_device_windows(struct region *region, struct barrier *barrier)
+{
+	bool any = false;
+
+	if (!(region->access & IBV_ACCESS_MW_BIND))
+		return false;
+	registry_for_each(struct session, session, &sessions)
+		list_for_each(struct mw, mw, &session->mws, link)
+			if (session->domain == region->domain &&
+			    region_registration(region, mw->pd->pd)) {
+				mw_destroy(mw, barrier);
+				any = true;
+			}
+	return any;
+}
+
+static int revoke_region(struct call *call, struct region *region)
+{
+	struct error reason;
+
+	if (region->busy)
+		return call_wait(call, &region->waiters);
+	if (destroy_device_windows(region, call_step_begin(call)))
+		return call_step_wait(call);
+
+	record(call, region->domain, "revoked", "region", region->id);
+	error_set(&reason, RBK_E_REVOKED, NULL, "an administrator revoked the region");
+	region->kept = false;
+	region->keep_pages = true;
+	/* Busy, so that it outlasts its last hold here. */
+	region->busy = true;
+	list_for_each(struct hold, hold, &region->holds, region_link)
+		hold_take_away(hold, &reason, &call->barrier);
+	region_resume(region, &call->barrier);
+	return 0;
+}
+
+static int revoke_window(struct call *call, struct window *window)
+{
+	record(call, window->session->domain, "revoked", "window", window->id);
+	window->tell_client = true;
+	window->revoked = true;
+	window_destroy(window, &call->barrier);
+	return 0;
+}
+
+static int revoke_qp(struct call *call, struct qp *qp)
+{
+	struct error reason;
+
+	record(call, qp->session->domain, "revoked", "QP", qp->dev.id);
+	error_set(&reason, RBK_E_REVOKED, NULL, "an administrator revoked QP %u", qp->dev.qpn);
+	qp_take_away(qp, &reason, &call->barrier);
+	return 0;
+}
+
+int handle_revoke(struct call *call)
+{
+	uint64_t id = call->request->revoke->id;
+	struct region *region = registry_find(&regions, id);
+	struct window *window = registry_find(&windows, id);
+	struct qp *qp = registry_find(&qps, id);
+
+	if (region)
+		return revoke_region(call, region);
+	if (window && window_is_live(window))
+		return revoke_window(call, window);
+	if (qp && qp_is_live(qp))
+		return revoke_qp(call, qp);
+	return error_limit(&call->error, RBK_E_BAD_HANDLE, "id", id, 0,
+			   "no region, window or QP has id %" PRIu64 "; take the id from a listing",
+			   id);
+}
+
+int handle_kick(struct call *call)
+{
+	uint64_t id = call->request->kick->id;
+	struct session *session = registry_find(&sessions, id);
+	struct error reason;
+
+	/* It has waited for the session, which is now gone. */
+	if (call->object)
+		return call->session_failure
+			       ? error_not_destroyed(&call->error, call->session_failure)
+			       : 0;
+	if (!session || session == call->session)
+		return error_limit(&call->error, RBK_E_BAD_HANDLE, "id", id, 0,
+				   "no other client has id %" PRIu64
+				   "; take the id from `rdmabrokerctl clients`",
+				   id);
+	record(call, session->domain, "kicked", "client", id);
+	error_set(&reason, RBK_E_REVOKED, NULL, "an administrator ended the session");
+	call->object = call;
+	call_wait_for_session(call, session);
+	session_end(session, &reason);
+	return 0;
+}

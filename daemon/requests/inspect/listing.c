@@ -1,0 +1,125 @@
+#include "daemon/requests/inspect/listing.h"
+
+#include <string.h>
+
+#include "daemon/tenant/audit.h"
+#include "daemon/queue/qp-state.h"
+#include "daemon/region/region.h"
+#include "daemon/requests/inspect/rows.h"
+
+/*
+ * With the page's own limits, this bounds how long one request keeps the loop from other clients.
+ */
+#define OBJECTS_SEEN_MAX 4096
+
+static bool is_shown(const struct listing_kind *kind, const void *object, uint64_t id,
+		     const char *only, uint64_t about)
+{
+	const char *domain = kind->domain_of(object);
+
+	if (!domain || (*only && strcmp(domain, only) != 0 &&
+			!(kind->is_shared_with && kind->is_shared_with(object, only))))
+		return false;
+	return !about || about == id || (kind->relates_to && kind->relates_to(object, about));
+}
+
+struct walk {
+	const struct listing_kind *kind;
+	const char *domain;
+	uint64_t about;
+	const char *name; /* of a region, or "" */
+	uint64_t next;	  /* 0 again after the last object */
+	size_t seen;
+	size_t shown;
+};
+
+static struct region *next_named(struct walk *walk)
+{
+	struct region *next = NULL;
+
+	registry_for_each(struct domain, domain, &domains) {
+		struct region *region = region_find(domain, walk->name);
+
+		if (region && region->id > walk->next && (!next || region->id < next->id))
+			next = region;
+	}
+	walk->seen += domains.count;
+	if (next)
+		walk->next = next->id;
+	return next;
+}
+
+/* It passes over what cannot be meant. NULL after the last. */
+static void *next_candidate(struct walk *walk)
+{
+	if (*walk->name)
+		return next_named(walk);
+	if (!walk->about || walk->kind->relates_to)
+		return registry_next(walk->kind->objects, &walk->next);
+	if (walk->next >= walk->about)
+		return NULL;
+	walk->next = walk->about;
+	return registry_find(walk->kind->objects, walk->about);
+}
+
+/* NULL at the end of the page. */
+static void *next_shown(struct walk *walk)
+{
+	while (walk->seen++ < OBJECTS_SEEN_MAX && walk->shown < walk->kind->objects_max) {
+		void *object = next_candidate(walk);
+
+		if (!object) {
+			walk->next = 0;
+			break;
+		}
+		if (is_shown(walk->kind, object, walk->next, walk->domain, walk->about)) {
+			walk->shown++;
+			return object;
+		}
+	}
+	return NULL;
+}
+
+static bool query_qps(struct walk walk, struct barrier *barrier)
+{
+	bool any = false;
+
+	for (struct qp *qp; (qp = next_shown(&walk));)
+		any |= qp_query_state(qp, barrier);
+	return any;
+}
+
+int handle_list(struct call *call)
+{
+	const Rbk__List *request = call->request->list;
+	struct walk walk = {
+		.kind = listing_kind(request->kind),
+		.domain = call->session->admin ? request->domain : call->session->domain->name,
+		.about = request->about,
+		.name = request->kind == RBK__LIST__KIND__REGIONS ? request->name : "",
+		.next = request->after,
+	};
+	Rbk__Listing listing = RBK__LISTING__INIT;
+	CLEANUP(page_close) struct page page = { 0 };
+
+	if (!walk.kind)
+		return error_limit(&call->error, RBK_E_UNSUPPORTED, "kind", (uint32_t)request->kind,
+				   0, "the daemon has no listing of kind %d", request->kind);
+	if (*request->domain && !audit_shows(call->session, request->domain)) {
+		CALL_REPLY(call, -1, LISTING, listing, &listing);
+		return 0;
+	}
+	if (request->kind == RBK__LIST__KIND__QPS && !call->has_asked_devices) {
+		call->has_asked_devices = true;
+		if (query_qps(walk, call_step_begin(call)))
+			return call_step_wait(call);
+	}
+	if (page_open(&page) < 0)
+		return error_no_memory(&call->error);
+	page.domain = walk.domain;
+	for (void *object; page_has_room(&page) && (object = next_shown(&walk));)
+		walk.kind->add(&page, &listing, object);
+	listing.next = walk.next;
+	CALL_REPLY(call, -1, LISTING, listing, &listing);
+	return 0;
+}

@@ -1,0 +1,197 @@
+#include "daemon/server/listening-socket.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <systemd/sd-daemon.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/base/shortage.h"
+#include "daemon/config/accounts.h"
+#include "daemon/server/client.h"
+#include "daemon/server/inbox.h"
+
+static unsigned int door_count;
+/* Given up when the fds run out, so that a client can be told instead of left waiting. */
+static int spare_fd = -1;
+
+static void keep_spare_fd(void)
+{
+	if (spare_fd < 0)
+		spare_fd = open("/", O_PATH | O_CLOEXEC);
+}
+
+static int accept_one(const struct door *door)
+{
+	return accept4(door->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+}
+
+static bool turn_away_for_lack_of_fds(const struct door *door)
+{
+	struct error error;
+
+	close_fd(&spare_fd);
+	int socket = accept_one(door);
+	if (socket >= 0) {
+		error_system(&error, EMFILE, "accept another client");
+		client_turn_away(socket, &error);
+	}
+	keep_spare_fd();
+	return socket >= 0;
+}
+
+static void on_pause_over(struct retry *pause)
+{
+	if (event_add(container_of(pause, struct door, pause)->watch, NULL) < 0)
+		loop_retry(pause, on_pause_over);
+}
+
+static void on_connection(int fd, short what, void *argument)
+{
+	struct door *door = argument;
+
+	/* A worker may have taken its place when it was last given up. */
+	keep_spare_fd();
+
+	int socket = accept_one(door);
+	if (socket >= 0) {
+		client_admit(socket, door->admin, door->domain);
+		return;
+	}
+	if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
+		return;
+	if ((errno == EMFILE || errno == ENFILE) && turn_away_for_lack_of_fds(door))
+		return;
+	/* The socket stays readable, so trying again at once would spin. */
+	event_del(door->watch);
+	loop_retry(&door->pause, on_pause_over);
+}
+
+static int remove_stale(const struct sockaddr_un *address, struct error *error)
+{
+	const char *path = address->sun_path;
+	struct stat status;
+
+	if (lstat(path, &status) < 0)
+		return is_shortage(errno) ? error_system(error, errno, "examine %s", path) : 0;
+	if (!S_ISSOCK(status.st_mode))
+		return error_set(error, RBK_E_IN_USE, "socket", "%s is not a socket; move it away",
+				 path);
+
+	CLEANUP(close_fd)
+	int probe = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	bool answered = probe >= 0 &&
+			connect(probe, (const struct sockaddr *)address, sizeof(*address)) == 0;
+	if (!answered && is_shortage(errno))
+		return error_system(error, errno, "find out if %s is in use", path);
+	if (answered || errno == EAGAIN)
+		return error_set(
+			error, RBK_E_IN_USE, "socket",
+			"another rdmabrokerd, or its socket unit, is already listening on %s; "
+			"stop it, or use another path",
+			path);
+	return unlink(path) < 0 ? error_system(error, errno, "remove the stale socket %s", path)
+				: 0;
+}
+
+int door_set_mode(const struct door *door, mode_t mode)
+{
+	/* A container that can write to the folder could put a link in the socket's place. */
+	return fchmodat(AT_FDCWD, door->path, mode, AT_SYMLINK_NOFOLLOW);
+}
+
+/* Failing that, it is closed to groups: the daemon's own may be one that every user is in. */
+static void give_to_group(struct door *door, const char *group)
+{
+	id_t id;
+	int result = account_look_up(ACCOUNT_GROUP, group, &id);
+
+	if (result == 0 && lchown(door->path, (uid_t)-1, id) < 0)
+		result = -errno;
+	if (result < 0)
+		door->mode &= ~(mode_t)S_IRWXG;
+	if (result < 0 && result != -ENOENT)
+		log_warning("cannot give %s to the group %s (%s), so it admits only the daemon's "
+			    "user; add that user to %s",
+			    door->path, group, strerror(-result), group);
+}
+
+static int make_socket(struct door *door, const char *group, struct error *error)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	memcpy(address.sun_path, door->path, sizeof(door->path));
+	if (remove_stale(&address, error) < 0)
+		return error_result(error);
+	door->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	door->bound =
+		door->fd >= 0 && bind(door->fd, (struct sockaddr *)&address, sizeof(address)) == 0;
+	if (door->bound && group)
+		give_to_group(door, group);
+	/* Nobody can connect before listen(), by when the group and the mode are right. */
+	if (!door->bound || door_set_mode(door, door->mode) < 0 || listen(door->fd, SOMAXCONN) < 0)
+		return error_system(error, errno, "listen on %s", door->path);
+	return 0;
+}
+
+static int adopt_socket(struct door *door, struct error *error)
+{
+	if (sd_is_socket_unix(door->fd, SOCK_SEQPACKET, 1, NULL, 0) <= 0)
+		return error_set(error, RBK_E_INVALID_ARGUMENT, "socket",
+				 "systemd passed the wrong kind of socket for %s; "
+				 "use ListenSequentialPacket= with Accept=no",
+				 door->path);
+	return fcntl(door->fd, F_SETFL, O_NONBLOCK) < 0
+		       ? error_system(error, errno, "use %s", door->path)
+		       : 0;
+}
+
+static int prepare(struct door *door, const char *path, const char *group, struct error *error)
+{
+	if (strlen(path) >= sizeof(door->path))
+		return error_set(
+			error, RBK_E_INVALID_ARGUMENT, "socket",
+			"a socket's path may have %zu bytes, and %s has more; use a shorter one",
+			sizeof(door->path) - 1, path);
+	copy_string(door->path, sizeof(door->path), path);
+	if ((door->fd < 0 ? make_socket(door, group, error) : adopt_socket(door, error)) < 0)
+		return error_result(error);
+	door->watch = loop_watch(door->fd, on_connection, door);
+	return door->watch ? 0 : error_no_memory(error);
+}
+
+struct door *door_open(const char *path, mode_t mode, const char *group, int inherited,
+		       struct error *error)
+{
+	struct door *door = calloc(1, sizeof(*door));
+
+	if (!door) {
+		close_fd(&inherited);
+		error_no_memory(error);
+		return NULL;
+	}
+	door_count++;
+	keep_spare_fd();
+	list_init(&door->link);
+	door->fd = inherited;
+	door->mode = mode;
+	if (prepare(door, path, group, error) == 0)
+		return door;
+	door_close(door);
+	return NULL;
+}
+
+void door_close(struct door *door)
+{
+	if (!door)
+		return;
+	list_remove(&door->link);
+	loop_cancel(&door->watch);
+	loop_retry_cancel(&door->pause);
+	if (door->bound)
+		unlink(door->path);
+	inbox_close(&door->fd);
+	free(door);
+	if (!--door_count)
+		close_fd(&spare_fd);
+}

@@ -1,0 +1,248 @@
+#include "daemon/tenant/call.h"
+
+#include <string.h>
+
+#include "daemon/base/loop.h"
+#include "daemon/tenant/audit.h"
+#include "daemon/tenant/passed-fd.h"
+#include "daemon/tenant/session.h"
+
+#define PROGRESS_PERIOD_MS 100
+
+int call_reply_with_fds(struct call *call, Rbk__Reply *reply, const struct wire_fds *fds)
+{
+	if (fds->count &&
+	    call->session->ops->afford_fds(call->session, fds->count, &call->error) < 0)
+		return error_result(&call->error);
+	call->replied = true;
+	reply->id = call->id;
+	call->session->ops->send(call->session, reply, fds);
+	return 0;
+}
+
+int call_refuse(struct call *call, Rbk__Error *wire)
+{
+	call->replied = true;
+	session_refuse(call->session, call->id, wire);
+	return error_result(&call->error);
+}
+
+void call_detach(struct call *call)
+{
+	if (!call->request)
+		return;
+	rbk__request__free_unpacked(call->request, NULL);
+	call->request = NULL;
+	call->session->load -= call->weight;
+	call->session->ops->load_changed(call->session);
+}
+
+int error_not_destroyed(struct error *error, int result)
+{
+	return error_set(error, RBK_E_DEVICE_FAILURE, NULL,
+			 "the device refused to destroy the object (%s), so peers may still have "
+			 "access; end all of the domain's sessions and regions on the device",
+			 strerror(-result));
+}
+
+static void finish(struct barrier *barrier)
+{
+	struct call *call = container_of(barrier, struct call, barrier);
+	struct session *session = call->session;
+	Rbk__Empty done = RBK__EMPTY__INIT;
+
+	/* The old daemon may have got halfway, and left the QP in a state that the client never
+	 * chose. */
+	if (call->is_replay &&
+	    (call->error.code == RBK_E_QP_STATE || call->error.code == RBK_E_QP_TRANSITION))
+		error_set(&call->error, RBK_E_RESTARTED, NULL,
+			  "the daemon restarted while it was moving the QP; try again with a new "
+			  "or reset QP");
+	if (barrier->failure && !call_failed(call))
+		error_not_destroyed(&call->error, barrier->failure);
+	if (!call->replied && call_failed(call))
+		session_refuse_with(session, call->id, call->operation, &call->error);
+	else if (!call->replied)
+		CALL_REPLY(call, -1, DONE, done, &done);
+	passed_fd_release(call->passed);
+	call_detach(call);
+	list_remove(&call->session_link);
+	free(call->scratch);
+	free(call);
+	barrier_leave(&session->teardown);
+}
+
+int call_start(struct session *session, Rbk__Request *request, struct passed_fd *passed,
+	       unsigned int weight, const char *operation, call_handler *handler)
+{
+	struct call *call = calloc(1, sizeof(*call));
+
+	if (!call)
+		return -ENOMEM;
+	call->barrier = barrier_open(finish);
+	call->session = session;
+	call->id = request->id;
+	call->operation = operation;
+	call->handler = handler;
+	call->request = request;
+	call->passed = passed;
+	call->weight = weight;
+	call->is_replay = request->replay;
+	list_append(&session->calls, &call->session_link);
+	barrier_enter(&session->teardown);
+	session->load += weight;
+	request_count++;
+	handler(call);
+	session->ops->load_changed(session);
+	barrier_leave(&call->barrier);
+	return 0;
+}
+
+static void run_job(struct job *job)
+{
+	struct call *call = container_of(job, struct call, job);
+
+	call->run(call);
+}
+
+static void job_done(struct job *job)
+{
+	struct call *call = container_of(job, struct call, job);
+
+	loop_cancel(&call->progress_timer);
+	if (call->done)
+		call->done(call);
+	barrier_leave(&call->barrier);
+}
+
+void call_run(struct call *call, struct strand *strand, call_handler *run,
+	      void (*done)(struct call *call))
+{
+	call->run = run;
+	call->done = done;
+	barrier_enter(&call->barrier);
+	job_submit(&call->job, session_lane(call->session), strand, run_job, job_done);
+}
+
+static void do_nothing(struct job *job)
+{
+}
+
+void call_await_strand(struct call *call, struct strand *strand, void (*done)(struct call *call))
+{
+	call->done = done;
+	barrier_enter(&call->barrier);
+	job_submit(&call->job, &call->session->domain->ending_lane, strand, do_nothing, job_done);
+}
+
+static void resume(struct call *call, const struct error *error)
+{
+	call->awaits_session = false;
+	if (error)
+		call->error = *error;
+	else if (call_check_wanted(call) == 0)
+		call->handler(call);
+	barrier_leave(&call->barrier);
+}
+
+static void step_done(struct barrier *step)
+{
+	resume(container_of(step, struct call, step), NULL);
+}
+
+struct barrier *call_step_begin(struct call *call)
+{
+	call->step = barrier_open(step_done);
+	return &call->step;
+}
+
+int call_step_wait(struct call *call)
+{
+	barrier_enter(&call->barrier);
+	barrier_leave(&call->step);
+	return CALL_WAITING;
+}
+
+void calls_resume(struct list *waiters, const struct error *error)
+{
+	struct list calls;
+
+	list_take_all(&calls, waiters);
+	/* Resuming one can take others off the list. */
+	for (struct call *call; (call = list_first(&calls, struct call, link));) {
+		list_remove(&call->link);
+		resume(call, error);
+	}
+}
+
+void call_wait_for_session(struct call *call, struct session *other)
+{
+	call_wait(call, &other->waiters);
+	call->awaits_session = true;
+}
+
+static void cancel(struct call *call)
+{
+	call->effort.cancelled = true;
+	if (!call->awaits_session)
+		return;
+	list_remove(&call->link);
+	resume(call, NULL);
+}
+
+void calls_cancel(struct session *session)
+{
+	list_for_each(struct call, call, &session->calls, session_link)
+		cancel(call);
+}
+
+int handle_cancel(struct call *call)
+{
+	list_for_each(struct call, other, &call->session->calls, session_link)
+		if (other != call && other->id == call->request->cancel->id)
+			cancel(other);
+	return 0;
+}
+
+int call_check_wanted(struct call *call)
+{
+	if (call->effort.cancelled && !call->session->ending)
+		return error_set(&call->error, RBK_E_CANCELLED, NULL, "the request was cancelled");
+	return session_check_alive(call->session, &call->error);
+}
+
+static void on_progress_due(int fd, short what, void *argument)
+{
+	struct call *call = argument;
+	Rbk__Event event = RBK__EVENT__INIT;
+	uint64_t done = call->effort.bytes_done;
+
+	event.kind = RBK__EVENT__KIND__PROGRESS;
+	event.object = call->id;
+	event.bytes_done = MIN(done, call->progress_total);
+	event.bytes_total = call->progress_total;
+	if (!call->session->ops->is_behind(call->session))
+		session_send_event(call->session, &event);
+	loop_timer_restart(call->progress_timer, PROGRESS_PERIOD_MS);
+}
+
+void call_report_progress(struct call *call, uint64_t total)
+{
+	call->progress_total = total;
+	call->progress_timer = loop_timer(0, on_progress_due, call);
+}
+
+void call_explain_bad_handle(struct call *call, const char *kind, uint64_t id)
+{
+	const struct refused *refused = &call->session->refused;
+
+	if (refused->result && id >= refused->first_id && id <= refused->last_id)
+		error_not_destroyed(&call->error, refused->result);
+	else if (call->session->restored && id && id <= record_inherited_ids())
+		error_limit(&call->error, RBK_E_RESTARTED, kind, id, 0,
+			    "the %s with id %" PRIu64 " did not survive the daemon's restart", kind,
+			    id);
+	else
+		error_limit(&call->error, RBK_E_BAD_HANDLE, kind, id, 0,
+			    "this session has no %s with id %" PRIu64, kind, id);
+}

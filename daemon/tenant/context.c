@@ -1,0 +1,206 @@
+#include "daemon/tenant/context.h"
+
+#include <string.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/queue/cq.h"
+#include "daemon/tenant/datapath.h"
+#include "daemon/queue/qp.h"
+#include "daemon/tenant/save.h"
+#include "daemon/record/store.h"
+
+#define FDS_PER_CONTEXT 5
+#define EVENTS_PER_TURN 64
+#define WARNINGS_BURST 10
+
+static struct rate_limit warnings;
+
+static void on_device_event(int fd, short what, void *argument)
+{
+	struct context *context = argument;
+	struct dev_event event;
+
+	for (int i = 0; i < EVENTS_PER_TURN; i++) {
+		int result = context->dev.backend->next_event(&context->dev, &event);
+
+		if (result < 0) {
+			/* After any other failure the fd would stay readable for ever. */
+			if (result != -EAGAIN)
+				loop_cancel(&context->watch);
+			return;
+		}
+		if (event.type == IBV_EVENT_CQ_ERR)
+			cq_report_overrun(context, event.id);
+		else
+			qp_report_event(context, &event);
+	}
+}
+
+static void close_on_worker(struct job *job)
+{
+	struct context *context = container_of(job, struct context, job);
+
+	if (context->ready)
+		context->dev.backend->close(&context->dev);
+}
+
+static void closed(struct job *job)
+{
+	struct context *context = container_of(job, struct context, job);
+	struct barrier *barrier = context->closing;
+
+	device_drop_context(context->dev.device);
+	debt_repay(context->domain, context->debt);
+	charge_refund(&context->charge);
+	free(context);
+	barrier_leave(barrier);
+}
+
+struct context *context_ref(struct context *context)
+{
+	context->references++;
+	return context;
+}
+
+void context_unref(struct context *context, struct barrier *barrier)
+{
+	if (--context->references)
+		return;
+	record_drop(&context->slot);
+	store_remove(context->dev.event_fd);
+	store_remove(context->dev.fd);
+	list_remove(&context->link);
+	loop_cancel(&context->watch);
+	context->closing = barrier_enter(barrier);
+	job_submit(&context->job, &context->domain->ending_lane, NULL, close_on_worker, closed);
+}
+
+void context_settle(struct context *context, struct charge *charge, int result, const char *kind)
+{
+	if (result == 0) {
+		charge_refund(charge);
+		return;
+	}
+	if (rate_limit_allows(&warnings, WARNINGS_BURST))
+		log_warning(
+			"%s refused to destroy a %s of domain %s (%s); it counts against the quota "
+			"until the domain holds nothing else there",
+			context->dev.device->name, kind, context->domain->name, strerror(-result));
+	if (charge->domain == context->domain)
+		charge_leave_as_debt(charge, context->debt);
+	else
+		charge_refund(charge);
+}
+
+static int open_on_worker(struct call *call)
+{
+	struct context *context = call->object;
+	int result = context->dev.backend->open(&context->dev);
+
+	return result < 0
+		       ? device_error(&call->error, context->dev.device, result, "open a context")
+		       : 0;
+}
+
+int context_watch(struct context *context)
+{
+	context->watch = loop_watch(context->dev.event_fd, on_device_event, context);
+	return context->watch ? 0 : -ENOMEM;
+}
+
+static void persist(struct context *context)
+{
+	if (context->dev.backend->survives_restart && record_is_kept() &&
+	    store_put(STORE_CONTEXT, context->id, context->dev.fd))
+		store_put(STORE_EVENTS, context->id, context->dev.event_fd);
+	save_context(context);
+}
+
+static void opened(struct call *call)
+{
+	struct context *context = call->object;
+
+	context->ready = !call_failed(call);
+	if (context->ready && context_watch(context) < 0)
+		error_no_memory(&call->error);
+	if (!call_failed(call))
+		persist(context);
+
+	if (call_failed(call))
+		list_remove(&context->link);
+	/* An adapter can run out of what only the direct path needs. The waiters choose again. */
+	if (call->error.code == RBK_E_UNSUPPORTED && context->dev.backend->driver &&
+	    context->domain->policy.datapath == RBK_DATAPATH_AUTO) {
+		datapath_distrust(context->dev.device, "its direct path has stopped working",
+				  &call->error);
+		call->error = (struct error){ 0 };
+	}
+
+	struct error failure = call->error;
+	calls_resume(&context->waiters, failure.code != RBK_OK ? &failure : NULL);
+	context_unref(context, NULL);
+}
+
+struct context *context_new(struct domain *domain, struct device *device,
+			    const struct backend *backend, uint64_t id, struct error *error)
+{
+	struct context *context = calloc(1, sizeof(*context));
+
+	if (!context) {
+		error_no_memory(error);
+		return NULL;
+	}
+	if (charge_take(&context->charge, domain, COST([RESOURCE_FDS] = FDS_PER_CONTEXT), error) <
+	    0) {
+		free(context);
+		return NULL;
+	}
+	context->id = id ? id : id_next();
+	context->dev = (struct dev_context){ backend, device, .fd = -1, .event_fd = -1 };
+	device->contexts++;
+	context->domain = domain;
+	context->references = 1;
+	list_init(&context->waiters);
+	list_init(&context->programs_pds);
+	list_append(&domain->contexts, &context->link);
+	return context;
+}
+
+int context_open(struct call *call, struct device *device, const struct backend *backend)
+{
+	struct context *context =
+		context_new(call->session->domain, device, backend, 0, &call->error);
+
+	if (!context)
+		return error_result(&call->error);
+	call->object = context;
+	call_run(call, NULL, open_on_worker, opened);
+	return call_wait(call, &context->waiters);
+}
+
+struct context *context_find(struct domain *domain, const struct device *device,
+			     const struct backend *backend)
+{
+	list_for_each(struct context, context, &domain->contexts, link)
+		if (context->dev.device == device && context->dev.backend == backend)
+			return context;
+	return NULL;
+}
+
+uint32_t context_max_send_depth(const struct context *context, const struct ibv_qp_cap *cap)
+{
+	const struct dev_context *dev = &context->dev;
+
+	return dev->backend->max_send_depth ? dev->backend->max_send_depth(dev, cap) : UINT32_MAX;
+}
+
+struct device_limits context_limits(const struct context *context)
+{
+	static const struct ibv_qp_cap smallest = { .max_send_sge = 1 };
+	struct device_limits limits = context->dev.device->limits;
+
+	limits.max_queue_depth =
+		MIN(limits.max_queue_depth, context_max_send_depth(context, &smallest));
+	return limits;
+}

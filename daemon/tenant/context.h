@@ -1,0 +1,44 @@
+/* A domain's verbs context on one device. */
+#pragma once
+
+#include "daemon/tenant/session.h"
+#include "daemon/device/backend.h"
+
+struct context {
+	uint64_t id;
+	struct dev_context dev;
+	struct list link; /* in its domain */
+	struct domain *domain;
+	unsigned int references;
+	bool ready;
+	record_slot slot;
+	struct list waiters;
+	struct event *watch;
+	struct registration *by_rkey;
+	struct qp *qps_by_number;
+	struct pd *named_pds;
+	struct list programs_pds; /* oldest first */
+	struct charge charge;
+	/* For objects that the kernel would not destroy, until the context closes. */
+	uint64_t debt[RESOURCE_COUNT];
+	struct barrier *closing;
+	struct job job;
+};
+
+/* Not yet open, with one reference. `id` is 0 unless it is being restored. NULL if refused. */
+struct context *context_new(struct domain *domain, struct device *device,
+			    const struct backend *backend, uint64_t id, struct error *error);
+/* Opens one for the call's domain, and returns CALL_WAITING or a refusal. */
+int context_open(struct call *call, struct device *device, const struct backend *backend);
+struct context *context_find(struct domain *domain, const struct device *device,
+			     const struct backend *backend);
+/* The device's, narrowed to what the context's back end can do. */
+struct device_limits context_limits(const struct context *context);
+/* For requests as large as `cap` allows. */
+uint32_t context_max_send_depth(const struct context *context, const struct ibv_qp_cap *cap);
+int context_watch(struct context *context);
+struct context *context_ref(struct context *context);
+/* If that was the last reference, `barrier` waits for the context to close. */
+void context_unref(struct context *context, struct barrier *barrier);
+/* Settles the charge of an object whose destruction gave `result`. */
+void context_settle(struct context *context, struct charge *charge, int result, const char *kind);

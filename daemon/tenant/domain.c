@@ -1,0 +1,59 @@
+#include "daemon/tenant/domain.h"
+
+#include <assert.h>
+#include <string.h>
+
+struct registry domains;
+
+struct domain *domain_find(uid_t uid, const char *name)
+{
+	registry_for_each(struct domain, domain, &domains)
+		if (domain->uid == uid && (uid != NO_UID || strcmp(domain->name, name) == 0))
+			return domain;
+	return NULL;
+}
+
+struct domain *domain_find_by_name(const char *name)
+{
+	registry_for_each(struct domain, domain, &domains)
+		if (strcmp(domain->name, name) == 0)
+			return domain;
+	return NULL;
+}
+
+struct domain *domain_new(uid_t uid, const char *name)
+{
+	struct domain *domain = calloc(1, sizeof(*domain));
+
+	if (!domain || registry_add(&domains, domain, &domain->id) < 0) {
+		free(domain);
+		return NULL;
+	}
+	domain->references = 1;
+	domain->uid = uid;
+	copy_string(domain->name, sizeof(domain->name), name);
+	lane_init(&domain->lane);
+	lane_init(&domain->ending_lane);
+	lane_init(&domain->query_lane);
+	lane_init(&domain->path_lane);
+	lane_init(&domain->tcp_lane);
+	list_init(&domain->contexts);
+	return domain;
+}
+
+struct domain *domain_ref(struct domain *domain)
+{
+	domain->references++;
+	return domain;
+}
+
+void domain_unref(struct domain *domain)
+{
+	if (!domain || --domain->references)
+		return;
+	for (int resource = 0; resource < RESOURCE_COUNT; resource++)
+		assert(domain->usage[resource] == 0);
+	record_drop(&domain->definition.slot);
+	registry_remove(&domains, domain->id);
+	free(domain);
+}

@@ -1,0 +1,47 @@
+/* The unit of trust: a policy, a quota, and a context on each device in use. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/base/registry.h"
+#include "daemon/base/worker.h"
+#include "daemon/tenant/definition.h"
+
+#define NO_UID ((uid_t) - 1)
+
+struct region;
+
+struct domain {
+	uint64_t id;
+	unsigned int references;
+	uid_t uid; /* NO_UID for a named domain */
+	bool configured;
+	char name[RBK_NAME_MAX + 1];
+
+	/* These are a named domain's. */
+	struct definition definition;
+	const struct config_domain *section;	  /* in force, or NULL */
+	const struct config_domain *next_section; /* while a reload is being prepared */
+	bool restoring; /* it has a reference until its objects have been restored */
+
+	struct policy policy;
+	uint64_t usage[RESOURCE_COUNT];
+	uint64_t witness_count;
+	struct lane lane;
+	struct lane ending_lane; /* so that ending access never waits behind making things */
+	struct lane query_lane;	 /* nor does a listing */
+	struct lane path_lane;	 /* nor making things behind a slow ibacm */
+	struct lane tcp_lane;	 /* nor anything behind iWARP peers that are silent */
+	struct list contexts;
+	struct region *named_regions;
+};
+
+extern struct registry domains;
+
+/* A user's by its uid, or with NO_UID a named one by its name. */
+struct domain *domain_find(uid_t uid, const char *name);
+struct domain *domain_find_by_name(const char *name);
+/* Returns a reference. It has no policy yet. NULL if out of memory. */
+struct domain *domain_new(uid_t uid, const char *name);
+struct domain *domain_ref(struct domain *domain);
+void domain_unref(struct domain *domain);

@@ -1,0 +1,39 @@
+#include "daemon/tenant/passed-fd.h"
+
+#include "daemon/tenant/domain.h"
+
+struct passed_fd *passed_fd_reserve(struct domain *domain)
+{
+	struct passed_fd *passed = domain ? calloc(1, sizeof(*passed)) : NULL;
+	struct error unused;
+
+	if (!passed ||
+	    charge_take(&passed->charge, domain, COST([RESOURCE_FDS] = 1), &unused) < 0) {
+		free(passed);
+		return NULL;
+	}
+	passed->fd = -1;
+	return passed;
+}
+
+static void close_on_worker(struct job *job)
+{
+	close_fd(&container_of(job, struct passed_fd, job)->fd);
+}
+
+static void closed(struct job *job)
+{
+	struct passed_fd *passed = container_of(job, struct passed_fd, job);
+
+	charge_refund(&passed->charge);
+	free(passed);
+}
+
+void passed_fd_release(struct passed_fd *passed)
+{
+	if (passed && passed->fd >= 0)
+		job_submit(&passed->job, &passed->charge.domain->lane, NULL, close_on_worker,
+			   closed);
+	else if (passed)
+		closed(&passed->job);
+}

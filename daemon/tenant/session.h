@@ -1,0 +1,116 @@
+/* One client, as the broker sees it: who it is and what it owns. */
+#pragma once
+
+#include "daemon/base/log.h"
+#include "daemon/tenant/call.h"
+#include "daemon/tenant/domain.h"
+#include "daemon/tenant/identity.h"
+#include "daemon/tenant/quota.h"
+#include "daemon/device/device.h"
+#include "daemon/record/record.h"
+
+/* How the broker reaches the client. None of these ends the session before it returns. */
+struct session_ops {
+	void (*send)(struct session *session, const Rbk__Reply *reply, const struct wire_fds *fds);
+	/* Its state or load changed, and so perhaps whether to read more requests. */
+	void (*load_changed)(struct session *session);
+	/* Whether the client has yet to make room for earlier messages. */
+	bool (*is_behind)(struct session *session);
+	/* Whether the client has died or hung up, which the loop may not have noticed yet. */
+	bool (*is_gone)(struct session *session);
+	/* Gives its socket to the keeper. */
+	void (*persist)(struct session *session);
+	/* Pays for fds that are about to be sent, until the client has read them. */
+	int (*afford_fds)(struct session *session, unsigned int count, struct error *error);
+	/* Also drops its reference to its domain. */
+	void (*free)(struct session *session);
+};
+
+/* Objects that a device would not destroy. Those with an id in between are taken for such too. */
+struct refused {
+	int result; /* 0 if there has been none */
+	uint64_t first_id;
+	uint64_t last_id;
+};
+
+struct session {
+	uint64_t id;
+	const struct session_ops *ops;
+	struct identity identity;
+	uint64_t started_ms;
+	bool admin;
+	bool greeting;
+	bool ending;
+	bool is_resumable;
+	bool was_dismissed;		   /* it has been sent CLOSING */
+	struct domain *domain;		   /* NULL until it has said hello */
+	char device[RBK_DEVICE_NAME_SIZE]; /* its default; "" until it has chosen or used one */
+	bool device_is_implied;		   /* the daemon chose that, and not the client */
+	bool require_direct;
+	char pd_name[RBK_NAME_MAX + 1]; /* of its default PDs; "" if they are its own */
+	uint64_t program;		/* as in its hello */
+	uint64_t
+		drivers; /* a bit for the driver_id of each optional back end that the client has */
+	unsigned int load;
+	uint64_t goodbye_id;
+	record_slot slot;
+	bool restored;
+	bool doomed; /* restored only to be ended */
+	/* The latest delete, which a replay must not carry out on another region of that name. */
+	uint64_t delete_request;
+	uint64_t deleted_region;
+	struct charge charge;
+	struct barrier teardown;
+	struct barrier unbinding;
+	struct list waiters; /* calls of others, until it is gone */
+	struct list calls;
+	struct rate_limit log_limit;
+	struct list watch_link;
+	uint64_t missed; /* events, as a watcher */
+	uint32_t hold_count;
+
+	struct ending *endings; /* by id */
+	struct refused refused;
+	struct list attachments;
+	struct list pds;
+	struct list holds;
+	struct list mws;
+	struct list cqs;
+	struct list qps;
+	struct list listeners;
+};
+
+extern struct registry sessions;
+
+/* The caller has filled in `identity` and `admin`, and for a restored one `id`. */
+int session_init(struct session *session, const struct session_ops *ops);
+int session_charge(struct session *session, struct domain *domain, struct error *error);
+/* Destroys what it owns, and then frees it, perhaps at once. A `reason` is told to the client. */
+void session_end(struct session *session, const struct error *reason);
+int session_check_alive(const struct session *session, struct error *error);
+struct lane *session_lane(struct session *session);
+int session_check_access(const struct session *session, uint32_t access, struct error *error);
+/* An empty name finds the session's default, which stays from then on. */
+int session_find_device(struct session *session, const char *name, struct device **device,
+			struct error *error);
+/* The same, but a default that is still open stays open. */
+int session_peek_device(struct session *session, const char *name, struct device **device,
+			struct error *error);
+/* Makes it the default, unless the session has one. */
+void session_propose_default(struct session *session, const struct device *device);
+bool session_names_device(const struct session *session);
+/* A session goes on knowing a device by the name that it had when the session first used it. */
+const char *session_device_name(struct session *session, const struct device *device);
+bool session_may_use(const struct session *session, const struct device *device);
+int session_check_device(const struct session *session, const struct device *device,
+			 struct error *error);
+
+void session_refuse(struct session *session, uint64_t id, Rbk__Error *error);
+void session_refuse_with(struct session *session, uint64_t id, const char *operation,
+			 const struct error *error);
+void session_send_event(struct session *session, Rbk__Event *event);
+/* `error` may be NULL. */
+void session_notify(struct session *session, Rbk__Event__Kind kind, uint64_t object,
+		    const struct error *error);
+
+call_handler handle_goodbye, handle_ping;
