@@ -4,20 +4,20 @@
 
 #include "daemon/base/inherited.h"
 #include "daemon/base/loop.h"
-#include "daemon/tenant/admission.h"
-#include "daemon/tenant/audit.h"
-#include "daemon/memory/deferred-unmap.h"
-#include "daemon/region/region.h"
-#include "daemon/memory/reserve.h"
 #include "daemon/device/adapter.h"
-#include "daemon/requests/inspect/status.h"
+#include "daemon/memory/deferred-unmap.h"
+#include "daemon/memory/reserve.h"
 #include "daemon/record/inheritance.h"
+#include "daemon/region/region.h"
+#include "daemon/requests/inspect/status.h"
 #include "daemon/restart/restore.h"
-#include "daemon/server/sockets.h"
 #include "daemon/server/fds-in-flight.h"
+#include "daemon/server/sockets.h"
 #include "daemon/service/hotplug.h"
 #include "daemon/service/notify.h"
 #include "daemon/service/reload.h"
+#include "daemon/tenant/admission.h"
+#include "daemon/tenant/audit.h"
 #include "proto/standard-fds.h"
 #include "proto/text.h"
 
@@ -142,7 +142,7 @@ static void stop(void)
 	notify_stopping();
 	hotplug_stop();
 	sockets_close();
-	unread_stop();
+	fds_in_flight_stop();
 	registry_for_each(struct region, region, &regions)
 		region->keep_pages = true;
 	error_set(&reason, RBK_E_SESSION_LOST, NULL, "the daemon is shutting down");
@@ -152,7 +152,7 @@ static void stop(void)
 	record_leave();
 	regions_end_all();
 	reserve_stop();
-	litter_collect();
+	deferred_unmaps_flush();
 	workers_stop();
 	record_close();
 	store_stop();

@@ -1,34 +1,37 @@
-/* Counts unfinished work, and calls back when the last of it ends. A NULL barrier is allowed. */
+/*
+ * A completion counter counts unfinished work, and calls back when the last of it is done.
+ * Functions that start work take one as `pending`, which may be NULL if nobody waits.
+ */
 #pragma once
 
-struct barrier {
-	unsigned int pending;
-	void (*reached)(struct barrier *barrier);
+struct completion_counter {
+	void (*finished)(struct completion_counter *counter);
+	unsigned int count;
 	int failure; /* the negative errno of any work that failed */
 };
 
-/* The caller has entered it, and must leave. */
-static inline struct barrier barrier_open(void (*reached)(struct barrier *barrier))
+/* It starts at 1, for the caller, who calls counter_done() when it has started all the work. */
+static inline struct completion_counter counter_start(void (*finished)(struct completion_counter *))
 {
-	return (struct barrier){ .pending = 1, .reached = reached };
+	return (struct completion_counter){ .count = 1, .finished = finished };
 }
 
-static inline struct barrier *barrier_enter(struct barrier *barrier)
+static inline struct completion_counter *counter_add(struct completion_counter *counter)
 {
-	if (barrier)
-		barrier->pending++;
-	return barrier;
+	if (counter)
+		counter->count++;
+	return counter;
 }
 
-static inline void barrier_leave(struct barrier *barrier)
+static inline void counter_done(struct completion_counter *counter)
 {
-	if (barrier && --barrier->pending == 0)
-		barrier->reached(barrier);
+	if (counter && --counter->count == 0)
+		counter->finished(counter);
 }
 
-static inline void barrier_leave_with(struct barrier *barrier, int result)
+static inline void counter_done_with(struct completion_counter *counter, int result)
 {
-	if (barrier && result < 0)
-		barrier->failure = result;
-	barrier_leave(barrier);
+	if (counter && result < 0)
+		counter->failure = result;
+	counter_done(counter);
 }

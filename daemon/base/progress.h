@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-struct effort {
+struct progress {
 	atomic_bool cancelled;
 	_Atomic uint64_t bytes_done;
 };

@@ -127,7 +127,7 @@ static int add_thread(void)
 
 static void hand_to_worker(struct job *job)
 {
-	job->lane->running++;
+	job->work_queue->running++;
 	pthread_mutex_lock(&lock);
 	list_append(&runnable, &job->link);
 	unfinished++;
@@ -140,33 +140,33 @@ static void hand_to_worker(struct job *job)
 	pthread_cond_signal(&wake);
 }
 
-static void enter_lane(struct job *job)
+static void enter_work_queue(struct job *job)
 {
-	if (job->lane->running < LANE_WORKERS_MAX)
+	if (job->work_queue->running < QUEUE_WORKERS_MAX)
 		hand_to_worker(job);
 	else
-		list_append(&job->lane->waiting, &job->link);
+		list_append(&job->work_queue->waiting, &job->link);
 }
 
 static void complete(struct job *job)
 {
-	struct job *waiting = list_first(&job->lane->waiting, struct job, link);
+	struct job *waiting = list_first(&job->work_queue->waiting, struct job, link);
 	struct job *successor = NULL;
 
-	job->lane->running--;
+	job->work_queue->running--;
 	if (waiting) {
 		list_remove(&waiting->link);
 		hand_to_worker(waiting);
 	}
-	if (job->strand) {
-		successor = list_first(&job->strand->waiting, struct job, link);
-		job->strand->busy = successor;
+	if (job->serial_queue) {
+		successor = list_first(&job->serial_queue->waiting, struct job, link);
+		job->serial_queue->busy = successor;
 	}
 	if (successor)
 		list_remove(&successor->link);
 	job->done(job);
 	if (successor)
-		enter_lane(successor);
+		enter_work_queue(successor);
 	job_count--;
 }
 
@@ -185,31 +185,33 @@ static void on_finished(int fd, short what, void *unused)
 	}
 }
 
-void job_submit(struct job *job, struct lane *lane, struct strand *strand,
+void job_submit(struct job *job, struct work_queue *work_queue, struct serial_queue *serial_queue,
 		void (*run)(struct job *job), void (*done)(struct job *job))
 {
-	bool must_wait = strand && strand->busy;
+	bool must_wait = serial_queue && serial_queue->busy;
 
-	*job = (struct job){ .run = run, .done = done, .lane = lane, .strand = strand };
+	*job = (struct job){
+		.run = run, .done = done, .work_queue = work_queue, .serial_queue = serial_queue
+	};
 	job_count++;
-	if (strand)
-		strand->busy = true;
+	if (serial_queue)
+		serial_queue->busy = true;
 	if (must_wait)
-		list_append(&strand->waiting, &job->link);
+		list_append(&serial_queue->waiting, &job->link);
 	else
-		enter_lane(job);
+		enter_work_queue(job);
 }
 
-void lane_init(struct lane *lane)
+void work_queue_init(struct work_queue *work_queue)
 {
-	list_init(&lane->waiting);
-	lane->running = 0;
+	list_init(&work_queue->waiting);
+	work_queue->running = 0;
 }
 
-void strand_init(struct strand *strand)
+void serial_queue_init(struct serial_queue *serial_queue)
 {
-	list_init(&strand->waiting);
-	strand->busy = false;
+	list_init(&serial_queue->waiting);
+	serial_queue->busy = false;
 }
 
 bool workers_idle(void)

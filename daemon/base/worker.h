@@ -6,16 +6,17 @@
 #include "daemon/base/list.h"
 
 #define WORKERS_MAX 256
-#define LANE_WORKERS_MAX 8
+#define QUEUE_WORKERS_MAX 8
 
-/* The jobs of one domain. A lane gets only a share of the threads, so it cannot starve another. */
-struct lane {
+/* The jobs of one domain. A work queue gets only a share of the threads, so it cannot starve
+ * another. */
+struct work_queue {
 	struct list waiting;
 	unsigned int running;
 };
 
 /* The jobs of one object. Each starts after the one before it has run and is done. */
-struct strand {
+struct serial_queue {
 	struct list waiting;
 	bool busy;
 };
@@ -24,8 +25,8 @@ struct strand {
 struct job {
 	void (*run)(struct job *job);  /* on a worker */
 	void (*done)(struct job *job); /* then on the loop; it may free the job */
-	struct lane *lane;
-	struct strand *strand;
+	struct work_queue *work_queue;
+	struct serial_queue *serial_queue;
 	struct list link;
 };
 
@@ -36,11 +37,11 @@ bool workers_idle(void);
 /* Runs the loop until they are. */
 void workers_finish(void);
 
-void lane_init(struct lane *lane);
-void strand_init(struct strand *strand);
+void work_queue_init(struct work_queue *work_queue);
+void serial_queue_init(struct serial_queue *serial_queue);
 
-/* `strand` may be NULL. */
-void job_submit(struct job *job, struct lane *lane, struct strand *strand,
+/* `serial_queue` may be NULL. */
+void job_submit(struct job *job, struct work_queue *work_queue, struct serial_queue *serial_queue,
 		void (*run)(struct job *job), void (*done)(struct job *job));
 
 /* Starts a thread that takes no signals and has a small stack. Returns a negative errno. */

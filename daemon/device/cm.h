@@ -52,12 +52,13 @@ struct cm_link {
 	uint16_t source_lid;
 };
 
-/* Where a link runs what can block. The owner destroys the link on the same strand. */
+/* Where a link runs what can block. The owner destroys the link on the same serial queue. */
 struct cm_workers {
-	struct lane *path_lane;
-	struct lane *tcp_lane;
-	struct strand *strand;
-	struct barrier *barrier; /* keeps the QP, whose number must not pass to another meanwhile */
+	struct work_queue *path_queue;
+	struct work_queue *tcp_queue;
+	struct serial_queue *serial_queue;
+	struct completion_counter
+		*pending; /* keeps the QP, whose number must not pass to another meanwhile */
 };
 
 /* All but destroy() run on the loop. Those without an `error` return a negative errno. */

@@ -48,7 +48,7 @@ static void run_step(struct job *job)
 static void step_done(struct job *job)
 {
 	struct link *link = container_of(job, struct link, step.job);
-	struct barrier *barrier = link->step.barrier;
+	struct completion_counter *pending = link->step.pending;
 	struct cm_event event = { .type = CM_FAILED };
 	struct step *step = &link->step;
 
@@ -63,7 +63,7 @@ static void step_done(struct job *job)
 		event.type = CM_SENT;
 	if (event.error.code != RBK_OK || event.type == CM_SENT)
 		link->base.handler(link->base.owner, &event);
-	barrier_leave(barrier);
+	counter_done(pending);
 }
 
 static void start_step(struct link *link, bool uses_qp, int (*call)(struct link *link),
@@ -74,9 +74,9 @@ static void start_step(struct link *link, bool uses_qp, int (*call)(struct link 
 	link->step.explain = explain;
 	link->step.claimed = false;
 	link->step.uses_qp = uses_qp;
-	link->step.barrier = uses_qp ? barrier_enter(link->workers.barrier) : NULL;
-	job_submit(&link->step.job, uses_qp ? link->workers.tcp_lane : link->workers.path_lane,
-		   link->workers.strand, run_step, step_done);
+	link->step.pending = uses_qp ? counter_add(link->workers.pending) : NULL;
+	job_submit(&link->step.job, uses_qp ? link->workers.tcp_queue : link->workers.path_queue,
+		   link->workers.serial_queue, run_step, step_done);
 }
 
 /* Again and again, since a signal that comes just before the call does not end it. */
@@ -106,8 +106,8 @@ void link_cancel_step(struct link *link)
 		return;
 	}
 	/* It will never run, and its turn may be long in coming. */
-	barrier_leave(step->barrier);
-	step->barrier = NULL;
+	counter_done(step->pending);
+	step->pending = NULL;
 }
 
 void link_explain_no_route(const struct link *link, int errnum, struct error *error)

@@ -19,9 +19,9 @@ struct step {
 	bool uses_qp;
 	int errnum;
 	bool cancelled;
-	atomic_bool claimed;	   /* by the worker that runs it, or by a cancel that came first */
-	struct barrier *barrier;   /* while it is in that */
-	_Atomic(pthread_t) thread; /* while in the call */
+	atomic_bool claimed; /* by the worker that runs it, or by a cancel that came first */
+	struct completion_counter *pending; /* while it is in that */
+	_Atomic(pthread_t) thread;	    /* while in the call */
 	struct retry interrupting;
 };
 

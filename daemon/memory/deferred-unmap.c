@@ -13,8 +13,8 @@ struct scrap {
 };
 
 static struct list scraps = LIST_INIT_STATIC(scraps);
-static struct lane lane = { .waiting = LIST_INIT_STATIC(lane.waiting) };
-static struct strand strand = { .waiting = LIST_INIT_STATIC(strand.waiting) };
+static struct work_queue work_queue = { .waiting = LIST_INIT_STATIC(work_queue.waiting) };
+static struct serial_queue serial_queue = { .waiting = LIST_INIT_STATIC(serial_queue.waiting) };
 static struct event *timer;
 
 static void unmap(struct job *job)
@@ -27,21 +27,21 @@ static void unmapped(struct job *job)
 	free(container_of(job, struct scrap, job));
 }
 
-void litter_collect(void)
+void deferred_unmaps_flush(void)
 {
 	loop_cancel(&timer);
 	list_for_each(struct scrap, scrap, &scraps, link) {
 		list_remove(&scrap->link);
-		job_submit(&scrap->job, &lane, &strand, unmap, unmapped);
+		job_submit(&scrap->job, &work_queue, &serial_queue, unmap, unmapped);
 	}
 }
 
 static void on_delay_over(int fd, short what, void *unused)
 {
-	litter_collect();
+	deferred_unmaps_flush();
 }
 
-void litter_add(struct mapping *mapping)
+void deferred_unmap(struct mapping *mapping)
 {
 	struct scrap *scrap = malloc(sizeof(*scrap));
 
@@ -53,5 +53,5 @@ void litter_add(struct mapping *mapping)
 	*mapping = (struct mapping){ 0 };
 	list_append(&scraps, &scrap->link);
 	if (!timer && !(timer = loop_timer(DELAY_MS, on_delay_over, NULL)))
-		litter_collect();
+		deferred_unmaps_flush();
 }

@@ -4,6 +4,6 @@
 #include "daemon/memory/memory.h"
 
 /* Takes over a mapping of ordinary pages, and unmaps it soon. */
-void litter_add(struct mapping *mapping);
+void deferred_unmap(struct mapping *mapping);
 /* Hands what is waiting to the workers now. */
-void litter_collect(void);
+void deferred_unmaps_flush(void);

@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "daemon/device/memlock.h"
 #include "daemon/memory/populate.h"
 #include "daemon/tenant/quota.h"
-#include "daemon/device/memlock.h"
 
 #define PAGEMAP "/proc/self/pagemap"
 /* Present, or being migrated, which a pinned page comes back from. */
@@ -155,14 +155,14 @@ void pin_prepare_mapping(const struct mapping *mapping)
 		mlock2(mapping->pages, mapping->size, MLOCK_ONFAULT);
 }
 
-static int map_witness(struct witness *witness, const struct memory *memory, struct effort *effort,
-		       struct error *error)
+static int map_witness(struct witness *witness, const struct memory *memory,
+		       struct progress *progress, struct error *error)
 {
 	struct mapping *mapping = &witness->mapping;
 	void *start;
 
 	if (memory_map(memory, 0, memory->length, 0, mapping, &start, error) == 0 &&
-	    mapping_populate(mapping, memory, effort, error) == 0 &&
+	    mapping_populate(mapping, memory, progress, error) == 0 &&
 	    lock(mapping, memory, 0, error) == 0)
 		return 0;
 	mapping_unmap(mapping, memory->page_size);
@@ -170,7 +170,7 @@ static int map_witness(struct witness *witness, const struct memory *memory, str
 }
 
 int pin_begin(struct pin *pin, const struct memory *memory, uint64_t offset, uint64_t length,
-	      bool hands_over, struct effort *effort, struct error *error)
+	      bool hands_over, struct progress *progress, struct error *error)
 {
 	struct witness *witness = pin->witness;
 
@@ -182,7 +182,7 @@ int pin_begin(struct pin *pin, const struct memory *memory, uint64_t offset, uin
 	if (witness->mapping.pages)
 		return check_range(witness, memory, offset, length, error);
 	/* Pinning through the witness would fill any hole that a client punched meanwhile. */
-	return hands_over ? 0 : map_witness(witness, memory, effort, error);
+	return hands_over ? 0 : map_witness(witness, memory, progress, error);
 }
 
 int pin_confirm(struct pin *pin, const struct memory *memory, uint64_t offset, uint64_t length,

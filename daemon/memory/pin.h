@@ -8,9 +8,9 @@
  */
 #pragma once
 
-#include "daemon/tenant/domain.h"
 #include "daemon/base/progress.h"
 #include "daemon/memory/memory.h"
+#include "daemon/tenant/domain.h"
 
 /* A field of each registration. One that pins nothing leaves it zeroed, which all calls allow. */
 struct pin {
@@ -33,14 +33,14 @@ void pin_inherit(struct pin *pin);
 void witness_free(struct witness *witness);
 
 /*
- * The rest run on a worker, in the region's strand. The first two go around the device's call, and
- * refuse a range whose pages have been replaced.
+ * The rest run on a worker, in the region's serial queue. The first two go around the device's
+ * call, and refuse a range whose pages have been replaced.
  *
  * With `hands_over`, no client has had the memory yet, and the caller's mapping of all of it is
  * spare once it is pinned. pin_confirm() may then take that mapping, and else leaves it alone.
  */
 int pin_begin(struct pin *pin, const struct memory *memory, uint64_t offset, uint64_t length,
-	      bool hands_over, struct effort *effort, struct error *error);
+	      bool hands_over, struct progress *progress, struct error *error);
 int pin_confirm(struct pin *pin, const struct memory *memory, uint64_t offset, uint64_t length,
 		struct mapping *mapping, struct error *error);
 /* Does the slow part of a handover early, for a mapping that belongs to no region yet. */

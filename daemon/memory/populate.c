@@ -12,7 +12,7 @@ struct task {
 	const struct mapping *mapping;
 	int advice;
 	uint64_t step;
-	struct effort *effort;
+	struct progress *progress;
 	_Atomic uint64_t next;
 	atomic_int failure;
 };
@@ -25,13 +25,13 @@ static void *populate_steps(void *argument)
 	struct task *task = argument;
 	uint64_t size = task->mapping->size;
 
-	for (uint64_t at; !task->effort->cancelled && !task->failure &&
+	for (uint64_t at; !task->progress->cancelled && !task->failure &&
 			  (at = atomic_fetch_add(&task->next, task->step)) < size;) {
 		uint64_t length = MIN(task->step, size - at);
 
 		if (madvise(task->mapping->pages + at, length, task->advice) < 0)
 			task->failure = errno;
-		task->effort->bytes_done += length;
+		task->progress->bytes_done += length;
 		/* With every processor at this, the loop and other clients must still get their
 		 * turns. */
 		if (size > task->step)
@@ -67,17 +67,17 @@ static void populate_together(struct task *task)
 }
 
 int mapping_populate(const struct mapping *mapping, const struct memory *memory,
-		     struct effort *effort, struct error *error)
+		     struct progress *progress, struct error *error)
 {
 	struct task task = {
 		.mapping = mapping,
 		.advice = memory->read_only ? MADV_POPULATE_READ : MADV_POPULATE_WRITE,
 		.step = MAX(MAPPING_STEP, memory->page_size),
-		.effort = effort,
+		.progress = progress,
 	};
 
 	populate_together(&task);
-	if (effort->cancelled)
+	if (progress->cancelled)
 		return error_set(error, RBK_E_CANCELLED, NULL, "the registration was cancelled");
 	/* Kernels before 5.14 lack this advice; pinning then brings the pages in. */
 	if (!task.failure || task.failure == EINVAL)

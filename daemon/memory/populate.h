@@ -8,4 +8,4 @@
 #define POPULATE_PARALLEL_MIN (16 * MIB)
 
 int mapping_populate(const struct mapping *mapping, const struct memory *memory,
-		     struct effort *effort, struct error *error);
+		     struct progress *progress, struct error *error);

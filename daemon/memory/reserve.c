@@ -2,9 +2,9 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/base/worker.h"
+#include "daemon/config/policy.h"
 #include "daemon/memory/pin.h"
 #include "daemon/memory/populate.h"
-#include "daemon/config/policy.h"
 
 /* Smaller regions have too few pages to gain, and larger ones would crowd out the rest. */
 #define SMALLEST_ORDER 16
@@ -30,7 +30,7 @@ struct size_class {
 };
 
 static struct size_class classes[CLASSES];
-static struct lane lane = { .waiting = LIST_INIT_STATIC(lane.waiting) };
+static struct work_queue work_queue = { .waiting = LIST_INIT_STATIC(work_queue.waiting) };
 static struct event *timer;
 static uint64_t asks;
 static uint64_t bytes;
@@ -113,7 +113,7 @@ static void fill_on_worker(struct job *job)
 {
 	struct piece *piece = container_of(job, struct piece, job);
 	struct memory *memory = &piece->memory;
-	struct effort effort = { 0 };
+	struct progress progress = { 0 };
 	struct error unused;
 	void *start;
 
@@ -124,7 +124,7 @@ static void fill_on_worker(struct job *job)
 	if (piece->result == 0)
 		pin_prepare_mapping(&piece->mapping);
 	if (piece->result == 0)
-		piece->result = mapping_populate(&piece->mapping, memory, &effort, &unused);
+		piece->result = mapping_populate(&piece->mapping, memory, &progress, &unused);
 	if (piece->result < 0)
 		release_on_worker(job);
 }
@@ -159,14 +159,14 @@ static void fill(const struct size_class *class)
 	bytes += size_of(class);
 	count++;
 	filling = true;
-	job_submit(&piece->job, &lane, NULL, fill_on_worker, filled);
+	job_submit(&piece->job, &work_queue, NULL, fill_on_worker, filled);
 }
 
 void reserve_review(void)
 {
 	for (struct size_class *class = classes; class < classes + CLASSES; class ++)
 		while (class->count > share_of(class))
-			job_submit(&remove_piece(class)->job, &lane, NULL, release_on_worker,
+			job_submit(&remove_piece(class)->job, &work_queue, NULL, release_on_worker,
 				   released);
 	for (const struct size_class *class = classes;
 	     class < classes + CLASSES && !filling && !timer; class ++)

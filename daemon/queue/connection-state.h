@@ -7,7 +7,7 @@
 struct connection {
 	struct qp *qp;
 	struct cm_link *link; /* NULL between two addresses */
-	struct strand link_strand;
+	struct serial_queue link_serial_queue;
 	struct call *call;	 /* the connect or accept, until it is answered */
 	struct dialing *dialing; /* likewise, for a connect */
 	struct dialer dialer;

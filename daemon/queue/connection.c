@@ -6,8 +6,8 @@
 #include "daemon/queue/connection-state.h"
 #include "daemon/queue/qp-info.h"
 #include "daemon/queue/request.h"
-#include "daemon/tenant/save.h"
 #include "daemon/record/store.h"
+#include "daemon/tenant/save.h"
 
 #define DEFAULT_TIMEOUT_MS 10000
 
@@ -57,16 +57,16 @@ static void qp_failed(struct job *job)
 		wire.private_data = (ProtobufCBinaryData){ connection->peer_data.length,
 							   connection->peer_data.bytes };
 		call_refuse(call, &wire);
-		barrier_leave(&call->barrier);
+		counter_done(&call->pending);
 	} else if (connection->tell_client && qp_is_live(qp)) {
 		session_notify(qp->session, RBK__EVENT__KIND__DISCONNECTED, qp->dev.id, NULL);
 	}
 	save_qp(qp);
 	if (connection->stored)
 		store_remove(connection->link->fd);
-	barrier_leave(&qp->users);
-	job_submit(job, &connection->charge.domain->lane, &connection->link_strand, destroy_link,
-		   link_destroyed);
+	counter_done(&qp->users);
+	job_submit(job, &connection->charge.domain->work_queue, &connection->link_serial_queue,
+		   destroy_link, link_destroyed);
 }
 
 void connection_close(struct connection *connection, const struct error *error)
@@ -85,9 +85,9 @@ void connection_close(struct connection *connection, const struct error *error)
 	}
 	if (connection->link)
 		connection->link->ops->stop(connection->link);
-	barrier_enter(&qp->users);
-	job_submit(&connection->close_job, &qp->session->domain->ending_lane, &qp->strand, fail_qp,
-		   qp_failed);
+	counter_add(&qp->users);
+	job_submit(&connection->close_job, &qp->session->domain->destroy_queue, &qp->serial_queue,
+		   fail_qp, qp_failed);
 }
 
 void connection_cancel(struct connection *connection)
@@ -157,7 +157,7 @@ static void established(struct connection *connection, const struct cm_offer *ag
 			     store_put(STORE_LINK, qp->dev.id, connection->link->fd);
 	save_qp(qp);
 	connection_reply(call, &connection->peer_data);
-	barrier_leave(&call->barrier);
+	counter_done(&call->pending);
 }
 
 static void follow_path(struct job *job)
@@ -230,8 +230,8 @@ static void ready_qp(struct connection *connection, const struct cm_offer *peer)
 	path->rts.max_rd_atomic = connection->offer.initiator_depth;
 	path_tune(path, &connection->tuning);
 	connection->qp_moved = true;
-	job_submit(&connection->path_job, session_lane(qp->session), &qp->strand, follow_path,
-		   path_followed);
+	job_submit(&connection->path_job, session_work_queue(qp->session), &qp->serial_queue,
+		   follow_path, path_followed);
 }
 
 static void on_link_event(void *owner, const struct cm_event *event)
@@ -298,7 +298,7 @@ static struct connection *connection_new(struct call *call, const struct connect
 	if (connection) {
 		connection->timeout_ms = terms->timeout_ms ? terms->timeout_ms : DEFAULT_TIMEOUT_MS;
 		connection->deadline_ms = monotonic_ms() + connection->timeout_ms;
-		strand_init(&connection->link_strand);
+		serial_queue_init(&connection->link_serial_queue);
 		connection->timer = loop_timer(connection->timeout_ms, on_timeout, connection);
 	}
 	if (!connection || !connection->timer) {
@@ -347,7 +347,7 @@ int connection_inherit(struct qp *qp, int fd, const ProtobufCBinaryData *peer_da
 		return -ENOMEM;
 	}
 	charge_take(&connection->charge, qp->session->domain, COST([RESOURCE_FDS] = 1), &unused);
-	strand_init(&connection->link_strand);
+	serial_queue_init(&connection->link_serial_queue);
 	connection->qp = qp;
 	connection->qp_moved = connection->stored = true;
 	connection->peer_data.length =
@@ -364,7 +364,7 @@ static void connection_begin(struct connection *connection, struct call *call)
 	connection->call = call;
 	connection->qp->connecting = true;
 	save_qp(connection->qp);
-	barrier_enter(&call->barrier);
+	counter_add(&call->pending);
 	call_detach(call);
 }
 

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "daemon/queue/qp.h"
-#include "daemon/tenant/save.h"
 #include "daemon/device/backend-wire.h"
 #include "daemon/device/memlock.h"
+#include "daemon/queue/qp.h"
+#include "daemon/tenant/save.h"
 #include "proto/text.h"
 
 #define CQ_ENTRY_SIZE 64
@@ -31,11 +31,11 @@ int queue_error(struct error *error, uint64_t bytes, const struct device *device
 static void cq_free(struct cq *cq)
 {
 	registry_remove(&cqs, cq->dev.id);
-	context_settle(cq->attachment->context, &cq->charge, cq->result, "CQ");
+	context_settle(cq->session_device->context, &cq->charge, cq->result, "CQ");
 	free(cq);
 }
 
-struct cq *cq_new(struct session *session, struct attachment *attachment, uint64_t id,
+struct cq *cq_new(struct session *session, struct session_device *session_device, uint64_t id,
 		  uint32_t entries, struct error *error)
 {
 	struct cq *cq = calloc(1, sizeof(*cq));
@@ -47,14 +47,14 @@ struct cq *cq_new(struct session *session, struct attachment *attachment, uint64
 	}
 	cq->dev = (struct dev_cq){ .id = id, .entries = entries, .notify_fd = -1, .ring_fd = -1 };
 	cq->session = session;
-	cq->attachment = attachment;
+	cq->session_device = session_device;
 	list_init(&cq->link);
-	if (charge_take(
-		    &cq->charge, session->domain,
-		    COST([RESOURCE_CQS] = 1, [RESOURCE_FDS] = 1,
-			 [RESOURCE_MAPPINGS] = attachment->context->dev.backend->mappings_per_cq,
-			 [RESOURCE_QUEUE_MEMORY] = queue_memory(entries, CQ_ENTRY_SIZE)),
-		    error) == 0)
+	if (charge_take(&cq->charge, session->domain,
+			COST([RESOURCE_CQS] = 1, [RESOURCE_FDS] = 1,
+			     [RESOURCE_MAPPINGS] =
+				     session_device->context->dev.backend->mappings_per_cq,
+			     [RESOURCE_QUEUE_MEMORY] = queue_memory(entries, CQ_ENTRY_SIZE)),
+			error) == 0)
 		return cq;
 	cq_free(cq);
 	return NULL;
@@ -71,8 +71,8 @@ int cq_find(struct call *call, uint64_t id, struct cq **cq)
 static int create_on_worker(struct call *call)
 {
 	struct cq *cq = call->object;
-	struct dev_context *context = cq->attachment->dev.context;
-	int result = context->backend->create_cq(&cq->attachment->dev, &cq->dev);
+	struct dev_context *context = cq->session_device->dev.context;
+	int result = context->backend->create_cq(&cq->session_device->dev, &cq->dev);
 
 	return result < 0 ? queue_error(&call->error, queue_memory(cq->dev.entries, CQ_ENTRY_SIZE),
 					context->device, result, "create a CQ")
@@ -97,19 +97,19 @@ static void created(struct call *call)
 	close_fd(&fds.fd[0]);
 	close_fd(&cq->dev.ring_fd);
 	if (call_failed(call))
-		cq_destroy(cq, &call->barrier);
+		cq_destroy(cq, &call->pending);
 }
 
 int handle_create_cq(struct call *call)
 {
 	const Rbk__CreateCq *request = call->request->create_cq;
-	struct attachment *attachment = NULL;
-	int result = attachment_obtain(call, request->device, &attachment);
+	struct session_device *session_device = NULL;
+	int result = session_device_obtain(call, request->device, &session_device);
 
 	if (result)
 		return result;
 
-	const struct device *device = attachment->context->dev.device;
+	const struct device *device = session_device->context->dev.device;
 	uint32_t limit = device->limits.max_cq_entries;
 	if (!request->entries || request->entries > limit)
 		return error_limit(&call->error,
@@ -118,7 +118,7 @@ int handle_create_cq(struct call *call)
 				   "entries is %u, and a CQ on %s has from 1 to %u",
 				   request->entries, device->name, limit);
 
-	struct cq *cq = cq_new(call->session, attachment, 0, request->entries, &call->error);
+	struct cq *cq = cq_new(call->session, session_device, 0, request->entries, &call->error);
 	if (!cq)
 		return error_result(&call->error);
 	cq->origin = call->id;
@@ -131,26 +131,27 @@ static void destroy_on_worker(struct job *job)
 {
 	struct cq *cq = container_of(job, struct cq, job);
 
-	cq->result =
-		cq->attachment->dev.context->backend->destroy_cq(&cq->attachment->dev, &cq->dev);
+	cq->result = cq->session_device->dev.context->backend->destroy_cq(&cq->session_device->dev,
+									  &cq->dev);
 }
 
 static void destroyed(struct job *job)
 {
 	struct cq *cq = container_of(job, struct cq, job);
-	struct barrier *barrier = cq->barrier;
+	struct completion_counter *pending = cq->pending;
 	int result = cq->result;
 
 	cq_free(cq);
-	barrier_leave_with(barrier, result);
+	counter_done_with(pending, result);
 }
 
-void cq_destroy(struct cq *cq, struct barrier *barrier)
+void cq_destroy(struct cq *cq, struct completion_counter *pending)
 {
 	record_drop(&cq->slot);
 	list_remove(&cq->link);
-	cq->barrier = barrier_enter(barrier);
-	job_submit(&cq->job, &cq->session->domain->ending_lane, NULL, destroy_on_worker, destroyed);
+	cq->pending = counter_add(pending);
+	job_submit(&cq->job, &cq->session->domain->destroy_queue, NULL, destroy_on_worker,
+		   destroyed);
 }
 
 static int refuse_used(struct call *call, const struct cq *cq)
@@ -180,7 +181,7 @@ int handle_destroy_cq(struct call *call)
 		return error_result(&call->error);
 	if (cq->users)
 		return refuse_used(call, cq);
-	cq_destroy(cq, &call->barrier);
+	cq_destroy(cq, &call->pending);
 	return 0;
 }
 
@@ -192,7 +193,7 @@ void cq_report_overrun(const struct context *context, uint64_t id)
 	/*
 	 * The device reports each lost completion; once is enough, and bounds the session's queue.
 	 */
-	if (!cq || cq->attachment->context != context || list_empty(&cq->link) || cq->overrun)
+	if (!cq || cq->session_device->context != context || list_empty(&cq->link) || cq->overrun)
 		return;
 	cq->overrun = true;
 	error_limit(&error, RBK_E_CQ_OVERRUN, "entries", 0, cq->dev.entries,

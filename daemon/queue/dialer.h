@@ -5,8 +5,8 @@
 #pragma once
 
 #include "daemon/base/hash.h"
-#include "daemon/tenant/session.h"
 #include "daemon/device/cm.h"
+#include "daemon/tenant/session.h"
 
 /*
  * What both ends know of a request. A peer that sends the same gains nothing: the QP that accepts

@@ -25,9 +25,9 @@ static int dial(struct connection *connection, const union netaddr *peer, uint32
 {
 	struct qp *qp = connection->qp;
 	struct device *device = qp_device(qp);
-	struct cm_workers workers = { &qp->session->domain->path_lane,
-				      &qp->session->domain->tcp_lane, &connection->link_strand,
-				      &qp->users };
+	struct cm_workers workers = { &qp->session->domain->path_queue,
+				      &qp->session->domain->tcp_queue,
+				      &connection->link_serial_queue, &qp->users };
 	struct cm_link *link;
 
 	if (loop_timer_restart(connection->timer, timeout_ms) < 0)
@@ -124,8 +124,8 @@ void dialing_fail(struct connection *connection, const struct error *error)
 	dialing->failed_link = connection->link;
 	connection->link->ops->stop(connection->link);
 	connection->link = NULL;
-	job_submit(&dialing->job, session_lane(connection->qp->session), &connection->link_strand,
-		   destroy_failed_link, failed_link_destroyed);
+	job_submit(&dialing->job, session_work_queue(connection->qp->session),
+		   &connection->link_serial_queue, destroy_failed_link, failed_link_destroyed);
 }
 
 int dialing_start(struct connection *connection, const struct address_list *peers,

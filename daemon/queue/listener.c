@@ -27,31 +27,31 @@ static void destroy_on_worker(struct job *job)
 static void destroyed(struct job *job)
 {
 	struct listener *listener = container_of(job, struct listener, job);
-	struct barrier *barrier = listener->barrier;
+	struct completion_counter *pending = listener->pending;
 
 	listener_free(listener);
-	barrier_leave(barrier);
+	counter_done(pending);
 }
 
-static void on_unused(struct barrier *users)
+static void on_unused(struct completion_counter *users)
 {
 	struct listener *listener = container_of(users, struct listener, users);
 
-	job_submit(&listener->job, &listener->session->domain->ending_lane, NULL, destroy_on_worker,
-		   destroyed);
+	job_submit(&listener->job, &listener->session->domain->destroy_queue, NULL,
+		   destroy_on_worker, destroyed);
 }
 
-void listener_destroy(struct listener *listener, struct barrier *barrier)
+void listener_destroy(struct listener *listener, struct completion_counter *pending)
 {
 	record_drop(&listener->slot);
 	list_remove(&listener->link);
 	registry_remove(&listeners, listener->id);
 	if (listener->cm)
 		listener->cm->ops->stop(listener->cm);
-	listener->barrier = barrier_enter(barrier);
+	listener->pending = counter_add(pending);
 	list_for_each(struct request, request, &listener->requests, listener_link)
 		request_reject(request, NULL, 0);
-	barrier_leave(&listener->users);
+	counter_done(&listener->users);
 }
 
 int handle_destroy_listener(struct call *call)
@@ -61,7 +61,7 @@ int handle_destroy_listener(struct call *call)
 
 	if (!listener || listener->session != call->session)
 		return call_bad_handle(call, "listener", id);
-	listener_destroy(listener, &call->barrier);
+	listener_destroy(listener, &call->pending);
 	return 0;
 }
 
@@ -158,7 +158,8 @@ void listeners_withdraw(const struct device *device)
 		  "%s, which had the listener's address, has been removed; listen again",
 		  device->name);
 	registry_for_each(struct listener, listener, &listeners)
-		if (listener->cm->device == device && !attachment_find(listener->session, device))
+		if (listener->cm->device == device &&
+		    !session_device_find(listener->session, device))
 			fail_listener(listener, &error);
 	requests_withdraw(device);
 }
@@ -196,7 +197,7 @@ struct listener *listener_new(struct session *session, struct context *context, 
 	listener->context = context;
 	listener->every_device = every_device;
 	listener->backlog = backlog ? backlog : DEFAULT_BACKLOG;
-	listener->users = barrier_open(on_unused);
+	listener->users = counter_start(on_unused);
 	list_init(&listener->requests);
 	if (start(listener, address, error) == 0)
 		return listener;

@@ -1,8 +1,8 @@
 #include "daemon/queue/peer-rules.h"
 
-#include "daemon/region/hold.h"
-#include "daemon/queue/qp.h"
 #include "daemon/device/route.h"
+#include "daemon/queue/qp.h"
+#include "daemon/region/hold.h"
 
 static int check_address(const struct session *session, enum direction direction,
 			 const union netaddr *peer, bool by_loopback, struct error *error)

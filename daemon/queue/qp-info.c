@@ -1,7 +1,7 @@
 #include "daemon/queue/qp-info.h"
 
-#include "daemon/tenant/audit.h"
 #include "daemon/queue/qp-state.h"
+#include "daemon/tenant/audit.h"
 #include "proto/qp.h"
 
 static void note_addresses(struct qp *qp, const struct ibv_ah_attr *vector)
@@ -86,7 +86,7 @@ Rbk__QpInfo *qp_describe(struct qp *qp, struct qp_info *info)
 	wire->id = qp->dev.id;
 	wire->qpn = qp->dev.qpn;
 	wire->state = qp_state(qp);
-	wire->datapath = (Rbk__Datapath)qp->attachment->context->dev.backend->datapath;
+	wire->datapath = (Rbk__Datapath)qp->session_device->context->dev.backend->datapath;
 	wire->device = qp_device(qp)->name;
 	wire->domain = qp->session->domain->name;
 	wire->uid = qp->session->identity.credentials.uid;

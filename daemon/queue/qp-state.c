@@ -6,7 +6,7 @@
 
 struct asker {
 	struct list link;
-	struct barrier *barrier;
+	struct completion_counter *pending;
 };
 
 static enum ibv_qp_state ask_device(struct qp *qp)
@@ -14,7 +14,7 @@ static enum ibv_qp_state ask_device(struct qp *qp)
 	enum ibv_qp_state known = qp->known_state;
 	enum ibv_qp_state state = IBV_QPS_ERR;
 
-	if (qp_backend(qp)->query_qp_state(&qp->attachment->dev, &qp->dev, &state) == -ENOMEM)
+	if (qp_backend(qp)->query_qp_state(&qp->session_device->dev, &qp->dev, &state) == -ENOMEM)
 		return IBV_QPS_UNKNOWN;
 	/* A change that was made meanwhile is newer. */
 	atomic_compare_exchange_strong(&qp->known_state, &known, state);
@@ -45,8 +45,8 @@ static void queried(struct job *job);
 static void start_query(struct qp *qp)
 {
 	list_take_all(&qp->query.askers, &qp->query.later_askers);
-	barrier_enter(&qp->users);
-	job_submit(&qp->query.job, &qp->session->domain->query_lane, NULL, query_on_worker,
+	counter_add(&qp->users);
+	job_submit(&qp->query.job, &qp->session->domain->query_queue, NULL, query_on_worker,
 		   queried);
 }
 
@@ -59,13 +59,13 @@ static void queried(struct job *job)
 	if (!list_empty(&qp->query.later_askers))
 		start_query(qp);
 	list_for_each(struct asker, asker, &answered, link) {
-		barrier_leave(asker->barrier);
+		counter_done(asker->pending);
 		free(asker);
 	}
-	barrier_leave(&qp->users);
+	counter_done(&qp->users);
 }
 
-bool qp_query_state(struct qp *qp, struct barrier *barrier)
+bool qp_query_state(struct qp *qp, struct completion_counter *pending)
 {
 	if (!qp_device(qp)->slow_queries || !qp_is_live(qp))
 		return false;
@@ -75,7 +75,7 @@ bool qp_query_state(struct qp *qp, struct barrier *barrier)
 		qp->known_state = IBV_QPS_UNKNOWN;
 		return false;
 	}
-	asker->barrier = barrier_enter(barrier);
+	asker->pending = counter_add(pending);
 	list_append(&qp->query.later_askers, &asker->link);
 	if (list_empty(&qp->query.askers))
 		start_query(qp);

@@ -11,8 +11,8 @@
  * if the kernel lacks the memory to say.
  */
 enum ibv_qp_state qp_state(struct qp *qp);
-/* Starts a query, if qp_state() may be out of date. Returns whether `barrier` waits for one. */
-bool qp_query_state(struct qp *qp, struct barrier *barrier);
+/* Starts a query, if qp_state() may be out of date. Returns whether `pending` waits for one. */
+bool qp_query_state(struct qp *qp, struct completion_counter *pending);
 /* The same for a handler: 0, or the first time CALL_WAITING. */
 int qp_await_state(struct call *call, struct qp *qp);
 

@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "daemon/base/random.h"
-#include "daemon/tenant/audit.h"
+#include "daemon/device/backend-wire.h"
 #include "daemon/queue/connection.h"
+#include "daemon/tenant/audit.h"
 #include "daemon/tenant/ending.h"
 #include "daemon/tenant/save.h"
-#include "daemon/device/backend-wire.h"
 #include "proto/access.h"
 #include "proto/qp.h"
 
@@ -23,7 +23,7 @@ struct registry qps;
 
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
-	int result = qp_backend(qp)->modify_qp(&qp->attachment->dev, &qp->dev, attr, mask);
+	int result = qp_backend(qp)->modify_qp(&qp->session_device->dev, &qp->dev, attr, mask);
 
 	if (result == 0 && mask & IBV_QP_STATE)
 		qp->known_state = attr->qp_state;
@@ -67,7 +67,7 @@ int qp_follow_path(struct qp *qp, const struct path *path, struct error *error)
 void qp_enlist(struct qp *qp)
 {
 	list_append(&qp->session->qps, &qp->link);
-	HASH_ADD(hh, qp->attachment->context->qps_by_number, dev.qpn, sizeof(qp->dev.qpn), qp);
+	HASH_ADD(hh, qp->session_device->context->qps_by_number, dev.qpn, sizeof(qp->dev.qpn), qp);
 }
 
 int qp_find(struct call *call, uint64_t id, struct qp **qp)
@@ -86,7 +86,7 @@ static void qp_free(struct qp *qp)
 	qp->pd->pd->spoiled |= qp->result < 0;
 	qp->send_cq->users--;
 	qp->recv_cq->users--;
-	context_settle(qp->attachment->context, &qp->charge, qp->result, "QP");
+	context_settle(qp->session_device->context, &qp->charge, qp->result, "QP");
 	free(qp);
 }
 
@@ -100,7 +100,7 @@ static void destroy_on_worker(struct job *job)
 	/* With the rest of its session alive, only the flush wakes that client. */
 	if (qp->revoked)
 		usleep(qp_backend(qp)->flush_ms * 1000);
-	qp->result = qp_backend(qp)->destroy_qp(&qp->attachment->dev, &qp->dev);
+	qp->result = qp_backend(qp)->destroy_qp(&qp->session_device->dev, &qp->dev);
 	if (qp->result < 0)
 		qp_fail(qp);
 }
@@ -109,42 +109,43 @@ static void destroyed(struct job *job)
 {
 	struct qp *qp = container_of(job, struct qp, job);
 	struct session *session = qp->session;
-	struct barrier *barrier = qp->barrier;
+	struct completion_counter *pending = qp->pending;
 	int result = qp->result;
 
 	qp_free(qp);
-	barrier_leave_with(barrier, result);
-	barrier_leave(&session->teardown);
+	counter_done_with(pending, result);
+	counter_done(&session->teardown);
 }
 
-static void on_unused(struct barrier *users)
+static void on_unused(struct completion_counter *users)
 {
 	struct qp *qp = container_of(users, struct qp, users);
 
 	qp->dev.taken_away |= qp->session->ending;
-	job_submit(&qp->job, &qp->session->domain->ending_lane, NULL, destroy_on_worker, destroyed);
+	job_submit(&qp->job, &qp->session->domain->destroy_queue, NULL, destroy_on_worker,
+		   destroyed);
 }
 
-void qp_destroy(struct qp *qp, struct barrier *barrier)
+void qp_destroy(struct qp *qp, struct completion_counter *pending)
 {
 	if (qp_is_live(qp))
 		audit(qp->session, qp->session->domain, "qp-ended", qp->dev.id, NULL);
 	record_drop(&qp->slot);
 	list_remove(&qp->link);
 	if (hash_added(qp))
-		HASH_DEL(qp->attachment->context->qps_by_number, qp);
-	qp->barrier = ending_begin(qp->session, qp->dev.id, barrier);
-	/* `barrier` may be an administrator's, for which the owner's end does not wait. */
-	barrier_enter(&qp->session->teardown);
+		HASH_DEL(qp->session_device->context->qps_by_number, qp);
+	qp->pending = ending_begin(qp->session, qp->dev.id, pending);
+	/* `pending` may be an administrator's, for which the owner's end does not wait. */
+	counter_add(&qp->session->teardown);
 	connection_cancel(qp->connection);
-	barrier_leave(&qp->users);
+	counter_done(&qp->users);
 }
 
-void qp_take_away(struct qp *qp, const struct error *reason, struct barrier *barrier)
+void qp_take_away(struct qp *qp, const struct error *reason, struct completion_counter *pending)
 {
 	qp->dev.taken_away = qp->revoked = true;
 	session_notify(qp->session, RBK__EVENT__KIND__QP_ERROR, qp->dev.id, reason);
-	qp_destroy(qp, barrier);
+	qp_destroy(qp, pending);
 }
 
 int handle_destroy_qp(struct call *call)
@@ -157,7 +158,7 @@ int handle_destroy_qp(struct call *call)
 		return result;
 	if (qp_find(call, id, &qp) < 0)
 		return error_result(&call->error);
-	qp_destroy(qp, &call->barrier);
+	qp_destroy(qp, &call->pending);
 	return 0;
 }
 
@@ -180,12 +181,12 @@ static int create_on_worker(struct call *call)
 		.port_num = device->port,
 		.qp_access_flags = qp->access,
 	};
-	int result = qp_backend(qp)->create_qp(&qp->attachment->dev, &qp->dev);
+	int result = qp_backend(qp)->create_qp(&qp->session_device->dev, &qp->dev);
 
 	if (result == 0) {
 		result = qp_modify(qp, &init, IBV_QP_STATE | TO_INIT);
 		if (result < 0)
-			qp->result = qp_backend(qp)->destroy_qp(&qp->attachment->dev, &qp->dev);
+			qp->result = qp_backend(qp)->destroy_qp(&qp->session_device->dev, &qp->dev);
 	}
 	return result < 0 ? queue_error(&call->error, memory_for(&qp->dev.cap), device, result,
 					"create a QP")
@@ -200,7 +201,7 @@ static void created(struct call *call)
 	if (call_failed(call)) {
 		qp_free(qp);
 	} else if (session_check_alive(call->session, &call->error) < 0) {
-		qp_destroy(qp, &call->barrier);
+		qp_destroy(qp, &call->pending);
 	} else {
 		qp_enlist(qp);
 		save_qp(qp);
@@ -211,7 +212,7 @@ static void created(struct call *call)
 		CALL_REPLY(call, qp->dev.ring_fd, QP, qp, wire);
 		close_fd(&qp->dev.ring_fd);
 		if (call_failed(call))
-			qp_destroy(qp, &call->barrier);
+			qp_destroy(qp, &call->pending);
 	}
 }
 
@@ -264,7 +265,7 @@ struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq,
 	qp->dev.cap = *cap;
 	qp->dev.ring_fd = -1;
 	qp->session = send_cq->session;
-	qp->attachment = send_cq->attachment;
+	qp->session_device = send_cq->session_device;
 	qp->pd = pd;
 	qp->dev.pd = &pd->pd->dev;
 	pd->users++;
@@ -277,11 +278,11 @@ struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq,
 	recv_cq->users++;
 	qp->known_state = IBV_QPS_UNKNOWN;
 	qp->psn = (uint32_t)random_number() & PSN_MASK;
-	qp->users = barrier_open(on_unused);
+	qp->users = counter_start(on_unused);
 	list_init(&qp->link);
 	list_init(&qp->query.askers);
 	list_init(&qp->query.later_askers);
-	strand_init(&qp->strand);
+	serial_queue_init(&qp->serial_queue);
 	tuning_from_wire(&qp->tuning, NULL, qp_device(qp), error);
 
 	bool bounces = qp_device(qp)->transport == TRANSPORT_IWARP;
@@ -308,17 +309,17 @@ int handle_create_qp(struct call *call)
 	if (cq_find(call, request->send_cq, &send_cq) < 0 ||
 	    cq_find(call, request->recv_cq, &recv_cq) < 0)
 		return error_result(error);
-	if (send_cq->attachment != recv_cq->attachment)
+	if (send_cq->session_device != recv_cq->session_device)
 		return error_set(
 			error, RBK_E_INVALID_ARGUMENT, "recv_cq",
 			"the two CQs are on different devices; make both on the QP's device");
 
-	const struct device *device = send_cq->attachment->context->dev.device;
+	const struct device *device = send_cq->session_device->context->dev.device;
 	if (access_check_qp(request->access, error) < 0 ||
 	    session_check_access(call->session, request->access & ACCESS_REMOTE, error) < 0 ||
 	    device_check_access(device, request->access, error) < 0 ||
-	    check_caps(send_cq->attachment->context, &cap, error) < 0 ||
-	    session_pd_find(call, request->pd, send_cq->attachment, &pd) < 0)
+	    check_caps(send_cq->session_device->context, &cap, error) < 0 ||
+	    session_pd_find(call, request->pd, send_cq->session_device, &pd) < 0)
 		return error_result(error);
 
 	int result = session_pd_prepare(call, pd, NULL);
@@ -347,7 +348,7 @@ void qp_report_event(const struct context *context, const struct dev_event *even
 	struct error error;
 
 	if (event->type >= ARRAY_SIZE(causes) || !causes[event->type] || !qp ||
-	    qp->attachment->context != context || !qp_is_live(qp) || qp->failure_reported)
+	    qp->session_device->context != context || !qp_is_live(qp) || qp->failure_reported)
 		return;
 	qp->failure_reported = true;
 	error_set(&error, RBK_E_CONNECTION_LOST, NULL, "QP %u failed because of %s", qp->dev.qpn,

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "daemon/base/hash.h"
+#include "daemon/device/path.h"
 #include "daemon/queue/cq.h"
 #include "daemon/region/session-pd.h"
-#include "daemon/device/path.h"
 
 struct connection;
 
@@ -29,7 +29,7 @@ struct qp_peer {
 struct qp {
 	struct dev_qp dev;
 	struct session *session;
-	struct attachment *attachment;
+	struct session_device *session_device;
 	struct session_pd *pd;
 	struct list pd_link; /* among its connected ones */
 	struct cq *send_cq;
@@ -56,10 +56,10 @@ struct qp {
 	} query;
 	int result; /* of destroying */
 	/* Work on the QP enters this, and holds off its destruction. */
-	struct barrier users;
-	struct strand strand;
+	struct completion_counter users;
+	struct serial_queue serial_queue;
 	struct charge charge;
-	struct barrier *barrier;
+	struct completion_counter *pending;
 	struct job job;
 };
 
@@ -72,12 +72,12 @@ static inline bool qp_is_live(const struct qp *qp)
 
 static inline struct device *qp_device(const struct qp *qp)
 {
-	return qp->attachment->context->dev.device;
+	return qp->session_device->context->dev.device;
 }
 
 static inline const struct backend *qp_backend(const struct qp *qp)
 {
-	return qp->attachment->context->dev.backend;
+	return qp->session_device->context->dev.backend;
 }
 
 /* The device has yet to make it. `id` is 0 unless it is being restored. NULL if refused. */
@@ -86,9 +86,9 @@ struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq,
 /* Makes it live, once the device has it. */
 void qp_enlist(struct qp *qp);
 int qp_find(struct call *call, uint64_t id, struct qp **qp);
-void qp_destroy(struct qp *qp, struct barrier *barrier);
+void qp_destroy(struct qp *qp, struct completion_counter *pending);
 /* Destroys it, and tells its session why. */
-void qp_take_away(struct qp *qp, const struct error *reason, struct barrier *barrier);
+void qp_take_away(struct qp *qp, const struct error *reason, struct completion_counter *pending);
 void qp_report_event(const struct context *context, const struct dev_event *event);
 
 /* These are for workers. */

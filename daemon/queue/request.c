@@ -1,7 +1,7 @@
 #include "daemon/queue/request.h"
 
-#include "daemon/tenant/audit.h"
 #include "daemon/queue/peer-rules.h"
+#include "daemon/tenant/audit.h"
 
 static struct registry requests;
 /* Those that match a connect which is still being sent. Their clients have not heard of them. */
@@ -42,7 +42,7 @@ static void request_link_destroyed(struct job *job)
 	if (listener->closing-- == CLOSING_MAX && listener->cm)
 		listener->cm->ops->pause(listener->cm, false);
 	request_take_link(request);
-	barrier_leave(&listener->users);
+	counter_done(&listener->users);
 }
 
 void request_reject(struct request *request, const void *data, size_t length)
@@ -54,8 +54,8 @@ void request_reject(struct request *request, const void *data, size_t length)
 	request->link->ops->stop(request->link);
 	if (++listener->closing == CLOSING_MAX && listener->cm)
 		listener->cm->ops->pause(listener->cm, true);
-	barrier_enter(&listener->users);
-	job_submit(&request->job, &listener->session->domain->ending_lane, NULL,
+	counter_add(&listener->users);
+	job_submit(&request->job, &listener->session->domain->destroy_queue, NULL,
 		   destroy_request_link, request_link_destroyed);
 }
 

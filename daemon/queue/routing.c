@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "daemon/tenant/session-device.h"
 #include "daemon/device/route.h"
+#include "daemon/tenant/session-device.h"
 
 struct choice {
 	struct device *device;

@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 
-#include "daemon/tenant/ending.h"
-#include "daemon/tenant/save.h"
 #include "daemon/region/share.h"
 #include "daemon/region/unheld.h"
 #include "daemon/region/window.h"
+#include "daemon/tenant/ending.h"
+#include "daemon/tenant/save.h"
 #include "proto/access.h"
 
 struct registry holds;
@@ -77,7 +77,7 @@ static bool has_elder(const struct registration *registration)
  * Each program's keys stay for its next run, and those of every holder that died. A guest's would
  * be a charge that it cannot shed.
  */
-static void leave_registration(const struct hold *hold, struct barrier *barrier)
+static void leave_registration(const struct hold *hold, struct completion_counter *pending)
 {
 	struct registration *registration = hold->registration;
 	const struct region *region = hold->region;
@@ -87,16 +87,16 @@ static void leave_registration(const struct hold *hold, struct barrier *barrier)
 	if (hold_is_guest(hold) || registration->context->dev.device->failed ||
 	    (!region->kept && region->hold_count == region->guest_count) ||
 	    (!died && !registration->pd->name && has_elder(registration))) {
-		registration_destroy(registration, barrier);
+		registration_destroy(registration, pending);
 		return;
 	}
 	if (!died)
-		unheld_prune(registration, barrier);
+		unheld_prune(registration, pending);
 	if (registration->holder_died != died) {
 		registration->holder_died = died;
 		save_registration(registration);
 	}
-	unheld_keep(registration, barrier);
+	unheld_keep(registration, pending);
 }
 
 void hold_make_exclusive(struct hold *hold)
@@ -105,9 +105,9 @@ void hold_make_exclusive(struct hold *hold)
 	hold->region->exclusive = hold;
 }
 
-void hold_destroy(struct hold *hold, struct barrier *barrier)
+void hold_destroy(struct hold *hold, struct completion_counter *pending)
 {
-	barrier = ending_begin(hold->session, hold->id, barrier);
+	pending = ending_begin(hold->session, hold->id, pending);
 	record_drop(&hold->slot);
 	registry_remove(&holds, hold->id);
 	list_remove(&hold->session_link);
@@ -119,41 +119,42 @@ void hold_destroy(struct hold *hold, struct barrier *barrier)
 	if (hold->region->exclusive == hold)
 		hold->region->exclusive = NULL;
 	list_for_each(struct window, window, &hold->windows, link)
-		window_destroy(window, barrier);
-	registration_destroy(hold->alias, barrier);
+		window_destroy(window, pending);
+	registration_destroy(hold->alias, pending);
 	if (hold->registration && --hold->registration->holds == 0)
-		leave_registration(hold, barrier);
+		leave_registration(hold, pending);
 	if (hold->pd)
 		hold->pd->users--;
-	region_collect(hold->region, barrier);
+	region_collect(hold->region, pending);
 	charge_refund(&hold->charge);
 	free(hold);
-	barrier_leave(barrier);
+	counter_done(pending);
 }
 
-void hold_let_go(struct hold *hold, bool cleanly, struct barrier *barrier)
+void hold_let_go(struct hold *hold, bool cleanly, struct completion_counter *pending)
 {
 	/* A guest that ends well has not repaired what the owner left. */
 	if (!hold->read_only && !(cleanly && hold_is_guest(hold)))
 		region_note_ending(hold->region, cleanly);
-	hold_destroy(hold, barrier);
+	hold_destroy(hold, pending);
 }
 
-void hold_undo(struct hold *hold, struct barrier *barrier)
+void hold_undo(struct hold *hold, struct completion_counter *pending)
 {
 	if (hold->created && hold->region->hold_count == 1)
 		hold->region->kept = false;
-	hold_destroy(hold, barrier);
+	hold_destroy(hold, pending);
 }
 
-void hold_take_away(struct hold *hold, const struct error *reason, struct barrier *barrier)
+void hold_take_away(struct hold *hold, const struct error *reason,
+		    struct completion_counter *pending)
 {
 	list_for_each(struct window, window, &hold->windows, link) {
 		window->tell_client = true;
 		window->revoked = reason->code == RBK_E_REVOKED;
 	}
 	session_notify(hold->session, RBK__EVENT__KIND__REGION_REVOKED, hold->id, reason);
-	hold_destroy(hold, barrier);
+	hold_destroy(hold, pending);
 }
 
 int hold_find(struct call *call, uint64_t id, struct hold **result)
@@ -226,7 +227,7 @@ int hold_reply(struct call *call, const struct hold *hold)
 
 	if (registration) {
 		keys_to_wire(registration, &keys);
-		reply.device = hold->pd->attachment->name;
+		reply.device = hold->pd->session_device->name;
 		reply.pd = session_pd_wire_id(hold->pd);
 		reply.pd_handle = registration->pd->dev.handle;
 	}
@@ -269,9 +270,9 @@ int handle_release_region(struct call *call)
 				   window->registration->offset,
 				   window->link.next == &hold->windows ? "" : " and more");
 	if (call->request->release_region->unused)
-		hold_undo(hold, &call->barrier);
+		hold_undo(hold, &call->pending);
 	else
-		hold_let_go(hold, true, &call->barrier);
+		hold_let_go(hold, true, &call->pending);
 	return 0;
 }
 
@@ -288,7 +289,7 @@ static int pin_alias(struct call *call)
 {
 	struct hold *hold = call->object;
 
-	return registration_pin(hold->alias, &call->effort, &call->error);
+	return registration_pin(hold->alias, &call->progress, &call->error);
 }
 
 static void alias_pinned(struct call *call)
@@ -297,7 +298,7 @@ static void alias_pinned(struct call *call)
 	Rbk__Keys keys;
 
 	if (call_failed(call) || registration_publish(hold->alias, &call->error) < 0) {
-		registration_destroy(hold->alias, &call->barrier);
+		registration_destroy(hold->alias, &call->pending);
 		hold->alias = NULL;
 	} else {
 		save_hold(hold);
@@ -336,6 +337,6 @@ int handle_alias_region(struct call *call)
 	hold->alias->generation = shared->generation;
 	hold->region->busy = true;
 	call->object = hold;
-	call_run(call, &hold->region->strand, pin_alias, alias_pinned);
+	call_run(call, &hold->region->serial_queue, pin_alias, alias_pinned);
 	return 0;
 }

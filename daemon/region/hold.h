@@ -40,13 +40,14 @@ struct hold *hold_new(struct session *session, struct region *region, uint64_t i
 void hold_use(struct hold *hold, struct session_pd *pd, struct registration *registration);
 void hold_make_onlooker(struct hold *hold);
 void hold_make_exclusive(struct hold *hold);
-void hold_destroy(struct hold *hold, struct barrier *barrier);
+void hold_destroy(struct hold *hold, struct completion_counter *pending);
 /* Destroys it, and notes for the next holder how this one ended. */
-void hold_let_go(struct hold *hold, bool cleanly, struct barrier *barrier);
+void hold_let_go(struct hold *hold, bool cleanly, struct completion_counter *pending);
 /* Destroys one that its client never used, and with it a region that it created. */
-void hold_undo(struct hold *hold, struct barrier *barrier);
+void hold_undo(struct hold *hold, struct completion_counter *pending);
 /* Destroys it, and tells its session why. */
-void hold_take_away(struct hold *hold, const struct error *reason, struct barrier *barrier);
+void hold_take_away(struct hold *hold, const struct error *reason,
+		    struct completion_counter *pending);
 /* It may return CALL_WAITING, while another call is working on the region. */
 int hold_find(struct call *call, uint64_t id, struct hold **result);
 /* The same for a request that needs its keys. */

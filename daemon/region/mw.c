@@ -51,21 +51,22 @@ static void destroyed(struct job *job)
 {
 	struct mw *mw = container_of(job, struct mw, job);
 	struct session *session = mw->session;
-	struct barrier *barrier = mw->barrier;
+	struct completion_counter *pending = mw->pending;
 	int result = mw->result;
 
 	mw_free(mw);
-	barrier_leave_with(barrier, result);
-	barrier_leave(&session->teardown);
+	counter_done_with(pending, result);
+	counter_done(&session->teardown);
 }
 
-void mw_destroy(struct mw *mw, struct barrier *barrier)
+void mw_destroy(struct mw *mw, struct completion_counter *pending)
 {
 	record_drop(&mw->slot);
 	list_remove(&mw->link);
-	mw->barrier = ending_begin(mw->session, mw->id, barrier);
-	barrier_enter(&mw->session->teardown);
-	job_submit(&mw->job, &mw->context->domain->ending_lane, NULL, destroy_on_worker, destroyed);
+	mw->pending = ending_begin(mw->session, mw->id, pending);
+	counter_add(&mw->session->teardown);
+	job_submit(&mw->job, &mw->context->domain->destroy_queue, NULL, destroy_on_worker,
+		   destroyed);
 }
 
 int handle_dealloc_mw(struct call *call)
@@ -78,7 +79,7 @@ int handle_dealloc_mw(struct call *call)
 		return result;
 	if (!mw || mw->session != call->session || list_empty(&mw->link))
 		return call_bad_handle(call, "memory window", id);
-	mw_destroy(mw, &call->barrier);
+	mw_destroy(mw, &call->pending);
 	return 0;
 }
 
@@ -101,7 +102,7 @@ static void allocated(struct call *call)
 	if (call_failed(call)) {
 		mw_free(mw);
 	} else if (session_check_alive(call->session, &call->error) < 0) {
-		mw_destroy(mw, &call->barrier);
+		mw_destroy(mw, &call->pending);
 	} else {
 		list_append(&call->session->mws, &mw->link);
 		save_mw(mw);
@@ -137,10 +138,10 @@ int handle_alloc_mw(struct call *call)
 	if (result == 0)
 		result = session_check_access(call->session, IBV_ACCESS_MW_BIND, &call->error);
 	if (result == 0)
-		result = device_check_access(pd->attachment->context->dev.device,
+		result = device_check_access(pd->session_device->context->dev.device,
 					     IBV_ACCESS_MW_BIND, &call->error);
 	if (result == 0)
-		result = check_type(&pd->attachment->context->dev, request->type, &call->error);
+		result = check_type(&pd->session_device->context->dev, request->type, &call->error);
 	if (result == 0)
 		result = session_pd_prepare(call, pd, NULL);
 	if (result)

@@ -1,9 +1,9 @@
 #include "daemon/region/opening.h"
 
 #include "daemon/base/random.h"
-#include "daemon/tenant/save.h"
 #include "daemon/region/share.h"
 #include "daemon/region/unheld.h"
+#include "daemon/tenant/save.h"
 #include "proto/text.h"
 
 #define HOLDERS_NAMED_MAX 8
@@ -88,7 +88,7 @@ static int check_terms(struct call *call, struct region *region, const struct op
 				 region->domain->name);
 	if (region->domain != call->session->domain)
 		return opening->pd ? check_stays_read_only(call, region,
-							   opening->pd->attachment->context)
+							   opening->pd->session_device->context)
 				   : 0;
 	if (is_onlooker(opening))
 		return 0;
@@ -136,7 +136,7 @@ static void grant(struct call *call, struct hold *hold)
 		region->linger_ms = linger_before_ms;
 		region_persist(region, &(struct error){ 0 });
 	}
-	hold_undo(hold, &call->barrier);
+	hold_undo(hold, &call->pending);
 }
 
 static int pin(struct call *call)
@@ -148,7 +148,7 @@ static int pin(struct call *call)
 	    ((region->memory.fd < 0 && memory_create(&region->memory, &call->error) < 0) ||
 	     memory_seal(&region->memory, &call->error) < 0))
 		return error_result(&call->error);
-	return registration_pin(hold->registration, &call->effort, &call->error);
+	return registration_pin(hold->registration, &call->progress, &call->error);
 }
 
 static void pinned(struct call *call)
@@ -157,24 +157,24 @@ static void pinned(struct call *call)
 	struct region *region = hold->region;
 
 	region->has_memory = true;
-	if (call_failed(call) || call->barrier.failure || call_check_wanted(call) < 0 ||
+	if (call_failed(call) || call->pending.failure || call_check_wanted(call) < 0 ||
 	    registration_publish(hold->registration, &call->error) < 0) {
-		registration_destroy(hold->registration, &call->barrier);
+		registration_destroy(hold->registration, &call->pending);
 		hold->registration = NULL;
-		hold_destroy(hold, &call->barrier);
+		hold_destroy(hold, &call->pending);
 	} else {
 		list_append(&region->registrations, &hold->registration->link);
 		grant(call, hold);
 	}
-	region_resume(region, &call->barrier);
+	region_resume(region, &call->pending);
 }
 
-/* The strand deregisters these before it pins the next, so old peers are out by the reply. */
+/* The serial queue deregisters these before it pins the next, so old peers are out by the reply. */
 static void forget_keys(struct call *call, struct region *region)
 {
 	list_for_each(struct registration, registration, &region->registrations, link)
 		if (registration->context->domain == region->domain)
-			registration_destroy(registration, &call->barrier);
+			registration_destroy(registration, &call->pending);
 	region->generation = random_number();
 	save_region(region);
 }
@@ -219,7 +219,7 @@ int opening_start(struct call *call, struct region *region, const struct opening
 
 	struct hold *hold = result < 0 ? NULL : hold_new(call->session, region, 0, &call->error);
 	if (!hold) {
-		region_collect(region, &call->barrier);
+		region_collect(region, &call->pending);
 		return error_result(&call->error);
 	}
 	if (!hold_is_guest(hold))
@@ -248,7 +248,7 @@ int opening_start(struct call *call, struct region *region, const struct opening
 		registration = registration_new(region, pd, 0, region->memory.length,
 						hold_access(hold), &call->error);
 	if (!registration) {
-		hold_destroy(hold, &call->barrier);
+		hold_destroy(hold, &call->pending);
 		return error_result(&call->error);
 	}
 	if (opening->fresh_rkey)
@@ -261,6 +261,6 @@ int opening_start(struct call *call, struct region *region, const struct opening
 		call_report_progress(call, region->memory.length);
 	region->busy = true;
 	call->object = hold;
-	call_run(call, &region->strand, pin, pinned);
+	call_run(call, &region->serial_queue, pin, pinned);
 	return 0;
 }

@@ -49,14 +49,14 @@ static void free_on_worker(struct job *job)
 static void freed(struct job *job)
 {
 	struct pd *pd = container_of(job, struct pd, job);
-	struct barrier *barrier = pd->barrier;
+	struct completion_counter *pending = pd->pending;
 
-	context_unref(pd->context, barrier);
+	context_unref(pd->context, pending);
 	free(pd);
-	barrier_leave(barrier);
+	counter_done(pending);
 }
 
-void pd_unref(struct pd *pd, struct barrier *barrier)
+void pd_unref(struct pd *pd, struct completion_counter *pending)
 {
 	if (!pd || --pd->references)
 		return;
@@ -64,8 +64,8 @@ void pd_unref(struct pd *pd, struct barrier *barrier)
 	registry_remove(&pds, pd->id);
 	pd_unname(pd);
 	list_remove(&pd->program_link);
-	pd->barrier = barrier_enter(barrier);
-	job_submit(&pd->job, &pd->context->domain->ending_lane, NULL, free_on_worker, freed);
+	pd->pending = counter_add(pending);
+	job_submit(&pd->job, &pd->context->domain->destroy_queue, NULL, free_on_worker, freed);
 }
 
 int pd_set_name(struct pd *pd, const char *name)

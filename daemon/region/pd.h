@@ -26,7 +26,7 @@ struct pd {
 	bool keeps_unheld;     /* the device would not let one go */
 	unsigned int mw_count;
 	record_slot slot;
-	struct barrier *barrier;
+	struct completion_counter *pending;
 	struct job job;
 };
 
@@ -37,8 +37,8 @@ struct pd *pd_new(struct context *context, uint64_t id);
 /* On a worker. Gives a negative errno. */
 int pd_allocate(struct pd *pd);
 struct pd *pd_ref(struct pd *pd);
-/* If that was the last reference, `barrier` waits until it is gone. NULL is allowed. */
-void pd_unref(struct pd *pd, struct barrier *barrier);
+/* If that was the last reference, `pending` waits until it is gone. NULL is allowed. */
+void pd_unref(struct pd *pd, struct completion_counter *pending);
 
 /* It has no name yet. */
 int pd_set_name(struct pd *pd, const char *name);

@@ -4,12 +4,12 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/base/random.h"
-#include "daemon/tenant/audit.h"
+#include "daemon/record/store.h"
 #include "daemon/region/file.h"
-#include "daemon/tenant/save.h"
 #include "daemon/region/share.h"
 #include "daemon/region/unheld.h"
-#include "daemon/record/store.h"
+#include "daemon/tenant/audit.h"
+#include "daemon/tenant/save.h"
 #include "proto/text.h"
 
 struct registry regions;
@@ -95,7 +95,7 @@ struct region *region_new(struct domain *domain, const struct region_plan *plan,
 	list_init(&region->holds);
 	list_init(&region->registrations);
 	list_init(&region->shares);
-	strand_init(&region->strand);
+	serial_queue_init(&region->serial_queue);
 	if (enlist(region, plan, error) < 0) {
 		unlist(region);
 		region_free(region);
@@ -191,14 +191,14 @@ static void close_on_worker(struct job *job)
 static void closed(struct job *job)
 {
 	struct region *region = container_of(job, struct region, job);
-	struct barrier *barrier = region->barrier;
-	int result = region->was_refused && barrier && !barrier->failure ? -EBUSY : 0;
+	struct completion_counter *pending = region->pending;
+	int result = region->was_refused && pending && !pending->failure ? -EBUSY : 0;
 
 	region_free(region);
-	barrier_leave_with(barrier, result);
+	counter_done_with(pending, result);
 }
 
-void region_collect(struct region *region, struct barrier *barrier)
+void region_collect(struct region *region, struct completion_counter *pending)
 {
 	if (region->busy || region->hold_count > region->guest_count)
 		return;
@@ -212,14 +212,14 @@ void region_collect(struct region *region, struct barrier *barrier)
 	files_destroy(region);
 	loop_cancel(&region->linger_timer);
 	list_for_each(struct share, share, &region->shares, link)
-		share_withdraw(share, barrier);
+		share_withdraw(share, pending);
 	audit(NULL, region->domain, "region-ended", region->id, region->name);
 	unlist(region);
 	list_for_each(struct registration, registration, &region->registrations, link)
-		registration_destroy(registration, barrier);
-	region->barrier = barrier_enter(barrier);
-	job_submit(&region->job, &region->domain->ending_lane, &region->strand, close_on_worker,
-		   closed);
+		registration_destroy(registration, pending);
+	region->pending = counter_add(pending);
+	job_submit(&region->job, &region->domain->destroy_queue, &region->serial_queue,
+		   close_on_worker, closed);
 }
 
 void region_settle(struct region *region)
@@ -244,13 +244,13 @@ void regions_end_all(void)
 	}
 }
 
-void region_resume(struct region *region, struct barrier *barrier)
+void region_resume(struct region *region, struct completion_counter *pending)
 {
 	struct list waiters;
 
 	list_take_all(&waiters, &region->waiters);
 	region->busy = false;
-	region_collect(region, barrier);
+	region_collect(region, pending);
 	calls_resume(&waiters, NULL);
 }
 
@@ -275,7 +275,7 @@ uint64_t region_address(const struct region *region)
 	return region->block.start + region->memory.offset % region->memory.page_size;
 }
 
-void region_strand_charge(struct region *region, struct context *context)
+void region_leave_charge(struct region *region, struct context *context)
 {
 	region->was_refused = true;
 	if (context->domain == region->domain)

@@ -42,12 +42,12 @@ struct region {
 	uint64_t creator; /* the session, and its request */
 	uint64_t origin;
 	struct charge charge;
-	struct strand strand;
+	struct serial_queue serial_queue;
 	union {
 		UT_hash_handle hh; /* in its domain, by name, until it starts to end */
 		struct {
 			struct job job;
-			struct barrier *barrier;
+			struct completion_counter *pending;
 		};
 		struct retry freeing; /* once its last job is done */
 	};
@@ -72,9 +72,9 @@ struct region *region_new(struct domain *domain, const struct region_plan *plan,
  */
 int region_persist(struct region *region, struct error *error);
 /*
- * Ends the region if its domain neither holds nor keeps it. `barrier` then waits until it is gone.
+ * Ends the region if its domain neither holds nor keeps it. `pending` then waits until it is gone.
  */
-void region_collect(struct region *region, struct barrier *barrier);
+void region_collect(struct region *region, struct completion_counter *pending);
 /* After a restart: lets go of what nobody came back for. */
 void region_settle(struct region *region);
 /* Ends the kept regions, at shutdown. */
@@ -89,6 +89,6 @@ void region_stop_lingering(struct region *region);
 /* Notes how a holder that could write has ended. */
 void region_note_ending(struct region *region, bool clean);
 /* Clears `busy`. The region may be gone when this returns. */
-void region_resume(struct region *region, struct barrier *barrier);
+void region_resume(struct region *region, struct completion_counter *pending);
 /* Leaves the region's charge with a context that would not let go of its pages. */
-void region_strand_charge(struct region *region, struct context *context);
+void region_leave_charge(struct region *region, struct context *context);

@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 
+#include "daemon/device/memlock.h"
 #include "daemon/memory/deferred-unmap.h"
 #include "daemon/memory/populate.h"
-#include "daemon/region/region.h"
 #include "daemon/memory/reserve.h"
-#include "daemon/device/memlock.h"
+#include "daemon/region/region.h"
 #include "proto/alias.h"
 #include "proto/text.h"
 
@@ -149,7 +149,7 @@ static int map_fixed(struct registration *registration, struct mapping *part, st
 	return registration->fixed ? 0 : error_result(error);
 }
 
-static int map_pages(struct registration *registration, void **start, struct effort *effort,
+static int map_pages(struct registration *registration, void **start, struct progress *progress,
 		     struct error *error)
 {
 	const struct memory *memory = &registration->region->memory;
@@ -170,10 +170,11 @@ static int map_pages(struct registration *registration, void **start, struct eff
 	}
 	if (result < 0 || registration->access & IBV_ACCESS_ON_DEMAND)
 		return result;
-	return mapping_populate(&part, memory, effort, error);
+	return mapping_populate(&part, memory, progress, error);
 }
 
-int registration_pin(struct registration *registration, struct effort *effort, struct error *error)
+int registration_pin(struct registration *registration, struct progress *progress,
+		     struct error *error)
 {
 	const struct memory *memory = &registration->region->memory;
 	struct dev_context *context = &registration->context->dev;
@@ -181,10 +182,10 @@ int registration_pin(struct registration *registration, struct effort *effort, s
 	void *start;
 
 	if (pin_begin(&registration->pin, memory, registration->offset, registration->length,
-		      !registration->region->has_memory && !keeps_mapping, effort, error) < 0)
+		      !registration->region->has_memory && !keeps_mapping, progress, error) < 0)
 		return error_result(error);
 
-	int result = map_pages(registration, &start, effort, error);
+	int result = map_pages(registration, &start, progress, error);
 	if (result == 0) {
 		result = context->backend->reg_mr(context, &registration->pd->dev, start,
 						  registration->length, registration->address,
@@ -223,7 +224,7 @@ static void remove_from_hash(struct registration *registration)
 int registration_publish(struct registration *registration, struct error *error)
 {
 	if (registration->unmap_later && registration->mapping.pages)
-		litter_add(&registration->mapping);
+		deferred_unmap(&registration->mapping);
 	return add_to_hash(registration) ? 0 : error_no_memory(error);
 }
 
@@ -261,7 +262,7 @@ void registration_start_leaving(struct registration *registration)
 }
 
 void registration_finish_leaving(struct registration *registration, int result,
-				 struct barrier *barrier)
+				 struct completion_counter *pending)
 {
 	struct pd *pd = registration->former_pd;
 
@@ -271,16 +272,16 @@ void registration_finish_leaving(struct registration *registration, int result,
 	pd->keeps_unheld |= result < 0;
 	if (--pd->leaving == 0)
 		calls_resume(&pd->waiters, NULL);
-	pd_unref(pd, barrier);
+	pd_unref(pd, pending);
 }
 
-/* A second job, outside the region's strand. Whichever runs first deregisters. */
+/* A second job, outside the region's serial queue. Whichever runs first deregisters. */
 struct early_end {
 	struct job job;
 	pthread_mutex_t lock;
 	struct registration *registration; /* NULL once it is deregistered */
 	int result;
-	struct barrier *barrier;
+	struct completion_counter *pending;
 	bool one_is_done;
 };
 
@@ -311,7 +312,7 @@ static void one_is_done(struct job *job)
 		return;
 	}
 	early->one_is_done = true;
-	barrier_leave_with(early->barrier, early->result);
+	counter_done_with(early->pending, early->result);
 }
 
 static void unpin(struct job *job)
@@ -330,28 +331,28 @@ static void unpin(struct job *job)
 static void unpinned(struct job *job)
 {
 	struct registration *registration = container_of(job, struct registration, job);
-	struct barrier *barrier = registration->barrier;
+	struct completion_counter *pending = registration->pending;
 	int result = registration->result;
 
 	/* Pages that the kernel still pins must not return to the quota with their region. */
 	if (registration->result < 0)
-		region_strand_charge(registration->region, registration->context);
+		region_leave_charge(registration->region, registration->context);
 	/* Its keys would reach the next region that is mapped at this address. */
 	if (registration->result < 0 && registration->fixed)
 		registration->region->block.order = 0;
 	registration->pd->spoiled |= result < 0;
 	context_settle(registration->context, &registration->charge, registration->result,
 		       "registration");
-	registration_finish_leaving(registration, result, barrier);
-	pd_unref(registration->pd, barrier);
+	registration_finish_leaving(registration, result, pending);
+	pd_unref(registration->pd, pending);
 	if (registration->early)
 		one_is_done(&registration->early->job);
 	free(registration);
-	barrier_leave_with(barrier, result);
+	counter_done_with(pending, result);
 }
 
 static void destroy(struct registration *registration, struct early_end *early,
-		    struct barrier *barrier)
+		    struct completion_counter *pending)
 {
 	record_drop(&registration->slot);
 	pin_close(&registration->pin, &registration->region->memory);
@@ -359,31 +360,32 @@ static void destroy(struct registration *registration, struct early_end *early,
 	remove_from_hash(registration);
 	if (!list_empty(&registration->unheld_link))
 		registration_start_leaving(registration);
-	registration->barrier = barrier_enter(barrier);
+	registration->pending = counter_add(pending);
 	registration->early = early;
-	job_submit(&registration->job, &registration->context->domain->ending_lane,
-		   &registration->region->strand, unpin, unpinned);
+	job_submit(&registration->job, &registration->context->domain->destroy_queue,
+		   &registration->region->serial_queue, unpin, unpinned);
 }
 
-void registration_destroy(struct registration *registration, struct barrier *barrier)
+void registration_destroy(struct registration *registration, struct completion_counter *pending)
 {
 	if (registration)
-		destroy(registration, NULL, barrier);
+		destroy(registration, NULL, pending);
 }
 
-void registration_destroy_at_once(struct registration *registration, struct barrier *barrier)
+void registration_destroy_at_once(struct registration *registration,
+				  struct completion_counter *pending)
 {
 	struct early_end *early = registration->region->busy ? malloc(sizeof(*early)) : NULL;
 
 	if (!early) {
-		destroy(registration, NULL, barrier);
+		destroy(registration, NULL, pending);
 		return;
 	}
 	*early = (struct early_end){ .lock = PTHREAD_MUTEX_INITIALIZER,
 				     .registration = registration,
-				     .barrier = barrier_enter(barrier) };
-	job_submit(&early->job, &registration->context->domain->ending_lane, NULL, deregister_once,
-		   one_is_done);
+				     .pending = counter_add(pending) };
+	job_submit(&early->job, &registration->context->domain->destroy_queue, NULL,
+		   deregister_once, one_is_done);
 	destroy(registration, early, NULL);
 }
 

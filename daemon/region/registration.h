@@ -3,8 +3,8 @@
 
 #include "daemon/base/hash.h"
 #include "daemon/memory/fixed-mapping.h"
-#include "daemon/region/pd.h"
 #include "daemon/memory/pin.h"
+#include "daemon/region/pd.h"
 
 struct region;
 
@@ -18,7 +18,7 @@ struct registration {
 		/* Once it is being destroyed. */
 		struct {
 			struct job job;
-			struct barrier *barrier;
+			struct completion_counter *pending;
 			int result;
 			struct early_end *early;
 		};
@@ -55,8 +55,9 @@ struct registration *registration_new(struct region *region, struct pd *pd, uint
 				      uint64_t length, uint32_t access, struct error *error);
 /* Before pinning a region that has no memfd yet: takes one from the reserve, if that can serve. */
 void registration_prepare_new(struct registration *registration);
-/* On a worker, in the region's strand. */
-int registration_pin(struct registration *registration, struct effort *effort, struct error *error);
+/* On a worker, in the region's serial queue. */
+int registration_pin(struct registration *registration, struct progress *progress,
+		     struct error *error);
 /* After pinning, lets registration_find() see it. Else its descriptor would pass for stale. */
 int registration_publish(struct registration *registration, struct error *error);
 struct registration *registration_find(struct context *context, uint32_t rkey);
@@ -69,11 +70,12 @@ void registration_set_keys(struct registration *registration, const struct dev_m
 /* Between these two, an unheld one is on its way out of its PD, whose next connection waits. */
 void registration_start_leaving(struct registration *registration);
 void registration_finish_leaving(struct registration *registration, int result,
-				 struct barrier *barrier);
-/* Once `barrier` is left, its keys reach nothing. NULL is allowed. */
-void registration_destroy(struct registration *registration, struct barrier *barrier);
-/* The same for a pinned one, but `barrier` does not wait for other work on the region. */
-void registration_destroy_at_once(struct registration *registration, struct barrier *barrier);
+				 struct completion_counter *pending);
+/* Once `pending` is done, its keys reach nothing. NULL is allowed. */
+void registration_destroy(struct registration *registration, struct completion_counter *pending);
+/* The same for a pinned one, but `pending` does not wait for other work on the region. */
+void registration_destroy_at_once(struct registration *registration,
+				  struct completion_counter *pending);
 
 int registration_check_device(const struct device *device, uint64_t length, uint32_t access,
 			      struct error *error);

@@ -2,15 +2,15 @@
 
 #include <string.h>
 
-#include "daemon/tenant/ending.h"
-#include "daemon/tenant/save.h"
 #include "daemon/region/succession.h"
 #include "daemon/region/unheld.h"
+#include "daemon/tenant/ending.h"
+#include "daemon/tenant/save.h"
 #include "proto/text.h"
 
 struct registry session_pds;
 
-struct session_pd *session_pd_new(struct session *session, struct attachment *attachment,
+struct session_pd *session_pd_new(struct session *session, struct session_device *session_device,
 				  uint64_t id, const char *name, struct error *error)
 {
 	struct session_pd *own = calloc(1, sizeof(*own));
@@ -27,7 +27,7 @@ struct session_pd *session_pd_new(struct session *session, struct attachment *at
 	}
 	own->id = id;
 	own->session = session;
-	own->attachment = attachment;
+	own->session_device = session_device;
 	copy_string(own->name, sizeof(own->name), name);
 	list_init(&own->pd_link);
 	list_append(&session->pds, &own->session_link);
@@ -40,7 +40,7 @@ void session_pd_bind(struct session_pd *own, struct pd *pd)
 	list_append(&pd->sessions, &own->pd_link);
 }
 
-static void unbind(struct session_pd *own, struct barrier *barrier)
+static void unbind(struct session_pd *own, struct completion_counter *pending)
 {
 	struct pd *pd = own->pd;
 
@@ -53,56 +53,56 @@ static void unbind(struct session_pd *own, struct barrier *barrier)
 		if (pd->slot)
 			save_pd(pd);
 	}
-	pd_unref(pd, barrier);
+	pd_unref(pd, pending);
 }
 
-void session_pd_destroy(struct session_pd *own, struct barrier *barrier)
+void session_pd_destroy(struct session_pd *own, struct completion_counter *pending)
 {
-	barrier = ending_begin(own->session, own->id, barrier);
+	pending = ending_begin(own->session, own->id, pending);
 	record_drop(&own->slot);
 	registry_remove(&session_pds, own->id);
 	list_remove(&own->session_link);
 	if (session_pd_is_default(own))
-		own->attachment->pd = NULL;
-	unbind(own, barrier);
+		own->session_device->pd = NULL;
+	unbind(own, pending);
 	charge_refund(&own->charge);
 	free(own);
-	barrier_leave(barrier);
+	counter_done(pending);
 }
 
-int session_pd_find(struct call *call, uint64_t id, struct attachment *attachment,
+int session_pd_find(struct call *call, uint64_t id, struct session_device *session_device,
 		    struct session_pd **result)
 {
 	struct session *session = call->session;
 
-	if (!id && attachment) {
-		if (!attachment->pd)
-			attachment->pd = session_pd_new(session, attachment, 0, session->pd_name,
-							&call->error);
-		*result = attachment->pd;
+	if (!id && session_device) {
+		if (!session_device->pd)
+			session_device->pd = session_pd_new(session, session_device, 0,
+							    session->pd_name, &call->error);
+		*result = session_device->pd;
 		return *result ? 0 : error_result(&call->error);
 	}
 	*result = registry_find(&session_pds, id);
 	if (!*result || (*result)->session != session || session_pd_is_default(*result))
 		return call_bad_handle(call, "PD", id);
-	if (attachment && (*result)->attachment != attachment)
+	if (session_device && (*result)->session_device != session_device)
 		return error_set(&call->error, RBK_E_INVALID_ARGUMENT, "pd",
 				 "the PD is on %s, and the object is to be on %s; make a PD there",
-				 (*result)->attachment->name, attachment->name);
+				 (*result)->session_device->name, session_device->name);
 	return 0;
 }
 
 int session_pd_obtain(struct call *call, uint64_t id, const char *device,
 		      struct session_pd **result)
 {
-	struct attachment *attachment = NULL;
-	int obtained = id && !*device ? 0 : attachment_obtain(call, device, &attachment);
+	struct session_device *session_device = NULL;
+	int obtained = id && !*device ? 0 : session_device_obtain(call, device, &session_device);
 
 	if (obtained == 0)
-		obtained = session_pd_find(call, id, attachment, result);
+		obtained = session_pd_find(call, id, session_device, result);
 	if (obtained)
 		return obtained;
-	return session_check_device(call->session, (*result)->attachment->context->dev.device,
+	return session_check_device(call->session, (*result)->session_device->context->dev.device,
 				    &call->error);
 }
 
@@ -131,7 +131,7 @@ static void allocated(struct call *call)
 	}
 	call->object = NULL;
 	calls_resume(&pd->waiters, pd->ready ? NULL : &failure);
-	pd_unref(pd, &call->barrier);
+	pd_unref(pd, &call->pending);
 }
 
 static int adopt(struct call *call, struct session_pd *own, struct pd *pd)
@@ -151,12 +151,12 @@ static int adopt(struct call *call, struct session_pd *own, struct pd *pd)
 
 static int start_new(struct call *call, struct session_pd *own)
 {
-	struct pd *pd = pd_new(own->attachment->context, 0);
+	struct pd *pd = pd_new(own->session_device->context, 0);
 
 	if (!pd)
 		return error_no_memory(&call->error);
 	if (adopt(call, own, pd) < 0) {
-		pd_unref(pd, &call->barrier);
+		pd_unref(pd, &call->pending);
 		return error_result(&call->error);
 	}
 	call->object = pd;
@@ -167,7 +167,7 @@ static int start_new(struct call *call, struct session_pd *own)
 int session_pd_prepare(struct call *call, struct session_pd *own, struct region *region)
 {
 	if (!own->pd) {
-		struct pd *pd = pd_find_by_name(own->attachment->context, own->name);
+		struct pd *pd = pd_find_by_name(own->session_device->context, own->name);
 		int result = pd ? 0 : succession_find(call, own, region, &pd);
 
 		if (result == 0)
@@ -185,18 +185,18 @@ int session_pd_prepare(struct call *call, struct session_pd *own, struct region 
 int handle_create_pd(struct call *call)
 {
 	const Rbk__CreatePd *request = call->request->create_pd;
-	struct attachment *attachment = NULL;
+	struct session_device *session_device = NULL;
 	Rbk__Pd reply = RBK__PD__INIT;
 
 	if (*request->name && name_check(request->name, "name", &call->error) < 0)
 		return error_result(&call->error);
 
-	int result = attachment_obtain(call, request->device, &attachment);
+	int result = session_device_obtain(call, request->device, &session_device);
 	if (result)
 		return result;
 
 	struct session_pd *own =
-		session_pd_new(call->session, attachment, 0, request->name, &call->error);
+		session_pd_new(call->session, session_device, 0, request->name, &call->error);
 	if (!own)
 		return error_result(&call->error);
 	own->origin = call->id;
@@ -220,6 +220,6 @@ int handle_destroy_pd(struct call *call)
 				   "the PD has %u of the session's regions, windows and QPs; end "
 				   "those first",
 				   own->users);
-	session_pd_destroy(own, &call->barrier);
+	session_pd_destroy(own, &call->pending);
 	return 0;
 }

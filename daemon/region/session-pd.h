@@ -4,15 +4,15 @@
  */
 #pragma once
 
-#include "daemon/tenant/session-device.h"
 #include "daemon/region/pd.h"
+#include "daemon/tenant/session-device.h"
 
 struct region;
 
 struct session_pd {
 	uint64_t id;
 	struct session *session;
-	struct attachment *attachment;
+	struct session_device *session_device;
 	struct pd *pd; /* or NULL */
 	char name[RBK_NAME_MAX + 1];
 	unsigned int users; /* holds, windows, QPs and memory windows */
@@ -27,14 +27,14 @@ struct session_pd {
 extern struct registry session_pds;
 
 /* `id` is 0 unless it is being restored. The name may be empty. NULL if refused. */
-struct session_pd *session_pd_new(struct session *session, struct attachment *attachment,
+struct session_pd *session_pd_new(struct session *session, struct session_device *session_device,
 				  uint64_t id, const char *name, struct error *error);
 void session_pd_bind(struct session_pd *own, struct pd *pd);
-void session_pd_destroy(struct session_pd *own, struct barrier *barrier);
+void session_pd_destroy(struct session_pd *own, struct completion_counter *pending);
 
 static inline bool session_pd_is_default(const struct session_pd *own)
 {
-	return own->attachment->pd == own;
+	return own->session_device->pd == own;
 }
 
 /* As a request or a reply names it. */
@@ -43,8 +43,8 @@ static inline uint64_t session_pd_wire_id(const struct session_pd *own)
 	return session_pd_is_default(own) ? 0 : own->id;
 }
 
-/* The one with `id`, which must be on `attachment` unless that is NULL; for 0, its default. */
-int session_pd_find(struct call *call, uint64_t id, struct attachment *attachment,
+/* The one with `id`, which must be on `session_device` unless that is NULL; for 0, its default. */
+int session_pd_find(struct call *call, uint64_t id, struct session_device *session_device,
 		    struct session_pd **result);
 /* The same for a request that names a device, a PD, both or neither. It may return CALL_WAITING. */
 int session_pd_obtain(struct call *call, uint64_t id, const char *device,

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "daemon/tenant/audit.h"
 #include "daemon/region/hold.h"
 #include "daemon/requests/region.h"
+#include "daemon/tenant/audit.h"
 #include "daemon/tenant/save.h"
 #include "daemon/tenant/user.h"
 #include "proto/text.h"
@@ -74,7 +74,7 @@ struct share *share_new(struct region *region, const char *domain, uid_t uid, bo
 	return share;
 }
 
-void share_withdraw(struct share *share, struct barrier *barrier)
+void share_withdraw(struct share *share, struct completion_counter *pending)
 {
 	struct region *region = share->region;
 	struct error reason;
@@ -84,7 +84,7 @@ void share_withdraw(struct share *share, struct barrier *barrier)
 	record_drop(&share->slot);
 	list_for_each(struct hold, hold, &region->holds, region_link)
 		if (hold_is_guest(hold) && is_for(share, hold->session->domain))
-			hold_take_away(hold, &reason, barrier);
+			hold_take_away(hold, &reason, pending);
 	list_remove(&share->link);
 	charge_refund(&share->charge);
 	domain_unref(share->guest);
@@ -106,9 +106,9 @@ static void changed(struct call *call)
 {
 	struct region *region = call->object;
 
-	if (region->was_refused && !call->barrier.failure)
-		call->barrier.failure = -EBUSY;
-	region_resume(region, &call->barrier);
+	if (region->was_refused && !call->pending.failure)
+		call->pending.failure = -EBUSY;
+	region_resume(region, &call->pending);
 }
 
 static int change(struct call *call, struct region *region, const char *domain, uid_t uid)
@@ -138,15 +138,15 @@ static int change(struct call *call, struct region *region, const char *domain, 
 	      region->id, domain);
 	region->busy = true;
 	if (old)
-		share_withdraw(old, &call->barrier);
+		share_withdraw(old, &call->pending);
 	if (share)
 		save_share(share);
 	call->object = region;
 	/* The other domain may have let go of keys just before, which the device still has. */
 	if (old)
-		call_await_strand(call, &region->strand, changed);
+		call_await_serial_queue(call, &region->serial_queue, changed);
 	else
-		region_resume(region, &call->barrier);
+		region_resume(region, &call->pending);
 	return 0;
 }
 

@@ -47,7 +47,7 @@ static int find_by_region(struct call *call, struct session_pd *own, struct regi
 			  struct pd **result)
 {
 	struct registration *registration =
-		unheld_choose(region, own->attachment->context, call->session->program);
+		unheld_choose(region, own->session_device->context, call->session->program);
 	struct session *last = registration ? last_session_of(registration->pd) : NULL;
 
 	if (last && last != call->session && has_died(last))
@@ -92,7 +92,7 @@ static int find_by_program(struct call *call, struct context *context, struct pd
 int succession_find(struct call *call, struct session_pd *own, struct region *region,
 		    struct pd **result)
 {
-	struct context *context = own->attachment->context;
+	struct context *context = own->session_device->context;
 
 	*result = NULL;
 	if (context->dev.device->moves_mrs)

@@ -8,7 +8,7 @@ struct pd_move {
 	bool allocates;
 	int result;
 	struct list waiters;
-	struct barrier *barrier;
+	struct completion_counter *pending;
 	struct job job;
 };
 
@@ -29,7 +29,8 @@ static bool is_live(const struct registration *registration)
 	return !list_empty(&registration->link);
 }
 
-/* The region's strand keeps the registration in being, even if it has been destroyed meanwhile. */
+/* The region's serial queue keeps the registration in being, even if it has been destroyed
+ * meanwhile. */
 static void moved(struct job *job)
 {
 	struct pd_move *move = container_of(job, struct pd_move, job);
@@ -44,7 +45,7 @@ static void moved(struct job *job)
 		pd_unref(registration->pd, NULL);
 		registration->pd = pd_ref(registration->former_pd);
 		if (is_live(registration))
-			registration_destroy(registration, move->barrier);
+			registration_destroy(registration, move->pending);
 	} else {
 		if (is_live(registration)) {
 			registration_set_keys(registration, &move->mr);
@@ -53,7 +54,7 @@ static void moved(struct job *job)
 		}
 		registration_finish_leaving(registration, 0, NULL);
 	}
-	barrier_leave(move->barrier);
+	counter_done(move->pending);
 	/* The call that wanted it has been cancelled, or has failed after all. */
 	if (!list_empty(&registration->unheld_link))
 		unheld_keep(registration, NULL);
@@ -61,7 +62,8 @@ static void moved(struct job *job)
 	free(move);
 }
 
-void unheld_move(struct registration *registration, struct pd *pd, struct barrier *barrier)
+void unheld_move(struct registration *registration, struct pd *pd,
+		 struct completion_counter *pending)
 {
 	/* A memory window that is bound to it would go on reaching it from the PD that it leaves.
 	 */
@@ -69,19 +71,19 @@ void unheld_move(struct registration *registration, struct pd *pd, struct barrie
 	struct pd_move *move = pd && !may_be_bound ? calloc(1, sizeof(*move)) : NULL;
 
 	if (!move) {
-		registration_destroy(registration, barrier);
+		registration_destroy(registration, pending);
 		return;
 	}
 	*move = (struct pd_move){ registration, registration->mr, .allocates = !pd->ready,
-				  .barrier = barrier_enter(barrier) };
+				  .pending = counter_add(pending) };
 	list_init(&move->waiters);
 	registration_start_leaving(registration);
 	pd_unref(registration->pd, NULL);
 	registration->pd = pd_ref(pd);
 	registration->move = move;
 	save_registration(registration);
-	job_submit(&move->job, &pd->context->domain->ending_lane, &registration->region->strand,
-		   move_on_worker, moved);
+	job_submit(&move->job, &pd->context->domain->destroy_queue,
+		   &registration->region->serial_queue, move_on_worker, moved);
 }
 
 int unheld_await_move(struct call *call, struct registration *registration)
@@ -97,31 +99,31 @@ static bool has_peers(const struct pd *pd)
 	return false;
 }
 
-static void put_away(struct registration *registration, struct barrier *barrier)
+static void put_away(struct registration *registration, struct completion_counter *pending)
 {
 	struct context *context = registration->context;
 	struct pd *alone = context->dev.device->moves_mrs ? pd_new(context, 0) : NULL;
 
-	unheld_move(registration, alone, barrier);
+	unheld_move(registration, alone, pending);
 	pd_unref(alone, NULL);
 }
 
-void unheld_keep(struct registration *registration, struct barrier *barrier)
+void unheld_keep(struct registration *registration, struct completion_counter *pending)
 {
 	list_remove(&registration->unheld_link);
 	list_append(&registration->pd->unheld, &registration->unheld_link);
 	if (has_peers(registration->pd))
-		put_away(registration, barrier);
+		put_away(registration, pending);
 }
 
-void unheld_prune(struct registration *registration, struct barrier *barrier)
+void unheld_prune(struct registration *registration, struct completion_counter *pending)
 {
 	list_for_each(struct registration, other, &registration->region->registrations, link)
 		if (other != registration && !other->holds && !other->holder_died &&
 		    other->context == registration->context &&
 		    other->program == registration->program &&
 		    other->session != registration->session)
-			registration_destroy(other, barrier);
+			registration_destroy(other, pending);
 }
 
 struct registration *unheld_choose(struct region *region, const struct context *context,

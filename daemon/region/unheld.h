@@ -14,19 +14,20 @@ static inline int program_likeness(uint64_t a, uint64_t b)
 	return a == b ? 2 : a >> 32 == b >> 32;
 }
 
-/* Keeps one whose last hold has ended. Once `barrier` is left, no peer reaches it. */
-void unheld_keep(struct registration *registration, struct barrier *barrier);
+/* Keeps one whose last hold has ended. Once `pending` is done, no peer reaches it. */
+void unheld_keep(struct registration *registration, struct completion_counter *pending);
 /* Ends those of the program's earlier sessions that `registration` has made useless. */
-void unheld_prune(struct registration *registration, struct barrier *barrier);
+void unheld_prune(struct registration *registration, struct completion_counter *pending);
 /* The region's that is likeliest to have been this program's, or NULL. */
 struct registration *unheld_choose(struct region *region, const struct context *context,
 				   uint64_t program);
 
 /*
  * Moves it to `pd`, and destroys it if the device refuses. Whoever wants it there takes hold of it
- * when `barrier` is left.
+ * when `pending` is done.
  */
-void unheld_move(struct registration *registration, struct pd *pd, struct barrier *barrier);
+void unheld_move(struct registration *registration, struct pd *pd,
+		 struct completion_counter *pending);
 /* For one that has a `move`. Returns CALL_WAITING. */
 int unheld_await_move(struct call *call, struct registration *registration);
 

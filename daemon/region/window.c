@@ -2,11 +2,11 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/base/random.h"
+#include "daemon/memory/memory-source.h"
+#include "daemon/record/store.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/ending.h"
-#include "daemon/memory/memory-source.h"
 #include "daemon/tenant/save.h"
-#include "daemon/record/store.h"
 #include "proto/access.h"
 
 struct registry windows;
@@ -32,21 +32,21 @@ static void announce_end(const struct window *window)
 		       window->revoked || window->ending.failure ? &reason : NULL);
 }
 
-static void ended(struct barrier *ending)
+static void ended(struct completion_counter *ending)
 {
 	struct window *window = container_of(ending, struct window, ending);
 	struct session *session = window->session;
-	struct barrier *barrier = window->barrier;
+	struct completion_counter *pending = window->pending;
 	int result = ending->failure;
 
 	if (window->tell_client)
 		announce_end(window);
 	window_free(window);
-	barrier_leave_with(barrier, result);
-	barrier_leave(&session->teardown);
+	counter_done_with(pending, result);
+	counter_done(&session->teardown);
 }
 
-void window_destroy(struct window *window, struct barrier *barrier)
+void window_destroy(struct window *window, struct completion_counter *pending)
 {
 	bool was_live = window_is_live(window);
 
@@ -57,15 +57,15 @@ void window_destroy(struct window *window, struct barrier *barrier)
 	store_note_ending(window->stored_deadline);
 	loop_cancel(&window->timer);
 	window->hold = NULL;
-	window->barrier = ending_begin(window->session, window->id, barrier);
-	barrier_enter(&window->session->teardown);
-	window->ending = barrier_open(ended);
+	window->pending = ending_begin(window->session, window->id, pending);
+	counter_add(&window->session->teardown);
+	window->ending = counter_start(ended);
 	/* Another holder may be pinning the region, for far longer than a deadline can wait. */
 	if (was_live)
 		registration_destroy_at_once(window->registration, &window->ending);
 	else
 		registration_destroy(window->registration, &window->ending);
-	barrier_leave(&window->ending);
+	counter_done(&window->ending);
 }
 
 static void on_deadline(int fd, short what, void *argument)
@@ -125,7 +125,7 @@ int handle_revoke_window(struct call *call)
 		return result;
 	if (!window || window->session != call->session || !window_is_live(window))
 		return call_bad_handle(call, "window", id);
-	window_destroy(window, &call->barrier);
+	window_destroy(window, &call->pending);
 	return 0;
 }
 
@@ -133,7 +133,7 @@ static int pin(struct call *call)
 {
 	struct window *window = call->object;
 
-	return registration_pin(window->registration, &call->effort, &call->error);
+	return registration_pin(window->registration, &call->progress, &call->error);
 }
 
 static void reply_with_window(struct call *call, const struct window *window)
@@ -159,7 +159,7 @@ static void pinned(struct call *call)
 	    window_open(window, lifetime_ms ? monotonic_ms() + lifetime_ms : 0) < 0)
 		error_no_memory(&call->error);
 	if (call_failed(call)) {
-		window_destroy(window, &call->barrier);
+		window_destroy(window, &call->pending);
 	} else {
 		save_window(window);
 		audit(call->session, call->session->domain, "window-created", window->id,
@@ -208,7 +208,7 @@ int handle_create_window(struct call *call)
 
 	struct session_pd *pd = hold->pd;
 	if (request->place_case)
-		result = session_pd_find(call, request->pd, pd->attachment, &pd);
+		result = session_pd_find(call, request->pd, pd->session_device, &pd);
 	if (result == 0)
 		result = session_pd_prepare(call, pd, NULL);
 	if (result)
@@ -231,6 +231,6 @@ int handle_create_window(struct call *call)
 	window->origin = call->id;
 	hold->region->busy = true;
 	call->object = window;
-	call_run(call, &hold->region->strand, pin, pinned);
+	call_run(call, &hold->region->serial_queue, pin, pinned);
 	return 0;
 }

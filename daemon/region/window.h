@@ -1,4 +1,5 @@
-/* A part of a region with its own rkey. It is a second MR, as only deregistering is a barrier. */
+/* A part of a region with its own rkey. It is a second MR, as only deregistering ends all access.
+ */
 #pragma once
 
 #include "daemon/region/hold.h"
@@ -18,8 +19,8 @@ struct window {
 	struct stored_deadline *stored_deadline;
 	bool tell_client;
 	bool revoked; /* by someone other than its client */
-	struct barrier ending;
-	struct barrier *barrier;
+	struct completion_counter ending;
+	struct completion_counter *pending;
 	struct charge charge;
 };
 
@@ -35,6 +36,6 @@ struct window *window_new(struct hold *hold, struct session_pd *pd, uint64_t id,
 			  struct error *error);
 /* Makes it live, until `deadline_ms` if that is not 0. */
 int window_open(struct window *window, uint64_t deadline_ms);
-void window_destroy(struct window *window, struct barrier *barrier);
+void window_destroy(struct window *window, struct completion_counter *pending);
 
 call_handler handle_create_window, handle_revoke_window;

@@ -1,10 +1,10 @@
 #include "daemon/requests/admin.h"
 
 #include "daemon/base/log.h"
-#include "daemon/tenant/audit.h"
-#include "daemon/region/mw.h"
 #include "daemon/queue/qp.h"
+#include "daemon/region/mw.h"
 #include "daemon/region/window.h"
+#include "daemon/tenant/audit.h"
 
 static void record(struct call *call, const struct domain *domain, const char *done,
 		   const char *kind, uint64_t id)
@@ -19,7 +19,7 @@ static void record(struct call *call, const struct domain *domain, const char *d
  * PD can bind one, and the daemon does not see where, so all go. Returns whether there were
  * any.
  */
-static bool destroy_device_windows(struct region *region, struct barrier *barrier)
+static bool destroy_device_windows(struct region *region, struct completion_counter *pending)
 {
 	bool any = false;
 
@@ -29,7 +29,7 @@ static bool destroy_device_windows(struct region *region, struct barrier *barrie
 		list_for_each(struct mw, mw, &session->mws, link)
 			if (session->domain == region->domain &&
 			    region_registration(region, mw->pd->pd)) {
-				mw_destroy(mw, barrier);
+				mw_destroy(mw, pending);
 				any = true;
 			}
 	return any;
@@ -51,8 +51,8 @@ static int revoke_region(struct call *call, struct region *region)
 	/* Busy, so that it outlasts its last hold here. */
 	region->busy = true;
 	list_for_each(struct hold, hold, &region->holds, region_link)
-		hold_take_away(hold, &reason, &call->barrier);
-	region_resume(region, &call->barrier);
+		hold_take_away(hold, &reason, &call->pending);
+	region_resume(region, &call->pending);
 	return 0;
 }
 
@@ -61,7 +61,7 @@ static int revoke_window(struct call *call, struct window *window)
 	record(call, window->session->domain, "revoked", "window", window->id);
 	window->tell_client = true;
 	window->revoked = true;
-	window_destroy(window, &call->barrier);
+	window_destroy(window, &call->pending);
 	return 0;
 }
 
@@ -71,7 +71,7 @@ static int revoke_qp(struct call *call, struct qp *qp)
 
 	record(call, qp->session->domain, "revoked", "QP", qp->dev.id);
 	error_set(&reason, RBK_E_REVOKED, NULL, "an administrator revoked QP %u", qp->dev.qpn);
-	qp_take_away(qp, &reason, &call->barrier);
+	qp_take_away(qp, &reason, &call->pending);
 	return 0;
 }
 

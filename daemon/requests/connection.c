@@ -4,8 +4,8 @@
 #include "daemon/queue/peer-rules.h"
 #include "daemon/queue/qp-state.h"
 #include "daemon/queue/request.h"
-#include "daemon/tenant/save.h"
 #include "daemon/region/unheld.h"
+#include "daemon/tenant/save.h"
 
 /* It may return CALL_WAITING. */
 static int listen_for(struct call *call, const union netaddr *address, struct listener **listener)
@@ -13,7 +13,7 @@ static int listen_for(struct call *call, const union netaddr *address, struct li
 	const Rbk__Listen *request = call->request->listen;
 	struct session *session = call->session;
 	bool any_device = !*request->device && !session_names_device(session);
-	struct attachment *attachment = NULL;
+	struct session_device *session_device = NULL;
 	struct device *owner = NULL;
 
 	if (policy_check_port(&session->domain->policy, session->domain->name,
@@ -22,11 +22,12 @@ static int listen_for(struct call *call, const union netaddr *address, struct li
 	     routing_find_owner(session, address, &owner, &call->error) < 0))
 		return error_result(&call->error);
 
-	int result = attachment_obtain(
-		call, owner ? session_device_name(session, owner) : request->device, &attachment);
+	int result = session_device_obtain(
+		call, owner ? session_device_name(session, owner) : request->device,
+		&session_device);
 	if (result)
 		return result;
-	*listener = listener_new(session, attachment->context, 0, address, request->backlog,
+	*listener = listener_new(session, session_device->context, 0, address, request->backlog,
 				 any_device, &call->error);
 	if (!*listener)
 		return error_result(&call->error);
@@ -143,7 +144,7 @@ static int accept_request(struct call *call, struct request *request)
 				 "the request came in on %s, and the QP is on %s; make the QP and "
 				 "its regions on %s, which rbk_request_device() gives, or name a "
 				 "device in rbk_listen_opts",
-				 device, terms.qp->attachment->name, device);
+				 device, terms.qp->session_device->name, device);
 
 	int result = unheld_await_none(call, terms.qp, terms.qp->access);
 	return result ? result : connection_accept(call, &terms, request);
@@ -189,7 +190,7 @@ static void disconnected(struct call *call)
 {
 	struct qp *qp = call->object;
 
-	barrier_leave(&qp->users);
+	counter_done(&qp->users);
 }
 
 int handle_disconnect(struct call *call)
@@ -202,8 +203,8 @@ int handle_disconnect(struct call *call)
 		return error_set(&call->error, RBK_E_QP_STATE, "qp_state",
 				 "another call is changing the QP's state; wait for its result");
 	connection_cancel(qp->connection);
-	barrier_enter(&qp->users);
+	counter_add(&qp->users);
 	call->object = qp;
-	call_run(call, &qp->strand, disconnect_on_worker, disconnected);
+	call_run(call, &qp->serial_queue, disconnect_on_worker, disconnected);
 	return 0;
 }

@@ -5,8 +5,8 @@
 #include "daemon/queue/peer-rules.h"
 #include "daemon/queue/qp-info.h"
 #include "daemon/queue/qp-state.h"
-#include "daemon/tenant/save.h"
 #include "daemon/region/unheld.h"
+#include "daemon/tenant/save.h"
 #include "proto/access.h"
 #include "proto/qp.h"
 
@@ -58,9 +58,9 @@ static int move_start(struct call *call, size_t count, call_handler *run,
 		qp->connecting = move->path[move->count].rts_mask != 0;
 		if (qp->connecting)
 			save_qp(qp);
-		barrier_enter(&qp->users);
+		counter_add(&qp->users);
 	}
-	call_run(call, &move->qp[0]->strand, run, done);
+	call_run(call, &move->qp[0]->serial_queue, run, done);
 	return 0;
 }
 
@@ -77,7 +77,7 @@ static void move_end(struct call *call)
 		}
 		qp->changing = qp->connecting = false;
 		save_qp(qp);
-		barrier_leave(&qp->users);
+		counter_done(&qp->users);
 	}
 }
 
@@ -205,12 +205,12 @@ static void modified(struct call *call)
 		/* Packets of the old connection must not pass for those of the next. */
 		qp->psn = (uint32_t)random_number() & PSN_MASK;
 	}
-	barrier_enter(&qp->users);
+	counter_add(&qp->users);
 	move_end(call);
 	if (!call_failed(call))
 		qp_reply_with_info(call, qp,
 				   path->rtr_mask & IBV_QP_STATE ? path->rtr.qp_state : move->from);
-	barrier_leave(&qp->users);
+	counter_done(&qp->users);
 }
 
 static int refuse_change(struct call *call, const struct rbk_qp_faults *faults)

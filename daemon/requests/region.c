@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-#include "daemon/tenant/audit.h"
 #include "daemon/memory/memory-source.h"
 #include "daemon/region/opening.h"
+#include "daemon/region/share.h"
+#include "daemon/tenant/audit.h"
 #include "daemon/tenant/passed-fd.h"
 #include "daemon/tenant/save.h"
-#include "daemon/region/share.h"
 #include "proto/access.h"
 #include "proto/text.h"
 
@@ -99,7 +99,7 @@ int handle_create_region(struct call *call)
 	if (result == 0)
 		result = session_pd_obtain(call, request->pd, request->device, &opening.pd);
 	if (result == 0)
-		result = registration_check_device(opening.pd->attachment->context->dev.device,
+		result = registration_check_device(opening.pd->session_device->context->dev.device,
 						   plan.memory.length, plan.access, &call->error);
 	if (result)
 		return result;
@@ -205,7 +205,7 @@ int handle_delete_region(struct call *call)
 	session->deleted_region = region->id;
 	save_session(session);
 	region->kept = false;
-	region_collect(region, &call->barrier);
+	region_collect(region, &call->pending);
 	return 0;
 }
 

@@ -3,15 +3,15 @@
 #include <string.h>
 
 #include "daemon/base/random.h"
-#include "daemon/tenant/admission.h"
 #include "daemon/memory/memory-source.h"
-#include "daemon/tenant/named-domains.h"
-#include "daemon/tenant/save.h"
+#include "daemon/record/inheritance.h"
 #include "daemon/region/share.h"
 #include "daemon/region/window.h"
-#include "daemon/record/inheritance.h"
 #include "daemon/restart/restore.h"
 #include "daemon/service/notify.h"
+#include "daemon/tenant/admission.h"
+#include "daemon/tenant/named-domains.h"
+#include "daemon/tenant/save.h"
 #include "proto/text.h"
 
 /* Whether the memfd is there, is still sealed, and covers the memory. */
@@ -193,7 +193,7 @@ static struct registration *register_again(const struct restoring *restoring, st
 	} else {
 		notify_needs_time(length);
 		registration->generation = random_number();
-		if (registration_pin(registration, &(struct effort){ 0 }, &error) < 0) {
+		if (registration_pin(registration, &(struct progress){ 0 }, &error) < 0) {
 			log_warning("cannot register region %" PRIu64 " again: %s", region->id,
 				    error.message);
 			discard(registration);

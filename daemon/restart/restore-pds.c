@@ -1,6 +1,6 @@
 /* Restoring PDs, and the sessions' uses of them. */
-#include "daemon/tenant/save.h"
 #include "daemon/restart/restore.h"
+#include "daemon/tenant/save.h"
 #include "proto/text.h"
 
 /* Takes over the kernel's PD, or on the relay makes another. */
@@ -71,19 +71,19 @@ struct pd *restored_pd(const struct restoring *restoring)
 bool restore_session_pd(const struct restoring *restoring)
 {
 	const State__SessionPd *state = restoring->entry->session_pd;
-	struct attachment *attachment = restoring->attachment;
+	struct session_device *session_device = restoring->session_device;
 	struct error unused;
 
-	if (!attachment || !is_name(state->name) || (state->is_default && attachment->pd) ||
+	if (!session_device || !is_name(state->name) || (state->is_default && session_device->pd) ||
 	    registry_find(&session_pds, restoring->entry->id))
 		return false;
 
-	struct session_pd *own = session_pd_new(restoring->session, attachment,
+	struct session_pd *own = session_pd_new(restoring->session, session_device,
 						restoring->entry->id, state->name, &unused);
 	if (!own)
 		return false;
 	if (state->is_default)
-		attachment->pd = own;
+		session_device->pd = own;
 	own->origin = restoring->entry->origin;
 	own->slot = take_slot(restoring);
 
@@ -97,30 +97,30 @@ bool restore_session_pd(const struct restoring *restoring)
 /* In version 1 all of a domain's sessions shared one PD, and their objects cannot leave it. */
 static void share_only_pd(const struct restoring *restoring)
 {
-	struct attachment *attachment = restoring->attachment;
+	struct session_device *session_device = restoring->session_device;
 	struct pd *only = find_pd(restoring, restoring->entry->context);
 	struct error unused;
 
-	attachment->pd =
-		only ? session_pd_new(restoring->session, attachment, 0, "", &unused) : NULL;
-	if (!attachment->pd)
+	session_device->pd =
+		only ? session_pd_new(restoring->session, session_device, 0, "", &unused) : NULL;
+	if (!session_device->pd)
 		return;
-	session_pd_bind(attachment->pd, only);
-	save_session_pd(attachment->pd);
+	session_pd_bind(session_device->pd, only);
+	save_session_pd(session_device->pd);
 }
 
 struct session_pd *restored_session_pd(const struct restoring *restoring)
 {
-	struct attachment *attachment = restoring->attachment;
+	struct session_device *session_device = restoring->session_device;
 	uint64_t id = restoring->entry->pd;
 
-	if (!attachment)
+	if (!session_device)
 		return NULL;
-	if (!id && !attachment->pd)
+	if (!id && !session_device->pd)
 		share_only_pd(restoring);
 
-	struct session_pd *own = id ? registry_find(&session_pds, id) : attachment->pd;
-	return own && own->attachment == attachment && own->pd ? own : NULL;
+	struct session_pd *own = id ? registry_find(&session_pds, id) : session_device->pd;
+	return own && own->session_device == session_device && own->pd ? own : NULL;
 }
 
 void restore_release_pds(uint64_t last_id)

@@ -3,17 +3,17 @@
 
 #include "daemon/queue/connection.h"
 #include "daemon/queue/listener.h"
-#include "daemon/region/mw.h"
 #include "daemon/queue/qp-state.h"
-#include "daemon/tenant/save.h"
-#include "daemon/region/unheld.h"
 #include "daemon/record/inheritance.h"
+#include "daemon/region/mw.h"
+#include "daemon/region/unheld.h"
 #include "daemon/restart/restore.h"
+#include "daemon/tenant/save.h"
 
 /* The handle is claimed only once its object is made, so that a failure leaves it to the sweep. */
 static bool is_free(const struct restoring *restoring, enum handle_kind kind, uint32_t handle)
 {
-	return restoring->attachment && handles_offer(restoring->handles, kind, handle);
+	return restoring->session_device && handles_offer(restoring->handles, kind, handle);
 }
 
 static bool tell_lost(const struct restoring *restoring, Rbk__Event__Kind kind, const char *what)
@@ -52,7 +52,7 @@ bool restore_cq(const struct restoring *restoring)
 	const State__Cq *state = restoring->entry->cq;
 	struct error unused;
 	struct cq *cq = is_free(restoring, HANDLE_CQ, state->handle)
-				? cq_new(restoring->session, restoring->attachment,
+				? cq_new(restoring->session, restoring->session_device,
 					 restoring->entry->id, state->entries, &unused)
 				: NULL;
 
@@ -117,7 +117,7 @@ static struct cq *find_cq(const struct restoring *restoring, uint64_t id)
 {
 	struct cq *cq = registry_find(&cqs, id);
 
-	return cq && cq->attachment == restoring->attachment ? cq : NULL;
+	return cq && cq->session_device == restoring->session_device ? cq : NULL;
 }
 
 static void restore_connection(struct qp *qp, const State__Qp *state)
@@ -171,7 +171,8 @@ bool restore_listener(const struct restoring *restoring)
 	struct error error;
 
 	read_address(&address, &state->address);
-	if (!restoring->attachment || restoring->session->doomed || !netaddr_port(&address))
+	if (!restoring->session_device || restoring->session->restore_failed ||
+	    !netaddr_port(&address))
 		return false;
 
 	struct listener *listener =

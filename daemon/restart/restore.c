@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-#include "daemon/tenant/admission.h"
-#include "daemon/tenant/named-domains.h"
-#include "daemon/region/region.h"
 #include "daemon/device/adapter.h"
 #include "daemon/record/inheritance.h"
+#include "daemon/region/region.h"
 #include "daemon/server/client.h"
 #include "daemon/service/hotplug.h"
+#include "daemon/tenant/admission.h"
+#include "daemon/tenant/named-domains.h"
 #include "proto/text.h"
 
 /* A context, with a reference that lasts until all is restored. */
@@ -113,15 +113,15 @@ static bool attach_all(struct session *session, const State__Session *state)
 	for (size_t i = 0; i < state->n_contexts; i++) {
 		const struct adopted *adopted =
 			registry_find(&adopted_contexts, state->contexts[i]);
-		struct attachment *attachment =
+		struct session_device *session_device =
 			adopted && adopted->context->domain == session->domain
-				? attachment_new(session, adopted->context, &unused)
+				? session_device_new(session, adopted->context, &unused)
 				: NULL;
 
-		if (attachment && i < state->n_former_names)
-			copy_string(attachment->name, sizeof(attachment->name),
+		if (session_device && i < state->n_former_names)
+			copy_string(session_device->name, sizeof(session_device->name),
 				    state->former_names[i]);
-		all &= attachment != NULL;
+		all &= session_device != NULL;
 	}
 	return all;
 }
@@ -154,13 +154,13 @@ static bool restore_session(const struct restoring *restoring)
 	session->delete_request = state->delete_request;
 	session->deleted_region = state->deleted_region;
 	session->restored = session->is_resumable = true;
-	session->doomed |= !attach_all(session, state) || state->ending;
+	session->restore_failed |= !attach_all(session, state) || state->ending;
 	session->slot = take_slot(restoring);
 
 	Rbk__Event event = RBK__EVENT__INIT;
 	event.kind = RBK__EVENT__KIND__RESTARTED;
 	event.epoch = record_epoch();
-	if (!session->doomed)
+	if (!session->restore_failed)
 		session_send_event(session, &event);
 	return true;
 }
@@ -196,10 +196,10 @@ static bool restore_entry(struct loaded_entry *loaded)
 	};
 
 	if (restoring.session && restoring.context)
-		restoring.attachment =
-			attachment_find(restoring.session, restoring.context->dev.device);
-	if (restoring.attachment && restoring.attachment->context != restoring.context)
-		restoring.attachment = NULL;
+		restoring.session_device =
+			session_device_find(restoring.session, restoring.context->dev.device);
+	if (restoring.session_device && restoring.session_device->context != restoring.context)
+		restoring.session_device = NULL;
 	if (!entry->id || entry->id > record_inherited_ids() ||
 	    (size_t)entry->object_case >= ARRAY_SIZE(restorers) || !restorers[entry->object_case])
 		return false;
@@ -238,7 +238,7 @@ static void settle(const struct error *reason)
 {
 	restore_end_discarded();
 	registry_for_each(struct session, session, &sessions) {
-		if (session->doomed)
+		if (session->restore_failed)
 			session_end(session, reason);
 		else
 			session->ops->load_changed(session);

@@ -1,8 +1,8 @@
 /* Taking over from the daemon that ran before. It all happens before any request is read. */
 #pragma once
 
-#include "daemon/region/session-pd.h"
 #include "daemon/device/handles.h"
+#include "daemon/region/session-pd.h"
 
 /*
  * Starts the record, after restoring all that was inherited. What cannot be restored is ended.
@@ -11,13 +11,13 @@ void restore_all(void);
 
 /* The rest is for the parts of the restoration. */
 
-/* An entry, with what it names. The session and the attachment are NULL if they are gone. */
+/* An entry, with what it names. The session and the device are NULL if they are gone. */
 struct restoring {
 	const State__Entry *entry;
 	record_slot *slot;
 	struct session *session;
 	struct context *context;
-	struct attachment *attachment;
+	struct session_device *session_device;
 	struct handles *handles; /* NULL unless the context was inherited */
 };
 

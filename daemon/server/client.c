@@ -5,12 +5,12 @@
 #include <sys/syscall.h>
 
 #include "daemon/base/loop.h"
-#include "daemon/tenant/audit.h"
-#include "daemon/service/device-watch.h"
 #include "daemon/record/inheritance.h"
 #include "daemon/server/dispatch.h"
-#include "daemon/server/outbox.h"
 #include "daemon/server/fds-in-flight.h"
+#include "daemon/server/outbox.h"
+#include "daemon/service/device-watch.h"
+#include "daemon/tenant/audit.h"
 
 /* Past this many unanswered requests, further ones wait in the socket. */
 #define LOAD_MAX 64
@@ -29,7 +29,7 @@ struct client {
 	bool reading;
 	bool broken;
 	struct outbox outbox;
-	struct unread unread;
+	struct fds_in_flight in_flight;
 	struct list newcomer_link;
 };
 
@@ -126,7 +126,7 @@ static void on_writable(int fd, short what, void *argument)
 		return;
 	}
 	await_room(client, outbox_flush(&client->outbox, client->socket));
-	device_tell_news(&client->session);
+	session_send_device_events(&client->session);
 }
 
 static void on_readable(int fd, short what, void *argument)
@@ -137,7 +137,7 @@ static void on_readable(int fd, short what, void *argument)
 	ssize_t length = inbox_read(client->socket, client->session.domain, &arrival);
 
 	if (length > 0) {
-		unread_review(&client->unread, client->socket, client->outbox.fds);
+		fds_in_flight_review(&client->in_flight, client->socket, client->outbox.fds);
 		dispatch(&client->session, &arrival);
 		return;
 	}
@@ -181,8 +181,8 @@ static void client_free(struct session *session)
 	loop_cancel(&client->exited);
 	loop_cancel(&client->hello_timer);
 	loop_retry_cancel(&client->rewatch);
-	client->unread.ends_in_notice = session->was_dismissed && session->is_resumable &&
-					!client->broken && outbox_empty(&client->outbox);
+	client->in_flight.ends_in_notice = session->was_dismissed && session->is_resumable &&
+					   !client->broken && outbox_empty(&client->outbox);
 	outbox_clear(&client->outbox);
 	if (store_kind_of(client->socket)) {
 		/* The keeper's copy may be the last. Neither it nor the client is to wait for that.
@@ -190,7 +190,7 @@ static void client_free(struct session *session)
 		inbox_discard(client->socket);
 		store_remove(client->socket);
 	}
-	unread_close(&client->unread, &client->socket, session->domain);
+	fds_in_flight_close(&client->in_flight, &client->socket, session->domain);
 	close_fd(&client->pidfd);
 	identity_free(&session->identity);
 	domain_unref(session->domain);
@@ -219,8 +219,8 @@ static int afford_fds(struct session *session, unsigned int count, struct error 
 {
 	struct client *client = client_of(session);
 
-	return unread_afford(&client->unread, client->socket, client->outbox.fds, count,
-			     session->domain, error);
+	return fds_in_flight_afford(&client->in_flight, client->socket, client->outbox.fds, count,
+				    session->domain, error);
 }
 
 static const struct session_ops client_ops = { send_reply, load_changed, is_behind,  is_gone,
@@ -314,8 +314,8 @@ void client_admit(int socket, bool admin, const char *domain)
 	struct error error;
 
 	if (client) {
-		copy_string(client->session.identity.door, sizeof(client->session.identity.door),
-			    domain);
+		copy_string(client->session.identity.socket_domain,
+			    sizeof(client->session.identity.socket_domain), domain);
 		if (admit(client, &error) == 0)
 			return;
 		client->socket = -1;
@@ -348,6 +348,6 @@ struct session *client_resume(uint64_t id, const struct ucred *credentials, bool
 		loop_cancel(&client->readable);
 		client->reading = false;
 	}
-	client->session.doomed = client->broken;
+	client->session.restore_failed = client->broken;
 	return &client->session;
 }

@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 
 #include "daemon/base/loop.h"
-#include "daemon/tenant/domain.h"
 #include "daemon/server/inbox.h"
+#include "daemon/tenant/domain.h"
 
 /*
  * The session's own charge covers these, which are all that a client has if it waits for replies.
@@ -36,50 +36,50 @@ static unsigned int most_fds_in(int socket, bool ends_in_notice)
 	return (unsigned int)MAX(bytes / PACKET_BYTES_MIN - ends_in_notice, 0) * FDS_PER_REPLY_MAX;
 }
 
-static int charge_for(struct unread *unread, unsigned int fds, struct domain *domain,
+static int charge_for(struct fds_in_flight *in_flight, unsigned int fds, struct domain *domain,
 		      struct error *error)
 {
-	charge_refund(&unread->charge);
+	charge_refund(&in_flight->charge);
 	return fds <= FDS_FREE ? 0
-			       : charge_take(&unread->charge, domain,
+			       : charge_take(&in_flight->charge, domain,
 					     COST([RESOURCE_FDS] = fds - FDS_FREE), error);
 }
 
 /* For fds that are out there already, whatever the limit says. */
-static void charge_anyway(struct unread *unread, unsigned int fds, struct domain *domain)
+static void charge_anyway(struct fds_in_flight *in_flight, unsigned int fds, struct domain *domain)
 {
 	struct error unused;
 
 	quota_enforce(false);
-	charge_for(unread, fds, domain, &unused);
+	charge_for(in_flight, fds, domain, &unused);
 	quota_enforce(true);
 }
 
-static void recount(struct unread *unread, int socket, unsigned int queued)
+static void recount(struct fds_in_flight *in_flight, int socket, unsigned int queued)
 {
-	unsigned int most = most_fds_in(socket, unread->ends_in_notice) + queued;
+	unsigned int most = most_fds_in(socket, in_flight->ends_in_notice) + queued;
 
-	unread->fds = MIN(unread->fds, most);
+	in_flight->fds = MIN(in_flight->fds, most);
 }
 
-void unread_review(struct unread *unread, int socket, unsigned int queued)
+void fds_in_flight_review(struct fds_in_flight *in_flight, int socket, unsigned int queued)
 {
-	if (unread->fds)
-		recount(unread, socket, queued);
-	if (unread->charge.domain)
-		charge_anyway(unread, unread->fds, unread->charge.domain);
+	if (in_flight->fds)
+		recount(in_flight, socket, queued);
+	if (in_flight->charge.domain)
+		charge_anyway(in_flight, in_flight->fds, in_flight->charge.domain);
 }
 
-int unread_afford(struct unread *unread, int socket, unsigned int queued, unsigned int more,
-		  struct domain *domain, struct error *error)
+int fds_in_flight_afford(struct fds_in_flight *in_flight, int socket, unsigned int queued,
+			 unsigned int more, struct domain *domain, struct error *error)
 {
-	if (unread->fds + more > FDS_FREE)
-		recount(unread, socket, queued);
-	if (charge_for(unread, unread->fds + more, domain, error) < 0) {
-		charge_anyway(unread, unread->fds, domain);
+	if (in_flight->fds + more > FDS_FREE)
+		recount(in_flight, socket, queued);
+	if (charge_for(in_flight, in_flight->fds + more, domain, error) < 0) {
+		charge_anyway(in_flight, in_flight->fds, domain);
 		return error_result(error);
 	}
-	unread->fds += more;
+	in_flight->fds += more;
 	return 0;
 }
 
@@ -111,28 +111,28 @@ static void look_again_later(struct retry *unused)
 		loop_retry(&retry, look_again_later);
 }
 
-void unread_close(struct unread *unread, int *socket, struct domain *domain)
+void fds_in_flight_close(struct fds_in_flight *in_flight, int *socket, struct domain *domain)
 {
-	if (unread->fds)
-		recount(unread, *socket, 0);
+	if (in_flight->fds)
+		recount(in_flight, *socket, 0);
 
 	struct lingering *lingering =
-		unread->fds && domain && !stopped ? malloc(sizeof(*lingering)) : NULL;
+		in_flight->fds && domain && !stopped ? malloc(sizeof(*lingering)) : NULL;
 	if (!lingering) {
-		charge_refund(&unread->charge);
+		charge_refund(&in_flight->charge);
 		inbox_close(socket);
 		return;
 	}
 	inbox_discard(*socket);
-	charge_anyway(unread, FDS_FREE + unread->fds + 1, domain);
+	charge_anyway(in_flight, FDS_FREE + in_flight->fds + 1, domain);
 	*lingering = (struct lingering){ .socket = take_fd(socket),
-					 .ends_in_notice = unread->ends_in_notice,
-					 .charge = unread->charge };
+					 .ends_in_notice = in_flight->ends_in_notice,
+					 .charge = in_flight->charge };
 	list_append(&lingering_sockets, &lingering->link);
 	look_again_later(NULL);
 }
 
-void unread_stop(void)
+void fds_in_flight_stop(void)
 {
 	stopped = true;
 	loop_cancel(&timer);

@@ -11,7 +11,7 @@
 #include "daemon/server/client.h"
 #include "daemon/server/inbox.h"
 
-static unsigned int door_count;
+static unsigned int socket_count;
 /* Given up when the fds run out, so that a client can be told instead of left waiting. */
 static int spare_fd = -1;
 
@@ -21,17 +21,17 @@ static void keep_spare_fd(void)
 		spare_fd = open("/", O_PATH | O_CLOEXEC);
 }
 
-static int accept_one(const struct door *door)
+static int accept_one(const struct listening_socket *listening)
 {
-	return accept4(door->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	return accept4(listening->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 }
 
-static bool turn_away_for_lack_of_fds(const struct door *door)
+static bool turn_away_for_lack_of_fds(const struct listening_socket *listening)
 {
 	struct error error;
 
 	close_fd(&spare_fd);
-	int socket = accept_one(door);
+	int socket = accept_one(listening);
 	if (socket >= 0) {
 		error_system(&error, EMFILE, "accept another client");
 		client_turn_away(socket, &error);
@@ -42,29 +42,29 @@ static bool turn_away_for_lack_of_fds(const struct door *door)
 
 static void on_pause_over(struct retry *pause)
 {
-	if (event_add(container_of(pause, struct door, pause)->watch, NULL) < 0)
+	if (event_add(container_of(pause, struct listening_socket, pause)->watch, NULL) < 0)
 		loop_retry(pause, on_pause_over);
 }
 
 static void on_connection(int fd, short what, void *argument)
 {
-	struct door *door = argument;
+	struct listening_socket *listening = argument;
 
 	/* A worker may have taken its place when it was last given up. */
 	keep_spare_fd();
 
-	int socket = accept_one(door);
+	int socket = accept_one(listening);
 	if (socket >= 0) {
-		client_admit(socket, door->admin, door->domain);
+		client_admit(socket, listening->admin, listening->domain);
 		return;
 	}
 	if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
 		return;
-	if ((errno == EMFILE || errno == ENFILE) && turn_away_for_lack_of_fds(door))
+	if ((errno == EMFILE || errno == ENFILE) && turn_away_for_lack_of_fds(listening))
 		return;
 	/* The socket stays readable, so trying again at once would spin. */
-	event_del(door->watch);
-	loop_retry(&door->pause, on_pause_over);
+	event_del(listening->watch);
+	loop_retry(&listening->pause, on_pause_over);
 }
 
 static int remove_stale(const struct sockaddr_un *address, struct error *error)
@@ -94,104 +94,107 @@ static int remove_stale(const struct sockaddr_un *address, struct error *error)
 				: 0;
 }
 
-int door_set_mode(const struct door *door, mode_t mode)
+int listening_socket_set_mode(const struct listening_socket *listening, mode_t mode)
 {
 	/* A container that can write to the folder could put a link in the socket's place. */
-	return fchmodat(AT_FDCWD, door->path, mode, AT_SYMLINK_NOFOLLOW);
+	return fchmodat(AT_FDCWD, listening->path, mode, AT_SYMLINK_NOFOLLOW);
 }
 
 /* Failing that, it is closed to groups: the daemon's own may be one that every user is in. */
-static void give_to_group(struct door *door, const char *group)
+static void give_to_group(struct listening_socket *listening, const char *group)
 {
 	id_t id;
 	int result = account_look_up(ACCOUNT_GROUP, group, &id);
 
-	if (result == 0 && lchown(door->path, (uid_t)-1, id) < 0)
+	if (result == 0 && lchown(listening->path, (uid_t)-1, id) < 0)
 		result = -errno;
 	if (result < 0)
-		door->mode &= ~(mode_t)S_IRWXG;
+		listening->mode &= ~(mode_t)S_IRWXG;
 	if (result < 0 && result != -ENOENT)
 		log_warning("cannot give %s to the group %s (%s), so it admits only the daemon's "
 			    "user; add that user to %s",
-			    door->path, group, strerror(-result), group);
+			    listening->path, group, strerror(-result), group);
 }
 
-static int make_socket(struct door *door, const char *group, struct error *error)
+static int make_socket(struct listening_socket *listening, const char *group, struct error *error)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 
-	memcpy(address.sun_path, door->path, sizeof(door->path));
+	memcpy(address.sun_path, listening->path, sizeof(listening->path));
 	if (remove_stale(&address, error) < 0)
 		return error_result(error);
-	door->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	door->bound =
-		door->fd >= 0 && bind(door->fd, (struct sockaddr *)&address, sizeof(address)) == 0;
-	if (door->bound && group)
-		give_to_group(door, group);
+	listening->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	listening->bound = listening->fd >= 0 &&
+			   bind(listening->fd, (struct sockaddr *)&address, sizeof(address)) == 0;
+	if (listening->bound && group)
+		give_to_group(listening, group);
 	/* Nobody can connect before listen(), by when the group and the mode are right. */
-	if (!door->bound || door_set_mode(door, door->mode) < 0 || listen(door->fd, SOMAXCONN) < 0)
-		return error_system(error, errno, "listen on %s", door->path);
+	if (!listening->bound || listening_socket_set_mode(listening, listening->mode) < 0 ||
+	    listen(listening->fd, SOMAXCONN) < 0)
+		return error_system(error, errno, "listen on %s", listening->path);
 	return 0;
 }
 
-static int adopt_socket(struct door *door, struct error *error)
+static int adopt_socket(struct listening_socket *listening, struct error *error)
 {
-	if (sd_is_socket_unix(door->fd, SOCK_SEQPACKET, 1, NULL, 0) <= 0)
+	if (sd_is_socket_unix(listening->fd, SOCK_SEQPACKET, 1, NULL, 0) <= 0)
 		return error_set(error, RBK_E_INVALID_ARGUMENT, "socket",
 				 "systemd passed the wrong kind of socket for %s; "
 				 "use ListenSequentialPacket= with Accept=no",
-				 door->path);
-	return fcntl(door->fd, F_SETFL, O_NONBLOCK) < 0
-		       ? error_system(error, errno, "use %s", door->path)
+				 listening->path);
+	return fcntl(listening->fd, F_SETFL, O_NONBLOCK) < 0
+		       ? error_system(error, errno, "use %s", listening->path)
 		       : 0;
 }
 
-static int prepare(struct door *door, const char *path, const char *group, struct error *error)
+static int prepare(struct listening_socket *listening, const char *path, const char *group,
+		   struct error *error)
 {
-	if (strlen(path) >= sizeof(door->path))
+	if (strlen(path) >= sizeof(listening->path))
 		return error_set(
 			error, RBK_E_INVALID_ARGUMENT, "socket",
 			"a socket's path may have %zu bytes, and %s has more; use a shorter one",
-			sizeof(door->path) - 1, path);
-	copy_string(door->path, sizeof(door->path), path);
-	if ((door->fd < 0 ? make_socket(door, group, error) : adopt_socket(door, error)) < 0)
+			sizeof(listening->path) - 1, path);
+	copy_string(listening->path, sizeof(listening->path), path);
+	if ((listening->fd < 0 ? make_socket(listening, group, error)
+			       : adopt_socket(listening, error)) < 0)
 		return error_result(error);
-	door->watch = loop_watch(door->fd, on_connection, door);
-	return door->watch ? 0 : error_no_memory(error);
+	listening->watch = loop_watch(listening->fd, on_connection, listening);
+	return listening->watch ? 0 : error_no_memory(error);
 }
 
-struct door *door_open(const char *path, mode_t mode, const char *group, int inherited,
-		       struct error *error)
+struct listening_socket *listening_socket_open(const char *path, mode_t mode, const char *group,
+					       int inherited, struct error *error)
 {
-	struct door *door = calloc(1, sizeof(*door));
+	struct listening_socket *listening = calloc(1, sizeof(*listening));
 
-	if (!door) {
+	if (!listening) {
 		close_fd(&inherited);
 		error_no_memory(error);
 		return NULL;
 	}
-	door_count++;
+	socket_count++;
 	keep_spare_fd();
-	list_init(&door->link);
-	door->fd = inherited;
-	door->mode = mode;
-	if (prepare(door, path, group, error) == 0)
-		return door;
-	door_close(door);
+	list_init(&listening->link);
+	listening->fd = inherited;
+	listening->mode = mode;
+	if (prepare(listening, path, group, error) == 0)
+		return listening;
+	listening_socket_close(listening);
 	return NULL;
 }
 
-void door_close(struct door *door)
+void listening_socket_close(struct listening_socket *listening)
 {
-	if (!door)
+	if (!listening)
 		return;
-	list_remove(&door->link);
-	loop_cancel(&door->watch);
-	loop_retry_cancel(&door->pause);
-	if (door->bound)
-		unlink(door->path);
-	inbox_close(&door->fd);
-	free(door);
-	if (!--door_count)
+	list_remove(&listening->link);
+	loop_cancel(&listening->watch);
+	loop_retry_cancel(&listening->pause);
+	if (listening->bound)
+		unlink(listening->path);
+	inbox_close(&listening->fd);
+	free(listening);
+	if (!--socket_count)
 		close_fd(&spare_fd);
 }

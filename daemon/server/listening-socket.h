@@ -8,7 +8,7 @@
 #include "daemon/base/loop.h"
 #include "proto/error.h"
 
-struct door {
+struct listening_socket {
 	struct list link;
 	char path[sizeof(((struct sockaddr_un *)NULL)->sun_path)];
 	char domain[RBK_NAME_MAX + 1]; /* the only one that it leads to, or "" */
@@ -24,9 +24,9 @@ struct door {
  * Takes over `inherited`, a listening socket. With -1 it makes one, and gives it to `group` or else
  * to no group. With a NULL `group` it has the daemon's own. Returns NULL on failure.
  */
-struct door *door_open(const char *path, mode_t mode, const char *group, int inherited,
-		       struct error *error);
+struct listening_socket *listening_socket_open(const char *path, mode_t mode, const char *group,
+					       int inherited, struct error *error);
 /* Returns as chmod() does. */
-int door_set_mode(const struct door *door, mode_t mode);
+int listening_socket_set_mode(const struct listening_socket *listening, mode_t mode);
 /* NULL is allowed. */
-void door_close(struct door *door);
+void listening_socket_close(struct listening_socket *listening);

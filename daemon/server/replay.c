@@ -1,11 +1,11 @@
 #include "daemon/server/replay.h"
 
 #include "daemon/queue/connection.h"
-#include "daemon/requests/session.h"
 #include "daemon/queue/listener.h"
-#include "daemon/region/mw.h"
 #include "daemon/queue/qp-info.h"
+#include "daemon/region/mw.h"
 #include "daemon/region/window.h"
+#include "daemon/requests/session.h"
 
 static struct hold *hold_made_by(const struct call *call)
 {
@@ -16,31 +16,31 @@ static struct hold *hold_made_by(const struct call *call)
 }
 
 /* The client never heard of these, so making them again is as good as having made them once. */
-static bool discard_unannounced(struct call *call, struct barrier *barrier)
+static bool discard_unannounced(struct call *call, struct completion_counter *pending)
 {
 	struct session *session = call->session;
-	unsigned int before = barrier->pending;
+	unsigned int before = pending->count;
 
 	list_for_each(struct hold, hold, &session->holds, session_link)
 		list_for_each(struct window, window, &hold->windows, link)
 			if (window->origin == call->id)
-				window_destroy(window, barrier);
+				window_destroy(window, pending);
 	list_for_each(struct mw, mw, &session->mws, link)
 		if (mw->origin == call->id)
-			mw_destroy(mw, barrier);
+			mw_destroy(mw, pending);
 	list_for_each(struct qp, qp, &session->qps, link)
 		if (qp->origin == call->id)
-			qp_destroy(qp, barrier);
+			qp_destroy(qp, pending);
 	list_for_each(struct cq, cq, &session->cqs, link)
 		if (cq->origin == call->id && !cq->users)
-			cq_destroy(cq, barrier);
+			cq_destroy(cq, pending);
 	list_for_each(struct listener, listener, &session->listeners, link)
 		if (listener->origin == call->id)
-			listener_destroy(listener, barrier);
+			listener_destroy(listener, pending);
 	list_for_each(struct session_pd, own, &session->pds, session_link)
 		if (own->origin == call->id && !own->users)
-			session_pd_destroy(own, barrier);
-	return barrier->pending > before;
+			session_pd_destroy(own, pending);
+	return pending->count > before;
 }
 
 static struct qp *qp_moved_by(struct call *call, uint64_t id)

@@ -7,15 +7,15 @@
 
 #include "daemon/base/inherited.h"
 #include "daemon/base/shortage.h"
-#include "daemon/tenant/identity.h"
-#include "daemon/server/listening-socket.h"
 #include "daemon/server/inbox.h"
+#include "daemon/server/listening-socket.h"
+#include "daemon/tenant/identity.h"
 
 #define LOCK_FILE "rdmabrokerd.lock"
 
-static struct door *control_door;
-static struct door *broker_door;
-static struct list domain_doors = LIST_INIT_STATIC(domain_doors);
+static struct listening_socket *control_socket;
+static struct listening_socket *broker_socket;
+static struct list domain_sockets = LIST_INIT_STATIC(domain_sockets);
 static bool accepting;
 static int lock_fd = -1;
 
@@ -54,27 +54,28 @@ int sockets_lock(const char *dir, struct error *error)
 	return 0;
 }
 
-static struct door *open_standard(const char *dir, const char *file, const char *fd_name,
-				  mode_t mode, const char *group, struct error *error)
+static struct listening_socket *open_standard(const char *dir, const char *file,
+					      const char *fd_name, mode_t mode, const char *group,
+					      struct error *error)
 {
 	char path[PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s/%s", dir, file);
-	return door_open(path, mode, group, inherited_take(fd_name), error);
+	return listening_socket_open(path, mode, group, inherited_take(fd_name), error);
 }
 
-static struct door *find_door(struct list *doors, const char *path)
+static struct listening_socket *find_socket(struct list *sockets, const char *path)
 {
-	list_for_each(struct door, door, doors, link)
-		if (strcmp(door->path, path) == 0)
-			return door;
+	list_for_each(struct listening_socket, listening, sockets, link)
+		if (strcmp(listening->path, path) == 0)
+			return listening;
 	return NULL;
 }
 
-static void close_all(struct list *doors)
+static void close_all(struct list *sockets)
 {
-	list_for_each(struct door, door, doors, link)
-		door_close(door);
+	list_for_each(struct listening_socket, listening, sockets, link)
+		listening_socket_close(listening);
 }
 
 /* A failure that will last shows when the socket is made. */
@@ -100,15 +101,16 @@ static int open_new(const struct config *config, struct list *opened, struct err
 	for (size_t i = 0; i < config->domain_count; i++) {
 		const struct config_domain *named = &config->domains[i];
 
-		if (!named->socket || find_door(&domain_doors, named->socket))
+		if (!named->socket || find_socket(&domain_sockets, named->socket))
 			continue;
 		if (make_parents(named->socket, error) < 0)
 			return error_result(error);
 
-		struct door *door = door_open(named->socket, named->socket_mode, NULL, -1, error);
-		if (!door)
+		struct listening_socket *listening =
+			listening_socket_open(named->socket, named->socket_mode, NULL, -1, error);
+		if (!listening)
 			return error_result(error);
-		list_append(opened, &door->link);
+		list_append(opened, &listening->link);
 	}
 	return 0;
 }
@@ -118,13 +120,15 @@ static int change_modes(const struct config *config, struct error *error)
 {
 	for (size_t i = 0; i < config->domain_count; i++) {
 		const struct config_domain *named = &config->domains[i];
-		struct door *door = named->socket ? find_door(&domain_doors, named->socket) : NULL;
+		struct listening_socket *listening =
+			named->socket ? find_socket(&domain_sockets, named->socket) : NULL;
 
-		if (!door || door_set_mode(door, named->socket_mode) == 0 || !is_shortage(errno))
+		if (!listening || listening_socket_set_mode(listening, named->socket_mode) == 0 ||
+		    !is_shortage(errno))
 			continue;
-		error_system(error, errno, "set the mode of %s", door->path);
-		list_for_each(struct door, each, &domain_doors, link)
-			door_set_mode(each, each->mode);
+		error_system(error, errno, "set the mode of %s", listening->path);
+		list_for_each(struct listening_socket, each, &domain_sockets, link)
+			listening_socket_set_mode(each, each->mode);
 		return error_result(error);
 	}
 	return 0;
@@ -141,19 +145,20 @@ int sockets_configure(const struct config *config, struct error *error)
 		close_all(&opened);
 		return error_result(error);
 	}
-	list_take_all(&old, &domain_doors);
+	list_take_all(&old, &domain_sockets);
 	for (size_t i = 0; i < config->domain_count; i++) {
 		const struct config_domain *named = &config->domains[i];
-		struct door *door = named->socket ? find_door(&old, named->socket) : NULL;
+		struct listening_socket *listening =
+			named->socket ? find_socket(&old, named->socket) : NULL;
 
-		if (named->socket && !door)
-			door = find_door(&opened, named->socket);
-		if (!door)
+		if (named->socket && !listening)
+			listening = find_socket(&opened, named->socket);
+		if (!listening)
 			continue;
-		door->mode = named->socket_mode;
-		copy_string(door->domain, sizeof(door->domain), named->name);
-		list_remove(&door->link);
-		list_append(&domain_doors, &door->link);
+		listening->mode = named->socket_mode;
+		copy_string(listening->domain, sizeof(listening->domain), named->name);
+		list_remove(&listening->link);
+		list_append(&domain_sockets, &listening->link);
 	}
 	close_all(&old);
 	return 0;
@@ -165,22 +170,22 @@ int sockets_open(const char *dir, const struct config *config, struct error *err
 	accepting = true;
 	if (identity_start(error) < 0 || sockets_configure(config, error) < 0)
 		return error_result(error);
-	control_door = open_standard(dir, WIRE_CONTROL_SOCKET, "control", 0600, NULL, error);
-	if (!control_door)
+	control_socket = open_standard(dir, WIRE_CONTROL_SOCKET, "control", 0600, NULL, error);
+	if (!control_socket)
 		return error_result(error);
-	control_door->admin = true;
+	control_socket->admin = true;
 	/* This comes last, so that once it answers, all do. */
-	broker_door = open_standard(dir, WIRE_BROKER_SOCKET, "broker", 0660, WIRE_GROUP, error);
-	return broker_door ? 0 : error_result(error);
+	broker_socket = open_standard(dir, WIRE_BROKER_SOCKET, "broker", 0660, WIRE_GROUP, error);
+	return broker_socket ? 0 : error_result(error);
 }
 
 void sockets_close(void)
 {
 	accepting = false;
-	close_all(&domain_doors);
-	door_close(broker_door);
-	door_close(control_door);
-	broker_door = control_door = NULL;
+	close_all(&domain_sockets);
+	listening_socket_close(broker_socket);
+	listening_socket_close(control_socket);
+	broker_socket = control_socket = NULL;
 }
 
 void sockets_unlock(void)

@@ -3,12 +3,12 @@
 #include <string.h>
 
 #include "daemon/base/loop.h"
-#include "daemon/tenant/session-device.h"
-#include "daemon/tenant/audit.h"
-#include "daemon/tenant/datapath.h"
 #include "daemon/queue/listener.h"
 #include "daemon/region/region.h"
+#include "daemon/tenant/audit.h"
+#include "daemon/tenant/datapath.h"
 #include "daemon/tenant/save.h"
+#include "daemon/tenant/session-device.h"
 
 static void (*fatal_handler)(void);
 
@@ -27,16 +27,19 @@ static void tell(struct session *session, const struct device *device, Rbk__Even
 }
 
 /* A port can flap without end, so a client that reads nothing is not told each time. */
-void device_tell_news(struct session *session)
+void session_send_device_events(struct session *session)
 {
 	if (session->ops->is_behind(session))
 		return;
-	list_for_each(struct attachment, attachment, &session->attachments, link) {
-		if (attachment->address_news)
-			tell(session, attachment->context->dev.device, attachment->address_news);
-		if (attachment->port_news)
-			tell(session, attachment->context->dev.device, attachment->port_news);
-		attachment->address_news = attachment->port_news = RBK__EVENT__KIND__UNKNOWN;
+	list_for_each(struct session_device, session_device, &session->devices, link) {
+		if (session_device->pending_address_event)
+			tell(session, session_device->context->dev.device,
+			     session_device->pending_address_event);
+		if (session_device->pending_port_event)
+			tell(session, session_device->context->dev.device,
+			     session_device->pending_port_event);
+		session_device->pending_address_event = session_device->pending_port_event =
+			RBK__EVENT__KIND__UNKNOWN;
 	}
 }
 
@@ -45,15 +48,15 @@ static void announce(struct device *device, Rbk__Event__Kind kind, const char *a
 	datapath_reconsider(device);
 	audit(NULL, NULL, activity, 0, device->name);
 	registry_for_each(struct session, session, &sessions) {
-		struct attachment *attachment = attachment_find(session, device);
+		struct session_device *session_device = session_device_find(session, device);
 
-		if (!attachment)
+		if (!session_device)
 			continue;
 		if (kind == RBK__EVENT__KIND__ADDRESS_CHANGED)
-			attachment->address_news = kind;
+			session_device->pending_address_event = kind;
 		else
-			attachment->port_news = kind;
-		device_tell_news(session);
+			session_device->pending_port_event = kind;
+		session_send_device_events(session);
 	}
 }
 
@@ -144,7 +147,7 @@ int device_watch(struct device *device, void (*on_fatal)(void))
 
 static void follow_rename(struct session *session, const struct device *device, const char *former)
 {
-	if (!attachment_find(session, device)) {
+	if (!session_device_find(session, device)) {
 		if (strcmp(session->device, former) != 0)
 			return;
 		copy_string(session->device, sizeof(session->device), device->name);
@@ -196,7 +199,7 @@ void device_withdraw(struct device *device)
 	event.kind = RBK__EVENT__KIND__DEVICE_REMOVED;
 	error_set(&reason, RBK_E_DEVICE_REMOVED, "device", "%s has been removed", device->name);
 	registry_for_each(struct session, session, &sessions)
-		if (attachment_find(session, device)) {
+		if (session_device_find(session, device)) {
 			event.device = (char *)session_device_name(session, device);
 			session_send_event(session, &event);
 			session_end(session, &reason);

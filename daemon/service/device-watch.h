@@ -10,6 +10,6 @@ void devices_review(void);
 /* Sessions that use it go on knowing it by its old name. */
 void device_rename(struct device *device, const char *name);
 /* Passes on the latest of what the session was too far behind to be told. */
-void device_tell_news(struct session *session);
+void session_send_device_events(struct session *session);
 /* Ends the sessions that use it. Kept regions stay, and are registered again when next opened. */
 void device_withdraw(struct device *device);

@@ -5,15 +5,15 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
-#include "daemon/tenant/admission.h"
-#include "daemon/tenant/audit.h"
-#include "daemon/tenant/datapath.h"
-#include "daemon/service/device-watch.h"
 #include "daemon/device/adapter-query.h"
 #include "daemon/device/backend.h"
 #include "daemon/device/interfaces.h"
 #include "daemon/device/local/device.h"
+#include "daemon/service/device-watch.h"
 #include "daemon/service/notify.h"
+#include "daemon/tenant/admission.h"
+#include "daemon/tenant/audit.h"
+#include "daemon/tenant/datapath.h"
 #include "proto/qp.h"
 
 /* The kernel's own announcements, and udev's once it has set the node's permissions. */

@@ -5,8 +5,8 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
-#include "daemon/tenant/quota.h"
 #include "daemon/device/device.h"
+#include "daemon/tenant/quota.h"
 #include "proto/text.h"
 
 #define HEARTBEATS_PER_TIMEOUT 3

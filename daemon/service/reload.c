@@ -3,15 +3,15 @@
 #include <string.h>
 
 #include "daemon/base/log.h"
-#include "daemon/tenant/admission.h"
-#include "daemon/tenant/audit.h"
 #include "daemon/memory/reserve.h"
 #include "daemon/server/sockets.h"
 #include "daemon/service/hotplug.h"
 #include "daemon/service/notify.h"
+#include "daemon/tenant/admission.h"
+#include "daemon/tenant/audit.h"
 
 static struct config_source source;
-static struct lane lane = { .waiting = LIST_INIT_STATIC(lane.waiting) };
+static struct work_queue work_queue = { .waiting = LIST_INIT_STATIC(work_queue.waiting) };
 static struct job job;
 static bool running;
 static bool asked_again;
@@ -88,7 +88,7 @@ void reload_start(void)
 	running = true;
 	list_take_all(&answered_by_this, &answered_by_next);
 	notify_reloading();
-	job_submit(&job, &lane, NULL, load, finish);
+	job_submit(&job, &work_queue, NULL, load, finish);
 }
 
 int handle_reload(struct call *call)

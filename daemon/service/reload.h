@@ -1,8 +1,8 @@
 /* Reading the configuration: at the start, on SIGHUP, and on request. */
 #pragma once
 
-#include "daemon/tenant/call.h"
 #include "daemon/config/config.h"
+#include "daemon/tenant/call.h"
 
 /* Logs each mistake. The source must last as long as the daemon. */
 struct config *reload_first(const struct config_source *given);

@@ -180,17 +180,17 @@ int admission_choose(const struct session *session, const char *asked,
 {
 	const struct identity *who = &session->identity;
 
-	if (*who->door) {
-		*named = find_named(who->door);
-		if (*asked && strcmp(asked, who->door) != 0)
+	if (*who->socket_domain) {
+		*named = find_named(who->socket_domain);
+		if (*asked && strcmp(asked, who->socket_domain) != 0)
 			return error_set(error, RBK_E_PERMISSION, "domain",
 					 "this socket serves domain %s only; leave the domain out",
-					 who->door);
+					 who->socket_domain);
 		/* With no members listed, the socket's own permissions decide. */
 		if (!*named ||
 		    (((*named)->user_count || (*named)->group_count) && !is_member(who, *named)))
-			return admission_refuse(who, who->door, error);
-		return check_predates(session, who->door, error);
+			return admission_refuse(who, who->socket_domain, error);
+		return check_predates(session, who->socket_domain, error);
 	}
 	*named = *asked ? find_named(asked) : usual_domain(who);
 	if (session->admin)

@@ -1,8 +1,8 @@
 /* Which domain a client belongs in, under the configuration that is in force. */
 #pragma once
 
-#include "daemon/tenant/session.h"
 #include "daemon/config/config.h"
+#include "daemon/tenant/session.h"
 
 /*
  * Makes the domains that have a section, so that admission_configure() needs no memory. That, or

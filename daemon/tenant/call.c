@@ -45,9 +45,9 @@ int error_not_destroyed(struct error *error, int result)
 			 strerror(-result));
 }
 
-static void finish(struct barrier *barrier)
+static void finish(struct completion_counter *pending)
 {
-	struct call *call = container_of(barrier, struct call, barrier);
+	struct call *call = container_of(pending, struct call, pending);
 	struct session *session = call->session;
 	Rbk__Empty done = RBK__EMPTY__INIT;
 
@@ -58,8 +58,8 @@ static void finish(struct barrier *barrier)
 		error_set(&call->error, RBK_E_RESTARTED, NULL,
 			  "the daemon restarted while it was moving the QP; try again with a new "
 			  "or reset QP");
-	if (barrier->failure && !call_failed(call))
-		error_not_destroyed(&call->error, barrier->failure);
+	if (pending->failure && !call_failed(call))
+		error_not_destroyed(&call->error, pending->failure);
 	if (!call->replied && call_failed(call))
 		session_refuse_with(session, call->id, call->operation, &call->error);
 	else if (!call->replied)
@@ -69,7 +69,7 @@ static void finish(struct barrier *barrier)
 	list_remove(&call->session_link);
 	free(call->scratch);
 	free(call);
-	barrier_leave(&session->teardown);
+	counter_done(&session->teardown);
 }
 
 int call_start(struct session *session, Rbk__Request *request, struct passed_fd *passed,
@@ -79,7 +79,7 @@ int call_start(struct session *session, Rbk__Request *request, struct passed_fd 
 
 	if (!call)
 		return -ENOMEM;
-	call->barrier = barrier_open(finish);
+	call->pending = counter_start(finish);
 	call->session = session;
 	call->id = request->id;
 	call->operation = operation;
@@ -89,12 +89,12 @@ int call_start(struct session *session, Rbk__Request *request, struct passed_fd 
 	call->weight = weight;
 	call->is_replay = request->replay;
 	list_append(&session->calls, &call->session_link);
-	barrier_enter(&session->teardown);
+	counter_add(&session->teardown);
 	session->load += weight;
 	request_count++;
 	handler(call);
 	session->ops->load_changed(session);
-	barrier_leave(&call->barrier);
+	counter_done(&call->pending);
 	return 0;
 }
 
@@ -112,27 +112,29 @@ static void job_done(struct job *job)
 	loop_cancel(&call->progress_timer);
 	if (call->done)
 		call->done(call);
-	barrier_leave(&call->barrier);
+	counter_done(&call->pending);
 }
 
-void call_run(struct call *call, struct strand *strand, call_handler *run,
+void call_run(struct call *call, struct serial_queue *serial_queue, call_handler *run,
 	      void (*done)(struct call *call))
 {
 	call->run = run;
 	call->done = done;
-	barrier_enter(&call->barrier);
-	job_submit(&call->job, session_lane(call->session), strand, run_job, job_done);
+	counter_add(&call->pending);
+	job_submit(&call->job, session_work_queue(call->session), serial_queue, run_job, job_done);
 }
 
 static void do_nothing(struct job *job)
 {
 }
 
-void call_await_strand(struct call *call, struct strand *strand, void (*done)(struct call *call))
+void call_await_serial_queue(struct call *call, struct serial_queue *serial_queue,
+			     void (*done)(struct call *call))
 {
 	call->done = done;
-	barrier_enter(&call->barrier);
-	job_submit(&call->job, &call->session->domain->ending_lane, strand, do_nothing, job_done);
+	counter_add(&call->pending);
+	job_submit(&call->job, &call->session->domain->destroy_queue, serial_queue, do_nothing,
+		   job_done);
 }
 
 static void resume(struct call *call, const struct error *error)
@@ -142,24 +144,24 @@ static void resume(struct call *call, const struct error *error)
 		call->error = *error;
 	else if (call_check_wanted(call) == 0)
 		call->handler(call);
-	barrier_leave(&call->barrier);
+	counter_done(&call->pending);
 }
 
-static void step_done(struct barrier *step)
+static void step_done(struct completion_counter *step)
 {
 	resume(container_of(step, struct call, step), NULL);
 }
 
-struct barrier *call_step_begin(struct call *call)
+struct completion_counter *call_step_begin(struct call *call)
 {
-	call->step = barrier_open(step_done);
+	call->step = counter_start(step_done);
 	return &call->step;
 }
 
 int call_step_wait(struct call *call)
 {
-	barrier_enter(&call->barrier);
-	barrier_leave(&call->step);
+	counter_add(&call->pending);
+	counter_done(&call->step);
 	return CALL_WAITING;
 }
 
@@ -183,7 +185,7 @@ void call_wait_for_session(struct call *call, struct session *other)
 
 static void cancel(struct call *call)
 {
-	call->effort.cancelled = true;
+	call->progress.cancelled = true;
 	if (!call->awaits_session)
 		return;
 	list_remove(&call->link);
@@ -206,7 +208,7 @@ int handle_cancel(struct call *call)
 
 int call_check_wanted(struct call *call)
 {
-	if (call->effort.cancelled && !call->session->ending)
+	if (call->progress.cancelled && !call->session->ending)
 		return error_set(&call->error, RBK_E_CANCELLED, NULL, "the request was cancelled");
 	return session_check_alive(call->session, &call->error);
 }
@@ -215,7 +217,7 @@ static void on_progress_due(int fd, short what, void *argument)
 {
 	struct call *call = argument;
 	Rbk__Event event = RBK__EVENT__INIT;
-	uint64_t done = call->effort.bytes_done;
+	uint64_t done = call->progress.bytes_done;
 
 	event.kind = RBK__EVENT__KIND__PROGRESS;
 	event.object = call->id;

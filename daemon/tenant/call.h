@@ -1,5 +1,5 @@
 /*
- * One request, from its arrival to its reply. A call lasts until all who entered its barrier have
+ * One request, from its arrival to its reply. A call lasts until all who entered its pending have
  * left. If by then nobody has replied, the client is sent the call's error, or else `done`.
  */
 #pragma once
@@ -7,8 +7,8 @@
 #include <inttypes.h>
 
 #include "daemon/base/counter.h"
-#include "daemon/base/worker.h"
 #include "daemon/base/progress.h"
+#include "daemon/base/worker.h"
 #include "proto/error.h"
 #include "proto/wire.h"
 
@@ -26,7 +26,7 @@ typedef int call_handler(struct call *call);
 #define CALL_WAITING 1
 
 struct call {
-	struct barrier barrier;
+	struct completion_counter pending;
 	struct session *session;
 	uint64_t id;
 	const char *operation;
@@ -39,7 +39,7 @@ struct call {
 	bool has_asked_devices; /* so that a handler that runs again does not ask again */
 	struct error error;
 	struct list session_link; /* among its calls */
-	struct effort effort;
+	struct progress progress;
 	struct event *progress_timer;
 	uint64_t progress_total;
 
@@ -52,7 +52,7 @@ struct call {
 	struct list link;
 	bool awaits_session;
 	int session_failure; /* of destroying what the awaited session had */
-	struct barrier step;
+	struct completion_counter step;
 };
 
 /*
@@ -81,17 +81,19 @@ static inline bool call_failed(const struct call *call)
 	return call->error.code != RBK_OK;
 }
 
-/* Runs `run` on a worker and then `done`, which may be NULL, on the loop. So may `strand`. */
-void call_run(struct call *call, struct strand *strand, call_handler *run,
+/* Runs `run` on a worker and then `done`, which may be NULL, on the loop. So may `serial_queue`. */
+void call_run(struct call *call, struct serial_queue *serial_queue, call_handler *run,
 	      void (*done)(struct call *call));
 
-/* Runs `done` once the jobs that are in the strand now have ended. It waits for no creation. */
-void call_await_strand(struct call *call, struct strand *strand, void (*done)(struct call *call));
+/* Runs `done` once the jobs that are in the serial queue now have ended. It waits for no creation.
+ */
+void call_await_serial_queue(struct call *call, struct serial_queue *serial_queue,
+			     void (*done)(struct call *call));
 
 /* Parks the call on a list, and returns CALL_WAITING. */
 static inline int call_wait(struct call *call, struct list *waiters)
 {
-	barrier_enter(&call->barrier);
+	counter_add(&call->pending);
 	list_append(waiters, &call->link);
 	return CALL_WAITING;
 }
@@ -102,16 +104,16 @@ void call_wait_for_session(struct call *call, struct session *other);
 void calls_cancel(struct session *session);
 /* Fails a call that has been cancelled. */
 int call_check_wanted(struct call *call);
-/* Tells the client now and then how far the effort has got. */
+/* Tells the client now and then how far the progress has got. */
 void call_report_progress(struct call *call, uint64_t total);
 /* Runs each parked call's handler again from its start; or, given an error, fails the calls. */
 void calls_resume(struct list *waiters, const struct error *error);
 
 /*
- * For work that must end before the handler can go on: begin, start the work with the barrier that
+ * For work that must end before the handler can go on: begin, start the work with the pending that
  * this gives, and if there was any, wait. The handler then runs again.
  */
-struct barrier *call_step_begin(struct call *call);
+struct completion_counter *call_step_begin(struct call *call);
 int call_step_wait(struct call *call);
 
 /* For a call that waits on a peer: frees its request and stops counting it as load. */

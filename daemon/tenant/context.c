@@ -5,10 +5,10 @@
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/queue/cq.h"
-#include "daemon/tenant/datapath.h"
 #include "daemon/queue/qp.h"
-#include "daemon/tenant/save.h"
 #include "daemon/record/store.h"
+#include "daemon/tenant/datapath.h"
+#include "daemon/tenant/save.h"
 
 #define FDS_PER_CONTEXT 5
 #define EVENTS_PER_TURN 64
@@ -48,13 +48,13 @@ static void close_on_worker(struct job *job)
 static void closed(struct job *job)
 {
 	struct context *context = container_of(job, struct context, job);
-	struct barrier *barrier = context->closing;
+	struct completion_counter *pending = context->closing;
 
 	device_drop_context(context->dev.device);
 	debt_repay(context->domain, context->debt);
 	charge_refund(&context->charge);
 	free(context);
-	barrier_leave(barrier);
+	counter_done(pending);
 }
 
 struct context *context_ref(struct context *context)
@@ -63,7 +63,7 @@ struct context *context_ref(struct context *context)
 	return context;
 }
 
-void context_unref(struct context *context, struct barrier *barrier)
+void context_unref(struct context *context, struct completion_counter *pending)
 {
 	if (--context->references)
 		return;
@@ -72,8 +72,8 @@ void context_unref(struct context *context, struct barrier *barrier)
 	store_remove(context->dev.fd);
 	list_remove(&context->link);
 	loop_cancel(&context->watch);
-	context->closing = barrier_enter(barrier);
-	job_submit(&context->job, &context->domain->ending_lane, NULL, close_on_worker, closed);
+	context->closing = counter_add(pending);
+	job_submit(&context->job, &context->domain->destroy_queue, NULL, close_on_worker, closed);
 }
 
 void context_settle(struct context *context, struct charge *charge, int result, const char *kind)

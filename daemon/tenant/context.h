@@ -1,8 +1,8 @@
 /* A domain's verbs context on one device. */
 #pragma once
 
-#include "daemon/tenant/session.h"
 #include "daemon/device/backend.h"
+#include "daemon/tenant/session.h"
 
 struct context {
 	uint64_t id;
@@ -21,7 +21,7 @@ struct context {
 	struct charge charge;
 	/* For objects that the kernel would not destroy, until the context closes. */
 	uint64_t debt[RESOURCE_COUNT];
-	struct barrier *closing;
+	struct completion_counter *closing;
 	struct job job;
 };
 
@@ -38,7 +38,7 @@ struct device_limits context_limits(const struct context *context);
 uint32_t context_max_send_depth(const struct context *context, const struct ibv_qp_cap *cap);
 int context_watch(struct context *context);
 struct context *context_ref(struct context *context);
-/* If that was the last reference, `barrier` waits for the context to close. */
-void context_unref(struct context *context, struct barrier *barrier);
+/* If that was the last reference, `pending` waits for the context to close. */
+void context_unref(struct context *context, struct completion_counter *pending);
 /* Settles the charge of an object whose destruction gave `result`. */
 void context_settle(struct context *context, struct charge *charge, int result, const char *kind);

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "daemon/base/loop.h"
-#include "daemon/tenant/context.h"
 #include "daemon/device/adapter.h"
 #include "daemon/device/direct/self-test.h"
+#include "daemon/tenant/context.h"
 #include "proto/qp.h"
 
 /* Calls wait no longer, even for a test that is stuck in the kernel. It is below their timeout. */
@@ -23,7 +23,7 @@ struct self_test {
 	struct job job;
 };
 
-static struct lane lane = { .waiting = LIST_INIT_STATIC(lane.waiting) };
+static struct work_queue work_queue = { .waiting = LIST_INIT_STATIC(work_queue.waiting) };
 
 /* The log gets each reason once, however often the test is tried. */
 static void give_relay(struct device *device, uint64_t next_test_ms, const char *format, ...)
@@ -107,7 +107,7 @@ static void start_test(struct device *device)
 	list_init(&test->waiters);
 	device->self_test = test;
 	device->contexts++;
-	job_submit(&test->job, &lane, NULL, run_test, test_ended);
+	job_submit(&test->job, &work_queue, NULL, run_test, test_ended);
 }
 
 void datapath_prepare(struct device *device, enum rbk_datapath datapath)

@@ -1,8 +1,8 @@
 /* Which data path a session gets. Under `auto` a direct path must first pass its self-test. */
 #pragma once
 
-#include "daemon/tenant/session.h"
 #include "daemon/device/backend.h"
+#include "daemon/tenant/session.h"
 
 /* Starts the device's self-test if `datapath` needs one, and one is due. */
 void datapath_prepare(struct device *device, enum rbk_datapath datapath);

@@ -27,11 +27,12 @@ struct domain {
 	struct policy policy;
 	uint64_t usage[RESOURCE_COUNT];
 	uint64_t witness_count;
-	struct lane lane;
-	struct lane ending_lane; /* so that ending access never waits behind making things */
-	struct lane query_lane;	 /* nor does a listing */
-	struct lane path_lane;	 /* nor making things behind a slow ibacm */
-	struct lane tcp_lane;	 /* nor anything behind iWARP peers that are silent */
+	struct work_queue work_queue;
+	struct work_queue
+		destroy_queue;	       /* so that ending access never waits behind making things */
+	struct work_queue query_queue; /* nor does a listing */
+	struct work_queue path_queue;  /* nor making things behind a slow ibacm */
+	struct work_queue tcp_queue;   /* nor anything behind iWARP peers that are silent */
 	struct list contexts;
 	struct region *named_regions;
 };

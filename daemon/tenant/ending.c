@@ -6,8 +6,8 @@ struct ending {
 	uint64_t id;
 	UT_hash_handle hh; /* in its session */
 	struct session *session;
-	struct barrier barrier;
-	struct barrier *outer;
+	struct completion_counter pending;
+	struct completion_counter *outer;
 	struct list waiters;
 };
 
@@ -18,12 +18,12 @@ static void note_refusal(struct refused *refused, uint64_t id, int result)
 	refused->result = result;
 }
 
-static void ended(struct barrier *barrier)
+static void ended(struct completion_counter *pending)
 {
-	struct ending *ending = container_of(barrier, struct ending, barrier);
+	struct ending *ending = container_of(pending, struct ending, pending);
 	struct session *session = ending->session;
-	struct barrier *outer = ending->outer;
-	int result = barrier->failure;
+	struct completion_counter *outer = ending->outer;
+	int result = pending->failure;
 	struct list waiters;
 
 	list_take_all(&waiters, &ending->waiters);
@@ -32,11 +32,12 @@ static void ended(struct barrier *barrier)
 	HASH_DEL(session->endings, ending);
 	free(ending);
 	calls_resume(&waiters, NULL);
-	barrier_leave_with(outer, result);
-	barrier_leave(&session->teardown);
+	counter_done_with(outer, result);
+	counter_done(&session->teardown);
 }
 
-struct barrier *ending_begin(struct session *session, uint64_t id, struct barrier *outer)
+struct completion_counter *ending_begin(struct session *session, uint64_t id,
+					struct completion_counter *outer)
 {
 	struct ending *ending = calloc(1, sizeof(*ending));
 
@@ -47,13 +48,13 @@ struct barrier *ending_begin(struct session *session, uint64_t id, struct barrie
 	/* Ending access must not need memory. Without it, only `outer` learns how it went. */
 	if (!ending || !hash_added(ending)) {
 		free(ending);
-		return barrier_enter(outer);
+		return counter_add(outer);
 	}
 	list_init(&ending->waiters);
-	ending->barrier = barrier_open(ended);
-	barrier_enter(outer);
-	barrier_enter(&session->teardown);
-	return &ending->barrier;
+	ending->pending = counter_start(ended);
+	counter_add(outer);
+	counter_add(&session->teardown);
+	return &ending->pending;
 }
 
 int ending_await(struct call *call, uint64_t id)

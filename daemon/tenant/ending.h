@@ -8,9 +8,10 @@
 #include "daemon/tenant/session.h"
 
 /*
- * Gives the barrier with which to destroy the object, and which the caller must then leave. `outer`
+ * Gives the pending with which to destroy the object, and which the caller must then leave. `outer`
  * and the session's end both wait for it.
  */
-struct barrier *ending_begin(struct session *session, uint64_t id, struct barrier *outer);
+struct completion_counter *ending_begin(struct session *session, uint64_t id,
+					struct completion_counter *outer);
 /* For the id in a request to destroy. Gives CALL_WAITING if it is ending, else 0. */
 int ending_await(struct call *call, uint64_t id);

@@ -9,8 +9,8 @@ struct identity {
 	struct ucred credentials;
 	gid_t *groups;
 	size_t group_count;
-	uint64_t netns;		     /* the cookie of its network namespace */
-	char door[RBK_NAME_MAX + 1]; /* the domain whose own socket it came by, or "" */
+	uint64_t netns;			      /* the cookie of its network namespace */
+	char socket_domain[RBK_NAME_MAX + 1]; /* the domain whose own socket it came by, or "" */
 	/* For people only: a process can call itself anything. */
 	bool described;
 	char command[64];

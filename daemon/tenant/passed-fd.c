@@ -32,7 +32,7 @@ static void closed(struct job *job)
 void passed_fd_release(struct passed_fd *passed)
 {
 	if (passed && passed->fd >= 0)
-		job_submit(&passed->job, &passed->charge.domain->lane, NULL, close_on_worker,
+		job_submit(&passed->job, &passed->charge.domain->work_queue, NULL, close_on_worker,
 			   closed);
 	else if (passed)
 		closed(&passed->job);

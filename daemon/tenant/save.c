@@ -2,15 +2,15 @@
 
 #include <string.h>
 
+#include "daemon/device/backend-wire.h"
 #include "daemon/queue/connection.h"
 #include "daemon/queue/listener.h"
+#include "daemon/record/store.h"
 #include "daemon/region/mw.h"
 #include "daemon/region/share.h"
 #include "daemon/region/window.h"
-#include "daemon/device/backend-wire.h"
-#include "daemon/record/store.h"
 
-#define ATTACHMENTS_SAVED_MAX 32
+#define DEVICES_SAVED_MAX 32
 
 #define ENTRY(KIND, field, message)                                                                \
 	((State__Entry){ PROTOBUF_C_MESSAGE_INIT(&state__entry__descriptor),                       \
@@ -33,7 +33,7 @@ static void save_in(record_slot *slot, State__Entry entry, uint64_t id, const st
 		    uint64_t origin)
 {
 	entry.pd = session_pd_wire_id(pd);
-	save(slot, entry, id, pd->session, origin, pd->attachment->context);
+	save(slot, entry, id, pd->session, origin, pd->session_device->context);
 }
 
 static State__Domain *describe_domain(struct domain *domain, State__Domain *state)
@@ -81,15 +81,15 @@ void save_session_pd(struct session_pd *own)
 	state.is_default = session_pd_is_default(own);
 	own->is_saved_with_pd = own->pd;
 	entry.pd = own->pd ? own->pd->id : 0;
-	save(&own->slot, entry, own->id, own->session, own->origin, own->attachment->context);
+	save(&own->slot, entry, own->id, own->session, own->origin, own->session_device->context);
 }
 
 void save_session(struct session *session)
 {
 	const struct ucred *credentials = &session->identity.credentials;
 	State__Session state = STATE__SESSION__INIT;
-	uint64_t contexts[ATTACHMENTS_SAVED_MAX];
-	char *names[ATTACHMENTS_SAVED_MAX];
+	uint64_t contexts[DEVICES_SAVED_MAX];
+	char *names[DEVICES_SAVED_MAX];
 	State__Domain domain;
 
 	if (!session->domain || !record_is_kept())
@@ -110,14 +110,14 @@ void save_session(struct session *session)
 	state.delete_request = session->delete_request;
 	state.deleted_region = session->deleted_region;
 	state.contexts = contexts;
-	state.ending = session->ending || list_length(&session->attachments) > ARRAY_SIZE(contexts);
+	state.ending = session->ending || list_length(&session->devices) > ARRAY_SIZE(contexts);
 	state.former_names = names;
-	list_for_each(struct attachment, attachment, &session->attachments, link) {
+	list_for_each(struct session_device, session_device, &session->devices, link) {
 		if (state.n_contexts == ARRAY_SIZE(contexts))
 			break;
-		names[state.n_contexts] = attachment->name;
-		contexts[state.n_contexts++] = attachment->context->id;
-		if (strcmp(attachment->name, attachment->context->dev.device->name) != 0)
+		names[state.n_contexts] = session_device->name;
+		contexts[state.n_contexts++] = session_device->context->id;
+		if (strcmp(session_device->name, session_device->context->dev.device->name) != 0)
 			state.n_former_names = state.n_contexts;
 	}
 	save(&session->slot, ENTRY(CLIENT, client, &state), session->id, NULL, 0, NULL);
@@ -267,9 +267,9 @@ void save_cq(struct cq *cq)
 
 	state.handle = cq->dev.handle;
 	state.entries = cq->dev.entries;
-	if (cq->attachment->context->dev.backend->survives_restart)
+	if (cq->session_device->context->dev.backend->survives_restart)
 		save(&cq->slot, ENTRY(CQ, cq, &state), cq->dev.id, cq->session, cq->origin,
-		     cq->attachment->context);
+		     cq->session_device->context);
 }
 
 static ProtobufCBinaryData address_bytes(union netaddr *address)
@@ -284,7 +284,7 @@ void save_qp(struct qp *qp)
 	const struct rbk_private_data *peer_data = connection_peer_data(qp->connection);
 	State__Qp state = STATE__QP__INIT;
 
-	if (!qp_is_live(qp) || !qp->attachment->context->dev.backend->survives_restart)
+	if (!qp_is_live(qp) || !qp->session_device->context->dev.backend->survives_restart)
 		return;
 #define X(field) qp->dev.cap.field,
 	uint32_t caps[] = { CAP_FIELDS(X) };

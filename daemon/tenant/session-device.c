@@ -1,46 +1,46 @@
 #include "daemon/tenant/session-device.h"
 
 #include "daemon/base/shortage.h"
+#include "daemon/device/backend-wire.h"
+#include "daemon/region/session-pd.h"
 #include "daemon/tenant/datapath.h"
 #include "daemon/tenant/save.h"
-#include "daemon/region/session-pd.h"
-#include "daemon/device/backend-wire.h"
 
-struct attachment *attachment_new(struct session *session, struct context *context,
-				  struct error *error)
+struct session_device *session_device_new(struct session *session, struct context *context,
+					  struct error *error)
 {
-	struct attachment *attachment = calloc(1, sizeof(*attachment));
+	struct session_device *session_device = calloc(1, sizeof(*session_device));
 
-	if (!attachment) {
+	if (!session_device) {
 		error_no_memory(error);
 		return NULL;
 	}
-	attachment->dev.context = &context->dev;
-	copy_string(attachment->name, sizeof(attachment->name), context->dev.device->name);
+	session_device->dev.context = &context->dev;
+	copy_string(session_device->name, sizeof(session_device->name), context->dev.device->name);
 
-	int result =
-		charge_take(&attachment->charge, context->domain, COST([RESOURCE_FDS] = 1), error);
-	if (result == 0 && (result = context->dev.backend->attach(&attachment->dev)) < 0)
+	int result = charge_take(&session_device->charge, context->domain, COST([RESOURCE_FDS] = 1),
+				 error);
+	if (result == 0 && (result = context->dev.backend->attach(&session_device->dev)) < 0)
 		device_error(error, context->dev.device, result, "serve a session");
 	if (result) {
-		charge_refund(&attachment->charge);
-		free(attachment);
+		charge_refund(&session_device->charge);
+		free(session_device);
 		return NULL;
 	}
-	attachment->context = context_ref(context);
-	list_append(&session->attachments, &attachment->link);
-	return attachment;
+	session_device->context = context_ref(context);
+	list_append(&session->devices, &session_device->link);
+	return session_device;
 }
 
-struct attachment *attachment_find(struct session *session, const struct device *device)
+struct session_device *session_device_find(struct session *session, const struct device *device)
 {
-	list_for_each(struct attachment, attachment, &session->attachments, link)
-		if (attachment->context->dev.device == device)
-			return attachment;
+	list_for_each(struct session_device, session_device, &session->devices, link)
+		if (session_device->context->dev.device == device)
+			return session_device;
 	return NULL;
 }
 
-int attachment_obtain(struct call *call, const char *name, struct attachment **result)
+int session_device_obtain(struct call *call, const char *name, struct session_device **result)
 {
 	struct session *session = call->session;
 	const struct backend *backend;
@@ -48,7 +48,7 @@ int attachment_obtain(struct call *call, const char *name, struct attachment **r
 
 	if (session_find_device(session, name, &device, &call->error) < 0)
 		return error_result(&call->error);
-	*result = attachment_find(session, device);
+	*result = session_device_find(session, device);
 	if (*result)
 		return 0;
 
@@ -61,20 +61,21 @@ int attachment_obtain(struct call *call, const char *name, struct attachment **r
 		return context_open(call, device, backend);
 	if (!context->ready)
 		return call_wait(call, &context->waiters);
-	*result = attachment_new(session, context, &call->error);
+	*result = session_device_new(session, context, &call->error);
 	if (!*result)
 		return error_result(&call->error);
 	save_session(session);
 	return 0;
 }
 
-void attachment_destroy(struct attachment *attachment, struct barrier *barrier)
+void session_device_destroy(struct session_device *session_device,
+			    struct completion_counter *pending)
 {
-	attachment->context->dev.backend->detach(&attachment->dev);
-	list_remove(&attachment->link);
-	context_unref(attachment->context, barrier);
-	charge_refund(&attachment->charge);
-	free(attachment);
+	session_device->context->dev.backend->detach(&session_device->dev);
+	list_remove(&session_device->link);
+	context_unref(session_device->context, pending);
+	charge_refund(&session_device->charge);
+	free(session_device);
 }
 
 void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire)
@@ -95,7 +96,7 @@ void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire)
 int handle_open_device(struct call *call)
 {
 	const char *name = call->request->open_device->device;
-	struct attachment *attachment = NULL;
+	struct session_device *session_device = NULL;
 	struct device *device;
 	union netaddr address;
 
@@ -106,17 +107,17 @@ int handle_open_device(struct call *call)
 	int result = device->ops->query_address(device, AF_INET, &address);
 	if (is_shortage(-result))
 		return device_error(&call->error, device, result, "find its address");
-	result = attachment_obtain(call, name, &attachment);
+	result = session_device_obtain(call, name, &session_device);
 	if (result)
 		return result;
 
-	const struct dev_context *context = &attachment->context->dev;
+	const struct dev_context *context = &session_device->context->dev;
 	struct netaddr_text host = netaddr_format_host(&address);
 	Rbk__Device reply = RBK__DEVICE__INIT;
-	struct device_limits narrowed = context_limits(attachment->context);
+	struct device_limits narrowed = context_limits(session_device->context);
 	Rbk__DeviceLimits limits;
 
-	reply.name = attachment->name;
+	reply.name = session_device->name;
 	limits_to_wire(&narrowed, &limits);
 	reply.backend = (char *)context->backend->name;
 	reply.datapath = (Rbk__Datapath)context->backend->datapath;
@@ -124,9 +125,9 @@ int handle_open_device(struct call *call)
 	reply.transport = device->transport;
 	reply.address = host.text;
 	reply.limits = &limits;
-	if (attachment->pd && attachment->pd->pd && attachment->pd->pd->ready)
-		reply.pd_handle = attachment->pd->pd->dev.handle;
+	if (session_device->pd && session_device->pd->pd && session_device->pd->pd->ready)
+		reply.pd_handle = session_device->pd->pd->dev.handle;
 	reply.driver = driver_info_to_wire(&context->info);
-	CALL_REPLY(call, attachment->dev.fd, DEVICE, device, &reply);
+	CALL_REPLY(call, session_device->dev.fd, DEVICE, device, &reply);
 	return 0;
 }

@@ -3,7 +3,7 @@
 
 #include "daemon/tenant/context.h"
 
-struct attachment {
+struct session_device {
 	struct dev_client dev;
 	struct list link; /* in its session */
 	struct context *context;
@@ -11,17 +11,18 @@ struct attachment {
 	struct charge charge;
 	char name[RBK_DEVICE_NAME_SIZE]; /* by which the session knows the device, renamed or not */
 	/* What the session is still to be told of the device, once it has caught up. */
-	Rbk__Event__Kind port_news;
-	Rbk__Event__Kind address_news;
+	Rbk__Event__Kind pending_port_event;
+	Rbk__Event__Kind pending_address_event;
 };
 
 /* Finds or opens the named device for the call's session. It may return CALL_WAITING. */
-int attachment_obtain(struct call *call, const char *name, struct attachment **result);
+int session_device_obtain(struct call *call, const char *name, struct session_device **result);
 /* NULL, with `error` filled, if refused. */
-struct attachment *attachment_new(struct session *session, struct context *context,
-				  struct error *error);
-struct attachment *attachment_find(struct session *session, const struct device *device);
-void attachment_destroy(struct attachment *attachment, struct barrier *barrier);
+struct session_device *session_device_new(struct session *session, struct context *context,
+					  struct error *error);
+struct session_device *session_device_find(struct session *session, const struct device *device);
+void session_device_destroy(struct session_device *session_device,
+			    struct completion_counter *pending);
 
 void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire);
 

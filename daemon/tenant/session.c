@@ -2,14 +2,14 @@
 
 #include <string.h>
 
-#include "daemon/tenant/session-device.h"
-#include "daemon/tenant/audit.h"
 #include "daemon/queue/cq.h"
-#include "daemon/region/hold.h"
 #include "daemon/queue/listener.h"
-#include "daemon/region/mw.h"
 #include "daemon/queue/qp.h"
+#include "daemon/region/hold.h"
+#include "daemon/region/mw.h"
+#include "daemon/tenant/audit.h"
 #include "daemon/tenant/save.h"
+#include "daemon/tenant/session-device.h"
 
 #define FDS_PER_SESSION 2 /* its socket and a pidfd */
 
@@ -18,7 +18,7 @@ struct registry sessions;
 static const struct wire_fds no_fds;
 
 /* For the look-ups of sessions that have no domain yet. */
-static struct lane newcomers = { .waiting = LIST_INIT_STATIC(newcomers.waiting) };
+static struct work_queue newcomers = { .waiting = LIST_INIT_STATIC(newcomers.waiting) };
 
 static void report_failure(struct session *session, int result)
 {
@@ -47,9 +47,9 @@ static void report_end(struct session *session)
 	session->ops->send(session, &REPLY(EVENT, event, &event), &no_fds);
 }
 
-static void finish(struct barrier *barrier)
+static void finish(struct completion_counter *pending)
 {
-	struct session *session = container_of(barrier, struct session, teardown);
+	struct session *session = container_of(pending, struct session, teardown);
 	Rbk__Reply reply = RBK__REPLY__INIT;
 	Rbk__Empty done = RBK__EMPTY__INIT;
 	int failure = session->refused.result;
@@ -76,39 +76,39 @@ static void finish(struct barrier *barrier)
 	calls_resume(&waiters, NULL);
 }
 
-static void release_devices(struct barrier *barrier)
+static void release_devices(struct completion_counter *pending)
 {
-	struct session *session = container_of(barrier, struct session, teardown);
+	struct session *session = container_of(pending, struct session, teardown);
 
-	*barrier = barrier_open(finish);
+	*pending = counter_start(finish);
 	list_for_each(struct session_pd, own, &session->pds, session_link)
-		session_pd_destroy(own, barrier);
-	list_for_each(struct attachment, attachment, &session->attachments, link)
-		attachment_destroy(attachment, barrier);
-	barrier_leave(barrier);
+		session_pd_destroy(own, pending);
+	list_for_each(struct session_device, session_device, &session->devices, link)
+		session_device_destroy(session_device, pending);
+	counter_done(pending);
 }
 
 /* By now its QPs are gone, and none of its calls is still running. */
-static void release_memory(struct barrier *barrier)
+static void release_memory(struct completion_counter *pending)
 {
-	struct session *session = container_of(barrier, struct session, teardown);
+	struct session *session = container_of(pending, struct session, teardown);
 
-	*barrier = barrier_open(release_devices);
+	*pending = counter_start(release_devices);
 	list_for_each(struct cq, cq, &session->cqs, link)
-		cq_destroy(cq, barrier);
+		cq_destroy(cq, pending);
 	list_for_each(struct hold, hold, &session->holds, session_link)
-		hold_let_go(hold, session->goodbye_id != 0, barrier);
-	barrier_leave(barrier);
+		hold_let_go(hold, session->goodbye_id != 0, pending);
+	counter_done(pending);
 }
 
 /* After its memory windows, which hold on to the QPs that bound them. */
-static void release_qps(struct barrier *barrier)
+static void release_qps(struct completion_counter *pending)
 {
-	struct session *session = container_of(barrier, struct session, unbinding);
+	struct session *session = container_of(pending, struct session, unbinding);
 
 	list_for_each(struct qp, qp, &session->qps, link)
 		qp_destroy(qp, &session->teardown);
-	barrier_leave(&session->teardown);
+	counter_done(&session->teardown);
 }
 
 int session_init(struct session *session, const struct session_ops *ops)
@@ -118,8 +118,8 @@ int session_init(struct session *session, const struct session_ops *ops)
 	list_init(&session->waiters);
 	list_init(&session->calls);
 	list_init(&session->watch_link);
-	session->teardown = barrier_open(release_memory);
-	list_init(&session->attachments);
+	session->teardown = counter_start(release_memory);
+	list_init(&session->devices);
 	list_init(&session->pds);
 	list_init(&session->holds);
 	list_init(&session->mws);
@@ -155,10 +155,10 @@ void session_end(struct session *session, const struct error *reason)
 	session->ops->load_changed(session);
 	list_for_each(struct listener, listener, &session->listeners, link)
 		listener_destroy(listener, &session->teardown);
-	session->unbinding = barrier_open(release_qps);
+	session->unbinding = counter_start(release_qps);
 	list_for_each(struct mw, mw, &session->mws, link)
 		mw_destroy(mw, &session->unbinding);
-	barrier_leave(&session->unbinding);
+	counter_done(&session->unbinding);
 }
 
 int session_check_alive(const struct session *session, struct error *error)
@@ -168,9 +168,9 @@ int session_check_alive(const struct session *session, struct error *error)
 	return 0;
 }
 
-struct lane *session_lane(struct session *session)
+struct work_queue *session_work_queue(struct session *session)
 {
-	return session->domain ? &session->domain->lane : &newcomers;
+	return session->domain ? &session->domain->work_queue : &newcomers;
 }
 
 int session_check_access(const struct session *session, uint32_t access, struct error *error)
@@ -229,11 +229,11 @@ static struct device *choose_default(const struct session *session)
 	return best;
 }
 
-static struct device *find_attached(struct session *session, const char *name)
+static struct device *find_opened(struct session *session, const char *name)
 {
-	list_for_each(struct attachment, attachment, &session->attachments, link)
-		if (strcmp(attachment->name, name) == 0)
-			return attachment->context->dev.device;
+	list_for_each(struct session_device, session_device, &session->devices, link)
+		if (strcmp(session_device->name, name) == 0)
+			return session_device->context->dev.device;
 	return NULL;
 }
 
@@ -241,7 +241,7 @@ int session_peek_device(struct session *session, const char *name, struct device
 			struct error *error)
 {
 	name = *name ? name : session->device;
-	*device = *name ? find_attached(session, name) : choose_default(session);
+	*device = *name ? find_opened(session, name) : choose_default(session);
 	if (!*device && device_find(name, device, error) < 0)
 		return error_result(error);
 	return session_check_device(session, *device, error);
@@ -273,9 +273,9 @@ bool session_names_device(const struct session *session)
 
 const char *session_device_name(struct session *session, const struct device *device)
 {
-	const struct attachment *attachment = attachment_find(session, device);
+	const struct session_device *session_device = session_device_find(session, device);
 
-	return attachment ? attachment->name : device->name;
+	return session_device ? session_device->name : device->name;
 }
 
 void session_refuse(struct session *session, uint64_t id, Rbk__Error *error)

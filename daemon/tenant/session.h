@@ -2,12 +2,12 @@
 #pragma once
 
 #include "daemon/base/log.h"
+#include "daemon/device/device.h"
+#include "daemon/record/record.h"
 #include "daemon/tenant/call.h"
 #include "daemon/tenant/domain.h"
 #include "daemon/tenant/identity.h"
 #include "daemon/tenant/quota.h"
-#include "daemon/device/device.h"
-#include "daemon/record/record.h"
 
 /* How the broker reaches the client. None of these ends the session before it returns. */
 struct session_ops {
@@ -55,13 +55,13 @@ struct session {
 	uint64_t goodbye_id;
 	record_slot slot;
 	bool restored;
-	bool doomed; /* restored only to be ended */
+	bool restore_failed; /* restored only to be ended */
 	/* The latest delete, which a replay must not carry out on another region of that name. */
 	uint64_t delete_request;
 	uint64_t deleted_region;
 	struct charge charge;
-	struct barrier teardown;
-	struct barrier unbinding;
+	struct completion_counter teardown;
+	struct completion_counter unbinding;
 	struct list waiters; /* calls of others, until it is gone */
 	struct list calls;
 	struct rate_limit log_limit;
@@ -71,7 +71,7 @@ struct session {
 
 	struct ending *endings; /* by id */
 	struct refused refused;
-	struct list attachments;
+	struct list devices;
 	struct list pds;
 	struct list holds;
 	struct list mws;
@@ -88,7 +88,7 @@ int session_charge(struct session *session, struct domain *domain, struct error 
 /* Destroys what it owns, and then frees it, perhaps at once. A `reason` is told to the client. */
 void session_end(struct session *session, const struct error *reason);
 int session_check_alive(const struct session *session, struct error *error);
-struct lane *session_lane(struct session *session);
+struct work_queue *session_work_queue(struct session *session);
 int session_check_access(const struct session *session, uint32_t access, struct error *error);
 /* An empty name finds the session's default, which stays from then on. */
 int session_find_device(struct session *session, const char *name, struct device **device,

@@ -6,10 +6,10 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/base/worker.h"
-#include "daemon/tenant/audit.h"
 #include "daemon/memory/reserve.h"
-#include "daemon/tenant/session.h"
 #include "daemon/record/store.h"
+#include "daemon/tenant/audit.h"
+#include "daemon/tenant/session.h"
 #include "tests/faults/injector.h"
 
 /* The daemon's events get the middle one. The last runs only when none of those is ready. */

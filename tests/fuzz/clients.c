@@ -24,7 +24,7 @@ enum {
 
 /* Each connects when it first has something to send, and again after it has been cut off. */
 static struct client {
-	const char *door;
+	const char *socket_domain;
 	bool admin;
 	bool is_slow;
 	bool is_rude; /* it leaves the hello to the script */
@@ -37,14 +37,14 @@ static struct client {
 	unsigned int unanswered;
 	char domain[RBK_NAME_MAX + 1];
 } clients[] = {
-	[0] = { .door = "" },
-	[1] = { .door = "", .is_slow = true },
-	[2] = { .door = "a" },
-	[3] = { .door = "b" },
-	[4] = { .door = "d" },
-	[5] = { .door = "", .admin = true },
-	[6] = { .door = "", .is_rude = true },
-	[7] = { .door = "", .admin = true, .is_rude = true },
+	[0] = { .socket_domain = "" },
+	[1] = { .socket_domain = "", .is_slow = true },
+	[2] = { .socket_domain = "a" },
+	[3] = { .socket_domain = "b" },
+	[4] = { .socket_domain = "d" },
+	[5] = { .socket_domain = "", .admin = true },
+	[6] = { .socket_domain = "", .is_rude = true },
+	[7] = { .socket_domain = "", .admin = true, .is_rude = true },
 };
 
 static struct client *current = clients;
@@ -184,7 +184,7 @@ static void admit(struct client *client)
 	Rbk__Request request = RBK__REQUEST__INIT;
 	Rbk__Hello hello = RBK__HELLO__INIT;
 
-	client_admit(connect_client(client), client->admin, client->door);
+	client_admit(connect_client(client), client->admin, client->socket_domain);
 	hello.version = WIRE_VERSION;
 	hello.resumable = true;
 	request.id = UINT64_MAX;

@@ -63,7 +63,7 @@ int handle_check_access(struct call *call)
 				 "the peer's QP takes no reads or atomics; connect it with a "
 				 "responder_depth above 0");
 
-	struct context *context = peer->attachment->context;
+	struct context *context = peer->session_device->context;
 	const struct registration *target = registration_find(context, request->rkey);
 	if (target && target->pd != peer->pd->pd)
 		return error_set(

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "daemon/tenant/audit.h"
 #include "daemon/queue/qp-state.h"
 #include "daemon/region/region.h"
 #include "daemon/requests/inspect/rows.h"
+#include "daemon/tenant/audit.h"
 
 /*
  * With the page's own limits, this bounds how long one request keeps the loop from other clients.
@@ -80,12 +80,12 @@ static void *next_shown(struct walk *walk)
 	return NULL;
 }
 
-static bool query_qps(struct walk walk, struct barrier *barrier)
+static bool query_qps(struct walk walk, struct completion_counter *pending)
 {
 	bool any = false;
 
 	for (struct qp *qp; (qp = next_shown(&walk));)
-		any |= qp_query_state(qp, barrier);
+		any |= qp_query_state(qp, pending);
 	return any;
 }
 

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "daemon/tenant/audit.h"
 #include "daemon/queue/qp-info.h"
 #include "daemon/region/share.h"
 #include "daemon/region/window.h"
+#include "daemon/tenant/audit.h"
 
 /* Each of these asks the device for the QP's state. */
 #define PAGE_QPS_MAX 32

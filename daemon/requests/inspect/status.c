@@ -1,14 +1,14 @@
 #include "daemon/requests/inspect/status.h"
 
-#include "daemon/tenant/session-device.h"
-#include "daemon/tenant/audit.h"
-#include "daemon/tenant/datapath.h"
-#include "daemon/memory/reserve.h"
 #include "daemon/device/memlock.h"
 #include "daemon/device/qp-rules.h"
+#include "daemon/memory/reserve.h"
+#include "daemon/record/store.h"
 #include "daemon/requests/inspect/rows.h"
 #include "daemon/requests/inspect/tables.h"
-#include "daemon/record/store.h"
+#include "daemon/tenant/audit.h"
+#include "daemon/tenant/datapath.h"
+#include "daemon/tenant/session-device.h"
 
 #define GIDS_SHOWN_MAX 16
 
