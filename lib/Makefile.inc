@@ -4,56 +4,60 @@ LIBRDMABROKER_VERSION = 0:0:0
 lib_LTLIBRARIES += lib/librdmabroker.la
 include_HEADERS += lib/rdmabroker.h
 lib_librdmabroker_la_SOURCES = \
-	lib/address.c lib/address.h \
-	lib/api.c lib/api.h \
-	lib/connect.c lib/connect.h \
-	lib/cq-wait.c \
-	lib/cq.c \
-	lib/datapath/datapath.c lib/datapath/datapath.h \
-	lib/datapath/direct.c lib/datapath/direct.h \
-	lib/datapath/posting.h \
-	lib/datapath/relay-cq.c lib/datapath/relay.c lib/datapath/relay.h \
-	lib/datapath/verbs-checks.c lib/datapath/verbs-checks.h \
-	lib/deadline.h \
-	lib/descriptor.c \
-	lib/destroy.c lib/destroy.h \
-	lib/device-tables.c \
-	lib/device.c lib/device.h \
-	lib/diagnosis.c lib/diagnosis.h \
-	lib/endpoint-forms.c \
-	lib/endpoint.c \
-	lib/event.c lib/event.h \
-	lib/explain.c \
-	lib/failure.c lib/failure.h \
-	lib/file.c \
-	lib/fork.c lib/fork.h \
-	lib/listener.c lib/listener.h \
-	lib/mapping.c lib/mapping.h \
-	lib/mw.c lib/mw.h \
-	lib/object.c lib/object.h \
-	lib/pair.c lib/pair.h \
-	lib/pd.c lib/pd.h \
-	lib/program.c lib/program.h \
-	lib/pool-buffer.c lib/pool-cache.c lib/pool-slab.c lib/pool.c lib/pool.h \
-	lib/post.c \
-	lib/qp-state.c \
-	lib/qp.c \
-	lib/queues.h \
-	lib/region-batch.c \
-	lib/region-calls.c \
-	lib/region-import.c \
-	lib/region-progress.c \
-	lib/region-query.c \
-	lib/region-share.c \
-	lib/region.c lib/region.h \
-	lib/reply.c lib/reply.h \
-	lib/request.c lib/request.h \
-	lib/restart.c lib/restart.h \
-	lib/route.c \
-	lib/session-end.c lib/session-end.h \
-	lib/session.c lib/session.h \
-	lib/transport.c lib/transport.h \
-	lib/window.c lib/window.h
+	lib/cm/address.c lib/cm/address.h \
+	lib/cm/connect.c lib/cm/connect.h \
+	lib/cm/endpoint-forms.c \
+	lib/cm/endpoint.c \
+	lib/cm/listener.c lib/cm/listener.h \
+	lib/cm/pair.c lib/cm/pair.h \
+	lib/cm/request.c lib/cm/request.h \
+	lib/cm/route.c \
+	lib/core/api.c lib/core/api.h \
+	lib/core/deadline.h \
+	lib/core/destroy.c lib/core/destroy.h \
+	lib/core/event.c lib/core/event.h \
+	lib/core/object.c lib/core/object.h \
+	lib/core/reply.c lib/core/reply.h \
+	lib/core/restart.c lib/core/restart.h \
+	lib/core/session-end.c lib/core/session-end.h \
+	lib/core/session.c lib/core/session.h \
+	lib/core/transport.c lib/core/transport.h \
+	lib/device/device-tables.c \
+	lib/device/device.c lib/device/device.h \
+	lib/device/pd.c lib/device/pd.h \
+	lib/extras/diagnosis.c lib/extras/diagnosis.h \
+	lib/extras/explain.c \
+	lib/extras/file.c \
+	lib/extras/pool-buffer.c \
+	lib/extras/pool-cache.c \
+	lib/extras/pool-slab.c \
+	lib/extras/pool.c lib/extras/pool.h \
+	lib/extras/post.c \
+	lib/queue/cq-wait.c \
+	lib/queue/cq.c \
+	lib/queue/datapath.c lib/queue/datapath.h \
+	lib/queue/direct.c lib/queue/direct.h \
+	lib/queue/failure.c lib/queue/failure.h \
+	lib/queue/posting.h \
+	lib/queue/qp-state.c \
+	lib/queue/qp.c \
+	lib/queue/queues.h \
+	lib/queue/relay-cq.c \
+	lib/queue/relay.c lib/queue/relay.h \
+	lib/queue/verbs-checks.c lib/queue/verbs-checks.h \
+	lib/region/descriptor.c \
+	lib/region/mapping.c lib/region/mapping.h \
+	lib/region/mw.c lib/region/mw.h \
+	lib/region/region-batch.c \
+	lib/region/region-calls.c \
+	lib/region/region-import.c \
+	lib/region/region-progress.c \
+	lib/region/region-query.c \
+	lib/region/region-share.c \
+	lib/region/region.c lib/region/region.h \
+	lib/region/window.c lib/region/window.h \
+	lib/session/fork.c lib/session/fork.h \
+	lib/session/program.c lib/session/program.h
 lib_librdmabroker_la_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS)
 lib_librdmabroker_la_LIBADD = proto/libproto.la
 # It stays loaded, since a thread that has used a pool calls into it when it exits.

@@ -15,7 +15,7 @@ compile_for_arm64() {
 
 # The driver's posting is inlined into direct.c.
 mlx5_path_has() {
-	llvm-objdump -d "$builds"/arm64/{proto/driver/mlx5*,lib/datapath/direct}*.o |
+	llvm-objdump -d "$builds"/arm64/{proto/driver/mlx5*,lib/queue/direct}*.o |
 		grep -E "\s${1/ /\\s+}\$"
 }
 

@@ -24,7 +24,7 @@ fuzz_target rings       500    900 'daemon/device/(relay/|local/(backend|execute
 fuzz_target replies     500   2000 'lib/'
 fuzz_target record      300   2900 'daemon/(record|restart)/'
 fuzz_target config      1000   580 'daemon/config/'
-fuzz_target descriptors 3000   160 'lib/(descriptor|endpoint-forms)[.]c'
+fuzz_target descriptors 3000   160 'lib/(region/descriptor|cm/endpoint-forms)[.]c'
 
 build_fuzzers() {
 	CC=clang build fuzz fuzzers

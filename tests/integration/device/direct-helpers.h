@@ -4,7 +4,7 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/ib_user_verbs.h>
 
-#include "lib/queues.h"
+#include "lib/queue/queues.h"
 #include "proto/uverbs.h"
 #include "tests/support/support.h"
 

@@ -1,7 +1,7 @@
 /* Looking into the direct path on mlx5, and steering its model. */
 #pragma once
 
-#include "lib/datapath/direct.h"
+#include "lib/queue/direct.h"
 #include "proto/driver/mlx5.h"
 #include "tests/support/support.h"
 

@@ -1,7 +1,7 @@
 /* Clients that punch holes in memory that they share with the daemon. No seal can prevent it. */
 #include <sys/mman.h>
 
-#include "lib/datapath/relay.h"
+#include "lib/queue/relay.h"
 #include "tests/integration/config/policy-helpers.h"
 #include "tests/integration/server/bystander.h"
 

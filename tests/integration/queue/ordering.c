@@ -1,5 +1,5 @@
 /* Requests take effect and complete in the order of their posts. */
-#include "lib/datapath/relay.h"
+#include "lib/queue/relay.h"
 #include "tests/support/faulty.h"
 #include "tests/support/support.h"
 

@@ -1,5 +1,5 @@
 /* A client that writes nonsense into its rings harms only itself. */
-#include "lib/datapath/relay.h"
+#include "lib/queue/relay.h"
 #include "tests/support/support.h"
 
 #define INLINE_BYTES 64

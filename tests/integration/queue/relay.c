@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "lib/datapath/relay.h"
+#include "lib/queue/relay.h"
 #include "tests/support/support.h"
 
 #define STREAM_DEPTH 32

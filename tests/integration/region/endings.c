@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "lib/session.h"
+#include "lib/core/session.h"
 #include "tests/integration/config/policy-helpers.h"
 #include "tests/integration/server/bystander.h"
 #include "tests/support/faulty.h"

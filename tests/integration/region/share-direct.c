@@ -1,7 +1,7 @@
 /* A read-only share, against a client that sends its own commands to the kernel. */
 #include <sys/mman.h>
 
-#include "lib/region.h"
+#include "lib/region/region.h"
 #include "tests/integration/device/direct-helpers.h"
 #include "tests/integration/device/mlx5-helpers.h"
 #include "tests/integration/device/network-helpers.h"

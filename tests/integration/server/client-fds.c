@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "lib/queues.h"
+#include "lib/queue/queues.h"
 #include "tests/integration/device/direct-helpers.h"
 #include "tests/integration/server/bystander.h"
 #include "tests/support/memory.h"

@@ -1,0 +1,32 @@
+/* Protection domains: each device's default, and those that the program makes. */
+#pragma once
+
+#include "lib/core/session.h"
+
+struct device;
+
+struct pd {
+	struct ibv_pd verbs;
+	struct object object; /* a default is in no table, and has the id 0 */
+	struct device *device;
+	unsigned int users; /* the objects that point to it */
+};
+
+static inline struct pd *pd_of(struct ibv_pd *verbs)
+{
+	return container_of(verbs, struct pd, verbs);
+}
+
+/* These need the session's lock. */
+
+/* Checks the program's pointer. NULL gives NULL. */
+int pd_check(struct rbk_session *session, struct ibv_pd *verbs, struct pd **pd,
+	     struct error *error);
+/* The same for a request, whose `device` it sets unless that has a name already. */
+int pd_to_wire(struct rbk_session *session, struct ibv_pd *verbs, uint64_t *id, char **device,
+	       struct error *error);
+/* The one that a reply names, or NULL. */
+struct pd *pd_from_wire(struct device *device, uint64_t id);
+/* For an object that is to point to it. pd_put() takes NULL too. */
+struct ibv_pd *pd_get(struct pd *pd);
+void pd_put(struct ibv_pd *verbs);

@@ -1,0 +1,120 @@
+/* The life of the threads' caches. A cache's memory is its thread's, whichever ends first. */
+#include "lib/extras/pool.h"
+
+/* What one thread may keep of one class, though always one buffer. */
+#define SHELF_BYTES (4 * MIB)
+
+_Thread_local struct cache *pool_thread_caches;
+
+static pthread_mutex_t caches_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+void caches_lock_all(void)
+{
+	pthread_mutex_lock(&caches_lock);
+}
+
+void caches_unlock_all(void)
+{
+	pthread_mutex_unlock(&caches_lock);
+}
+
+static void empty(struct rbk_pool *pool, struct cache *cache)
+{
+	pthread_mutex_lock(&pool->lock);
+	for (struct shelf *shelf = cache->shelves; shelf < cache->shelves + POOL_CLASSES; shelf++)
+		for (unsigned int i = 0; i < shelf->depth; i++) {
+			struct buffer *buffer =
+				shelf->slots[i] ? atomic_exchange(&shelf->slots[i], NULL) : NULL;
+
+			if (buffer)
+				slabs_give(pool, buffer);
+		}
+	pthread_mutex_unlock(&pool->lock);
+}
+
+static void on_thread_exit(void *unused)
+{
+	(void)unused;
+	caches_lock_all();
+	while (pool_thread_caches) {
+		struct cache *cache = pool_thread_caches;
+		struct rbk_pool *pool = cache->pool;
+
+		/* After a fork, the pool's lock may be held by a thread that is not there. */
+		if (pool && *pool->original)
+			empty(pool, cache);
+		if (pool)
+			DL_DELETE(pool->caches, cache);
+		pool_thread_caches = cache->thread_next;
+		free(cache);
+	}
+	caches_unlock_all();
+}
+
+static void make_exit_key(void)
+{
+	has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
+}
+
+static void free_disowned(void)
+{
+	for (struct cache **link = &pool_thread_caches; *link;) {
+		struct cache *cache = *link;
+
+		if (cache->pool) {
+			link = &cache->thread_next;
+			continue;
+		}
+		*link = cache->thread_next;
+		free(cache);
+	}
+}
+
+static unsigned int depth_for(const struct rbk_pool *pool, uint64_t size)
+{
+	if (size > (uint64_t)pool->opts.idle_bytes)
+		return 0;
+	return (unsigned int)MIN(MAX(SHELF_BYTES / size, 1), POOL_CACHE_DEPTH);
+}
+
+struct cache *cache_create(struct rbk_pool *pool)
+{
+	pthread_once(&exit_key_once, make_exit_key);
+	if (!has_exit_key || pthread_setspecific(exit_key, &exit_key))
+		return NULL;
+
+	struct cache *cache = calloc(1, sizeof(*cache));
+	if (!cache)
+		return NULL;
+	cache->pool = pool;
+	for (unsigned int i = 0; i < POOL_CLASSES; i++)
+		cache->shelves[i].depth = depth_for(pool, POOL_SMALLEST << i);
+	caches_lock_all();
+	free_disowned();
+	DL_APPEND(pool->caches, cache);
+	cache->thread_next = pool_thread_caches;
+	pool_thread_caches = cache;
+	caches_unlock_all();
+	return cache;
+}
+
+void caches_reclaim(struct rbk_pool *pool)
+{
+	caches_lock_all();
+	for (struct cache *cache = pool->caches; cache; cache = cache->next)
+		empty(pool, cache);
+	caches_unlock_all();
+}
+
+void caches_disown(struct rbk_pool *pool)
+{
+	caches_lock_all();
+	for (struct cache *cache = pool->caches; cache; cache = cache->next)
+		cache->pool = NULL;
+	pool->caches = NULL;
+	free_disowned();
+	caches_unlock_all();
+}

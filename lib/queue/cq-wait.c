@@ -1,0 +1,258 @@
+/* Sleeping until a completion queue has something. */
+#include <poll.h>
+#include <sys/epoll.h>
+
+#include "lib/core/restart.h"
+#include "lib/queue/datapath.h"
+#include "proto/standard-fds.h"
+
+/* Completions are on the data path, so a CQ is not looked up in the table of live objects. */
+static int check_cq(struct ibv_cq *cq, struct error *error)
+{
+	if (!cq)
+		return api_null("cq", error);
+	return *cq_of(cq)->original ? 0 : session_forked_error(error);
+}
+
+static int failed_verb(struct error *error)
+{
+	*error = *api_last_error();
+	return -error->errnum;
+}
+
+/* Returns 1 with a completion, 0 without, or an error. */
+static int poll_one(struct cq *cq, struct ibv_wc *wc, struct error *error)
+{
+	int count = ibv_poll_cq(&cq->verbs, 1, wc);
+
+	return count < 0 ? failed_verb(error) : count;
+}
+
+/* A hang-up counts as one notification, after which polling gives what is left as flushed. */
+static bool consume_notifications(struct cq *cq)
+{
+	uint64_t notification;
+	ssize_t length;
+	bool any = false;
+
+	while ((length = read(cq->fd, &notification, sizeof(notification))) > 0) {
+		if (cq->device->datapath->count_event)
+			cq->device->datapath->count_event(cq);
+		any = true;
+	}
+	if (length < 0 || cq_is_hung_up(cq))
+		return any;
+	cq_set_hung_up(cq);
+	return true;
+}
+
+static bool fate_is_known(const void *argument)
+{
+	const struct cq *cq = argument;
+
+	return cq->object.dead || !cq->object.session->transport.chores;
+}
+
+/* If a new daemon takes over, it says so before it answers any request. */
+static int hang_up_error(struct cq *cq, uint64_t deadline, struct error *error)
+{
+	struct rbk_session *session = cq->object.session;
+	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
+	Rbk__Empty empty = RBK__EMPTY__INIT;
+
+	pthread_mutex_lock(&session->lock);
+	if (!cq->object.dead && !session->transport.chores)
+		transport_chore(&call, REQUEST(PING, ping, &empty));
+	transport_wait(session, fate_is_known, cq, MIN(deadline, session_deadline(session)));
+	/* A socket that outlives its daemon is with the keeper, where it waits for the next. */
+	bool in_gap = !fate_is_known(cq) && !session->transport.lost;
+	pthread_mutex_unlock(&session->lock);
+	if (cq->object.dead || in_gap)
+		return restart_error(error, "cq", "CQ");
+	return error_set(
+		error, RBK_E_SESSION_LOST, "cq",
+		"the daemon has stopped relaying for this CQ; see the session's events for why");
+}
+
+static bool never(const void *unused)
+{
+	(void)unused;
+	return false;
+}
+
+/* After a hang-up. A killed daemon leaves the CQ working; one that said so has ended it. */
+static int check_not_dismissed(struct rbk_session *session, uint64_t deadline, struct error *error)
+{
+	int result = 0;
+
+	pthread_mutex_lock(&session->lock);
+	transport_wait(session, never, NULL, deadline);
+	if (session->transport.dismissed)
+		result = transport_lost_error(&session->transport, error);
+	pthread_mutex_unlock(&session->lock);
+	return result;
+}
+
+/* Returns as poll_one() does. */
+static int sleep_for_completion(struct cq *cq, uint64_t deadline, struct ibv_wc *wc,
+				struct error *error)
+{
+	struct rbk_session *session = cq->object.session;
+	struct pollfd watched[] = { { cq->fd, POLLIN, 0 },
+				    { session->transport.socket, POLLRDHUP, 0 } };
+
+	for (;;) {
+		/* Arm before the last look, or a completion between the two would be missed. */
+		bool armed = ibv_req_notify_cq(&cq->verbs, 0) == 0;
+		int result = poll_one(cq, wc, error);
+		int left_ms = deadline_left_ms(deadline);
+
+		if (result || !left_ms)
+			return result;
+		if (poll(watched, ARRAY_SIZE(watched), armed ? left_ms : 0) < 0 && errno != EINTR)
+			return error_system(error, errno, "wait for a completion");
+		consume_notifications(cq);
+		result = poll_one(cq, wc, error);
+		if (result)
+			return result;
+		if (cq_is_hung_up(cq))
+			return hang_up_error(cq, deadline, error);
+		/* On the relay the CQ's own fd will tell, and flushed requests come first. */
+		if (watched[1].revents && !device_is_relayed(cq->device) &&
+		    check_not_dismissed(session, deadline, error) < 0)
+			return -error->errnum;
+		if (watched[1].revents)
+			watched[1].fd = -1;
+		if (!armed || watched[0].revents & ~POLLIN)
+			return error_set(error, RBK_E_DEVICE_FAILURE, "cq",
+					 "the CQ no longer exists on its device; see the session's "
+					 "events for why");
+	}
+}
+
+/* One thread at a time sleeps on the fd: a notification that one took would not wake another. */
+static bool become_sleeper(struct cq *cq, uint64_t deadline)
+{
+	pthread_mutex_lock(&cq->verbs.mutex);
+	while (cq->has_sleeper && deadline_cond_wait(&cq->verbs.cond, &cq->verbs.mutex, deadline))
+		;
+
+	bool vacant = !cq->has_sleeper;
+	cq->has_sleeper = true;
+	pthread_mutex_unlock(&cq->verbs.mutex);
+	return vacant;
+}
+
+static void stop_sleeping(struct cq *cq)
+{
+	pthread_mutex_lock(&cq->verbs.mutex);
+	cq->has_sleeper = false;
+	pthread_cond_signal(&cq->verbs.cond);
+	pthread_mutex_unlock(&cq->verbs.mutex);
+}
+
+static int wait_for_completion(struct ibv_cq *verbs, int timeout_ms, struct ibv_wc *wc,
+			       struct error *error)
+{
+	if (check_cq(verbs, error) < 0)
+		return -error->errnum;
+	if (!wc)
+		return api_null("wc", error);
+
+	struct cq *cq = cq_of(verbs);
+	/* Read first: only a poll that follows the hang-up has given all that was flushed. */
+	bool hung_up = cq_is_hung_up(cq);
+	int result = poll_one(cq, wc, error);
+
+	if (!result && hung_up)
+		return hang_up_error(cq, deadline_after(timeout_ms), error);
+	if (!result && timeout_ms) {
+		uint64_t deadline = deadline_after(timeout_ms);
+
+		if (become_sleeper(cq, deadline)) {
+			result = sleep_for_completion(cq, deadline, wc, error);
+			stop_sleeping(cq);
+		}
+	}
+	return result ? MIN(result, 0) : deadline_error(error, timeout_ms, "completion");
+}
+
+int rbk_cq_wait(struct ibv_cq *cq, int timeout_ms, struct ibv_wc *wc)
+{
+	struct error error;
+
+	return api_result(__func__, wait_for_completion(cq, timeout_ms, wc, &error), &error);
+}
+
+static int watch(int loop_fd, const struct cq *cq)
+{
+	return epoll_ctl(loop_fd, EPOLL_CTL_ADD, cq->fd,
+			 &(struct epoll_event){ .events = EPOLLIN });
+}
+
+/*
+ * The relay's socket stays readable once the daemon is gone. So a loop gets an epoll fd around it,
+ * from which the socket is taken when the hang-up has been acknowledged.
+ */
+static int make_loop_fd(struct cq *cq, struct error *error)
+{
+	if (standard_fds_hold(error) < 0)
+		return error_result(error);
+
+	CLEANUP(close_fd) int loop_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (loop_fd < 0 || watch(loop_fd, cq) < 0)
+		return error_system(error, errno, "create an epoll fd");
+	cq->loop_fd = take_fd(&loop_fd);
+	return 0;
+}
+
+void cq_wake(struct cq *cq)
+{
+	if (cq->loop_fd >= 0)
+		watch(cq->loop_fd, cq);
+}
+
+static int get_fd(struct ibv_cq *verbs, int *fd, struct error *error)
+{
+	ENTERED struct rbk_session *session = session_enter(verbs, OBJECT_CQ, error);
+
+	if (!session)
+		return error_result(error);
+	if (!fd)
+		return api_null("fd", error);
+
+	struct cq *cq = cq_of(verbs);
+	if (device_is_relayed(cq->device) && cq->loop_fd < 0 && make_loop_fd(cq, error) < 0)
+		return error_result(error);
+	*fd = cq->loop_fd >= 0 ? cq->loop_fd : cq->fd;
+	return 0;
+}
+
+int rbk_cq_fd(struct ibv_cq *cq, int *fd)
+{
+	struct error error;
+
+	return api_result(__func__, get_fd(cq, fd, &error), &error);
+}
+
+static int acknowledge(struct ibv_cq *verbs, struct error *error)
+{
+	if (check_cq(verbs, error) < 0)
+		return error_result(error);
+
+	struct cq *cq = cq_of(verbs);
+	bool any = consume_notifications(cq);
+
+	if (!cq_is_hung_up(cq))
+		return any ? 0 : deadline_error(error, 0, "notification");
+	if (cq->loop_fd >= 0 && epoll_ctl(cq->loop_fd, EPOLL_CTL_DEL, cq->fd, NULL) == 0)
+		return 0;
+	return any ? 0 : hang_up_error(cq, deadline_after(0), error);
+}
+
+int rbk_cq_ack(struct ibv_cq *cq)
+{
+	struct error error;
+
+	return api_result(__func__, acknowledge(cq, &error), &error);
+}

@@ -1,0 +1,164 @@
+/* The direct data paths: a driver of proto/driver/, with the checks and the locks around it. */
+#include "lib/queue/direct.h"
+
+#include "lib/queue/datapath.h"
+#include "lib/queue/posting.h"
+#include "proto/driver/mlx5.h"
+#include "proto/driver/rxe.h"
+
+static const struct driver *driver_of(const struct device *device)
+{
+	return device->datapath->driver;
+}
+
+static int attach_cq(struct cq *cq, const Rbk__Cq *wire, int ring_fd, struct error *error)
+{
+	struct queue_source source = { cq->device->fd, ring_fd, cq->device->doorbells.start };
+
+	return driver_of(cq->device)->attach_cq(cq_state(cq), wire, &source, error);
+}
+
+static void detach_cq(struct cq *cq)
+{
+	driver_of(cq->device)->detach_cq(cq_state(cq));
+}
+
+static int attach_qp(struct qp *base, const Rbk__Qp *wire, int ring_fd, struct error *error)
+{
+	struct queue_source source = { base->device->fd, ring_fd, base->device->doorbells.start };
+	struct direct_qp *qp = direct_qp_of(base);
+
+	pthread_spin_init(&qp->send_lock, PTHREAD_PROCESS_PRIVATE);
+	pthread_spin_init(&qp->recv_lock, PTHREAD_PROCESS_PRIVATE);
+	return driver_of(base->device)
+		->attach_qp(qp->state, cq_state(cq_of(base->verbs.send_cq)),
+			    cq_state(cq_of(base->verbs.recv_cq)), wire, &source, error);
+}
+
+static void detach_qp(struct qp *qp)
+{
+	driver_of(qp->device)->detach_qp(direct_qp_of(qp)->state, !*qp->original);
+}
+
+static void reset_qp(struct qp *base)
+{
+	const struct driver *driver = driver_of(base->device);
+	struct direct_qp *qp = direct_qp_of(base);
+
+	if (!driver->reset_qp)
+		return;
+	pthread_spin_lock(&qp->send_lock);
+	pthread_spin_lock(&qp->recv_lock);
+	driver->reset_qp(qp->state);
+	pthread_spin_unlock(&qp->recv_lock);
+	pthread_spin_unlock(&qp->send_lock);
+}
+
+static bool find_failed_send(struct qp *base, const struct ibv_wc *wc, struct sent_request *request)
+{
+	struct direct_qp *qp = direct_qp_of(base);
+
+	pthread_spin_lock(&qp->send_lock);
+	bool found = driver_of(base->device)->find_failed_send(qp->state, wc, request);
+	pthread_spin_unlock(&qp->send_lock);
+	return found;
+}
+
+static COLD bool flush_receives(struct qp *qp)
+{
+	return driver_of(qp->device)->flush_recvs(direct_qp_of(qp)->state);
+}
+
+static inline int flush_if_failed(void *state)
+{
+	struct qp *qp = &container_of(state, struct direct_qp, state)->base;
+	bool suspect =
+		__atomic_load_n(&qp->seems_failed, __ATOMIC_RELAXED) || qp_state(qp) == IBV_QPS_ERR;
+
+	/* The sign may have been a completion from before a reset. */
+	if (suspect && !flush_receives(qp))
+		__atomic_store_n(&qp->seems_failed, false, __ATOMIC_RELAXED);
+	return 0;
+}
+
+static ALWAYS_INLINE int post_send(const struct driver *driver, struct ibv_qp *verbs,
+				   struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	const struct posting how = { driver->send_has_room, .write_send = driver->write_send,
+				     driver->commit_sends, driver->ring_sends };
+	struct direct_qp *qp = direct_qp_of(qp_of(verbs));
+
+	return post_sends(&how, &qp->base, qp->state, &qp->send_lock, wr, bad_wr);
+}
+
+static ALWAYS_INLINE int post_recv(const struct driver *driver, struct ibv_qp *verbs,
+				   struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	const struct posting how = { driver->recv_has_room, .write_recv = driver->write_recv,
+				     driver->commit_recvs,
+				     driver->flush_recvs ? flush_if_failed : NULL };
+	struct direct_qp *qp = direct_qp_of(qp_of(verbs));
+
+	return post_recvs(&how, &qp->base, qp->state, &qp->recv_lock, wr, bad_wr);
+}
+
+static int poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc)
+{
+	struct cq *cq = cq_of(verbs);
+
+	if (!can_poll(cq, capacity, wc))
+		return refuse_poll(cq, capacity);
+	return finish_poll(cq, wc, driver_of(cq->device)->poll(cq_state(cq), capacity, wc));
+}
+
+static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
+{
+	struct cq *cq = cq_of(verbs);
+
+	if (!*cq->original)
+		return refuse_forked("ibv_req_notify_cq");
+
+	int result = driver_of(cq->device)->arm(cq_state(cq), solicited_only);
+	return result < 0 ? refuse_command("ibv_req_notify_cq", -result) : 0;
+}
+
+static void count_event(struct cq *cq)
+{
+	if (driver_of(cq->device)->count_event)
+		driver_of(cq->device)->count_event(cq_state(cq));
+}
+
+#define DIRECT_DATAPATH(NAME, ...)                                                                 \
+	static int post_send_##NAME(struct ibv_qp *qp, struct ibv_send_wr *wr,                     \
+				    struct ibv_send_wr **bad_wr)                                   \
+	{                                                                                          \
+		return post_send(&NAME##_driver, qp, wr, bad_wr);                                  \
+	}                                                                                          \
+	static int post_recv_##NAME(struct ibv_qp *qp, struct ibv_recv_wr *wr,                     \
+				    struct ibv_recv_wr **bad_wr)                                   \
+	{                                                                                          \
+		return post_recv(&NAME##_driver, qp, wr, bad_wr);                                  \
+	}                                                                                          \
+	const struct datapath NAME##_datapath = {                                                  \
+		.name = #NAME,                                                                     \
+		.driver = &NAME##_driver,                                                          \
+		.cq_size = sizeof(struct direct_cq) + sizeof(struct NAME##_cq),                    \
+		.qp_size = sizeof(struct direct_qp) + sizeof(struct NAME##_qp),                    \
+		.attach_cq = attach_cq,                                                            \
+		.detach_cq = detach_cq,                                                            \
+		.attach_qp = attach_qp,                                                            \
+		.detach_qp = detach_qp,                                                            \
+		.post_send = post_send_##NAME,                                                     \
+		.post_recv = post_recv_##NAME,                                                     \
+		.poll_cq = poll_cq,                                                                \
+		.req_notify_cq = req_notify_cq,                                                    \
+		.find_failed_send = find_failed_send,                                              \
+		.reset_qp = reset_qp,                                                              \
+		.count_event = count_event,                                                        \
+		__VA_ARGS__                                                                        \
+	}
+
+DIRECT_DATAPATH(rxe, .flush_receives = flush_receives, .max_window_length = UINT64_MAX);
+#ifdef HAVE_MLX5
+DIRECT_DATAPATH(mlx5, .has_ring_fds = true, .max_window_length = 2 * GIB);
+#endif

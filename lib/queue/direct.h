@@ -1,0 +1,26 @@
+/* The queues of a direct data path. */
+#pragma once
+
+#include "lib/queue/queues.h"
+
+struct direct_cq {
+	struct cq base;
+	max_align_t state[]; /* the driver's */
+};
+
+struct direct_qp {
+	struct qp base;
+	pthread_spinlock_t send_lock;
+	pthread_spinlock_t recv_lock;
+	max_align_t state[];
+};
+
+static inline void *cq_state(struct cq *cq)
+{
+	return container_of(cq, struct direct_cq, base)->state;
+}
+
+static inline struct direct_qp *direct_qp_of(struct qp *qp)
+{
+	return container_of(qp, struct direct_qp, base);
+}

@@ -1,0 +1,101 @@
+/*
+ * The loops of ibv_post_send() and ibv_post_recv(). A back end passes a constant table, so that all
+ * of its functions are inlined and a post makes no indirect call.
+ */
+#pragma once
+
+#include "lib/queue/verbs-checks.h"
+#include "lib/region/mw.h"
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+/* How to fill a send queue or a receive queue. Each function gets the back end's `state`. */
+struct posting {
+	/* These run under the queue's lock. `commit` ends a run of writes, and is optional. */
+	bool (*has_room)(void *state);
+	union {
+		void (*write_send)(void *state, const struct ibv_send_wr *wr, uint32_t length);
+		void (*write_recv)(void *state, const struct ibv_recv_wr *wr, uint32_t length);
+	};
+	void (*commit)(void *state);
+	/* Optional. It gives 0 or a negative errno, and for receives must not fail. */
+	int (*ring_doorbell)(void *state);
+};
+
+static ALWAYS_INLINE enum fault enqueue_send(const struct posting *how, struct qp *qp, void *state,
+					     const struct ibv_send_wr *wr)
+{
+	uint32_t length = 0;
+	enum fault fault = check_send(qp, wr, &length);
+
+	if (fault)
+		return fault;
+	if (!how->has_room(state))
+		return FAULT_FULL;
+	if (wr->opcode == IBV_WR_BIND_MW)
+		mw_note_bind(qp, wr);
+	how->write_send(state, wr, length);
+	return FAULT_NONE;
+}
+
+static ALWAYS_INLINE int post_sends(const struct posting *how, struct qp *qp, void *state,
+				    pthread_spinlock_t *lock, struct ibv_send_wr *first,
+				    struct ibv_send_wr **bad_wr)
+{
+	enum fault fault = check_post(qp, IBV_QPS_RTS, first, bad_wr);
+	struct ibv_send_wr *wr = first;
+
+	if (__builtin_expect(fault == FAULT_STATE, 0) && qp_turns_out_connected(qp))
+		fault = FAULT_NONE;
+	if (fault)
+		return refuse_send(qp, fault, first, bad_wr);
+
+	pthread_spin_lock(lock);
+	while (wr && !(fault = enqueue_send(how, qp, state, wr)))
+		wr = wr->next;
+	if (how->commit && wr != first)
+		how->commit(state);
+	pthread_spin_unlock(lock);
+
+	int result = how->ring_doorbell && wr != first ? how->ring_doorbell(state) : 0;
+	if (result < 0) {
+		*bad_wr = first;
+		return refuse_command("ibv_post_send", -result);
+	}
+	return fault ? refuse_send(qp, fault, wr, bad_wr) : 0;
+}
+
+static ALWAYS_INLINE enum fault enqueue_recv(const struct posting *how, struct qp *qp, void *state,
+					     const struct ibv_recv_wr *wr)
+{
+	uint32_t length = 0;
+	enum fault fault = check_recv(qp, wr, &length);
+
+	if (fault)
+		return fault;
+	if (!how->has_room(state))
+		return FAULT_FULL;
+	how->write_recv(state, wr, length);
+	return FAULT_NONE;
+}
+
+static ALWAYS_INLINE int post_recvs(const struct posting *how, struct qp *qp, void *state,
+				    pthread_spinlock_t *lock, struct ibv_recv_wr *first,
+				    struct ibv_recv_wr **bad_wr)
+{
+	enum fault fault = check_post(qp, IBV_QPS_INIT, first, bad_wr);
+	struct ibv_recv_wr *wr = first;
+
+	if (fault)
+		return refuse_recv(qp, fault, wr, bad_wr);
+
+	pthread_spin_lock(lock);
+	while (wr && !(fault = enqueue_recv(how, qp, state, wr)))
+		wr = wr->next;
+	if (how->commit && wr != first)
+		how->commit(state);
+	pthread_spin_unlock(lock);
+	if (how->ring_doorbell)
+		how->ring_doorbell(state);
+	return fault ? refuse_recv(qp, fault, wr, bad_wr) : 0;
+}

@@ -1,0 +1,89 @@
+/* Completion queues and queue pairs. A back end puts its own state after each. */
+#pragma once
+
+#include "lib/device/device.h"
+#include "lib/queue/failure.h"
+
+struct cq {
+	struct ibv_cq verbs;
+	const bool *original; /* the session's, one step nearer for the data path */
+	struct device *device;
+	int fd;
+	_Atomic int loop_fd; /* on the relay, what rbk_cq_fd() has given; else -1 */
+	unsigned int users;  /* queues of QPs */
+	bool implicit;	     /* made for a QP that was given none; it ends with its last user */
+	bool has_sleeper;    /* in rbk_cq_wait(); guarded by verbs.mutex */
+	bool hung_up;	     /* the daemon's end of the fd is closed: it completes nothing more */
+	struct object object;
+};
+
+struct qp {
+	union {
+		struct ibv_qp verbs;
+		/* ibv_qp_to_qp_ex() reads a mask of features after this, and must find 0. */
+		uint8_t padding[sizeof(struct ibv_qp_ex) + 64];
+	};
+	const bool *original;
+	struct device *device;
+	struct ibv_qp_cap cap;
+	uint64_t max_message_length;
+	bool seems_failed;	/* atomic; see failure_suspect() */
+	bool accepts;		/* its latest attempt is an accept */
+	unsigned int attempts;	/* to connect or accept, that the daemon has not answered */
+	bool peer_disconnected; /* as of the last query */
+	struct object object;
+	/* These two are guarded by the device's qps_lock. */
+	struct failure first_failure;
+	UT_hash_handle by_number;
+};
+
+static inline struct cq *cq_of(struct ibv_cq *cq)
+{
+	return container_of(cq, struct cq, verbs);
+}
+
+static inline struct qp *qp_of(struct ibv_qp *qp)
+{
+	return container_of(qp, struct qp, verbs);
+}
+
+static inline bool cq_is_hung_up(const struct cq *cq)
+{
+	return __atomic_load_n(&cq->hung_up, __ATOMIC_RELAXED);
+}
+
+static inline void cq_set_hung_up(struct cq *cq)
+{
+	__atomic_store_n(&cq->hung_up, true, __ATOMIC_RELAXED);
+}
+
+/* Posting reads the state without the session's lock. */
+static inline enum ibv_qp_state qp_state(const struct qp *qp)
+{
+	return __atomic_load_n(&qp->verbs.state, __ATOMIC_RELAXED);
+}
+
+static inline void qp_set_state(struct qp *qp, enum ibv_qp_state state)
+{
+	__atomic_store_n(&qp->verbs.state, state, __ATOMIC_RELAXED);
+}
+
+/* For a send on a QP that seems unconnected: whether it is connected, and the news not yet read. */
+bool qp_turns_out_connected(struct qp *qp);
+/* Wakes an event loop after a post that only polling will flush, as the CQ has hung up. */
+void cq_wake(struct cq *cq);
+
+/* The rest need the session's lock. */
+
+/* On failure it gives NULL. */
+struct cq *cq_create(struct rbk_session *session, struct device *device, uint32_t entries,
+		     struct error *error);
+int cq_destroy(struct cq *cq, struct error *error);
+void cq_take_event(struct rbk_session *session, const Rbk__Event *wire);
+
+/* NULL if it has been destroyed. */
+struct qp *qp_find(struct rbk_session *session, uint64_t id);
+/* Asks the daemon for the QP's state, without waiting for the answer. */
+void qp_refresh_state(struct qp *qp);
+int qp_query(struct qp *qp, struct rbk_qp_info *info, struct error *error);
+void qp_take_event(struct rbk_session *session, const Rbk__Event *wire);

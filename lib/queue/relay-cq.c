@@ -1,0 +1,175 @@
+/* Completions from the relay, and in its place once the daemon is gone. */
+#include <poll.h>
+#include <sys/mman.h>
+
+#include "lib/queue/relay.h"
+#include "lib/queue/verbs-checks.h"
+
+/* A program that only polls learns of the daemon's death after this long without a completion. */
+#define SILENCE_MS 100
+#define EMPTY_POLLS_PER_CLOCK 16
+
+int relay_attach_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct error *error)
+{
+	struct relay_cq *cq = relay_cq_of(base);
+
+	pthread_spin_init(&cq->lock, PTHREAD_PROCESS_PRIVATE);
+	cq->mask = ring_mask_for(wire->entries);
+	cq->size = ring_cq_size(wire->entries);
+	cq->ring = driver_map(ring_fd, 0, cq->size, PROT_READ | PROT_WRITE, error);
+	return cq->ring ? 0 : error_result(error);
+}
+
+void relay_detach_cq(struct cq *base)
+{
+	struct relay_cq *cq = relay_cq_of(base);
+
+	if (cq->ring)
+		munmap(cq->ring, cq->size);
+}
+
+void relay_cq_add(struct relay_cq *cq, struct relay_queue *queue)
+{
+	pthread_spin_lock(&cq->lock);
+	DL_APPEND(cq->queues, queue);
+	pthread_spin_unlock(&cq->lock);
+}
+
+void relay_cq_remove(struct relay_cq *cq, struct relay_queue *queue)
+{
+	/* In a child of fork() the lock may have been copied held, and nothing polls there. */
+	if (!queue->prev || !*cq->base.original)
+		return;
+	pthread_spin_lock(&cq->lock);
+	DL_DELETE(cq->queues, queue);
+	pthread_spin_unlock(&cq->lock);
+}
+
+static int take_marked(struct relay_cq *cq, int capacity, struct ibv_wc *wc)
+{
+	int count = 0;
+
+	for (; count < capacity; count++, cq->consumed++) {
+		const struct ring_completion *slot = &cq->ring->slots[cq->consumed & cq->mask];
+
+		if (ring_load(&slot->mark) != cq->consumed + 1)
+			break;
+		wc[count] = slot->wc;
+	}
+	if (count) {
+		ring_store(&cq->ring->consumed, cq->consumed);
+		cq->check_at_ms = 0;
+	}
+	return count;
+}
+
+static bool is_receive_queue(const struct relay_queue *queue)
+{
+	return queue == &queue->qp->recv;
+}
+
+/* Finishes what the daemon was doing if it died between staging a completion and marking it. */
+static void mark_staged(struct relay_cq *cq)
+{
+	struct ring_completion *slot = &cq->ring->slots[cq->consumed & cq->mask];
+
+	if (ring_load(&slot->staged) != cq->consumed + 1)
+		return;
+	for (struct relay_queue *queue = cq->queues; queue; queue = queue->next)
+		if (queue->qp->base.verbs.qp_num == slot->wc.qp_num &&
+		    is_receive_queue(queue) == !!slot->is_recv)
+			ring_store(queue->shared_retired, slot->retired);
+	ring_store(&slot->mark, slot->staged);
+}
+
+static int flush_queue(struct relay_queue *queue, int capacity, struct ibv_wc *wc)
+{
+	struct relay_qp *qp = queue->qp;
+	int count = 0;
+
+	if (qp_state(&qp->base) != IBV_QPS_RESET)
+		qp_set_state(&qp->base, IBV_QPS_ERR);
+	pthread_spin_lock(&queue->lock);
+	uint32_t position = ring_load(queue->shared_retired);
+	for (; count < capacity && queue->posted - position - 1 < queue->shape.depth; position++) {
+		const void *slot = ring_slot(qp->ring, &queue->shape, position);
+
+		wc[count++] = (struct ibv_wc){
+			.wr_id = is_receive_queue(queue) ? ((const struct ring_recv *)slot)->wr_id
+							 : ((const struct ring_send *)slot)->wr_id,
+			.status = IBV_WC_WR_FLUSH_ERR,
+			.qp_num = qp->base.verbs.qp_num,
+		};
+	}
+	ring_store(queue->shared_retired, position);
+	pthread_spin_unlock(&queue->lock);
+	return count;
+}
+
+/* All that the daemon completed comes first, and then the rest as flushed. */
+static COLD int take_after_hang_up(struct relay_cq *cq, int capacity, struct ibv_wc *wc)
+{
+	int count = take_marked(cq, capacity, wc);
+
+	if (count)
+		return count;
+	mark_staged(cq);
+	count = take_marked(cq, capacity, wc);
+	for (struct relay_queue *queue = cq->queues; queue; queue = queue->next)
+		count += flush_queue(queue, capacity - count, wc + count);
+	return count;
+}
+
+static bool daemon_is_gone(struct relay_cq *cq)
+{
+	struct pollfd notifications = { cq->base.fd, 0, 0 };
+	struct timespec now;
+
+	if (cq_is_hung_up(&cq->base))
+		return true;
+	if (++cq->empty_polls % EMPTY_POLLS_PER_CLOCK)
+		return false;
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+
+	uint64_t now_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+	bool is_due = cq->check_at_ms && now_ms >= cq->check_at_ms;
+	if (is_due || !cq->check_at_ms)
+		cq->check_at_ms = now_ms + SILENCE_MS;
+	if (is_due && poll(&notifications, 1, 0) > 0 && notifications.revents & POLLHUP)
+		cq_set_hung_up(&cq->base);
+	return cq_is_hung_up(&cq->base);
+}
+
+int relay_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc)
+{
+	struct relay_cq *cq = relay_cq_of(cq_of(verbs));
+
+	if (!can_poll(&cq->base, capacity, wc))
+		return refuse_poll(&cq->base, capacity);
+
+	pthread_spin_lock(&cq->lock);
+	int count = take_marked(cq, capacity, wc);
+	if (!count && capacity && daemon_is_gone(cq))
+		count = take_after_hang_up(cq, capacity, wc);
+	pthread_spin_unlock(&cq->lock);
+	return finish_poll(&cq->base, wc, count);
+}
+
+int relay_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
+{
+	struct relay_cq *cq = relay_cq_of(cq_of(verbs));
+
+	if (!*cq->base.original)
+		return refuse_forked("ibv_req_notify_cq");
+
+	pthread_spin_lock(&cq->lock);
+	/* As with verbs, asking for solicited completions does not narrow a request for all. */
+	bool all = !solicited_only ||
+		   (uint32_t)__atomic_load_n(&cq->ring->arming, __ATOMIC_RELAXED) == RING_ARMED;
+	__atomic_store_n(&cq->ring->arming,
+			 (uint64_t)cq->consumed << 32 | (all ? RING_ARMED : RING_ARMED_SOLICITED),
+			 __ATOMIC_RELAXED);
+	pthread_spin_unlock(&cq->lock);
+	ring_fence();
+	return 0;
+}

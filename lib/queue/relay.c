@@ -1,0 +1,254 @@
+/* Posting to the relay. */
+#include "lib/queue/relay.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "lib/core/reply.h"
+#include "lib/queue/posting.h"
+
+#define YIELDS_BEFORE_SLEEP 1000
+
+static struct relay_qp *relay_qp_of(struct qp *qp)
+{
+	return container_of(qp, struct relay_qp, base);
+}
+
+static void open_queue(struct relay_qp *qp, struct relay_queue *queue, uint32_t *shared_retired,
+		       struct ibv_cq *cq)
+{
+	pthread_spin_init(&queue->lock, PTHREAD_PROCESS_PRIVATE);
+	queue->qp = qp;
+	queue->cq = cq_of(cq);
+	queue->shared_retired = shared_retired;
+	relay_cq_add(relay_cq_of(cq_of(cq)), queue);
+}
+
+static int attach_qp(struct qp *base, const Rbk__Qp *wire, int ring_fd, struct error *error)
+{
+	struct relay_qp *qp = relay_qp_of(base);
+	const struct ibv_qp_cap *cap = &base->cap;
+
+	(void)wire;
+	if (MAX(cap->max_send_sge, cap->max_recv_sge) > RING_SGE_MAX ||
+	    cap->max_inline_data > RING_INLINE_MAX)
+		return reply_malformed(error, "has a QP with entries of an impossible size");
+	qp->send.shape = ring_send_shape(cap);
+	qp->recv.shape = ring_recv_shape(cap);
+
+	size_t end = ring_end(&qp->recv.shape);
+	struct stat file;
+	bool has_receipt =
+		fstat(ring_fd, &file) == 0 && (uint64_t)file.st_size == end + sizeof(*qp->receipt);
+	qp->size = end + (has_receipt ? sizeof(*qp->receipt) : 0);
+	qp->ring = driver_map(ring_fd, 0, qp->size, PROT_READ | PROT_WRITE, error);
+	if (!qp->ring)
+		return error_result(error);
+	if (has_receipt)
+		qp->receipt = (void *)((char *)qp->ring + end);
+	open_queue(qp, &qp->send, &qp->ring->send_retired, base->verbs.send_cq);
+	open_queue(qp, &qp->recv, &qp->ring->recv_retired, base->verbs.recv_cq);
+	return 0;
+}
+
+static void detach_qp(struct qp *base)
+{
+	struct relay_qp *qp = relay_qp_of(base);
+
+	relay_cq_remove(relay_cq_of(cq_of(base->verbs.send_cq)), &qp->send);
+	relay_cq_remove(relay_cq_of(cq_of(base->verbs.recv_cq)), &qp->recv);
+	if (qp->ring)
+		munmap(qp->ring, qp->size);
+}
+
+/* The daemon's cache line is read only when the queue looks full. */
+static inline bool has_room(void *state)
+{
+	struct relay_queue *queue = state;
+
+	if (queue->posted - queue->retired >= queue->shape.depth)
+		queue->retired = ring_load(queue->shared_retired);
+	return queue->posted - queue->retired < queue->shape.depth;
+}
+
+static void *vacant_slot(const struct relay_queue *queue)
+{
+	return ring_slot(queue->qp->ring, &queue->shape, queue->posted);
+}
+
+static inline int ring_doorbell(void *queue)
+{
+	struct relay_qp *qp = ((struct relay_queue *)queue)->qp;
+	struct cq *cq = ((struct relay_queue *)queue)->cq;
+
+	ring_fence();
+	if (ring_load(&qp->ring->asleep) &&
+	    __atomic_exchange_n(&qp->ring->asleep, 0, __ATOMIC_SEQ_CST))
+		eventfd_write(qp->base.device->fd, 1);
+	if (cq_is_hung_up(cq))
+		cq_wake(cq);
+	return 0;
+}
+
+static void copy_sges(struct ibv_sge *to, const struct ibv_sge *list, int count)
+{
+	for (int i = 0; i < count; i++)
+		to[i] = list[i];
+}
+
+static void write_bind(struct ring_send *entry, const struct ibv_send_wr *wr)
+{
+	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
+
+	entry->remote_addr = info->addr;
+	entry->rkey = wr->bind_mw.rkey;
+	entry->immediate = wr->bind_mw.mw->rkey;
+	entry->bind.length = info->length;
+	entry->bind.lkey = info->mr ? info->mr->lkey : 0;
+	entry->bind.access = info->mw_access_flags;
+}
+
+static inline void write_send(void *state, const struct ibv_send_wr *wr, uint32_t length)
+{
+	struct relay_queue *queue = state;
+	struct ring_send *entry = vacant_slot(queue);
+	bool is_inline = wr->send_flags & IBV_SEND_INLINE;
+
+	entry->opcode = (uint8_t)wr->opcode;
+	entry->flags = (uint8_t)(wr->send_flags & RING_SEND_FLAGS);
+	entry->count = (uint16_t)(is_inline ? length : (uint32_t)wr->num_sge);
+	entry->wr_id = wr->wr_id;
+	entry->immediate = wr->imm_data;
+	if (opcode_is_atomic(wr->opcode)) {
+		entry->remote_addr = wr->wr.atomic.remote_addr;
+		entry->rkey = wr->wr.atomic.rkey;
+		entry->atomic.compare_add = wr->wr.atomic.compare_add;
+		entry->atomic.swap = wr->wr.atomic.swap;
+		copy_sges(entry->atomic.sges, wr->sg_list, wr->num_sge);
+	} else if (wr->opcode == IBV_WR_BIND_MW) {
+		write_bind(entry, wr);
+	} else {
+		entry->remote_addr = wr->wr.rdma.remote_addr;
+		entry->rkey = wr->wr.rdma.rkey;
+		if (is_inline)
+			copy_inline(entry->bytes, wr);
+		else
+			copy_sges(entry->sges, wr->sg_list, wr->num_sge);
+	}
+	ring_store(&entry->mark, ++queue->posted);
+}
+
+static inline void write_recv(void *state, const struct ibv_recv_wr *wr, uint32_t length)
+{
+	struct relay_queue *queue = state;
+	struct ring_recv *entry = vacant_slot(queue);
+
+	(void)length;
+	entry->count = (uint32_t)wr->num_sge;
+	entry->wr_id = wr->wr_id;
+	copy_sges(entry->sges, wr->sg_list, wr->num_sge);
+	ring_store(&entry->mark, ++queue->posted);
+}
+
+static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	static const struct posting how = { has_room, .write_send = write_send, NULL,
+					    ring_doorbell };
+	struct relay_qp *qp = relay_qp_of(qp_of(verbs));
+
+	return post_sends(&how, &qp->base, &qp->send, &qp->send.lock, wr, bad_wr);
+}
+
+/* Ends early if the daemon dies, which hangs up the CQ's fd. */
+static COLD void await_receives(struct relay_qp *qp)
+{
+	struct pollfd hang_up = { cq_of(qp->base.verbs.recv_cq)->fd, 0, 0 };
+
+	pthread_spin_lock(&qp->recv.lock);
+	uint32_t posted = qp->recv.posted;
+	pthread_spin_unlock(&qp->recv.lock);
+
+	for (unsigned int turn = 0; ring_load(&qp->receipt->awaited) &&
+				    (int32_t)(ring_load(&qp->receipt->taken) - posted) < 0;) {
+		if (turn < YIELDS_BEFORE_SLEEP) {
+			turn++;
+			sched_yield();
+		} else if (poll(&hang_up, 1, 1) > 0) {
+			return;
+		} else {
+			/* In case the program has written over the ring's header. */
+			ring_store(&qp->ring->asleep, 1);
+			ring_doorbell(&qp->recv);
+		}
+	}
+}
+
+static inline int hand_over_receives(void *queue)
+{
+	struct relay_qp *qp = ((struct relay_queue *)queue)->qp;
+
+	ring_doorbell(queue);
+	if (qp->receipt)
+		await_receives(qp);
+	return 0;
+}
+
+static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	static const struct posting how = { has_room, .write_recv = write_recv, NULL,
+					    hand_over_receives };
+	struct relay_qp *qp = relay_qp_of(qp_of(verbs));
+
+	return post_recvs(&how, &qp->base, &qp->recv, &qp->recv.lock, wr, bad_wr);
+}
+
+static struct sent_request read_send(const struct qp *qp, const struct ring_send *entry)
+{
+	struct sent_request request = { entry->opcode, entry->rkey, entry->remote_addr,
+					entry->count };
+
+	if (opcode_is_atomic(request.opcode))
+		request.length = ATOMIC_SIZE;
+	else if (!(entry->flags & IBV_SEND_INLINE))
+		request.length = (uint32_t)sge_total(entry->sges,
+						     (int)MIN(entry->count, qp->cap.max_send_sge));
+	return request;
+}
+
+static bool find_failed_send(struct qp *base, const struct ibv_wc *wc, struct sent_request *request)
+{
+	struct relay_queue *queue = &relay_qp_of(base)->send;
+	bool found = false;
+
+	pthread_spin_lock(&queue->lock);
+	for (uint64_t age = 0; age <= queue->shape.mask && !found; age++) {
+		const struct ring_send *entry = ring_slot(queue->qp->ring, &queue->shape,
+							  queue->posted - 1 - (uint32_t)age);
+
+		found = entry->flags & RING_SEND_FAILED && entry->wr_id == wc->wr_id;
+		if (found)
+			*request = read_send(base, entry);
+	}
+	pthread_spin_unlock(&queue->lock);
+	return found;
+}
+
+const struct datapath relay_datapath = {
+	.name = "relay",
+	.has_ring_fds = true,
+	.max_window_length = UINT64_MAX,
+	.cq_size = sizeof(struct relay_cq),
+	.qp_size = sizeof(struct relay_qp),
+	.attach_cq = relay_attach_cq,
+	.detach_cq = relay_detach_cq,
+	.attach_qp = attach_qp,
+	.detach_qp = detach_qp,
+	.post_send = post_send,
+	.post_recv = post_recv,
+	.poll_cq = relay_poll_cq,
+	.req_notify_cq = relay_req_notify_cq,
+	.find_failed_send = find_failed_send,
+};

@@ -1,0 +1,51 @@
+/* The relayed data path: rings in memory that is shared with the daemon. See proto/ring.h. */
+#pragma once
+
+#include "lib/queue/datapath.h"
+#include "proto/ring.h"
+
+struct relay_qp;
+
+struct relay_queue {
+	pthread_spinlock_t lock;
+	struct ring_shape shape;
+	uint32_t posted;
+	uint32_t retired; /* as last read */
+	uint32_t *shared_retired;
+	struct relay_qp *qp;
+	struct cq *cq;
+	struct relay_queue *prev, *next; /* among those of its CQ */
+};
+
+struct relay_qp {
+	struct qp base;
+	struct ring_qp *ring;
+	struct ring_receipt *receipt; /* or NULL */
+	size_t size;
+	struct relay_queue send;
+	struct relay_queue recv;
+};
+
+struct relay_cq {
+	struct cq base;
+	pthread_spinlock_t lock; /* it comes before the locks of the queues */
+	struct ring_cq *ring;
+	size_t size;
+	uint32_t mask;
+	uint32_t consumed;
+	struct relay_queue *queues;
+	unsigned int empty_polls;
+	uint64_t check_at_ms; /* when to ask whether the daemon is there; 0 after a completion */
+};
+
+static inline struct relay_cq *relay_cq_of(struct cq *cq)
+{
+	return container_of(cq, struct relay_cq, base);
+}
+
+int relay_attach_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct error *error);
+void relay_detach_cq(struct cq *base);
+void relay_cq_add(struct relay_cq *cq, struct relay_queue *queue);
+void relay_cq_remove(struct relay_cq *cq, struct relay_queue *queue);
+int relay_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc);
+int relay_req_notify_cq(struct ibv_cq *verbs, int solicited_only);

@@ -1,0 +1,54 @@
+#include "lib/session/fork.h"
+
+#include "lib/core/session.h"
+#include "lib/extras/pool.h"
+#include "lib/region/mapping.h"
+
+static pthread_mutex_t sessions_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct rbk_session *sessions;
+
+void fork_watch(struct rbk_session *session)
+{
+	pthread_mutex_lock(&sessions_lock);
+	DL_APPEND(sessions, session);
+	pthread_mutex_unlock(&sessions_lock);
+}
+
+void fork_unwatch(struct rbk_session *session)
+{
+	pthread_mutex_lock(&sessions_lock);
+	DL_DELETE(sessions, session);
+	pthread_mutex_unlock(&sessions_lock);
+}
+
+/* In the order in which the library nests them. None is held while the daemon is waited for. */
+static void lock_all(void)
+{
+	pthread_mutex_lock(&sessions_lock);
+	for (struct rbk_session *session = sessions; session; session = session->next)
+		pthread_mutex_lock(&session->lock);
+	caches_lock_all();
+	mappings_lock();
+	objects_lock();
+}
+
+static void unlock_all(void)
+{
+	objects_unlock();
+	mappings_unlock();
+	caches_unlock_all();
+	for (struct rbk_session *session = sessions; session; session = session->next)
+		pthread_mutex_unlock(&session->lock);
+	pthread_mutex_unlock(&sessions_lock);
+}
+
+static void start_child(void)
+{
+	mappings_forget_releases();
+	unlock_all();
+}
+
+__attribute__((constructor)) static void guard_fork(void)
+{
+	pthread_atfork(lock_all, unlock_all, start_child);
+}
