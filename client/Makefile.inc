@@ -1,19 +1,20 @@
 bin_PROGRAMS += client/rdmabrokerctl
 client_rdmabrokerctl_SOURCES = \
-	client/cli/arguments.c client/cli/arguments.h \
-	client/cli/command.h \
+	client/cli/arguments.c \
+	client/cli/command.c client/cli/command.h \
 	client/cli/progress.c client/cli/progress.h \
 	client/cli/report.c client/cli/report.h \
 	client/commands/admin.c \
-	client/commands/commands.c \
+	client/commands/commands.c client/commands/commands.h \
 	client/commands/doctor/doctor.c \
 	client/commands/doctor/findings.c client/commands/doctor/findings.h \
 	client/commands/doctor/kernel.c client/commands/doctor/kernel.h \
 	client/commands/doctor/loopback.c client/commands/doctor/loopback.h \
 	client/commands/explain.c \
 	client/commands/get-put.c \
-	client/commands/help.c client/commands/help.h \
+	client/commands/help.c \
 	client/commands/list.c \
+	client/commands/load-dump.c \
 	client/commands/metrics.c \
 	client/commands/region.c \
 	client/commands/serve.c \
@@ -30,10 +31,11 @@ client_rdmabrokerctl_SOURCES = \
 	client/query/listings.c \
 	client/query/lookup.c client/query/lookup.h \
 	client/query/session.c client/query/session.h \
+	client/transfer/export.c client/transfer/export.h \
 	client/transfer/file-message.h \
 	client/transfer/file-server.c client/transfer/file-server.h \
 	client/transfer/file.c client/transfer/file.h \
-	client/transfer/gate.c client/transfer/gate.h \
+	client/transfer/peers.c client/transfer/peers.h \
 	client/transfer/pipeline.c client/transfer/pipeline.h \
 	client/transfer/sink.c client/transfer/sink.h \
 	client/transfer/source.c client/transfer/source.h

@@ -1,19 +1,17 @@
 #include <locale.h>
 #include <signal.h>
 
-#include "client/cli/arguments.h"
 #include "client/cli/report.h"
-#include "client/commands/help.h"
+#include "client/commands/commands.h"
 #include "proto/standard-fds.h"
 
 static int run(const struct invocation *call)
 {
 	if (call->option[OPTION_HELP])
-		help_print(call->command);
-	else if (call->option[OPTION_VERSION])
-		puts(PROGRAM " " PACKAGE_VERSION);
-	else
+		return run_help(call);
+	if (!call->option[OPTION_VERSION])
 		return call->command->run(call);
+	puts(PROGRAM " " PACKAGE_VERSION);
 	return 0;
 }
 
@@ -28,12 +26,11 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 
-	/* With /dev/null, a closed stream that is named as /dev/stdin would read as an empty file.
-	 */
+	/* Not /dev/null: a closed stream, named as /dev/stdin, would read as an empty file. */
 	if (standard_fds_hold_with("/", &error) < 0)
 		return fail_error(&error);
 
-	int status = arguments_parse(argc, argv, &call);
+	int status = arguments_parse(argc, argv, commands, &call);
 	if (!status)
 		status = run(&call);
 	return status ? status : flush_stdout();

@@ -1,11 +1,10 @@
-#include "client/cli/arguments.h"
-
+/* Reads and checks the command line. */
 #include <getopt.h>
 #include <limits.h>
 #include <string.h>
 
+#include "client/cli/command.h"
 #include "client/cli/report.h"
-#include "client/commands/help.h"
 #include "proto/access.h"
 #include "proto/text.h"
 #include "proto/wire.h"
@@ -20,7 +19,7 @@
 #define fail_with_synopsis(command, format, ...)                                                   \
 	fail_usage(format "; usage: " PROGRAM " %s", __VA_ARGS__, command_synopsis(command).text)
 
-static int take_command(struct invocation *call, const char *word)
+static int take_command(struct invocation *call, const struct command *commands, const char *word)
 {
 	if (strcmp(word, "help") == 0) {
 		call->option[OPTION_HELP] = "";
@@ -35,10 +34,10 @@ static int take_command(struct invocation *call, const char *word)
 	return fail_usage("\"%s\" is not a command" SEE_HELP, word);
 }
 
-static int take_word(struct invocation *call, const char *word)
+static int take_word(struct invocation *call, const struct command *commands, const char *word)
 {
 	if (!call->command)
-		return take_command(call, word);
+		return take_command(call, commands, word);
 	for (unsigned int i = 0; i < command_operand_count(call->command); i++) {
 		if (!call->operand[i]) {
 			call->operand[i] = word;
@@ -104,10 +103,8 @@ static int take_option(struct invocation *call, int id, const char *value)
 	return 0;
 }
 
-static int take_result(struct invocation *call, int got, const char *word)
+static int take_getopt_result(struct invocation *call, int got, const char *word)
 {
-	if (got == GOT_WORD)
-		return take_word(call, optarg);
 	if (got == 'h')
 		return take_option(call, OPTION_HELP, NULL);
 	if (got == 'o' || (got == ':' && optopt == 'o'))
@@ -149,7 +146,46 @@ static int check_complete(const struct invocation *call)
 	return 0;
 }
 
-int arguments_parse(int argc, char **argv, struct invocation *call)
+static int parse_value(const struct option_spec *spec, const char *text, uint64_t *number)
+{
+	struct error error;
+	uint32_t access;
+	double seconds;
+	char *end;
+
+	switch (spec->type) {
+	case VALUE_TEXT:
+		return 0;
+	case VALUE_SIZE:
+		if (size_parse(text, spec->name, number, &error) < 0)
+			return fail_usage("--%s: " ERROR_FORMAT, spec->name, ERROR_WORDS(&error));
+		break;
+	case VALUE_ACCESS:
+		if (access_parse(text, &access, &error) < 0)
+			return fail_usage("--%s: " ERROR_FORMAT, spec->name, ERROR_WORDS(&error));
+		*number = access;
+		break;
+	case VALUE_INTEGER:
+		*number = (uint64_t)strtoll(text, &end, 10);
+		if (*end || *number > INT_MAX)
+			return fail_usage("--%s: \"%s\" is not a whole number from 0 to %d",
+					  spec->name, text, INT_MAX);
+		break;
+	case VALUE_SECONDS:
+		seconds = strtod(text, &end);
+		if ((*end && strcmp(end, "s") != 0) ||
+		    !(seconds >= 0.001 && seconds <= SECONDS_MAX))
+			return fail_usage(
+				"--%s: \"%s\" is not a number of seconds from 0.001 to %.0f",
+				spec->name, text, SECONDS_MAX);
+		*number = (uint64_t)(seconds * 1000);
+		break;
+	}
+	return !*number && spec->if_zero ? fail_usage("--%s is 0; %s", spec->name, spec->if_zero)
+					 : 0;
+}
+
+int arguments_parse(int argc, char **argv, const struct command *commands, struct invocation *call)
 {
 	struct option options[OPTION_COUNT + 1] = { 0 };
 	int status = 0;
@@ -166,68 +202,22 @@ int arguments_parse(int argc, char **argv, struct invocation *call)
 
 		if (got < 0)
 			break;
-		status = take_result(call, got, word);
+		status = got == GOT_WORD ? take_word(call, commands, optarg)
+					 : take_getopt_result(call, got, word);
 	}
 	/* What follows "--". */
 	while (!status && optind < argc)
-		status = take_word(call, argv[optind++]);
+		status = take_word(call, commands, argv[optind++]);
 	if (status || call->option[OPTION_HELP] || call->option[OPTION_VERSION])
 		return status;
 
 	const char *domain = secure_getenv(WIRE_DOMAIN_VARIABLE);
 	if (!call->option[OPTION_DOMAIN] && domain && *domain)
 		call->option[OPTION_DOMAIN] = domain;
-	return check_complete(call);
-}
-
-int option_size(const struct invocation *call, enum option_id id, uint64_t *size)
-{
-	const char *name = option_specs[id].name;
-	struct error error;
-
-	if (call->option[id] && size_parse(call->option[id], name, size, &error) < 0)
-		return fail_usage("--%s: " ERROR_FORMAT, name, ERROR_WORDS(&error));
-	return 0;
-}
-
-int option_access(const struct invocation *call, enum option_id id, uint32_t *access)
-{
-	struct error error;
-
-	if (call->option[id] && access_parse(call->option[id], access, &error) < 0)
-		return fail_usage("--%s: " ERROR_FORMAT, option_specs[id].name,
-				  ERROR_WORDS(&error));
-	return 0;
-}
-
-int option_index(const struct invocation *call, enum option_id id, int *index)
-{
-	const char *text = call->option[id];
-	char *end;
-
-	if (!text)
-		return 0;
-
-	long number = strtol(text, &end, 10);
-	if (*end || number < 0 || number > INT_MAX)
-		return fail_usage("--%s: \"%s\" is not a whole number from 0 to %d",
-				  option_specs[id].name, text, INT_MAX);
-	*index = (int)number;
-	return 0;
-}
-
-int option_milliseconds(const struct invocation *call, enum option_id id, uint64_t *milliseconds)
-{
-	const char *text = call->option[id];
-	char *end;
-
-	if (!text)
-		return 0;
-
-	double seconds = strtod(text, &end);
-	if ((*end && strcmp(end, "s") != 0) || !(seconds >= 0.001 && seconds <= SECONDS_MAX))
-		return fail_usage("--%s: \"%s\" is not a number of seconds from 0.001 to %.0f",
-				  option_specs[id].name, text, SECONDS_MAX);
-	*milliseconds = (uint64_t)(seconds * 1000);
-	return 0;
+	status = check_complete(call);
+	for (int id = 0; !status && id < OPTION_COUNT; id++)
+		if (call->option[id])
+			status =
+				parse_value(&option_specs[id], call->option[id], &call->number[id]);
+	return status;
 }

@@ -1,4 +1,4 @@
-/* The commands and options of the tool. Their tables feed parsing, checking and help alike. */
+/* What a command and an option are. Their tables feed parsing, checking and help alike. */
 #pragma once
 
 #include <stdbool.h>
@@ -46,10 +46,20 @@ enum option_id {
 	(OPTION_BIT(OPTION_OFFSET) | OPTION_BIT(OPTION_LENGTH) | OPTION_BIT(OPTION_ACCESS) |       \
 	 OPTION_BIT(OPTION_TTL))
 
+enum value_type {
+	VALUE_TEXT,
+	VALUE_SIZE,
+	VALUE_ACCESS,
+	VALUE_INTEGER,
+	VALUE_SECONDS, /* may have a fraction, and is kept as milliseconds */
+};
+
 struct option_spec {
 	const char *name;
 	const char *value; /* what help calls its value; NULL if it takes none */
 	const char *help;
+	enum value_type type;
+	const char *if_zero; /* the advice for a value of 0; NULL if 0 is allowed */
 	bool global;
 };
 
@@ -57,6 +67,7 @@ struct invocation {
 	const struct command *command;
 	const char *operand[OPERANDS_MAX];
 	const char *option[OPTION_COUNT]; /* NULL if absent; "" for one that takes no value */
+	uint64_t number[OPTION_COUNT];	  /* the parsed value of an option that is not text, or 0 */
 	const char *device[DEVICES_MAX];  /* each --device, once; the first is in `option` too */
 	unsigned int device_count;
 	const char *filter[FILTERS_MAX];
@@ -72,37 +83,30 @@ struct command {
 	uint64_t optional;
 	uint64_t refused; /* global options that would mean nothing */
 	bool several_devices;
-	const struct listing *listing; /* for run_listing() */
-	const struct column *columns;  /* for --filter, if there is no listing */
+	const struct listing *listing; /* the rows that it prints, if any */
 	const char *summary;
 	const char *details;
 	int (*run)(const struct invocation *call);
 };
 
 extern const struct option_spec option_specs[OPTION_COUNT];
-/* Ends with a zero entry. */
-extern const struct command commands[];
+
+struct synopsis {
+	char text[256];
+};
+
+/* "--size SIZE", and "create NAME --size SIZE [--access FLAGS]". Use it in the same statement. */
+struct synopsis option_synopsis(const struct option_spec *spec);
+struct synopsis command_synopsis(const struct command *command);
 
 unsigned int command_operand_count(const struct command *command);
 /* With no command, whether the option is global. */
 bool command_takes(const struct command *command, enum option_id id);
 
-int run_create(const struct invocation *call);
-int run_delete(const struct invocation *call);
-int run_share(const struct invocation *call);
-int run_unshare(const struct invocation *call);
-int run_load(const struct invocation *call);
-int run_dump(const struct invocation *call);
-int run_serve(const struct invocation *call);
-int run_get(const struct invocation *call);
-int run_put(const struct invocation *call);
-int run_listing(const struct invocation *call);
-int run_show(const struct invocation *call);
-int run_watch(const struct invocation *call);
-int run_metrics(const struct invocation *call);
-int run_doctor(const struct invocation *call);
-int run_revoke(const struct invocation *call);
-int run_kick(const struct invocation *call);
-int run_status(const struct invocation *call);
-int run_explain(const struct invocation *call);
-int run_reload(const struct invocation *call);
+/* Returns 0, or reports and returns EXIT_USAGE. With --help or --version it checks no more. */
+int arguments_parse(int argc, char **argv, const struct command *commands, struct invocation *call);
+
+static inline uint64_t option_or(const struct invocation *call, enum option_id id, uint64_t absent)
+{
+	return call->option[id] ? call->number[id] : absent;
+}

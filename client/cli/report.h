@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/error.h"
+#include "rdmabroker.h"
 
 #define PROGRAM "rdmabrokerctl"
 #define EXIT_USAGE 2
@@ -17,6 +18,7 @@ void report(const char *format, ...) PRINTF_LIKE(1, 2);
 #define fail(...) (report(__VA_ARGS__), EXIT_FAILURE)
 #define fail_usage(...) (report(__VA_ARGS__), EXIT_USAGE)
 #define fail_error(error) fail(ERROR_FORMAT, ERROR_WORDS(error))
+#define fail_code(code, format, ...) fail(format " [%s]", __VA_ARGS__, error_kind(code)->name)
 #define fail_library() fail_error(rbk_last_error())
 #define fail_no_memory() fail("out of memory")
 

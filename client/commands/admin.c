@@ -1,8 +1,6 @@
 /* revoke, kick and reload: the commands that only an administrator may give. */
-#include <inttypes.h>
-
-#include "client/cli/arguments.h"
 #include "client/cli/report.h"
+#include "client/commands/commands.h"
 #include "client/output/json-output.h"
 #include "client/query/lookup.h"
 
@@ -113,20 +111,13 @@ static int kick_process(const struct invocation *call, int pid)
 int run_kick(const struct invocation *call)
 {
 	const char *id = call->operand[0];
-	int pid = 0;
 
 	if (!id == !call->option[OPTION_PID])
 		return fail_usage("give either a client's ID or --pid PID");
 	if (id && !id_parse(id))
 		return fail_usage("\"%s\" is not an id; see \"" PROGRAM " clients\"", id);
-	if (id)
-		return end_operand(call, RBK__REQUEST__BODY_KICK);
-
-	int status = option_index(call, OPTION_PID, &pid);
-	/* Every process outside the daemon's pid namespace has 0. */
-	if (!status && !pid)
-		return fail_usage("--pid is 0; give a process's id");
-	return status ? status : kick_process(call, pid);
+	return id ? end_operand(call, RBK__REQUEST__BODY_KICK)
+		  : kick_process(call, (int)call->number[OPTION_PID]);
 }
 
 int run_reload(const struct invocation *call)

@@ -1,47 +1,6 @@
-#include "client/cli/command.h"
+#include "client/commands/commands.h"
 
 #include "client/query/listing.h"
-#include "proto/wire.h"
-
-const struct option_spec option_specs[OPTION_COUNT] = {
-	[OPTION_SIZE] = { "size", "SIZE", "bytes, or a size such as 64K or 1.5GiB", false },
-	[OPTION_LISTEN] = { "listen", "ADDR:PORT",
-			    "no ADDR means every address, and port 0 a free port", false },
-	[OPTION_ALLOW] = { "allow", "CIDR", "admit only peers in this network; may be repeated",
-			   false },
-	[OPTION_MAX_PEERS] = { "max-peers", "N",
-			       "at a time (default: up to half of the free quota)", false },
-	[OPTION_PUT_TIMEOUT] = { "put-timeout", "SECONDS",
-				 "drop a put that is silent for this long (default: 30)", false },
-	[OPTION_QP_ACCESS] = { "qp-access", "FLAGS",
-			       "what peers may do (default: the remote rights served)", false },
-	[OPTION_OFFSET] = { "offset", "SIZE", "where the window starts (default: 0)", false },
-	[OPTION_LENGTH] = { "length", "SIZE", "the window's length (default: to the end)", false },
-	[OPTION_ACCESS] = { "access", "FLAGS", "the rights to grant", false },
-	[OPTION_TTL] = { "ttl", "SECONDS", "the window's lifetime (default: until stopped)",
-			 false },
-	[OPTION_PAGE_SIZE] = { "page-size", "2M|1G", "use huge pages of this size", false },
-	[OPTION_NUMA_NODE] = { "numa-node", "N", "take the memory from this NUMA node", false },
-	[OPTION_LINGER] = { "linger", "SECONDS", "delete it once nobody has held it for this long",
-			    false },
-	[OPTION_OWNER] = { "owner", "DOMAIN", "use the region that this domain shares", false },
-	[OPTION_WRITABLE] = { "writable", NULL, "let the domain write to it too", false },
-	[OPTION_ALL] = { "all", NULL, "copy the whole region, not only the file in it", false },
-	[OPTION_FILTER] = { "filter", "COLUMN=VALUE",
-			    "only rows that match; VALUE may have * ? [ ]", false },
-	[OPTION_COLUMNS] = { "columns", "LIST", "or -o: these columns, +LIST to add them, or all",
-			     false },
-	[OPTION_NO_HEADINGS] = { "no-headings", NULL, "leave out the line of headings", false },
-	[OPTION_PID] = { "pid", "PID", "every session of this process", false },
-	[OPTION_RUNTIME_DIR] = { "runtime-dir", "DIR",
-				 "default: $" WIRE_DIR_VARIABLE ", else " WIRE_DEFAULT_DIR, true },
-	[OPTION_DOMAIN] = { "domain", "NAME",
-			    "act in it, or list only it (or $" WIRE_DOMAIN_VARIABLE ")", true },
-	[OPTION_DEVICE] = { "device", "NAME", "use this device, or list only this one", true },
-	[OPTION_JSON] = { "json", NULL, "print results as JSON", true },
-	[OPTION_HELP] = { "help", NULL, "describe the tool, or a command", true },
-	[OPTION_VERSION] = { "version", NULL, "print the version", true },
-};
 
 #define LISTING_SCOPE                                                                              \
 	"A user with access to the control socket sees every domain; others see their own.\n"
@@ -75,9 +34,8 @@ const struct command commands[] = {
 			"The region starts as zeros, and has local-write alone by default.\n"
 			"Repeat --device to register it on several devices, with keys for each.\n"
 			"With --json, it is printed as the first device has it.\n"
-			"It outlasts a restart, a crash and a stop of the daemon. No "
-			"region\n"
-			"outlasts a stop of the daemon, or a reboot.\n",
+			"It outlasts a restart, a crash and a stop of the daemon, but not\n"
+			"a stop of the keeper too, or a reboot.\n",
 		.run = run_create,
 	},
 	{
@@ -236,7 +194,7 @@ const struct command commands[] = {
 		.refused = OPTION_BIT(OPTION_DEVICE),
 		.listing = &error_listing,
 		.summary = "List recent refusals, with who was refused and why",
-		.details = "The oldest comes first. A client that repeats a mistake raises its "
+		.details = "The oldest comes first. A client that repeats a request raises its "
 			   "count.\n" LISTING_SCOPE FILTERS,
 		.run = run_listing,
 	},
@@ -253,7 +211,7 @@ const struct command commands[] = {
 		.name = "watch",
 		.optional = OPTION_BIT(OPTION_FILTER),
 		.refused = OPTION_BIT(OPTION_DEVICE),
-		.columns = event_columns,
+		.listing = &event_listing,
 		.summary = "Print a line for each event, until stopped",
 		.details = "With --json, each line is an object. SIGINT or SIGTERM ends it with "
 			   "status 0.\n" LISTING_SCOPE FILTERS,
@@ -312,7 +270,7 @@ const struct command commands[] = {
 		.name = "reload",
 		.summary = "Make the daemon read its configuration again",
 		.details =
-			"Ends once the new policy is in force. If the file has a mistake, the old\n"
+			"Ends once the new policy is in force. If the file has an error, the old\n"
 			"policy stays and the status is 1. A lowered quota evicts "
 			"nothing.\n" ADMIN_ONLY,
 		.run = run_reload,
@@ -330,19 +288,3 @@ const struct command commands[] = {
 	},
 	{ 0 },
 };
-
-unsigned int command_operand_count(const struct command *command)
-{
-	unsigned int count = 0;
-
-	while (count < OPERANDS_MAX && command->operands[count])
-		count++;
-	return count;
-}
-
-bool command_takes(const struct command *command, enum option_id id)
-{
-	if (option_specs[id].global)
-		return !command || !(command->refused & OPTION_BIT(id));
-	return command && (command->required | command->optional) & OPTION_BIT(id);
-}

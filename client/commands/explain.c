@@ -2,10 +2,10 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "client/cli/command.h"
 #include "client/cli/report.h"
-#include "rdmabroker.h"
+#include "client/commands/commands.h"
 #include "client/output/json-output.h"
+#include "rdmabroker.h"
 
 #define ANY_ERRNO (-1)
 #define ERRNO_LAST EHWPOISON

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "client/cli/progress.h"
+#include "client/commands/commands.h"
 #include "client/transfer/pipeline.h"
 #include "client/transfer/sink.h"
 #include "client/transfer/source.h"

@@ -1,46 +1,13 @@
-#include "client/commands/help.h"
-
+/* --help, made from the tables of commands and options. */
 #include <string.h>
 
 #include "client/cli/report.h"
+#include "client/commands/commands.h"
 #include "client/query/listing.h"
 #include "proto/access.h"
-#include "proto/text.h"
 
 #define TERM_WIDTH 23
 #define LINE_WIDTH 80
-
-static struct synopsis option_synopsis(const struct option_spec *spec)
-{
-	struct synopsis result;
-
-	snprintf(result.text, sizeof(result.text), "--%s", spec->name);
-	if (spec->value)
-		text_append(result.text, sizeof(result.text), " ", spec->value);
-	return result;
-}
-
-static void add_word(struct synopsis *synopsis, const char *word, bool optional)
-{
-	text_append(synopsis->text, sizeof(synopsis->text), optional ? " [" : " ", word);
-	if (optional)
-		text_append(synopsis->text, sizeof(synopsis->text), "", "]");
-}
-
-struct synopsis command_synopsis(const struct command *command)
-{
-	unsigned int count = command_operand_count(command);
-	struct synopsis result = { "" };
-
-	add_word(&result, command->name, false);
-	for (unsigned int i = 0; i < count; i++)
-		add_word(&result, command->operands[i], i >= count - command->optional_operands);
-	for (unsigned int id = 0; id < OPTION_COUNT; id++)
-		if ((command->required | command->optional) & OPTION_BIT(id))
-			add_word(&result, option_synopsis(&option_specs[id]).text,
-				 command->optional & OPTION_BIT(id));
-	return result;
-}
 
 static void print_term(const char *term, const char *meaning)
 {
@@ -65,7 +32,7 @@ static void print_options(const struct command *command)
 		if (!command_takes(command, id))
 			continue;
 		print_term(option_synopsis(spec).text, spec->help);
-		takes_flags |= spec->value && strcmp(spec->value, "FLAGS") == 0;
+		takes_flags |= spec->type == VALUE_ACCESS;
 	}
 	if (takes_flags)
 		print_access_flags();
@@ -99,15 +66,18 @@ static void print_overview(void)
 	     "The exit status is 0 for success, 1 for a failure and 2 for wrong usage.");
 }
 
-void help_print(const struct command *command)
+int run_help(const struct invocation *call)
 {
+	const struct command *command = call->command;
+
 	if (!command) {
 		print_overview();
-		return;
+		return 0;
 	}
 	printf("Usage: " PROGRAM " %s\n\n%s.\n%s", command_synopsis(command).text, command->summary,
 	       command->details);
 	print_options(command);
-	if (command->listing || command->columns)
-		print_columns(command->listing ? command->listing->columns : command->columns);
+	if (command->listing)
+		print_columns(command->listing->columns);
+	return 0;
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "client/cli/report.h"
+#include "client/commands/commands.h"
 #include "client/output/json-output.h"
 #include "client/output/table.h"
 #include "client/output/view.h"

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "client/cli/report.h"
+#include "client/commands/commands.h"
 #include "client/query/lookup.h"
 #include "proto/text.h"
 

@@ -1,5 +1,6 @@
 /* show: one object, who holds it, and what it holds. */
 #include "client/cli/report.h"
+#include "client/commands/commands.h"
 #include "client/output/json-output.h"
 #include "client/output/table.h"
 #include "client/query/lookup.h"

@@ -2,15 +2,11 @@
 #include <string.h>
 
 #include "client/cli/report.h"
+#include "client/commands/commands.h"
 #include "client/output/json-output.h"
 #include "client/output/table.h"
 #include "client/query/listing.h"
 #include "proto/text.h"
-
-static bool is_of_host(const ProtobufCMessage *row)
-{
-	return !*((const Rbk__Status *)row)->domain;
-}
 
 static const struct column status_columns[] = {
 	{ "version", .type = COLUMN_TEXT },
@@ -20,7 +16,7 @@ static const struct column status_columns[] = {
 	{ "sessions", .type = COLUMN_NUMBER },
 	{ "regions", .type = COLUMN_NUMBER },
 	{ "pinned", "pinned_bytes", .type = COLUMN_SIZE },
-	{ "reserve", "reserve_bytes", .type = COLUMN_SIZE, .applies = is_of_host },
+	{ "reserve", "reserve_bytes", .type = COLUMN_SIZE, .unless = "domain" },
 	{ "cqs", .type = COLUMN_NUMBER },
 	{ "qps", .type = COLUMN_NUMBER },
 	{ "listeners", .type = COLUMN_NUMBER },

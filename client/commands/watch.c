@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/cli/report.h"
+#include "client/commands/commands.h"
 #include "client/output/json-output.h"
 #include "client/output/view.h"
 #include "client/query/listing.h"
@@ -23,7 +24,7 @@ static void print_line(const ProtobufCMessage *event)
 {
 	const char *separator = "";
 
-	for (const struct column *column = event_columns; column->name; column++) {
+	for (const struct column *column = event_listing.columns; column->name; column++) {
 		struct cell cell = column_text(column, event);
 
 		if (column->detail || !*cell.text)
@@ -55,7 +56,8 @@ static int print_event(const struct invocation *call, const struct control *cont
 	    !view_shows(view, &event->base))
 		return 0;
 	if (call->option[OPTION_JSON])
-		status = json_write(stdout, columns_to_json(event_columns, &event->base), "\n");
+		status = json_write(stdout, columns_to_json(event_listing.columns, &event->base),
+				    "\n");
 	else
 		print_line(&event->base);
 	return status ? status : flush_stdout();
@@ -94,7 +96,7 @@ int run_watch(const struct invocation *call)
 	CLEANUP(control_close) struct control control = CONTROL_INIT;
 	struct error error;
 	struct view view;
-	int status = view_parse(&view, call, event_columns);
+	int status = view_parse(&view, call, event_listing.columns);
 
 	signal(SIGINT, end_now);
 	signal(SIGTERM, end_now);

@@ -22,7 +22,7 @@ static const ProtobufCFieldDescriptor *find_field(const ProtobufCMessage *messag
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(path, "."), path);
 	const ProtobufCFieldDescriptor *field =
 		protobuf_c_message_descriptor_get_field_by_name(message->descriptor, name);
-	/* Only a mistake in a table of columns leads here, whatever the daemon sends. */
+	/* Only a bug in a table of columns leads here, whatever the daemon sends. */
 	if (!field)
 		abort();
 	return field;
@@ -79,9 +79,17 @@ uint64_t column_number(const struct column *column, const ProtobufCMessage *row)
 	return column_value(column, row).number;
 }
 
+static bool is_set(const ProtobufCMessage *row, const char *field)
+{
+	struct value value = read_field(row, field);
+
+	return value.number || *value.text;
+}
+
 bool column_applies(const struct column *column, const ProtobufCMessage *row)
 {
-	return !column->applies || column->applies(row);
+	return (!column->when || is_set(row, column->when)) &&
+	       !(column->unless && is_set(row, column->unless));
 }
 
 const struct column *column_named(const struct column *columns, const char *name)

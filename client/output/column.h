@@ -26,8 +26,10 @@ struct column {
 	const char *name;  /* the JSON key; in capitals, the heading */
 	const char *field; /* as the .proto file has it, such as "keys.rkey"; default: the name */
 	enum column_type type;
-	bool detail;				      /* left out of a table, to keep it narrow */
-	bool (*applies)(const ProtobufCMessage *row); /* if not, it is empty, and null in JSON */
+	bool detail; /* left out of a table, to keep it narrow */
+	/* The cell is empty, and null in JSON, if the field `when` is unset or `unless` is set. */
+	const char *when;
+	const char *unless;
 };
 
 struct cell {

@@ -83,7 +83,7 @@ static bool is_one_of(const char *word, const char *a, const char *b)
 	return strcasecmp(word, a) == 0 || strcasecmp(word, b) == 0;
 }
 
-/* A value that no row could ever have is a mistake, and must not pass for an empty result. */
+/* A value that no row could ever have is refused, so that it does not pass for an empty result. */
 static int check_value(const struct filter *filter)
 {
 	const char *value = filter->pattern;

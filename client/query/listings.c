@@ -1,58 +1,13 @@
 /* What each listing shows. */
 #include "client/query/listing.h"
 
-static bool is_usable(const ProtobufCMessage *row)
-{
-	return ((const Rbk__DeviceInfo *)row)->datapath != 0;
-}
-
-static bool is_of_user(const ProtobufCMessage *row)
-{
-	return !((const Rbk__DomainInfo *)row)->named;
-}
-
-static bool expires(const ProtobufCMessage *row)
-{
-	return ((const Rbk__WindowInfo *)row)->expires_in_ms != 0;
-}
-
-static bool can_linger(const ProtobufCMessage *row)
-{
-	return ((const Rbk__RegionInfo *)row)->linger_ms != 0;
-}
-
-static bool lingers(const ProtobufCMessage *row)
-{
-	return ((const Rbk__RegionInfo *)row)->expires_in_ms != 0;
-}
-
-static bool keys_are_held(const ProtobufCMessage *row)
-{
-	return ((const Rbk__RegionInfo *)row)->pd != 0;
-}
-
-static bool hold_has_keys(const ProtobufCMessage *row)
-{
-	return ((const Rbk__HoldInfo *)row)->pd != 0;
-}
-
-static bool has_client(const ProtobufCMessage *row)
-{
-	return ((const Rbk__Activity *)row)->session != 0;
-}
-
-static bool has_object(const ProtobufCMessage *row)
-{
-	return ((const Rbk__Activity *)row)->object != 0;
-}
-
 static const struct column region_columns[] = {
 	{ "id", .type = COLUMN_NUMBER },
 	{ "name", .type = COLUMN_TEXT },
 	{ "domain", .type = COLUMN_TEXT },
 	{ "owner", .type = COLUMN_TEXT, .detail = true },
 	{ "device", .type = COLUMN_TEXT },
-	{ "pd", .type = COLUMN_NUMBER, .detail = true, .applies = keys_are_held },
+	{ "pd", .type = COLUMN_NUMBER, .detail = true, .when = "pd" },
 	{ "uid", .type = COLUMN_NUMBER, .detail = true },
 	{ "addr", "address", .type = COLUMN_HEX64 },
 	{ "length", .type = COLUMN_SIZE },
@@ -65,8 +20,8 @@ static const struct column region_columns[] = {
 	{ "durable", .type = COLUMN_BOOLEAN },
 	{ "unclean", .type = COLUMN_BOOLEAN, .detail = true },
 	{ "exclusive", .type = COLUMN_BOOLEAN, .detail = true },
-	{ "linger_ms", .type = COLUMN_NUMBER, .detail = true, .applies = can_linger },
-	{ "expires_in_ms", .type = COLUMN_NUMBER, .detail = true, .applies = lingers },
+	{ "linger_ms", .type = COLUMN_NUMBER, .detail = true, .when = "linger_ms" },
+	{ "expires_in_ms", .type = COLUMN_NUMBER, .detail = true, .when = "expires_in_ms" },
 	{ "holders", .type = COLUMN_NUMBER },
 	{ "access", .type = COLUMN_ACCESS },
 	{ 0 },
@@ -119,7 +74,7 @@ static const struct column device_columns[] = {
 	{ "state", .type = COLUMN_TEXT },
 	{ "mtu", .type = COLUMN_NUMBER },
 	{ "lid", .type = COLUMN_NUMBER, .detail = true },
-	{ "datapath", .type = COLUMN_DATAPATH, .applies = is_usable },
+	{ "datapath", .type = COLUMN_DATAPATH, .when = "datapath" },
 	{ "has_direct", .type = COLUMN_BOOLEAN, .detail = true },
 	{ "relay_reason", .type = COLUMN_TEXT, .detail = true },
 	{ "address", .type = COLUMN_TEXT },
@@ -141,7 +96,7 @@ static const struct column domain_columns[] = {
 	{ "id", .type = COLUMN_NUMBER },
 	{ "name", .type = COLUMN_TEXT },
 	{ "named", .type = COLUMN_BOOLEAN, .detail = true },
-	{ "uid", .type = COLUMN_NUMBER, .applies = is_of_user },
+	{ "uid", .type = COLUMN_NUMBER, .unless = "named" },
 	{ "sessions", "max-sessions", .type = COLUMN_USAGE },
 	{ "regions", "max-regions", .type = COLUMN_USAGE },
 	{ "pinned", "max-pinned", .type = COLUMN_USAGE },
@@ -193,7 +148,7 @@ static const struct column window_columns[] = {
 	{ "offset", .type = COLUMN_NUMBER },
 	{ "length", .type = COLUMN_SIZE },
 	{ "rkey", .type = COLUMN_KEY },
-	{ "expires_in_ms", .type = COLUMN_NUMBER, .applies = expires },
+	{ "expires_in_ms", .type = COLUMN_NUMBER, .when = "expires_in_ms" },
 	{ "access", .type = COLUMN_ACCESS },
 	{ 0 },
 };
@@ -208,8 +163,8 @@ static const struct column hold_columns[] = {
 	{ "uid", .type = COLUMN_NUMBER },
 	{ "pid", .type = COLUMN_NUMBER },
 	{ "command", .type = COLUMN_TEXT },
-	{ "pd", .type = COLUMN_NUMBER, .applies = hold_has_keys },
-	{ "rkey", .type = COLUMN_KEY, .applies = hold_has_keys },
+	{ "pd", .type = COLUMN_NUMBER, .when = "pd" },
+	{ "rkey", .type = COLUMN_KEY, .when = "pd" },
 	{ "alias_addr", "alias_address", .type = COLUMN_HEX64, .detail = true },
 	{ "alias_rkey", .type = COLUMN_KEY, .detail = true },
 	{ 0 },
@@ -244,14 +199,14 @@ static const struct column error_columns[] = {
 	{ 0 },
 };
 
-const struct column event_columns[] = {
+static const struct column event_columns[] = {
 	{ "time", "time_us", .type = COLUMN_TIME },
 	{ "kind", .type = COLUMN_TEXT },
-	{ "object", .type = COLUMN_NUMBER, .applies = has_object },
+	{ "object", .type = COLUMN_NUMBER, .when = "object" },
 	{ "domain", .type = COLUMN_TEXT },
-	{ "session", .type = COLUMN_NUMBER, .detail = true, .applies = has_client },
-	{ "uid", .type = COLUMN_NUMBER, .applies = has_client },
-	{ "pid", .type = COLUMN_NUMBER, .applies = has_client },
+	{ "session", .type = COLUMN_NUMBER, .detail = true, .when = "session" },
+	{ "uid", .type = COLUMN_NUMBER, .when = "session" },
+	{ "pid", .type = COLUMN_NUMBER, .when = "session" },
 	{ "command", .type = COLUMN_TEXT },
 	{ "unit", .type = COLUMN_TEXT, .detail = true },
 	{ "operation", .type = COLUMN_TEXT },
@@ -271,3 +226,4 @@ const struct listing qp_listing = { "qps", RBK__LIST__KIND__QPS, qp_columns };
 const struct listing hold_listing = { "holds", RBK__LIST__KIND__HOLDS, hold_columns };
 const struct listing pd_listing = { "pds", RBK__LIST__KIND__PDS, pd_columns };
 const struct listing error_listing = { "errors", RBK__LIST__KIND__ERRORS, error_columns };
+const struct listing event_listing = { .columns = event_columns }; /* these come unasked */

@@ -100,8 +100,9 @@ int object_find(struct control *control, const char *word, struct object *object
 		return fail("%u regions are named \"%s\" (%s); give an id, or --domain",
 			    search.count, word, search.places);
 	if (id)
-		return fail("nothing%s%s has id %s; take the id from a listing [%s]", scope,
-			    control->domain, word, error_kind(RBK_E_BAD_HANDLE)->name);
+		return fail_code(RBK_E_BAD_HANDLE,
+				 "nothing%s%s has id %s; take the id from a listing", scope,
+				 control->domain, word);
 	return fail("no region%s%s is named \"%s\"; see \"" PROGRAM " regions\" [%s]", scope,
 		    control->domain, word, error_kind(RBK_E_NO_SUCH_REGION)->name);
 }

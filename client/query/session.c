@@ -3,7 +3,7 @@
 #include "client/cli/report.h"
 #include "client/query/control.h"
 
-int session_connect(const struct invocation *call, struct rbk_session **session)
+int session_open(const struct invocation *call, struct rbk_session **session)
 {
 	struct rbk_open_opts opts = RBK_INIT(rbk_open_opts, .dir = call->option[OPTION_RUNTIME_DIR],
 					     .device = call->option[OPTION_DEVICE],
@@ -21,24 +21,19 @@ int session_connect(const struct invocation *call, struct rbk_session **session)
 	return rbk_open(&opts, session);
 }
 
-int session_open(const struct invocation *call, struct rbk_session **session)
-{
-	return session_connect(call, session) < 0 ? fail_library() : 0;
-}
-
 int session_open_region(const struct invocation *call, uint32_t flags, struct rbk_session **session,
 			struct ibv_mr **mr)
 {
 	struct rbk_region_opts opts = RBK_INIT(rbk_region_opts, .flags = flags | RBK_REGION_NO_KEYS,
 					       .owner = call->option[OPTION_OWNER]);
-	int status = session_open(call, session);
 
-	if (status)
-		return status;
-	return rbk_region_open(*session, call->operand[0], &opts, mr) < 0 ? fail_library() : 0;
+	if (session_open(call, session) < 0 ||
+	    rbk_region_open(*session, call->operand[0], &opts, mr) < 0)
+		return fail_library();
+	return 0;
 }
 
-int session_check_news(const struct invocation *call, struct rbk_session *session)
+int session_check_events(const struct invocation *call, struct rbk_session *session)
 {
 	struct rbk_event *event;
 	int status = 0;
@@ -57,8 +52,8 @@ int session_check_news(const struct invocation *call, struct rbk_session *sessio
 
 int session_check_region(const struct invocation *call, struct rbk_session *session)
 {
-	/* The answer follows the news of all that has happened so far. */
-	return rbk_ping(session) < 0 ? fail_library() : session_check_news(call, session);
+	/* The answer follows the events of all that has happened so far. */
+	return rbk_ping(session) < 0 ? fail_library() : session_check_events(call, session);
 }
 
 void session_close(struct rbk_session **session)

@@ -1,5 +1,4 @@
-/* Answers the requests of get and put, on a thread for each, since a scan of a region takes long.
- */
+/* Answers the requests of get and put. Each peer has a thread, since a scan takes long. */
 #pragma once
 
 #include "client/transfer/file.h"

@@ -11,7 +11,7 @@
 #include "proto/patience.h"
 
 #define SLOT_SIZE_MAX (256 * KIB)
-/* How often a wait for a completion looks for news of the connection. */
+/* How often a wait for a completion looks for events about the connection. */
 #define EVENT_CHECK_MS 250
 /* For serve to answer, besides the time to scan its region. */
 #define ANSWER_MS 60000
@@ -22,14 +22,15 @@ static int check_offer(struct pipeline *pipeline)
 	struct rbk_qp_info qp = RBK_INIT(rbk_qp_info);
 
 	if (!remote->length)
-		return fail("%s describes a region that has no bytes; check what serves there [%s]",
-			    pipeline->address, error_kind(RBK_E_BAD_RANGE)->name);
+		return fail_code(RBK_E_BAD_RANGE,
+				 "%s describes a region that has no bytes; check what serves there",
+				 pipeline->address);
 	if (!(remote->access & pipeline->right))
-		return fail("the region at %s does not allow %s (its access is %s); "
-			    "serve one that does [%s]",
-			    pipeline->address, access_format(pipeline->right).text,
-			    access_format(remote->access).text,
-			    error_kind(RBK_E_WC_REGION_RIGHTS)->name);
+		return fail_code(RBK_E_WC_REGION_RIGHTS,
+				 "the region at %s does not allow %s (its access is %s); "
+				 "serve one that does",
+				 pipeline->address, access_format(pipeline->right).text,
+				 access_format(remote->access).text);
 	if (rbk_qp_query(pipeline->qp, &qp) < 0)
 		return fail_library();
 	if (pipeline->right != IBV_ACCESS_REMOTE_READ) {
@@ -38,9 +39,11 @@ static int check_offer(struct pipeline *pipeline)
 	}
 	/* A read would wait for ever for its turn. */
 	if (!qp.initiator_depth)
-		return fail("%s takes no RDMA reads; it must accept with a responder depth of 1 or "
-			    "more [%s]",
-			    pipeline->address, error_kind(RBK_E_WC_QP_RIGHTS)->name);
+		return fail_code(
+			RBK_E_WC_QP_RIGHTS,
+			"%s takes no RDMA reads; it must accept with a responder depth of 1 or "
+			"more",
+			pipeline->address);
 	return 0;
 }
 
@@ -85,8 +88,7 @@ static int create_buffer(struct pipeline *pipeline)
 	if (device.max_message_length)
 		pipeline->slot_size = MIN(pipeline->slot_size, device.max_message_length);
 	pipeline->slots = MIN(useful / pipeline->slot_size, PIPELINE_SLOTS_MAX);
-	/* On iWARP the answer to a read arrives as a write, and is otherwise copied by the relay.
-	 */
+	/* On iWARP the answer to a read arrives as a write. Without this the relay copies it. */
 	if (pipeline->is_iwarp)
 		access |= IBV_ACCESS_REMOTE_WRITE;
 	if (rbk_region_create(pipeline->session,
@@ -99,10 +101,10 @@ static int create_buffer(struct pipeline *pipeline)
 int pipeline_open(struct pipeline *pipeline, const struct invocation *call, uint32_t right)
 {
 	*pipeline = (struct pipeline){ .address = call->operand[0], .right = right };
+	if (session_open(call, &pipeline->session) < 0)
+		return fail_library();
 
-	int status = session_open(call, &pipeline->session);
-	if (!status)
-		status = connect_to_region(pipeline);
+	int status = connect_to_region(pipeline);
 	return status ? status : create_buffer(pipeline);
 }
 
@@ -131,13 +133,14 @@ void *pipeline_free_slot(const struct pipeline *pipeline)
 static int fail_disconnected(const struct pipeline *pipeline)
 {
 	if (pipeline->is_iwarp)
-		return fail(
+		return fail_code(
+			RBK_E_CONNECTION_LOST,
 			"%s at %s failed: the connection was lost, which on iWARP is also how a "
-			"peer refuses; check that it is still serving, and what it allows [%s]",
-			access_format(pipeline->right).text, pipeline->address,
-			error_kind(RBK_E_CONNECTION_LOST)->name);
-	return fail("the connection to %s was lost; check that the peer is still serving [%s]",
-		    pipeline->address, error_kind(RBK_E_CONNECTION_LOST)->name);
+			"peer refuses; check that it is still serving, and what it allows",
+			access_format(pipeline->right).text, pipeline->address);
+	return fail_code(RBK_E_CONNECTION_LOST,
+			 "the connection to %s was lost; check that the peer is still serving",
+			 pipeline->address);
 }
 
 static int fail_completion(const struct pipeline *pipeline, const struct ibv_wc *wc)
@@ -231,8 +234,9 @@ static int await_completion(struct pipeline *pipeline, uint64_t deadline_ms)
 		if (status)
 			return status;
 		if (monotonic_ms() > deadline_ms)
-			return fail("%s does not answer; check that serve is not stopped [%s]",
-				    pipeline->address, error_kind(RBK_E_NO_ANSWER)->name);
+			return fail_code(RBK_E_NO_ANSWER,
+					 "%s does not answer; check that serve is not stopped",
+					 pipeline->address);
 	}
 	if (result < 0)
 		return fail_library();
@@ -272,8 +276,7 @@ static int fail_request(const struct pipeline *pipeline, enum file_request kind,
 			    "serve) [%s]",
 			    access_format(pipeline->right).text, address, cause->name);
 	if (code == RBK_E_BAD_HANDLE)
-		return fail("the region at %s is no longer served [%s]", address,
-			    error_kind(RBK_E_REVOKED)->name);
+		return fail_code(RBK_E_REVOKED, "the region at %s is no longer served", address);
 	return fail("%s at %s failed on that host: %s [%s]", access_format(pipeline->right).text,
 		    address, cause->meaning, cause->name);
 }

@@ -9,10 +9,10 @@
 #include "client/cli/report.h"
 
 #define LINKS_MAX 40
-#define DRAFT_NAME "." PROGRAM "-XXXXXX"
+#define TEMPORARY_NAME "." PROGRAM "-XXXXXX"
 
-static char draft[PATH_MAX];
-static volatile sig_atomic_t have_draft;
+static char temporary_path[PATH_MAX];
+static volatile sig_atomic_t have_temporary;
 
 static int fail_to_write(const struct sink *sink, int errnum)
 {
@@ -21,22 +21,22 @@ static int fail_to_write(const struct sink *sink, int errnum)
 	return fail("cannot write %s: %s", sink->name, strerror(errnum));
 }
 
-static void remove_draft(void)
+static void remove_temporary(void)
 {
-	if (have_draft)
-		unlink(draft);
-	have_draft = 0;
+	if (have_temporary)
+		unlink(temporary_path);
+	have_temporary = 0;
 }
 
 static void end_by_signal(int number)
 {
-	remove_draft();
+	remove_temporary();
 	signal(number, SIG_DFL);
 	raise(number);
 }
 
-/* Signals wait while the draft is made, so that none finds it made but not yet noted. */
-static int create_draft(void)
+/* Signals wait while the file is made, so that none finds it made but not yet noted. */
+static int create_temporary(void)
 {
 	static const int endings[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM };
 	sigset_t all;
@@ -48,10 +48,10 @@ static int create_draft(void)
 		if (signal(endings[i], end_by_signal) == SIG_IGN)
 			signal(endings[i], SIG_IGN);
 
-	int fd = mkostemp(draft, O_CLOEXEC);
+	int fd = mkostemp(temporary_path, O_CLOEXEC);
 	int result = fd < 0 ? -errno : fd;
 
-	have_draft = fd >= 0;
+	have_temporary = fd >= 0;
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	return result;
 }
@@ -85,7 +85,7 @@ static int follow_links(const char *path, char target[PATH_MAX])
 	return result < 0 ? result : -ELOOP;
 }
 
-static mode_t mode_for_draft(int fd, const struct stat *old)
+static mode_t mode_for_temporary(int fd, const struct stat *old)
 {
 	mode_t mask = umask(0);
 
@@ -99,21 +99,21 @@ static mode_t mode_for_draft(int fd, const struct stat *old)
 }
 
 /* `old` is the file to be replaced, or NULL. */
-static int open_draft(struct sink *sink, const struct stat *old)
+static int open_temporary(struct sink *sink, const struct stat *old)
 {
 	if (old && faccessat(AT_FDCWD, sink->target, W_OK, AT_EACCESS) < 0)
 		return fail_to_write(sink, errno);
-	copy_string(draft, sizeof(draft), sink->target);
+	copy_string(temporary_path, sizeof(temporary_path), sink->target);
 
-	int result = set_file_name(draft, DRAFT_NAME);
+	int result = set_file_name(temporary_path, TEMPORARY_NAME);
 	if (result == 0)
-		result = create_draft();
+		result = create_temporary();
 	if (result < 0)
 		return fail("cannot create a file in the directory of %s: %s", sink->target,
 			    strerror(-result));
 	sink->fd = result;
-	/* Some file systems have no modes. The draft then stays as private as it began. */
-	(void)fchmod(sink->fd, mode_for_draft(sink->fd, old));
+	/* Some file systems have no modes. The file then stays as private as it began. */
+	(void)fchmod(sink->fd, mode_for_temporary(sink->fd, old));
 	return 0;
 }
 
@@ -138,7 +138,7 @@ static int open_existing(struct sink *sink, const struct stat *old)
 		return open_standard(sink);
 	/* A link under /proc can lead to a regular file that has no name to replace. */
 	if (S_ISREG(old->st_mode) && stat(sink->target, &other) == 0 && same_file(old, &other))
-		return open_draft(sink, old);
+		return open_temporary(sink, old);
 	sink->fd = open(sink->name, O_WRONLY | O_TRUNC | O_NOCTTY | O_CLOEXEC);
 	return sink->fd < 0 ? fail_to_write(sink, errno) : 0;
 }
@@ -156,7 +156,7 @@ int sink_open(struct sink *sink, const char *path)
 		return fail_to_write(sink, -result);
 	if (stat(path, &old) == 0)
 		return open_existing(sink, &old);
-	return errno == ENOENT ? open_draft(sink, NULL) : fail_to_write(sink, errno);
+	return errno == ENOENT ? open_temporary(sink, NULL) : fail_to_write(sink, errno);
 }
 
 int sink_write(struct sink *sink, const void *bytes, size_t length)
@@ -178,16 +178,17 @@ int sink_write(struct sink *sink, const void *bytes, size_t length)
 int sink_commit(struct sink *sink)
 {
 	/* Without the sync, a crash could leave the new name on a file with no data. */
-	if (have_draft && fsync(sink->fd) < 0 && errno != EINVAL)
+	if (have_temporary && fsync(sink->fd) < 0 && errno != EINVAL)
 		return fail_to_write(sink, errno);
-	if (close(take_fd(&sink->fd)) < 0 || (have_draft && rename(draft, sink->target) < 0))
+	if (close(take_fd(&sink->fd)) < 0 ||
+	    (have_temporary && rename(temporary_path, sink->target) < 0))
 		return fail_to_write(sink, errno);
-	have_draft = 0;
+	have_temporary = 0;
 	return 0;
 }
 
 void sink_close(struct sink *sink)
 {
 	close_fd(&sink->fd);
-	remove_draft();
+	remove_temporary();
 }

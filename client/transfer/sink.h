@@ -1,5 +1,5 @@
 /*
- * The output of dump and get. A regular file is written as a draft beside its final name and
+ * The output of dump and get. A regular file is written under a temporary name and
  * renamed when complete; anything else is written in place. One sink may be open at a time.
  */
 #pragma once
@@ -21,5 +21,5 @@ struct sink {
 int sink_open(struct sink *sink, const char *path);
 int sink_write(struct sink *sink, const void *bytes, size_t length);
 int sink_commit(struct sink *sink);
-/* Removes a draft that was not committed. So does a signal that ends the program. */
+/* Removes a temporary file that was not committed. So does a signal that ends the program. */
 void sink_close(struct sink *sink);

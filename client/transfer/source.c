@@ -66,12 +66,12 @@ static int refuse(const struct source *source, uint64_t size, bool exact)
 
 static int measure_and_refuse(const struct source *source, uint64_t size)
 {
-	static char scrap[64 * KIB];
+	static char discarded[64 * KIB];
 	uint64_t deadline_ms = monotonic_ms() + MEASURE_MS;
 	ssize_t length = 1;
 
 	while (length > 0 && monotonic_ms() < deadline_ms && source_wait(source, MEASURE_MS)) {
-		length = read(source->fd, scrap, sizeof(scrap));
+		length = read(source->fd, discarded, sizeof(discarded));
 		size += (uint64_t)MAX(length, 0);
 	}
 	return refuse(source, size, length == 0);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "client/cli/report.h"
+#include "client/commands/commands.h"
 #include "client/commands/doctor/kernel.h"
 #include "client/commands/doctor/loopback.h"
 #include "client/query/control.h"

@@ -28,7 +28,7 @@ static bool transfer(struct loopback *loopback, const struct invocation *call)
 	const uint32_t access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ;
 	struct ibv_qp *peer;
 
-	if (session_connect(call, &loopback->session) < 0 ||
+	if (session_open(call, &loopback->session) < 0 ||
 	    rbk_region_create(loopback->session, 2 * LENGTH, access, NULL, &loopback->mr) < 0 ||
 	    rbk_region_describe(loopback->mr, &loopback->remote) < 0 ||
 	    rbk_qp_pair(loopback->session, RBK_OPTS(rbk_qp_opts, .access = access), &loopback->qp,
