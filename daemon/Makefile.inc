@@ -86,6 +86,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/queue/qp-state.c daemon/queue/qp-state.h \
 	daemon/queue/request.c daemon/queue/request.h \
 	daemon/queue/routing.c daemon/queue/routing.h \
+	daemon/queue/save.c daemon/queue/save.h \
 	daemon/record/fd-store.c daemon/record/fd-store.h \
 	daemon/record/inheritance.c daemon/record/inheritance.h \
 	daemon/record/keeper-link.c daemon/record/keeper-link.h \
@@ -98,23 +99,27 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/region/pd.c daemon/region/pd.h \
 	daemon/region/region.c daemon/region/region.h \
 	daemon/region/registration.c daemon/region/registration.h \
+	daemon/region/save.c daemon/region/save.h \
 	daemon/region/session-pd.c daemon/region/session-pd.h \
 	daemon/region/share.c daemon/region/share.h \
 	daemon/region/succession.c daemon/region/succession.h \
 	daemon/region/unheld.c daemon/region/unheld.h \
 	daemon/region/window.c daemon/region/window.h \
 	daemon/requests/admin.c daemon/requests/admin.h \
-	daemon/requests/connection.c daemon/requests/connection.h \
+	daemon/requests/connection.c \
+	daemon/requests/cq.c \
+	daemon/requests/device.c \
 	daemon/requests/file.c \
-	daemon/requests/inspect/diagnose.c daemon/requests/inspect/diagnose.h \
-	daemon/requests/inspect/listing.c daemon/requests/inspect/listing.h \
+	daemon/requests/handlers.h \
+	daemon/requests/inspect/diagnose.c \
+	daemon/requests/inspect/listing.c \
 	daemon/requests/inspect/page.c daemon/requests/inspect/page.h \
 	daemon/requests/inspect/rows.c daemon/requests/inspect/rows.h \
 	daemon/requests/inspect/status.c daemon/requests/inspect/status.h \
 	daemon/requests/inspect/tables.c daemon/requests/inspect/tables.h \
-	daemon/requests/qp-connect.c daemon/requests/qp-connect.h \
+	daemon/requests/qp-connect.c \
 	daemon/requests/region.c daemon/requests/region.h \
-	daemon/requests/session.c daemon/requests/session.h \
+	daemon/requests/session.c \
 	daemon/restart/restore.c daemon/restart/restore.h \
 	daemon/restart/restore-files.c \
 	daemon/restart/restore-memory.c \
@@ -125,6 +130,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/server/fds-in-flight.c daemon/server/fds-in-flight.h \
 	daemon/server/inbox.c daemon/server/inbox.h \
 	daemon/server/listening-socket.c daemon/server/listening-socket.h \
+	daemon/server/object-types.c daemon/server/object-types.h \
 	daemon/server/outbox.c daemon/server/outbox.h \
 	daemon/server/replay.c daemon/server/replay.h \
 	daemon/server/sockets.c daemon/server/sockets.h \
@@ -142,11 +148,12 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/tenant/ending.c daemon/tenant/ending.h \
 	daemon/tenant/identity.c daemon/tenant/identity.h \
 	daemon/tenant/named-domains.c daemon/tenant/named-domains.h \
+	daemon/tenant/object.c daemon/tenant/object.h \
 	daemon/tenant/passed-fd.c daemon/tenant/passed-fd.h \
 	daemon/tenant/quota.c daemon/tenant/quota.h \
-	daemon/tenant/save.c daemon/tenant/save.h \
 	daemon/tenant/session.c daemon/tenant/session.h \
 	daemon/tenant/session-device.c daemon/tenant/session-device.h \
+	daemon/tenant/session-end.c daemon/tenant/session-end.h \
 	daemon/tenant/user.c daemon/tenant/user.h
 nodist_daemon_libdaemon_la_SOURCES = daemon/record/state.pb-c.c daemon/record/state.pb-c.h
 BUILT_SOURCES += $(nodist_daemon_libdaemon_la_SOURCES)

@@ -12,12 +12,14 @@
 #include "daemon/requests/inspect/status.h"
 #include "daemon/restart/restore.h"
 #include "daemon/server/fds-in-flight.h"
+#include "daemon/server/object-types.h"
 #include "daemon/server/sockets.h"
 #include "daemon/service/hotplug.h"
 #include "daemon/service/notify.h"
 #include "daemon/service/reload.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
+#include "daemon/tenant/session-end.h"
 #include "proto/standard-fds.h"
 #include "proto/text.h"
 
@@ -116,6 +118,7 @@ static int meet_keeper(const char *dir, struct error *error)
 static int start(const struct options *options, struct error *error)
 {
 	status_start();
+	objects_start(object_types);
 
 	int result = adapters_prepare();
 	if (result == 0)

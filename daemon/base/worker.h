@@ -8,8 +8,7 @@
 #define WORKERS_MAX 256
 #define QUEUE_WORKERS_MAX 8
 
-/* The jobs of one domain. A work queue gets only a share of the threads, so it cannot starve
- * another. */
+/* Jobs of one domain. It gets only a share of the threads, so it cannot starve another. */
 struct work_queue {
 	struct list waiting;
 	unsigned int running;

@@ -22,3 +22,5 @@ static inline ProtobufCBinaryData driver_info_to_wire(const struct driver_info *
 {
 	return (ProtobufCBinaryData){ info->size, (uint8_t *)info->bytes };
 }
+
+void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire);

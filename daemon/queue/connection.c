@@ -6,8 +6,8 @@
 #include "daemon/queue/connection-state.h"
 #include "daemon/queue/qp-info.h"
 #include "daemon/queue/request.h"
+#include "daemon/queue/save.h"
 #include "daemon/record/store.h"
-#include "daemon/tenant/save.h"
 
 #define DEFAULT_TIMEOUT_MS 10000
 

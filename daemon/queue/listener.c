@@ -3,6 +3,7 @@
 #include "daemon/base/random.h"
 #include "daemon/queue/request.h"
 #include "daemon/queue/routing.h"
+#include "daemon/requests/handlers.h"
 
 #define DEFAULT_BACKLOG 128
 #define PORT_TRIES_MAX 64
@@ -54,7 +55,7 @@ void listener_destroy(struct listener *listener, struct completion_counter *pend
 	counter_done(&listener->users);
 }
 
-int handle_destroy_listener(struct call *call)
+static int handle_destroy_listener(struct call *call)
 {
 	uint64_t id = call->request->destroy_listener->id;
 	struct listener *listener = registry_find(&listeners, id);
@@ -64,6 +65,8 @@ int handle_destroy_listener(struct call *call)
 	listener_destroy(listener, &call->pending);
 	return 0;
 }
+
+const struct handler destroy_listener_handler = { .steps = { STEP(handle_destroy_listener) } };
 
 static int listen_at(struct listener *listener, struct device *device, const union netaddr *address,
 		     struct error *error)

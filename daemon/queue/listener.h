@@ -40,5 +40,3 @@ void listener_destroy(struct listener *listener, struct completion_counter *pend
 void listeners_follow_addresses(void);
 /* Ends the listeners and requests on a device that is going, which their sessions may not be. */
 void listeners_withdraw(const struct device *device);
-
-call_handler handle_destroy_listener;

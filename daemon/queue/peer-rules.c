@@ -92,9 +92,11 @@ static void count_held_for_peers(struct session *session, uint64_t held[RESOURCE
 		add_charge(held, &qp->charge);
 		held[RESOURCE_FDS]++;
 	}
-	list_for_each(struct cq, cq, &session->cqs, link)
-		if (&cq->link != session->cqs.next)
-			add_charge(held, &cq->charge);
+
+	unsigned int cq_count = 0;
+	session_for_each(struct cq, cq, session, &cq_type)
+		if (cq_count++)
+			add_charge(held, &cq->object.charge);
 	list_for_each(struct hold, hold, &session->holds, session_link) {
 		if (&hold->session_link == session->holds.next || !hold->created)
 			continue;

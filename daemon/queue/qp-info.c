@@ -1,6 +1,7 @@
 #include "daemon/queue/qp-info.h"
 
 #include "daemon/queue/qp-state.h"
+#include "daemon/requests/handlers.h"
 #include "daemon/tenant/audit.h"
 #include "proto/qp.h"
 
@@ -125,14 +126,16 @@ void qp_reply_with_info(struct call *call, struct qp *qp, enum ibv_qp_state pres
 		CALL_REPLY(call, -1, QP_INFO, qp_info, reply);
 }
 
-int handle_query_qp(struct call *call)
+static int handle_query_qp(struct call *call)
 {
 	struct qp *qp;
 
 	if (qp_find(call, call->request->query_qp->id, &qp) < 0)
 		return error_result(&call->error);
 	if (qp_await_state(call, qp))
-		return CALL_WAITING;
+		return STEP_REPEAT;
 	qp_reply_with_info(call, qp, IBV_QPS_UNKNOWN);
 	return 0;
 }
+
+const struct handler query_qp_handler = { .steps = { STEP(handle_query_qp) } };

@@ -18,5 +18,3 @@ void qp_reply_with_info(struct call *call, struct qp *qp, enum ibv_qp_state pres
 void qp_note_path(struct qp *qp, const struct path *path);
 /* For a QP that the kernel has moved itself, as on iWARP. */
 void qp_note_connection(struct qp *qp, uint8_t initiator_depth, uint8_t responder_depth);
-
-call_handler handle_query_qp;

@@ -13,7 +13,7 @@
 enum ibv_qp_state qp_state(struct qp *qp);
 /* Starts a query, if qp_state() may be out of date. Returns whether `pending` waits for one. */
 bool qp_query_state(struct qp *qp, struct completion_counter *pending);
-/* The same for a handler: 0, or the first time CALL_WAITING. */
+/* The same for a handler: 0, or the first time STEP_REPEAT. */
 int qp_await_state(struct call *call, struct qp *qp);
 
 int qp_refuse_unknown_state(const struct qp *qp, struct error *error);

@@ -5,9 +5,10 @@
 #include "daemon/base/random.h"
 #include "daemon/device/backend-wire.h"
 #include "daemon/queue/connection.h"
+#include "daemon/queue/save.h"
+#include "daemon/requests/handlers.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/ending.h"
-#include "daemon/tenant/save.h"
 #include "proto/access.h"
 #include "proto/qp.h"
 
@@ -148,7 +149,7 @@ void qp_take_away(struct qp *qp, const struct error *reason, struct completion_c
 	qp_destroy(qp, pending);
 }
 
-int handle_destroy_qp(struct call *call)
+static int handle_destroy_qp(struct call *call)
 {
 	uint64_t id = call->request->destroy_qp->id;
 	int result = ending_await(call, id);
@@ -161,6 +162,8 @@ int handle_destroy_qp(struct call *call)
 	qp_destroy(qp, &call->pending);
 	return 0;
 }
+
+const struct handler destroy_qp_handler = { .steps = { STEP(handle_destroy_qp) } };
 
 static uint64_t memory_for(const struct ibv_qp_cap *cap)
 {
@@ -264,8 +267,8 @@ struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq,
 	qp->dev.id = id;
 	qp->dev.cap = *cap;
 	qp->dev.ring_fd = -1;
-	qp->session = send_cq->session;
-	qp->session_device = send_cq->session_device;
+	qp->session = send_cq->object.session;
+	qp->session_device = send_cq->object.device;
 	qp->pd = pd;
 	qp->dev.pd = &pd->pd->dev;
 	pd->users++;
@@ -297,7 +300,7 @@ struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq,
 	return NULL;
 }
 
-int handle_create_qp(struct call *call)
+static int handle_create_qp(struct call *call)
 {
 	const Rbk__CreateQp *request = call->request->create_qp;
 	struct ibv_qp_cap cap = qp_caps_from_wire(request->caps);
@@ -306,20 +309,20 @@ int handle_create_qp(struct call *call)
 	struct cq *recv_cq;
 	struct session_pd *pd = NULL;
 
-	if (cq_find(call, request->send_cq, &send_cq) < 0 ||
-	    cq_find(call, request->recv_cq, &recv_cq) < 0)
+	if (!(send_cq = object_find(call, &cq_type, request->send_cq)) ||
+	    !(recv_cq = object_find(call, &cq_type, request->recv_cq)))
 		return error_result(error);
-	if (send_cq->session_device != recv_cq->session_device)
+	if (send_cq->object.device != recv_cq->object.device)
 		return error_set(
 			error, RBK_E_INVALID_ARGUMENT, "recv_cq",
 			"the two CQs are on different devices; make both on the QP's device");
 
-	const struct device *device = send_cq->session_device->context->dev.device;
+	const struct device *device = send_cq->object.device->context->dev.device;
 	if (access_check_qp(request->access, error) < 0 ||
 	    session_check_access(call->session, request->access & ACCESS_REMOTE, error) < 0 ||
 	    device_check_access(device, request->access, error) < 0 ||
-	    check_caps(send_cq->session_device->context, &cap, error) < 0 ||
-	    session_pd_find(call, request->pd, send_cq->session_device, &pd) < 0)
+	    check_caps(send_cq->object.device->context, &cap, error) < 0 ||
+	    session_pd_find(call, request->pd, send_cq->object.device, &pd) < 0)
 		return error_result(error);
 
 	int result = session_pd_prepare(call, pd, NULL);
@@ -336,6 +339,8 @@ int handle_create_qp(struct call *call)
 	call_run(call, NULL, create_on_worker, created);
 	return 0;
 }
+
+const struct handler create_qp_handler = { .steps = { STEP(handle_create_qp) } };
 
 void qp_report_event(const struct context *context, const struct dev_event *event)
 {

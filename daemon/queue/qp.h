@@ -97,5 +97,3 @@ int qp_modify_error(const struct qp *qp, const struct ibv_qp_attr *attr, int res
 		    struct error *error);
 int qp_follow_path(struct qp *qp, const struct path *path, struct error *error);
 int qp_fail(struct qp *qp);
-
-call_handler handle_create_qp, handle_destroy_qp;

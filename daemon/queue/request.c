@@ -2,6 +2,7 @@
 
 #include "daemon/queue/peer-rules.h"
 #include "daemon/tenant/audit.h"
+#include "daemon/tenant/session-device.h"
 
 static struct registry requests;
 /* Those that match a connect which is still being sent. Their clients have not heard of them. */

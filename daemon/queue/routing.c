@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/device/route.h"
+#include "daemon/requests/handlers.h"
 #include "daemon/tenant/session-device.h"
 
 struct choice {
@@ -181,7 +182,7 @@ static int reply_with_route(struct call *call, const struct choice *choice)
 	return CALL_REPLY(call, -1, ROUTE, route, &reply);
 }
 
-int handle_find_route(struct call *call)
+static int handle_find_route(struct call *call)
 {
 	const Rbk__FindRoute *request = call->request->find_route;
 	const struct domain *domain = call->session->domain;
@@ -206,3 +207,5 @@ int handle_find_route(struct call *call)
 	}
 	return error_result(&call->error);
 }
+
+const struct handler find_route_handler = { .steps = { STEP(handle_find_route) } };

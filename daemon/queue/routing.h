@@ -22,5 +22,3 @@ int routing_check_device(struct session *session, const struct device *device,
 /* The device that has this address of the host. */
 int routing_find_owner(struct session *session, const union netaddr *address,
 		       struct device **device, struct error *error);
-
-call_handler handle_find_route;

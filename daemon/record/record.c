@@ -144,6 +144,8 @@ void record_save(record_slot *slot, const State__Entry *entry)
 	size_t length = state__entry__get_packed_size(entry);
 	struct slot content = { .length = htole32((uint32_t)length) };
 
+	if (!record_is_kept())
+		return;
 	if (!*slot)
 		*slot = take_slot();
 	if (*slot && length <= sizeof(content.entry)) {

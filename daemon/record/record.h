@@ -39,6 +39,18 @@ uint64_t record_epoch(void);
 /* Ids up to this are of earlier runs. */
 uint64_t record_inherited_ids(void);
 
-/* If it cannot be written, the slot is dropped: no entry is better than an old one. */
+/* The arguments after `message` set other fields, as in `.id = 7`. */
+#define ENTRY(KIND, field, message, ...)                                                           \
+	((State__Entry){ PROTOBUF_C_MESSAGE_INIT(&state__entry__descriptor),                       \
+			 .object_case = STATE__ENTRY__OBJECT_##KIND, .field = (message),           \
+			 __VA_ARGS__ })
+
+/*
+ * An entry is saved after its kernel object is made and before the client hears of it, and dropped
+ * before that object is destroyed. So a crash leaves at worst a kernel object without an entry,
+ * which the next daemon destroys.
+ *
+ * If it cannot be written, the slot is dropped: no entry is better than an old one.
+ */
 void record_save(record_slot *slot, const State__Entry *entry);
 void record_drop(record_slot *slot);

@@ -30,5 +30,3 @@ struct file *file_find(const struct region *region, uint64_t offset, uint64_t ro
 int file_save(const struct region *region, struct file *file, struct error *error);
 void file_destroy(struct region *region, struct file *file);
 void files_destroy(struct region *region);
-
-call_handler handle_find_file, handle_mark_file;

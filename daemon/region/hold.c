@@ -2,11 +2,12 @@
 
 #include <fcntl.h>
 
+#include "daemon/region/save.h"
 #include "daemon/region/share.h"
 #include "daemon/region/unheld.h"
 #include "daemon/region/window.h"
+#include "daemon/requests/handlers.h"
 #include "daemon/tenant/ending.h"
-#include "daemon/tenant/save.h"
 #include "proto/access.h"
 
 struct registry holds;
@@ -251,7 +252,7 @@ int hold_reply(struct call *call, const struct hold *hold)
 	return reply_with_memfd(call, hold, &REPLY(REGION, region, &reply));
 }
 
-int handle_release_region(struct call *call)
+static int handle_release_region(struct call *call)
 {
 	struct hold *hold = NULL;
 	int result = ending_await(call, call->request->release_region->id);
@@ -276,7 +277,9 @@ int handle_release_region(struct call *call)
 	return 0;
 }
 
-int handle_get_region_fd(struct call *call)
+const struct handler release_region_handler = { .steps = { STEP(handle_release_region) } };
+
+static int handle_get_region_fd(struct call *call)
 {
 	Rbk__Empty done = RBK__EMPTY__INIT;
 	struct hold *hold = NULL;
@@ -284,6 +287,8 @@ int handle_get_region_fd(struct call *call)
 
 	return result ? result : reply_with_memfd(call, hold, &REPLY(DONE, done, &done));
 }
+
+const struct handler get_region_fd_handler = { .steps = { STEP(handle_get_region_fd) } };
 
 static int pin_alias(struct call *call)
 {
@@ -308,7 +313,7 @@ static void alias_pinned(struct call *call)
 	region_resume(hold->region, NULL);
 }
 
-int handle_alias_region(struct call *call)
+static int handle_alias_region(struct call *call)
 {
 	const Rbk__AliasRegion *request = call->request->alias_region;
 	struct hold *hold = NULL;
@@ -340,3 +345,5 @@ int handle_alias_region(struct call *call)
 	call_run(call, &hold->region->serial_queue, pin_alias, alias_pinned);
 	return 0;
 }
+
+const struct handler alias_region_handler = { .steps = { STEP(handle_alias_region) } };

@@ -48,12 +48,10 @@ void hold_undo(struct hold *hold, struct completion_counter *pending);
 /* Destroys it, and tells its session why. */
 void hold_take_away(struct hold *hold, const struct error *reason,
 		    struct completion_counter *pending);
-/* It may return CALL_WAITING, while another call is working on the region. */
+/* It may return STEP_REPEAT, while another call is working on the region. */
 int hold_find(struct call *call, uint64_t id, struct hold **result);
 /* The same for a request that needs its keys. */
 int hold_find_with_keys(struct call *call, uint64_t id, struct hold **result);
 /* A guest gets no more than the share, the region and its own policy all allow. */
 uint32_t hold_access(const struct hold *hold);
 int hold_reply(struct call *call, const struct hold *hold);
-
-call_handler handle_release_region, handle_alias_region, handle_get_region_fd;

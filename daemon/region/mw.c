@@ -2,8 +2,9 @@
 
 #include <string.h>
 
+#include "daemon/region/save.h"
+#include "daemon/requests/handlers.h"
 #include "daemon/tenant/ending.h"
-#include "daemon/tenant/save.h"
 
 static struct registry mws;
 
@@ -69,7 +70,7 @@ void mw_destroy(struct mw *mw, struct completion_counter *pending)
 		   destroyed);
 }
 
-int handle_dealloc_mw(struct call *call)
+static int handle_dealloc_mw(struct call *call)
 {
 	uint64_t id = call->request->dealloc_mw->id;
 	struct mw *mw = registry_find(&mws, id);
@@ -82,6 +83,8 @@ int handle_dealloc_mw(struct call *call)
 	mw_destroy(mw, &call->pending);
 	return 0;
 }
+
+const struct handler dealloc_mw_handler = { .steps = { STEP(handle_dealloc_mw) } };
 
 static int alloc_on_worker(struct call *call)
 {
@@ -129,7 +132,7 @@ static int check_type(const struct dev_context *context, uint32_t type, struct e
 	return 0;
 }
 
-int handle_alloc_mw(struct call *call)
+static int handle_alloc_mw(struct call *call)
 {
 	const Rbk__AllocMw *request = call->request->alloc_mw;
 	struct session_pd *pd = NULL;
@@ -156,3 +159,5 @@ int handle_alloc_mw(struct call *call)
 	call_run(call, NULL, alloc_on_worker, allocated);
 	return 0;
 }
+
+const struct handler alloc_mw_handler = { .steps = { STEP(handle_alloc_mw) } };

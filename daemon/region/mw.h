@@ -21,5 +21,3 @@ struct mw {
 /* The device has yet to make it. `id` is 0 unless it is being restored. NULL if refused. */
 struct mw *mw_new(struct session_pd *pd, uint64_t id, struct error *error);
 void mw_destroy(struct mw *mw, struct completion_counter *pending);
-
-call_handler handle_alloc_mw, handle_dealloc_mw;

@@ -1,9 +1,10 @@
 #include "daemon/region/opening.h"
 
 #include "daemon/base/random.h"
+#include "daemon/region/save.h"
 #include "daemon/region/share.h"
 #include "daemon/region/unheld.h"
-#include "daemon/tenant/save.h"
+#include "daemon/tenant/session-end.h"
 #include "proto/text.h"
 
 #define HOLDERS_NAMED_MAX 8
@@ -25,9 +26,7 @@ int opening_await_dead_holders(struct call *call, struct region *region)
 		if (!holder->ending &&
 		    (++examined > HOLDERS_EXAMINED_MAX || !holder->ops->is_gone(holder)))
 			continue;
-		call_wait_for_session(call, holder);
-		session_end(holder, NULL);
-		return CALL_WAITING;
+		return session_end_and_wait(call, holder, NULL);
 	}
 	return 0;
 }
@@ -199,7 +198,7 @@ static int fetch_keys(struct call *call, struct region *region, struct pd *pd)
 	return call_step_wait(call);
 }
 
-/* It may return CALL_WAITING, but not for a region that is new. */
+/* It may return STEP_REPEAT, but not for a region that is new. */
 static int prepare(struct call *call, struct region *region, const struct opening *opening)
 {
 	int result = check_terms(call, region, opening);
@@ -214,7 +213,7 @@ int opening_start(struct call *call, struct region *region, const struct opening
 {
 	int result = prepare(call, region, opening);
 
-	if (result == CALL_WAITING)
+	if (result == STEP_REPEAT)
 		return result;
 
 	struct hold *hold = result < 0 ? NULL : hold_new(call->session, region, 0, &call->error);

@@ -12,7 +12,7 @@ struct opening {
 	bool report_progress;
 };
 
-/* It returns CALL_WAITING while a holder has died and its objects are not yet gone. */
+/* It returns STEP_REPEAT while a holder has died and its objects are not yet gone. */
 int opening_await_dead_holders(struct call *call, struct region *region);
 /* It replies, now or later. A region that is new ends if this fails. */
 int opening_start(struct call *call, struct region *region, const struct opening *opening);

@@ -6,10 +6,10 @@
 #include "daemon/base/random.h"
 #include "daemon/record/store.h"
 #include "daemon/region/file.h"
+#include "daemon/region/save.h"
 #include "daemon/region/share.h"
 #include "daemon/region/unheld.h"
 #include "daemon/tenant/audit.h"
-#include "daemon/tenant/save.h"
 #include "proto/text.h"
 
 struct registry regions;

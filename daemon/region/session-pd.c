@@ -2,10 +2,12 @@
 
 #include <string.h>
 
+#include "daemon/region/save.h"
 #include "daemon/region/succession.h"
 #include "daemon/region/unheld.h"
+#include "daemon/requests/handlers.h"
 #include "daemon/tenant/ending.h"
-#include "daemon/tenant/save.h"
+#include "daemon/tenant/session-device.h"
 #include "proto/text.h"
 
 struct registry session_pds;
@@ -182,7 +184,7 @@ int session_pd_prepare(struct call *call, struct session_pd *own, struct region 
 	return 0;
 }
 
-int handle_create_pd(struct call *call)
+static int handle_create_pd(struct call *call)
 {
 	const Rbk__CreatePd *request = call->request->create_pd;
 	struct session_device *session_device = NULL;
@@ -206,7 +208,9 @@ int handle_create_pd(struct call *call)
 	return 0;
 }
 
-int handle_destroy_pd(struct call *call)
+const struct handler create_pd_handler = { .steps = { STEP(handle_create_pd) } };
+
+static int handle_destroy_pd(struct call *call)
 {
 	int result = ending_await(call, call->request->destroy_pd->id);
 	struct session_pd *own = NULL;
@@ -223,3 +227,5 @@ int handle_destroy_pd(struct call *call)
 	session_pd_destroy(own, &call->pending);
 	return 0;
 }
+
+const struct handler destroy_pd_handler = { .steps = { STEP(handle_destroy_pd) } };

@@ -46,13 +46,11 @@ static inline uint64_t session_pd_wire_id(const struct session_pd *own)
 /* The one with `id`, which must be on `session_device` unless that is NULL; for 0, its default. */
 int session_pd_find(struct call *call, uint64_t id, struct session_device *session_device,
 		    struct session_pd **result);
-/* The same for a request that names a device, a PD, both or neither. It may return CALL_WAITING. */
+/* The same for a request that names a device, a PD, both or neither. It may return STEP_REPEAT. */
 int session_pd_obtain(struct call *call, uint64_t id, const char *device,
 		      struct session_pd **result);
 /*
- * Makes sure that it has a PD, and may return CALL_WAITING. `region` is the one that is about to be
+ * Makes sure that it has a PD, and may return STEP_REPEAT. `region` is the one that is about to be
  * opened in it, or NULL.
  */
 int session_pd_prepare(struct call *call, struct session_pd *own, struct region *region);
-
-call_handler handle_create_pd, handle_destroy_pd;

@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "daemon/region/hold.h"
+#include "daemon/region/save.h"
+#include "daemon/requests/handlers.h"
 #include "daemon/requests/region.h"
 #include "daemon/tenant/audit.h"
-#include "daemon/tenant/save.h"
 #include "daemon/tenant/user.h"
 #include "proto/text.h"
 
@@ -96,12 +97,6 @@ static int look_up_user(struct call *call)
 	return user_by_name(call->scratch, call->request->share_region->domain, &call->error);
 }
 
-static void user_known(struct call *call)
-{
-	if (!call_failed(call) && session_check_alive(call->session, &call->error) == 0)
-		call->handler(call);
-}
-
 static void changed(struct call *call)
 {
 	struct region *region = call->object;
@@ -150,7 +145,7 @@ static int change(struct call *call, struct region *region, const char *domain, 
 	return 0;
 }
 
-int handle_share_region(struct call *call)
+static int handle_share_region(struct call *call)
 {
 	const Rbk__ShareRegion *request = call->request->share_region;
 	const struct user *user = call->scratch;
@@ -182,6 +177,8 @@ int handle_share_region(struct call *call)
 	call->scratch = calloc(1, sizeof(*user));
 	if (!call->scratch)
 		return error_no_memory(&call->error);
-	call_run(call, NULL, look_up_user, user_known);
-	return 0;
+	call_run(call, NULL, look_up_user, NULL);
+	return STEP_REPEAT;
 }
+
+const struct handler share_region_handler = { .steps = { STEP(handle_share_region) } };

@@ -25,5 +25,3 @@ struct share *share_find(const struct region *region, const char *domain);
 struct share *share_for(const struct region *region, const struct domain *domain);
 /* Also takes away that domain's holds. The region must be marked busy, so that it outlasts them. */
 void share_withdraw(struct share *share, struct completion_counter *pending);
-
-call_handler handle_share_region;

@@ -2,6 +2,7 @@
 
 #include "daemon/region/hold.h"
 #include "daemon/region/unheld.h"
+#include "daemon/tenant/session-end.h"
 
 /* A crowd of sessions is not a restarted program, and asking after each takes a system call. */
 #define SESSIONS_EXAMINED_MAX 64
@@ -11,19 +12,6 @@ static struct session *last_session_of(struct pd *pd)
 	struct session_pd *first = list_first(&pd->sessions, struct session_pd, pd_link);
 
 	return first && first->pd_link.next == &pd->sessions ? first->session : NULL;
-}
-
-/* The loop may not have got to the news of its death yet. */
-static bool has_died(struct session *session)
-{
-	return session->ending || session->ops->is_gone(session);
-}
-
-static int await_end(struct call *call, struct session *session)
-{
-	call_wait_for_session(call, session);
-	session_end(session, NULL);
-	return CALL_WAITING;
 }
 
 static bool is_free(const struct pd *pd)
@@ -50,8 +38,8 @@ static int find_by_region(struct call *call, struct session_pd *own, struct regi
 		unheld_choose(region, own->session_device->context, call->session->program);
 	struct session *last = registration ? last_session_of(registration->pd) : NULL;
 
-	if (last && last != call->session && has_died(last))
-		return await_end(call, last);
+	if (last && last != call->session && session_is_dead(last))
+		return session_end_and_wait(call, last, NULL);
 	if (registration && may_take(own, registration))
 		*result = registration->pd;
 	return 0;
@@ -78,9 +66,9 @@ static int find_by_program(struct call *call, struct context *context, struct pd
 		if (likeness < best)
 			continue;
 		if (last && last != call->session &&
-		    (last->ending || ++examined <= SESSIONS_EXAMINED_MAX) && has_died(last) &&
-		    leaves_keys(last, pd))
-			return await_end(call, last);
+		    (last->ending || ++examined <= SESSIONS_EXAMINED_MAX) &&
+		    session_is_dead(last) && leaves_keys(last, pd))
+			return session_end_and_wait(call, last, NULL);
 		if (is_free(pd) && !list_empty(&pd->unheld)) {
 			*result = pd;
 			best = likeness;

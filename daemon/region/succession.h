@@ -7,7 +7,7 @@
 #include "daemon/region/session-pd.h"
 
 /*
- * Finds the PD that `own` should take over, or NULL. It returns CALL_WAITING while the predecessor
+ * Finds the PD that `own` should take over, or NULL. It returns STEP_REPEAT while the predecessor
  * has died and its objects are not yet gone. `region` is as for session_pd_prepare().
  */
 int succession_find(struct call *call, struct session_pd *own, struct region *region,

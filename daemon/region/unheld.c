@@ -1,6 +1,6 @@
 #include "daemon/region/unheld.h"
 
-#include "daemon/tenant/save.h"
+#include "daemon/region/save.h"
 
 struct pd_move {
 	struct registration *registration;

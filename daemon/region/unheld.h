@@ -28,13 +28,13 @@ struct registration *unheld_choose(struct region *region, const struct context *
  */
 void unheld_move(struct registration *registration, struct pd *pd,
 		 struct completion_counter *pending);
-/* For one that has a `move`. Returns CALL_WAITING. */
+/* For one that has a `move`. Returns STEP_REPEAT. */
 int unheld_await_move(struct call *call, struct registration *registration);
 
 /* Notes that the QP has a peer, or is about to get one. */
 void unheld_note_peer(struct qp *qp);
 /*
- * The same before it is connected with these rights. It returns CALL_WAITING until the PD has
+ * The same before it is connected with these rights. It returns STEP_REPEAT until the PD has
  * nothing unheld that the peer could reach.
  */
 int unheld_await_none(struct call *call, struct qp *qp, uint32_t access);

@@ -4,9 +4,10 @@
 #include "daemon/base/random.h"
 #include "daemon/memory/memory-source.h"
 #include "daemon/record/store.h"
+#include "daemon/region/save.h"
+#include "daemon/requests/handlers.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/ending.h"
-#include "daemon/tenant/save.h"
 #include "proto/access.h"
 
 struct registry windows;
@@ -115,7 +116,7 @@ int window_open(struct window *window, uint64_t deadline_ms)
 	return 0;
 }
 
-int handle_revoke_window(struct call *call)
+static int handle_revoke_window(struct call *call)
 {
 	uint64_t id = call->request->revoke_window->id;
 	struct window *window = registry_find(&windows, id);
@@ -128,6 +129,8 @@ int handle_revoke_window(struct call *call)
 	window_destroy(window, &call->pending);
 	return 0;
 }
+
+const struct handler revoke_window_handler = { .steps = { STEP(handle_revoke_window) } };
 
 static int pin(struct call *call)
 {
@@ -192,7 +195,7 @@ static int check_request(const Rbk__CreateWindow *request, const struct registra
 	return range_check(request->offset, length, whole->length, "region", error);
 }
 
-int handle_create_window(struct call *call)
+static int handle_create_window(struct call *call)
 {
 	const Rbk__CreateWindow *request = call->request->create_window;
 	struct hold *hold = NULL;
@@ -234,3 +237,5 @@ int handle_create_window(struct call *call)
 	call_run(call, &hold->region->serial_queue, pin, pinned);
 	return 0;
 }
+
+const struct handler create_window_handler = { .steps = { STEP(handle_create_window) } };

@@ -37,5 +37,3 @@ struct window *window_new(struct hold *hold, struct session_pd *pd, uint64_t id,
 /* Makes it live, until `deadline_ms` if that is not 0. */
 int window_open(struct window *window, uint64_t deadline_ms);
 void window_destroy(struct window *window, struct completion_counter *pending);
-
-call_handler handle_create_window, handle_revoke_window;

@@ -4,7 +4,9 @@
 #include "daemon/queue/qp.h"
 #include "daemon/region/mw.h"
 #include "daemon/region/window.h"
+#include "daemon/requests/handlers.h"
 #include "daemon/tenant/audit.h"
+#include "daemon/tenant/session-end.h"
 
 static void record(struct call *call, const struct domain *domain, const char *done,
 		   const char *kind, uint64_t id)
@@ -75,7 +77,7 @@ static int revoke_qp(struct call *call, struct qp *qp)
 	return 0;
 }
 
-int handle_revoke(struct call *call)
+static int handle_revoke(struct call *call)
 {
 	uint64_t id = call->request->revoke->id;
 	struct region *region = registry_find(&regions, id);
@@ -93,17 +95,14 @@ int handle_revoke(struct call *call)
 			   id);
 }
 
-int handle_kick(struct call *call)
+const struct handler revoke_handler = { .steps = { STEP(handle_revoke) }, .admin_only = true };
+
+static int handle_kick(struct call *call)
 {
 	uint64_t id = call->request->kick->id;
 	struct session *session = registry_find(&sessions, id);
 	struct error reason;
 
-	/* It has waited for the session, which is now gone. */
-	if (call->object)
-		return call->session_failure
-			       ? error_not_destroyed(&call->error, call->session_failure)
-			       : 0;
 	if (!session || session == call->session)
 		return error_limit(&call->error, RBK_E_BAD_HANDLE, "id", id, 0,
 				   "no other client has id %" PRIu64
@@ -111,8 +110,23 @@ int handle_kick(struct call *call)
 				   id);
 	record(call, session->domain, "kicked", "client", id);
 	error_set(&reason, RBK_E_REVOKED, NULL, "an administrator ended the session");
-	call->object = call;
-	call_wait_for_session(call, session);
-	session_end(session, &reason);
-	return 0;
+	session_end_and_wait(call, session, &reason);
+	return STEP_LAST;
 }
+
+const struct handler kick_handler = { .steps = { STEP(handle_kick) }, .admin_only = true };
+
+static void (*start_reload)(struct call *call);
+
+void admin_start(void (*on_reload)(struct call *call))
+{
+	start_reload = on_reload;
+}
+
+static int handle_reload(struct call *call)
+{
+	start_reload(call);
+	return STEP_LAST;
+}
+
+const struct handler reload_handler = { .steps = { STEP(handle_reload) }, .admin_only = true };

@@ -1,6 +1,7 @@
-/* Ending someone else's access, from the control socket. */
+/* The requests that only the control socket takes: revoke, kick and reload. */
 #pragma once
 
 #include "daemon/tenant/call.h"
 
-call_handler handle_revoke, handle_kick;
+/* `on_reload` has the call wait for a new reading of the configuration. */
+void admin_start(void (*on_reload)(struct call *call));

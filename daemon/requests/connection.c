@@ -1,13 +1,14 @@
-#include "daemon/requests/connection.h"
-
+/* The requests that listen, and that start and end a connection by address. */
 #include "daemon/queue/connection.h"
 #include "daemon/queue/peer-rules.h"
 #include "daemon/queue/qp-state.h"
 #include "daemon/queue/request.h"
+#include "daemon/queue/save.h"
 #include "daemon/region/unheld.h"
-#include "daemon/tenant/save.h"
+#include "daemon/requests/handlers.h"
+#include "daemon/tenant/session-device.h"
 
-/* It may return CALL_WAITING. */
+/* It may return STEP_REPEAT. */
 static int listen_for(struct call *call, const union netaddr *address, struct listener **listener)
 {
 	const Rbk__Listen *request = call->request->listen;
@@ -54,7 +55,7 @@ static int listen_on_first(struct call *call, const struct address_list *address
 	return error_result(&call->error);
 }
 
-int handle_listen(struct call *call)
+static int handle_listen(struct call *call)
 {
 	const Rbk__Listen *request = call->request->listen;
 	Rbk__Listener reply = RBK__LISTENER__INIT;
@@ -86,6 +87,8 @@ int handle_listen(struct call *call)
 	return 0;
 }
 
+const struct handler listen_handler = { .steps = { STEP(handle_listen) } };
+
 static int private_data_check(const ProtobufCBinaryData *data, size_t limit, const char *message,
 			      struct error *error)
 {
@@ -107,7 +110,7 @@ static int read_terms(struct call *call, uint64_t qp, const Rbk__Tuning *tuning,
 	return tuning_check_managed(&terms->tuning, &call->error);
 }
 
-int handle_connect(struct call *call)
+static int handle_connect(struct call *call)
 {
 	const Rbk__Connect *connect = call->request->connect;
 	struct connection_terms terms = { .private_data = &connect->private_data,
@@ -124,6 +127,8 @@ int handle_connect(struct call *call)
 	int result = unheld_await_none(call, terms.qp, terms.qp->access);
 	return result ? result : connection_connect(call, &terms, &peers);
 }
+
+const struct handler connect_handler = { .steps = { STEP(handle_connect) } };
 
 static int accept_request(struct call *call, struct request *request)
 {
@@ -150,7 +155,7 @@ static int accept_request(struct call *call, struct request *request)
 	return result ? result : connection_accept(call, &terms, request);
 }
 
-int handle_accept(struct call *call)
+static int handle_accept(struct call *call)
 {
 	struct request *request;
 
@@ -163,7 +168,9 @@ int handle_accept(struct call *call)
 	return result;
 }
 
-int handle_reject(struct call *call)
+const struct handler accept_handler = { .steps = { STEP(handle_accept) } };
+
+static int handle_reject(struct call *call)
 {
 	const ProtobufCBinaryData *data = &call->request->reject->private_data;
 	struct request *request;
@@ -175,6 +182,8 @@ int handle_reject(struct call *call)
 	request_reject(request, data->data, result < 0 ? 0 : data->len);
 	return result;
 }
+
+const struct handler reject_handler = { .steps = { STEP(handle_reject) } };
 
 static int disconnect_on_worker(struct call *call)
 {
@@ -193,7 +202,7 @@ static void disconnected(struct call *call)
 	counter_done(&qp->users);
 }
 
-int handle_disconnect(struct call *call)
+static int handle_disconnect(struct call *call)
 {
 	struct qp *qp;
 
@@ -208,3 +217,5 @@ int handle_disconnect(struct call *call)
 	call_run(call, &qp->serial_queue, disconnect_on_worker, disconnected);
 	return 0;
 }
+
+const struct handler disconnect_handler = { .steps = { STEP(handle_disconnect) } };

@@ -4,6 +4,8 @@
 
 #include "daemon/region/file.h"
 #include "daemon/region/hold.h"
+#include "daemon/requests/handlers.h"
+#include "daemon/tenant/session-end.h"
 
 struct range {
 	uint64_t start;
@@ -77,7 +79,7 @@ static void describe_room(const struct region *region, struct range room, Rbk__F
 	}
 }
 
-int handle_find_file(struct call *call)
+static int handle_find_file(struct call *call)
 {
 	const Rbk__FindFile *request = call->request->find_file;
 	Rbk__File reply = RBK__FILE__INIT;
@@ -91,12 +93,14 @@ int handle_find_file(struct call *call)
 	return 0;
 }
 
+const struct handler find_file_handler = { .steps = { STEP(handle_find_file) } };
+
 static bool is_marked_by(const struct file *file, const Rbk__MarkFile *request)
 {
 	return file && file->writer == request->hold && file->ticket == request->ticket;
 }
 
-/* It may return CALL_WAITING. */
+/* It may return STEP_REPEAT. */
 static int check_no_other_writer(struct call *call, const struct region *region, struct range bytes)
 {
 	for (const struct file *file = region->files; file; file = file->next) {
@@ -108,11 +112,8 @@ static int check_no_other_writer(struct call *call, const struct region *region,
 
 		struct session *writer = hold->session;
 		/* Peers of a writer that has died can write until its QPs are gone. */
-		if (writer != call->session && (writer->ending || writer->ops->is_gone(writer))) {
-			call_wait_for_session(call, writer);
-			session_end(writer, NULL);
-			return CALL_WAITING;
-		}
+		if (writer != call->session && session_is_dead(writer))
+			return session_end_and_wait(call, writer, NULL);
 		return error_limit(&call->error, RBK_E_IN_USE, "offset", file->offset, 0,
 				   "another load or put is writing to the region, through "
 				   "session %" PRIu64 "; wait until it has finished",
@@ -155,7 +156,7 @@ static int save_or_undo(struct region *region, struct file *file, const struct f
 	return error_result(error);
 }
 
-/* It may return CALL_WAITING. */
+/* It may return STEP_REPEAT. */
 static int reserve(struct call *call, struct region *region)
 {
 	const Rbk__MarkFile *request = call->request->mark_file;
@@ -249,7 +250,7 @@ static int take_step(struct call *call, struct region *region)
 	}
 }
 
-int handle_mark_file(struct call *call)
+static int handle_mark_file(struct call *call)
 {
 	const Rbk__MarkFile *request = call->request->mark_file;
 	Rbk__File reply = RBK__FILE__INIT;
@@ -278,3 +279,5 @@ int handle_mark_file(struct call *call)
 	CALL_REPLY(call, -1, FILE, file, &reply);
 	return 0;
 }
+
+const struct handler mark_file_handler = { .steps = { STEP(handle_mark_file) } };

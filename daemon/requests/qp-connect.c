@@ -1,12 +1,12 @@
-#include "daemon/requests/qp-connect.h"
-
+/* Connecting and modifying QPs by hand, without a connection manager. */
 #include "daemon/base/random.h"
 #include "daemon/queue/connection.h"
 #include "daemon/queue/peer-rules.h"
 #include "daemon/queue/qp-info.h"
 #include "daemon/queue/qp-state.h"
+#include "daemon/queue/save.h"
 #include "daemon/region/unheld.h"
-#include "daemon/tenant/save.h"
+#include "daemon/requests/handlers.h"
 #include "proto/access.h"
 #include "proto/qp.h"
 
@@ -101,7 +101,7 @@ static int describe_end(const struct qp *qp, const struct tuning *tuning, struct
 	return 0;
 }
 
-int handle_get_endpoint(struct call *call)
+static int handle_get_endpoint(struct call *call)
 {
 	const Rbk__GetEndpoint *request = call->request->get_endpoint;
 	struct error *error = &call->error;
@@ -123,6 +123,8 @@ int handle_get_endpoint(struct call *call)
 	return 0;
 }
 
+const struct handler get_endpoint_handler = { .steps = { STEP(handle_get_endpoint) } };
+
 static int take_side(struct call *call, size_t side, uint64_t id)
 {
 	struct move *move = call->scratch;
@@ -143,7 +145,7 @@ static int plan_path(struct call *call, size_t side, const struct rbk_endpoint *
 			    &call->error);
 }
 
-int handle_connect_endpoint(struct call *call)
+static int handle_connect_endpoint(struct call *call)
 {
 	const Rbk__ConnectEndpoint *request = call->request->connect_endpoint;
 	struct move *move = move_new(call);
@@ -158,7 +160,9 @@ int handle_connect_endpoint(struct call *call)
 	return move_start(call, 1, follow_paths, move_end);
 }
 
-int handle_pair_qps(struct call *call)
+const struct handler connect_endpoint_handler = { .steps = { STEP(handle_connect_endpoint) } };
+
+static int handle_pair_qps(struct call *call)
 {
 	const Rbk__PairQps *request = call->request->pair_qps;
 	struct move *move = move_new(call);
@@ -173,6 +177,8 @@ int handle_pair_qps(struct call *call)
 		return error_result(&call->error);
 	return move_start(call, 2, follow_paths, move_end);
 }
+
+const struct handler pair_qps_handler = { .steps = { STEP(handle_pair_qps) } };
 
 /* A modification is a path of one move. */
 static int modify_on_worker(struct call *call)
@@ -249,7 +255,7 @@ static int find_forbidden(struct call *call, struct qp *qp, const struct ibv_qp_
 	return 0;
 }
 
-int handle_modify_qp(struct call *call)
+static int handle_modify_qp(struct call *call)
 {
 	const Rbk__ModifyQp *request = call->request->modify_qp;
 	struct rbk_qp_faults faults;
@@ -258,7 +264,7 @@ int handle_modify_qp(struct call *call)
 	if (qp_find(call, request->qp, &qp) < 0)
 		return error_result(&call->error);
 	if (qp_await_state(call, qp))
-		return CALL_WAITING;
+		return STEP_REPEAT;
 
 	struct move *move = move_new(call);
 	if (!move)
@@ -291,3 +297,5 @@ int handle_modify_qp(struct call *call)
 	move->from = change.state;
 	return move_start(call, 1, modify_on_worker, modified);
 }
+
+const struct handler modify_qp_handler = { .steps = { STEP(handle_modify_qp) } };

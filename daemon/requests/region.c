@@ -5,9 +5,9 @@
 #include "daemon/memory/memory-source.h"
 #include "daemon/region/opening.h"
 #include "daemon/region/share.h"
+#include "daemon/requests/handlers.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/passed-fd.h"
-#include "daemon/tenant/save.h"
 #include "proto/access.h"
 #include "proto/text.h"
 
@@ -78,7 +78,7 @@ static int create_again(struct call *call, struct region *region, const struct r
 	return opening_start(call, region, opening);
 }
 
-int handle_create_region(struct call *call)
+static int handle_create_region(struct call *call)
 {
 	const Rbk__CreateRegion *request = call->request->create_region;
 	struct session *session = call->session;
@@ -124,6 +124,8 @@ int handle_create_region(struct call *call)
 	return opening_start(call, region, &opening);
 }
 
+const struct handler create_region_handler = { .steps = { STEP(handle_create_region) } };
+
 int region_find_own(struct call *call, const char *name, struct region **region)
 {
 	struct domain *domain = call->session->domain;
@@ -167,7 +169,7 @@ static int find_by_id(struct call *call, uint64_t id, struct region **region)
 	return (*region)->busy ? call_wait(call, &(*region)->waiters) : 0;
 }
 
-int handle_open_region(struct call *call)
+static int handle_open_region(struct call *call)
 {
 	const Rbk__OpenRegion *request = call->request->open_region;
 	struct opening opening = { .exclusive = request->exclusive,
@@ -189,7 +191,9 @@ int handle_open_region(struct call *call)
 	return result ? result : opening_start(call, region, &opening);
 }
 
-int handle_delete_region(struct call *call)
+const struct handler open_region_handler = { .steps = { STEP(handle_open_region) } };
+
+static int handle_delete_region(struct call *call)
 {
 	struct session *session = call->session;
 	struct region *region = NULL;
@@ -203,11 +207,13 @@ int handle_delete_region(struct call *call)
 		return opening_refuse_held(call, region, "release it there first");
 	session->delete_request = call->id;
 	session->deleted_region = region->id;
-	save_session(session);
+	session_save(session);
 	region->kept = false;
 	region_collect(region, &call->pending);
 	return 0;
 }
+
+const struct handler delete_region_handler = { .steps = { STEP(handle_delete_region) } };
 
 /* A part counts too, such as a buffer of a pool. */
 static bool covers(const struct registration *registration, uint64_t address, uint64_t length)
@@ -217,7 +223,7 @@ static bool covers(const struct registration *registration, uint64_t address, ui
 	return offset < registration->length && length <= registration->length - offset;
 }
 
-int handle_check_descriptor(struct call *call)
+static int handle_check_descriptor(struct call *call)
 {
 	const Rbk__CheckDescriptor *request = call->request->check_descriptor;
 
@@ -234,3 +240,5 @@ int handle_check_descriptor(struct call *call)
 			   "range, rkey and generation",
 			   call->session->domain->name);
 }
+
+const struct handler check_descriptor_handler = { .steps = { STEP(handle_check_descriptor) } };

@@ -1,34 +1,26 @@
-#include "daemon/requests/session.h"
-
+/* The requests that begin, keep up and end a session. */
 #include <string.h>
 
+#include "daemon/requests/handlers.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/datapath.h"
-#include "daemon/tenant/save.h"
+#include "daemon/tenant/session-end.h"
 #include "daemon/tenant/user.h"
 #include "proto/text.h"
 #include "proto/wire.h"
 
-static int look_up_user(struct call *call)
+static bool welcome(struct call *call)
 {
-	const char *asked = call->request->hello->domain;
+	Rbk__Welcome reply = RBK__WELCOME__INIT;
 
-	if (*asked && call->session->admin)
-		return user_by_name(call->scratch, asked, &call->error);
-	return user_by_uid(call->scratch, call->session->identity.credentials.uid, &call->error);
-}
-
-void hello_reply(struct call *call)
-{
-	Rbk__Welcome welcome = RBK__WELCOME__INIT;
-
-	welcome.version = WIRE_VERSION;
-	welcome.session = call->session->id;
-	welcome.domain = call->session->domain->name;
-	welcome.daemon_version = PACKAGE_VERSION;
-	welcome.epoch = record_epoch();
-	CALL_REPLY(call, -1, WELCOME, welcome, &welcome);
+	reply.version = WIRE_VERSION;
+	reply.session = call->session->id;
+	reply.domain = call->session->domain->name;
+	reply.daemon_version = PACKAGE_VERSION;
+	reply.epoch = record_epoch();
+	CALL_REPLY(call, -1, WELCOME, welcome, &reply);
+	return true;
 }
 
 /* Takes over the reference, which is NULL if memory ran out. */
@@ -47,12 +39,12 @@ static int join(struct call *call, struct domain *domain)
 	identity_free(&session->identity);
 	if (!session->admin)
 		audit(session, domain, "session-created", session->id, NULL);
-	save_session(session);
+	session_save(session);
 	session->is_resumable = call->request->hello->resumable;
 	if (session->slot && session->is_resumable)
 		session->ops->persist(session);
-	hello_reply(call);
-	return 0;
+	welcome(call);
+	return STEP_LAST;
 }
 
 static int join_as_user(struct call *call, uid_t uid, const char *name)
@@ -67,20 +59,10 @@ static int join_as_user(struct call *call, uid_t uid, const char *name)
 	return join(call, admission_domain(uid, name));
 }
 
-static void user_known(struct call *call)
-{
-	const struct user *user = call->scratch;
-
-	call->session->greeting = false;
-	if (!call_failed(call) && session_check_alive(call->session, &call->error) == 0)
-		join_as_user(call, user->uid, user->name);
-}
-
-int handle_hello(struct call *call)
+static int check_hello(struct call *call)
 {
 	const Rbk__Hello *hello = call->request->hello;
 	struct session *session = call->session;
-	const struct config_domain *named;
 	struct device *device;
 
 	if (session->domain)
@@ -95,14 +77,24 @@ int handle_hello(struct call *call)
 		return error_result(&call->error);
 	if (*hello->pd_name && name_check(hello->pd_name, "pd_name", &call->error) < 0)
 		return error_result(&call->error);
-	if ((*hello->device && device_find(hello->device, &device, &call->error) < 0) ||
-	    admission_choose(session, hello->domain, &named, &call->error) < 0)
+	if (*hello->device && device_find(hello->device, &device, &call->error) < 0)
 		return error_result(&call->error);
 	copy_string(session->device, sizeof(session->device), hello->device);
 	copy_string(session->pd_name, sizeof(session->pd_name), hello->pd_name);
 	session->program = hello->program;
 	session->require_direct = hello->require_direct;
 	session->drivers = datapath_drivers(hello);
+	return STEP_NEXT;
+}
+
+static int join_known_domain(struct call *call)
+{
+	const Rbk__Hello *hello = call->request->hello;
+	struct session *session = call->session;
+	const struct config_domain *named;
+
+	if (admission_choose(session, hello->domain, &named, &call->error) < 0)
+		return error_result(&call->error);
 	if (named)
 		return join(call, admission_domain(NO_UID, named->name));
 	/* One that has lost its section. */
@@ -114,11 +106,63 @@ int handle_hello(struct call *call)
 				     : domain_find(session->identity.credentials.uid, NULL);
 	if (own)
 		return join_as_user(call, own->uid, own->name);
-
-	call->scratch = calloc(1, sizeof(struct user));
-	if (!call->scratch)
-		return error_no_memory(&call->error);
 	session->greeting = true;
-	call_run(call, NULL, look_up_user, user_known);
-	return 0;
+	return STEP_NEXT;
 }
+
+static int look_up_user(struct call *call)
+{
+	const char *asked = call->request->hello->domain;
+
+	if (*asked && call->session->admin)
+		return user_by_name(call->state, asked, &call->error);
+	return user_by_uid(call->state, call->session->identity.credentials.uid, &call->error);
+}
+
+static int join_new_domain(struct call *call)
+{
+	const struct user *user = call->state;
+
+	call->session->greeting = false;
+	if (call_failed(call) || session_check_alive(call->session, &call->error) < 0)
+		return error_result(&call->error);
+	return join_as_user(call, user->uid, user->name);
+}
+
+const struct handler hello_handler = {
+	.steps = { STEP(check_hello), STEP(join_known_domain),
+		   WORKER_STEP(look_up_user, join_new_domain) },
+	.state_size = sizeof(struct user),
+	.answer_replay = welcome,
+};
+
+/* The session's end replies. */
+static int goodbye(struct call *call)
+{
+	call->session->goodbye_id = call->id;
+	call->replied = true;
+	session_end(call->session, NULL);
+	return STEP_LAST;
+}
+
+const struct handler goodbye_handler = { .steps = { STEP(goodbye) } };
+
+const struct handler ping_handler = { 0 };
+
+static int cancel(struct call *call)
+{
+	list_for_each(struct call, other, &call->session->calls, session_link)
+		if (other != call && other->id == call->request->cancel->id)
+			call_cancel(other);
+	return STEP_LAST;
+}
+
+const struct handler cancel_handler = { .steps = { STEP(cancel) } };
+
+static int watch(struct call *call)
+{
+	audit_add_watcher(call->session);
+	return STEP_LAST;
+}
+
+const struct handler watch_handler = { .steps = { STEP(watch) } };

@@ -5,13 +5,13 @@
 #include "daemon/base/random.h"
 #include "daemon/memory/memory-source.h"
 #include "daemon/record/inheritance.h"
+#include "daemon/region/save.h"
 #include "daemon/region/share.h"
 #include "daemon/region/window.h"
 #include "daemon/restart/restore.h"
 #include "daemon/service/notify.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/named-domains.h"
-#include "daemon/tenant/save.h"
 #include "proto/text.h"
 
 /* Whether the memfd is there, is still sealed, and covers the memory. */

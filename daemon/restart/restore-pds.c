@@ -1,6 +1,6 @@
 /* Restoring PDs, and the sessions' uses of them. */
+#include "daemon/region/save.h"
 #include "daemon/restart/restore.h"
-#include "daemon/tenant/save.h"
 #include "proto/text.h"
 
 /* Takes over the kernel's PD, or on the relay makes another. */
@@ -28,7 +28,7 @@ void restore_only_pd(struct context *context, struct handles *handles, uint32_t 
 
 	if (pd)
 		save_pd(pd);
-	save_context(context);
+	context_save(context);
 }
 
 static bool is_name(const char *name)

@@ -4,11 +4,11 @@
 #include "daemon/queue/connection.h"
 #include "daemon/queue/listener.h"
 #include "daemon/queue/qp-state.h"
+#include "daemon/queue/save.h"
 #include "daemon/record/inheritance.h"
 #include "daemon/region/mw.h"
 #include "daemon/region/unheld.h"
 #include "daemon/restart/restore.h"
-#include "daemon/tenant/save.h"
 
 /* The handle is claimed only once its object is made, so that a failure leaves it to the sweep. */
 static bool is_free(const struct restoring *restoring, enum handle_kind kind, uint32_t handle)
@@ -44,25 +44,6 @@ bool restore_mw(const struct restoring *restoring)
 	mw->origin = restoring->entry->origin;
 	mw->slot = take_slot(restoring);
 	list_append(&mw->session->mws, &mw->link);
-	return true;
-}
-
-bool restore_cq(const struct restoring *restoring)
-{
-	const State__Cq *state = restoring->entry->cq;
-	struct error unused;
-	struct cq *cq = is_free(restoring, HANDLE_CQ, state->handle)
-				? cq_new(restoring->session, restoring->session_device,
-					 restoring->entry->id, state->entries, &unused)
-				: NULL;
-
-	if (!cq)
-		return tell_lost(restoring, RBK__EVENT__KIND__CQ_ERROR, "CQ");
-	handles_claim(restoring->handles, HANDLE_CQ, state->handle);
-	cq->dev.handle = state->handle;
-	cq->origin = restoring->entry->origin;
-	cq->slot = take_slot(restoring);
-	list_append(&cq->session->cqs, &cq->link);
 	return true;
 }
 
@@ -117,7 +98,7 @@ static struct cq *find_cq(const struct restoring *restoring, uint64_t id)
 {
 	struct cq *cq = registry_find(&cqs, id);
 
-	return cq && cq->session_device == restoring->session_device ? cq : NULL;
+	return cq && cq->object.device == restoring->session_device ? cq : NULL;
 }
 
 static void restore_connection(struct qp *qp, const State__Qp *state)

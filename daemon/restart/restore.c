@@ -9,6 +9,7 @@
 #include "daemon/service/hotplug.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/named-domains.h"
+#include "daemon/tenant/session-end.h"
 #include "proto/text.h"
 
 /* A context, with a reference that lasts until all is restored. */
@@ -165,6 +166,7 @@ static bool restore_session(const struct restoring *restoring)
 	return true;
 }
 
+/* What is not an object of a session. */
 static bool (*const restorers[])(const struct restoring *) = {
 	[STATE__ENTRY__OBJECT_DEFINITION] = restore_definition,
 	[STATE__ENTRY__OBJECT_DEVICE_CONTEXT] = restore_context,
@@ -178,7 +180,6 @@ static bool (*const restorers[])(const struct restoring *) = {
 	[STATE__ENTRY__OBJECT_HOLD] = restore_hold,
 	[STATE__ENTRY__OBJECT_WINDOW] = restore_window,
 	[STATE__ENTRY__OBJECT_MW] = restore_mw,
-	[STATE__ENTRY__OBJECT_CQ] = restore_cq,
 	[STATE__ENTRY__OBJECT_QP] = restore_qp,
 	[STATE__ENTRY__OBJECT_LISTENER] = restore_listener,
 };
@@ -200,10 +201,11 @@ static bool restore_entry(struct loaded_entry *loaded)
 			session_device_find(restoring.session, restoring.context->dev.device);
 	if (restoring.session_device && restoring.session_device->context != restoring.context)
 		restoring.session_device = NULL;
-	if (!entry->id || entry->id > record_inherited_ids() ||
-	    (size_t)entry->object_case >= ARRAY_SIZE(restorers) || !restorers[entry->object_case])
+	if (!entry->id || entry->id > record_inherited_ids())
 		return false;
-	return restorers[entry->object_case](&restoring);
+	if ((size_t)entry->object_case < ARRAY_SIZE(restorers) && restorers[entry->object_case])
+		return restorers[entry->object_case](&restoring);
+	return object_restore(&restoring);
 }
 
 /* Clients may hold these contexts too, so closing them would leave their rkeys working. */

@@ -1,8 +1,8 @@
 /* Taking over from the daemon that ran before. It all happens before any request is read. */
 #pragma once
 
-#include "daemon/device/handles.h"
 #include "daemon/region/session-pd.h"
+#include "daemon/tenant/object.h"
 
 /*
  * Starts the record, after restoring all that was inherited. What cannot be restored is ended.
@@ -10,24 +10,6 @@
 void restore_all(void);
 
 /* The rest is for the parts of the restoration. */
-
-/* An entry, with what it names. The session and the device are NULL if they are gone. */
-struct restoring {
-	const State__Entry *entry;
-	record_slot *slot;
-	struct session *session;
-	struct context *context;
-	struct session_device *session_device;
-	struct handles *handles; /* NULL unless the context was inherited */
-};
-
-static inline record_slot take_slot(const struct restoring *restoring)
-{
-	record_slot slot = *restoring->slot;
-
-	*restoring->slot = 0;
-	return slot;
-}
 
 /* Returns a reference, or NULL. */
 struct domain *restore_domain(const State__Domain *state);
@@ -52,7 +34,6 @@ bool restore_registration(const struct restoring *restoring);
 bool restore_hold(const struct restoring *restoring);
 bool restore_window(const struct restoring *restoring);
 bool restore_mw(const struct restoring *restoring);
-bool restore_cq(const struct restoring *restoring);
 bool restore_qp(const struct restoring *restoring);
 bool restore_listener(const struct restoring *restoring);
 

@@ -9,8 +9,9 @@
 #include "daemon/server/dispatch.h"
 #include "daemon/server/fds-in-flight.h"
 #include "daemon/server/outbox.h"
-#include "daemon/service/device-watch.h"
 #include "daemon/tenant/audit.h"
+#include "daemon/tenant/session-device.h"
+#include "daemon/tenant/session-end.h"
 
 /* Past this many unanswered requests, further ones wait in the socket. */
 #define LOAD_MAX 64

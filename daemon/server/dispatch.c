@@ -2,88 +2,22 @@
 
 #include "daemon/queue/qp-info.h"
 #include "daemon/queue/request.h"
-#include "daemon/queue/routing.h"
-#include "daemon/region/file.h"
-#include "daemon/region/hold.h"
-#include "daemon/region/mw.h"
-#include "daemon/region/share.h"
-#include "daemon/region/window.h"
-#include "daemon/requests/admin.h"
-#include "daemon/requests/connection.h"
-#include "daemon/requests/inspect/diagnose.h"
-#include "daemon/requests/inspect/listing.h"
-#include "daemon/requests/inspect/status.h"
-#include "daemon/requests/inspect/tables.h"
-#include "daemon/requests/qp-connect.h"
-#include "daemon/requests/region.h"
-#include "daemon/requests/session.h"
+#include "daemon/requests/handlers.h"
 #include "daemon/server/replay.h"
-#include "daemon/service/reload.h"
-#include "daemon/tenant/audit.h"
-#include "daemon/tenant/session-device.h"
+#include "daemon/tenant/object.h"
+#include "daemon/tenant/session-end.h"
 
 /* A packet of tiny unknown fields decodes to many times its size. */
 #define DECODED_BYTES_MAX (128 * KIB)
 #define BYTES_PER_WEIGHT (2 * KIB)
 #define ALLOCATION_OVERHEAD 32
 
-struct operation {
+#define OPERATION(BODY, name) [RBK__REQUEST__BODY_##BODY] = { #name, &name##_handler },
+
+static const struct operation {
 	const char *name;
-	call_handler *handler;
-	bool administrative;
-};
-
-#define OPERATION(BODY, name) [RBK__REQUEST__BODY_##BODY] = { #name, handle_##name, false }
-#define ADMINISTRATIVE(BODY, name) [RBK__REQUEST__BODY_##BODY] = { #name, handle_##name, true }
-
-static const struct operation operations[] = {
-	OPERATION(HELLO, hello),
-	OPERATION(GOODBYE, goodbye),
-	OPERATION(PING, ping),
-	OPERATION(CANCEL, cancel),
-	OPERATION(OPEN_DEVICE, open_device),
-	OPERATION(QUERY_GID, query_gid),
-	OPERATION(QUERY_PKEY, query_pkey),
-	OPERATION(CREATE_PD, create_pd),
-	OPERATION(DESTROY_PD, destroy_pd),
-	OPERATION(CREATE_REGION, create_region),
-	OPERATION(OPEN_REGION, open_region),
-	OPERATION(RELEASE_REGION, release_region),
-	OPERATION(DELETE_REGION, delete_region),
-	OPERATION(ALIAS_REGION, alias_region),
-	OPERATION(GET_REGION_FD, get_region_fd),
-	OPERATION(SHARE_REGION, share_region),
-	OPERATION(CHECK_DESCRIPTOR, check_descriptor),
-	OPERATION(FIND_FILE, find_file),
-	OPERATION(MARK_FILE, mark_file),
-	OPERATION(CREATE_WINDOW, create_window),
-	OPERATION(REVOKE_WINDOW, revoke_window),
-	OPERATION(ALLOC_MW, alloc_mw),
-	OPERATION(DEALLOC_MW, dealloc_mw),
-	OPERATION(CREATE_CQ, create_cq),
-	OPERATION(DESTROY_CQ, destroy_cq),
-	OPERATION(CREATE_QP, create_qp),
-	OPERATION(DESTROY_QP, destroy_qp),
-	OPERATION(QUERY_QP, query_qp),
-	OPERATION(PAIR_QPS, pair_qps),
-	OPERATION(GET_ENDPOINT, get_endpoint),
-	OPERATION(CONNECT_ENDPOINT, connect_endpoint),
-	OPERATION(MODIFY_QP, modify_qp),
-	OPERATION(CHECK_ACCESS, check_access),
-	OPERATION(LISTEN, listen),
-	OPERATION(DESTROY_LISTENER, destroy_listener),
-	OPERATION(CONNECT, connect),
-	OPERATION(ACCEPT, accept),
-	OPERATION(REJECT, reject),
-	OPERATION(DISCONNECT, disconnect),
-	OPERATION(FIND_ROUTE, find_route),
-	OPERATION(GET_STATUS, get_status),
-	OPERATION(LIST, list),
-	OPERATION(WATCH, watch),
-	ADMINISTRATIVE(REVOKE, revoke),
-	ADMINISTRATIVE(KICK, kick),
-	ADMINISTRATIVE(RELOAD, reload),
-};
+	const struct handler *handler;
+} operations[] = { REQUESTS(OPERATION) };
 
 struct budget {
 	size_t used;
@@ -172,16 +106,20 @@ static int check(const struct session *session, const Rbk__Request *request,
 		return error_set(error, RBK_E_BAD_MESSAGE, "body",
 				 "%s came before the handshake; send hello first",
 				 (*operation)->name);
-	if ((*operation)->administrative && !session->admin)
+	if ((*operation)->handler->admin_only && !session->admin)
 		return error_set(error, RBK_E_PERMISSION, "body",
 				 "%s is for administrators; send it to control.sock, as root",
 				 (*operation)->name);
 	return check_fds(request, arrival, (*operation)->name, error);
 }
 
-static int handle_replay(struct call *call)
+/* The daemon before this one may have carried it out, or a part of it. */
+static void review_replay(struct call *call, const struct handler *handler)
 {
-	return replay(call, operations[call->request->body_case].handler);
+	if (handler->answer_replay ? handler->answer_replay(call) : replay(call) /* LEGACY */)
+		call->step = NULL;
+	else
+		objects_destroy_made_by(call);
 }
 
 static void refuse_for_lack_of_memory(struct session *session, const Rbk__Request *request,
@@ -190,7 +128,7 @@ static void refuse_for_lack_of_memory(struct session *session, const Rbk__Reques
 	struct error error;
 
 	error_no_memory(&error);
-	session_refuse_with(session, request->id, name, &error);
+	session_refuse(session, request->id, name, &error);
 	if (request->body_case == RBK__REQUEST__BODY_ACCEPT)
 		request_turn_away(session, request->accept->request);
 	if (request->body_case == RBK__REQUEST__BODY_REJECT)
@@ -208,17 +146,24 @@ static bool start(struct session *session, Rbk__Request *request, const struct a
 	if (request->epoch && request->epoch != record_epoch() && session->restored)
 		return false;
 	if (check(session, request, arrival, &operation, &error) < 0) {
-		session_refuse_with(session, request->id, operation ? operation->name : "", &error);
+		session_refuse(session, request->id, operation ? operation->name : "", &error);
 		return false;
 	}
 	request->replay &= session->restored;
-	if (!budget->out_of_memory &&
-	    call_start(session, request, arrival->passed,
-		       (unsigned int)(1 + budget->used / BYTES_PER_WEIGHT), operation->name,
-		       request->replay ? handle_replay : operation->handler) == 0)
-		return true;
-	refuse_for_lack_of_memory(session, request, operation->name);
-	return false;
+
+	unsigned int weight = (unsigned int)(1 + budget->used / BYTES_PER_WEIGHT);
+	struct call *call = budget->out_of_memory
+				    ? NULL
+				    : call_new(session, operation->handler, operation->name,
+					       request, arrival->passed, weight);
+	if (!call) {
+		refuse_for_lack_of_memory(session, request, operation->name);
+		return false;
+	}
+	if (call->is_replay)
+		review_replay(call, operation->handler);
+	call_start(call);
+	return true;
 }
 
 void dispatch(struct session *session, const struct arrival *arrival)

@@ -5,7 +5,6 @@
 #include "daemon/queue/qp-info.h"
 #include "daemon/region/mw.h"
 #include "daemon/region/window.h"
-#include "daemon/requests/session.h"
 
 static struct hold *hold_made_by(const struct call *call)
 {
@@ -31,9 +30,6 @@ static bool discard_unannounced(struct call *call, struct completion_counter *pe
 	list_for_each(struct qp, qp, &session->qps, link)
 		if (qp->origin == call->id)
 			qp_destroy(qp, pending);
-	list_for_each(struct cq, cq, &session->cqs, link)
-		if (cq->origin == call->id && !cq->users)
-			cq_destroy(cq, pending);
 	list_for_each(struct listener, listener, &session->listeners, link)
 		if (listener->origin == call->id)
 			listener_destroy(listener, pending);
@@ -95,9 +91,6 @@ static bool answer_from_record(struct call *call)
 	struct qp *qp;
 
 	switch (request->body_case) {
-	case RBK__REQUEST__BODY_HELLO:
-		hello_reply(call);
-		return true;
 	case RBK__REQUEST__BODY_CREATE_REGION:
 	case RBK__REQUEST__BODY_OPEN_REGION:
 		if ((hold = hold_made_by(call)) && hold->slot)
@@ -111,8 +104,6 @@ static bool answer_from_record(struct call *call)
 		return !registry_find(&holds, request->release_region->id);
 	case RBK__REQUEST__BODY_DESTROY_PD:
 		return !registry_find(&session_pds, request->destroy_pd->id);
-	case RBK__REQUEST__BODY_DESTROY_CQ:
-		return !registry_find(&cqs, request->destroy_cq->id);
 	case RBK__REQUEST__BODY_DESTROY_QP:
 		return !registry_find(&qps, request->destroy_qp->id);
 	case RBK__REQUEST__BODY_REVOKE_WINDOW:
@@ -135,11 +126,10 @@ static bool answer_from_record(struct call *call)
 	}
 }
 
-int replay(struct call *call, call_handler *handler)
+bool replay(struct call *call)
 {
 	if (answer_from_record(call))
-		return 0;
-	if (discard_unannounced(call, call_step_begin(call)))
-		return call_step_wait(call);
-	return handler(call);
+		return true;
+	discard_unannounced(call, &call->pending);
+	return false;
 }

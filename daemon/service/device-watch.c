@@ -7,41 +7,10 @@
 #include "daemon/region/region.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/datapath.h"
-#include "daemon/tenant/save.h"
 #include "daemon/tenant/session-device.h"
+#include "daemon/tenant/session-end.h"
 
 static void (*fatal_handler)(void);
-
-static void tell(struct session *session, const struct device *device, Rbk__Event__Kind kind)
-{
-	Rbk__Event event = RBK__EVENT__INIT;
-	union netaddr address;
-
-	device->ops->query_address(device, AF_INET, &address);
-
-	struct netaddr_text host = netaddr_format_host(&address);
-	event.kind = kind;
-	event.device = (char *)session_device_name(session, device);
-	event.address = host.text;
-	session_send_event(session, &event);
-}
-
-/* A port can flap without end, so a client that reads nothing is not told each time. */
-void session_send_device_events(struct session *session)
-{
-	if (session->ops->is_behind(session))
-		return;
-	list_for_each(struct session_device, session_device, &session->devices, link) {
-		if (session_device->pending_address_event)
-			tell(session, session_device->context->dev.device,
-			     session_device->pending_address_event);
-		if (session_device->pending_port_event)
-			tell(session, session_device->context->dev.device,
-			     session_device->pending_port_event);
-		session_device->pending_address_event = session_device->pending_port_event =
-			RBK__EVENT__KIND__UNKNOWN;
-	}
-}
 
 static void announce(struct device *device, Rbk__Event__Kind kind, const char *activity)
 {
@@ -152,7 +121,7 @@ static void follow_rename(struct session *session, const struct device *device, 
 			return;
 		copy_string(session->device, sizeof(session->device), device->name);
 	}
-	save_session(session);
+	session_save(session);
 }
 
 void device_rename(struct device *device, const char *name)
@@ -166,7 +135,7 @@ void device_rename(struct device *device, const char *name)
 	registry_for_each(struct domain, domain, &domains)
 		list_for_each(struct context, context, &domain->contexts, link)
 			if (context->dev.device == device && context->slot)
-				save_context(context);
+				context_save(context);
 	registry_for_each(struct session, session, &sessions)
 		follow_rename(session, device, former);
 }

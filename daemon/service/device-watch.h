@@ -9,7 +9,5 @@ int device_watch(struct device *device, void (*on_fatal)(void));
 void devices_review(void);
 /* Sessions that use it go on knowing it by its old name. */
 void device_rename(struct device *device, const char *name);
-/* Passes on the latest of what the session was too far behind to be told. */
-void session_send_device_events(struct session *session);
 /* Ends the sessions that use it. Kept regions stay, and are registered again when next opened. */
 void device_withdraw(struct device *device);

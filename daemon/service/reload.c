@@ -4,6 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/memory/reserve.h"
+#include "daemon/requests/admin.h"
 #include "daemon/server/sockets.h"
 #include "daemon/service/hotplug.h"
 #include "daemon/service/notify.h"
@@ -30,8 +31,15 @@ static void report(void *unused, const char *mistake)
 	log_error("%s", mistake);
 }
 
+static void on_request(struct call *call)
+{
+	call_wait(call, &answered_by_next);
+	reload_start();
+}
+
 struct config *reload_first(const struct config_source *given)
 {
+	admin_start(on_request);
 	source = *given;
 	source.report = report;
 	return config_load(&source);
@@ -89,15 +97,4 @@ void reload_start(void)
 	list_take_all(&answered_by_this, &answered_by_next);
 	notify_reloading();
 	job_submit(&job, &work_queue, NULL, load, finish);
-}
-
-int handle_reload(struct call *call)
-{
-	/* It has waited, and the reload worked. */
-	if (call->object)
-		return 0;
-	call->object = call;
-	call_wait(call, &answered_by_next);
-	reload_start();
-	return 0;
 }

@@ -8,5 +8,3 @@
 struct config *reload_first(const struct config_source *given);
 /* A file with a mistake leaves the old policy in force. */
 void reload_start(void);
-
-call_handler handle_reload;

@@ -84,11 +84,10 @@ void audit(struct session *session, const struct domain *domain, const char *kin
 	tell_watchers(&activity);
 }
 
-int handle_watch(struct call *call)
+void audit_add_watcher(struct session *session)
 {
-	list_remove(&call->session->watch_link);
-	list_append(&watchers, &call->session->watch_link);
-	return 0;
+	list_remove(&session->watch_link);
+	list_append(&watchers, &session->watch_link);
 }
 
 static void forget(struct refusal *refusal)

@@ -28,5 +28,4 @@ void audit_forget_domain(const char *name);
 void audit_stop(void);
 
 bool audit_shows(const struct session *viewer, const char *domain);
-
-call_handler handle_watch;
+void audit_add_watcher(struct session *session);

@@ -20,10 +20,28 @@ int call_reply_with_fds(struct call *call, Rbk__Reply *reply, const struct wire_
 	return 0;
 }
 
+static void send_refusal(struct session *session, uint64_t id, Rbk__Error *wire)
+{
+	Rbk__Reply reply = REPLY(ERROR, error, wire);
+
+	audit_refusal(session, wire);
+	reply.id = id;
+	session_send(session, &reply);
+}
+
+void session_refuse(struct session *session, uint64_t id, const char *operation,
+		    const struct error *error)
+{
+	Rbk__Error wire;
+
+	error_to_wire(error, operation, &wire);
+	send_refusal(session, id, &wire);
+}
+
 int call_refuse(struct call *call, Rbk__Error *wire)
 {
 	call->replied = true;
-	session_refuse(call->session, call->id, wire);
+	send_refusal(call->session, call->id, wire);
 	return error_result(&call->error);
 }
 
@@ -45,23 +63,21 @@ int error_not_destroyed(struct error *error, int result)
 			 strerror(-result));
 }
 
-static void finish(struct completion_counter *pending)
+static void finish(struct call *call)
 {
-	struct call *call = container_of(pending, struct call, pending);
 	struct session *session = call->session;
 	Rbk__Empty done = RBK__EMPTY__INIT;
 
-	/* The old daemon may have got halfway, and left the QP in a state that the client never
-	 * chose. */
+	/* The old daemon may have left the QP halfway, in a state that the client never chose. */
 	if (call->is_replay &&
 	    (call->error.code == RBK_E_QP_STATE || call->error.code == RBK_E_QP_TRANSITION))
 		error_set(&call->error, RBK_E_RESTARTED, NULL,
 			  "the daemon restarted while it was moving the QP; try again with a new "
 			  "or reset QP");
-	if (pending->failure && !call_failed(call))
-		error_not_destroyed(&call->error, pending->failure);
+	if (call->pending.failure && !call_failed(call))
+		error_not_destroyed(&call->error, call->pending.failure);
 	if (!call->replied && call_failed(call))
-		session_refuse_with(session, call->id, call->operation, &call->error);
+		session_refuse(session, call->id, call->operation, &call->error);
 	else if (!call->replied)
 		CALL_REPLY(call, -1, DONE, done, &done);
 	passed_fd_release(call->passed);
@@ -72,32 +88,84 @@ static void finish(struct completion_counter *pending)
 	counter_done(&session->teardown);
 }
 
-int call_start(struct session *session, Rbk__Request *request, struct passed_fd *passed,
-	       unsigned int weight, const char *operation, call_handler *handler)
+void call_start(struct call *call)
 {
-	struct call *call = calloc(1, sizeof(*call));
+	call->session->ops->load_changed(call->session);
+	counter_done(&call->pending);
+}
+
+static void run_step(struct call *call)
+{
+	int result = call->step->run(call);
+
+	call->repeats = result == STEP_REPEAT;
+	if (result == STEP_NEXT)
+		call->step++;
+	else if (!call->repeats)
+		call->step = NULL;
+	call_start(call);
+}
+
+static void work(struct job *job)
+{
+	struct call *call = container_of(job, struct call, job);
+
+	if (!call_failed(call))
+		call->step->on_worker(call);
+}
+
+static void worked(struct job *job)
+{
+	struct call *call = container_of(job, struct call, job);
+
+	loop_cancel(&call->progress_timer);
+	run_step(call);
+}
+
+/* All that the last step started is done. */
+static void go_on(struct completion_counter *pending)
+{
+	struct call *call = container_of(pending, struct call, pending);
+
+	counter_add(pending);
+	if (call->repeats)
+		pending->failure = 0;
+	if (call->step && call->step->on_worker)
+		job_submit(&call->job, session_work_queue(call->session), call->serial_queue, work,
+			   worked);
+	else if (call->step && call->step->run && !call_failed(call) &&
+		 call_check_wanted(call) == 0)
+		run_step(call);
+	else
+		finish(call);
+}
+
+struct call *call_new(struct session *session, const struct handler *handler, const char *operation,
+		      Rbk__Request *request, struct passed_fd *passed, unsigned int weight)
+{
+	struct call *call = calloc(1, sizeof(*call) + handler->state_size);
 
 	if (!call)
-		return -ENOMEM;
-	call->pending = counter_start(finish);
+		return NULL;
 	call->session = session;
 	call->id = request->id;
 	call->operation = operation;
-	call->handler = handler;
 	call->request = request;
 	call->passed = passed;
 	call->weight = weight;
 	call->is_replay = request->replay;
+	call->step = handler->steps;
+	call->repeats = true;
+	call->pending = counter_start(go_on);
+	call->state = call + 1;
 	list_append(&session->calls, &call->session_link);
 	counter_add(&session->teardown);
 	session->load += weight;
 	request_count++;
-	handler(call);
-	session->ops->load_changed(session);
-	counter_done(&call->pending);
-	return 0;
+	return call;
 }
 
+/* LEGACY, down to calls_resume() */
 static void run_job(struct job *job)
 {
 	struct call *call = container_of(job, struct call, job);
@@ -137,34 +205,6 @@ void call_await_serial_queue(struct call *call, struct serial_queue *serial_queu
 		   job_done);
 }
 
-static void resume(struct call *call, const struct error *error)
-{
-	call->awaits_session = false;
-	if (error)
-		call->error = *error;
-	else if (call_check_wanted(call) == 0)
-		call->handler(call);
-	counter_done(&call->pending);
-}
-
-static void step_done(struct completion_counter *step)
-{
-	resume(container_of(step, struct call, step), NULL);
-}
-
-struct completion_counter *call_step_begin(struct call *call)
-{
-	call->step = counter_start(step_done);
-	return &call->step;
-}
-
-int call_step_wait(struct call *call)
-{
-	counter_add(&call->pending);
-	counter_done(&call->step);
-	return CALL_WAITING;
-}
-
 void calls_resume(struct list *waiters, const struct error *error)
 {
 	struct list calls;
@@ -173,37 +213,22 @@ void calls_resume(struct list *waiters, const struct error *error)
 	/* Resuming one can take others off the list. */
 	for (struct call *call; (call = list_first(&calls, struct call, link));) {
 		list_remove(&call->link);
-		resume(call, error);
+		call->awaits_session = false;
+		if (error)
+			call->error = *error;
+		counter_done(&call->pending);
 	}
 }
 
-void call_wait_for_session(struct call *call, struct session *other)
-{
-	call_wait(call, &other->waiters);
-	call->awaits_session = true;
-}
-
-static void cancel(struct call *call)
+void call_cancel(struct call *call)
 {
 	call->progress.cancelled = true;
 	if (!call->awaits_session)
 		return;
+	call->awaits_session = false;
 	list_remove(&call->link);
-	resume(call, NULL);
-}
-
-void calls_cancel(struct session *session)
-{
-	list_for_each(struct call, call, &session->calls, session_link)
-		cancel(call);
-}
-
-int handle_cancel(struct call *call)
-{
-	list_for_each(struct call, other, &call->session->calls, session_link)
-		if (other != call && other->id == call->request->cancel->id)
-			cancel(other);
-	return 0;
+	call_check_wanted(call);
+	counter_done(&call->pending);
 }
 
 int call_check_wanted(struct call *call)

@@ -1,6 +1,8 @@
 /*
- * One request, from its arrival to its reply. A call lasts until all who entered its pending have
- * left. If by then nobody has replied, the client is sent the call's error, or else `done`.
+ * A call is one request, from its arrival to its reply. Its handler is a list of steps, which run
+ * in order on the loop. A step that starts work, or must wait, counts that in `call->pending`, and
+ * the call goes on when the counter is done. If no step has replied by the end, the client is sent
+ * the call's error, or else `done`.
  */
 #pragma once
 
@@ -16,51 +18,80 @@ struct call;
 struct passed_fd;
 struct session;
 
-/* Returns 0, or a negative errno with `call->error` filled. */
-typedef int call_handler(struct call *call);
-
 /* Ten years: the longest lifetime or linger time. */
 #define DURATION_MAX_MS (10ULL * 365 * 24 * 60 * 60 * 1000)
+#define STEPS_MAX 6
 
-/* What a helper returns after it has made the call wait: return it from the handler. */
-#define CALL_WAITING 1
+/* What a step returns, unless it fails with a negative errno and `call->error`. */
+enum {
+	STEP_NEXT,   /* go on to the next step */
+	STEP_REPEAT, /* what it needs is not ready: run this step again after the wait */
+	STEP_LAST,   /* skip the other steps */
+};
+
+struct step {
+	int (*on_worker)(struct call *call); /* or NULL */
+	int (*run)(struct call *call);
+};
+
+/* It is skipped if the call has failed or been cancelled, or its session is ending. */
+#define STEP(function) { .run = (function) }
+/* `then` runs on the loop after `work`, whatever has happened, so it can clean up. */
+#define WORKER_STEP(work, then) { .on_worker = (work), .run = (then) }
+
+struct handler {
+	struct step steps[STEPS_MAX + 1];
+	size_t state_size; /* of `call->state` */
+	bool admin_only;
+	/*
+	 * For a request that the client sends again after a restart. If the old daemon had carried
+	 * it out, this answers it and returns true. Else any object that the request had made is
+	 * destroyed, and the steps run.
+	 */
+	bool (*answer_replay)(struct call *call);
+};
 
 struct call {
-	struct completion_counter pending;
 	struct session *session;
 	uint64_t id;
 	const char *operation;
-	call_handler *handler;
 	Rbk__Request *request;
 	struct passed_fd *passed; /* or NULL */
 	unsigned int weight;	  /* its part of the session's load */
 	bool is_replay;
 	bool replied;
-	bool has_asked_devices; /* so that a handler that runs again does not ask again */
 	struct error error;
-	struct list session_link; /* among its calls */
+	struct list session_link;
+
+	const struct step *step; /* the next to run; NULL to skip the rest */
+	bool repeats;
+	/* Its failure is the call's, unless the step is repeated. */
+	struct completion_counter pending;
+	struct list link; /* among those that wait for the same thing */
+	bool awaits_session;
+	struct job job;
+	struct serial_queue *serial_queue; /* for its worker steps, or NULL */
+
 	struct progress progress;
 	struct event *progress_timer;
 	uint64_t progress_total;
 
-	/* For call_run() and call_wait(). */
-	struct job job;
-	call_handler *run;
-	void (*done)(struct call *call);
+	/* What one step leaves for the next. The state starts as zeros. */
 	void *object;
-	void *scratch; /* freed with the call */
-	struct list link;
-	bool awaits_session;
-	int session_failure; /* of destroying what the awaited session had */
-	struct completion_counter step;
+	void *state;
+
+	/* LEGACY */
+	int (*run)(struct call *call);
+	void (*done)(struct call *call);
+	void *scratch;
+	bool has_asked_devices;
 };
 
-/*
- * Takes over `request` and `passed`, and runs the handler, unless it gives -ENOMEM. `weight` is
- * about the memory that it holds.
- */
-int call_start(struct session *session, Rbk__Request *request, struct passed_fd *passed,
-	       unsigned int weight, const char *operation, call_handler *handler);
+/* It takes over `request` and `passed`, unless it gives NULL. `weight` is about their size. */
+struct call *call_new(struct session *session, const struct handler *handler, const char *operation,
+		      Rbk__Request *request, struct passed_fd *passed, unsigned int weight);
+/* Runs its steps, and frees it after the last, perhaps at once. */
+void call_start(struct call *call);
 
 #define REPLY(BODY, field, message)                                                                \
 	((Rbk__Reply){ PROTOBUF_C_MESSAGE_INIT(&rbk__reply__descriptor),                           \
@@ -75,47 +106,31 @@ int call_reply_with_fds(struct call *call, Rbk__Reply *reply, const struct wire_
 
 /* For a refusal that carries more than the call's error: `wire` is that error, added to. */
 int call_refuse(struct call *call, Rbk__Error *wire);
+/* Refuses a request that has no call. */
+void session_refuse(struct session *session, uint64_t id, const char *operation,
+		    const struct error *error);
 
 static inline bool call_failed(const struct call *call)
 {
 	return call->error.code != RBK_OK;
 }
 
-/* Runs `run` on a worker and then `done`, which may be NULL, on the loop. So may `serial_queue`. */
-void call_run(struct call *call, struct serial_queue *serial_queue, call_handler *run,
-	      void (*done)(struct call *call));
-
-/* Runs `done` once the jobs that are in the serial queue now have ended. It waits for no creation.
- */
-void call_await_serial_queue(struct call *call, struct serial_queue *serial_queue,
-			     void (*done)(struct call *call));
-
-/* Parks the call on a list, and returns CALL_WAITING. */
+/* Holds the call until calls_resume(). It returns STEP_REPEAT, for a step that must look again. */
 static inline int call_wait(struct call *call, struct list *waiters)
 {
 	counter_add(&call->pending);
 	list_append(waiters, &call->link);
-	return CALL_WAITING;
+	return STEP_REPEAT;
 }
 
-/* Parks it until the other session is gone, or its own ends: two may wait for each other. */
-void call_wait_for_session(struct call *call, struct session *other);
-/* Has all of its calls end as soon as they can. */
-void calls_cancel(struct session *session);
-/* Fails a call that has been cancelled. */
-int call_check_wanted(struct call *call);
-/* Tells the client now and then how far the progress has got. */
-void call_report_progress(struct call *call, uint64_t total);
-/* Runs each parked call's handler again from its start; or, given an error, fails the calls. */
+/* Lets them go on; or, given an error, fails them. */
 void calls_resume(struct list *waiters, const struct error *error);
-
-/*
- * For work that must end before the handler can go on: begin, start the work with the pending that
- * this gives, and if there was any, wait. The handler then runs again.
- */
-struct completion_counter *call_step_begin(struct call *call);
-int call_step_wait(struct call *call);
-
+/* Has it end as soon as it can. */
+void call_cancel(struct call *call);
+/* Fails a call that has been cancelled, or whose session is ending. */
+int call_check_wanted(struct call *call);
+/* Tells the client now and then how far the next worker step has got. */
+void call_report_progress(struct call *call, uint64_t total);
 /* For a call that waits on a peer: frees its request and stops counting it as load. */
 void call_detach(struct call *call);
 
@@ -131,4 +146,11 @@ static inline int call_bad_handle(struct call *call, const char *kind, uint64_t 
 	return error_result(&call->error);
 }
 
-call_handler handle_cancel;
+/* LEGACY */
+typedef int call_handler(struct call *call);
+void call_run(struct call *call, struct serial_queue *serial_queue, call_handler *run,
+	      void (*done)(struct call *call));
+void call_await_serial_queue(struct call *call, struct serial_queue *serial_queue,
+			     void (*done)(struct call *call));
+#define call_step_begin(call) (&(call)->pending)
+#define call_step_wait(call) STEP_REPEAT

@@ -4,17 +4,22 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
-#include "daemon/queue/cq.h"
+#include "daemon/device/backend-wire.h"
 #include "daemon/queue/qp.h"
 #include "daemon/record/store.h"
 #include "daemon/tenant/datapath.h"
-#include "daemon/tenant/save.h"
 
 #define FDS_PER_CONTEXT 5
 #define EVENTS_PER_TURN 64
 #define WARNINGS_BURST 10
 
 static struct rate_limit warnings;
+static context_event_handler *report_event;
+
+void contexts_start(context_event_handler *handler)
+{
+	report_event = handler;
+}
 
 static void on_device_event(int fd, short what, void *argument)
 {
@@ -30,10 +35,9 @@ static void on_device_event(int fd, short what, void *argument)
 				loop_cancel(&context->watch);
 			return;
 		}
-		if (event.type == IBV_EVENT_CQ_ERR)
-			cq_report_overrun(context, event.id);
-		else
+		if (event.type != IBV_EVENT_CQ_ERR) /* LEGACY */
 			qp_report_event(context, &event);
+		report_event(context, &event);
 	}
 }
 
@@ -93,14 +97,11 @@ void context_settle(struct context *context, struct charge *charge, int result, 
 		charge_refund(charge);
 }
 
-static int open_on_worker(struct call *call)
+static void open_on_worker(struct job *job)
 {
-	struct context *context = call->object;
-	int result = context->dev.backend->open(&context->dev);
+	struct context *context = container_of(job, struct context, job);
 
-	return result < 0
-		       ? device_error(&call->error, context->dev.device, result, "open a context")
-		       : 0;
+	context->open_result = context->dev.backend->open(&context->dev);
 }
 
 int context_watch(struct context *context)
@@ -109,36 +110,51 @@ int context_watch(struct context *context)
 	return context->watch ? 0 : -ENOMEM;
 }
 
+void context_save(struct context *context)
+{
+	State__Context state = STATE__CONTEXT__INIT;
+	State__Domain domain;
+
+	state.domain = domain_to_record(context->domain, &domain);
+	state.device = context->dev.device->name;
+	state.datapath = context->dev.backend->datapath;
+	state.has_pds = true;
+	state.driver = driver_info_to_wire(&context->dev.info);
+	record_save(&context->slot,
+		    &ENTRY(DEVICE_CONTEXT, device_context, &state, .id = context->id));
+}
+
 static void persist(struct context *context)
 {
 	if (context->dev.backend->survives_restart && record_is_kept() &&
 	    store_put(STORE_CONTEXT, context->id, context->dev.fd))
 		store_put(STORE_EVENTS, context->id, context->dev.event_fd);
-	save_context(context);
+	context_save(context);
 }
 
-static void opened(struct call *call)
+static void opened(struct job *job)
 {
-	struct context *context = call->object;
+	struct context *context = container_of(job, struct context, job);
+	struct error error = { 0 };
 
-	context->ready = !call_failed(call);
-	if (context->ready && context_watch(context) < 0)
-		error_no_memory(&call->error);
-	if (!call_failed(call))
+	context->ready = context->open_result == 0;
+	if (!context->ready)
+		device_error(&error, context->dev.device, context->open_result, "open a context");
+	else if (context_watch(context) < 0)
+		error_no_memory(&error);
+
+	if (error.code == RBK_OK)
 		persist(context);
-
-	if (call_failed(call))
+	else
 		list_remove(&context->link);
 	/* An adapter can run out of what only the direct path needs. The waiters choose again. */
-	if (call->error.code == RBK_E_UNSUPPORTED && context->dev.backend->driver &&
+	if (error.code == RBK_E_UNSUPPORTED && context->dev.backend->driver &&
 	    context->domain->policy.datapath == RBK_DATAPATH_AUTO) {
 		datapath_distrust(context->dev.device, "its direct path has stopped working",
-				  &call->error);
-		call->error = (struct error){ 0 };
+				  &error);
+		error.code = RBK_OK;
 	}
-
-	struct error failure = call->error;
-	calls_resume(&context->waiters, failure.code != RBK_OK ? &failure : NULL);
+	calls_resume(&context->waiters, error.code != RBK_OK ? &error : NULL);
 	context_unref(context, NULL);
 }
 
@@ -174,8 +190,7 @@ int context_open(struct call *call, struct device *device, const struct backend 
 
 	if (!context)
 		return error_result(&call->error);
-	call->object = context;
-	call_run(call, NULL, open_on_worker, opened);
+	job_submit(&context->job, &context->domain->work_queue, NULL, open_on_worker, opened);
 	return call_wait(call, &context->waiters);
 }
 

@@ -11,6 +11,7 @@ struct context {
 	struct domain *domain;
 	unsigned int references;
 	bool ready;
+	int open_result;
 	record_slot slot;
 	struct list waiters;
 	struct event *watch;
@@ -25,10 +26,15 @@ struct context {
 	struct job job;
 };
 
+typedef void context_event_handler(const struct context *context, const struct dev_event *event);
+
+/* `handler` gets the device's events about CQs and QPs. */
+void contexts_start(context_event_handler *handler);
+
 /* Not yet open, with one reference. `id` is 0 unless it is being restored. NULL if refused. */
 struct context *context_new(struct domain *domain, struct device *device,
 			    const struct backend *backend, uint64_t id, struct error *error);
-/* Opens one for the call's domain, and returns CALL_WAITING or a refusal. */
+/* Opens one for the call's domain, and returns STEP_REPEAT or a refusal. */
 int context_open(struct call *call, struct device *device, const struct backend *backend);
 struct context *context_find(struct domain *domain, const struct device *device,
 			     const struct backend *backend);
@@ -37,6 +43,7 @@ struct device_limits context_limits(const struct context *context);
 /* For requests as large as `cap` allows. */
 uint32_t context_max_send_depth(const struct context *context, const struct ibv_qp_cap *cap);
 int context_watch(struct context *context);
+void context_save(struct context *context);
 struct context *context_ref(struct context *context);
 /* If that was the last reference, `pending` waits for the context to close. */
 void context_unref(struct context *context, struct completion_counter *pending);

@@ -159,7 +159,7 @@ int datapath_choose(struct call *call, struct device *device, const struct backe
 
 	datapath_prepare(device, asked);
 	if (datapath_await(call, device))
-		return CALL_WAITING;
+		return STEP_REPEAT;
 	if (datapath_of_domain(session->domain, device, backend, &call->error) < 0)
 		return error_result(&call->error);
 	if ((*backend)->is_optional && !(session->drivers >> (*backend)->driver_id & 1)) {

@@ -57,3 +57,13 @@ void domain_unref(struct domain *domain)
 	registry_remove(&domains, domain->id);
 	free(domain);
 }
+
+State__Domain *domain_to_record(struct domain *domain, State__Domain *state)
+{
+	state__domain__init(state);
+	state->uid = domain->uid;
+	state->name = domain->name;
+	if (domain->uid == NO_UID)
+		state->definition = definition_number(&domain->definition);
+	return state;
+}

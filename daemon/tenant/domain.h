@@ -46,3 +46,6 @@ struct domain *domain_find_by_name(const char *name);
 struct domain *domain_new(uid_t uid, const char *name);
 struct domain *domain_ref(struct domain *domain);
 void domain_unref(struct domain *domain);
+
+/* For an entry of the record. Returns `state`. */
+State__Domain *domain_to_record(struct domain *domain, State__Domain *state);

@@ -13,5 +13,5 @@
  */
 struct completion_counter *ending_begin(struct session *session, uint64_t id,
 					struct completion_counter *outer);
-/* For the id in a request to destroy. Gives CALL_WAITING if it is ending, else 0. */
+/* For the id in a request to destroy. Gives STEP_REPEAT if it is ending, else 0. */
 int ending_await(struct call *call, uint64_t id);

@@ -1,10 +1,8 @@
 #include "daemon/tenant/session-device.h"
 
-#include "daemon/base/shortage.h"
-#include "daemon/device/backend-wire.h"
-#include "daemon/region/session-pd.h"
+#include <string.h>
+
 #include "daemon/tenant/datapath.h"
-#include "daemon/tenant/save.h"
 
 struct session_device *session_device_new(struct session *session, struct context *context,
 					  struct error *error)
@@ -40,6 +38,106 @@ struct session_device *session_device_find(struct session *session, const struct
 	return NULL;
 }
 
+bool session_may_use(const struct session *session, const struct device *device)
+{
+	return !device->retired && policy_allows_device(&session->domain->policy, device->name);
+}
+
+int session_check_device(const struct session *session, const struct device *device,
+			 struct error *error)
+{
+	const struct domain *domain = session->domain;
+
+	if (device->retired)
+		return error_set(error, RBK_E_NO_DEVICE, "device",
+				 "%s is no longer among the devices of the daemon's configuration; "
+				 "use another",
+				 device->name);
+	return policy_check_device(&domain->policy, domain->name, device->name, error);
+}
+
+#define FITNESS_MAX 3
+
+/* A link counts for most, and then an address that peers can reach. */
+static int fitness(const struct device *device)
+{
+	union netaddr address;
+
+	return 2 * device_is_active(device) +
+	       (device->ops->query_address(device, AF_INET, &address) == 0 &&
+		netaddr_is_routable(&address));
+}
+
+/* The first of the fittest. NULL if the session may use none. */
+static struct device *choose_default(const struct session *session)
+{
+	struct device *best = NULL;
+	int best_fitness = -1;
+
+	list_for_each(struct device, device, &devices, link) {
+		/* `local` is always fit, and would hide an adapter whose link is coming up. */
+		if (best_fitness == FITNESS_MAX || !session_may_use(session, device) ||
+		    (best && !device->verbs))
+			continue;
+
+		int candidate = devices.next == devices.prev ? FITNESS_MAX : fitness(device);
+		if (candidate > best_fitness) {
+			best = device;
+			best_fitness = candidate;
+		}
+	}
+	return best;
+}
+
+static struct device *find_opened(struct session *session, const char *name)
+{
+	list_for_each(struct session_device, session_device, &session->devices, link)
+		if (strcmp(session_device->name, name) == 0)
+			return session_device->context->dev.device;
+	return NULL;
+}
+
+int session_peek_device(struct session *session, const char *name, struct device **device,
+			struct error *error)
+{
+	name = *name ? name : session->device;
+	*device = *name ? find_opened(session, name) : choose_default(session);
+	if (!*device && device_find(name, device, error) < 0)
+		return error_result(error);
+	return session_check_device(session, *device, error);
+}
+
+int session_find_device(struct session *session, const char *name, struct device **device,
+			struct error *error)
+{
+	if (session_peek_device(session, name, device, error) < 0)
+		return error_result(error);
+	if (!*name)
+		session_propose_default(session, *device);
+	return 0;
+}
+
+void session_propose_default(struct session *session, const struct device *device)
+{
+	if (*session->device)
+		return;
+	copy_string(session->device, sizeof(session->device), session_device_name(session, device));
+	session->device_is_implied = true;
+	session_save(session);
+}
+
+bool session_names_device(const struct session *session)
+{
+	return *session->device && !session->device_is_implied;
+}
+
+const char *session_device_name(struct session *session, const struct device *device)
+{
+	const struct session_device *session_device = session_device_find(session, device);
+
+	return session_device ? session_device->name : device->name;
+}
+
 int session_device_obtain(struct call *call, const char *name, struct session_device **result)
 {
 	struct session *session = call->session;
@@ -64,7 +162,7 @@ int session_device_obtain(struct call *call, const char *name, struct session_de
 	*result = session_device_new(session, context, &call->error);
 	if (!*result)
 		return error_result(&call->error);
-	save_session(session);
+	session_save(session);
 	return 0;
 }
 
@@ -78,56 +176,33 @@ void session_device_destroy(struct session_device *session_device,
 	free(session_device);
 }
 
-void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire)
+static void tell(struct session *session, const struct device *device, Rbk__Event__Kind kind)
 {
-	rbk__device_limits__init(wire);
-	wire->access = limits->access;
-	wire->max_queue_depth = limits->max_queue_depth;
-	wire->max_sge = limits->max_sge;
-	wire->max_inline = limits->max_inline;
-	wire->max_cq_entries = limits->max_cq_entries;
-	wire->max_read_depth = limits->max_read_depth;
-	wire->max_region_length = limits->max_region_length;
-	wire->max_message_length = limits->max_message_length;
-	wire->gid_count = limits->gid_count;
-	wire->pkey_count = limits->pkey_count;
-}
-
-int handle_open_device(struct call *call)
-{
-	const char *name = call->request->open_device->device;
-	struct session_device *session_device = NULL;
-	struct device *device;
+	Rbk__Event event = RBK__EVENT__INIT;
 	union netaddr address;
 
-	if (session_find_device(call->session, name, &device, &call->error) < 0)
-		return error_result(&call->error);
+	device->ops->query_address(device, AF_INET, &address);
 
-	/* A device may well have no address. */
-	int result = device->ops->query_address(device, AF_INET, &address);
-	if (is_shortage(-result))
-		return device_error(&call->error, device, result, "find its address");
-	result = session_device_obtain(call, name, &session_device);
-	if (result)
-		return result;
-
-	const struct dev_context *context = &session_device->context->dev;
 	struct netaddr_text host = netaddr_format_host(&address);
-	Rbk__Device reply = RBK__DEVICE__INIT;
-	struct device_limits narrowed = context_limits(session_device->context);
-	Rbk__DeviceLimits limits;
+	event.kind = kind;
+	event.device = (char *)session_device_name(session, device);
+	event.address = host.text;
+	session_send_event(session, &event);
+}
 
-	reply.name = session_device->name;
-	limits_to_wire(&narrowed, &limits);
-	reply.backend = (char *)context->backend->name;
-	reply.datapath = (Rbk__Datapath)context->backend->datapath;
-	reply.port = device->port;
-	reply.transport = device->transport;
-	reply.address = host.text;
-	reply.limits = &limits;
-	if (session_device->pd && session_device->pd->pd && session_device->pd->pd->ready)
-		reply.pd_handle = session_device->pd->pd->dev.handle;
-	reply.driver = driver_info_to_wire(&context->info);
-	CALL_REPLY(call, session_device->dev.fd, DEVICE, device, &reply);
-	return 0;
+/* A port can flap without end, so a client that reads nothing is not told each time. */
+void session_send_device_events(struct session *session)
+{
+	if (session->ops->is_behind(session))
+		return;
+	list_for_each(struct session_device, session_device, &session->devices, link) {
+		if (session_device->pending_address_event)
+			tell(session, session_device->context->dev.device,
+			     session_device->pending_address_event);
+		if (session_device->pending_port_event)
+			tell(session, session_device->context->dev.device,
+			     session_device->pending_port_event);
+		session_device->pending_address_event = session_device->pending_port_event =
+			RBK__EVENT__KIND__UNKNOWN;
+	}
 }

@@ -15,7 +15,7 @@ struct session_device {
 	Rbk__Event__Kind pending_address_event;
 };
 
-/* Finds or opens the named device for the call's session. It may return CALL_WAITING. */
+/* Finds or opens the named device for the call's session. It may return STEP_REPEAT. */
 int session_device_obtain(struct call *call, const char *name, struct session_device **result);
 /* NULL, with `error` filled, if refused. */
 struct session_device *session_device_new(struct session *session, struct context *context,
@@ -24,6 +24,20 @@ struct session_device *session_device_find(struct session *session, const struct
 void session_device_destroy(struct session_device *session_device,
 			    struct completion_counter *pending);
 
-void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire);
+/* An empty name finds the session's default, which stays from then on. */
+int session_find_device(struct session *session, const char *name, struct device **device,
+			struct error *error);
+/* The same, but a default that is still open stays open. */
+int session_peek_device(struct session *session, const char *name, struct device **device,
+			struct error *error);
+/* Makes it the default, unless the session has one. */
+void session_propose_default(struct session *session, const struct device *device);
+bool session_names_device(const struct session *session);
+/* A session goes on knowing a device by the name that it had when the session first used it. */
+const char *session_device_name(struct session *session, const struct device *device);
+bool session_may_use(const struct session *session, const struct device *device);
+int session_check_device(const struct session *session, const struct device *device,
+			 struct error *error);
 
-call_handler handle_open_device;
+/* Passes on the latest of what the session was too far behind to be told. */
+void session_send_device_events(struct session *session);

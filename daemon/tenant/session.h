@@ -33,6 +33,15 @@ struct refused {
 	uint64_t last_id;
 };
 
+/* The order in which a session's objects end. Each stage waits for the one before. */
+enum end_stage {
+	END_BINDINGS, /* the device's memory windows, which hold on to the QPs that bound them */
+	END_ACCESS,   /* listeners and QPs */
+	END_MEMORY,   /* CQs, windows and holds. This stage also waits for the session's calls. */
+	END_PDS,
+	END_STAGES,
+};
+
 struct session {
 	uint64_t id;
 	const struct session_ops *ops;
@@ -49,8 +58,7 @@ struct session {
 	bool require_direct;
 	char pd_name[RBK_NAME_MAX + 1]; /* of its default PDs; "" if they are its own */
 	uint64_t program;		/* as in its hello */
-	uint64_t
-		drivers; /* a bit for the driver_id of each optional back end that the client has */
+	uint64_t drivers; /* a bit for each optional back end of the client, by driver_id */
 	unsigned int load;
 	uint64_t goodbye_id;
 	record_slot slot;
@@ -60,9 +68,9 @@ struct session {
 	uint64_t delete_request;
 	uint64_t deleted_region;
 	struct charge charge;
-	struct completion_counter teardown;
-	struct completion_counter unbinding;
-	struct list waiters; /* calls of others, until it is gone */
+	struct completion_counter teardown;  /* its calls, and its objects that are ending */
+	struct completion_counter unbinding; /* END_BINDINGS, which waits for nothing else */
+	struct list waiters;		     /* calls of others, until it is gone */
 	struct list calls;
 	struct rate_limit log_limit;
 	struct list watch_link;
@@ -72,10 +80,12 @@ struct session {
 	struct ending *endings; /* by id */
 	struct refused refused;
 	struct list devices;
+	struct list objects[END_STAGES];
+
+	/* LEGACY, with `endings` */
 	struct list pds;
 	struct list holds;
 	struct list mws;
-	struct list cqs;
 	struct list qps;
 	struct list listeners;
 };
@@ -85,32 +95,13 @@ extern struct registry sessions;
 /* The caller has filled in `identity` and `admin`, and for a restored one `id`. */
 int session_init(struct session *session, const struct session_ops *ops);
 int session_charge(struct session *session, struct domain *domain, struct error *error);
-/* Destroys what it owns, and then frees it, perhaps at once. A `reason` is told to the client. */
-void session_end(struct session *session, const struct error *reason);
+void session_save(struct session *session);
 int session_check_alive(const struct session *session, struct error *error);
 struct work_queue *session_work_queue(struct session *session);
 int session_check_access(const struct session *session, uint32_t access, struct error *error);
-/* An empty name finds the session's default, which stays from then on. */
-int session_find_device(struct session *session, const char *name, struct device **device,
-			struct error *error);
-/* The same, but a default that is still open stays open. */
-int session_peek_device(struct session *session, const char *name, struct device **device,
-			struct error *error);
-/* Makes it the default, unless the session has one. */
-void session_propose_default(struct session *session, const struct device *device);
-bool session_names_device(const struct session *session);
-/* A session goes on knowing a device by the name that it had when the session first used it. */
-const char *session_device_name(struct session *session, const struct device *device);
-bool session_may_use(const struct session *session, const struct device *device);
-int session_check_device(const struct session *session, const struct device *device,
-			 struct error *error);
 
-void session_refuse(struct session *session, uint64_t id, Rbk__Error *error);
-void session_refuse_with(struct session *session, uint64_t id, const char *operation,
-			 const struct error *error);
+void session_send(struct session *session, const Rbk__Reply *reply);
 void session_send_event(struct session *session, Rbk__Event *event);
 /* `error` may be NULL. */
 void session_notify(struct session *session, Rbk__Event__Kind kind, uint64_t object,
 		    const struct error *error);
-
-call_handler handle_goodbye, handle_ping;

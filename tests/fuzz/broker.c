@@ -13,6 +13,7 @@
 #include "daemon/region/window.h"
 #include "daemon/requests/inspect/status.h"
 #include "daemon/restart/restore.h"
+#include "daemon/server/object-types.h"
 #include "daemon/service/reload.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
@@ -106,6 +107,7 @@ void broker_start(void)
 	loop_own_events = event_base_get_num_events(loop, EVENT_BASE_COUNT_ADDED);
 	require(workers_start() == 0);
 	status_start();
+	objects_start(object_types);
 	require(devices_open((const char *[]){ "local" }, 1, &error) == 0);
 	require(device_find("local", &device, &error) == 0);
 	device->direct = &direct_backend;

@@ -1,7 +1,7 @@
-#include "daemon/requests/inspect/diagnose.h"
-
+/* Saying why a peer on this host refused an access, which the wire protocol of RDMA does not. */
 #include "daemon/queue/qp.h"
 #include "daemon/region/region.h"
+#include "daemon/requests/handlers.h"
 #include "proto/access.h"
 
 /* Only in the same domain: what another domain holds is not the caller's to learn. */
@@ -40,7 +40,7 @@ static int check_registration(const struct registration *target, const Rbk__Chec
 	return 0;
 }
 
-int handle_check_access(struct call *call)
+static int handle_check_access(struct call *call)
 {
 	const Rbk__CheckAccess *request = call->request->check_access;
 	struct error *error = &call->error;
@@ -82,3 +82,5 @@ int handle_check_access(struct call *call)
 			 "the rkey is not that of any region or window that the peer has on %s",
 			 context->dev.device->name);
 }
+
+const struct handler check_access_handler = { .steps = { STEP(handle_check_access) } };

@@ -1,9 +1,9 @@
-#include "daemon/requests/inspect/listing.h"
-
+/* The requests that show what the daemon holds. */
 #include <string.h>
 
 #include "daemon/queue/qp-state.h"
 #include "daemon/region/region.h"
+#include "daemon/requests/handlers.h"
 #include "daemon/requests/inspect/rows.h"
 #include "daemon/tenant/audit.h"
 
@@ -89,7 +89,7 @@ static bool query_qps(struct walk walk, struct completion_counter *pending)
 	return any;
 }
 
-int handle_list(struct call *call)
+static int handle_list(struct call *call)
 {
 	const Rbk__List *request = call->request->list;
 	struct walk walk = {
@@ -123,3 +123,5 @@ int handle_list(struct call *call)
 	CALL_REPLY(call, -1, LISTING, listing, &listing);
 	return 0;
 }
+
+const struct handler list_handler = { .steps = { STEP(handle_list) } };

@@ -1,9 +1,11 @@
 #include "daemon/requests/inspect/status.h"
 
+#include "daemon/device/backend-wire.h"
 #include "daemon/device/memlock.h"
 #include "daemon/device/qp-rules.h"
 #include "daemon/memory/reserve.h"
 #include "daemon/record/store.h"
+#include "daemon/requests/handlers.h"
 #include "daemon/requests/inspect/rows.h"
 #include "daemon/requests/inspect/tables.h"
 #include "daemon/tenant/audit.h"
@@ -107,11 +109,11 @@ static int await_self_tests(struct call *call)
 	call->has_asked_devices = true;
 	list_for_each(struct device, device, &devices, link)
 		if (is_shown(session, device) && datapath_await(call, device))
-			return CALL_WAITING;
+			return STEP_REPEAT;
 	return 0;
 }
 
-int handle_get_status(struct call *call)
+static int handle_get_status(struct call *call)
 {
 	const struct session *session = call->session;
 	const uint64_t *usage = session->admin ? host_usage : session->domain->usage;
@@ -119,7 +121,7 @@ int handle_get_status(struct call *call)
 	Rbk__Status status = RBK__STATUS__INIT;
 
 	if (await_self_tests(call))
-		return CALL_WAITING;
+		return STEP_REPEAT;
 	if (page_open(&page) < 0)
 		return error_no_memory(&call->error);
 	status.version = PACKAGE_VERSION;
@@ -150,3 +152,5 @@ int handle_get_status(struct call *call)
 	CALL_REPLY(call, -1, STATUS, status, &status);
 	return 0;
 }
+
+const struct handler get_status_handler = { .steps = { STEP(handle_get_status) } };

@@ -5,5 +5,3 @@
 
 /* Starts the count of uptime. */
 void status_start(void);
-
-call_handler handle_get_status;

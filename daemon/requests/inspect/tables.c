@@ -1,5 +1,6 @@
 #include "daemon/requests/inspect/tables.h"
 
+#include "daemon/requests/handlers.h"
 #include "daemon/tenant/session-device.h"
 
 void gid_to_wire(const struct ibv_gid_entry *entry, Rbk__Gid *wire)
@@ -12,7 +13,7 @@ void gid_to_wire(const struct ibv_gid_entry *entry, Rbk__Gid *wire)
 	wire->interface = entry->ndev_ifindex;
 }
 
-int handle_query_gid(struct call *call)
+static int handle_query_gid(struct call *call)
 {
 	const Rbk__TableEntry *request = call->request->query_gid;
 	struct ibv_gid_entry entry;
@@ -27,7 +28,9 @@ int handle_query_gid(struct call *call)
 	return 0;
 }
 
-int handle_query_pkey(struct call *call)
+const struct handler query_gid_handler = { .steps = { STEP(handle_query_gid) } };
+
+static int handle_query_pkey(struct call *call)
 {
 	const Rbk__TableEntry *request = call->request->query_pkey;
 	Rbk__Pkey reply = RBK__PKEY__INIT;
@@ -41,3 +44,5 @@ int handle_query_pkey(struct call *call)
 	CALL_REPLY(call, -1, PKEY, pkey, &reply);
 	return 0;
 }
+
+const struct handler query_pkey_handler = { .steps = { STEP(handle_query_pkey) } };

@@ -4,5 +4,3 @@
 #include "daemon/tenant/call.h"
 
 void gid_to_wire(const struct ibv_gid_entry *entry, Rbk__Gid *wire);
-
-call_handler handle_query_gid, handle_query_pkey;

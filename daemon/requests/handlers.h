@@ -1,0 +1,57 @@
+/* Every request, by its field in the `body` of a Request. The handler of `x` is `x_handler`. */
+#pragma once
+
+#include "daemon/tenant/call.h"
+
+/* clang-format off */
+#define REQUESTS(X) \
+	X(HELLO, hello) \
+	X(GOODBYE, goodbye) \
+	X(PING, ping) \
+	X(CANCEL, cancel) \
+	X(OPEN_DEVICE, open_device) \
+	X(QUERY_GID, query_gid) \
+	X(QUERY_PKEY, query_pkey) \
+	X(CREATE_PD, create_pd) \
+	X(DESTROY_PD, destroy_pd) \
+	X(CREATE_REGION, create_region) \
+	X(OPEN_REGION, open_region) \
+	X(RELEASE_REGION, release_region) \
+	X(DELETE_REGION, delete_region) \
+	X(ALIAS_REGION, alias_region) \
+	X(GET_REGION_FD, get_region_fd) \
+	X(SHARE_REGION, share_region) \
+	X(CHECK_DESCRIPTOR, check_descriptor) \
+	X(FIND_FILE, find_file) \
+	X(MARK_FILE, mark_file) \
+	X(CREATE_WINDOW, create_window) \
+	X(REVOKE_WINDOW, revoke_window) \
+	X(ALLOC_MW, alloc_mw) \
+	X(DEALLOC_MW, dealloc_mw) \
+	X(CREATE_CQ, create_cq) \
+	X(DESTROY_CQ, destroy_cq) \
+	X(CREATE_QP, create_qp) \
+	X(DESTROY_QP, destroy_qp) \
+	X(QUERY_QP, query_qp) \
+	X(PAIR_QPS, pair_qps) \
+	X(GET_ENDPOINT, get_endpoint) \
+	X(CONNECT_ENDPOINT, connect_endpoint) \
+	X(MODIFY_QP, modify_qp) \
+	X(CHECK_ACCESS, check_access) \
+	X(LISTEN, listen) \
+	X(DESTROY_LISTENER, destroy_listener) \
+	X(CONNECT, connect) \
+	X(ACCEPT, accept) \
+	X(REJECT, reject) \
+	X(DISCONNECT, disconnect) \
+	X(FIND_ROUTE, find_route) \
+	X(GET_STATUS, get_status) \
+	X(LIST, list) \
+	X(WATCH, watch) \
+	X(REVOKE, revoke) \
+	X(KICK, kick) \
+	X(RELOAD, reload)
+/* clang-format on */
+
+#define DECLARE_HANDLER(BODY, name) extern const struct handler name##_handler;
+REQUESTS(DECLARE_HANDLER)

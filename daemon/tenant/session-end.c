@@ -1,0 +1,156 @@
+#include "daemon/tenant/session-end.h"
+
+#include "daemon/queue/listener.h"
+#include "daemon/queue/qp.h"
+#include "daemon/region/hold.h"
+#include "daemon/region/mw.h"
+#include "daemon/tenant/audit.h"
+#include "daemon/tenant/object.h"
+
+static void send_last_event(struct session *session, Rbk__Event__Kind kind, Rbk__Error *error)
+{
+	Rbk__Event event = RBK__EVENT__INIT;
+
+	event.kind = kind;
+	event.error = error;
+	session_send(session, &REPLY(EVENT, event, &event));
+}
+
+static void report_failure(struct session *session, int result)
+{
+	struct error error;
+	Rbk__Error wire;
+
+	list_for_each(struct call, call, &session->waiters, link)
+		call->pending.failure = result;
+	error_not_destroyed(&error, result);
+	error_to_wire(&error, "", &wire);
+	if (session->goodbye_id)
+		session_refuse(session, session->goodbye_id, "", &error);
+	else
+		send_last_event(session, RBK__EVENT__KIND__CLOSING, &wire);
+}
+
+static void finish(struct completion_counter *teardown)
+{
+	struct session *session = container_of(teardown, struct session, teardown);
+	Rbk__Empty done = RBK__EMPTY__INIT;
+	Rbk__Reply reply = REPLY(DONE, done, &done);
+	int failure = session->refused.result;
+	struct list waiters;
+
+	if (failure)
+		report_failure(session, failure);
+	/* The end of the stream could also mean that the daemon was killed halfway. */
+	else if (session->was_dismissed && session->is_resumable)
+		send_last_event(session, RBK__EVENT__KIND__ENDED, NULL);
+	if (session->domain && !session->admin)
+		audit(session, session->domain, "session-ended", session->id,
+		      session->goodbye_id ? "goodbye" : "without goodbye");
+	record_drop(&session->slot);
+	list_take_all(&waiters, &session->waiters);
+	charge_refund(&session->charge);
+	registry_remove(&sessions, session->id);
+	reply.id = session->goodbye_id;
+	if (reply.id && !failure)
+		session_send(session, &reply);
+	session->ops->free(session);
+	calls_resume(&waiters, NULL);
+}
+
+static void destroy_stage(struct session *session, enum end_stage stage,
+			  struct completion_counter *pending)
+{
+	/* Destroying one can take others off the list. */
+	for (struct object *object;
+	     (object = list_first(&session->objects[stage], struct object, link));)
+		object_destroy(object, pending);
+}
+
+static void end_devices(struct completion_counter *teardown)
+{
+	struct session *session = container_of(teardown, struct session, teardown);
+
+	*teardown = counter_start(finish);
+	list_for_each(struct session_device, device, &session->devices, link)
+		session_device_destroy(device, teardown);
+	counter_done(teardown);
+}
+
+static void end_pds(struct completion_counter *teardown)
+{
+	struct session *session = container_of(teardown, struct session, teardown);
+
+	*teardown = counter_start(end_devices);
+	list_for_each(struct session_pd, own, &session->pds, session_link) /* LEGACY */
+		session_pd_destroy(own, teardown);
+
+	destroy_stage(session, END_PDS, NULL);
+	counter_done(teardown);
+}
+
+static void end_memory(struct completion_counter *teardown)
+{
+	struct session *session = container_of(teardown, struct session, teardown);
+
+	*teardown = counter_start(end_pds);
+	list_for_each(struct hold, hold, &session->holds, session_link) /* LEGACY */
+		hold_let_go(hold, session->goodbye_id != 0, teardown);
+
+	destroy_stage(session, END_MEMORY, NULL);
+	counter_done(teardown);
+}
+
+static void end_access(struct completion_counter *unbinding)
+{
+	struct session *session = container_of(unbinding, struct session, unbinding);
+
+	session->teardown.finished = end_memory;
+	list_for_each(struct listener, listener, &session->listeners, link) /* LEGACY */
+		listener_destroy(listener, &session->teardown);
+	list_for_each(struct qp, qp, &session->qps, link) /* LEGACY */
+		qp_destroy(qp, &session->teardown);
+
+	destroy_stage(session, END_ACCESS, NULL);
+	counter_done(&session->teardown);
+}
+
+void session_end(struct session *session, const struct error *reason)
+{
+	if (session->ending)
+		return;
+	if (reason && reason->code == RBK_E_BAD_MESSAGE) {
+		Rbk__Error wire;
+
+		error_to_wire(reason, "", &wire);
+		audit_refusal(session, &wire);
+	}
+	if (reason)
+		session_notify(session, RBK__EVENT__KIND__CLOSING, session->id, reason);
+	session->was_dismissed = reason;
+	session->ending = true;
+	session_save(session);
+	list_for_each(struct call, call, &session->calls, session_link)
+		call_cancel(call);
+	list_remove(&session->watch_link);
+	session->ops->load_changed(session);
+	session->unbinding = counter_start(end_access);
+	list_for_each(struct mw, mw, &session->mws, link) /* LEGACY */
+		mw_destroy(mw, &session->unbinding);
+
+	destroy_stage(session, END_BINDINGS, &session->unbinding);
+	counter_done(&session->unbinding);
+}
+
+bool session_is_dead(struct session *session)
+{
+	return session->ending || session->ops->is_gone(session);
+}
+
+int session_end_and_wait(struct call *call, struct session *other, const struct error *reason)
+{
+	call_wait(call, &other->waiters);
+	call->awaits_session = true;
+	session_end(other, reason);
+	return STEP_REPEAT;
+}
