@@ -71,19 +71,6 @@ readme_example_matches() {
 		diff -u --label README.md --label client/examples/first.c - client/examples/first.c
 }
 
-# A folder of the daemon includes only from itself and from those before it here.
-daemon_layers=(base config device record broker inspect server service restart)
-
-includes_point_one_way() {
-	local i later
-	for ((i = 0; i < ${#daemon_layers[@]} - 1; i++)); do
-		later=$(IFS='|' && echo "${daemon_layers[*]:i+1}")
-		grep -rnE "^#include \"daemon/($later)/" "daemon/${daemon_layers[i]}" || true
-	done |
-		# The table of requests names the reload's handler, which must reach every layer.
-		(! grep -v '^daemon/server/dispatch.c:.*service/reload.h')
-}
-
 # lint [FILE...]
 lint() {
 	local sources=("$@") status=0
@@ -91,7 +78,8 @@ lint() {
 	if (($# == 0)); then
 		mapfile -t sources < <(all_sources)
 		check lint/readme_example readme_example_matches || status=1
-		check lint/layers includes_point_one_way || status=1
+		build plain
+		check lint/layout tests/layout/check "${builds:?}/plain" || status=1
 	fi
 	# Versions lay code out differently, and Debian 12 and 13 both have this one.
 	check_files clang-format 'c|kernel|header' clang-format-19 --dry-run -Werror || status=1
