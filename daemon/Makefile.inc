@@ -14,13 +14,13 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/base/worker.c daemon/base/worker.h \
 	daemon/config/accounts.c daemon/config/accounts.h \
 	daemon/config/config.c daemon/config/config.h \
+	daemon/config/errors.c daemon/config/errors.h \
 	daemon/config/file.c daemon/config/file.h \
+	daemon/config/keys.c \
 	daemon/config/lists.c \
-	daemon/config/mistakes.c daemon/config/mistakes.h \
-	daemon/config/outline.c daemon/config/outline.h \
-	daemon/config/policy.c daemon/config/policy.h \
 	daemon/config/policy-defaults.c \
-	daemon/config/section.c daemon/config/section.h \
+	daemon/config/policy.c daemon/config/policy.h \
+	daemon/config/sections.c daemon/config/sections.h \
 	daemon/config/syntax.c daemon/config/syntax.h \
 	daemon/config/values.c daemon/config/values.h \
 	daemon/device/adapter.c daemon/device/adapter.h \
@@ -165,12 +165,12 @@ daemon/record/state.pb-c.c: daemon/record/state.proto
 daemon/record/state.pb-c.h: daemon/record/state.pb-c.c
 	@test -f $@ || { rm -f daemon/record/state.pb-c.c; $(MAKE) daemon/record/state.pb-c.c; }
 
-daemon_cppflags = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) $(INIH_CFLAGS) \
+daemon_cppflags = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) \
 	-DSYSCONFDIR='"$(sysconfdir)"'
 daemon_libdaemon_la_CPPFLAGS = $(daemon_cppflags)
 # Callbacks get arguments that they have no use for.
 daemon_libdaemon_la_CFLAGS = $(AM_CFLAGS) -Wno-unused-parameter
-daemon_libdaemon_la_LIBADD = $(VERBS_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS) $(INIH_LIBS)
+daemon_libdaemon_la_LIBADD = $(VERBS_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS)
 
 sbin_PROGRAMS += daemon/rdmabrokerd
 daemon_rdmabrokerd_SOURCES = daemon/main.c

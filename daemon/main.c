@@ -63,18 +63,18 @@ static int watch_signals(void)
 	return 0;
 }
 
-static void print_mistake(void *unused, const char *mistake)
+static void print_error(void *unused, const char *message)
 {
 	char line[1024];
 
-	fprintf(stderr, "%s\n", text_escape(line, sizeof(line), mistake));
+	fprintf(stderr, "%s\n", text_escape(line, sizeof(line), message));
 }
 
 static int check_config(struct config_source source)
 {
 	char path[1024];
 
-	source.report = print_mistake;
+	source.report = print_error;
 
 	struct config *config = config_load(&source);
 	if (!config)
@@ -95,7 +95,7 @@ static struct config *closed_config(void)
 	if (!config)
 		return NULL;
 	policy_built_in(&config->host, &config->defaults);
-	config->is_stopgap = true;
+	config->is_deny_all = true;
 	config->defaults = (struct policy){ .datapath = RBK_DATAPATH_RELAY };
 	log_error("keeping what exists, and granting nothing new until the configuration is mended "
 		  "and reloaded");

@@ -16,7 +16,7 @@ static const char usage[] =
 	"  --runtime-dir DIR   where to make the sockets (default: " WIRE_DEFAULT_DIR ")\n"
 	"  --datapath PATH     auto, direct or relay (default: auto)\n"
 	"  --config FILE       read the policy from FILE (default: " DEFAULT_CONFIG ")\n"
-	"  --check-config      report the mistakes in that file, and exit\n"
+	"  --check-config      report the errors in that file, and exit\n"
 	"  --wait-for-devices  start even if a device is missing, and serve it when it comes\n"
 	"  --help              print this\n"
 	"  --version           print the version\n";

@@ -11,14 +11,6 @@
 /* A group's record holds all of its members. */
 #define RECORD_SIZE_MAX (16 * MIB)
 
-static const struct {
-	const char *word;
-	const char *file;
-} kinds[] = {
-	[ACCOUNT_USER] = { "user", "/etc/passwd" },
-	[ACCOUNT_GROUP] = { "group", "/etc/group" },
-};
-
 /* 0 or an errno. */
 static int look_up(enum account_kind kind, const char *name, id_t *id, size_t size)
 {
@@ -48,7 +40,7 @@ int account_look_up(enum account_kind kind, const char *name, id_t *id)
 	return -result;
 }
 
-bool account_find(enum account_kind kind, const char *name, id_t *id, struct mistakes *mistakes,
+bool account_find(enum account_kind kind, const char *name, id_t *id, struct config_errors *errors,
 		  unsigned int line)
 {
 	if (*name && !name[strspn(name, "0123456789")]) {
@@ -60,48 +52,32 @@ bool account_find(enum account_kind kind, const char *name, id_t *id, struct mis
 
 	int result = -account_look_up(kind, name, id);
 	if (is_shortage(result))
-		mistake(mistakes, line, "cannot look up \"%.80s\": %s; try again", name,
-			strerror(result));
+		config_error(errors, line, "cannot look up \"%.80s\": %s; try again", name,
+			     strerror(result));
 	return result == 0;
 }
 
-/* Only local accounts: a directory service may have too many to list. */
-static void offer_local_names(enum account_kind kind, struct guess *guess)
+bool account_require(enum account_kind kind, const char *name, id_t *id,
+		     struct config_errors *errors, unsigned int line)
 {
-	CLEANUP(free_pointer) char *line = NULL;
-	FILE *file = fopen(kinds[kind].file, "re");
-	size_t size = 0;
-
-	if (!file)
-		return;
-	while (getline(&line, &size, file) > 0) {
-		line[strcspn(line, ":\n")] = '\0';
-		guess_offer(guess, line);
-	}
-	fclose(file);
-}
-
-bool account_require(enum account_kind kind, const char *name, id_t *id, struct mistakes *mistakes,
-		     unsigned int line)
-{
-	struct guess guess = { .typed = name };
-	size_t earlier = mistakes->count;
+	size_t earlier = errors->count;
 	id_t group;
 
-	if (mistakes->count > MISTAKES_MAX)
+	if (errors->count > CONFIG_ERRORS_MAX)
 		return false;
-	if (account_find(kind, name, id, mistakes, line))
+	if (account_find(kind, name, id, errors, line))
 		return true;
-	if (mistakes->count > earlier)
+	if (errors->count > earlier)
 		return false;
 	if (kind == ACCOUNT_USER &&
-	    account_find(ACCOUNT_GROUP, name + (*name == '@'), &group, mistakes, line))
-		return mistake(mistakes, line,
-			       "\"%.80s\" is a group, not a user; list it under groups in a domain",
-			       name);
-	offer_local_names(kind, &guess);
-	return mistake(mistakes, line, "there is no %s \"%.80s\"; %s", kinds[kind].word, name,
-		       guess_advice(&guess, "create it first, or give its number"));
+	    account_find(ACCOUNT_GROUP, name + (*name == '@'), &group, errors, line))
+		return config_error(
+			errors, line,
+			"\"%.80s\" is a group, not a user; list it under groups in a domain", name);
+	return config_error(errors, line,
+			    "there is no %s \"%.80s\"; check its spelling and letter case, create "
+			    "it, or give its number",
+			    kind == ACCOUNT_USER ? "user" : "group", name);
 }
 
 int account_user_name(uid_t uid, char name[RBK_NAME_MAX + 1])

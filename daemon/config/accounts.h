@@ -1,7 +1,7 @@
 /* Users and groups, by name or number. These calls can block. */
 #pragma once
 
-#include "daemon/config/mistakes.h"
+#include "daemon/config/errors.h"
 
 enum account_kind {
 	ACCOUNT_USER,
@@ -10,12 +10,12 @@ enum account_kind {
 
 /* By name only. Returns a negative errno, which is -ENOENT for an unknown name. */
 int account_look_up(enum account_kind kind, const char *name, id_t *id);
-/* A number needs no account. A look-up that lacked memory or fds is reported as a mistake. */
-bool account_find(enum account_kind kind, const char *name, id_t *id, struct mistakes *mistakes,
+/* A number needs no account. A look-up that lacked memory or fds is reported as an error. */
+bool account_find(enum account_kind kind, const char *name, id_t *id, struct config_errors *errors,
 		  unsigned int line);
 /* The same, and it reports a name that is unknown. */
-bool account_require(enum account_kind kind, const char *name, id_t *id, struct mistakes *mistakes,
-		     unsigned int line);
+bool account_require(enum account_kind kind, const char *name, id_t *id,
+		     struct config_errors *errors, unsigned int line);
 /* The name of the user's own domain: the account's, or else the number. It fails only for lack of
  * memory or fds. */
 int account_user_name(uid_t uid, char name[RBK_NAME_MAX + 1]);

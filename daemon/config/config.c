@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "daemon/config/file.h"
-#include "daemon/config/outline.h"
+#include "daemon/config/sections.h"
 #include "proto/wire.h"
 
 /* The daemon itself admits only the members; with none, the mode is all that guards the socket. */
@@ -15,7 +15,7 @@
 #define MODE_WITHOUT_MEMBERS 0600
 
 static void fit_machine(struct policy *host, const struct policy *machine,
-			const struct outline *outline)
+			const struct sections *sections)
 {
 	static const struct {
 		enum resource resource;
@@ -32,15 +32,15 @@ static void fit_machine(struct policy *host, const struct policy *machine,
 		if (*limit == UNLIMITED)
 			*limit = machine->limit[resource];
 		if (*limit > machine->limit[resource])
-			mistake(outline->mistakes, outline->broker.key_lines[resource],
-				"%s is %" PRIu64 ", and this machine allows %" PRIu64
-				"; lower it, or raise %s",
-				resource_kinds[resource].key, *limit, machine->limit[resource],
-				bounds[i].setting);
+			config_error(sections->errors, sections->broker.key_lines[resource],
+				     "%s is %" PRIu64 ", and this machine allows %" PRIu64
+				     "; lower it, or raise %s",
+				     resource_kinds[resource].key, *limit, machine->limit[resource],
+				     bounds[i].setting);
 	}
 }
 
-static void settle_host_and_defaults(struct config *config, const struct outline *outline,
+static void settle_host_and_defaults(struct config *config, const struct sections *sections,
 				     enum rbk_datapath datapath)
 {
 	struct policy machine;
@@ -48,14 +48,14 @@ static void settle_host_and_defaults(struct config *config, const struct outline
 	int result = policy_built_in(&machine, &built_in);
 
 	if (result < 0)
-		mistake(outline->mistakes, 0, "cannot read the machine's limits: %s; try again",
-			strerror(-result));
-	config->host = section_policy(&outline->broker, &machine);
-	fit_machine(&config->host, &machine, outline);
+		config_error(sections->errors, 0, "cannot read the machine's limits: %s; try again",
+			     strerror(-result));
+	config->host = section_policy(&sections->broker, &machine);
+	fit_machine(&config->host, &machine, sections);
 	for (int resource = 0; resource < RESOURCE_COUNT; resource++)
 		built_in.limit[resource] =
 			MIN(built_in.limit[resource], config->host.limit[resource]);
-	config->defaults = section_policy(&outline->defaults, &built_in);
+	config->defaults = section_policy(&sections->defaults, &built_in);
 	if (datapath != RBK_DATAPATH_AUTO)
 		config->defaults.datapath = datapath;
 }
@@ -90,40 +90,36 @@ static bool is_daemons_own(const char *socket, const char *runtime_dir)
 	return is_same_directory(dir, runtime_dir);
 }
 
-static void check_domain(const struct outline *outline, size_t index)
+static void check_domain(const struct sections *sections, size_t index)
 {
-	const struct section *section = outline->named[index];
+	const struct section *section = &sections->named[index];
 	const char *socket = section->settings.socket;
 
-	if (is_daemons_own(socket, outline->mistakes->source->runtime_dir))
-		mistake(outline->mistakes, section->key_lines[KEY_SOCKET],
+	if (is_daemons_own(socket, sections->errors->source->runtime_dir))
+		config_error(
+			sections->errors, section->key_lines[KEY_SOCKET],
 			"%s is the daemon's own socket; put the domain's in a directory of its own",
 			socket);
 	for (size_t i = 0; *socket && i < index; i++)
-		if (strcmp(outline->named[i]->settings.socket, socket) == 0) {
-			mistake(outline->mistakes, section->key_lines[KEY_SOCKET],
+		if (strcmp(sections->named[i].settings.socket, socket) == 0) {
+			config_error(
+				sections->errors, section->key_lines[KEY_SOCKET],
 				"%s is also the socket of domain %s, on line %u; give each its own",
-				socket, outline->named[i]->name,
-				outline->named[i]->key_lines[KEY_SOCKET]);
+				socket, sections->named[i].name,
+				sections->named[i].key_lines[KEY_SOCKET]);
 			break;
 		}
 	if (*socket || section->has_bad_key)
 		return;
 	if (!has_members(&section->settings))
-		mistake(outline->mistakes, section->line,
-			"nobody can enter domain %s; give it users, groups or a socket",
-			section->name);
+		config_error(sections->errors, section->line,
+			     "nobody can enter domain %s; give it users, groups or a socket",
+			     section->name);
 	else if (section->key_lines[KEY_SOCKET_MODE])
-		mistake(outline->mistakes, section->key_lines[KEY_SOCKET_MODE],
+		config_error(
+			sections->errors, section->key_lines[KEY_SOCKET_MODE],
 			"domain %s has a socket-mode but no socket; add one, or remove this line",
 			section->name);
-}
-
-static id_t *copy_ids(const struct members *members)
-{
-	id_t *ids = calloc(members->count + 1, sizeof(*ids));
-
-	return ids ? memcpy(ids, members->ids, members->count * sizeof(*ids)) : NULL;
 }
 
 static bool add_domain(struct config *config, const struct section *section)
@@ -133,17 +129,17 @@ static bool add_domain(struct config *config, const struct section *section)
 
 	*domain = (struct config_domain){
 		.policy = section_policy(section, &config->defaults),
-		.users = copy_ids(&settings->users),
 		.user_count = settings->users.count,
-		.groups = copy_ids(&settings->groups),
 		.group_count = settings->groups.count,
 		.socket = *settings->socket ? strdup(settings->socket) : NULL,
 		.socket_mode = has_members(settings) ? MODE_WITH_MEMBERS : MODE_WITHOUT_MEMBERS,
 	};
+	memcpy(domain->users, settings->users.ids, sizeof(domain->users));
+	memcpy(domain->groups, settings->groups.ids, sizeof(domain->groups));
 	copy_string(domain->name, sizeof(domain->name), section->name);
 	if (section->key_lines[KEY_SOCKET_MODE])
 		domain->socket_mode = settings->socket_mode;
-	return domain->users && domain->groups && (domain->socket || !*settings->socket);
+	return domain->socket || !*settings->socket;
 }
 
 static void add_user(struct config *config, const struct section *section)
@@ -156,19 +152,19 @@ static void add_user(struct config *config, const struct section *section)
 }
 
 /* False if memory ran out. */
-static bool add_named(struct config *config, const struct outline *outline)
+static bool add_named(struct config *config, const struct sections *sections)
 {
-	config->users = calloc(outline->named_count + 1, sizeof(*config->users));
-	config->domains = calloc(outline->named_count + 1, sizeof(*config->domains));
+	config->users = calloc(sections->named_count + 1, sizeof(*config->users));
+	config->domains = calloc(sections->named_count + 1, sizeof(*config->domains));
 	if (!config->users || !config->domains)
 		return false;
-	for (size_t i = 0; i < outline->named_count; i++) {
-		if (outline->named[i]->kind == SECTION_USER) {
-			add_user(config, outline->named[i]);
+	for (size_t i = 0; i < sections->named_count; i++) {
+		if (sections->named[i].kind == SECTION_USER) {
+			add_user(config, &sections->named[i]);
 			continue;
 		}
-		check_domain(outline, i);
-		if (!add_domain(config, outline->named[i]))
+		check_domain(sections, i);
+		if (!add_domain(config, &sections->named[i]))
 			return false;
 	}
 	return true;
@@ -176,19 +172,19 @@ static bool add_named(struct config *config, const struct outline *outline)
 
 struct config *config_load(const struct config_source *source)
 {
-	struct mistakes mistakes = { .source = source };
-	CLEANUP(free_pointer) char *text = config_file_read(&mistakes);
-	struct outline *outline = text ? outline_read(text, &mistakes) : NULL;
-	struct config *config = outline ? calloc(1, sizeof(*config)) : NULL;
+	struct config_errors errors = { .source = source };
+	CLEANUP(free_pointer) char *text = config_file_read(&errors);
+	CLEANUP(free_pointer)
+	struct sections *sections = text ? sections_read(text, &errors) : NULL;
+	struct config *config = sections ? calloc(1, sizeof(*config)) : NULL;
 
 	if (config)
-		settle_host_and_defaults(config, outline, source->datapath);
-	if (outline && (!config || !add_named(config, outline)))
-		mistake(&mistakes, 0, "out of memory");
-	outline_free(outline);
-	if (!mistakes.count)
+		settle_host_and_defaults(config, sections, source->datapath);
+	if (text && (!config || !add_named(config, sections)))
+		config_error(&errors, 0, "out of memory");
+	if (!errors.count)
 		return config;
-	mistakes_report(&mistakes);
+	config_errors_report(&errors);
 	config_free(config);
 	return NULL;
 }
@@ -197,11 +193,8 @@ void config_free(struct config *config)
 {
 	if (!config)
 		return;
-	for (size_t i = 0; i < config->domain_count; i++) {
-		free(config->domains[i].users);
-		free(config->domains[i].groups);
+	for (size_t i = 0; i < config->domain_count; i++)
 		free(config->domains[i].socket);
-	}
 	free(config->domains);
 	free(config->users);
 	free(config);

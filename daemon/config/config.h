@@ -5,6 +5,8 @@
 
 #include "daemon/config/policy.h"
 
+#define MEMBERS_MAX 256
+
 struct config_user {
 	uid_t uid;
 	char name[RBK_NAME_MAX + 1];
@@ -14,9 +16,9 @@ struct config_user {
 struct config_domain {
 	char name[RBK_NAME_MAX + 1];
 	struct policy policy;
-	uid_t *users;
+	uid_t users[MEMBERS_MAX];
 	size_t user_count;
-	gid_t *groups;
+	gid_t groups[MEMBERS_MAX];
 	size_t group_count;
 	char *socket; /* an absolute path, or NULL */
 	mode_t socket_mode;
@@ -31,7 +33,7 @@ struct config {
 	size_t user_count;
 	struct config_domain *domains; /* in the order of the file */
 	size_t domain_count;
-	bool is_stopgap; /* in place of a file that has a mistake */
+	bool is_deny_all; /* in place of a file that has an error */
 };
 
 struct config_source {
@@ -40,12 +42,12 @@ struct config_source {
 	const char *runtime_dir; /* where the daemon's own sockets are, or NULL */
 	/* Unless it is auto, it replaces the data path of [default]. */
 	enum rbk_datapath datapath;
-	/* Gets each mistake as one line: "FILE:LINE: what is wrong; what to do". */
-	void (*report)(void *argument, const char *mistake);
+	/* Gets each error as one line: "FILE:LINE: what is wrong; what to do". */
+	void (*report)(void *argument, const char *message);
 	void *argument;
 };
 
-/* NULL after it has reported every mistake. It can block, and is safe on a worker. */
+/* NULL after it has reported every error. It can block, and is safe on a worker. */
 struct config *config_load(const struct config_source *source);
 /* NULL is allowed. */
 void config_free(struct config *config);

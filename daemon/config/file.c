@@ -1,20 +1,27 @@
 #include "daemon/config/file.h"
 
 #include <fcntl.h>
+#include <iconv.h>
 #include <string.h>
 
 #include "proto/text.h"
 
-/* No replacement is longer than what it replaces. */
-static const struct {
+/* Stored files may have any of these. No replacement is longer than what it replaces. */
+static const struct spelling {
 	const char *saved;
 	const char *plain;
 } spellings[] = {
-	{ "\r\r\n", "\n" }, { "\r\n", "\n" },	{ "\r", "\n" },	    { "\t", " " },
-	{ "\f", " " },	    { "\x1a", "" },	{ "\ufeff", "" },   { "\u200b", "" },
-	{ "\u00a0", " " },  { "\u2007", " " },	{ "\u2009", " " },  { "\u202f", " " },
-	{ "\u3000", " " },  { "\u201c", "\"" }, { "\u201d", "\"" }, { "\u201e", "\"" },
-	{ "\u2018", "'" },  { "\u2019", "'" },	{ "\u2011", "-" },  { "\u2013", "-" },
+	{ "\r\r\n", "\n" }, { "\r\n", "\n" },
+	{ "\r", "\n" },	    { "\t", " " },
+	{ "\f", " " },	    { "\x1a", "" },
+	{ "\ufeff", "" },   { "\u200b", "" },
+	{ "\u00a0", " " },  { "\u2007", " " },
+	{ "\u2009", " " },  { "\u202f", " " },
+	{ "\u3000", " " },  { "\u201c", "\"" },
+	{ "\u201d", "\"" }, { "\u201e", "\"" },
+	{ "\u2018", "'" },  { "\u2019", "'" },
+	{ "\u2011", "-" },  { "\u2013", "-" },
+	{ "\v", " " },	    { 0 },
 };
 
 /* Reads one byte more than the limit, if there is one. */
@@ -39,63 +46,19 @@ static ssize_t read_bytes(const char *path, char *bytes)
 	return (ssize_t)length;
 }
 
-static char *put_utf8(char *to, uint32_t point)
-{
-	static const uint8_t leads[] = { 0, 0xc0, 0xe0, 0xf0 };
-	int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-
-	*to++ = (char)(leads[more] | point >> (6 * more));
-	while (more--)
-		*to++ = (char)(0x80 | (point >> (6 * more) & 0x3f));
-	return to;
-}
-
-static uint32_t utf16_unit(const uint8_t *bytes, bool big_endian)
-{
-	return (uint32_t)bytes[!big_endian] << 8 | bytes[big_endian];
-}
-
-/* iconv() would need modules that small images leave out. */
-static size_t from_utf16(char *text, const uint8_t *bytes, size_t length)
-{
-	bool big_endian = bytes[0] == 0xfe;
-	char *to = text;
-
-	for (size_t i = 2; i + 1 < length; i += 2) {
-		uint32_t point = utf16_unit(bytes + i, big_endian);
-		uint32_t next = i + 3 < length ? utf16_unit(bytes + i + 2, big_endian) : 0;
-
-		if ((point & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
-			point = 0x10000 + ((point & 0x3ff) << 10 | (next & 0x3ff));
-			i += 2;
-		}
-		to = put_utf8(to, point);
-	}
-	return (size_t)(to - text);
-}
-
-static size_t find_spelling(const char *text)
-{
-	size_t i = 0;
-
-	if (*text >= ' ' && *text <= '~')
-		return ARRAY_SIZE(spellings);
-	while (i < ARRAY_SIZE(spellings) &&
-	       strncmp(text, spellings[i].saved, strlen(spellings[i].saved)) != 0)
-		i++;
-	return i;
-}
-
 static void make_plain(char *text)
 {
 	char *to = text;
 
 	for (const char *from = text; *from;) {
-		size_t i = find_spelling(from);
+		const struct spelling *each = spellings;
 
-		if (i < ARRAY_SIZE(spellings)) {
-			from += strlen(spellings[i].saved);
-			to = mempcpy(to, spellings[i].plain, strlen(spellings[i].plain));
+		while (each->saved && (*from != *each->saved ||
+				       strncmp(from, each->saved, strlen(each->saved)) != 0))
+			each++;
+		if (each->saved) {
+			from += strlen(each->saved);
+			to = mempcpy(to, each->plain, strlen(each->plain));
 		} else if (*from == '\xa0' && (to == text || !(to[-1] & 0x80))) {
 			/* Latin-1's non-breaking space: in UTF-8 this byte never follows ASCII. */
 			from++;
@@ -107,49 +70,62 @@ static void make_plain(char *text)
 	*to = '\0';
 }
 
-static char *decode(struct mistakes *mistakes, const char *bytes, size_t length)
+/* `text` has room for twice the length. Gives the text's length, or -1 and errno. */
+static ssize_t to_utf8(char *text, char *bytes, size_t length)
 {
-	bool is_utf16 = length >= 2 && length % 2 == 0 &&
-			(memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
-	char *text = calloc(2 * length + 1, 1);
-	unsigned int line = 1;
+	size_t room = 2 * length;
+	char *end = text;
 
-	if (!text) {
-		mistake(mistakes, 0, "out of memory");
-		return NULL;
-	}
-	if (is_utf16)
-		length = from_utf16(text, (const uint8_t *)bytes, length);
-	else
-		memcpy(text, bytes, length);
+	if (length < 2 || (memcmp(bytes, "\xff\xfe", 2) != 0 && memcmp(bytes, "\xfe\xff", 2) != 0))
+		return (char *)mempcpy(text, bytes, length) - text;
 
-	bool has_zero = strlen(text) < length;
-	make_plain(text);
-	if (!has_zero)
-		return text;
-	for (const char *at = text; *at; at++)
-		line += *at == '\n';
-	mistake(mistakes, line,
-		"there is a zero byte, so this is not text, or is UTF-16 with no byte order mark; "
-		"save the file as UTF-8");
-	free(text);
-	return NULL;
+	iconv_t utf16 = iconv_open("UTF-8", "UTF-16");
+	if ((intptr_t)utf16 == -1)
+		return -1;
+
+	size_t result = iconv(utf16, &bytes, &length, &end, &room);
+	iconv_close(utf16);
+	return result == SIZE_MAX ? -1 : end - text;
 }
 
-char *config_file_read(struct mistakes *mistakes)
+static bool decode(char *text, char *bytes, size_t size, struct config_errors *errors)
+{
+	ssize_t length = to_utf8(text, bytes, size);
+	bool has_zero = (ssize_t)strlen(text) < length;
+	unsigned int line = 1;
+
+	if (length < 0)
+		return config_error(errors, 0,
+				    "cannot read it as UTF-16: %s; save the file as UTF-8",
+				    strerror(errno));
+	make_plain(text);
+	if (!has_zero)
+		return true;
+	for (const char *at = text; *at; at++)
+		line += *at == '\n';
+	return config_error(
+		errors, line,
+		"there is a zero byte, so this is not text, or is UTF-16 with no byte order mark; "
+		"save the file as UTF-8");
+}
+
+char *config_file_read(struct config_errors *errors)
 {
 	CLEANUP(free_pointer) char *bytes = malloc(CONFIG_SIZE_MAX + 1);
-	ssize_t length = bytes ? read_bytes(mistakes->source->path, bytes) : -1;
+	ssize_t length = bytes ? read_bytes(errors->source->path, bytes) : -1;
+	char *text = NULL;
 
-	if (length < 0 && errno == ENOENT && mistakes->source->optional)
-		return decode(mistakes, "", 0);
-	if (length < 0)
-		mistake(mistakes, 0, "cannot read it: %s; check the path and its permissions",
-			strerror(errno));
+	if (length < 0 && errno == ENOENT && errors->source->optional)
+		length = 0;
+	if (length < 0 || !(text = calloc(2 * (size_t)length + 1, 1)))
+		config_error(errors, 0, "cannot read it: %s; check the path and its permissions",
+			     strerror(errno));
 	else if ((size_t)length > CONFIG_SIZE_MAX)
-		mistake(mistakes, 0, "it is larger than the limit of %s; is this the right file?",
-			size_format(CONFIG_SIZE_MAX).text);
-	else
-		return decode(mistakes, bytes, (size_t)length);
+		config_error(errors, 0,
+			     "it is larger than the limit of %s; is this the right file?",
+			     size_format(CONFIG_SIZE_MAX).text);
+	else if (decode(text, bytes, (size_t)length, errors))
+		return text;
+	free(text);
 	return NULL;
 }

@@ -1,9 +1,9 @@
 /* Undoes the ways in which editors save text. */
 #pragma once
 
-#include "daemon/config/mistakes.h"
+#include "daemon/config/errors.h"
 
 #define CONFIG_SIZE_MAX MIB
 
-/* The source's text in UTF-8, with plain line ends, spaces and quotes. NULL after a mistake. */
-char *config_file_read(struct mistakes *mistakes);
+/* The source's text in UTF-8, with plain line ends, spaces and quotes. NULL after an error. */
+char *config_file_read(struct config_errors *errors);

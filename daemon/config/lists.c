@@ -11,8 +11,6 @@
 #define SEPARATORS ", "
 #define DEVICE_NAME_MARKS "_-.:"
 
-typedef bool item_reader(const struct value *value, char *item, struct settings *settings);
-
 /* NULL at the end. An item keeps its quotes. */
 static char *next_item(char **rest, const char *separators)
 {
@@ -30,28 +28,10 @@ static bool check_marks(const struct value *value)
 
 	if (!mark)
 		return true;
-	return value_mistake(value,
-			     "the \"%c\" could begin a comment or separate items; put a space "
-			     "before a comment, and commas between items",
-			     mark);
-}
-
-/* For items that hold no spaces, so that quotes add nothing. It goes on after a bad item. */
-static bool read_items(const struct value *value, const char *separators, item_reader *read_item,
-		       struct settings *settings)
-{
-	char *rest = value->text;
-	bool good = true;
-	bool empty = true;
-
-	if (!check_marks(value))
-		return false;
-	for (char *at = rest; (at = strpbrk(at, QUOTES));)
-		*at = ' ';
-	for (char *item; (item = next_item(&rest, separators)); empty = false)
-		good &= read_item(value, item, settings);
-	return empty ? value_mistake(value, "the list is empty; fill it, or remove the line")
-		     : good;
+	return value_error(value,
+			   "the \"%c\" could begin a comment or separate items; put a space "
+			   "before a comment, and commas between items",
+			   mark);
 }
 
 static bool is_word(const char *text, const char *word)
@@ -68,75 +48,85 @@ static bool means_all(const char *text)
 	return is_word(text, "all") || is_word(text, "any") || is_word(text, "*");
 }
 
-static bool check_not_keyword(const struct value *value, const char *item)
+/* For items that hold no spaces, so that quotes add nothing. It goes on after a bad item. */
+static bool read_items(const struct value *value, const char *separators,
+		       bool (*read_item)(const struct value *value, char *item))
 {
-	if (!means_all(item) && !is_word(item, "none"))
+	char *rest = value->text;
+	bool good = true;
+	bool empty = true;
+
+	if (is_word(rest, "none"))
 		return true;
-	return value_mistake(value, "\"%s\" cannot be part of a list; give one or the other", item);
+	if (!check_marks(value))
+		return false;
+	for (char *at = rest; (at = strpbrk(at, QUOTES));)
+		*at = ' ';
+	for (char *item; (item = next_item(&rest, separators)); empty = false)
+		if (means_all(item) || is_word(item, "none"))
+			good = value_error(value,
+					   "\"%s\" cannot be part of a list; give one or the other",
+					   item);
+		else
+			good &= read_item(value, item);
+	return empty ? value_error(value, "the list is empty; fill it, or remove the line") : good;
 }
 
-static bool read_flag(const struct value *value, char *item, struct settings *settings)
+static bool read_flag(const struct value *value, char *item)
 {
-	struct guess guess = { .typed = item };
+	struct advice advice = { .text = "use local-write, remote-write, remote-read, "
+					 "remote-atomic, mw-bind, all or none" };
 	struct error error;
 	uint32_t flag;
 
-	if (!check_not_keyword(value, item))
-		return false;
 	if (access_parse(item, &flag, &error) == 0) {
-		settings->policy.allow_access |= flag;
+		value->policy->allow_access |= flag;
 		return true;
 	}
 	for (const struct access_flag *known = access_flags; known->bit; known++)
-		guess_offer(&guess, known->name);
-	return value_mistake(value, "\"%.80s\" is not an access flag; %s", item,
-			     guess_advice(&guess, "use local-write, remote-write, remote-read, "
-						  "remote-atomic, mw-bind, all or none"));
+		advice_consider(&advice, item, known->name);
+	return value_error(value, "\"%.80s\" is not an access flag; %s", item, advice.text);
 }
 
-bool value_access(const struct value *value, struct settings *settings)
+bool value_access(const struct value *value)
 {
 	if (!means_all(value->text))
-		return is_word(value->text, "none") ||
-		       read_items(value, SEPARATORS "|+", read_flag, settings);
-	settings->policy.allow_access = ACCESS_RIGHTS | ACCESS_MODES;
+		return read_items(value, SEPARATORS "|+", read_flag);
+	value->policy->allow_access = ACCESS_RIGHTS | ACCESS_MODES;
 	return true;
 }
 
-static bool read_device(const struct value *value, char *item, struct settings *settings)
+static bool read_device(const struct value *value, char *item)
 {
-	struct policy *policy = &settings->policy;
+	struct policy *policy = value->policy;
 	size_t length = 0;
 
-	if (!check_not_keyword(value, item))
-		return false;
 	while (isalnum((unsigned char)item[length]) ||
 	       (item[length] && strchr(DEVICE_NAME_MARKS, item[length])))
 		length++;
 	if (item[length] || length >= RBK_DEVICE_NAME_SIZE)
-		return value_mistake(value,
-				     "\"%.80s\" is not a device's name; write one like mlx5_0, "
-				     "mlx5_0:2 or local",
-				     item);
+		return value_error(value,
+				   "\"%.80s\" is not a device's name; write one like mlx5_0, "
+				   "mlx5_0:2 or local",
+				   item);
 	/* The first port goes by the device's own name. */
 	if (length > 2 && strcmp(item + length - 2, ":1") == 0)
 		item[length - 2] = '\0';
 	if (policy->device_count && policy_allows_device(policy, item))
 		return true;
 	if (policy->device_count == POLICY_DEVICES_MAX)
-		return value_mistake(value,
-				     "%s is past the limit of %d devices; list fewer, or all", item,
-				     POLICY_DEVICES_MAX);
+		return value_error(value, "%s is past the limit of %d devices; list fewer, or all",
+				   item, POLICY_DEVICES_MAX);
 	copy_string(policy->devices[policy->device_count++], RBK_DEVICE_NAME_SIZE, item);
 	return true;
 }
 
-bool value_devices(const struct value *value, struct settings *settings)
+bool value_devices(const struct value *value)
 {
 	if (is_word(value->text, "none"))
-		return value_mistake(value, "it takes names or all; to keep clients out, set "
-					    "max-sessions = 0");
-	return means_all(value->text) || read_items(value, SEPARATORS, read_device, settings);
+		return value_error(value, "it takes names or all; to keep clients out, set "
+					  "max-sessions = 0");
+	return means_all(value->text) || read_items(value, SEPARATORS, read_device);
 }
 
 /* 0 if there is none. */
@@ -147,30 +137,28 @@ static uint16_t take_port(char **text)
 	return port <= UINT16_MAX ? (uint16_t)port : 0;
 }
 
-static bool read_ports(const struct value *value, char *item, struct settings *settings)
+static bool read_ports(const struct value *value, char *item)
 {
-	struct policy *policy = &settings->policy;
+	struct policy *policy = value->policy;
 	struct port_range range;
 	char *rest = item;
 
-	if (!check_not_keyword(value, item))
-		return false;
 	range.first = range.last = take_port(&rest);
 	if (*rest == '-') {
 		rest++;
 		range.last = take_port(&rest);
 	}
 	if (*rest || !range.first || !range.last)
-		return value_mistake(value,
-				     "\"%.80s\" is not a port from 1 to 65535 or a range; write "
-				     "one like 7471 or 7000-7999, or any, or none",
-				     item);
+		return value_error(value,
+				   "\"%.80s\" is not a port from 1 to 65535 or a range; write "
+				   "one like 7471 or 7000-7999, or any, or none",
+				   item);
 	if (range.first > range.last)
-		return value_mistake(value, "the range %.80s runs backwards; did you mean %u-%u?",
-				     item, range.last, range.first);
+		return value_error(value, "the range %.80s runs backwards; did you mean %u-%u?",
+				   item, range.last, range.first);
 	if (policy->listen_port_count == POLICY_PORT_RANGES_MAX)
-		return value_mistake(value, "%.80s is past the limit of %d ranges; join some", item,
-				     POLICY_PORT_RANGES_MAX);
+		return value_error(value, "%.80s is past the limit of %d ranges; join some", item,
+				   POLICY_PORT_RANGES_MAX);
 	policy->listen_ports[policy->listen_port_count++] = range;
 	return true;
 }
@@ -198,90 +186,66 @@ static bool check_no_thousands(const struct value *value)
 		if (digits && digits <= 2 && (at[digits] == ',' || at[digits] == ' ') &&
 		    strspn(at + digits + 1, "0123456789") == 3 &&
 		    strtoul(at, NULL, 10) * 1000 + strtoul(at + digits + 1, NULL, 10) <= UINT16_MAX)
-			return value_mistake(value,
-					     "\"%.*s\" could be one port or two; close it up, "
-					     "or put a comma and a space between them",
-					     (int)digits + 4, at);
+			return value_error(value,
+					   "\"%.*s\" could be one port or two; close it up, "
+					   "or put a comma and a space between them",
+					   (int)digits + 4, at);
 		at += digits ? digits : 1;
 	}
 	return true;
 }
 
-bool value_ports(const struct value *value, struct settings *settings)
+bool value_ports(const struct value *value)
 {
 	if (means_all(value->text)) {
-		settings->policy.listen_ports[0] = (struct port_range){ 1, UINT16_MAX };
-		settings->policy.listen_port_count = 1;
+		value->policy->listen_ports[0] = (struct port_range){ 1, UINT16_MAX };
+		value->policy->listen_port_count = 1;
 		return true;
 	}
 	close_up_ranges(value->text);
-	return is_word(value->text, "none") ||
-	       (check_no_thousands(value) && read_items(value, SEPARATORS, read_ports, settings));
+	return check_no_thousands(value) && read_items(value, SEPARATORS, read_ports);
 }
 
-static bool read_network(const struct value *value, const char *item, struct network_list *list)
+static bool read_network(const struct value *value, char *item)
 {
+	struct network_list *list = value->field;
 	struct network network;
 
-	if (!check_not_keyword(value, item))
-		return false;
 	if (!network_parse(item, &network))
-		return value_mistake(value,
-				     "\"%.80s\" is not an IP address or network; write one "
-				     "like " NETWORK_EXAMPLES ", or any, or none",
-				     item);
+		return value_error(value,
+				   "\"%.80s\" is not an IP address or network; write one "
+				   "like " NETWORK_EXAMPLES ", or any, or none",
+				   item);
 	if (list->count == NETWORKS_MAX)
-		return value_mistake(value, "%.80s is past the limit of %d networks; join some",
-				     item, NETWORKS_MAX);
+		return value_error(value, "%.80s is past the limit of %d networks; join some", item,
+				   NETWORKS_MAX);
 	list->networks[list->count++] = network;
 	return true;
 }
 
-static bool read_source(const struct value *value, char *item, struct settings *settings)
-{
-	return read_network(value, item, &settings->policy.peers[DIRECTION_ACCEPT]);
-}
-
-static bool read_destination(const struct value *value, char *item, struct settings *settings)
-{
-	return read_network(value, item, &settings->policy.peers[DIRECTION_CONNECT]);
-}
-
-static bool read_peers(const struct value *value, enum direction direction, item_reader *read_item,
-		       struct settings *settings)
+bool value_networks(const struct value *value)
 {
 	if (!means_all(value->text))
-		return is_word(value->text, "none") ||
-		       read_items(value, SEPARATORS, read_item, settings);
-	network_list_set_any(&settings->policy.peers[direction]);
+		return read_items(value, SEPARATORS, read_network);
+	network_list_set_any(value->field);
 	return true;
 }
 
-bool value_accept_from(const struct value *value, struct settings *settings)
+static bool add_member(const struct value *value, enum account_kind kind, const char *name)
 {
-	return read_peers(value, DIRECTION_ACCEPT, read_source, settings);
-}
-
-bool value_connect_to(const struct value *value, struct settings *settings)
-{
-	return read_peers(value, DIRECTION_CONNECT, read_destination, settings);
-}
-
-static bool add_member(const struct value *value, enum account_kind kind, const char *name,
-		       struct members *members)
-{
+	struct members *members = value->field;
 	size_t place = 0;
 	id_t id;
 
-	if (!account_require(kind, name, &id, value->mistakes, value->line))
+	if (!account_require(kind, name, &id, value->errors, value->line))
 		return false;
 	while (place < members->count && members->ids[place] < id)
 		place++;
 	if (place < members->count && members->ids[place] == id)
 		return true;
 	if (members->count == MEMBERS_MAX)
-		return value_mistake(value, "%.80s is past the limit of %d; put them in one group",
-				     name, MEMBERS_MAX);
+		return value_error(value, "%.80s is past the limit of %d; put them in one group",
+				   name, MEMBERS_MAX);
 	memmove(&members->ids[place + 1], &members->ids[place],
 		(members->count - place) * sizeof(id));
 	members->ids[place] = id;
@@ -289,7 +253,7 @@ static bool add_member(const struct value *value, enum account_kind kind, const 
 	return true;
 }
 
-static bool read_members(const struct value *value, enum account_kind kind, struct members *members)
+static bool read_members(const struct value *value, enum account_kind kind)
 {
 	char *rest = value->text;
 	bool good = true;
@@ -301,21 +265,21 @@ static bool read_members(const struct value *value, enum account_kind kind, stru
 		item = syntax_unquote(item);
 		/* Quotes hold one name that has spaces, or else a list. */
 		if (strpbrk(item, SEPARATORS) &&
-		    account_find(kind, item, &id, value->mistakes, value->line))
-			good &= add_member(value, kind, item, members);
+		    account_find(kind, item, &id, value->errors, value->line))
+			good &= add_member(value, kind, item);
 		else
 			for (char *name; (name = next_item(&item, SEPARATORS));)
-				good &= add_member(value, kind, name, members);
+				good &= add_member(value, kind, name);
 	}
 	return good;
 }
 
-bool value_users(const struct value *value, struct settings *settings)
+bool value_users(const struct value *value)
 {
-	return read_members(value, ACCOUNT_USER, &settings->users);
+	return read_members(value, ACCOUNT_USER);
 }
 
-bool value_groups(const struct value *value, struct settings *settings)
+bool value_groups(const struct value *value)
 {
-	return read_members(value, ACCOUNT_GROUP, &settings->groups);
+	return read_members(value, ACCOUNT_GROUP);
 }

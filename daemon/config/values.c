@@ -36,19 +36,19 @@ static bool refuse_count(const struct value *value, const char *text, const char
 	const char *unit = rest + strspn(rest, DIGITS ". ");
 
 	if (rest != text && *unit && strchr("kKmMgG", *unit) && !unit[1])
-		return value_mistake(value,
-				     "the %c in \"%.80s\" could count in 1000s or in 1024s; write "
-				     "the number out",
-				     *unit, text);
+		return value_error(value,
+				   "the %c in \"%.80s\" could count in 1000s or in 1024s; write "
+				   "the number out",
+				   *unit, text);
 	if (rest != text && (*rest == '.' || *rest == ',') && isdigit((unsigned char)rest[1]))
-		return value_mistake(value,
-				     "the \"%c\" in \"%.80s\" could mark decimals or thousands; "
-				     "write a whole number in digits alone",
-				     *rest, text);
-	return value_mistake(value,
-			     "\"%.80s\" is not a count; write a whole number like 1000, or "
-			     "unlimited",
-			     text);
+		return value_error(value,
+				   "the \"%c\" in \"%.80s\" could mark decimals or thousands; "
+				   "write a whole number in digits alone",
+				   *rest, text);
+	return value_error(value,
+			   "\"%.80s\" is not a count; write a whole number like 1000, or "
+			   "unlimited",
+			   text);
 }
 
 static bool parse_count(const struct value *value, const char *text, uint64_t *count)
@@ -62,48 +62,60 @@ static bool parse_count(const struct value *value, const char *text, uint64_t *c
 	else
 		*count = strtoull(digits, NULL, 10);
 	if (errno == ERANGE || strlen(digits) == sizeof(digits) - 1)
-		return value_mistake(value, "\"%.80s\" has too many digits; write unlimited", text);
+		return value_error(value, "\"%.80s\" has too many digits; write unlimited", text);
 	if (!*digits || (*rest && strcmp(rest, ".0") != 0))
 		return refuse_count(value, text, *digits ? rest : text);
 	return true;
 }
 
-bool value_limit(const struct value *value, struct settings *settings)
+static bool parse_size(const struct value *value, const char *text, uint64_t *size)
 {
-	uint64_t *limit = &settings->policy.limit[value->resource];
-	const char *text = single_word(value);
 	struct error error;
+
+	return size_parse(text, value->key, size, &error) == 0 ||
+	       value_error(value, "%s", error.message);
+}
+
+static bool read_limit(const struct value *value, typeof(parse_size) *parse)
+{
+	uint64_t *limit = value->field;
+	const char *text = single_word(value);
 
 	if (strcasecmp(text, "unlimited") == 0 || strcasecmp(text, "infinity") == 0) {
 		*limit = UNLIMITED;
 		return true;
 	}
 	if (strcasecmp(text, "none") == 0)
-		return value_mistake(value,
-				     "\"%s\" could mean no limit or nothing allowed; write "
-				     "unlimited or 0",
-				     text);
-	text += *text == '+';
-	if (!resource_kinds[value->resource].in_bytes)
-		return parse_count(value, text, limit);
-	if (size_parse(text, value->key, limit, &error) < 0)
-		return value_mistake(value, "%s", error.message);
-	return true;
+		return value_error(value,
+				   "\"%s\" could mean no limit or nothing allowed; write "
+				   "unlimited or 0",
+				   text);
+	return parse(value, text + (*text == '+'), limit);
 }
 
-bool value_datapath(const struct value *value, struct settings *settings)
+bool value_count(const struct value *value)
 {
-	struct guess guess = { .typed = single_word(value) };
+	return read_limit(value, parse_count);
+}
+
+bool value_size(const struct value *value)
+{
+	return read_limit(value, parse_size);
+}
+
+bool value_datapath(const struct value *value)
+{
+	struct advice advice = { .text = "use auto, direct or relay" };
+	const char *word = single_word(value);
 
 	for (enum rbk_datapath each = 0; datapath_name(each); each++) {
-		if (strcasecmp(guess.typed, datapath_name(each)) == 0) {
-			settings->policy.datapath = each;
+		if (strcasecmp(word, datapath_name(each)) == 0) {
+			value->policy->datapath = each;
 			return true;
 		}
-		guess_offer(&guess, datapath_name(each));
+		advice_consider(&advice, word, datapath_name(each));
 	}
-	return value_mistake(value, "\"%.80s\" is not a data path; %s", guess.typed,
-			     guess_advice(&guess, "use auto, direct or relay"));
+	return value_error(value, "\"%.80s\" is not a data path; %s", word, advice.text);
 }
 
 /* Drops each "//" and "/./", so that two spellings of a path compare equal. */
@@ -121,60 +133,49 @@ static void tidy_path(char *path)
 	*to = '\0';
 }
 
-bool value_socket(const struct value *value, struct settings *settings)
+bool value_socket(const struct value *value)
 {
 	char mark = *syntax_find(value->text, "#;");
 	char *path = syntax_unquote(value->text);
 
 	if (mark)
-		return value_mistake(value,
-				     "the \"%c\" could begin a comment or be part of the path; put "
-				     "a space before it, or the path in quotes",
-				     mark);
+		return value_error(value,
+				   "the \"%c\" could begin a comment or be part of the path; put "
+				   "a space before it, or the path in quotes",
+				   mark);
 	tidy_path(path);
 	if (*path != '/')
-		return value_mistake(value, "\"%.80s\" is not an absolute path; begin it with /",
-				     path);
-	if (strlen(path) >= sizeof(settings->socket))
-		return value_mistake(value,
-				     "the path is %zu bytes long, and the limit is %zu; use a "
-				     "shorter one",
-				     strlen(path), sizeof(settings->socket) - 1);
+		return value_error(value, "\"%.80s\" is not an absolute path; begin it with /",
+				   path);
+	if (strlen(path) >= SOCKET_PATH_SIZE)
+		return value_error(value,
+				   "the path is %zu bytes long, and the limit is %zu; use a "
+				   "shorter one",
+				   strlen(path), SOCKET_PATH_SIZE - 1);
 	if (!text_is_printable(path))
-		return value_mistake(value, "the path has control characters or is not UTF-8; "
-					    "type it again");
+		return value_error(value, "the path has control characters or is not UTF-8; "
+					  "type it again");
 	if (path[strlen(path) - 1] == '/')
-		return value_mistake(value, "\"%s\" is a directory; did you mean %sbroker.sock?",
-				     path, path);
-	copy_string(settings->socket, sizeof(settings->socket), path);
+		return value_error(value, "\"%s\" is a directory; did you mean %sbroker.sock?",
+				   path, path);
+	copy_string(value->field, SOCKET_PATH_SIZE, path);
 	return true;
 }
 
-bool value_socket_mode(const struct value *value, struct settings *settings)
+bool value_socket_mode(const struct value *value)
 {
 	const char *text = single_word(value);
 	const char *digits = strncasecmp(text, "0o", 2) == 0 ? text + 2 : text;
 	unsigned long mode = strtoul(digits, NULL, 8);
 
 	if (strlen(digits) < 3 || digits[strspn(digits, "01234567")] || mode > 0777)
-		return value_mistake(
-			value, "\"%.80s\" is not a mode; write one in octal, like 0660", text);
+		return value_error(value, "\"%.80s\" is not a mode; write one in octal, like 0660",
+				   text);
 	if (!(mode & 0222))
-		return value_mistake(value,
-				     "%s lets nobody connect, which takes write permission; use "
-				     "one like 0660",
-				     text);
-	settings->socket_mode = (mode_t)mode;
-	return true;
-}
-
-bool value_reserve(const struct value *value, struct settings *settings)
-{
-	struct value as_size = *value;
-
-	as_size.resource = RESOURCE_PINNED;
-	if (!value_limit(&as_size, settings))
-		return false;
-	settings->policy.reserve = settings->policy.limit[RESOURCE_PINNED];
+		return value_error(value,
+				   "%s lets nobody connect, which takes write permission; use "
+				   "one like 0660",
+				   text);
+	*(mode_t *)value->field = (mode_t)mode;
 	return true;
 }

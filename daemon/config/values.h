@@ -3,9 +3,9 @@
 
 #include <sys/un.h>
 
-#include "daemon/config/mistakes.h"
+#include "daemon/config/errors.h"
 
-#define MEMBERS_MAX 256
+#define SOCKET_PATH_SIZE sizeof((struct sockaddr_un){ 0 }.sun_path)
 #define UNLIMITED UINT64_MAX
 
 /* In rising order, each once. */
@@ -19,32 +19,33 @@ struct settings {
 	struct policy policy;
 	struct members users;
 	struct members groups;
-	char socket[sizeof((struct sockaddr_un){ 0 }.sun_path)];
+	char socket[SOCKET_PATH_SIZE];
 	mode_t socket_mode;
 };
 
 struct value {
 	const char *key;
-	enum resource resource; /* if the key is a limit */
 	char *text;
 	unsigned int line;
-	struct mistakes *mistakes;
+	struct config_errors *errors;
+	/* Where the result goes, all zero at first: the key's own field, or its policy. */
+	struct policy *policy;
+	void *field;
 };
 
-/* Each fills its part of settings that are all zero, or reports why not and returns false. */
-bool value_limit(const struct value *value, struct settings *settings);
-bool value_reserve(const struct value *value, struct settings *settings);
-bool value_access(const struct value *value, struct settings *settings);
-bool value_devices(const struct value *value, struct settings *settings);
-bool value_ports(const struct value *value, struct settings *settings);
-bool value_accept_from(const struct value *value, struct settings *settings);
-bool value_connect_to(const struct value *value, struct settings *settings);
-bool value_datapath(const struct value *value, struct settings *settings);
-bool value_users(const struct value *value, struct settings *settings);
-bool value_groups(const struct value *value, struct settings *settings);
-bool value_socket(const struct value *value, struct settings *settings);
-bool value_socket_mode(const struct value *value, struct settings *settings);
+/* Each stores the value, or reports why not and returns false. */
+bool value_count(const struct value *value);
+bool value_size(const struct value *value);
+bool value_access(const struct value *value);
+bool value_devices(const struct value *value);
+bool value_ports(const struct value *value);
+bool value_networks(const struct value *value);
+bool value_datapath(const struct value *value);
+bool value_users(const struct value *value);
+bool value_groups(const struct value *value);
+bool value_socket(const struct value *value);
+bool value_socket_mode(const struct value *value);
 
-#define value_mistake(value, format, ...)                                                          \
-	mistake((value)->mistakes, (value)->line, "%s: " format,                                   \
-		(value)->key __VA_OPT__(, ) __VA_ARGS__)
+#define value_error(value, format, ...)                                                            \
+	config_error((value)->errors, (value)->line, "%s: " format,                                \
+		     (value)->key __VA_OPT__(, ) __VA_ARGS__)

@@ -91,7 +91,7 @@ static int open_and_announce(const char *const *names, size_t count, struct erro
 /* Then only the state record says which devices were served. */
 static bool list_is_unknown(void)
 {
-	return admission_config()->is_stopgap && !options->device_count;
+	return admission_config()->is_deny_all && !options->device_count;
 }
 
 static int open_missing(struct error *error)

@@ -21,14 +21,14 @@ static struct list answered_by_this = LIST_INIT_STATIC(answered_by_this);
 static struct list answered_by_next = LIST_INIT_STATIC(answered_by_next);
 
 static struct config *loaded;
-static unsigned int mistake_count;
-static char first_mistake[512];
+static unsigned int error_count;
+static char first_error[512];
 
-static void report(void *unused, const char *mistake)
+static void report(void *unused, const char *message)
 {
-	if (!mistake_count++)
-		copy_string(first_mistake, sizeof(first_mistake), mistake);
-	log_error("%s", mistake);
+	if (!error_count++)
+		copy_string(first_error, sizeof(first_error), message);
+	log_error("%s", message);
 }
 
 static void on_request(struct call *call)
@@ -47,7 +47,7 @@ struct config *reload_first(const struct config_source *given)
 
 static void load(struct job *unused)
 {
-	mistake_count = 0;
+	error_count = 0;
 	loaded = config_load(&source);
 }
 
@@ -55,10 +55,9 @@ static int put_in_force(struct error *error)
 {
 	if (!loaded)
 		return error_limit(
-			error, RBK_E_BAD_CONFIG, "config", mistake_count, 0, "%s%s", first_mistake,
-			mistake_count > 1
-				? " (`rdmabrokerd --check-config` shows the other mistakes)"
-				: "");
+			error, RBK_E_BAD_CONFIG, "config", error_count, 0, "%s%s", first_error,
+			error_count > 1 ? " (`rdmabrokerd --check-config` shows the other errors)"
+					: "");
 	if (admission_prepare(loaded, error) < 0 || sockets_configure(loaded, error) < 0) {
 		admission_abandon();
 		log_error("%s", error->message);

@@ -4,7 +4,7 @@
 #include "daemon/config/config.h"
 #include "daemon/tenant/call.h"
 
-/* Logs each mistake. The source must last as long as the daemon. */
+/* Logs each error. The source must last as long as the daemon. */
 struct config *reload_first(const struct config_source *given);
-/* A file with a mistake leaves the old policy in force. */
+/* A file with an error leaves the old policy in force. */
 void reload_start(void);

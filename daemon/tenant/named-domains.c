@@ -169,8 +169,8 @@ static struct domain *restore_without_section(const struct definition *recorded,
 	if (!domain)
 		return NULL;
 	domain->definition = *recorded;
-	/* A file with a mistake has removed nothing. */
-	domain->definition.retired |= !config->is_stopgap;
+	/* A file with an error has removed nothing. */
+	domain->definition.retired |= !config->is_deny_all;
 	/* Enough for an administrator to dump its regions. */
 	domain->policy.limit[RESOURCE_HOLDS] = config->defaults.limit[RESOURCE_HOLDS];
 	domain->policy.limit[RESOURCE_FDS] = config->defaults.limit[RESOURCE_FDS];

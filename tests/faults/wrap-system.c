@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <ifaddrs.h>
-#include <ini.h>
 #include <pthread.h>
 #include <pwd.h>
 #include <sched.h>
@@ -82,10 +81,6 @@ NEEDS_FD(sd_pid_get_unit, (pid_t pid, char **unit), (pid, unit), -EMFILE)
 
 FALLIBLE(FILE *, fopen, (const char *path, const char *mode), (path, mode), CALL_SYSTEM, EMFILE,
 	 NULL)
-FALLIBLE(ssize_t, getline, (char **line, size_t *size, FILE *file), (line, size, file),
-	 CALL_ALLOCATES, ENOMEM, -1)
-FALLIBLE(int, ini_parse_stream, (ini_reader reader, void *stream, ini_handler handler, void *user),
-	 (reader, stream, handler, user), CALL_ALLOCATES, ENOMEM, -2)
 FALLIBLE(void *, mmap, (void *start, size_t length, int rights, int flags, int fd, off_t offset),
 	 (start, length, rights, flags, fd, offset), CALL_SYSTEM, ENOMEM, MAP_FAILED)
 FALLIBLE(int, pthread_create,

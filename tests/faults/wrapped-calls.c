@@ -30,6 +30,8 @@ static const char *const excused[] = {
 	"ibv_destroy_comp_channel ibv_free_device_list rdma_destroy_* rdma_free_devices",
 	/* The log, and names that have a fallback. */
 	"if_indextoname fprintf fputs fwrite printf puts sd_journal_* pthread_setname_np",
+	/* Only for a configuration in UTF-16, whose failure to convert the unit tests see. */
+	"iconv iconv_open iconv_close",
 	/* Reading a file of the kernel's that is open already. */
 	"fgets",
 	/*

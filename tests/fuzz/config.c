@@ -7,12 +7,12 @@
 #include "proto/text.h"
 #include "tests/fuzz/fuzz.h"
 
-static void count_mistake(void *count, const char *mistake)
+static void count_error(void *count, const char *error)
 {
 	if (fuzz_tracing)
-		puts(mistake);
-	require(strncmp(mistake, "/proc/self/fd/", strlen("/proc/self/fd/")) == 0);
-	require(!strchr(mistake, '\n'));
+		puts(error);
+	require(strncmp(error, "/proc/self/fd/", strlen("/proc/self/fd/")) == 0);
+	require(!strchr(error, '\n'));
 	++*(size_t *)count;
 }
 
@@ -73,15 +73,15 @@ static void check_config(const struct config *config)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	size_t mistakes = 0;
+	size_t errors = 0;
 	struct config *config = config_load(&(struct config_source){
 		.path = file_with(data, size),
 		.runtime_dir = "/nonexistent/rdmabroker",
-		.report = count_mistake,
-		.argument = &mistakes,
+		.report = count_error,
+		.argument = &errors,
 	});
 
-	require(!config == (mistakes > 0));
+	require(!config == (errors > 0));
 	if (config)
 		check_config(config);
 	config_free(config);

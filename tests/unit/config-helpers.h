@@ -11,15 +11,15 @@
 struct reading {
 	struct config *config;
 	size_t count;
-	char mistakes[8192]; /* one to a line */
+	char errors[8192]; /* one to a line */
 };
 
-static inline void note_mistake(void *argument, const char *mistake)
+static inline void note_error(void *argument, const char *error)
 {
 	struct reading *reading = argument;
 
 	reading->count++;
-	text_append(reading->mistakes, sizeof(reading->mistakes), "\n", mistake);
+	text_append(reading->errors, sizeof(reading->errors), "\n", error);
 }
 
 /* The result lasts until the next call. */
@@ -29,7 +29,7 @@ static inline struct reading *read_source(struct config_source source)
 
 	config_free(reading.config);
 	reading = (struct reading){ 0 };
-	source.report = note_mistake;
+	source.report = note_error;
 	source.argument = &reading;
 	reading.config = config_load(&source);
 	assert_true(!reading.config == (reading.count > 0));
@@ -48,7 +48,7 @@ static inline struct reading *read_bytes(const void *bytes, size_t length)
 
 static inline const struct config *clean(const struct reading *reading)
 {
-	assert_string_equal(reading->mistakes, "");
+	assert_string_equal(reading->errors, "");
 	return reading->config;
 }
 
@@ -62,13 +62,13 @@ static inline void assert_only(const struct reading *reading, unsigned line, con
 	char place[16];
 
 	snprintf(place, sizeof(place), line ? ":%u: " : ": ", line);
-	if (reading->count != 1 || !strstr(reading->mistakes, place) ||
-	    !strstr(reading->mistakes, words))
+	if (reading->count != 1 || !strstr(reading->errors, place) ||
+	    !strstr(reading->errors, words))
 		fail_msg("wanted only \"%s\" on line %u, and got:\n%s", words, line,
-			 reading->mistakes);
+			 reading->errors);
 }
 
-static inline void assert_mistake(const char *text, unsigned line, const char *words)
+static inline void assert_config_error(const char *text, unsigned line, const char *words)
 {
 	assert_only(read_bytes(text, strlen(text)), line, words);
 }

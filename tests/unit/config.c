@@ -191,10 +191,12 @@ TEST(peers_are_networks_or_any_or_none)
 			  .policy;
 	assert_string_equal(network_list_format(&policy->peers[DIRECTION_ACCEPT]).text, "none");
 	assert_string_equal(network_list_format(&policy->peers[DIRECTION_CONNECT]).text, "any");
-	assert_mistake("[default]\nconnect-to=storage.example", 2, "not an IP address or network");
-	assert_mistake("[default]\nconnect-to=::1, any", 2, "cannot be part of a list");
-	assert_mistake("[broker]\nconnect-to=::1", 2, "does not belong");
-	assert_mistake(repeated("[default]\naccept-from=", "192.0.2.%u,", 33), 2, "limit of 32");
+	assert_config_error("[default]\nconnect-to=storage.example", 2,
+			    "not an IP address or network");
+	assert_config_error("[default]\nconnect-to=::1, any", 2, "cannot be part of a list");
+	assert_config_error("[broker]\nconnect-to=::1", 2, "does not belong");
+	assert_config_error(repeated("[default]\naccept-from=", "192.0.2.%u,", 33), 2,
+			    "limit of 32");
 }
 
 TEST(devices_keep_their_order_and_ports)
@@ -272,6 +274,16 @@ TEST(utf16_reads_like_utf8_in_both_byte_orders)
 	assert_is_the_team(clean(read_bytes(text, sizeof(swapped))));
 	assert_is_the_team(clean(read_bytes(swapped, sizeof(swapped))));
 	assert_only(read_bytes(text + 1, 8), 1, "save the file as UTF-8");
+	assert_only(read_bytes(u"\ufeff#\xdc00", 6), 0, "cannot read it as UTF-16");
+}
+
+TEST(an_indented_line_does_not_continue_the_one_before)
+{
+	const struct policy *policy = defaults("devices=a\n\vmax-cqs=7\n\tmax-qps=8");
+
+	assert_string_equal(policy_format_devices(policy).text, "a");
+	assert_int_equal(policy->limit[RESOURCE_CQS], 7);
+	assert_int_equal(policy->limit[RESOURCE_QPS], 8);
 }
 
 TEST(quotes_keep_comment_marks)

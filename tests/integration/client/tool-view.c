@@ -48,7 +48,7 @@ TEST(columns_come_as_chosen, NEEDS_ONCE)
 	assert_contains(tool_ok("regions", "-o", "all")->out, "LKEY", "GENERATION");
 }
 
-TEST(a_mistake_lists_the_columns, NEEDS_ONCE)
+TEST(an_error_lists_the_columns, NEEDS_ONCE)
 {
 	assert_complaint(tool("clients", "-o", "id,owner"), 2, "\"owner\"", "pid, command");
 	assert_complaint(tool("windows", "--filter", "size=1"), 2, "\"size\"", "offset, length");

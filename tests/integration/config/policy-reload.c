@@ -4,7 +4,7 @@
 
 #include "tests/integration/region/kept-helpers.h"
 
-#define TWO_MISTAKES "[default]\nmax-region = 5\n\nmax-pinned = 1,5G\n"
+#define TWO_ERRORS "[default]\nmax-region = 5\n\nmax-pinned = 1,5G\n"
 
 static const char *write_config(const char *name, const char *text)
 {
@@ -17,9 +17,9 @@ static Rbk__Reply *reload(const struct daemon *daemon, const char *text)
 	return raw_call(raw_open(daemon->dir, WIRE_CONTROL_SOCKET), REQUEST(RELOAD, reload, EMPTY));
 }
 
-TEST(check_config_gives_each_mistake_with_file_and_line, NEEDS_ONCE)
+TEST(check_config_gives_each_error_with_file_and_line, NEEDS_ONCE)
 {
-	const char *path = write_config("bad.conf", TWO_MISTAKES "\033[2J = 1\n");
+	const char *path = write_config("bad.conf", TWO_ERRORS "\033[2J = 1\n");
 	struct process *check = run("rdmabrokerd", "--check-config", "--config", path);
 
 	assert_contains(assert_status(check, 1)->err, format("%s:2: ", path),
@@ -50,9 +50,9 @@ TEST(the_sample_is_correct_with_its_examples_switched_on, NEEDS_ONCE)
 			"no mistakes");
 }
 
-TEST(a_daemon_does_not_start_with_a_mistake, NEEDS_ONCE)
+TEST(a_daemon_does_not_start_with_an_error, NEEDS_ONCE)
 {
-	struct daemon *daemon = spawn_daemon(.config = TWO_MISTAKES);
+	struct daemon *daemon = spawn_daemon(.config = TWO_ERRORS);
 
 	assert_contains(assert_status(daemon->process, 1)->err, ".conf:2: ", ".conf:4: ");
 }
@@ -73,7 +73,7 @@ TEST(a_bad_file_keeps_the_old_policy, NEEDS_ONCE)
 {
 	struct daemon *daemon = use_policy("[default]\nmax-regions = 0");
 
-	assert_error_reply(reload(daemon, TWO_MISTAKES "max-regions = 9"), RBK_E_BAD_CONFIG,
+	assert_error_reply(reload(daemon, TWO_ERRORS "max-regions = 9"), RBK_E_BAD_CONFIG,
 			   ".conf:2: ", "--check-config");
 	assert_contains(daemon_log(daemon), ".conf:4: ", "old policy stays");
 	assert_int_equal(try_region(open_session(), 1), -EDQUOT);

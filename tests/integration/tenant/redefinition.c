@@ -204,7 +204,7 @@ TEST(a_socket_that_comes_back_leads_to_a_new_domain, NEEDS_ONCE)
 	const char *socket = format("socket = %s/broker.sock", dir);
 	struct broker *broker = start_pod(socket, dir);
 
-	/* A mistake in the file removes nothing. */
+	/* An error in the file removes nothing. */
 	define(broker, BY_CRASH, "sockt = /");
 	define(broker, BY_RELOAD, socket);
 	define(broker, BY_STOP, socket);

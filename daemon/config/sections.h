@@ -1,7 +1,9 @@
-/* One section of the file, and the keys that it takes. */
+/* The sections of a file, with those that it gives twice joined, and the keys that they take. */
 #pragma once
 
 #include "daemon/config/values.h"
+
+#define NAMED_SECTIONS_MAX 4096
 
 enum section_kind {
 	SECTION_BROKER,
@@ -37,7 +39,20 @@ struct section {
 	struct settings settings;
 };
 
-void section_set(struct section *section, const char *key, char *text, unsigned int line,
-		 struct mistakes *mistakes);
+struct sections {
+	struct section broker;
+	struct section defaults;
+	struct section *current;
+	struct section discarded; /* under a bad heading, keys are still checked */
+	struct config_errors *errors;
+	size_t named_count;
+	struct section named[]; /* users and domains, in the file's order */
+};
+
+/* NULL if memory ran out; else free() it. It changes the text. */
+struct sections *sections_read(char *text, struct config_errors *errors);
+
+void section_set(struct section *section, char *key, char *text, unsigned int line,
+		 struct config_errors *errors);
 /* `base`, with what the section sets in its place. */
 struct policy section_policy(const struct section *section, const struct policy *base);

@@ -1,7 +1,8 @@
-#include "daemon/config/section.h"
-
+/* Which keys there are, where each may stand, and what it sets. */
+#include <ctype.h>
 #include <string.h>
 
+#include "daemon/config/sections.h"
 #include "daemon/config/syntax.h"
 
 #define IN_BROKER (1U << SECTION_BROKER)
@@ -17,7 +18,7 @@
 struct key {
 	const char *name;
 	unsigned int sections;
-	bool (*parse)(const struct value *value, struct settings *settings);
+	bool (*parse)(const struct value *value);
 	/* The bytes of struct settings that it sets. */
 	size_t start;
 	size_t end;
@@ -32,12 +33,12 @@ static struct key key_at(size_t index)
 				  FIELDS(policy.device_count, policy.devices) },
 		[KEY_PORTS] = { "listen-ports", IN_POLICY, value_ports,
 				FIELDS(policy.listen_port_count, policy.listen_ports) },
-		[KEY_ACCEPT_FROM] = { "accept-from", IN_POLICY, value_accept_from,
+		[KEY_ACCEPT_FROM] = { "accept-from", IN_POLICY, value_networks,
 				      FIELD(policy.peers[DIRECTION_ACCEPT]) },
-		[KEY_CONNECT_TO] = { "connect-to", IN_POLICY, value_connect_to,
+		[KEY_CONNECT_TO] = { "connect-to", IN_POLICY, value_networks,
 				     FIELD(policy.peers[DIRECTION_CONNECT]) },
 		[KEY_DATAPATH] = { "datapath", IN_POLICY, value_datapath, FIELD(policy.datapath) },
-		[KEY_RESERVE] = { "reserve", IN_BROKER, value_reserve, FIELD(policy.reserve) },
+		[KEY_RESERVE] = { "reserve", IN_BROKER, value_size, FIELD(policy.reserve) },
 		[KEY_USERS] = { "users", IN_DOMAIN, value_users, FIELD(users) },
 		[KEY_GROUPS] = { "groups", IN_DOMAIN, value_groups, FIELD(groups) },
 		[KEY_SOCKET] = { "socket", IN_DOMAIN, value_socket, FIELD(socket) },
@@ -49,8 +50,23 @@ static struct key key_at(size_t index)
 		return keys[index];
 
 	size_t start = offsetof(struct settings, policy.limit) + index * sizeof(uint64_t);
-	return (struct key){ resource_kinds[index].key, ANYWHERE, value_limit, start,
+	return (struct key){ resource_kinds[index].key, ANYWHERE,
+			     resource_kinds[index].in_bytes ? value_size : value_count, start,
 			     start + sizeof(uint64_t) };
+}
+
+/* "Max_QPs" and "max qps" become "max-qps". */
+static char *fold(char *word)
+{
+	char *to = word;
+
+	for (const char *from = word; *from; from++)
+		if (!strchr("_- ", *from))
+			*to++ = (char)tolower((unsigned char)*from);
+		else if (to == word || to[-1] != '-')
+			*to++ = '-';
+	*to = '\0';
+	return word;
 }
 
 /* Hyphens do not count, so "MaxQPs" and "data-path" are keys too. */
@@ -64,67 +80,62 @@ static bool same_key(const char *a, const char *b)
 	}
 }
 
-/* KEY_COUNT after a mistake. */
-static size_t find_key(const char *name, unsigned int line, struct mistakes *mistakes)
+/* KEY_COUNT after an error. */
+static size_t find_key(const char *name, unsigned int line, struct config_errors *errors)
 {
-	struct guess guess = { .typed = name };
+	struct advice advice = { .text = "rdmabroker.conf(5) lists the keys" };
 
 	for (size_t i = 0; i < KEY_COUNT; i++)
 		if (same_key(name, key_at(i).name))
 			return i;
 	for (size_t i = 0; i < KEY_COUNT; i++)
-		guess_offer(&guess, key_at(i).name);
-	mistake(mistakes, line, "there is no key \"%.80s\"; %s", name,
-		guess_advice(&guess, "rdmabroker.conf(5) lists the keys"));
+		advice_consider(&advice, name, key_at(i).name);
+	config_error(errors, line, "there is no key \"%.80s\"; %s", name, advice.text);
 	return KEY_COUNT;
 }
 
-static bool set_key(struct section *section, size_t index, const struct value *value)
+static bool set_key(struct section *section, size_t index, char *text, unsigned int line,
+		    struct config_errors *errors)
 {
 	struct key key = key_at(index);
-	char *field = (char *)&section->settings + key.start;
 	struct settings parsed;
+	struct value value = { key.name, text,		 line,
+			       errors,	 &parsed.policy, (char *)&parsed + key.start };
+	char *field = (char *)&section->settings + key.start;
 
 	if (!(key.sections & 1U << section->kind))
-		return mistake(value->mistakes, value->line,
-			       "%s does not belong in this section; move it to %s", key.name,
-			       key.sections == IN_BROKER ? "[broker]"
-			       : key.sections == IN_DOMAIN
-				       ? "a [domain NAME]"
-				       : "[default], a [user NAME] or a [domain NAME]");
-	if (!value->text[strspn(value->text, " " QUOTES)])
-		return mistake(value->mistakes, value->line,
-			       "%s has no value; give it one, or remove the line", key.name);
+		return config_error(errors, line,
+				    "%s does not belong in this section; move it to %s", key.name,
+				    key.sections == IN_BROKER ? "[broker]"
+				    : key.sections == IN_DOMAIN
+					    ? "a [domain NAME]"
+					    : "[default], a [user NAME] or a [domain NAME]");
+	if (!text[strspn(text, " " QUOTES)])
+		return config_error(errors, line,
+				    "%s has no value; give it one, or remove the line", key.name);
 	memset(&parsed, 0, sizeof(parsed));
-	if (!key.parse(value, &parsed))
+	if (!key.parse(&value))
 		return false;
 	if (!section->key_lines[index]) {
-		memcpy(field, (char *)&parsed + key.start, key.end - key.start);
-		section->key_lines[index] = value->line;
+		memcpy(field, value.field, key.end - key.start);
+		section->key_lines[index] = line;
 	}
-	if (memcmp(field, (char *)&parsed + key.start, key.end - key.start) != 0)
-		return mistake(value->mistakes, value->line,
-			       "%s already has another value for this section, on line %u; keep "
-			       "one of the two lines",
-			       key.name, section->key_lines[index]);
+	if (memcmp(field, value.field, key.end - key.start) != 0)
+		return config_error(
+			errors, line,
+			"%s already has another value for this section, on line %u; keep "
+			"one of the two lines",
+			key.name, section->key_lines[index]);
 	return true;
 }
 
-void section_set(struct section *section, const char *key, char *text, unsigned int line,
-		 struct mistakes *mistakes)
+void section_set(struct section *section, char *key, char *text, unsigned int line,
+		 struct config_errors *errors)
 {
-	size_t index = find_key(key, line, mistakes);
-	struct value value = { .line = line, .mistakes = mistakes };
+	size_t index = find_key(fold(key), line, errors);
+	bool is_set = index < KEY_COUNT && set_key(section, index, text, line, errors);
 
-	if (index == KEY_COUNT) {
-		section->has_bad_key = true;
-		return;
-	}
-	value.key = key_at(index).name;
-	value.resource = (enum resource)MIN(index, RESOURCE_COUNT);
-	value.text = text;
-	if (!set_key(section, index, &value) && index >= KEY_USERS)
-		section->has_bad_key = true;
+	section->has_bad_key |= !is_set && index >= KEY_USERS;
 }
 
 struct policy section_policy(const struct section *section, const struct policy *base)
