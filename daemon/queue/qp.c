@@ -82,9 +82,9 @@ int qp_find(struct call *call, uint64_t id, struct qp **qp)
 static void qp_free(struct qp *qp)
 {
 	registry_remove(&qps, qp->dev.id);
-	list_remove(&qp->pd_link);
+	list_remove(&qp->pd_peer.link);
 	qp->pd->users--;
-	qp->pd->pd->spoiled |= qp->result < 0;
+	qp->pd->pd->has_stuck_object |= qp->result < 0;
 	qp->send_cq->users--;
 	qp->recv_cq->users--;
 	context_settle(qp->session_device->context, &qp->charge, qp->result, "QP");
@@ -272,7 +272,8 @@ struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq,
 	qp->pd = pd;
 	qp->dev.pd = &pd->pd->dev;
 	pd->users++;
-	list_init(&qp->pd_link);
+	list_init(&qp->pd_peer.link);
+	qp->pd_peer.qp_state = &qp->known_state;
 	qp->send_cq = send_cq;
 	qp->recv_cq = recv_cq;
 	qp->dev.send_cq = &send_cq->dev;

@@ -31,7 +31,7 @@ struct qp {
 	struct session *session;
 	struct session_device *session_device;
 	struct session_pd *pd;
-	struct list pd_link; /* among its connected ones */
+	struct pd_peer pd_peer;
 	struct cq *send_cq;
 	struct cq *recv_cq;
 	struct list link;  /* in its session, from being made until being destroyed */

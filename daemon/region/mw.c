@@ -13,7 +13,7 @@ static void mw_free(struct mw *mw)
 	registry_remove(&mws, mw->id);
 	mw->pd->users--;
 	mw->pd->pd->mw_count--;
-	mw->pd->pd->spoiled |= mw->result < 0;
+	mw->pd->pd->has_stuck_object |= mw->result < 0;
 	context_settle(mw->context, &mw->charge, mw->result, "memory window");
 	free(mw);
 }

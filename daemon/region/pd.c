@@ -18,7 +18,7 @@ struct pd *pd_new(struct context *context, uint64_t id)
 	list_init(&pd->program_link);
 	list_init(&pd->sessions);
 	list_init(&pd->waiters);
-	list_init(&pd->connected);
+	list_init(&pd->peers);
 	list_init(&pd->unheld);
 	return pd;
 }

@@ -5,14 +5,20 @@
 #include "daemon/base/hash.h"
 #include "daemon/tenant/context.h"
 
+/* A QP's place among those whose peers may reach a PD. */
+struct pd_peer {
+	struct list link;
+	const _Atomic enum ibv_qp_state *qp_state; /* in ERR, the peer reaches nothing */
+};
+
 struct pd {
 	uint64_t id;
 	struct dev_pd dev;
 	struct context *context;
 	unsigned int references;
-	bool ready;   /* the device has it */
-	bool spoiled; /* it has an object that the device would not destroy */
-	char *name;   /* by which sessions share it, or NULL */
+	bool ready;	       /* the device has it */
+	bool has_stuck_object; /* one that the device would not destroy */
+	char *name;	       /* by which sessions share it, or NULL */
 	UT_hash_handle hh;
 	/* The program whose default PD it is, where a successor may have to take it over. */
 	uint64_t program;
@@ -20,10 +26,10 @@ struct pd {
 	struct list sessions; /* their session_pds */
 	struct list waiters;  /* until it is ready, and then until `leaving` is 0 */
 	/* broker/unheld.c keeps these. */
-	struct list connected; /* QPs whose peers may reach it */
-	struct list unheld;    /* registrations */
-	unsigned int leaving;  /* such registrations that are on their way out */
-	bool keeps_unheld;     /* the device would not let one go */
+	struct list peers;
+	struct list unheld;   /* registrations */
+	unsigned int leaving; /* such registrations that are on their way out */
+	bool keeps_unheld;    /* the device would not let one go */
 	unsigned int mw_count;
 	record_slot slot;
 	struct completion_counter *pending;

@@ -340,7 +340,7 @@ static void unpinned(struct job *job)
 	/* Its keys would reach the next region that is mapped at this address. */
 	if (registration->result < 0 && registration->fixed)
 		registration->region->block.order = 0;
-	registration->pd->spoiled |= result < 0;
+	registration->pd->has_stuck_object |= result < 0;
 	context_settle(registration->context, &registration->charge, registration->result,
 		       "registration");
 	registration_finish_leaving(registration, result, pending);

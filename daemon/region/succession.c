@@ -16,7 +16,7 @@ static struct session *last_session_of(struct pd *pd)
 
 static bool is_free(const struct pd *pd)
 {
-	return list_empty(&pd->sessions) && !pd->name && !pd->spoiled;
+	return list_empty(&pd->sessions) && !pd->name && !pd->has_stuck_object;
 }
 
 /*

@@ -93,8 +93,8 @@ int unheld_await_move(struct call *call, struct registration *registration)
 
 static bool has_peers(const struct pd *pd)
 {
-	list_for_each(struct qp, qp, &pd->connected, pd_link)
-		if (qp->known_state != IBV_QPS_ERR)
+	list_for_each(struct pd_peer, peer, &pd->peers, link)
+		if (*peer->qp_state != IBV_QPS_ERR)
 			return true;
 	return false;
 }
@@ -139,54 +139,38 @@ struct registration *unheld_choose(struct region *region, const struct context *
 	return best;
 }
 
-void unheld_note_peer(struct qp *qp)
+void unheld_note_peer(struct pd *pd, struct pd_peer *peer)
 {
-	if (list_empty(&qp->pd_link))
-		list_append(&qp->pd->pd->connected, &qp->pd_link);
+	if (list_empty(&peer->link))
+		list_append(&pd->peers, &peer->link);
 }
 
-static bool any(const struct registration *registration, const struct session *session)
+static bool must_leave(const struct registration *registration, const struct session *session,
+		       uint32_t access, bool is_pair)
 {
+	const struct device *device = registration->context->dev.device;
+
+	/* A peer that may only send reaches just what this session can have posted receives for. */
+	if (!access && device->checks_qp_access)
+		return registration->session == session->id;
+	/* The peer is the program itself, which is no reason to end the keys of its last run. */
+	if (is_pair && access && !device->moves_mrs)
+		return registration->pid == session->identity.credentials.pid;
 	return true;
 }
 
-static bool of_session(const struct registration *registration, const struct session *session)
+int unheld_await_none(struct call *call, struct pd *pd, struct pd_peer *peer, uint32_t access,
+		      bool is_pair)
 {
-	return registration->session == session->id;
-}
-
-static bool of_process(const struct registration *registration, const struct session *session)
-{
-	return registration->pid == session->identity.credentials.pid;
-}
-
-static int clear(struct call *call, struct qp *qp,
-		 bool (*must_go)(const struct registration *, const struct session *))
-{
-	struct pd *pd = qp->pd->pd;
-
 	if (pd->keeps_unheld)
 		return error_set(
 			&call->error, RBK_E_DEVICE_FAILURE, "pd",
 			"%s would not take a released region out of the QP's PD, so a peer "
 			"could reach it; use another PD",
-			qp_device(qp)->name);
-	unheld_note_peer(qp);
+			pd->context->dev.device->name);
+	unheld_note_peer(pd, peer);
 	list_for_each(struct registration, registration, &pd->unheld, unheld_link)
-		if (must_go(registration, qp->session))
+		if (must_leave(registration, call->session, access, is_pair))
 			put_away(registration, NULL);
 	return pd->leaving ? call_wait(call, &pd->waiters) : 0;
-}
-
-/* A peer that may only send reaches no more than this session can have posted a receive for. */
-int unheld_await_none(struct call *call, struct qp *qp, uint32_t access)
-{
-	return clear(call, qp, !access && qp_device(qp)->checks_qp_access ? of_session : any);
-}
-
-/* The peer is the program itself, which is no reason to end the keys of its last run. */
-int unheld_await_none_for_pair(struct call *call, struct qp *qp)
-{
-	return qp_device(qp)->moves_mrs || !qp->access ? unheld_await_none(call, qp, qp->access)
-						       : clear(call, qp, of_process);
 }

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "daemon/queue/qp.h"
 #include "daemon/region/region.h"
 
 /* 2 for the same command line, 1 for the same program's name, else 0. Hello.program has both. */
@@ -31,12 +30,12 @@ void unheld_move(struct registration *registration, struct pd *pd,
 /* For one that has a `move`. Returns STEP_REPEAT. */
 int unheld_await_move(struct call *call, struct registration *registration);
 
-/* Notes that the QP has a peer, or is about to get one. */
-void unheld_note_peer(struct qp *qp);
+/* Notes that a QP of the PD has a peer, or is about to get one. */
+void unheld_note_peer(struct pd *pd, struct pd_peer *peer);
 /*
- * The same before it is connected with these rights. It returns STEP_REPEAT until the PD has
- * nothing unheld that the peer could reach.
+ * The same before a QP of the call's session is connected with these rights. It returns STEP_REPEAT
+ * until the PD has nothing unheld that the peer could reach. `is_pair` tells that the peer is a QP
+ * of the same session.
  */
-int unheld_await_none(struct call *call, struct qp *qp, uint32_t access);
-/* The same for two QPs of one session that are connected to each other. */
-int unheld_await_none_for_pair(struct call *call, struct qp *qp);
+int unheld_await_none(struct call *call, struct pd *pd, struct pd_peer *peer, uint32_t access,
+		      bool is_pair);

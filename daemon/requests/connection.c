@@ -124,7 +124,8 @@ static int handle_connect(struct call *call)
 	    read_terms(call, connect->qp, connect->tuning, &terms) < 0)
 		return error_result(&call->error);
 
-	int result = unheld_await_none(call, terms.qp, terms.qp->access);
+	int result = unheld_await_none(call, terms.qp->pd->pd, &terms.qp->pd_peer, terms.qp->access,
+				       false);
 	return result ? result : connection_connect(call, &terms, &peers);
 }
 
@@ -151,7 +152,8 @@ static int accept_request(struct call *call, struct request *request)
 				 "device in rbk_listen_opts",
 				 device, terms.qp->session_device->name, device);
 
-	int result = unheld_await_none(call, terms.qp, terms.qp->access);
+	int result = unheld_await_none(call, terms.qp->pd->pd, &terms.qp->pd_peer, terms.qp->access,
+				       false);
 	return result ? result : connection_accept(call, &terms, request);
 }
 

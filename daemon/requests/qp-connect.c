@@ -34,9 +34,10 @@ static int await_clear_pd(struct call *call, struct qp *qp, const struct path *p
 	bool connects = path->rtr_mask & IBV_QP_DEST_QPN;
 	bool sets_access = path->rtr_mask & IBV_QP_ACCESS_FLAGS;
 
-	if (!connects && !(sets_access && !list_empty(&qp->pd_link)))
+	if (!connects && !(sets_access && !list_empty(&qp->pd_peer.link)))
 		return 0;
-	return unheld_await_none(call, qp, sets_access ? path->rtr.qp_access_flags : qp->access);
+	return unheld_await_none(call, qp->pd->pd, &qp->pd_peer,
+				 sets_access ? path->rtr.qp_access_flags : qp->access, false);
 }
 
 static int move_start(struct call *call, size_t count, call_handler *run,
@@ -45,8 +46,10 @@ static int move_start(struct call *call, size_t count, call_handler *run,
 	struct move *move = call->scratch;
 
 	for (size_t i = 0; i < count; i++) {
-		int result = count == 2 ? unheld_await_none_for_pair(call, move->qp[i])
-					: await_clear_pd(call, move->qp[i], &move->path[i]);
+		struct qp *qp = move->qp[i];
+		int result = count == 2 ? unheld_await_none(call, qp->pd->pd, &qp->pd_peer,
+							    qp->access, true)
+					: await_clear_pd(call, qp, &move->path[i]);
 
 		if (result)
 			return result;
@@ -207,7 +210,7 @@ static void modified(struct call *call)
 	    path->rtr.qp_state == IBV_QPS_RESET) {
 		qp->peer = (struct qp_peer){ 0 };
 		qp->failure_reported = false;
-		list_remove(&qp->pd_link);
+		list_remove(&qp->pd_peer.link);
 		/* Packets of the old connection must not pass for those of the next. */
 		qp->psn = (uint32_t)random_number() & PSN_MASK;
 	}

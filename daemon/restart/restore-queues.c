@@ -140,7 +140,7 @@ bool restore_qp(const struct restoring *restoring)
 	qp->slot = take_slot(restoring);
 	qp_enlist(qp);
 	if (qp->peer.qpn || qp_state(qp) > IBV_QPS_INIT)
-		unheld_note_peer(qp);
+		unheld_note_peer(pd->pd, &qp->pd_peer);
 	restore_connection(qp, state);
 	return true;
 }
