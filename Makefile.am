@@ -21,6 +21,7 @@ include lib/Makefile.inc
 include daemon/Makefile.inc
 include keeper/Makefile.inc
 include client/Makefile.inc
+include client/examples/Makefile.inc
 include systemd/Makefile.inc
 include docs/Makefile.inc
 include tests/Makefile.inc
@@ -47,4 +48,5 @@ completions/rdmabrokerctl completions/rdmabrokerd: client/completion.bash
 
 # Of the folders that were made, only these are ours alone.
 uninstall-hook:
-	rmdir '$(DESTDIR)$(pkgdatadir)' '$(DESTDIR)$(docdir)' 2>/dev/null || true
+	rmdir '$(DESTDIR)$(pkgdatadir)' '$(DESTDIR)$(examplesdir)' '$(DESTDIR)$(docdir)' \
+		2>/dev/null || true

@@ -73,11 +73,3 @@ lib/rdmabroker.pc: lib/rdmabroker.pc.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) lib && sed -e 's|@prefix[@]|$(prefix)|' -e 's|@libdir[@]|$(libdir)|' \
 		-e 's|@includedir[@]|$(includedir)|' -e 's|@VERSION[@]|$(VERSION)|' \
 		$(srcdir)/lib/rdmabroker.pc.in >$@
-
-noinst_PROGRAMS += client/examples/first
-client_examples_first_SOURCES = client/examples/first.c
-client_examples_first_LDADD = lib/librdmabroker.la
-
-noinst_PROGRAMS += client/examples/keeper
-client_examples_keeper_SOURCES = client/examples/keeper.c
-client_examples_keeper_LDADD = lib/librdmabroker.la

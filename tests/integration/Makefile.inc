@@ -1,6 +1,7 @@
 EXTRA_DIST += tests/integration/restart/state-record-1.hex
 EXTRA_DIST += tests/integration/server/client.py
 
+tests_integration_tests_SOURCES += tests/integration/client/kv-example.c
 tests_integration_tests_SOURCES += tests/integration/client/tool-admin.c
 tests_integration_tests_SOURCES += tests/integration/client/tool-doctor.c
 tests_integration_tests_SOURCES += tests/integration/client/tool-explain.c
