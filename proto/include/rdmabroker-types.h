@@ -113,36 +113,36 @@ enum rbk_transport {
 };
 
 enum rbk_file_step {
-	RBK_FILE_RESERVE = 1, /* before writing up to `length`; repeat it to write more */
-	RBK_FILE_FINISH = 2,  /* the file is whole, with `length` bytes */
-	RBK_FILE_ABANDON = 3, /* it stays unfinished, and another may be written; as on release */
+	RBK_FILE_RESERVE = 1, /* you are about to write up to `length` */
+	RBK_FILE_FINISH = 2,  /* the file is whole, and has `length` bytes */
+	RBK_FILE_ABANDON = 3, /* the file stays unfinished, and others may write */
 };
 
-/* For a peer without this library, zero one and fill it in; an `mtu` of 0 means ours. */
+/* What a QP's peer needs to connect to it without rdma_cm. */
 struct rbk_endpoint {
 	union ibv_gid gid;
 	uint32_t qpn;
 	uint32_t psn;
-	uint32_t mtu; /* in bytes */
-	uint16_t lid;
+	uint32_t mtu; /* in bytes; 0 in a peer's endpoint means the same as yours */
+	uint16_t lid; /* needed on InfiniBand */
 	uint8_t initiator_depth;
 	uint8_t responder_depth;
 	uint32_t reserved[4]; /* must be zero */
 };
 
 struct rbk_private_data {
-	uint32_t length; /* the transport may pad with zeros, so this can be more than was sent */
+	uint32_t length; /* can be more than was sent, since the transport pads with zeros */
 	uint8_t bytes[256];
 };
 
 /* All that was wrong with a modification. The masks hold IBV_QP_ bits. */
 struct rbk_qp_faults {
 	size_t size;
-	enum ibv_qp_state state; /* the QP's present one */
-	int bad_transition;
-	int missing;
-	int surplus;
-	int invalid;
+	enum ibv_qp_state state; /* the QP's present state */
+	int bad_transition;	 /* nonzero if it cannot go from there to the state asked for */
+	int missing;		 /* the IBV_QP_ bits that the transition needs and the mask lacks */
+	int surplus;		 /* the bits that the transition does not take */
+	int invalid;		 /* the bits whose values are not allowed */
 	int reserved;
 };
 

@@ -1,0 +1,59 @@
+rbk_qp_create(3) "rdmabroker"
+
+# NAME
+
+rbk_qp_create, rbk_qp_pair, rbk_qp_destroy, rbk_qp_query, rbk_qp_modify - make, inspect and change queue pairs
+
+# SYNOPSIS
+
+@synopsis
+
+# DESCRIPTION
+
+*rbk_qp_create*() makes a reliable-connected queue pair (QP). It starts in the
+INIT state, so you can post receives before you connect it. Connect it with
+*rbk_connect*(3), *rbk_accept*(3) or *rbk_qp_connect*(3).
+
+If you give no CQ, the call makes one for both queues, which you find in
+_qp->send_cq_. Other QPs may use that CQ too. It is destroyed with the last of
+them.
+
+*rbk_qp_pair*() makes two QPs that are connected to each other, both with the
+same options. On iWARP, _a_ must send first.
+
+*rbk_qp_destroy*() disconnects a QP and frees it. When it has returned 0, no
+peer reaches your memory through that QP.
+
+*rbk_qp_query*() fills _info_ with the QP's state, and the sizes and settings
+that it was granted. Initialise _info_ with *RBK_INIT(rbk_qp_info)*.
+
+*rbk_qp_modify*() takes the same _attr_ and _mask_ as *ibv_modify_qp*(3). Where
+that gives a bare EINVAL, the error's message names every attribute at fault.
+If _faults_ is not NULL, the call fills it whatever the result. Initialise it
+with *RBK_INIT(rbk_qp_faults)*.
+
+## struct rbk_qp_opts
+
+@fields rbk_qp_opts
+
+## struct rbk_qp_info
+
+@fields rbk_qp_info
+
+## struct rbk_qp_faults
+
+@fields rbk_qp_faults
+
+# RETURN VALUE
+
+These calls return 0 on success. On failure they return a negative errno, and
+*rbk_last_error*(3) gives the cause.
+
+# ERRORS
+
+@errors
+
+# SEE ALSO
+
+*librdmabroker*(3), *rbk_cq_create*(3), *rbk_post_send*(3),
+*rbk_access_parse*(3), *rbk_disconnect*(3)
