@@ -15,11 +15,11 @@ its regions, its clients' sockets, its direct contexts and connections, and its
 record of them. The next daemon takes them over after a restart or a crash.
 After a stop, the keeper holds only the kept regions.
 
-Either program may end alone. A running daemon gives everything to a new keeper.
-Once both have ended, the kept regions are gone.
+Nothing is lost if only one of the two programs ends, since a running daemon
+gives everything to the next keeper. If both end, the kept regions are gone.
 
-If a window's deadline passes on a direct path while the daemon is dead or
-stopped, the keeper ends the window. It never reads from a client.
+If a window's lifetime runs out on a direct path while the daemon is dead or
+suspended, the keeper ends the window. The keeper never reads from a client.
 
 You seldom need to run it. Under systemd it is _rdmabroker-keeper.service_, and
 a daemon that finds no keeper starts one. Run it yourself to give it a container
@@ -32,7 +32,7 @@ of its own, and start it before the daemon. Both must run as one user.
 	_keeper.sock_. The default is _/run/rdmabroker_.
 
 *--socket-on-stdin*
-	Standard input is that socket, and is listening already.
+	Use standard input as that socket. It must be listening already.
 
 *--transient*
 	Exit when there is no daemon and nothing to hold, or when _DIR_ is removed.
@@ -63,4 +63,4 @@ of its own, and start it before the daemon. Both must run as one user.
 
 *rdmabrokerd*(8), *rdmabrokerctl*(1)
 
-_restart.md_ in _/usr/share/doc/rdmabroker_.
+_operating.md_ in _/usr/share/doc/rdmabroker_.

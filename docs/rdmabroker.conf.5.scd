@@ -7,7 +7,7 @@ rdmabroker.conf - limits and rights for the clients of rdmabrokerd
 # DESCRIPTION
 
 *rdmabrokerd*(8) reads _/etc/rdmabroker.conf_, or the file given with
-*--config*. With no file, the built-in policy holds.
+*--config*. If there is no file, it uses the built-in policy.
 
 Every client works in a _domain_, which has one policy and one quota. Each user
 has a domain, and the file can add named ones that several users share. Clients
@@ -15,18 +15,19 @@ of one domain can open each other's regions. They can neither see nor change
 those of another.
 
 A request must fit both its domain's limit and the host's total. A refusal names
-the key, the limit and the use.
+the key, the limit and how much is in use.
 
 # SECTIONS
 
 Their order does not matter, except as said under CHOOSING A DOMAIN.
 
 *[broker]*
-	The host. It takes the keys under LIMITS, as totals over all domains, and
-	*devices*, the devices to serve. *--device* replaces that list.
+	Settings for the whole host. Here the keys under LIMITS are totals over all
+	domains, and *devices* lists the devices to serve. The option *--device*
+	overrides that list.
 
 *[default]*
-	The policy of everyone, root too. Each user gets a quota of this size.
+	The policy for everyone, including root. Each user gets a quota of this size.
 
 *[user* _name_*]*
 	The policy of one user, by name or uid.
@@ -35,42 +36,45 @@ Their order does not matter, except as said under CHOOSING A DOMAIN.
 	A named domain. It needs *users*, *groups* or *socket*. Its name may not be a
 	user's name or a number.
 
-What a user's or domain's section leaves out comes from *[default]*, and then
-from the built-in policy. A built-in limit never exceeds the host's total.
+If the section of a user or domain leaves out a key, its value comes from
+*[default]*, or else from the built-in policy.
+A built-in limit never exceeds the host's total.
 
 # LIMITS
 
 Each takes a size or a count, or *unlimited*. 0 allows nothing. A size is
 written like 4096, 64K or 1.5 GiB; K, KB and KiB all mean 1024. A count is
-written like 10000, 10,000 or 10_000. Forms with two readings are mistakes: 1,5G
-as a size, and 1.000 or 10k as a count.
+written like 10000, 10,000 or 10_000. Ambiguous forms are errors, such as 1,5G
+for a size, and 1.000 or 10k for a count.
 
-The built-in values follow each key: first the host's, then a domain's. _Memory_
+The brackets after each key give its built-in values, first for the host and
+then for a domain. _Memory_
 is that of the machine, or the *memory.max* of the daemon's control group if
 that is less.
 
 *max-pinned* (3/4 of memory; 1/2 of memory)
-	Bytes of regions, in whole pages. A region counts once, however many keys and
-	windows it has, if the daemon has a mapping to spare for watching its pages:
-	up to a quarter of *max-mappings* for regions under 2 MiB, and up to half for
-	larger ones. Beyond that, and for a memfd with *F_SEAL_WRITE*, each further
-	registration counts too.
+	Bytes of regions, in whole pages. A region normally counts once, however
+	many keys and windows it has. For that the daemon needs a mapping with which
+	to watch its pages. It uses up to a quarter of *max-mappings* for regions
+	under 2 MiB, and up to half for larger ones. A region that gets no such
+	mapping counts once for each registration. So does an imported memfd with
+	*F_SEAL_WRITE*.
 
 *max-queue-memory* (1/8 of memory; 1/16 of memory)
 	Bytes of QPs' and CQs' queues, and of the page tables of registrations.
 
 *max-regions* (524288; 131072)
-	Regions, kept ones too.
+	Regions, including kept ones.
 
 *max-holds* (1048576; 262144)
-	Uses of regions. Each create, open or share is one.
+	Uses of regions. Creating, opening or sharing a region each counts as one.
 
 *max-windows* (262144; 65536)
-	Windows, the device's own memory windows too.
+	Windows, including the device's own memory windows.
 
 *max-pds* (131072; 32768)
-	Protection domains, counted once for each session that has one, its
-	defaults too.
+	Protection domains, including each session's default ones. A shared PD
+	counts once for each session.
 
 *max-cqs* (131072; 32768)
 	Completion queues.
@@ -90,17 +94,18 @@ that is less.
 	the other limits give *quota*.
 
 *max-mappings* (*vm.max_map_count*, less 8192; half of that)
-	The daemon's memory mappings, which some regions take, and all queues but
-	those of the direct path on rxe.
+	The daemon's memory mappings. Some regions need one. So does every queue,
+	except on the direct path of rxe.
 
 *reserve* (*[broker]* only; 32 MiB, or less on a small machine)
-	The most zeroed memory to keep ready for new regions of over 32 KiB and up
-	to 4 MiB: at most 16 of each size that has been asked for. It is outside
-	*max-pinned*. 0 turns it off.
+	How much zeroed memory the daemon keeps ready, to create regions faster. It
+	serves regions of over 32 KiB and up to 4 MiB, and holds at most 16 of each
+	size that clients have asked for. It does not count towards *max-pinned*.
+	0 turns it off.
 
 In *[broker]*, *max-fds* and *max-mappings* may not exceed their built-in
-values, and *unlimited* means those. *--check-config* judges *max-fds* by its own
-hard limit on open files, which can differ from the service's.
+values, and *unlimited* means the built-in value. *--check-config* compares
+*max-fds* with its own hard limit on open files, which can differ from the service's.
 
 The daemon's control group pays for the pages of the regions that the daemon
 makes. A client pays for those of its own memfd that it has touched.
@@ -119,7 +124,8 @@ makes. A client pays for those of its own memfd that it has touched.
 
 *listen-ports* = _ports_ | *any* | *none*
 	Ports and ranges to listen on, such as 7000-7999, 18515. The default is
-	1024-65535. A form like 7,471, which could be one port, is a mistake. A client that asks for port 0 gets a free one of these. The
+	1024-65535. A form like 7,471 is an error, since it could be one port or
+	two. A client that asks for port 0 gets a free port from the list. The
 	shipped unit cannot listen on an RDMA device below port 1024.
 
 *accept-from* = _networks_ | *any* | *none*
@@ -131,13 +137,14 @@ makes. A client pays for those of its own memfd that it has touched.
 	The peers that the domain may connect to. The default is *any*.
 
 *datapath* = *auto* | *direct* | *relay*
-	*auto*, the default, is direct on a device that has passed the self-test of
-	its direct path, and else relay; see *rdmabrokerd*(8).
+	*auto*, the default, gives the direct path on a device that has passed the
+	self-test, and otherwise the relay; see *rdmabrokerd*(8).
 	*--datapath direct* or *relay* replaces the value of *[default]*.
 
 These rules hold for both *accept-from* and *connect-to*:
 
-- An IPv6 network holds no IPv4 peer, but ::ffff:192.0.2.0/120 is 192.0.2.0/24.
+- An IPv6 network does not match IPv4 peers, except that ::ffff:192.0.2.0/120
+  means 192.0.2.0/24.
 - A connection by a loopback address is allowed if the list has 127.0.0.1 (for
   IPv6, ::1), or the device's own address.
 - A connection without rdma_cm, by *rbk_qp_connect* or *rbk_qp_modify*, has no
@@ -146,8 +153,8 @@ These rules hold for both *accept-from* and *connect-to*:
 - *rbk_qp_pair* is always allowed.
 
 A direct client holds its domain's device context, and can make verbs objects
-in it that the daemon neither checks nor counts. The kernel's limits bind those:
-the client's memlock limit, and its memory and rdma control groups. Use
+in it that the daemon neither checks nor counts. Only the client's memlock
+limit and its memory and rdma control groups limit those. Use
 *datapath = relay* where the policy must bind a client fully.
 
 # KEYS OF A NAMED DOMAIN
@@ -178,8 +185,9 @@ A client that names no domain gets the first of these:
 . the first named domain in the file of which it is a member;
 . its user's own.
 
-It may name any domain of which it is a member. A member with no *[user]*
-section has no domain of its own, and so no second quota.
+It may name any domain of which it is a member. A member of a named domain has
+a domain of its own only if it has a *[user]* section, so that it does not get a
+second quota by accident.
 
 # SYNTAX
 
@@ -192,8 +200,8 @@ a colon in place of =, and letter case or \_ in keys and the words of headings.
 Case matters in names and paths. The file is UTF-8, or UTF-16 with a byte order
 mark, with any kind of line end.
 
-A section that is given twice is read as one. A key that it then has twice must
-have the same value both times.
+If a section appears twice, both parts are read as one. If a key appears twice
+in a section, it must have the same value both times.
 
 A file may have 1 MiB and 4096 users and domains. A list may have 16 devices,
 16 port ranges, 32 networks, 256 users or 256 groups. A domain's name may have 128 bytes, and
@@ -201,45 +209,51 @@ a socket's path 107.
 
 # CHECKING AND RELOADING
 
-*rdmabrokerd --check-config* prints each mistake, up to 1000, with its line and a
+*rdmabrokerd --check-config* prints each error, up to 1000, with its line and a
 remedy. The daemon does not start with a file that has one, unless it is taking
 over from another: then it keeps what exists and grants nothing new.
 
-*rdmabrokerctl reload*, or SIGHUP, reads the file again. If it has a mistake, or
+*rdmabrokerctl reload*, or SIGHUP, reads the file again. If it has an error, or
 a new socket cannot be made, the old policy stays in force. A new policy applies
 to new requests and takes nothing away: a domain over a lowered limit keeps what
 it has, and a former member keeps its open sessions. *rdmabrokerctl revoke* and
-*kick* end those. A device that is dropped from *[broker]* takes nothing new.
+*kick* end those. If you drop a device from *[broker]*, clients can make no new
+objects on it.
 
 # CHANGING OR REMOVING A NAMED DOMAIN
 
-What a named domain holds stays with those whom it was defined for: its regions,
-and the shares to and from it. This is so whether the daemon reads the edited
-file at a reload or at its next start.
+The daemon never hands a domain's regions and shares to a different set of
+people just because they get its name. This holds whether it reads your edit at
+a reload or at its next start.
 
-A domain goes on if an edit only adds members, or only removes some. New members
-then see its regions. To replace a member and keep the regions, add the new one,
-reload, and then remove the old one.
+If an edit only adds members, or only removes some, the domain stays the same,
+and new members see its regions. So to replace a member and keep the regions,
+add the new member, reload, remove the old member, and reload again.
 
-A domain is _retired_ if its section is removed, if one edit both adds and
-removes members, if it gets its first member or loses its last, or if it has no
-members and its *socket* changes. A section of its name then stands for a new,
-empty domain. The old one is renamed _name_~_number_, which the log and
-*rdmabrokerctl domains* show.
+The daemon _retires_ a domain if you:
 
-A retired domain admits nobody new. Its sessions go on under its last policy, or
-after a restart with only the objects that they have. An administrator can list,
-dump and delete its regions with *--domain*. It ends when it holds nothing and
-nothing is shared with it.
+- remove its section;
+- add and remove members in one edit;
+- give it its first member, or remove its last;
+- change the *socket* of a domain that has no members.
 
-A section that lists only members of a retired domain of its name brings that
-one back, unless by the rule above it continues the domain that has the name. A
-domain that had only a socket never comes back, since nothing says who is behind
-the socket.
+A section with its name then makes a new, empty domain. The old one is renamed
+to _name_~_number_, which you see in the log and in *rdmabrokerctl domains*.
 
-The daemon cannot see a removal that was undone before it read the file. So give
-each tenant's socket a path of its own. And change a list of over 56 members by
-a reload: at a start, any change to one retires the domain.
+A retired domain admits no new clients. Its sessions go on under its last
+policy. After a restart they keep their objects, but can make no more. An
+administrator can list, dump and delete its regions with *--domain*. The domain
+ends when it holds nothing and nothing is shared with it.
+
+To bring a retired domain back, write a section with its old name that lists
+only its former members. This does not work if the edit counts as adding or
+removing members of the domain that has the name now. A domain that had only a
+socket never comes back, since the daemon cannot tell who uses the socket.
+
+If you remove a domain and add it again before the daemon reads the file, the
+daemon sees no change. So give each tenant's socket a path of its own. If a
+domain lists more than 56 members, change them only by a reload. At a start, any
+change to such a list retires the domain.
 
 # EXAMPLE
 

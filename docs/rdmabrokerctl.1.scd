@@ -14,7 +14,8 @@ rdmabrokerctl - manage and inspect the regions and queue pairs of rdmabrokerd
 RDMA, and shows and controls what *rdmabrokerd*(8) holds.
 
 An administrator is a user who can open the daemon's control socket.
-Administrators see every domain, and other users their own.
+Administrators see every domain, and other users see their own.
+_concepts.md_ in _/usr/share/doc/rdmabroker_ defines the words on this page.
 
 # COMMANDS
 
@@ -26,27 +27,27 @@ Administrators see every domain, and other users their own.
 	a crash and a stop of the daemon.
 
 *delete* _NAME_
-	Delete a region. One that a client holds is refused.
+	Delete a region. This fails while a client holds it.
 
 *share* _NAME_ _DOMAIN_
 	Let a named domain or a user open a region, read-only unless
 	*--writable* is given.
 
 *unshare* _NAME_ _DOMAIN_
-	Withdraw a share. The domain's keys end; its processes keep the mappings
-	and fds that they have.
+	Withdraw a share. The domain's keys stop working, but its processes keep
+	the mappings and fds that they have.
 
 *load* _NAME_ _FILE_
-	Copy a file to the start of a region. What is left of the earlier file is
-	zeroed, and the rest is left alone. A file that is too long is refused
-	before anything is written; a pipe, as soon as it proves too long.
+	Copy a file to the start of a region, and zero what is left of the previous
+	file. Other bytes are left alone. If a file is too long, the command fails
+	before it writes anything. With a pipe it fails when the region is full.
 
 *dump* _NAME_ [_FILE_]
 	Copy the file that *load* or *put* stored to standard output or a file. If
 	there is none, or something has since been written beyond it, copy the
 	whole region. It fails if the file is unfinished, or if the region was
-	loaded, deleted, revoked or unshared meanwhile; what went to standard
-	output is then not to be trusted.
+	loaded, deleted, revoked or unshared meanwhile. In that case discard what
+	it has written to standard output.
 
 *serve* _NAME_ *--listen* _ADDR_:_PORT_
 	Offer a region to peers until stopped.
@@ -55,22 +56,22 @@ Administrators see every domain, and other users their own.
 	*--device* it serves the device that has _ADDR_, or with no _ADDR_ every
 	device that the domain may use.
 
-	Without *--allow* it admits every peer that the domain's *accept-from* does,
-	up to the bound described under *--max-peers*.
+	Without *--allow* it admits every peer that the domain's *accept-from*
+	allows. See *--max-peers* for how many.
 
 *get* _ADDR_:_PORT_ _FILE_
-	Read a served region or window by RDMA, by the rules of *dump*. From a
-	server that is not *serve*, read all that it offers.
+	Read a served region or window by RDMA, as *dump* does. If the server is
+	not *serve*, read all that it offers.
 
 *put* _ADDR_:_PORT_ _FILE_
-	Write a file to the start of a served region or window by RDMA, by the
-	rules of *load*.
+	Write a file to the start of a served region or window by RDMA, as *load*
+	does.
 
-Without *--device*, *get* and *put* use the device that the route to the peer
-leads over. _ADDR_ may be a host name, whose addresses are tried in turn.
+Without *--device*, *get* and *put* use the device that has the route to the
+peer. _ADDR_ may be a host name, whose addresses are tried in turn.
 
-_FILE_ may be *-* for standard input or output. A regular file appears, or is
-replaced, only when it is complete.
+_FILE_ may be *-* for standard input or output. An output file is created or
+replaced only once the copy is complete.
 
 ## Inspection
 
@@ -82,7 +83,7 @@ replaced, only when it is complete.
 	List devices with their ports, GIDs and capabilities.
 
 *domains*
-	List domains with their use against each quota.
+	List domains and how much of each quota they use.
 
 *clients*
 	List sessions with their user, process and unit.
@@ -94,8 +95,9 @@ replaced, only when it is complete.
 	List which regions are shared with which domains.
 
 *pds*
-	List protection domains, once for each client that uses one. The *pd* of
-	other listings is the *id* of this one. A PD appears once it has been used.
+	List protection domains, once for each client that uses one. The column *pd*
+	in other listings refers to the *id* here.
+	A PD appears once it has been used.
 
 *windows*
 	List windows.
@@ -105,11 +107,11 @@ replaced, only when it is complete.
 
 *show* _ID_|_REGION-NAME_
 	Show one region, window, queue pair, PD, client or domain, and who holds it.
-	A number is taken as a name only if nothing has it as its id.
+	A number is taken as an id first, and else as a region's name.
 
 *errors*
 	List recent refusals, with who was refused and why. The daemon keeps
-	512, at most 128 of one user, and forgets them at a restart.
+	the last 512, at most 128 for one user, and forgets them at a restart.
 
 *watch*
 	Print events as they happen, until stopped. Like *serve*, it goes on
@@ -143,8 +145,8 @@ replaced, only when it is complete.
 	Kept regions stay. The process runs on, and may connect again.
 
 *reload*
-	Make the daemon read *rdmabroker.conf*(5) again. If the file has a
-	mistake, the old policy stays in force and the command fails.
+	Make the daemon read *rdmabroker.conf*(5) again. If the file has an
+	error, the old policy stays in force and the command fails.
 
 # OPTIONS
 
@@ -174,8 +176,9 @@ replaced, only when it is complete.
 ## For listings
 
 *--filter* _COLUMN_=_VALUE_
-	Only rows that match; _VALUE_ may be a shell pattern. Repeat it for rows
-	that match them all. *watch* takes it too. For access flags, _VALUE_ may be
+	Show only the rows that match. _VALUE_ may be a shell pattern. If you repeat
+	the option, a row must match every filter.
+	*watch* takes it too. For access flags, _VALUE_ may be
 	_FLAGS_, and a row must then have all of them.
 
 *-o*, *--columns* _LIST_
@@ -227,21 +230,22 @@ replaced, only when it is complete.
 	*accept-from* in *rdmabroker.conf*(5).
 
 *--max-peers* _N_
-	Admit this many peers at a time. Each takes a QP of the domain. So by
-	default the daemon rejects a peer, other than the first, if the peers would
-	then hold more of any quota than is left free, and logs that. The peers of
-	all of a domain's servers together leave it an eighth.
+	Admit this many peers at a time. Each takes one of the domain's QPs. Without
+	this option, peers may use up to half of what is free of each quota, and the
+	peers of all of a domain's servers together leave an eighth free. The daemon
+	rejects further peers, and logs that. It always admits the first.
 
 *--put-timeout* _SECONDS_
-	Drop a *put* that has begun to write and is then silent for this long, since
-	it keeps other writers out. One that waits for a pipe is not silent. The
+	Disconnect a *put* that has begun to write and then sends nothing for this
+	long, since it keeps other writers out. A *put* that is waiting for its
+	input is not disconnected. The
 	default is 30, and the least is 3.
 
 *--qp-access* _FLAGS_
 	What peers may do. The default is the remote rights served.
 
 *--offset* _SIZE_, *--length* _SIZE_
-	The window's place. By default it starts at 0 and runs to the end.
+	Where the window lies in the region. By default it starts at 0 and runs to the end.
 
 *--ttl* _SECONDS_
 	The window's lifetime. When it is over, *serve* ends with status 0.

@@ -12,7 +12,7 @@ rdmabrokerd - register memory and connect queue pairs for a host's RDMA programs
 
 *rdmabrokerd* owns the host's RDMA contexts and protection domains. Programs
 that use *librdmabroker*(3) ask it for registered buffers and connected queue
-pairs, and so need neither device access nor a memlock limit. It holds them to
+pairs, and so need neither device access nor a memlock limit. It enforces
 the policy in *rdmabroker.conf*(5).
 
 It stays in the foreground, and logs to standard error or to the journal. It
@@ -23,8 +23,9 @@ Under systemd it is _rdmabroker.service_, runs as the user _rdmabroker_, and
 takes its sockets from socket units. Members of the group _rdmabroker_ may
 connect.
 
-*rdmabroker-keeper*(8) holds a copy of its regions and sessions, so they outlast
-a restart or a crash, and kept regions also a stop. If no keeper runs in the
+*rdmabroker-keeper*(8) holds a copy of its regions and sessions, so they survive
+a restart or a crash. Kept regions also survive a stop.
+If no keeper runs in the
 runtime directory, the daemon starts the one that is installed beside it, or
 else the one on the PATH.
 
@@ -32,8 +33,8 @@ else the one on the PATH.
 
 *--device* _NAME_
 	Serve this device, given as _NAME_ or _NAME_:_PORT_. May be repeated.
-	The default is those of *devices* in the policy's *[broker]*, else every
-	usable one. The built-in device *local* needs no RDMA, reaches this host
+	By default the daemon serves the *devices* in the policy's *[broker]*, or
+	else every usable device. The built-in device *local* needs no RDMA, reaches this host
 	only, and is served only when it is named.
 
 *--runtime-dir* _DIR_
@@ -46,15 +47,16 @@ else the one on the PATH.
 	self-test: a write, a read and a send to itself. Otherwise it takes the relay,
 	and the log, *rdmabrokerctl status* and *doctor* say why. The test is
 	repeated after a reload, and when the port or its addresses change. On mlx5
-	*auto* takes direct only on x86-64. A
-	user's or domain's own *datapath* in the policy comes first.
+	*auto* takes direct only on x86-64. A *datapath* in the section of a user
+	or domain overrides this option.
 
 *--config* _FILE_
-	Read the policy from _FILE_, which must exist. Without this option a
-	missing default file means the built-in policy.
+	Read the policy from _FILE_, which must exist. Without this option the
+	daemon reads _/etc/rdmabroker.conf_, and uses the built-in policy if that
+	is missing.
 
 *--check-config* [_FILE_]
-	Report each mistake in the configuration with its file and line, and
+	Report each error in the configuration with its file and line, and
 	exit.
 
 *--wait-for-devices*
@@ -69,7 +71,7 @@ else the one on the PATH.
 # SIGNALS
 
 *SIGHUP*
-	Read the configuration again. If it has a mistake, the old policy stays
+	Read the configuration again. If it has an error, the old policy stays
 	in force. A lowered quota takes nothing away from a client.
 
 *SIGTERM*, *SIGINT*
@@ -82,7 +84,7 @@ else the one on the PATH.
 
 # EXIT STATUS
 
-0 after an orderly stop or a check that found no mistake, 1 for a failure, and
+0 after an orderly stop or a check that found no error, 1 for a failure, and
 2 for wrong usage.
 
 # FILES
@@ -110,4 +112,4 @@ _/run/rdmabroker/rdmabrokerd.lock_
 *rdmabrokerctl*(1), *librdmabroker*(3), *rdmabroker.conf*(5),
 *rdmabroker-keeper*(8), *rdma*(8)
 
-_operating.md_, _restart.md_ and _trust.md_ in _/usr/share/doc/rdmabroker_.
+_concepts.md_, _operating.md_ and _trust.md_ in _/usr/share/doc/rdmabroker_.

@@ -65,19 +65,13 @@ run_clang_tidy_on_module() {
 	run_clang_tidy "$builds/module" "$@"
 }
 
-# The first C block of the README is the example that the tests compile and run.
-readme_example_matches() {
-	awk '/^```/ && inside { exit } inside; /^```c$/ { inside = 1 }' README.md |
-		diff -u --label README.md --label client/examples/first.c - client/examples/first.c
-}
-
 # lint [FILE...]
 lint() {
 	local sources=("$@") status=0
 	cd "${top:?}" || exit
 	if (($# == 0)); then
 		mapfile -t sources < <(all_sources)
-		check lint/readme_example readme_example_matches || status=1
+		check lint/docs scripts/check-docs || status=1
 		build plain
 		check lint/layout tests/layout/check "${builds:?}/plain" || status=1
 	fi

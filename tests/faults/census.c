@@ -7,7 +7,7 @@
 #include "tests/support/faulty.h"
 #include "tests/support/support.h"
 
-/* As in docs/restart.md. */
+/* As in docs/protocol.md. */
 #define RECORD_SLOT_SIZE 512
 #define RECORD_LENGTH_OFFSET 8
 

@@ -10,7 +10,7 @@
 #include "tests/fuzz/clients.h"
 #include "tests/fuzz/files.h"
 
-/* The layout is that of docs/restart.md. */
+/* The layout is that of docs/protocol.md. */
 #define SLOT_SIZE 512
 #define SLOT_HEAD 16
 #define SLOTS_MAX 64
