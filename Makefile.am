@@ -47,6 +47,6 @@ completions/rdmabrokerctl completions/rdmabrokerd: client/completion.bash
 	$(AM_V_GEN)$(MKDIR_P) completions && cat $(srcdir)/client/completion.bash >$@
 
 # Of the folders that were made, only these are ours alone.
-uninstall-hook:
+uninstall-hook: uninstall-man-links
 	rmdir '$(DESTDIR)$(pkgdatadir)' '$(DESTDIR)$(examplesdir)' '$(DESTDIR)$(docdir)' \
 		2>/dev/null || true

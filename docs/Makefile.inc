@@ -28,7 +28,8 @@ install-data-hook:
 		ln -sf $${page##*/} '$(DESTDIR)$(man3dir)'/$$call.3 || exit; \
 	done; done
 
-uninstall-local:
+.PHONY: uninstall-man-links
+uninstall-man-links:
 	for page in $(call_pages); do for call in $$($(further_calls)); do \
 		rm -f '$(DESTDIR)$(man3dir)'/$$call.3; \
 	done; done
