@@ -58,6 +58,7 @@ TEST(a_get_gives_the_last_put_and_reports_a_miss)
 	put(&server, "shape", "round");
 	put(&server, "colour", "red");
 	assert_string_equal(get(&server, "colour"), "red\n");
+	assert_string_equal(get(&server, "shape"), "round\n");
 	assert_contains(assert_status(run("kv-client", server.address, "get", "size"), 1)->err,
 			"size: not found");
 }
