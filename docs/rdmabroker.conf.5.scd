@@ -105,7 +105,8 @@ that is less.
 
 In *[broker]*, *max-fds* and *max-mappings* may not exceed their built-in
 values, and *unlimited* means the built-in value. *--check-config* compares
-*max-fds* with its own hard limit on open files, which can differ from the service's.
+*max-fds* with its own hard limit on open files, which can differ from the
+service's.
 
 The daemon's control group pays for the pages of the regions that the daemon
 makes. A client pays for those of its own memfd that it has touched.
@@ -204,8 +205,8 @@ If a section appears twice, both parts are read as one. If a key appears twice
 in a section, it must have the same value both times.
 
 A file may have 1 MiB and 4096 users and domains. A list may have 16 devices,
-16 port ranges, 32 networks, 256 users or 256 groups. A domain's name may have 128 bytes, and
-a socket's path 107.
+16 port ranges, 32 networks, 256 users or 256 groups. A domain's name may have
+128 bytes, and a socket's path 107.
 
 # CHECKING AND RELOADING
 

@@ -34,8 +34,8 @@ else the one on the PATH.
 *--device* _NAME_
 	Serve this device, given as _NAME_ or _NAME_:_PORT_. May be repeated.
 	By default the daemon serves the *devices* in the policy's *[broker]*, or
-	else every usable device. The built-in device *local* needs no RDMA, reaches this host
-	only, and is served only when it is named.
+	else every usable device. The built-in device *local* needs no RDMA,
+	reaches this host only, and is served only when it is named.
 
 *--runtime-dir* _DIR_
 	Make the sockets in _DIR_. The default is _/run/rdmabroker_.

@@ -515,6 +515,7 @@ int rbk_wc_explain(struct ibv_qp *qp, const struct ibv_wc *wc, const struct rbk_
 /* Finds the device that leads to a peer, and makes it the session's default if it has none. */
 int rbk_route(struct rbk_session *session, const char *address, struct rbk_device_info *info);
 
+/* The fields from `initiator_depth` to `gid_index` take RBK_ZERO. */
 struct rbk_connect_opts {
 	size_t size;
 	const void *private_data;   /* for the peer */

@@ -21,6 +21,9 @@ close-on-exec, and you must close it.
 
 ## struct rbk_region_info
 
+*rbk_region_create*(3) lists the flags. *RBK_REGION_FRESH_RKEY* and
+*RBK_REGION_PROGRESS* are never set here.
+
 @fields rbk_region_info
 
 # RETURN VALUE
