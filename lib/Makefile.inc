@@ -9,20 +9,21 @@ lib_librdmabroker_la_SOURCES = \
 	lib/cm/endpoint-forms.c \
 	lib/cm/endpoint.c \
 	lib/cm/listener.c lib/cm/listener.h \
-	lib/cm/pair.c lib/cm/pair.h \
+	lib/cm/pair.c \
 	lib/cm/request.c lib/cm/request.h \
 	lib/cm/route.c \
 	lib/core/api.c lib/core/api.h \
+	lib/core/call.c lib/core/call.h \
 	lib/core/deadline.h \
-	lib/core/destroy.c lib/core/destroy.h \
 	lib/core/event.c lib/core/event.h \
+	lib/core/lifecycle.c lib/core/lifecycle.h \
 	lib/core/object.c lib/core/object.h \
 	lib/core/reply.c lib/core/reply.h \
-	lib/core/restart.c lib/core/restart.h \
-	lib/core/session-end.c lib/core/session-end.h \
+	lib/core/session-end.c \
 	lib/core/session.c lib/core/session.h \
 	lib/core/transport.c lib/core/transport.h \
-	lib/device/device-tables.c \
+	lib/core/wait.c lib/core/wait.h \
+	lib/device/device-query.c \
 	lib/device/device.c lib/device/device.h \
 	lib/device/pd.c lib/device/pd.h \
 	lib/extras/diagnosis.c lib/extras/diagnosis.h \
@@ -48,16 +49,19 @@ lib_librdmabroker_la_SOURCES = \
 	lib/region/descriptor.c \
 	lib/region/mapping.c lib/region/mapping.h \
 	lib/region/mw.c lib/region/mw.h \
-	lib/region/region-batch.c \
-	lib/region/region-calls.c \
+	lib/region/region-async.c \
 	lib/region/region-import.c \
-	lib/region/region-progress.c \
+	lib/region/region-open.c \
 	lib/region/region-query.c \
+	lib/region/region-release.c \
 	lib/region/region-share.c \
 	lib/region/region.c lib/region/region.h \
-	lib/region/window.c lib/region/window.h \
+	lib/region/window.c \
+	lib/session/events.c \
 	lib/session/fork.c lib/session/fork.h \
-	lib/session/program.c lib/session/program.h
+	lib/session/open.c \
+	lib/session/program.c lib/session/program.h \
+	lib/session/types.c lib/session/types.h
 lib_librdmabroker_la_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS)
 lib_librdmabroker_la_LIBADD = proto/libproto.la
 # It stays loaded, since a thread that has used a pool calls into it when it exits.

@@ -111,7 +111,7 @@ static int look_up(const char *host, struct address *address, struct error *erro
 			  "address",
 			  host, gai_strerror(result));
 		error->retry = result == EAI_AGAIN;
-		return -error->errnum;
+		return error_result(error);
 	}
 	address->count = 0;
 	collect(address, list, AF_INET);
@@ -129,7 +129,7 @@ int address_resolve(const char *text, enum address_use use, struct address *addr
 	if (!text)
 		return api_null("address", error);
 	if (split(text, host, &address->port, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	if (use == ADDRESS_TO_CONNECT && !*host)
 		return bad_address(text, "has no host", error);
 	if (use == ADDRESS_TO_CONNECT && !address->port)
@@ -138,15 +138,15 @@ int address_resolve(const char *text, enum address_use use, struct address *addr
 	return *host ? look_up(host, address, error) : 0;
 }
 
-void address_to_wire(struct address *address, struct wire_address *wire)
+void address_to_wire(struct address *address)
 {
 	for (size_t i = 0; i < address->count; i++) {
-		Rbk__Address *each = &wire->each[i];
+		Rbk__Address *each = &address->wire[i];
 
 		rbk__address__init(each);
 		each->ip = (ProtobufCBinaryData){ address->ips[i].size, address->ips[i].bytes };
 		each->scope = address->ips[i].scope;
 		each->port = address->port;
-		wire->pointers[i] = each;
+		address->pointers[i] = each;
 	}
 }

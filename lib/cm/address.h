@@ -17,10 +17,8 @@ struct address {
 	size_t count; /* at least 1 */
 	struct ip_address ips[WIRE_ADDRESSES_MAX];
 	uint16_t port;
-};
-
-struct wire_address {
-	Rbk__Address each[WIRE_ADDRESSES_MAX];
+	/* ADDRESS_PUT() fills these. */
+	Rbk__Address wire[WIRE_ADDRESSES_MAX];
 	Rbk__Address *pointers[WIRE_ADDRESSES_MAX];
 };
 
@@ -32,11 +30,10 @@ enum address_use {
 /* It can block, so the caller holds no lock. */
 int address_resolve(const char *text, enum address_use use, struct address *address,
 		    struct error *error);
-/* `wire` points into `address`. */
-void address_to_wire(struct address *address, struct wire_address *wire);
+void address_to_wire(struct address *address);
 
-/* For a Connect, a Listen or a FindRoute. */
-#define ADDRESS_PUT(message, from, wire)                                                           \
-	(address_to_wire(from, wire), (message)->address = (wire)->each,                           \
-	 (message)->more_addresses = (wire)->pointers + 1,                                         \
+/* For a Connect, a Listen or a FindRoute, which then points into `from`. */
+#define ADDRESS_PUT(message, from)                                                                 \
+	(address_to_wire(from), (message)->address = (from)->wire,                                 \
+	 (message)->more_addresses = (from)->pointers + 1,                                         \
 	 (message)->n_more_addresses = (from)->count - 1)

@@ -6,6 +6,7 @@
 #include "lib/cm/address.h"
 #include "lib/cm/request.h"
 #include "lib/core/reply.h"
+#include "lib/core/wait.h"
 #include "lib/queue/queues.h"
 
 #define DEFAULT_TIMEOUT_MS 10000
@@ -23,135 +24,60 @@ struct attempt {
 	const char *operation;
 	uint64_t qp; /* by id, since the program may destroy it in the meantime */
 	struct rbk_private_data private_data;
-	struct event *event; /* NULL if the caller waits */
 };
 
-static int take_connected(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
+static void end_attempt(struct call *call, const Rbk__Reply *reply)
 {
 	struct attempt *attempt = container_of(call, struct attempt, call);
-	struct qp *qp = qp_find(call->session, attempt->qp);
+	struct qp *qp = object_find(call->session, &qp_type, attempt->qp);
+	struct event *event = call->event;
 
-	(void)fds;
-	reply_read_private_data(&attempt->private_data, &reply->connected->private_data);
-	if (qp && qp_state(qp) != IBV_QPS_ERR)
-		qp_set_state(qp, IBV_QPS_RTS);
-	return 0;
-}
-
-static void announce(const struct attempt *attempt, struct qp *qp)
-{
-	struct event *event = attempt->event;
-
-	event->private_data = attempt->private_data;
-	event->public.private_data = &event->private_data;
-	event->public.qp = &qp->verbs;
-	if (attempt->call.result < 0) {
-		event->public.type = RBK_EVENT_CONNECT_FAILED;
-		event->error = attempt->call.error;
-		event_set_error(event, attempt->operation);
-	}
-	events_push(attempt->call.session, event, &qp->object);
-}
-
-static void end_attempt(struct call *call)
-{
-	struct attempt *attempt = container_of(call, struct attempt, call);
-	struct qp *qp = qp_find(call->session, attempt->qp);
-
+	if (call->result == 0)
+		reply_read_private_data(&attempt->private_data, &reply->connected->private_data);
+	else if (reply && reply->body_case == RBK__REPLY__BODY_ERROR)
+		reply_read_private_data(&attempt->private_data, &reply->error->private_data);
+	if (qp && --qp->attempts == 0 && qp->connection != CONNECTION_CLOSED_BY_PEER)
+		qp->connection = CONNECTION_SETTLED;
 	if (qp)
-		qp->attempts--;
-	/* The state that a failure leaves depends on how far the attempt got. */
-	if (qp && call->result < 0)
-		qp_refresh_state(qp);
-	if (!attempt->event)
-		return;
-	if (qp)
-		announce(attempt, qp);
-	else
-		free(attempt->event);
-	free(attempt);
-}
-
-static void init_attempt(struct attempt *attempt, const struct qp *qp, const char *operation)
-{
-	*attempt = (struct attempt){
-		.call = {
-			.session = qp->object.session,
-			.expect = RBK__REPLY__BODY_CONNECTED,
-			.on_reply = take_connected,
-			.on_done = end_attempt,
-			.rejection = &attempt->private_data,
-		},
-		.operation = operation,
-		.qp = qp->object.id,
-	};
-}
-
-static void count_attempt(struct qp *qp, const Rbk__Request *request)
-{
-	qp->attempts++;
-	qp->accepts = request->body_case == RBK__REQUEST__BODY_ACCEPT;
-}
-
-static bool has_outcome(const void *qp)
-{
-	return !((const struct qp *)qp)->attempts;
-}
-
-/* The peer's first message can overtake the daemon's answer, or the program has not read that. */
-bool qp_turns_out_connected(struct qp *qp)
-{
-	struct rbk_session *session = qp->object.session;
-	struct rbk_qp_info info;
-	struct error ignored;
-
-	pthread_mutex_lock(&session->lock);
-	/* An accept on iWARP does not wait for the peer, and only its end tells the state. */
-	bool ends_soon = qp->accepts && qp->device->info.transport == RBK_TRANSPORT_IWARP;
-	if (transport_wait(session, has_outcome, qp,
-			   ends_soon ? session_deadline(session) : deadline_after(0)) < 0)
-		qp_query(qp, &info, &ignored);
-	pthread_mutex_unlock(&session->lock);
-	return qp_state(qp) >= IBV_QPS_RTS;
-}
-
-static int start_attempt(struct qp *qp, Rbk__Request *request, const struct outcome *outcome,
-			 struct error *error)
-{
-	struct rbk_session *session = qp->object.session;
-	CLEANUP(free_pointer)
-	struct event *event = event_new(RBK_EVENT_CONNECTED, outcome->user_data);
-	CLEANUP(free_pointer) struct attempt *attempt = malloc(sizeof(*attempt));
-
-	if (!event || !attempt)
-		return error_no_memory(error);
-	init_attempt(attempt, qp, outcome->operation);
-	attempt->event = event;
-	if (transport_submit(&attempt->call, request) < 0) {
-		*error = attempt->call.error;
-		return -error->errnum;
+		qp_end_connecting(qp, call->result);
+	if (event && qp) {
+		event->private_data = attempt->private_data;
+		event->public.private_data = &event->private_data;
+		call_report(call, &qp->object.events, RBK_EVENT_CONNECT_FAILED, attempt->operation);
+	} else if (event) {
+		free(event);
+		free(attempt);
 	}
-	count_attempt(qp, request);
-	event = NULL;
-	attempt = NULL;
-	transport_drain(session);
-	return 0;
 }
 
 static int run_attempt(struct qp *qp, Rbk__Request *request, uint32_t timeout_ms,
 		       const struct outcome *outcome, struct error *error)
 {
-	struct attempt attempt;
+	struct rbk_session *session = qp->object.session;
+	struct attempt attempt = {
+		.call = *CALL(session, CONNECTED, .on_done = end_attempt, .extra_ms = timeout_ms),
+		.operation = outcome->operation,
+		.qp = qp->object.id,
+	};
 
-	if (outcome->by_event)
-		return start_attempt(qp, request, outcome, error);
-	init_attempt(&attempt, qp, outcome->operation);
-	attempt.call.extra_ms = timeout_ms;
-	transport_begin(&attempt.call, request);
-	if (!attempt.call.done)
-		count_attempt(qp, request);
+	if (!outcome->by_event)
+		call_submit(&attempt.call, request);
+	else if (call_start(&attempt.call, sizeof(attempt), request,
+			    EVENT(CONNECTED, .qp = &qp->verbs, .user_data = outcome->user_data),
+			    error) < 0)
+		return error_result(error);
+	if (!attempt.call.done) {
+		qp->attempts++;
+		qp->connection = request->body_case == RBK__REQUEST__BODY_ACCEPT
+					 ? CONNECTION_ACCEPTING
+					 : CONNECTION_CONNECTING;
+	}
+	if (outcome->by_event) {
+		wait_until_sent(session);
+		return 0;
+	}
 
-	int result = transport_end(&attempt.call, error);
+	int result = call_end(&attempt.call, error);
 	if (outcome->reply && (result == 0 || error->code == RBK_E_REJECTED))
 		*outcome->reply = attempt.private_data;
 	return result;
@@ -185,7 +111,7 @@ int connect_read_options(struct rbk_connect_opts *opts, const struct rbk_connect
 {
 	if (api_read_options(opts, sizeof(*opts), given, error) < 0 ||
 	    check_numbers(opts, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	if (opts->family != AF_UNSPEC && opts->family != AF_INET && opts->family != AF_INET6)
 		return error_limit(
 			error, RBK_E_INVALID_ARGUMENT, "family", (uint64_t)opts->family, 0,
@@ -198,7 +124,7 @@ static int read_options(struct rbk_connect_opts *opts, const struct rbk_connect_
 			size_t data_limit, struct error *error)
 {
 	if (connect_read_options(opts, given, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	if (opts->timeout_ms <= 0)
 		opts->timeout_ms = opts->timeout_ms ? INT_MAX : DEFAULT_TIMEOUT_MS;
 	return api_check_private_data(opts->private_data, opts->private_data_length, data_limit,
@@ -230,51 +156,47 @@ static ProtobufCBinaryData private_data_of(const struct rbk_connect_opts *opts)
 }
 
 static int connect_to(struct ibv_qp *verbs, const char *text, const struct rbk_connect_opts *given,
-		      const struct outcome *outcome, struct error *error)
+		      const struct outcome *outcome)
 {
 	Rbk__Connect connect = RBK__CONNECT__INIT;
 	struct rbk_connect_opts opts;
-	struct wire_address wire_address;
 	struct address address;
+	struct error error;
 
-	if (read_options(&opts, given, RBK_CONNECT_DATA_MAX, error) < 0 ||
-	    address_resolve(text, ADDRESS_TO_CONNECT, &address, error) < 0)
-		return -error->errnum;
+	if (read_options(&opts, given, RBK_CONNECT_DATA_MAX, &error) < 0 ||
+	    address_resolve(text, ADDRESS_TO_CONNECT, &address, &error) < 0)
+		return api_fail(outcome->operation, &error);
 
-	ENTERED struct rbk_session *session = session_enter(verbs, OBJECT_QP, error);
+	ENTERED struct rbk_session *session = session_enter(verbs, &qp_type, &error);
 	if (!session)
-		return -error->errnum;
+		return api_fail(outcome->operation, &error);
 
 	struct qp *qp = qp_of(verbs);
 	Rbk__Tuning tuning = connect_tuning(&opts);
 
-	ADDRESS_PUT(&connect, &address, &wire_address);
+	ADDRESS_PUT(&connect, &address);
 	connect.qp = qp->object.id;
 	connect.private_data = private_data_of(&opts);
 	connect.tuning = &tuning;
 	connect.timeout_ms = (uint32_t)opts.timeout_ms;
-	return run_attempt(qp, REQUEST(CONNECT, connect, &connect), connect.timeout_ms, outcome,
-			   error);
+	if (run_attempt(qp, REQUEST(CONNECT, connect, &connect), connect.timeout_ms, outcome,
+			&error) < 0)
+		return api_fail(outcome->operation, &error);
+	return 0;
 }
 
 int rbk_connect(struct ibv_qp *qp, const char *address, const struct rbk_connect_opts *opts,
 		struct rbk_private_data *reply)
 {
-	struct outcome outcome = { .operation = __func__, .reply = reply };
-	struct error error;
-
-	return api_result(__func__, connect_to(qp, address, opts, &outcome, &error), &error);
+	return connect_to(qp, address, opts, &(struct outcome){ __func__, .reply = reply });
 }
 
 int rbk_connect_async(struct ibv_qp *qp, const char *address, const struct rbk_connect_opts *opts,
 		      void *user_data)
 {
-	struct outcome outcome = { .operation = __func__,
-				   .by_event = true,
-				   .user_data = user_data };
-	struct error error;
+	struct outcome outcome = { __func__, .by_event = true, .user_data = user_data };
 
-	return api_result(__func__, connect_to(qp, address, opts, &outcome, &error), &error);
+	return connect_to(qp, address, opts, &outcome);
 }
 
 static int send_accept(uint64_t request, struct qp *qp, const struct rbk_connect_opts *opts,
@@ -292,68 +214,51 @@ static int send_accept(uint64_t request, struct qp *qp, const struct rbk_connect
 }
 
 static int accept_peer(struct rbk_request *request, struct ibv_qp *qp,
-		       const struct rbk_connect_opts *given, const struct outcome *outcome,
-		       struct error *error)
+		       const struct rbk_connect_opts *given, const struct outcome *outcome)
 {
-	ENTERED struct rbk_session *session = session_enter(request, OBJECT_REQUEST, error);
+	struct error error;
+	ENTERED struct rbk_session *session = session_enter(request, &request_type, &error);
 	struct rbk_connect_opts opts;
 	int result;
 
 	if (!session)
-		return -error->errnum;
-
-	uint64_t id = request->object.id;
-	if (object_check(session, qp, OBJECT_QP, "qp", error) < 0 ||
-	    read_options(&opts, given, RBK_ACCEPT_DATA_MAX, error) < 0) {
-		request_turn_away(session, id);
-		result = -error->errnum;
+		return api_fail(outcome->operation, &error);
+	if (object_check(session, qp, &qp_type, "qp", &error) < 0 ||
+	    read_options(&opts, given, RBK_ACCEPT_DATA_MAX, &error) < 0) {
+		request_post_reject(session, request->object.id);
+		result = error_result(&error);
 	} else {
-		result = send_accept(id, qp_of(qp), &opts, outcome, error);
+		result = send_accept(request->object.id, qp_of(qp), &opts, outcome, &error);
 	}
 	/* Last, since the private data to send may be the request's own. */
-	request_free(request);
-	return result;
+	object_free(&request->object);
+	return api_result(outcome->operation, result, &error);
 }
 
 int rbk_accept(struct rbk_request *request, struct ibv_qp *qp, const struct rbk_connect_opts *opts)
 {
-	struct outcome outcome = { .operation = __func__ };
-	struct error error;
-
-	return api_result(__func__, accept_peer(request, qp, opts, &outcome, &error), &error);
+	return accept_peer(request, qp, opts, &(struct outcome){ .operation = __func__ });
 }
 
 int rbk_accept_async(struct rbk_request *request, struct ibv_qp *qp,
 		     const struct rbk_connect_opts *opts, void *user_data)
 {
-	struct outcome outcome = { .operation = __func__,
-				   .by_event = true,
-				   .user_data = user_data };
-	struct error error;
+	struct outcome outcome = { __func__, .by_event = true, .user_data = user_data };
 
-	return api_result(__func__, accept_peer(request, qp, opts, &outcome, &error), &error);
-}
-
-static int disconnect(struct ibv_qp *qp, struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(qp, OBJECT_QP, error);
-	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
-	Rbk__Target target = RBK__TARGET__INIT;
-
-	if (!session)
-		return -error->errnum;
-	target.id = qp_of(qp)->object.id;
-	if (transport_call(&call, REQUEST(DISCONNECT, disconnect, &target), error) < 0)
-		return -error->errnum;
-	/* A QP in RESET cannot fail, and must go on refusing requests. */
-	if (qp_state(qp_of(qp)) != IBV_QPS_RESET)
-		qp_set_state(qp_of(qp), IBV_QPS_ERR);
-	return 0;
+	return accept_peer(request, qp, opts, &outcome);
 }
 
 int rbk_disconnect(struct ibv_qp *qp)
 {
 	struct error error;
+	ENTERED struct rbk_session *session = session_enter(qp, &qp_type, &error);
 
-	return api_result(__func__, disconnect(qp, &error), &error);
+	if (!session ||
+	    call_run(CALL(session, DONE),
+		     REQUEST(DISCONNECT, disconnect, TARGET(qp_of(qp)->object.id)), &error) < 0)
+		return api_fail(__func__, &error);
+	/* A QP in RESET cannot fail, and must go on refusing requests. */
+	if (qp_state(qp_of(qp)) != IBV_QPS_RESET)
+		qp_set_state(qp_of(qp), IBV_QPS_ERR);
+	return 0;
 }

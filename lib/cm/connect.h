@@ -1,8 +1,7 @@
 /* The options that connections by rdma_cm and by hand have in common. */
 #pragma once
 
-#include "proto/error.h"
-#include "rdmabroker.h"
+#include "lib/core/api.h"
 
 int connect_read_options(struct rbk_connect_opts *opts, const struct rbk_connect_opts *given,
 			 struct error *error);

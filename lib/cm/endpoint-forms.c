@@ -33,10 +33,9 @@ int rbk_endpoint_pack(const struct rbk_endpoint *endpoint, uint8_t packed[RBK_EN
 {
 	struct error error;
 
-	if (api_check_endpoint(endpoint, "endpoint", &error) < 0)
-		return api_result(__func__, error_result(&error), &error);
-	if (!packed)
-		return api_result(__func__, api_null("packed", &error), &error);
+	if (api_check_endpoint(endpoint, "endpoint", &error) < 0 ||
+	    api_require(packed, "packed", &error) < 0)
+		return api_fail(__func__, &error);
 
 	struct packed_endpoint wire = {
 		.magic = htobe32(MAGIC),
@@ -94,10 +93,9 @@ int rbk_endpoint_format(const struct rbk_endpoint *endpoint, char text[RBK_ENDPO
 	char gid[INET6_ADDRSTRLEN];
 	struct error error;
 
-	if (api_check_endpoint(endpoint, "endpoint", &error) < 0)
-		return api_result(__func__, error_result(&error), &error);
-	if (!text)
-		return api_result(__func__, api_null("text", &error), &error);
+	if (api_check_endpoint(endpoint, "endpoint", &error) < 0 ||
+	    api_require(text, "text", &error) < 0)
+		return api_fail(__func__, &error);
 	inet_ntop(AF_INET6, endpoint->gid.raw, gid, sizeof(gid));
 	snprintf(text, RBK_ENDPOINT_STRING_SIZE,
 		 "gid=%s,lid=%u,qpn=%u,psn=%u,mtu=%u,initiator=%u,responder=%u", gid, endpoint->lid,
@@ -130,7 +128,7 @@ static const struct {
 	[KEY_RESPONDER] = { "responder", UINT8_MAX },
 };
 
-struct reading {
+struct fields {
 	union ibv_gid gid;
 	uint32_t numbers[KEYS];
 	bool seen[KEYS];
@@ -170,7 +168,7 @@ static int read_number(const char *word, size_t key, uint32_t *number, struct er
 	return 0;
 }
 
-static int read_field(const char *name, const char *word, struct reading *reading,
+static int read_field(const char *name, const char *word, struct fields *fields,
 		      struct error *error)
 {
 	size_t key = 0;
@@ -180,16 +178,16 @@ static int read_field(const char *name, const char *word, struct reading *readin
 	/* It is from a later release. A misspelt name is still caught, as a missing field. */
 	if (key == KEYS)
 		return 0;
-	if (reading->seen[key])
+	if (fields->seen[key])
 		return error_set(error, RBK_E_BAD_ENDPOINT, keys[key].name,
 				 "the endpoint gives its %s twice", keys[key].name);
-	reading->seen[key] = true;
-	return key == KEY_GID ? read_gid(word, &reading->gid, error)
-			      : read_number(word, key, &reading->numbers[key], error);
+	fields->seen[key] = true;
+	return key == KEY_GID ? read_gid(word, &fields->gid, error)
+			      : read_number(word, key, &fields->numbers[key], error);
 }
 
 /* Cuts `text` into its fields, which commas or spaces keep apart. */
-static int read_fields(char *text, struct reading *reading, struct error *error)
+static int read_fields(char *text, struct fields *fields, struct error *error)
 {
 	while (*(text += strspn(text, SPACE ","))) {
 		char *name = text;
@@ -204,19 +202,19 @@ static int read_fields(char *text, struct reading *reading, struct error *error)
 		text = word + strcspn(word, SPACE ",");
 		if (*text)
 			*text++ = '\0';
-		if (read_field(name, word, reading, error) < 0)
+		if (read_field(name, word, fields, error) < 0)
 			return error_result(error);
 	}
 	return 0;
 }
 
-static int check_complete(const struct reading *reading, struct error *error)
+static int check_complete(const struct fields *fields, struct error *error)
 {
 	const char *first = NULL;
 	char missing[64] = "";
 
 	for (size_t key = 0; key < KEYS; key++) {
-		if (reading->seen[key])
+		if (fields->seen[key])
 			continue;
 		first = first ? first : keys[key].name;
 		text_append(missing, sizeof(missing), ", ", keys[key].name);
@@ -227,7 +225,7 @@ static int check_complete(const struct reading *reading, struct error *error)
 
 static int parse(const char *text, struct rbk_endpoint *endpoint, struct error *error)
 {
-	struct reading reading = { 0 };
+	struct fields fields = { 0 };
 	char copy[TEXT_MAX + 1];
 
 	if (!text || !endpoint)
@@ -238,16 +236,16 @@ static int parse(const char *text, struct rbk_endpoint *endpoint, struct error *
 				   TEXT_MAX);
 	copy_string(copy, sizeof(copy),
 		    strncmp(text, BOM, strlen(BOM)) ? text : text + strlen(BOM));
-	if (read_fields(copy, &reading, error) < 0 || check_complete(&reading, error) < 0)
+	if (read_fields(copy, &fields, error) < 0 || check_complete(&fields, error) < 0)
 		return error_result(error);
 	*endpoint = (struct rbk_endpoint){
-		.gid = reading.gid,
-		.qpn = reading.numbers[KEY_QPN],
-		.psn = reading.numbers[KEY_PSN],
-		.mtu = reading.numbers[KEY_MTU],
-		.lid = (uint16_t)reading.numbers[KEY_LID],
-		.initiator_depth = (uint8_t)reading.numbers[KEY_INITIATOR],
-		.responder_depth = (uint8_t)reading.numbers[KEY_RESPONDER],
+		.gid = fields.gid,
+		.qpn = fields.numbers[KEY_QPN],
+		.psn = fields.numbers[KEY_PSN],
+		.mtu = fields.numbers[KEY_MTU],
+		.lid = (uint16_t)fields.numbers[KEY_LID],
+		.initiator_depth = (uint8_t)fields.numbers[KEY_INITIATOR],
+		.responder_depth = (uint8_t)fields.numbers[KEY_RESPONDER],
 	};
 	return 0;
 }

@@ -1,19 +1,25 @@
-/* Listeners. These need the session's lock. */
+/* Listeners. */
 #pragma once
 
 #include "lib/cm/address.h"
 #include "lib/core/session.h"
 
 /* Gets a listener's requests in place of the program. One that it does not take is rejected. */
-struct request_taker {
-	bool (*take)(struct request_taker *taker, const Rbk__Event *request);
+struct request_handler {
+	bool (*take)(struct request_handler *handler, const Rbk__Event *request);
 };
 
-/* A listener that the program never sees. It fills in the address's port. NULL on failure. */
-struct rbk_listener *listener_open_own(struct rbk_session *session, struct device *device,
-				       struct address *address, struct request_taker *taker,
-				       struct error *error);
-void listener_close_own(struct rbk_listener *listener);
+struct rbk_listener {
+	struct object object;
+	void *user_data;
+	struct request_handler *handler; /* NULL in a listener of the program's */
+	char address[RBK_ADDRESS_SIZE];
+	struct error failure; /* why it is dead, if it is */
+};
 
-void listener_take_event(struct rbk_session *session, const Rbk__Event *wire);
-void listener_take_error(struct rbk_session *session, const Rbk__Event *wire);
+extern const struct object_type listener_type;
+
+/* It needs the session's lock. On failure it gives NULL. */
+struct rbk_listener *listener_create(struct rbk_session *session, struct address *address,
+				     const struct rbk_listen_opts *opts,
+				     struct request_handler *handler, struct error *error);

@@ -12,8 +12,9 @@ struct rbk_request {
 	struct rbk_private_data data;
 };
 
+extern const struct object_type request_type;
+
 /* NULL if memory is short. */
 struct rbk_request *request_new(struct rbk_session *session, const Rbk__Event *wire);
-void request_free(struct rbk_request *request);
 /* Rejects the peer without waiting. */
-void request_turn_away(struct rbk_session *session, uint64_t id);
+void request_post_reject(struct rbk_session *session, uint64_t id);

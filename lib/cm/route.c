@@ -1,66 +1,40 @@
 /* Asking which device leads to a peer. */
 #include "lib/cm/address.h"
 #include "lib/core/reply.h"
+#include "lib/core/wait.h"
 #include "lib/device/device.h"
 
-struct route {
-	char device[RBK_DEVICE_NAME_SIZE];
-	char source[RBK_ADDRESS_SIZE];
-};
-
-static int take_route(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
-{
-	struct route *route = call->data;
-
-	(void)fds;
-	if (!*reply->route->device)
-		return reply_malformed(&call->error, "names no device");
-	copy_string(route->device, sizeof(route->device), reply->route->device);
-	copy_string(route->source, sizeof(route->source), reply->route->source);
-	return 0;
-}
-
-static int describe(struct rbk_session *session, const struct route *route,
+static int describe(struct rbk_session *session, const Rbk__Route *route,
 		    struct rbk_device_info *info, struct error *error)
 {
-	struct device *device = device_open(session, route->device, error);
+	if (!*route->device)
+		return reply_malformed(error, "names no device");
+	if (!info)
+		return 0;
 
+	struct device *device = device_open(session, route->device, error);
 	if (!device)
-		return -error->errnum;
+		return error_result(error);
 
 	struct rbk_device_info known = device->info;
 	copy_string(known.address, sizeof(known.address), route->source);
 	return api_write_info(info, &known, sizeof(known), error);
 }
 
-static int find_route(struct rbk_session *handle, const char *text, struct rbk_device_info *info,
-		      struct error *error)
+int rbk_route(struct rbk_session *handle, const char *text, struct rbk_device_info *info)
 {
+	CLEANUP(reply_free) Rbk__Reply *reply = NULL;
 	Rbk__FindRoute find = RBK__FIND_ROUTE__INIT;
-	struct wire_address wire_address;
 	struct address address;
-	struct route route;
-
-	if (address_resolve(text, ADDRESS_TO_CONNECT, &address, error) < 0)
-		return -error->errnum;
-
-	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
-	struct call call = {
-		.session = session,
-		.expect = RBK__REPLY__BODY_ROUTE,
-		.on_reply = take_route,
-		.data = &route,
-	};
-
-	ADDRESS_PUT(&find, &address, &wire_address);
-	if (!session || transport_call(&call, REQUEST(FIND_ROUTE, find_route, &find), error) < 0)
-		return -error->errnum;
-	return info ? describe(session, &route, info, error) : 0;
-}
-
-int rbk_route(struct rbk_session *session, const char *address, struct rbk_device_info *info)
-{
 	struct error error;
 
-	return api_result(__func__, find_route(session, address, info, &error), &error);
+	if (address_resolve(text, ADDRESS_TO_CONNECT, &address, &error) < 0)
+		return api_fail(__func__, &error);
+	ADDRESS_PUT(&find, &address);
+
+	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	if (!session || call_run(CALL(session, ROUTE, .reply = &reply),
+				 REQUEST(FIND_ROUTE, find_route, &find), &error) < 0)
+		return api_fail(__func__, &error);
+	return api_result(__func__, describe(session, reply->route, info, &error), &error);
 }

@@ -24,19 +24,23 @@ void api_error_view(const struct error *error, const char *operation, struct rbk
 	};
 }
 
-int api_result(const char *operation, int result, const struct error *error)
+int api_fail(const char *operation, const struct error *error)
 {
-	if (result >= 0)
-		return result;
 	last_error = *error;
 	api_error_view(&last_error, operation, &last_view);
 	errno = error->errnum;
 	return -error->errnum;
 }
 
-const struct error *api_last_error(void)
+int api_result(const char *operation, int result, const struct error *error)
 {
-	return &last_error;
+	return result >= 0 ? result : api_fail(operation, error);
+}
+
+int api_last_failure(struct error *error)
+{
+	*error = last_error;
+	return error_result(error);
 }
 
 const struct rbk_error *rbk_last_error(void)
@@ -170,8 +174,8 @@ int rbk_access_parse(const char *text, uint32_t *access)
 {
 	struct error error;
 
-	if (!text || !access)
-		return api_result(__func__, api_null(text ? "access" : "text", &error), &error);
+	if (api_require(text, "text", &error) < 0 || api_require(access, "access", &error) < 0)
+		return api_fail(__func__, &error);
 	return api_result(__func__, access_parse(text, access, &error), &error);
 }
 
@@ -186,27 +190,23 @@ const char *rbk_access_format(uint32_t access, char text[RBK_ACCESS_STRING_SIZE]
 	return text;
 }
 
-static int query_code(enum rbk_code code, struct rbk_code_info *wanted, struct error *error)
+int rbk_code_query(enum rbk_code code, struct rbk_code_info *info)
 {
 	const struct error_kind *kind = error_kind(code);
+	struct error error;
 
-	if (!kind)
-		return error_limit(error, RBK_E_INVALID_ARGUMENT, "code", code, 0,
-				   "this library has no error code %d", (int)code);
+	if (!kind) {
+		error_limit(&error, RBK_E_INVALID_ARGUMENT, "code", code, 0,
+			    "this library has no error code %d", (int)code);
+		return api_fail(__func__, &error);
+	}
 
-	struct rbk_code_info info = {
+	struct rbk_code_info known = {
 		.name = kind->name,
 		.meaning = kind->meaning,
 		.remedy = kind->remedy,
 		.errnum = kind->errnum,
 		.retry = kind->retry,
 	};
-	return api_write_info(wanted, &info, sizeof(info), error);
-}
-
-int rbk_code_query(enum rbk_code code, struct rbk_code_info *info)
-{
-	struct error error;
-
-	return api_result(__func__, query_code(code, info, &error), &error);
+	return api_result(__func__, api_write_info(info, &known, sizeof(known), &error), &error);
 }

@@ -5,10 +5,12 @@
 #include "proto/wire.h"
 #include "rdmabroker.h"
 
-/* Returns `result`. If that is negative, it sets errno and the thread's detail from `error`. */
+/* Sets errno and the thread's detail from `error`, and returns the negative errno. */
+int api_fail(const char *operation, const struct error *error);
+/* Returns `result`, after api_fail() if that is negative. */
 int api_result(const char *operation, int result, const struct error *error);
-/* The detail behind rbk_last_error(). */
-const struct error *api_last_error(void);
+/* Passes on the failure of another public call, or of a verb. */
+int api_last_failure(struct error *error);
 /* `view` points into `error`. */
 void api_error_view(const struct error *error, const char *operation, struct rbk_error *view);
 
@@ -26,6 +28,11 @@ int api_check_private_data(const void *data, size_t length, size_t limit, struct
 int api_read_options(void *ours, size_t size, const void *theirs, struct error *error);
 /* Fills as much of the caller's structure as it has room for, and zeroes what lies past ours. */
 int api_write_info(void *theirs, const void *ours, size_t size, struct error *error);
+
+static inline int api_require(const void *argument, const char *field, struct error *error)
+{
+	return argument ? 0 : error_negative(api_null(field, error));
+}
 
 /* For a string of a request, which protobuf-c wants writable and never writes. */
 static inline char *api_text(const char *text)

@@ -5,7 +5,8 @@
 
 struct event {
 	struct rbk_event public;
-	struct object *subject; /* destroying it drops the event; may be NULL */
+	struct event **subject; /* the list of events about one thing that it is in, or NULL */
+	struct object *owned;	/* freed with it if the program never takes it, or NULL */
 	struct rbk_error error_view;
 	struct error error;
 	struct rbk_private_data private_data;
@@ -23,21 +24,20 @@ struct events {
 	bool watching_output;
 };
 
+/* EVENT(CQ_ERROR, .cq = cq) */
+#define EVENT(TYPE, ...) (&(struct rbk_event){ .type = RBK_EVENT_##TYPE, __VA_ARGS__ })
+
 /* NULL if memory is short. */
-struct event *event_new(enum rbk_event_type type, void *user_data);
-/* Publishes `event->error`. */
-void event_set_error(struct event *event, const char *operation);
+struct event *event_new(const struct rbk_event *fields);
+void event_set_error(struct event *event, const struct error *error, const char *operation);
 
-int events_init(struct events *events, struct error *error);
-/* Comes first when a session is freed: a child of fork() shares these fds with its parent. */
-void events_close_fds(struct events *events);
-void events_free(struct rbk_session *session);
-
-void events_push(struct rbk_session *session, struct event *event, struct object *subject);
-/* Waits for the next event about `subject`, or about anything if that is NULL. */
-int events_take(struct rbk_session *session, struct object *subject, int timeout_ms,
-		struct event **event, struct error *error);
-void events_drop(struct object *subject);
-void events_session_lost(struct rbk_session *session, const struct error *cause);
+/* `subject` may be NULL. */
+void events_push(struct rbk_session *session, struct event *event, struct event **subject);
+/* Makes and pushes an event about an object, unless memory is short. `error` may be NULL. */
+void events_report(struct object *object, const struct rbk_event *fields,
+		   const struct error *error);
+void events_remove(struct rbk_session *session, struct event *event);
+/* Frees the events of a subject, or of the whole queue. */
+void events_drop(struct rbk_session *session, struct event *const *list);
 /* Makes the event fd readable exactly when rbk_event_next() has work to do. */
 void events_update_fd(struct rbk_session *session);

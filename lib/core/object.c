@@ -2,22 +2,6 @@
 
 #include "lib/core/session.h"
 
-static const struct {
-	const char *argument;
-	const char *noun;
-} kinds[OBJECT_KINDS] = {
-	[OBJECT_SESSION] = { "session", "session" },
-	[OBJECT_REGION] = { "mr", "region" },
-	[OBJECT_CQ] = { "cq", "CQ" },
-	[OBJECT_QP] = { "qp", "QP" },
-	[OBJECT_LISTENER] = { "listener", "listener" },
-	[OBJECT_REQUEST] = { "request", "connection request" },
-	[OBJECT_WINDOW] = { "window", "window" },
-	[OBJECT_MW] = { "mw", "memory window" },
-	[OBJECT_POOL] = { "pool", "pool" },
-	[OBJECT_PD] = { "pd", "PD" },
-};
-
 static pthread_mutex_t live_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct object *live;
 
@@ -31,67 +15,88 @@ void objects_unlock(void)
 	pthread_mutex_unlock(&live_lock);
 }
 
-static struct rbk_session *look_up(const void *handle, enum object_kind kind, const char *field,
-				   struct error *error)
+static struct rbk_session *look_up(const void *self, const struct object_type *type,
+				   const char *field, struct error *error)
 {
 	struct rbk_session *session = NULL;
 	struct object *object;
 
-	if (!handle) {
-		api_null(field, error);
+	if (api_require(self, field, error) < 0)
 		return NULL;
-	}
 	objects_lock();
-	HASH_FIND(by_handle, live, &handle, sizeof(handle), object);
-	if (object && object->kind == kind)
+	HASH_FIND(by_pointer, live, &self, sizeof(self), object);
+	if (object && object->type == type)
 		session = object->session;
 	objects_unlock();
 	if (!session)
 		error_set(error, RBK_E_BAD_HANDLE, field,
 			  "`%s` is not a %s of this library, or is one that has ended", field,
-			  kinds[kind].noun);
+			  type->noun);
 	return session;
 }
 
-struct rbk_session *object_session(const void *handle, enum object_kind kind, struct error *error)
+struct rbk_session *object_session(const void *self, const struct object_type *type,
+				   struct error *error)
 {
-	return look_up(handle, kind, kinds[kind].argument, error);
+	return look_up(self, type, type->argument, error);
 }
 
-bool object_is_live(const char *operation, const void *handle, enum object_kind kind)
+bool object_is_live(const char *operation, const void *self, const struct object_type *type)
 {
 	struct error error;
 
-	if (object_session(handle, kind, &error))
+	if (object_session(self, type, &error))
 		return true;
-	api_result(operation, -error.errnum, &error);
+	api_fail(operation, &error);
 	return false;
 }
 
-int object_check(struct rbk_session *session, const void *handle, enum object_kind kind,
+int object_check(struct rbk_session *session, const void *self, const struct object_type *type,
 		 const char *field, struct error *error)
 {
-	struct rbk_session *owner = look_up(handle, kind, field, error);
+	struct rbk_session *owner = look_up(self, type, field, error);
 
 	if (!owner)
-		return -error->errnum;
+		return error_result(error);
 	if (owner != session)
 		return error_set(error, RBK_E_BAD_HANDLE, field,
-				 "the %s belongs to another session", kinds[kind].noun);
+				 "the %s belongs to another session", type->noun);
 	return 0;
+}
+
+static struct object **table_of(struct rbk_session *session, const struct object_type *type)
+{
+	struct object_table *table = session->tables;
+
+	while (table->type && table->type != type)
+		table++;
+	return &table->objects;
+}
+
+void *object_new(struct rbk_session *session, const struct object_type *type, size_t size,
+		 struct error *error)
+{
+	char *self = calloc(1, size);
+
+	if (self)
+		*(struct object *)(void *)(self + type->offset) =
+			(struct object){ .self = self, .type = type, .session = session };
+	else
+		error_no_memory(error);
+	return self;
 }
 
 int object_add(struct object *object, struct error *error)
 {
-	struct object **table = &object->session->objects[object->kind];
+	struct object **table = table_of(object->session, object->type);
 
 	HASH_ADD(by_id, *table, id, sizeof(object->id), object);
 	if (!object->by_id.tbl)
 		return error_no_memory(error);
 
 	objects_lock();
-	HASH_ADD(by_handle, live, handle, sizeof(object->handle), object);
-	bool added = object->by_handle.tbl;
+	HASH_ADD(by_pointer, live, self, sizeof(object->self), object);
+	bool added = object->by_pointer.tbl;
 	objects_unlock();
 	if (added)
 		return 0;
@@ -102,20 +107,36 @@ int object_add(struct object *object, struct error *error)
 
 void object_remove(struct object *object)
 {
+	struct object **table = table_of(object->session, object->type);
+
 	if (!object->by_id.tbl)
 		return;
-	events_drop(object);
-	HASH_DELETE(by_id, object->session->objects[object->kind], object);
+	events_drop(object->session, &object->events);
+	HASH_DELETE(by_id, *table, object);
 	object->by_id.tbl = NULL;
 	objects_lock();
-	HASH_DELETE(by_handle, live, object);
+	HASH_DELETE(by_pointer, live, object);
 	objects_unlock();
 }
 
-struct object *object_find(struct rbk_session *session, enum object_kind kind, uint64_t id)
+void object_free(struct object *object)
 {
+	object_remove(object);
+	if (object->type->release)
+		object->type->release(object->self);
+	free(object->self);
+}
+
+void *object_find(struct rbk_session *session, const struct object_type *type, uint64_t id)
+{
+	struct object *table = object_first(session, type);
 	struct object *object;
 
-	HASH_FIND(by_id, session->objects[kind], &id, sizeof(id), object);
-	return object;
+	HASH_FIND(by_id, table, &id, sizeof(id), object);
+	return object ? object->self : NULL;
+}
+
+struct object *object_first(struct rbk_session *session, const struct object_type *type)
+{
+	return *table_of(session, type);
 }

@@ -2,20 +2,19 @@
 
 #include <string.h>
 
-#include "lib/cm/listener.h"
-#include "lib/core/destroy.h"
-#include "lib/core/restart.h"
-#include "lib/core/session.h"
-#include "lib/queue/queues.h"
-#include "lib/region/region.h"
-#include "lib/region/window.h"
+void reply_free(Rbk__Reply **reply)
+{
+	if (*reply)
+		rbk__reply__free_unpacked(*reply, NULL);
+}
 
-void reply_read_error(struct error *error, const Rbk__Error *wire, enum rbk_code fallback)
+struct error *reply_read_error(struct error *error, const Rbk__Error *wire, enum rbk_code fallback)
 {
 	if (wire)
 		error_from_wire(error, wire);
 	else
 		error_set(error, fallback, NULL, "the daemon gave no reason");
+	return error;
 }
 
 void reply_read_private_data(struct rbk_private_data *data, const ProtobufCBinaryData *wire)
@@ -26,30 +25,20 @@ void reply_read_private_data(struct rbk_private_data *data, const ProtobufCBinar
 		memcpy(data->bytes, wire->data, data->length);
 }
 
-void reply_undo(struct rbk_session *session, const Rbk__Reply *reply)
+void reply_discard(struct rbk_session *session, const struct object_type *type, uint64_t id)
 {
-	switch (reply->body_case) {
-	case RBK__REPLY__BODY_REGION:
-		session_discard(session, OBJECT_REGION, reply->region->hold);
-		break;
-	case RBK__REPLY__BODY_WINDOW:
-		session_discard(session, OBJECT_WINDOW, reply->window->id);
-		break;
-	case RBK__REPLY__BODY_MW:
-		session_discard(session, OBJECT_MW, reply->mw->id);
-		break;
-	case RBK__REPLY__BODY_CQ:
-		session_discard(session, OBJECT_CQ, reply->cq->id);
-		break;
-	case RBK__REPLY__BODY_QP:
-		session_discard(session, OBJECT_QP, reply->qp->id);
-		break;
-	case RBK__REPLY__BODY_LISTENER:
-		session_discard(session, OBJECT_LISTENER, reply->listener->id);
-		break;
-	default:
-		break;
-	}
+	Rbk__Target *target = MESSAGE(Target, target, .id = id, .unused = true);
+	Rbk__Request request;
+
+	call_post(CALL(session, DONE), destroy_request(type, &request, target));
+}
+
+/* Destroys the object that the reply announces, if it announces one. */
+static void undo(struct rbk_session *session, const Rbk__Reply *reply)
+{
+	for (const struct object_table *table = session->tables; table->type; table++)
+		if (table->type->reply && table->type->reply == reply->body_case)
+			reply_discard(session, table->type, reply_object_id(reply, table->type));
 }
 
 static int check_shape(struct call *call, const Rbk__Reply *reply, unsigned int fds, bool fds_lost)
@@ -64,86 +53,95 @@ static int check_shape(struct call *call, const Rbk__Reply *reply, unsigned int 
 	return 0;
 }
 
-int reply_take(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds, bool fds_lost)
+/* Returns the call's result. */
+static int take_reply(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds,
+		      bool fds_lost)
 {
-	if (reply->body_case == RBK__REPLY__BODY_ERROR) {
-		if (call->rejection)
-			reply_read_private_data(call->rejection, &reply->error->private_data);
-		if (call->on_error)
-			call->on_error(call, reply->error);
+	if (reply->body_case == RBK__REPLY__BODY_ERROR)
 		return error_from_wire(&call->error, reply->error);
-	}
 
 	int result = check_shape(call, reply, fds->count, fds_lost);
 	if (result == 0 && call->on_reply)
 		result = call->on_reply(call, reply, fds);
 	/* Undoing is answered by "done": to undo that reply in turn could go on for ever. */
 	if (result < 0 && call->expect != RBK__REPLY__BODY_DONE)
-		reply_undo(call->session, reply);
+		undo(call->session, reply);
 	return result;
 }
 
-static void dismiss(struct rbk_session *session, const Rbk__Error *wire)
+void reply_take_closing(struct rbk_session *session, const Rbk__Error *reason)
 {
 	struct error cause;
 
-	reply_read_error(&cause, wire, RBK_E_SESSION_LOST);
-	session->transport.dismissed = true;
-	transport_fail(session, &cause);
+	transport_fail(session, TRANSPORT_CLOSED_BY_DAEMON,
+		       reply_read_error(&cause, reason, RBK_E_SESSION_LOST));
 }
 
-static void take_event(struct rbk_session *session, const Rbk__Event *event)
+static void fail_protocol(struct rbk_session *session, const char *what)
 {
-	switch (event->kind) {
-	case RBK__EVENT__KIND__CONNECT_REQUEST:
-		listener_take_event(session, event);
-		break;
-	case RBK__EVENT__KIND__DISCONNECTED:
-	case RBK__EVENT__KIND__QP_ERROR:
-		qp_take_event(session, event);
-		break;
-	case RBK__EVENT__KIND__CQ_ERROR:
-		cq_take_event(session, event);
-		break;
-	case RBK__EVENT__KIND__WINDOW_ENDED:
-		window_take_event(session, event);
-		break;
-	case RBK__EVENT__KIND__REGION_REVOKED:
-		region_take_event(session, event);
-		break;
-	case RBK__EVENT__KIND__PROGRESS:
-		region_take_progress(session, event);
-		break;
-	case RBK__EVENT__KIND__RESTARTED:
-		restart_take_event(session, event);
-		break;
-	case RBK__EVENT__KIND__REGION_REKEYED:
-		region_take_keys(session, event);
-		break;
-	case RBK__EVENT__KIND__WINDOW_REKEYED:
-		window_take_keys(session, event);
-		break;
-	case RBK__EVENT__KIND__LISTENER_ERROR:
-		listener_take_error(session, event);
-		break;
-	case RBK__EVENT__KIND__PORT_DOWN:
-	case RBK__EVENT__KIND__PORT_UP:
-	case RBK__EVENT__KIND__ADDRESS_CHANGED:
-	case RBK__EVENT__KIND__DEVICE_REMOVED:
-		device_take_event(session, event);
-		break;
-	case RBK__EVENT__KIND__CLOSING:
-		dismiss(session, event->error);
-		break;
-	default:
-		break;
+	struct error cause;
+
+	error_set(&cause, RBK_E_BAD_MESSAGE, NULL,
+		  "the daemon sent %s; check that the socket is rdmabrokerd's", what);
+	transport_fail(session, TRANSPORT_BROKEN, &cause);
+}
+
+/* Returns true if the call has kept the reply. */
+static bool answer_call(struct rbk_session *session, Rbk__Reply *reply, struct wire_fds *fds,
+			bool fds_lost)
+{
+	struct call *call;
+
+	HASH_FIND(hh, session->transport.pending, &reply->id, sizeof(reply->id), call);
+	if (!call) {
+		/* Its caller ran out of time. */
+		undo(session, reply);
+		return false;
 	}
+	call_withdraw(call);
+
+	int result = take_reply(call, reply, fds, fds_lost);
+	bool keeps = result == 0 && call->reply;
+	if (keeps)
+		*call->reply = reply;
+	if (!call->id)
+		call_finish(call, result, reply);
+	return keeps;
 }
 
-void reply_take_unasked(struct rbk_session *session, const Rbk__Reply *reply)
+static void take_packet(struct rbk_session *session, size_t length, struct wire_fds *fds,
+			bool fds_lost)
 {
-	if (reply->body_case == RBK__REPLY__BODY_EVENT)
-		take_event(session, reply->event);
+	CLEANUP(reply_free)
+	Rbk__Reply *reply = rbk__reply__unpack(NULL, length, session->transport.buffer);
+
+	if (!reply)
+		fail_protocol(session, "a packet that cannot be read");
+	else if (reply->id > session->transport.last_id)
+		fail_protocol(session, "a reply to no request");
+	else if (reply->id)
+		reply = answer_call(session, reply, fds, fds_lost) ? NULL : reply;
+	else if (reply->body_case == RBK__REPLY__BODY_EVENT)
+		session->on_event(session, reply->event);
 	else if (reply->body_case == RBK__REPLY__BODY_ERROR)
-		dismiss(session, reply->error); /* no telling which call will go unanswered */
+		reply_take_closing(session, reply->error); /* some call will go unanswered */
+}
+
+void reply_handle_packet(struct rbk_session *session, ssize_t length, struct wire_fds *fds,
+			 bool fds_lost)
+{
+	struct error cause;
+
+	if (length > 0) {
+		take_packet(session, (size_t)length, fds, fds_lost);
+	} else if (length == 0) {
+		error_set(&cause, RBK_E_SESSION_LOST, NULL, "the daemon closed the connection");
+		transport_fail(session, TRANSPORT_BROKEN, &cause);
+	} else if (length == -EMSGSIZE) {
+		fail_protocol(session, "a packet that is too long");
+	} else if (length != -EAGAIN && length != -EINTR && length != -ECONNRESET) {
+		/* A reset is reported once, ahead of the packets that are still to be read. */
+		error_system(&cause, (int)-length, "read from the daemon");
+		transport_fail(session, TRANSPORT_BROKEN, &cause);
+	}
 }

@@ -1,22 +1,18 @@
-#include "lib/core/session-end.h"
-
+/* Learning whether peers have lost their access to the objects of a session that is lost. */
 #include <poll.h>
 #include <sys/syscall.h>
 
-#include "lib/device/device.h"
+#include "lib/core/reply.h"
 #include "proto/standard-fds.h"
 
 #define EXIT_WAIT_MS 500
 
 static bool is_confirmation(const uint8_t *packet, size_t length)
 {
-	Rbk__Reply *reply = rbk__reply__unpack(NULL, length, packet);
-	bool result = reply && reply->body_case == RBK__REPLY__BODY_EVENT &&
-		      reply->event->kind == RBK__EVENT__KIND__ENDED;
+	CLEANUP(reply_free) Rbk__Reply *reply = rbk__reply__unpack(NULL, length, packet);
 
-	if (reply)
-		rbk__reply__free_unpacked(reply, NULL);
-	return result;
+	return reply && reply->body_case == RBK__REPLY__BODY_EVENT &&
+	       reply->event->kind == RBK__EVENT__KIND__ENDED;
 }
 
 /* The daemon says so once it has destroyed everything, and then hangs up. */
@@ -43,14 +39,6 @@ static void await_confirmation(struct rbk_session *session, uint64_t deadline)
 	}
 }
 
-static bool has_only_relays(const struct rbk_session *session)
-{
-	for (const struct device *device = session->devices; device; device = device->next)
-		if (device->is_open && !device_is_relayed(device))
-			return false;
-	return true;
-}
-
 /* A relay's objects end with its process, which may be a while after its socket has closed. */
 static bool daemon_has_exited(const struct rbk_session *session)
 {
@@ -64,17 +52,15 @@ static bool daemon_has_exited(const struct rbk_session *session)
 			   : poll(&(struct pollfd){ process, POLLIN, 0 }, 1, EXIT_WAIT_MS) > 0;
 }
 
-int session_confirm_end(struct rbk_session *session, int64_t extra_ms, struct error *error)
+int session_confirm_end(struct rbk_session *session, struct error *error)
 {
 	const struct transport *transport = &session->transport;
 
-	if (transport->dismissed && transport->cause.code != RBK_E_DEVICE_FAILURE)
-		await_confirmation(session,
-				   deadline_after(transport->timeout_ms < 0
-							  ? -1
-							  : transport->timeout_ms + extra_ms));
+	if (transport->state == TRANSPORT_CLOSED_BY_DAEMON &&
+	    transport->cause.code != RBK_E_DEVICE_FAILURE)
+		await_confirmation(session, session_deadline(session));
 	else if (session->end == END_UNKNOWN)
-		session->end = has_only_relays(session) && daemon_has_exited(session)
+		session->end = !session->has_direct_device && daemon_has_exited(session)
 				       ? END_CONFIRMED
 				       : END_UNCONFIRMED;
 	if (session->end == END_CONFIRMED)

@@ -1,38 +1,48 @@
 /* One connection to the daemon, and all that was made through it. */
 #pragma once
 
-#include "lib/core/api.h"
-#include "lib/core/deadline.h"
 #include "lib/core/event.h"
-#include "lib/core/object.h"
 #include "lib/core/transport.h"
+
+struct device;
+
+/* Whether peers have lost their access to the objects of a session that is lost. */
+enum session_end {
+	END_UNKNOWN,
+	END_CONFIRMED,
+	END_UNCONFIRMED,
+};
 
 struct rbk_session {
 	struct object object;
 	/* Guards the session and its objects, but for the data path. Take it before others. */
 	pthread_mutex_t lock;
-	bool *original; /* true, in a page that fork() wipes */
+	bool *unforked; /* true, in a page that fork() wipes */
 	pid_t daemon;	/* the first; 0 if it is in another pid namespace */
 	bool has_seen_restart;
-	enum {
-		END_UNKNOWN,
-		END_CONFIRMED,
-		END_UNCONFIRMED
-	} end; /* of its objects, once lost */
+	bool has_direct_device;
+	enum session_end end;
 	struct transport transport;
 	struct events events;
-	struct object *objects[OBJECT_KINDS];
 	struct device *devices;
 	struct device *default_device;	 /* NULL until the daemon has said which it is */
 	struct rbk_session *prev, *next; /* in fork.c's list */
+
+	/* rbk_open() sets the rest, by which the lower folders reach the upper ones. */
+	void (*on_event)(struct rbk_session *session, const Rbk__Event *wire);
+	const struct ibv_context_ops *verbs_ops; /* of a device, until it has its data path */
+	int (*open_datapath)(struct device *device, const Rbk__Device *wire, int *fd,
+			     struct error *error);
+	/* One for each type. The last has no type, and holds only the session itself. */
+	struct object_table tables[];
 };
 
-static inline bool session_is_forked(const struct rbk_session *session)
-{
-	return !*session->original;
-}
+extern const struct object_type session_type;
 
-int session_forked_error(struct error *error);
+static inline bool session_is_lost(const struct rbk_session *session)
+{
+	return session->transport.state != TRANSPORT_OPEN;
+}
 
 /* By when the daemon should have answered a request that is sent now. */
 static inline uint64_t session_deadline(const struct rbk_session *session)
@@ -40,7 +50,21 @@ static inline uint64_t session_deadline(const struct rbk_session *session)
 	return deadline_after(session->transport.timeout_ms);
 }
 
-/* Checks a handle of the program's and locks its session. On failure it gives NULL. */
-struct rbk_session *session_enter(const void *handle, enum object_kind kind, struct error *error);
+int session_forked_error(struct error *error);
+/* Fails if the session is lost, and says why. */
+int session_check_open(const struct rbk_session *session, struct error *error);
+
+/* Checks an object of the program's, and gives its session unless that is a parent process's. */
+struct rbk_session *session_of(const void *self, const struct object_type *type,
+			       struct error *error);
+/* The same, and locks the session. A variable that is ENTERED unlocks it at the block's end. */
+struct rbk_session *session_enter(const void *self, const struct object_type *type,
+				  struct error *error);
 void session_leave(struct rbk_session **session);
 #define ENTERED CLEANUP(session_leave)
+
+/*
+ * For a lost session: gives 0 only if peers have lost their access. It needs the session's lock,
+ * and lets go of it while it waits for the daemon.
+ */
+int session_confirm_end(struct rbk_session *session, struct error *error);

@@ -6,6 +6,13 @@
 
 #define DEVICE_EVENT_TYPES (RBK_EVENT_DEVICE_REMOVED - RBK_EVENT_PORT_DOWN + 1)
 
+enum device_state {
+	DEVICE_CLOSED,	/* only its name is known */
+	DEVICE_OPENING, /* in the background */
+	DEVICE_OPEN,
+	DEVICE_STALE, /* its fd is the doorbell of an earlier daemon's relay */
+};
+
 struct device {
 	struct ibv_context context;
 	struct ibv_device verbs_device;
@@ -16,18 +23,17 @@ struct device {
 	const struct datapath *datapath; /* NULL if this library lacks the back end */
 	int fd;				 /* the back end's, or -1 */
 	struct doorbell_page doorbells;
-	bool is_open;
-	bool opening;
-	bool stale;				/* the fd is the doorbell of an earlier daemon */
-	pthread_mutex_t qps_lock;		/* polling takes it, without the session's lock */
-	struct qp *qps;				/* by number */
-	struct object news[DEVICE_EVENT_TYPES]; /* only what its untaken events are about */
+	enum device_state state;
+	struct call opening;
+	pthread_mutex_t qps_lock;		  /* polling takes it, without the session's lock */
+	struct qp *qps;				  /* by number */
+	struct event *events[DEVICE_EVENT_TYPES]; /* those that are still queued */
 	struct device *next;
 };
 
 static inline bool device_is_relayed(const struct device *device)
 {
-	return device->is_open && device->info.datapath == RBK_DATAPATH_RELAY;
+	return device->info.datapath == RBK_DATAPATH_RELAY;
 }
 
 /* NULL and "" stand for the default, here and in device_open(). */
@@ -38,7 +44,8 @@ struct device *device_open(struct rbk_session *session, const char *name, struct
 /* For callbacks: gives the device that the daemon named, and opens it in the background. */
 struct device *device_get(struct rbk_session *session, const char *name, struct error *error);
 
-/* Waits until an opening in the background is over. Returns false if the time ran out. */
+/* Waits until it is no longer being opened. Returns false if the time ran out. */
 bool device_await(struct rbk_session *session, const struct device *device);
 void device_take_event(struct rbk_session *session, const Rbk__Event *wire);
+void devices_take_restart(struct rbk_session *session);
 void devices_free(struct rbk_session *session);

@@ -3,14 +3,14 @@
 
 #include "lib/core/session.h"
 
-struct device;
-
 struct pd {
 	struct ibv_pd verbs;
 	struct object object; /* a default is in no table, and has the id 0 */
 	struct device *device;
 	unsigned int users; /* the objects that point to it */
 };
+
+extern const struct object_type pd_type;
 
 static inline struct pd *pd_of(struct ibv_pd *verbs)
 {
@@ -19,9 +19,8 @@ static inline struct pd *pd_of(struct ibv_pd *verbs)
 
 /* These need the session's lock. */
 
-/* Checks the program's pointer. NULL gives NULL. */
-int pd_check(struct rbk_session *session, struct ibv_pd *verbs, struct pd **pd,
-	     struct error *error);
+/* Checks the program's pointer, which may be NULL. */
+int pd_check(struct rbk_session *session, struct ibv_pd *verbs, struct error *error);
 /* The same for a request, whose `device` it sets unless that has a name already. */
 int pd_to_wire(struct rbk_session *session, struct ibv_pd *verbs, uint64_t *id, char **device,
 	       struct error *error);

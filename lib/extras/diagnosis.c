@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "lib/core/wait.h"
 #include "proto/access.h"
 
 struct status {
@@ -114,7 +115,7 @@ static uint32_t right_needed(const struct failure *failure)
 static bool daemon_knows(struct qp *qp, const struct sent_request *request, uint32_t right,
 			 struct error *cause)
 {
-	struct call call = { .session = qp->object.session, .expect = RBK__REPLY__BODY_DONE };
+	struct call *call = CALL(qp->object.session, DONE);
 	Rbk__CheckAccess check = RBK__CHECK_ACCESS__INIT;
 
 	check.qp = qp->object.id;
@@ -122,7 +123,7 @@ static bool daemon_knows(struct qp *qp, const struct sent_request *request, uint
 	check.address = request->address;
 	check.length = request->length;
 	check.rkey = request->rkey;
-	if (transport_call(&call, REQUEST(CHECK_ACCESS, check_access, &check), cause) == 0)
+	if (call_run(call, REQUEST(CHECK_ACCESS, check_access, &check), cause) == 0)
 		return false;
 	return cause->code == RBK_E_WC_QP_RIGHTS || cause->code == RBK_E_WC_REMOTE_KEY ||
 	       cause->code == RBK_E_WC_REGION_RIGHTS || cause->code == RBK_E_WC_REMOTE_BOUNDS;
@@ -170,6 +171,7 @@ void diagnose(struct qp *qp, const struct failure *failure, const struct rbk_des
 	      struct error *cause)
 {
 	const struct status *status = status_of(failure->status);
+	bool peer_disconnected = qp->connection == CONNECTION_CLOSED_BY_PEER;
 	bool invalid = failure->status == IBV_WC_REM_INV_REQ_ERR;
 
 	if (right_needed(failure) && (invalid || failure->status == IBV_WC_REM_ACCESS_ERR))
@@ -185,9 +187,9 @@ void diagnose(struct qp *qp, const struct failure *failure, const struct rbk_des
 			cause, RBK_E_WC_FLUSHED, NULL,
 			"%s; on iWARP a peer does so when it exits, when it refuses a key, range "
 			"or right, or has no receive that fits a send; check those, and each lkey",
-			qp->peer_disconnected ? "the peer disconnected"
-					      : "this side or the peer ended the connection");
-	else if (qp->peer_disconnected &&
+			peer_disconnected ? "the peer disconnected"
+					  : "this side or the peer ended the connection");
+	else if (peer_disconnected &&
 		 (status->code == RBK_E_WC_FLUSHED || status->code == RBK_E_WC_PEER_SILENT))
 		error_set(cause, status->code, NULL,
 			  "the peer disconnected, by choice or because its program ended; "

@@ -63,28 +63,24 @@ static void compose(struct qp *qp, const struct ibv_wc *wc, const struct rbk_des
 		add_status(explanation, "; as a result, request", &own);
 }
 
-static int explain(struct ibv_qp *qp, const struct ibv_wc *wc, const struct rbk_descriptor *remote,
-		   struct rbk_explanation *wanted, struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(qp, OBJECT_QP, error);
-	struct rbk_explanation explanation = { 0 };
-
-	if (!session)
-		return -error->errnum;
-	if (!wc || !wanted)
-		return api_null(wc ? "explanation" : "wc", error);
-	if (wc->qp_num && wc->qp_num != qp->qp_num)
-		return error_limit(error, RBK_E_INVALID_ARGUMENT, "wc", wc->qp_num, qp->qp_num,
-				   "the completion is of QP %u, not of QP %u; pass its own QP",
-				   wc->qp_num, qp->qp_num);
-	compose(qp_of(qp), wc, remote, &explanation);
-	return api_write_info(wanted, &explanation, sizeof(explanation), error);
-}
-
 int rbk_wc_explain(struct ibv_qp *qp, const struct ibv_wc *wc, const struct rbk_descriptor *remote,
-		   struct rbk_explanation *explanation)
+		   struct rbk_explanation *wanted)
 {
 	struct error error;
+	ENTERED struct rbk_session *session = session_enter(qp, &qp_type, &error);
+	struct rbk_explanation explanation = { 0 };
 
-	return api_result(__func__, explain(qp, wc, remote, explanation, &error), &error);
+	if (!session || api_require(wc, "wc", &error) < 0 ||
+	    api_require(wanted, "explanation", &error) < 0)
+		return api_fail(__func__, &error);
+	if (wc->qp_num && wc->qp_num != qp->qp_num) {
+		error_limit(&error, RBK_E_INVALID_ARGUMENT, "wc", wc->qp_num, qp->qp_num,
+			    "the completion is of QP %u, not of QP %u; pass its own QP", wc->qp_num,
+			    qp->qp_num);
+		return api_fail(__func__, &error);
+	}
+	compose(qp_of(qp), wc, remote, &explanation);
+	return api_result(__func__,
+			  api_write_info(wanted, &explanation, sizeof(explanation), &error),
+			  &error);
 }

@@ -1,80 +1,56 @@
 /* The daemon's notes of the files in a region. */
+#include "lib/core/reply.h"
+#include "lib/core/wait.h"
 #include "lib/region/region.h"
 
-struct answer {
-	struct rbk_file_info info;
-	uint64_t earlier_length;
-};
-
-static int take_file(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
-{
-	const Rbk__File *wire = reply->file;
-
-	(void)fds;
-	*(struct answer *)call->data = (struct answer){
-		.info = { .length = wire->length,
-			  .digest = wire->digest,
-			  .readable = wire->readable,
-			  .version = wire->version },
-		.earlier_length = wire->earlier_length,
-	};
-	return 0;
-}
-
-static int ask(const struct ibv_mr *mr, Rbk__Request *request, uint64_t room, struct answer *answer,
+static int ask(const struct ibv_mr *mr, Rbk__Request *request, uint64_t room, Rbk__Reply **reply,
 	       struct error *error)
 {
-	struct call call = {
-		.session = region_of(mr)->object.session,
-		.expect = RBK__REPLY__BODY_FILE,
-		.on_reply = take_file,
-		.data = answer,
-		.extra_ms = patience_for_ms(mr->length),
-	};
+	const struct object *hold = &region_of(mr)->object;
 
-	if (transport_call(&call, request, error) < 0)
+	if (call_run(CALL(hold->session, FILE, .reply = reply, .slow = hold->slow), request,
+		     error) < 0)
 		return error_result(error);
-	if (answer->info.length > room || answer->earlier_length > room)
+	if ((*reply)->file->length > room || (*reply)->file->earlier_length > room)
 		return reply_malformed(error, "has a file that is longer than its room");
 	return 0;
 }
 
-static int find(const struct ibv_mr *mr, uint64_t offset, uint64_t room, struct rbk_file_info *info,
-		struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
-	Rbk__FindFile wire = RBK__FIND_FILE__INIT;
-	struct answer answer = { 0 };
-
-	if (!session)
-		return error_result(error);
-	wire.hold = region_of(mr)->object.id;
-	wire.offset = offset;
-	wire.room = room;
-	if (ask(mr, REQUEST(FIND_FILE, find_file, &wire), room, &answer, error) < 0)
-		return error_result(error);
-	return api_write_info(info, &answer.info, sizeof(answer.info), error);
-}
-
 int rbk_file_find(const struct ibv_mr *mr, uint64_t offset, uint64_t room,
-		  struct rbk_file_info *info)
+		  struct rbk_file_info *wanted)
 {
 	struct error error;
+	ENTERED struct rbk_session *session = session_enter(mr, &region_type, &error);
+	Rbk__FindFile *wire = MESSAGE(FindFile, find_file, .offset = offset, .room = room);
+	CLEANUP(reply_free) Rbk__Reply *reply = NULL;
 
-	return api_result(__func__, find(mr, offset, room, info, &error), &error);
+	if (!session)
+		return api_fail(__func__, &error);
+	wire->hold = region_of(mr)->object.id;
+	if (ask(mr, REQUEST(FIND_FILE, find_file, wire), room, &reply, &error) < 0)
+		return api_fail(__func__, &error);
+
+	struct rbk_file_info info = {
+		.length = reply->file->length,
+		.digest = reply->file->digest,
+		.readable = reply->file->readable,
+		.version = reply->file->version,
+	};
+	return api_result(__func__, api_write_info(wanted, &info, sizeof(info), &error), &error);
 }
 
-static int send_mark(const struct ibv_mr *mr, const struct rbk_file_mark *given,
-		     uint64_t *earlier_length, struct error *error)
+int rbk_file_mark(const struct ibv_mr *mr, const struct rbk_file_mark *given,
+		  uint64_t *earlier_length)
 {
-	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
+	struct error error;
+	ENTERED struct rbk_session *session = session_enter(mr, &region_type, &error);
 	Rbk__MarkFile wire = RBK__MARK_FILE__INIT;
-	struct answer answer = { 0 };
+	CLEANUP(reply_free) Rbk__Reply *reply = NULL;
 	struct rbk_file_mark mark;
 
-	if (!session || api_read_options(&mark, sizeof(mark), given, error) < 0 ||
-	    api_check_reserved(mark.reserved, error) < 0)
-		return error_result(error);
+	if (!session || api_read_options(&mark, sizeof(mark), given, &error) < 0 ||
+	    api_check_reserved(mark.reserved, &error) < 0)
+		return api_fail(__func__, &error);
 	wire.hold = region_of(mr)->object.id;
 	wire.offset = mark.offset;
 	wire.room = mark.room;
@@ -82,17 +58,9 @@ static int send_mark(const struct ibv_mr *mr, const struct rbk_file_mark *given,
 	wire.ticket = mark.ticket;
 	wire.length = mark.length;
 	wire.digest = mark.digest;
-	if (ask(mr, REQUEST(MARK_FILE, mark_file, &wire), mark.room, &answer, error) < 0)
-		return error_result(error);
+	if (ask(mr, REQUEST(MARK_FILE, mark_file, &wire), mark.room, &reply, &error) < 0)
+		return api_fail(__func__, &error);
 	if (earlier_length)
-		*earlier_length = answer.earlier_length;
+		*earlier_length = reply->file->earlier_length;
 	return 0;
-}
-
-int rbk_file_mark(const struct ibv_mr *mr, const struct rbk_file_mark *mark,
-		  uint64_t *earlier_length)
-{
-	struct error error;
-
-	return api_result(__func__, send_mark(mr, mark, earlier_length, &error), &error);
 }

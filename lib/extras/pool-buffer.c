@@ -14,13 +14,13 @@ static unsigned int class_of(size_t size)
 			      POOL_SMALLEST_ORDER);
 }
 
-static struct shelf *shelf_of(struct rbk_pool *pool, unsigned int size_class)
+static struct bin *bin_of(struct rbk_pool *pool, unsigned int size_class)
 {
 	struct cache *cache = cache_find(pool);
 
 	if (!cache)
 		cache = cache_create(pool);
-	return cache ? &cache->shelves[size_class] : NULL;
+	return cache ? &cache->bins[size_class] : NULL;
 }
 
 static struct rbk_buffer *hand_out(struct buffer *buffer)
@@ -29,18 +29,18 @@ static struct rbk_buffer *hand_out(struct buffer *buffer)
 	return &buffer->public;
 }
 
-/* Takes one buffer if there is one, and half fills the shelf while it has the lock. */
+/* Takes one buffer if there is one, and half fills the bin while it has the lock. */
 static int refill(struct rbk_pool *pool, unsigned int size_class, struct buffer **buffer,
 		  struct error *error)
 {
-	struct shelf *shelf = shelf_of(pool, size_class);
+	struct bin *bin = bin_of(pool, size_class);
 	struct buffer *extra;
 
 	pthread_mutex_lock(&pool->lock);
 	int result = slabs_take(pool, size_class, buffer, error);
-	while (*buffer && shelf && shelf->count + 1 < shelf->depth / 2 &&
+	while (*buffer && bin && bin->count + 1 < bin->depth / 2 &&
 	       slabs_take(pool, size_class, &extra, error) == 0 && extra)
-		shelf_push(shelf, extra);
+		bin_push(bin, extra);
 	pthread_mutex_unlock(&pool->lock);
 	return result;
 }
@@ -74,7 +74,7 @@ static int get(struct rbk_pool *pool, size_t size, struct rbk_buffer **wanted, s
 {
 	struct buffer *buffer;
 
-	if (!(cache_find(pool) && *pool->original) && pool_check(pool, error) < 0)
+	if (!(cache_find(pool) && *pool->unforked) && !session_of(pool, &pool_type, error))
 		return error_result(error);
 	if (!wanted)
 		return api_null("buffer", error);
@@ -103,16 +103,16 @@ SLOW_PATH static int get_slowly(struct rbk_pool *pool, size_t size, struct rbk_b
 	return api_result("rbk_pool_get", get(pool, size, buffer, &error), &error);
 }
 
-/* Gives the buffer and half of a full shelf to the slabs. */
-SLOW_PATH static int spill(struct rbk_pool *pool, struct shelf *shelf, struct buffer *buffer)
+/* Gives the buffer and half of a full bin to the slabs. */
+SLOW_PATH static int give_back(struct rbk_pool *pool, struct bin *bin, struct buffer *buffer)
 {
 	struct error ignored;
 
 	pthread_mutex_lock(&pool->lock);
 	do
 		slabs_give(pool, buffer);
-	while (shelf && shelf->count > (shelf->depth + 1) / 2 && (buffer = shelf_pop(shelf)));
-	bool surplus = pool->spent || pool->idle_bytes > (uint64_t)pool->opts.idle_bytes;
+	while (bin && bin->count > (bin->depth + 1) / 2 && (buffer = bin_pop(bin)));
+	bool surplus = pool->revoked || pool->idle_bytes > (uint64_t)pool->opts.idle_bytes;
 	pthread_mutex_unlock(&pool->lock);
 
 	/* The put has succeeded. What cannot be released now waits for a later one, or a trim. */
@@ -127,15 +127,15 @@ SLOW_PATH static int spill(struct rbk_pool *pool, struct shelf *shelf, struct bu
 SLOW_PATH static void discard(struct rbk_pool *pool, struct buffer *buffer)
 {
 	caches_reclaim(pool);
-	spill(pool, NULL, buffer);
+	give_back(pool, NULL, buffer);
 }
 
 int rbk_pool_get(struct rbk_pool *pool, size_t size, struct rbk_buffer **buffer)
 {
 	struct cache *cache = cache_find(pool);
 
-	if (cache && *pool->original && buffer && size - 1 < RBK_BUFFER_MAX) {
-		struct buffer *cached = shelf_pop(&cache->shelves[class_of(size)]);
+	if (cache && *pool->unforked && buffer && size - 1 < RBK_BUFFER_MAX) {
+		struct buffer *cached = bin_pop(&cache->bins[class_of(size)]);
 
 		if (cached && !region_is_revoked(cached->public.mr)) {
 			*buffer = hand_out(cached);
@@ -171,23 +171,23 @@ static struct buffer *take_back(const struct rbk_pool *pool, const struct rbk_bu
 		       : NULL;
 }
 
-static int shelve(struct rbk_pool *pool, struct shelf *shelf, struct buffer *buffer)
+static int put_in_bin(struct rbk_pool *pool, struct bin *bin, struct buffer *buffer)
 {
-	if (!shelf || shelf->count == shelf->depth)
-		return spill(pool, shelf, buffer);
-	shelf_push(shelf, buffer);
+	if (!bin || bin->count == bin->depth)
+		return give_back(pool, bin, buffer);
+	bin_push(bin, buffer);
 	return 0;
 }
 
 static int put(struct rbk_pool *pool, struct rbk_buffer *given, struct error *error)
 {
-	if (pool_check(pool, error) < 0)
+	if (!session_of(pool, &pool_type, error))
 		return error_result(error);
 
 	struct buffer *buffer = take_back(pool, given);
 	if (!buffer)
 		return refuse_buffer(pool, given, error);
-	return shelve(pool, shelf_of(pool, buffer->size_class), buffer);
+	return put_in_bin(pool, bin_of(pool, buffer->size_class), buffer);
 }
 
 SLOW_PATH static int put_slowly(struct rbk_pool *pool, struct rbk_buffer *buffer)
@@ -200,18 +200,18 @@ SLOW_PATH static int put_slowly(struct rbk_pool *pool, struct rbk_buffer *buffer
 int rbk_pool_put(struct rbk_pool *pool, struct rbk_buffer *buffer)
 {
 	struct cache *cache = cache_find(pool);
-	struct buffer *record = cache && *pool->original ? take_back(pool, buffer) : NULL;
+	struct buffer *record = cache && *pool->unforked ? take_back(pool, buffer) : NULL;
 
 	if (!record)
 		return put_slowly(pool, buffer);
-	return shelve(pool, &cache->shelves[record->size_class], record);
+	return put_in_bin(pool, &cache->bins[record->size_class], record);
 }
 
 /* Gives the offset in its slab of a buffer that is out. */
 static int locate(const struct rbk_pool *pool, const struct rbk_buffer *given, uint64_t *offset,
 		  struct error *error)
 {
-	if (pool_check(pool, error) < 0)
+	if (!session_of(pool, &pool_type, error))
 		return error_result(error);
 
 	const struct buffer *buffer = pool_find_buffer(pool, given);
@@ -221,28 +221,19 @@ static int locate(const struct rbk_pool *pool, const struct rbk_buffer *given, u
 	return 0;
 }
 
-static int describe(const struct rbk_pool *pool, const struct rbk_buffer *buffer,
-		    struct rbk_descriptor *descriptor, struct error *error)
-{
-	uint64_t offset = 0;
-
-	if (locate(pool, buffer, &offset, error) < 0)
-		return error_result(error);
-	if (rbk_region_describe(buffer->mr, descriptor) < 0) {
-		*error = *api_last_error();
-		return error_result(error);
-	}
-	descriptor->address += offset;
-	descriptor->length = buffer->length;
-	return 0;
-}
-
 int rbk_buffer_describe(struct rbk_pool *pool, const struct rbk_buffer *buffer,
 			struct rbk_descriptor *descriptor)
 {
 	struct error error;
+	uint64_t offset = 0;
 
-	return api_result(__func__, describe(pool, buffer, descriptor, &error), &error);
+	if (locate(pool, buffer, &offset, &error) < 0)
+		return api_fail(__func__, &error);
+	if (rbk_region_describe(buffer->mr, descriptor) < 0)
+		return api_result(__func__, api_last_failure(&error), &error);
+	descriptor->address += offset;
+	descriptor->length = buffer->length;
+	return 0;
 }
 
 int rbk_buffer_window(struct rbk_pool *pool, const struct rbk_buffer *buffer, uint32_t access,
@@ -250,12 +241,10 @@ int rbk_buffer_window(struct rbk_pool *pool, const struct rbk_buffer *buffer, ui
 {
 	struct error error;
 	uint64_t offset = 0;
-	int result = locate(pool, buffer, &offset, &error);
 
-	if (result == 0) {
-		result =
-			rbk_window_create(buffer->mr, offset, buffer->length, access, opts, window);
-		error = *api_last_error();
-	}
-	return api_result(__func__, result, &error);
+	if (locate(pool, buffer, &offset, &error) < 0)
+		return api_fail(__func__, &error);
+	if (rbk_window_create(buffer->mr, offset, buffer->length, access, opts, window) < 0)
+		return api_result(__func__, api_last_failure(&error), &error);
+	return 0;
 }

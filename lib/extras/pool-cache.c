@@ -2,7 +2,7 @@
 #include "lib/extras/pool.h"
 
 /* What one thread may keep of one class, though always one buffer. */
-#define SHELF_BYTES (4 * MIB)
+#define BIN_BYTES (4 * MIB)
 
 _Thread_local struct cache *pool_thread_caches;
 
@@ -16,18 +16,24 @@ void caches_lock_all(void)
 	pthread_mutex_lock(&caches_lock);
 }
 
-void caches_unlock_all(void)
+static void caches_unlock_all(void)
 {
 	pthread_mutex_unlock(&caches_lock);
+}
+
+void caches_after_fork(bool in_child)
+{
+	(void)in_child;
+	caches_unlock_all();
 }
 
 static void empty(struct rbk_pool *pool, struct cache *cache)
 {
 	pthread_mutex_lock(&pool->lock);
-	for (struct shelf *shelf = cache->shelves; shelf < cache->shelves + POOL_CLASSES; shelf++)
-		for (unsigned int i = 0; i < shelf->depth; i++) {
+	for (struct bin *bin = cache->bins; bin < cache->bins + POOL_CLASSES; bin++)
+		for (unsigned int i = 0; i < bin->depth; i++) {
 			struct buffer *buffer =
-				shelf->slots[i] ? atomic_exchange(&shelf->slots[i], NULL) : NULL;
+				bin->slots[i] ? atomic_exchange(&bin->slots[i], NULL) : NULL;
 
 			if (buffer)
 				slabs_give(pool, buffer);
@@ -44,7 +50,7 @@ static void on_thread_exit(void *unused)
 		struct rbk_pool *pool = cache->pool;
 
 		/* After a fork, the pool's lock may be held by a thread that is not there. */
-		if (pool && *pool->original)
+		if (pool && *pool->unforked)
 			empty(pool, cache);
 		if (pool)
 			DL_DELETE(pool->caches, cache);
@@ -59,7 +65,7 @@ static void make_exit_key(void)
 	has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
 }
 
-static void free_disowned(void)
+static void free_detached(void)
 {
 	for (struct cache **link = &pool_thread_caches; *link;) {
 		struct cache *cache = *link;
@@ -77,7 +83,7 @@ static unsigned int depth_for(const struct rbk_pool *pool, uint64_t size)
 {
 	if (size > (uint64_t)pool->opts.idle_bytes)
 		return 0;
-	return (unsigned int)MIN(MAX(SHELF_BYTES / size, 1), POOL_CACHE_DEPTH);
+	return (unsigned int)MIN(MAX(BIN_BYTES / size, 1), POOL_CACHE_DEPTH);
 }
 
 struct cache *cache_create(struct rbk_pool *pool)
@@ -91,9 +97,9 @@ struct cache *cache_create(struct rbk_pool *pool)
 		return NULL;
 	cache->pool = pool;
 	for (unsigned int i = 0; i < POOL_CLASSES; i++)
-		cache->shelves[i].depth = depth_for(pool, POOL_SMALLEST << i);
+		cache->bins[i].depth = depth_for(pool, POOL_SMALLEST << i);
 	caches_lock_all();
-	free_disowned();
+	free_detached();
 	DL_APPEND(pool->caches, cache);
 	cache->thread_next = pool_thread_caches;
 	pool_thread_caches = cache;
@@ -109,12 +115,12 @@ void caches_reclaim(struct rbk_pool *pool)
 	caches_unlock_all();
 }
 
-void caches_disown(struct rbk_pool *pool)
+void caches_detach(struct rbk_pool *pool)
 {
 	caches_lock_all();
 	for (struct cache *cache = pool->caches; cache; cache = cache->next)
 		cache->pool = NULL;
 	pool->caches = NULL;
-	free_disowned();
+	free_detached();
 	caches_unlock_all();
 }

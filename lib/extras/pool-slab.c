@@ -1,7 +1,7 @@
 /* A pool's slabs. Each is a region, cut into buffers of one class as they are first needed. */
 #include <sys/mman.h>
 
-#include "lib/core/destroy.h"
+#include "lib/core/lifecycle.h"
 #include "lib/extras/pool.h"
 #include "proto/text.h"
 
@@ -19,13 +19,13 @@ struct slab {
 static struct slab **list_for(struct rbk_pool *pool, const struct slab *slab)
 {
 	if (slab->revoked)
-		return slab->taken ? &pool->full : &pool->spent;
+		return slab->taken ? &pool->full : &pool->revoked;
 	if (!slab->taken)
 		return &pool->idle[slab->size_class];
 	return slab->taken < slab->length ? &pool->partial[slab->size_class] : &pool->full;
 }
 
-static void enlist(struct rbk_pool *pool, struct slab *slab)
+static void add_to_list(struct rbk_pool *pool, struct slab *slab)
 {
 	slab->revoked = region_is_revoked(slab->mr);
 
@@ -35,7 +35,7 @@ static void enlist(struct rbk_pool *pool, struct slab *slab)
 		pool->idle_bytes += slab->length;
 }
 
-static void delist(struct rbk_pool *pool, struct slab *slab)
+static void remove_from_list(struct rbk_pool *pool, struct slab *slab)
 {
 	struct slab **list = list_for(pool, slab);
 
@@ -99,8 +99,8 @@ static struct slab *slab_with_room(struct rbk_pool *pool, unsigned int size_clas
 
 		if (!slab || !region_is_revoked(slab->mr))
 			return slab;
-		delist(pool, slab);
-		enlist(pool, slab);
+		remove_from_list(pool, slab);
+		add_to_list(pool, slab);
 	}
 }
 
@@ -116,9 +116,9 @@ int slabs_take(struct rbk_pool *pool, unsigned int size_class, struct buffer **b
 		return error_result(error);
 	*buffer = slab->free;
 	slab->free = slab->free->next;
-	delist(pool, slab);
+	remove_from_list(pool, slab);
 	slab->taken += (*buffer)->public.length;
-	enlist(pool, slab);
+	add_to_list(pool, slab);
 	return 0;
 }
 
@@ -127,9 +127,9 @@ void slabs_give(struct rbk_pool *pool, struct buffer *buffer)
 	struct slab *slab = buffer->slab;
 
 	LL_PREPEND(slab->free, buffer);
-	delist(pool, slab);
+	remove_from_list(pool, slab);
 	slab->taken -= buffer->public.length;
-	enlist(pool, slab);
+	add_to_list(pool, slab);
 }
 
 int slabs_grow(struct rbk_pool *pool, unsigned int size_class, struct error *error)
@@ -158,7 +158,7 @@ int slabs_grow(struct rbk_pool *pool, unsigned int size_class, struct error *err
 	slab->size_class = size_class;
 	slab->length = length;
 	pthread_mutex_lock(&pool->lock);
-	enlist(pool, slab);
+	add_to_list(pool, slab);
 	pool->slabs++;
 	pool->slab_bytes += length;
 	pthread_mutex_unlock(&pool->lock);
@@ -169,20 +169,20 @@ int slabs_grow(struct rbk_pool *pool, unsigned int size_class, struct error *err
 static struct slab *take_surplus(struct rbk_pool *pool, uint64_t keep)
 {
 	pthread_mutex_lock(&pool->lock);
-	struct slab *surplus = pool->spent;
-	pool->spent = NULL;
+	struct slab *surplus = pool->revoked;
+	pool->revoked = NULL;
 	for (unsigned int i = POOL_CLASSES; i--;)
 		while (pool->idle[i] && pool->idle_bytes > keep) {
 			struct slab *slab = pool->idle[i]->prev;
 
-			delist(pool, slab);
+			remove_from_list(pool, slab);
 			LL_PREPEND(surplus, slab);
 		}
 	pthread_mutex_unlock(&pool->lock);
 	return surplus;
 }
 
-static void forget(struct rbk_pool *pool, struct slab *slab)
+static void free_slab(struct rbk_pool *pool, struct slab *slab)
 {
 	LL_CONCAT(slab->free, pool->spare);
 	pool->spare = slab->free;
@@ -197,15 +197,18 @@ int slabs_shrink(struct rbk_pool *pool, uint64_t keep, struct error *error)
 	int result = 0;
 
 	for (struct slab *slab = take_surplus(pool, keep), *next; slab; slab = next) {
-		int released = region_release_slab(slab->mr, &failure);
+		int released = region_release(slab->mr, pool, &failure);
 		bool gone = object_is_gone(released, &failure);
 
+		/* The daemon may yet release it, so its buffers are of no more use. */
+		if (!gone && failure.code == RBK_E_TIMEOUT)
+			region_set_revoked(slab->mr);
 		next = slab->next;
 		pthread_mutex_lock(&pool->lock);
 		if (gone)
-			forget(pool, slab);
+			free_slab(pool, slab);
 		else
-			enlist(pool, slab);
+			add_to_list(pool, slab);
 		pthread_mutex_unlock(&pool->lock);
 		/* A slab that stays outranks a device failure, which would mean that all went. */
 		if (released < 0 && (!gone || !result)) {
@@ -250,7 +253,7 @@ void slabs_free(struct rbk_pool *pool)
 		free_list(pool->idle[i]);
 	}
 	free_list(pool->full);
-	free_list(pool->spent);
+	free_list(pool->revoked);
 	for (unsigned int i = 0; i < pool->chunk_count; i++)
 		munmap(pool->chunks[i], POOL_FIRST_CHUNK << i);
 	pthread_mutex_unlock(&pool->lock);

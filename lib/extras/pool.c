@@ -11,23 +11,23 @@
 /* A small pool has smaller slabs by default, to leave room for several classes. */
 #define DEFAULT_SLABS_MIN 16
 
-int pool_check(const struct rbk_pool *pool, struct error *error)
+static void release_pool(void *self)
 {
-	if (!object_session(pool, OBJECT_POOL, error))
-		return error_result(error);
-	return *pool->original ? 0 : session_forked_error(error);
-}
+	struct rbk_pool *pool = self;
 
-static void free_pool(struct object *object)
-{
-	struct rbk_pool *pool = container_of(object, struct rbk_pool, object);
-
-	object_remove(object);
-	caches_disown(pool);
+	caches_detach(pool);
 	slabs_free(pool);
 	pd_put(pool->opts.pd);
-	free(pool);
 }
+
+const struct object_type pool_type = {
+	.argument = "pool",
+	.noun = "pool",
+	.offset = offsetof(struct rbk_pool, object),
+	.release = release_pool,
+	.before_fork = caches_lock_all,
+	.after_fork = caches_after_fork,
+};
 
 static int check_power_of_two(uint64_t size, const char *field, struct error *error)
 {
@@ -73,62 +73,41 @@ static int read_options(struct rbk_pool_opts *opts, const struct rbk_pool_opts *
 	return 0;
 }
 
-static int create(struct rbk_session *handle, uint32_t access, const struct rbk_pool_opts *given,
-		  struct rbk_pool **created, struct error *error)
+int rbk_pool_create(struct rbk_session *handle, uint32_t access, const struct rbk_pool_opts *given,
+		    struct rbk_pool **created)
 {
-	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
+	struct error error;
+	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
 	struct rbk_pool_opts opts;
 
-	if (!session || read_options(&opts, given, error) < 0)
-		return error_result(error);
-	if (!created)
-		return api_null("pool", error);
-	if (session->transport.lost)
-		return transport_lost_error(&session->transport, error);
+	if (!session || read_options(&opts, given, &error) < 0 ||
+	    api_require(created, "pool", &error) < 0 || session_check_open(session, &error) < 0 ||
+	    pd_check(session, opts.pd, &error) < 0)
+		return api_fail(__func__, &error);
 
-	struct pd *pd = NULL;
-	if (pd_check(session, opts.pd, &pd, error) < 0)
-		return error_result(error);
-
-	struct rbk_pool *pool = calloc(1, sizeof(*pool));
+	struct rbk_pool *pool = object_new(session, &pool_type, sizeof(*pool), &error);
 	if (!pool)
-		return error_no_memory(error);
-	pool->object = (struct object){
-		.handle = pool,
-		.kind = OBJECT_POOL,
-		.id = (uintptr_t)pool, /* the daemon knows only of its slabs */
-		.session = session,
-		.free = free_pool,
-	};
-	pool->original = session->original;
+		return api_fail(__func__, &error);
+	pool->object.id = (uintptr_t)pool; /* the daemon knows only of its slabs */
+	pool->unforked = session->unforked;
 	pool->access = access;
 	pool->opts = opts;
 	copy_string(pool->device, sizeof(pool->device), api_text(opts.device));
 	pool->opts.device = pool->device;
 	pthread_mutex_init(&pool->resizing, NULL);
 	pthread_mutex_init(&pool->lock, NULL);
-	if (object_add(&pool->object, error) < 0) {
-		free(pool);
-		return error_result(error);
+	if (opts.pd)
+		pd_get(pd_of(opts.pd));
+	if (object_add(&pool->object, &error) < 0) {
+		object_free(&pool->object);
+		return api_fail(__func__, &error);
 	}
-	if (pd)
-		pd_get(pd);
 	*created = pool;
 	return 0;
 }
 
-int rbk_pool_create(struct rbk_session *session, uint32_t access, const struct rbk_pool_opts *opts,
-		    struct rbk_pool **pool)
-{
-	struct error error;
-
-	return api_result(__func__, create(session, access, opts, pool, &error), &error);
-}
-
 static int trim(struct rbk_pool *pool, struct error *error)
 {
-	if (pool_check(pool, error) < 0)
-		return error_result(error);
 	pthread_mutex_lock(&pool->resizing);
 	caches_reclaim(pool);
 	int result = slabs_shrink(pool, 0, error);
@@ -140,53 +119,43 @@ int rbk_pool_trim(struct rbk_pool *pool)
 {
 	struct error error;
 
-	return api_result(__func__, trim(pool, &error), &error);
+	if (!session_of(pool, &pool_type, &error) || trim(pool, &error) < 0)
+		return api_fail(__func__, &error);
+	return 0;
 }
 
-static int query(struct rbk_pool *pool, struct rbk_pool_info *wanted, struct error *error)
+int rbk_pool_query(struct rbk_pool *pool, struct rbk_pool_info *wanted)
 {
 	struct rbk_pool_info info;
-
-	if (pool_check(pool, error) < 0)
-		return error_result(error);
-	slabs_count(pool, &info);
-	return api_write_info(wanted, &info, sizeof(info), error);
-}
-
-int rbk_pool_query(struct rbk_pool *pool, struct rbk_pool_info *info)
-{
 	struct error error;
 
-	return api_result(__func__, query(pool, info, &error), &error);
-}
-
-static int destroy(struct rbk_pool *pool, struct error *error)
-{
-	struct rbk_pool_info info;
-
-	if (pool_check(pool, error) < 0)
-		return error_result(error);
+	if (!session_of(pool, &pool_type, &error))
+		return api_fail(__func__, &error);
 	slabs_count(pool, &info);
-	if (info.buffers_out)
-		return error_limit(error, RBK_E_IN_USE, "pool", info.buffers_out, 0,
-				   "the pool still has buffers out (%" PRIu64
-				   "); put them back first",
-				   info.buffers_out);
-
-	int result = trim(pool, error);
-	if (pool->slabs)
-		return result;
-
-	ENTERED struct rbk_session *session = session_enter(pool, OBJECT_POOL, error);
-	if (!session)
-		return error_result(error);
-	free_pool(&pool->object);
-	return result;
+	return api_result(__func__, api_write_info(wanted, &info, sizeof(info), &error), &error);
 }
 
 int rbk_pool_destroy(struct rbk_pool *pool)
 {
 	struct error error;
+	struct rbk_session *session = session_of(pool, &pool_type, &error);
+	struct rbk_pool_info info;
 
-	return api_result(__func__, destroy(pool, &error), &error);
+	if (!session)
+		return api_fail(__func__, &error);
+	slabs_count(pool, &info);
+	if (info.buffers_out) {
+		error_limit(&error, RBK_E_IN_USE, "pool", info.buffers_out, 0,
+			    "the pool still has buffers out (%" PRIu64 "); put them back first",
+			    info.buffers_out);
+		return api_fail(__func__, &error);
+	}
+
+	int result = trim(pool, &error);
+	if (!pool->slabs) {
+		pthread_mutex_lock(&session->lock);
+		object_free(&pool->object);
+		pthread_mutex_unlock(&session->lock);
+	}
+	return api_result(__func__, result, &error);
 }

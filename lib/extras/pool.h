@@ -28,7 +28,7 @@ struct buffer {
 };
 
 struct rbk_pool {
-	const bool *original; /* the session's */
+	const bool *unforked; /* the session's */
 	/* The buffers' records. Chunk n has POOL_FIRST_CHUNK << n bytes. */
 	atomic_uint chunk_count;
 	struct buffer *chunks[POOL_CHUNKS_MAX];
@@ -44,7 +44,7 @@ struct rbk_pool {
 	struct slab *partial[POOL_CLASSES];
 	struct slab *idle[POOL_CLASSES];
 	struct slab *full;    /* or revoked, with buffers still to come back */
-	struct slab *spent;   /* revoked, and waiting to be released */
+	struct slab *revoked; /* empty, and waiting to be released */
 	struct buffer *spare; /* records that released slabs left */
 	uint64_t last_chunk_used;
 	uint64_t slabs;
@@ -56,7 +56,7 @@ struct rbk_pool {
  * Only its thread fills a slot or uses `count`. Any thread may empty a slot, by an exchange, so
  * trimming needs no help from the owner, and the owner no lock.
  */
-struct shelf {
+struct bin {
 	unsigned int count;
 	unsigned int depth;
 	struct buffer *_Atomic slots[POOL_CACHE_DEPTH];
@@ -66,8 +66,10 @@ struct cache {
 	struct rbk_pool *_Atomic pool; /* NULL once that is destroyed */
 	struct cache *thread_next;
 	struct cache *prev, *next; /* among the pool's */
-	struct shelf shelves[POOL_CLASSES];
+	struct bin bins[POOL_CLASSES];
 };
+
+extern const struct object_type pool_type;
 
 /* pool-cache.c */
 
@@ -83,17 +85,17 @@ static inline struct cache *cache_find(const struct rbk_pool *pool)
 	return cache;
 }
 
-static inline void shelf_push(struct shelf *shelf, struct buffer *buffer)
+static inline void bin_push(struct bin *bin, struct buffer *buffer)
 {
-	atomic_store_explicit(&shelf->slots[shelf->count++], buffer, memory_order_release);
+	atomic_store_explicit(&bin->slots[bin->count++], buffer, memory_order_release);
 }
 
-static inline struct buffer *shelf_pop(struct shelf *shelf)
+static inline struct buffer *bin_pop(struct bin *bin)
 {
 	struct buffer *buffer = NULL;
 
-	while (!buffer && shelf->count)
-		buffer = atomic_exchange_explicit(&shelf->slots[--shelf->count], NULL,
+	while (!buffer && bin->count)
+		buffer = atomic_exchange_explicit(&bin->slots[--bin->count], NULL,
 						  memory_order_acquire);
 	return buffer;
 }
@@ -102,10 +104,10 @@ static inline struct buffer *shelf_pop(struct shelf *shelf)
 struct cache *cache_create(struct rbk_pool *pool);
 /* Gives what all threads have cached back to the slabs. */
 void caches_reclaim(struct rbk_pool *pool);
-void caches_disown(struct rbk_pool *pool);
-/* The lock of all pools' lists of caches, for fork.c. */
+void caches_detach(struct rbk_pool *pool);
+/* These bracket a fork(), with the lock of all pools' lists of caches. */
 void caches_lock_all(void);
-void caches_unlock_all(void);
+void caches_after_fork(bool in_child);
 
 /* pool-slab.c */
 
@@ -113,7 +115,7 @@ void caches_unlock_all(void);
 int slabs_take(struct rbk_pool *pool, unsigned int size_class, struct buffer **buffer,
 	       struct error *error);
 void slabs_give(struct rbk_pool *pool, struct buffer *buffer);
-/* These two need `resizing`. Shrinking releases spent slabs, and idle ones past `keep` bytes. */
+/* These two need `resizing`. Shrinking releases revoked slabs, and idle ones past `keep` bytes. */
 int slabs_grow(struct rbk_pool *pool, unsigned int size_class, struct error *error);
 int slabs_shrink(struct rbk_pool *pool, uint64_t keep, struct error *error);
 void slabs_count(struct rbk_pool *pool, struct rbk_pool_info *info);
@@ -132,8 +134,3 @@ static inline struct buffer *pool_find_buffer(const struct rbk_pool *pool, const
 	}
 	return NULL;
 }
-
-/* pool.c */
-
-/* Checks a handle of the program's. */
-int pool_check(const struct rbk_pool *pool, struct error *error);

@@ -38,9 +38,9 @@ static int gather(const struct ibv_qp *qp, const struct local_range *local, stru
 /* The verb's detail, with the errno that belongs to its code: EBUSY for a full queue. */
 static int failed_post(struct error *error)
 {
-	*error = *api_last_error();
+	api_last_failure(error);
 	error->errnum = error_kind(error->code)->errnum;
-	return -error->errnum;
+	return error_result(error);
 }
 
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, const struct local_range *local,
@@ -76,7 +76,7 @@ static int post_rdma(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint64_t wr_i
 	struct ibv_send_wr wr = { .wr_id = wr_id, .sg_list = &sge, .opcode = opcode };
 
 	if (check_remote(remote, offset, local->length, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	wr.wr.rdma.remote_addr = remote->address + offset;
 	wr.wr.rdma.rkey = remote->rkey;
 	return post_send(qp, &wr, local, error);
@@ -135,7 +135,7 @@ static int post_atomic(struct ibv_qp *qp, struct ibv_send_wr wr, const struct lo
 	struct ibv_sge sge;
 
 	if (check_remote(remote, offset, local->length, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	wr.sg_list = &sge;
 	wr.wr.atomic.remote_addr = remote->address + offset;
 	wr.wr.atomic.rkey = remote->rkey;

@@ -2,7 +2,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
-#include "lib/core/restart.h"
+#include "lib/core/lifecycle.h"
 #include "lib/queue/datapath.h"
 #include "proto/standard-fds.h"
 
@@ -11,13 +11,7 @@ static int check_cq(struct ibv_cq *cq, struct error *error)
 {
 	if (!cq)
 		return api_null("cq", error);
-	return *cq_of(cq)->original ? 0 : session_forked_error(error);
-}
-
-static int failed_verb(struct error *error)
-{
-	*error = *api_last_error();
-	return -error->errnum;
+	return *cq_of(cq)->unforked ? 0 : session_forked_error(error);
 }
 
 /* Returns 1 with a completion, 0 without, or an error. */
@@ -25,7 +19,7 @@ static int poll_one(struct cq *cq, struct ibv_wc *wc, struct error *error)
 {
 	int count = ibv_poll_cq(&cq->verbs, 1, wc);
 
-	return count < 0 ? failed_verb(error) : count;
+	return count < 0 ? api_last_failure(error) : count;
 }
 
 /* A hang-up counts as one notification, after which polling gives what is left as flushed. */
@@ -46,29 +40,27 @@ static bool consume_notifications(struct cq *cq)
 	return true;
 }
 
-static bool fate_is_known(const void *argument)
+static bool cause_is_known(const void *argument)
 {
 	const struct cq *cq = argument;
 
-	return cq->object.dead || !cq->object.session->transport.chores;
+	return cq->object.dead || !cq->object.session->transport.ping.id;
 }
 
 /* If a new daemon takes over, it says so before it answers any request. */
 static int hang_up_error(struct cq *cq, uint64_t deadline, struct error *error)
 {
 	struct rbk_session *session = cq->object.session;
-	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
-	Rbk__Empty empty = RBK__EMPTY__INIT;
 
 	pthread_mutex_lock(&session->lock);
-	if (!cq->object.dead && !session->transport.chores)
-		transport_chore(&call, REQUEST(PING, ping, &empty));
-	transport_wait(session, fate_is_known, cq, MIN(deadline, session_deadline(session)));
+	if (!cq->object.dead)
+		call_ping(session);
 	/* A socket that outlives its daemon is with the keeper, where it waits for the next. */
-	bool in_gap = !fate_is_known(cq) && !session->transport.lost;
+	bool between_daemons = wait_for(session, cause_is_known, cq,
+					MIN(deadline, session_deadline(session))) == -ETIMEDOUT;
 	pthread_mutex_unlock(&session->lock);
-	if (cq->object.dead || in_gap)
-		return restart_error(error, "cq", "CQ");
+	if (cq->object.dead || between_daemons)
+		return object_dead_error(&cq->object, "cq", error);
 	return error_set(
 		error, RBK_E_SESSION_LOST, "cq",
 		"the daemon has stopped relaying for this CQ; see the session's events for why");
@@ -81,14 +73,14 @@ static bool never(const void *unused)
 }
 
 /* After a hang-up. A killed daemon leaves the CQ working; one that said so has ended it. */
-static int check_not_dismissed(struct rbk_session *session, uint64_t deadline, struct error *error)
+static int check_not_closed(struct rbk_session *session, uint64_t deadline, struct error *error)
 {
 	int result = 0;
 
 	pthread_mutex_lock(&session->lock);
-	transport_wait(session, never, NULL, deadline);
-	if (session->transport.dismissed)
-		result = transport_lost_error(&session->transport, error);
+	wait_for(session, never, NULL, deadline);
+	if (session->transport.state == TRANSPORT_CLOSED_BY_DAEMON)
+		result = session_check_open(session, error);
 	pthread_mutex_unlock(&session->lock);
 	return result;
 }
@@ -119,8 +111,8 @@ static int sleep_for_completion(struct cq *cq, uint64_t deadline, struct ibv_wc 
 			return hang_up_error(cq, deadline, error);
 		/* On the relay the CQ's own fd will tell, and flushed requests come first. */
 		if (watched[1].revents && !device_is_relayed(cq->device) &&
-		    check_not_dismissed(session, deadline, error) < 0)
-			return -error->errnum;
+		    check_not_closed(session, deadline, error) < 0)
+			return error_result(error);
 		if (watched[1].revents)
 			watched[1].fd = -1;
 		if (!armed || watched[0].revents & ~POLLIN)
@@ -154,10 +146,8 @@ static void stop_sleeping(struct cq *cq)
 static int wait_for_completion(struct ibv_cq *verbs, int timeout_ms, struct ibv_wc *wc,
 			       struct error *error)
 {
-	if (check_cq(verbs, error) < 0)
-		return -error->errnum;
-	if (!wc)
-		return api_null("wc", error);
+	if (check_cq(verbs, error) < 0 || api_require(wc, "wc", error) < 0)
+		return error_result(error);
 
 	struct cq *cq = cq_of(verbs);
 	/* Read first: only a poll that follows the hang-up has given all that was flushed. */
@@ -212,27 +202,19 @@ void cq_wake(struct cq *cq)
 		watch(cq->loop_fd, cq);
 }
 
-static int get_fd(struct ibv_cq *verbs, int *fd, struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(verbs, OBJECT_CQ, error);
-
-	if (!session)
-		return error_result(error);
-	if (!fd)
-		return api_null("fd", error);
-
-	struct cq *cq = cq_of(verbs);
-	if (device_is_relayed(cq->device) && cq->loop_fd < 0 && make_loop_fd(cq, error) < 0)
-		return error_result(error);
-	*fd = cq->loop_fd >= 0 ? cq->loop_fd : cq->fd;
-	return 0;
-}
-
-int rbk_cq_fd(struct ibv_cq *cq, int *fd)
+int rbk_cq_fd(struct ibv_cq *verbs, int *fd)
 {
 	struct error error;
+	ENTERED struct rbk_session *session = session_enter(verbs, &cq_type, &error);
 
-	return api_result(__func__, get_fd(cq, fd, &error), &error);
+	if (!session || api_require(fd, "fd", &error) < 0)
+		return api_fail(__func__, &error);
+
+	struct cq *cq = cq_of(verbs);
+	if (device_is_relayed(cq->device) && cq->loop_fd < 0 && make_loop_fd(cq, &error) < 0)
+		return api_fail(__func__, &error);
+	*fd = cq->loop_fd >= 0 ? cq->loop_fd : cq->fd;
+	return 0;
 }
 
 static int acknowledge(struct ibv_cq *verbs, struct error *error)

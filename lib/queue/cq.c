@@ -1,77 +1,75 @@
 /* Making and destroying completion queues. */
 #include <fcntl.h>
 
-#include "lib/core/destroy.h"
-#include "lib/core/reply.h"
+#include "lib/core/lifecycle.h"
 #include "lib/queue/datapath.h"
 
-struct creation {
-	struct device *device;
-	struct cq *cq;
-};
-
-static void free_cq(struct object *object)
+static int init_cq(void *self, const Rbk__Reply *reply, struct wire_fds *fds, struct error *error)
 {
-	struct cq *cq = container_of(object, struct cq, object);
+	struct cq *cq = self;
+	const struct datapath *datapath = cq->device->datapath;
 
-	object_remove(object);
+	if (reply->cq->entries > INT_MAX)
+		return reply_malformed(error, "has a CQ of an impossible size");
+	if (fcntl(fds->fd[0], F_SETFL, O_NONBLOCK) < 0)
+		return error_system(error, errno, "make a CQ's fd non-blocking");
+	cq->verbs.handle = reply->cq->handle;
+	cq->verbs.cqe = (int)reply->cq->entries;
+	cq->fd = take_fd(&fds->fd[0]);
+	return datapath->attach_cq(cq, reply->cq, datapath->has_ring_fds ? fds->fd[1] : -1, error);
+}
+
+static void release_cq(void *self)
+{
+	struct cq *cq = self;
+
 	cq->device->datapath->detach_cq(cq);
 	close_fd(&cq->fd);
 	if (cq->loop_fd >= 0)
 		close(cq->loop_fd);
-	free(cq);
 }
 
-static int take_cq(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
+static void take_restart(void *self)
 {
-	struct creation *creation = call->data;
-	struct device *device = creation->device;
+	struct cq *cq = self;
+	struct error error;
 
-	if (reply->cq->entries > INT_MAX)
-		return reply_malformed(&call->error, "has a CQ of an impossible size");
-	if (fcntl(fds->fd[0], F_SETFL, O_NONBLOCK) < 0)
-		return error_system(&call->error, errno, "make a CQ's fd non-blocking");
-
-	struct cq *cq = calloc(1, device->datapath->cq_size);
-	if (!cq)
-		return error_no_memory(&call->error);
-	cq->verbs.context = &device->context;
-	cq->verbs.handle = reply->cq->handle;
-	cq->verbs.cqe = (int)reply->cq->entries;
-	pthread_mutex_init(&cq->verbs.mutex, NULL);
-	deadline_cond_init(&cq->verbs.cond);
-	cq->original = call->session->original;
-	cq->device = device;
-	cq->fd = take_fd(&fds->fd[0]);
-	cq->loop_fd = -1;
-	cq->object = (struct object){
-		.handle = &cq->verbs,
-		.kind = OBJECT_CQ,
-		.id = reply->cq->id,
-		.session = call->session,
-		.free = free_cq,
-	};
-	int ring_fd = device->datapath->has_ring_fds ? fds->fd[1] : -1;
-	if (device->datapath->attach_cq(cq, reply->cq, ring_fd, &call->error) < 0 ||
-	    object_add(&cq->object, &call->error) < 0) {
-		free_cq(&cq->object);
-		return -call->error.errnum;
-	}
-	creation->cq = cq;
-	return 0;
+	if (!device_is_relayed(cq->device))
+		return;
+	cq->object.dead = true;
+	cq_set_hung_up(cq);
+	object_dead_error(&cq->object, "cq", &error);
+	events_report(&cq->object, EVENT(CQ_ERROR, .cq = &cq->verbs), &error);
 }
 
-struct cq *cq_create(struct rbk_session *session, struct device *device, uint32_t entries,
-		     struct error *error)
+static void take_error(struct rbk_session *session, const Rbk__Event *wire)
 {
-	Rbk__CreateCq create = RBK__CREATE_CQ__INIT;
-	struct creation creation = { .device = device };
-	struct call call = {
-		.session = session,
-		.expect = RBK__REPLY__BODY_CQ,
-		.on_reply = take_cq,
-		.data = &creation,
-	};
+	struct cq *cq = object_find(session, &cq_type, wire->object);
+	struct error error;
+
+	/* An overrun is reported for each lost completion: one untaken event says it all. */
+	if (cq && !cq->object.events)
+		events_report(&cq->object, EVENT(CQ_ERROR, .cq = &cq->verbs),
+			      reply_read_error(&error, wire->error, RBK_E_DEVICE_FAILURE));
+}
+
+const struct object_type cq_type = {
+	.argument = "cq",
+	.noun = "CQ",
+	.offset = offsetof(struct cq, object),
+	.reply = RBK__REPLY__BODY_CQ,
+	.id_offset = offsetof(Rbk__Cq, id),
+	.destroy_request = RBK__REQUEST__BODY_DESTROY_CQ,
+	.init = init_cq,
+	.release = release_cq,
+	.on_restart = take_restart,
+	.on_event[RBK__EVENT__KIND__CQ_ERROR] = take_error,
+};
+
+struct cq *cq_create(struct device *device, uint32_t entries, struct error *error)
+{
+	Rbk__CreateCq *wire =
+		MESSAGE(CreateCq, create_cq, .device = device->info.name, .entries = entries);
 
 	if (!device->datapath) {
 		error_set(error, RBK_E_UNSUPPORTED, "device",
@@ -80,79 +78,57 @@ struct cq *cq_create(struct rbk_session *session, struct device *device, uint32_
 			  device->backend, device->info.name);
 		return NULL;
 	}
-	call.expect_fds = 1U + device->datapath->has_ring_fds;
-	create.device = device->info.name;
-	create.entries = entries;
-	transport_call(&call, REQUEST(CREATE_CQ, create_cq, &create), error);
-	return creation.cq;
+
+	struct cq *cq = object_new(device->session, &cq_type, device->datapath->cq_size, error);
+	if (!cq)
+		return NULL;
+	cq->verbs.context = &device->context;
+	pthread_mutex_init(&cq->verbs.mutex, NULL);
+	deadline_cond_init(&cq->verbs.cond);
+	cq->unforked = device->session->unforked;
+	cq->device = device;
+	cq->fd = cq->loop_fd = -1;
+	if (object_create(&cq->object, REQUEST(CREATE_CQ, create_cq, wire),
+			  1U + device->datapath->has_ring_fds, error) < 0)
+		return NULL;
+	return cq;
 }
 
-static int create_for_program(struct rbk_session *handle, uint32_t entries,
-			      const struct rbk_cq_opts *given, struct ibv_cq **created,
-			      struct error *error)
+int rbk_cq_create(struct rbk_session *handle, uint32_t entries, const struct rbk_cq_opts *given,
+		  struct ibv_cq **created)
 {
-	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
+	struct error error;
+	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
 	struct rbk_cq_opts opts;
 
-	if (!session || api_read_options(&opts, sizeof(opts), given, error) < 0)
-		return -error->errnum;
-	if (!created)
-		return api_null("cq", error);
+	if (!session || api_read_options(&opts, sizeof(opts), given, &error) < 0 ||
+	    api_require(created, "cq", &error) < 0)
+		return api_fail(__func__, &error);
 
-	struct device *device = device_open(session, opts.device, error);
-	struct cq *cq = device ? cq_create(session, device, entries, error) : NULL;
+	struct device *device = device_open(session, opts.device, &error);
+	struct cq *cq = device ? cq_create(device, entries, &error) : NULL;
 	if (!cq)
-		return -error->errnum;
+		return api_fail(__func__, &error);
 	cq->verbs.cq_context = opts.cq_context;
 	*created = &cq->verbs;
 	return 0;
 }
 
-int rbk_cq_create(struct rbk_session *session, uint32_t entries, const struct rbk_cq_opts *opts,
-		  struct ibv_cq **cq)
+/* The daemon is asked first, since its refusal names the users. */
+int rbk_cq_destroy(struct ibv_cq *verbs)
 {
 	struct error error;
+	ENTERED struct rbk_session *session = session_enter(verbs, &cq_type, &error);
 
-	return api_result(__func__, create_for_program(session, entries, opts, cq, &error), &error);
-}
+	if (!session)
+		return api_fail(__func__, &error);
 
-int cq_destroy(struct cq *cq, struct error *error)
-{
-	int result = session_destroy(&cq->object, 0, error);
-
-	if (!object_is_gone(result, error))
-		return result;
-	/* The daemon refuses first, and names the users, unless the session is lost. */
-	if (cq->users)
-		return error_set(error, RBK_E_IN_USE, "cq",
-				 "a QP still uses the CQ; destroy the QP first");
-	free_cq(&cq->object);
-	return result;
-}
-
-int rbk_cq_destroy(struct ibv_cq *cq)
-{
-	struct error error;
-	struct rbk_session *session = session_enter(cq, OBJECT_CQ, &error);
-	int result = session ? cq_destroy(cq_of(cq), &error) : -error.errnum;
-
-	session_leave(&session);
+	struct cq *cq = cq_of(verbs);
+	int result = object_end(&cq->object, &error);
+	if (object_is_gone(result, &error) && cq->users)
+		result = error_set(&error, RBK_E_IN_USE, "cq",
+				   "a QP still uses the CQ; destroy the QP first");
+	if (object_is_gone(result, &error))
+		object_free(&cq->object);
 	return api_result(__func__, result, &error);
-}
-
-void cq_take_event(struct rbk_session *session, const Rbk__Event *wire)
-{
-	struct object *object = object_find(session, OBJECT_CQ, wire->object);
-
-	/* An overrun is reported for each lost completion: one untaken event says it all. */
-	if (!object || object->events)
-		return;
-
-	struct event *event = event_new(RBK_EVENT_CQ_ERROR, NULL);
-	if (!event)
-		return;
-	event->public.cq = &container_of(object, struct cq, object)->verbs;
-	reply_read_error(&event->error, wire->error, RBK_E_DEVICE_FAILURE);
-	event_set_error(event, "rbk_event_next");
-	events_push(session, event, object);
 }

@@ -22,12 +22,32 @@ void datapath_offer(Rbk__Hello *hello, char *names[DATAPATHS_MAX])
 	hello->n_backends = ARRAY_SIZE(datapaths);
 }
 
-const struct datapath *datapath_find(const char *name)
+static const struct datapath *find(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(datapaths); i++)
 		if (strcmp(datapaths[i]->name, name) == 0)
 			return datapaths[i];
 	return NULL;
+}
+
+int datapath_open(struct device *device, const Rbk__Device *wire, int *fd, struct error *error)
+{
+	const struct datapath *datapath = find(wire->backend);
+
+	/* A context's fd gives power over the whole domain, so only a driver that needs it keeps
+	 * it. */
+	if (!datapath || !datapath->driver || !datapath->driver->map_doorbells)
+		device->fd = take_fd(fd);
+	else if (datapath->driver->map_doorbells(&device->doorbells, wire, *fd, error) < 0)
+		return error_result(error);
+	if (!datapath)
+		return 0;
+	device->datapath = datapath;
+	device->context.ops.post_send = datapath->post_send;
+	device->context.ops.post_recv = datapath->post_recv;
+	device->context.ops.poll_cq = datapath->poll_cq;
+	device->context.ops.req_notify_cq = datapath->req_notify_cq;
+	return 0;
 }
 
 static int unsupported(const char *verb)
@@ -62,44 +82,13 @@ static int no_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 	return unsupported("ibv_post_srq_recv");
 }
 
-static int no_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
-{
-	if (bad_wr)
-		*bad_wr = wr;
-	return unsupported("ibv_post_send");
-}
-
-static int no_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
-{
-	if (bad_wr)
-		*bad_wr = wr;
-	return unsupported("ibv_post_recv");
-}
-
-static int no_poll_cq(struct ibv_cq *cq, int capacity, struct ibv_wc *wc)
-{
-	return -unsupported("ibv_poll_cq");
-}
-
-static int no_req_notify_cq(struct ibv_cq *cq, int solicited_only)
-{
-	return unsupported("ibv_req_notify_cq");
-}
-
 #pragma GCC diagnostic pop
 
-void datapath_fill_ops(struct ibv_context_ops *ops, const struct datapath *datapath)
-{
-	*ops = (struct ibv_context_ops){
-		._compat_query_device = no_query_device,
-		._compat_query_port = no_query_port,
-		.alloc_mw = mw_alloc,
-		.bind_mw = mw_bind,
-		.dealloc_mw = mw_dealloc,
-		.post_srq_recv = no_post_srq_recv,
-		.post_send = datapath ? datapath->post_send : no_post_send,
-		.post_recv = datapath ? datapath->post_recv : no_post_recv,
-		.poll_cq = datapath ? datapath->poll_cq : no_poll_cq,
-		.req_notify_cq = datapath ? datapath->req_notify_cq : no_req_notify_cq,
-	};
-}
+const struct ibv_context_ops datapath_common_ops = {
+	._compat_query_device = no_query_device,
+	._compat_query_port = no_query_port,
+	.alloc_mw = mw_alloc,
+	.bind_mw = mw_bind,
+	.dealloc_mw = mw_dealloc,
+	.post_srq_recv = no_post_srq_recv,
+};

@@ -15,7 +15,7 @@ struct datapath {
 	size_t cq_size;
 	size_t qp_size;
 
-	/* Each attach gets zeroed state, and is followed by its detach even if it fails. */
+	/* Each attach gets zeroed state. Its detach runs even if it failed, or never ran. */
 	int (*attach_cq)(struct cq *cq, const Rbk__Cq *wire, int ring_fd, struct error *error);
 	void (*detach_cq)(struct cq *cq);
 	int (*attach_qp)(struct qp *qp, const Rbk__Qp *wire, int ring_fd, struct error *error);
@@ -44,7 +44,7 @@ extern const struct datapath relay_datapath;
 
 /* Tells the daemon which back ends this library has. `hello` points into `names`. */
 void datapath_offer(Rbk__Hello *hello, char *names[DATAPATHS_MAX]);
-/* NULL if there is none of that name. */
-const struct datapath *datapath_find(const char *name);
-/* Fills every slot that verbs.h calls. `datapath` may be NULL, for a context without queues. */
-void datapath_fill_ops(struct ibv_context_ops *ops, const struct datapath *datapath);
+/* The slots that verbs.h calls, but for those on a CQ or QP, which only a back end can make. */
+extern const struct ibv_context_ops datapath_common_ops;
+/* Gives the device the back end that the daemon named, if this library has it. It may take `fd`. */
+int datapath_open(struct device *device, const Rbk__Device *wire, int *fd, struct error *error);

@@ -37,7 +37,7 @@ static int attach_qp(struct qp *base, const Rbk__Qp *wire, int ring_fd, struct e
 
 static void detach_qp(struct qp *qp)
 {
-	driver_of(qp->device)->detach_qp(direct_qp_of(qp)->state, !*qp->original);
+	driver_of(qp->device)->detach_qp(direct_qp_of(qp)->state, !*qp->unforked);
 }
 
 static void reset_qp(struct qp *base)
@@ -115,7 +115,7 @@ static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 {
 	struct cq *cq = cq_of(verbs);
 
-	if (!*cq->original)
+	if (!*cq->unforked)
 		return refuse_forked("ibv_req_notify_cq");
 
 	int result = driver_of(cq->device)->arm(cq_state(cq), solicited_only);

@@ -18,7 +18,7 @@ void failure_unwatch(struct qp *qp)
 	struct device *device = qp->device;
 
 	/* A child of fork() may have inherited the lock held, and only frees the whole table. */
-	bool locks = *qp->original;
+	bool locks = *qp->unforked;
 
 	if (locks)
 		pthread_mutex_lock(&device->qps_lock);

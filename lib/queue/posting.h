@@ -33,7 +33,7 @@ static ALWAYS_INLINE enum fault enqueue_send(const struct posting *how, struct q
 	if (!how->has_room(state))
 		return FAULT_FULL;
 	if (wr->opcode == IBV_WR_BIND_MW)
-		mw_note_bind(qp, wr);
+		mw_note_bind(qp->object.id, wr);
 	how->write_send(state, wr, length);
 	return FAULT_NONE;
 }

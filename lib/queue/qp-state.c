@@ -1,10 +1,22 @@
-/* Following a queue pair's state, by asking the daemon and from its events. */
-#include "lib/core/reply.h"
+/* Following and changing a queue pair's state. */
+#include "lib/core/wait.h"
 #include "lib/queue/datapath.h"
 #include "proto/qp.h"
 
-static void start_afresh(struct qp *qp)
+static void follow_daemon(struct qp *qp, const Rbk__QpInfo *wire)
 {
+	/* No QP goes from RTS back to these: such an answer was overtaken by the connection. */
+	if (qp_state(qp) != IBV_QPS_RTS ||
+	    (wire->state != IBV_QPS_INIT && wire->state != IBV_QPS_RTR))
+		qp_set_state(qp, (enum ibv_qp_state)wire->state);
+	if (wire->peer_disconnected)
+		qp->connection = CONNECTION_CLOSED_BY_PEER;
+	else if (qp->connection == CONNECTION_CLOSED_BY_PEER)
+		qp->connection = CONNECTION_SETTLED;
+	if (wire->state == IBV_QPS_ERR)
+		failure_suspect(qp);
+	if (wire->state != IBV_QPS_RESET)
+		return;
 	if (qp->device->datapath->reset_qp)
 		qp->device->datapath->reset_qp(qp);
 	failure_clear(qp);
@@ -13,24 +25,14 @@ static void start_afresh(struct qp *qp)
 static int take_info(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
 {
 	const Rbk__QpInfo *wire = reply->qp_info;
-	struct qp *qp = qp_find(call->session, wire->id);
+	struct qp *qp = object_find(call->session, &qp_type, wire->id);
 	struct rbk_qp_info *info = call->data;
 
 	(void)fds;
 	if (wire->state > IBV_QPS_UNKNOWN)
 		return reply_malformed(&call->error, "has a QP state that does not exist");
-	/* No QP goes from RTS back to these: the answer is older than the news of the connection.
-	 */
-	bool outdated = qp && qp_state(qp) == IBV_QPS_RTS &&
-			(wire->state == IBV_QPS_INIT || wire->state == IBV_QPS_RTR);
-	if (qp && !outdated)
-		qp_set_state(qp, (enum ibv_qp_state)wire->state);
 	if (qp)
-		qp->peer_disconnected = wire->peer_disconnected;
-	if (qp && wire->state == IBV_QPS_ERR)
-		failure_suspect(qp);
-	if (qp && wire->state == IBV_QPS_RESET)
-		start_afresh(qp);
+		follow_daemon(qp, wire);
 	if (!info)
 		return 0;
 	info->id = wire->id;
@@ -54,36 +56,28 @@ static int take_info(struct call *call, const Rbk__Reply *reply, struct wire_fds
 	return 0;
 }
 
-static struct call query_call(struct rbk_session *session, struct rbk_qp_info *info)
+/* After a failed change, since the state that it leaves depends on how far it got. */
+static void refresh_state(struct qp *qp)
 {
-	return (struct call){
-		.session = session,
-		.expect = RBK__REPLY__BODY_QP_INFO,
-		.on_reply = take_info,
-		.data = info,
-	};
+	if (!qp->object.dead)
+		call_post(CALL(qp->object.session, QP_INFO, .on_reply = take_info),
+			  REQUEST(QUERY_QP, query_qp, TARGET(qp->object.id)));
 }
 
-void qp_refresh_state(struct qp *qp)
+void qp_end_connecting(struct qp *qp, int result)
 {
-	struct call call = query_call(qp->object.session, NULL);
-	Rbk__Target target = RBK__TARGET__INIT;
-
-	target.id = qp->object.id;
-	if (!qp->object.dead)
-		transport_chore(&call, REQUEST(QUERY_QP, query_qp, &target));
+	if (result < 0)
+		refresh_state(qp);
+	else if (qp_state(qp) != IBV_QPS_ERR)
+		qp_set_state(qp, IBV_QPS_RTS);
 }
 
 int qp_query(struct qp *qp, struct rbk_qp_info *info, struct error *error)
 {
-	struct call call = query_call(qp->object.session, info);
-	Rbk__Target target = RBK__TARGET__INIT;
+	struct call *call = CALL(qp->object.session, QP_INFO, .on_reply = take_info, .data = info);
+	Rbk__Request *request = REQUEST(QUERY_QP, query_qp, TARGET(qp->object.id));
+	int result = qp->object.dead ? 0 : call_run(call, request, error);
 
-	target.id = qp->object.id;
-
-	int result = qp->object.dead
-			     ? 0
-			     : transport_call(&call, REQUEST(QUERY_QP, query_qp, &target), error);
 	if (!qp->object.dead)
 		return result;
 	*info = (struct rbk_qp_info){
@@ -95,21 +89,39 @@ int qp_query(struct qp *qp, struct rbk_qp_info *info, struct error *error)
 	return 0;
 }
 
-static int query(struct ibv_qp *qp, struct rbk_qp_info *wanted, struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(qp, OBJECT_QP, error);
-	struct rbk_qp_info info = { 0 };
-
-	if (!session || qp_query(qp_of(qp), &info, error) < 0)
-		return -error->errnum;
-	return api_write_info(wanted, &info, sizeof(info), error);
-}
-
-int rbk_qp_query(struct ibv_qp *qp, struct rbk_qp_info *info)
+int rbk_qp_query(struct ibv_qp *qp, struct rbk_qp_info *wanted)
 {
 	struct error error;
+	ENTERED struct rbk_session *session = session_enter(qp, &qp_type, &error);
+	struct rbk_qp_info info = { 0 };
 
-	return api_result(__func__, query(qp, info, &error), &error);
+	if (!session || qp_query(qp_of(qp), &info, &error) < 0 ||
+	    api_write_info(wanted, &info, sizeof(info), &error) < 0)
+		return api_fail(__func__, &error);
+	return 0;
+}
+
+static bool has_outcome(const void *qp)
+{
+	return !((const struct qp *)qp)->attempts;
+}
+
+/* The peer's first message can overtake the daemon's answer, or the program has not read that. */
+bool qp_turns_out_connected(struct qp *qp)
+{
+	struct rbk_session *session = qp->object.session;
+	struct rbk_qp_info info;
+	struct error ignored;
+
+	pthread_mutex_lock(&session->lock);
+	/* An accept on iWARP does not wait for the peer, and only its end tells the state. */
+	bool ends_soon = qp->connection == CONNECTION_ACCEPTING &&
+			 qp->device->info.transport == RBK_TRANSPORT_IWARP;
+	if (wait_for(session, has_outcome, qp,
+		     ends_soon ? session_deadline(session) : deadline_after(0)) < 0)
+		qp_query(qp, &info, &ignored);
+	pthread_mutex_unlock(&session->lock);
+	return qp_state(qp) >= IBV_QPS_RTS;
 }
 
 struct modification {
@@ -118,28 +130,28 @@ struct modification {
 	struct rbk_qp_faults *faults;
 };
 
-static void take_faults(struct call *call, const Rbk__Error *wire)
+static void end_modification(struct call *call, const Rbk__Reply *reply)
 {
-	struct rbk_qp_faults *faults = container_of(call, struct modification, call)->faults;
+	const struct modification *modification = container_of(call, struct modification, call);
+	struct rbk_qp_faults *faults = modification->faults;
 
-	if (!wire->faults)
-		return;
-	faults->bad_transition = wire->faults->bad_transition;
-	faults->missing = (int)wire->faults->missing;
-	faults->surplus = (int)wire->faults->surplus;
-	faults->invalid = (int)wire->faults->invalid;
-}
-
-static void end_modification(struct call *call)
-{
 	if (call->result < 0)
-		qp_refresh_state(container_of(call, struct modification, call)->qp);
+		refresh_state(modification->qp);
+	if (!reply || reply->body_case != RBK__REPLY__BODY_ERROR || !reply->error->faults)
+		return;
+	faults->bad_transition = reply->error->faults->bad_transition;
+	faults->missing = (int)reply->error->faults->missing;
+	faults->surplus = (int)reply->error->faults->surplus;
+	faults->invalid = (int)reply->error->faults->invalid;
 }
 
 static int send_modification(struct qp *qp, const struct ibv_qp_attr *attr, int mask,
 			     struct rbk_qp_faults *faults, struct error *error)
 {
-	struct modification modification = { query_call(qp->object.session, NULL), qp, faults };
+	struct modification modification = { *CALL(qp->object.session, QP_INFO,
+						   .on_reply = take_info,
+						   .on_done = end_modification),
+					     qp, faults };
 	Rbk__AddressVector vectors[2];
 	Rbk__ModifyQp wire;
 
@@ -147,56 +159,26 @@ static int send_modification(struct qp *qp, const struct ibv_qp_attr *attr, int 
 		return api_null("attr", error);
 	qp_attr_to_wire(attr, mask, &wire, vectors);
 	wire.qp = qp->object.id;
-	modification.call.on_error = take_faults;
-	modification.call.on_done = end_modification;
-	return transport_call(&modification.call, REQUEST(MODIFY_QP, modify_qp, &wire), error);
-}
-
-static int modify(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask,
-		  struct rbk_qp_faults *wanted, struct error *error)
-{
-	struct rbk_qp_faults faults = { .state = IBV_QPS_UNKNOWN };
-
-	/* A structure that cannot be filled is refused before the QP changes. */
-	if (wanted && api_write_info(wanted, &faults, sizeof(faults), error) < 0)
-		return -error->errnum;
-
-	ENTERED struct rbk_session *session = session_enter(qp, OBJECT_QP, error);
-	if (!session)
-		return -error->errnum;
-
-	int result = send_modification(qp_of(qp), attr, mask, &faults, error);
-	faults.state = qp_state(qp_of(qp));
-	if (wanted)
-		api_write_info(wanted, &faults, sizeof(faults), error);
-	return result;
+	return call_run(&modification.call, REQUEST(MODIFY_QP, modify_qp, &wire), error);
 }
 
 int rbk_qp_modify(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask,
-		  struct rbk_qp_faults *faults)
+		  struct rbk_qp_faults *wanted)
 {
+	struct rbk_qp_faults faults = { .state = IBV_QPS_UNKNOWN };
 	struct error error;
 
-	return api_result(__func__, modify(qp, attr, mask, faults, &error), &error);
-}
+	/* A structure that cannot be filled is refused before the QP changes. */
+	if (wanted && api_write_info(wanted, &faults, sizeof(faults), &error) < 0)
+		return api_fail(__func__, &error);
 
-void qp_take_event(struct rbk_session *session, const Rbk__Event *wire)
-{
-	bool failed = wire->kind == RBK__EVENT__KIND__QP_ERROR;
-	struct qp *qp = qp_find(session, wire->object);
+	ENTERED struct rbk_session *session = session_enter(qp, &qp_type, &error);
+	if (!session)
+		return api_fail(__func__, &error);
 
-	if (!qp)
-		return;
-	qp_set_state(qp, IBV_QPS_ERR);
-	failure_suspect(qp);
-
-	struct event *event = event_new(failed ? RBK_EVENT_QP_ERROR : RBK_EVENT_DISCONNECTED, NULL);
-	if (!event)
-		return;
-	event->public.qp = &qp->verbs;
-	if (failed) {
-		reply_read_error(&event->error, wire->error, RBK_E_DEVICE_FAILURE);
-		event_set_error(event, "rbk_event_next");
-	}
-	events_push(session, event, &qp->object);
+	int result = send_modification(qp_of(qp), attr, mask, &faults, &error);
+	faults.state = qp_state(qp_of(qp));
+	if (wanted)
+		api_write_info(wanted, &faults, sizeof(faults), &error);
+	return api_result(__func__, result, &error);
 }

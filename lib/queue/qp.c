@@ -1,114 +1,129 @@
 /* Making and destroying queue pairs. */
 #include "proto/qp.h"
 
-#include "lib/cm/pair.h"
-#include "lib/core/destroy.h"
-#include "lib/core/reply.h"
-#include "lib/core/restart.h"
+#include "lib/core/lifecycle.h"
 #include "lib/queue/datapath.h"
 #include "lib/region/mw.h"
 
 #define DEFAULT_DEPTH 64
 
-struct creation {
-	const struct rbk_qp_opts *opts;
-	struct qp *qp;
-};
-
-struct qp *qp_find(struct rbk_session *session, uint64_t id)
+static int init_qp(void *self, const Rbk__Reply *reply, struct wire_fds *fds, struct error *error)
 {
-	struct object *object = object_find(session, OBJECT_QP, id);
+	struct qp *qp = self;
+	const struct datapath *datapath = qp->device->datapath;
 
-	return object ? container_of(object, struct qp, object) : NULL;
+	qp->cap = qp_caps_from_wire(reply->qp->caps);
+	qp->verbs.pd->handle = reply->qp->pd_handle;
+	qp->verbs.handle = reply->qp->handle;
+	qp->verbs.qp_num = reply->qp->qpn;
+	if (datapath->attach_qp(qp, reply->qp, datapath->has_ring_fds ? fds->fd[0] : -1, error) < 0)
+		return error_result(error);
+	return failure_watch(qp, error);
 }
 
-static void free_qp(struct object *object)
+static int check_unused(const void *self, struct error *error)
 {
-	struct qp *qp = container_of(object, struct qp, object);
+	return mw_check_unbound(&((const struct qp *)self)->object, true, error);
+}
 
-	object_remove(object);
+static void release_qp(void *self)
+{
+	struct qp *qp = self;
+
 	failure_unwatch(qp);
 	qp->device->datapath->detach_qp(qp);
 	pd_put(qp->verbs.pd);
 	cq_of(qp->verbs.send_cq)->users--;
 	cq_of(qp->verbs.recv_cq)->users--;
-	free(qp);
 }
 
-static void fill_verbs(struct qp *qp, const struct rbk_qp_opts *opts, const Rbk__Qp *wire)
+static void take_restart(void *self)
 {
-	qp->verbs.context = &qp->device->context;
+	struct qp *qp = self;
+
+	if (!device_is_relayed(qp->device))
+		return;
+	qp->object.dead = true;
+	qp_set_state(qp, IBV_QPS_ERR);
+	/* The new daemon may give its number to another. */
+	failure_unwatch(qp);
+	events_report(&qp->object, EVENT(DISCONNECTED, .qp = &qp->verbs), NULL);
+}
+
+static void take_failure(struct rbk_session *session, const Rbk__Event *wire)
+{
+	struct qp *qp = object_find(session, &qp_type, wire->object);
+	struct error error;
+
+	if (!qp)
+		return;
+	qp_set_state(qp, IBV_QPS_ERR);
+	failure_suspect(qp);
+	if (wire->kind == RBK__EVENT__KIND__DISCONNECTED)
+		events_report(&qp->object, EVENT(DISCONNECTED, .qp = &qp->verbs), NULL);
+	else
+		events_report(&qp->object, EVENT(QP_ERROR, .qp = &qp->verbs),
+			      reply_read_error(&error, wire->error, RBK_E_DEVICE_FAILURE));
+}
+
+const struct object_type qp_type = {
+	.argument = "qp",
+	.noun = "QP",
+	.offset = offsetof(struct qp, object),
+	.reply = RBK__REPLY__BODY_QP,
+	.id_offset = offsetof(Rbk__Qp, id),
+	.destroy_request = RBK__REQUEST__BODY_DESTROY_QP,
+	.gives_access = true,
+	.init = init_qp,
+	.check_unused = check_unused,
+	.release = release_qp,
+	.on_restart = take_restart,
+	.on_event[RBK__EVENT__KIND__DISCONNECTED] = take_failure,
+	.on_event[RBK__EVENT__KIND__QP_ERROR] = take_failure,
+};
+
+/* A CQ that was asked for before a restart and made after it has not fetched the new doorbell. */
+static int check_ready(const struct cq *send_cq, const struct cq *recv_cq, struct error *error)
+{
+	struct device *device = send_cq->device;
+
+	if (send_cq->object.dead || recv_cq->object.dead)
+		return object_dead_error(&send_cq->object,
+					 send_cq->object.dead ? "send_cq" : "recv_cq", error);
+	if (device->state == DEVICE_STALE &&
+	    !device_open(device->session, device->info.name, error))
+		return error_result(error);
+	return 0;
+}
+
+static struct qp *new_qp(struct device *device, const struct rbk_qp_opts *opts, struct error *error)
+{
+	struct qp *qp = object_new(device->session, &qp_type, device->datapath->qp_size, error);
+
+	if (!qp)
+		return NULL;
+	qp->unforked = device->session->unforked;
+	qp->device = device;
+	qp->max_message_length = MIN(device->info.max_message_length, UINT32_MAX);
+	qp->verbs.context = &device->context;
 	qp->verbs.qp_context = opts->qp_context;
-	qp->verbs.pd = pd_get(opts->pd ? pd_of(opts->pd) : &qp->device->pd);
-	qp->verbs.pd->handle = wire->pd_handle;
+	qp->verbs.pd = pd_get(opts->pd ? pd_of(opts->pd) : &device->pd);
 	qp->verbs.send_cq = opts->send_cq;
 	qp->verbs.recv_cq = opts->recv_cq;
-	qp->verbs.handle = wire->handle;
-	qp->verbs.qp_num = wire->qpn;
 	qp->verbs.state = IBV_QPS_INIT;
 	qp->verbs.qp_type = IBV_QPT_RC;
 	cq_of(opts->send_cq)->users++;
 	cq_of(opts->recv_cq)->users++;
+	return qp;
 }
 
-static int take_qp(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
+static struct qp *create_on_cqs(const struct rbk_qp_opts *opts, struct error *error)
 {
-	struct creation *creation = call->data;
-	struct device *device = cq_of(creation->opts->send_cq)->device;
-	struct qp *qp = calloc(1, device->datapath->qp_size);
-	int ring_fd = device->datapath->has_ring_fds ? fds->fd[0] : -1;
-
-	if (!qp)
-		return error_no_memory(&call->error);
-	qp->original = call->session->original;
-	qp->device = device;
-	qp->cap = qp_caps_from_wire(reply->qp->caps);
-	qp->max_message_length = MIN(device->info.max_message_length, UINT32_MAX);
-	qp->object = (struct object){
-		.handle = &qp->verbs,
-		.kind = OBJECT_QP,
-		.id = reply->qp->id,
-		.session = call->session,
-		.free = free_qp,
-	};
-	fill_verbs(qp, creation->opts, reply->qp);
-	if (device->datapath->attach_qp(qp, reply->qp, ring_fd, &call->error) < 0 ||
-	    failure_watch(qp, &call->error) < 0 || object_add(&qp->object, &call->error) < 0) {
-		free_qp(&qp->object);
-		return -call->error.errnum;
-	}
-	creation->qp = qp;
-	return 0;
-}
-
-/* A CQ that was asked for before a restart and made after it has not fetched the new doorbell. */
-static int check_ready(struct rbk_session *session, const struct rbk_qp_opts *opts,
-		       struct error *error)
-{
-	const struct cq *send_cq = cq_of(opts->send_cq);
-
-	if (send_cq->object.dead || cq_of(opts->recv_cq)->object.dead)
-		return restart_error(error, send_cq->object.dead ? "send_cq" : "recv_cq", "CQ");
-	if (send_cq->device->stale && !device_open(session, send_cq->device->info.name, error))
-		return -error->errnum;
-	return 0;
-}
-
-static struct qp *create_on_cqs(struct rbk_session *session, const struct rbk_qp_opts *opts,
-				struct error *error)
-{
+	struct device *device = cq_of(opts->send_cq)->device;
 	Rbk__CreateQp create = RBK__CREATE_QP__INIT;
 	Rbk__QpCaps caps = RBK__QP_CAPS__INIT;
-	struct creation creation = { .opts = opts };
-	struct call call = {
-		.session = session,
-		.expect = RBK__REPLY__BODY_QP,
-		.expect_fds = cq_of(opts->send_cq)->device->datapath->has_ring_fds,
-		.on_reply = take_qp,
-		.data = &creation,
-	};
 
-	if (check_ready(session, opts, error) < 0)
+	if (check_ready(cq_of(opts->send_cq), cq_of(opts->recv_cq), error) < 0)
 		return NULL;
 	caps.send_depth = opts->send_depth;
 	caps.recv_depth = opts->recv_depth;
@@ -121,8 +136,12 @@ static struct qp *create_on_cqs(struct rbk_session *session, const struct rbk_qp
 	create.caps = &caps;
 	create.access = opts->access;
 	create.signal_all = opts->signal_all != 0;
-	transport_call(&call, REQUEST(CREATE_QP, create_qp, &create), error);
-	return creation.qp;
+
+	struct qp *qp = new_qp(device, opts, error);
+	if (!qp || object_create(&qp->object, REQUEST(CREATE_QP, create_qp, &create),
+				 device->datapath->has_ring_fds, error) < 0)
+		return NULL;
+	return qp;
 }
 
 /* Devices round a queue up to a ring of 2^n slots, and a CQ must hold all that it can complete. */
@@ -135,84 +154,73 @@ static uint64_t likely_depth(uint32_t asked)
 	return depth;
 }
 
-/* For a CQ that the program does not know of, and so cannot destroy later. */
-static void abandon_cq(struct cq *cq)
+/* The program does not know of such a CQ, and so could not try again. */
+static void destroy_implicit_cq(struct cq *cq)
 {
-	struct error error;
+	struct error ignored;
 
-	if (!object_is_gone(cq_destroy(cq, &error), &error) && !cq->users)
-		cq->object.free(&cq->object);
+	object_end(&cq->object, &ignored);
+	if (!cq->users)
+		object_free(&cq->object);
 }
 
-static struct qp *create_with_own_cq(struct rbk_session *session, struct rbk_qp_opts opts,
-				     struct error *error)
+struct qp *qp_create(struct rbk_session *session, struct rbk_qp_opts opts, struct error *error)
 {
-	struct device *device = device_open(session, opts.device, error);
+	if (opts.send_cq)
+		return create_on_cqs(&opts, error);
 
+	struct device *device = device_open(session, opts.device, error);
 	if (!device)
 		return NULL;
 
 	uint64_t entries = likely_depth(opts.send_depth) + likely_depth(opts.recv_depth);
-	struct cq *cq = cq_create(session, device,
-				  (uint32_t)MIN(entries, device->info.max_cq_entries), error);
+	struct cq *cq =
+		cq_create(device, (uint32_t)MIN(entries, device->info.max_cq_entries), error);
 	if (!cq)
 		return NULL;
 	opts.send_cq = opts.recv_cq = &cq->verbs;
+	cq->implicit = true;
 
-	struct qp *qp = create_on_cqs(session, &opts, error);
-	if (qp)
-		cq->implicit = true;
-	else
-		abandon_cq(cq);
+	struct qp *qp = create_on_cqs(&opts, error);
+	if (!qp)
+		destroy_implicit_cq(cq);
 	return qp;
 }
 
-static struct qp *create(struct rbk_session *session, const struct rbk_qp_opts *opts,
-			 struct error *error)
-{
-	return opts->send_cq ? create_on_cqs(session, opts, error)
-			     : create_with_own_cq(session, *opts, error);
-}
-
-static int destroy(struct qp *qp, struct error *error)
+int qp_destroy(struct qp *qp, struct error *error)
 {
 	struct cq *send_cq = cq_of(qp->verbs.send_cq);
 	struct cq *recv_cq = cq_of(qp->verbs.recv_cq);
+	int result = object_destroy(&qp->object, error);
 
-	if (mw_check_unbound(&qp->object, error) < 0)
-		return -error->errnum;
-
-	int result = session_destroy(&qp->object, 0, error);
 	if (!object_is_gone(result, error))
 		return result;
-	free_qp(&qp->object);
 
 	/* Both are decided now, since ending a CQ lets go of the session's lock. */
 	bool ends_send_cq = send_cq->implicit && !send_cq->users;
 	bool ends_recv_cq = recv_cq != send_cq && recv_cq->implicit && !recv_cq->users;
 	if (ends_send_cq)
-		abandon_cq(send_cq);
+		destroy_implicit_cq(send_cq);
 	if (ends_recv_cq)
-		abandon_cq(recv_cq);
+		destroy_implicit_cq(recv_cq);
 	return result;
 }
 
-/* Another thread may read the news of a restart before the one that asked for the QP wakes. */
-static int check_alive(const struct qp *qp, struct error *error)
+/* Another thread may learn of a restart before the one that asked for the QP wakes. */
+int qp_check_alive(const struct qp *qp, struct error *error)
 {
-	return qp->object.dead
-		       ? error_set(error, RBK_E_RESTARTED, NULL,
-				   "the daemon restarted while the QP was being made; ask again")
-		       : 0;
+	if (!qp->object.dead)
+		return 0;
+	return error_set(error, RBK_E_RESTARTED, NULL,
+			 "the daemon restarted while the QP was being made; ask again");
 }
 
 static int check_cqs(struct rbk_session *session, struct rbk_qp_opts *opts, struct error *error)
 {
 	if ((opts->send_cq &&
-	     object_check(session, opts->send_cq, OBJECT_CQ, "send_cq", error) < 0) ||
-	    (opts->recv_cq &&
-	     object_check(session, opts->recv_cq, OBJECT_CQ, "recv_cq", error) < 0))
-		return -error->errnum;
+	     object_check(session, opts->send_cq, &cq_type, "send_cq", error) < 0) ||
+	    (opts->recv_cq && object_check(session, opts->recv_cq, &cq_type, "recv_cq", error) < 0))
+		return error_result(error);
 	opts->send_cq = opts->send_cq ? opts->send_cq : opts->recv_cq;
 	opts->recv_cq = opts->recv_cq ? opts->recv_cq : opts->send_cq;
 	if (!opts->send_cq)
@@ -222,7 +230,7 @@ static int check_cqs(struct rbk_session *session, struct rbk_qp_opts *opts, stru
 	struct device *named =
 		opts->device && *opts->device ? device_open(session, opts->device, error) : device;
 	if (!named)
-		return -error->errnum;
+		return error_result(error);
 	if (named != device || cq_of(opts->recv_cq)->device != device)
 		return error_set(
 			error, RBK_E_INVALID_ARGUMENT,
@@ -234,12 +242,12 @@ static int check_cqs(struct rbk_session *session, struct rbk_qp_opts *opts, stru
 	return 0;
 }
 
-static int read_options(struct rbk_session *session, struct rbk_qp_opts *opts,
-			const struct rbk_qp_opts *given, struct error *error)
+int qp_read_options(struct rbk_session *session, struct rbk_qp_opts *opts,
+		    const struct rbk_qp_opts *given, struct error *error)
 {
 	if (api_read_options(opts, sizeof(*opts), given, error) < 0 ||
 	    api_check_reserved(opts->reserved, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	opts->send_depth = opts->send_depth ? opts->send_depth : DEFAULT_DEPTH;
 	opts->recv_depth = opts->recv_depth ? opts->recv_depth : DEFAULT_DEPTH;
 	opts->send_sge = MAX(opts->send_sge, 1);
@@ -248,78 +256,38 @@ static int read_options(struct rbk_session *session, struct rbk_qp_opts *opts,
 	char *device = api_text(opts->device);
 	uint64_t unused;
 	if (pd_to_wire(session, opts->pd, &unused, &device, error) < 0)
-		return -error->errnum;
+		return error_result(error);
 	opts->device = device;
 	return check_cqs(session, opts, error);
 }
 
-static int create_one(struct rbk_session *handle, const struct rbk_qp_opts *given,
-		      struct ibv_qp **created, struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
-	struct rbk_qp_opts opts;
-
-	if (!session || read_options(session, &opts, given, error) < 0)
-		return -error->errnum;
-	if (!created)
-		return api_null("qp", error);
-
-	struct qp *qp = create(session, &opts, error);
-	if (!qp)
-		return -error->errnum;
-	if (check_alive(qp, error) < 0) {
-		destroy(qp, &(struct error){ 0 });
-		return -error->errnum;
-	}
-	*created = &qp->verbs;
-	return 0;
-}
-
-int rbk_qp_create(struct rbk_session *session, const struct rbk_qp_opts *opts, struct ibv_qp **qp)
+int rbk_qp_create(struct rbk_session *handle, const struct rbk_qp_opts *given,
+		  struct ibv_qp **created)
 {
 	struct error error;
-
-	return api_result(__func__, create_one(session, opts, qp, &error), &error);
-}
-
-static int create_pair(struct rbk_session *handle, const struct rbk_qp_opts *given,
-		       struct ibv_qp **a, struct ibv_qp **b, struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
+	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
 	struct rbk_qp_opts opts;
-	struct error ignored;
-	struct qp *pair[2];
 
-	if (!session || read_options(session, &opts, given, error) < 0)
-		return -error->errnum;
-	if (!a || !b)
-		return api_null(a ? "b" : "a", error);
-	pair[0] = create(session, &opts, error);
-	pair[1] = pair[0] ? create(session, &opts, error) : NULL;
-	if (!pair[1] || pair_join(session, pair, error) < 0 || check_alive(pair[0], error) < 0) {
-		for (size_t i = 0; i < ARRAY_SIZE(pair) && pair[i]; i++)
-			destroy(pair[i], &ignored);
-		return -error->errnum;
+	if (!session || qp_read_options(session, &opts, given, &error) < 0 ||
+	    api_require(created, "qp", &error) < 0)
+		return api_fail(__func__, &error);
+
+	struct qp *qp = qp_create(session, opts, &error);
+	if (qp && qp_check_alive(qp, &error) == 0) {
+		*created = &qp->verbs;
+		return 0;
 	}
-	*a = &pair[0]->verbs;
-	*b = &pair[1]->verbs;
-	return 0;
-}
-
-int rbk_qp_pair(struct rbk_session *session, const struct rbk_qp_opts *opts, struct ibv_qp **a,
-		struct ibv_qp **b)
-{
-	struct error error;
-
-	return api_result(__func__, create_pair(session, opts, a, b, &error), &error);
+	if (qp)
+		qp_destroy(qp, &(struct error){ 0 });
+	return api_fail(__func__, &error);
 }
 
 int rbk_qp_destroy(struct ibv_qp *qp)
 {
 	struct error error;
-	struct rbk_session *session = session_enter(qp, OBJECT_QP, &error);
-	int result = session ? destroy(qp_of(qp), &error) : -error.errnum;
+	ENTERED struct rbk_session *session = session_enter(qp, &qp_type, &error);
 
-	session_leave(&session);
-	return api_result(__func__, result, &error);
+	if (!session || qp_destroy(qp_of(qp), &error) < 0)
+		return api_fail(__func__, &error);
+	return 0;
 }

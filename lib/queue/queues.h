@@ -6,7 +6,7 @@
 
 struct cq {
 	struct ibv_cq verbs;
-	const bool *original; /* the session's, one step nearer for the data path */
+	const bool *unforked; /* the session's, one step nearer for the data path */
 	struct device *device;
 	int fd;
 	_Atomic int loop_fd; /* on the relay, what rbk_cq_fd() has given; else -1 */
@@ -17,25 +17,35 @@ struct cq {
 	struct object object;
 };
 
+/* What the QP's own state does not tell of its connection. */
+enum connection_state {
+	CONNECTION_SETTLED, /* nothing is under way, whether or not it is connected */
+	CONNECTION_CONNECTING,
+	CONNECTION_ACCEPTING,
+	CONNECTION_CLOSED_BY_PEER, /* as of the last query */
+};
+
 struct qp {
 	union {
 		struct ibv_qp verbs;
 		/* ibv_qp_to_qp_ex() reads a mask of features after this, and must find 0. */
 		uint8_t padding[sizeof(struct ibv_qp_ex) + 64];
 	};
-	const bool *original;
+	const bool *unforked;
 	struct device *device;
 	struct ibv_qp_cap cap;
 	uint64_t max_message_length;
-	bool seems_failed;	/* atomic; see failure_suspect() */
-	bool accepts;		/* its latest attempt is an accept */
-	unsigned int attempts;	/* to connect or accept, that the daemon has not answered */
-	bool peer_disconnected; /* as of the last query */
+	bool seems_failed; /* atomic; see failure_suspect() */
+	enum connection_state connection;
+	unsigned int attempts; /* to connect or accept, that the daemon has not answered */
 	struct object object;
 	/* These two are guarded by the device's qps_lock. */
 	struct failure first_failure;
 	UT_hash_handle by_number;
 };
+
+extern const struct object_type cq_type;
+extern const struct object_type qp_type;
 
 static inline struct cq *cq_of(struct ibv_cq *cq)
 {
@@ -68,22 +78,23 @@ static inline void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 	__atomic_store_n(&qp->verbs.state, state, __ATOMIC_RELAXED);
 }
 
-/* For a send on a QP that seems unconnected: whether it is connected, and the news not yet read. */
+/* For a send on a QP that seems unconnected: whether it has been connected meanwhile. */
 bool qp_turns_out_connected(struct qp *qp);
 /* Wakes an event loop after a post that only polling will flush, as the CQ has hung up. */
 void cq_wake(struct cq *cq);
 
 /* The rest need the session's lock. */
 
-/* On failure it gives NULL. */
-struct cq *cq_create(struct rbk_session *session, struct device *device, uint32_t entries,
-		     struct error *error);
-int cq_destroy(struct cq *cq, struct error *error);
-void cq_take_event(struct rbk_session *session, const Rbk__Event *wire);
+/* On failure these two give NULL. */
+struct cq *cq_create(struct device *device, uint32_t entries, struct error *error);
+struct qp *qp_create(struct rbk_session *session, struct rbk_qp_opts opts, struct error *error);
+/* Checks the program's options, and fills in the defaults. */
+int qp_read_options(struct rbk_session *session, struct rbk_qp_opts *opts,
+		    const struct rbk_qp_opts *given, struct error *error);
+/* The last step of making a QP: fails if a restart has ended it already. */
+int qp_check_alive(const struct qp *qp, struct error *error);
+int qp_destroy(struct qp *qp, struct error *error);
 
-/* NULL if it has been destroyed. */
-struct qp *qp_find(struct rbk_session *session, uint64_t id);
-/* Asks the daemon for the QP's state, without waiting for the answer. */
-void qp_refresh_state(struct qp *qp);
+/* Follows a request to connect the QP, which has ended with `result`. */
+void qp_end_connecting(struct qp *qp, int result);
 int qp_query(struct qp *qp, struct rbk_qp_info *info, struct error *error);
-void qp_take_event(struct rbk_session *session, const Rbk__Event *wire);

@@ -38,7 +38,7 @@ void relay_cq_add(struct relay_cq *cq, struct relay_queue *queue)
 void relay_cq_remove(struct relay_cq *cq, struct relay_queue *queue)
 {
 	/* In a child of fork() the lock may have been copied held, and nothing polls there. */
-	if (!queue->prev || !*cq->base.original)
+	if (!queue->prev || !*cq->base.unforked)
 		return;
 	pthread_spin_lock(&cq->lock);
 	DL_DELETE(cq->queues, queue);
@@ -159,7 +159,7 @@ int relay_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 {
 	struct relay_cq *cq = relay_cq_of(cq_of(verbs));
 
-	if (!*cq->base.original)
+	if (!*cq->base.unforked)
 		return refuse_forked("ibv_req_notify_cq");
 
 	pthread_spin_lock(&cq->lock);

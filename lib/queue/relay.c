@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "lib/core/reply.h"
 #include "lib/queue/posting.h"
 
 #define YIELDS_BEFORE_SLEEP 1000

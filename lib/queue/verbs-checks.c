@@ -213,7 +213,7 @@ int refuse_poll(const struct cq *cq, int capacity)
 {
 	struct error error;
 
-	if (!*cq->original)
+	if (!*cq->unforked)
 		session_forked_error(&error);
 	else if (capacity < 0)
 		error_set(&error, RBK_E_INVALID_ARGUMENT, "num_entries",

@@ -53,14 +53,14 @@ static inline uint64_t sge_total(const struct ibv_sge *list, int count)
 
 static inline bool can_poll(const struct cq *cq, int capacity, const struct ibv_wc *wc)
 {
-	return *cq->original && capacity >= 0 && (wc || !capacity);
+	return *cq->unforked && capacity >= 0 && (wc || !capacity);
 }
 
 /* Once for each call. `needed` is the first state in which the queue takes requests. */
 static inline enum fault check_post(const struct qp *qp, enum ibv_qp_state needed, const void *wr,
 				    const void *bad_wr)
 {
-	if (!*qp->original)
+	if (!*qp->unforked)
 		return FAULT_FORKED;
 	if (!wr || !bad_wr)
 		return FAULT_NULL;

@@ -2,7 +2,7 @@
 #include <endian.h>
 #include <string.h>
 
-#include "lib/core/session.h"
+#include "lib/core/wait.h"
 
 #define MAGIC 0x52424b31 /* "RBK1" */
 
@@ -24,9 +24,9 @@ int rbk_descriptor_pack(const struct rbk_descriptor *descriptor,
 {
 	struct error error;
 
-	if (!descriptor || !packed)
-		return api_result(__func__, api_null(descriptor ? "packed" : "descriptor", &error),
-				  &error);
+	if (api_require(descriptor, "descriptor", &error) < 0 ||
+	    api_require(packed, "packed", &error) < 0)
+		return api_fail(__func__, &error);
 
 	struct packed_descriptor wire = {
 		.magic = htobe32(MAGIC),
@@ -78,27 +78,20 @@ int rbk_descriptor_unpack(const void *packed, size_t length, struct rbk_descript
 	return api_result(__func__, unpack(packed, length, descriptor, &error), &error);
 }
 
-static int check(struct rbk_session *handle, const struct rbk_descriptor *descriptor,
-		 struct error *error)
+int rbk_descriptor_check(struct rbk_session *handle, const struct rbk_descriptor *descriptor)
 {
-	ENTERED struct rbk_session *session = session_enter(handle, OBJECT_SESSION, error);
-	struct call call = { .session = session, .expect = RBK__REPLY__BODY_DONE };
+	struct error error;
+	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
 	Rbk__CheckDescriptor wire = RBK__CHECK_DESCRIPTOR__INIT;
 
-	if (!session)
-		return -error->errnum;
-	if (!descriptor)
-		return api_null("descriptor", error);
+	if (!session || api_require(descriptor, "descriptor", &error) < 0)
+		return api_fail(__func__, &error);
 	wire.address = descriptor->address;
 	wire.length = descriptor->length;
 	wire.rkey = descriptor->rkey;
 	wire.generation = descriptor->generation;
-	return transport_call(&call, REQUEST(CHECK_DESCRIPTOR, check_descriptor, &wire), error);
-}
-
-int rbk_descriptor_check(struct rbk_session *session, const struct rbk_descriptor *descriptor)
-{
-	struct error error;
-
-	return api_result(__func__, check(session, descriptor, &error), &error);
+	if (call_run(CALL(session, DONE), REQUEST(CHECK_DESCRIPTOR, check_descriptor, &wire),
+		     &error) < 0)
+		return api_fail(__func__, &error);
+	return 0;
 }

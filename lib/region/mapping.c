@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "lib/core/reply.h"
 #include "proto/alias.h"
 #include "proto/containers.h"
 #include "proto/text.h"
@@ -26,20 +25,20 @@ struct mapping {
 	bool shared; /* at its own address, and in the table */
 	unsigned int holds;
 	unsigned int releases;	     /* that are under way */
-	struct mapping *prev, *next; /* in `leaving`, while there are any */
+	struct mapping *prev, *next; /* in `releasing`, while there are any */
 	UT_hash_handle hh;
 };
 
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct mapping *table;
-static struct mapping *leaving;
+static struct mapping *releasing;
 
 void mappings_lock(void)
 {
 	pthread_mutex_lock(&table_lock);
 }
 
-void mappings_unlock(void)
+static void mappings_unlock(void)
 {
 	pthread_mutex_unlock(&table_lock);
 }
@@ -89,7 +88,7 @@ static void unmap(struct mapping *mapping)
 /* A daemon that gives out an address again has let go of what was there. */
 static void displace_released(const struct extent *wanted, pid_t daemon)
 {
-	for (struct mapping *old = leaving; old; old = old->next)
+	for (struct mapping *old = releasing; old; old = old->next)
 		if (old->shared && old->daemon == daemon && old->releases == old->holds &&
 		    old->extent.address < wanted->address + wanted->size &&
 		    wanted->address < old->extent.address + old->extent.size)
@@ -209,7 +208,7 @@ void mapping_begin_release(struct mapping *mapping)
 {
 	mappings_lock();
 	if (mapping->releases++ == 0)
-		DL_APPEND(leaving, mapping);
+		DL_APPEND(releasing, mapping);
 	mappings_unlock();
 }
 
@@ -217,15 +216,16 @@ void mapping_end_release(struct mapping *mapping, bool released)
 {
 	mappings_lock();
 	if (--mapping->releases == 0)
-		DL_DELETE(leaving, mapping);
+		DL_DELETE(releasing, mapping);
 	if (released)
 		drop_hold(mapping);
 	mappings_unlock();
 }
 
-void mappings_forget_releases(void)
+/* The threads that were releasing do not exist in a child. */
+void mappings_after_fork(bool in_child)
 {
-	for (struct mapping *mapping = leaving; mapping; mapping = mapping->next)
-		mapping->releases = 0;
-	leaving = NULL;
+	for (; in_child && releasing; releasing = releasing->next)
+		releasing->releases = 0;
+	mappings_unlock();
 }

@@ -24,7 +24,6 @@ void mapping_put(struct mapping *mapping);
 void mapping_begin_release(struct mapping *mapping);
 void mapping_end_release(struct mapping *mapping, bool released);
 
-/* For fork.c. The threads that were releasing do not exist in a child. */
+/* These bracket a fork(). */
 void mappings_lock(void);
-void mappings_unlock(void);
-void mappings_forget_releases(void);
+void mappings_after_fork(bool in_child);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "lib/core/wait.h"
 #include "lib/region/region.h"
 #include "proto/access.h"
 
@@ -12,12 +13,13 @@ static const char *device_name(const struct region *region)
 	return region->device ? region->device->info.name : "";
 }
 
-static int query(const struct ibv_mr *mr, struct rbk_region_info *wanted, struct error *error)
+int rbk_region_query(const struct ibv_mr *mr, struct rbk_region_info *wanted)
 {
-	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
+	struct error error;
+	ENTERED struct rbk_session *session = session_enter(mr, &region_type, &error);
 
 	if (!session)
-		return -error->errnum;
+		return api_fail(__func__, &error);
 
 	const struct region *region = region_of(mr);
 	struct rbk_region_info info = {
@@ -39,14 +41,7 @@ static int query(const struct ibv_mr *mr, struct rbk_region_info *wanted, struct
 		info.flags |= RBK_REGION_SAME_ADDRESS;
 	copy_string(info.name, sizeof(info.name), region->name);
 	copy_string(info.device, sizeof(info.device), device_name(region));
-	return api_write_info(wanted, &info, sizeof(info), error);
-}
-
-int rbk_region_query(const struct ibv_mr *mr, struct rbk_region_info *info)
-{
-	struct error error;
-
-	return api_result(__func__, query(mr, info, &error), &error);
+	return api_result(__func__, api_write_info(wanted, &info, sizeof(info), &error), &error);
 }
 
 /* A space and the name in quotes, or nothing for an anonymous region. */
@@ -66,14 +61,13 @@ static void quote(char quoted[QUOTED_SIZE], const char *name)
 	*end = '\0';
 }
 
-static int format(const struct ibv_mr *mr, char *text, struct error *error)
+int rbk_region_format(const struct ibv_mr *mr, char text[RBK_REGION_STRING_SIZE])
 {
-	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
+	struct error error;
+	ENTERED struct rbk_session *session = session_enter(mr, &region_type, &error);
 
-	if (!session)
-		return -error->errnum;
-	if (!text)
-		return api_null("text", error);
+	if (!session || api_require(text, "text", &error) < 0)
+		return api_fail(__func__, &error);
 
 	const struct region *region = region_of(mr);
 	const struct rbk_descriptor *own = &region->descriptor;
@@ -88,34 +82,21 @@ static int format(const struct ibv_mr *mr, char *text, struct error *error)
 	return 0;
 }
 
-int rbk_region_format(const struct ibv_mr *mr, char text[RBK_REGION_STRING_SIZE])
-{
-	struct error error;
-
-	return api_result(__func__, format(mr, text, &error), &error);
-}
-
-static int describe(const struct ibv_mr *mr, struct rbk_descriptor *descriptor, struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
-
-	if (!session)
-		return -error->errnum;
-	if (!descriptor)
-		return api_null("descriptor", error);
-	if (!mr->pd)
-		return error_set(
-			error, RBK_E_INVALID_ARGUMENT, "mr",
-			"the region was opened without keys; get some with rbk_region_register()");
-	*descriptor = region_of(mr)->descriptor;
-	return 0;
-}
-
 int rbk_region_describe(const struct ibv_mr *mr, struct rbk_descriptor *descriptor)
 {
 	struct error error;
+	ENTERED struct rbk_session *session = session_enter(mr, &region_type, &error);
 
-	return api_result(__func__, describe(mr, descriptor, &error), &error);
+	if (!session || api_require(descriptor, "descriptor", &error) < 0)
+		return api_fail(__func__, &error);
+	if (!mr->pd) {
+		error_set(
+			&error, RBK_E_INVALID_ARGUMENT, "mr",
+			"the region was opened without keys; get some with rbk_region_register()");
+		return api_fail(__func__, &error);
+	}
+	*descriptor = region_of(mr)->descriptor;
+	return 0;
 }
 
 static int take_memfd(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
@@ -125,30 +106,18 @@ static int take_memfd(struct call *call, const Rbk__Reply *reply, struct wire_fd
 	return 0;
 }
 
-static int get_memfd(const struct ibv_mr *mr, int *fd, struct error *error)
-{
-	ENTERED struct rbk_session *session = session_enter(mr, OBJECT_REGION, error);
-	Rbk__Target target = RBK__TARGET__INIT;
-	struct call call = {
-		.session = session,
-		.expect = RBK__REPLY__BODY_DONE,
-		.expect_fds = 1,
-		.on_reply = take_memfd,
-		.data = fd,
-	};
-
-	if (!session)
-		return -error->errnum;
-	if (!fd)
-		return api_null("fd", error);
-	target.id = region_of(mr)->object.id;
-	call.extra_ms = patience_for_ms(mr->length);
-	return transport_call(&call, REQUEST(GET_REGION_FD, get_region_fd, &target), error);
-}
-
 int rbk_region_fd(const struct ibv_mr *mr, int *fd)
 {
 	struct error error;
+	ENTERED struct rbk_session *session = session_enter(mr, &region_type, &error);
 
-	return api_result(__func__, get_memfd(mr, fd, &error), &error);
+	if (!session || api_require(fd, "fd", &error) < 0)
+		return api_fail(__func__, &error);
+
+	const struct object *hold = &region_of(mr)->object;
+	struct call *call = CALL(session, DONE, .expect_fds = 1, .on_reply = take_memfd, .data = fd,
+				 .slow = hold->slow);
+	int result =
+		call_run(call, REQUEST(GET_REGION_FD, get_region_fd, TARGET(hold->id)), &error);
+	return api_result(__func__, result, &error);
 }

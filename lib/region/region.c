@@ -3,17 +3,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "lib/core/destroy.h"
-#include "lib/core/reply.h"
+#include "lib/core/lifecycle.h"
 
-static void free_region(struct object *object)
+static void release_region(void *self)
 {
-	struct region *region = container_of(object, struct region, object);
+	struct region *region = self;
 
-	object_remove(object);
 	pd_put(region->mr.pd);
 	mapping_put(region->mapping);
-	free(region);
 }
 
 static void use_keys(struct region *region, const Rbk__Keys *keys)
@@ -31,20 +28,17 @@ static uint32_t flags_of(const Rbk__Region *wire)
 	       (wire->durable ? RBK_REGION_DURABLE : 0U);
 }
 
-static struct region *new_region(struct rbk_session *session, const Rbk__Region *wire)
+static struct region *new_region(struct rbk_session *session, const Rbk__Region *wire,
+				 struct error *error)
 {
 	size_t name_size = strlen(wire->name) + 1;
-	struct region *region = calloc(1, sizeof(*region) + name_size);
+	struct region *region =
+		object_new(session, &region_type, sizeof(*region) + name_size, error);
 
 	if (!region)
 		return NULL;
-	region->object = (struct object){
-		.handle = &region->mr,
-		.kind = OBJECT_REGION,
-		.id = wire->hold,
-		.session = session,
-		.free = free_region,
-	};
+	region->object.id = wire->hold;
+	region->object.slow = region_is_large(wire->length);
 	region->descriptor = (struct rbk_descriptor){
 		.address = wire->address,
 		.length = wire->length,
@@ -64,63 +58,58 @@ static struct region *new_region(struct rbk_session *session, const Rbk__Region 
 	return region;
 }
 
+static struct region_request *request_of(struct call *call)
+{
+	return container_of(call, struct region_request, call);
+}
+
 static int take_alias(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
 {
-	struct region *region = container_of(call, struct acquisition, call)->region;
+	struct region *region = request_of(call)->region;
 
 	(void)fds;
 	use_keys(region, reply->keys);
 	return object_add(&region->object, &call->error);
 }
 
-static int refuse_address(const struct region *region, struct error *error)
+static int ask_for_alias(struct region_request *request, const struct region *region)
 {
-	return error_limit(error, RBK_E_ADDRESS_TAKEN, "address", region->descriptor.address, 0,
-			   "the region's address %#" PRIx64 " is not free in this process",
-			   region->descriptor.address);
-}
+	Rbk__AliasRegion *alias = MESSAGE(AliasRegion, alias_region, .hold = region->object.id,
+					  .address = (uintptr_t)region->mr.addr);
+	struct call *call = &request->call;
 
-static int ask_for_alias(struct acquisition *acquisition, const struct region *region)
-{
-	Rbk__AliasRegion alias = RBK__ALIAS_REGION__INIT;
-	struct call *call = &acquisition->call;
-
-	if (acquisition->same_address)
-		return refuse_address(region, &call->error);
-	alias.hold = region->object.id;
-	alias.address = (uintptr_t)region->mr.addr;
 	call->expect = RBK__REPLY__BODY_KEYS;
 	call->expect_fds = 0;
 	call->on_reply = take_alias;
-	return transport_submit(call, REQUEST(ALIAS_REGION, alias_region, &alias));
+	return call_submit(call, REQUEST(ALIAS_REGION, alias_region, alias));
 }
 
-static int place(struct acquisition *acquisition, struct region *region, const Rbk__Region *wire,
+static int place(struct region_request *request, struct region *region, const Rbk__Region *wire,
 		 int fd)
 {
-	struct rbk_session *session = acquisition->call.session;
-	struct error *error = &acquisition->call.error;
-	const struct region *sibling = acquisition->sibling;
+	struct rbk_session *session = request->call.session;
+	struct error *error = &request->call.error;
+	const struct region *other = request->same_memory;
 
-	if (sibling && sibling->descriptor.address == wire->address &&
-	    sibling->mr.length == wire->length &&
-	    !(sibling->flags & RBK_REGION_READ_ONLY) == !wire->read_only) {
-		region->mapping = mapping_hold(sibling->mapping);
-		region->mr.addr = sibling->mr.addr;
+	if (other && other->descriptor.address == wire->address &&
+	    other->mr.length == wire->length &&
+	    !(other->flags & RBK_REGION_READ_ONLY) == !wire->read_only) {
+		region->mapping = mapping_hold(other->mapping);
+		region->mr.addr = other->mr.addr;
 	} else {
 		region->mapping = mapping_get(wire, fd, session->daemon, &region->mr.addr, error);
 	}
 	if (!region->mapping)
-		return -error->errnum;
-	if (acquisition->no_keys) {
-		region->flags |= RBK_REGION_NO_KEYS;
-		if (acquisition->same_address && !region_is_at_own_address(region))
-			return refuse_address(region, error);
+		return error_result(error);
+	if (request->flags & RBK_REGION_SAME_ADDRESS && !region_is_at_own_address(region))
+		return error_limit(error, RBK_E_ADDRESS_TAKEN, "address", wire->address, 0,
+				   "the region's address %#" PRIx64 " is not free in this process",
+				   wire->address);
+	if (request->flags & RBK_REGION_NO_KEYS)
 		return object_add(&region->object, error);
-	}
 	region->device = device_get(session, wire->device, error);
 	if (!region->device)
-		return -error->errnum;
+		return error_result(error);
 
 	struct pd *pd = pd_from_wire(region->device, wire->pd);
 	if (!pd)
@@ -129,58 +118,101 @@ static int place(struct acquisition *acquisition, struct region *region, const R
 	region->mr.pd = pd_get(pd);
 	region->mr.pd->handle = wire->pd_handle;
 	if (!region_is_at_own_address(region))
-		return ask_for_alias(acquisition, region);
+		return ask_for_alias(request, region);
 	return object_add(&region->object, error);
 }
 
 static int take_region(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
 {
-	struct acquisition *acquisition = container_of(call, struct acquisition, call);
+	struct region_request *request = request_of(call);
 
 	if (!reply->region->keys)
 		return reply_malformed(&call->error, "lacks the region's keys");
-	if (reply->region->length < acquisition->length)
+	if (reply->region->length < request->length)
 		return reply_malformed(&call->error, "gives a shorter region than was asked for");
-	if (acquisition->pool && reply->region->read_only)
+	if (request->pool && reply->region->read_only)
 		return reply_malformed(&call->error, "gives a pool memory that it cannot write");
 
-	struct region *region = new_region(call->session, reply->region);
+	struct region *region = new_region(call->session, reply->region, &call->error);
 	if (!region)
-		return error_no_memory(&call->error);
-	region->pool = acquisition->pool;
-	if (acquisition->exclusive)
-		region->flags |= RBK_REGION_EXCLUSIVE;
+		return error_result(&call->error);
+	region->pool = request->pool;
+	region->flags |= request->flags & (RBK_REGION_EXCLUSIVE | RBK_REGION_NO_KEYS);
 
-	int result = place(acquisition, region, reply->region, fds->fd[0]);
+	int result = place(request, region, reply->region, fds->fd[0]);
 	if (result < 0)
-		free_region(&region->object);
+		object_free(&region->object);
 	else
-		acquisition->region = region;
+		request->region = region;
 	return result;
 }
 
-/* A hold that waits for its alias is not yet among the session's objects. */
-static struct region *find_hold(struct rbk_session *session, uint64_t id)
+void region_discard(struct region *region)
 {
-	struct object *object = object_find(session, OBJECT_REGION, id);
+	struct rbk_session *session = region->object.session;
+	uint64_t hold = region->object.id;
 
-	if (object)
-		return container_of(object, struct region, object);
-	for (struct call *call = session->transport.pending; call; call = call->hh.next) {
-		struct region *region =
-			call->on_reply == take_alias
-				? container_of(call, struct acquisition, call)->region
-				: NULL;
+	object_free(&region->object);
+	reply_discard(session, &region_type, hold);
+}
 
-		if (region && region->object.id == id)
-			return region;
+static void end_request(struct call *call, const Rbk__Reply *reply)
+{
+	struct region_request *request = request_of(call);
+
+	(void)reply;
+	if (call->result < 0 && request->region) {
+		region_discard(request->region);
+		request->region = NULL;
 	}
+	if (!call->event)
+		return;
+	events_drop(call->session, &request->progress);
+	call->event->public.mr = request->region ? &request->region->mr : NULL;
+	call_report(call, request->region ? &request->region->object.events : NULL,
+		    RBK_EVENT_REGION_FAILED, "rbk_region_create_async");
+}
+
+struct region_request *region_async_request(struct call *call)
+{
+	return call->on_done == end_request && call->event ? request_of(call) : NULL;
+}
+
+struct region_request region_request_init(struct rbk_session *session, uint32_t flags,
+					  uint64_t length)
+{
+	return (struct region_request){
+		.call = *CALL(session, REGION, .expect_fds = 1, .on_reply = take_region,
+			      .on_done = end_request, .slow = region_is_large(length)),
+		.length = length == RBK_TO_END ? 0 : length,
+		.flags = flags,
+	};
+}
+
+int region_request_run(struct region_request *request, Rbk__Request *wire, struct ibv_mr **mr,
+		       struct error *error)
+{
+	if (api_require(mr, "mr", error) < 0 || call_run(&request->call, wire, error) < 0)
+		return error_result(error);
+	if (request->region->device)
+		device_await(request->call.session, request->region->device);
+	*mr = &request->region->mr;
+	return 0;
+}
+
+/* Such a hold is not yet among the session's objects. */
+static struct region *find_waiting_for_alias(struct rbk_session *session, uint64_t id)
+{
+	for (struct call *call = session->transport.pending; call; call = call->hh.next)
+		if (call->on_reply == take_alias && request_of(call)->region->object.id == id)
+			return request_of(call)->region;
 	return NULL;
 }
 
-void region_take_keys(struct rbk_session *session, const Rbk__Event *wire)
+static void take_new_keys(struct rbk_session *session, const Rbk__Event *wire)
 {
-	struct region *region = find_hold(session, wire->object);
+	struct region *known = object_find(session, &region_type, wire->object);
+	struct region *region = known ? known : find_waiting_for_alias(session, wire->object);
 
 	if (!region || !wire->keys)
 		return;
@@ -189,111 +221,53 @@ void region_take_keys(struct rbk_session *session, const Rbk__Event *wire)
 	region->handle = wire->keys->handle;
 	region->lkey = wire->keys->lkey;
 	use_keys(region, wire->alias_keys ? wire->alias_keys : wire->keys);
+	if (known)
+		events_report(&region->object,
+			      EVENT(REGION_REKEYED, .mr = &region->mr, .pool = region->pool), NULL);
+}
 
-	bool is_known = object_find(session, OBJECT_REGION, wire->object);
-	struct event *event = is_known ? event_new(RBK_EVENT_REGION_REKEYED, NULL) : NULL;
+static void take_revocation(struct rbk_session *session, const Rbk__Event *wire)
+{
+	struct region *region = object_find(session, &region_type, wire->object);
+	struct error error;
+
+	if (!region)
+		return;
+	region_set_revoked(&region->mr);
+	events_report(&region->object,
+		      EVENT(REGION_REVOKED, .mr = &region->mr, .pool = region->pool),
+		      reply_read_error(&error, wire->error, RBK_E_REVOKED));
+}
+
+static void take_progress(struct rbk_session *session, const Rbk__Event *wire)
+{
+	struct call *call;
+
+	HASH_FIND(hh, session->transport.pending, &wire->object, sizeof(wire->object), call);
+	if (!call || !region_async_request(call))
+		return;
+
+	struct event *event =
+		event_new(EVENT(REGION_PROGRESS, .user_data = call->event->public.user_data,
+				.bytes_done = wire->bytes_done, .bytes_total = wire->bytes_total));
 	if (!event)
 		return;
-	event->public.mr = &region->mr;
-	event->public.pool = region->pool;
-	events_push(session, event, &region->object);
+	events_drop(session, &request_of(call)->progress);
+	events_push(session, event, &request_of(call)->progress);
 }
 
-void region_take_event(struct rbk_session *session, const Rbk__Event *wire)
-{
-	struct object *object = object_find(session, OBJECT_REGION, wire->object);
-
-	if (!object)
-		return;
-
-	struct region *region = container_of(object, struct region, object);
-	__atomic_store_n(&region->revoked, true, __ATOMIC_RELAXED);
-
-	struct event *event = event_new(RBK_EVENT_REGION_REVOKED, NULL);
-	if (!event)
-		return;
-	event->public.mr = &region->mr;
-	event->public.pool = region->pool;
-	reply_read_error(&event->error, wire->error, RBK_E_REVOKED);
-	event_set_error(event, "rbk_event_next");
-	events_push(session, event, object);
-}
-
-static void announce(struct acquisition *acquisition)
-{
-	struct region *region = acquisition->region;
-	struct event *event = acquisition->event;
-
-	if (region) {
-		event->public.mr = &region->mr;
-	} else {
-		event->public.type = RBK_EVENT_REGION_FAILED;
-		event->error = acquisition->call.error;
-		event_set_error(event, "rbk_region_create_async");
-	}
-	events_push(acquisition->call.session, event, region ? &region->object : NULL);
-	free(acquisition);
-}
-
-void region_discard(struct region *region)
-{
-	struct rbk_session *session = region->object.session;
-	uint64_t hold = region->object.id;
-
-	free_region(&region->object);
-	session_discard(session, OBJECT_REGION, hold);
-}
-
-static void end_acquisition(struct call *call)
-{
-	struct acquisition *acquisition = container_of(call, struct acquisition, call);
-
-	if (call->result < 0 && acquisition->region) {
-		region_discard(acquisition->region);
-		acquisition->region = NULL;
-	}
-	events_drop(&acquisition->progress);
-	if (acquisition->event)
-		announce(acquisition);
-}
-
-struct acquisition *region_unawaited_acquisition(struct call *call)
-{
-	if (call->on_done != end_acquisition)
-		return NULL;
-
-	struct acquisition *acquisition = container_of(call, struct acquisition, call);
-	return acquisition->event ? acquisition : NULL;
-}
-
-struct acquisition region_new_acquisition(struct rbk_session *session,
-					  const struct rbk_region_opts *opts, uint64_t length)
-{
-	return (struct acquisition){
-		.call = {
-			.session = session,
-			.expect = RBK__REPLY__BODY_REGION,
-			.expect_fds = 1,
-			.on_reply = take_region,
-			.on_done = end_acquisition,
-		},
-		.progress.session = session,
-		.length = length,
-		.same_address = opts->flags & RBK_REGION_SAME_ADDRESS,
-		.exclusive = opts->flags & RBK_REGION_EXCLUSIVE,
-		.no_keys = opts->flags & RBK_REGION_NO_KEYS,
-	};
-}
-
-int region_acquire(struct acquisition *acquisition, Rbk__Request *request, struct ibv_mr **mr,
-		   struct error *error)
-{
-	if (!mr)
-		return api_null("mr", error);
-	if (transport_call(&acquisition->call, request, error) < 0)
-		return -error->errnum;
-	if (acquisition->region->device)
-		device_await(acquisition->call.session, acquisition->region->device);
-	*mr = &acquisition->region->mr;
-	return 0;
-}
+const struct object_type region_type = {
+	.argument = "mr",
+	.noun = "region",
+	.offset = offsetof(struct region, object),
+	.reply = RBK__REPLY__BODY_REGION,
+	.id_offset = offsetof(Rbk__Region, hold),
+	.destroy_request = RBK__REQUEST__BODY_RELEASE_REGION,
+	.gives_access = true,
+	.release = release_region,
+	.on_event[RBK__EVENT__KIND__REGION_REKEYED] = take_new_keys,
+	.on_event[RBK__EVENT__KIND__REGION_REVOKED] = take_revocation,
+	.on_event[RBK__EVENT__KIND__PROGRESS] = take_progress,
+	.before_fork = mappings_lock,
+	.after_fork = mappings_after_fork,
+};

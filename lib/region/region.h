@@ -24,19 +24,25 @@ struct region {
 };
 
 /* Getting a hold: a request for the region, then one for an alias if that is needed. */
-struct acquisition {
+struct region_request {
 	struct call call;
-	uint64_t length; /* that the caller counts on; 0 if it does not know */
-	bool same_address;
-	bool exclusive;
-	bool no_keys;
+	uint64_t length;       /* that the caller counts on; 0 if it does not know */
+	uint32_t flags;	       /* of rbk_region_opts */
 	struct rbk_pool *pool; /* if it is for a slab */
 	/* Optional: a hold on the same memory, whose mapping serves. */
-	const struct region *sibling;
+	const struct region *same_memory;
 	struct region *region;
-	struct event *event;	/* NULL if the caller waits */
-	struct object progress; /* in no table: only the subject of its progress event */
+	struct event *progress; /* the event that is still queued */
 };
+
+extern const struct object_type region_type;
+extern const struct object_type window_type;
+
+/* Whether pinning or unpinning it may take longer than the session's timeout. */
+static inline bool region_is_large(uint64_t length)
+{
+	return length >= MIB;
+}
 
 static inline const struct region *region_of(const struct ibv_mr *mr)
 {
@@ -48,36 +54,40 @@ static inline bool region_is_revoked(const struct ibv_mr *mr)
 	return __atomic_load_n(&region_of(mr)->revoked, __ATOMIC_RELAXED);
 }
 
+static inline void region_set_revoked(struct ibv_mr *mr)
+{
+	__atomic_store_n(&container_of(mr, struct region, mr)->revoked, true, __ATOMIC_RELAXED);
+}
+
 static inline bool region_is_at_own_address(const struct region *region)
 {
 	return (uintptr_t)region->mr.addr == region->descriptor.address;
 }
 
-/*
- * Reads the options into `opts`, and fills `create`. The caller sets its `reopen` or
- * `report_progress` first, to allow the flags that go with them.
- */
-int region_prepare_create(struct rbk_session *session, Rbk__CreateRegion *create, uint64_t length,
-			  uint32_t access, struct rbk_region_opts *opts,
-			  const struct rbk_region_opts *given, struct error *error);
-struct acquisition region_new_acquisition(struct rbk_session *session,
-					  const struct rbk_region_opts *opts, uint64_t length);
-/* Sends the request and waits for the hold. It needs the session's lock. */
-int region_acquire(struct acquisition *acquisition, Rbk__Request *request, struct ibv_mr **mr,
-		   struct error *error);
+int region_check_batch(size_t count, const void *mrs, struct error *error);
 
-/* The acquisition of rbk_region_create_async() that `call` belongs to, or NULL. */
-struct acquisition *region_unawaited_acquisition(struct call *call);
+/* These need the session's lock. */
+
+/* `length` is RBK_TO_END if the caller does not know it. */
+struct region_request region_request_init(struct rbk_session *session, uint32_t flags,
+					  uint64_t length);
+/*
+ * Reads the options into `create`, and fills `request`. The caller sets the length and access of
+ * `create` first, and its `reopen` or `report_progress` to allow the flags that go with them.
+ */
+int region_prepare_create(struct rbk_session *session, Rbk__CreateRegion *create,
+			  const struct rbk_region_opts *given, struct region_request *request,
+			  struct error *error);
+/* Sends the request, and waits for the hold. */
+int region_request_run(struct region_request *request, Rbk__Request *wire, struct ibv_mr **mr,
+		       struct error *error);
+/* The request of rbk_region_create_async() that `call` belongs to, or NULL. */
+struct region_request *region_async_request(struct call *call);
 /* Ends a hold that the program will never see, without waiting. */
 void region_discard(struct region *region);
-int region_check_releasable(const struct region *region, struct error *error);
 
-/* These take the session's lock themselves. `pool` is NULL unless the region is to be its slab. */
+/* These take the session's lock themselves. `pool` is NULL unless the region is its slab. */
 int region_create(struct rbk_session *handle, struct rbk_pool *pool, uint64_t length,
 		  uint32_t access, const struct rbk_region_opts *given, struct ibv_mr **mr,
 		  struct error *error);
-int region_release_slab(struct ibv_mr *mr, struct error *error);
-
-void region_take_progress(struct rbk_session *session, const Rbk__Event *wire);
-void region_take_event(struct rbk_session *session, const Rbk__Event *wire);
-void region_take_keys(struct rbk_session *session, const Rbk__Event *wire);
+int region_release(struct ibv_mr *mr, const struct rbk_pool *pool, struct error *error);

@@ -1,8 +1,6 @@
 #include "lib/session/fork.h"
 
-#include "lib/core/session.h"
-#include "lib/extras/pool.h"
-#include "lib/region/mapping.h"
+#include "lib/session/types.h"
 
 static pthread_mutex_t sessions_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct rbk_session *sessions;
@@ -27,28 +25,34 @@ static void lock_all(void)
 	pthread_mutex_lock(&sessions_lock);
 	for (struct rbk_session *session = sessions; session; session = session->next)
 		pthread_mutex_lock(&session->lock);
-	caches_lock_all();
-	mappings_lock();
+	for (size_t i = 0; i < object_type_count; i++)
+		if (object_types[i]->before_fork)
+			object_types[i]->before_fork();
 	objects_lock();
 }
 
-static void unlock_all(void)
+static void unlock_all(bool in_child)
 {
 	objects_unlock();
-	mappings_unlock();
-	caches_unlock_all();
+	for (size_t i = object_type_count; i--;)
+		if (object_types[i]->after_fork)
+			object_types[i]->after_fork(in_child);
 	for (struct rbk_session *session = sessions; session; session = session->next)
 		pthread_mutex_unlock(&session->lock);
 	pthread_mutex_unlock(&sessions_lock);
 }
 
+static void resume_parent(void)
+{
+	unlock_all(false);
+}
+
 static void start_child(void)
 {
-	mappings_forget_releases();
-	unlock_all();
+	unlock_all(true);
 }
 
 __attribute__((constructor)) static void guard_fork(void)
 {
-	pthread_atfork(lock_all, unlock_all, start_child);
+	pthread_atfork(lock_all, resume_parent, start_child);
 }

@@ -31,7 +31,7 @@ struct driver {
 	int (*map_doorbells)(struct doorbell_page *page, const Rbk__Device *wire, int context_fd,
 			     struct error *error);
 
-	/* Each attach gets zeroed state, and is followed by its detach even if it fails. */
+	/* Each attach gets zeroed state. Its detach runs even if it failed, or never ran. */
 	int (*attach_cq)(void *cq, const Rbk__Cq *wire, const struct queue_source *source,
 			 struct error *error);
 	void (*detach_cq)(void *cq);

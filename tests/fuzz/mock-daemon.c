@@ -12,6 +12,7 @@
 #define FIRST_ADDRESS 0x550000000000ULL
 #define RING_SIZE 20480
 #define KINDS 128 /* of requests and of replies */
+#define PINGS_MAX 32
 #define STEP(NAME) FUZZ__REPLY_STEP__STEP_##NAME
 #define ASKS(NAME) RBK__REQUEST__BODY_##NAME
 
@@ -26,6 +27,7 @@ static struct {
 	size_t planned;
 	size_t done;
 	uint64_t answered; /* of the step `answer` that is under way */
+	unsigned int pings;
 	bool direct;
 	bool withholding;
 	bool has_fds;
@@ -200,7 +202,9 @@ static bool answer_next(const struct item *instead)
 
 	Rbk__Request *request = rbk__request__unpack(NULL, (size_t)length, buffer);
 	require(request && request->id && request->body_case);
-	answer(request, instead);
+	/* Or a call on a large region would wait for ever for a reply that the script withholds. */
+	if (request->body_case != ASKS(PING) || ++mock.pings <= PINGS_MAX)
+		answer(request, instead);
 	rbk__request__free_unpacked(request, NULL);
 	return true;
 }

@@ -1,6 +1,7 @@
 /* A client that speaks the wire protocol itself, so that it can also get it wrong. */
 #pragma once
 
+#include "proto/message.h"
 #include "proto/wire.h"
 #include "tests/support/check.h"
 
@@ -9,18 +10,6 @@ struct raw {
 	uint64_t last_id;
 	struct wire_fds fds; /* of the latest reply, until the next one */
 };
-
-/* REQUEST(PING, ping, EMPTY), or REQUEST(DESTROY_QP, destroy_qp, TARGET(id)). */
-#undef REQUEST /* the library's own, in tests that look inside it */
-#define REQUEST(NAME, member, value)                                                               \
-	(&(Rbk__Request){ .base = PROTOBUF_C_MESSAGE_INIT(&rbk__request__descriptor),              \
-			  .body_case = RBK__REQUEST__BODY_##NAME,                                  \
-			  .member = (value) })
-/* MESSAGE(CreateCq, create_cq, .entries = 4). Strings that are not given count as empty. */
-#define MESSAGE(Type, type, ...)                                                                   \
-	(&(Rbk__##Type){ .base = PROTOBUF_C_MESSAGE_INIT(&rbk__##type##__descriptor), __VA_ARGS__ })
-#define EMPTY MESSAGE(Empty, empty)
-#define TARGET(object) MESSAGE(Target, target, .id = (object))
 
 /* Only connects. `dir` is NULL for the shared daemon; `socket` is a WIRE_..._SOCKET. */
 struct raw *raw_connect(const char *dir, const char *socket);
