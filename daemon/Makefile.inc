@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += daemon/libdaemon.la
 daemon_libdaemon_la_SOURCES = \
+	daemon/base/bytes.h \
 	daemon/base/counter.h \
 	daemon/base/hash.h \
 	daemon/base/inherited.c daemon/base/inherited.h \
@@ -18,8 +19,8 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/config/file.c daemon/config/file.h \
 	daemon/config/keys.c \
 	daemon/config/lists.c \
-	daemon/config/policy-defaults.c \
 	daemon/config/policy.c daemon/config/policy.h \
+	daemon/config/policy-defaults.c \
 	daemon/config/sections.c daemon/config/sections.h \
 	daemon/config/syntax.c daemon/config/syntax.h \
 	daemon/config/values.c daemon/config/values.h \
@@ -27,7 +28,13 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/adapter-query.c daemon/device/adapter-query.h \
 	daemon/device/backend.h \
 	daemon/device/backend-wire.c daemon/device/backend-wire.h \
-	daemon/device/cm.h \
+	daemon/device/cm/cm.h \
+	daemon/device/cm/inherited.c \
+	daemon/device/cm/rdma-cm.c daemon/device/cm/rdma-cm.h \
+	daemon/device/cm/rdma-cm-connect.c \
+	daemon/device/cm/rdma-cm-contexts.c \
+	daemon/device/cm/rdma-cm-listen.c \
+	daemon/device/conn-options.c daemon/device/conn-options.h \
 	daemon/device/device.c daemon/device/device.h \
 	daemon/device/direct/commands.c daemon/device/direct/commands.h \
 	daemon/device/direct/generations.c daemon/device/direct/generations.h \
@@ -35,7 +42,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/direct/rxe.c \
 	daemon/device/direct/self-test.c daemon/device/direct/self-test.h \
 	daemon/device/handles.c daemon/device/handles.h \
-	daemon/device/inherited-link.c \
 	daemon/device/interfaces.c daemon/device/interfaces.h \
 	daemon/device/ip-route.c daemon/device/ip-route.h \
 	daemon/device/local/backend.c \
@@ -48,10 +54,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/netaddr.c daemon/device/netaddr.h \
 	daemon/device/path.c daemon/device/path.h \
 	daemon/device/qp-rules.c daemon/device/qp-rules.h \
-	daemon/device/rdma-cm.c daemon/device/rdma-cm.h \
-	daemon/device/rdma-cm-connect.c \
-	daemon/device/rdma-cm-contexts.c \
-	daemon/device/rdma-cm-listen.c \
 	daemon/device/relay/engine.c daemon/device/relay/engine.h \
 	daemon/device/relay/pacing.c daemon/device/relay/pacing.h \
 	daemon/device/relay/queue.c daemon/device/relay/queue.h \
@@ -64,7 +66,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/relay/verbs-serve.c \
 	daemon/device/rereg.c daemon/device/rereg.h \
 	daemon/device/route.c daemon/device/route.h \
-	daemon/device/tuning.c daemon/device/tuning.h \
 	daemon/memory/address.c daemon/memory/address.h \
 	daemon/memory/deferred-unmap.c daemon/memory/deferred-unmap.h \
 	daemon/memory/fixed-mapping.c daemon/memory/fixed-mapping.h \
@@ -74,19 +75,17 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/memory/populate.c daemon/memory/populate.h \
 	daemon/memory/reserve.c daemon/memory/reserve.h \
 	daemon/options.c daemon/options.h \
+	daemon/queue/conn-request.c daemon/queue/conn-request.h \
 	daemon/queue/connection.c daemon/queue/connection.h \
-	daemon/queue/connection-state.h \
+	daemon/queue/connection-state.c daemon/queue/connection-state.h \
 	daemon/queue/cq.c daemon/queue/cq.h \
-	daemon/queue/dialer.c daemon/queue/dialer.h \
-	daemon/queue/dialing.c \
 	daemon/queue/listener.c daemon/queue/listener.h \
 	daemon/queue/peer-rules.c daemon/queue/peer-rules.h \
 	daemon/queue/qp.c daemon/queue/qp.h \
 	daemon/queue/qp-info.c daemon/queue/qp-info.h \
 	daemon/queue/qp-state.c daemon/queue/qp-state.h \
-	daemon/queue/request.c daemon/queue/request.h \
 	daemon/queue/routing.c daemon/queue/routing.h \
-	daemon/queue/save.c daemon/queue/save.h \
+	daemon/queue/sent-request.c daemon/queue/sent-request.h \
 	daemon/record/fd-store.c daemon/record/fd-store.h \
 	daemon/record/inheritance.c daemon/record/inheritance.h \
 	daemon/record/keeper-link.c daemon/record/keeper-link.h \
@@ -117,14 +116,17 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/requests/inspect/rows.c daemon/requests/inspect/rows.h \
 	daemon/requests/inspect/status.c daemon/requests/inspect/status.h \
 	daemon/requests/inspect/tables.c daemon/requests/inspect/tables.h \
+	daemon/requests/listener.c \
+	daemon/requests/qp.c \
 	daemon/requests/qp-connect.c \
+	daemon/requests/qp-modify.c \
 	daemon/requests/region.c daemon/requests/region.h \
+	daemon/requests/route.c \
 	daemon/requests/session.c \
 	daemon/restart/restore.c daemon/restart/restore.h \
 	daemon/restart/restore-files.c \
 	daemon/restart/restore-memory.c \
 	daemon/restart/restore-pds.c \
-	daemon/restart/restore-queues.c \
 	daemon/server/client.c daemon/server/client.h \
 	daemon/server/dispatch.c daemon/server/dispatch.h \
 	daemon/server/fds-in-flight.c daemon/server/fds-in-flight.h \

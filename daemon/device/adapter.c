@@ -7,7 +7,7 @@
 #include "daemon/base/log.h"
 #include "daemon/device/adapter-query.h"
 #include "daemon/device/backend.h"
-#include "daemon/device/cm.h"
+#include "daemon/device/cm/cm.h"
 #include "daemon/device/memlock.h"
 #include "daemon/device/rereg.h"
 #include "proto/access.h"

@@ -5,7 +5,7 @@
 #include "daemon/base/loop.h"
 #include "daemon/device/adapter.h"
 #include "daemon/device/backend.h"
-#include "daemon/device/cm.h"
+#include "daemon/device/cm/cm.h"
 #include "daemon/device/local/device.h"
 #include "proto/access.h"
 #include "proto/qp.h"

@@ -1,5 +1,7 @@
 #include "daemon/device/netaddr.h"
 
+#include "daemon/base/bytes.h"
+
 #include <arpa/inet.h>
 #include <string.h>
 
@@ -160,4 +162,19 @@ struct netaddr_text netaddr_format(const union netaddr *address)
 			 is_ipv4(address) ? "%.64s:%u" : "[%.64s]:%u",
 			 netaddr_format_host(address).text, netaddr_port(address));
 	return result;
+}
+
+union netaddr netaddr_from_record(const ProtobufCBinaryData *bytes)
+{
+	union netaddr stored = { 0 };
+	union netaddr address;
+
+	copy_bytes(&stored, sizeof(stored), bytes->data, bytes->len);
+	netaddr_from_socket(&address, &stored.any);
+	return address;
+}
+
+ProtobufCBinaryData netaddr_to_record(union netaddr *address)
+{
+	return (ProtobufCBinaryData){ sizeof(*address), (uint8_t *)address };
 }

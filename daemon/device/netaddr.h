@@ -21,6 +21,9 @@ int netaddr_from_wire(union netaddr *address, const Rbk__Address *wire, struct e
 void netaddr_from_bytes(union netaddr *address, const void *bytes, size_t size, uint32_t interface);
 void netaddr_from_socket(union netaddr *address, const struct sockaddr *socket_address);
 void netaddr_from_gid(union netaddr *address, const union ibv_gid *gid, uint32_t interface);
+/* The record holds an address as its bytes. */
+union netaddr netaddr_from_record(const ProtobufCBinaryData *bytes);
+ProtobufCBinaryData netaddr_to_record(union netaddr *address);
 /* An IPv4 address comes in its mapped form, as in a GID. */
 struct in6_addr netaddr_to_ipv6(const union netaddr *address);
 

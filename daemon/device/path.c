@@ -14,14 +14,14 @@ static int gid_ip_version(const union ibv_gid *gid)
 
 struct gid_choice {
 	const struct device *device;
-	const struct tuning *tuning;
+	const struct conn_options *options;
 	struct port_address own[DEVICE_ADDRESSES_MAX];
 	int own_count;
 };
 
-static bool is_announced(const struct tuning *tuning)
+static bool is_announced(const struct conn_options *options)
 {
-	return tuning->gid.global.subnet_prefix || tuning->gid.global.interface_id;
+	return options->gid.global.subnet_prefix || options->gid.global.interface_id;
 }
 
 /* NULL for the address of a container, or of an interface that is down. */
@@ -57,27 +57,29 @@ static int rank_by_address(const struct ibv_gid_entry *entry, const struct gid_c
 /* 0 if it will not do. */
 static int rank_gid(const struct ibv_gid_entry *entry, const struct gid_choice *choice)
 {
-	const struct tuning *tuning = choice->tuning;
+	const struct conn_options *options = choice->options;
 
-	if (is_announced(tuning)) {
-		if (memcmp(entry->gid.raw, tuning->gid.raw, sizeof(entry->gid.raw)) != 0 ||
-		    entry->gid_type != tuning->gid_type)
+	if (is_announced(options)) {
+		if (memcmp(entry->gid.raw, options->gid.raw, sizeof(entry->gid.raw)) != 0 ||
+		    entry->gid_type != options->gid_type)
 			return 0;
-		return entry->ndev_ifindex == tuning->gid_interface ? 2 : !!find_own(entry, choice);
+		return entry->ndev_ifindex == options->gid_interface ? 2
+								     : !!find_own(entry, choice);
 	}
-	if (tuning->ip_version != TUNING_UNSET && gid_ip_version(&entry->gid) != tuning->ip_version)
+	if (options->ip_version != OPTION_UNSET &&
+	    gid_ip_version(&entry->gid) != options->ip_version)
 		return 0;
-	if (tuning->gid_index != TUNING_UNSET)
-		return entry->gid_index == (uint32_t)tuning->gid_index;
+	if (options->gid_index != OPTION_UNSET)
+		return entry->gid_index == (uint32_t)options->gid_index;
 	return choice->device->transport == TRANSPORT_ROCE ? rank_by_address(entry, choice) : 1;
 }
 
-static int refuse_lost_gid(const struct device *device, const struct tuning *tuning,
+static int refuse_lost_gid(const struct device *device, const struct conn_options *options,
 			   struct error *error)
 {
 	union netaddr address;
 
-	netaddr_from_gid(&address, &tuning->gid, 0);
+	netaddr_from_gid(&address, &options->gid, 0);
 	return error_set(error, RBK_E_NO_GID, "gid",
 			 "%s no longer has the GID %s, which the QP's endpoint names; "
 			 "get the endpoint again, and give the peer the new one",
@@ -85,9 +87,9 @@ static int refuse_lost_gid(const struct device *device, const struct tuning *tun
 }
 
 static int choose_gid(struct local_end *local, const struct device *device,
-		      const struct tuning *tuning, struct error *error)
+		      const struct conn_options *options, struct error *error)
 {
-	struct gid_choice choice = { .device = device, .tuning = tuning };
+	struct gid_choice choice = { .device = device, .options = options };
 	struct ibv_gid_entry gids[DEVICE_GIDS_MAX];
 	int count = device->ops->query_gids(device, gids);
 	char place[32] = "";
@@ -109,15 +111,15 @@ static int choose_gid(struct local_end *local, const struct device *device,
 	}
 	if (best)
 		return 0;
-	if (is_announced(tuning))
-		return refuse_lost_gid(device, tuning, error);
-	if (tuning->gid_index != TUNING_UNSET)
-		snprintf(place, sizeof(place), " at index %d", tuning->gid_index);
-	return error_limit(error, RBK_E_NO_GID, "gid_index", (uint64_t)MAX(tuning->gid_index, 0), 0,
-			   "%s has no %sGID%s", device->name,
-			   tuning->ip_version == TUNING_UNSET ? ""
-			   : tuning->ip_version == 4	      ? "IPv4 "
-							      : "IPv6 ",
+	if (is_announced(options))
+		return refuse_lost_gid(device, options, error);
+	if (options->gid_index != OPTION_UNSET)
+		snprintf(place, sizeof(place), " at index %d", options->gid_index);
+	return error_limit(error, RBK_E_NO_GID, "gid_index", (uint64_t)MAX(options->gid_index, 0),
+			   0, "%s has no %sGID%s", device->name,
+			   options->ip_version == OPTION_UNSET ? ""
+			   : options->ip_version == 4	       ? "IPv4 "
+							       : "IPv6 ",
 			   place);
 }
 
@@ -130,7 +132,7 @@ static int refuse_mtu(int asked, uint32_t limit, const char *whose, struct error
 }
 
 int local_end_choose(struct local_end *local, const struct device *device,
-		     const struct tuning *tuning, struct error *error)
+		     const struct conn_options *options, struct error *error)
 {
 	struct ibv_port_attr port;
 
@@ -143,42 +145,42 @@ int local_end_choose(struct local_end *local, const struct device *device,
 	int result = device->ops->query_port(device, &port);
 	if (result < 0)
 		return device_error(error, device, result, "report its port");
-	if (tuning->mtu > (int)mtu_bytes(port.active_mtu))
-		return refuse_mtu(tuning->mtu, mtu_bytes(port.active_mtu), device->name, error);
+	if (options->mtu > (int)mtu_bytes(port.active_mtu))
+		return refuse_mtu(options->mtu, mtu_bytes(port.active_mtu), device->name, error);
 	local->endpoint = (struct rbk_endpoint){
 		.lid = port.lid,
-		.mtu = tuning->mtu == TUNING_UNSET ? mtu_bytes(port.active_mtu)
-						   : (uint32_t)tuning->mtu,
-		.initiator_depth = (uint8_t)tuning->initiator_depth,
-		.responder_depth = (uint8_t)tuning->responder_depth,
+		.mtu = options->mtu == OPTION_UNSET ? mtu_bytes(port.active_mtu)
+						    : (uint32_t)options->mtu,
+		.initiator_depth = (uint8_t)options->initiator_depth,
+		.responder_depth = (uint8_t)options->responder_depth,
 	};
 	local->needs_route_header =
 		device->transport != TRANSPORT_INFINIBAND || port.flags & IBV_QPF_GRH_REQUIRED;
-	return choose_gid(local, device, tuning, error);
+	return choose_gid(local, device, options, error);
 }
 
-void local_end_announce(const struct local_end *local, struct tuning *tuning)
+void local_end_announce(const struct local_end *local, struct conn_options *options)
 {
-	tuning->gid_index = local->gid_index;
-	tuning->gid = local->endpoint.gid;
-	tuning->gid_type = local->gid_type;
-	tuning->gid_interface = local->gid_interface;
+	options->gid_index = local->gid_index;
+	options->gid = local->endpoint.gid;
+	options->gid_type = local->gid_type;
+	options->gid_interface = local->gid_interface;
 }
 
-void path_tune(struct path *path, const struct tuning *tuning)
+void path_apply_options(struct path *path, const struct conn_options *options)
 {
-	if (tuning->traffic_class != TUNING_UNSET)
-		path->rtr.ah_attr.grh.traffic_class = (uint8_t)tuning->traffic_class;
-	if (tuning->service_level != TUNING_UNSET)
-		path->rtr.ah_attr.sl = (uint8_t)tuning->service_level;
-	path->rtr.min_rnr_timer = (uint8_t)tuning->min_rnr_timer;
-	path->rts.timeout = (uint8_t)tuning->ack_timeout;
-	path->rts.retry_cnt = (uint8_t)tuning->retry_count;
-	path->rts.rnr_retry = (uint8_t)tuning->rnr_retry;
+	if (options->traffic_class != OPTION_UNSET)
+		path->rtr.ah_attr.grh.traffic_class = (uint8_t)options->traffic_class;
+	if (options->service_level != OPTION_UNSET)
+		path->rtr.ah_attr.sl = (uint8_t)options->service_level;
+	path->rtr.min_rnr_timer = (uint8_t)options->min_rnr_timer;
+	path->rts.timeout = (uint8_t)options->ack_timeout;
+	path->rts.retry_cnt = (uint8_t)options->retry_count;
+	path->rts.rnr_retry = (uint8_t)options->rnr_retry;
 }
 
-static int agree_on_mtu(enum ibv_mtu *mtu, uint32_t own, uint32_t peer, const struct tuning *tuning,
-			struct error *error)
+static int agree_on_mtu(enum ibv_mtu *mtu, uint32_t own, uint32_t peer,
+			const struct conn_options *options, struct error *error)
 {
 	bool valid = peer == 0;
 
@@ -192,12 +194,13 @@ static int agree_on_mtu(enum ibv_mtu *mtu, uint32_t own, uint32_t peer, const st
 			error, RBK_E_QP_ATTR_VALUE, "mtu", peer, mtu_bytes(IBV_MTU_4096),
 			"the peer's mtu is %u; give it in bytes, as 256, 512, 1024, 2048 or 4096",
 			peer);
-	return peer && tuning->mtu > (int)peer ? refuse_mtu(tuning->mtu, peer, "the peer", error)
-					       : 0;
+	return peer && options->mtu > (int)peer ? refuse_mtu(options->mtu, peer, "the peer", error)
+						: 0;
 }
 
 int path_between(struct path *path, const struct device *device, const struct local_end *local,
-		 const struct rbk_endpoint *peer, const struct tuning *tuning, struct error *error)
+		 const struct rbk_endpoint *peer, const struct conn_options *options,
+		 struct error *error)
 {
 	const struct rbk_endpoint *own = &local->endpoint;
 	uint64_t subnet = peer->gid.global.subnet_prefix;
@@ -224,12 +227,12 @@ int path_between(struct path *path, const struct device *device, const struct lo
 		.max_rd_atomic = MIN(own->initiator_depth, peer->responder_depth),
 	};
 	path->rts_mask = IBV_QP_STATE | TO_RTS;
-	path_tune(path, tuning);
+	path_apply_options(path, options);
 
 	struct qp_change change = { .state = IBV_QPS_INIT,
 				    .attr = &path->rtr,
 				    .mask = path->rtr_mask };
-	if (agree_on_mtu(&path->rtr.path_mtu, own->mtu, peer->mtu, tuning, error) < 0 ||
+	if (agree_on_mtu(&path->rtr.path_mtu, own->mtu, peer->mtu, options, error) < 0 ||
 	    qp_change_check(&change, device, &faults, error) < 0)
 		return error_result(error);
 	if (device->transport == TRANSPORT_ROCE &&

@@ -1,8 +1,8 @@
 /* The attributes that take a QP to a peer without a connection manager. */
 #pragma once
 
+#include "daemon/device/conn-options.h"
 #include "daemon/device/qp-rules.h"
-#include "daemon/device/tuning.h"
 
 struct local_end {
 	struct rbk_endpoint endpoint;
@@ -22,11 +22,12 @@ struct path {
 
 /* Fills in all but the QP's number and PSN. */
 int local_end_choose(struct local_end *local, const struct device *device,
-		     const struct tuning *tuning, struct error *error);
-/* Has later choices with this `tuning` take the same GID, wherever in the table it is by then. */
-void local_end_announce(const struct local_end *local, struct tuning *tuning);
+		     const struct conn_options *options, struct error *error);
+/* Has later choices with this `options` take the same GID, wherever in the table it is by then. */
+void local_end_announce(const struct local_end *local, struct conn_options *options);
 int path_between(struct path *path, const struct device *device, const struct local_end *local,
-		 const struct rbk_endpoint *peer, const struct tuning *tuning, struct error *error);
+		 const struct rbk_endpoint *peer, const struct conn_options *options,
+		 struct error *error);
 /* Whether a move to RTR failed as the kernel looked up the peer's link address. */
 static inline bool is_unreachable(int result)
 {
@@ -34,4 +35,4 @@ static inline bool is_unreachable(int result)
 }
 
 /* Overrides what a path has with the client's choices. */
-void path_tune(struct path *path, const struct tuning *tuning);
+void path_apply_options(struct path *path, const struct conn_options *options);

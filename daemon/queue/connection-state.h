@@ -1,55 +1,52 @@
-/* What connection.c shares with dialing.c. */
+/* The life of a connection. connection-state.c has the transitions, and connection.c the actions.
+ */
 #pragma once
 
-#include "daemon/queue/connection.h"
-#include "daemon/queue/dialer.h"
+enum connection_state {
+	CONNECTION_NO_STATE, /* where an impossible transition leads */
+	CONNECTION_NEW,
 
-struct connection {
-	struct qp *qp;
-	struct cm_link *link; /* NULL between two addresses */
-	struct serial_queue link_serial_queue;
-	struct call *call;	 /* the connect or accept, until it is answered */
-	struct dialing *dialing; /* likewise, for a connect */
-	struct dialer dialer;
-	struct event *timer;
-	uint32_t timeout_ms;
-	uint64_t deadline_ms;
-	bool accepting;
-	bool qp_moved;
-	bool closing;
-	bool stored;
-	bool tell_client;
-	struct tuning tuning;
-	struct cm_offer offer;
-	struct rbk_private_data peer_data;
-	struct ibv_qp_attr init;
-	int init_mask;
-	struct path path;
-	struct error path_error;
-	struct charge charge;
-	struct job path_job;
-	struct job close_job;
+	/* The side that connects */
+	CONNECTION_RESOLVING, /* its CM id looks for a route to one of the peer's addresses */
+	CONNECTION_SENDING,   /* the request has yet to leave, which on iWARP can take long */
+	CONNECTION_REQUESTED,
+	CONNECTION_REQUESTED_WITH_QP, /* on siw, where a failure now spoils the QP */
+	CONNECTION_RETRYING,	      /* a worker destroys the CM id of an address that failed */
+	CONNECTION_RESPONDED,	      /* the peer has accepted, and a worker moves the QP to RTS */
+	CONNECTION_CONFIRMING,	      /* it tells the peer that the QP is ready */
+
+	/* The side that accepts */
+	CONNECTION_ACCEPTING, /* a worker moves the QP to RTS */
+	CONNECTION_ACCEPTED,  /* the peer has been answered, and has yet to confirm */
+	CONNECTION_REJECTING, /* it ends before the peer was answered */
+
+	CONNECTION_ESTABLISHED,
+	CONNECTION_CLOSING, /* a worker moves the QP to the error state */
+	CONNECTION_CLOSED,  /* it has left its QP, and a worker destroys its CM id */
+	CONNECTION_FREED,
+	CONNECTION_STATES,
 };
 
-static inline uint32_t connection_time_left_ms(const struct connection *connection)
-{
-	uint64_t now = monotonic_ms();
+enum connection_event {
+	NO_EVENT,
+	/* From the client */
+	ON_CONNECT,
+	ON_ACCEPT,
+	/* From the CM id */
+	ON_RESOLVED,
+	ON_SENT,
+	ON_SENT_WITH_QP,
+	ON_RESPONSE,
+	ON_ESTABLISHED,
+	ON_ADDRESS_FAILED, /* and the peer has another that is worth trying */
+	/* From a worker */
+	ON_QP_READY,
+	ON_QP_FAILED,
+	ON_ID_DESTROYED,
+	/* It has failed or timed out, or either side has ended it. */
+	ON_END,
+	CONNECTION_EVENTS,
+};
 
-	return (uint32_t)(MAX(connection->deadline_ms, now) - now);
-}
-
-/* `error` is for a connect or accept that is still waiting. */
-void connection_close(struct connection *connection, const struct error *error);
-/* Notes how far its request has got, which a listener of this daemon may be waiting to know. */
-void dialing_advance(struct connection *connection, enum dialer_state state);
-void connection_take_link(struct connection *connection, struct cm_link *link);
-
-/* Gives the connection a link to the first address that has a route. */
-int dialing_start(struct connection *connection, const struct address_list *peers,
-		  struct error *error);
-/* Sends the request, once the link has a route. Returns a negative errno. */
-int dialing_send(struct connection *connection);
-/* The link has failed: goes on to the next address if there is one to try, else closes. */
-void dialing_fail(struct connection *connection, const struct error *error);
-/* Closes it, with the failure that came nearest to the peer. */
-void dialing_give_up(struct connection *connection);
+/* An event that leads to the same state is ignored. */
+extern const enum connection_state connection_transitions[CONNECTION_STATES][CONNECTION_EVENTS];

@@ -1,93 +1,422 @@
+/* What a connection does as it enters each state, and where its events come from. */
 #include "daemon/queue/connection.h"
 
-#include <string.h>
-
 #include "daemon/base/loop.h"
-#include "daemon/queue/connection-state.h"
+#include "daemon/queue/peer-rules.h"
 #include "daemon/queue/qp-info.h"
-#include "daemon/queue/request.h"
-#include "daemon/queue/save.h"
+#include "daemon/queue/qp-state.h"
 #include "daemon/record/store.h"
 
-#define DEFAULT_TIMEOUT_MS 10000
+#define RESOLVE_TIMEOUT_MAX_MS 60000
 
-static void destroy_link(struct job *job)
+static void advance(struct connection *connection, enum connection_event event);
+static cm_handler on_cm_event;
+
+/* The first reason stands. */
+static enum connection_event end_with(struct connection *connection, const struct error *error)
 {
-	struct connection *connection = container_of(job, struct connection, close_job);
-
-	if (connection->link)
-		connection->link->ops->destroy(connection->link);
+	if (connection->error.code == RBK_OK)
+		connection->error = *error;
+	return ON_END;
 }
 
-static void connection_free(struct connection *connection)
+/* Gives `success`, unless `result` of a call to the CM id is a negative errno. */
+static enum connection_event outcome(struct connection *connection, int result,
+				     enum connection_event success)
+{
+	struct error error;
+
+	if (result == 0)
+		return success;
+	/* The connection manager refuses to go on once the peer has given up. */
+	if (result == -EINVAL || result == -ECONNABORTED || result == -ECONNRESET ||
+	    result == -EPIPE)
+		error_set(&error, RBK_E_CONNECTION_LOST, NULL, "%s gave up connecting",
+			  netaddr_format(&connection->cm_id->peer).text);
+	else
+		device_error(&error, qp_device(connection->qp), result, "connect");
+	return end_with(connection, &error);
+}
+
+static uint32_t time_left_ms(const struct connection *connection)
+{
+	uint64_t now = monotonic_ms();
+
+	return (uint32_t)(MAX(connection->deadline_ms, now) - now);
+}
+
+static void take_id(struct connection *connection, struct cm_id *id)
+{
+	connection->cm_id = id;
+	id->handler = on_cm_event;
+	id->owner = connection;
+}
+
+static void destroy_id_on_worker(struct job *job)
+{
+	struct cm_id *id = container_of(job, struct connection, destroy_job)->old_id;
+
+	id->ops->destroy(id);
+}
+
+static void id_destroyed(struct job *job)
+{
+	struct connection *connection = container_of(job, struct connection, destroy_job);
+
+	connection->old_id = NULL;
+	advance(connection, ON_ID_DESTROYED);
+}
+
+static void destroy_id(struct connection *connection)
+{
+	struct cm_id *id = connection->old_id = connection->cm_id;
+
+	connection->cm_id = NULL;
+	id->ops->stop(id);
+	store_remove(id->fd);
+	job_submit(&connection->destroy_job, &connection->charge.domain->work_queue,
+		   &connection->id_serial_queue, destroy_id_on_worker, id_destroyed);
+}
+
+/* Each address gets an equal share of the time that is left. */
+static int resolve_address(struct connection *connection, struct error *error)
+{
+	const struct address_list *peers = &connection->args->peers;
+	const union netaddr *peer = &peers->address[peers->current];
+	uint32_t timeout_ms = MAX(time_left_ms(connection) / (peers->count - peers->current), 1);
+	struct session *session = connection->qp->object.session;
+	struct device *device = qp_device(connection->qp);
+	struct cm_workers workers = { &session->domain->path_queue, &session->domain->tcp_queue,
+				      &connection->id_serial_queue, &connection->qp->object.work };
+	struct cm_id *id;
+
+	if (loop_timer_restart(connection->timer, timeout_ms) < 0)
+		return error_no_memory(error);
+	if (peer_check_connect(session, device, peer, &connection->sent, error) < 0 ||
+	    routing_check_device(session, device, peer, error) < 0 ||
+	    device->cm->resolve(device, peer, MIN(timeout_ms, RESOLVE_TIMEOUT_MAX_MS), &workers,
+				&id, error) < 0)
+		return error_result(error);
+	take_id(connection, id);
+	return 0;
+}
+
+static enum connection_event resolve(struct connection *connection)
+{
+	struct address_list *peers = &connection->args->peers;
+	struct error error;
+
+	/* On iWARP a peer that took the TCP connection and then fell silent has used up the QP. */
+	if (peers->current && qp_state(connection->qp) != IBV_QPS_INIT)
+		return end_with(connection, &peers->failure);
+	while (resolve_address(connection, &error) < 0)
+		if (!address_list_next(peers, &error))
+			return end_with(connection, &peers->failure);
+	return NO_EVENT;
+}
+
+static enum connection_event send_request(struct connection *connection)
+{
+	struct cm_id *id = connection->cm_id;
+	int result = sent_request_add(&connection->sent, id, &connection->param);
+
+	if (result == 0)
+		result = id->ops->connect(id, &connection->param);
+	return outcome(connection, result,
+		       id->device->transport == TRANSPORT_IWARP ? NO_EVENT : ON_SENT);
+}
+
+static enum connection_event leave_address(struct connection *connection)
+{
+	destroy_id(connection);
+	if (loop_timer_restart(connection->timer, time_left_ms(connection)) < 0)
+		return end_with(connection, &connection->args->peers.failure);
+	return NO_EVENT;
+}
+
+/* The call is not answered before this is done, so its error is free for the worker. */
+static void ready_qp_on_worker(struct job *job)
+{
+	struct connection *connection = container_of(job, struct connection, ready_job);
+	struct error *error = &connection->call->error;
+	struct qp *qp = connection->qp;
+	int result =
+		connection->init_mask ? qp_modify(qp, &connection->init, connection->init_mask) : 0;
+
+	if (result < 0)
+		device_error(error, qp_device(qp), result, "set a QP's partition");
+	else
+		qp_follow_path(qp, &connection->path, error);
+}
+
+static void qp_readied(struct job *job)
+{
+	struct connection *connection = container_of(job, struct connection, ready_job);
+	const struct call *call = connection->call;
+
+	advance(connection, call_failed(call) ? end_with(connection, &call->error) : ON_QP_READY);
+}
+
+static enum connection_event ready_qp(struct connection *connection)
+{
+	struct cm_id *id = connection->cm_id;
+	struct path *path = &connection->path;
+	struct qp *qp = connection->qp;
+
+	/* The QP is in INIT already, but only now is its partition known. */
+	int result = id->ops->qp_attr(id, IBV_QPS_INIT, &connection->init, &connection->init_mask);
+	if (result == 0)
+		result = id->ops->qp_attr(id, IBV_QPS_RTR, &path->rtr, &path->rtr_mask);
+	if (result == 0)
+		result = id->ops->qp_attr(id, IBV_QPS_RTS, &path->rts, &path->rts_mask);
+	path->rtr.max_dest_rd_atomic = connection->param.responder_depth;
+	path->rts.max_rd_atomic = connection->param.initiator_depth;
+	path_apply_options(path, &connection->args->options);
+	if (result == 0)
+		job_submit(&connection->ready_job, session_work_queue(qp->object.session),
+			   &qp->serial_queue, ready_qp_on_worker, qp_readied);
+	return outcome(connection, result, NO_EVENT);
+}
+
+/* The peer has answered in time, and the rest is up to this side. */
+static enum connection_event take_response(struct connection *connection)
 {
 	loop_cancel(&connection->timer);
-	dialer_unlist(&connection->dialer);
-	charge_refund(&connection->charge);
-	free(connection->dialing);
-	free(connection);
+	return ready_qp(connection);
 }
 
-static void link_destroyed(struct job *job)
+static enum connection_event confirm(struct connection *connection)
 {
-	connection_free(container_of(job, struct connection, close_job));
+	struct cm_id *id = connection->cm_id;
+
+	return outcome(connection, id->ops->establish(id), ON_ESTABLISHED);
 }
 
-/* A QP that rdma_cm does not own stays in RTS after a disconnect, unless it is moved. */
-static void fail_qp(struct job *job)
+static enum connection_event send_accept(struct connection *connection)
 {
-	struct connection *connection = container_of(job, struct connection, close_job);
+	struct cm_id *id = connection->cm_id;
 
-	if (connection->qp_moved)
-		qp_fail(connection->qp);
+	return outcome(connection, id->ops->accept(id, &connection->param), NO_EVENT);
+}
+
+static enum connection_event send_reject(struct connection *connection)
+{
+	connection->cm_id->ops->reject(connection->cm_id, NULL, 0);
+	return ON_END;
+}
+
+void connection_reply(struct call *call, struct connection *connection)
+{
+	Rbk__Connected reply = RBK__CONNECTED__INIT;
+
+	if (connection)
+		reply.private_data = private_data_to_wire(&connection->peer_data);
+	CALL_REPLY(call, -1, CONNECTED, connected, &reply);
+}
+
+static enum connection_event report_established(struct connection *connection)
+{
+	struct call *call = connection->call;
+	struct cm_id *id = connection->cm_id;
+	struct qp *qp = connection->qp;
+
+	loop_cancel(&connection->timer);
+	sent_request_remove(&connection->sent);
+	connection->call = NULL;
+	qp_note_path(qp, &connection->path);
+	qp->peer.local = id->local;
+	qp->peer.address = id->peer;
+	if (!connection->path.rts_mask)
+		qp_note_connection(qp, &connection->param);
+	qp->last_move = call->id;
+	if (qp->object.slot && id->fd >= 0)
+		store_put(STORE_LINK, qp->object.id, id->fd);
+	qp_save(qp);
+	connection_reply(call, connection);
+	counter_done(&call->pending);
+	return NO_EVENT;
+}
+
+static void fail_qp_on_worker(struct job *job)
+{
+	qp_fail(container_of(job, struct connection, fail_job)->qp);
 }
 
 static void qp_failed(struct job *job)
 {
-	struct connection *connection = container_of(job, struct connection, close_job);
-	struct call *call = connection->call;
+	struct connection *connection = container_of(job, struct connection, fail_job);
 	struct qp *qp = connection->qp;
 
-	qp->connection = NULL;
-	qp->connecting = false;
-	if (call) {
-		Rbk__Error wire;
-
-		error_to_wire(&call->error, call->operation, &wire);
-		wire.private_data = (ProtobufCBinaryData){ connection->peer_data.length,
-							   connection->peer_data.bytes };
-		call_refuse(call, &wire);
-		counter_done(&call->pending);
-	} else if (connection->tell_client && qp_is_live(qp)) {
-		session_notify(qp->session, RBK__EVENT__KIND__DISCONNECTED, qp->dev.id, NULL);
-	}
-	save_qp(qp);
-	if (connection->stored)
-		store_remove(connection->link->fd);
-	counter_done(&qp->users);
-	job_submit(job, &connection->charge.domain->work_queue, &connection->link_serial_queue,
-		   destroy_link, link_destroyed);
+	advance(connection, ON_QP_FAILED);
+	counter_done(&qp->object.work);
 }
 
-void connection_close(struct connection *connection, const struct error *error)
+/* A QP that rdma_cm does not own stays in RTS after a disconnect, unless it is moved. */
+static enum connection_event fail_qp(struct connection *connection)
 {
 	struct qp *qp = connection->qp;
 
-	if (connection->closing)
-		return;
-	connection->closing = true;
-	dialing_advance(connection, DIALER_SPENT);
 	loop_cancel(&connection->timer);
-	if (connection->call) {
-		connection->call->error = *error;
-		if (connection->accepting)
-			connection->link->ops->reject(connection->link, NULL, 0);
+	connection->cm_id->ops->stop(connection->cm_id);
+	counter_add(&qp->object.work);
+	job_submit(&connection->fail_job, &qp->object.session->domain->destroy_queue,
+		   &qp->serial_queue, fail_qp_on_worker, qp_failed);
+	return NO_EVENT;
+}
+
+static enum connection_event report_closed(struct connection *connection)
+{
+	struct call *call = connection->call;
+	struct qp *qp = connection->qp;
+	Rbk__Error wire;
+
+	loop_cancel(&connection->timer);
+	qp->connection = NULL;
+	qp_save(qp);
+	if (connection->cm_id)
+		destroy_id(connection);
+	if (call) {
+		call->error = connection->error;
+		error_to_wire(&call->error, call->operation, &wire);
+		wire.private_data = private_data_to_wire(&connection->peer_data);
+		call_refuse(call, &wire);
+		counter_done(&call->pending);
+	} else if (connection->error.code != RBK_E_CANCELLED && object_is_live(&qp->object)) {
+		session_notify(qp->object.session, RBK__EVENT__KIND__DISCONNECTED, qp->object.id,
+			       NULL);
 	}
-	if (connection->link)
-		connection->link->ops->stop(connection->link);
-	counter_add(&qp->users);
-	job_submit(&connection->close_job, &qp->session->domain->destroy_queue, &qp->serial_queue,
-		   fail_qp, qp_failed);
+	return connection->old_id ? NO_EVENT : ON_ID_DESTROYED;
+}
+
+static enum connection_event free_connection(struct connection *connection)
+{
+	sent_request_remove(&connection->sent);
+	charge_refund(&connection->charge);
+	free(connection);
+	return NO_EVENT;
+}
+
+/* Each gives the event that follows at once, or NO_EVENT. */
+static enum connection_event (*const on_entering[CONNECTION_STATES])(struct connection *) = {
+	[CONNECTION_RESOLVING] = resolve,
+	[CONNECTION_SENDING] = send_request,
+	[CONNECTION_RETRYING] = leave_address,
+	[CONNECTION_RESPONDED] = take_response,
+	[CONNECTION_CONFIRMING] = confirm,
+	[CONNECTION_ACCEPTING] = ready_qp,
+	[CONNECTION_ACCEPTED] = send_accept,
+	[CONNECTION_REJECTING] = send_reject,
+	[CONNECTION_ESTABLISHED] = report_established,
+	[CONNECTION_CLOSING] = fail_qp,
+	[CONNECTION_CLOSED] = report_closed,
+	[CONNECTION_FREED] = free_connection,
+};
+
+/* Makes every transition. A driver may be to blame for an impossible one, so that is not fatal. */
+static void advance(struct connection *connection, enum connection_event event)
+{
+	while (event != NO_EVENT) {
+		enum connection_state from = connection->state;
+		enum connection_state to = connection_transitions[from][event];
+		struct error error;
+
+		if (to == from)
+			return;
+		if (to == CONNECTION_NO_STATE) {
+			error_set(&error, RBK_E_DEVICE_FAILURE, NULL,
+				  "a connection in state %d got the impossible event %d", from,
+				  event);
+			log_error("%s", error.message);
+			event = end_with(connection, &error);
+			continue;
+		}
+		connection->state = to;
+		if (from == CONNECTION_SENDING)
+			conn_requests_review();
+		event = on_entering[to] ? on_entering[to](connection) : NO_EVENT;
+	}
+}
+
+/*
+ * A host that has the port on another of its addresses rejects too. Only private data shows that
+ * the answer is the program's.
+ */
+static bool is_programs_reject(const struct connection *connection, const struct error *error)
+{
+	for (uint32_t i = 0; error->code == RBK_E_REJECTED && i < connection->peer_data.length; i++)
+		if (connection->peer_data.bytes[i])
+			return true;
+	return false;
+}
+
+static enum connection_event retry_or_end(struct connection *connection, const struct error *error)
+{
+	if (!connection_transitions[connection->state][ON_ADDRESS_FAILED] ||
+	    is_programs_reject(connection, error))
+		return end_with(connection, error);
+
+	struct address_list *peers = &connection->args->peers;
+	return address_list_next(peers, error) ? ON_ADDRESS_FAILED
+					       : end_with(connection, &peers->failure);
+}
+
+static void agree_with(struct connection *connection, const struct cm_param *peer)
+{
+	struct cm_param *own = &connection->param;
+
+	own->initiator_depth = MIN(own->initiator_depth, peer->initiator_depth);
+	own->responder_depth = MIN(own->responder_depth, peer->responder_depth);
+	connection->peer_data = peer->data;
+}
+
+static enum connection_event take_cm_event(struct connection *connection,
+					   const struct cm_event *event)
+{
+	struct error error = event->error;
+
+	switch (event->type) {
+	case CM_RESOLVED:
+		return ON_RESOLVED;
+	case CM_SENT:
+		return ON_SENT;
+	case CM_SENT_WITH_QP:
+		return ON_SENT_WITH_QP;
+	case CM_RESPONSE:
+		agree_with(connection, &event->param);
+		return ON_RESPONSE;
+	case CM_ESTABLISHED:
+		/* On iWARP this is the first that the connecting side hears of its peer. */
+		if (connection_is_requested(connection))
+			connection->peer_data = event->param.data;
+		connection->param = event->param;
+		return ON_ESTABLISHED;
+	case CM_DISCONNECTED:
+		connection->qp->peer.disconnected = connection->state == CONNECTION_ESTABLISHED;
+		error_set(&error, RBK_E_CONNECTION_LOST, NULL, "%s disconnected",
+			  netaddr_format(&connection->cm_id->peer).text);
+		/* fall through */
+	default:
+		connection->peer_data = event->param.data;
+		return retry_or_end(connection, &error);
+	}
+}
+
+static void on_cm_event(void *owner, const struct cm_event *event)
+{
+	advance(owner, take_cm_event(owner, event));
+}
+
+static void on_timeout(int fd, short what, void *argument)
+{
+	struct connection *connection = argument;
+	uint32_t timeout_ms = connection->args->timeout_ms;
+	struct error error = connection->args->peers.failure;
+
+	if (connection->cm_id)
+		error_limit(&error, RBK_E_NO_ANSWER, "timeout_ms", timeout_ms, 0,
+			    "%s did not answer within %u ms",
+			    netaddr_format(&connection->cm_id->peer).text, timeout_ms);
+	advance(connection, retry_or_end(connection, &error));
 }
 
 void connection_cancel(struct connection *connection)
@@ -98,302 +427,81 @@ void connection_cancel(struct connection *connection)
 		return;
 	error_set(&error, RBK_E_CANCELLED, NULL,
 		  "the QP was disconnected or destroyed while it was connecting");
-	connection_close(connection, &error);
+	advance(connection, end_with(connection, &error));
 }
 
-/* Takes the negative errno of a step of the handshake. */
-static void check_step(struct connection *connection, int result)
+/* NULL, with `error` filled, if refused. */
+static struct connection *connection_new(struct qp *qp, enum connection_state state,
+					 struct error *error)
 {
-	struct error error;
-
-	if (result == 0)
-		return;
-	/* The connection manager refuses a step once the peer has given up. */
-	if (result == -EINVAL || result == -ECONNABORTED || result == -ECONNRESET ||
-	    result == -EPIPE)
-		error_set(&error, RBK_E_CONNECTION_LOST, NULL, "%s gave up connecting",
-			  netaddr_format(&connection->link->peer).text);
-	else
-		device_error(&error, qp_device(connection->qp), result, "connect");
-	connection_close(connection, &error);
-}
-
-const struct rbk_private_data *connection_peer_data(const struct connection *connection)
-{
-	return connection && !connection->call ? &connection->peer_data : NULL;
-}
-
-void connection_reply(struct call *call, const struct rbk_private_data *peer_data)
-{
-	Rbk__Connected reply = RBK__CONNECTED__INIT;
-
-	if (peer_data)
-		reply.private_data =
-			(ProtobufCBinaryData){ peer_data->length, (uint8_t *)peer_data->bytes };
-	CALL_REPLY(call, -1, CONNECTED, connected, &reply);
-}
-
-static void established(struct connection *connection, const struct cm_offer *agreed)
-{
-	struct call *call = connection->call;
-	struct qp *qp = connection->qp;
-
-	if (!call)
-		return;
-	loop_cancel(&connection->timer);
-	connection->call = NULL;
-	dialer_unlist(&connection->dialer);
-	free(connection->dialing);
-	connection->dialing = NULL;
-	connection->qp_moved = true;
-	qp_note_path(qp, &connection->path);
-	qp->peer.local = connection->link->local;
-	qp->peer.address = connection->link->peer;
-	if (!connection->path.rts_mask)
-		qp_note_connection(qp, agreed->initiator_depth, agreed->responder_depth);
-	qp->connecting = false;
-	qp->last_move = call->id;
-	connection->stored = qp->slot && connection->link->fd >= 0 &&
-			     store_put(STORE_LINK, qp->dev.id, connection->link->fd);
-	save_qp(qp);
-	connection_reply(call, &connection->peer_data);
-	counter_done(&call->pending);
-}
-
-static void follow_path(struct job *job)
-{
-	struct connection *connection = container_of(job, struct connection, path_job);
-	struct qp *qp = connection->qp;
-	int result =
-		connection->init_mask ? qp_modify(qp, &connection->init, connection->init_mask) : 0;
-
-	if (result < 0)
-		device_error(&connection->path_error, qp_device(qp), result,
-			     "set a QP's partition");
-	else
-		qp_follow_path(qp, &connection->path, &connection->path_error);
-}
-
-static void path_followed(struct job *job)
-{
-	struct connection *connection = container_of(job, struct connection, path_job);
-	struct cm_link *link = connection->link;
-
-	if (connection->closing)
-		return;
-	if (connection->path_error.code != RBK_OK) {
-		connection_close(connection, &connection->path_error);
-	} else if (connection->accepting) {
-		check_step(connection, link->ops->accept(link, &connection->offer));
-	} else {
-		check_step(connection, link->ops->establish(link));
-		if (!connection->closing)
-			established(connection, &connection->offer);
-	}
-}
-
-static void agree_on_depths(struct connection *connection, const struct cm_offer *peer)
-{
-	struct cm_offer *own = &connection->offer;
-
-	own->initiator_depth = MIN(own->initiator_depth, peer->initiator_depth);
-	own->responder_depth = MIN(own->responder_depth, peer->responder_depth);
-	connection->peer_data = peer->data;
-}
-
-static void ready_qp(struct connection *connection, const struct cm_offer *peer)
-{
-	struct cm_link *link = connection->link;
-	struct path *path = &connection->path;
-	struct qp *qp = connection->qp;
-
-	agree_on_depths(connection, peer);
-	path->rtr.qp_state = IBV_QPS_RTR;
-	path->rts.qp_state = IBV_QPS_RTS;
-	/* The QP is in INIT already, but only now is its partition known. */
-	connection->init.qp_state = IBV_QPS_INIT;
-	int result = link->ops->qp_attr(link, &connection->init, &connection->init_mask);
-	if (result == 0)
-		result = link->ops->qp_attr(link, &path->rtr, &path->rtr_mask);
-	if (result == 0)
-		result = link->ops->qp_attr(link, &path->rts, &path->rts_mask);
-	if (result < 0) {
-		check_step(connection, result);
-		return;
-	}
-
-	/* rdma_cm proposes every remote right. The QP keeps those that it was created with. */
-	connection->init_mask &= ~IBV_QP_ACCESS_FLAGS;
-	path->rtr_mask &= ~IBV_QP_ACCESS_FLAGS;
-	path->rts_mask &= ~IBV_QP_ACCESS_FLAGS;
-	path->rtr.max_dest_rd_atomic = connection->offer.responder_depth;
-	path->rts.max_rd_atomic = connection->offer.initiator_depth;
-	path_tune(path, &connection->tuning);
-	connection->qp_moved = true;
-	job_submit(&connection->path_job, session_work_queue(qp->session), &qp->serial_queue,
-		   follow_path, path_followed);
-}
-
-static void on_link_event(void *owner, const struct cm_event *event)
-{
-	struct connection *connection = owner;
-	struct cm_link *link = connection->link;
-	struct error error = event->error;
-
-	switch (event->type) {
-	case CM_RESOLVED:
-		check_step(connection, dialing_send(connection));
-		break;
-	case CM_SENT:
-		dialing_advance(connection, DIALER_SENT);
-		break;
-	case CM_RESPONSE:
-		if (!connection->qp_moved)
-			ready_qp(connection, &event->offer);
-		break;
-	case CM_ESTABLISHED:
-		/* On iWARP this is the first that the connecting side hears of its peer. */
-		if (!connection->qp_moved)
-			connection->peer_data = event->offer.data;
-		established(connection, &event->offer);
-		break;
-	case CM_DISCONNECTED:
-		connection->qp->peer.disconnected = !connection->call;
-		error_set(&error, RBK_E_CONNECTION_LOST, NULL, "%s disconnected",
-			  netaddr_format(&link->peer).text);
-		/* fall through */
-	default:
-		connection->peer_data = event->offer.data;
-		connection->tell_client = true;
-		dialing_fail(connection, &error);
-	}
-}
-
-static void on_timeout(int fd, short what, void *argument)
-{
-	struct connection *connection = argument;
-	struct error error;
-
-	/* An address that has answered gets more than its share. */
-	if (connection->qp_moved && connection_time_left_ms(connection) &&
-	    loop_timer_restart(connection->timer, connection_time_left_ms(connection)) == 0)
-		return;
-	if (!connection->link) {
-		dialing_give_up(connection);
-		return;
-	}
-	error_limit(&error, RBK_E_NO_ANSWER, "timeout_ms", connection->timeout_ms, 0,
-		    "%s did not answer within %u ms", netaddr_format(&connection->link->peer).text,
-		    connection->timeout_ms);
-	dialing_fail(connection, &error);
-}
-
-/* It has no link yet. NULL, with the call's error filled, if refused. */
-static struct connection *connection_new(struct call *call, const struct connection_terms *terms)
-{
-	const ProtobufCBinaryData *data = terms->private_data;
-	const struct tuning *tuning = &terms->tuning;
 	struct connection *connection = calloc(1, sizeof(*connection));
 
-	if (connection) {
-		connection->timeout_ms = terms->timeout_ms ? terms->timeout_ms : DEFAULT_TIMEOUT_MS;
-		connection->deadline_ms = monotonic_ms() + connection->timeout_ms;
-		serial_queue_init(&connection->link_serial_queue);
-		connection->timer = loop_timer(connection->timeout_ms, on_timeout, connection);
+	if (!connection) {
+		error_no_memory(error);
+		return NULL;
 	}
-	if (!connection || !connection->timer) {
+	if (charge_take(&connection->charge, qp->object.session->domain, COST([RESOURCE_FDS] = 1),
+			error) < 0) {
 		free(connection);
-		error_no_memory(&call->error);
 		return NULL;
 	}
-	if (charge_take(&connection->charge, call->session->domain, COST([RESOURCE_FDS] = 1),
-			&call->error) < 0) {
-		connection_free(connection);
-		return NULL;
-	}
-	connection->qp = terms->qp;
-	connection->tuning = *tuning;
-	connection->offer = (struct cm_offer){
-		.qpn = terms->qp->dev.qpn,
-		.initiator_depth = (uint8_t)tuning->initiator_depth,
-		.responder_depth = (uint8_t)tuning->responder_depth,
-		.retry_count = (uint8_t)tuning->retry_count,
-		.rnr_retry = (uint8_t)tuning->rnr_retry,
-		.data.length = (uint32_t)data->len,
-	};
-	if (data->len)
-		memcpy(connection->offer.data.bytes, data->data, data->len);
+	connection->state = state;
+	connection->qp = qp;
+	serial_queue_init(&connection->id_serial_queue);
 	return connection;
 }
 
-void connection_take_link(struct connection *connection, struct cm_link *link)
+int connection_start(struct call *call, struct qp *qp, struct connect_args *args,
+		     struct conn_request *request)
 {
-	connection->qp->connection = connection;
-	connection->link = link;
-	link->handler = on_link_event;
-	link->owner = connection;
+	struct connection *connection = connection_new(qp, CONNECTION_NEW, &call->error);
+
+	if (!connection)
+		return error_result(&call->error);
+	connection->timer = loop_timer(args->timeout_ms, on_timeout, connection);
+	if (!connection->timer) {
+		free_connection(connection);
+		return error_no_memory(&call->error);
+	}
+	connection->call = call;
+	connection->args = args;
+	connection->deadline_ms = monotonic_ms() + args->timeout_ms;
+	connection->param = (struct cm_param){
+		.qpn = qp->dev.qpn,
+		.initiator_depth = (uint8_t)args->options.initiator_depth,
+		.responder_depth = (uint8_t)args->options.responder_depth,
+		.retry_count = (uint8_t)args->options.retry_count,
+		.rnr_retry = (uint8_t)args->options.rnr_retry,
+		.data = args->private_data,
+	};
+	qp->connection = connection;
+	qp_save(qp);
+	counter_add(&call->pending);
+	call_detach(call);
+	if (request) {
+		agree_with(connection, &request->param);
+		take_id(connection, conn_request_take_id(request));
+	}
+	advance(connection, request ? ON_ACCEPT : ON_CONNECT);
+	return 0;
 }
 
 int connection_inherit(struct qp *qp, int fd, const ProtobufCBinaryData *peer_data)
 {
-	struct connection *connection = calloc(1, sizeof(*connection));
-	struct cm_link *link = connection ? cm_link_inherit(qp_device(qp), fd) : NULL;
 	struct error unused;
+	struct connection *connection = connection_new(qp, CONNECTION_ESTABLISHED, &unused);
+	struct cm_id *id = connection ? cm_id_inherit(qp_device(qp), fd) : NULL;
 
-	if (!link) {
+	if (!id) {
 		store_remove(fd);
-		close_fd(&fd);
-		free(connection);
+		close(fd);
+		if (connection)
+			free_connection(connection);
 		return -ENOMEM;
 	}
-	charge_take(&connection->charge, qp->session->domain, COST([RESOURCE_FDS] = 1), &unused);
-	serial_queue_init(&connection->link_serial_queue);
-	connection->qp = qp;
-	connection->qp_moved = connection->stored = true;
-	connection->peer_data.length =
-		(uint32_t)MIN(peer_data->len, sizeof(connection->peer_data.bytes));
-	if (peer_data->len)
-		memcpy(connection->peer_data.bytes, peer_data->data, connection->peer_data.length);
-	link->peer = qp->peer.address;
-	connection_take_link(connection, link);
-	return 0;
-}
-
-static void connection_begin(struct connection *connection, struct call *call)
-{
-	connection->call = call;
-	connection->qp->connecting = true;
-	save_qp(connection->qp);
-	counter_add(&call->pending);
-	call_detach(call);
-}
-
-int connection_connect(struct call *call, const struct connection_terms *terms,
-		       const struct address_list *peers)
-{
-	struct connection *connection = connection_new(call, terms);
-
-	if (!connection)
-		return error_result(&call->error);
-	if (dialing_start(connection, peers, &call->error) < 0) {
-		connection_free(connection);
-		return error_result(&call->error);
-	}
-	connection_begin(connection, call);
-	return 0;
-}
-
-int connection_accept(struct call *call, const struct connection_terms *terms,
-		      struct request *request)
-{
-	struct connection *connection = connection_new(call, terms);
-	struct cm_offer peer = request->offer;
-
-	if (!connection)
-		return error_result(&call->error);
-	connection->accepting = true;
-	connection_take_link(connection, request_take_link(request));
-	connection_begin(connection, call);
-	ready_qp(connection, &peer);
+	connection->peer_data = private_data_from_wire(peer_data);
+	id->peer = qp->peer.address;
+	take_id(connection, id);
+	qp->connection = connection;
 	return 0;
 }

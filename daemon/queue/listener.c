@@ -1,85 +1,24 @@
 #include "daemon/queue/listener.h"
 
 #include "daemon/base/random.h"
-#include "daemon/queue/request.h"
+#include "daemon/queue/conn-request.h"
 #include "daemon/queue/routing.h"
-#include "daemon/requests/handlers.h"
 
 #define DEFAULT_BACKLOG 128
 #define PORT_TRIES_MAX 64
 
 struct registry listeners;
 
-static void listener_free(struct listener *listener)
-{
-	registry_remove(&listeners, listener->id);
-	charge_refund(&listener->charge);
-	free(listener);
-}
-
-static void destroy_on_worker(struct job *job)
-{
-	struct listener *listener = container_of(job, struct listener, job);
-
-	if (listener->cm)
-		listener->cm->ops->destroy(listener->cm);
-}
-
-static void destroyed(struct job *job)
-{
-	struct listener *listener = container_of(job, struct listener, job);
-	struct completion_counter *pending = listener->pending;
-
-	listener_free(listener);
-	counter_done(pending);
-}
-
-static void on_unused(struct completion_counter *users)
-{
-	struct listener *listener = container_of(users, struct listener, users);
-
-	job_submit(&listener->job, &listener->session->domain->destroy_queue, NULL,
-		   destroy_on_worker, destroyed);
-}
-
-void listener_destroy(struct listener *listener, struct completion_counter *pending)
-{
-	record_drop(&listener->slot);
-	list_remove(&listener->link);
-	registry_remove(&listeners, listener->id);
-	if (listener->cm)
-		listener->cm->ops->stop(listener->cm);
-	listener->pending = counter_add(pending);
-	list_for_each(struct request, request, &listener->requests, listener_link)
-		request_reject(request, NULL, 0);
-	counter_done(&listener->users);
-}
-
-static int handle_destroy_listener(struct call *call)
-{
-	uint64_t id = call->request->destroy_listener->id;
-	struct listener *listener = registry_find(&listeners, id);
-
-	if (!listener || listener->session != call->session)
-		return call_bad_handle(call, "listener", id);
-	listener_destroy(listener, &call->pending);
-	return 0;
-}
-
-const struct handler destroy_listener_handler = { .steps = { STEP(handle_destroy_listener) } };
-
 static int listen_at(struct listener *listener, struct device *device, const union netaddr *address,
 		     struct error *error)
 {
-	/*
-	 * The kernel drops requests past its own backlog in silence, so give it room for a burst.
-	 */
-	int result = device->cm->listen(device, address, BACKLOG_MAX, &listener->cm, error);
+	/* The kernel silently drops requests past its own backlog, so leave room for a burst. */
+	int result = device->cm->listen(device, address, BACKLOG_MAX, &listener->cm_id, error);
 
 	if (result < 0)
 		return result;
-	listener->cm->handler = request_arrive;
-	listener->cm->owner = listener;
+	listener->cm_id->handler = conn_request_arrive;
+	listener->cm_id->owner = listener;
 	return 0;
 }
 
@@ -87,7 +26,7 @@ static int listen_at(struct listener *listener, struct device *device, const uni
 static int listen_where_allowed(struct listener *listener, struct device *device,
 				union netaddr address, struct error *error)
 {
-	const struct policy *policy = &listener->session->domain->policy;
+	const struct policy *policy = &listener->object.session->domain->policy;
 	const struct port_range *ranges = policy->listen_ports;
 	unsigned int tries = 0;
 	int result = 0;
@@ -115,22 +54,23 @@ static int listen_where_allowed(struct listener *listener, struct device *device
 static int locate(const struct listener *listener, const union netaddr *address,
 		  struct device **device, struct error *error)
 {
-	*device = listener->context->dev.device;
+	*device = object_context(&listener->object)->dev.device;
 	if (!listener->every_device || netaddr_means_this_host(address))
 		return 0;
-	return routing_find_owner(listener->session, address, device, error);
+	return routing_find_owner(listener->object.session, address, device, error);
 }
 
 static void fail_listener(struct listener *listener, const struct error *error)
 {
-	session_notify(listener->session, RBK__EVENT__KIND__LISTENER_ERROR, listener->id, error);
-	listener_destroy(listener, &listener->session->teardown);
+	session_notify(listener->object.session, RBK__EVENT__KIND__LISTENER_ERROR,
+		       listener->object.id, error);
+	object_destroy(&listener->object, NULL);
 }
 
 /* The kernel keeps a listener to the device that it began on. */
 static void follow_address(struct listener *listener)
 {
-	struct cm_link *old = listener->cm;
+	struct cm_id *old = listener->cm_id;
 	union netaddr address = old->local;
 	struct device *device;
 	struct error error;
@@ -140,17 +80,18 @@ static void follow_address(struct listener *listener)
 	/* It must give up the port first. With no peer to tell, that does not block. */
 	old->ops->stop(old);
 	old->ops->destroy(old);
-	listener->cm = NULL;
+	listener->cm_id = NULL;
 	if (listen_at(listener, device, &address, &error) < 0)
 		fail_listener(listener, &error);
 	else
-		listener->cm->ops->pause(listener->cm, listener->closing >= CLOSING_MAX);
+		listener->cm_id->ops->pause(listener->cm_id, listener->closing >= CLOSING_MAX);
 }
 
 void listeners_follow_addresses(void)
 {
 	registry_for_each(struct listener, listener, &listeners)
-		follow_address(listener);
+		if (object_is_live(&listener->object))
+			follow_address(listener);
 }
 
 void listeners_withdraw(const struct device *device)
@@ -161,49 +102,100 @@ void listeners_withdraw(const struct device *device)
 		  "%s, which had the listener's address, has been removed; listen again",
 		  device->name);
 	registry_for_each(struct listener, listener, &listeners)
-		if (listener->cm->device == device &&
-		    !session_device_find(listener->session, device))
+		if (object_is_live(&listener->object) && listener->cm_id->device == device &&
+		    !session_device_find(listener->object.session, device))
 			fail_listener(listener, &error);
-	requests_withdraw(device);
+	conn_requests_withdraw(device);
 }
 
-static int start(struct listener *listener, const union netaddr *address, struct error *error)
-{
-	struct device *device;
-
-	if (locate(listener, address, &device, error) < 0)
-		return error_result(error);
-	if (charge_take(&listener->charge, listener->session->domain,
-			COST([RESOURCE_LISTENERS] = 1, [RESOURCE_FDS] = 1 + CLOSING_MAX),
-			error) < 0)
-		return error_result(error);
-	if (listen_where_allowed(listener, device, *address, error) < 0)
-		return error_result(error);
-	*error = (struct error){ 0 };
-	list_append(&listener->session->listeners, &listener->link);
-	return 0;
-}
-
-struct listener *listener_new(struct session *session, struct context *context, uint64_t id,
+struct listener *listener_new(struct session *session, struct session_device *device, uint64_t id,
 			      const union netaddr *address, uint32_t backlog, bool every_device,
 			      struct error *error)
 {
-	struct listener *listener = calloc(1, sizeof(*listener));
+	struct listener *listener =
+		object_new(&listener_type, session, device, id,
+			   COST([RESOURCE_LISTENERS] = 1, [RESOURCE_FDS] = 1 + CLOSING_MAX), error);
+	struct device *owner;
 
-	if (!listener || registry_add(&listeners, listener, &id) < 0) {
-		free(listener);
-		error_no_memory(error);
+	if (!listener)
 		return NULL;
-	}
-	listener->id = id;
-	listener->session = session;
-	listener->context = context;
 	listener->every_device = every_device;
 	listener->backlog = backlog ? backlog : DEFAULT_BACKLOG;
-	listener->users = counter_start(on_unused);
 	list_init(&listener->requests);
-	if (start(listener, address, error) == 0)
-		return listener;
-	listener_free(listener);
-	return NULL;
+	if (locate(listener, address, &owner, error) < 0 ||
+	    listen_where_allowed(listener, owner, *address, error) < 0) {
+		object_free(&listener->object);
+		return NULL;
+	}
+	return listener;
 }
+
+static void stop(struct object *object, bool was_live)
+{
+	struct listener *listener = (struct listener *)object;
+
+	if (listener->cm_id)
+		listener->cm_id->ops->stop(listener->cm_id);
+	list_for_each(struct conn_request, request, &listener->requests, listener_link)
+		conn_request_reject(request, NULL, 0);
+}
+
+static int destroy(struct object *object)
+{
+	struct cm_id *id = ((struct listener *)object)->cm_id;
+
+	if (id)
+		id->ops->destroy(id);
+	return 0;
+}
+
+static void save(struct object *object)
+{
+	struct listener *listener = (struct listener *)object;
+	State__Listener state = STATE__LISTENER__INIT;
+
+	state.address = netaddr_to_record(&listener->cm_id->local);
+	state.backlog = listener->backlog;
+	state.every_device = listener->every_device;
+	state.leaves_room = listener->leaves_room;
+	state.for_pairing = listener->for_pairing;
+	object_save(object, ENTRY(LISTENER, listener, &state));
+}
+
+static bool restore(const struct restoring *restoring)
+{
+	const State__Listener *state = restoring->entry->listener;
+	union netaddr address = netaddr_from_record(&state->address);
+	struct error error;
+
+	if (!restoring->session_device || restoring->session->restore_failed ||
+	    !netaddr_port(&address))
+		return false;
+
+	struct listener *listener =
+		listener_new(restoring->session, restoring->session_device, restoring->entry->id,
+			     &address, state->backlog, state->every_device, &error);
+	if (!listener) {
+		log_warning("cannot listen on %s again: %s", netaddr_format(&address).text,
+			    error.message);
+		session_notify(restoring->session, RBK__EVENT__KIND__LISTENER_ERROR,
+			       restoring->entry->id, &error);
+		return false;
+	}
+	listener->leaves_room = state->leaves_room;
+	listener->for_pairing = state->for_pairing;
+	object_restored(&listener->object, restoring);
+	return true;
+}
+
+const struct object_type listener_type = {
+	.name = "listener",
+	.size = sizeof(struct listener),
+	.registry = &listeners,
+	.end_stage = END_ACCESS,
+	.entry = STATE__ENTRY__OBJECT_LISTENER,
+	.save = save,
+	.restore = restore,
+	.stop = stop,
+	.destroy = destroy,
+};

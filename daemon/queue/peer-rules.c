@@ -1,7 +1,6 @@
 #include "daemon/queue/peer-rules.h"
 
 #include "daemon/device/route.h"
-#include "daemon/queue/qp.h"
 #include "daemon/region/hold.h"
 
 static int check_address(const struct session *session, enum direction direction,
@@ -17,28 +16,30 @@ static int check_address(const struct session *session, enum direction direction
  * A loopback address joins only two ends in one network namespace. But `local` has no other
  * address, so there a listener on all addresses takes every client.
  */
-static bool loopback_reaches(const struct listener *listener, uint64_t netns)
+static bool loopback_reaches(const struct listener *listener, const struct session *session)
 {
-	return listener->session->identity.netns == netns ||
-	       (!listener->cm->device->verbs && netaddr_is_wildcard(&listener->cm->local));
+	return listener->object.session->identity.netns == session->identity.netns ||
+	       (!listener->cm_id->device->verbs && netaddr_is_wildcard(&listener->cm_id->local));
 }
 
 /* A listener that is not the daemon's is in the daemon's own namespace. */
 static int find_on_loopback(const struct session *session, const struct device *device,
-			    const union netaddr *peer, struct dialer *dialer, struct error *error)
+			    const union netaddr *peer, struct sent_request *sent,
+			    struct error *error)
 {
 	bool reached = false;
 	bool taken = false;
 
 	registry_for_each(struct listener, listener, &listeners) {
-		const struct cm_link *cm = listener->cm;
+		const struct cm_id *cm = listener->cm_id;
 
-		if (cm->ops != device->cm || netaddr_port(&cm->local) != netaddr_port(peer))
+		if (!object_is_live(&listener->object) || cm->ops != device->cm ||
+		    netaddr_port(&cm->local) != netaddr_port(peer))
 			continue;
-		reached |= loopback_reaches(listener, session->identity.netns);
+		reached |= loopback_reaches(listener, session);
 		taken |= netaddr_means_this_host(&cm->local);
-		dialer->is_pairing |= listener->for_pairing && listener->session == session &&
-				      netaddr_same_host(&cm->local, peer);
+		sent->is_pairing |= listener->for_pairing && listener->object.session == session &&
+				    netaddr_same_host(&cm->local, peer);
 	}
 	if (reached || (!taken && identity_is_in_daemons_netns(&session->identity)))
 		return 0;
@@ -47,28 +48,27 @@ static int find_on_loopback(const struct session *session, const struct device *
 			 netaddr_format(peer).text);
 }
 
-int peer_check_dial(const struct session *session, const struct device *device,
-		    const union netaddr *peer, struct dialer *dialer, struct error *error)
+int peer_check_connect(const struct session *session, const struct device *device,
+		       const union netaddr *peer, struct sent_request *sent, struct error *error)
 {
 	union netaddr own;
 
-	dialer->by_loopback = netaddr_means_this_host(peer);
-	dialer->is_pairing = false;
-	if (!dialer->by_loopback)
+	sent->by_loopback = netaddr_means_this_host(peer);
+	sent->is_pairing = false;
+	if (!sent->by_loopback)
 		return check_address(session, DIRECTION_CONNECT, peer, false, error);
 
-	int found = find_on_loopback(session, device, peer, dialer, error);
-	if (!dialer->is_pairing &&
-	    (route_own_address(&own, device, peer->any.sa_family, error) < 0 ||
-	     check_address(session, DIRECTION_CONNECT, &own, true, error) < 0))
+	int found = find_on_loopback(session, device, peer, sent, error);
+	if (!sent->is_pairing && (route_own_address(&own, device, peer->any.sa_family, error) < 0 ||
+				  check_address(session, DIRECTION_CONNECT, &own, true, error) < 0))
 		return error_result(error);
 	return found;
 }
 
-bool peer_is_by_loopback(const struct request *request, const struct dialer *dialer)
+bool peer_is_by_loopback(const struct conn_request *request, const struct connection *sender)
 {
-	return netaddr_is_loopback(&request->listener->cm->local) ||
-	       (dialer && dialer->by_loopback);
+	return netaddr_is_loopback(&request->listener->cm_id->local) ||
+	       (sender && sender->sent.by_loopback);
 }
 
 static uint64_t room_for(const struct domain *domain, enum resource resource)
@@ -88,8 +88,8 @@ static void add_charge(uint64_t total[RESOURCE_COUNT], const struct charge *char
 /* Its QPs and their connections, and past the first of each, its CQs and the regions it made. */
 static void count_held_for_peers(struct session *session, uint64_t held[RESOURCE_COUNT])
 {
-	list_for_each(struct qp, qp, &session->qps, link) {
-		add_charge(held, &qp->charge);
+	session_for_each(struct qp, qp, session, &qp_type) {
+		add_charge(held, &qp->object.charge);
 		held[RESOURCE_FDS]++;
 	}
 
@@ -109,7 +109,7 @@ static void count_held_for_peers(struct session *session, uint64_t held[RESOURCE
 
 static const struct listener *first_to_leave_room(struct session *session)
 {
-	list_for_each(struct listener, listener, &session->listeners, link)
+	session_for_each(struct listener, listener, session, &listener_type)
 		if (listener->leaves_room)
 			return listener;
 	return NULL;
@@ -118,15 +118,15 @@ static const struct listener *first_to_leave_room(struct session *session)
 static void count_held_by_servers(const struct domain *domain, uint64_t held[RESOURCE_COUNT])
 {
 	registry_for_each(struct listener, listener, &listeners)
-		if (listener->session->domain == domain &&
-		    listener == first_to_leave_room(listener->session))
-			count_held_for_peers(listener->session, held);
+		if (listener->object.session->domain == domain &&
+		    listener == first_to_leave_room(listener->object.session))
+			count_held_for_peers(listener->object.session, held);
 }
 
 /* Each of `waiting` is taken to cost what the average peer does, and at least a QP. */
 static int check_room(struct session *session, uint64_t waiting, struct error *error)
 {
-	uint64_t accepted = list_length(&session->qps);
+	uint64_t accepted = session_count(session, &qp_type);
 	uint64_t peers = accepted + waiting;
 	uint64_t held[RESOURCE_COUNT] = { 0 };
 	uint64_t held_by_all[RESOURCE_COUNT] = { 0 };
@@ -159,38 +159,40 @@ static int check_room(struct session *session, uint64_t waiting, struct error *e
 	return 0;
 }
 
-int peer_check_accept(const struct request *request, struct error *error)
+int peer_check_accept(const struct conn_request *request, struct error *error)
 {
 	const struct listener *listener = request->listener;
 
-	return listener->leaves_room ? check_room(listener->session, 0, error) : 0;
+	return listener->leaves_room ? check_room(listener->object.session, 0, error) : 0;
 }
 
-int peer_check_request(const struct request *request, const struct dialer *dialer,
+int peer_check_request(const struct conn_request *request, const struct connection *sender,
 		       struct error *error)
 {
 	const struct listener *listener = request->listener;
-	const struct session *session = listener->session;
-	bool by_loopback = peer_is_by_loopback(request, dialer);
+	const struct session *session = listener->object.session;
+	bool by_loopback = peer_is_by_loopback(request, sender);
 
-	if (listener->for_pairing && dialer && dialer->session == session->id)
+	if (listener->for_pairing && sender && sender->qp->object.session == session)
 		return 0;
-	if (listener->for_pairing || (dialer && dialer->is_pairing))
+	if (listener->for_pairing || (sender && sender->sent.is_pairing))
 		return error_set(error, RBK_E_REJECTED, "address",
 				 "the port is for pairing one session's QPs; use another");
-	if (by_loopback && !(dialer ? loopback_reaches(listener, dialer->netns)
+	if (by_loopback && !(sender ? loopback_reaches(listener, sender->qp->object.session)
 				    : identity_is_in_daemons_netns(&session->identity)))
 		return error_set(error, RBK_E_REJECTED, "address",
 				 "it is in another network namespace; to serve such peers, use an "
 				 "address that is not a loopback one at both ends");
-	if (check_address(session, DIRECTION_ACCEPT, &request->link->peer, by_loopback, error) < 0)
+	if (check_address(session, DIRECTION_ACCEPT, &request->cm_id->peer, by_loopback, error) < 0)
 		return error_result(error);
-	return listener->leaves_room ? check_room(listener->session, listener->waiting, error) : 0;
+	return listener->leaves_room
+		       ? check_room(listener->object.session, listener->waiting, error)
+		       : 0;
 }
 
 /* Nothing tells which end began such a connection, so both keys must allow it. */
-int peer_check_vector(const struct session *session, const struct device *device,
-		      const struct ibv_ah_attr *vector, struct error *error)
+int peer_check_address_vector(const struct session *session, const struct device *device,
+			      const struct ibv_ah_attr *vector, struct error *error)
 {
 	const struct domain *domain = session->domain;
 	union netaddr peer;

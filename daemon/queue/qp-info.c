@@ -1,7 +1,6 @@
 #include "daemon/queue/qp-info.h"
 
 #include "daemon/queue/qp-state.h"
-#include "daemon/requests/handlers.h"
 #include "daemon/tenant/audit.h"
 #include "proto/qp.h"
 
@@ -46,7 +45,7 @@ static void note_move(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 
 static void audit_connected(struct qp *qp)
 {
-	audit(qp->session, qp->session->domain, "qp-connected", qp->dev.id,
+	audit(qp->object.session, qp->object.session->domain, "qp-connected", qp->object.id,
 	      netaddr_format_host(&qp->peer.address).text);
 }
 
@@ -58,18 +57,18 @@ void qp_note_path(struct qp *qp, const struct path *path)
 		audit_connected(qp);
 }
 
-void qp_note_connection(struct qp *qp, uint8_t initiator_depth, uint8_t responder_depth)
+void qp_note_connection(struct qp *qp, const struct cm_param *agreed)
 {
 	struct ibv_port_attr port;
 
-	qp->peer.initiator_depth = initiator_depth;
-	qp->peer.responder_depth = responder_depth;
+	qp->peer.initiator_depth = agreed->initiator_depth;
+	qp->peer.responder_depth = agreed->responder_depth;
 	if (qp_device(qp)->ops->query_port(qp_device(qp), &port) == 0)
 		qp->peer.mtu = mtu_bytes(port.active_mtu);
 	audit_connected(qp);
 }
 
-/* A QP that was connected by hand has addresses without ports. */
+/* A QP that was connected without rdma_cm has addresses without ports. */
 static struct netaddr_text address_text(const union netaddr *address)
 {
 	return netaddr_port(address) ? netaddr_format(address) : netaddr_format_host(address);
@@ -84,15 +83,15 @@ Rbk__QpInfo *qp_describe(struct qp *qp, struct qp_info *info)
 	qp_caps_to_wire(&qp->dev.cap, &info->caps);
 	info->local = address_text(&peer->local);
 	info->peer = address_text(&peer->address);
-	wire->id = qp->dev.id;
+	wire->id = qp->object.id;
 	wire->qpn = qp->dev.qpn;
 	wire->state = qp_state(qp);
-	wire->datapath = (Rbk__Datapath)qp->session_device->context->dev.backend->datapath;
+	wire->datapath = (Rbk__Datapath)qp_backend(qp)->datapath;
 	wire->device = qp_device(qp)->name;
-	wire->domain = qp->session->domain->name;
-	wire->uid = qp->session->identity.credentials.uid;
-	wire->pid = (uint32_t)qp->session->identity.credentials.pid;
-	wire->session = qp->session->id;
+	wire->domain = qp->object.session->domain->name;
+	wire->uid = qp->object.session->identity.credentials.uid;
+	wire->pid = (uint32_t)qp->object.session->identity.credentials.pid;
+	wire->session = qp->object.session->id;
 	wire->pd = qp->pd->pd->id;
 	wire->access = qp->access;
 	wire->caps = &info->caps;
@@ -125,17 +124,3 @@ void qp_reply_with_info(struct call *call, struct qp *qp, enum ibv_qp_state pres
 	else
 		CALL_REPLY(call, -1, QP_INFO, qp_info, reply);
 }
-
-static int handle_query_qp(struct call *call)
-{
-	struct qp *qp;
-
-	if (qp_find(call, call->request->query_qp->id, &qp) < 0)
-		return error_result(&call->error);
-	if (qp_await_state(call, qp))
-		return STEP_REPEAT;
-	qp_reply_with_info(call, qp, IBV_QPS_UNKNOWN);
-	return 0;
-}
-
-const struct handler query_qp_handler = { .steps = { STEP(handle_query_qp) } };

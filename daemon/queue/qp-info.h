@@ -1,6 +1,7 @@
 /* Describing a QP, to its owner and in listings. */
 #pragma once
 
+#include "daemon/device/cm/cm.h"
 #include "daemon/queue/qp.h"
 
 /* A message with room for what it points to. */
@@ -17,4 +18,4 @@ void qp_reply_with_info(struct call *call, struct qp *qp, enum ibv_qp_state pres
 /* Remembers the attributes that a move gave the QP. */
 void qp_note_path(struct qp *qp, const struct path *path);
 /* For a QP that the kernel has moved itself, as on iWARP. */
-void qp_note_connection(struct qp *qp, uint8_t initiator_depth, uint8_t responder_depth);
+void qp_note_connection(struct qp *qp, const struct cm_param *agreed);

@@ -1,20 +1,67 @@
 #include "daemon/queue/qp-state.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
 #include "proto/qp.h"
 
-struct asker {
+#define FAIL_TRIES 100
+#define FAIL_PAUSE_US 5000
+
+struct waiter {
 	struct list link;
 	struct completion_counter *pending;
 };
+
+int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
+{
+	int result = qp_backend(qp)->modify_qp(&qp->object.device->dev, &qp->dev, attr, mask);
+
+	if (result == 0 && mask & IBV_QP_STATE)
+		qp->known_state = attr->qp_state;
+	return result;
+}
+
+/* It shuts a peer out, often with no client to tell of a failure, so it waits for memory. */
+int qp_fail(struct qp *qp)
+{
+	static const struct ibv_qp_attr failed = { .qp_state = IBV_QPS_ERR };
+	int result = qp_modify(qp, &failed, IBV_QP_STATE);
+
+	for (int tries = 1; result == -ENOMEM && tries < FAIL_TRIES; tries++) {
+		usleep(FAIL_PAUSE_US);
+		result = qp_modify(qp, &failed, IBV_QP_STATE);
+	}
+	return result;
+}
+
+int qp_modify_error(const struct qp *qp, const struct ibv_qp_attr *attr, int result,
+		    struct error *error)
+{
+	union netaddr peer;
+
+	if (!is_unreachable(result))
+		return device_error(error, qp_device(qp), result, "modify a QP");
+	netaddr_from_gid(&peer, &attr->ah_attr.grh.dgid, 0);
+	return error_set(error, RBK_E_NO_ROUTE, "gid", "%s cannot be reached from %s: %s",
+			 netaddr_format_host(&peer).text, qp_device(qp)->name, strerror(-result));
+}
+
+int qp_follow_path(struct qp *qp, const struct path *path, struct error *error)
+{
+	int result = path->rtr_mask ? qp_modify(qp, &path->rtr, path->rtr_mask) : 0;
+
+	if (result == 0 && path->rts_mask)
+		result = qp_modify(qp, &path->rts, path->rts_mask);
+	return result < 0 ? qp_modify_error(qp, &path->rtr, result, error) : 0;
+}
 
 static enum ibv_qp_state ask_device(struct qp *qp)
 {
 	enum ibv_qp_state known = qp->known_state;
 	enum ibv_qp_state state = IBV_QPS_ERR;
 
-	if (qp_backend(qp)->query_qp_state(&qp->session_device->dev, &qp->dev, &state) == -ENOMEM)
+	if (qp_backend(qp)->query_qp_state(&qp->object.device->dev, &qp->dev, &state) == -ENOMEM)
 		return IBV_QPS_UNKNOWN;
 	/* A change that was made meanwhile is newer. */
 	atomic_compare_exchange_strong(&qp->known_state, &known, state);
@@ -44,9 +91,9 @@ static void queried(struct job *job);
 /* A QP has one query at a time, so that no flood of them can hold up its destruction. */
 static void start_query(struct qp *qp)
 {
-	list_take_all(&qp->query.askers, &qp->query.later_askers);
-	counter_add(&qp->users);
-	job_submit(&qp->query.job, &qp->session->domain->query_queue, NULL, query_on_worker,
+	list_take_all(&qp->query.waiters, &qp->query.later_waiters);
+	counter_add(&qp->object.work);
+	job_submit(&qp->query.job, &qp->object.session->domain->query_queue, NULL, query_on_worker,
 		   queried);
 }
 
@@ -55,44 +102,42 @@ static void queried(struct job *job)
 	struct qp *qp = container_of(job, struct qp, query.job);
 	struct list answered;
 
-	list_take_all(&answered, &qp->query.askers);
-	if (!list_empty(&qp->query.later_askers))
+	list_take_all(&answered, &qp->query.waiters);
+	if (!list_empty(&qp->query.later_waiters))
 		start_query(qp);
-	list_for_each(struct asker, asker, &answered, link) {
-		counter_done(asker->pending);
-		free(asker);
+	list_for_each(struct waiter, waiter, &answered, link) {
+		counter_done(waiter->pending);
+		free(waiter);
 	}
-	counter_done(&qp->users);
+	counter_done(&qp->object.work);
 }
 
 bool qp_query_state(struct qp *qp, struct completion_counter *pending)
 {
-	if (!qp_device(qp)->slow_queries || !qp_is_live(qp))
+	if (!qp_device(qp)->slow_queries || !object_is_live(&qp->object))
 		return false;
 
-	struct asker *asker = calloc(1, sizeof(*asker));
-	if (!asker) {
+	struct waiter *waiter = calloc(1, sizeof(*waiter));
+	if (!waiter) {
 		qp->known_state = IBV_QPS_UNKNOWN;
 		return false;
 	}
-	asker->pending = counter_add(pending);
-	list_append(&qp->query.later_askers, &asker->link);
-	if (list_empty(&qp->query.askers))
+	waiter->pending = counter_add(pending);
+	list_append(&qp->query.later_waiters, &waiter->link);
+	if (list_empty(&qp->query.waiters))
 		start_query(qp);
 	return true;
-}
-
-int qp_await_state(struct call *call, struct qp *qp)
-{
-	if (call->has_asked_devices)
-		return 0;
-	call->has_asked_devices = true;
-	return qp_query_state(qp, call_step_begin(call)) ? call_step_wait(call) : 0;
 }
 
 int qp_refuse_unknown_state(const struct qp *qp, struct error *error)
 {
 	return device_error(error, qp_device(qp), -ENOMEM, "query a QP");
+}
+
+int qp_refuse_moving(struct error *error)
+{
+	return error_set(error, RBK_E_QP_STATE, "qp_state",
+			 "another call is changing the QP's state; wait for its result");
 }
 
 int qp_check_unconnected(struct qp *qp, struct error *error)
@@ -106,7 +151,7 @@ int qp_check_unconnected(struct qp *qp, struct error *error)
 			error, RBK_E_QP_STATE, "qp_state", state, IBV_QPS_INIT,
 			"QP %u is in state %s, and connecting takes a QP from INIT to RTR",
 			qp->dev.qpn, qp_state_name(state));
-	if (qp->connection || qp->changing)
+	if (qp->connection || qp->move)
 		return error_limit(error, RBK_E_QP_STATE, "qp_state", state, IBV_QPS_INIT,
 				   "QP %u is already being connected; wait for the result",
 				   qp->dev.qpn);

@@ -1,6 +1,6 @@
 /*
- * A QP's state. A device changes it by itself when the QP fails, so only the device knows. Asking
- * an adapter takes a firmware command, which is made on a worker.
+ * Reading and changing a QP's state. A device changes it by itself when the QP fails, so only the
+ * device knows. Asking an adapter takes a firmware command, which is made on a worker.
  */
 #pragma once
 
@@ -13,9 +13,15 @@
 enum ibv_qp_state qp_state(struct qp *qp);
 /* Starts a query, if qp_state() may be out of date. Returns whether `pending` waits for one. */
 bool qp_query_state(struct qp *qp, struct completion_counter *pending);
-/* The same for a handler: 0, or the first time STEP_REPEAT. */
-int qp_await_state(struct call *call, struct qp *qp);
 
 int qp_refuse_unknown_state(const struct qp *qp, struct error *error);
+int qp_refuse_moving(struct error *error);
 /* Refuses a QP that is connected, connecting or not in INIT. */
 int qp_check_unconnected(struct qp *qp, struct error *error);
+
+/* These are for workers. */
+int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask);
+int qp_modify_error(const struct qp *qp, const struct ibv_qp_attr *attr, int result,
+		    struct error *error);
+int qp_follow_path(struct qp *qp, const struct path *path, struct error *error);
+int qp_fail(struct qp *qp);

@@ -1,15 +1,14 @@
 #include "daemon/queue/qp.h"
 
-#include <string.h>
-
 #include "daemon/base/random.h"
 #include "daemon/device/backend-wire.h"
 #include "daemon/queue/connection.h"
-#include "daemon/queue/save.h"
-#include "daemon/requests/handlers.h"
+#include "daemon/queue/qp-info.h"
+#include "daemon/queue/qp-state.h"
+#include "daemon/record/inheritance.h"
+#include "daemon/region/unheld.h"
+#include "daemon/restart/restore.h" /* LEGACY, for restored_session_pd() */
 #include "daemon/tenant/audit.h"
-#include "daemon/tenant/ending.h"
-#include "proto/access.h"
 #include "proto/qp.h"
 
 /* For the queue-memory quota: a QP's own state, and each entry's besides its SGEs. */
@@ -17,153 +16,7 @@
 #define SEND_ENTRY_HEADER 256
 #define RECV_ENTRY_HEADER 64
 
-#define FAIL_TRIES 100
-#define FAIL_PAUSE_US 5000
-
 struct registry qps;
-
-int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
-{
-	int result = qp_backend(qp)->modify_qp(&qp->session_device->dev, &qp->dev, attr, mask);
-
-	if (result == 0 && mask & IBV_QP_STATE)
-		qp->known_state = attr->qp_state;
-	return result;
-}
-
-/* It shuts a peer out, often with no client to tell of a failure, so it waits for memory. */
-int qp_fail(struct qp *qp)
-{
-	static const struct ibv_qp_attr failed = { .qp_state = IBV_QPS_ERR };
-	int result = qp_modify(qp, &failed, IBV_QP_STATE);
-
-	for (int tries = 1; result == -ENOMEM && tries < FAIL_TRIES; tries++) {
-		usleep(FAIL_PAUSE_US);
-		result = qp_modify(qp, &failed, IBV_QP_STATE);
-	}
-	return result;
-}
-
-int qp_modify_error(const struct qp *qp, const struct ibv_qp_attr *attr, int result,
-		    struct error *error)
-{
-	union netaddr peer;
-
-	if (!is_unreachable(result))
-		return device_error(error, qp_device(qp), result, "modify a QP");
-	netaddr_from_gid(&peer, &attr->ah_attr.grh.dgid, 0);
-	return error_set(error, RBK_E_NO_ROUTE, "gid", "%s cannot be reached from %s: %s",
-			 netaddr_format_host(&peer).text, qp_device(qp)->name, strerror(-result));
-}
-
-int qp_follow_path(struct qp *qp, const struct path *path, struct error *error)
-{
-	int result = path->rtr_mask ? qp_modify(qp, &path->rtr, path->rtr_mask) : 0;
-
-	if (result == 0 && path->rts_mask)
-		result = qp_modify(qp, &path->rts, path->rts_mask);
-	return result < 0 ? qp_modify_error(qp, &path->rtr, result, error) : 0;
-}
-
-void qp_enlist(struct qp *qp)
-{
-	list_append(&qp->session->qps, &qp->link);
-	HASH_ADD(hh, qp->session_device->context->qps_by_number, dev.qpn, sizeof(qp->dev.qpn), qp);
-}
-
-int qp_find(struct call *call, uint64_t id, struct qp **qp)
-{
-	*qp = registry_find(&qps, id);
-	if (!*qp || (*qp)->session != call->session || !qp_is_live(*qp))
-		return call_bad_handle(call, "QP", id);
-	return 0;
-}
-
-static void qp_free(struct qp *qp)
-{
-	registry_remove(&qps, qp->dev.id);
-	list_remove(&qp->pd_peer.link);
-	qp->pd->users--;
-	qp->pd->pd->has_stuck_object |= qp->result < 0;
-	qp->send_cq->users--;
-	qp->recv_cq->users--;
-	context_settle(qp->session_device->context, &qp->charge, qp->result, "QP");
-	free(qp);
-}
-
-static void destroy_on_worker(struct job *job)
-{
-	struct qp *qp = container_of(job, struct qp, job);
-
-	/* This wakes a client that waits for completions, and shuts peers out come what may. */
-	if (qp->dev.taken_away)
-		qp_fail(qp);
-	/* With the rest of its session alive, only the flush wakes that client. */
-	if (qp->revoked)
-		usleep(qp_backend(qp)->flush_ms * 1000);
-	qp->result = qp_backend(qp)->destroy_qp(&qp->session_device->dev, &qp->dev);
-	if (qp->result < 0)
-		qp_fail(qp);
-}
-
-static void destroyed(struct job *job)
-{
-	struct qp *qp = container_of(job, struct qp, job);
-	struct session *session = qp->session;
-	struct completion_counter *pending = qp->pending;
-	int result = qp->result;
-
-	qp_free(qp);
-	counter_done_with(pending, result);
-	counter_done(&session->teardown);
-}
-
-static void on_unused(struct completion_counter *users)
-{
-	struct qp *qp = container_of(users, struct qp, users);
-
-	qp->dev.taken_away |= qp->session->ending;
-	job_submit(&qp->job, &qp->session->domain->destroy_queue, NULL, destroy_on_worker,
-		   destroyed);
-}
-
-void qp_destroy(struct qp *qp, struct completion_counter *pending)
-{
-	if (qp_is_live(qp))
-		audit(qp->session, qp->session->domain, "qp-ended", qp->dev.id, NULL);
-	record_drop(&qp->slot);
-	list_remove(&qp->link);
-	if (hash_added(qp))
-		HASH_DEL(qp->session_device->context->qps_by_number, qp);
-	qp->pending = ending_begin(qp->session, qp->dev.id, pending);
-	/* `pending` may be an administrator's, for which the owner's end does not wait. */
-	counter_add(&qp->session->teardown);
-	connection_cancel(qp->connection);
-	counter_done(&qp->users);
-}
-
-void qp_take_away(struct qp *qp, const struct error *reason, struct completion_counter *pending)
-{
-	qp->dev.taken_away = qp->revoked = true;
-	session_notify(qp->session, RBK__EVENT__KIND__QP_ERROR, qp->dev.id, reason);
-	qp_destroy(qp, pending);
-}
-
-static int handle_destroy_qp(struct call *call)
-{
-	uint64_t id = call->request->destroy_qp->id;
-	int result = ending_await(call, id);
-	struct qp *qp;
-
-	if (result)
-		return result;
-	if (qp_find(call, id, &qp) < 0)
-		return error_result(&call->error);
-	qp_destroy(qp, &call->pending);
-	return 0;
-}
-
-const struct handler destroy_qp_handler = { .steps = { STEP(handle_destroy_qp) } };
 
 static uint64_t memory_for(const struct ibv_qp_cap *cap)
 {
@@ -175,189 +28,283 @@ static uint64_t memory_for(const struct ibv_qp_cap *cap)
 	       queue_memory(cap->max_recv_wr, RECV_ENTRY_HEADER + cap->max_recv_sge * sge_size);
 }
 
-static int create_on_worker(struct call *call)
-{
-	struct qp *qp = call->object;
-	struct device *device = qp_device(qp);
-	struct ibv_qp_attr init = {
-		.qp_state = IBV_QPS_INIT,
-		.port_num = device->port,
-		.qp_access_flags = qp->access,
-	};
-	int result = qp_backend(qp)->create_qp(&qp->session_device->dev, &qp->dev);
-
-	if (result == 0) {
-		result = qp_modify(qp, &init, IBV_QP_STATE | TO_INIT);
-		if (result < 0)
-			qp->result = qp_backend(qp)->destroy_qp(&qp->session_device->dev, &qp->dev);
-	}
-	return result < 0 ? queue_error(&call->error, memory_for(&qp->dev.cap), device, result,
-					"create a QP")
-			  : 0;
-}
-
-static void created(struct call *call)
-{
-	struct qp *qp = call->object;
-	struct qp_message reply;
-
-	if (call_failed(call)) {
-		qp_free(qp);
-	} else if (session_check_alive(call->session, &call->error) < 0) {
-		qp_destroy(qp, &call->pending);
-	} else {
-		qp_enlist(qp);
-		save_qp(qp);
-		audit(call->session, call->session->domain, "qp-created", qp->dev.id, NULL);
-		Rbk__Qp *wire = qp_to_wire(&qp->dev, &reply);
-
-		wire->pd_handle = qp->dev.pd->handle;
-		CALL_REPLY(call, qp->dev.ring_fd, QP, qp, wire);
-		close_fd(&qp->dev.ring_fd);
-		if (call_failed(call))
-			qp_destroy(qp, &call->pending);
-	}
-}
-
-static int check_caps(const struct context *context, const struct ibv_qp_cap *cap,
-		      struct error *error)
-{
-	const struct device *device = context->dev.device;
-	struct device_limits limits = context_limits(context);
-	const struct {
-		const char *field;
-		uint32_t asked;
-		uint32_t limit;
-	} caps[] = {
-		{ "send_depth", cap->max_send_wr, limits.max_queue_depth },
-		{ "recv_depth", cap->max_recv_wr, limits.max_queue_depth },
-		{ "send_sge", cap->max_send_sge, limits.max_sge },
-		{ "recv_sge", cap->max_recv_sge, limits.max_sge },
-		{ "max_inline", cap->max_inline_data, limits.max_inline },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(caps); i++)
-		if (caps[i].asked > caps[i].limit)
-			return error_limit(error, RBK_E_DEVICE_LIMIT, caps[i].field, caps[i].asked,
-					   caps[i].limit, "%s is %u, and the limit on %s is %u",
-					   caps[i].field, caps[i].asked, device->name,
-					   caps[i].limit);
-
-	uint32_t depth = context_max_send_depth(context, cap);
-	if (cap->max_send_wr > depth)
-		return error_limit(
-			error, RBK_E_DEVICE_LIMIT, "send_depth", cap->max_send_wr, depth,
-			"send_depth is %u, and with %u SGEs and %u bytes inline the limit "
-			"on %s is %u",
-			cap->max_send_wr, cap->max_send_sge, cap->max_inline_data, device->name,
-			depth);
-	return 0;
-}
-
 struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq, uint64_t id,
 		  const struct ibv_qp_cap *cap, struct error *error)
 {
-	struct qp *qp = calloc(1, sizeof(*qp));
+	const struct dev_context *context = &object_context(&send_cq->object)->dev;
+	bool bounces = context->device->transport == TRANSPORT_IWARP;
+	struct qp *qp =
+		object_new(&qp_type, send_cq->object.session, send_cq->object.device, id,
+			   COST([RESOURCE_QPS] = 1,
+				[RESOURCE_MAPPINGS] = context->backend->mappings_per_qp + bounces,
+				[RESOURCE_QUEUE_MEMORY] =
+					memory_for(cap) + (bounces ? IWARP_BOUNCE_BYTES : 0)),
+			   error);
 
-	if (!qp || registry_add(&qps, qp, &id) < 0) {
-		free(qp);
-		error_no_memory(error);
+	if (!qp)
 		return NULL;
-	}
-	qp->dev.id = id;
-	qp->dev.cap = *cap;
-	qp->dev.ring_fd = -1;
-	qp->session = send_cq->object.session;
-	qp->session_device = send_cq->object.device;
+	qp->dev = (struct dev_qp){ .id = qp->object.id,
+				   .pd = &pd->pd->dev,
+				   .send_cq = &send_cq->dev,
+				   .recv_cq = &recv_cq->dev,
+				   .cap = *cap,
+				   .ring_fd = -1 };
 	qp->pd = pd;
-	qp->dev.pd = &pd->pd->dev;
-	pd->users++;
-	list_init(&qp->pd_peer.link);
-	qp->pd_peer.qp_state = &qp->known_state;
 	qp->send_cq = send_cq;
 	qp->recv_cq = recv_cq;
-	qp->dev.send_cq = &send_cq->dev;
-	qp->dev.recv_cq = &recv_cq->dev;
+	pd->users++;
 	send_cq->users++;
 	recv_cq->users++;
 	qp->known_state = IBV_QPS_UNKNOWN;
 	qp->psn = (uint32_t)random_number() & PSN_MASK;
-	qp->users = counter_start(on_unused);
-	list_init(&qp->link);
-	list_init(&qp->query.askers);
-	list_init(&qp->query.later_askers);
+	qp->pd_peer.qp_state = &qp->known_state;
+	list_init(&qp->pd_peer.link);
+	list_init(&qp->query.waiters);
+	list_init(&qp->query.later_waiters);
 	serial_queue_init(&qp->serial_queue);
-	tuning_from_wire(&qp->tuning, NULL, qp_device(qp), error);
-
-	bool bounces = qp_device(qp)->transport == TRANSPORT_IWARP;
-	if (charge_take(&qp->charge, qp->session->domain,
-			COST([RESOURCE_QPS] = 1,
-			     [RESOURCE_MAPPINGS] = qp_backend(qp)->mappings_per_qp + bounces,
-			     [RESOURCE_QUEUE_MEMORY] =
-				     memory_for(cap) + (bounces ? IWARP_BOUNCE_BYTES : 0)),
-			error) == 0)
-		return qp;
-	qp_free(qp);
-	return NULL;
+	conn_options_from_wire(&qp->options, NULL, context->device, error);
+	return qp;
 }
 
-static int handle_create_qp(struct call *call)
+int qp_create(struct qp *qp, struct error *error)
 {
-	const Rbk__CreateQp *request = call->request->create_qp;
-	struct ibv_qp_cap cap = qp_caps_from_wire(request->caps);
-	struct error *error = &call->error;
-	struct cq *send_cq;
-	struct cq *recv_cq;
-	struct session_pd *pd = NULL;
+	struct dev_client *client = &qp->object.device->dev;
+	struct ibv_qp_attr init = {
+		.qp_state = IBV_QPS_INIT,
+		.port_num = qp_device(qp)->port,
+		.qp_access_flags = qp->access,
+	};
+	int result = qp_backend(qp)->create_qp(client, &qp->dev);
 
-	if (!(send_cq = object_find(call, &cq_type, request->send_cq)) ||
-	    !(recv_cq = object_find(call, &cq_type, request->recv_cq)))
-		return error_result(error);
-	if (send_cq->object.device != recv_cq->object.device)
-		return error_set(
-			error, RBK_E_INVALID_ARGUMENT, "recv_cq",
-			"the two CQs are on different devices; make both on the QP's device");
-
-	const struct device *device = send_cq->object.device->context->dev.device;
-	if (access_check_qp(request->access, error) < 0 ||
-	    session_check_access(call->session, request->access & ACCESS_REMOTE, error) < 0 ||
-	    device_check_access(device, request->access, error) < 0 ||
-	    check_caps(send_cq->object.device->context, &cap, error) < 0 ||
-	    session_pd_find(call, request->pd, send_cq->object.device, &pd) < 0)
-		return error_result(error);
-
-	int result = session_pd_prepare(call, pd, NULL);
-	if (result)
-		return result;
-
-	struct qp *qp = qp_new(pd, send_cq, recv_cq, 0, &cap, error);
-	if (!qp)
-		return error_result(error);
-	qp->origin = call->id;
-	qp->dev.signal_all = request->signal_all;
-	qp->access = request->access & ACCESS_REMOTE;
-	call->object = qp;
-	call_run(call, NULL, create_on_worker, created);
-	return 0;
+	if (result == 0) {
+		result = qp_modify(qp, &init, IBV_QP_STATE | TO_INIT);
+		if (result < 0)
+			qp->object.work.failure = qp_backend(qp)->destroy_qp(client, &qp->dev);
+	}
+	return result < 0 ? queue_error(error, memory_for(&qp->dev.cap), qp_device(qp), result,
+					"create a QP")
+			  : 0;
 }
 
-const struct handler create_qp_handler = { .steps = { STEP(handle_create_qp) } };
+void qp_index(struct qp *qp)
+{
+	HASH_ADD(hh, object_context(&qp->object)->qps_by_number, dev.qpn, sizeof(qp->dev.qpn), qp);
+}
 
-void qp_report_event(const struct context *context, const struct dev_event *event)
+void qp_begin_move(struct qp *qp, struct call *call, const struct path *path)
+{
+	qp->move = path;
+	/* A restart must not leave it between INIT and RTS. */
+	if (path->rts_mask)
+		qp_save(qp);
+	counter_add(&qp->object.work);
+	call->serial_queue = &qp->serial_queue;
+}
+
+void qp_end_move(struct qp *qp, const struct call *call)
+{
+	if (!call_failed(call)) {
+		qp_note_path(qp, qp->move);
+		qp->last_move = call->id;
+	}
+	qp->move = NULL;
+	qp_save(qp);
+	counter_done(&qp->object.work);
+}
+
+struct qp *qp_moved_by(const struct call *call, uint64_t id)
+{
+	struct qp *qp = registry_find(&qps, id);
+	bool is_own = qp && qp->object.session == call->session && object_is_live(&qp->object);
+
+	return is_own && qp->last_move == call->id ? qp : NULL;
+}
+
+void qp_take_away(struct qp *qp, const struct error *reason, struct completion_counter *pending)
+{
+	qp->dev.taken_away = qp->revoked = true;
+	session_notify(qp->object.session, RBK__EVENT__KIND__QP_ERROR, qp->object.id, reason);
+	object_destroy(&qp->object, pending);
+}
+
+static void stop(struct object *object, bool was_live)
+{
+	struct qp *qp = (struct qp *)object;
+
+	if (was_live)
+		audit(object->session, object->session->domain, "qp-ended", object->id, NULL);
+	if (hash_added(qp))
+		HASH_DEL(object_context(object)->qps_by_number, qp);
+	qp->dev.taken_away |= object->session->ending;
+	connection_cancel(qp->connection);
+}
+
+static int destroy(struct object *object)
+{
+	struct qp *qp = (struct qp *)object;
+
+	/* This wakes a client that waits for completions, and shuts peers out come what may. */
+	if (qp->dev.taken_away)
+		qp_fail(qp);
+	/* With the rest of its session alive, only the flush wakes that client. */
+	if (qp->revoked)
+		usleep(qp_backend(qp)->flush_ms * 1000);
+
+	int result = qp_backend(qp)->destroy_qp(&object->device->dev, &qp->dev);
+	if (result < 0)
+		qp_fail(qp);
+	return result;
+}
+
+static void release(struct object *object)
+{
+	struct qp *qp = (struct qp *)object;
+
+	list_remove(&qp->pd_peer.link);
+	qp->pd->pd->has_stuck_object |= object->work.failure < 0;
+	qp->pd->users--;
+	qp->send_cq->users--;
+	qp->recv_cq->users--;
+}
+
+static void on_event(struct object *object, const struct dev_event *event)
 {
 	static const char *const causes[] = {
 		[IBV_EVENT_QP_FATAL] = "a fault in the device or in its queues",
 		[IBV_EVENT_QP_REQ_ERR] = "an invalid request from its peer",
 		[IBV_EVENT_QP_ACCESS_ERR] = "its peer using a wrong key, address or right",
 	};
-	struct qp *qp = registry_find(&qps, event->id);
+	struct qp *qp = (struct qp *)object;
 	struct error error;
 
-	if (event->type >= ARRAY_SIZE(causes) || !causes[event->type] || !qp ||
-	    qp->session_device->context != context || !qp_is_live(qp) || qp->failure_reported)
+	if (event->type >= ARRAY_SIZE(causes) || !causes[event->type] || qp->failure_reported)
 		return;
 	qp->failure_reported = true;
 	error_set(&error, RBK_E_CONNECTION_LOST, NULL, "QP %u failed because of %s", qp->dev.qpn,
 		  causes[event->type]);
-	session_notify(qp->session, RBK__EVENT__KIND__QP_ERROR, event->id, &error);
+	session_notify(object->session, RBK__EVENT__KIND__QP_ERROR, object->id, &error);
 }
+
+static void save(struct object *object)
+{
+	struct qp *qp = (struct qp *)object;
+	struct connection *connection = qp->connection;
+	State__Qp state = STATE__QP__INIT;
+
+	if (!qp_backend(qp)->survives_restart)
+		return;
+	state.handle = qp->dev.handle;
+	state.qpn = qp->dev.qpn;
+	state.send_cq = qp->send_cq->object.id;
+	state.recv_cq = qp->recv_cq->object.id;
+	state.caps = (uint32_t *)&qp->dev.cap;
+	state.n_caps = sizeof(qp->dev.cap) / sizeof(uint32_t);
+	state.access = qp->access;
+	state.psn = qp->psn;
+	state.tuning = qp->options.recorded;
+	state.n_tuning = ARRAY_SIZE(qp->options.recorded);
+	state.gid = (ProtobufCBinaryData){ sizeof(qp->options.gid.raw), qp->options.gid.raw };
+	state.gid_type = qp->options.gid_type;
+	state.gid_interface = qp->options.gid_interface;
+	state.peer = qp->peer.recorded;
+	state.n_peer = ARRAY_SIZE(qp->peer.recorded);
+	state.local_address = netaddr_to_record(&qp->peer.local);
+	state.peer_address = netaddr_to_record(&qp->peer.address);
+	state.last_move = qp->last_move;
+	state.connecting = (connection && connection->call) || (qp->move && qp->move->rts_mask);
+	state.linked = connection && !connection->call;
+	if (state.linked)
+		state.peer_data = private_data_to_wire(&connection->peer_data);
+	object_save(object, ENTRY(QP, qp, &state, .pd = session_pd_wire_id(qp->pd)));
+}
+
+void qp_save(struct qp *qp)
+{
+	if (object_is_live(&qp->object))
+		save(&qp->object);
+}
+
+/* A list of the record may be longer in a later release, and shorter in an earlier one. */
+static void read_attributes(struct qp *qp, const State__Qp *state)
+{
+	qp->dev.handle = state->handle;
+	qp->dev.qpn = state->qpn;
+	qp->access = state->access;
+	qp->psn = state->psn;
+	copy_bytes(qp->options.recorded, sizeof(qp->options.recorded), state->tuning,
+		   state->n_tuning * sizeof(int32_t));
+	copy_bytes(&qp->options.gid, sizeof(qp->options.gid), state->gid.data, state->gid.len);
+	qp->options.gid_type = state->gid_type;
+	qp->options.gid_interface = state->gid_interface;
+	copy_bytes(qp->peer.recorded, sizeof(qp->peer.recorded), state->peer,
+		   state->n_peer * sizeof(uint32_t));
+	qp->peer.local = netaddr_from_record(&state->local_address);
+	qp->peer.address = netaddr_from_record(&state->peer_address);
+	qp->last_move = state->last_move;
+}
+
+/* A connection that ended with the old daemon, or was left half made, must not look usable. */
+static void restore_connection(struct qp *qp, const State__Qp *state)
+{
+	int fd = state->linked ? inheritance_take(STORE_LINK, qp->object.id) : -1;
+
+	if (fd >= 0 && connection_inherit(qp, fd, &state->peer_data) == 0)
+		return;
+	if (state->linked || (state->connecting && qp_state(qp) != IBV_QPS_INIT))
+		qp_fail(qp);
+	if (state->linked)
+		session_notify(qp->object.session, RBK__EVENT__KIND__DISCONNECTED, qp->object.id,
+			       NULL);
+	if (state->linked || state->connecting) {
+		qp->last_move = 0;
+		qp_save(qp);
+	}
+}
+
+static struct cq *restored_cq(const struct restoring *restoring, uint64_t id)
+{
+	struct cq *cq = registry_find(&cqs, id);
+
+	return cq && cq->object.device == restoring->session_device ? cq : NULL;
+}
+
+static bool restore(const struct restoring *restoring)
+{
+	const State__Qp *state = restoring->entry->qp;
+	struct session_pd *pd = restored_session_pd(restoring);
+	struct cq *send_cq = restored_cq(restoring, state->send_cq);
+	struct cq *recv_cq = restored_cq(restoring, state->recv_cq);
+	struct ibv_qp_cap cap = { 0 };
+	struct error unused;
+	struct qp *qp = NULL;
+
+	copy_bytes(&cap, sizeof(cap), state->caps, state->n_caps * sizeof(uint32_t));
+	if (pd && send_cq && recv_cq && handles_offer(restoring->handles, HANDLE_QP, state->handle))
+		qp = qp_new(pd, send_cq, recv_cq, restoring->entry->id, &cap, &unused);
+	if (!qp)
+		return object_lost(restoring, &qp_type, RBK__EVENT__KIND__QP_ERROR);
+	/* Only now, so that a failure leaves the kernel's QP to the sweep. */
+	handles_claim(restoring->handles, HANDLE_QP, state->handle);
+	read_attributes(qp, state);
+	object_restored(&qp->object, restoring);
+	qp_index(qp);
+	if (qp->peer.qpn || qp_state(qp) > IBV_QPS_INIT)
+		unheld_note_peer(pd->pd, &qp->pd_peer);
+	restore_connection(qp, state);
+	return true;
+}
+
+const struct object_type qp_type = {
+	.name = "QP",
+	.size = sizeof(struct qp),
+	.registry = &qps,
+	.end_stage = END_ACCESS,
+	.gives_access = true,
+	.entry = STATE__ENTRY__OBJECT_QP,
+	.save = save,
+	.restore = restore,
+	.on_event = on_event,
+	.stop = stop,
+	.destroy = destroy,
+	.release = release,
+};

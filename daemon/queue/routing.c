@@ -2,15 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/device/route.h"
-#include "daemon/requests/handlers.h"
 #include "daemon/tenant/session-device.h"
-
-struct choice {
-	struct device *device;
-	struct route route;
-	int rank;
-};
 
 int address_list_from_wire(struct address_list *list, const Rbk__Address *first,
 			   Rbk__Address *const *more, size_t more_count, struct error *error)
@@ -20,14 +12,14 @@ int address_list_from_wire(struct address_list *list, const Rbk__Address *first,
 				   WIRE_ADDRESSES_MAX,
 				   "the request has %zu addresses; send up to %d", more_count + 1,
 				   WIRE_ADDRESSES_MAX);
-	list->count = 1 + more_count;
+	*list = (struct address_list){ .count = 1 + (uint32_t)more_count };
 	for (size_t i = 0; i < list->count; i++)
 		if (netaddr_from_wire(&list->address[i], i ? more[i - 1] : first, error) < 0)
 			return error_result(error);
 	return 0;
 }
 
-/* 0 for a failure that is not the address's. */
+/* How near to the peer an attempt came. 0 for a failure that is not the address's. */
 static int nearness(const struct error *error)
 {
 	switch (error->code) {
@@ -51,22 +43,18 @@ static int nearness(const struct error *error)
 	}
 }
 
-bool routing_may_try_next(const struct error *error)
+bool address_list_next(struct address_list *list, const struct error *error)
 {
-	return nearness(error) > 0;
-}
-
-void routing_keep_nearest(struct error *kept, const struct error *error)
-{
-	if (!nearness(error) || nearness(error) > nearness(kept))
-		*kept = *error;
+	if (!nearness(error) || nearness(error) > nearness(&list->failure))
+		list->failure = *error;
+	return nearness(error) && ++list->current < list->count;
 }
 
 /* Gives `rank` 0 if it has no route. The kernel goes on preferring a route whose link is down. */
-static int consider(struct choice *choice, struct device *device, const union netaddr *peer,
+static int consider(struct route_choice *choice, struct device *device, const union netaddr *peer,
 		    struct error *error)
 {
-	*choice = (struct choice){ .device = device };
+	*choice = (struct route_choice){ .device = device };
 	if (route_find(&choice->route, device, peer, error) < 0)
 		return error->code == RBK_E_NO_ROUTE ? 0 : error_result(error);
 	choice->rank = 1 + choice->route.is_preferred +
@@ -75,16 +63,16 @@ static int consider(struct choice *choice, struct device *device, const union ne
 }
 
 /* A device that the session may not use is chosen only if no other has a route. */
-static int choose(struct choice *best, const struct session *session, const union netaddr *peer,
-		  struct error *error)
+static int choose(struct route_choice *best, const struct session *session,
+		  const union netaddr *peer, struct error *error)
 {
 	bool best_is_allowed = false;
 	struct error failure;
 
-	*best = (struct choice){ 0 };
+	*best = (struct route_choice){ 0 };
 	list_for_each(struct device, device, &devices, link) {
 		bool allowed = session_may_use(session, device);
-		struct choice choice;
+		struct route_choice choice;
 
 		if (consider(&choice, device, peer, &failure) < 0) {
 			*error = failure;
@@ -102,8 +90,8 @@ static int choose(struct choice *best, const struct session *session, const unio
 int routing_check_device(struct session *session, const struct device *device,
 			 const union netaddr *peer, struct error *error)
 {
-	struct choice own;
-	struct choice best;
+	struct route_choice own;
+	struct route_choice best;
 
 	if (devices.next == devices.prev || netaddr_means_this_host(peer))
 		return 0;
@@ -153,10 +141,10 @@ int routing_find_owner(struct session *session, const union netaddr *address,
 			 netaddr_format_host(address).text);
 }
 
-static int find_route(struct choice *choice, struct session *session, const union netaddr *peer,
-		      struct error *error)
+int routing_choose(struct route_choice *choice, struct session *session, const union netaddr *peer,
+		   struct error *error)
 {
-	*choice = (struct choice){ 0 };
+	*choice = (struct route_choice){ 0 };
 	if (!session_names_device(session) && !netaddr_means_this_host(peer) &&
 	    choose(choice, session, peer, error) < 0)
 		return error_result(error);
@@ -169,43 +157,3 @@ static int find_route(struct choice *choice, struct session *session, const unio
 		return error_result(error);
 	return route_find(&choice->route, choice->device, peer, error);
 }
-
-static int reply_with_route(struct call *call, const struct choice *choice)
-{
-	struct netaddr_text source = netaddr_format_host(&choice->route.source);
-	Rbk__Route reply = RBK__ROUTE__INIT;
-
-	session_propose_default(call->session, choice->device);
-	reply.device = (char *)session_device_name(call->session, choice->device);
-	reply.source = source.text;
-	call->error = (struct error){ 0 };
-	return CALL_REPLY(call, -1, ROUTE, route, &reply);
-}
-
-static int handle_find_route(struct call *call)
-{
-	const Rbk__FindRoute *request = call->request->find_route;
-	const struct domain *domain = call->session->domain;
-	struct address_list peers;
-	struct choice choice;
-	struct error error;
-
-	if (address_list_from_wire(&peers, request->address, request->more_addresses,
-				   request->n_more_addresses, &call->error) < 0)
-		return error_result(&call->error);
-	for (size_t i = 0; i < peers.count; i++) {
-		const union netaddr *peer = &peers.address[i];
-
-		if (find_route(&choice, call->session, peer, &error) == 0 &&
-		    policy_check_peer(&domain->policy, domain->name, DIRECTION_CONNECT,
-				      netaddr_to_ipv6(&choice.route.peer),
-				      netaddr_means_this_host(peer), &error) == 0)
-			return reply_with_route(call, &choice);
-		routing_keep_nearest(&call->error, &error);
-		if (!routing_may_try_next(&error))
-			break;
-	}
-	return error_result(&call->error);
-}
-
-const struct handler find_route_handler = { .steps = { STEP(handle_find_route) } };

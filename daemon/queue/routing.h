@@ -1,21 +1,31 @@
 /* Choosing among the devices that a session may use, by a peer's address or by one of our own. */
 #pragma once
 
+#include "daemon/device/route.h"
 #include "daemon/tenant/session.h"
 
-/* The addresses of one host name, in the order in which to try them. */
+/* The addresses of one host name, which are tried in order. */
 struct address_list {
-	size_t count;
+	uint32_t count;
+	uint32_t current;
 	union netaddr address[WIRE_ADDRESSES_MAX];
+	struct error failure; /* of those tried, the one that came nearest to the peer */
+};
+
+struct route_choice {
+	struct device *device;
+	struct route route;
+	int rank;
 };
 
 int address_list_from_wire(struct address_list *list, const Rbk__Address *first,
 			   Rbk__Address *const *more, size_t more_count, struct error *error);
-/* Whether the failure is that address's own, so that the next may do better. */
-bool routing_may_try_next(const struct error *error);
-/* Keeps in `kept` whichever of two addresses' failures came nearer to the peer. */
-void routing_keep_nearest(struct error *kept, const struct error *error);
+/* The current address has failed. Moves on, and returns true, if another may do better. */
+bool address_list_next(struct address_list *list, const struct error *error);
 
+/* The device by which the session is to reach a peer. */
+int routing_choose(struct route_choice *choice, struct session *session, const union netaddr *peer,
+		   struct error *error);
 /* Refuses a peer that only another device reaches, and names that device. */
 int routing_check_device(struct session *session, const struct device *device,
 			 const union netaddr *peer, struct error *error);

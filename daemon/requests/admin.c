@@ -71,7 +71,7 @@ static int revoke_qp(struct call *call, struct qp *qp)
 {
 	struct error reason;
 
-	record(call, qp->session->domain, "revoked", "QP", qp->dev.id);
+	record(call, qp->object.session->domain, "revoked", "QP", qp->dev.id);
 	error_set(&reason, RBK_E_REVOKED, NULL, "an administrator revoked QP %u", qp->dev.qpn);
 	qp_take_away(qp, &reason, &call->pending);
 	return 0;
@@ -88,7 +88,7 @@ static int handle_revoke(struct call *call)
 		return revoke_region(call, region);
 	if (window && window_is_live(window))
 		return revoke_window(call, window);
-	if (qp && qp_is_live(qp))
+	if (qp && object_is_live(&qp->object))
 		return revoke_qp(call, qp);
 	return error_limit(&call->error, RBK_E_BAD_HANDLE, "id", id, 0,
 			   "no region, window or QP has id %" PRIu64 "; take the id from a listing",

@@ -63,7 +63,7 @@ static int refuse_used(struct call *call, const struct cq *cq)
 	char users[160] = "";
 	size_t count = 0;
 
-	list_for_each(struct qp, qp, &cq->object.session->qps, link) {
+	session_for_each(struct qp, qp, cq->object.session, &qp_type) {
 		char user[24];
 
 		if ((qp->send_cq != cq && qp->recv_cq != cq) || ++count > USERS_NAMED_MAX)

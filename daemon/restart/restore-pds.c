@@ -1,4 +1,5 @@
 /* Restoring PDs, and the sessions' uses of them. */
+#include "daemon/region/mw.h"
 #include "daemon/region/save.h"
 #include "daemon/restart/restore.h"
 #include "proto/text.h"
@@ -128,4 +129,23 @@ void restore_release_pds(uint64_t last_id)
 	registry_for_each(struct pd, pd, &pds)
 		if (pd->id <= last_id)
 			pd_unref(pd, NULL);
+}
+
+bool restore_mw(const struct restoring *restoring)
+{
+	uint32_t handle = restoring->entry->mw->handle;
+	struct error unused;
+	struct session_pd *pd = restored_session_pd(restoring);
+	struct mw *mw = pd && handles_offer(restoring->handles, HANDLE_MW, handle)
+				? mw_new(pd, restoring->entry->id, &unused)
+				: NULL;
+
+	if (!mw)
+		return false;
+	handles_claim(restoring->handles, HANDLE_MW, handle);
+	mw->dev.handle = handle;
+	mw->origin = restoring->entry->origin;
+	mw->slot = take_slot(restoring);
+	list_append(&mw->session->mws, &mw->link);
+	return true;
 }

@@ -180,8 +180,6 @@ static bool (*const restorers[])(const struct restoring *) = {
 	[STATE__ENTRY__OBJECT_HOLD] = restore_hold,
 	[STATE__ENTRY__OBJECT_WINDOW] = restore_window,
 	[STATE__ENTRY__OBJECT_MW] = restore_mw,
-	[STATE__ENTRY__OBJECT_QP] = restore_qp,
-	[STATE__ENTRY__OBJECT_LISTENER] = restore_listener,
 };
 
 static bool restore_entry(struct loaded_entry *loaded)

@@ -34,8 +34,6 @@ bool restore_registration(const struct restoring *restoring);
 bool restore_hold(const struct restoring *restoring);
 bool restore_window(const struct restoring *restoring);
 bool restore_mw(const struct restoring *restoring);
-bool restore_qp(const struct restoring *restoring);
-bool restore_listener(const struct restoring *restoring);
 
 /* Makes kept regions of the memfds that have lost their entries. */
 void recover_kept_regions(void);

@@ -1,7 +1,6 @@
 #include "daemon/server/dispatch.h"
 
-#include "daemon/queue/qp-info.h"
-#include "daemon/queue/request.h"
+#include "daemon/queue/conn-request.h"
 #include "daemon/requests/handlers.h"
 #include "daemon/server/replay.h"
 #include "daemon/tenant/object.h"
@@ -130,9 +129,9 @@ static void refuse_for_lack_of_memory(struct session *session, const Rbk__Reques
 	error_no_memory(&error);
 	session_refuse(session, request->id, name, &error);
 	if (request->body_case == RBK__REQUEST__BODY_ACCEPT)
-		request_turn_away(session, request->accept->request);
+		conn_request_turn_away(session, request->accept->request);
 	if (request->body_case == RBK__REQUEST__BODY_REJECT)
-		request_turn_away(session, request->reject->request);
+		conn_request_turn_away(session, request->reject->request);
 }
 
 /* Returns whether a call has taken over the request and its fd. */

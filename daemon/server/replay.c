@@ -1,8 +1,5 @@
 #include "daemon/server/replay.h"
 
-#include "daemon/queue/connection.h"
-#include "daemon/queue/listener.h"
-#include "daemon/queue/qp-info.h"
 #include "daemon/region/mw.h"
 #include "daemon/region/window.h"
 
@@ -27,34 +24,10 @@ static bool discard_unannounced(struct call *call, struct completion_counter *pe
 	list_for_each(struct mw, mw, &session->mws, link)
 		if (mw->origin == call->id)
 			mw_destroy(mw, pending);
-	list_for_each(struct qp, qp, &session->qps, link)
-		if (qp->origin == call->id)
-			qp_destroy(qp, pending);
-	list_for_each(struct listener, listener, &session->listeners, link)
-		if (listener->origin == call->id)
-			listener_destroy(listener, pending);
 	list_for_each(struct session_pd, own, &session->pds, session_link)
 		if (own->origin == call->id && !own->users)
 			session_pd_destroy(own, pending);
 	return pending->count > before;
-}
-
-static struct qp *qp_moved_by(struct call *call, uint64_t id)
-{
-	struct qp *qp = registry_find(&qps, id);
-
-	return qp && qp->session == call->session && qp_is_live(qp) && qp->last_move == call->id
-		       ? qp
-		       : NULL;
-}
-
-static bool answer_connection(struct call *call, uint64_t id)
-{
-	struct qp *qp = qp_moved_by(call, id);
-
-	if (qp)
-		connection_reply(call, connection_peer_data(qp->connection));
-	return qp;
 }
 
 static bool answer_alias(struct call *call)
@@ -88,7 +61,6 @@ static bool answer_from_record(struct call *call)
 {
 	const Rbk__Request *request = call->request;
 	struct hold *hold;
-	struct qp *qp;
 
 	switch (request->body_case) {
 	case RBK__REQUEST__BODY_CREATE_REGION:
@@ -104,23 +76,8 @@ static bool answer_from_record(struct call *call)
 		return !registry_find(&holds, request->release_region->id);
 	case RBK__REQUEST__BODY_DESTROY_PD:
 		return !registry_find(&session_pds, request->destroy_pd->id);
-	case RBK__REQUEST__BODY_DESTROY_QP:
-		return !registry_find(&qps, request->destroy_qp->id);
 	case RBK__REQUEST__BODY_REVOKE_WINDOW:
 		return !registry_find(&windows, request->revoke_window->id);
-	case RBK__REQUEST__BODY_CONNECT:
-		return answer_connection(call, request->connect->qp);
-	case RBK__REQUEST__BODY_ACCEPT:
-		return answer_connection(call, request->accept->qp);
-	case RBK__REQUEST__BODY_CONNECT_ENDPOINT:
-		return qp_moved_by(call, request->connect_endpoint->qp);
-	case RBK__REQUEST__BODY_PAIR_QPS:
-		return qp_moved_by(call, request->pair_qps->a) &&
-		       qp_moved_by(call, request->pair_qps->b);
-	case RBK__REQUEST__BODY_MODIFY_QP:
-		if ((qp = qp_moved_by(call, request->modify_qp->qp)))
-			qp_reply_with_info(call, qp, IBV_QPS_UNKNOWN);
-		return qp;
 	default:
 		return false;
 	}

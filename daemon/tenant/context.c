@@ -5,7 +5,6 @@
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/device/backend-wire.h"
-#include "daemon/queue/qp.h"
 #include "daemon/record/store.h"
 #include "daemon/tenant/datapath.h"
 
@@ -35,8 +34,6 @@ static void on_device_event(int fd, short what, void *argument)
 				loop_cancel(&context->watch);
 			return;
 		}
-		if (event.type != IBV_EVENT_CQ_ERR) /* LEGACY */
-			qp_report_event(context, &event);
 		report_event(context, &event);
 	}
 }

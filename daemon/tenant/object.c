@@ -172,6 +172,15 @@ void objects_destroy_made_by(struct call *call)
 			}
 }
 
+uint32_t session_count(const struct session *session, const struct object_type *type)
+{
+	uint32_t count = 0;
+
+	list_for_each(struct object, object, &session->objects[type->end_stage], link)
+		count += object->type == type;
+	return count;
+}
+
 void object_save(struct object *object, State__Entry entry)
 {
 	entry.id = object->id;

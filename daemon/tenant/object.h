@@ -116,6 +116,8 @@ static inline bool object_is_live(const struct object *object)
 	list_for_each(kind, item, &(session)->objects[(of_type)->end_stage], object.link)          \
 		if (item->object.type == (of_type))
 
+uint32_t session_count(const struct session *session, const struct object_type *type);
+
 /* For a type's save(): fills in what the header knows, and writes the entry. */
 void object_save(struct object *object, State__Entry entry);
 /* Gives the entry to its type's restore(). */

@@ -1,7 +1,5 @@
 #include "daemon/tenant/session-end.h"
 
-#include "daemon/queue/listener.h"
-#include "daemon/queue/qp.h"
 #include "daemon/region/hold.h"
 #include "daemon/region/mw.h"
 #include "daemon/tenant/audit.h"
@@ -106,11 +104,6 @@ static void end_access(struct completion_counter *unbinding)
 	struct session *session = container_of(unbinding, struct session, unbinding);
 
 	session->teardown.finished = end_memory;
-	list_for_each(struct listener, listener, &session->listeners, link) /* LEGACY */
-		listener_destroy(listener, &session->teardown);
-	list_for_each(struct qp, qp, &session->qps, link) /* LEGACY */
-		qp_destroy(qp, &session->teardown);
-
 	destroy_stage(session, END_ACCESS, NULL);
 	counter_done(&session->teardown);
 }

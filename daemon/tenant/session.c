@@ -26,8 +26,6 @@ int session_init(struct session *session, const struct session_ops *ops)
 	list_init(&session->pds);
 	list_init(&session->holds);
 	list_init(&session->mws);
-	list_init(&session->qps);
-	list_init(&session->listeners);
 	return registry_add(&sessions, session, &session->id);
 }
 

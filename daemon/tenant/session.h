@@ -86,8 +86,6 @@ struct session {
 	struct list pds;
 	struct list holds;
 	struct list mws;
-	struct list qps;
-	struct list listeners;
 };
 
 extern struct registry sessions;

@@ -14,10 +14,10 @@ int real_devices_open(const char *const *names, size_t count,
 int faulty_devices_open(const char *const *names, size_t count,
 			struct error *error) __asm__("__wrap_devices_open");
 int real_local_end_choose(struct local_end *local, const struct device *device,
-			  const struct tuning *tuning,
+			  const struct conn_options *options,
 			  struct error *error) __asm__("__real_local_end_choose");
 int faulty_local_end_choose(struct local_end *local, const struct device *device,
-			    const struct tuning *tuning,
+			    const struct conn_options *options,
 			    struct error *error) __asm__("__wrap_local_end_choose");
 
 struct altered_backend {
@@ -179,11 +179,11 @@ static int fail_pkey_query(const struct device *device, uint32_t index, uint16_t
 }
 
 int faulty_local_end_choose(struct local_end *local, const struct device *device,
-			    const struct tuning *tuning, struct error *error)
+			    const struct conn_options *options, struct error *error)
 {
 	struct device iwarp = { .name = "iwarp0", .transport = TRANSPORT_IWARP };
 
-	return real_local_end_choose(local, connects_as_iwarp ? &iwarp : device, tuning, error);
+	return real_local_end_choose(local, connects_as_iwarp ? &iwarp : device, options, error);
 }
 
 static void refuse_connecting_by_hand(struct device *device)

@@ -81,7 +81,6 @@ CM(rdma_create_id,
    (struct rdma_event_channel * channel, struct rdma_cm_id **id, void *owner,
     enum rdma_port_space space),
    (channel, id, owner, space))
-CM(rdma_disconnect, (struct rdma_cm_id * id), (id))
 CM(rdma_establish, (struct rdma_cm_id * id), (id))
 CM(rdma_get_cm_event, (struct rdma_event_channel * channel, struct rdma_cm_event **event),
    (channel, event))

@@ -118,8 +118,8 @@ static uint16_t full_partition(const struct device *device)
 	return 0;
 }
 
-static bool connect_to_itself(struct rig *rig, struct local_end *end, const struct tuning *tuning,
-			      struct error *error)
+static bool connect_to_itself(struct rig *rig, struct local_end *end,
+			      const struct conn_options *tuning, struct error *error)
 {
 	struct device *device = rig->context.device;
 	struct ibv_qp_attr init = { .qp_state = IBV_QPS_INIT,
@@ -275,9 +275,9 @@ static int run_from(struct device *device, int ip_version, struct error *error)
 			.ring_fd = -1 },
 	};
 	struct local_end end;
-	struct tuning tuning;
+	struct conn_options tuning;
 
-	tuning_from_wire(&tuning, NULL, device, error);
+	conn_options_from_wire(&tuning, NULL, device, error);
 	tuning.ip_version = ip_version;
 	if (local_end_choose(&end, device, &tuning, error) < 0) {
 		error->retry = true;
@@ -296,7 +296,7 @@ static int run_from(struct device *device, int ip_version, struct error *error)
 
 int self_test_run(struct device *device, struct error *error)
 {
-	int result = run_from(device, TUNING_UNSET, error);
+	int result = run_from(device, OPTION_UNSET, error);
 
 	/* Routing rules that force traffic onto the wire rarely cover IPv6 too. */
 	if (result == 0 || error->code != RBK_E_NO_ROUTE)

@@ -1,6 +1,6 @@
 #include "daemon/device/local/device.h"
 
-#include "daemon/device/cm.h"
+#include "daemon/device/cm/cm.h"
 #include "daemon/device/local/local.h"
 #include "daemon/device/local/memory.h"
 #include "proto/access.h"

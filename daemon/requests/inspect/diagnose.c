@@ -7,7 +7,7 @@
 /* Only in the same domain: what another domain holds is not the caller's to learn. */
 static struct qp *find_peer(const struct qp *qp)
 {
-	list_for_each(struct context, context, &qp->session->domain->contexts, link) {
+	list_for_each(struct context, context, &qp->object.session->domain->contexts, link) {
 		struct qp *other;
 
 		HASH_FIND(hh, context->qps_by_number, &qp->peer.qpn, sizeof(qp->peer.qpn), other);
@@ -44,9 +44,9 @@ static int handle_check_access(struct call *call)
 {
 	const Rbk__CheckAccess *request = call->request->check_access;
 	struct error *error = &call->error;
-	struct qp *qp;
+	struct qp *qp = qp_find(call, request->qp);
 
-	if (qp_find(call, request->qp, &qp) < 0)
+	if (!qp)
 		return error_result(error);
 
 	struct qp *peer = find_peer(qp);
@@ -63,7 +63,7 @@ static int handle_check_access(struct call *call)
 				 "the peer's QP takes no reads or atomics; connect it with a "
 				 "responder_depth above 0");
 
-	struct context *context = peer->session_device->context;
+	struct context *context = object_context(&peer->object);
 	const struct registration *target = registration_find(context, request->rkey);
 	if (target && target->pd != peer->pd->pd)
 		return error_set(

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/queue/listener.h"
 #include "daemon/queue/qp-info.h"
 #include "daemon/region/share.h"
 #include "daemon/region/window.h"
@@ -109,14 +110,14 @@ static const char *domain_of_qp(const void *object)
 {
 	const struct qp *qp = object;
 
-	return qp_is_live(qp) ? qp->session->domain->name : NULL;
+	return object_is_live(&qp->object) ? qp->object.session->domain->name : NULL;
 }
 
 static bool qp_relates_to(const void *object, uint64_t id)
 {
 	const struct qp *qp = object;
 
-	return qp->session->id == id || qp->pd->pd->id == id;
+	return qp->object.session->id == id || qp->pd->pd->id == id;
 }
 
 static void add_qp(struct page *page, Rbk__Listing *listing, void *object)
@@ -189,8 +190,8 @@ static void add_client(struct page *page, Rbk__Listing *listing, void *object)
 	row->admin = session->admin;
 	row->age_seconds = (monotonic_ms() - session->started_ms) / 1000;
 	row->regions = session->hold_count;
-	row->qps = (uint32_t)list_length(&session->qps);
-	row->listeners = (uint32_t)list_length(&session->listeners);
+	row->qps = session_count(session, &qp_type);
+	row->listeners = session_count(session, &listener_type);
 	APPEND(page, listing, clients, row);
 }
 

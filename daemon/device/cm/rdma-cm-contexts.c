@@ -4,7 +4,7 @@
 #include <rdma/rdma_cma.h>
 #include <string.h>
 
-#include "daemon/device/cm.h"
+#include "daemon/device/cm/cm.h"
 
 static bool host_has_no_device(void)
 {

@@ -1,7 +1,7 @@
 /* Listening by librdmacm. */
 #include <string.h>
 
-#include "daemon/device/rdma-cm.h"
+#include "daemon/device/cm/rdma-cm.h"
 #include "daemon/device/route.h"
 
 /* The kernel's choice of a free port may be taken in the other family, or on iWARP by TCP. */
@@ -36,26 +36,25 @@ static int listen_on_family(struct rdma_cm_id *id, int family, uint16_t port, ui
 }
 
 /* One id could take both families, but on iWARP it would refuse every IPv4 peer. */
-static int listen_on_both_families(struct link *link, uint16_t port, uint32_t backlog)
+static int listen_on_both_families(struct kernel_id *cm, uint16_t port, uint32_t backlog)
 {
-	int result = listen_on_family(link->id, AF_INET, port, backlog);
+	int result = listen_on_family(cm->id, AF_INET, port, backlog);
 
 	if (result < 0)
 		return result;
-	if (rdma_create_id(link->channel, &link->ipv6_id, NULL, RDMA_PS_TCP) < 0)
+	if (rdma_create_id(cm->channel, &cm->ipv6_id, NULL, RDMA_PS_TCP) < 0)
 		return -errno;
-	result = listen_on_family(link->ipv6_id, AF_INET6, ntohs(rdma_get_src_port(link->id)),
-				  backlog);
+	result = listen_on_family(cm->ipv6_id, AF_INET6, ntohs(rdma_get_src_port(cm->id)), backlog);
 	return result == -EAFNOSUPPORT ? 0 : result;
 }
 
-static int listen_on_address(struct link *link, const union netaddr *address, uint32_t backlog)
+static int listen_on_address(struct kernel_id *cm, const union netaddr *address, uint32_t backlog)
 {
-	int result = bind_port(link->id, *address);
+	int result = bind_port(cm->id, *address);
 
-	if (result == 0 && link_device(link->id) != link->base.device)
+	if (result == 0 && kernel_id_device(cm->id) != cm->base.device)
 		return -ENODEV;
-	return result == 0 && rdma_listen(link->id, (int)backlog) < 0 ? -errno : result;
+	return result == 0 && rdma_listen(cm->id, (int)backlog) < 0 ? -errno : result;
 }
 
 static int listen_error(struct error *error, const struct device *device,
@@ -77,39 +76,39 @@ static int listen_error(struct error *error, const struct device *device,
 }
 
 static int try_listening(struct device *device, const union netaddr *address, uint32_t backlog,
-			 struct cm_link **made, struct error *error)
+			 struct cm_id **made, struct error *error)
 {
-	CLEANUP(link_discard) struct link *link = link_new(device, NULL);
+	CLEANUP(kernel_id_discard) struct kernel_id *cm = kernel_id_new(device, NULL);
 	union netaddr own = *address;
 	uint16_t port = netaddr_port(address);
 	int result;
 
-	if (!link)
-		return link_error(error, device, errno, "listen");
+	if (!cm)
+		return kernel_id_error(error, device, errno, "listen");
 	/* The address that a loopback host stands for can change, so this listens on all. */
-	link->this_host_only = netaddr_is_loopback(address);
-	if (link->this_host_only &&
+	cm->this_host_only = netaddr_is_loopback(address);
+	if (cm->this_host_only &&
 	    route_own_address(&own, device, address->any.sa_family, error) < 0)
 		return error_result(error);
 
 	if (!netaddr_means_this_host(address))
-		result = listen_on_address(link, address, backlog);
-	else if (link->this_host_only || address->any.sa_family == AF_INET)
-		result = listen_on_family(link->id, own.any.sa_family, port, backlog);
+		result = listen_on_address(cm, address, backlog);
+	else if (cm->this_host_only || address->any.sa_family == AF_INET)
+		result = listen_on_family(cm->id, own.any.sa_family, port, backlog);
 	else
-		result = listen_on_both_families(link, port, backlog);
+		result = listen_on_both_families(cm, port, backlog);
 	if (result < 0)
 		return listen_error(error, device, address, -result);
 
-	link->base.local = *address;
-	netaddr_set_port(&link->base.local, ntohs(rdma_get_src_port(link->id)));
-	*made = &link->base;
-	link = NULL;
+	cm->base.local = *address;
+	netaddr_set_port(&cm->base.local, ntohs(rdma_get_src_port(cm->id)));
+	*made = &cm->base;
+	cm = NULL;
 	return 0;
 }
 
-int link_listen(struct device *device, const union netaddr *address, uint32_t backlog,
-		struct cm_link **result, struct error *error)
+int kernel_id_listen(struct device *device, const union netaddr *address, uint32_t backlog,
+		     struct cm_id **result, struct error *error)
 {
 	int tries = netaddr_port(address) ? 1 : FREE_PORT_TRIES;
 	int outcome;
@@ -121,7 +120,7 @@ int link_listen(struct device *device, const union netaddr *address, uint32_t ba
 }
 
 /* A request only states its IP address. On RoCE the QP will exchange packets with its GID. */
-static bool states_another_address(const struct cm_link *request)
+static bool states_another_address(const struct cm_id *request)
 {
 	struct in6_addr stated = netaddr_to_ipv6(&request->peer);
 
@@ -129,29 +128,30 @@ static bool states_another_address(const struct cm_link *request)
 	       memcmp(&stated, &request->source_gid, sizeof(stated)) != 0;
 }
 
-bool link_take_request(struct link *listener, struct rdma_cm_id *id, struct cm_event *event)
+bool kernel_id_take_request(struct kernel_id *listener, struct rdma_cm_id *id,
+			    struct cm_event *event)
 {
-	struct link *link = link_new(link_device(id), id);
+	struct kernel_id *cm = kernel_id_new(kernel_id_device(id), id);
 
-	if (!link) {
+	if (!cm) {
 		rdma_reject(id, NULL, 0);
 		rdma_destroy_id(id);
 		return false;
 	}
-	link_note_addresses(link, false);
-	if (listener->this_host_only && !netaddr_same_host(&link->base.local, &link->base.peer))
+	kernel_id_note_addresses(cm, false);
+	if (listener->this_host_only && !netaddr_same_host(&cm->base.local, &cm->base.peer))
 		error_set(&event->error, RBK_E_REJECTED, "address",
 			  "it is on another host; to serve such peers, listen on an address that "
 			  "is not a loopback one");
-	else if (!link->base.device)
+	else if (!cm->base.device)
 		error_set(&event->error, RBK_E_NO_DEVICE, "device",
 			  "it came in on %s, which the daemon does not serve; add that to the "
 			  "daemon's devices",
 			  id->verbs ? id->verbs->device->name : "no device");
-	else if (states_another_address(&link->base))
+	else if (states_another_address(&cm->base))
 		error_set(&event->error, RBK_E_REJECTED, "address",
 			  "its GID is not that address; have it connect from its own");
 	event->type = CM_REQUEST;
-	event->request = &link->base;
+	event->request = &cm->base;
 	return true;
 }

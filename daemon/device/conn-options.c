@@ -1,4 +1,4 @@
-#include "daemon/device/tuning.h"
+#include "daemon/device/conn-options.h"
 
 #include "proto/wire.h"
 
@@ -12,17 +12,17 @@
 #define MTU_MIN 256
 #define MTU_MAX 4096
 
-#define SETTING(field, usual, limit) { #field, &tuning->field, wire->field, usual, limit }
+#define SETTING(field, usual, limit) { #field, &options->field, wire->field, usual, limit }
 
-int tuning_from_wire(struct tuning *tuning, const Rbk__Tuning *wire, const struct device *device,
-		     struct error *error)
+int conn_options_from_wire(struct conn_options *options, const Rbk__Tuning *wire,
+			   const struct device *device, struct error *error)
 {
 	static const Rbk__Tuning none = RBK__TUNING__INIT;
 	int depth = (int)device->limits.max_read_depth;
 
 	if (!wire)
 		wire = &none;
-	*tuning = (struct tuning){ 0 };
+	*options = (struct conn_options){ 0 };
 
 	const struct {
 		const char *field;
@@ -37,12 +37,12 @@ int tuning_from_wire(struct tuning *tuning, const Rbk__Tuning *wire, const struc
 		SETTING(rnr_retry, RETRIES_MAX, RETRIES_MAX),
 		SETTING(ack_timeout, DEFAULT_ACK_TIMEOUT, TIMER_MAX),
 		SETTING(min_rnr_timer, DEFAULT_MIN_RNR_TIMER, TIMER_MAX),
-		SETTING(traffic_class, TUNING_UNSET, UINT8_MAX),
-		SETTING(service_level, TUNING_UNSET, 15),
-		SETTING(gid_index, TUNING_UNSET,
+		SETTING(traffic_class, OPTION_UNSET, UINT8_MAX),
+		SETTING(service_level, OPTION_UNSET, 15),
+		SETTING(gid_index, OPTION_UNSET,
 			(int)MIN(device->limits.gid_count, DEVICE_GIDS_MAX) - 1),
-		SETTING(ip_version, TUNING_UNSET, 6),
-		SETTING(mtu, TUNING_UNSET, MTU_MAX),
+		SETTING(ip_version, OPTION_UNSET, 6),
+		SETTING(mtu, OPTION_UNSET, MTU_MAX),
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
@@ -55,22 +55,22 @@ int tuning_from_wire(struct tuning *tuning, const Rbk__Tuning *wire, const struc
 					   asked, settings[i].limit);
 		*settings[i].choice = asked ? MAX(asked, 0) : settings[i].usual;
 	}
-	if (wire->mtu && (tuning->mtu < MTU_MIN || tuning->mtu & (tuning->mtu - 1)))
-		return error_limit(error, RBK_E_INVALID_ARGUMENT, "mtu", (uint64_t)tuning->mtu,
+	if (wire->mtu && (options->mtu < MTU_MIN || options->mtu & (options->mtu - 1)))
+		return error_limit(error, RBK_E_INVALID_ARGUMENT, "mtu", (uint64_t)options->mtu,
 				   MTU_MAX, "mtu is %d; use 256, 512, 1024, 2048 or 4096",
-				   tuning->mtu);
-	if (wire->ip_version && tuning->ip_version != 4 && tuning->ip_version != 6)
+				   options->mtu);
+	if (wire->ip_version && options->ip_version != 4 && options->ip_version != 6)
 		return error_set(error, RBK_E_INVALID_ARGUMENT, "ip_version",
-				 "ip_version is %d; use 4 or 6", tuning->ip_version);
+				 "ip_version is %d; use 4 or 6", options->ip_version);
 	return 0;
 }
 
-int tuning_check_managed(const struct tuning *tuning, struct error *error)
+int conn_options_check_for_cm(const struct conn_options *options, struct error *error)
 {
-	const char *field = tuning->gid_index != TUNING_UNSET	 ? "gid_index"
-			    : tuning->ip_version != TUNING_UNSET ? "family"
-			    : tuning->mtu != TUNING_UNSET	 ? "mtu"
-								 : NULL;
+	const char *field = options->gid_index != OPTION_UNSET	  ? "gid_index"
+			    : options->ip_version != OPTION_UNSET ? "family"
+			    : options->mtu != OPTION_UNSET	  ? "mtu"
+								  : NULL;
 
 	if (field)
 		return error_set(error, RBK_E_INVALID_ARGUMENT, field,

@@ -1,0 +1,244 @@
+/* Finding a peer by librdmacm, and asking it for a connection. */
+#include <signal.h>
+#include <string.h>
+
+#include "daemon/base/shortage.h"
+#include "daemon/device/cm/rdma-cm.h"
+#include "daemon/device/route.h"
+
+/* Reasons for a reject, from the InfiniBand specification. */
+#define REJECT_TIMEOUT 4
+#define REJECT_INVALID_SERVICE_ID 8
+
+/*
+ * If a neighbour answers very soon, the kernel misses it, and looks again only when the time is up.
+ * So the waits are short, and repeated until the owner gives up.
+ */
+#define NEIGHBOUR_WAIT_FIRST_MS 50
+#define NEIGHBOUR_WAIT_MAX_MS 1000
+
+#define INTERRUPT_SIGNAL SIGURG
+
+static bool is_siw(const struct kernel_id *cm)
+{
+	return strcmp(cm->base.device->driver, "siw") == 0;
+}
+
+static void on_interrupt(int number)
+{
+}
+
+static void call_on_worker(struct job *job)
+{
+	struct kernel_id *cm = container_of(job, struct kernel_id, blocking.job);
+	struct blocking_call *blocking = &cm->blocking;
+	sigset_t interrupt;
+
+	if (atomic_exchange(&blocking->claimed, true))
+		return;
+	sigemptyset(&interrupt);
+	sigaddset(&interrupt, INTERRUPT_SIGNAL);
+	pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
+	blocking->thread = pthread_self();
+	blocking->errnum = blocking->call(cm) < 0 ? errno : 0;
+	blocking->thread = 0;
+	pthread_sigmask(SIG_BLOCK, &interrupt, NULL);
+}
+
+static void call_returned(struct job *job)
+{
+	struct kernel_id *cm = container_of(job, struct kernel_id, blocking.job);
+	struct blocking_call *blocking = &cm->blocking;
+	struct completion_counter *pending = blocking->pending;
+	struct cm_event event = { .type = is_siw(cm) ? CM_SENT_WITH_QP : CM_SENT };
+
+	loop_retry_cancel(&blocking->interrupting);
+	blocking->call = NULL;
+	kernel_id_pause(&cm->base, false);
+	if (!blocking->cancelled && blocking->errnum) {
+		event.type = CM_FAILED;
+		blocking->explain(cm, blocking->errnum, &event.error);
+	}
+	if (!blocking->cancelled && (blocking->errnum || blocking->uses_qp))
+		cm->base.handler(cm->base.owner, &event);
+	counter_done(pending);
+}
+
+static void
+start_blocking_call(struct kernel_id *cm, bool uses_qp, int (*call)(struct kernel_id *cm),
+		    void (*explain)(const struct kernel_id *cm, int errnum, struct error *error))
+{
+	kernel_id_pause(&cm->base, true);
+	cm->blocking.call = call;
+	cm->blocking.explain = explain;
+	cm->blocking.claimed = false;
+	cm->blocking.uses_qp = uses_qp;
+	cm->blocking.pending = uses_qp ? counter_add(cm->workers.pending) : NULL;
+	job_submit(&cm->blocking.job, uses_qp ? cm->workers.tcp_queue : cm->workers.path_queue,
+		   cm->workers.serial_queue, call_on_worker, call_returned);
+}
+
+/* Again and again, since a signal that comes just before the call does not end it. */
+static void interrupt_call(struct retry *interrupting)
+{
+	pthread_t thread = container_of(interrupting, struct blocking_call, interrupting)->thread;
+
+	if (thread) {
+		sigaction(INTERRUPT_SIGNAL, &(struct sigaction){ .sa_handler = on_interrupt },
+			  NULL);
+		pthread_kill(thread, INTERRUPT_SIGNAL);
+	}
+	loop_retry(interrupting, interrupt_call);
+}
+
+void kernel_id_cancel_blocking_call(struct kernel_id *cm)
+{
+	struct blocking_call *blocking = &cm->blocking;
+	bool is_pending = blocking->call && !blocking->cancelled;
+
+	blocking->cancelled = true;
+	if (!is_pending)
+		return;
+	if (atomic_exchange(&blocking->claimed, true)) {
+		if (blocking->uses_qp)
+			interrupt_call(&blocking->interrupting);
+		return;
+	}
+	/* It will never run, and its turn may be long in coming. */
+	counter_done(blocking->pending);
+	blocking->pending = NULL;
+}
+
+void kernel_id_explain_no_route(const struct kernel_id *cm, int errnum, struct error *error)
+{
+	if (is_shortage(errnum))
+		device_error(error, cm->base.device, -errnum, "find a route");
+	else
+		error_set(error, RBK_E_NO_ROUTE, "address", "%s cannot be reached from %s: %s",
+			  netaddr_format_host(&cm->base.peer).text, cm->base.device->name,
+			  strerror(errnum));
+}
+
+static int resolve_address(struct kernel_id *cm, union netaddr *source, struct error *error)
+{
+	cm->neighbour_wait_ms = cm->neighbour_wait_ms
+					? MIN(2 * cm->neighbour_wait_ms, NEIGHBOUR_WAIT_MAX_MS)
+					: NEIGHBOUR_WAIT_FIRST_MS;
+	if (rdma_resolve_addr(cm->id, source ? &source->any : NULL, &cm->base.peer.any,
+			      (int)cm->neighbour_wait_ms) == 0)
+		return 0;
+	kernel_id_explain_no_route(cm, errno, error);
+	return error_result(error);
+}
+
+int kernel_id_resolve(struct device *device, const union netaddr *peer, uint32_t timeout_ms,
+		      const struct cm_workers *workers, struct cm_id **result, struct error *error)
+{
+	struct route route;
+
+	if (route_find(&route, device, peer, error) < 0)
+		return error_result(error);
+
+	CLEANUP(kernel_id_discard) struct kernel_id *cm = kernel_id_new(device, NULL);
+	if (!cm)
+		return kernel_id_error(error, device, errno, "connect");
+	cm->workers = *workers;
+	cm->timeout_ms = timeout_ms;
+	cm->base.peer = route.peer;
+
+	/* A source ties the id to the first interface that has it, so give one only if need be. */
+	bool needs_source = !route.is_preferred || route.is_local || netaddr_is_link_local(peer);
+	if (resolve_address(cm, needs_source ? &route.source : NULL, error) < 0)
+		return error_result(error);
+	*result = &cm->base;
+	cm = NULL;
+	return 0;
+}
+
+bool kernel_id_address_failed(struct kernel_id *cm, int errnum, struct cm_event *event)
+{
+	/* The id is still bound, to the source that it was given. */
+	if (errnum == ETIMEDOUT)
+		return resolve_address(cm, NULL, &event->error) < 0;
+	kernel_id_explain_no_route(cm, errnum, &event->error);
+	return true;
+}
+
+/*
+ * librdmacm asks ibacm for the path, if that is running, and waits for its answer. Were it
+ * interrupted, the process's next query would take that answer for its own.
+ */
+static int resolve_route(struct kernel_id *cm)
+{
+	return rdma_resolve_route(cm->id, (int)cm->timeout_ms);
+}
+
+bool kernel_id_address_resolved(struct kernel_id *cm, struct cm_event *event)
+{
+	/* The routes have changed meanwhile, or two devices have the source address. */
+	if (kernel_id_device(cm->id) != cm->base.device) {
+		error_set(&event->error, RBK_E_NO_ROUTE, "device",
+			  "the route to %s leaves by %s, and the QP is on %s; "
+			  "create the QP on that device",
+			  netaddr_format_host(&cm->base.peer).text,
+			  cm->id->verbs ? cm->id->verbs->device->name : "no device",
+			  cm->base.device->name);
+		return true;
+	}
+	start_blocking_call(cm, false, resolve_route, kernel_id_explain_no_route);
+	return false;
+}
+
+static void explain_no_listener(const struct kernel_id *cm, struct error *error)
+{
+	error_set(error, RBK_E_NO_LISTENER, "address", "nothing listens on %s",
+		  netaddr_format(&cm->base.peer).text);
+}
+
+static void explain_tcp_failure(const struct kernel_id *cm, int errnum, struct error *error)
+{
+	if (errnum == ECONNREFUSED)
+		explain_no_listener(cm, error);
+	else if (errnum == ETIMEDOUT)
+		error_set(error, RBK_E_NO_ANSWER, NULL, "%s did not answer",
+			  netaddr_format(&cm->base.peer).text);
+	else if (errnum == EHOSTUNREACH || errnum == ENETUNREACH)
+		kernel_id_explain_no_route(cm, errnum, error);
+	else
+		device_error(error, cm->base.device, -errnum, "connect");
+}
+
+static int send_request(struct kernel_id *cm)
+{
+	struct rdma_conn_param parameters = cm_param_to_kernel(&cm->param);
+
+	return rdma_connect(cm->id, &parameters);
+}
+
+int kernel_id_connect(struct cm_id *base, const struct cm_param *param)
+{
+	struct kernel_id *cm = kernel_id_of(base);
+
+	cm->param = *param;
+	if (base->device->transport != TRANSPORT_IWARP)
+		return send_request(cm) < 0 ? -errno : 0;
+	/* siw makes the TCP connection inside the call. With a silent peer that takes minutes. */
+	start_blocking_call(cm, true, send_request, explain_tcp_failure);
+	return 0;
+}
+
+void kernel_id_explain_reject(const struct kernel_id *cm, int status, struct cm_event *event)
+{
+	struct netaddr_text peer = netaddr_format(&cm->base.peer);
+	/* An iWARP adapter reports a refused TCP connection as a reject that has no data. */
+	bool tcp_refused = status == -ECONNREFUSED && !event->param.data.length && !is_siw(cm);
+
+	if (status == REJECT_INVALID_SERVICE_ID || tcp_refused)
+		explain_no_listener(cm, &event->error);
+	else if (status == REJECT_TIMEOUT)
+		error_set(&event->error, RBK_E_CONNECTION_LOST, NULL, "%s gave up connecting",
+			  peer.text);
+	else
+		error_limit(&event->error, RBK_E_REJECTED, NULL, (uint64_t)abs(status), 0,
+			    "%s rejected the connection", peer.text);
+}

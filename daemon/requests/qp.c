@@ -1,0 +1,170 @@
+/* The requests that make, describe and destroy QPs. */
+#include "proto/qp.h"
+#include "daemon/device/backend-wire.h"
+#include "daemon/queue/qp-info.h"
+#include "daemon/queue/qp-state.h"
+#include "daemon/requests/handlers.h"
+#include "daemon/tenant/audit.h"
+#include "proto/access.h"
+
+/* What a new QP is made of. */
+struct parts {
+	struct cq *send_cq;
+	struct cq *recv_cq;
+	struct session_pd *pd;
+};
+
+static int find_cqs(struct call *call)
+{
+	const Rbk__CreateQp *request = call->request->create_qp;
+	struct parts *parts = call->state;
+
+	parts->send_cq = object_find(call, &cq_type, request->send_cq);
+	parts->recv_cq = parts->send_cq ? object_find(call, &cq_type, request->recv_cq) : NULL;
+	return parts->recv_cq ? 0 : error_result(&call->error);
+}
+
+static int check_caps(const struct context *context, const struct ibv_qp_cap *cap,
+		      struct error *error)
+{
+	const struct device *device = context->dev.device;
+	struct device_limits limits = context_limits(context);
+	const struct {
+		const char *field;
+		uint32_t asked;
+		uint32_t limit;
+	} caps[] = {
+		{ "send_depth", cap->max_send_wr, limits.max_queue_depth },
+		{ "recv_depth", cap->max_recv_wr, limits.max_queue_depth },
+		{ "send_sge", cap->max_send_sge, limits.max_sge },
+		{ "recv_sge", cap->max_recv_sge, limits.max_sge },
+		{ "max_inline", cap->max_inline_data, limits.max_inline },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(caps); i++)
+		if (caps[i].asked > caps[i].limit)
+			return error_limit(error, RBK_E_DEVICE_LIMIT, caps[i].field, caps[i].asked,
+					   caps[i].limit, "%s is %u, and the limit on %s is %u",
+					   caps[i].field, caps[i].asked, device->name,
+					   caps[i].limit);
+
+	uint32_t depth = context_max_send_depth(context, cap);
+	if (cap->max_send_wr > depth)
+		return error_limit(
+			error, RBK_E_DEVICE_LIMIT, "send_depth", cap->max_send_wr, depth,
+			"send_depth is %u, and with %u SGEs and %u bytes inline the limit "
+			"on %s is %u",
+			cap->max_send_wr, cap->max_send_sge, cap->max_inline_data, device->name,
+			depth);
+	return 0;
+}
+
+static int check_create(struct call *call)
+{
+	const Rbk__CreateQp *request = call->request->create_qp;
+	struct ibv_qp_cap cap = qp_caps_from_wire(request->caps);
+	const struct parts *parts = call->state;
+	struct error *error = &call->error;
+
+	if (find_cqs(call) < 0)
+		return error_result(error);
+	if (parts->send_cq->object.device != parts->recv_cq->object.device)
+		return error_set(
+			error, RBK_E_INVALID_ARGUMENT, "recv_cq",
+			"the two CQs are on different devices; make both on the QP's device");
+
+	const struct context *context = object_context(&parts->send_cq->object);
+	if (access_check_qp(request->access, error) < 0 ||
+	    session_check_access(call->session, request->access & ACCESS_REMOTE, error) < 0 ||
+	    device_check_access(context->dev.device, request->access, error) < 0)
+		return error_result(error);
+	return check_caps(context, &cap, error);
+}
+
+static int await_pd(struct call *call)
+{
+	struct parts *parts = call->state;
+
+	if (find_cqs(call) < 0 || session_pd_find(call, call->request->create_qp->pd,
+						  parts->send_cq->object.device, &parts->pd) < 0)
+		return error_result(&call->error);
+	return session_pd_prepare(call, parts->pd, NULL);
+}
+
+static int charge(struct call *call)
+{
+	const Rbk__CreateQp *request = call->request->create_qp;
+	struct ibv_qp_cap cap = qp_caps_from_wire(request->caps);
+	const struct parts *parts = call->state;
+	struct qp *qp = qp_new(parts->pd, parts->send_cq, parts->recv_cq, 0, &cap, &call->error);
+
+	if (!qp)
+		return error_result(&call->error);
+	qp->dev.signal_all = request->signal_all;
+	qp->access = request->access & ACCESS_REMOTE;
+	call->object = qp;
+	return STEP_NEXT;
+}
+
+static int create(struct call *call)
+{
+	return qp_create(call->object, &call->error);
+}
+
+static int reply_with_qp(struct call *call)
+{
+	struct qp *qp = call->object;
+	CLEANUP(close_fd) int ring_fd = take_fd(&qp->dev.ring_fd);
+	struct qp_message message;
+
+	if (object_created(call) < 0)
+		return error_result(&call->error);
+	qp_index(qp);
+	audit(call->session, call->session->domain, "qp-created", qp->object.id, NULL);
+
+	Rbk__Qp *reply = qp_to_wire(&qp->dev, &message);
+	reply->pd_handle = qp->dev.pd->handle;
+	if (CALL_REPLY(call, ring_fd, QP, qp, reply) < 0)
+		object_destroy(&qp->object, &call->pending);
+	return STEP_LAST;
+}
+
+const struct handler create_qp_handler = {
+	.steps = { STEP(check_create), STEP(await_pd), STEP(charge),
+		   WORKER_STEP(create, reply_with_qp) },
+	.state_size = sizeof(struct parts),
+};
+
+static int query_state(struct call *call)
+{
+	struct qp *qp = qp_find(call, call->request->query_qp->id);
+
+	if (!qp)
+		return error_result(&call->error);
+	qp_query_state(qp, &call->pending);
+	return STEP_NEXT;
+}
+
+static int reply_with_info(struct call *call)
+{
+	struct qp *qp = qp_find(call, call->request->query_qp->id);
+
+	if (qp)
+		qp_reply_with_info(call, qp, IBV_QPS_UNKNOWN);
+	return STEP_LAST;
+}
+
+const struct handler query_qp_handler = { .steps = { STEP(query_state), STEP(reply_with_info) } };
+
+static int find(struct call *call)
+{
+	return object_find_to_destroy(call, &qp_type, call->request->destroy_qp->id);
+}
+
+static int destroy(struct call *call)
+{
+	object_destroy(call->object, &call->pending);
+	return STEP_NEXT;
+}
+
+const struct handler destroy_qp_handler = { .steps = { STEP(find), STEP(destroy) } };
