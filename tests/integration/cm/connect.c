@@ -390,6 +390,11 @@ TEST(destroying_a_connecting_qp_drops_its_events)
 
 	struct rbk_request *request = next_request(scene.listener);
 	assert_ok(rbk_qp_destroy(scene.client.qp));
-	assert_true(rbk_accept(request, scene.server.qp, NULL) < 0);
+	/* iWARP's handshake ends with the accept, which can overtake the news of the close. */
+	if (rbk_accept(request, scene.server.qp, NULL) == 0) {
+		assert_true(device_is_iwarp());
+		assert_ptr_equal(expect_event(scene.server.session, RBK_EVENT_DISCONNECTED)->qp,
+				 scene.server.qp);
+	}
 	assert_refused(rbk_event_next(scene.client.session, 0, &event), EAGAIN, RBK_E_NOT_READY);
 }
