@@ -19,6 +19,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/config/file.c daemon/config/file.h \
 	daemon/config/keys.c \
 	daemon/config/lists.c \
+	daemon/config/options.c daemon/config/options.h \
 	daemon/config/policy.c daemon/config/policy.h \
 	daemon/config/policy-defaults.c \
 	daemon/config/sections.c daemon/config/sections.h \
@@ -74,7 +75,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/memory/pin.c daemon/memory/pin.h \
 	daemon/memory/populate.c daemon/memory/populate.h \
 	daemon/memory/reserve.c daemon/memory/reserve.h \
-	daemon/options.c daemon/options.h \
 	daemon/queue/conn-request.c daemon/queue/conn-request.h \
 	daemon/queue/connection.c daemon/queue/connection.h \
 	daemon/queue/connection-state.c daemon/queue/connection-state.h \
@@ -115,7 +115,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/requests/inspect/page.c daemon/requests/inspect/page.h \
 	daemon/requests/inspect/rows.c daemon/requests/inspect/rows.h \
 	daemon/requests/inspect/status.c daemon/requests/inspect/status.h \
-	daemon/requests/inspect/tables.c daemon/requests/inspect/tables.h \
 	daemon/requests/listener.c \
 	daemon/requests/qp.c \
 	daemon/requests/qp-connect.c \

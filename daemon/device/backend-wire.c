@@ -53,3 +53,13 @@ void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire)
 	wire->gid_count = limits->gid_count;
 	wire->pkey_count = limits->pkey_count;
 }
+
+void gid_to_wire(const struct ibv_gid_entry *entry, Rbk__Gid *wire)
+{
+	rbk__gid__init(wire);
+	wire->gid = (ProtobufCBinaryData){ sizeof(entry->gid), (uint8_t *)entry->gid.raw };
+	wire->index = entry->gid_index;
+	wire->port = entry->port_num;
+	wire->type = entry->gid_type;
+	wire->interface = entry->ndev_ifindex;
+}

@@ -24,3 +24,5 @@ static inline ProtobufCBinaryData driver_info_to_wire(const struct driver_info *
 }
 
 void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire);
+
+void gid_to_wire(const struct ibv_gid_entry *entry, Rbk__Gid *wire);

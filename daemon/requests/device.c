@@ -1,35 +1,33 @@
-/* Opening a device. */
+/* Opening a device, and reading its GID and P_Key tables. */
 #include "daemon/base/shortage.h"
 #include "daemon/device/backend-wire.h"
 #include "daemon/region/session-pd.h"
 #include "daemon/requests/handlers.h"
 #include "daemon/tenant/session-device.h"
 
-static int handle_open_device(struct call *call)
+static int open_device(struct call *call)
 {
-	const char *name = call->request->open_device->device;
-	struct session_device *session_device = NULL;
-	struct device *device;
-	union netaddr address;
+	return session_device_obtain(call, call->request->open_device->device, call->state);
+}
 
-	if (session_find_device(call->session, name, &device, &call->error) < 0)
-		return error_result(&call->error);
+static int describe_device(struct call *call)
+{
+	struct session_device *opened = *(struct session_device **)call->state;
+	const struct device *device = opened->context->dev.device;
+	union netaddr address;
 
 	/* A device may well have no address. */
 	int result = device->ops->query_address(device, AF_INET, &address);
 	if (is_shortage(-result))
 		return device_error(&call->error, device, result, "find its address");
-	result = session_device_obtain(call, name, &session_device);
-	if (result)
-		return result;
 
-	const struct dev_context *context = &session_device->context->dev;
+	const struct dev_context *context = &opened->context->dev;
 	struct netaddr_text host = netaddr_format_host(&address);
 	Rbk__Device reply = RBK__DEVICE__INIT;
-	struct device_limits narrowed = context_limits(session_device->context);
+	struct device_limits narrowed = context_limits(opened->context);
 	Rbk__DeviceLimits limits;
 
-	reply.name = session_device->name;
+	reply.name = opened->name;
 	limits_to_wire(&narrowed, &limits);
 	reply.backend = (char *)context->backend->name;
 	reply.datapath = (Rbk__Datapath)context->backend->datapath;
@@ -37,11 +35,48 @@ static int handle_open_device(struct call *call)
 	reply.transport = device->transport;
 	reply.address = host.text;
 	reply.limits = &limits;
-	if (session_device->pd && session_device->pd->pd && session_device->pd->pd->ready)
-		reply.pd_handle = session_device->pd->pd->dev.handle;
+	if (opened->pd && opened->pd->pd && opened->pd->pd->ready)
+		reply.pd_handle = opened->pd->pd->dev.handle;
 	reply.driver = driver_info_to_wire(&context->info);
-	CALL_REPLY(call, session_device->dev.fd, DEVICE, device, &reply);
-	return 0;
+	CALL_REPLY(call, opened->dev.fd, DEVICE, device, &reply);
+	return STEP_LAST;
 }
 
-const struct handler open_device_handler = { .steps = { STEP(handle_open_device) } };
+const struct handler open_device_handler = {
+	.steps = { STEP(open_device), STEP(describe_device) },
+	.state_size = sizeof(struct session_device *),
+};
+
+static int query_gid(struct call *call)
+{
+	const Rbk__TableEntry *request = call->request->query_gid;
+	struct ibv_gid_entry entry;
+	struct device *device;
+	Rbk__Gid reply;
+
+	if (session_find_device(call->session, request->device, &device, &call->error) < 0 ||
+	    device_query_gid(device, request->index, &entry, &call->error) < 0)
+		return error_result(&call->error);
+	gid_to_wire(&entry, &reply);
+	CALL_REPLY(call, -1, GID, gid, &reply);
+	return STEP_LAST;
+}
+
+const struct handler query_gid_handler = { .steps = { STEP(query_gid) } };
+
+static int query_pkey(struct call *call)
+{
+	const Rbk__TableEntry *request = call->request->query_pkey;
+	Rbk__Pkey reply = RBK__PKEY__INIT;
+	struct device *device;
+	uint16_t pkey;
+
+	if (session_find_device(call->session, request->device, &device, &call->error) < 0 ||
+	    device_query_pkey(device, request->index, &pkey, &call->error) < 0)
+		return error_result(&call->error);
+	reply.pkey = pkey;
+	CALL_REPLY(call, -1, PKEY, pkey, &reply);
+	return STEP_LAST;
+}
+
+const struct handler query_pkey_handler = { .steps = { STEP(query_pkey) } };

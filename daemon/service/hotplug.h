@@ -1,8 +1,8 @@
 /* Following the kernel's RDMA devices as they come and go. */
 #pragma once
 
+#include "daemon/config/options.h"
 #include "daemon/device/device.h"
-#include "daemon/options.h"
 
 /* Opens the devices to serve. Unless it may wait for them, it fails if one is missing. */
 int hotplug_start(const struct options *given, struct error *error);

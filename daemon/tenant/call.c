@@ -9,24 +9,29 @@
 
 #define PROGRESS_PERIOD_MS 100
 
+/* A client that was sent CLOSING may read no more, and an unread packet counts as fds in flight. */
+static void send_reply(struct session *session, uint64_t id, Rbk__Reply *reply,
+		       const struct wire_fds *fds)
+{
+	reply->id = id;
+	if (!session->was_dismissed)
+		session->ops->send(session, reply, fds);
+}
+
 int call_reply_with_fds(struct call *call, Rbk__Reply *reply, const struct wire_fds *fds)
 {
-	if (fds->count &&
+	if (fds->count && !call->session->was_dismissed &&
 	    call->session->ops->afford_fds(call->session, fds->count, &call->error) < 0)
 		return error_result(&call->error);
 	call->replied = true;
-	reply->id = call->id;
-	call->session->ops->send(call->session, reply, fds);
+	send_reply(call->session, call->id, reply, fds);
 	return 0;
 }
 
 static void send_refusal(struct session *session, uint64_t id, Rbk__Error *wire)
 {
-	Rbk__Reply reply = REPLY(ERROR, error, wire);
-
 	audit_refusal(session, wire);
-	reply.id = id;
-	session_send(session, &reply);
+	send_reply(session, id, &REPLY(ERROR, error, wire), &(const struct wire_fds){ 0 });
 }
 
 void session_refuse(struct session *session, uint64_t id, const char *operation,

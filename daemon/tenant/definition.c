@@ -87,9 +87,8 @@ bool definition_is_continued_by(const struct definition *definition,
 void definition_save(struct definition *definition)
 {
 	State__Definition state = STATE__DEFINITION__INIT;
-	State__Entry entry = STATE__ENTRY__INIT;
 
-	if (!definition->number || !record_is_kept())
+	if (!definition->number)
 		return;
 	state.name = definition->name;
 	if (definition->users.count + definition->groups.count <= MEMBERS_RECORDED_MAX) {
@@ -102,10 +101,8 @@ void definition_save(struct definition *definition)
 	state.retired = definition->retired;
 	state.suffix = definition->suffix;
 	state.owns_unnumbered = definition->owns_unnumbered;
-	entry.id = definition->number;
-	entry.object_case = STATE__ENTRY__OBJECT_DEFINITION;
-	entry.definition = &state;
-	record_save(&definition->slot, &entry);
+	record_save(&definition->slot,
+		    &ENTRY(DEFINITION, definition, &state, .id = definition->number));
 }
 
 uint64_t definition_number(struct definition *definition)

@@ -80,48 +80,55 @@ static void *next_shown(struct walk *walk)
 	return NULL;
 }
 
-static bool query_qps(struct walk walk, struct completion_counter *pending)
-{
-	bool any = false;
-
-	for (struct qp *qp; (qp = next_shown(&walk));)
-		any |= qp_query_state(qp, pending);
-	return any;
-}
-
-static int handle_list(struct call *call)
+static int start_walk(struct call *call)
 {
 	const Rbk__List *request = call->request->list;
-	struct walk walk = {
+	struct walk *walk = call->state;
+	Rbk__Listing empty = RBK__LISTING__INIT;
+
+	*walk = (struct walk){
 		.kind = listing_kind(request->kind),
 		.domain = call->session->admin ? request->domain : call->session->domain->name,
 		.about = request->about,
 		.name = request->kind == RBK__LIST__KIND__REGIONS ? request->name : "",
 		.next = request->after,
 	};
+	if (!walk->kind)
+		return error_limit(&call->error, RBK_E_UNSUPPORTED, "kind", (uint32_t)request->kind,
+				   0, "the daemon has no listing of kind %d", request->kind);
+	if (!*request->domain || audit_shows(call->session, request->domain))
+		return STEP_NEXT;
+	CALL_REPLY(call, -1, LISTING, listing, &empty);
+	return STEP_LAST;
+}
+
+static int query_qp_states(struct call *call)
+{
+	struct walk ahead = *(struct walk *)call->state;
+
+	if (call->request->list->kind == RBK__LIST__KIND__QPS)
+		for (struct qp *qp; (qp = next_shown(&ahead));)
+			qp_query_state(qp, &call->pending);
+	return STEP_NEXT;
+}
+
+static int reply(struct call *call)
+{
+	struct walk *walk = call->state;
 	Rbk__Listing listing = RBK__LISTING__INIT;
 	CLEANUP(page_close) struct page page = { 0 };
 
-	if (!walk.kind)
-		return error_limit(&call->error, RBK_E_UNSUPPORTED, "kind", (uint32_t)request->kind,
-				   0, "the daemon has no listing of kind %d", request->kind);
-	if (*request->domain && !audit_shows(call->session, request->domain)) {
-		CALL_REPLY(call, -1, LISTING, listing, &listing);
-		return 0;
-	}
-	if (request->kind == RBK__LIST__KIND__QPS && !call->has_asked_devices) {
-		call->has_asked_devices = true;
-		if (query_qps(walk, call_step_begin(call)))
-			return call_step_wait(call);
-	}
 	if (page_open(&page) < 0)
 		return error_no_memory(&call->error);
-	page.domain = walk.domain;
-	for (void *object; page_has_room(&page) && (object = next_shown(&walk));)
-		walk.kind->add(&page, &listing, object);
-	listing.next = walk.next;
+	page.domain = walk->domain;
+	for (void *object; page_has_room(&page) && (object = next_shown(walk));)
+		walk->kind->add(&page, &listing, object);
+	listing.next = walk->next;
 	CALL_REPLY(call, -1, LISTING, listing, &listing);
-	return 0;
+	return STEP_LAST;
 }
 
-const struct handler list_handler = { .steps = { STEP(handle_list) } };
+const struct handler list_handler = {
+	.steps = { STEP(start_walk), STEP(query_qp_states), STEP(reply) },
+	.state_size = sizeof(struct walk),
+};

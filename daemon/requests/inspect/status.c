@@ -7,7 +7,6 @@
 #include "daemon/record/store.h"
 #include "daemon/requests/handlers.h"
 #include "daemon/requests/inspect/rows.h"
-#include "daemon/requests/inspect/tables.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/datapath.h"
 #include "daemon/tenant/session-device.h"
@@ -99,29 +98,29 @@ static bool is_shown(const struct session *session, const struct device *device)
 }
 
 /* They start together and only once, or two that cannot be made would take turns for ever. */
-static int await_self_tests(struct call *call)
+static int start_self_tests(struct call *call)
 {
-	const struct session *session = call->session;
-
 	list_for_each(struct device, device, &devices, link)
-		if (!call->has_asked_devices && is_shown(session, device))
-			datapath_prepare(device, session->domain->policy.datapath);
-	call->has_asked_devices = true;
-	list_for_each(struct device, device, &devices, link)
-		if (is_shown(session, device) && datapath_await(call, device))
-			return STEP_REPEAT;
-	return 0;
+		if (is_shown(call->session, device))
+			datapath_prepare(device, call->session->domain->policy.datapath);
+	return STEP_NEXT;
 }
 
-static int handle_get_status(struct call *call)
+static int await_self_tests(struct call *call)
+{
+	list_for_each(struct device, device, &devices, link)
+		if (is_shown(call->session, device) && datapath_await(call, device))
+			return STEP_REPEAT;
+	return STEP_NEXT;
+}
+
+static int reply(struct call *call)
 {
 	const struct session *session = call->session;
 	const uint64_t *usage = session->admin ? host_usage : session->domain->usage;
 	CLEANUP(page_close) struct page page = { 0 };
 	Rbk__Status status = RBK__STATUS__INIT;
 
-	if (await_self_tests(call))
-		return STEP_REPEAT;
 	if (page_open(&page) < 0)
 		return error_no_memory(&call->error);
 	status.version = PACKAGE_VERSION;
@@ -150,7 +149,9 @@ static int handle_get_status(struct call *call)
 	status.qps = usage[RESOURCE_QPS];
 	status.listeners = usage[RESOURCE_LISTENERS];
 	CALL_REPLY(call, -1, STATUS, status, &status);
-	return 0;
+	return STEP_LAST;
 }
 
-const struct handler get_status_handler = { .steps = { STEP(handle_get_status) } };
+const struct handler get_status_handler = {
+	.steps = { STEP(start_self_tests), STEP(await_self_tests), STEP(reply) },
+};

@@ -71,6 +71,22 @@ TEST(those_that_were_read_cost_nothing_after_a_goodbye, NEEDS_ONCE)
 	wait_until(fds_in_use(daemon) == 0);
 }
 
+TEST(a_request_that_was_under_way_is_not_answered_after_closing, NEEDS_ONCE)
+{
+	struct raw *raw = raw_open(NULL, WIRE_BROKER_SOCKET);
+	Rbk__CreateRegion *create = MESSAGE(CreateRegion, create_region, .length = 64 * MIB);
+	Rbk__Reply *reply;
+
+	raw_send(raw, REQUEST(CREATE_REGION, create_region, create), NULL);
+	raw_send_bytes(raw, "\xff", 1, NULL);
+	do
+		reply = raw_receive(raw);
+	while (reply->body_case != RBK__REPLY__BODY_EVENT ||
+	       reply->event->kind != RBK__EVENT__KIND__CLOSING);
+	/* A client stops reading here, and a further packet would be charged as unread fds. */
+	assert_null(raw_receive(raw));
+}
+
 TEST(an_open_that_is_refused_for_them_does_not_keep_the_region, NEEDS_ONCE)
 {
 	struct daemon *daemon = start_daemon(.config = "[default]\nmax-fds = 30\n");

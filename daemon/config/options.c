@@ -1,4 +1,4 @@
-#include "daemon/options.h"
+#include "daemon/config/options.h"
 
 #include <getopt.h>
 #include <strings.h>

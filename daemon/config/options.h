@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "rdmabroker.h"
+#include "rdmabroker-types.h"
 
 #define DEFAULT_CONFIG SYSCONFDIR "/rdmabroker.conf"
 #define EXIT_USAGE 2
