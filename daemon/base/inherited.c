@@ -5,80 +5,43 @@
 
 #include "daemon/base/log.h"
 
-struct passed {
-	char *name;
-	int fd; /* -1 once taken */
-};
-
-/* Sorted by name: a restart can bring thousands. */
-static struct passed *passed;
-static size_t count;
-
-static int by_name(const void *a, const void *b)
-{
-	return strcmp(((const struct passed *)a)->name, ((const struct passed *)b)->name);
-}
+struct inherited_fd *inherited_fds;
+size_t inherited_fd_count;
 
 int inherited_collect(void)
 {
 	CLEANUP(free_pointer) char **names = NULL;
-	int result = sd_listen_fds_with_names(1, &names);
+	int count = sd_listen_fds_with_names(1, &names);
 
-	if (result <= 0)
-		return result;
-	passed = calloc((size_t)result, sizeof(*passed));
-	if (!passed)
+	if (count <= 0)
+		return count;
+	inherited_fds = calloc((size_t)count, sizeof(*inherited_fds));
+	if (!inherited_fds)
 		return -ENOMEM;
-	for (; count < (size_t)result; count++)
-		passed[count] = (struct passed){ names[count], SD_LISTEN_FDS_START + (int)count };
-	qsort(passed, count, sizeof(*passed), by_name);
+	for (int i = 0; i < count; i++)
+		inherited_fds[inherited_fd_count++] =
+			(struct inherited_fd){ names[i], SD_LISTEN_FDS_START + i };
 	return 0;
-}
-
-/* The first that is not yet taken, and whose name begins with `prefix`. */
-static struct passed *find(const char *prefix)
-{
-	size_t low = 0;
-
-	for (size_t high = count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (strcmp(passed[middle].name, prefix) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	for (; low < count && strncmp(passed[low].name, prefix, strlen(prefix)) == 0; low++)
-		if (passed[low].fd >= 0)
-			return &passed[low];
-	return NULL;
-}
-
-const char *inherited_find(const char *prefix)
-{
-	const struct passed *found = find(prefix);
-
-	return found ? found->name : NULL;
 }
 
 int inherited_take(const char *name)
 {
-	struct passed *found = find(name);
-
-	return found && strcmp(found->name, name) == 0 ? take_fd(&found->fd) : -1;
+	for (size_t i = 0; i < inherited_fd_count; i++)
+		if (strcmp(inherited_fds[i].name, name) == 0)
+			return take_fd(&inherited_fds[i].fd);
+	return -1;
 }
 
 void inherited_close_rest(void)
 {
-	for (size_t i = 0; i < count; i++) {
-		if (passed[i].fd >= 0) {
+	while (inherited_fd_count) {
+		struct inherited_fd *last = &inherited_fds[--inherited_fd_count];
+
+		if (last->fd >= 0)
 			log_warning("closing the inherited fd \"%s\", which has no use",
-				    passed[i].name);
-			close(passed[i].fd);
-		}
-		free(passed[i].name);
+				    last->name);
+		close_fd(&last->fd);
+		free(last->name);
 	}
-	free(passed);
-	passed = NULL;
-	count = 0;
+	free(inherited_fds);
 }

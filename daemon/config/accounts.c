@@ -40,15 +40,19 @@ int account_look_up(enum account_kind kind, const char *name, id_t *id)
 	return -result;
 }
 
+static bool read_number(const char *text, id_t *id)
+{
+	unsigned long long number = strtoull(text, NULL, 10);
+
+	*id = (id_t)number;
+	return *text && !text[strspn(text, "0123456789")] && number < UINT32_MAX;
+}
+
 bool account_find(enum account_kind kind, const char *name, id_t *id, struct config_errors *errors,
 		  unsigned int line)
 {
-	if (*name && !name[strspn(name, "0123456789")]) {
-		unsigned long long number = strtoull(name, NULL, 10);
-
-		*id = (id_t)number;
-		return number < UINT32_MAX;
-	}
+	if (read_number(name, id))
+		return true;
 
 	int result = -account_look_up(kind, name, id);
 	if (is_shortage(result))
@@ -80,7 +84,7 @@ bool account_require(enum account_kind kind, const char *name, id_t *id,
 			    kind == ACCOUNT_USER ? "user" : "group", name);
 }
 
-int account_user_name(uid_t uid, char name[RBK_NAME_MAX + 1])
+int user_by_uid(struct user *user, uid_t uid, struct error *error)
 {
 	char buffer[RECORD_SIZE];
 	struct passwd *found = NULL;
@@ -88,11 +92,27 @@ int account_user_name(uid_t uid, char name[RBK_NAME_MAX + 1])
 
 	int failure = getpwuid_r(uid, &entry, buffer, sizeof(buffer), &found);
 	if (is_shortage(failure))
-		return -failure;
+		return error_system(error, failure, "look up uid %u", uid);
+	user->uid = uid;
 	if (found && *found->pw_name && strlen(found->pw_name) <= RBK_NAME_MAX &&
 	    text_is_printable(found->pw_name))
-		copy_string(name, RBK_NAME_MAX + 1, found->pw_name);
+		copy_string(user->name, sizeof(user->name), found->pw_name);
 	else
-		snprintf(name, RBK_NAME_MAX + 1, "%u", uid);
+		snprintf(user->name, sizeof(user->name), "%u", uid);
 	return 0;
+}
+
+int user_by_name(struct user *user, const char *asked, struct error *error)
+{
+	id_t uid;
+	int result = account_look_up(ACCOUNT_USER, asked, &uid);
+
+	if (is_shortage(-result))
+		return error_system(error, -result, "look up the user \"%s\"", asked);
+	if (result < 0 && !read_number(asked, &uid))
+		return error_set(error, RBK_E_INVALID_ARGUMENT, "domain",
+				 "there is no domain or user \"%s\"; give a domain's name, or a "
+				 "user's name or uid",
+				 asked);
+	return user_by_uid(user, uid, error);
 }

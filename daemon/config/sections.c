@@ -91,11 +91,14 @@ static struct section *open_named(struct sections *sections, struct section *wan
 				     wanted->line))
 			return NULL;
 
-		int result = account_user_name(wanted->uid, wanted->name);
+		struct user user = { 0 };
+		struct error error;
+		int result = user_by_uid(&user, wanted->uid, &error);
 		if (result < 0)
 			config_error(sections->errors, wanted->line,
 				     "cannot look up uid %u: %s; try again", wanted->uid,
 				     strerror(-result));
+		copy_string(wanted->name, sizeof(wanted->name), user.name);
 	} else {
 		if (!check_domain_name(name, wanted->line, sections->errors))
 			return NULL;

@@ -4,7 +4,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/base/inherited.h"
-#include "daemon/base/log.h"
+#include "proto/util.h"
 
 /* In the order of the kinds, so that a region that is there under both names counts as kept. */
 static const char *const prefixes[] = {
@@ -13,40 +13,41 @@ static const char *const prefixes[] = {
 	[STORE_KEPT] = "kept-",
 };
 
-/* They belong to inherited.c. */
-static const char **names;
-static size_t count;
+/* 0 if the name is not one of the fd store's. */
+static uint32_t kind_of(const char *name)
+{
+	for (uint32_t kind = STORE_STATE; kind < ARRAY_SIZE(prefixes); kind++)
+		if (strncmp(name, prefixes[kind], strlen(prefixes[kind])) == 0)
+			return kind;
+	return 0;
+}
 
 int fd_store_read(keeper_item_handler *on_item)
 {
+	int count = 0;
+
 	for (uint32_t kind = STORE_STATE; kind < ARRAY_SIZE(prefixes); kind++)
-		for (const char *name; (name = inherited_find(prefixes[kind]));) {
-			const char **longer = reallocarray(names, count + 1, sizeof(*names));
-			struct keeper_message put = {
-				.type = KEEPER_PUT,
-				.kind = kind,
-				.id = strtoull(name + strlen(prefixes[kind]), NULL, 10),
-			};
+		for (size_t i = 0; i < inherited_fd_count; i++) {
+			struct inherited_fd *item = &inherited_fds[i];
 
-			if (!longer)
-				return -ENOMEM;
-			names = longer;
-			names[count++] = name;
+			if (kind_of(item->name) != kind)
+				continue;
 
-			int result = on_item(&put, inherited_take(name));
+			uint64_t id = strtoull(item->name + strlen(prefixes[kind]), NULL, 10);
+			int result = on_item(&(struct keeper_message){ .type = KEEPER_PUT,
+								       .kind = kind,
+								       .id = id },
+					     take_fd(&item->fd));
 			if (result < 0)
 				return result;
+			count++;
 		}
-	return (int)count;
+	return count;
 }
 
 void fd_store_empty(void)
 {
-	for (size_t i = 0; i < count; i++)
-		sd_notifyf(0, "FDSTOREREMOVE=1\nFDNAME=%s", names[i]);
-	if (count)
-		log_info("moved %zu fds from systemd's fd store to the keeper", count);
-	free(names);
-	names = NULL;
-	count = 0;
+	for (size_t i = 0; i < inherited_fd_count; i++)
+		if (kind_of(inherited_fds[i].name))
+			sd_notifyf(0, "FDSTOREREMOVE=1\nFDNAME=%s", inherited_fds[i].name);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "daemon/base/log.h"
 #include "daemon/record/fd-store.h"
 #include "daemon/record/keeper-link.h"
 #include "proto/util.h"
@@ -126,6 +127,8 @@ int inheritance_collect(const char *dir, struct error *error)
 	if (result < 0)
 		return error_system(error, -result, "take over what the last daemon left");
 	fd_store_empty();
+	if (found)
+		log_info("moved %d fds from systemd's fd store to the keeper", found);
 	return 0;
 }
 

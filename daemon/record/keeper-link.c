@@ -280,7 +280,7 @@ int keeper_link_open(const char *dir, keeper_item_handler *on_item, void (*on_lo
 
 	runtime_dir = dir;
 	lost_handler = on_lost;
-	is_managed = inherited_find("") && getenv("INVOCATION_ID");
+	is_managed = inherited_fd_count && getenv("INVOCATION_ID");
 	for (int i = 0; i < QUICK_ATTEMPTS && result == -EPIPE; i++) {
 		disconnect();
 		result = fetch(on_item);

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "daemon/base/bytes.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/base/registry.h"
@@ -48,14 +49,9 @@ static size_t free_count;
 static size_t free_room; /* enough for every slot, so that dropping one needs no memory */
 static struct retry mending;
 
-/* FNV-1a. */
 static uint64_t checksum(const void *bytes, size_t length)
 {
-	uint64_t sum = 0xcbf29ce484222325;
-
-	for (size_t i = 0; i < length; i++)
-		sum = (sum ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
-	return htole64(sum);
+	return htole64(fnv_add(FNV_START, bytes, length));
 }
 
 static uint64_t header_checksum(const struct header *header)

@@ -2,12 +2,12 @@
 
 #include <string.h>
 
+#include "daemon/config/accounts.h"
 #include "daemon/region/hold.h"
 #include "daemon/region/save.h"
 #include "daemon/requests/handlers.h"
 #include "daemon/requests/region.h"
 #include "daemon/tenant/audit.h"
-#include "daemon/tenant/user.h"
 #include "proto/text.h"
 
 #define SHARES_MAX 32

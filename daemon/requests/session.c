@@ -1,12 +1,12 @@
 /* The requests that begin, keep up and end a session. */
 #include <string.h>
 
+#include "daemon/config/accounts.h"
 #include "daemon/requests/handlers.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/datapath.h"
 #include "daemon/tenant/session-end.h"
-#include "daemon/tenant/user.h"
 #include "proto/text.h"
 #include "proto/wire.h"
 

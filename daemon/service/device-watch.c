@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/base/bytes.h"
 #include "daemon/base/loop.h"
 #include "daemon/queue/listener.h"
 #include "daemon/region/region.h"
@@ -42,9 +43,8 @@ static bool note_addresses(struct device *device)
 	for (int i = 0; i < count; i++) {
 		struct netaddr_text host = netaddr_format_host(&own[i].address);
 
-		for (size_t at = 0; at <= strlen(host.text); at++)
-			device->address_digest =
-				device->address_digest * 131 + (uint8_t)host.text[at];
+		device->address_digest =
+			fnv_add(device->address_digest, host.text, strlen(host.text) + 1);
 	}
 	if (device->address_digest == before)
 		return false;

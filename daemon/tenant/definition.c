@@ -2,18 +2,11 @@
 
 #include <string.h>
 
+#include "daemon/base/bytes.h"
 #include "daemon/base/registry.h"
 
 /* What fits in a slot of the record, beside the longest name. */
 #define MEMBERS_RECORDED_MAX 56
-
-/* FNV-1a. */
-static uint64_t add_to_digest(uint64_t digest, const void *bytes, size_t length)
-{
-	for (size_t i = 0; i < length; i++)
-		digest = (digest ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
-	return digest;
-}
 
 static bool has_members(const struct config_domain *section)
 {
@@ -23,13 +16,13 @@ static bool has_members(const struct config_domain *section)
 static uint64_t digest_of(const struct config_domain *section)
 {
 	/* The counts keep a uid from passing for a gid, and either for a path. */
-	uint64_t digest = 0xcbf29ce484222325 ^ ((uint64_t)section->user_count << 48 |
-						(uint64_t)section->group_count << 32);
+	uint64_t digest = FNV_START ^ ((uint64_t)section->user_count << 48 |
+				       (uint64_t)section->group_count << 32);
 
 	if (!has_members(section))
-		return add_to_digest(digest, section->socket, strlen(section->socket));
-	digest = add_to_digest(digest, section->users, section->user_count * sizeof(uid_t));
-	return add_to_digest(digest, section->groups, section->group_count * sizeof(gid_t));
+		return fnv_add(digest, section->socket, strlen(section->socket));
+	digest = fnv_add(digest, section->users, section->user_count * sizeof(uid_t));
+	return fnv_add(digest, section->groups, section->group_count * sizeof(gid_t));
 }
 
 static void set_members(struct members *members, const id_t *ids, size_t count)

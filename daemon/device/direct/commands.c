@@ -11,7 +11,7 @@
 #define BUSY_RETRIES 200
 #define BUSY_PAUSE_US 5000
 /* A client can keep any number busy for good, so one vain wait rules out others for this long. */
-#define IMPATIENCE_MS 60000
+#define NO_WAIT_MS 60000
 
 #define command(context, name, ...)                                                                \
 	uverbs_invoke((context)->fd, (context)->backend->driver_id,                                \
@@ -28,7 +28,7 @@ static bool waits_if_busy(struct dev_context *context, unsigned int tries)
 {
 	uint64_t gave_up_ms = context->gave_up_ms;
 
-	if (gave_up_ms && monotonic_ms() - gave_up_ms < IMPATIENCE_MS)
+	if (gave_up_ms && monotonic_ms() - gave_up_ms < NO_WAIT_MS)
 		return false;
 	if (tries < BUSY_RETRIES)
 		return true;

@@ -8,7 +8,7 @@
 #include "daemon/device/path.h"
 #include "proto/driver/driver.h"
 
-#define PATIENCE_MS 3000
+#define WAIT_MS 3000
 #define DEPTH 4
 #define PKEY_FULL_MEMBER 0x8000
 /* Inline, this is more than one block of an mlx5 send queue. */
@@ -222,7 +222,7 @@ static int fail(struct error *error, const char *request, const char *fault)
 static int await_completions(struct rig *rig, enum ibv_wr_opcode opcode, const char *name,
 			     struct error *error)
 {
-	uint64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
+	uint64_t deadline_ms = monotonic_ms() + WAIT_MS;
 	struct ibv_wc wc;
 
 	for (int awaited = opcode == IBV_WR_SEND ? 2 : 1; awaited > 0;) {

@@ -6,14 +6,14 @@
 
 #define SLOTS_MIN 2
 /* A QP that waits for its peer costs the device nothing, so after a while it loses its slot. */
-#define PATIENCE_FACTOR 4
-#define PATIENCE_MIN_NS 1000000
-#define PATIENCE_MAX_NS 100000000
+#define TIMEOUT_FACTOR 4
+#define TIMEOUT_MIN_NS 1000000
+#define TIMEOUT_MAX_NS 100000000
 #define USUAL_WEIGHT 8
 
 void pacing_init(struct pacing *pacing, const struct device *device)
 {
-	*pacing = (struct pacing){ .usual_ns = PATIENCE_MIN_NS };
+	*pacing = (struct pacing){ .usual_ns = TIMEOUT_MIN_NS };
 	list_init(&pacing->waiting);
 	if (strcmp(device->driver, "rxe") == 0)
 		pacing->slots = (unsigned int)MAX(SLOTS_MIN, sysconf(_SC_NPROCESSORS_ONLN) / 2);
@@ -46,14 +46,14 @@ void pacing_leave(struct relay_qp *qp)
 
 static void start_clock(struct relay_qp *qp, uint64_t now)
 {
-	uint64_t patience = PATIENCE_FACTOR * qp->context->pacing.usual_ns;
+	uint64_t timeout = TIMEOUT_FACTOR * qp->context->pacing.usual_ns;
 
 	qp->pace.since_ns = now;
 	qp->pace.retired = qp->send.retired;
-	task_set_timer(&qp->task, now + MIN(MAX(patience, PATIENCE_MIN_NS), PATIENCE_MAX_NS));
+	task_set_timer(&qp->task, now + MIN(MAX(timeout, TIMEOUT_MIN_NS), TIMEOUT_MAX_NS));
 }
 
-/* Also of a QP that has lost its slot: else patience would never grow to fit long messages. */
+/* Also of a QP that has lost its slot: else the timeout would never grow to fit long messages. */
 static void follow_progress(struct relay_qp *qp)
 {
 	struct pacing *pacing = &qp->context->pacing;
@@ -61,7 +61,7 @@ static void follow_progress(struct relay_qp *qp)
 	uint64_t now = monotonic_ns();
 
 	if (pace->retired != qp->send.retired) {
-		pacing->usual_ns += MIN(now - pace->since_ns, PATIENCE_MAX_NS) / USUAL_WEIGHT;
+		pacing->usual_ns += MIN(now - pace->since_ns, TIMEOUT_MAX_NS) / USUAL_WEIGHT;
 		pacing->usual_ns -= pacing->usual_ns / (USUAL_WEIGHT + 1);
 		pace->since_ns = 0;
 		if (pace->state == PACE_SENDING && queue_outstanding(&qp->send))

@@ -1,6 +1,6 @@
 /*
  * What the two relayed back ends share. Clients post to rings in shared memory, and a thread for
- * each device hands the requests to a carrier: the stock verbs provider, or the local device.
+ * each device hands the requests to the stock verbs provider, or to the local device.
  *
  * The engine's lock guards all of these structures.
  */
@@ -96,7 +96,7 @@ struct relay_qp {
 	struct relay_queue recv;
 };
 
-/* The parts of a back end's operations that do not depend on the carrier. */
+/* The parts of a back end's operations that both have. */
 int relay_open(struct dev_context *dev, struct relay_context *context);
 void relay_close(struct dev_context *dev);
 int relay_attach(struct dev_client *dev);

@@ -1,4 +1,4 @@
-/* The relay's carrier for real devices: the stock provider, through libibverbs' public calls. */
+/* The relay's back end for real devices: the stock provider, through libibverbs' public calls. */
 #pragma once
 
 #include "daemon/device/relay/queue.h"
