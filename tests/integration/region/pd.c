@@ -183,6 +183,19 @@ TEST(the_policy_limits_their_number, NEEDS_ONCE)
 	make_pd(session);
 }
 
+TEST(one_whose_creation_timed_out_is_not_left_behind, NEEDS_ONCE)
+{
+	struct daemon *daemon = use_policy("[default]\nmax-pds = 1\n");
+	struct rbk_session *session = open_session(.timeout_ms = 1000);
+	struct ibv_pd *pd;
+
+	assert_ok(rbk_pd_destroy(make_pd(session)));
+	daemon_pause(daemon);
+	assert_refused(rbk_pd_create(session, NULL, &pd), ETIMEDOUT, RBK_E_TIMEOUT);
+	daemon_resume(daemon);
+	wait_until(rbk_pd_create(session, NULL, &pd) == 0);
+}
+
 TEST(the_listings_say_what_is_in_which, NEEDS_ONCE)
 {
 	struct rbk_session *session = open_session();

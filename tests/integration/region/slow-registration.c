@@ -223,10 +223,18 @@ static void *try_unshare(void *session)
 	return (void *)(uintptr_t)rbk_last_error()->code;
 }
 
-TEST(calls_by_name_outwait_the_timeout_while_the_daemon_answers, NEEDS_ONCE)
+static void *create_large(void *session)
 {
-	void *(*const calls[])(void *) = { open_afresh, try_delete, try_unshare };
-	const enum rbk_code endings[] = { RBK_OK, RBK_E_IN_USE, RBK_E_INVALID_ARGUMENT };
+	struct ibv_mr *mr;
+
+	rbk_region_create(session, HELD, 0, NULL, &mr);
+	return (void *)(uintptr_t)rbk_last_error()->code;
+}
+
+TEST(slow_calls_outwait_the_timeout_while_the_daemon_answers, NEEDS_ONCE)
+{
+	void *(*const calls[])(void *) = { open_afresh, try_delete, try_unshare, create_large };
+	const enum rbk_code endings[] = { RBK_OK, RBK_E_IN_USE, RBK_E_INVALID_ARGUMENT, RBK_OK };
 	struct daemon *daemon = use_gated_daemon();
 	struct rbk_session *session = open_session(.timeout_ms = TIMEOUT_MS);
 	pthread_t threads[ARRAY_SIZE(calls)];
