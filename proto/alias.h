@@ -35,11 +35,11 @@ static inline bool alias_range_holds(struct alias_range range, uint64_t address,
 /* At random, so that the choices of many processes do not meet in the daemon. 0 if none fits. */
 static inline uint64_t alias_choose(struct alias_range range, uint64_t size, uint64_t alignment)
 {
-	uint64_t dice;
+	uint64_t number;
 
 	if (size >= range.size)
 		return 0;
-	if (getrandom(&dice, sizeof(dice), GRND_NONBLOCK) != sizeof(dice))
-		dice = monotonic_ns() * size;
-	return range.start + round_down(dice % (range.size - size), alignment);
+	if (getrandom(&number, sizeof(number), GRND_NONBLOCK) != sizeof(number))
+		number = monotonic_ns() * size;
+	return range.start + round_down(number % (range.size - size), alignment);
 }

@@ -2,7 +2,7 @@
  * The shared-memory rings of the "relay" back end. This layout is part of the wire protocol.
  *
  * Positions count entries from 0 and wrap at 2^32. The writer fills a slot and then stores its
- * mark, which is its position plus 1, so an entry and the news of it travel in one cache line.
+ * mark, which is its position plus 1, so an entry and its mark travel in one cache line.
  * Payload stays in the client's regions; only inline data is in the ring, as bytes, never an
  * address.
  */
@@ -77,8 +77,8 @@ struct ring_receipt {
 };
 
 /*
- * The daemon stages a completion, retires its request, and then marks it. If it dies in between,
- * the client can still tell exactly which requests are left to flush.
+ * The daemon writes a completion, frees its request's slot, and then marks it. If it dies in
+ * between, the client can still tell exactly which requests are left to flush.
  */
 struct ring_completion {
 	uint32_t mark;

@@ -1,4 +1,4 @@
-/* The options that connections by rdma_cm and by hand have in common. */
+/* The options that connections with and without rdma_cm have in common. */
 #pragma once
 
 #include "lib/core/api.h"

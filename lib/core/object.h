@@ -17,7 +17,7 @@ struct object_type {
 	const char *noun;
 	size_t offset; /* of the header in the structure */
 
-	/* These three are for an object that the daemon makes and destroys. */
+	/* For an object that the daemon makes and destroys. */
 	Rbk__Reply__BodyCase reply;
 	size_t id_offset; /* in that reply's body */
 	Rbk__Request__BodyCase destroy_request;
@@ -44,7 +44,7 @@ struct object {
 	struct rbk_session *session;
 	uint64_t id;
 	_Atomic bool dead;    /* it ended with an earlier daemon, and only this side is left */
-	bool slow;	      /* the calls that create and destroy it are; see struct call */
+	bool slow;	      /* creating and destroying it are slow calls; see struct call */
 	struct event *events; /* those about it that are still queued */
 	UT_hash_handle by_pointer;
 	UT_hash_handle by_id;

@@ -128,7 +128,7 @@ static void end_opening(struct call *call, const Rbk__Reply *reply)
 		device->state = DEVICE_CLOSED;
 }
 
-/* A failure goes untold: regions work regardless, and device_open() tries again for queues. */
+/* A failure is not reported: regions work regardless, and device_open() tries again for queues. */
 struct device *device_get(struct rbk_session *session, const char *name, struct error *error)
 {
 	struct device *device = find_or_add(session, name, error);

@@ -67,14 +67,14 @@ static void make_exit_key(void)
 
 static void free_detached(void)
 {
-	for (struct cache **link = &pool_thread_caches; *link;) {
-		struct cache *cache = *link;
+	for (struct cache **at = &pool_thread_caches; *at;) {
+		struct cache *cache = *at;
 
 		if (cache->pool) {
-			link = &cache->thread_next;
+			at = &cache->thread_next;
 			continue;
 		}
-		*link = cache->thread_next;
+		*at = cache->thread_next;
 		free(cache);
 	}
 }

@@ -123,16 +123,16 @@ static int sleep_for_completion(struct cq *cq, uint64_t deadline, struct ibv_wc 
 }
 
 /* One thread at a time sleeps on the fd: a notification that one took would not wake another. */
-static bool become_sleeper(struct cq *cq, uint64_t deadline)
+static bool start_sleeping(struct cq *cq, uint64_t deadline)
 {
 	pthread_mutex_lock(&cq->verbs.mutex);
 	while (cq->has_sleeper && deadline_cond_wait(&cq->verbs.cond, &cq->verbs.mutex, deadline))
 		;
 
-	bool vacant = !cq->has_sleeper;
+	bool is_free = !cq->has_sleeper;
 	cq->has_sleeper = true;
 	pthread_mutex_unlock(&cq->verbs.mutex);
-	return vacant;
+	return is_free;
 }
 
 static void stop_sleeping(struct cq *cq)
@@ -159,7 +159,7 @@ static int wait_for_completion(struct ibv_cq *verbs, int timeout_ms, struct ibv_
 	if (!result && timeout_ms) {
 		uint64_t deadline = deadline_after(timeout_ms);
 
-		if (become_sleeper(cq, deadline)) {
+		if (start_sleeping(cq, deadline)) {
 			result = sleep_for_completion(cq, deadline, wc, error);
 			stop_sleeping(cq);
 		}

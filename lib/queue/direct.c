@@ -72,11 +72,11 @@ static COLD bool flush_receives(struct qp *qp)
 static inline int flush_if_failed(void *state)
 {
 	struct qp *qp = &container_of(state, struct direct_qp, state)->base;
-	bool suspect =
+	bool seems_failed =
 		__atomic_load_n(&qp->seems_failed, __ATOMIC_RELAXED) || qp_state(qp) == IBV_QPS_ERR;
 
 	/* The sign may have been a completion from before a reset. */
-	if (suspect && !flush_receives(qp))
+	if (seems_failed && !flush_receives(qp))
 		__atomic_store_n(&qp->seems_failed, false, __ATOMIC_RELAXED);
 	return 0;
 }

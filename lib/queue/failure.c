@@ -2,7 +2,7 @@
 
 #include "lib/queue/datapath.h"
 
-int failure_watch(struct qp *qp, struct error *error)
+int failure_track(struct qp *qp, struct error *error)
 {
 	struct device *device = qp->device;
 
@@ -13,7 +13,7 @@ int failure_watch(struct qp *qp, struct error *error)
 	return added ? 0 : error_no_memory(error);
 }
 
-void failure_unwatch(struct qp *qp)
+void failure_untrack(struct qp *qp)
 {
 	struct device *device = qp->device;
 
@@ -39,7 +39,7 @@ static struct failure look_up(struct qp *qp, const struct ibv_wc *wc)
 	return failure;
 }
 
-void failure_suspect(struct qp *qp)
+void failure_flush_receives(struct qp *qp)
 {
 	const struct datapath *datapath = qp->device->datapath;
 
@@ -57,7 +57,7 @@ void failure_note(struct device *device, const struct ibv_wc *wc)
 	pthread_mutex_lock(&device->qps_lock);
 	HASH_FIND(by_number, device->qps, &wc->qp_num, sizeof(wc->qp_num), qp);
 	if (qp)
-		failure_suspect(qp);
+		failure_flush_receives(qp);
 	if (qp && wc->status != IBV_WC_WR_FLUSH_ERR && qp->first_failure.status == IBV_WC_SUCCESS)
 		qp->first_failure = look_up(qp, wc);
 	pthread_mutex_unlock(&device->qps_lock);

@@ -15,12 +15,12 @@ struct failure {
 };
 
 /* None of these needs the session's lock. */
-int failure_watch(struct qp *qp, struct error *error);
-/* Takes a QP that was never watched, too. */
-void failure_unwatch(struct qp *qp);
+int failure_track(struct qp *qp, struct error *error);
+/* Takes a QP that was never tracked, too. */
+void failure_untrack(struct qp *qp);
 __attribute__((cold)) void failure_note(struct device *device, const struct ibv_wc *wc);
 /* On any sign that the QP has failed: sees to it that its receives are flushed, late ones too. */
-void failure_suspect(struct qp *qp);
+void failure_flush_receives(struct qp *qp);
 void failure_clear(struct qp *qp);
 struct failure failure_first(struct qp *qp);
 /* What can still be learned of any completion. */

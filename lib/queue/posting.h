@@ -45,7 +45,7 @@ static ALWAYS_INLINE int post_sends(const struct posting *how, struct qp *qp, vo
 	enum fault fault = check_post(qp, IBV_QPS_RTS, first, bad_wr);
 	struct ibv_send_wr *wr = first;
 
-	if (__builtin_expect(fault == FAULT_STATE, 0) && qp_turns_out_connected(qp))
+	if (__builtin_expect(fault == FAULT_STATE, 0) && qp_is_connected_by_now(qp))
 		fault = FAULT_NONE;
 	if (fault)
 		return refuse_send(qp, fault, first, bad_wr);

@@ -14,7 +14,7 @@ static void follow_daemon(struct qp *qp, const Rbk__QpInfo *wire)
 	else if (qp->connection == CONNECTION_CLOSED_BY_PEER)
 		qp->connection = CONNECTION_SETTLED;
 	if (wire->state == IBV_QPS_ERR)
-		failure_suspect(qp);
+		failure_flush_receives(qp);
 	if (wire->state != IBV_QPS_RESET)
 		return;
 	if (qp->device->datapath->reset_qp)
@@ -107,7 +107,7 @@ static bool has_outcome(const void *qp)
 }
 
 /* The peer's first message can overtake the daemon's answer, or the program has not read that. */
-bool qp_turns_out_connected(struct qp *qp)
+bool qp_is_connected_by_now(struct qp *qp)
 {
 	struct rbk_session *session = qp->object.session;
 	struct rbk_qp_info info;

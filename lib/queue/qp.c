@@ -18,7 +18,7 @@ static int init_qp(void *self, const Rbk__Reply *reply, struct wire_fds *fds, st
 	qp->verbs.qp_num = reply->qp->qpn;
 	if (datapath->attach_qp(qp, reply->qp, datapath->has_ring_fds ? fds->fd[0] : -1, error) < 0)
 		return error_result(error);
-	return failure_watch(qp, error);
+	return failure_track(qp, error);
 }
 
 static int check_unused(const void *self, struct error *error)
@@ -30,7 +30,7 @@ static void release_qp(void *self)
 {
 	struct qp *qp = self;
 
-	failure_unwatch(qp);
+	failure_untrack(qp);
 	qp->device->datapath->detach_qp(qp);
 	pd_put(qp->verbs.pd);
 	cq_of(qp->verbs.send_cq)->users--;
@@ -46,7 +46,7 @@ static void take_restart(void *self)
 	qp->object.dead = true;
 	qp_set_state(qp, IBV_QPS_ERR);
 	/* The new daemon may give its number to another. */
-	failure_unwatch(qp);
+	failure_untrack(qp);
 	events_report(&qp->object, EVENT(DISCONNECTED, .qp = &qp->verbs), NULL);
 }
 
@@ -58,7 +58,7 @@ static void take_failure(struct rbk_session *session, const Rbk__Event *wire)
 	if (!qp)
 		return;
 	qp_set_state(qp, IBV_QPS_ERR);
-	failure_suspect(qp);
+	failure_flush_receives(qp);
 	if (wire->kind == RBK__EVENT__KIND__DISCONNECTED)
 		events_report(&qp->object, EVENT(DISCONNECTED, .qp = &qp->verbs), NULL);
 	else

@@ -6,7 +6,7 @@
 
 struct cq {
 	struct ibv_cq verbs;
-	const bool *unforked; /* the session's, one step nearer for the data path */
+	const bool *unforked; /* the session's flag, one step nearer for the data path */
 	struct device *device;
 	int fd;
 	_Atomic int loop_fd; /* on the relay, what rbk_cq_fd() has given; else -1 */
@@ -35,7 +35,7 @@ struct qp {
 	struct device *device;
 	struct ibv_qp_cap cap;
 	uint64_t max_message_length;
-	bool seems_failed; /* atomic; see failure_suspect() */
+	bool seems_failed; /* atomic; see failure_flush_receives() */
 	enum connection_state connection;
 	unsigned int attempts; /* to connect or accept, that the daemon has not answered */
 	struct object object;
@@ -79,7 +79,7 @@ static inline void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 }
 
 /* For a send on a QP that seems unconnected: whether it has been connected meanwhile. */
-bool qp_turns_out_connected(struct qp *qp);
+bool qp_is_connected_by_now(struct qp *qp);
 /* Wakes an event loop after a post that only polling will flush, as the CQ has hung up. */
 void cq_wake(struct cq *cq);
 

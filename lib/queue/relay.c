@@ -73,7 +73,7 @@ static inline bool has_room(void *state)
 	return queue->posted - queue->retired < queue->shape.depth;
 }
 
-static void *vacant_slot(const struct relay_queue *queue)
+static void *next_slot(const struct relay_queue *queue)
 {
 	return ring_slot(queue->qp->ring, &queue->shape, queue->posted);
 }
@@ -113,7 +113,7 @@ static void write_bind(struct ring_send *entry, const struct ibv_send_wr *wr)
 static inline void write_send(void *state, const struct ibv_send_wr *wr, uint32_t length)
 {
 	struct relay_queue *queue = state;
-	struct ring_send *entry = vacant_slot(queue);
+	struct ring_send *entry = next_slot(queue);
 	bool is_inline = wr->send_flags & IBV_SEND_INLINE;
 
 	entry->opcode = (uint8_t)wr->opcode;
@@ -143,7 +143,7 @@ static inline void write_send(void *state, const struct ibv_send_wr *wr, uint32_
 static inline void write_recv(void *state, const struct ibv_recv_wr *wr, uint32_t length)
 {
 	struct relay_queue *queue = state;
-	struct ring_recv *entry = vacant_slot(queue);
+	struct ring_recv *entry = next_slot(queue);
 
 	(void)length;
 	entry->count = (uint32_t)wr->num_sge;
@@ -170,10 +170,10 @@ static COLD void await_receives(struct relay_qp *qp)
 	uint32_t posted = qp->recv.posted;
 	pthread_spin_unlock(&qp->recv.lock);
 
-	for (unsigned int turn = 0; ring_load(&qp->receipt->awaited) &&
-				    (int32_t)(ring_load(&qp->receipt->taken) - posted) < 0;) {
-		if (turn < YIELDS_BEFORE_SLEEP) {
-			turn++;
+	for (unsigned int yields = 0; ring_load(&qp->receipt->awaited) &&
+				      (int32_t)(ring_load(&qp->receipt->taken) - posted) < 0;) {
+		if (yields < YIELDS_BEFORE_SLEEP) {
+			yields++;
 			sched_yield();
 		} else if (poll(&hang_up, 1, 1) > 0) {
 			return;
@@ -185,7 +185,7 @@ static COLD void await_receives(struct relay_qp *qp)
 	}
 }
 
-static inline int hand_over_receives(void *queue)
+static inline int submit_receives(void *queue)
 {
 	struct relay_qp *qp = ((struct relay_queue *)queue)->qp;
 
@@ -198,7 +198,7 @@ static inline int hand_over_receives(void *queue)
 static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	static const struct posting how = { has_room, .write_recv = write_recv, NULL,
-					    hand_over_receives };
+					    submit_receives };
 	struct relay_qp *qp = relay_qp_of(qp_of(verbs));
 
 	return post_recvs(&how, &qp->base, &qp->recv, &qp->recv.lock, wr, bad_wr);

@@ -1,4 +1,4 @@
-/* A session's hold on registered memory. */
+/* Regions. A struct region is one hold: a session's reference to a region, with its keys. */
 #pragma once
 
 #include "lib/device/device.h"
@@ -23,7 +23,8 @@ struct region {
 	char name[];
 };
 
-/* Getting a hold: a request for the region, then one for an alias if that is needed. */
+/* Getting a hold. If the region's own address is taken in this process, a second request follows,
+ * for an alias: keys for the address that it got. */
 struct region_request {
 	struct call call;
 	uint64_t length;       /* that the caller counts on; 0 if it does not know */
