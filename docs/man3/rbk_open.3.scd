@@ -33,8 +33,10 @@ it to check that the session is alive.
 ## Timeouts
 
 A call waits for the daemon for up to _timeout_ms_, and then fails with
-*timeout*. Calls on a large region can take longer, because pinning memory is
-slow. They wait for as long as the daemon is responding.
+*timeout*. Some calls can take longer, because pinning memory is slow: those on
+a region of 1 MiB or more or on a batch, and opening, deleting or sharing a
+region. They wait while the daemon is responding, and fail once it has been
+silent for _timeout_ms_.
 
 ## The default device
 
