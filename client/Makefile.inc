@@ -26,7 +26,6 @@ client_rdmabrokerctl_SOURCES = \
 	client/output/json-output.c client/output/json-output.h \
 	client/output/table.c client/output/table.h \
 	client/output/view.c client/output/view.h \
-	client/query/control.c client/query/control.h \
 	client/query/listing.c client/query/listing.h \
 	client/query/listings.c \
 	client/query/lookup.c client/query/lookup.h \
@@ -40,5 +39,7 @@ client_rdmabrokerctl_SOURCES = \
 	client/transfer/sink.c client/transfer/sink.h \
 	client/transfer/source.c client/transfer/source.h
 client_rdmabrokerctl_CFLAGS = $(AM_CFLAGS) $(JSON_CFLAGS) $(SMARTCOLS_CFLAGS) $(VERBS_CFLAGS)
-client_rdmabrokerctl_LDADD = lib/librdmabroker.la proto/libproto.la $(JSON_LIBS) \
-	$(SMARTCOLS_LIBS) $(VERBS_LIBS)
+# The library's objects, since it does not export lib/session/control.h.
+client_rdmabrokerctl_DEPENDENCIES = $(lib_librdmabroker_la_OBJECTS) proto/libproto.la
+client_rdmabrokerctl_LDADD = $(client_rdmabrokerctl_DEPENDENCIES) $(JSON_LIBS) $(SMARTCOLS_LIBS) \
+	$(VERBS_LIBS)

@@ -57,6 +57,7 @@ lib_librdmabroker_la_SOURCES = \
 	lib/region/region-share.c \
 	lib/region/region.c lib/region/region.h \
 	lib/region/window.c \
+	lib/session/control.c lib/session/control.h \
 	lib/session/events.c \
 	lib/session/fork.c lib/session/fork.h \
 	lib/session/open.c \

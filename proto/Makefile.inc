@@ -14,7 +14,6 @@ proto_libproto_la_SOURCES = \
 	proto/message.h \
 	proto/network.c proto/network.h \
 	proto/keeper.c proto/keeper.h \
-	proto/patience.h \
 	proto/qp.c proto/qp.h \
 	proto/ring.h \
 	proto/standard-fds.c proto/standard-fds.h \

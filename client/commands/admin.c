@@ -17,45 +17,31 @@ static int print_ended(const struct invocation *call, const char *done, const ch
 	return 0;
 }
 
-static int end_object(struct control *control, Rbk__Request__BodyCase how, uint64_t id,
-		      struct error *error)
+static int end_operand(const struct invocation *call, bool kick)
 {
-	Rbk__Request request = RBK__REQUEST__INIT;
-	Rbk__Target target = RBK__TARGET__INIT;
-
-	target.id = id;
-	request.body_case = how;
-	if (how == RBK__REQUEST__BODY_KICK)
-		request.kick = &target;
-	else
-		request.revoke = &target;
-	return control_exchange(control, &request, RBK__REPLY__BODY_DONE, error);
-}
-
-static int end_operand(const struct invocation *call, Rbk__Request__BodyCase how)
-{
-	CLEANUP(control_close) struct control control = CONTROL_INIT;
+	CLEANUP(control_close) struct control control = { 0 };
 	CLEANUP(object_close) struct object object = { 0 };
-	bool kick = how == RBK__REQUEST__BODY_KICK;
-	struct error error;
-	int status = control_open_admin(&control, call);
+	int status = session_open_admin(call, &control);
 
 	if (!status)
-		status = object_find(&control, call->operand[0], &object);
+		status = object_look_up(&control, call->operand[0], &object);
 	if (status)
 		return status;
 	if (kick != (object.listing == &client_listing))
 		return fail("%s is a %s; kick takes a client, and revoke a region, window or QP",
 			    call->operand[0], object.kind);
-	if (end_object(&control, how, object.id, &error) < 0)
-		return fail_error(&error);
+	if (control_call(&control,
+			 kick ? REQUEST(KICK, kick, TARGET(object.id))
+			      : REQUEST(REVOKE, revoke, TARGET(object.id)),
+			 RBK__REPLY__BODY_DONE) < 0)
+		return fail_library();
 	return print_ended(call, kick ? "kicked" : "revoked", object.kind,
 			   json_append(json_object_new_array(), json_object_new_uint64(object.id)));
 }
 
 int run_revoke(const struct invocation *call)
 {
-	return end_operand(call, RBK__REQUEST__BODY_REVOKE);
+	return end_operand(call, false);
 }
 
 struct process_search {
@@ -76,7 +62,6 @@ static int note_if_of_process(const ProtobufCMessage *row, void *argument)
 static int kick_each(struct control *control, const struct process_search *search)
 {
 	size_t count = json_object_array_length(search->ids);
-	struct error error;
 
 	if (!count)
 		return fail("no client has pid %d; see \"" PROGRAM " clients\"", search->pid);
@@ -84,18 +69,19 @@ static int kick_each(struct control *control, const struct process_search *searc
 		uint64_t id = json_object_get_uint64(json_object_array_get_idx(search->ids, i));
 
 		/* A process that loses one session may close its others. */
-		if (end_object(control, RBK__REQUEST__BODY_KICK, id, &error) < 0 &&
-		    error.code != RBK_E_BAD_HANDLE)
-			return fail_error(&error);
+		if (control_call(control, REQUEST(KICK, kick, TARGET(id)), RBK__REPLY__BODY_DONE) <
+			    0 &&
+		    rbk_last_error()->code != RBK_E_BAD_HANDLE)
+			return fail_library();
 	}
 	return 0;
 }
 
 static int kick_process(const struct invocation *call, int pid)
 {
-	CLEANUP(control_close) struct control control = CONTROL_INIT;
+	CLEANUP(control_close) struct control control = { 0 };
 	struct process_search search = { pid, json_object_new_array() };
-	int status = control_open_admin(&control, call);
+	int status = session_open_admin(call, &control);
 
 	if (!status)
 		status = listing_each(&control, (struct query){ .listing = &client_listing },
@@ -116,18 +102,16 @@ int run_kick(const struct invocation *call)
 		return fail_usage("give either a client's ID or --pid PID");
 	if (id && !id_parse(id))
 		return fail_usage("\"%s\" is not an id; see \"" PROGRAM " clients\"", id);
-	return id ? end_operand(call, RBK__REQUEST__BODY_KICK)
-		  : kick_process(call, (int)call->number[OPTION_PID]);
+	return id ? end_operand(call, true) : kick_process(call, (int)call->number[OPTION_PID]);
 }
 
 int run_reload(const struct invocation *call)
 {
-	CLEANUP(control_close) struct control control = CONTROL_INIT;
-	Rbk__Request request = RBK__REQUEST__INIT;
-	Rbk__Empty empty = RBK__EMPTY__INIT;
-	int status = control_open_admin(&control, call);
+	CLEANUP(control_close) struct control control = { 0 };
+	int status = session_open_admin(call, &control);
 
-	request.body_case = RBK__REQUEST__BODY_RELOAD;
-	request.reload = &empty;
-	return status ? status : control_call(&control, &request, RBK__REPLY__BODY_DONE);
+	if (!status &&
+	    control_call(&control, REQUEST(RELOAD, reload, EMPTY), RBK__REPLY__BODY_DONE) < 0)
+		return fail_library();
+	return status;
 }

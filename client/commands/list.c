@@ -83,13 +83,13 @@ static int print_row(const ProtobufCMessage *row, void *argument)
 int run_listing(const struct invocation *call)
 {
 	const struct listing *listing = call->command->listing;
-	CLEANUP(control_close) struct control control = CONTROL_INIT;
+	CLEANUP(control_close) struct control control = { 0 };
 	CLEANUP(printer_close)
 	struct printer printer = { .listing = listing, .device = call->option[OPTION_DEVICE] };
 	int status = view_parse(&printer.view, call, listing->columns);
 
-	if (!status)
-		status = control_open(&control, call);
+	if (!status && session_open_control(call, &control) < 0)
+		return fail_library();
 	if (!status && printer.device && (listing == &domain_listing || listing == &client_listing))
 		status = find_users(&printer, &control);
 	if (!status)

@@ -136,18 +136,16 @@ static void print_for_administrator(const Rbk__Status *daemon)
 
 int run_metrics(const struct invocation *call)
 {
-	CLEANUP(control_close) struct control control = CONTROL_INIT;
+	CLEANUP(control_close) struct control control = { 0 };
 	CLEANUP(domains_free) struct domains domains = { 0 };
-	struct error error;
-	int status = control_open(&control, call);
 
-	if (!status)
-		status = listing_each(&control, (struct query){ .listing = &domain_listing },
-				      keep_domain, &domains);
-	if (status)
-		return status;
-	if (control_get_status(&control, &error) < 0)
-		return fail_error(&error);
+	if (session_open_control(call, &control) < 0)
+		return fail_library();
+	if (listing_each(&control, (struct query){ .listing = &domain_listing }, keep_domain,
+			 &domains))
+		return EXIT_FAILURE;
+	if (session_get_status(&control) < 0)
+		return fail_library();
 
 	const Rbk__Status *daemon = control.reply->status;
 	print_daemon(daemon);

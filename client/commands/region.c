@@ -1,8 +1,8 @@
 /* create, delete, share and unshare. */
 #include "client/cli/report.h"
 #include "client/commands/commands.h"
-#include "client/query/listing.h"
-#include "client/query/session.h"
+#include "client/output/json-output.h"
+#include "client/query/lookup.h"
 
 /* A kept region stays registered on a device after the hold on it is released. */
 static int register_on_other_devices(const struct invocation *call, struct rbk_session *session,
@@ -47,12 +47,21 @@ static int create_region(const struct invocation *call, struct rbk_region_info *
 
 int run_create(const struct invocation *call)
 {
+	CLEANUP(control_close) struct control control = { 0 };
+	CLEANUP(object_close) struct object region = { .listing = &region_listing };
 	struct rbk_region_info info = RBK_INIT(rbk_region_info);
 	int status = create_region(call, &info);
 
-	if (!status && call->option[OPTION_JSON])
-		status = listing_print_object(call, &region_listing, info.id);
-	return status;
+	if (status || !call->option[OPTION_JSON])
+		return status;
+	region.id = info.id;
+	status = session_open_control(call, &control) < 0 ? fail_library()
+							  : object_fetch(&control, &region);
+	if (!status && !region.row)
+		return fail("%ju is no longer among the regions", (uintmax_t)region.id);
+	return status ? status
+		      : json_write(stdout, columns_to_json(region_listing.columns, region.row),
+				   "\n");
 }
 
 int run_delete(const struct invocation *call)

@@ -111,12 +111,13 @@ static int print_json(struct control *control, const struct object *object)
 
 int run_show(const struct invocation *call)
 {
-	CLEANUP(control_close) struct control control = CONTROL_INIT;
+	CLEANUP(control_close) struct control control = { 0 };
 	CLEANUP(object_close) struct object object = { 0 };
-	int status = control_open(&control, call);
 
-	if (!status)
-		status = object_find(&control, call->operand[0], &object);
+	if (session_open_control(call, &control) < 0)
+		return fail_library();
+
+	int status = object_look_up(&control, call->operand[0], &object);
 	if (status)
 		return status;
 	return call->option[OPTION_JSON] ? print_json(&control, &object)

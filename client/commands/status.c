@@ -76,15 +76,11 @@ static int print_status_text(const Rbk__Status *daemon, const char *only)
 
 int run_status(const struct invocation *call)
 {
-	CLEANUP(control_close) struct control control = CONTROL_INIT;
+	CLEANUP(control_close) struct control control = { 0 };
 	const char *only = call->option[OPTION_DEVICE];
-	struct error error;
-	int status = control_open(&control, call);
 
-	if (status)
-		return status;
-	if (control_get_status(&control, &error) < 0)
-		return fail_error(&error);
+	if (session_open_control(call, &control) < 0 || session_get_status(&control) < 0)
+		return fail_library();
 	return call->option[OPTION_JSON] ? print_status_json(control.reply->status, only)
 					 : print_status_text(control.reply->status, only);
 }

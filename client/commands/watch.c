@@ -43,11 +43,9 @@ static void print_line(const ProtobufCMessage *event)
 static int print_event(const struct invocation *call, const struct control *control,
 		       const struct view *view)
 {
-	const Rbk__Activity *event = control->reply->event->activity;
+	const Rbk__Activity *event = control->activity;
 	int status = 0;
 
-	if (!event)
-		return 0;
 	/* On stderr, so that no filter hides it. */
 	if (event->missed)
 		report("warning: %ju events were missed, because the output was read too slowly",
@@ -63,28 +61,22 @@ static int print_event(const struct invocation *call, const struct control *cont
 	return status ? status : flush_stdout();
 }
 
-static int subscribe(struct control *control, const struct invocation *call, struct error *error)
+static int subscribe(struct control *control, const struct invocation *call)
 {
-	Rbk__Request request = RBK__REQUEST__INIT;
-	Rbk__Empty empty = RBK__EMPTY__INIT;
-
 	control_close(control);
-	if (control_connect(control, call, error) < 0)
-		return error_result(error);
-	request.body_case = RBK__REQUEST__BODY_WATCH;
-	request.watch = &empty;
-	return control_exchange(control, &request, RBK__REPLY__BODY_DONE, error);
+	if (session_open_control(call, control) < 0)
+		return -1;
+	return control_call(control, REQUEST(WATCH, watch, EMPTY), RBK__REPLY__BODY_DONE);
 }
 
 static int subscribe_again(struct control *control, const struct invocation *call)
 {
 	uint64_t deadline_ms = monotonic_ms() + RESTART_TIMEOUT_MS;
-	struct error error;
 
-	while (subscribe(control, call, &error) < 0) {
+	while (subscribe(control, call) < 0) {
 		if (monotonic_ms() >= deadline_ms ||
-		    (error.code != RBK_E_NO_DAEMON && !control_was_cut(control, &error)))
-			return fail_error(&error);
+		    (rbk_last_error()->code != RBK_E_NO_DAEMON && !control->was_cut))
+			return fail_library();
 		poll(NULL, 0, RETRY_PAUSE_MS);
 	}
 	report("warning: the daemon restarted, and events may have been missed");
@@ -93,22 +85,21 @@ static int subscribe_again(struct control *control, const struct invocation *cal
 
 int run_watch(const struct invocation *call)
 {
-	CLEANUP(control_close) struct control control = CONTROL_INIT;
-	struct error error;
+	CLEANUP(control_close) struct control control = { 0 };
 	struct view view;
 	int status = view_parse(&view, call, event_listing.columns);
 
 	signal(SIGINT, end_now);
 	signal(SIGTERM, end_now);
-	if (!status && subscribe(&control, call, &error) < 0)
-		return fail_error(&error);
+	if (!status && subscribe(&control, call) < 0)
+		return fail_library();
 	while (!status) {
-		if (control_await_event(&control, &error) == 0)
+		if (control_next_activity(&control) == 0)
 			status = print_event(call, &control, &view);
-		else if (control_was_cut(&control, &error))
+		else if (control.was_cut)
 			status = subscribe_again(&control, call);
 		else
-			status = fail_error(&error);
+			status = fail_library();
 	}
 	return status;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/output/column.h"
-#include "client/query/control.h"
+#include "client/query/session.h"
 
 struct listing {
 	const char *name;     /* its field in the reply, and its JSON key */
@@ -26,5 +26,3 @@ typedef int row_visitor(const ProtobufCMessage *row, void *argument);
 
 /* Holds one page at a time, and stops at the first failure. */
 int listing_each(struct control *control, struct query query, row_visitor *visit, void *argument);
-/* Prints the first row with this id as a JSON object. */
-int listing_print_object(const struct invocation *call, const struct listing *listing, uint64_t id);

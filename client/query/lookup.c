@@ -54,14 +54,19 @@ static int keep_if_wanted(const ProtobufCMessage *row, void *argument)
 	return object->row ? 0 : fail_no_memory();
 }
 
+int object_fetch(struct control *control, struct object *object)
+{
+	return listing_each(control, (struct query){ object->listing, .about = object->id },
+			    keep_if_wanted, object);
+}
+
 static int find_by_id(struct control *control, uint64_t id, struct object *object)
 {
 	int status = 0;
 
 	for (size_t i = 0; !status && !object->row && i < ARRAY_SIZE(kinds); i++) {
 		*object = (struct object){ id, kinds[i].name, kinds[i].listing, NULL };
-		status = listing_each(control, (struct query){ object->listing, .about = id },
-				      keep_if_wanted, object);
+		status = object_fetch(control, object);
 	}
 	return status;
 }
@@ -81,7 +86,7 @@ static int note_if_named(const ProtobufCMessage *row, void *argument)
 	return keep_if_wanted(row, search->object);
 }
 
-int object_find(struct control *control, const char *word, struct object *object)
+int object_look_up(struct control *control, const char *word, struct object *object)
 {
 	struct name_search search = { .name = word, .object = object };
 	const char *scope = *control->domain ? " in domain " : "";
@@ -109,6 +114,5 @@ int object_find(struct control *control, const char *word, struct object *object
 
 void object_close(struct object *object)
 {
-	if (object->row)
-		protobuf_c_message_free_unpacked(object->row, NULL);
+	protobuf_c_message_free_unpacked(object->row, NULL);
 }

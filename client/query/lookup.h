@@ -11,7 +11,9 @@ struct object {
 };
 
 /* An id comes before a name made of digits. Close the object whatever the result. */
-int object_find(struct control *control, const char *word, struct object *object);
+int object_look_up(struct control *control, const char *word, struct object *object);
+/* Gets the row of an object whose id and listing are known. It stays NULL if there is none. */
+int object_fetch(struct control *control, struct object *object);
 void object_close(struct object *object);
 
 /* A copy that outlasts its page, or NULL. Free it with protobuf_c_message_free_unpacked(). */

@@ -1,24 +1,64 @@
 #include "client/query/session.h"
 
 #include "client/cli/report.h"
-#include "client/query/control.h"
+#include "proto/wire.h"
+
+static struct rbk_open_opts open_options(const struct invocation *call, uint32_t flags)
+{
+	return RBK_INIT(rbk_open_opts, .flags = flags, .dir = call->option[OPTION_RUNTIME_DIR],
+			.device = call->option[OPTION_DEVICE],
+			.domain = call->option[OPTION_DOMAIN], .pd_name = "");
+}
+
+/* After a failure on control.sock: whether to try broker.sock. */
+static bool is_out_of_reach(const struct rbk_error *error)
+{
+	/* A container may have the broker's socket alone, whose path is also the shorter. */
+	return error->code == RBK_E_PERMISSION || error->code == RBK_E_NO_DAEMON ||
+	       (error->code == RBK_E_INVALID_ARGUMENT && strcmp(error->field, "dir") == 0);
+}
 
 int session_open(const struct invocation *call, struct rbk_session **session)
 {
-	struct rbk_open_opts opts = RBK_INIT(rbk_open_opts, .dir = call->option[OPTION_RUNTIME_DIR],
-					     .device = call->option[OPTION_DEVICE],
-					     .domain = call->option[OPTION_DOMAIN], .pd_name = "");
+	struct rbk_open_opts opts =
+		open_options(call, call->option[OPTION_DOMAIN] ? RBK_OPEN_ADMIN : 0);
+	int result = rbk_open(&opts, session);
 
-	if (opts.domain) {
-		opts.flags = RBK_OPEN_ADMIN;
-
-		int result = rbk_open(&opts, session);
-		if (result == 0 ||
-		    !control_is_out_of_reach(rbk_last_error()->code, rbk_last_error()->field))
-			return result;
-		opts.flags = 0;
-	}
+	if (result == 0 || !opts.flags || !is_out_of_reach(rbk_last_error()))
+		return result;
+	opts.flags = 0;
 	return rbk_open(&opts, session);
+}
+
+int session_open_control(const struct invocation *call, struct control *control)
+{
+	struct rbk_open_opts opts = open_options(call, RBK_OPEN_ADMIN);
+	int result = control_open(control, &opts);
+
+	opts.flags = 0;
+	return result < 0 && is_out_of_reach(rbk_last_error()) ? control_open(control, &opts)
+							       : result;
+}
+
+int session_get_status(struct control *control)
+{
+	return control_call(control, REQUEST(GET_STATUS, get_status, EMPTY),
+			    RBK__REPLY__BODY_STATUS);
+}
+
+int session_open_admin(const struct invocation *call, struct control *control)
+{
+	struct rbk_open_opts opts = open_options(call, RBK_OPEN_ADMIN);
+
+	if (control_open(control, &opts) == 0)
+		return 0;
+	if (rbk_last_error()->code == RBK_E_PERMISSION &&
+	    strcmp(rbk_last_error()->field, "dir") == 0)
+		return fail_code(RBK_E_PERMISSION,
+				 "%s needs access to %s/" WIRE_CONTROL_SOCKET
+				 "; run it as root or as the daemon's user",
+				 call->command->name, wire_runtime_dir(opts.dir));
+	return fail_library();
 }
 
 int session_open_region(const struct invocation *call, uint32_t flags, struct rbk_session **session,

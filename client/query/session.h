@@ -1,12 +1,19 @@
-/* The library session of a command that acts. */
+/* A command's session with the daemon. */
 #pragma once
 
 #include "client/cli/command.h"
-#include "rdmabroker.h"
+#include "lib/session/control.h"
 
-/* Reports nothing, and fails as rbk_open() does. */
+/* These three report nothing, and fail as the library does. */
 int session_open(const struct invocation *call, struct rbk_session **session);
-/* Also maps the region that the first operand names. The caller closes the session either way. */
+/* Uses control.sock, or broker.sock if that is out of reach. */
+int session_open_control(const struct invocation *call, struct control *control);
+/* Leaves the status in `control->reply`. */
+int session_get_status(struct control *control);
+
+/* Uses control.sock alone. */
+int session_open_admin(const struct invocation *call, struct control *control);
+/* Opens a session, and maps the region that the first operand names. Close it either way. */
 int session_open_region(const struct invocation *call, uint32_t flags, struct rbk_session **session,
 			struct ibv_mr **mr);
 /* Fails if that region has been taken away by now. Its mapping may then have read as zeros. */

@@ -8,13 +8,13 @@
 #include "client/query/session.h"
 #include "client/transfer/file.h"
 #include "proto/access.h"
-#include "proto/patience.h"
 
 #define SLOT_SIZE_MAX (256 * KIB)
 /* How often a wait for a completion looks for events about the connection. */
 #define EVENT_CHECK_MS 250
-/* For serve to answer, besides the time to scan its region. */
+/* For serve to answer, and to scan its region first, which is slow under emulation. */
 #define ANSWER_MS 60000
+#define SCAN_MS_PER_MIB 100
 
 static int check_offer(struct pipeline *pipeline)
 {
@@ -284,7 +284,7 @@ static int fail_request(const struct pipeline *pipeline, enum file_request kind,
 static int exchange(struct pipeline *pipeline, struct file_mailbox *mailbox)
 {
 	uint64_t deadline_ms =
-		monotonic_ms() + ANSWER_MS + (uint64_t)patience_for_ms(pipeline->remote.length);
+		monotonic_ms() + ANSWER_MS + pipeline->remote.length / MIB * SCAN_MS_PER_MIB;
 	struct ibv_mr *mr = pipeline->buffer;
 	int status = 0;
 

@@ -4,6 +4,7 @@
 #include "lib/core/event.h"
 #include "lib/core/transport.h"
 
+struct control;
 struct device;
 
 /* Whether peers have lost their access to the objects of a session that is lost. */
@@ -26,6 +27,7 @@ struct rbk_session {
 	struct events events;
 	struct device *devices;
 	struct device *default_device;	 /* NULL until the daemon has said which it is */
+	struct control *control;	 /* NULL, but for rdmabrokerctl */
 	struct rbk_session *prev, *next; /* in fork.c's list */
 
 	/* rbk_open() sets the rest, by which the lower folders reach the upper ones. */

@@ -45,6 +45,12 @@ static inline int transport_receive_timeout_ms(const struct transport *transport
 	return transport->timeout_ms / 2 + 1;
 }
 
+/* Whether the daemon hung up without a reason, as one does that is being replaced. */
+static inline bool transport_was_cut(const struct transport *transport)
+{
+	return transport->state == TRANSPORT_BROKEN && transport->cause.code == RBK_E_SESSION_LOST;
+}
+
 int transport_open(struct transport *transport, const char *dir, const char *name, int timeout_ms,
 		   struct error *error);
 /* Ends the session and its pending calls, and tells the program. */

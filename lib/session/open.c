@@ -6,6 +6,7 @@
 #include "lib/core/reply.h"
 #include "lib/core/wait.h"
 #include "lib/queue/datapath.h"
+#include "lib/session/control.h"
 #include "lib/session/fork.h"
 #include "lib/session/program.h"
 #include "lib/session/types.h"
@@ -86,6 +87,8 @@ static struct rbk_session *session_new(struct error *error)
 
 static int take_welcome(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
 {
+	struct control *control = call->session->control;
+
 	(void)fds;
 	if (reply->welcome->version != WIRE_VERSION)
 		return error_limit(&call->error, RBK_E_VERSION, "version", reply->welcome->version,
@@ -93,6 +96,10 @@ static int take_welcome(struct call *call, const Rbk__Reply *reply, struct wire_
 				   "the daemon speaks protocol version %u, and this library %d",
 				   reply->welcome->version, WIRE_VERSION);
 	call->session->transport.epoch = reply->welcome->epoch;
+	if (control) {
+		control->id = reply->welcome->session;
+		copy_string(control->domain, sizeof(control->domain), reply->welcome->domain);
+	}
 	return 0;
 }
 
@@ -109,8 +116,9 @@ static int say_hello(struct rbk_session *session, const struct rbk_open_opts *op
 	if (getsockopt(session->transport.socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0)
 		session->daemon = peer.pid;
 	hello.version = WIRE_VERSION;
-	hello.resumable = true;
-	datapath_offer(&hello, backends);
+	hello.resumable = !session->control;
+	if (!session->control)
+		datapath_offer(&hello, backends);
 	hello.domain = api_text(opts->domain ? opts->domain : secure_getenv(WIRE_DOMAIN_VARIABLE));
 	hello.device = api_text(opts->device);
 	hello.pd_name = api_text(opts->pd_name);
@@ -146,21 +154,20 @@ static int read_options(struct rbk_open_opts *opts, const struct rbk_open_opts *
 	return device_check_name(opts->device, error);
 }
 
-/* `again` tells that the daemon hung up without a reason, as one does that is being replaced. */
-static int try_open(const struct rbk_open_opts *opts, int left_ms, struct rbk_session **opened,
-		    bool *again, struct error *error)
+static int try_open(const struct rbk_open_opts *opts, struct control *control, int left_ms,
+		    struct rbk_session **opened, bool *again, struct error *error)
 {
 	struct rbk_session *session = session_new(error);
 
 	*again = false;
 	if (!session)
 		return error_result(error);
+	session->control = control;
 	if (transport_open(&session->transport, wire_runtime_dir(opts->dir),
 			   opts->flags & RBK_OPEN_ADMIN ? WIRE_CONTROL_SOCKET : WIRE_BROKER_SOCKET,
 			   opts->timeout_ms, error) < 0 ||
 	    say_hello(session, opts, left_ms, error) < 0) {
-		*again = session->transport.state == TRANSPORT_BROKEN &&
-			 session->transport.cause.code == RBK_E_SESSION_LOST;
+		*again = transport_was_cut(&session->transport);
 		session_free(session);
 		return error_result(error);
 	}
@@ -168,26 +175,44 @@ static int try_open(const struct rbk_open_opts *opts, int left_ms, struct rbk_se
 	return 0;
 }
 
-int rbk_open(const struct rbk_open_opts *given, struct rbk_session **session)
+static int open_session(const struct rbk_open_opts *given, struct control *control,
+			struct rbk_session **session)
 {
 	struct rbk_open_opts opts;
 	struct error error;
 	bool again;
 
 	if (api_require(session, "session", &error) < 0 || read_options(&opts, given, &error) < 0)
-		return api_fail(__func__, &error);
+		return api_fail("rbk_open", &error);
+	/* A device in the environment must not keep anyone from looking at the daemon. */
+	if (control)
+		opts.device = given->device;
 
 	uint64_t deadline = deadline_after(opts.timeout_ms);
-	int result = try_open(&opts, opts.timeout_ms, session, &again, &error);
+	int result = try_open(&opts, control, opts.timeout_ms, session, &again, &error);
 	while (again) {
 		poll(NULL, 0, RETRY_PAUSE_MS);
 
 		int left_ms = deadline_left_ms(deadline);
 		if (left_ms >= 0 && left_ms < RETRY_PAUSE_MS)
 			break;
-		result = try_open(&opts, left_ms, session, &again, &error);
+		result = try_open(&opts, control, left_ms, session, &again, &error);
 	}
-	return api_result(__func__, result, &error);
+	return api_result("rbk_open", result, &error);
+}
+
+int rbk_open(const struct rbk_open_opts *opts, struct rbk_session **session)
+{
+	return open_session(opts, NULL, session);
+}
+
+int control_open(struct control *control, const struct rbk_open_opts *opts)
+{
+	int result = open_session(opts, control, &control->session);
+
+	if (!opts->domain)
+		*control->domain = '\0';
+	return result;
 }
 
 int rbk_ping(struct rbk_session *handle)

@@ -8,8 +8,9 @@
 #include "client/commands/commands.h"
 #include "client/commands/doctor/kernel.h"
 #include "client/commands/doctor/loopback.h"
-#include "client/query/control.h"
+#include "client/query/session.h"
 #include "proto/text.h"
+#include "proto/wire.h"
 
 #define LOCAL_DEVICE "local"
 /* The kernel's default of 8 MiB is well below this. */
@@ -60,10 +61,9 @@ static void check_sockets(struct findings *findings, const char *dir)
 static const Rbk__Status *check_daemon(struct findings *findings, const struct invocation *call,
 				       struct control *control)
 {
-	struct error error;
-
-	if (control_connect(control, call, &error) < 0 || control_get_status(control, &error) < 0) {
-		finding(findings, "daemon", VERDICT_FAILED, ERROR_FORMAT, ERROR_WORDS(&error));
+	if (session_open_control(call, control) < 0 || session_get_status(control) < 0) {
+		finding(findings, "daemon", VERDICT_FAILED, ERROR_FORMAT,
+			ERROR_WORDS(rbk_last_error()));
 		return NULL;
 	}
 	finding(findings, "daemon", VERDICT_OK, "version %s, pid %u",
@@ -199,7 +199,7 @@ static void check_served_devices(struct findings *findings, const struct invocat
 
 int run_doctor(const struct invocation *call)
 {
-	CLEANUP(control_close) struct control control = CONTROL_INIT;
+	CLEANUP(control_close) struct control control = { 0 };
 	struct findings findings = { .as_json = call->option[OPTION_JSON] };
 	const char *device = call->option[OPTION_DEVICE];
 

@@ -209,3 +209,9 @@ TEST(a_name_selects_the_regions_of_every_domain_that_has_it, NEEDS_ONCE)
 	assert_int_equal(page->regions[1]->id, second);
 	assert_int_equal(page->next, 0);
 }
+
+TEST(a_device_in_the_environment_does_not_matter, NEEDS_ONCE)
+{
+	assert_sys(setenv("RDMABROKER_DEVICE", "absent0", 1));
+	assert_true(json_count(tool_json("status"), "devices") > 0);
+}
