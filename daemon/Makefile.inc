@@ -72,7 +72,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/memory/fixed-mapping.c daemon/memory/fixed-mapping.h \
 	daemon/memory/memory.c daemon/memory/memory.h \
 	daemon/memory/memory-source.c daemon/memory/memory-source.h \
-	daemon/memory/pin.c daemon/memory/pin.h \
 	daemon/memory/populate.c daemon/memory/populate.h \
 	daemon/memory/reserve.c daemon/memory/reserve.h \
 	daemon/queue/conn-request.c daemon/queue/conn-request.h \
@@ -93,15 +92,17 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/record/store.c daemon/record/store.h \
 	daemon/region/file.c daemon/region/file.h \
 	daemon/region/hold.c daemon/region/hold.h \
+	daemon/region/hole-detector.c daemon/region/hole-detector.h \
+	daemon/region/move.c daemon/region/move.h \
 	daemon/region/mw.c daemon/region/mw.h \
-	daemon/region/opening.c daemon/region/opening.h \
 	daemon/region/pd.c daemon/region/pd.h \
+	daemon/region/pin.c daemon/region/pin.h \
 	daemon/region/region.c daemon/region/region.h \
+	daemon/region/region-end.c daemon/region/region-end.h \
 	daemon/region/registration.c daemon/region/registration.h \
-	daemon/region/save.c daemon/region/save.h \
 	daemon/region/session-pd.c daemon/region/session-pd.h \
 	daemon/region/share.c daemon/region/share.h \
-	daemon/region/succession.c daemon/region/succession.h \
+	daemon/region/takeover.c daemon/region/takeover.h \
 	daemon/region/unheld.c daemon/region/unheld.h \
 	daemon/region/window.c daemon/region/window.h \
 	daemon/requests/admin.c daemon/requests/admin.h \
@@ -110,22 +111,24 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/requests/device.c \
 	daemon/requests/file.c \
 	daemon/requests/handlers.h \
+	daemon/requests/hold.c \
 	daemon/requests/inspect/diagnose.c \
 	daemon/requests/inspect/listing.c \
 	daemon/requests/inspect/page.c daemon/requests/inspect/page.h \
 	daemon/requests/inspect/rows.c daemon/requests/inspect/rows.h \
 	daemon/requests/inspect/status.c daemon/requests/inspect/status.h \
 	daemon/requests/listener.c \
+	daemon/requests/pd.c \
 	daemon/requests/qp.c \
 	daemon/requests/qp-connect.c \
 	daemon/requests/qp-modify.c \
 	daemon/requests/region.c daemon/requests/region.h \
+	daemon/requests/region-open.c \
 	daemon/requests/route.c \
 	daemon/requests/session.c \
+	daemon/requests/share.c \
+	daemon/requests/window.c \
 	daemon/restart/restore.c daemon/restart/restore.h \
-	daemon/restart/restore-files.c \
-	daemon/restart/restore-memory.c \
-	daemon/restart/restore-pds.c \
 	daemon/server/client.c daemon/server/client.h \
 	daemon/server/dispatch.c daemon/server/dispatch.h \
 	daemon/server/fds-in-flight.c daemon/server/fds-in-flight.h \
@@ -133,7 +136,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/server/listening-socket.c daemon/server/listening-socket.h \
 	daemon/server/object-types.c daemon/server/object-types.h \
 	daemon/server/outbox.c daemon/server/outbox.h \
-	daemon/server/replay.c daemon/server/replay.h \
 	daemon/server/sockets.c daemon/server/sockets.h \
 	daemon/service/device-watch.c daemon/service/device-watch.h \
 	daemon/service/hotplug.c daemon/service/hotplug.h \
@@ -146,7 +148,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/tenant/datapath.c daemon/tenant/datapath.h \
 	daemon/tenant/definition.c daemon/tenant/definition.h \
 	daemon/tenant/domain.c daemon/tenant/domain.h \
-	daemon/tenant/ending.c daemon/tenant/ending.h \
 	daemon/tenant/identity.c daemon/tenant/identity.h \
 	daemon/tenant/named-domains.c daemon/tenant/named-domains.h \
 	daemon/tenant/object.c daemon/tenant/object.h \

@@ -8,7 +8,7 @@
 #include "daemon/memory/deferred-unmap.h"
 #include "daemon/memory/reserve.h"
 #include "daemon/record/inheritance.h"
-#include "daemon/region/region.h"
+#include "daemon/region/region-end.h"
 #include "daemon/requests/inspect/status.h"
 #include "daemon/restart/restore.h"
 #include "daemon/server/fds-in-flight.h"

@@ -1,6 +1,7 @@
 #include "daemon/base/loop.h"
 
 #include <errno.h>
+#include <sys/epoll.h>
 #include <sys/timerfd.h>
 
 #include "proto/util.h"
@@ -13,6 +14,7 @@ static struct list retries = LIST_INIT_STATIC(retries);
 /* libevent may have to allocate to set one of its own timers. */
 static int retry_fd = -1;
 static struct event *retry_watch;
+static int hangups_fd = -1;
 
 void loop_retry_cancel(struct retry *retry)
 {
@@ -53,7 +55,7 @@ int loop_start(void)
 	if (!loop)
 		return -ENOMEM;
 	retry_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	if (retry_fd < 0)
+	if (retry_fd < 0 || (hangups_fd = epoll_create1(EPOLL_CLOEXEC)) < 0)
 		return -errno;
 	retry_watch = loop_watch(retry_fd, on_retries_due, NULL);
 	return retry_watch ? 0 : -ENOMEM;
@@ -65,6 +67,7 @@ void loop_stop(void)
 		loop_retry_cancel(retry);
 	loop_cancel(&retry_watch);
 	close_fd(&retry_fd);
+	close_fd(&hangups_fd);
 	if (loop)
 		event_base_free(loop);
 	loop = NULL;
@@ -100,4 +103,19 @@ void loop_cancel(struct event **event)
 	if (*event)
 		event_free(*event);
 	*event = NULL;
+}
+
+int loop_note_hangup(int fd, bool is_pidfd, uint64_t id)
+{
+	/* epoll reports a socket's hang-up without being asked to. */
+	struct epoll_event event = { EPOLLONESHOT | (is_pidfd ? EPOLLIN : 0), { .u64 = id } };
+
+	return epoll_ctl(hangups_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
+}
+
+uint64_t loop_next_hangup(void)
+{
+	struct epoll_event event;
+
+	return epoll_wait(hangups_fd, &event, 1, 0) == 1 ? event.data.u64 : 0;
 }

@@ -19,6 +19,13 @@ int loop_timer_restart(struct event *timer, uint64_t delay_ms);
 /* Frees a watch or a timer, if there is one. */
 void loop_cancel(struct event **event);
 
+/*
+ * For what cannot wait until the loop gets to a death. Once the socket's peer has closed it, or the
+ * pidfd's process has exited, loop_next_hangup() gives `id`, once. It gives 0 if there is no more.
+ */
+int loop_note_hangup(int fd, bool is_pidfd, uint64_t id);
+uint64_t loop_next_hangup(void);
+
 /* Part of whatever has a step that must not be left undone. It starts as zeros. */
 struct retry {
 	struct list link;

@@ -111,9 +111,7 @@ int address_allocate(uint64_t size, struct address_block *result)
 
 	if (lay_out() < 0)
 		return -ENOMEM;
-	/*
-	 * Strictly larger, so that running off a region's end faults instead of hitting the next.
-	 */
+	/* Strictly larger, so that running off a region's end faults and misses the next. */
 	while (order < ORDERS && 1ULL << order <= size)
 		order++;
 

@@ -13,9 +13,7 @@ struct address_block {
 int address_allocate(uint64_t size, struct address_block *result);
 /* Takes that very block, as a restored region needs. */
 int address_claim(const struct address_block *wanted, struct address_block *result);
-/*
- * With -ENOMEM, `block` still holds addresses, and must be freed again. So may a failed `result`.
- */
+/* After -ENOMEM, `block` still has addresses and must be freed again. So may a `result`. */
 int address_free(struct address_block *block);
 /* Frees the allocator's own memory, once every block is free. */
 void addresses_reset(void);

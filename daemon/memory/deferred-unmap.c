@@ -6,33 +6,33 @@
 /* Each munmap interrupts the daemon's other threads, so let a burst of requests finish first. */
 #define DELAY_MS 100
 
-struct scrap {
+struct unmap {
 	struct list link;
 	struct mapping mapping;
 	struct job job;
 };
 
-static struct list scraps = LIST_INIT_STATIC(scraps);
+static struct list waiting = LIST_INIT_STATIC(waiting);
 static struct work_queue work_queue = { .waiting = LIST_INIT_STATIC(work_queue.waiting) };
 static struct serial_queue serial_queue = { .waiting = LIST_INIT_STATIC(serial_queue.waiting) };
 static struct event *timer;
 
-static void unmap(struct job *job)
+static void unmap_on_worker(struct job *job)
 {
-	mapping_unmap(&container_of(job, struct scrap, job)->mapping, base_page_size());
+	mapping_unmap(&container_of(job, struct unmap, job)->mapping, base_page_size());
 }
 
 static void unmapped(struct job *job)
 {
-	free(container_of(job, struct scrap, job));
+	free(container_of(job, struct unmap, job));
 }
 
 void deferred_unmaps_flush(void)
 {
 	loop_cancel(&timer);
-	list_for_each(struct scrap, scrap, &scraps, link) {
-		list_remove(&scrap->link);
-		job_submit(&scrap->job, &work_queue, &serial_queue, unmap, unmapped);
+	list_for_each(struct unmap, unmap, &waiting, link) {
+		list_remove(&unmap->link);
+		job_submit(&unmap->job, &work_queue, &serial_queue, unmap_on_worker, unmapped);
 	}
 }
 
@@ -43,15 +43,15 @@ static void on_delay_over(int fd, short what, void *unused)
 
 void deferred_unmap(struct mapping *mapping)
 {
-	struct scrap *scrap = malloc(sizeof(*scrap));
+	struct unmap *unmap = malloc(sizeof(*unmap));
 
-	if (!scrap) {
+	if (!unmap) {
 		mapping_unmap(mapping, base_page_size());
 		return;
 	}
-	scrap->mapping = *mapping;
+	unmap->mapping = *mapping;
 	*mapping = (struct mapping){ 0 };
-	list_append(&scraps, &scrap->link);
+	list_append(&waiting, &unmap->link);
 	if (!timer && !(timer = loop_timer(DELAY_MS, on_delay_over, NULL)))
 		deferred_unmaps_flush();
 }

@@ -39,8 +39,7 @@ static void destroy(struct fixed_mapping *fixed)
 	free(fixed);
 }
 
-struct fixed_mapping *fixed_mapping_get(const struct memory *memory, uint64_t address,
-					struct error *error)
+int fixed_mapping_get(const struct memory *memory, uint64_t address, struct error *error)
 {
 	struct fixed_mapping *fixed;
 	int result = 0;
@@ -53,21 +52,21 @@ struct fixed_mapping *fixed_mapping_get(const struct memory *memory, uint64_t ad
 		*fixed = (struct fixed_mapping){ .address = address, .memory = memory, .users = 1 };
 		result = map_at_address(fixed, error);
 	} else {
-		error_no_memory(error);
+		result = error_no_memory(error);
 	}
 	pthread_mutex_unlock(&lock);
-	if (result == 0)
-		return fixed;
-	destroy(fixed);
-	return NULL;
+	if (result < 0 && fixed)
+		destroy(fixed);
+	return result;
 }
 
-void fixed_mapping_put(struct fixed_mapping *fixed)
+void fixed_mapping_put(uint64_t address)
 {
-	if (!fixed)
-		return;
+	struct fixed_mapping *fixed;
+
 	pthread_mutex_lock(&lock);
-	bool last = --fixed->users == 0;
+	HASH_FIND(hh, by_address, &address, sizeof(address), fixed);
+	bool last = fixed && --fixed->users == 0;
 	if (last)
 		HASH_DEL(by_address, fixed);
 	pthread_mutex_unlock(&lock);

@@ -7,10 +7,6 @@
 
 #include "daemon/memory/memory.h"
 
-struct fixed_mapping;
-
-/* `address` is that of the memory's first byte. NULL, with `error` filled, if it is taken. */
-struct fixed_mapping *fixed_mapping_get(const struct memory *memory, uint64_t address,
-					struct error *error);
-/* NULL is allowed. */
-void fixed_mapping_put(struct fixed_mapping *fixed);
+/* `address` is that of the memory's first byte. It fails if something else is mapped there. */
+int fixed_mapping_get(const struct memory *memory, uint64_t address, struct error *error);
+void fixed_mapping_put(uint64_t address);

@@ -65,8 +65,8 @@ static int describe_new(struct memory *memory, const Rbk__CreateRegion *request,
 	return check_node(node, error);
 }
 
-static int describe_import(struct memory *memory, const Rbk__CreateRegion *request, uint32_t access,
-			   int fd, struct error *error)
+int memory_from_memfd(struct memory *memory, int fd, uint64_t offset, uint64_t length,
+		      uint32_t access, struct error *error)
 {
 	/* This comes first: it never blocks, as a stat of another kind of file could. */
 	int seals = fcntl(fd, F_GET_SEALS);
@@ -74,11 +74,6 @@ static int describe_import(struct memory *memory, const Rbk__CreateRegion *reque
 	struct statfs filesystem;
 	struct stat file;
 
-	if (request->page_size || request->numa_node)
-		return error_set(
-			error, RBK_E_INVALID_ARGUMENT,
-			request->page_size ? "page_size" : "numa_node",
-			"an imported memfd has its own page size and placement; leave them out");
 	if (seals < 0)
 		return error_set(error, RBK_E_BAD_MEMFD, "fd", "the fd is not a memfd");
 	if (!(seals & F_SEAL_SHRINK))
@@ -99,10 +94,11 @@ static int describe_import(struct memory *memory, const Rbk__CreateRegion *reque
 		return error_limit(error, RBK_E_READ_ONLY, "access", access, IBV_ACCESS_REMOTE_READ,
 				   "%s needs writable memory, and %s",
 				   access_format(access & ACCESS_WRITING).text, read_only);
+	*memory = memory_of_length(length);
 	memory->imported = true;
 	memory->read_only = read_only != NULL;
 	memory->frozen = seals & F_SEAL_WRITE;
-	memory->offset = request->offset;
+	memory->offset = offset;
 	if ((uint32_t)filesystem.f_type == HUGETLBFS_MAGIC)
 		memory->page_size = (uint64_t)filesystem.f_bsize;
 	return range_check(memory->offset, &memory->length, (uint64_t)file.st_size, "file", error);
@@ -111,16 +107,17 @@ static int describe_import(struct memory *memory, const Rbk__CreateRegion *reque
 int memory_from_request(struct memory *memory, const Rbk__CreateRegion *request, uint32_t access,
 			int fd, struct error *error)
 {
-	*memory = (struct memory){
-		.fd = -1,
-		.length = request->length,
-		.page_size = base_page_size(),
-		.numa_node = NUMA_NODE_ANY,
-	};
+	*memory = memory_of_length(request->length);
 	if (!request->length)
 		return error_set(error, RBK_E_BAD_RANGE, "length",
 				 "the length is 0; a region needs at least 1 byte");
-	if ((request->import_fd ? describe_import(memory, request, access, fd, error)
+	if (request->import_fd && (request->page_size || request->numa_node))
+		return error_set(
+			error, RBK_E_INVALID_ARGUMENT,
+			request->page_size ? "page_size" : "numa_node",
+			"an imported memfd has its own page size and placement; leave them out");
+	if ((request->import_fd ? memory_from_memfd(memory, fd, request->offset, request->length,
+						    access, error)
 				: describe_new(memory, request, error)) < 0)
 		return error_result(error);
 	if (memory->length > REGION_LENGTH_MAX)

@@ -48,9 +48,7 @@ int memory_create(struct memory *memory, struct error *error)
 		error->retry = false;
 		return error_result(error);
 	}
-	/*
-	 * With its usual mode, anyone given a read-only fd could reopen it writable through /proc.
-	 */
+	/* With the usual mode, a read-only fd could be reopened as writable through /proc. */
 	if (memory->fd < 0 || fchmod(memory->fd, 0600) < 0 ||
 	    ftruncate(memory->fd, (off_t)memory_span(memory, 0, memory->length)) < 0)
 		return error_system(error, errno, "create a memfd");

@@ -18,9 +18,6 @@ struct memory {
 	bool imported : 1;
 	bool read_only : 1;
 	bool frozen : 1; /* nobody can write to it */
-	/* These are pin.c's. */
-	bool has_sole_pin;
-	struct witness *witness;
 };
 
 /* Whole pages of a memory, mapped in the daemon. */
@@ -28,6 +25,12 @@ struct mapping {
 	char *pages;
 	uint64_t size;
 };
+
+/* Ordinary pages, with no memfd yet. */
+static inline struct memory memory_of_length(uint64_t length)
+{
+	return (struct memory){ 0, length, base_page_size(), .fd = -1, .numa_node = NUMA_NODE_ANY };
+}
 
 static inline bool memory_is_huge(const struct memory *memory)
 {

@@ -32,8 +32,7 @@ static void *populate_steps(void *argument)
 		if (madvise(task->mapping->pages + at, length, task->advice) < 0)
 			task->failure = errno;
 		task->progress->bytes_done += length;
-		/* With every processor at this, the loop and other clients must still get their
-		 * turns. */
+		/* This keeps every processor busy, and others must still get their turns. */
 		if (size > task->step)
 			sched_yield();
 	}

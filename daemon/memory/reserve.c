@@ -1,9 +1,11 @@
 #include "daemon/memory/reserve.h"
 
+#include <sys/mman.h>
+
 #include "daemon/base/loop.h"
 #include "daemon/base/worker.h"
 #include "daemon/config/policy.h"
-#include "daemon/memory/pin.h"
+#include "daemon/device/memlock.h"
 #include "daemon/memory/populate.h"
 
 /* Smaller regions have too few pages to gain, and larger ones would crowd out the rest. */
@@ -121,8 +123,12 @@ static void fill_on_worker(struct job *job)
 	if (piece->result == 0)
 		piece->result =
 			memory_map(memory, 0, memory->length, 0, &piece->mapping, &start, &unused);
-	if (piece->result == 0)
-		pin_prepare_mapping(&piece->mapping);
+	/*
+	 * The mapping will become the region's hole detector, so lock it now, while nobody waits.
+	 * Under a limit, that would take the room of a region's.
+	 */
+	if (piece->result == 0 && memlock_limit() == UINT64_MAX)
+		mlock2(piece->mapping.pages, piece->mapping.size, MLOCK_ONFAULT);
 	if (piece->result == 0)
 		piece->result = mapping_populate(&piece->mapping, memory, &progress, &unused);
 	if (piece->result < 0)
@@ -152,10 +158,7 @@ static void fill(const struct size_class *class)
 
 	if (!piece)
 		return;
-	piece->memory = (struct memory){ .fd = -1,
-					 .length = size_of(class),
-					 .page_size = base_page_size(),
-					 .numa_node = NUMA_NODE_ANY };
+	piece->memory = memory_of_length(size_of(class));
 	bytes += size_of(class);
 	count++;
 	filling = true;

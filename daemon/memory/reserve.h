@@ -6,8 +6,7 @@
 
 #include "daemon/memory/memory.h"
 
-/* If there is one that fits, `memory` gets its fd, which is not yet sealed, and `mapping` its
- * pages. */
+/* If one fits, `memory` gets its fd, which is not yet sealed, and `mapping` its pages. */
 bool reserve_take(struct memory *memory, struct mapping *mapping);
 /* Follows a change of the host's policy. */
 void reserve_review(void);

@@ -94,13 +94,14 @@ static void count_held_for_peers(struct session *session, uint64_t held[RESOURCE
 	}
 
 	unsigned int cq_count = 0;
+	unsigned int hold_count = 0;
 	session_for_each(struct cq, cq, session, &cq_type)
 		if (cq_count++)
 			add_charge(held, &cq->object.charge);
-	list_for_each(struct hold, hold, &session->holds, session_link) {
-		if (&hold->session_link == session->holds.next || !hold->created)
+	session_for_each(struct hold, hold, session, &hold_type) {
+		if (!hold_count++ || !hold->created)
 			continue;
-		add_charge(held, &hold->charge);
+		add_charge(held, &hold->object.charge);
 		add_charge(held, &hold->region->charge);
 		if (hold->registration)
 			add_charge(held, &hold->registration->charge);

@@ -7,7 +7,6 @@
 #include "daemon/queue/qp-state.h"
 #include "daemon/record/inheritance.h"
 #include "daemon/region/unheld.h"
-#include "daemon/restart/restore.h" /* LEGACY, for restored_session_pd() */
 #include "daemon/tenant/audit.h"
 #include "proto/qp.h"
 

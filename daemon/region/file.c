@@ -55,7 +55,6 @@ struct file *file_get(struct region *region, uint64_t offset, uint64_t room, str
 
 int file_save(const struct region *region, struct file *file, struct error *error)
 {
-	State__Entry entry = STATE__ENTRY__INIT;
 	State__File state = STATE__FILE__INIT;
 
 	if (!region->slot)
@@ -69,10 +68,7 @@ int file_save(const struct region *region, struct file *file, struct error *erro
 	state.ticket = file->ticket;
 	state.writer = file->writer;
 	state.finished = file->finished;
-	entry.id = region->id;
-	entry.object_case = STATE__ENTRY__OBJECT_FILE;
-	entry.file = &state;
-	record_save(&file->slot, &entry);
+	record_save(&file->slot, &ENTRY(FILE, file, &state, .id = region->id));
 	return file->slot ? 0 : error_system(error, ENOMEM, "record the file");
 }
 
@@ -83,8 +79,34 @@ void file_destroy(struct region *region, struct file *file)
 	free(file);
 }
 
-void files_destroy(struct region *region)
+static bool is_sound(const State__File *state, const struct region *region)
 {
-	while (region->files)
-		file_destroy(region, region->files);
+	uint64_t length = region->memory.length;
+
+	return state->room && state->offset <= length && state->room <= length - state->offset &&
+	       state->length <= state->room && state->earlier_length <= state->room &&
+	       state->version <= INHERITED_COUNT_MAX &&
+	       !file_find(region, state->offset, state->room);
+}
+
+bool file_restore(const struct restoring *restoring)
+{
+	const State__File *state = restoring->entry->file;
+	struct region *region = registry_find(&regions, restoring->entry->id);
+	struct error unused;
+	struct file *file = region && is_sound(state, region)
+				    ? file_get(region, state->offset, state->room, &unused)
+				    : NULL;
+
+	if (!file)
+		return false;
+	file->length = state->length;
+	file->earlier_length = state->earlier_length;
+	file->digest = state->digest;
+	file->version = state->version;
+	file->ticket = state->ticket;
+	file->writer = state->writer;
+	file->finished = state->finished;
+	file->slot = take_slot(restoring);
+	return true;
 }

@@ -29,4 +29,4 @@ struct file *file_find(const struct region *region, uint64_t offset, uint64_t ro
 /* Fails if the region would outlast a restart and this note would not. */
 int file_save(const struct region *region, struct file *file, struct error *error);
 void file_destroy(struct region *region, struct file *file);
-void files_destroy(struct region *region);
+bool file_restore(const struct restoring *restoring);

@@ -1,41 +1,59 @@
 #include "daemon/region/hold.h"
 
-#include <fcntl.h>
-
-#include "daemon/region/save.h"
+#include "daemon/region/region-end.h"
 #include "daemon/region/share.h"
 #include "daemon/region/unheld.h"
 #include "daemon/region/window.h"
-#include "daemon/requests/handlers.h"
-#include "daemon/tenant/ending.h"
 #include "proto/access.h"
 
 struct registry holds;
 
-struct hold *hold_new(struct session *session, struct region *region, uint64_t id,
-		      struct error *error)
+bool hold_may_only_read(const struct hold *hold)
 {
-	struct hold *hold = calloc(1, sizeof(*hold));
+	if (!hold_is_guest(hold))
+		return false;
 
-	if (!hold || registry_add(&holds, hold, &id) < 0) {
-		free(hold);
-		error_no_memory(error);
+	const struct share *share = share_for(hold->region, hold->object.session->domain);
+	return !share || !share->writable;
+}
+
+uint32_t hold_access(const struct hold *hold)
+{
+	uint32_t access = hold->region->access;
+
+	if (!hold_is_guest(hold))
+		return access;
+	access &= hold->object.session->domain->policy.allow_access | ACCESS_MODES;
+	if (hold_may_only_read(hold) || !(access & IBV_ACCESS_LOCAL_WRITE))
+		access &= ~(uint32_t)ACCESS_WRITING;
+	/* A bound window would stop the owner from taking the registration back. */
+	return access & ~(uint32_t)IBV_ACCESS_MW_BIND;
+}
+
+struct hold *hold_new(struct session *session, struct region *region, uint64_t id,
+		      const struct hold_terms *terms, struct error *error)
+{
+	struct hold *hold =
+		object_new(&hold_type, session, terms->pd ? terms->pd->object.device : NULL, id,
+			   COST([RESOURCE_HOLDS] = 1), error);
+
+	if (!hold)
 		return NULL;
-	}
-	hold->id = id;
-	if (charge_take(&hold->charge, session->domain, COST([RESOURCE_HOLDS] = 1), error) < 0) {
-		registry_remove(&holds, hold->id);
-		free(hold);
-		return NULL;
-	}
-	hold->session = session;
 	hold->region = region;
+	hold->pd = terms->pd;
+	hold->created = terms->created;
+	hold->read_only = terms->read_only || hold_may_only_read(hold);
+	hold->is_viewer = terms_only_view(terms) && !hold_is_guest(hold);
 	list_init(&hold->windows);
-	list_append(&session->holds, &hold->session_link);
 	list_append(&region->holds, &hold->region_link);
 	region->hold_count++;
-	region->guest_count += hold_is_guest(hold);
+	region->owner_holds += !hold_is_guest(hold);
+	region->viewer_holds += hold->is_viewer;
 	session->hold_count++;
+	if (terms->exclusive)
+		region->exclusive = hold;
+	if (hold->pd)
+		hold->pd->users++;
 	return hold;
 }
 
@@ -45,24 +63,27 @@ static void note_holder(struct registration *registration, const struct session 
 	registration->pid = session->identity.credentials.pid;
 }
 
-void hold_use(struct hold *hold, struct session_pd *pd, struct registration *registration)
+void hold_use(struct hold *hold, struct registration *registration)
 {
-	hold->pd = pd;
-	pd->users++;
 	hold->registration = registration;
 	registration->holds++;
-	note_holder(registration, hold->session);
+	note_holder(registration, hold->object.session);
 	list_remove(&registration->unheld_link);
 }
 
-void hold_make_onlooker(struct hold *hold)
+/* So whoever opens the region need look only at its first hold, however many it has. */
+static void on_session_dead(struct object *object)
 {
-	hold->is_onlooker = !hold_is_guest(hold);
-	hold->region->onlooker_count += hold->is_onlooker;
+	struct hold *hold = (struct hold *)object;
+
+	if (hold_is_guest(hold))
+		return;
+	list_remove(&hold->region_link);
+	list_append(hold->region->holds.next, &hold->region_link);
 }
 
 /* Whether the program still holds the keys that it got first. */
-static bool has_elder(const struct registration *registration)
+static bool holds_older_keys(const struct registration *registration)
 {
 	list_for_each(struct registration, other, &registration->region->registrations, link) {
 		if (other == registration)
@@ -82,12 +103,12 @@ static void leave_registration(const struct hold *hold, struct completion_counte
 {
 	struct registration *registration = hold->registration;
 	const struct region *region = hold->region;
-	bool died = hold->session->ending && !hold->session->goodbye_id;
+	bool died = hold->object.session->ending && !hold->object.session->goodbye_id;
 
-	note_holder(registration, hold->session);
+	note_holder(registration, hold->object.session);
 	if (hold_is_guest(hold) || registration->context->dev.device->failed ||
-	    (!region->kept && region->hold_count == region->guest_count) ||
-	    (!died && !registration->pd->name && has_elder(registration))) {
+	    (!region->kept && !region->owner_holds) ||
+	    (!died && !registration->pd->name && holds_older_keys(registration))) {
 		registration_destroy(registration, pending);
 		return;
 	}
@@ -95,56 +116,47 @@ static void leave_registration(const struct hold *hold, struct completion_counte
 		unheld_prune(registration, pending);
 	if (registration->holder_died != died) {
 		registration->holder_died = died;
-		save_registration(registration);
+		registration_save(registration);
 	}
 	unheld_keep(registration, pending);
 }
 
-void hold_make_exclusive(struct hold *hold)
-{
-	hold->exclusive = true;
-	hold->region->exclusive = hold;
-}
-
-void hold_destroy(struct hold *hold, struct completion_counter *pending)
-{
-	pending = ending_begin(hold->session, hold->id, pending);
-	record_drop(&hold->slot);
-	registry_remove(&holds, hold->id);
-	list_remove(&hold->session_link);
-	list_remove(&hold->region_link);
-	hold->region->hold_count--;
-	hold->region->guest_count -= hold_is_guest(hold);
-	hold->region->onlooker_count -= hold->is_onlooker;
-	hold->session->hold_count--;
-	if (hold->region->exclusive == hold)
-		hold->region->exclusive = NULL;
-	list_for_each(struct window, window, &hold->windows, link)
-		window_destroy(window, pending);
-	registration_destroy(hold->alias, pending);
-	if (hold->registration && --hold->registration->holds == 0)
-		leave_registration(hold, pending);
-	if (hold->pd)
-		hold->pd->users--;
-	region_collect(hold->region, pending);
-	charge_refund(&hold->charge);
-	free(hold);
-	counter_done(pending);
-}
-
-void hold_let_go(struct hold *hold, bool cleanly, struct completion_counter *pending)
+void hold_note_ending(const struct hold *hold, bool cleanly)
 {
 	/* A guest that ends well has not repaired what the owner left. */
 	if (!hold->read_only && !(cleanly && hold_is_guest(hold)))
 		region_note_ending(hold->region, cleanly);
-	hold_destroy(hold, pending);
+}
+
+static void stop(struct object *object, bool was_live)
+{
+	struct hold *hold = (struct hold *)object;
+	struct region *region = hold->region;
+
+	if (was_live && object->session->ending)
+		hold_note_ending(hold, object->session->goodbye_id);
+	list_remove(&hold->region_link);
+	region->hold_count--;
+	region->owner_holds -= !hold_is_guest(hold);
+	region->viewer_holds -= hold->is_viewer;
+	object->session->hold_count--;
+	if (region->exclusive == hold)
+		region->exclusive = NULL;
+	if (hold->pd)
+		hold->pd->users--;
+	list_for_each(struct window, window, &hold->windows, link)
+		object_destroy(&window->object, &object->work);
+	registration_destroy(hold->alias, &object->work);
+	if (hold->registration && --hold->registration->holds == 0)
+		leave_registration(hold, &object->work);
+	region_collect(region, &object->work);
 }
 
 void hold_undo(struct hold *hold, struct completion_counter *pending)
 {
 	if (hold->created && hold->region->hold_count == 1)
 		hold->region->kept = false;
-	hold_destroy(hold, pending);
+	object_destroy(&hold->object, pending);
 }
 
 void hold_take_away(struct hold *hold, const struct error *reason,
@@ -154,196 +166,95 @@ void hold_take_away(struct hold *hold, const struct error *reason,
 		window->tell_client = true;
 		window->revoked = reason->code == RBK_E_REVOKED;
 	}
-	session_notify(hold->session, RBK__EVENT__KIND__REGION_REVOKED, hold->id, reason);
-	hold_destroy(hold, pending);
+	session_notify(hold->object.session, RBK__EVENT__KIND__REGION_REVOKED, hold->object.id,
+		       reason);
+	object_destroy(&hold->object, pending);
 }
 
-int hold_find(struct call *call, uint64_t id, struct hold **result)
+static void save(struct object *object)
 {
-	struct hold *hold = registry_find(&holds, id);
+	const struct hold *hold = (struct hold *)object;
+	State__Hold state = STATE__HOLD__INIT;
+	State__Registration alias;
 
-	if (!hold || hold->session != call->session)
-		return call_bad_handle(call, "region", id);
-	if (hold->region->busy)
-		return call_wait(call, &hold->region->waiters);
-	*result = hold;
-	return 0;
+	state.region = hold->region->id;
+	state.created = hold->created;
+	state.exclusive = hold->region->exclusive == hold;
+	state.read_only = hold->read_only;
+	state.no_keys = !hold->pd;
+	state.told_generation = hold->pd ? hold->registration->generation : 0;
+	state.alias = hold->alias ? registration_to_record(hold->alias, &alias) : NULL;
+	object_save(object,
+		    ENTRY(HOLD, hold, &state, .pd = hold->pd ? session_pd_wire_id(hold->pd) : 0));
 }
 
-int hold_find_with_keys(struct call *call, uint64_t id, struct hold **result)
+static bool bring_back(const struct restoring *restoring, struct region *region)
 {
-	int found = hold_find(call, id, result);
+	const State__Hold *state = restoring->entry->hold;
+	struct hold_terms terms = { NULL, state->created, state->exclusive, state->read_only };
+	struct registration *registration = NULL;
+	struct registration *alias = NULL;
+	struct error unused;
 
-	if (found || (*result)->pd)
-		return found;
-	return error_set(&call->error, RBK_E_INVALID_ARGUMENT, "mr",
-			 "the region was opened without keys; get some with rbk_region_register()");
-}
+	if (!state->no_keys) {
+		terms.pd = restored_session_pd(restoring);
+		if (!terms.pd || !(registration = registration_in_pd(region, terms.pd->pd)))
+			return false;
+		alias = registration_from_record(restoring, region, terms.pd->pd, state->alias);
+		if (state->alias && !alias)
+			return false;
+	}
 
-bool hold_may_only_read(const struct hold *hold)
-{
-	if (!hold_is_guest(hold))
+	struct hold *hold =
+		hold_new(restoring->session, region, restoring->entry->id, &terms, &unused);
+	if (!hold) {
+		registration_discard(alias);
 		return false;
-
-	const struct share *share = share_for(hold->region, hold->session->domain);
-	return !share || !share->writable;
-}
-
-uint32_t hold_access(const struct hold *hold)
-{
-	uint32_t access = hold->region->access;
-
-	if (!hold_is_guest(hold))
-		return access;
-	access &= hold->session->domain->policy.allow_access | ACCESS_MODES;
-	if (hold_may_only_read(hold) || !(access & IBV_ACCESS_LOCAL_WRITE))
-		access &= ~(uint32_t)ACCESS_WRITING;
-	/* A bound window would stop the owner from taking the registration back. */
-	return access & ~(uint32_t)IBV_ACCESS_MW_BIND;
-}
-
-static int reply_with_memfd(struct call *call, const struct hold *hold, Rbk__Reply *reply)
-{
-	const struct memory *memory = &hold->region->memory;
-
-	if (memory->fd < 0)
-		return memory_refuse_lost(&call->error);
-
-	/* One that chooses to read gets the usual fd: an import's mode may forbid reopening. */
-	if (!hold_may_only_read(hold))
-		return call_reply_with_fds(call, reply, &(struct wire_fds){ 1, { memory->fd } });
-
-	CLEANUP(close_fd) int narrowed = memory_reopen(memory, O_RDONLY);
-	if (narrowed < 0)
-		return error_system(&call->error, errno, "open the region read-only");
-	return call_reply_with_fds(call, reply, &(struct wire_fds){ 1, { narrowed } });
-}
-
-int hold_reply(struct call *call, const struct hold *hold)
-{
-	const struct region *region = hold->region;
-	Rbk__Region reply = RBK__REGION__INIT;
-	const struct registration *registration = hold->registration;
-	Rbk__Keys keys = RBK__KEYS__INIT;
-
-	if (registration) {
-		keys_to_wire(registration, &keys);
-		reply.device = hold->pd->session_device->name;
-		reply.pd = session_pd_wire_id(hold->pd);
-		reply.pd_handle = registration->pd->dev.handle;
 	}
-	reply.id = region->id;
-	reply.hold = hold->id;
-	if (region->name)
-		reply.name = region->name;
-	reply.address = region_address(region);
-	reply.length = region->memory.length;
-	reply.offset = region->memory.offset;
-	reply.page_size = region->memory.page_size;
-	reply.access = registration ? registration->access : hold_access(hold);
-	reply.keys = &keys;
-	reply.generation = registration ? registration->generation : region->generation;
-	reply.kept = region->kept;
-	reply.read_only = region->memory.read_only || hold->read_only;
-	reply.created = hold->created;
-	reply.unclean = region->unclean;
-	reply.durable = region_is_durable(region);
-	reply.best_effort = region->access & IBV_ACCESS_RELAXED_ORDERING;
-	return reply_with_memfd(call, hold, &REPLY(REGION, region, &reply));
-}
-
-static int handle_release_region(struct call *call)
-{
-	struct hold *hold = NULL;
-	int result = ending_await(call, call->request->release_region->id);
-
-	if (result == 0)
-		result = hold_find(call, call->request->release_region->id, &hold);
-	if (result)
-		return result;
-
-	const struct window *window = list_first(&hold->windows, struct window, link);
-	if (window)
-		return error_limit(&call->error, RBK_E_IN_USE, "region", window->id, 0,
-				   "the region is held by window %" PRIu64 " (%" PRIu64
-				   " bytes at offset %" PRIu64 ")%s; revoke its windows first",
-				   window->id, window->registration->length,
-				   window->registration->offset,
-				   window->link.next == &hold->windows ? "" : " and more");
-	if (call->request->release_region->unused)
-		hold_undo(hold, &call->pending);
-	else
-		hold_let_go(hold, true, &call->pending);
-	return 0;
-}
-
-const struct handler release_region_handler = { .steps = { STEP(handle_release_region) } };
-
-static int handle_get_region_fd(struct call *call)
-{
-	Rbk__Empty done = RBK__EMPTY__INIT;
-	struct hold *hold = NULL;
-	int result = hold_find(call, call->request->get_region_fd->id, &hold);
-
-	return result ? result : reply_with_memfd(call, hold, &REPLY(DONE, done, &done));
-}
-
-const struct handler get_region_fd_handler = { .steps = { STEP(handle_get_region_fd) } };
-
-static int pin_alias(struct call *call)
-{
-	struct hold *hold = call->object;
-
-	return registration_pin(hold->alias, &call->progress, &call->error);
-}
-
-static void alias_pinned(struct call *call)
-{
-	struct hold *hold = call->object;
-	Rbk__Keys keys;
-
-	if (call_failed(call) || registration_publish(hold->alias, &call->error) < 0) {
-		registration_destroy(hold->alias, &call->pending);
-		hold->alias = NULL;
-	} else {
-		save_hold(hold);
-		keys_to_wire(hold->alias, &keys);
-		CALL_REPLY(call, -1, KEYS, keys, &keys);
+	object_restored(&hold->object, restoring);
+	if (!registration)
+		return true;
+	hold_use(hold, registration);
+	hold->alias = alias;
+	if (registration->generation != state->told_generation ||
+	    (alias && alias->generation != state->alias->generation)) {
+		registration_tell_keys(registration, alias, &hold->object,
+				       RBK__EVENT__KIND__REGION_REKEYED);
+		save(&hold->object);
 	}
-	region_resume(hold->region, NULL);
+	return true;
 }
 
-static int handle_alias_region(struct call *call)
+static bool restore(const struct restoring *restoring)
 {
-	const Rbk__AliasRegion *request = call->request->alias_region;
-	struct hold *hold = NULL;
-	int result = hold_find_with_keys(call, request->hold, &hold);
+	struct region *region = registry_find(&regions, restoring->entry->hold->region);
+	struct session *session = restoring->session;
+	struct error reason;
 
-	if (result)
-		return result;
-
-	const struct registration *shared = hold->registration;
-	if (hold->alias)
-		return error_set(
-			&call->error, RBK_E_INVALID_ARGUMENT, "hold",
-			"the hold already has a second registration; open the region again");
-	if ((request->address ^ shared->address) % hold->region->memory.page_size ||
-	    request->address > UINT64_MAX - shared->length)
-		return error_limit(&call->error, RBK_E_INVALID_ARGUMENT, "address",
-				   request->address, 0,
-				   "the region cannot be mapped at %#" PRIx64
-				   "; give the address of its first byte in the client",
-				   request->address);
-	hold->alias = registration_new(hold->region, shared->pd, 0, shared->length, shared->access,
-				       &call->error);
-	if (!hold->alias)
-		return error_result(&call->error);
-	hold->alias->address = request->address;
-	hold->alias->generation = shared->generation;
-	hold->region->busy = true;
-	call->object = hold;
-	call_run(call, &hold->region->serial_queue, pin_alias, alias_pinned);
-	return 0;
+	if (!session) {
+		if (region && !restoring->entry->hold->read_only)
+			region_note_ending(region, false);
+		return false;
+	}
+	if (region && (region->domain == session->domain || share_for(region, session->domain)) &&
+	    bring_back(restoring, region))
+		return true;
+	error_set(&reason, RBK_E_RESTARTED, NULL,
+		  "the region did not survive the daemon's restart; release it, and open or create "
+		  "it again");
+	session_notify(session, RBK__EVENT__KIND__REGION_REVOKED, restoring->entry->id, &reason);
+	return false;
 }
 
-const struct handler alias_region_handler = { .steps = { STEP(handle_alias_region) } };
+const struct object_type hold_type = {
+	.name = "region",
+	.size = sizeof(struct hold),
+	.registry = &holds,
+	.end_stage = END_MEMORY,
+	.gives_access = true,
+	.entry = STATE__ENTRY__OBJECT_HOLD,
+	.save = save,
+	.restore = restore,
+	.on_session_dead = on_session_dead,
+	.stop = stop,
+};

@@ -2,31 +2,54 @@
 
 #include <string.h>
 
-#include "daemon/base/loop.h"
 #include "daemon/base/random.h"
-#include "daemon/record/store.h"
-#include "daemon/region/file.h"
-#include "daemon/region/save.h"
-#include "daemon/region/share.h"
-#include "daemon/region/unheld.h"
-#include "daemon/tenant/audit.h"
+#include "daemon/memory/memory-source.h"
+#include "daemon/record/inheritance.h"
+#include "daemon/region/hole-detector.h"
+#include "daemon/tenant/admission.h"
 #include "proto/text.h"
+
+/* It is apart from the region, so that an anonymous one takes less of the heap. */
+struct region_name {
+	UT_hash_handle hh; /* in its domain */
+	struct region *region;
+	char text[];
+};
 
 struct registry regions;
 
-void region_unname(struct region *region)
+static int add_name(struct region *region, const char *text)
 {
-	if (hash_added(region))
-		HASH_DEL(region->domain->named_regions, region);
-	region->hh.tbl = NULL;
-	free(region->name);
+	unsigned int length = (unsigned int)strlen(text);
+	struct region_name *name = calloc(1, sizeof(*name) + length + 1);
+
+	if (!name)
+		return -ENOMEM;
+	memcpy(name->text, text, length);
+	HASH_ADD(hh, region->domain->region_names, text[0], length, name);
+	if (!hash_added(name)) {
+		free(name);
+		return -ENOMEM;
+	}
+	name->region = region;
+	region->name = name->text;
+	return 0;
+}
+
+static void remove_name(struct region *region)
+{
+	struct region_name *name = container_of(region->name, struct region_name, text[0]);
+
+	HASH_DEL(region->domain->region_names, name);
+	free(name);
 	region->name = NULL;
 }
 
-static void unlist(struct region *region)
+void region_unlist(struct region *region)
 {
 	registry_remove(&regions, region->id);
-	region_unname(region);
+	if (region->name)
+		remove_name(region);
 }
 
 /* By now its block may have merged into a whole range, which must not be lost. */
@@ -40,9 +63,9 @@ static void free_with_addresses(struct retry *freeing)
 		free(region);
 }
 
-static void region_free(struct region *region)
+void region_free(struct region *region)
 {
-	witness_free(region->memory.witness);
+	hole_detector_free(region->hole_detector);
 	charge_refund(&region->charge);
 	domain_unref(region->domain);
 	region->freeing = (struct retry){ 0 };
@@ -51,7 +74,6 @@ static void region_free(struct region *region)
 
 static int enlist(struct region *region, const struct region_plan *plan, struct error *error)
 {
-	const char *name = plan->name;
 	uint64_t span = memory_span(&region->memory, 0, region->memory.length);
 	int result = charge_take(
 		&region->charge, region->domain,
@@ -66,15 +88,10 @@ static int enlist(struct region *region, const struct region_plan *plan, struct 
 				   "the daemon has no range of addresses left for %s",
 				   size_format(span).text);
 	region->id = result < 0 ? 0 : plan->id;
-	if (result < 0 || registry_add(&regions, region, &region->id) < 0)
+	if (result < 0 || registry_add(&regions, region, &region->id) < 0 ||
+	    (*plan->name && add_name(region, plan->name) < 0))
 		return error_no_memory(error);
-	if (!*name)
-		return 0;
-	region->name = strdup(name);
-	if (region->name)
-		HASH_ADD_KEYPTR(hh, region->domain->named_regions, region->name,
-				(unsigned int)strlen(name), region);
-	return hash_added(region) ? 0 : error_no_memory(error);
+	return 0;
 }
 
 struct region *region_new(struct domain *domain, const struct region_plan *plan,
@@ -97,22 +114,56 @@ struct region *region_new(struct domain *domain, const struct region_plan *plan,
 	list_init(&region->shares);
 	serial_queue_init(&region->serial_queue);
 	if (enlist(region, plan, error) < 0) {
-		unlist(region);
+		region_unlist(region);
 		region_free(region);
 		return NULL;
 	}
 	return region;
 }
 
-/*
- * The entry comes before the fd and goes after it, so only damage leaves a kept memfd without one.
- */
+struct region *region_find(struct domain *domain, const char *name)
+{
+	struct region_name *found;
+
+	HASH_FIND(hh, domain->region_names, name, (unsigned int)strlen(name), found);
+	return found ? found->region : NULL;
+}
+
+void region_save(struct region *region)
+{
+	State__Region state = STATE__REGION__INIT;
+	const struct memory *memory = &region->memory;
+	State__Domain domain;
+
+	state.domain = domain_to_record(region->domain, &domain);
+	state.uid = region->uid;
+	state.name = region->name;
+	state.offset = memory->offset;
+	state.length = memory->length;
+	state.page_size = memory->page_size;
+	state.numa_node = memory->numa_node;
+	state.imported = memory->imported;
+	state.read_only = memory->read_only;
+	state.frozen = memory->frozen;
+	state.block_start = region->block.start;
+	state.block_order = region->block.order;
+	state.access = region->access;
+	state.generation = region->generation;
+	state.kept = region->kept;
+	state.unclean = region->unclean;
+	state.linger_ms = region->linger_ms;
+	state.linger_deadline_ms = region->linger_deadline_ms;
+	record_save(&region->slot, &ENTRY(REGION, region, &state, .id = region->id,
+					  .session = region->creator, .origin = region->origin));
+}
+
+/* The entry comes before the fd and goes after it, so only damage leaves a memfd without one. */
 int region_persist(struct region *region, struct error *error)
 {
 	enum store_kind kind = region->kept ? STORE_KEPT : STORE_REGION;
 	int fd = region->memory.fd;
 
-	save_region(region);
+	region_save(region);
 	if (!region->slot || (store_kind_of(fd) != kind && !store_put(kind, region->id, fd)))
 		return region->kept ? error_system(error, ENOMEM, "record the region") : 0;
 
@@ -136,148 +187,111 @@ void region_note_ending(struct region *region, bool clean)
 		return;
 	region->unclean = !clean;
 	if (region->slot)
-		save_region(region);
+		region_save(region);
 }
 
-static void on_linger_over(int fd, short what, void *argument)
+static bool is_sound(const State__Region *state)
 {
-	struct region *region = argument;
+	struct error unused;
 
-	region->kept = false;
-	region_collect(region, NULL);
+	return state->length && state->length <= REGION_LENGTH_MAX &&
+	       state->page_size >= base_page_size() && state->page_size <= REGION_LENGTH_MAX &&
+	       !(state->page_size & (state->page_size - 1)) && state->numa_node >= NUMA_NODE_ANY &&
+	       state->numa_node < NUMA_NODES_MAX && state->block_order &&
+	       (*state->name ? name_check(state->name, "name", &unused) == 0 : !state->kept);
 }
 
-static void find_untimed(struct retry *unused)
+/* Takes it only if it is still sealed, and covers the memory. */
+static void take_memfd(struct memory *memory, uint64_t id)
 {
-	registry_for_each(struct region, region, &regions)
-		if (region->linger_deadline_ms && !region->linger_timer)
-			region_collect(region, NULL);
-}
+	struct memory found;
+	struct error unused;
 
-static void start_lingering(struct region *region)
-{
-	static struct retry retry;
-	uint64_t now = monotonic_ms();
-
-	if (!region->linger_ms || region->linger_timer)
+	memory->fd = inheritance_take(STORE_REGION, id);
+	if (memory_from_memfd(&found, memory->fd, memory->offset, memory->length, 0, &unused) ==
+		    0 &&
+	    found.page_size == memory->page_size)
 		return;
-	if (!region->linger_deadline_ms) {
-		region->linger_deadline_ms = now + region->linger_ms;
-		save_region(region);
-	}
-	region->linger_timer =
-		loop_timer(MAX(region->linger_deadline_ms, now) - now, on_linger_over, region);
-	if (!region->linger_timer)
-		loop_retry(&retry, find_untimed);
+	store_remove(memory->fd);
+	close_fd(&memory->fd);
 }
 
-void region_stop_lingering(struct region *region)
+bool region_restore(const struct restoring *restoring)
 {
-	loop_cancel(&region->linger_timer);
-	if (!region->linger_deadline_ms)
-		return;
-	region->linger_deadline_ms = 0;
-	save_region(region);
+	const State__Region *state = restoring->entry->region;
+	struct domain *domain = is_sound(state) ? domain_restore(state->domain) : NULL;
+	struct region_plan plan = {
+		.id = restoring->entry->id,
+		.uid = state->uid,
+		.name = state->name,
+		.memory = { state->offset, state->length, state->page_size, -1,
+			    (int16_t)state->numa_node, state->imported, state->read_only,
+			    state->frozen },
+		.block = { state->block_start, state->block_order },
+		.access = state->access,
+	};
+	struct error error;
+	struct region *region = domain && !region_find(domain, state->name)
+					? region_new(domain, &plan, &error)
+					: NULL;
+
+	domain_unref(domain);
+	if (!region)
+		return false;
+	region->generation = state->generation;
+	region->unclean = state->unclean;
+	region->linger_ms = state->linger_ms;
+	region->linger_deadline_ms = state->linger_deadline_ms;
+	region->creator = restoring->entry->session;
+	region->origin = restoring->entry->origin;
+	region->has_memory = true;
+	region->slot = take_slot(restoring);
+	take_memfd(&region->memory, region->id);
+	region->kept = state->kept && region->memory.fd >= 0;
+	/* A crash can fall between recording that it is kept and telling the keeper. */
+	if (region->kept && store_kind_of(region->memory.fd) != STORE_KEPT)
+		store_put(STORE_KEPT, region->id, region->memory.fd);
+	if (region->memory.fd >= 0 || !region->name)
+		return true;
+	/* Its holders can go on using it on a direct path, but nobody can open it again. */
+	log_warning("region \"%s\" of domain %s has lost its memfd, and ends with its present "
+		    "holders",
+		    region->name, region->domain->name);
+	remove_name(region);
+	region_save(region);
+	return true;
 }
 
-/* A client that kept the memfd would otherwise keep pages that no quota counts. */
-static void close_on_worker(struct job *job)
+void regions_recover(void)
 {
-	struct region *region = container_of(job, struct region, job);
+	char name[48];
+	struct region_plan plan = { .name = name, .access = RBK_ACCESS_DEFAULT };
+	int fd;
 
-	memory_close(&region->memory, !region->keep_pages);
-}
+	while ((fd = inheritance_take_any(STORE_KEPT, &plan.id)) >= 0) {
+		struct domain *root = admission_domain(0, "root");
+		struct region *region = NULL;
+		struct error error = { .message = "its id is impossible, or is taken" };
 
-static void closed(struct job *job)
-{
-	struct region *region = container_of(job, struct region, job);
-	struct completion_counter *pending = region->pending;
-	int result = region->was_refused && pending && !pending->failure ? -EBUSY : 0;
-
-	region_free(region);
-	counter_done_with(pending, result);
-}
-
-void region_collect(struct region *region, struct completion_counter *pending)
-{
-	if (region->busy || region->hold_count > region->guest_count)
-		return;
-	if (region->kept) {
-		start_lingering(region);
-		return;
-	}
-	region->busy = true;
-	store_remove(region->memory.fd);
-	record_drop(&region->slot);
-	files_destroy(region);
-	loop_cancel(&region->linger_timer);
-	list_for_each(struct share, share, &region->shares, link)
-		share_withdraw(share, pending);
-	audit(NULL, region->domain, "region-ended", region->id, region->name);
-	unlist(region);
-	list_for_each(struct registration, registration, &region->registrations, link)
-		registration_destroy(registration, pending);
-	region->pending = counter_add(pending);
-	job_submit(&region->job, &region->domain->destroy_queue, &region->serial_queue,
-		   close_on_worker, closed);
-}
-
-void region_settle(struct region *region)
-{
-	list_for_each(struct registration, registration, &region->registrations, link) {
-		if (registration->holds || registration->move)
+		snprintf(name, sizeof(name), "recovered-%" PRIu64, plan.id);
+		if (root && plan.id && plan.id <= INHERITED_COUNT_MAX && !region_find(root, name) &&
+		    memory_from_memfd(&plan.memory, fd, 0, RBK_TO_END, 0, &error) == 0)
+			region = region_new(root, &plan, &error);
+		domain_unref(root);
+		if (!region) {
+			log_error("kept region %" PRIu64
+				  " has no record, and cannot be recovered: %s",
+				  plan.id, error.message);
+			store_remove(fd);
+			close(fd);
 			continue;
-		if (registration->context->domain != region->domain)
-			registration_destroy(registration, NULL);
-		else
-			unheld_keep(registration, NULL);
+		}
+		region->memory.fd = fd;
+		region->kept = region->has_memory = region->unclean = true;
+		region_save(region);
+		log_warning(
+			"kept region %" PRIu64
+			" (%s) has no record; its bytes are now the region \"%s\" of domain root",
+			plan.id, size_format(region->memory.length).text, name);
 	}
-	region_collect(region, NULL);
-}
-
-void regions_end_all(void)
-{
-	registry_for_each(struct region, region, &regions) {
-		region->kept = false;
-		region->keep_pages = true;
-		region_collect(region, NULL);
-	}
-}
-
-void region_resume(struct region *region, struct completion_counter *pending)
-{
-	struct list waiters;
-
-	list_take_all(&waiters, &region->waiters);
-	region->busy = false;
-	region_collect(region, pending);
-	calls_resume(&waiters, NULL);
-}
-
-struct region *region_find(struct domain *domain, const char *name)
-{
-	struct region *region;
-
-	HASH_FIND(hh, domain->named_regions, name, (unsigned int)strlen(name), region);
-	return region;
-}
-
-struct registration *region_registration(struct region *region, const struct pd *pd)
-{
-	list_for_each(struct registration, registration, &region->registrations, link)
-		if (registration->pd == pd)
-			return registration;
-	return NULL;
-}
-
-uint64_t region_address(const struct region *region)
-{
-	return region->block.start + region->memory.offset % region->memory.page_size;
-}
-
-void region_leave_charge(struct region *region, struct context *context)
-{
-	region->was_refused = true;
-	if (context->domain == region->domain)
-		charge_leave_as_debt(&region->charge, context->debt);
 }

@@ -1,10 +1,8 @@
 /* A sealed memfd with an address, registered in its domain on one or more devices. */
 #pragma once
 
-#include "daemon/base/hash.h"
 #include "daemon/base/loop.h"
 #include "daemon/memory/address.h"
-#include "daemon/memory/memory.h"
 #include "daemon/region/registration.h"
 
 struct region {
@@ -12,44 +10,46 @@ struct region {
 	struct domain *domain;
 	uid_t uid; /* of its creator */
 	uint32_t access;
-	char *name;
+	char *name; /* or NULL */
 	struct memory memory;
+	struct hole_detector *hole_detector; /* or NULL */
 	struct address_block block;
 	uint64_t generation;
 	record_slot slot;
 	bool has_memory; /* or had: its memfd can be lost in a restart */
 	bool kept : 1;
-	bool keep_pages : 1;  /* when it ends, since clients may still be reading their mappings */
-	bool unclean : 1;     /* its last holder ended without letting go */
-	bool was_refused : 1; /* a device would not end one of its registrations */
-	/* While a call is registering it, other calls on it wait. */
+	bool keep_pages : 1; /* when it ends, since clients may still be reading their mappings */
+	bool unclean : 1;    /* its last holder ended without letting go */
+	bool has_stuck_keys : 1; /* a device would not end one of its registrations */
+	bool has_prepaid : 1;	 /* one of its registrations `is_prepaid` */
+	/* While a call is working on it, other calls wait, and it does not end. */
 	bool busy : 1;
-	struct list waiters;
+	struct list waiters; /* until it is not busy, or until a registration has moved */
 
-	struct list holds;
+	struct list holds; /* those of its domain's dead sessions come first */
 	uint32_t hold_count;
-	uint32_t guest_count;	 /* of those holds, other domains' */
-	uint32_t onlooker_count; /* of the rest */
+	uint32_t owner_holds;  /* of those, its own domain's */
+	uint32_t viewer_holds; /* of these, those that are in nobody's way */
 	struct hold *exclusive;
 	struct list registrations;
-	struct list shares;
 	struct file *files;
-
-	uint64_t linger_ms; /* that a kept one waits for a new holder; 0 for ever */
-	uint64_t linger_deadline_ms;
-	struct event *linger_timer;
-
-	uint64_t creator; /* the session, and its request */
-	uint64_t origin;
 	struct charge charge;
-	struct serial_queue serial_queue;
+	struct serial_queue serial_queue; /* all work on its pages */
 	union {
-		UT_hash_handle hh; /* in its domain, by name, until it starts to end */
+		struct {
+			struct list shares;
+			uint64_t linger_ms; /* that a kept one waits for a holder; 0 for ever */
+			uint64_t linger_deadline_ms;
+			struct event *linger_timer;
+			uint64_t creator; /* the session, and its request */
+			uint64_t origin;
+		};
+		/* Once it is ending. */
 		struct {
 			struct job job;
 			struct completion_counter *pending;
 		};
-		struct retry freeing; /* once its last job is done */
+		struct retry freeing; /* once that job is done */
 	};
 };
 
@@ -65,30 +65,38 @@ struct region_plan {
 
 extern struct registry regions;
 
+static inline uint64_t region_address(const struct region *region)
+{
+	return region->block.start + region->memory.offset % region->memory.page_size;
+}
+
+/* The bytes in the pages that it touches. */
+static inline uint64_t registration_span(const struct registration *registration)
+{
+	return memory_span(&registration->region->memory, registration->offset,
+			   registration->length);
+}
+
+/* It returns STEP_REPEAT while the region is busy. */
+static inline int region_await_idle(struct call *call, struct region *region)
+{
+	return region->busy ? call_wait(call, &region->waiters) : 0;
+}
+
 /* NULL, with `error` filled, if refused. */
 struct region *region_new(struct domain *domain, const struct region_plan *plan,
 			  struct error *error);
-/* Records the region, and gives its memfd to the keeper. Only a kept one is refused for a failure.
- */
-int region_persist(struct region *region, struct error *error);
-/*
- * Ends the region if its domain neither holds nor keeps it. `pending` then waits until it is gone.
- */
-void region_collect(struct region *region, struct completion_counter *pending);
-/* After a restart: lets go of what nobody came back for. */
-void region_settle(struct region *region);
-/* Ends the kept regions, at shutdown. */
-void regions_end_all(void);
-
 struct region *region_find(struct domain *domain, const char *name);
-void region_unname(struct region *region);
-struct registration *region_registration(struct region *region, const struct pd *pd);
-uint64_t region_address(const struct region *region);
+/* After this it cannot be found, by id or by name. */
+void region_unlist(struct region *region);
+void region_free(struct region *region);
+
+void region_save(struct region *region);
+/* Saves it, and gives its memfd to the keeper. A failure counts only if the region is kept. */
+int region_persist(struct region *region, struct error *error);
 bool region_is_durable(const struct region *region);
-void region_stop_lingering(struct region *region);
 /* Notes how a holder that could write has ended. */
 void region_note_ending(struct region *region, bool clean);
-/* Clears `busy`. The region may be gone when this returns. */
-void region_resume(struct region *region, struct completion_counter *pending);
-/* Leaves the region's charge with a context that would not let go of its pages. */
-void region_leave_charge(struct region *region, struct context *context);
+bool region_restore(const struct restoring *restoring);
+/* Makes kept regions of the memfds that have lost their entries. */
+void regions_recover(void);

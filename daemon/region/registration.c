@@ -1,17 +1,16 @@
 #include "daemon/region/registration.h"
 
-#include <inttypes.h>
-
-#include "daemon/device/memlock.h"
+#include "daemon/base/random.h"
 #include "daemon/memory/deferred-unmap.h"
-#include "daemon/memory/populate.h"
-#include "daemon/memory/reserve.h"
-#include "daemon/region/region.h"
-#include "proto/alias.h"
+#include "daemon/memory/memory-source.h"
+#include "daemon/region/hole-detector.h"
+#include "daemon/region/pin.h"
 #include "proto/text.h"
 
 /* The kernel keeps up to this much for each page of each registration. */
 #define TABLE_BYTES_PER_PAGE 16
+
+static struct list discarded = LIST_INIT_STATIC(discarded);
 
 int registration_check_device(const struct device *device, uint64_t length, uint32_t access,
 			      struct error *error)
@@ -28,33 +27,17 @@ int registration_check_device(const struct device *device, uint64_t length, uint
 	return 0;
 }
 
-/*
- * siw takes an address in a request for one in the daemon, and reads short messages from there. A
- * key that pages on demand reaches whatever is mapped at its start, so that must be nothing else.
- */
-static bool needs_fixed_mapping(const struct context *context, uint32_t access)
-{
-	return context->dev.device->ignores_iova || access & IBV_ACCESS_ON_DEMAND;
-}
-
-/*
- * Else the pins hold the pages: a mapping for each region would soon reach vm.max_map_count. On
- * iWARP the relay copies into regions.
- */
-static bool stays_mapped(const struct context *context, uint32_t access)
-{
-	return context->dev.backend->mappings_per_mr || needs_fixed_mapping(context, access) ||
-	       context->dev.device->transport == TRANSPORT_IWARP;
-}
-
 struct registration *registration_new(struct region *region, struct pd *pd, uint64_t offset,
 				      uint64_t length, uint32_t access, struct error *error)
 {
 	struct context *context = pd->context;
 	uint64_t span = memory_span(&region->memory, offset, length);
-	uint64_t pinned = context->dev.device->verbs && !(access & IBV_ACCESS_ON_DEMAND) ? span : 0;
+	bool pins = context->dev.device->verbs && !(access & IBV_ACCESS_ON_DEMAND);
+	/* The region's charge pays for one set of pages, and a hole detector keeps it at one. */
+	bool is_paid = pins && !region->has_prepaid;
 
-	if (registration_check_device(context->dev.device, length, access, error) < 0)
+	if (registration_check_device(context->dev.device, length, access, error) < 0 ||
+	    (is_paid && hole_detector_add(region, error) < 0))
 		return NULL;
 
 	struct registration *registration = calloc(1, sizeof(*registration));
@@ -62,18 +45,18 @@ struct registration *registration_new(struct region *region, struct pd *pd, uint
 		error_no_memory(error);
 		return NULL;
 	}
-	if ((pinned &&
-	     pin_open(&registration->pin, &region->memory, region->domain, &pinned, error) < 0) ||
-	    charge_take(
+	if (charge_take(
 		    &registration->charge, context->domain,
-		    COST([RESOURCE_PINNED] = pinned,
+		    COST([RESOURCE_PINNED] = pins && !is_paid ? span : 0,
 			 [RESOURCE_QUEUE_MEMORY] = span / base_page_size() * TABLE_BYTES_PER_PAGE,
-			 [RESOURCE_MAPPINGS] = stays_mapped(context, access)),
+			 [RESOURCE_MAPPINGS] = pin_keeps_mapping(context, access)),
 		    error) < 0) {
-		pin_close(&registration->pin, &region->memory);
 		free(registration);
 		return NULL;
 	}
+	registration->detects_holes = is_paid && region->hole_detector;
+	registration->is_prepaid = is_paid && !region->hole_detector;
+	region->has_prepaid |= registration->is_prepaid;
 	list_init(&registration->link);
 	list_init(&registration->unheld_link);
 	registration->region = region;
@@ -87,126 +70,11 @@ struct registration *registration_new(struct region *region, struct pd *pd, uint
 	return registration;
 }
 
-static int explain_failure(const struct registration *registration, int result, struct error *error)
-{
-	const struct device *device = registration->context->dev.device;
-
-	if (result == -EFAULT && registration->region->memory.read_only)
-		return error_set(
-			error, RBK_E_READ_ONLY, "fd",
-			"this kernel pins only pages that it could write, and the memfd is "
-			"read-only here; "
-			"pass a writable fd, seal it with F_SEAL_WRITE, or use Linux 6.2 or later");
-	if (memlock_explain(result,
-			    memory_span(&registration->region->memory, registration->offset,
-					registration->length),
-			    error) < 0)
-		return error_result(error);
-	return device_error(error, device, result, "register memory");
-}
-
-void registration_prepare_new(struct registration *registration)
-{
-	struct memory *memory = &registration->region->memory;
-
-	if (registration->access & IBV_ACCESS_ON_DEMAND)
-		return;
-
-	bool is_slow_to_unmap =
-		reserve_take(memory, &registration->mapping) ||
-		(memory->length >= POPULATE_PARALLEL_MIN && !memory_is_huge(memory));
-	/* Beside a fixed mapping, the reserve's is of no use. */
-	registration->unmap_later =
-		needs_fixed_mapping(registration->context, registration->access)
-			? registration->mapping.pages != NULL
-			: is_slow_to_unmap &&
-				  !stays_mapped(registration->context, registration->access);
-}
-
-/* Gives the pages of its range. A client chooses an alias's address, so that must be harmless. */
-static int map_fixed(struct registration *registration, struct mapping *part, struct error *error)
-{
-	const struct memory *memory = &registration->region->memory;
-	uint64_t first = registration->address - registration->offset;
-	uint64_t start = round_down(first, memory->page_size);
-	uint64_t span = memory_span(memory, 0, memory->length);
-	struct alias_range usual = alias_range();
-
-	if (first != region_address(registration->region) &&
-	    !alias_range_holds(usual, start, span) &&
-	    !alias_range_holds(SPARE_ALIAS_RANGE, start, span))
-		return error_limit(error, RBK_E_ADDRESS_TAKEN, "address", first, 0,
-				   "the region's own address is taken in the client, and %s cannot "
-				   "have it at %#" PRIx64 "; map it between %#" PRIx64
-				   " and %#" PRIx64,
-				   registration->context->dev.device->name, first, usual.start,
-				   usual.start + usual.size);
-	registration->fixed = fixed_mapping_get(memory, first, error);
-	*part = (struct mapping){
-		(char *)(uintptr_t)round_down(registration->address, memory->page_size),
-		memory_span(memory, registration->offset, registration->length),
-	};
-	return registration->fixed ? 0 : error_result(error);
-}
-
-static int map_pages(struct registration *registration, void **start, struct progress *progress,
-		     struct error *error)
-{
-	const struct memory *memory = &registration->region->memory;
-	struct mapping part;
-	int result;
-
-	if (needs_fixed_mapping(registration->context, registration->access)) {
-		*start = (void *)(uintptr_t)registration->address;
-		result = map_fixed(registration, &part, error);
-	} else if (registration->mapping.pages) {
-		/* One from the reserve comes mapped and populated. */
-		*start = registration->mapping.pages;
-		return 0;
-	} else {
-		result = memory_map(memory, registration->offset, registration->length, 0,
-				    &registration->mapping, start, error);
-		part = registration->mapping;
-	}
-	if (result < 0 || registration->access & IBV_ACCESS_ON_DEMAND)
-		return result;
-	return mapping_populate(&part, memory, progress, error);
-}
-
-int registration_pin(struct registration *registration, struct progress *progress,
-		     struct error *error)
-{
-	const struct memory *memory = &registration->region->memory;
-	struct dev_context *context = &registration->context->dev;
-	bool keeps_mapping = stays_mapped(registration->context, registration->access);
-	void *start;
-
-	if (pin_begin(&registration->pin, memory, registration->offset, registration->length,
-		      !registration->region->has_memory && !keeps_mapping, progress, error) < 0)
-		return error_result(error);
-
-	int result = map_pages(registration, &start, progress, error);
-	if (result == 0) {
-		result = context->backend->reg_mr(context, &registration->pd->dev, start,
-						  registration->length, registration->address,
-						  registration->access, &registration->mr);
-		if (result < 0)
-			result = explain_failure(registration, result, error);
-	}
-	registration->pinned = result == 0;
-	if (result == 0)
-		result = pin_confirm(&registration->pin, memory, registration->offset,
-				     registration->length, &registration->mapping, error);
-	if (!keeps_mapping && !registration->unmap_later)
-		mapping_unmap(&registration->mapping, memory->page_size);
-	return result;
-}
-
 /* Gives whether there was memory. */
 static bool add_to_hash(struct registration *registration)
 {
 	uint64_t displacement =
-		registration->address - registration->offset - region_address(registration->region);
+		registration_base(registration) - region_address(registration->region);
 
 	registration->hash_key = registration->mr.rkey ? registration->mr.rkey
 						       : registration->generation ^ displacement;
@@ -228,8 +96,7 @@ int registration_publish(struct registration *registration, struct error *error)
 	return add_to_hash(registration) ? 0 : error_no_memory(error);
 }
 
-struct registration *registration_find_described(struct context *context, uint32_t rkey,
-						 uint64_t generation)
+struct registration *registration_find(struct context *context, uint32_t rkey, uint64_t generation)
 {
 	uint64_t key = rkey ? rkey : generation;
 	struct registration *registration;
@@ -238,9 +105,12 @@ struct registration *registration_find_described(struct context *context, uint32
 	return registration;
 }
 
-struct registration *registration_find(struct context *context, uint32_t rkey)
+struct registration *registration_in_pd(struct region *region, const struct pd *pd)
 {
-	return registration_find_described(context, rkey, 0);
+	list_for_each(struct registration, registration, &region->registrations, link)
+		if (registration->pd == pd)
+			return registration;
+	return NULL;
 }
 
 void registration_set_keys(struct registration *registration, const struct dev_mr *mr)
@@ -323,9 +193,21 @@ static void unpin(struct job *job)
 		deregister_once(&registration->early->job);
 	registration->result =
 		registration->early ? registration->early->result : deregister(registration);
-	mapping_unmap(&registration->mapping, registration->region->memory.page_size);
-	fixed_mapping_put(registration->fixed);
-	pin_end(&registration->pin, &registration->region->memory);
+	pin_release(registration);
+}
+
+static void note_stuck(const struct registration *registration)
+{
+	struct region *region = registration->region;
+
+	region->has_stuck_keys = true;
+	registration->pd->has_stuck_object = true;
+	/* Pages that the kernel still pins must not return to the quota with their region. */
+	if (registration->context->domain == region->domain)
+		charge_leave_as_debt(&region->charge, registration->context->debt);
+	/* Its keys would reach the next region that is mapped at this address. */
+	if (registration->has_fixed_mapping)
+		region->block.order = 0;
 }
 
 static void unpinned(struct job *job)
@@ -334,15 +216,9 @@ static void unpinned(struct job *job)
 	struct completion_counter *pending = registration->pending;
 	int result = registration->result;
 
-	/* Pages that the kernel still pins must not return to the quota with their region. */
-	if (registration->result < 0)
-		region_leave_charge(registration->region, registration->context);
-	/* Its keys would reach the next region that is mapped at this address. */
-	if (registration->result < 0 && registration->fixed)
-		registration->region->block.order = 0;
-	registration->pd->has_stuck_object |= result < 0;
-	context_settle(registration->context, &registration->charge, registration->result,
-		       "registration");
+	if (result < 0)
+		note_stuck(registration);
+	context_settle(registration->context, &registration->charge, result, "registration");
 	registration_finish_leaving(registration, result, pending);
 	pd_unref(registration->pd, pending);
 	if (registration->early)
@@ -355,7 +231,8 @@ static void destroy(struct registration *registration, struct early_end *early,
 		    struct completion_counter *pending)
 {
 	record_drop(&registration->slot);
-	pin_close(&registration->pin, &registration->region->memory);
+	if (registration->is_prepaid)
+		registration->region->has_prepaid = false;
 	list_remove(&registration->link);
 	remove_from_hash(registration);
 	if (!list_empty(&registration->unheld_link))
@@ -389,10 +266,152 @@ void registration_destroy_at_once(struct registration *registration,
 	destroy(registration, early, NULL);
 }
 
-void keys_to_wire(const struct registration *registration, Rbk__Keys *keys)
+Rbk__Keys *keys_to_wire(const struct registration *registration, Rbk__Keys *keys)
 {
 	rbk__keys__init(keys);
 	keys->handle = registration->mr.handle;
 	keys->lkey = registration->mr.lkey;
 	keys->rkey = registration->mr.rkey;
+	return keys;
+}
+
+State__Registration *registration_to_record(const struct registration *registration,
+					    State__Registration *state)
+{
+	state__registration__init(state);
+	state->region = registration->region->id;
+	state->offset = registration->offset;
+	state->length = registration->length;
+	state->address = registration->address;
+	state->access = registration->access;
+	state->generation = registration->generation;
+	state->handle = registration->mr.handle;
+	state->lkey = registration->mr.lkey;
+	state->rkey = registration->mr.rkey;
+	state->program = registration->program;
+	state->holder_died = registration->holder_died;
+	state->is_moving = registration->is_moving;
+	return state;
+}
+
+void registration_save(struct registration *registration)
+{
+	State__Registration state;
+
+	record_save(&registration->slot,
+		    &ENTRY(REGISTRATION, registration, registration_to_record(registration, &state),
+			   .id = registration->region->id, .context = registration->context->id,
+			   .pd = registration->pd->id));
+}
+
+void registration_discard(struct registration *registration)
+{
+	if (registration)
+		list_append(&discarded, &registration->link);
+}
+
+void registrations_destroy_discarded(void)
+{
+	list_for_each(struct registration, registration, &discarded, link)
+		registration_destroy(registration, NULL);
+}
+
+struct registration *registration_from_record(const struct restoring *restoring,
+					      struct region *region, struct pd *pd,
+					      const State__Registration *state)
+{
+	uint64_t length = state ? state->length : 0;
+	struct error error;
+
+	if (!state ||
+	    range_check(state->offset, &length, region->memory.length, "region", &error) < 0)
+		return NULL;
+
+	struct registration *registration =
+		registration_new(region, pd, state->offset, length, state->access, &error);
+	if (!registration)
+		return NULL;
+	registration->address = state->address;
+	/* One that pages on demand did so through the old daemon's mapping. */
+	if (!(state->access & IBV_ACCESS_ON_DEMAND) &&
+	    handles_claim(restoring->handles, HANDLE_MR, state->handle)) {
+		registration->mr = (struct dev_mr){ .handle = state->handle,
+						    .lkey = state->lkey,
+						    .rkey = state->rkey };
+		registration->generation = state->generation;
+		registration->pinned = true;
+		registration->counts_as_pin = registration->detects_holes;
+		if (registration->counts_as_pin)
+			region->hole_detector->pins++;
+	} else {
+		restoring->allow_time(length);
+		registration->generation = random_number();
+		if (pin_pages(registration, &(struct progress){ 0 }, &error) < 0) {
+			log_warning("cannot register region %" PRIu64 " again: %s", region->id,
+				    error.message);
+			registration_discard(registration);
+			return NULL;
+		}
+		handles_claim(restoring->handles, HANDLE_MR, registration->mr.handle);
+	}
+	/* Keys that work are worth more than being able to check their descriptor. */
+	registration_publish(registration, &error);
+	return registration;
+}
+
+static bool move_again(struct registration *registration)
+{
+	struct dev_context *context = &registration->context->dev;
+	struct dev_mr mr = registration->mr;
+
+	if (!context->device->moves_mrs ||
+	    context->backend->move_mr(context, &mr, &registration->pd->dev) < 0)
+		return false;
+	registration_set_keys(registration, &mr);
+	return true;
+}
+
+bool registration_restore(const struct restoring *restoring)
+{
+	const State__Entry *entry = restoring->entry;
+	const State__Registration *state = entry->registration;
+	struct region *region = registry_find(&regions, state->region);
+	/* One that the last daemon was moving may be in either PD, so it moves to a third. */
+	struct pd *pd = state->is_moving
+				? pd_allocate_now(restoring, 0)
+				: restored_pd(restoring, entry->pd ? entry->pd : entry->context);
+	struct registration *registration = NULL;
+
+	if (region && pd && !registration_in_pd(region, pd))
+		registration = registration_from_record(restoring, region, pd, state);
+	if (state->is_moving)
+		pd_unref(pd, NULL);
+	if (!registration || (state->is_moving && !move_again(registration))) {
+		registration_discard(registration);
+		return false;
+	}
+	registration->program = state->program;
+	registration->holder_died = state->holder_died;
+	list_append(&region->registrations, &registration->link);
+	registration->slot = take_slot(restoring);
+	if (state->is_moving)
+		pd_save(pd);
+	if (state->is_moving || registration->generation != state->generation)
+		registration_save(registration);
+	return true;
+}
+
+void registration_tell_keys(const struct registration *registration,
+			    const struct registration *alias, const struct object *object,
+			    Rbk__Event__Kind kind)
+{
+	Rbk__Event event = RBK__EVENT__INIT;
+	Rbk__Keys keys[2];
+
+	event.kind = kind;
+	event.object = object->id;
+	event.keys = keys_to_wire(registration, &keys[0]);
+	event.alias_keys = alias ? keys_to_wire(alias, &keys[1]) : NULL;
+	event.generation = registration->generation;
+	session_send_event(object->session, &event);
 }

@@ -1,231 +1,232 @@
 #include "daemon/region/session-pd.h"
 
-#include <string.h>
-
-#include "daemon/region/save.h"
-#include "daemon/region/succession.h"
+#include "daemon/region/takeover.h"
 #include "daemon/region/unheld.h"
-#include "daemon/requests/handlers.h"
-#include "daemon/tenant/ending.h"
-#include "daemon/tenant/session-device.h"
 #include "proto/text.h"
 
 struct registry session_pds;
 
-struct session_pd *session_pd_new(struct session *session, struct session_device *session_device,
+struct session_pd *session_pd_new(struct session *session, struct session_device *device,
 				  uint64_t id, const char *name, struct error *error)
 {
-	struct session_pd *own = calloc(1, sizeof(*own));
+	struct session_pd *session_pd =
+		object_new(&session_pd_type, session, device, id, COST([RESOURCE_PDS] = 1), error);
 
-	if (!own || registry_add(&session_pds, own, &id) < 0) {
-		free(own);
-		error_no_memory(error);
-		return NULL;
+	if (session_pd) {
+		copy_string(session_pd->name, sizeof(session_pd->name), name);
+		list_init(&session_pd->pd_link);
 	}
-	if (charge_take(&own->charge, session->domain, COST([RESOURCE_PDS] = 1), error) < 0) {
-		registry_remove(&session_pds, id);
-		free(own);
-		return NULL;
-	}
-	own->id = id;
-	own->session = session;
-	own->session_device = session_device;
-	copy_string(own->name, sizeof(own->name), name);
-	list_init(&own->pd_link);
-	list_append(&session->pds, &own->session_link);
-	return own;
+	return session_pd;
 }
 
-void session_pd_bind(struct session_pd *own, struct pd *pd)
+static struct session_pd *default_pd(struct session *session, struct session_device *device,
+				     const char *name, struct error *error)
 {
-	own->pd = pd_ref(pd);
-	list_append(&pd->sessions, &own->pd_link);
+	if (!device->pd && (device->pd = session_pd_new(session, device, 0, name, error)))
+		object_enlist(&device->pd->object);
+	return device->pd;
 }
 
-static void unbind(struct session_pd *own, struct completion_counter *pending)
+static void bind_pd(struct session_pd *session_pd, struct pd *pd)
 {
-	struct pd *pd = own->pd;
+	session_pd->pd = pd_ref(pd);
+	list_append(&pd->sessions, &session_pd->pd_link);
+}
 
-	list_remove(&own->pd_link);
-	own->pd = NULL;
-	/* Where registrations can follow the name to a new PD, the old one need not answer to it.
-	 */
+static void unbind_pd(struct session_pd *session_pd, struct completion_counter *pending)
+{
+	struct pd *pd = session_pd->pd;
+
+	list_remove(&session_pd->pd_link);
+	session_pd->pd = NULL;
+	/* Where registrations can follow the name to a new PD, the old one needs it no more. */
 	if (pd && pd->name && list_empty(&pd->sessions) && pd->context->dev.device->moves_mrs) {
 		pd_unname(pd);
 		if (pd->slot)
-			save_pd(pd);
+			pd_save(pd);
 	}
 	pd_unref(pd, pending);
 }
 
-void session_pd_destroy(struct session_pd *own, struct completion_counter *pending)
-{
-	pending = ending_begin(own->session, own->id, pending);
-	record_drop(&own->slot);
-	registry_remove(&session_pds, own->id);
-	list_remove(&own->session_link);
-	if (session_pd_is_default(own))
-		own->session_device->pd = NULL;
-	unbind(own, pending);
-	charge_refund(&own->charge);
-	free(own);
-	counter_done(pending);
-}
-
-int session_pd_find(struct call *call, uint64_t id, struct session_device *session_device,
+int session_pd_find(struct call *call, uint64_t id, struct session_device *device,
 		    struct session_pd **result)
 {
-	struct session *session = call->session;
-
-	if (!id && session_device) {
-		if (!session_device->pd)
-			session_device->pd = session_pd_new(session, session_device, 0,
-							    session->pd_name, &call->error);
-		*result = session_device->pd;
-		return *result ? 0 : error_result(&call->error);
-	}
-	*result = registry_find(&session_pds, id);
-	if (!*result || (*result)->session != session || session_pd_is_default(*result))
+	*result = !id && device
+			  ? default_pd(call->session, device, call->session->pd_name, &call->error)
+			  : object_find(call, &session_pd_type, id);
+	if (!*result)
+		return error_result(&call->error);
+	if (id && session_pd_is_default(*result))
 		return call_bad_handle(call, "PD", id);
-	if (session_device && (*result)->session_device != session_device)
+	if (device && (*result)->object.device != device)
 		return error_set(&call->error, RBK_E_INVALID_ARGUMENT, "pd",
 				 "the PD is on %s, and the object is to be on %s; make a PD there",
-				 (*result)->session_device->name, session_device->name);
+				 (*result)->object.device->name, device->name);
 	return 0;
 }
 
-int session_pd_obtain(struct call *call, uint64_t id, const char *device,
-		      struct session_pd **result)
+int session_pd_open_device(struct call *call, uint64_t id, const char *name,
+			   struct session_device **device)
 {
-	struct session_device *session_device = NULL;
-	int obtained = id && !*device ? 0 : session_device_obtain(call, device, &session_device);
+	struct session_pd *session_pd = NULL;
+	int result = id && !*name ? 0 : session_device_obtain(call, name, device);
 
-	if (obtained == 0)
-		obtained = session_pd_find(call, id, session_device, result);
-	if (obtained)
-		return obtained;
-	return session_check_device(call->session, (*result)->session_device->context->dev.device,
-				    &call->error);
+	if (result || (result = session_pd_find(call, id, *device, &session_pd)))
+		return result;
+	*device = session_pd->object.device;
+	return session_check_device(call->session, (*device)->context->dev.device, &call->error);
 }
 
-static int allocate_on_worker(struct call *call)
+static void allocate_on_worker(struct job *job)
 {
-	struct pd *pd = call->object;
-	int result = pd_allocate(pd);
+	struct pd *pd = container_of(job, struct pd, job);
 
-	return result < 0 ? device_error(&call->error, pd->context->dev.device, result,
-					 "allocate a PD")
-			  : 0;
+	pd->result = pd_allocate(pd);
 }
 
-static void allocated(struct call *call)
+static void allocated(struct job *job)
 {
-	struct error failure = call->error;
-	struct pd *pd = call->object;
+	struct pd *pd = container_of(job, struct pd, job);
+	struct error error;
 
-	pd->ready = !call_failed(call);
+	pd->ready = pd->result == 0;
 	if (pd->ready) {
-		save_pd(pd);
+		pd_save(pd);
 	} else {
+		device_error(&error, pd->context->dev.device, pd->result, "allocate a PD");
 		pd_unname(pd);
-		list_for_each(struct session_pd, own, &pd->sessions, pd_link)
-			unbind(own, NULL);
+		list_for_each(struct session_pd, session_pd, &pd->sessions, pd_link)
+			unbind_pd(session_pd, NULL);
 	}
-	call->object = NULL;
-	calls_resume(&pd->waiters, pd->ready ? NULL : &failure);
-	pd_unref(pd, &call->pending);
+	calls_resume(&pd->waiters, pd->ready ? NULL : &error);
+	pd_unref(pd, NULL);
 }
 
-static int adopt(struct call *call, struct session_pd *own, struct pd *pd)
+static int adopt(struct session_pd *session_pd, struct pd *pd, struct error *error)
 {
-	if (*own->name && !pd->name && pd_set_name(pd, own->name) < 0)
-		return error_no_memory(&call->error);
-	session_pd_bind(own, pd);
-	/* A program that only visits must not hide the PD from the one that will come back for it.
-	 */
-	if (pd->name || list_empty(&pd->program_link) ||
-	    program_likeness(pd->program, own->session->program))
-		pd_set_program(pd, session_pd_is_default(own) && !pd->name, own->session->program);
+	uint64_t program = session_pd->object.session->program;
+
+	if (*session_pd->name && !pd->name && pd_set_name(pd, session_pd->name) < 0)
+		return error_no_memory(error);
+	bind_pd(session_pd, pd);
+	/* A program that only visits must not hide the PD from the one that will come back. */
+	if (pd->name || list_empty(&pd->program_link) || program_likeness(pd->program, program))
+		pd_set_program(pd, session_pd_is_default(session_pd) && !pd->name, program);
 	if (pd->ready)
-		save_pd(pd);
+		pd_save(pd);
 	return 0;
 }
 
-static int start_new(struct call *call, struct session_pd *own)
+static int adopt_new(struct call *call, struct session_pd *session_pd)
 {
-	struct pd *pd = pd_new(own->session_device->context, 0);
+	struct pd *pd = pd_new(object_context(&session_pd->object), 0);
 
-	if (!pd)
-		return error_no_memory(&call->error);
-	if (adopt(call, own, pd) < 0) {
+	if (!pd || adopt(session_pd, pd, &call->error) < 0) {
 		pd_unref(pd, &call->pending);
-		return error_result(&call->error);
+		return error_no_memory(&call->error);
 	}
-	call->object = pd;
-	call_run(call, NULL, allocate_on_worker, allocated);
+	job_submit(&pd->job, session_work_queue(call->session), NULL, allocate_on_worker,
+		   allocated);
 	return 0;
 }
 
-int session_pd_prepare(struct call *call, struct session_pd *own, struct region *region)
+static void save(struct object *object)
 {
-	if (!own->pd) {
-		struct pd *pd = pd_find_by_name(own->session_device->context, own->name);
-		int result = pd ? 0 : succession_find(call, own, region, &pd);
+	struct session_pd *session_pd = (struct session_pd *)object;
+	State__SessionPd state = STATE__SESSION_PD__INIT;
+
+	state.name = session_pd->name;
+	state.is_default = session_pd_is_default(session_pd);
+	session_pd->is_saved_with_pd = session_pd->pd;
+	object_save(object, ENTRY(SESSION_PD, session_pd, &state,
+				  .pd = session_pd->pd ? session_pd->pd->id : 0));
+}
+
+int session_pd_prepare(struct call *call, struct session_pd *session_pd, struct region *region)
+{
+	if (!session_pd->pd) {
+		struct pd *pd =
+			pd_find_by_name(object_context(&session_pd->object), session_pd->name);
+		int result = pd ? 0 : takeover_find(call, session_pd, region, &pd);
 
 		if (result == 0)
-			result = pd ? adopt(call, own, pd) : start_new(call, own);
+			result = pd ? adopt(session_pd, pd, &call->error)
+				    : adopt_new(call, session_pd);
 		if (result)
 			return result;
 	}
-	if (!own->pd->ready)
-		return call_wait(call, &own->pd->waiters);
-	if (!own->is_saved_with_pd)
-		save_session_pd(own);
+	if (!session_pd->pd->ready)
+		return call_wait(call, &session_pd->pd->waiters);
+	if (!session_pd->is_saved_with_pd)
+		save(&session_pd->object);
 	return 0;
 }
 
-static int handle_create_pd(struct call *call)
+static bool restore(const struct restoring *restoring)
 {
-	const Rbk__CreatePd *request = call->request->create_pd;
-	struct session_device *session_device = NULL;
-	Rbk__Pd reply = RBK__PD__INIT;
+	const State__SessionPd *state = restoring->entry->session_pd;
+	struct session_device *device = restoring->session_device;
+	struct pd *pd = restored_pd(restoring, restoring->entry->pd);
+	struct error unused;
 
-	if (*request->name && name_check(request->name, "name", &call->error) < 0)
-		return error_result(&call->error);
+	if (!device || (state->is_default && device->pd) ||
+	    (*state->name && name_check(state->name, "name", &unused) < 0))
+		return false;
 
-	int result = session_device_obtain(call, request->device, &session_device);
-	if (result)
-		return result;
-
-	struct session_pd *own =
-		session_pd_new(call->session, session_device, 0, request->name, &call->error);
-	if (!own)
-		return error_result(&call->error);
-	own->origin = call->id;
-	save_session_pd(own);
-	reply.id = own->id;
-	CALL_REPLY(call, -1, PD, pd, &reply);
-	return 0;
+	struct session_pd *session_pd = session_pd_new(restoring->session, device,
+						       restoring->entry->id, state->name, &unused);
+	if (!session_pd)
+		return false;
+	if (state->is_default)
+		device->pd = session_pd;
+	if (pd)
+		bind_pd(session_pd, pd);
+	session_pd->is_saved_with_pd = pd;
+	object_restored(&session_pd->object, restoring);
+	return true;
 }
 
-const struct handler create_pd_handler = { .steps = { STEP(handle_create_pd) } };
-
-static int handle_destroy_pd(struct call *call)
+struct session_pd *restored_session_pd(const struct restoring *restoring)
 {
-	int result = ending_await(call, call->request->destroy_pd->id);
-	struct session_pd *own = NULL;
+	struct session_device *device = restoring->session_device;
+	struct pd *only = restored_pd(restoring, restoring->entry->context);
+	uint64_t id = restoring->entry->pd;
+	struct error unused;
 
-	if (result)
-		return result;
-	if (session_pd_find(call, call->request->destroy_pd->id, NULL, &own) < 0)
-		return error_result(&call->error);
-	if (own->users)
-		return error_limit(&call->error, RBK_E_IN_USE, "pd", own->users, 0,
-				   "the PD has %u of the session's regions, windows and QPs; end "
-				   "those first",
-				   own->users);
-	session_pd_destroy(own, &call->pending);
-	return 0;
+	if (!device)
+		return NULL;
+	/* In version 1 a domain's sessions shared one PD, and their objects cannot leave it. */
+	if (only && !id && !device->pd && default_pd(restoring->session, device, "", &unused)) {
+		bind_pd(device->pd, only);
+		save(&device->pd->object);
+	}
+
+	struct session_pd *found = id ? registry_find(&session_pds, id) : device->pd;
+	return found && found->object.device == device && found->pd ? found : NULL;
 }
 
-const struct handler destroy_pd_handler = { .steps = { STEP(handle_destroy_pd) } };
+static bool is_used(const struct object *object)
+{
+	return ((const struct session_pd *)object)->users;
+}
+
+static void stop(struct object *object, bool was_live)
+{
+	struct session_pd *session_pd = (struct session_pd *)object;
+
+	if (session_pd_is_default(session_pd))
+		object->device->pd = NULL;
+	unbind_pd(session_pd, &object->work);
+}
+
+const struct object_type session_pd_type = {
+	.name = "PD",
+	.size = sizeof(struct session_pd),
+	.registry = &session_pds,
+	.end_stage = END_PDS,
+	.entry = STATE__ENTRY__OBJECT_SESSION_PD,
+	.save = save,
+	.restore = restore,
+	.is_used = is_used,
+	.stop = stop,
+};

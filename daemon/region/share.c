@@ -2,22 +2,25 @@
 
 #include <string.h>
 
-#include "daemon/config/accounts.h"
 #include "daemon/region/hold.h"
-#include "daemon/region/save.h"
-#include "daemon/requests/handlers.h"
-#include "daemon/requests/region.h"
-#include "daemon/tenant/audit.h"
+#include "daemon/tenant/admission.h"
+#include "daemon/tenant/named-domains.h"
 #include "proto/text.h"
 
 #define SHARES_MAX 32
 
-struct share *share_find(const struct region *region, const char *domain)
+struct share *share_find(const struct region *region, const char *domain, uid_t uid)
 {
-	list_for_each(struct share, share, &region->shares, link)
-		if (strcmp(share->domain, domain) == 0)
+	struct share *by_name = NULL;
+
+	list_for_each(struct share, share, &region->shares, link) {
+		/* The user may have had another name when it was made. */
+		if (uid != NO_UID && share->uid == uid)
 			return share;
-	return NULL;
+		if (!by_name && strcmp(share->domain, domain) == 0)
+			by_name = share;
+	}
+	return by_name;
 }
 
 static bool is_for(const struct share *share, const struct domain *domain)
@@ -36,19 +39,10 @@ struct share *share_for(const struct region *region, const struct domain *domain
 	return NULL;
 }
 
-/* The user may have had another name when it was made. */
-static struct share *find_earlier(const struct region *region, const char *domain, uid_t uid)
-{
-	list_for_each(struct share, share, &region->shares, link)
-		if (uid != NO_UID && share->uid == uid)
-			return share;
-	return share_find(region, domain);
-}
-
 struct share *share_new(struct region *region, const char *domain, uid_t uid, bool writable,
 			struct error *error)
 {
-	if (list_length(&region->shares) >= SHARES_MAX && !find_earlier(region, domain, uid)) {
+	if (list_length(&region->shares) >= SHARES_MAX && !share_find(region, domain, uid)) {
 		error_limit(
 			error, RBK_E_QUOTA, "shares", SHARES_MAX + 1, SHARES_MAX,
 			"the region is already shared with its limit of %d domains; withdraw one",
@@ -84,7 +78,7 @@ void share_withdraw(struct share *share, struct completion_counter *pending)
 		  region->domain->name);
 	record_drop(&share->slot);
 	list_for_each(struct hold, hold, &region->holds, region_link)
-		if (hold_is_guest(hold) && is_for(share, hold->session->domain))
+		if (hold_is_guest(hold) && is_for(share, hold->object.session->domain))
 			hold_take_away(hold, &reason, pending);
 	list_remove(&share->link);
 	charge_refund(&share->charge);
@@ -92,93 +86,33 @@ void share_withdraw(struct share *share, struct completion_counter *pending)
 	free(share);
 }
 
-static int look_up_user(struct call *call)
+void share_save(struct share *share)
 {
-	return user_by_name(call->scratch, call->request->share_region->domain, &call->error);
+	State__Share state = STATE__SHARE__INIT;
+
+	state.region = share->region->id;
+	state.domain = share->domain;
+	state.uid_plus_one = share->uid + 1;
+	if (share->guest)
+		state.definition = definition_number(&share->guest->definition);
+	state.writable = share->writable;
+	record_save(&share->slot, &ENTRY(SHARE, share, &state, .id = state.region));
 }
 
-static void changed(struct call *call)
+bool share_restore(const struct restoring *restoring)
 {
-	struct region *region = call->object;
+	const State__Share *state = restoring->entry->share;
+	struct region *region = registry_find(&regions, state->region);
+	uid_t uid = state->uid_plus_one - 1;
+	const char *guest = named_domain_of_share(state, admission_config());
+	struct error unused;
+	struct share *share = region && region->name && guest
+				      ? share_new(region, guest, uid, state->writable, &unused)
+				      : NULL;
 
-	if (region->was_refused && !call->pending.failure)
-		call->pending.failure = -EBUSY;
-	region_resume(region, &call->pending);
-}
-
-static int change(struct call *call, struct region *region, const char *domain, uid_t uid)
-{
-	Rbk__ShareRegion__Mode mode = call->request->share_region->mode;
-	bool writable = mode == RBK__SHARE_REGION__MODE__WRITABLE;
-	struct share *old = find_earlier(region, domain, uid);
-	struct share *share = NULL;
-
-	if (strcmp(domain, region->domain->name) == 0)
-		return error_set(&call->error, RBK_E_INVALID_ARGUMENT, "domain",
-				 "domain %s owns the region; its programs can open it as it is",
-				 domain);
-	if (mode == RBK__SHARE_REGION__MODE__WITHDRAWN && !old && !call->request->replay)
-		return error_set(&call->error, RBK_E_INVALID_ARGUMENT, "domain",
-				 "region \"%s\" is not shared with domain %s; `rdmabrokerctl show` "
-				 "lists its shares",
-				 region->name, domain);
-	if (mode != RBK__SHARE_REGION__MODE__WITHDRAWN) {
-		if (old && old->writable == writable && old->uid == uid)
-			return 0;
-		share = share_new(region, domain, uid, writable, &call->error);
-		if (!share)
-			return error_result(&call->error);
-	}
-	audit(call->session, region->domain, share ? "region-shared" : "region-unshared",
-	      region->id, domain);
-	region->busy = true;
-	if (old)
-		share_withdraw(old, &call->pending);
 	if (share)
-		save_share(share);
-	call->object = region;
-	/* The other domain may have let go of keys just before, which the device still has. */
-	if (old)
-		call_await_serial_queue(call, &region->serial_queue, changed);
-	else
-		region_resume(region, &call->pending);
-	return 0;
+		share->slot = take_slot(restoring);
+	if (share && share->guest && !state->definition)
+		share_save(share);
+	return share;
 }
-
-static int handle_share_region(struct call *call)
-{
-	const Rbk__ShareRegion *request = call->request->share_region;
-	const struct user *user = call->scratch;
-	struct region *region = NULL;
-	int result = name_check(request->domain, "domain", &call->error);
-
-	if (result == 0)
-		result = region_find_own(call, request->name, &region);
-	if (result)
-		return result;
-	if ((uint32_t)request->mode > RBK__SHARE_REGION__MODE__WRITABLE)
-		return error_set(&call->error, RBK_E_INVALID_ARGUMENT, "mode",
-				 "there is no such way to share; use read-only or writable");
-	/* Its fd would give away the whole file, on terms that its owner sets and the daemon
-	 * cannot. */
-	if (region->memory.imported)
-		return error_set(
-			&call->error, RBK_E_UNSUPPORTED, "name",
-			"region \"%s\" is an imported memfd; share one that the daemon allocated",
-			region->name);
-	if (user)
-		return change(call, region, user->name, user->uid);
-	/* A share can be withdrawn from a user who is gone. */
-	if (domain_find(NO_UID, request->domain) ||
-	    (request->mode == RBK__SHARE_REGION__MODE__WITHDRAWN &&
-	     share_find(region, request->domain)))
-		return change(call, region, request->domain, NO_UID);
-
-	call->scratch = calloc(1, sizeof(*user));
-	if (!call->scratch)
-		return error_no_memory(&call->error);
-	call_run(call, NULL, look_up_user, NULL);
-	return STEP_REPEAT;
-}
-
-const struct handler share_region_handler = { .steps = { STEP(handle_share_region) } };

@@ -1,95 +1,6 @@
 #include "daemon/region/unheld.h"
 
-#include "daemon/region/save.h"
-
-struct pd_move {
-	struct registration *registration;
-	struct dev_mr mr; /* the worker's copy */
-	bool allocates;
-	int result;
-	struct list waiters;
-	struct completion_counter *pending;
-	struct job job;
-};
-
-static void move_on_worker(struct job *job)
-{
-	struct pd_move *move = container_of(job, struct pd_move, job);
-	struct pd *pd = move->registration->pd;
-	struct dev_context *context = &pd->context->dev;
-
-	if (move->allocates && (move->result = pd_allocate(pd)) < 0)
-		move->allocates = false;
-	else
-		move->result = context->backend->move_mr(context, &move->mr, &pd->dev);
-}
-
-static bool is_live(const struct registration *registration)
-{
-	return !list_empty(&registration->link);
-}
-
-/* The region's serial queue keeps the registration in being, even if it has been destroyed
- * meanwhile. */
-static void moved(struct job *job)
-{
-	struct pd_move *move = container_of(job, struct pd_move, job);
-	struct registration *registration = move->registration;
-
-	registration->move = NULL;
-	if (move->allocates) {
-		registration->pd->ready = true;
-		save_pd(registration->pd);
-	}
-	if (move->result < 0) {
-		pd_unref(registration->pd, NULL);
-		registration->pd = pd_ref(registration->former_pd);
-		if (is_live(registration))
-			registration_destroy(registration, move->pending);
-	} else {
-		if (is_live(registration)) {
-			registration_set_keys(registration, &move->mr);
-			save_registration(registration);
-			list_append(&registration->pd->unheld, &registration->unheld_link);
-		}
-		registration_finish_leaving(registration, 0, NULL);
-	}
-	counter_done(move->pending);
-	/* The call that wanted it has been cancelled, or has failed after all. */
-	if (!list_empty(&registration->unheld_link))
-		unheld_keep(registration, NULL);
-	calls_resume(&move->waiters, NULL);
-	free(move);
-}
-
-void unheld_move(struct registration *registration, struct pd *pd,
-		 struct completion_counter *pending)
-{
-	/* A memory window that is bound to it would go on reaching it from the PD that it leaves.
-	 */
-	bool may_be_bound = registration->access & IBV_ACCESS_MW_BIND && registration->pd->mw_count;
-	struct pd_move *move = pd && !may_be_bound ? calloc(1, sizeof(*move)) : NULL;
-
-	if (!move) {
-		registration_destroy(registration, pending);
-		return;
-	}
-	*move = (struct pd_move){ registration, registration->mr, .allocates = !pd->ready,
-				  .pending = counter_add(pending) };
-	list_init(&move->waiters);
-	registration_start_leaving(registration);
-	pd_unref(registration->pd, NULL);
-	registration->pd = pd_ref(pd);
-	registration->move = move;
-	save_registration(registration);
-	job_submit(&move->job, &pd->context->domain->destroy_queue,
-		   &registration->region->serial_queue, move_on_worker, moved);
-}
-
-int unheld_await_move(struct call *call, struct registration *registration)
-{
-	return call_wait(call, &registration->move->waiters);
-}
+#include "daemon/region/move.h"
 
 static bool has_peers(const struct pd *pd)
 {
@@ -104,7 +15,7 @@ static void put_away(struct registration *registration, struct completion_counte
 	struct context *context = registration->context;
 	struct pd *alone = context->dev.device->moves_mrs ? pd_new(context, 0) : NULL;
 
-	unheld_move(registration, alone, pending);
+	registration_move(registration, alone, pending);
 	pd_unref(alone, NULL);
 }
 
@@ -137,6 +48,37 @@ struct registration *unheld_choose(struct region *region, const struct context *
 				      program_likeness(best->program, program)))
 			best = registration;
 	return best;
+}
+
+int unheld_fetch(struct call *call, struct region *region, struct pd *pd)
+{
+	struct registration *present = registration_in_pd(region, pd);
+	struct registration *found =
+		present ? present : unheld_choose(region, pd->context, call->session->program);
+
+	if (found && found->is_moving)
+		return call_wait(call, &region->waiters);
+	if (present || !found)
+		return 0;
+	if (pd->context->dev.device->moves_mrs)
+		registration_move(found, pd, &call->pending);
+	else if (found->program == call->session->program)
+		registration_destroy(found, &call->pending);
+	else
+		return 0;
+	return STEP_REPEAT;
+}
+
+void unheld_settle(struct region *region)
+{
+	list_for_each(struct registration, registration, &region->registrations, link) {
+		if (registration->holds || registration->is_moving)
+			continue;
+		if (registration->context->domain != region->domain)
+			registration_destroy(registration, NULL);
+		else
+			unheld_keep(registration, NULL);
+	}
 }
 
 void unheld_note_peer(struct pd *pd, struct pd_peer *peer)

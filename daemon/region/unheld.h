@@ -20,15 +20,10 @@ void unheld_prune(struct registration *registration, struct completion_counter *
 /* The region's that is likeliest to have been this program's, or NULL. */
 struct registration *unheld_choose(struct region *region, const struct context *context,
 				   uint64_t program);
-
-/*
- * Moves it to `pd`, and destroys it if the device refuses. Whoever wants it there takes hold of it
- * when `pending` is done.
- */
-void unheld_move(struct registration *registration, struct pd *pd,
-		 struct completion_counter *pending);
-/* For one that has a `move`. Returns STEP_REPEAT. */
-int unheld_await_move(struct call *call, struct registration *registration);
+/* Brings that one into the PD, if the device can move it. It returns STEP_REPEAT meanwhile. */
+int unheld_fetch(struct call *call, struct region *region, struct pd *pd);
+/* After a restart: keeps or ends those that no hold has come back for. */
+void unheld_settle(struct region *region);
 
 /* Notes that a QP of the PD has a peer, or is about to get one. */
 void unheld_note_peer(struct pd *pd, struct pd_peer *peer);

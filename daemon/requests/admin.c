@@ -3,6 +3,7 @@
 #include "daemon/base/log.h"
 #include "daemon/queue/qp.h"
 #include "daemon/region/mw.h"
+#include "daemon/region/region-end.h"
 #include "daemon/region/window.h"
 #include "daemon/requests/handlers.h"
 #include "daemon/tenant/audit.h"
@@ -18,22 +19,18 @@ static void record(struct call *call, const struct domain *domain, const char *d
 
 /*
  * A device will not deregister a region while a memory window is bound to it. Any session of its
- * PD can bind one, and the daemon does not see where, so all go. Returns whether there were
- * any.
+ * PD can bind one, and the daemon does not see where, so all go. Returns whether there were any.
  */
-static bool destroy_device_windows(struct region *region, struct completion_counter *pending)
+static bool destroy_mws(struct region *region, struct completion_counter *pending)
 {
 	bool any = false;
 
-	if (!(region->access & IBV_ACCESS_MW_BIND))
-		return false;
-	registry_for_each(struct session, session, &sessions)
-		list_for_each(struct mw, mw, &session->mws, link)
-			if (session->domain == region->domain &&
-			    region_registration(region, mw->pd->pd)) {
-				mw_destroy(mw, pending);
-				any = true;
-			}
+	registry_for_each(struct mw, mw, &mws)
+		if (object_is_live(&mw->object) && mw->object.session->domain == region->domain &&
+		    registration_in_pd(region, mw->pd->pd)) {
+			object_destroy(&mw->object, pending);
+			any = true;
+		}
 	return any;
 }
 
@@ -41,11 +38,9 @@ static int revoke_region(struct call *call, struct region *region)
 {
 	struct error reason;
 
-	if (region->busy)
-		return call_wait(call, &region->waiters);
-	if (destroy_device_windows(region, call_step_begin(call)))
-		return call_step_wait(call);
-
+	if (region_await_idle(call, region) ||
+	    (region->access & IBV_ACCESS_MW_BIND && destroy_mws(region, &call->pending)))
+		return STEP_REPEAT;
 	record(call, region->domain, "revoked", "region", region->id);
 	error_set(&reason, RBK_E_REVOKED, NULL, "an administrator revoked the region");
 	region->kept = false;
@@ -55,16 +50,16 @@ static int revoke_region(struct call *call, struct region *region)
 	list_for_each(struct hold, hold, &region->holds, region_link)
 		hold_take_away(hold, &reason, &call->pending);
 	region_resume(region, &call->pending);
-	return 0;
+	return STEP_LAST;
 }
 
 static int revoke_window(struct call *call, struct window *window)
 {
-	record(call, window->session->domain, "revoked", "window", window->id);
+	record(call, window->object.session->domain, "revoked", "window", window->object.id);
 	window->tell_client = true;
 	window->revoked = true;
-	window_destroy(window, &call->pending);
-	return 0;
+	object_destroy(&window->object, &call->pending);
+	return STEP_LAST;
 }
 
 static int revoke_qp(struct call *call, struct qp *qp)
@@ -74,10 +69,10 @@ static int revoke_qp(struct call *call, struct qp *qp)
 	record(call, qp->object.session->domain, "revoked", "QP", qp->dev.id);
 	error_set(&reason, RBK_E_REVOKED, NULL, "an administrator revoked QP %u", qp->dev.qpn);
 	qp_take_away(qp, &reason, &call->pending);
-	return 0;
+	return STEP_LAST;
 }
 
-static int handle_revoke(struct call *call)
+static int revoke_by_id(struct call *call)
 {
 	uint64_t id = call->request->revoke->id;
 	struct region *region = registry_find(&regions, id);
@@ -86,7 +81,7 @@ static int handle_revoke(struct call *call)
 
 	if (region)
 		return revoke_region(call, region);
-	if (window && window_is_live(window))
+	if (window && object_is_live(&window->object))
 		return revoke_window(call, window);
 	if (qp && object_is_live(&qp->object))
 		return revoke_qp(call, qp);
@@ -95,9 +90,9 @@ static int handle_revoke(struct call *call)
 			   id);
 }
 
-const struct handler revoke_handler = { .steps = { STEP(handle_revoke) }, .admin_only = true };
+const struct handler revoke_handler = { .steps = { STEP(revoke_by_id) }, .admin_only = true };
 
-static int handle_kick(struct call *call)
+static int kick(struct call *call)
 {
 	uint64_t id = call->request->kick->id;
 	struct session *session = registry_find(&sessions, id);
@@ -114,7 +109,7 @@ static int handle_kick(struct call *call)
 	return STEP_LAST;
 }
 
-const struct handler kick_handler = { .steps = { STEP(handle_kick) }, .admin_only = true };
+const struct handler kick_handler = { .steps = { STEP(kick) }, .admin_only = true };
 
 static void (*start_reload)(struct call *call);
 
@@ -123,10 +118,10 @@ void admin_start(void (*on_reload)(struct call *call))
 	start_reload = on_reload;
 }
 
-static int handle_reload(struct call *call)
+static int reload(struct call *call)
 {
 	start_reload(call);
 	return STEP_LAST;
 }
 
-const struct handler reload_handler = { .steps = { STEP(handle_reload) }, .admin_only = true };
+const struct handler reload_handler = { .steps = { STEP(reload) }, .admin_only = true };

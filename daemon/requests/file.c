@@ -1,10 +1,7 @@
-/* The requests by which the writers and readers of a region's files keep out of each other's way.
- */
-#include <inttypes.h>
-
+/* The requests that keep the writers and readers of a region's files out of each other's way. */
 #include "daemon/region/file.h"
-#include "daemon/region/hold.h"
 #include "daemon/requests/handlers.h"
+#include "daemon/requests/region.h"
 #include "daemon/tenant/session-end.h"
 
 struct range {
@@ -79,7 +76,7 @@ static void describe_room(const struct region *region, struct range room, Rbk__F
 	}
 }
 
-static int handle_find_file(struct call *call)
+static int find_file(struct call *call)
 {
 	const Rbk__FindFile *request = call->request->find_file;
 	Rbk__File reply = RBK__FILE__INIT;
@@ -93,7 +90,7 @@ static int handle_find_file(struct call *call)
 	return 0;
 }
 
-const struct handler find_file_handler = { .steps = { STEP(handle_find_file) } };
+const struct handler find_file_handler = { .steps = { STEP(find_file) } };
 
 static bool is_marked_by(const struct file *file, const Rbk__MarkFile *request)
 {
@@ -106,13 +103,15 @@ static int check_no_other_writer(struct call *call, const struct region *region,
 	for (const struct file *file = region->files; file; file = file->next) {
 		const struct hold *hold = registry_find(&holds, file->writer);
 
-		if (file->finished || !hold || is_marked_by(file, call->request->mark_file) ||
+		if (file->finished || !hold || !object_is_live(&hold->object) ||
+		    is_marked_by(file, call->request->mark_file) ||
 		    !overlap(range_of(file->offset, file->length), bytes))
 			continue;
 
-		struct session *writer = hold->session;
+		struct session *writer = hold->object.session;
 		/* Peers of a writer that has died can write until its QPs are gone. */
-		if (writer != call->session && session_is_dead(writer))
+		sessions_find_dead();
+		if (writer != call->session && writer->is_dead)
 			return session_end_and_wait(call, writer, NULL);
 		return error_limit(&call->error, RBK_E_IN_USE, "offset", file->offset, 0,
 				   "another load or put is writing to the region, through "
@@ -250,7 +249,7 @@ static int take_step(struct call *call, struct region *region)
 	}
 }
 
-static int handle_mark_file(struct call *call)
+static int mark_file(struct call *call)
 {
 	const Rbk__MarkFile *request = call->request->mark_file;
 	Rbk__File reply = RBK__FILE__INIT;
@@ -280,4 +279,4 @@ static int handle_mark_file(struct call *call)
 	return 0;
 }
 
-const struct handler mark_file_handler = { .steps = { STEP(handle_mark_file) } };
+const struct handler mark_file_handler = { .steps = { STEP(mark_file) } };

@@ -1,7 +1,19 @@
-/* The requests that create, open and delete regions. */
+/* What the requests about regions share. Those that return an int may return STEP_REPEAT. */
 #pragma once
 
-#include "daemon/region/region.h"
+#include "daemon/region/hold.h"
+#include "daemon/region/region-end.h"
 
-/* A region of the caller's domain. It may return STEP_REPEAT. */
-int region_find_own(struct call *call, const char *name, struct region **region);
+/* A region of the caller's domain. NULL, with the call's error filled, if there is none. */
+struct region *region_find_own(struct call *call, const char *name);
+/* Waits until the region is not busy, and the objects of each holder that has died are gone. */
+int region_await_holders(struct call *call, struct region *region);
+/* Fails the call, naming the holders in the region's own domain. */
+int region_refuse_held(struct call *call, struct region *region, const char *remedy);
+/* Makes the region busy until region_resume(), and has the call's worker steps take turns on it. */
+void region_occupy(struct call *call, struct region *region);
+
+/* Finds a hold of the call's session, and waits until its region is not busy. */
+int hold_find(struct call *call, uint64_t id, struct hold **hold);
+int hold_find_with_keys(struct call *call, uint64_t id, struct hold **hold);
+int hold_reply(struct call *call, const struct hold *hold);

@@ -4,9 +4,13 @@
 
 #include "daemon/device/adapter.h"
 #include "daemon/record/inheritance.h"
-#include "daemon/region/region.h"
+#include "daemon/region/file.h"
+#include "daemon/region/region-end.h"
+#include "daemon/region/share.h"
+#include "daemon/region/unheld.h"
 #include "daemon/server/client.h"
 #include "daemon/service/hotplug.h"
+#include "daemon/service/notify.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/named-domains.h"
 #include "daemon/tenant/session-end.h"
@@ -19,20 +23,6 @@ struct adopted {
 };
 
 static struct registry adopted_contexts;
-
-struct domain *restore_domain(const State__Domain *state)
-{
-	struct error unused;
-
-	if (!state || name_check(state->name, "domain", &unused) < 0)
-		return NULL;
-	if (state->uid != NO_UID)
-		return admission_domain(state->uid, state->name);
-
-	struct domain *named =
-		named_domain_of_entry(state->name, state->definition, admission_config());
-	return named ? domain_ref(named) : NULL;
-}
 
 static bool restore_definition(const struct restoring *restoring)
 {
@@ -74,7 +64,7 @@ static int reopen_context(struct context *context)
 static bool restore_context(const struct restoring *restoring)
 {
 	const State__Context *state = restoring->entry->device_context;
-	struct domain *domain = restore_domain(state->domain);
+	struct domain *domain = domain_restore(state->domain);
 	struct adopted *adopted = calloc(1, sizeof(*adopted));
 	uint64_t id = restoring->entry->id;
 	const struct backend *backend;
@@ -95,7 +85,7 @@ static bool restore_context(const struct restoring *restoring)
 	    context_watch(context) == 0 && registry_add(&adopted_contexts, adopted, &id) == 0) {
 		context->slot = take_slot(restoring);
 		if (!state->has_pds)
-			restore_only_pd(context, adopted->handles, state->pd_handle);
+			pd_restore_only(context, adopted->handles, state->pd_handle);
 		return true;
 	}
 	if (context) {
@@ -132,7 +122,7 @@ static bool restore_session(const struct restoring *restoring)
 {
 	const State__Session *state = restoring->entry->client;
 	struct ucred credentials = { (pid_t)state->pid, state->uid, state->gid };
-	struct domain *domain = restore_domain(state->domain);
+	struct domain *domain = domain_restore(state->domain);
 	struct session *session =
 		domain ? client_resume(restoring->entry->id, &credentials, state->admin) : NULL;
 	struct error unused;
@@ -170,16 +160,12 @@ static bool restore_session(const struct restoring *restoring)
 static bool (*const restorers[])(const struct restoring *) = {
 	[STATE__ENTRY__OBJECT_DEFINITION] = restore_definition,
 	[STATE__ENTRY__OBJECT_DEVICE_CONTEXT] = restore_context,
-	[STATE__ENTRY__OBJECT_DEVICE_PD] = restore_pd,
+	[STATE__ENTRY__OBJECT_DEVICE_PD] = pd_restore,
 	[STATE__ENTRY__OBJECT_CLIENT] = restore_session,
-	[STATE__ENTRY__OBJECT_SESSION_PD] = restore_session_pd,
-	[STATE__ENTRY__OBJECT_REGION] = restore_region,
-	[STATE__ENTRY__OBJECT_FILE] = restore_file,
-	[STATE__ENTRY__OBJECT_SHARE] = restore_share,
-	[STATE__ENTRY__OBJECT_REGISTRATION] = restore_registration,
-	[STATE__ENTRY__OBJECT_HOLD] = restore_hold,
-	[STATE__ENTRY__OBJECT_WINDOW] = restore_window,
-	[STATE__ENTRY__OBJECT_MW] = restore_mw,
+	[STATE__ENTRY__OBJECT_REGION] = region_restore,
+	[STATE__ENTRY__OBJECT_FILE] = file_restore,
+	[STATE__ENTRY__OBJECT_SHARE] = share_restore,
+	[STATE__ENTRY__OBJECT_REGISTRATION] = registration_restore,
 };
 
 static bool restore_entry(struct loaded_entry *loaded)
@@ -192,6 +178,7 @@ static bool restore_entry(struct loaded_entry *loaded)
 		.session = registry_find(&sessions, entry->session),
 		.context = adopted ? adopted->context : NULL,
 		.handles = adopted ? adopted->handles : NULL,
+		.allow_time = notify_needs_time,
 	};
 
 	if (restoring.session && restoring.context)
@@ -236,17 +223,19 @@ static void drop_unclaimed(const struct error *reason)
 
 static void settle(const struct error *reason)
 {
-	restore_end_discarded();
+	registrations_destroy_discarded();
 	registry_for_each(struct session, session, &sessions) {
 		if (session->restore_failed)
 			session_end(session, reason);
 		else
 			session->ops->load_changed(session);
 	}
-	registry_for_each(struct region, region, &regions)
-		region_settle(region);
+	registry_for_each(struct region, region, &regions) {
+		unheld_settle(region);
+		region_collect(region, NULL);
+	}
 	named_domains_settle();
-	restore_release_pds(record_inherited_ids());
+	pds_settle();
 	registry_for_each(struct adopted, adopted, &adopted_contexts) {
 		registry_remove(&adopted_contexts, adopted->context->id);
 		context_unref(adopted->context, NULL);
@@ -268,7 +257,7 @@ void restore_all(void)
 	quota_enforce(false);
 	for (size_t i = 0; i < loaded.count; i++)
 		restored += restore_entry(&loaded.entries[i]);
-	recover_kept_regions();
+	regions_recover();
 	quota_enforce(true);
 
 	/* The entries go first: the kernel is about to give their handles out again. */

@@ -1,6 +1,5 @@
 #include "daemon/server/client.h"
 
-#include <poll.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -203,14 +202,6 @@ static bool is_behind(struct session *session)
 	return !outbox_empty(&client_of(session)->outbox);
 }
 
-static bool is_gone(struct session *session)
-{
-	struct client *client = client_of(session);
-	struct pollfd watched[] = { { client->socket, 0, 0 }, { client->pidfd, POLLIN, 0 } };
-
-	return client->broken || poll(watched, ARRAY_SIZE(watched), 0) > 0;
-}
-
 static void persist(struct session *session)
 {
 	store_put(STORE_SESSION, session->id, client_of(session)->socket);
@@ -224,7 +215,7 @@ static int afford_fds(struct session *session, unsigned int count, struct error 
 				    session->domain, error);
 }
 
-static const struct session_ops client_ops = { send_reply, load_changed, is_behind,  is_gone,
+static const struct session_ops client_ops = { send_reply, load_changed, is_behind,
 					       persist,	   afford_fds,	 client_free };
 
 void client_turn_away(int socket, const struct error *reason)
@@ -273,6 +264,9 @@ static int watch(struct client *client, pid_t pid, struct error *error)
 		return error_system(error, errno, "watch process %d", pid);
 	if (client->pidfd >= 0 && !(client->exited = loop_watch(client->pidfd, on_exited, client)))
 		return error_no_memory(error);
+	if (loop_note_hangup(client->socket, false, client->session.id) < 0 ||
+	    (client->pidfd >= 0 && loop_note_hangup(client->pidfd, true, client->session.id) < 0))
+		return error_no_memory(error);
 	client->readable = loop_watch(client->socket, on_readable, client);
 	client->reading = true;
 	client->writable = event_new(loop, client->socket, EV_WRITE, on_writable, client);
@@ -286,6 +280,7 @@ static int admit(struct client *client, struct error *error)
 	struct session *session = &client->session;
 	const struct ucred *credentials = &session->identity.credentials;
 
+	session->id = id_next();
 	if (identity_read(&session->identity, client->socket, error) < 0 ||
 	    check_room(credentials->uid, session->admin, error) < 0 ||
 	    watch(client, credentials->pid, error) < 0)

@@ -2,7 +2,6 @@
 
 #include "daemon/queue/conn-request.h"
 #include "daemon/requests/handlers.h"
-#include "daemon/server/replay.h"
 #include "daemon/tenant/object.h"
 #include "daemon/tenant/session-end.h"
 
@@ -115,7 +114,7 @@ static int check(const struct session *session, const Rbk__Request *request,
 /* The daemon before this one may have carried it out, or a part of it. */
 static void review_replay(struct call *call, const struct handler *handler)
 {
-	if (handler->answer_replay ? handler->answer_replay(call) : replay(call) /* LEGACY */)
+	if (handler->answer_replay && handler->answer_replay(call))
 		call->step = NULL;
 	else
 		objects_destroy_made_by(call);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/tenant/named-domains.h"
+#include "proto/text.h"
 
 static struct config *current;
 static bool prepared;
@@ -198,4 +199,18 @@ int admission_choose(const struct session *session, const char *asked,
 	if (*named ? !is_member(who, *named) : usual_domain(who) != NULL)
 		return admission_refuse(who, asked, error);
 	return 0;
+}
+
+struct domain *domain_restore(const State__Domain *state)
+{
+	struct error unused;
+
+	if (!state || name_check(state->name, "domain", &unused) < 0)
+		return NULL;
+	if (state->uid != NO_UID)
+		return admission_domain(state->uid, state->name);
+
+	struct domain *named =
+		named_domain_of_entry(state->name, state->definition, admission_config());
+	return named ? domain_ref(named) : NULL;
 }

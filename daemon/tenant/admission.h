@@ -21,6 +21,8 @@ void admission_stop(void);
  * it is a named one, which must exist.
  */
 struct domain *admission_domain(uid_t uid, const char *name);
+/* The domain that an entry of the record names. Returns a reference, or NULL. */
+struct domain *domain_restore(const State__Domain *state);
 
 /* Sets `*named` to NULL for a user's own domain. `asked` may be empty. */
 int admission_choose(const struct session *session, const char *asked,

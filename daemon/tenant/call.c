@@ -88,7 +88,6 @@ static void finish(struct call *call)
 	passed_fd_release(call->passed);
 	call_detach(call);
 	list_remove(&call->session_link);
-	free(call->scratch);
 	free(call);
 	counter_done(&session->teardown);
 }
@@ -106,6 +105,8 @@ static void run_step(struct call *call)
 	call->repeats = result == STEP_REPEAT;
 	if (result == STEP_NEXT)
 		call->step++;
+	else if (result == STEP_SKIP)
+		call->step += 2;
 	else if (!call->repeats)
 		call->step = NULL;
 	call_start(call);
@@ -168,46 +169,6 @@ struct call *call_new(struct session *session, const struct handler *handler, co
 	session->load += weight;
 	request_count++;
 	return call;
-}
-
-/* LEGACY, down to calls_resume() */
-static void run_job(struct job *job)
-{
-	struct call *call = container_of(job, struct call, job);
-
-	call->run(call);
-}
-
-static void job_done(struct job *job)
-{
-	struct call *call = container_of(job, struct call, job);
-
-	loop_cancel(&call->progress_timer);
-	if (call->done)
-		call->done(call);
-	counter_done(&call->pending);
-}
-
-void call_run(struct call *call, struct serial_queue *serial_queue, call_handler *run,
-	      void (*done)(struct call *call))
-{
-	call->run = run;
-	call->done = done;
-	counter_add(&call->pending);
-	job_submit(&call->job, session_work_queue(call->session), serial_queue, run_job, job_done);
-}
-
-static void do_nothing(struct job *job)
-{
-}
-
-void call_await_serial_queue(struct call *call, struct serial_queue *serial_queue,
-			     void (*done)(struct call *call))
-{
-	call->done = done;
-	counter_add(&call->pending);
-	job_submit(&call->job, &call->session->domain->destroy_queue, serial_queue, do_nothing,
-		   job_done);
 }
 
 void calls_resume(struct list *waiters, const struct error *error)

@@ -26,6 +26,7 @@ struct session;
 enum {
 	STEP_NEXT,   /* go on to the next step */
 	STEP_REPEAT, /* what it needs is not ready: run this step again after the wait */
+	STEP_SKIP,   /* skip the next step */
 	STEP_LAST,   /* skip the other steps */
 };
 
@@ -79,12 +80,6 @@ struct call {
 	/* What one step leaves for the next. The state starts as zeros. */
 	void *object;
 	void *state;
-
-	/* LEGACY */
-	int (*run)(struct call *call);
-	void (*done)(struct call *call);
-	void *scratch;
-	bool has_asked_devices;
 };
 
 /* It takes over `request` and `passed`, unless it gives NULL. `weight` is about their size. */
@@ -145,12 +140,3 @@ static inline int call_bad_handle(struct call *call, const char *kind, uint64_t 
 	call_explain_bad_handle(call, kind, id);
 	return error_result(&call->error);
 }
-
-/* LEGACY */
-typedef int call_handler(struct call *call);
-void call_run(struct call *call, struct serial_queue *serial_queue, call_handler *run,
-	      void (*done)(struct call *call));
-void call_await_serial_queue(struct call *call, struct serial_queue *serial_queue,
-			     void (*done)(struct call *call));
-#define call_step_begin(call) (&(call)->pending)
-#define call_step_wait(call) STEP_REPEAT

@@ -9,8 +9,6 @@
 
 #define NO_UID ((uid_t) - 1)
 
-struct region;
-
 struct domain {
 	uint64_t id;
 	unsigned int references;
@@ -26,7 +24,7 @@ struct domain {
 
 	struct policy policy;
 	uint64_t usage[RESOURCE_COUNT];
-	uint64_t witness_count;
+	uint64_t hole_detectors;
 	struct work_queue work_queue;
 	struct work_queue
 		destroy_queue;	       /* so that ending access never waits behind making things */
@@ -34,7 +32,7 @@ struct domain {
 	struct work_queue path_queue;  /* nor making things behind a slow ibacm */
 	struct work_queue tcp_queue;   /* nor anything behind iWARP peers that are silent */
 	struct list contexts;
-	struct region *named_regions;
+	struct region_name *region_names;
 };
 
 extern struct registry domains;

@@ -118,6 +118,8 @@ void object_enlist(struct object *object)
 {
 	object->state = OBJECT_LIVE;
 	list_append(&object->session->objects[object->type->end_stage], &object->link);
+	if (object->session->is_dead && object->type->on_session_dead)
+		object->type->on_session_dead(object);
 }
 
 int object_created(struct call *call)

@@ -44,7 +44,8 @@ struct restoring {
 	struct session *session;
 	struct context *context;
 	struct session_device *session_device;
-	struct handles *handles; /* NULL unless the context was inherited */
+	struct handles *handles;	    /* NULL unless the context was inherited */
+	void (*allow_time)(uint64_t bytes); /* to be called before pinning that many */
 };
 
 /* Any of the functions may be NULL. */
@@ -60,6 +61,8 @@ struct object_type {
 	/* Returns whether the object is back. */
 	bool (*restore)(const struct restoring *restoring);
 	void (*on_event)(struct object *object, const struct dev_event *event);
+	/* Its session's `is_dead` has been set. It must not destroy anything. */
+	void (*on_session_dead)(struct object *object);
 
 	/* Whether other objects still need it. */
 	bool (*is_used)(const struct object *object);

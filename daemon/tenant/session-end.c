@@ -1,7 +1,6 @@
 #include "daemon/tenant/session-end.h"
 
-#include "daemon/region/hold.h"
-#include "daemon/region/mw.h"
+#include "daemon/base/loop.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/object.h"
 
@@ -80,9 +79,6 @@ static void end_pds(struct completion_counter *teardown)
 	struct session *session = container_of(teardown, struct session, teardown);
 
 	*teardown = counter_start(end_devices);
-	list_for_each(struct session_pd, own, &session->pds, session_link) /* LEGACY */
-		session_pd_destroy(own, teardown);
-
 	destroy_stage(session, END_PDS, NULL);
 	counter_done(teardown);
 }
@@ -92,9 +88,6 @@ static void end_memory(struct completion_counter *teardown)
 	struct session *session = container_of(teardown, struct session, teardown);
 
 	*teardown = counter_start(end_pds);
-	list_for_each(struct hold, hold, &session->holds, session_link) /* LEGACY */
-		hold_let_go(hold, session->goodbye_id != 0, teardown);
-
 	destroy_stage(session, END_MEMORY, NULL);
 	counter_done(teardown);
 }
@@ -106,6 +99,17 @@ static void end_access(struct completion_counter *unbinding)
 	session->teardown.finished = end_memory;
 	destroy_stage(session, END_ACCESS, NULL);
 	counter_done(&session->teardown);
+}
+
+static void mark_dead(struct session *session)
+{
+	if (!session || session->is_dead)
+		return;
+	session->is_dead = true;
+	for (enum end_stage stage = 0; stage < END_STAGES; stage++)
+		list_for_each(struct object, object, &session->objects[stage], link)
+			if (object->type->on_session_dead)
+				object->type->on_session_dead(object);
 }
 
 void session_end(struct session *session, const struct error *reason)
@@ -122,22 +126,21 @@ void session_end(struct session *session, const struct error *reason)
 		session_notify(session, RBK__EVENT__KIND__CLOSING, session->id, reason);
 	session->was_dismissed = reason;
 	session->ending = true;
+	mark_dead(session);
 	session_save(session);
 	list_for_each(struct call, call, &session->calls, session_link)
 		call_cancel(call);
 	list_remove(&session->watch_link);
 	session->ops->load_changed(session);
 	session->unbinding = counter_start(end_access);
-	list_for_each(struct mw, mw, &session->mws, link) /* LEGACY */
-		mw_destroy(mw, &session->unbinding);
-
 	destroy_stage(session, END_BINDINGS, &session->unbinding);
 	counter_done(&session->unbinding);
 }
 
-bool session_is_dead(struct session *session)
+void sessions_find_dead(void)
 {
-	return session->ending || session->ops->is_gone(session);
+	for (uint64_t id; (id = loop_next_hangup());)
+		mark_dead(registry_find(&sessions, id));
 }
 
 int session_end_and_wait(struct call *call, struct session *other, const struct error *reason)

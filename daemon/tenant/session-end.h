@@ -6,8 +6,8 @@
 /* It may be freed at once. A `reason` is told to the client. */
 void session_end(struct session *session, const struct error *reason);
 
-/* Whether it is ending, or its client has died, which the loop may not have noticed yet. */
-bool session_is_dead(struct session *session);
+/* Sets `is_dead` for each client that has died, which the loop may not have got to yet. */
+void sessions_find_dead(void);
 /*
  * Ends another session, and has the call wait until that is gone or the call's own ends, since two
  * may wait for each other. It returns STEP_REPEAT.

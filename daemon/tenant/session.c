@@ -23,9 +23,6 @@ int session_init(struct session *session, const struct session_ops *ops)
 	list_init(&session->devices);
 	for (enum end_stage stage = 0; stage < END_STAGES; stage++)
 		list_init(&session->objects[stage]);
-	list_init(&session->pds);
-	list_init(&session->holds);
-	list_init(&session->mws);
 	return registry_add(&sessions, session, &session->id);
 }
 

@@ -16,8 +16,6 @@ struct session_ops {
 	void (*load_changed)(struct session *session);
 	/* Whether the client has yet to make room for earlier messages. */
 	bool (*is_behind)(struct session *session);
-	/* Whether the client has died or hung up, which the loop may not have noticed yet. */
-	bool (*is_gone)(struct session *session);
 	/* Gives its socket to the keeper. */
 	void (*persist)(struct session *session);
 	/* Pays for fds that are about to be sent, until the client has read them. */
@@ -49,6 +47,7 @@ struct session {
 	uint64_t started_ms;
 	bool admin;
 	bool greeting;
+	bool is_dead; /* it is ending, or its client is known to have died or hung up */
 	bool ending;
 	bool is_resumable;
 	bool was_dismissed;		   /* it has been sent CLOSING */
@@ -77,20 +76,14 @@ struct session {
 	uint64_t missed; /* events, as a watcher */
 	uint32_t hold_count;
 
-	struct ending *endings; /* by id */
 	struct refused refused;
 	struct list devices;
 	struct list objects[END_STAGES];
-
-	/* LEGACY, with `endings` */
-	struct list pds;
-	struct list holds;
-	struct list mws;
 };
 
 extern struct registry sessions;
 
-/* The caller has filled in `identity` and `admin`, and for a restored one `id`. */
+/* The caller has filled in `id`, `identity` and `admin`. */
 int session_init(struct session *session, const struct session_ops *ops);
 int session_charge(struct session *session, struct domain *domain, struct error *error);
 void session_save(struct session *session);

@@ -64,7 +64,7 @@ static int handle_check_access(struct call *call)
 				 "responder_depth above 0");
 
 	struct context *context = object_context(&peer->object);
-	const struct registration *target = registration_find(context, request->rkey);
+	const struct registration *target = registration_find(context, request->rkey, 0);
 	if (target && target->pd != peer->pd->pd)
 		return error_set(
 			error, RBK_E_WC_REMOTE_KEY, "rkey",

@@ -78,7 +78,7 @@ static void add_region(struct page *page, Rbk__Listing *listing, void *object)
 
 static bool region_is_shared_with(const void *object, const char *domain)
 {
-	return share_find(object, domain) != NULL;
+	return share_find(object, domain, NO_UID) != NULL;
 }
 
 static const char *domain_of_shared_region(const void *object)
@@ -199,14 +199,14 @@ static const char *domain_of_window(const void *object)
 {
 	const struct window *window = object;
 
-	return window_is_live(window) ? window->session->domain->name : NULL;
+	return object_is_live(&window->object) ? window->object.session->domain->name : NULL;
 }
 
 static bool window_relates_to(const void *object, uint64_t id)
 {
 	const struct window *window = object;
 
-	return window->session->id == id || window->hold->region->id == id ||
+	return window->object.session->id == id || window->hold->region->id == id ||
 	       window->pd->pd->id == id;
 }
 
@@ -217,15 +217,15 @@ static void add_window(struct page *page, Rbk__Listing *listing, void *object)
 	Rbk__WindowInfo *row = page_message(page, &rbk__window_info__descriptor);
 	uint64_t now = monotonic_ms();
 
-	row->id = window->id;
+	row->id = window->object.id;
 	row->region = registration->region->id;
 	row->region_name =
 		page_text(page, registration->region->name ? registration->region->name : "");
 	row->device = page_text(page, registration->context->dev.device->name);
-	row->domain = page_text(page, window->session->domain->name);
-	row->session = window->session->id;
-	row->uid = window->session->identity.credentials.uid;
-	row->pid = (uint32_t)window->session->identity.credentials.pid;
+	row->domain = page_text(page, window->object.session->domain->name);
+	row->session = window->object.session->id;
+	row->uid = window->object.session->identity.credentials.uid;
+	row->pid = (uint32_t)window->object.session->identity.credentials.pid;
 	row->address = registration->address;
 	row->offset = registration->offset;
 	row->length = registration->length;
@@ -241,24 +241,24 @@ static const char *domain_of_hold(const void *object)
 {
 	const struct hold *hold = object;
 
-	return hold->session->domain->name;
+	return hold->object.state == OBJECT_ENDING ? NULL : hold->object.session->domain->name;
 }
 
 static bool hold_relates_to(const void *object, uint64_t id)
 {
 	const struct hold *hold = object;
 
-	return hold->session->id == id || hold->region->id == id ||
+	return hold->object.session->id == id || hold->region->id == id ||
 	       (hold->pd && hold->pd->pd->id == id);
 }
 
 static void add_hold(struct page *page, Rbk__Listing *listing, void *object)
 {
 	struct hold *hold = object;
-	const struct identity *who = identity_describe(&hold->session->identity);
+	const struct identity *who = identity_describe(&hold->object.session->identity);
 	Rbk__HoldInfo *row = page_message(page, &rbk__hold_info__descriptor);
 
-	row->id = hold->id;
+	row->id = hold->object.id;
 	row->region = hold->region->id;
 	row->region_name = page_text(page, hold->region->name ? hold->region->name : "");
 	if (hold->pd) {
@@ -268,8 +268,8 @@ static void add_hold(struct page *page, Rbk__Listing *listing, void *object)
 	/* Until then a worker is writing its keys. */
 	if (hold->registration && !list_empty(&hold->registration->link))
 		row->rkey = hold->registration->mr.rkey;
-	row->domain = page_text(page, hold->session->domain->name);
-	row->session = hold->session->id;
+	row->domain = page_text(page, hold->object.session->domain->name);
+	row->session = hold->object.session->id;
 	row->uid = who->credentials.uid;
 	row->pid = (uint32_t)who->credentials.pid;
 	row->command = page_text(page, who->command);
@@ -282,33 +282,33 @@ static void add_hold(struct page *page, Rbk__Listing *listing, void *object)
 
 static const char *domain_of_pd(const void *object)
 {
-	const struct session_pd *own = object;
+	const struct session_pd *pd = object;
 
-	return own->pd && own->pd->ready ? own->session->domain->name : NULL;
+	return pd->pd && pd->pd->ready ? pd->object.session->domain->name : NULL;
 }
 
 static bool pd_relates_to(const void *object, uint64_t id)
 {
-	const struct session_pd *own = object;
+	const struct session_pd *pd = object;
 
-	return own->session->id == id || own->pd->id == id;
+	return pd->object.session->id == id || pd->pd->id == id;
 }
 
 static void add_pd(struct page *page, Rbk__Listing *listing, void *object)
 {
-	const struct session_pd *own = object;
+	const struct session_pd *pd = object;
 	Rbk__PdInfo *row = page_message(page, &rbk__pd_info__descriptor);
 
-	row->id = own->pd->id;
-	row->name = page_text(page, own->name);
-	row->device = page_text(page, own->pd->context->dev.device->name);
-	row->domain = page_text(page, own->session->domain->name);
-	row->session = own->session->id;
-	row->uid = own->session->identity.credentials.uid;
-	row->pid = (uint32_t)own->session->identity.credentials.pid;
-	row->is_default = session_pd_is_default(own);
-	row->objects = own->users;
-	row->handle = own->pd->dev.handle;
+	row->id = pd->pd->id;
+	row->name = page_text(page, pd->name);
+	row->device = page_text(page, pd->pd->context->dev.device->name);
+	row->domain = page_text(page, pd->object.session->domain->name);
+	row->session = pd->object.session->id;
+	row->uid = pd->object.session->identity.credentials.uid;
+	row->pid = (uint32_t)pd->object.session->identity.credentials.pid;
+	row->is_default = session_pd_is_default(pd);
+	row->objects = pd->users;
+	row->handle = pd->pd->dev.handle;
 	APPEND(page, listing, pds, row);
 }
 

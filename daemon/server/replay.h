@@ -1,6 +1,0 @@
-/* LEGACY */
-#pragma once
-
-#include "daemon/tenant/call.h"
-
-bool replay(struct call *call);
