@@ -30,10 +30,9 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/backend.h \
 	daemon/device/backend-wire.c daemon/device/backend-wire.h \
 	daemon/device/cm/cm.h \
-	daemon/device/cm/inherited.c \
 	daemon/device/cm/rdma-cm.c daemon/device/cm/rdma-cm.h \
 	daemon/device/cm/rdma-cm-connect.c \
-	daemon/device/cm/rdma-cm-contexts.c \
+	daemon/device/cm/rdma-cm-devices.c \
 	daemon/device/cm/rdma-cm-listen.c \
 	daemon/device/conn-options.c daemon/device/conn-options.h \
 	daemon/device/device.c daemon/device/device.h \
@@ -53,6 +52,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/local/memory.c daemon/device/local/memory.h \
 	daemon/device/memlock.c daemon/device/memlock.h \
 	daemon/device/netaddr.c daemon/device/netaddr.h \
+	daemon/device/open.c \
 	daemon/device/path.c daemon/device/path.h \
 	daemon/device/qp-rules.c daemon/device/qp-rules.h \
 	daemon/device/relay/engine.c daemon/device/relay/engine.h \
@@ -60,9 +60,10 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/relay/queue.c daemon/device/relay/queue.h \
 	daemon/device/relay/relay.c daemon/device/relay/relay.h \
 	daemon/device/relay/span.c daemon/device/relay/span.h \
+	daemon/device/relay/tasks.c \
 	daemon/device/relay/verbs.c daemon/device/relay/verbs.h \
 	daemon/device/relay/verbs-bounce.c \
-	daemon/device/relay/verbs-leftovers.c \
+	daemon/device/relay/verbs-destroy.c \
 	daemon/device/relay/verbs-memory.c \
 	daemon/device/relay/verbs-serve.c \
 	daemon/device/rereg.c daemon/device/rereg.h \
@@ -76,6 +77,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/memory/reserve.c daemon/memory/reserve.h \
 	daemon/queue/conn-request.c daemon/queue/conn-request.h \
 	daemon/queue/connection.c daemon/queue/connection.h \
+	daemon/queue/connection-events.c daemon/queue/connection-events.h \
 	daemon/queue/connection-state.c daemon/queue/connection-state.h \
 	daemon/queue/cq.c daemon/queue/cq.h \
 	daemon/queue/listener.c daemon/queue/listener.h \

@@ -82,8 +82,7 @@ static bool carries(const struct device *device, const struct ibv_gid_entry *gid
 
 	switch (device->transport) {
 	case TRANSPORT_ROCE:
-		/* The table also has the addresses of containers, and of interfaces that are down.
-		 */
+		/* The table also has addresses of containers and of interfaces that are down. */
 		netaddr_from_gid(&address, &gid->gid, 0);
 		return gid->ndev_ifindex == host->interface &&
 		       netaddr_same_host(&address, &host->address);
@@ -133,23 +132,6 @@ static int query_addresses(const struct device *device,
 	return result < 0 ? result : found.count;
 }
 
-static int query_address(const struct device *device, int family, union netaddr *address)
-{
-	struct port_address own[DEVICE_ADDRESSES_MAX];
-	int count = query_addresses(device, own);
-	int best = 0;
-
-	memset(address, 0, sizeof(*address));
-	for (int i = 0; i < count; i++) {
-		int rank = port_address_rank(&own[i], family);
-
-		if (rank > best)
-			*address = own[i].address;
-		best = MAX(best, rank);
-	}
-	return count < 0 ? count : best ? 0 : -EADDRNOTAVAIL;
-}
-
 static int next_event(struct device *device, enum ibv_event_type *type)
 {
 	struct ibv_async_event event;
@@ -183,7 +165,6 @@ const struct device_ops adapter_ops = {
 	.query_gid = query_gid,
 	.query_pkey = query_pkey,
 	.query_addresses = query_addresses,
-	.query_address = query_address,
 	.next_event = next_event,
 	.is_present = is_present,
 	.close = close_adapter,
@@ -215,11 +196,8 @@ void adapters_refresh_names(void)
 	ibv_free_device_list(adapters);
 }
 
-void adapter_port_name(const struct device *device, char name[RBK_DEVICE_NAME_SIZE])
+void adapter_port_name(const struct ibv_device *adapter, uint8_t port,
+		       char name[RBK_DEVICE_NAME_SIZE])
 {
-	if (device->port == 1)
-		copy_string(name, RBK_DEVICE_NAME_SIZE, device->verbs->device->name);
-	else
-		snprintf(name, RBK_DEVICE_NAME_SIZE, "%s:%u", device->verbs->device->name,
-			 device->port);
+	snprintf(name, RBK_DEVICE_NAME_SIZE, port == 1 ? "%s" : "%s:%u", adapter->name, port);
 }

@@ -115,7 +115,8 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 		device->transport = TRANSPORT_ROCE;
 	else
 		device->transport = TRANSPORT_INFINIBAND;
-	device->limits = (struct device_limits){
+	device->limits = (Rbk__DeviceLimits){
+		.base = PROTOBUF_C_MESSAGE_INIT(&rbk__device_limits__descriptor),
 		.access = offered_access(&extended),
 		.max_queue_depth = (uint32_t)attr->max_qp_wr,
 		.max_sge = MIN((uint32_t)attr->max_sge, RING_SGE_MAX),
@@ -134,8 +135,7 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 	else
 		read_driver(adapter, device->driver, sizeof(device->driver));
 	device->ignores_iova = strcmp(device->driver, "siw") == 0;
-	/* When it pages on demand, rxe moves the bytes at the start of the page, whatever was
-	 * asked. */
+	/* When it pages on demand, rxe moves the first bytes of the page, whatever was asked. */
 	if (strcmp(device->driver, "rxe") == 0)
 		device->limits.access &= ~(uint32_t)IBV_ACCESS_ON_DEMAND;
 	device->invalidation_can_crash = strcmp(device->driver, "rxe") == 0;
@@ -154,15 +154,6 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 	device->relay = &verbs_backend;
 	rereg_probe(device);
 	return probe_inline_limit(device->verbs, &device->limits.max_inline);
-}
-
-static void name_port(struct ibv_device *adapter, unsigned int port,
-		      char name[RBK_DEVICE_NAME_SIZE])
-{
-	if (port == 1)
-		copy_string(name, RBK_DEVICE_NAME_SIZE, adapter->name);
-	else
-		snprintf(name, RBK_DEVICE_NAME_SIZE, "%s:%u", adapter->name, port);
 }
 
 /*
@@ -201,9 +192,9 @@ static int check_usable(const struct device *device, int result, struct ibv_devi
 }
 
 static int open_port(struct ibv_device *adapter, uint8_t port, uint8_t *port_count,
-		     struct list *opened, struct error *error)
+		     struct error *error)
 {
-	list_for_each(struct device, known, opened, link)
+	list_for_each(struct device, known, &devices, link)
 		if (known->verbs && known->verbs->device == adapter && known->port == port) {
 			*port_count = known->port_count;
 			return 0;
@@ -212,7 +203,7 @@ static int open_port(struct ibv_device *adapter, uint8_t port, uint8_t *port_cou
 	struct device *device = calloc(1, sizeof(*device));
 	if (!device)
 		return error_no_memory(error);
-	name_port(adapter, port, device->name);
+	adapter_port_name(adapter, port, device->name);
 	device->port = port;
 	device->ops = &adapter_ops;
 	device->cm = &rdma_cm_ops;
@@ -224,11 +215,11 @@ static int open_port(struct ibv_device *adapter, uint8_t port, uint8_t *port_cou
 	if (result < 0)
 		device->ops->close(device);
 	else
-		list_append(opened, &device->link);
+		list_append(&devices, &device->link);
 	return result;
 }
 
-static int open_all(struct ibv_device **adapters, struct list *opened, struct error *error)
+static int open_all(struct ibv_device **adapters, struct error *error)
 {
 	int result = error_set(error, RBK_E_NO_DEVICE, "device",
 			       "this machine has no RDMA device, or ibverbs-providers is not "
@@ -236,15 +227,14 @@ static int open_all(struct ibv_device **adapters, struct list *opened, struct er
 
 	for (; *adapters; adapters++)
 		for (uint8_t port = 0, port_count = 1; port < port_count; port++)
-			if (open_port(*adapters, port + 1, &port_count, opened, error) < 0) {
+			if (open_port(*adapters, port + 1, &port_count, error) < 0) {
 				log_warning("%s", error->message);
 				result = error_result(error);
 			}
-	return list_empty(opened) ? result : 0;
+	return list_empty(&devices) ? result : 0;
 }
 
-static int open_named(struct ibv_device **adapters, const char *name, struct list *opened,
-		      struct error *error)
+static int open_named(struct ibv_device **adapters, const char *name, struct error *error)
 {
 	size_t length = strcspn(name, ":");
 	unsigned long port = 1;
@@ -259,7 +249,7 @@ static int open_named(struct ibv_device **adapters, const char *name, struct lis
 
 		if (strlen(found) == length && strncmp(found, name, length) == 0 && !*end && port &&
 		    port <= UINT8_MAX)
-			return open_port(*adapters, (uint8_t)port, &port_count, opened, error);
+			return open_port(*adapters, (uint8_t)port, &port_count, error);
 		text_append(present, sizeof(present), ", ", found);
 	}
 	return error_set(
@@ -279,7 +269,7 @@ const struct backend *adapters_direct_backend(size_t index)
 	return index < ARRAY_SIZE(direct_backends) ? direct_backends[index] : NULL;
 }
 
-int adapters_open(const char *name, struct list *opened, struct error *error)
+int adapters_open(const char *name, struct error *error)
 {
 	struct ibv_device **adapters = ibv_get_device_list(NULL);
 
@@ -294,8 +284,7 @@ int adapters_open(const char *name, struct list *opened, struct error *error)
 				 "loaded (%s); " SOFT_ROCE_REMEDY,
 				 strerror(errno));
 
-	int result = name ? open_named(adapters, name, opened, error)
-			  : open_all(adapters, opened, error);
+	int result = name ? open_named(adapters, name, error) : open_all(adapters, error);
 	ibv_free_device_list(adapters);
 	return result;
 }

@@ -7,8 +7,8 @@
 int adapters_prepare(void);
 /* NULL past the last. */
 const struct backend *adapters_direct_backend(size_t index);
-/* Appends the device of that name to `opened`, or with a NULL name every usable one. */
-int adapters_open(const char *name, struct list *opened, struct error *error);
+/* Lists the device of that name, or with a NULL name every usable one. */
+int adapters_open(const char *name, struct error *error);
 
 /* Libibverbs reports failure as an errno, a negative errno, or -1 with errno set. */
 static inline int verbs_result(int result)

@@ -39,21 +39,6 @@ Rbk__Qp *qp_to_wire(const struct dev_qp *qp, struct qp_message *message)
 	return wire;
 }
 
-void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire)
-{
-	rbk__device_limits__init(wire);
-	wire->access = limits->access;
-	wire->max_queue_depth = limits->max_queue_depth;
-	wire->max_sge = limits->max_sge;
-	wire->max_inline = limits->max_inline;
-	wire->max_cq_entries = limits->max_cq_entries;
-	wire->max_read_depth = limits->max_read_depth;
-	wire->max_region_length = limits->max_region_length;
-	wire->max_message_length = limits->max_message_length;
-	wire->gid_count = limits->gid_count;
-	wire->pkey_count = limits->pkey_count;
-}
-
 void gid_to_wire(const struct ibv_gid_entry *entry, Rbk__Gid *wire)
 {
 	rbk__gid__init(wire);

@@ -23,6 +23,4 @@ static inline ProtobufCBinaryData driver_info_to_wire(const struct driver_info *
 	return (ProtobufCBinaryData){ info->size, (uint8_t *)info->bytes };
 }
 
-void limits_to_wire(const struct device_limits *limits, Rbk__DeviceLimits *wire);
-
 void gid_to_wire(const struct ibv_gid_entry *entry, Rbk__Gid *wire);

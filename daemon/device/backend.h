@@ -121,8 +121,7 @@ struct backend {
 	bool is_optional;      /* a client has it only if its hello says so */
 	const char *not_auto;  /* why datapath auto never takes it, or NULL */
 	unsigned int flush_ms; /* how long the device may need to flush a QP that has failed */
-	/* What each object takes of the daemon's vm.max_map_count. An MR that takes one stays
-	 * mapped. */
+	/* What each object takes of vm.max_map_count. An MR that takes one stays mapped. */
 	unsigned int mappings_per_mr;
 	unsigned int mappings_per_cq;
 	unsigned int mappings_per_qp;

@@ -2,18 +2,11 @@
 
 #include <string.h>
 
-#include "daemon/base/loop.h"
-#include "daemon/device/adapter.h"
-#include "daemon/device/backend.h"
-#include "daemon/device/cm/cm.h"
-#include "daemon/device/local/device.h"
 #include "proto/access.h"
 #include "proto/qp.h"
 #include "proto/text.h"
 
 struct list devices = LIST_INIT_STATIC(devices);
-/* Devices that are off the list, and still open. */
-static unsigned int closing_count;
 
 bool device_has_name(const struct device *device, const char *name)
 {
@@ -24,7 +17,7 @@ bool device_has_name(const struct device *device, const char *name)
 	       (!name[length] || (device->port == 1 && strcmp(name + length, ":1") == 0));
 }
 
-static struct device *find_by_name(const char *name)
+struct device *device_by_name(const char *name)
 {
 	list_for_each(struct device, device, &devices, link)
 		if (!*name || strcmp(device->name, name) == 0)
@@ -32,71 +25,11 @@ static struct device *find_by_name(const char *name)
 	return NULL;
 }
 
-int devices_open(const char *const *names, size_t count, struct error *error)
-{
-	int result = count ? 0 : adapters_open(NULL, &devices, error);
-	struct error later;
-
-	/* One that is missing does not hold up the others; the first failure is the one told. */
-	for (size_t i = 0; i < count; i++) {
-		struct error *told = result < 0 ? &later : error;
-		int opened = find_by_name(names[i]) ? 0
-			     : strcmp(names[i], LOCAL_DEVICE_NAME) == 0
-				     ? local_device_open(&devices, told)
-				     : adapters_open(names[i], &devices, told);
-
-		result = result < 0 ? result : opened;
-	}
-	return result;
-}
-
-void devices_forget_removed(void)
-{
-	bool has_contexts = closing_count;
-
-	list_for_each(struct device, device, &devices, link)
-		has_contexts |= device->verbs != NULL;
-	if (rdma_cm_in_use)
-		rdma_cm_forget_removed(has_contexts);
-}
-
-static void close_if_unused(struct device *device)
-{
-	if (device->contexts || !list_empty(&device->link))
-		return;
-
-	bool failed = device->failed;
-	device->ops->close(device);
-	closing_count--;
-	if (failed)
-		devices_forget_removed();
-}
-
-void device_unlist(struct device *device)
-{
-	list_remove(&device->link);
-	closing_count++;
-	loop_cancel(&device->watch);
-	close_if_unused(device);
-}
-
-void device_drop_context(struct device *device)
-{
-	device->contexts--;
-	close_if_unused(device);
-}
-
-void devices_close(void)
-{
-	list_for_each(struct device, device, &devices, link)
-		device_unlist(device);
-}
-
 int device_find(const char *name, struct device **device, struct error *error)
 {
 	char served[256] = "";
 
-	*device = find_by_name(name);
+	*device = device_by_name(name);
 	if (*device)
 		return 0;
 	if (list_empty(&devices)) {
@@ -127,7 +60,7 @@ int device_choose_backend(const struct device *device, enum rbk_datapath datapat
 
 int device_check_access(const struct device *device, uint32_t access, struct error *error)
 {
-	const struct device_limits *limits = &device->limits;
+	const Rbk__DeviceLimits *limits = &device->limits;
 
 	if (access & ~limits->access)
 		return error_limit(error, RBK_E_ACCESS_UNSUPPORTED, "access", access,
@@ -230,9 +163,25 @@ int port_address_rank(const struct port_address *address, int family)
 {
 	int own_family = address->address.any.sa_family;
 
-	/* Every interface has an IPv6 address of this kind, and an IPv4 one is seldom meant for
-	 * RDMA. */
+	/* Every interface has an IPv6 one of these, and an IPv4 one is seldom meant for RDMA. */
 	if (!netaddr_is_routable(&address->address))
 		return 1 + address->has_carrier + 2 * (own_family == AF_INET6);
 	return 8 + (own_family == AF_INET) + 2 * (own_family == family) + 4 * address->has_carrier;
+}
+
+int device_best_address(const struct device *device, int family, union netaddr *address)
+{
+	struct port_address own[DEVICE_ADDRESSES_MAX];
+	int count = device->ops->query_addresses(device, own);
+	int best = 0;
+
+	memset(address, 0, sizeof(*address));
+	for (int i = 0; i < count; i++) {
+		int rank = port_address_rank(&own[i], family);
+
+		if (rank > best)
+			*address = own[i].address;
+		best = MAX(best, rank);
+	}
+	return count < 0 ? count : best ? 0 : -EADDRNOTAVAIL;
 }

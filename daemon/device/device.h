@@ -25,19 +25,6 @@ struct port_address {
 	bool has_carrier;
 };
 
-struct device_limits {
-	uint32_t access;
-	uint32_t max_queue_depth;
-	uint32_t max_sge;
-	uint32_t max_inline;
-	uint32_t max_cq_entries;
-	uint32_t max_read_depth;
-	uint64_t max_region_length;
-	uint64_t max_message_length;
-	uint32_t gid_count;
-	uint32_t pkey_count;
-};
-
 /* Safe on any thread. They return a negative errno; those that fill a list, its length. */
 struct device_ops {
 	int (*query_port)(const struct device *device, struct ibv_port_attr *port);
@@ -47,8 +34,6 @@ struct device_ops {
 	int (*query_pkey)(const struct device *device, uint32_t index, uint16_t *pkey);
 	int (*query_addresses)(const struct device *device,
 			       struct port_address addresses[DEVICE_ADDRESSES_MAX]);
-	/* The best of those, and of `family` if that is as good. */
-	int (*query_address)(const struct device *device, int family, union netaddr *address);
 	/* These two are for a kernel's device. An event about another port gives -ENOMSG. */
 	int (*next_event)(struct device *device, enum ibv_event_type *type);
 	bool (*is_present)(const struct device *device);
@@ -75,12 +60,12 @@ struct device {
 	bool moves_mrs;	       /* to another PD, without pinning them again */
 	bool widens_mrs;       /* it lets a context's holder add write rights to any MR */
 	bool slow_queries;     /* of a QP's state, which take a firmware command */
-	struct device_limits limits;
+	Rbk__DeviceLimits limits;
 	const struct device_ops *ops;
 	const struct cm_ops *cm;
 	const struct backend *direct; /* or NULL */
 	const struct backend *relay;  /* or NULL */
-	/* Whether datapath auto takes the direct path. broker/datapath.c keeps these. */
+	/* Whether datapath auto takes the direct path. tenant/datapath.c keeps these. */
 	bool direct_works;
 	char relay_reason[320];
 	uint64_t next_self_test_ms;
@@ -103,6 +88,7 @@ void devices_forget_removed(void);
 
 bool device_has_name(const struct device *device, const char *name);
 /* An empty name finds the first. */
+struct device *device_by_name(const char *name);
 int device_find(const char *name, struct device **device, struct error *error);
 int device_choose_backend(const struct device *device, enum rbk_datapath datapath,
 			  const struct backend **backend, struct error *error);
@@ -116,6 +102,8 @@ int device_query_pkey(const struct device *device, uint32_t index, uint16_t *pke
 int device_error(struct error *error, const struct device *device, int result, const char *action);
 const char *device_port_state(const struct device *device);
 bool device_is_active(const struct device *device);
+/* Its best address, and one of `family` if that is as good. Gives a negative errno. */
+int device_best_address(const struct device *device, int family, union netaddr *address);
 /* 1 or 0, or a negative errno. */
 int device_has_address(const struct device *device, const union netaddr *address);
 /* Higher is better as a default: routable, then with a carrier, then of `family`, then IPv4. */

@@ -116,8 +116,7 @@ int ip_route_get(const union netaddr *peer, const union netaddr *source, uint32_
 	*route = (struct ip_route){ 0 };
 	read_way(&answer, route);
 
-	/* Given an interface, IPv4 takes any peer to be on its link. Only this asks for an entry.
-	 */
+	/* Given an interface, IPv4 takes any peer to be on its link, unless asked for an entry. */
 	question.route.rtm_flags = RTM_F_FIB_MATCH | RTM_F_LOOKUP_TABLE;
 	result = ask(fd, &question, &answer);
 	if (result < 0)

@@ -1,9 +1,8 @@
 #include "daemon/device/netaddr.h"
 
-#include "daemon/base/bytes.h"
-
 #include <arpa/inet.h>
-#include <string.h>
+
+#include "daemon/base/bytes.h"
 
 #define IPV4_IN_IPV6_OFFSET 12
 #define IPV4_LINK_LOCAL_NETWORK 0xa9fe /* 169.254 */

@@ -141,16 +141,13 @@ static void check_port(struct findings *findings, int bit, const char *field, ui
 			   port, device->name, device->port);
 }
 
+/* If the table cannot be read, the device decides. */
 static bool has_gid(const struct device *device, uint32_t index)
 {
-	struct ibv_gid_entry gids[DEVICE_GIDS_MAX];
-	int count = device->ops->query_gids(device, gids);
+	struct ibv_gid_entry gid;
 
-	for (int i = 0; i < count; i++)
-		if (gids[i].gid_index == index)
-			return true;
-	/* If the table cannot be read, leave the verdict to the device. */
-	return count < 0;
+	return index < device->limits.gid_count &&
+	       device->ops->query_gid(device, index, &gid) != -ENODATA;
 }
 
 static void check_vector(struct findings *findings, int bit, const struct ibv_ah_attr *vector,
@@ -198,7 +195,7 @@ static void check_values(struct findings *findings, const struct qp_change *chan
 			 const struct device *device)
 {
 	const struct ibv_qp_attr *attr = change->attr;
-	const struct device_limits *limits = &device->limits;
+	const Rbk__DeviceLimits *limits = &device->limits;
 	uint32_t rights = limits->access & (ACCESS_REMOTE | IBV_ACCESS_LOCAL_WRITE);
 
 	for (size_t i = 0; i < ARRAY_SIZE(attribute_names); i++)

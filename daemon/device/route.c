@@ -17,7 +17,7 @@ struct search {
 int route_own_address(union netaddr *address, const struct device *device, int family,
 		      struct error *error)
 {
-	int result = device->ops->query_address(device, family, address);
+	int result = device_best_address(device, family, address);
 
 	if (is_shortage(-result))
 		return device_error(error, device, result, "find its address");

@@ -1,5 +1,4 @@
-/* The life of a connection. connection-state.c has the transitions, and connection.c the actions.
- */
+/* A connection's life. connection-state.c has the transitions, and connection.c the actions. */
 #pragma once
 
 enum connection_state {

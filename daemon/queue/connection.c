@@ -1,7 +1,8 @@
-/* What a connection does as it enters each state, and where its events come from. */
+/* What a connection does as it enters each state. */
 #include "daemon/queue/connection.h"
 
 #include "daemon/base/loop.h"
+#include "daemon/queue/connection-events.h"
 #include "daemon/queue/peer-rules.h"
 #include "daemon/queue/qp-info.h"
 #include "daemon/queue/qp-state.h"
@@ -11,32 +12,6 @@
 
 static void advance(struct connection *connection, enum connection_event event);
 static cm_handler on_cm_event;
-
-/* The first reason stands. */
-static enum connection_event end_with(struct connection *connection, const struct error *error)
-{
-	if (connection->error.code == RBK_OK)
-		connection->error = *error;
-	return ON_END;
-}
-
-/* Gives `success`, unless `result` of a call to the CM id is a negative errno. */
-static enum connection_event outcome(struct connection *connection, int result,
-				     enum connection_event success)
-{
-	struct error error;
-
-	if (result == 0)
-		return success;
-	/* The connection manager refuses to go on once the peer has given up. */
-	if (result == -EINVAL || result == -ECONNABORTED || result == -ECONNRESET ||
-	    result == -EPIPE)
-		error_set(&error, RBK_E_CONNECTION_LOST, NULL, "%s gave up connecting",
-			  netaddr_format(&connection->cm_id->peer).text);
-	else
-		device_error(&error, qp_device(connection->qp), result, "connect");
-	return end_with(connection, &error);
-}
 
 static uint32_t time_left_ms(const struct connection *connection)
 {
@@ -108,10 +83,10 @@ static enum connection_event resolve(struct connection *connection)
 
 	/* On iWARP a peer that took the TCP connection and then fell silent has used up the QP. */
 	if (peers->current && qp_state(connection->qp) != IBV_QPS_INIT)
-		return end_with(connection, &peers->failure);
+		return event_from_error(connection, &peers->failure);
 	while (resolve_address(connection, &error) < 0)
 		if (!address_list_next(peers, &error))
-			return end_with(connection, &peers->failure);
+			return event_from_error(connection, &peers->failure);
 	return NO_EVENT;
 }
 
@@ -122,15 +97,15 @@ static enum connection_event send_request(struct connection *connection)
 
 	if (result == 0)
 		result = id->ops->connect(id, &connection->param);
-	return outcome(connection, result,
-		       id->device->transport == TRANSPORT_IWARP ? NO_EVENT : ON_SENT);
+	return event_from_result(connection, result,
+				 id->device->transport == TRANSPORT_IWARP ? NO_EVENT : ON_SENT);
 }
 
 static enum connection_event leave_address(struct connection *connection)
 {
 	destroy_id(connection);
 	if (loop_timer_restart(connection->timer, time_left_ms(connection)) < 0)
-		return end_with(connection, &connection->args->peers.failure);
+		return event_from_error(connection, &connection->args->peers.failure);
 	return NO_EVENT;
 }
 
@@ -154,7 +129,8 @@ static void qp_readied(struct job *job)
 	struct connection *connection = container_of(job, struct connection, ready_job);
 	const struct call *call = connection->call;
 
-	advance(connection, call_failed(call) ? end_with(connection, &call->error) : ON_QP_READY);
+	advance(connection,
+		call_failed(call) ? event_from_error(connection, &call->error) : ON_QP_READY);
 }
 
 static enum connection_event ready_qp(struct connection *connection)
@@ -175,7 +151,7 @@ static enum connection_event ready_qp(struct connection *connection)
 	if (result == 0)
 		job_submit(&connection->ready_job, session_work_queue(qp->object.session),
 			   &qp->serial_queue, ready_qp_on_worker, qp_readied);
-	return outcome(connection, result, NO_EVENT);
+	return event_from_result(connection, result, NO_EVENT);
 }
 
 /* The peer has answered in time, and the rest is up to this side. */
@@ -189,14 +165,14 @@ static enum connection_event confirm(struct connection *connection)
 {
 	struct cm_id *id = connection->cm_id;
 
-	return outcome(connection, id->ops->establish(id), ON_ESTABLISHED);
+	return event_from_result(connection, id->ops->establish(id), ON_ESTABLISHED);
 }
 
 static enum connection_event send_accept(struct connection *connection)
 {
 	struct cm_id *id = connection->cm_id;
 
-	return outcome(connection, id->ops->accept(id, &connection->param), NO_EVENT);
+	return event_from_result(connection, id->ops->accept(id, &connection->param), NO_EVENT);
 }
 
 static enum connection_event send_reject(struct connection *connection)
@@ -327,7 +303,7 @@ static void advance(struct connection *connection, enum connection_event event)
 				  "a connection in state %d got the impossible event %d", from,
 				  event);
 			log_error("%s", error.message);
-			event = end_with(connection, &error);
+			event = event_from_error(connection, &error);
 			continue;
 		}
 		connection->state = to;
@@ -337,86 +313,14 @@ static void advance(struct connection *connection, enum connection_event event)
 	}
 }
 
-/*
- * A host that has the port on another of its addresses rejects too. Only private data shows that
- * the answer is the program's.
- */
-static bool is_programs_reject(const struct connection *connection, const struct error *error)
-{
-	for (uint32_t i = 0; error->code == RBK_E_REJECTED && i < connection->peer_data.length; i++)
-		if (connection->peer_data.bytes[i])
-			return true;
-	return false;
-}
-
-static enum connection_event retry_or_end(struct connection *connection, const struct error *error)
-{
-	if (!connection_transitions[connection->state][ON_ADDRESS_FAILED] ||
-	    is_programs_reject(connection, error))
-		return end_with(connection, error);
-
-	struct address_list *peers = &connection->args->peers;
-	return address_list_next(peers, error) ? ON_ADDRESS_FAILED
-					       : end_with(connection, &peers->failure);
-}
-
-static void agree_with(struct connection *connection, const struct cm_param *peer)
-{
-	struct cm_param *own = &connection->param;
-
-	own->initiator_depth = MIN(own->initiator_depth, peer->initiator_depth);
-	own->responder_depth = MIN(own->responder_depth, peer->responder_depth);
-	connection->peer_data = peer->data;
-}
-
-static enum connection_event take_cm_event(struct connection *connection,
-					   const struct cm_event *event)
-{
-	struct error error = event->error;
-
-	switch (event->type) {
-	case CM_RESOLVED:
-		return ON_RESOLVED;
-	case CM_SENT:
-		return ON_SENT;
-	case CM_SENT_WITH_QP:
-		return ON_SENT_WITH_QP;
-	case CM_RESPONSE:
-		agree_with(connection, &event->param);
-		return ON_RESPONSE;
-	case CM_ESTABLISHED:
-		/* On iWARP this is the first that the connecting side hears of its peer. */
-		if (connection_is_requested(connection))
-			connection->peer_data = event->param.data;
-		connection->param = event->param;
-		return ON_ESTABLISHED;
-	case CM_DISCONNECTED:
-		connection->qp->peer.disconnected = connection->state == CONNECTION_ESTABLISHED;
-		error_set(&error, RBK_E_CONNECTION_LOST, NULL, "%s disconnected",
-			  netaddr_format(&connection->cm_id->peer).text);
-		/* fall through */
-	default:
-		connection->peer_data = event->param.data;
-		return retry_or_end(connection, &error);
-	}
-}
-
 static void on_cm_event(void *owner, const struct cm_event *event)
 {
-	advance(owner, take_cm_event(owner, event));
+	advance(owner, event_from_cm(owner, event));
 }
 
 static void on_timeout(int fd, short what, void *argument)
 {
-	struct connection *connection = argument;
-	uint32_t timeout_ms = connection->args->timeout_ms;
-	struct error error = connection->args->peers.failure;
-
-	if (connection->cm_id)
-		error_limit(&error, RBK_E_NO_ANSWER, "timeout_ms", timeout_ms, 0,
-			    "%s did not answer within %u ms",
-			    netaddr_format(&connection->cm_id->peer).text, timeout_ms);
-	advance(connection, retry_or_end(connection, &error));
+	advance(argument, event_from_timeout(argument));
 }
 
 void connection_cancel(struct connection *connection)
@@ -427,7 +331,7 @@ void connection_cancel(struct connection *connection)
 		return;
 	error_set(&error, RBK_E_CANCELLED, NULL,
 		  "the QP was disconnected or destroyed while it was connecting");
-	advance(connection, end_with(connection, &error));
+	advance(connection, event_from_error(connection, &error));
 }
 
 /* NULL, with `error` filled, if refused. */
@@ -479,7 +383,7 @@ int connection_start(struct call *call, struct qp *qp, struct connect_args *args
 	counter_add(&call->pending);
 	call_detach(call);
 	if (request) {
-		agree_with(connection, &request->param);
+		connection_agree(connection, &request->param);
 		take_id(connection, conn_request_take_id(request));
 	}
 	advance(connection, request ? ON_ACCEPT : ON_CONNECT);

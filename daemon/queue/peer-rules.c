@@ -201,7 +201,7 @@ int peer_check_address_vector(const struct session *session, const struct device
 	netaddr_from_gid(&peer, &vector->grh.dgid, 0);
 	/* Whatever the GID, every peer of `local` is on this host. */
 	if (!device->verbs)
-		device->ops->query_address(device, peer.any.sa_family, &peer);
+		device_best_address(device, peer.any.sa_family, &peer);
 	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
 		const char *key = direction_keys[direction];
 

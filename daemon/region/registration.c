@@ -15,7 +15,7 @@ static struct list discarded = LIST_INIT_STATIC(discarded);
 int registration_check_device(const struct device *device, uint64_t length, uint32_t access,
 			      struct error *error)
 {
-	const struct device_limits *limits = &device->limits;
+	const Rbk__DeviceLimits *limits = &device->limits;
 
 	if (device_check_access(device, access & ~(uint32_t)IBV_ACCESS_RELAXED_ORDERING, error) < 0)
 		return error_result(error);

@@ -17,18 +17,16 @@ static int describe_device(struct call *call)
 	union netaddr address;
 
 	/* A device may well have no address. */
-	int result = device->ops->query_address(device, AF_INET, &address);
+	int result = device_best_address(device, AF_INET, &address);
 	if (is_shortage(-result))
 		return device_error(&call->error, device, result, "find its address");
 
 	const struct dev_context *context = &opened->context->dev;
 	struct netaddr_text host = netaddr_format_host(&address);
 	Rbk__Device reply = RBK__DEVICE__INIT;
-	struct device_limits narrowed = context_limits(opened->context);
-	Rbk__DeviceLimits limits;
+	Rbk__DeviceLimits limits = context_limits(opened->context);
 
 	reply.name = opened->name;
-	limits_to_wire(&narrowed, &limits);
 	reply.backend = (char *)context->backend->name;
 	reply.datapath = (Rbk__Datapath)context->backend->datapath;
 	reply.port = device->port;

@@ -28,7 +28,7 @@ static int check_caps(const struct context *context, const struct ibv_qp_cap *ca
 		      struct error *error)
 {
 	const struct device *device = context->dev.device;
-	struct device_limits limits = context_limits(context);
+	Rbk__DeviceLimits limits = context_limits(context);
 	const struct {
 		const char *field;
 		uint32_t asked;

@@ -143,7 +143,7 @@ static void follow_renames(void)
 
 		if (!device->verbs)
 			continue;
-		adapter_port_name(device, renamed.name);
+		adapter_port_name(device->verbs->device, device->port, renamed.name);
 		if (strcmp(renamed.name, device->name) == 0 ||
 		    (is_listed(device) && !is_listed(&renamed)))
 			continue;

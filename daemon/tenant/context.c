@@ -207,10 +207,10 @@ uint32_t context_max_send_depth(const struct context *context, const struct ibv_
 	return dev->backend->max_send_depth ? dev->backend->max_send_depth(dev, cap) : UINT32_MAX;
 }
 
-struct device_limits context_limits(const struct context *context)
+Rbk__DeviceLimits context_limits(const struct context *context)
 {
 	static const struct ibv_qp_cap smallest = { .max_send_sge = 1 };
-	struct device_limits limits = context->dev.device->limits;
+	Rbk__DeviceLimits limits = context->dev.device->limits;
 
 	limits.max_queue_depth =
 		MIN(limits.max_queue_depth, context_max_send_depth(context, &smallest));

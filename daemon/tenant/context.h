@@ -39,7 +39,7 @@ int context_open(struct call *call, struct device *device, const struct backend 
 struct context *context_find(struct domain *domain, const struct device *device,
 			     const struct backend *backend);
 /* The device's, narrowed to what the context's back end can do. */
-struct device_limits context_limits(const struct context *context);
+Rbk__DeviceLimits context_limits(const struct context *context);
 /* For requests as large as `cap` allows. */
 uint32_t context_max_send_depth(const struct context *context, const struct ibv_qp_cap *cap);
 int context_watch(struct context *context);

@@ -64,7 +64,7 @@ static int fitness(const struct device *device)
 	union netaddr address;
 
 	return 2 * device_is_active(device) +
-	       (device->ops->query_address(device, AF_INET, &address) == 0 &&
+	       (device_best_address(device, AF_INET, &address) == 0 &&
 		netaddr_is_routable(&address));
 }
 
@@ -181,7 +181,7 @@ static void tell(struct session *session, const struct device *device, Rbk__Even
 	Rbk__Event event = RBK__EVENT__INIT;
 	union netaddr address;
 
-	device->ops->query_address(device, AF_INET, &address);
+	device_best_address(device, AF_INET, &address);
 
 	struct netaddr_text host = netaddr_format_host(&address);
 	event.kind = kind;

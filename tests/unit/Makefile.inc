@@ -2,6 +2,7 @@ tests_unit_tests_SOURCES += tests/unit/access.c
 tests_unit_tests_SOURCES += tests/unit/config-helpers.h
 tests_unit_tests_SOURCES += tests/unit/config-errors.c
 tests_unit_tests_SOURCES += tests/unit/config.c
+tests_unit_tests_SOURCES += tests/unit/connection-state.c
 tests_unit_tests_SOURCES += tests/unit/descriptor.c
 tests_unit_tests_SOURCES += tests/unit/endpoint.c
 tests_unit_tests_SOURCES += tests/unit/error.c

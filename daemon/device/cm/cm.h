@@ -9,8 +9,7 @@
 struct cm_id;
 
 enum cm_event_type {
-	/* On a listener: `request` is a new CM id, now the handler's. With an `error`, reject it.
-	 */
+	/* On a listener: `request` is now the handler's, which must reject it given an `error`. */
 	CM_REQUEST,
 	CM_RESOLVED,	 /* the peer has a route: connect() */
 	CM_SENT,	 /* on iWARP: the request has left, and nobody else has its TCP port */
@@ -61,7 +60,7 @@ struct cm_workers {
 	struct work_queue *tcp_queue;
 	struct serial_queue *serial_queue;
 	/* Keeps the QP, whose number must not pass to another meanwhile. */
-	struct completion_counter *pending;
+	struct completion_counter *qp_work;
 };
 
 /* All but destroy() run on the loop. Those without an `error` return a negative errno. */
@@ -91,13 +90,23 @@ struct cm_ops {
 extern const struct cm_ops rdma_cm_ops;
 extern const struct cm_ops local_cm_ops;
 
-/* Whether librdmacm has been used, and so may hold devices. */
-extern bool rdma_cm_in_use;
-/* Makes it let go of those that the kernel is removing. */
+/* Makes librdmacm let go of the devices that the kernel is removing. */
 void rdma_cm_forget_removed(bool daemon_has_contexts);
 
-/* The CM id owns `fd`, and can only be stopped and destroyed. NULL if out of memory. */
+/* For the channel of an earlier daemon. It owns `fd`, and can only be stopped and destroyed. NULL
+ * if out of memory. */
 struct cm_id *cm_id_inherit(struct device *device, int fd);
+
+/* For RBK_E_NO_LISTENER, RBK_E_NO_ANSWER, RBK_E_REJECTED or RBK_E_CONNECTION_LOST. */
+static inline void cm_explain(const struct cm_id *id, enum rbk_code code, struct error *error)
+{
+	error_set(error, code, code == RBK_E_NO_LISTENER ? "address" : NULL,
+		  code == RBK_E_NO_LISTENER ? "nothing listens on %s"
+		  : code == RBK_E_NO_ANSWER ? "%s did not answer"
+		  : code == RBK_E_REJECTED  ? "%s rejected the connection"
+					    : "%s gave up connecting",
+		  netaddr_format(&id->peer).text);
+}
 
 static inline ProtobufCBinaryData private_data_to_wire(const struct rbk_private_data *data)
 {

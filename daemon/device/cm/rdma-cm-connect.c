@@ -28,6 +28,13 @@ static void on_interrupt(int number)
 {
 }
 
+static int send_request(struct kernel_id *cm)
+{
+	struct rdma_conn_param parameters = cm_param_to_kernel(&cm->param);
+
+	return rdma_connect(cm->id, &parameters);
+}
+
 static void call_on_worker(struct job *job)
 {
 	struct kernel_id *cm = container_of(job, struct kernel_id, blocking.job);
@@ -40,41 +47,51 @@ static void call_on_worker(struct job *job)
 	sigaddset(&interrupt, INTERRUPT_SIGNAL);
 	pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
 	blocking->thread = pthread_self();
-	blocking->errnum = blocking->call(cm) < 0 ? errno : 0;
+
+	int result = blocking->connects ? send_request(cm)
+					: rdma_resolve_route(cm->id, (int)cm->timeout_ms);
+	blocking->errnum = result < 0 ? errno : 0;
 	blocking->thread = 0;
 	pthread_sigmask(SIG_BLOCK, &interrupt, NULL);
+}
+
+static void explain_blocking_call(const struct kernel_id *cm, int errnum, struct error *error)
+{
+	if (!cm->blocking.connects || errnum == EHOSTUNREACH || errnum == ENETUNREACH)
+		kernel_id_explain_no_route(cm, errnum, error);
+	else if (errnum == ECONNREFUSED || errnum == ETIMEDOUT)
+		cm_explain(&cm->base, errnum == ETIMEDOUT ? RBK_E_NO_ANSWER : RBK_E_NO_LISTENER,
+			   error);
+	else
+		device_error(error, cm->base.device, -errnum, "connect");
 }
 
 static void call_returned(struct job *job)
 {
 	struct kernel_id *cm = container_of(job, struct kernel_id, blocking.job);
 	struct blocking_call *blocking = &cm->blocking;
-	struct completion_counter *pending = blocking->pending;
+	struct completion_counter *qp_work = blocking->qp_work;
 	struct cm_event event = { .type = is_siw(cm) ? CM_SENT_WITH_QP : CM_SENT };
 
 	loop_retry_cancel(&blocking->interrupting);
-	blocking->call = NULL;
+	blocking->qp_work = NULL;
 	kernel_id_pause(&cm->base, false);
-	if (!blocking->cancelled && blocking->errnum) {
+	if (cm->watch && blocking->errnum) {
 		event.type = CM_FAILED;
-		blocking->explain(cm, blocking->errnum, &event.error);
+		explain_blocking_call(cm, blocking->errnum, &event.error);
 	}
-	if (!blocking->cancelled && (blocking->errnum || blocking->uses_qp))
+	if (cm->watch && (blocking->errnum || blocking->connects))
 		cm->base.handler(cm->base.owner, &event);
-	counter_done(pending);
+	counter_done(qp_work);
 }
 
-static void
-start_blocking_call(struct kernel_id *cm, bool uses_qp, int (*call)(struct kernel_id *cm),
-		    void (*explain)(const struct kernel_id *cm, int errnum, struct error *error))
+static void start_blocking_call(struct kernel_id *cm, bool connects)
 {
 	kernel_id_pause(&cm->base, true);
-	cm->blocking.call = call;
-	cm->blocking.explain = explain;
+	cm->blocking.connects = connects;
 	cm->blocking.claimed = false;
-	cm->blocking.uses_qp = uses_qp;
-	cm->blocking.pending = uses_qp ? counter_add(cm->workers.pending) : NULL;
-	job_submit(&cm->blocking.job, uses_qp ? cm->workers.tcp_queue : cm->workers.path_queue,
+	cm->blocking.qp_work = connects ? counter_add(cm->workers.qp_work) : NULL;
+	job_submit(&cm->blocking.job, connects ? cm->workers.tcp_queue : cm->workers.path_queue,
 		   cm->workers.serial_queue, call_on_worker, call_returned);
 }
 
@@ -91,22 +108,18 @@ static void interrupt_call(struct retry *interrupting)
 	loop_retry(interrupting, interrupt_call);
 }
 
+/* A query for a route is left to end: the process's next would take its answer from ibacm. */
 void kernel_id_cancel_blocking_call(struct kernel_id *cm)
 {
 	struct blocking_call *blocking = &cm->blocking;
-	bool is_pending = blocking->call && !blocking->cancelled;
 
-	blocking->cancelled = true;
-	if (!is_pending)
-		return;
-	if (atomic_exchange(&blocking->claimed, true)) {
-		if (blocking->uses_qp)
-			interrupt_call(&blocking->interrupting);
-		return;
+	if (!atomic_exchange(&blocking->claimed, true)) {
+		/* It will never run, and its turn may be long in coming. */
+		counter_done(blocking->qp_work);
+		blocking->qp_work = NULL;
+	} else if (blocking->qp_work) {
+		interrupt_call(&blocking->interrupting);
 	}
-	/* It will never run, and its turn may be long in coming. */
-	counter_done(blocking->pending);
-	blocking->pending = NULL;
 }
 
 void kernel_id_explain_no_route(const struct kernel_id *cm, int errnum, struct error *error)
@@ -164,15 +177,6 @@ bool kernel_id_address_failed(struct kernel_id *cm, int errnum, struct cm_event 
 	return true;
 }
 
-/*
- * librdmacm asks ibacm for the path, if that is running, and waits for its answer. Were it
- * interrupted, the process's next query would take that answer for its own.
- */
-static int resolve_route(struct kernel_id *cm)
-{
-	return rdma_resolve_route(cm->id, (int)cm->timeout_ms);
-}
-
 bool kernel_id_address_resolved(struct kernel_id *cm, struct cm_event *event)
 {
 	/* The routes have changed meanwhile, or two devices have the source address. */
@@ -185,34 +189,9 @@ bool kernel_id_address_resolved(struct kernel_id *cm, struct cm_event *event)
 			  cm->base.device->name);
 		return true;
 	}
-	start_blocking_call(cm, false, resolve_route, kernel_id_explain_no_route);
+	/* librdmacm asks ibacm for the path, if that is running, and waits for its answer. */
+	start_blocking_call(cm, false);
 	return false;
-}
-
-static void explain_no_listener(const struct kernel_id *cm, struct error *error)
-{
-	error_set(error, RBK_E_NO_LISTENER, "address", "nothing listens on %s",
-		  netaddr_format(&cm->base.peer).text);
-}
-
-static void explain_tcp_failure(const struct kernel_id *cm, int errnum, struct error *error)
-{
-	if (errnum == ECONNREFUSED)
-		explain_no_listener(cm, error);
-	else if (errnum == ETIMEDOUT)
-		error_set(error, RBK_E_NO_ANSWER, NULL, "%s did not answer",
-			  netaddr_format(&cm->base.peer).text);
-	else if (errnum == EHOSTUNREACH || errnum == ENETUNREACH)
-		kernel_id_explain_no_route(cm, errnum, error);
-	else
-		device_error(error, cm->base.device, -errnum, "connect");
-}
-
-static int send_request(struct kernel_id *cm)
-{
-	struct rdma_conn_param parameters = cm_param_to_kernel(&cm->param);
-
-	return rdma_connect(cm->id, &parameters);
 }
 
 int kernel_id_connect(struct cm_id *base, const struct cm_param *param)
@@ -223,22 +202,20 @@ int kernel_id_connect(struct cm_id *base, const struct cm_param *param)
 	if (base->device->transport != TRANSPORT_IWARP)
 		return send_request(cm) < 0 ? -errno : 0;
 	/* siw makes the TCP connection inside the call. With a silent peer that takes minutes. */
-	start_blocking_call(cm, true, send_request, explain_tcp_failure);
+	start_blocking_call(cm, true);
 	return 0;
 }
 
 void kernel_id_explain_reject(const struct kernel_id *cm, int status, struct cm_event *event)
 {
-	struct netaddr_text peer = netaddr_format(&cm->base.peer);
 	/* An iWARP adapter reports a refused TCP connection as a reject that has no data. */
 	bool tcp_refused = status == -ECONNREFUSED && !event->param.data.length && !is_siw(cm);
 
 	if (status == REJECT_INVALID_SERVICE_ID || tcp_refused)
-		explain_no_listener(cm, &event->error);
+		cm_explain(&cm->base, RBK_E_NO_LISTENER, &event->error);
 	else if (status == REJECT_TIMEOUT)
-		error_set(&event->error, RBK_E_CONNECTION_LOST, NULL, "%s gave up connecting",
-			  peer.text);
+		cm_explain(&cm->base, RBK_E_CONNECTION_LOST, &event->error);
 	else
 		error_limit(&event->error, RBK_E_REJECTED, NULL, (uint64_t)abs(status), 0,
-			    "%s rejected the connection", peer.text);
+			    "%s rejected the connection", netaddr_format(&cm->base.peer).text);
 }

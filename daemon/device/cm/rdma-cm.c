@@ -29,6 +29,8 @@ static void destroy(struct cm_id *base)
 		rdma_destroy_id(cm->ipv6_id);
 	if (cm->channel)
 		rdma_destroy_event_channel(cm->channel);
+	else
+		close_fd(&base->fd);
 	free(cm);
 }
 
@@ -57,7 +59,7 @@ struct kernel_id *kernel_id_new(struct device *device, struct rdma_cm_id *id)
 
 	if (!cm)
 		return NULL;
-	cm->base = (struct cm_id){ .ops = &rdma_cm_ops, .device = device };
+	cm->base = (struct cm_id){ .ops = &rdma_cm_ops, .device = device, .fd = -1 };
 	rdma_cm_in_use = true;
 	cm->channel = rdma_create_event_channel();
 	if (cm->channel && fcntl(cm->channel->fd, F_SETFL, O_NONBLOCK) == 0 &&
@@ -219,8 +221,7 @@ static bool translate(struct kernel_id *cm, const struct rdma_cm_event *kernel,
 		kernel_id_explain_reject(cm, kernel->status, event);
 		return true;
 	case RDMA_CM_EVENT_UNREACHABLE:
-		error_set(&event->error, RBK_E_NO_ANSWER, NULL, "%s did not answer",
-			  netaddr_format(&cm->base.peer).text);
+		cm_explain(&cm->base, RBK_E_NO_ANSWER, &event->error);
 		return true;
 	case RDMA_CM_EVENT_CONNECT_ERROR:
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
@@ -247,6 +248,29 @@ static void on_readable(int fd, short what, void *argument)
 	rdma_ack_cm_event(taken);
 	if (translate(cm, &kernel, &event))
 		cm->base.handler(cm->base.owner, &event);
+}
+
+/* Any event on an established connection is the end of it. */
+static void on_inherited_readable(int fd, short what, void *argument)
+{
+	struct cm_id *id = argument;
+
+	id->handler(id->owner, &(struct cm_event){ .type = CM_DISCONNECTED });
+}
+
+/* The kernel takes commands on a channel only from the process that opened it. */
+struct cm_id *cm_id_inherit(struct device *device, int fd)
+{
+	struct kernel_id *cm = calloc(1, sizeof(*cm));
+
+	if (cm)
+		cm->watch = loop_watch(fd, on_inherited_readable, &cm->base);
+	if (!cm || !cm->watch) {
+		free(cm);
+		return NULL;
+	}
+	cm->base = (struct cm_id){ .ops = &rdma_cm_ops, .device = device, .fd = fd };
+	return &cm->base;
 }
 
 const struct cm_ops rdma_cm_ops = {

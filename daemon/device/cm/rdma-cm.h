@@ -7,29 +7,23 @@
 #include "daemon/base/loop.h"
 #include "daemon/device/cm/cm.h"
 
-struct kernel_id;
-
 /* A call of librdmacm that can block. The CM id has no events while it runs on a worker. */
 struct blocking_call {
 	struct job job;
-	int (*call)(struct kernel_id *cm);
-	/* Gets the errno of a call that failed. */
-	void (*explain)(const struct kernel_id *cm, int errnum, struct error *error);
-	/* It has the QP's number, so the QP's end interrupts it, and waits for that. */
-	bool uses_qp;
+	bool connects; /* it is rdma_connect(), and not rdma_resolve_route() */
 	int errnum;
-	bool cancelled;
 	atomic_bool claimed; /* by the worker that runs it, or by a cancel that came first */
-	struct completion_counter *pending; /* while it is in that */
-	_Atomic(pthread_t) thread;	    /* while in the call */
+	/* While a connect has the QP's number. The QP's end interrupts it, and waits for that. */
+	struct completion_counter *qp_work;
+	_Atomic(pthread_t) thread; /* while in the call */
 	struct retry interrupting;
 };
 
 struct kernel_id {
 	struct cm_id base;
-	struct rdma_event_channel *channel;
+	struct rdma_event_channel *channel; /* NULL if it is inherited */
 	struct rdma_cm_id *id;
-	struct event *watch;
+	struct event *watch; /* NULL once stopped */
 	struct retry resuming;
 	struct cm_param param; /* this end's */
 
@@ -48,6 +42,9 @@ static inline struct kernel_id *kernel_id_of(struct cm_id *base)
 {
 	return container_of(base, struct kernel_id, base);
 }
+
+/* Whether librdmacm has been used, and so may hold devices. */
+extern bool rdma_cm_in_use;
 
 /* Moves `id`, or a new one if it is NULL, to a channel of its own. NULL with errno on failure. */
 struct kernel_id *kernel_id_new(struct device *device, struct rdma_cm_id *id);

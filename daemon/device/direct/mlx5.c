@@ -25,8 +25,7 @@ struct queue_memory {
 	struct mlx5_record *record;
 	uint8_t *rings; /* mapped only until the kernel has pinned them */
 	size_t rings_size;
-	struct queue_memory
-		*next; /* in the context's `state`, if the queue could not be destroyed */
+	struct queue_memory *next; /* in the context's `state`, if the queue would not go */
 };
 
 #define SET_INFO(object, value)                                                                    \

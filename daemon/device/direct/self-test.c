@@ -119,7 +119,7 @@ static uint16_t full_partition(const struct device *device)
 }
 
 static bool connect_to_itself(struct rig *rig, struct local_end *end,
-			      const struct conn_options *tuning, struct error *error)
+			      const struct conn_options *options, struct error *error)
 {
 	struct device *device = rig->context.device;
 	struct ibv_qp_attr init = { .qp_state = IBV_QPS_INIT,
@@ -129,7 +129,7 @@ static bool connect_to_itself(struct rig *rig, struct local_end *end,
 	struct path path;
 
 	end->endpoint.qpn = rig->qp.qpn;
-	if (path_between(&path, device, end, &end->endpoint, tuning, error) < 0)
+	if (path_between(&path, device, end, &end->endpoint, options, error) < 0)
 		return false;
 
 	int result = rig->backend->modify_qp(&rig->client, &rig->qp, &init, IBV_QP_STATE | TO_INIT);
@@ -275,15 +275,15 @@ static int run_from(struct device *device, int ip_version, struct error *error)
 			.ring_fd = -1 },
 	};
 	struct local_end end;
-	struct conn_options tuning;
+	struct conn_options options;
 
-	conn_options_from_wire(&tuning, NULL, device, error);
-	tuning.ip_version = ip_version;
-	if (local_end_choose(&end, device, &tuning, error) < 0) {
+	conn_options_from_wire(&options, NULL, device, error);
+	options.ip_version = ip_version;
+	if (local_end_choose(&end, device, &options, error) < 0) {
 		error->retry = true;
 		return error_result(error);
 	}
-	if (!make_objects(&rig, error) || !connect_to_itself(&rig, &end, &tuning, error) ||
+	if (!make_objects(&rig, error) || !connect_to_itself(&rig, &end, &options, error) ||
 	    map_queues(&rig, error) < 0)
 		return error_result(error);
 	if (rig.driver->arm(rig.driver_cq, false) < 0)

@@ -254,7 +254,7 @@ static int local_modify_qp(struct dev_client *client, struct dev_qp *dev,
 	ENGINE_LOCKED(qp->relay.context->engine);
 	/* What was posted before this call has its turn before the change. */
 	local_task_ops.serve(&qp->relay.task);
-	/* The broker has checked the change, but the QP may have failed since. */
+	/* The change has been checked, but the QP may have failed since. */
 	if (qp->state == IBV_QPS_ERR && mask & IBV_QP_STATE && attr->qp_state != IBV_QPS_ERR &&
 	    attr->qp_state != IBV_QPS_RESET)
 		return -EINVAL;

@@ -47,7 +47,7 @@ static void fail(struct local_id *id, enum rbk_code code)
 	post(id, CM_FAILED);
 }
 
-static void part(struct local_id *id, enum rbk_code code)
+static void disconnect(struct local_id *id, enum rbk_code code)
 {
 	struct local_id *other = id->other;
 
@@ -66,6 +66,27 @@ static void part(struct local_id *id, enum rbk_code code)
 	}
 }
 
+/* Private data arrives padded, as it does on a network. */
+static void deliver(struct local_id *to, const struct cm_param *param, uint32_t padded_length)
+{
+	to->param = *param;
+	to->param.initiator_depth = param->responder_depth;
+	to->param.responder_depth = param->initiator_depth;
+	to->param.data.length = padded_length;
+}
+
+static void reject(struct cm_id *base, const void *data, size_t length)
+{
+	struct local_id *id = local_id_of(base);
+	struct cm_param param = { 0 };
+
+	if (length)
+		memcpy(param.data.bytes, data, length);
+	if (id->other && !id->established)
+		deliver(id->other, &param, RBK_REJECT_DATA_MAX);
+	disconnect(id, RBK_E_REJECTED);
+}
+
 static void destroy(struct cm_id *base)
 {
 	free(local_id_of(base));
@@ -74,8 +95,8 @@ static void destroy(struct cm_id *base)
 static void hang_up(struct local_id *id)
 {
 	if (id->accepting)
-		id->base.ops->reject(&id->base, NULL, 0);
-	part(id, RBK_E_CONNECTION_LOST);
+		reject(&id->base, NULL, 0);
+	disconnect(id, RBK_E_CONNECTION_LOST);
 	loop_cancel(&id->signal);
 }
 
@@ -92,15 +113,6 @@ static void stop(struct cm_id *base)
 		hang_up(arrival);
 		free(arrival);
 	}
-}
-
-static void explain(const struct local_id *id, struct error *error)
-{
-	error_set(error, id->failure, id->failure == RBK_E_NO_LISTENER ? "address" : NULL,
-		  id->failure == RBK_E_NO_LISTENER ? "nothing listens on %s"
-		  : id->failure == RBK_E_REJECTED  ? "%s rejected the connection"
-						   : "%s gave up connecting",
-		  netaddr_format(&id->base.peer).text);
 }
 
 /* One event at a time, since the handler may stop the CM id. */
@@ -122,7 +134,7 @@ static void on_signal(int fd, short what, void *argument)
 		event.type = (enum cm_event_type)__builtin_ctz(id->due);
 		id->due &= id->due - 1;
 		if (event.type == CM_FAILED)
-			explain(id, &event.error);
+			cm_explain(&id->base, id->failure, &event.error);
 	} else {
 		return;
 	}
@@ -211,22 +223,13 @@ static int resolve(struct device *device, const union netaddr *peer, uint32_t ti
 	struct local_id *id = local_id_new(device);
 	if (!id)
 		return error_no_memory(error);
-	device->ops->query_address(device, peer->any.sa_family, &id->base.local);
+	device_best_address(device, peer->any.sa_family, &id->base.local);
 	id->base.peer = netaddr_is_wildcard(peer) ? id->base.local : *peer;
 	netaddr_set_port(&id->base.peer, netaddr_port(peer));
 	netaddr_set_port(&id->base.local, free_port());
 	post(id, CM_RESOLVED);
 	*result = &id->base;
 	return 0;
-}
-
-/* Private data arrives padded, as it does on a network. */
-static void hand_over(struct local_id *to, const struct cm_param *param, uint32_t padded_length)
-{
-	to->param = *param;
-	to->param.initiator_depth = param->responder_depth;
-	to->param.responder_depth = param->initiator_depth;
-	to->param.data.length = padded_length;
 }
 
 static int send_request(struct cm_id *base, const struct cm_param *param)
@@ -247,7 +250,7 @@ static int send_request(struct cm_id *base, const struct cm_param *param)
 	arrival->accepting = true;
 	arrival->other = id;
 	id->other = arrival;
-	hand_over(arrival, param, RBK_CONNECT_DATA_MAX);
+	deliver(arrival, param, RBK_CONNECT_DATA_MAX);
 	list_append(&listener->arrivals, &arrival->arrival_link);
 	event_active(listener->signal, EV_TIMEOUT, 0);
 	return 0;
@@ -259,7 +262,7 @@ static int send_accept(struct cm_id *base, const struct cm_param *param)
 
 	if (!other)
 		return -ECONNABORTED;
-	hand_over(other, param, RBK_ACCEPT_DATA_MAX);
+	deliver(other, param, RBK_ACCEPT_DATA_MAX);
 	post(other, CM_RESPONSE);
 	return 0;
 }
@@ -273,18 +276,6 @@ static int establish(struct cm_id *base)
 	id->established = id->other->established = true;
 	post(id->other, CM_ESTABLISHED);
 	return 0;
-}
-
-static void reject(struct cm_id *base, const void *data, size_t length)
-{
-	struct local_id *id = local_id_of(base);
-	struct cm_param param = { 0 };
-
-	if (length)
-		memcpy(param.data.bytes, data, length);
-	if (id->other && !id->established)
-		hand_over(id->other, &param, RBK_REJECT_DATA_MAX);
-	part(id, RBK_E_REJECTED);
 }
 
 static int qp_attr(struct cm_id *base, enum ibv_qp_state state, struct ibv_qp_attr *attr, int *mask)

@@ -54,12 +54,6 @@ static int query_addresses(const struct device *device,
 	return ARRAY_SIZE(loopback_gids);
 }
 
-static int query_address(const struct device *device, int family, union netaddr *address)
-{
-	netaddr_from_gid(address, &loopback_gids[family != AF_INET6], 0);
-	return 0;
-}
-
 static void close_local(struct device *device)
 {
 	free(container_of(device, struct local_device, device));
@@ -71,11 +65,10 @@ static const struct device_ops local_ops = {
 	.query_gid = query_gid,
 	.query_pkey = query_pkey,
 	.query_addresses = query_addresses,
-	.query_address = query_address,
 	.close = close_local,
 };
 
-int local_device_open(struct list *opened, struct error *error)
+int local_device_open(struct error *error)
 {
 	struct local_device *local = calloc(1, sizeof(*local));
 
@@ -90,6 +83,7 @@ int local_device_open(struct list *opened, struct error *error)
 		.moves_mrs = true,
 		/* No more than rxe's, so that what runs here runs there. */
 		.limits = {
+			.base = PROTOBUF_C_MESSAGE_INIT(&rbk__device_limits__descriptor),
 			.access = ACCESS_RIGHTS,
 			.max_queue_depth = 1 << 14,
 			.max_sge = RING_SGE_MAX,
@@ -106,6 +100,6 @@ int local_device_open(struct list *opened, struct error *error)
 		.relay = &local_backend,
 	};
 	span_guard_install();
-	list_append(opened, &local->device.link);
+	list_append(&devices, &local->device.link);
 	return 0;
 }

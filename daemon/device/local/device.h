@@ -5,4 +5,4 @@
 
 #define LOCAL_DEVICE_NAME "local"
 
-int local_device_open(struct list *opened, struct error *error);
+int local_device_open(struct error *error);

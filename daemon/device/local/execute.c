@@ -42,13 +42,13 @@ static uint64_t rnr_delay_ns(unsigned int code)
 	return RNR_TIMER_UNIT_NS * (code == 1 ? 1 : (2ULL + code % 2) << (code / 2 - 1));
 }
 
-/* Waits as long as the retries would take; `patience_ns` of UINT64_MAX is for ever. */
-static enum ibv_wc_status wait_for(struct local_qp *qp, enum local_wait what, uint64_t patience_ns,
+/* Waits as long as the retries would take; `limit_ns` of UINT64_MAX is for ever. */
+static enum ibv_wc_status wait_for(struct local_qp *qp, enum local_wait what, uint64_t limit_ns,
 				   enum ibv_wc_status giving_up)
 {
 	if (qp->wait != what) {
 		qp->wait = what;
-		qp->give_up_ns = patience_ns == UINT64_MAX ? 0 : monotonic_ns() + patience_ns;
+		qp->give_up_ns = limit_ns == UINT64_MAX ? 0 : monotonic_ns() + limit_ns;
 		task_set_timer(&qp->relay.task, qp->give_up_ns);
 	}
 	return qp->give_up_ns && monotonic_ns() >= qp->give_up_ns ? giving_up : UNFINISHED;
@@ -56,20 +56,20 @@ static enum ibv_wc_status wait_for(struct local_qp *qp, enum local_wait what, ui
 
 static enum ibv_wc_status wait_for_peer(struct local_qp *qp)
 {
-	uint64_t patience = (ACK_TIMEOUT_UNIT_NS << qp->attr.timeout) * (qp->attr.retry_cnt + 1U);
+	uint64_t limit_ns = (ACK_TIMEOUT_UNIT_NS << qp->attr.timeout) * (qp->attr.retry_cnt + 1U);
 
-	return wait_for(qp, WAIT_PEER, qp->attr.timeout ? patience : UINT64_MAX,
+	return wait_for(qp, WAIT_PEER, qp->attr.timeout ? limit_ns : UINT64_MAX,
 			IBV_WC_RETRY_EXC_ERR);
 }
 
 static enum ibv_wc_status wait_for_receive(struct turn *turn)
 {
 	unsigned int retries = turn->qp->attr.rnr_retry;
-	uint64_t patience = retries * rnr_delay_ns(turn->peer->attr.min_rnr_timer);
+	uint64_t limit_ns = retries * rnr_delay_ns(turn->peer->attr.min_rnr_timer);
 
 	turn->peer->is_awaited = true;
 	return wait_for(turn->qp, WAIT_RECEIVE,
-			retries == RNR_RETRY_FOR_EVER ? UINT64_MAX : patience,
+			retries == RNR_RETRY_FOR_EVER ? UINT64_MAX : limit_ns,
 			IBV_WC_RNR_RETRY_EXC_ERR);
 }
 
@@ -98,7 +98,7 @@ static bool copy_on(struct turn *turn, const struct span *to, const struct span 
 	uint64_t step = MIN(length - MIN(length, qp->bytes_done), turn->bytes_left);
 
 	stop_waiting(qp);
-	span_copy(to, from, qp->bytes_done, step);
+	span_copy(to, qp->bytes_done, from, qp->bytes_done, step);
 	qp->bytes_done += (uint32_t)step;
 	turn->bytes_left -= step;
 	turn->worked = true;
@@ -160,9 +160,7 @@ static enum ibv_wc_status deliver_send(struct turn *turn, const struct span *sou
 		return refuse(turn, IBV_WC_REM_OP_ERR, IBV_WC_LOC_QP_OP_ERR);
 	if (sent < request->length)
 		return IBV_WC_LOC_QP_OP_ERR;
-	/*
-	 * The message itself has arrived, so a key that cannot be invalidated fails only the peer.
-	 */
+	/* The message has arrived, so a key that cannot be invalidated fails only the peer. */
 	if (request->entry.opcode == IBV_WR_SEND_WITH_INV &&
 	    !local_invalidate(peer, request->entry.immediate))
 		return refuse(turn, IBV_WC_SUCCESS, IBV_WC_REM_INV_REQ_ERR);
@@ -232,9 +230,7 @@ static enum ibv_wc_status fetch(struct turn *turn, uint32_t right)
 			    right))
 		return refuse(turn, IBV_WC_REM_ACCESS_ERR, IBV_WC_SUCCESS);
 	if (right == IBV_ACCESS_REMOTE_ATOMIC) {
-		/*
-		 * A window that counts from zero can turn an aligned address into one that is not.
-		 */
+		/* A window that counts from zero can misalign an aligned address. */
 		if ((uintptr_t)source.parts[0].start % sizeof(old))
 			return refuse(turn, IBV_WC_REM_INV_REQ_ERR, IBV_WC_SUCCESS);
 		old = run_atomic(entry, (uint64_t *)(void *)source.parts[0].start);

@@ -4,13 +4,38 @@
  */
 #pragma once
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
 
 #include "daemon/base/list.h"
 
-struct device;
-struct engine;
+#define NS_PER_US 1000ULL
+
 struct task;
+
+struct engine {
+	struct device *device;
+	unsigned int users;
+	pthread_t thread;
+	int epoll_fd;
+	int alarm_fd; /* an eventfd, by which other threads wake this one */
+	atomic_uint contenders;
+
+	pthread_mutex_t lock;
+	struct list ready; /* groups */
+	struct list parked;
+	struct list timers;
+	size_t parked_count;
+	size_t group_count; /* of those with tasks */
+	unsigned int idle_turns;
+	bool sleeping;
+	bool stopping;
+	uint64_t now_ns; /* as last read */
+	uint64_t next_look_ns;
+	uint64_t next_watches_ns;
+	uint64_t next_timer_ns; /* none is due before this */
+};
 
 /* Called on the relay thread, with the engine's lock. */
 struct task_ops {
@@ -70,8 +95,11 @@ void task_group_init(struct task_group *group, struct engine *engine);
 int engine_watch(struct task_group *group, struct watch *watch);
 /* One that is not watched is allowed. */
 void engine_unwatch(struct watch *watch);
-/* Whether more than one group has tasks. */
-bool engine_is_shared(const struct engine *engine);
+
+static inline bool engine_is_shared(const struct engine *engine)
+{
+	return engine->group_count > 1;
+}
 
 /* It starts parked. */
 void task_add(struct task *task, struct task_group *group, const struct task_ops *ops);
@@ -79,3 +107,10 @@ void task_remove(struct task *task);
 void task_wake(struct task *task);
 /* Wakes it at that time of the monotonic clock, or with 0 never. */
 void task_set_timer(struct task *task, uint64_t deadline_ns);
+
+/* What the thread, in engine.c, needs of tasks.c. */
+int engine_add_to_epoll(struct engine *engine, int fd, struct watch *watch);
+void engine_run_timers(struct engine *engine);
+void engine_collect_watches(struct engine *engine);
+void engine_probe_parked(struct engine *engine);
+bool engine_take_turn(struct engine *engine);

@@ -73,8 +73,7 @@ enum entry queue_peek_send(struct relay_qp *qp, struct send_request *request)
 	const char *slot = ring_slot(qp->ring, &qp->send.shape, qp->send.taken);
 	struct ring_send *entry = &request->entry;
 
-	/* Most requests end within their first cache line, which is all that a slot is sure to
-	 * have. */
+	/* Most requests fit in one cache line, which is all that a slot is sure to have. */
 	copy_in(entry, slot, RING_LINE);
 	bool is_inline = entry->flags & IBV_SEND_INLINE;
 	if (entry->flags & ~RING_SEND_FLAGS ||

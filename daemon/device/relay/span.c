@@ -48,24 +48,15 @@ static char *locate(const struct span *span, uint64_t offset, uint64_t *length)
 	return span->parts[part].start + offset;
 }
 
-void span_copy(const struct span *to, const struct span *from, uint64_t offset, uint64_t length)
-{
-	for (uint64_t end = offset + length; offset < end; offset += length) {
-		length = end - offset;
-
-		char *target = locate(to, offset, &length);
-		const char *source = locate(from, offset, &length);
-		memmove(target, source, length);
-	}
-}
-
-void span_write(const struct span *to, uint64_t offset, const char *from, uint64_t length)
+void span_copy(const struct span *to, uint64_t to_offset, const struct span *from,
+	       uint64_t from_offset, uint64_t length)
 {
 	for (uint64_t done = 0, part; done < length; done += part) {
 		part = length - done;
 
-		char *target = locate(to, offset + done, &part);
-		memcpy(target, from + done, part);
+		char *target = locate(to, to_offset + done, &part);
+		const char *source = locate(from, from_offset + done, &part);
+		memmove(target, source, part);
 	}
 }
 

@@ -14,14 +14,11 @@ struct span {
 };
 
 void span_of_bytes(struct span *span, void *start, uint32_t length);
-/* Resolves up to `wanted` bytes of a list. It stops at the first SGE that lacks `access` or is
- * wrong. */
+/* Resolves up to `wanted` bytes of a list. It stops at an SGE that is bad or lacks `access`. */
 void span_of_list(struct span *span, const struct relay_qp *qp, const struct ibv_sge *sges,
 		  uint32_t count, uint32_t wanted, uint32_t access);
-/* Copies `length` bytes, from `offset` in one to `offset` in the other. */
-void span_copy(const struct span *to, const struct span *from, uint64_t offset, uint64_t length);
-/* Copies `length` bytes to `offset` in the span. */
-void span_write(const struct span *to, uint64_t offset, const char *from, uint64_t length);
+void span_copy(const struct span *to, uint64_t to_offset, const struct span *from,
+	       uint64_t from_offset, uint64_t length);
 
 static inline bool range_contains(uint64_t start, uint64_t size, uint64_t address, uint64_t length)
 {

@@ -22,9 +22,9 @@ int bounce_create(struct verbs_qp *qp)
 		return -errno;
 	bounce->bytes = bytes;
 	errno = 0;
-	bounce->mr = ibv_reg_mr_iova2(verbs_pd_of(qp->relay.pd), bytes, IWARP_BOUNCE_BYTES,
-				      (uintptr_t)bytes,
-				      IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+	bounce->mr =
+		ibv_reg_mr_iova2(qp->relay.pd->state, bytes, IWARP_BOUNCE_BYTES, (uintptr_t)bytes,
+				 IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
 	return bounce->mr ? 0 : verbs_null_result();
 }
 
@@ -99,8 +99,10 @@ static void land(void *argument)
 {
 	const struct landing *landing = argument;
 	const struct bounce *bounce = landing->bounce;
+	struct span piece;
 
-	span_write(&landing->target, bounce->done, bounce->bytes, bounce->piece.length);
+	span_of_bytes(&piece, bounce->bytes, bounce->piece.length);
+	span_copy(&landing->target, bounce->done, &piece, 0, piece.length);
 }
 
 bool bounce_continue(struct verbs_qp *qp, struct ibv_wc *wc)

@@ -5,22 +5,18 @@
 
 int verbs_alloc_pd(struct dev_context *dev, struct dev_pd *handle)
 {
-	CLEANUP(free_pointer) struct verbs_pd *fresh = calloc(1, sizeof(*fresh));
-
-	if (!fresh)
-		return -ENOMEM;
 	errno = 0;
-	fresh->verbs = ibv_alloc_pd(provider_context_from(dev)->verbs);
-	if (!fresh->verbs)
+
+	struct ibv_pd *pd = ibv_alloc_pd(provider_context_from(dev)->verbs);
+	if (!pd)
 		return verbs_null_result();
-	*handle = (struct dev_pd){ fresh->verbs->handle, .state = fresh };
-	fresh = NULL;
+	*handle = (struct dev_pd){ pd->handle, .state = pd };
 	return 0;
 }
 
 int verbs_dealloc_pd(struct dev_context *dev, struct dev_pd *handle)
 {
-	return verbs_discard_pd(provider_context_from(dev), handle->state);
+	return verbs_destroy(provider_context_from(dev), HANDLE_PD, handle->state);
 }
 
 static void unlist_mr(struct relay_context *context, struct relay_mr *mr)
@@ -36,10 +32,11 @@ static void unlist_mr(struct relay_context *context, struct relay_mr *mr)
 int verbs_dereg_mr(struct dev_context *dev, struct dev_mr *handle)
 {
 	struct relay_context *context = dev->state;
+	CLEANUP(free_pointer) struct relay_mr *mr = handle->state;
 
-	unlist_mr(context, handle->state);
+	unlist_mr(context, mr);
 
-	int result = verbs_discard_mr(provider_context_from(dev), handle->state);
+	int result = verbs_destroy(provider_context_from(dev), HANDLE_MR, mr->verbs);
 	/* A post that siw has checked may yet read the mapping, and posts hold the lock. */
 	if (provider_context_from(dev)->is_siw) {
 		ENGINE_LOCKED(context->engine);
@@ -67,7 +64,7 @@ int verbs_reg_mr(struct dev_context *dev, const struct dev_pd *pd, void *start, 
 	if (!fresh)
 		return -ENOMEM;
 	errno = 0;
-	fresh->verbs = ibv_reg_mr_iova2(verbs_pd_of(pd), start, length, iova, access);
+	fresh->verbs = ibv_reg_mr_iova2(pd->state, start, length, iova, access);
 	if (!fresh->verbs)
 		return verbs_null_result();
 	fresh->pd = pd;
@@ -92,7 +89,7 @@ int verbs_move_mr(struct dev_context *dev, struct dev_mr *handle, const struct d
 
 	unlist_mr(dev->state, mr);
 
-	int result = rereg_move(mr->verbs, verbs_pd_of(pd));
+	int result = rereg_move(mr->verbs, pd->state);
 	if (result < 0)
 		return result;
 	mr->pd = pd;
@@ -104,14 +101,14 @@ int verbs_move_mr(struct dev_context *dev, struct dev_mr *handle, const struct d
 int verbs_dealloc_mw(struct dev_context *dev, struct dev_mw *handle)
 {
 	struct relay_context *context = dev->state;
-	struct relay_mw *mw = handle->state;
+	CLEANUP(free_pointer) struct relay_mw *mw = handle->state;
 
 	if (hash_added(mw)) {
 		ENGINE_LOCKED(context->engine);
 
 		HASH_DEL(context->mws, mw);
 	}
-	return verbs_discard_mw(provider_context_from(dev), mw);
+	return verbs_destroy(provider_context_from(dev), HANDLE_MW, mw->verbs);
 }
 
 static int list_mw(struct relay_context *context, struct relay_mw *mw)
@@ -128,7 +125,7 @@ int verbs_alloc_mw(struct dev_context *dev, struct dev_mw *handle)
 	if (!fresh)
 		return -ENOMEM;
 	errno = 0;
-	fresh->verbs = ibv_alloc_mw(verbs_pd_of(handle->pd), handle->type);
+	fresh->verbs = ibv_alloc_mw(handle->pd->state, handle->type);
 	if (!fresh->verbs)
 		return verbs_null_result();
 	fresh->pd = handle->pd;

@@ -151,14 +151,11 @@ static enum ibv_wc_status fill(struct verbs_qp *qp, struct send_request *request
 		.sg_list = request_sges(request),
 		.num_sge = (int)request->sge_count,
 		.opcode = entry->opcode,
-		/* Else, if the provider refused the next one, nothing would tell when this is done.
-		 */
+		/* Else, if the provider refused the next, nothing would say that this is done. */
 		.send_flags = entry->flags | IBV_SEND_SIGNALED,
 		.imm_data = entry->immediate,
 	};
-	/*
-	 * The provider copies inline data from the daemon's memory, so point it only at the copy.
-	 */
+	/* The provider reads inline data in the daemon's memory, so point it only at the copy. */
 	if (entry->flags & IBV_SEND_INLINE) {
 		*inline_sge = (struct ibv_sge){ (uintptr_t)entry->bytes, request->length, 0 };
 		wr->sg_list = inline_sge;
@@ -202,8 +199,7 @@ static uint32_t submit(struct verbs_qp *qp, struct ibv_send_wr *wrs, uint32_t co
 	return bad ? (uint32_t)(bad - wrs) : 0;
 }
 
-/* On iWARP the kernel moves the QP to RTS, and tells nobody. siw may not say, and refuses by
- * itself. */
+/* On iWARP the kernel moves the QP to RTS unannounced. siw may not say, but refuses by itself. */
 static bool may_send(struct verbs_qp *qp)
 {
 	struct ibv_qp_init_attr unused;
@@ -244,7 +240,7 @@ static bool post_sends(struct verbs_qp *qp)
 	uint32_t count = 0;
 
 	while (count < RELAY_BATCH && queue_outstanding(queue) < qp->send_depth &&
-	       !qp->send_verdict && !is_bouncing(qp)) {
+	       !qp->send_failure && !is_bouncing(qp)) {
 		const struct ring_send *entry = &requests[count].entry;
 		enum entry found = queue_peek_send(&qp->relay, &requests[count]);
 		bool is_bind = found == ENTRY_VALID && entry->opcode == IBV_WR_BIND_MW;
@@ -252,11 +248,11 @@ static bool post_sends(struct verbs_qp *qp)
 		/* A bind goes alone, as one of type 1 is a call of its own. */
 		if (found == ENTRY_NONE || (is_bind && count) || must_wait(qp, entry))
 			break;
-		qp->send_verdict =
+		qp->send_failure =
 			found == ENTRY_VALID && may_send(qp)
 				? fill(qp, &requests[count], &inline_sges[count], &wrs[count])
 				: IBV_WC_LOC_QP_OP_ERR;
-		if (qp->send_verdict)
+		if (qp->send_failure)
 			break;
 		if (count)
 			wrs[count - 1].next = &wrs[count];
@@ -274,7 +270,7 @@ static bool post_sends(struct verbs_qp *qp)
 	uint32_t posted = submit(qp, wrs, count);
 	if (posted < count) {
 		queue->taken -= count - posted;
-		qp->send_verdict = refusal_of(&wrs[posted]);
+		qp->send_failure = refusal_of(&wrs[posted]);
 		if (qp->bounce)
 			qp->bounce->busy = false;
 	}
@@ -328,12 +324,10 @@ static bool take_turn(struct verbs_qp *qp)
 		worked |= post_receives(qp);
 	if (qp->state != IBV_QPS_ERR && has_slot)
 		worked |= post_sends(qp);
-	if (qp->state != IBV_QPS_ERR && qp->send_verdict && !queue_outstanding(&relay->send)) {
-		/*
-		 * The state changes first, as on a device: whoever sees the failure sees that too.
-		 */
+	if (qp->state != IBV_QPS_ERR && qp->send_failure && !queue_outstanding(&relay->send)) {
+		/* As on a device, whoever sees the failure must also see the new state. */
 		enter_error_state(qp);
-		queue_fail_next(relay, &relay->send, qp->send_verdict);
+		queue_fail_next(relay, &relay->send, qp->send_failure);
 		worked = true;
 	}
 	if (relay->corrupt && qp->state != IBV_QPS_ERR) {

@@ -64,7 +64,7 @@ static void verbs_close(struct dev_context *dev)
 		engine_unwatch(&context->completions);
 		engine_unwatch(&context->async_events);
 	}
-	verbs_discard_leftovers(context);
+	verbs_destroy_stuck(context);
 	if (context->spacer)
 		ibv_destroy_cq(context->spacer);
 	if (context->channel)
@@ -135,7 +135,7 @@ static int verbs_destroy_qp(struct dev_client *client, struct dev_qp *dev)
 	}
 	relay_qp_free(&qp->relay, dev);
 	dev->state = NULL;
-	return verbs_discard_qp(provider_context_of(qp), qp);
+	return verbs_destroy(provider_context_of(qp), HANDLE_QP, qp);
 }
 
 static int create_on_device(struct verbs_qp *qp, const struct device *device)
@@ -160,7 +160,7 @@ static int create_on_device(struct verbs_qp *qp, const struct device *device)
 			 MAX(1, cap->max_recv_sge), cap->max_inline_data },
 		.qp_type = IBV_QPT_RC,
 	};
-	qp->verbs = ibv_create_qp(verbs_pd_of(qp->relay.pd), &attr);
+	qp->verbs = ibv_create_qp(qp->relay.pd->state, &attr);
 	if (!qp->verbs)
 		return verbs_null_result();
 	qp->relay.qpn = qp->verbs->qp_num;
@@ -238,7 +238,7 @@ static void after_modify(struct verbs_qp *qp, const struct ibv_qp_attr *attr, in
 			qp->bounce->busy = false;
 		verbs_qp_drain(qp);
 		queues_discard(&qp->relay);
-		qp->send_verdict = IBV_WC_SUCCESS;
+		qp->send_failure = IBV_WC_SUCCESS;
 	}
 	if (verbs_task_ops.serve(&qp->relay.task))
 		task_wake(&qp->relay.task);

@@ -3,11 +3,6 @@
 
 #include "daemon/device/relay/queue.h"
 
-struct verbs_pd {
-	struct ibv_pd *verbs;
-	struct verbs_pd *next; /* if the device would not free it */
-};
-
 struct provider_context {
 	struct relay_context relay;
 	struct ibv_context *verbs;
@@ -17,14 +12,8 @@ struct provider_context {
 	struct verbs_qp *qps; /* by number */
 	bool is_iwarp;
 	bool is_siw;
-	struct ibv_cq *spacer; /* on siw */
-	/*
-	 * What the device would not destroy. They are in no table now, and `hh.next` chains them.
-	 */
-	struct relay_mr *left_mrs;
-	struct relay_mw *left_mws;
-	struct verbs_qp *left_qps;
-	struct verbs_pd *left_pds;
+	struct ibv_cq *spacer;			  /* on siw */
+	struct stuck_object *stuck[HANDLE_KINDS]; /* what the device would not destroy */
 };
 
 /*
@@ -57,7 +46,7 @@ struct verbs_qp {
 	uint32_t last_read;    /* its position, plus 1 */
 	struct bounce *bounce; /* on iWARP */
 	/* Set once a request must fail, which it does when those before it have completed. */
-	enum ibv_wc_status send_verdict;
+	enum ibv_wc_status send_failure;
 };
 
 extern const struct task_ops verbs_task_ops;
@@ -70,11 +59,6 @@ static inline struct provider_context *provider_context_of(const struct verbs_qp
 static inline struct provider_context *provider_context_from(const struct dev_context *dev)
 {
 	return container_of(dev->state, struct provider_context, relay);
-}
-
-static inline struct ibv_pd *verbs_pd_of(const struct dev_pd *pd)
-{
-	return ((struct verbs_pd *)pd->state)->verbs;
 }
 
 /* As struct backend describes them. */
@@ -100,13 +84,7 @@ enum ibv_wc_status bounce_begin(struct verbs_qp *qp, const struct send_request *
 /* Takes a piece's completion. Returns whether the read goes on; if not, `wc` is now that of all. */
 bool bounce_continue(struct verbs_qp *qp, struct ibv_wc *wc);
 
-/*
- * Each destroys the device's object and frees the record of it. If the device refuses, the context
- * keeps both.
- */
-int verbs_discard_pd(struct provider_context *context, struct verbs_pd *pd);
-int verbs_discard_mr(struct provider_context *context, struct relay_mr *mr);
-int verbs_discard_mw(struct provider_context *context, struct relay_mw *mw);
-int verbs_discard_qp(struct provider_context *context, struct verbs_qp *qp);
+/* Takes an ibv_mw, ibv_mr, ibv_pd or verbs_qp. If the device refuses, the context keeps it. */
+int verbs_destroy(struct provider_context *context, enum handle_kind kind, void *object);
 /* Tries those once more, when nothing else uses the context and its events are no longer read. */
-void verbs_discard_leftovers(struct provider_context *context);
+void verbs_destroy_stuck(struct provider_context *context);

@@ -69,7 +69,7 @@ static Rbk__DeviceInfo *describe_device(struct page *page, const struct device *
 	struct ibv_port_attr port;
 	struct error unused;
 
-	device->ops->query_address(device, AF_INET, &address);
+	device_best_address(device, AF_INET, &address);
 	row->name = page_text(page, device->name);
 	row->driver = page_text(page, device->driver);
 	if (datapath_of_domain(domain, device, &backend, &unused) == 0)
@@ -77,8 +77,7 @@ static Rbk__DeviceInfo *describe_device(struct page *page, const struct device *
 	row->port = device->port;
 	row->state = page_text(page, device_port_state(device));
 	row->address = page_text(page, netaddr_format_host(&address).text);
-	row->limits = page_allocate(page, sizeof(*row->limits));
-	limits_to_wire(&device->limits, row->limits);
+	row->limits = (Rbk__DeviceLimits *)&device->limits;
 	row->transport = device->verbs ? transports[device->transport] : "memory";
 	row->has_direct = device->direct != NULL;
 	if (domain->policy.datapath == RBK_DATAPATH_AUTO &&

@@ -1,10 +1,12 @@
-/* librdmacm opens a context on each device that it meets, which holds up the device's removal. */
+/*
+ * librdmacm opens a context on each device that it meets, which holds up the device's removal. It
+ * has no call to close one. It does so itself when it lists the devices, but not if none is left.
+ */
 #include <dirent.h>
 #include <fcntl.h>
-#include <rdma/rdma_cma.h>
 #include <string.h>
 
-#include "daemon/device/cm/cm.h"
+#include "daemon/device/cm/rdma-cm.h"
 
 static bool host_has_no_device(void)
 {
@@ -41,9 +43,10 @@ static void cut_off_contexts(void)
 
 void rdma_cm_forget_removed(bool daemon_has_contexts)
 {
-	struct ibv_context **present = rdma_get_devices(NULL);
+	if (!rdma_cm_in_use)
+		return;
 
-	/* Listing makes it close those that are gone, unless the list is empty. */
+	struct ibv_context **present = rdma_get_devices(NULL);
 	if (present)
 		rdma_free_devices(present);
 	else if (!daemon_has_contexts && host_has_no_device())
