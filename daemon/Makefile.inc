@@ -16,7 +16,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/config/accounts.c daemon/config/accounts.h \
 	daemon/config/config.c daemon/config/config.h \
 	daemon/config/errors.c daemon/config/errors.h \
-	daemon/config/file.c daemon/config/file.h \
+	daemon/config/file.c \
 	daemon/config/keys.c \
 	daemon/config/lists.c \
 	daemon/config/options.c daemon/config/options.h \

@@ -67,6 +67,7 @@ bool account_require(enum account_kind kind, const char *name, id_t *id,
 	size_t earlier = errors->count;
 	id_t group;
 
+	/* Each look-up can be slow, and no more errors will be shown. */
 	if (errors->count > CONFIG_ERRORS_MAX)
 		return false;
 	if (account_find(kind, name, id, errors, line))

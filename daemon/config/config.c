@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "daemon/config/file.h"
 #include "daemon/config/sections.h"
 #include "proto/wire.h"
 
@@ -60,7 +59,7 @@ static void settle_host_and_defaults(struct config *config, const struct section
 		config->defaults.datapath = datapath;
 }
 
-static bool has_members(const struct settings *settings)
+static bool has_members(const struct config_domain *settings)
 {
 	return settings->users.count || settings->groups.count;
 }
@@ -105,7 +104,7 @@ static void check_domain(const struct sections *sections, size_t index)
 			config_error(
 				sections->errors, section->key_lines[KEY_SOCKET],
 				"%s is also the socket of domain %s, on line %u; give each its own",
-				socket, sections->named[i].name,
+				socket, sections->named[i].settings.name,
 				sections->named[i].key_lines[KEY_SOCKET]);
 			break;
 		}
@@ -114,32 +113,23 @@ static void check_domain(const struct sections *sections, size_t index)
 	if (!has_members(&section->settings))
 		config_error(sections->errors, section->line,
 			     "nobody can enter domain %s; give it users, groups or a socket",
-			     section->name);
+			     section->settings.name);
 	else if (section->key_lines[KEY_SOCKET_MODE])
 		config_error(
 			sections->errors, section->key_lines[KEY_SOCKET_MODE],
 			"domain %s has a socket-mode but no socket; add one, or remove this line",
-			section->name);
+			section->settings.name);
 }
 
-static bool add_domain(struct config *config, const struct section *section)
+static void add_domain(struct config *config, const struct section *section)
 {
-	const struct settings *settings = &section->settings;
 	struct config_domain *domain = &config->domains[config->domain_count++];
 
-	*domain = (struct config_domain){
-		.policy = section_policy(section, &config->defaults),
-		.user_count = settings->users.count,
-		.group_count = settings->groups.count,
-		.socket = *settings->socket ? strdup(settings->socket) : NULL,
-		.socket_mode = has_members(settings) ? MODE_WITH_MEMBERS : MODE_WITHOUT_MEMBERS,
-	};
-	memcpy(domain->users, settings->users.ids, sizeof(domain->users));
-	memcpy(domain->groups, settings->groups.ids, sizeof(domain->groups));
-	copy_string(domain->name, sizeof(domain->name), section->name);
-	if (section->key_lines[KEY_SOCKET_MODE])
-		domain->socket_mode = settings->socket_mode;
-	return domain->socket || !*settings->socket;
+	*domain = section->settings;
+	domain->policy = section_policy(section, &config->defaults);
+	if (!section->key_lines[KEY_SOCKET_MODE])
+		domain->socket_mode =
+			has_members(domain) ? MODE_WITH_MEMBERS : MODE_WITHOUT_MEMBERS;
 }
 
 static void add_user(struct config *config, const struct section *section)
@@ -147,7 +137,7 @@ static void add_user(struct config *config, const struct section *section)
 	struct config_user *user = &config->users[config->user_count++];
 
 	user->uid = section->uid;
-	copy_string(user->name, sizeof(user->name), section->name);
+	copy_string(user->name, sizeof(user->name), section->settings.name);
 	user->policy = section_policy(section, &config->defaults);
 }
 
@@ -161,11 +151,10 @@ static bool add_named(struct config *config, const struct sections *sections)
 	for (size_t i = 0; i < sections->named_count; i++) {
 		if (sections->named[i].kind == SECTION_USER) {
 			add_user(config, &sections->named[i]);
-			continue;
+		} else {
+			check_domain(sections, i);
+			add_domain(config, &sections->named[i]);
 		}
-		check_domain(sections, i);
-		if (!add_domain(config, &sections->named[i]))
-			return false;
 	}
 	return true;
 }
@@ -193,8 +182,6 @@ void config_free(struct config *config)
 {
 	if (!config)
 		return;
-	for (size_t i = 0; i < config->domain_count; i++)
-		free(config->domains[i].socket);
 	free(config->domains);
 	free(config->users);
 	free(config);

@@ -2,10 +2,18 @@
 #pragma once
 
 #include <sys/types.h>
+#include <sys/un.h>
 
 #include "daemon/config/policy.h"
 
 #define MEMBERS_MAX 256
+#define SOCKET_PATH_SIZE sizeof((struct sockaddr_un){ 0 }.sun_path)
+
+/* In rising order, each once. */
+struct members {
+	size_t count;
+	id_t ids[MEMBERS_MAX];
+};
 
 struct config_user {
 	uid_t uid;
@@ -16,11 +24,9 @@ struct config_user {
 struct config_domain {
 	char name[RBK_NAME_MAX + 1];
 	struct policy policy;
-	uid_t users[MEMBERS_MAX];
-	size_t user_count;
-	gid_t groups[MEMBERS_MAX];
-	size_t group_count;
-	char *socket; /* an absolute path, or NULL */
+	struct members users;
+	struct members groups;
+	char socket[SOCKET_PATH_SIZE]; /* an absolute path, or empty */
 	mode_t socket_mode;
 };
 

@@ -1,9 +1,9 @@
-#include "daemon/config/file.h"
-
+/* Undoes the ways in which editors save text. */
 #include <fcntl.h>
 #include <iconv.h>
 #include <string.h>
 
+#include "daemon/config/sections.h"
 #include "proto/text.h"
 
 /* Stored files may have any of these. No replacement is longer than what it replaces. */

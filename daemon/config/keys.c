@@ -10,16 +10,16 @@
 #define IN_POLICY (1U << SECTION_DEFAULT | 1U << SECTION_USER | IN_DOMAIN)
 #define ANYWHERE (IN_BROKER | IN_POLICY)
 
-#define SIZE_OF(member) sizeof(((struct settings *)NULL)->member)
-#define END_OF(member) (offsetof(struct settings, member) + SIZE_OF(member))
-#define FIELDS(first, last) offsetof(struct settings, first), END_OF(last)
+#define SIZE_OF(member) sizeof(((struct config_domain *)NULL)->member)
+#define END_OF(member) (offsetof(struct config_domain, member) + SIZE_OF(member))
+#define FIELDS(first, last) offsetof(struct config_domain, first), END_OF(last)
 #define FIELD(member) FIELDS(member, member)
 
 struct key {
 	const char *name;
 	unsigned int sections;
 	bool (*parse)(const struct value *value);
-	/* The bytes of struct settings that it sets. */
+	/* The bytes of struct config_domain that it sets. */
 	size_t start;
 	size_t end;
 };
@@ -49,7 +49,7 @@ static struct key key_at(size_t index)
 	if (index >= RESOURCE_COUNT)
 		return keys[index];
 
-	size_t start = offsetof(struct settings, policy.limit) + index * sizeof(uint64_t);
+	size_t start = offsetof(struct config_domain, policy.limit) + index * sizeof(uint64_t);
 	return (struct key){ resource_kinds[index].key, ANYWHERE,
 			     resource_kinds[index].in_bytes ? value_size : value_count, start,
 			     start + sizeof(uint64_t) };
@@ -98,7 +98,7 @@ static bool set_key(struct section *section, size_t index, char *text, unsigned 
 		    struct config_errors *errors)
 {
 	struct key key = key_at(index);
-	struct settings parsed;
+	struct config_domain parsed;
 	struct value value = { key.name, text,		 line,
 			       errors,	 &parsed.policy, (char *)&parsed + key.start };
 	char *field = (char *)&section->settings + key.start;
@@ -140,7 +140,7 @@ void section_set(struct section *section, char *key, char *text, unsigned int li
 
 struct policy section_policy(const struct section *section, const struct policy *base)
 {
-	struct settings merged = { .policy = *base };
+	struct config_domain merged = { .policy = *base };
 
 	for (size_t i = 0; i < KEY_COUNT; i++) {
 		struct key key = key_at(i);

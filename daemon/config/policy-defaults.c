@@ -14,54 +14,43 @@
 #define USUAL_RESERVE (32 * MIB)
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
-/* A file that is not there sets no limit. One that cannot be opened just now sets `*failure`. */
-static FILE *open_setting(const char *path, int *failure)
+/*
+ * Gives the rest of the first line that begins with `prefix`. It is empty if there is no such file,
+ * which sets no limit. A file that cannot be opened just now sets `*failure`.
+ */
+static char *read_line(const char *path, const char *prefix, char line[PATH_MAX], int *failure)
 {
 	FILE *file = fopen(path, "re");
+	bool found = false;
 
 	if (!file && is_shortage(errno))
 		*failure = -errno;
-	return file;
+	while (file && !found && fgets(line, PATH_MAX, file))
+		found = strncmp(line, prefix, strlen(prefix)) == 0;
+	if (file)
+		fclose(file);
+	line[found ? strcspn(line, "\n") : 0] = '\0';
+	return found ? line + strlen(prefix) : line;
 }
 
 /* Gives `fallback` unless the file begins with a number. */
 static uint64_t read_number(const char *path, uint64_t fallback, int *failure)
 {
-	FILE *file = open_setting(path, failure);
-	char text[32] = "";
-	char *end;
-
-	if (!file)
-		return fallback;
-	bool has_line = fgets(text, sizeof(text), file);
-	fclose(file);
-
-	uint64_t number = strtoull(text, &end, 10);
-	return has_line && end != text ? number : fallback;
-}
-
-static void read_own_cgroup(char group[PATH_MAX], int *failure)
-{
-	FILE *file = open_setting("/proc/self/cgroup", failure);
 	char line[PATH_MAX];
+	char *end;
+	uint64_t number = strtoull(read_line(path, "", line, failure), &end, 10);
 
-	*group = '\0';
-	if (!file)
-		return;
-	while (fgets(line, sizeof(line), file))
-		if (strncmp(line, "0::", 3) == 0)
-			snprintf(group, PATH_MAX, "%.*s", (int)strcspn(line + 3, "\n"), line + 3);
-	fclose(file);
+	return end != line ? number : fallback;
 }
 
 /* The daemon's control group pays for the pages, and the kernel would kill it for going over. */
 static uint64_t usable_memory(int *failure)
 {
 	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * base_page_size();
-	char group[PATH_MAX];
+	char line[PATH_MAX];
+	char *group = read_line("/proc/self/cgroup", "0::", line, failure);
 	char path[PATH_MAX + 32];
 
-	read_own_cgroup(group, failure);
 	for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
 		*end = '\0';
 		snprintf(path, sizeof(path), CGROUP_ROOT "%s/memory.max", group);

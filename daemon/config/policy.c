@@ -85,19 +85,13 @@ int policy_check_device(const struct policy *policy, const char *domain, const c
 			 policy_format_devices(policy).text, device);
 }
 
-static bool policy_allows_port(const struct policy *policy, uint16_t port)
-{
-	for (size_t i = 0; i < policy->listen_port_count; i++)
-		if (port >= policy->listen_ports[i].first && port <= policy->listen_ports[i].last)
-			return true;
-	return false;
-}
-
 int policy_check_port(const struct policy *policy, const char *domain, uint16_t port,
 		      struct error *error)
 {
-	if (port ? policy_allows_port(policy, port) : policy->listen_port_count > 0)
-		return 0;
+	for (size_t i = 0; i < policy->listen_port_count; i++)
+		if (!port ||
+		    (port >= policy->listen_ports[i].first && port <= policy->listen_ports[i].last))
+			return 0;
 	return error_limit(error, RBK_E_POLICY, "listen-ports", port, 0,
 			   "listen-ports for domain %s is %s, and port %u was asked for", domain,
 			   policy_format_ports(policy).text, port);

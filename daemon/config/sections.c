@@ -61,7 +61,7 @@ static struct section *obtain(struct sections *sections, const struct section *w
 		struct section *section = &sections->named[i];
 
 		if (section->kind == wanted->kind && section->uid == wanted->uid &&
-		    strcmp(section->name, wanted->name) == 0)
+		    strcmp(section->settings.name, wanted->settings.name) == 0)
 			return section;
 	}
 	if (sections->named_count == NAMED_SECTIONS_MAX) {
@@ -98,11 +98,11 @@ static struct section *open_named(struct sections *sections, struct section *wan
 			config_error(sections->errors, wanted->line,
 				     "cannot look up uid %u: %s; try again", wanted->uid,
 				     strerror(-result));
-		copy_string(wanted->name, sizeof(wanted->name), user.name);
+		copy_string(wanted->settings.name, sizeof(wanted->settings.name), user.name);
 	} else {
 		if (!check_domain_name(name, wanted->line, sections->errors))
 			return NULL;
-		copy_string(wanted->name, sizeof(wanted->name), name);
+		copy_string(wanted->settings.name, sizeof(wanted->settings.name), name);
 	}
 	return obtain(sections, wanted);
 }

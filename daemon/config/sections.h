@@ -3,6 +3,7 @@
 
 #include "daemon/config/values.h"
 
+#define CONFIG_SIZE_MAX MIB
 #define NAMED_SECTIONS_MAX 4096
 
 enum section_kind {
@@ -31,12 +32,11 @@ enum {
 
 struct section {
 	enum section_kind kind;
-	char name[RBK_NAME_MAX + 1];
 	uid_t uid;
 	unsigned int line;
 	bool has_bad_key;		   /* one that may have been meant to let somebody in */
 	unsigned int key_lines[KEY_COUNT]; /* 0 for a key that is not set */
-	struct settings settings;
+	struct config_domain settings;	   /* a domain takes every key */
 };
 
 struct sections {
@@ -49,6 +49,8 @@ struct sections {
 	struct section named[]; /* users and domains, in the file's order */
 };
 
+/* The source's text in UTF-8, with plain line ends, spaces and quotes. NULL after an error. */
+char *config_file_read(struct config_errors *errors);
 /* NULL if memory ran out; else free() it. It changes the text. */
 struct sections *sections_read(char *text, struct config_errors *errors);
 

@@ -1,27 +1,9 @@
 /* Reads the value of each kind of key. */
 #pragma once
 
-#include <sys/un.h>
-
 #include "daemon/config/errors.h"
 
-#define SOCKET_PATH_SIZE sizeof((struct sockaddr_un){ 0 }.sun_path)
 #define UNLIMITED UINT64_MAX
-
-/* In rising order, each once. */
-struct members {
-	size_t count;
-	id_t ids[MEMBERS_MAX];
-};
-
-/* Whatever a section can say. */
-struct settings {
-	struct policy policy;
-	struct members users;
-	struct members groups;
-	char socket[SOCKET_PATH_SIZE];
-	mode_t socket_mode;
-};
 
 struct value {
 	const char *key;

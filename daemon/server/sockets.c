@@ -101,7 +101,7 @@ static int open_new(const struct config *config, struct list *opened, struct err
 	for (size_t i = 0; i < config->domain_count; i++) {
 		const struct config_domain *named = &config->domains[i];
 
-		if (!named->socket || find_socket(&domain_sockets, named->socket))
+		if (!*named->socket || find_socket(&domain_sockets, named->socket))
 			continue;
 		if (make_parents(named->socket, error) < 0)
 			return error_result(error);
@@ -121,7 +121,7 @@ static int change_modes(const struct config *config, struct error *error)
 	for (size_t i = 0; i < config->domain_count; i++) {
 		const struct config_domain *named = &config->domains[i];
 		struct listening_socket *listening =
-			named->socket ? find_socket(&domain_sockets, named->socket) : NULL;
+			*named->socket ? find_socket(&domain_sockets, named->socket) : NULL;
 
 		if (!listening || listening_socket_set_mode(listening, named->socket_mode) == 0 ||
 		    !is_shortage(errno))
@@ -149,9 +149,9 @@ int sockets_configure(const struct config *config, struct error *error)
 	for (size_t i = 0; i < config->domain_count; i++) {
 		const struct config_domain *named = &config->domains[i];
 		struct listening_socket *listening =
-			named->socket ? find_socket(&old, named->socket) : NULL;
+			*named->socket ? find_socket(&old, named->socket) : NULL;
 
-		if (named->socket && !listening)
+		if (*named->socket && !listening)
 			listening = find_socket(&opened, named->socket);
 		if (!listening)
 			continue;

@@ -137,11 +137,11 @@ static bool is_in_group(const struct identity *who, gid_t group)
 
 static bool is_member(const struct identity *who, const struct config_domain *named)
 {
-	for (size_t i = 0; i < named->user_count; i++)
-		if (named->users[i] == who->credentials.uid)
+	for (size_t i = 0; i < named->users.count; i++)
+		if (named->users.ids[i] == who->credentials.uid)
 			return true;
-	for (size_t i = 0; i < named->group_count; i++)
-		if (is_in_group(who, named->groups[i]))
+	for (size_t i = 0; i < named->groups.count; i++)
+		if (is_in_group(who, named->groups.ids[i]))
 			return true;
 	return false;
 }
@@ -189,7 +189,7 @@ int admission_choose(const struct session *session, const char *asked,
 					 who->socket_domain);
 		/* With no members listed, the socket's own permissions decide. */
 		if (!*named ||
-		    (((*named)->user_count || (*named)->group_count) && !is_member(who, *named)))
+		    (((*named)->users.count || (*named)->groups.count) && !is_member(who, *named)))
 			return admission_refuse(who, who->socket_domain, error);
 		return check_predates(session, who->socket_domain, error);
 	}

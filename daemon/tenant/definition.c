@@ -10,19 +10,19 @@
 
 static bool has_members(const struct config_domain *section)
 {
-	return section->user_count || section->group_count;
+	return section->users.count || section->groups.count;
 }
 
 static uint64_t digest_of(const struct config_domain *section)
 {
 	/* The counts keep a uid from passing for a gid, and either for a path. */
-	uint64_t digest = FNV_START ^ ((uint64_t)section->user_count << 48 |
-				       (uint64_t)section->group_count << 32);
+	uint64_t digest = FNV_START ^ ((uint64_t)section->users.count << 48 |
+				       (uint64_t)section->groups.count << 32);
 
 	if (!has_members(section))
 		return fnv_add(digest, section->socket, strlen(section->socket));
-	digest = fnv_add(digest, section->users, section->user_count * sizeof(uid_t));
-	return fnv_add(digest, section->groups, section->group_count * sizeof(gid_t));
+	digest = fnv_add(digest, section->users.ids, section->users.count * sizeof(uid_t));
+	return fnv_add(digest, section->groups.ids, section->groups.count * sizeof(gid_t));
 }
 
 static void set_members(struct members *members, const id_t *ids, size_t count)
@@ -35,8 +35,8 @@ static void set_members(struct members *members, const id_t *ids, size_t count)
 void definition_follow(struct definition *definition, const struct config_domain *section)
 {
 	copy_string(definition->name, sizeof(definition->name), section->name);
-	set_members(&definition->users, section->users, section->user_count);
-	set_members(&definition->groups, section->groups, section->group_count);
+	definition->users = section->users;
+	definition->groups = section->groups;
 	definition->digest = digest_of(section);
 	definition->retired = false;
 	definition->suffix = 0;
@@ -64,10 +64,11 @@ static size_t count_common(const struct members *members, const id_t *ids, size_
 bool definition_is_continued_by(const struct definition *definition,
 				const struct config_domain *section)
 {
-	size_t common = count_common(&definition->users, section->users, section->user_count) +
-			count_common(&definition->groups, section->groups, section->group_count);
+	size_t common =
+		count_common(&definition->users, section->users.ids, section->users.count) +
+		count_common(&definition->groups, section->groups.ids, section->groups.count);
 	bool same = definition->digest == digest_of(section);
-	bool adds_none = common && common == section->user_count + section->group_count;
+	bool adds_none = common && common == section->users.count + section->groups.count;
 	bool removes_none = common && common == definition->users.count + definition->groups.count;
 
 	if (strcmp(definition->name, section->name) != 0)

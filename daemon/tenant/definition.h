@@ -5,7 +5,6 @@
 #pragma once
 
 #include "daemon/config/config.h"
-#include "daemon/config/values.h"
 #include "daemon/record/record.h"
 
 struct definition {

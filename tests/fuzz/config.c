@@ -1,7 +1,7 @@
 /* The configuration file: it is either refused with reasons, or gives a sound policy. */
 #include <string.h>
 
-#include "daemon/config/values.h"
+#include "daemon/config/config.h"
 #include "proto/access.h"
 #include "proto/error.h"
 #include "proto/text.h"
@@ -42,17 +42,17 @@ static void check_domain(const struct config *config, const struct config_domain
 
 	check_policy(&domain->policy);
 	require(name_check(domain->name, "domain", &unused) == 0);
-	require(domain->user_count || domain->group_count || domain->socket);
-	require(domain->user_count <= MEMBERS_MAX && domain->group_count <= MEMBERS_MAX);
+	require(domain->users.count || domain->groups.count || *domain->socket);
+	require(domain->users.count <= MEMBERS_MAX && domain->groups.count <= MEMBERS_MAX);
 	require(domain->socket_mode <= 0777);
-	for (size_t i = 1; i < domain->user_count; i++)
-		require(domain->users[i - 1] < domain->users[i]);
-	if (domain->socket)
+	for (size_t i = 1; i < domain->users.count; i++)
+		require(domain->users.ids[i - 1] < domain->users.ids[i]);
+	if (*domain->socket)
 		require(*domain->socket == '/' &&
 			strlen(domain->socket) < sizeof((struct sockaddr_un){ 0 }.sun_path));
 	for (const struct config_domain *other = config->domains; other < domain; other++) {
 		require(strcmp(other->name, domain->name) != 0);
-		require(!other->socket || !domain->socket ||
+		require(!*other->socket || !*domain->socket ||
 			strcmp(other->socket, domain->socket) != 0);
 	}
 }

@@ -1,5 +1,4 @@
 /* Each error comes with its line and a remedy. */
-#include "daemon/config/file.h"
 #include "daemon/config/sections.h"
 #include "tests/unit/config-helpers.h"
 

@@ -220,8 +220,8 @@ TEST(a_long_line_is_read_whole)
 {
 	const struct config *config = load(repeated("[domain team-a]\nusers =", " 7%04u,", 256));
 
-	assert_int_equal(config->domains[0].user_count, 256);
-	assert_int_equal(config->domains[0].users[255], 70256);
+	assert_int_equal(config->domains[0].users.count, 256);
+	assert_int_equal(config->domains[0].users.ids[255], 70256);
 }
 
 TEST(a_long_heading_is_read_whole)
@@ -238,8 +238,8 @@ static void assert_is_the_team(const struct config *config)
 
 	assert_int_equal(config->domain_count, 1);
 	assert_string_equal(domain->name, "Té\U0001f600m");
-	assert_int_equal(domain->user_count, 2);
-	assert_int_equal(domain->users[1], 7);
+	assert_int_equal(domain->users.count, 2);
+	assert_int_equal(domain->users.ids[1], 7);
 	assert_int_equal(domain->policy.limit[RESOURCE_PINNED], 2 * GIB);
 	assert_string_equal(domain->socket, "/run/a b");
 }
