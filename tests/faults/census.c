@@ -46,7 +46,7 @@ struct report subject_steer(const struct subject *subject, struct order order)
 	struct report report;
 
 	send(subject->orders, &order, sizeof(order), MSG_NOSIGNAL);
-	if (!is_readable(subject->orders, PATIENCE_MS))
+	if (!is_readable(subject->orders, WAIT_LIMIT_MS))
 		fail_test("the daemon does not come to rest");
 	if (recv(subject->orders, &report, sizeof(report), 0) != sizeof(report))
 		fail_test("the daemon has ended:\n%s",

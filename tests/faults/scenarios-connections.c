@@ -40,7 +40,7 @@ static void begin_connecting(struct trial *trial)
 		party_send(&trial->client,
 			   REQUEST(CONNECT, connect,
 				   MESSAGE(Connect, connect, .qp = trial->qp, .address = loopback,
-					   .timeout_ms = 2 * PATIENCE_MS)),
+					   .timeout_ms = 2 * WAIT_LIMIT_MS)),
 			   -1);
 
 	const Rbk__Reply *reply =
@@ -59,7 +59,7 @@ static void accept_request(struct trial *trial)
 {
 	ASK(&trial->client, ACCEPT, accept,
 	    MESSAGE(Accept, accept, .request = trial->request, .qp = trial->peer_qp,
-		    .timeout_ms = 2 * PATIENCE_MS));
+		    .timeout_ms = 2 * WAIT_LIMIT_MS));
 	party_await(&trial->client, trial->connect_id, 0);
 }
 

@@ -85,7 +85,7 @@ void broker_choose_policy(unsigned int number)
 	write_policy(number);
 }
 
-/* The daemon is to have no socket to send news to. */
+/* The daemon is to have no socket to send notifications to. */
 __attribute__((constructor)) static void prepare_process(void)
 {
 	unsetenv("NOTIFY_SOCKET");

@@ -52,9 +52,9 @@ static void do_job(struct client *client, enum job job)
 	};
 	struct crowd *crowd = client->crowd;
 	uint64_t start = monotonic_ns();
-	bool doomed = random_below(JOBS_PER_KILL) == 0;
+	bool will_be_killed = random_below(JOBS_PER_KILL) == 0;
 
-	if (doomed) {
+	if (will_be_killed) {
 		announce_departure(client);
 		be_killed_within(crowd->latest_ns[job]);
 	}
@@ -62,7 +62,7 @@ static void do_job(struct client *client, enum job job)
 		crowd->done[job]++;
 		crowd->latest_ns[job] = monotonic_ns() - start;
 	}
-	if (doomed)
+	if (will_be_killed)
 		raise(SIGKILL);
 	if (job == JOB_START)
 		crowd->seats[client->seat].port = client->port;

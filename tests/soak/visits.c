@@ -59,7 +59,7 @@ static const char *read_display(struct client *client, struct ibv_qp *qp, unsign
 	struct ibv_wc wc;
 
 	assert_ok(rbk_connect_async(qp, format("127.0.0.1:%u", port),
-				    RBK_OPTS(rbk_connect_opts, .timeout_ms = 2 * PATIENCE_MS,
+				    RBK_OPTS(rbk_connect_opts, .timeout_ms = 2 * WAIT_LIMIT_MS,
 					     .ack_timeout = SLOW_ACK_TIMEOUT),
 				    NULL));
 	/* Two clients may be visiting each other. */
@@ -74,7 +74,7 @@ static const char *read_display(struct client *client, struct ibv_qp *qp, unsign
 	if (refusal)
 		return refusal;
 	assert_ok(rbk_post_read(qp, 0, copy, copy->addr, BLOCK_BYTES, &display, 0));
-	assert_ok(rbk_cq_wait(qp->send_cq, PATIENCE_MS, &wc));
+	assert_ok(rbk_cq_wait(qp->send_cq, WAIT_LIMIT_MS, &wc));
 	if (wc.status != IBV_WC_SUCCESS)
 		return ibv_wc_status_str(wc.status);
 	block_check(client->crowd, copy->addr, BLOCK_BYTES, display.generation);

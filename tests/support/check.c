@@ -74,7 +74,7 @@ bool keep_waiting(uint64_t since_ms)
 
 	/* Longer pauses as time passes, so that the waiter leaves the processor to the awaited. */
 	poll(NULL, 0, (int)MIN(1 + waited / 8, 50));
-	return waited < PATIENCE_MS;
+	return waited < WAIT_LIMIT_MS;
 }
 
 bool is_readable(int fd, int timeout_ms)

@@ -8,7 +8,7 @@
 #include "tests/runner/test.h"
 
 /* How long to wait for what must happen. Only a failing test waits this long. */
-#define PATIENCE_MS 20000
+#define WAIT_LIMIT_MS 20000
 
 /* A list of strings that ends with NULL. */
 #define LIST(...) ((const char *const[]){ __VA_ARGS__ __VA_OPT__(, ) NULL })
@@ -41,7 +41,7 @@
 				fail_test("gave up waiting until %s", #condition);                 \
 	} while (0)
 
-/* Pauses briefly. False once PATIENCE_MS have passed. */
+/* Pauses briefly. False once WAIT_LIMIT_MS have passed. */
 bool keep_waiting(uint64_t since_ms);
 bool is_readable(int fd, int timeout_ms);
 

@@ -44,7 +44,7 @@ static void stop_if_running(void *argument)
 		daemon_stop(daemon);
 
 	/* A daemon that was refused leaves the keeper to the one that runs there. */
-	CLEANUP(close_fd) int other = wire_connect(daemon->dir, WIRE_CONTROL_SOCKET, PATIENCE_MS);
+	CLEANUP(close_fd) int other = wire_connect(daemon->dir, WIRE_CONTROL_SOCKET, WAIT_LIMIT_MS);
 	if (other < 0)
 		keeper_stop(daemon->dir);
 }
@@ -77,7 +77,7 @@ struct daemon *daemon_spawn(const struct daemon_options *options)
 
 static bool accepts(const struct daemon *daemon, const char *socket)
 {
-	CLEANUP(close_fd) int fd = wire_connect(daemon->dir, socket, PATIENCE_MS);
+	CLEANUP(close_fd) int fd = wire_connect(daemon->dir, socket, WAIT_LIMIT_MS);
 
 	if (process_has_ended(daemon->process))
 		fail_test("the daemon ended with status %d:\n%s", daemon->process->status,

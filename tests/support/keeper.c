@@ -7,7 +7,7 @@
 /* False at the end of the connection. */
 static bool receive(int socket, struct keeper_message *message, int *fd)
 {
-	assert_true(is_readable(socket, PATIENCE_MS));
+	assert_true(is_readable(socket, WAIT_LIMIT_MS));
 	return keeper_receive(socket, message, fd) == 0;
 }
 
@@ -47,7 +47,7 @@ void signal_and_await(pid_t pid, int signal)
 	if (pidfd < 0 && errno == ESRCH)
 		return;
 	syscall(SYS_pidfd_send_signal, assert_sys(pidfd), signal, NULL, 0);
-	assert_true(is_readable(pidfd, PATIENCE_MS));
+	assert_true(is_readable(pidfd, WAIT_LIMIT_MS));
 }
 
 void kill_both(const struct daemon *daemon, pid_t keeper)

@@ -165,7 +165,7 @@ struct rbk_request *next_request(struct rbk_listener *listener)
 {
 	struct rbk_request *request;
 
-	assert_ok(rbk_listener_next(listener, PATIENCE_MS, &request));
+	assert_ok(rbk_listener_next(listener, WAIT_LIMIT_MS, &request));
 	return request;
 }
 
@@ -179,7 +179,7 @@ struct rbk_event *check_event(const char *file, int line, struct rbk_session *se
 {
 	struct rbk_event *event;
 
-	check_ok(file, line, "rbk_event_next", rbk_event_next(session, PATIENCE_MS, &event));
+	check_ok(file, line, "rbk_event_next", rbk_event_next(session, WAIT_LIMIT_MS, &event));
 	if (event->type != type)
 		fail_at(file, line, "the event is of type %d, not %d\n%s", event->type, type,
 			event->error ? event->error->message : "");
@@ -192,7 +192,7 @@ struct ibv_wc check_completion(const char *file, int line, struct ibv_cq *cq,
 {
 	struct ibv_wc wc;
 
-	check_ok(file, line, "rbk_cq_wait", rbk_cq_wait(cq, PATIENCE_MS, &wc));
+	check_ok(file, line, "rbk_cq_wait", rbk_cq_wait(cq, WAIT_LIMIT_MS, &wc));
 	if (wc.status != status)
 		fail_at(file, line, "request %llu completed with \"%s\", not \"%s\"",
 			(unsigned long long)wc.wr_id, ibv_wc_status_str(wc.status),

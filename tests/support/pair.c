@@ -104,7 +104,7 @@ enum ibv_wc_status await_delivery(struct ibv_qp *qp)
 	if (!device_is_iwarp())
 		return IBV_WC_SUCCESS;
 	assert_ok(rbk_post_send_list(qp, &empty_read, NULL));
-	assert_ok(rbk_cq_wait(qp->send_cq, PATIENCE_MS, &wc));
+	assert_ok(rbk_cq_wait(qp->send_cq, WAIT_LIMIT_MS, &wc));
 	return wc.status;
 }
 
@@ -114,7 +114,7 @@ enum ibv_wc_status attempt(enum ibv_wr_opcode opcode, const struct end *from,
 	struct ibv_wc wc;
 
 	post(from, make_request(opcode, from, 8, to));
-	assert_ok(rbk_cq_wait(from->qp->send_cq, PATIENCE_MS, &wc));
+	assert_ok(rbk_cq_wait(from->qp->send_cq, WAIT_LIMIT_MS, &wc));
 	if (opcode == IBV_WR_RDMA_WRITE && wc.status == IBV_WC_SUCCESS)
 		return await_delivery(from->qp);
 	return wc.status;

@@ -17,7 +17,7 @@ struct raw *raw_connect(const char *dir, const char *socket)
 {
 	struct raw *raw = allocate(sizeof(*raw));
 
-	raw->fd = wire_connect(wire_runtime_dir(dir), socket, PATIENCE_MS);
+	raw->fd = wire_connect(wire_runtime_dir(dir), socket, WAIT_LIMIT_MS);
 	if (raw->fd < 0)
 		fail_test("cannot connect to %s: %s", socket, strerror(-raw->fd));
 	defer(close_raw, raw);
@@ -77,7 +77,7 @@ Rbk__Reply *raw_receive(struct raw *raw)
 	wire_fds_close(&raw->fds);
 	/* A daemon that closes with packets unread causes one reset, ahead of its last words. */
 	do {
-		if (!is_readable(raw->fd, PATIENCE_MS))
+		if (!is_readable(raw->fd, WAIT_LIMIT_MS))
 			fail_test("the daemon neither answers nor closes the session");
 		length = wire_receive(raw->fd, buffer, &raw->fds);
 	} while (length == -ECONNRESET);

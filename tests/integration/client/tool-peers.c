@@ -36,7 +36,7 @@ TEST(serve_rejects_peers_past_its_quota_and_recovers, NEEDS_ONCE)
 	struct server server = serve_data("--max-peers", "100");
 	start_connecting(peers, server.address, FLOOD);
 	for (int i = 0; i < FLOOD; i++) {
-		assert_ok(rbk_event_next(peers, PATIENCE_MS, &event));
+		assert_ok(rbk_event_next(peers, WAIT_LIMIT_MS, &event));
 		if (event->type == RBK_EVENT_CONNECTED)
 			connected++;
 		else

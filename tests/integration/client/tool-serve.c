@@ -220,7 +220,7 @@ TEST(a_burst_of_such_peers_leaves_the_owner_regions, NEEDS_ONCE)
 	for (unsigned i = 0; i < burst; i++) {
 		struct rbk_event *event;
 
-		assert_ok(rbk_event_next(peers, PATIENCE_MS, &event));
+		assert_ok(rbk_event_next(peers, WAIT_LIMIT_MS, &event));
 		count += event->type == RBK_EVENT_CONNECTED;
 		rbk_event_free(event);
 	}

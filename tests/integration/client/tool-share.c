@@ -55,7 +55,7 @@ TEST(dump_fails_if_the_owner_deletes_the_region_meanwhile, NEEDS_ONCE)
 		start_with(.argv = LIST(TOOL, "--domain=guests", "dump", "data", owner_option()),
 			   .stdio[1] = output.write);
 	close(output.write);
-	assert_true(is_readable(output.read, PATIENCE_MS));
+	assert_true(is_readable(output.read, WAIT_LIMIT_MS));
 	tool_ok("delete", "data");
 	run_with(.argv = LIST("cat"), .stdio[0] = output.read);
 	assert_complaint(dump, 1, "\"data\"", "[revoked]");

@@ -31,7 +31,7 @@ static struct process *start_failing_get(const char *path, int error_fd)
 	return get;
 }
 
-static bool has_draft(void)
+static bool has_temporary_file(void)
 {
 	glob_t found;
 	int result = glob(scratch_path(".[!.]*"), 0, NULL, &found);
@@ -130,12 +130,12 @@ TEST(get_notices_a_peer_that_vanishes)
 	struct pipe_ends output = make_pipe();
 	struct process *get = start_with(.argv = LIST(TOOL, "get", server.address, "-"),
 					 .stdio[1] = output.write);
-	static char scrap[65536];
+	static char bytes[65536];
 
 	close(output.write);
-	assert_true(is_readable(output.read, PATIENCE_MS));
+	assert_true(is_readable(output.read, WAIT_LIMIT_MS));
 	assert_status(process_stop(server.process, SIGTERM), 0);
-	while (assert_sys(read(output.read, scrap, sizeof(scrap))))
+	while (assert_sys(read(output.read, bytes, sizeof(bytes))))
 		continue;
 	assert_complaint(get, 1, server.address, "lost");
 }
@@ -165,7 +165,7 @@ TEST(a_failed_get_keeps_the_old_file)
 
 	assert_complaint(start_failing_get(path, 0), 1, "remote-read");
 	assert_file_pattern(path, 100, 2);
-	assert_false(has_draft());
+	assert_false(has_temporary_file());
 }
 
 TEST(an_interrupted_get_leaves_no_file, NEEDS_ONCE)
@@ -177,10 +177,10 @@ TEST(an_interrupted_get_leaves_no_file, NEEDS_ONCE)
 	assert_int_equal(write(errors.write, allocate(capacity), capacity), capacity);
 
 	struct process *get = start_failing_get(scratch_path("copy"), errors.write);
-	wait_until(has_draft());
+	wait_until(has_temporary_file());
 	assert_status(process_stop(get, SIGTERM), 128 + SIGTERM);
 	assert_false(file_exists(scratch_path("copy")));
-	assert_false(has_draft());
+	assert_false(has_temporary_file());
 }
 
 struct terminal {

@@ -159,7 +159,7 @@ TEST(a_long_listing_streams_and_stalls_nobody, NEEDS_LOCAL | NEEDS_ONCE)
 	struct process *listing =
 		start_with(.argv = LIST(TOOL, "regions", "--json"), .stdio[1] = ends.write);
 	close(ends.write);
-	assert_true(is_readable(ends.read, PATIENCE_MS));
+	assert_true(is_readable(ends.read, WAIT_LIMIT_MS));
 	make_data(4096, ACCESS_ALL);
 	assert_false(process_has_ended(listing));
 

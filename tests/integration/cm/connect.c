@@ -274,7 +274,7 @@ TEST(destroying_a_listener_rejects_its_unanswered_requests)
 
 	assert_ok(rbk_event_fd(scene.server.session, &fd));
 	assert_ok(rbk_connect_async(scene.client.qp, scene.address, NULL, NULL));
-	assert_true(is_readable(fd, PATIENCE_MS));
+	assert_true(is_readable(fd, WAIT_LIMIT_MS));
 	assert_ok(rbk_listener_destroy(scene.listener));
 	expect_failure(&scene.client, RBK_E_REJECTED);
 }
@@ -390,7 +390,7 @@ TEST(destroying_a_connecting_qp_drops_its_events)
 
 	struct rbk_request *request = next_request(scene.listener);
 	assert_ok(rbk_qp_destroy(scene.client.qp));
-	/* iWARP's handshake ends with the accept, which can overtake the news of the close. */
+	/* iWARP's handshake ends with the accept, which can overtake the event of the close. */
 	if (rbk_accept(request, scene.server.qp, NULL) == 0) {
 		assert_true(device_is_iwarp());
 		assert_ptr_equal(expect_event(scene.server.session, RBK_EVENT_DISCONNECTED)->qp,

@@ -243,7 +243,7 @@ TEST(one_on_a_bonds_address_follows_a_failover, NEEDS_NETWORK)
 	/* Its session has nothing else on that device, and goes on. */
 	process_stop(server.process, SIGTERM);
 	shell("rdma link delete right");
-	assert_refused(rbk_listener_next(listener, PATIENCE_MS, &request), ENODEV,
+	assert_refused(rbk_listener_next(listener, WAIT_LIMIT_MS, &request), ENODEV,
 		       RBK_E_DEVICE_REMOVED, "right");
 	assert_ok(rbk_ping(idle));
 }

@@ -15,8 +15,9 @@ static inline void start_connecting(struct rbk_session *session, const char *add
 		struct ibv_qp *qp =
 			make_qp(session, .send_cq = cq, .send_depth = 1, .recv_depth = 1);
 
-		assert_ok(rbk_connect_async(
-			qp, address, RBK_OPTS(rbk_connect_opts, .timeout_ms = PATIENCE_MS), NULL));
+		assert_ok(rbk_connect_async(qp, address,
+					    RBK_OPTS(rbk_connect_opts, .timeout_ms = WAIT_LIMIT_MS),
+					    NULL));
 	}
 }
 
@@ -24,7 +25,7 @@ static inline void await_cm_event(struct rdma_cm_id *id, enum rdma_cm_event_type
 {
 	struct rdma_cm_event *event;
 
-	assert_true(is_readable(id->channel->fd, PATIENCE_MS));
+	assert_true(is_readable(id->channel->fd, WAIT_LIMIT_MS));
 	assert_sys(rdma_get_cm_event(id->channel, &event));
 	assert_string_equal(rdma_event_str(event->event), rdma_event_str(type));
 	assert_sys(rdma_ack_cm_event(event));
@@ -51,10 +52,10 @@ static inline struct rdma_cm_id *start_handshake(struct rbk_session *session, co
 				     &(struct addrinfo){ .ai_flags = AI_NUMERICHOST }, &peer),
 			 0);
 	assert_sys(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
-	assert_sys(rdma_resolve_addr(id, NULL, peer->ai_addr, PATIENCE_MS));
+	assert_sys(rdma_resolve_addr(id, NULL, peer->ai_addr, WAIT_LIMIT_MS));
 	freeaddrinfo(peer);
 	await_cm_event(id, RDMA_CM_EVENT_ADDR_RESOLVED);
-	assert_sys(rdma_resolve_route(id, PATIENCE_MS));
+	assert_sys(rdma_resolve_route(id, WAIT_LIMIT_MS));
 	await_cm_event(id, RDMA_CM_EVENT_ROUTE_RESOLVED);
 	assert_sys(rdma_connect(id, &offer));
 	return id;

@@ -24,14 +24,14 @@ static struct daemon *serve_own_device(void)
 	return daemon;
 }
 
-/* The kernel adds the interface's own addresses in its own time, so pass over other news. */
-static void await_news(struct rbk_session *session, enum rbk_event_type type)
+/* The kernel adds the interface's own addresses in its own time, so pass over other events. */
+static void skip_to_event(struct rbk_session *session, enum rbk_event_type type)
 {
 	struct rbk_event *event;
 	bool found = false;
 
 	while (!found) {
-		assert_ok(rbk_event_next(session, PATIENCE_MS, &event));
+		assert_ok(rbk_event_next(session, WAIT_LIMIT_MS, &event));
 		found = event->type == type;
 		if (found && type != RBK_EVENT_SESSION_LOST)
 			assert_string_equal(event->device, DEVICE);
@@ -45,9 +45,9 @@ TEST(a_flap_is_told_and_an_idle_connection_survives_it, NEEDS_NETWORK)
 
 	struct pair pair = make_pair(NULL);
 	shell("ip link set moving0 carrier off");
-	await_news(pair.a.session, RBK_EVENT_PORT_DOWN);
+	skip_to_event(pair.a.session, RBK_EVENT_PORT_DOWN);
 	shell("ip link set moving0 carrier on");
-	await_news(pair.a.session, RBK_EVENT_PORT_UP);
+	skip_to_event(pair.a.session, RBK_EVENT_PORT_UP);
 	assert_int_equal(qp_info(pair.a.qp).state, IBV_QPS_RTS);
 	assert_data_moves(&pair);
 }
@@ -72,7 +72,7 @@ TEST(a_long_flap_fails_the_qp_and_keeps_the_regions, NEEDS_NETWORK)
 	fill_pattern(distant.bytes, END_BYTES, 1);
 
 	shell("ip link set moving0 carrier off");
-	await_news(session, RBK_EVENT_PORT_DOWN);
+	skip_to_event(session, RBK_EVENT_PORT_DOWN);
 	assert_string_equal(daemon_status(daemon)->devices[0]->state, "down");
 	assert_int_equal(qp_info(distant.qp).state, IBV_QPS_RTS);
 
@@ -83,7 +83,7 @@ TEST(a_long_flap_fails_the_qp_and_keeps_the_regions, NEEDS_NETWORK)
 	assert_int_equal(qp_info(pair.a.qp).state, IBV_QPS_RTS);
 
 	shell("ip link set moving0 carrier on");
-	await_news(session, RBK_EVENT_PORT_UP);
+	skip_to_event(session, RBK_EVENT_PORT_UP);
 	assert_string_equal(daemon_status(daemon)->devices[0]->state, "active");
 	assert_pattern(distant.bytes, END_BYTES, 1);
 	assert_data_moves(&pair);
@@ -111,7 +111,7 @@ static void fall_behind(struct raw *raw, const struct daemon *daemon)
 	}
 }
 
-static Rbk__Event__Kind next_port_news(struct raw *raw)
+static Rbk__Event__Kind next_port_event(struct raw *raw)
 {
 	for (;;) {
 		const Rbk__Reply *reply = raw_receive(raw);
@@ -132,8 +132,8 @@ TEST(a_client_that_was_behind_is_told_how_the_port_ended_up, NEEDS_NETWORK | NEE
 	raw_call(late, REQUEST(OPEN_DEVICE, open_device, MESSAGE(OpenDevice, open_device)));
 	fall_behind(late, daemon);
 	shell("ip link set moving0 carrier off");
-	await_news(prompt, RBK_EVENT_PORT_DOWN);
-	assert_int_equal(next_port_news(late), RBK__EVENT__KIND__PORT_DOWN);
+	skip_to_event(prompt, RBK_EVENT_PORT_DOWN);
+	assert_int_equal(next_port_event(late), RBK__EVENT__KIND__PORT_DOWN);
 }
 
 TEST(a_new_address_is_told_and_used, NEEDS_NETWORK)
@@ -146,7 +146,7 @@ TEST(a_new_address_is_told_and_used, NEEDS_NETWORK)
 	shell("ip address delete 198.51.100.9/24 dev moving0; ip address add 198.51.100.10/24 dev "
 	      "moving0");
 	while (strcmp(device_info(session).address, "198.51.100.10") != 0)
-		await_news(session, RBK_EVENT_ADDRESS_CHANGED);
+		skip_to_event(session, RBK_EVENT_ADDRESS_CHANGED);
 
 	struct pair pair = connect_pair(NULL);
 	assert_data_moves(&pair);
@@ -178,8 +178,8 @@ TEST(a_removed_device_is_let_go_and_served_again, NEEDS_NETWORK)
 	fill_pattern(kept->addr, END_BYTES, 1);
 
 	struct process *removal = start("rdma", "link", "delete", DEVICE);
-	await_news(pair.a.session, RBK_EVENT_DEVICE_REMOVED);
-	await_news(pair.b.session, RBK_EVENT_DEVICE_REMOVED);
+	skip_to_event(pair.a.session, RBK_EVENT_DEVICE_REMOVED);
+	skip_to_event(pair.b.session, RBK_EVENT_DEVICE_REMOVED);
 	assert_int_equal(expect_event(pair.a.session, RBK_EVENT_SESSION_LOST)->error->code,
 			 RBK_E_DEVICE_REMOVED);
 	close_session(pair.a.session);
@@ -269,9 +269,9 @@ TEST(a_client_that_holds_on_to_a_removed_device_stalls_nobody, NEEDS_NETWORK)
 	make_everything(stubborn);
 
 	struct process *removal = start("rdma", "link", "delete", DEVICE);
-	await_news(stubborn, RBK_EVENT_DEVICE_REMOVED);
+	skip_to_event(stubborn, RBK_EVENT_DEVICE_REMOVED);
 	/* Until the client has read its last message, its socket stays charged. */
-	await_news(stubborn, RBK_EVENT_SESSION_LOST);
+	skip_to_event(stubborn, RBK_EVENT_SESSION_LOST);
 	wait_until(quota_used(daemon, "max-fds") == fds);
 	await_quiet(daemon->process->pid);
 	assert_served(&bystander);

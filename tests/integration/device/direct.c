@@ -23,7 +23,7 @@ static void move_data_every_way(struct pair *pair)
 	assert_int_equal(ibv_req_notify_cq(pair->b.qp->recv_cq, 0), 0);
 	post_receive(&pair->b, 1, 4096, 8);
 	assert_int_equal(attempt(IBV_WR_SEND, &pair->a, NULL), IBV_WC_SUCCESS);
-	assert_true(is_readable(fd, PATIENCE_MS));
+	assert_true(is_readable(fd, WAIT_LIMIT_MS));
 	expect_success(pair->b.qp->recv_cq);
 	assert_pattern(pair->b.bytes + 4096, 8, 77);
 }

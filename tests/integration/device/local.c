@@ -100,15 +100,15 @@ TEST(connects_domains_and_confines_their_keys, NEEDS_GUEST | NEEDS_RELAY)
 	daemon_use(start_daemon(.device = "local"));
 
 	struct end host = make_end(open_session(), NULL);
-	struct rbk_session *door = host.session;
-	struct rbk_listener *listener = make_listener(door);
+	struct rbk_session *accepting = host.session;
+	struct rbk_listener *listener = make_listener(accepting);
 	struct invitation invitation = { rbk_listener_address(listener), host.region };
 	struct process *visitor = start_with(.function = visit_other_domain,
 					     .argument = &invitation, .uid = OTHER_UID);
 
 	for (int visit = 0; visit < 2; visit++)
-		assert_ok(rbk_accept(next_request(listener), make_qp(door, .access = REMOTE_ALL),
-				     NULL));
+		assert_ok(rbk_accept(next_request(listener),
+				     make_qp(accepting, .access = REMOTE_ALL), NULL));
 	assert_status(process_wait(visitor), 0);
 	assert_pattern(host.bytes, 8, 1);
 }

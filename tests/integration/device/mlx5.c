@@ -217,7 +217,7 @@ TEST(events_keep_coming_whichever_call_reads_them, NEEDS_DIRECT)
 	for (int i = 0; i < 10; i++) {
 		assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
 		post(&pair.a, write);
-		assert_true(is_readable(fd, PATIENCE_MS));
+		assert_true(is_readable(fd, WAIT_LIMIT_MS));
 		spin_for_completion(cq);
 		if (i % 3)
 			assert_ok(rbk_cq_ack(cq));

@@ -162,7 +162,7 @@ TEST(a_wrong_lkey_is_named)
 
 	request->sg_list->lkey ^= 1;
 	post(&pair.a, request);
-	assert_ok(rbk_cq_wait(pair.a.qp->send_cq, PATIENCE_MS, &wc));
+	assert_ok(rbk_cq_wait(pair.a.qp->send_cq, WAIT_LIMIT_MS, &wc));
 
 	/* rxe in Linux 6.12 flushes the request in place of giving its status. */
 	enum rbk_code code =
@@ -178,10 +178,10 @@ TEST(a_receive_that_is_too_small_is_explained_at_both_ends)
 
 	post_receive(&pair.b, 1, 0, 4);
 	post(&pair.a, make_request(IBV_WR_SEND, &pair.a, 8, NULL));
-	assert_ok(rbk_cq_wait(pair.a.qp->send_cq, PATIENCE_MS, &wc));
+	assert_ok(rbk_cq_wait(pair.a.qp->send_cq, WAIT_LIMIT_MS, &wc));
 	/* On iWARP a send has succeeded once it is on its way. */
 	explain(&pair.a, &wc, NULL, device_is_iwarp() ? RBK_OK : RBK_E_WC_RECEIVE_TOO_SMALL);
-	assert_ok(rbk_cq_wait(pair.b.qp->recv_cq, PATIENCE_MS, &wc));
+	assert_ok(rbk_cq_wait(pair.b.qp->recv_cq, WAIT_LIMIT_MS, &wc));
 	explain(&pair.b, &wc, NULL, RBK_E_WC_RECEIVE_TOO_SMALL);
 }
 

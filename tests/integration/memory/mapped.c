@@ -177,7 +177,7 @@ TEST(a_short_message_never_comes_from_outside_its_key, NEEDS_VERBS)
 	fill_pattern(other->addr, 8, 1);
 	request->sg_list->addr = (uintptr_t)other->addr;
 	post(&pair.a, request);
-	assert_ok(rbk_cq_wait(pair.a.qp->send_cq, PATIENCE_MS, &wc));
+	assert_ok(rbk_cq_wait(pair.a.qp->send_cq, WAIT_LIMIT_MS, &wc));
 	assert_int_not_equal(wc.status, IBV_WC_SUCCESS);
 	assert_true(is_zero(pair.b.bytes, 8));
 }

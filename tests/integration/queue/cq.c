@@ -100,7 +100,7 @@ TEST(its_fd_announces_one_completion_for_each_arming)
 		assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
 		assert_false(is_readable(fd, 0));
 		post_write(&pair, round);
-		assert_true(is_readable(fd, PATIENCE_MS));
+		assert_true(is_readable(fd, WAIT_LIMIT_MS));
 		assert_ok(rbk_cq_ack(cq));
 		assert_int_equal(ibv_poll_cq(cq, 1, &wc), 1);
 		assert_int_equal(wc.wr_id, round);
@@ -128,14 +128,14 @@ TEST(can_be_armed_for_solicited_messages_only)
 	expect_success(pair.a.qp->send_cq);
 	if (test_datapath() == RBK_DATAPATH_RELAY && test_offers() & NEEDS_VERBS) {
 		/* A device does not tell the relay which messages were solicited, so all notify. */
-		assert_true(is_readable(fd, PATIENCE_MS));
+		assert_true(is_readable(fd, WAIT_LIMIT_MS));
 		assert_ok(rbk_cq_ack(cq));
 		assert_int_equal(ibv_req_notify_cq(cq, 1), 0);
 	}
 	assert_false(is_readable(fd, 0));
 	request->send_flags |= IBV_SEND_SOLICITED;
 	post(&pair.a, request);
-	assert_true(is_readable(fd, PATIENCE_MS));
+	assert_true(is_readable(fd, WAIT_LIMIT_MS));
 }
 
 TEST(a_notification_reaches_only_its_own_cq)
@@ -148,7 +148,7 @@ TEST(a_notification_reaches_only_its_own_cq)
 	assert_int_equal(ibv_req_notify_cq(pair.a.qp->send_cq, 0), 0);
 	assert_int_equal(ibv_req_notify_cq(pair.b.qp->send_cq, 0), 0);
 	post_write(&pair, 1);
-	assert_true(is_readable(busy, PATIENCE_MS));
+	assert_true(is_readable(busy, WAIT_LIMIT_MS));
 	assert_false(is_readable(idle, 0));
 	/* Unlike ibv_destroy_cq(), this must not wait for the acknowledgement. */
 	assert_ok(rbk_qp_destroy(pair.a.qp));

@@ -248,7 +248,7 @@ static struct ibv_wc take(struct outcome *outcome, struct ibv_cq *cq, const char
 
 	assert_true(outcome->count <= ARRAY_SIZE(outcome->wc));
 	for (uint64_t since = monotonic_ms(); ibv_poll_cq(cq, 1, wc) != 1; sched_yield())
-		if (monotonic_ms() - since > PATIENCE_MS)
+		if (monotonic_ms() - since > WAIT_LIMIT_MS)
 			fail_test("%s: a completion is missing", story);
 	/* rxe hands on the kernel's bit for an invalidation, which in verbs has another name. */
 	if (wc->wc_flags & IBV_WC_IP_CSUM_OK)

@@ -27,7 +27,7 @@ TEST(a_receive_posted_before_the_event_is_read_is_flushed)
 
 	assert_ok(rbk_event_fd(pair.b.session, &events));
 	assert_ok(rbk_disconnect(pair.a.qp));
-	assert_true(is_readable(events, PATIENCE_MS));
+	assert_true(is_readable(events, WAIT_LIMIT_MS));
 	await_quiet(shared_daemon()->process->pid);
 	post_receive(&pair.b, 1, 0, 8);
 	expect_event(pair.b.session, RBK_EVENT_DISCONNECTED);
@@ -44,7 +44,7 @@ TEST(a_receive_posted_after_a_failed_completion_is_flushed)
 	for (int i = 0; i < 2; i++) {
 		struct ibv_wc wc;
 
-		assert_ok(rbk_cq_wait(pair.a.qp->send_cq, PATIENCE_MS, &wc));
+		assert_ok(rbk_cq_wait(pair.a.qp->send_cq, WAIT_LIMIT_MS, &wc));
 		assert_int_not_equal(wc.status, IBV_WC_SUCCESS);
 	}
 	assert_receive_is_flushed(&pair.a, 2);

@@ -70,13 +70,13 @@ TEST(a_wrong_opcode_flag_or_count_fails_that_qp_alone, NEEDS_RELAY)
 	}
 }
 
-/* On iWARP the news of the connection's end may come first. */
+/* On iWARP the event of the connection's end may come first. */
 static struct ibv_qp *next_failed_qp(struct rbk_session *session)
 {
 	for (;;) {
 		struct rbk_event *event;
 
-		assert_ok(rbk_event_next(session, PATIENCE_MS, &event));
+		assert_ok(rbk_event_next(session, WAIT_LIMIT_MS, &event));
 
 		struct rbk_event copy = *event;
 		rbk_event_free(event);

@@ -123,7 +123,7 @@ TEST(no_late_receive_or_notification_is_missed, NEEDS_RELAY)
 		pause_near_parking(turn % 4);
 		assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
 		while (!ibv_poll_cq(cq, 1, &wc)) {
-			assert_true(is_readable(fd, PATIENCE_MS));
+			assert_true(is_readable(fd, WAIT_LIMIT_MS));
 			assert_ok(rbk_cq_ack(cq));
 			assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
 		}
@@ -241,7 +241,7 @@ TEST(a_client_that_blocks_on_its_cqs_fd_stalls_only_itself, NEEDS_RELAY)
 
 	assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
 	post(&pair.a, make_request(IBV_WR_RDMA_WRITE, &pair.a, 8, &pair.b.region));
-	assert_true(is_readable(fd, PATIENCE_MS));
+	assert_true(is_readable(fd, WAIT_LIMIT_MS));
 	await_quiet(start_with(.function = splice_to_a_full_socket, .argument = &fd)->pid);
 	assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
 	post(&pair.a, make_request(IBV_WR_RDMA_WRITE, &pair.a, 8, &pair.b.region));
@@ -282,7 +282,7 @@ TEST(status_and_qps_show_the_path_in_use)
 	assert_contains(run_ok("rdmabrokerctl", "qps")->out, path);
 }
 
-struct doomed {
+struct in_flight {
 	struct daemon *daemon;
 	struct pair pair;
 	pid_t keeper;
@@ -292,20 +292,20 @@ struct doomed {
 
 /* Sends, for which the peer has no receive, and receives wait. On iWARP the relay never sees those
  * sends. */
-static struct doomed *leave_requests_outstanding(void)
+static struct in_flight *leave_requests_outstanding(void)
 {
-	struct doomed *doomed = allocate(sizeof(*doomed));
-	struct end *end = &doomed->pair.a;
+	struct in_flight *in_flight = allocate(sizeof(*in_flight));
+	struct end *end = &in_flight->pair.a;
 
-	doomed->daemon = start_daemon();
-	doomed->keeper = await_keeper(doomed->daemon);
-	daemon_use(doomed->daemon);
-	doomed->pair = make_pair(NULL);
-	assert_data_moves(&doomed->pair);
+	in_flight->daemon = start_daemon();
+	in_flight->keeper = await_keeper(in_flight->daemon);
+	daemon_use(in_flight->daemon);
+	in_flight->pair = make_pair(NULL);
+	assert_data_moves(&in_flight->pair);
 	for (unsigned i = 0; i < OUTSTANDING; i++)
 		post_receive(end, OUTSTANDING + i, 0, 8);
 	if (device_is_iwarp())
-		daemon_pause(doomed->daemon);
+		daemon_pause(in_flight->daemon);
 	for (unsigned i = 0; i < OUTSTANDING; i++) {
 		struct ibv_send_wr *request = make_request(IBV_WR_SEND, end, 8, NULL);
 
@@ -313,82 +313,82 @@ static struct doomed *leave_requests_outstanding(void)
 		request->send_flags = i % 2 ? IBV_SEND_SIGNALED : 0;
 		post(end, request);
 	}
-	return doomed;
+	return in_flight;
 }
 
 /* Returns whether all have now been flushed. */
-static bool note_flush(struct doomed *doomed, const struct ibv_wc *wc)
+static bool note_flush(struct in_flight *in_flight, const struct ibv_wc *wc)
 {
 	assert_int_equal(wc->status, IBV_WC_WR_FLUSH_ERR);
-	assert_int_equal(wc->qp_num, doomed->pair.a.qp->qp_num);
+	assert_int_equal(wc->qp_num, in_flight->pair.a.qp->qp_num);
 	assert_true(wc->wr_id < 2ULL * OUTSTANDING);
-	assert_false(doomed->flushed & 1U << wc->wr_id);
-	doomed->flushed |= 1U << wc->wr_id;
-	return doomed->flushed == (1U << 2 * OUTSTANDING) - 1;
+	assert_false(in_flight->flushed & 1U << wc->wr_id);
+	in_flight->flushed |= 1U << wc->wr_id;
+	return in_flight->flushed == (1U << 2 * OUTSTANDING) - 1;
 }
 
-static bool poll_flushes(struct doomed *doomed)
+static bool poll_flushes(struct in_flight *in_flight)
 {
 	struct ibv_wc wc;
 	bool all = false;
 
-	while (ibv_poll_cq(doomed->pair.a.qp->send_cq, 1, &wc) > 0)
-		all = note_flush(doomed, &wc);
+	while (ibv_poll_cq(in_flight->pair.a.qp->send_cq, 1, &wc) > 0)
+		all = note_flush(in_flight, &wc);
 	return all;
 }
 
 TEST(a_poller_gets_each_request_flushed_once_when_the_daemon_dies, NEEDS_RELAY)
 {
-	struct doomed *doomed = leave_requests_outstanding();
+	struct in_flight *in_flight = leave_requests_outstanding();
 
-	kill_both(doomed->daemon, doomed->keeper);
-	process_wait(doomed->daemon->process);
-	wait_until(poll_flushes(doomed));
-	post_receive(&doomed->pair.a, 99, 0, 8);
-	assert_int_equal(expect_completion(doomed->pair.a.qp->recv_cq, IBV_WC_WR_FLUSH_ERR).wr_id,
-			 99);
+	kill_both(in_flight->daemon, in_flight->keeper);
+	process_wait(in_flight->daemon->process);
+	wait_until(poll_flushes(in_flight));
+	post_receive(&in_flight->pair.a, 99, 0, 8);
+	assert_int_equal(
+		expect_completion(in_flight->pair.a.qp->recv_cq, IBV_WC_WR_FLUSH_ERR).wr_id, 99);
 }
 
 static void kill_once_the_test_sleeps(void *argument)
 {
-	const struct doomed *doomed = argument;
+	const struct in_flight *in_flight = argument;
 
-	await_quiet(doomed->waiter);
-	kill_both(doomed->daemon, doomed->keeper);
+	await_quiet(in_flight->waiter);
+	kill_both(in_flight->daemon, in_flight->keeper);
 }
 
 TEST(a_sleeper_gets_each_request_flushed_once_when_the_daemon_dies, NEEDS_RELAY)
 {
-	struct doomed *doomed = leave_requests_outstanding();
-	struct ibv_cq *cq = doomed->pair.a.qp->send_cq;
+	struct in_flight *in_flight = leave_requests_outstanding();
+	struct ibv_cq *cq = in_flight->pair.a.qp->send_cq;
 	struct ibv_wc wc;
 
-	doomed->waiter = getpid();
+	in_flight->waiter = getpid();
 
 	struct process *killer =
-		start_with(.function = kill_once_the_test_sleeps, .argument = doomed);
+		start_with(.function = kill_once_the_test_sleeps, .argument = in_flight);
 	do
-		assert_ok(rbk_cq_wait(cq, PATIENCE_MS, &wc));
-	while (!note_flush(doomed, &wc));
+		assert_ok(rbk_cq_wait(cq, WAIT_LIMIT_MS, &wc));
+	while (!note_flush(in_flight, &wc));
 	assert_refused(rbk_cq_wait(cq, -1, &wc), ECONNRESET, RBK_E_SESSION_LOST);
 	assert_status(process_wait(killer), 0);
-	process_wait(doomed->daemon->process);
+	process_wait(in_flight->daemon->process);
 }
 
 TEST(an_event_loop_gets_each_request_flushed_once_when_the_daemon_dies, NEEDS_RELAY)
 {
-	struct doomed *doomed = leave_requests_outstanding();
-	struct ibv_cq *cq = doomed->pair.a.qp->send_cq;
+	struct in_flight *in_flight = leave_requests_outstanding();
+	struct ibv_cq *cq = in_flight->pair.a.qp->send_cq;
 	int fd;
 
 	assert_ok(rbk_cq_fd(cq, &fd));
 	while (rbk_cq_ack(cq) == 0)
 		continue;
 	assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
-	kill_both(doomed->daemon, doomed->keeper);
-	process_wait(doomed->daemon->process);
-	assert_true(is_readable(fd, PATIENCE_MS));
+	kill_both(in_flight->daemon, in_flight->keeper);
+	process_wait(in_flight->daemon->process);
+	assert_true(is_readable(fd, WAIT_LIMIT_MS));
 	assert_ok(rbk_cq_ack(cq));
-	assert_true(poll_flushes(doomed));
+	assert_true(poll_flushes(in_flight));
 	assert_refused(rbk_cq_ack(cq), ECONNRESET, RBK_E_SESSION_LOST);
 }

@@ -91,7 +91,7 @@ static bool check_pairing(const struct pair *pair, uint32_t qp_access, const str
 	if (operation->right == IBV_ACCESS_REMOTE_ATOMIC)
 		request->wr.atomic.compare_add = added;
 	post(&pair->a, request);
-	assert_ok(rbk_cq_wait(pair->a.qp->send_cq, PATIENCE_MS, &wc));
+	assert_ok(rbk_cq_wait(pair->a.qp->send_cq, WAIT_LIMIT_MS, &wc));
 
 	enum ibv_wc_status status = wc.status ? wc.status : await_delivery(pair->a.qp);
 	if (device_is_iwarp())

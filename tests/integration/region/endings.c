@@ -26,7 +26,7 @@ static struct daemon *use_gated_daemon(const char *faults)
 }
 
 /* Only from here on, since the set-up may be slow. */
-static void lose_patience(struct rbk_session *session)
+static void shorten_timeout(struct rbk_session *session)
 {
 	struct timeval half = { .tv_usec = BRIEF_MS / 2 * 1000L };
 
@@ -65,7 +65,7 @@ TEST(with_the_daemon_killed_they_time_out)
 	struct rbk_window *window = window_on(make_region(session, 4096, ACCESS_ALL), 0);
 
 	process_stop(daemon->process, SIGKILL);
-	lose_patience(session);
+	shorten_timeout(session);
 	assert_refused(rbk_window_revoke(window), ETIMEDOUT, RBK_E_TIMEOUT);
 	daemon_stop(start_daemon(.dir = daemon->dir));
 }
@@ -140,7 +140,7 @@ TEST(after_a_kick_they_wait_for_the_device, NEEDS_ONCE)
 
 	raw_send(raw_open(daemon->dir, WIRE_CONTROL_SOCKET), kick_of(daemon), NULL);
 	expect_event(kicked.session, RBK_EVENT_SESSION_LOST);
-	lose_patience(kicked.session);
+	shorten_timeout(kicked.session);
 	assert_refused(rbk_qp_destroy(kicked.qp), ECONNRESET, RBK_E_SESSION_LOST);
 }
 
@@ -149,13 +149,13 @@ TEST(a_repeat_after_a_timeout_waits_for_the_first_try, NEEDS_ONCE)
 	use_gated_daemon("destruction-waits");
 
 	struct end end = make_end(open_session(), NULL);
-	lose_patience(end.session);
+	shorten_timeout(end.session);
 	for (int i = 0; i < 2; i++) {
 		assert_refused(rbk_qp_destroy(end.qp), ETIMEDOUT, RBK_E_TIMEOUT);
 		assert_refused(rbk_region_release(end.mr), ETIMEDOUT, RBK_E_TIMEOUT);
 	}
 	open_gate(NULL);
-	end.session->transport.timeout_ms = PATIENCE_MS;
+	end.session->transport.timeout_ms = WAIT_LIMIT_MS;
 	assert_ok(rbk_qp_destroy(end.qp));
 	assert_ok(rbk_region_release(end.mr));
 }
@@ -233,7 +233,7 @@ TEST(unsharing_waits_for_keys_that_the_guest_is_releasing, NEEDS_ONCE)
 					    .domain = format("%u", OTHER_UID),
 					    .mode = RBK__SHARE_REGION__MODE__WITHDRAWN);
 
-	lose_patience(guest);
+	shorten_timeout(guest);
 	assert_refused(rbk_region_release(lent), ETIMEDOUT, RBK_E_TIMEOUT);
 	raw_send(owner, REQUEST(SHARE_REGION, share_region, unshare), NULL);
 	assert_false(is_readable(owner->fd, BRIEF_MS));

@@ -154,7 +154,7 @@ static void send_into_a_released_region(bool connects_first)
 		connect_ends(&pair.a, &pair.b);
 	fill_pattern(pair.a.bytes, 8, 1);
 	assert_ok(rbk_post_send(pair.a.qp, 0, pair.a.mr, pair.a.bytes, 8));
-	assert_ok(rbk_cq_wait(pair.b.qp->recv_cq, PATIENCE_MS, &wc));
+	assert_ok(rbk_cq_wait(pair.b.qp->recv_cq, WAIT_LIMIT_MS, &wc));
 	assert_int_not_equal(wc.status, IBV_WC_SUCCESS);
 	assert_true(is_zero(keep(session, "cache")->addr, 8));
 	close_session(session);

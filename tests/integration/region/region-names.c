@@ -110,7 +110,7 @@ TEST(one_of_two_racing_creations_gets_the_name)
 	for (int i = 0; i < 2; i++) {
 		struct rbk_event *event;
 
-		assert_ok(rbk_event_next(session, PATIENCE_MS, &event));
+		assert_ok(rbk_event_next(session, WAIT_LIMIT_MS, &event));
 		if (event->type == RBK_EVENT_REGION_READY)
 			made++;
 		else

@@ -172,7 +172,7 @@ TEST(async_creation_does_not_wait_for_the_daemon)
 	assert_ok(rbk_region_create_async(pair.a.session, 8192, ACCESS_ALL, NULL, &token));
 	assert_false(is_readable(fd, 0));
 	daemon_resume(shared_daemon());
-	assert_true(is_readable(fd, PATIENCE_MS));
+	assert_true(is_readable(fd, WAIT_LIMIT_MS));
 
 	struct rbk_event *event = expect_event(pair.a.session, RBK_EVENT_REGION_READY);
 	assert_ptr_equal(event->user_data, &token);

@@ -87,7 +87,7 @@ TEST(a_dead_predecessors_qps_are_gone_when_the_open_returns)
 	Rbk__OpenRegion *open =
 		MESSAGE(OpenRegion, open_region, .name = "cache", .exclusive = true);
 
-	/* The request is there before the news of the death. */
+	/* The request is there before the daemon learns of the death. */
 	assert_int_equal(status()->qps, 2);
 	daemon_pause(shared_daemon());
 	raw_send(raw, REQUEST(OPEN_REGION, open_region, open), NULL);

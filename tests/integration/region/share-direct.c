@@ -87,7 +87,7 @@ TEST(it_cannot_add_rights_register_it_again_or_bind_a_window, NEEDS_DIRECT)
 	container_of(lent, struct region, mr)->descriptor.access = ACCESS_ALL | IBV_ACCESS_MW_BIND;
 	assert_non_null(mw);
 	assert_int_equal(ibv_bind_mw(pair.b.qp, mw, &bind), 0);
-	assert_ok(rbk_cq_wait(pair.b.qp->send_cq, PATIENCE_MS, &wc));
+	assert_ok(rbk_cq_wait(pair.b.qp->send_cq, WAIT_LIMIT_MS, &wc));
 	reset_pair(&pair, REMOTE_ALL);
 	assert_cannot_write_with(&pair, lent, mw->rkey);
 	assert_pattern(own->addr, KEPT_BYTES, 1);

@@ -35,7 +35,7 @@ static struct rbk_event next_event(struct rbk_session *session, enum rbk_code *c
 {
 	struct rbk_event *event = NULL;
 
-	assert_ok(rbk_event_next(session, PATIENCE_MS, &event));
+	assert_ok(rbk_event_next(session, WAIT_LIMIT_MS, &event));
 
 	struct rbk_event copy = *event;
 	*code = event->error ? event->error->code : RBK_OK;

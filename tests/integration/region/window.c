@@ -156,7 +156,7 @@ static void *write_until_refused(void *argument)
 	for (int i = 0; i < STREAM_DEPTH; i++)
 		post(stream->from, stream->request);
 	for (;;) {
-		assert_ok(rbk_cq_wait(stream->from->qp->send_cq, PATIENCE_MS, &wc));
+		assert_ok(rbk_cq_wait(stream->from->qp->send_cq, WAIT_LIMIT_MS, &wc));
 		if (wc.status != IBV_WC_SUCCESS)
 			break;
 		stream->completed++;

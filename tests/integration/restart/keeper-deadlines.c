@@ -60,7 +60,7 @@ static void assert_ends_in_time(const struct rig *rig)
 static void expect_ended(const struct rig *rig)
 {
 	for (struct rbk_event *event;; rbk_event_free(event)) {
-		assert_ok(rbk_event_next(rig->pair.b.session, PATIENCE_MS, &event));
+		assert_ok(rbk_event_next(rig->pair.b.session, WAIT_LIMIT_MS, &event));
 		if (event->type != RBK_EVENT_WINDOW_ENDED)
 			continue;
 		assert_ptr_equal(event->window, rig->window);

@@ -52,7 +52,7 @@ static void transfer(const struct client *client, struct ibv_qp *qp,
 
 	int result = rbk_post_write(qp, 0, client->source, bytes, BYTES, to, 0);
 	if (result == 0)
-		result = rbk_cq_wait(qp->send_cq, PATIENCE_MS, &wc);
+		result = rbk_cq_wait(qp->send_cq, WAIT_LIMIT_MS, &wc);
 	if ((result || wc.status) && result != -ETIMEDOUT && client->load->relayed &&
 	    is_disturbed(client))
 		return;
@@ -116,7 +116,7 @@ static bool connect_qps(const struct client *client, const struct rbk_listener *
 	for (int connected = 0, step; connected < 2; connected += step) {
 		struct rbk_event *event;
 
-		assert_ok(rbk_event_next(client->session, PATIENCE_MS, &event));
+		assert_ok(rbk_event_next(client->session, WAIT_LIMIT_MS, &event));
 		step = follow_event(client, event, qps, &accepted);
 		rbk_event_free(event);
 		if (step < 0)

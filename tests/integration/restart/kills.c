@@ -141,7 +141,8 @@ static bool has_threads(pid_t pid)
 
 static bool listens(const struct daemon *daemon)
 {
-	CLEANUP(close_fd) int socket = wire_connect(daemon->dir, WIRE_CONTROL_SOCKET, PATIENCE_MS);
+	CLEANUP(close_fd)
+	int socket = wire_connect(daemon->dir, WIRE_CONTROL_SOCKET, WAIT_LIMIT_MS);
 
 	return socket >= 0;
 }
@@ -155,7 +156,7 @@ static pid_t start_successor(struct rig *rig)
 	rig->log = format("%s%s", rig->log, daemon_log(old));
 	broker_spawn(rig->broker);
 	for (uint64_t since = monotonic_ms(); !listens(rig->broker->daemon); usleep(3000))
-		assert_true(monotonic_ms() - since < PATIENCE_MS);
+		assert_true(monotonic_ms() - since < WAIT_LIMIT_MS);
 	return rig->broker->daemon->process->pid;
 }
 
@@ -168,7 +169,7 @@ static pid_t await_takeover(struct rig *rig, pid_t old)
 		return old ? start_successor(rig) : rig->broker->daemon->process->pid;
 	/* wait_until() looks too seldom. */
 	while (!(pid = service_pid()) || pid == old || !has_threads(pid)) {
-		assert_true(monotonic_ms() - since < PATIENCE_MS);
+		assert_true(monotonic_ms() - since < WAIT_LIMIT_MS);
 		usleep(3000);
 	}
 	return pid;
@@ -207,7 +208,7 @@ static void kill_successor(struct rig *rig, pid_t pid)
 	if (erand48(rig->random) < 0.3 && rig->start_us) {
 		pause_up_to(rig, rig->start_us);
 	} else {
-		assert_true(is_readable(probe->fd, PATIENCE_MS));
+		assert_true(is_readable(probe->fd, WAIT_LIMIT_MS));
 		rig->start_us = (monotonic_ns() - since) / 1000;
 		rig->phase += rig->phase % 2;
 		pause_up_to(rig, SERVING_US_MAX);

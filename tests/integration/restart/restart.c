@@ -6,7 +6,7 @@
 static struct rbk_event *await_event(struct rbk_session *session, enum rbk_event_type type)
 {
 	for (struct rbk_event *event;; rbk_event_free(event)) {
-		assert_ok(rbk_event_next(session, PATIENCE_MS, &event));
+		assert_ok(rbk_event_next(session, WAIT_LIMIT_MS, &event));
 		if (event->type == type) {
 			struct rbk_event *copy = allocate(sizeof(*copy));
 
@@ -106,7 +106,7 @@ TEST(a_relayed_cq_says_restarted_in_the_gap_and_after, NEEDS_RELAY)
 	assert_ok(rbk_cq_ack(cq));
 	assert_did_not_survive(cq, 10);
 	broker_start(broker);
-	assert_did_not_survive(cq, PATIENCE_MS);
+	assert_did_not_survive(cq, WAIT_LIMIT_MS);
 	assert_ptr_equal(await_event(session, RBK_EVENT_CQ_ERROR)->cq, cq);
 	assert_refused(rbk_qp_create(session, RBK_OPTS(rbk_qp_opts, .send_cq = cq), &none),
 		       ERESTART, RBK_E_RESTARTED, "CQ");
@@ -126,7 +126,7 @@ TEST(a_listener_whose_port_was_taken_in_the_gap_says_so, NEEDS_VERBS)
 	broker_end(broker, SIGKILL);
 	wait_until(rbk_listen(rival, rbk_listener_address(listener), NULL, &taken) == 0);
 	broker_start(broker);
-	assert_refused(rbk_listener_next(listener, PATIENCE_MS, &request), EADDRINUSE,
+	assert_refused(rbk_listener_next(listener, WAIT_LIMIT_MS, &request), EADDRINUSE,
 		       RBK_E_PORT_IN_USE);
 	expect_event(session, RBK_EVENT_RESTARTED);
 

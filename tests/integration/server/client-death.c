@@ -138,7 +138,7 @@ static const Rbk__Reply *peek(const struct raw *raw)
 {
 	uint8_t bytes[1024];
 
-	assert_true(is_readable(raw->fd, PATIENCE_MS));
+	assert_true(is_readable(raw->fd, WAIT_LIMIT_MS));
 
 	ssize_t length = assert_sys(recv(raw->fd, bytes, sizeof(bytes), MSG_PEEK));
 	return rbk__reply__unpack(NULL, (size_t)length, bytes);

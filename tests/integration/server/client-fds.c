@@ -70,10 +70,10 @@ static void make_blocking(int fd)
 
 static void drain(int fd)
 {
-	uint64_t scrap;
+	uint64_t unused;
 
 	assert_sys(fcntl(fd, F_SETFL, O_NONBLOCK));
-	while (read(fd, &scrap, sizeof(scrap)) > 0)
+	while (read(fd, &unused, sizeof(unused)) > 0)
 		continue;
 	make_blocking(fd);
 }

@@ -82,7 +82,7 @@ static void leave_own_socket_behind(void *unused)
 
 	(void)unused;
 	raw_send(raw, open, NULL);
-	assert_true(is_readable(raw->fd, PATIENCE_MS));
+	assert_true(is_readable(raw->fd, WAIT_LIMIT_MS));
 	daemon_pause(shared_daemon());
 	/* The daemon reads no further than the first of these. */
 	raw_send_bytes(raw, "", 0, NULL);
@@ -116,12 +116,12 @@ static void flood_with_requests(void *argument)
 		REQUEST(CREATE_REGION, create_region,
 			MESSAGE(CreateRegion, create_region, .length = 4096)),
 	};
-	char scrap;
+	char unused;
 
 	for (;; flood->rounds++) {
 		send_many(raw, requests[flood->rounds % ARRAY_SIZE(requests)]);
-		assert_true(is_readable(raw->fd, PATIENCE_MS));
-		while (recv(raw->fd, &scrap, sizeof(scrap), MSG_DONTWAIT) > 0)
+		assert_true(is_readable(raw->fd, WAIT_LIMIT_MS));
+		while (recv(raw->fd, &unused, sizeof(unused), MSG_DONTWAIT) > 0)
 			continue;
 	}
 }
@@ -152,7 +152,7 @@ static void flood_with_connections(void *argument)
 	struct flood *flood = argument;
 
 	for (;; flood->rounds++)
-		close(assert_sys(wire_connect(flood->dir, WIRE_BROKER_SOCKET, PATIENCE_MS)));
+		close(assert_sys(wire_connect(flood->dir, WIRE_BROKER_SOCKET, WAIT_LIMIT_MS)));
 }
 
 static void be_a_new_client(void *unused)

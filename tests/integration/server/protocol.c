@@ -281,7 +281,7 @@ TEST(a_client_that_never_reads_holds_up_nobody)
 			await_quiet(shared_daemon()->process->pid);
 		request->id++;
 		result = wire_send(raw->fd, &request->base, NULL);
-		assert_true(monotonic_ms() - since < PATIENCE_MS);
+		assert_true(monotonic_ms() - since < WAIT_LIMIT_MS);
 	}
 	make_region(open_session(), 4096, ACCESS_ALL);
 }

@@ -203,7 +203,7 @@ static void expect_relay_events(const struct server *server, const struct end *e
 	while (seen != 0xf) {
 		struct rbk_event *event;
 
-		assert_ok(rbk_event_next(server->session, PATIENCE_MS, &event));
+		assert_ok(rbk_event_next(server->session, WAIT_LIMIT_MS, &event));
 
 		bool rekeyed = event->type == RBK_EVENT_REGION_REKEYED;
 		unsigned bit =

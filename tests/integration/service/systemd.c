@@ -25,7 +25,7 @@ static ino_t inode_of(const char *path)
 
 static void be_refused_by(const char *socket)
 {
-	assert_int_equal(wire_connect(WIRE_DEFAULT_DIR, socket, PATIENCE_MS), -EACCES);
+	assert_int_equal(wire_connect(WIRE_DEFAULT_DIR, socket, WAIT_LIMIT_MS), -EACCES);
 }
 
 static void be_an_outsider(void *unused)

@@ -63,7 +63,7 @@ static void assert_one_wake_up(int loop, struct ibv_cq *cq, uint64_t wr_id)
 	struct epoll_event ready;
 	struct ibv_wc wc[2];
 
-	assert_int_equal(epoll_wait(loop, &ready, 1, PATIENCE_MS), 1);
+	assert_int_equal(epoll_wait(loop, &ready, 1, WAIT_LIMIT_MS), 1);
 	assert_ok(rbk_cq_ack(cq));
 	assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
 	assert_int_equal(ibv_poll_cq(cq, 2, wc), 1);

@@ -68,7 +68,7 @@ TEST(an_event_read_during_another_call_keeps_the_fd_readable)
 
 	assert_ok(rbk_event_fd(pair.b.session, &fd));
 	assert_ok(rbk_disconnect(pair.a.qp));
-	assert_true(is_readable(fd, PATIENCE_MS));
+	assert_true(is_readable(fd, WAIT_LIMIT_MS));
 	qp_info(pair.b.qp);
 	assert_true(is_readable(fd, 0));
 	expect_event(pair.b.session, RBK_EVENT_DISCONNECTED);
