@@ -187,7 +187,7 @@ TEST(a_read_that_a_load_overtakes_fails, NEEDS_LOCAL | NEEDS_ONCE)
 
 	const char *const *readers[] = { LIST(TOOL, "dump", "data", "--all"),
 					 LIST(TOOL, "get", serve_data().address, "-", "--all") };
-	static char bytes[65536];
+	static char chunk[65536];
 
 	for (size_t i = 0; i < ARRAY_SIZE(readers); i++) {
 		struct pipe_ends output = make_pipe();
@@ -196,7 +196,7 @@ TEST(a_read_that_a_load_overtakes_fails, NEEDS_LOCAL | NEEDS_ONCE)
 		close(output.write);
 		assert_true(is_readable(output.read, WAIT_LIMIT_MS));
 		tool_ok("load", "data", text_file("new"));
-		while (assert_sys(read(output.read, bytes, sizeof(bytes))))
+		while (assert_sys(read(output.read, chunk, sizeof(chunk))))
 			continue;
 		assert_complaint(reader, 1, "during the copy", "[unfinished]");
 	}
@@ -210,14 +210,14 @@ TEST(a_read_of_a_window_that_a_load_grows_into_fails, NEEDS_LOCAL | NEEDS_ONCE)
 	struct pipe_ends output = make_pipe();
 	struct process *get = start_with(.argv = LIST(TOOL, "get", server.address, "-"),
 					 .stdio[1] = output.write);
-	static char bytes[65536];
+	static char chunk[65536];
 
 	close(output.write);
 	assert_true(is_readable(output.read, WAIT_LIMIT_MS));
-	memset(bytes, 'x', 8192);
-	assert_sys(write(load.input, bytes, 8192));
+	memset(chunk, 'x', 8192);
+	assert_sys(write(load.input, chunk, 8192));
 	wait_until(bytes[8192] == 'x');
-	while (assert_sys(read(output.read, bytes, sizeof(bytes))))
+	while (assert_sys(read(output.read, chunk, sizeof(chunk))))
 		continue;
 	assert_complaint(get, 1, "during the copy", "[unfinished]");
 }

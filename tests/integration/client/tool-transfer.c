@@ -130,12 +130,12 @@ TEST(get_notices_a_peer_that_vanishes)
 	struct pipe_ends output = make_pipe();
 	struct process *get = start_with(.argv = LIST(TOOL, "get", server.address, "-"),
 					 .stdio[1] = output.write);
-	static char bytes[65536];
+	static char chunk[65536];
 
 	close(output.write);
 	assert_true(is_readable(output.read, WAIT_LIMIT_MS));
 	assert_status(process_stop(server.process, SIGTERM), 0);
-	while (assert_sys(read(output.read, bytes, sizeof(bytes))))
+	while (assert_sys(read(output.read, chunk, sizeof(chunk))))
 		continue;
 	assert_complaint(get, 1, server.address, "lost");
 }
