@@ -157,7 +157,8 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/tenant/quota.c daemon/tenant/quota.h \
 	daemon/tenant/session.c daemon/tenant/session.h \
 	daemon/tenant/session-device.c daemon/tenant/session-device.h \
-	daemon/tenant/session-end.c daemon/tenant/session-end.h
+	daemon/tenant/session-end.c daemon/tenant/session-end.h \
+	daemon/tenant/session-record.c
 nodist_daemon_libdaemon_la_SOURCES = daemon/record/state.pb-c.c daemon/record/state.pb-c.h
 BUILT_SOURCES += $(nodist_daemon_libdaemon_la_SOURCES)
 CLEANFILES += $(nodist_daemon_libdaemon_la_SOURCES)

@@ -130,7 +130,7 @@ static int start(const struct options *options, struct error *error)
 	if (hotplug_start(options, error) < 0 ||
 	    sockets_open(options->runtime_dir, admission_config(), error) < 0)
 		return error_result(error);
-	restore_all();
+	restore_all(&(struct restore_hooks){ hotplug_find_recorded, notify_needs_time });
 	inherited_close_rest();
 	log_info("ready in %s", options->runtime_dir);
 	notify_ready();

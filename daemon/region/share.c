@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "daemon/region/hold.h"
-#include "daemon/tenant/admission.h"
 #include "daemon/tenant/named-domains.h"
 #include "proto/text.h"
 
@@ -104,7 +103,7 @@ bool share_restore(const struct restoring *restoring)
 	const State__Share *state = restoring->entry->share;
 	struct region *region = registry_find(&regions, state->region);
 	uid_t uid = state->uid_plus_one - 1;
-	const char *guest = named_domain_of_share(state, admission_config());
+	const char *guest = named_domain_of_share(state);
 	struct error unused;
 	struct share *share = region && region->name && guest
 				      ? share_new(region, guest, uid, state->writable, &unused)

@@ -8,7 +8,9 @@
 #include "daemon/server/dispatch.h"
 #include "daemon/server/fds-in-flight.h"
 #include "daemon/server/outbox.h"
+#include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
+#include "daemon/tenant/object.h"
 #include "daemon/tenant/session-device.h"
 #include "daemon/tenant/session-end.h"
 
@@ -322,28 +324,32 @@ void client_admit(int socket, bool admin, const char *domain)
 	client_turn_away(socket, &error);
 }
 
-struct session *client_resume(uint64_t id, const struct ucred *credentials, bool admin)
+bool client_restore(const struct restoring *restoring)
 {
-	struct client *client = client_new(-1, admin);
+	const State__Session *state = restoring->entry->client;
+	struct client *client = client_new(-1, state->admin);
 	struct error unused;
 
 	if (!client)
-		return NULL;
-	client->session.id = id;
-	client->session.identity.credentials = *credentials;
-	if (session_init(&client->session, &client_ops) < 0) {
-		client_free(&client->session);
-		return NULL;
+		return false;
+
+	struct session *session = &client->session;
+	session->id = restoring->entry->id;
+	session->identity.credentials = (struct ucred){ (pid_t)state->pid, state->uid, state->gid };
+	session->domain = domain_restore(state->domain);
+	if (!session->domain || session_init(session, &client_ops) < 0) {
+		client_free(session);
+		return false;
 	}
-	client->socket = inheritance_take(STORE_SESSION, id);
-	client->broken =
-		client->socket < 0 ||
-		identity_read_netns(&client->session.identity, client->socket, &unused) < 0 ||
-		watch(client, credentials->pid, &unused) < 0;
+	client->socket = inheritance_take(STORE_SESSION, session->id);
+	client->broken = client->socket < 0 ||
+			 identity_read_netns(&session->identity, client->socket, &unused) < 0 ||
+			 watch(client, (pid_t)state->pid, &unused) < 0;
 	if (client->broken) {
 		loop_cancel(&client->readable);
 		client->reading = false;
 	}
-	client->session.restore_failed = client->broken;
-	return &client->session;
+	session->restore_failed = client->broken;
+	session_restore(session, restoring);
+	return true;
 }

@@ -12,5 +12,5 @@ void client_turn_away(int socket, const struct error *reason);
 /* The same for that of an earlier daemon's session, whose objects are gone. */
 void client_dismiss(int socket, const struct error *reason);
 
-/* The session of a client of the daemon before. It is restore_failed if that client has gone. */
-struct session *client_resume(uint64_t id, const struct ucred *credentials, bool admin);
+/* A session that cannot go on is restored too, so that its objects end in the usual order. */
+bool client_restore(const struct restoring *restoring);

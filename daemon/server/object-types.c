@@ -5,7 +5,15 @@
 #include "daemon/region/mw.h"
 #include "daemon/region/window.h"
 
+/* clang-format off */
 const struct object_type *const object_types[] = {
-	&cq_type,   &qp_type,	  &listener_type, &session_pd_type,
-	&hold_type, &window_type, &mw_type,	  NULL,
+	&cq_type,
+	&hold_type,
+	&listener_type,
+	&mw_type,
+	&qp_type,
+	&session_pd_type,
+	&window_type,
+	NULL,
 };
+/* clang-format on */

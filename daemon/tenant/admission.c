@@ -210,7 +210,6 @@ struct domain *domain_restore(const State__Domain *state)
 	if (state->uid != NO_UID)
 		return admission_domain(state->uid, state->name);
 
-	struct domain *named =
-		named_domain_of_entry(state->name, state->definition, admission_config());
+	struct domain *named = named_domain_of_entry(state->name, state->definition);
 	return named ? domain_ref(named) : NULL;
 }

@@ -2,15 +2,20 @@
 
 #include <string.h>
 
+#include "daemon/base/bytes.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/device/backend-wire.h"
-#include "daemon/record/store.h"
+#include "daemon/record/inheritance.h"
+#include "daemon/tenant/admission.h"
 #include "daemon/tenant/datapath.h"
+#include "daemon/tenant/object.h"
 
 #define FDS_PER_CONTEXT 5
 #define EVENTS_PER_TURN 64
 #define WARNINGS_BURST 10
+
+struct registry restored_contexts;
 
 static struct rate_limit warnings;
 static context_event_handler *report_event;
@@ -101,7 +106,7 @@ static void open_on_worker(struct job *job)
 	context->open_result = context->dev.backend->open(&context->dev);
 }
 
-int context_watch(struct context *context)
+static int watch(struct context *context)
 {
 	context->watch = loop_watch(context->dev.event_fd, on_device_event, context);
 	return context->watch ? 0 : -ENOMEM;
@@ -137,7 +142,7 @@ static void opened(struct job *job)
 	context->ready = context->open_result == 0;
 	if (!context->ready)
 		device_error(&error, context->dev.device, context->open_result, "open a context");
-	else if (context_watch(context) < 0)
+	else if (watch(context) < 0)
 		error_no_memory(&error);
 
 	if (error.code == RBK_OK)
@@ -155,8 +160,8 @@ static void opened(struct job *job)
 	context_unref(context, NULL);
 }
 
-struct context *context_new(struct domain *domain, struct device *device,
-			    const struct backend *backend, uint64_t id, struct error *error)
+static struct context *context_new(struct domain *domain, struct device *device,
+				   const struct backend *backend, uint64_t id, struct error *error)
 {
 	struct context *context = calloc(1, sizeof(*context));
 
@@ -215,4 +220,52 @@ Rbk__DeviceLimits context_limits(const struct context *context)
 	limits.max_queue_depth =
 		MIN(limits.max_queue_depth, context_max_send_depth(context, &smallest));
 	return limits;
+}
+
+static int inherit(struct context *context, const State__Context *state)
+{
+	struct driver_info *info = &context->dev.info;
+
+	context->dev.fd = inheritance_take(STORE_CONTEXT, context->id);
+	if (context->dev.fd < 0)
+		return -ENOENT;
+	context->dev.event_fd = inheritance_take(STORE_EVENTS, context->id);
+	info->size =
+		copy_bytes(info->bytes, sizeof(info->bytes), state->driver.data, state->driver.len);
+	context->ready = true;
+	context->handles = handles_list(&context->dev);
+	return context->handles && context->dev.event_fd >= 0 ? 0 : -EIO;
+}
+
+static int reopen(struct context *context)
+{
+	int result = context->dev.backend->open(&context->dev);
+
+	context->ready = result == 0;
+	return result;
+}
+
+struct context *context_restore(const struct restoring *restoring, struct device *device)
+{
+	const State__Context *state = restoring->entry->device_context;
+	struct domain *domain = domain_restore(state->domain);
+	uint64_t id = restoring->entry->id;
+	struct context *context = NULL;
+	const struct backend *backend;
+	struct error unused;
+
+	if (domain && device_choose_backend(device, (enum rbk_datapath)state->datapath, &backend,
+					    &unused) == 0)
+		context = context_new(domain, device, backend, id, &unused);
+	domain_unref(domain);
+	if (!context)
+		return NULL;
+	if ((backend->survives_restart ? inherit(context, state) : reopen(context)) < 0 ||
+	    watch(context) < 0 || registry_add(&restored_contexts, context, &id) < 0) {
+		handles_sweep(context->handles);
+		context_unref(context, NULL);
+		return NULL;
+	}
+	context->slot = take_slot(restoring);
+	return context;
 }

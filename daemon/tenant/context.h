@@ -23,17 +23,20 @@ struct context {
 	/* For objects that the kernel would not destroy, until the context closes. */
 	uint64_t debt[RESOURCE_COUNT];
 	struct completion_counter *closing;
+	struct handles *handles; /* while it is being restored, if it was inherited */
 	struct job job;
 };
+
+struct restoring;
+
+/* While the daemon starts. It has a reference to each. */
+extern struct registry restored_contexts;
 
 typedef void context_event_handler(const struct context *context, const struct dev_event *event);
 
 /* `handler` gets the device's events about CQs and QPs. */
 void contexts_start(context_event_handler *handler);
 
-/* Not yet open, with one reference. `id` is 0 unless it is being restored. NULL if refused. */
-struct context *context_new(struct domain *domain, struct device *device,
-			    const struct backend *backend, uint64_t id, struct error *error);
 /* Opens one for the call's domain, and returns STEP_REPEAT or a refusal. */
 int context_open(struct call *call, struct device *device, const struct backend *backend);
 struct context *context_find(struct domain *domain, const struct device *device,
@@ -42,8 +45,9 @@ struct context *context_find(struct domain *domain, const struct device *device,
 Rbk__DeviceLimits context_limits(const struct context *context);
 /* For requests as large as `cap` allows. */
 uint32_t context_max_send_depth(const struct context *context, const struct ibv_qp_cap *cap);
-int context_watch(struct context *context);
 void context_save(struct context *context);
+/* Adds it to `restored_contexts`, or gives NULL. */
+struct context *context_restore(const struct restoring *restoring, struct device *device);
 struct context *context_ref(struct context *context);
 /* If that was the last reference, `pending` waits for the context to close. */
 void context_unref(struct context *context, struct completion_counter *pending);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
 #include "proto/text.h"
 
@@ -161,9 +162,9 @@ static struct domain *adopt(const struct definition *recorded)
 	return domain_ref(domain);
 }
 
-static struct domain *restore_without_section(const struct definition *recorded,
-					      const struct config *config)
+static struct domain *restore_without_section(const struct definition *recorded)
 {
+	const struct config *config = admission_config();
 	struct domain *domain = domain_new(NO_UID, "");
 
 	if (!domain)
@@ -180,12 +181,12 @@ static struct domain *restore_without_section(const struct definition *recorded,
 	return domain;
 }
 
-struct domain *named_domain_restore(const struct definition *recorded, const struct config *config)
+static struct domain *restore(const struct definition *recorded)
 {
 	struct domain *domain = adopt(recorded);
 
 	if (!domain)
-		domain = restore_without_section(recorded, config);
+		domain = restore_without_section(recorded);
 	if (!domain)
 		return NULL;
 	domain->restoring = true;
@@ -193,7 +194,19 @@ struct domain *named_domain_restore(const struct definition *recorded, const str
 	return domain;
 }
 
-struct domain *named_domain_of_entry(const char *name, uint64_t number, const struct config *config)
+bool named_domain_restore(const struct restoring *restoring)
+{
+	struct definition recorded;
+	struct error unused;
+
+	if (name_check(restoring->entry->definition->name, "domain", &unused) < 0)
+		return false;
+	definition_read(&recorded, restoring->entry);
+	recorded.slot = *restoring->slot;
+	return restore(&recorded) && take_slot(restoring);
+}
+
+struct domain *named_domain_of_entry(const char *name, uint64_t number)
 {
 	registry_for_each(struct domain, domain, &domains) {
 		const struct definition *definition = &domain->definition;
@@ -208,10 +221,10 @@ struct domain *named_domain_of_entry(const char *name, uint64_t number, const st
 				      .owns_unnumbered = !number,
 				      .retired = number != 0 };
 	copy_string(missing.name, sizeof(missing.name), name);
-	return named_domain_restore(&missing, config);
+	return restore(&missing);
 }
 
-const char *named_domain_of_share(const State__Share *share, const struct config *config)
+const char *named_domain_of_share(const State__Share *share)
 {
 	const char *name = share->domain;
 	uint64_t number = share->definition;
@@ -222,7 +235,7 @@ const char *named_domain_of_share(const State__Share *share, const struct config
 	if (share->uid_plus_one || (!number && !domain_find(NO_UID, name)))
 		return name;
 
-	const struct domain *domain = named_domain_of_entry(name, number, config);
+	const struct domain *domain = named_domain_of_entry(name, number);
 	return domain ? domain->name : NULL;
 }
 

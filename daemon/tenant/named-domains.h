@@ -1,7 +1,7 @@
 /* Which named domain each section of the file stands for, across reloads and restarts. */
 #pragma once
 
-#include "daemon/tenant/domain.h"
+#include "daemon/tenant/object.h"
 
 /* Finds or makes the section's domain, and holds it until one of the next two. -ENOMEM if not. */
 int named_domain_prepare(const struct config_domain *section);
@@ -17,14 +17,10 @@ void named_domains_stop(void);
  */
 bool named_domain_make_way(const char *name);
 
-/*
- * The domain of a definition from the record, which is held until named_domains_settle(). It takes
- * over the definition's slot, unless it returns NULL for lack of memory.
- */
-struct domain *named_domain_restore(const struct definition *recorded, const struct config *config);
-/* The same for the domain that an entry names, whose definition the record may lack. */
-struct domain *named_domain_of_entry(const char *name, uint64_t number,
-				     const struct config *config);
+/* Restores a definition. Its domain is held until named_domains_settle(). */
+bool named_domain_restore(const struct restoring *restoring);
+/* The domain that an entry names, whose definition the record may lack. */
+struct domain *named_domain_of_entry(const char *name, uint64_t number);
 /* The present name of the user or domain that a share's entry names, or NULL if it has none. */
-const char *named_domain_of_share(const State__Share *share, const struct config *config);
+const char *named_domain_of_share(const State__Share *share);
 void named_domains_settle(void);

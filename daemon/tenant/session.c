@@ -2,9 +2,6 @@
 
 #include <string.h>
 
-#include "daemon/tenant/session-device.h"
-
-#define DEVICES_SAVED_MAX 32
 #define FDS_PER_SESSION 2 /* its socket and a pidfd */
 
 struct registry sessions;
@@ -73,43 +70,4 @@ void session_notify(struct session *session, Rbk__Event__Kind kind, uint64_t obj
 		event.error = &wire;
 	}
 	session_send_event(session, &event);
-}
-
-void session_save(struct session *session)
-{
-	const struct ucred *credentials = &session->identity.credentials;
-	State__Session state = STATE__SESSION__INIT;
-	uint64_t contexts[DEVICES_SAVED_MAX];
-	char *names[DEVICES_SAVED_MAX];
-	State__Domain domain;
-
-	if (!session->domain)
-		return;
-	state.domain = domain_to_record(session->domain, &domain);
-	state.pid = (uint32_t)credentials->pid;
-	state.uid = credentials->uid;
-	state.gid = credentials->gid;
-	state.admin = session->admin;
-	state.device = session->device;
-	state.device_is_implied = session->device_is_implied;
-	state.require_direct = session->require_direct;
-	state.drivers = session->drivers;
-	state.pd_name = session->pd_name;
-	state.program = session->program;
-	state.started_ms = session->started_ms;
-	state.goodbye = session->goodbye_id;
-	state.delete_request = session->delete_request;
-	state.deleted_region = session->deleted_region;
-	state.contexts = contexts;
-	state.ending = session->ending || list_length(&session->devices) > ARRAY_SIZE(contexts);
-	state.former_names = names;
-	list_for_each(struct session_device, session_device, &session->devices, link) {
-		if (state.n_contexts == ARRAY_SIZE(contexts))
-			break;
-		names[state.n_contexts] = session_device->name;
-		contexts[state.n_contexts++] = session_device->context->id;
-		if (strcmp(session_device->name, session_device->context->dev.device->name) != 0)
-			state.n_former_names = state.n_contexts;
-	}
-	record_save(&session->slot, &ENTRY(CLIENT, client, &state, .id = session->id));
 }

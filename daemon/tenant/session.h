@@ -9,6 +9,8 @@
 #include "daemon/tenant/identity.h"
 #include "daemon/tenant/quota.h"
 
+struct restoring;
+
 /* How the broker reaches the client. None of these ends the session before it returns. */
 struct session_ops {
 	void (*send)(struct session *session, const Rbk__Reply *reply, const struct wire_fds *fds);
@@ -87,6 +89,8 @@ extern struct registry sessions;
 int session_init(struct session *session, const struct session_ops *ops);
 int session_charge(struct session *session, struct domain *domain, struct error *error);
 void session_save(struct session *session);
+/* For one that has its domain. */
+void session_restore(struct session *session, const struct restoring *restoring);
 int session_check_alive(const struct session *session, struct error *error);
 struct work_queue *session_work_queue(struct session *session);
 int session_check_access(const struct session *session, uint32_t access, struct error *error);

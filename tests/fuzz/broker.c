@@ -14,6 +14,7 @@
 #include "daemon/requests/inspect/status.h"
 #include "daemon/restart/restore.h"
 #include "daemon/server/object-types.h"
+#include "daemon/service/notify.h"
 #include "daemon/service/reload.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
@@ -113,7 +114,7 @@ void broker_start(void)
 	device->direct = &direct_backend;
 	device->direct_works = true;
 	require(inheritance_index() == 0);
-	restore_all();
+	restore_all(&(struct restore_hooks){ device_find, notify_needs_time });
 	inherited_count = 0;
 }
 

@@ -106,11 +106,11 @@ static void add_shares(struct page *page, Rbk__Listing *listing, void *object)
 	}
 }
 
-static const char *domain_of_qp(const void *object)
+static const char *domain_of_object(const void *listed)
 {
-	const struct qp *qp = object;
+	const struct object *object = listed;
 
-	return object_is_live(&qp->object) ? qp->object.session->domain->name : NULL;
+	return object_is_live(object) ? object->session->domain->name : NULL;
 }
 
 static bool qp_relates_to(const void *object, uint64_t id)
@@ -193,13 +193,6 @@ static void add_client(struct page *page, Rbk__Listing *listing, void *object)
 	row->qps = session_count(session, &qp_type);
 	row->listeners = session_count(session, &listener_type);
 	APPEND(page, listing, clients, row);
-}
-
-static const char *domain_of_window(const void *object)
-{
-	const struct window *window = object;
-
-	return object_is_live(&window->object) ? window->object.session->domain->name : NULL;
 }
 
 static bool window_relates_to(const void *object, uint64_t id)
@@ -334,12 +327,13 @@ static void add_refusal(struct page *page, Rbk__Listing *listing, void *object)
 static const struct listing_kind kinds[] = {
 	[RBK__LIST__KIND__REGIONS] = { &regions, PAGE_OBJECTS_MAX, domain_of_region, NULL,
 				       region_is_shared_with, add_region },
-	[RBK__LIST__KIND__QPS] = { &qps, PAGE_QPS_MAX, domain_of_qp, qp_relates_to, NULL, add_qp },
+	[RBK__LIST__KIND__QPS] = { &qps, PAGE_QPS_MAX, domain_of_object, qp_relates_to, NULL,
+				   add_qp },
 	[RBK__LIST__KIND__DOMAINS] = { &domains, PAGE_OBJECTS_MAX, domain_of_domain, NULL, NULL,
 				       add_domain },
 	[RBK__LIST__KIND__CLIENTS] = { &sessions, PAGE_CLIENTS_MAX, domain_of_client, NULL, NULL,
 				       add_client },
-	[RBK__LIST__KIND__WINDOWS] = { &windows, PAGE_OBJECTS_MAX, domain_of_window,
+	[RBK__LIST__KIND__WINDOWS] = { &windows, PAGE_OBJECTS_MAX, domain_of_object,
 				       window_relates_to, NULL, add_window },
 	[RBK__LIST__KIND__HOLDS] = { &holds, PAGE_CLIENTS_MAX, domain_of_hold, hold_relates_to,
 				     NULL, add_hold },
