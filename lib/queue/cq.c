@@ -87,7 +87,8 @@ struct cq *cq_create(struct device *device, uint32_t entries, struct error *erro
 	deadline_cond_init(&cq->verbs.cond);
 	cq->unforked = device->session->unforked;
 	cq->device = device;
-	cq->fd = cq->loop_fd = -1;
+	cq->fd = -1;
+	cq->loop_fd = -1;
 	if (object_create(&cq->object, REQUEST(CREATE_CQ, create_cq, wire),
 			  1U + device->datapath->has_ring_fds, error) < 0)
 		return NULL;
