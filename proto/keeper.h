@@ -16,7 +16,7 @@ enum store_kind {
 	STORE_CONTEXT = 2,  /* of a direct path */
 	STORE_EVENTS = 3,   /* that context's */
 	STORE_SESSION = 4,  /* a client's socket */
-	STORE_LINK = 5,	    /* a QP's rdma_cm channel */
+	STORE_CM_ID = 5,    /* a QP's rdma_cm channel */
 	STORE_REGION = 6,   /* a memfd */
 	STORE_KEPT = 7,	    /* the same, of a kept region */
 	STORE_DEADLINE = 8, /* of a window; it has no fd */

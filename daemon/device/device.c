@@ -126,6 +126,14 @@ int device_error(struct error *error, const struct device *device, int result, c
 	}
 }
 
+int error_no_network(struct error *error, enum rbk_code code, const union netaddr *address)
+{
+	return error_set(
+		error, code, "address",
+		"%s is not an address of local, which has no network; use 127.0.0.1 or ::1",
+		netaddr_format_host(address).text);
+}
+
 const char *device_port_state(const struct device *device)
 {
 	static const char *const names[] = {

@@ -100,6 +100,8 @@ int device_query_pkey(const struct device *device, uint32_t index, uint16_t *pke
 
 /* Explains the negative errno of a device call. `action` is like "create a QP". */
 int device_error(struct error *error, const struct device *device, int result, const char *action);
+/* Refuses any address but a loopback one on `local`. */
+int error_no_network(struct error *error, enum rbk_code code, const union netaddr *address);
 const char *device_port_state(const struct device *device);
 bool device_is_active(const struct device *device);
 /* Its best address, and one of `family` if that is as good. Gives a negative errno. */

@@ -49,14 +49,14 @@ static bool may_be(const struct handles *handles, enum handle_kind kind, uint32_
 	       (!handles->marks[handle] && handles->cut_short[kind]);
 }
 
-bool handles_offer(const struct handles *handles, enum handle_kind kind, uint32_t handle)
+bool handles_can_claim(const struct handles *handles, enum handle_kind kind, uint32_t handle)
 {
 	return handles && handle < HANDLE_MAX && may_be(handles, kind, handle);
 }
 
 bool handles_claim(struct handles *handles, enum handle_kind kind, uint32_t handle)
 {
-	if (!handles_offer(handles, kind, handle))
+	if (!handles_can_claim(handles, kind, handle))
 		return false;
 	mark(handles, handle, CLAIMED);
 	return true;

@@ -12,10 +12,12 @@ struct local_end {
 	bool needs_route_header;
 };
 
-/* The two moves that connect a QP. An empty mask skips one. */
+/* The moves that connect a QP. An empty mask skips one. */
 struct path {
+	struct ibv_qp_attr init;
 	struct ibv_qp_attr rtr;
 	struct ibv_qp_attr rts;
+	int init_mask;
 	int rtr_mask;
 	int rts_mask;
 };

@@ -153,10 +153,7 @@ int route_find(struct route *route, const struct device *device, const union net
 	if (netaddr_means_this_host(peer))
 		return route_to_self(route, device, peer, error);
 	if (!device->verbs)
-		return error_set(
-			error, RBK_E_NO_ROUTE, "address",
-			"%s is not an address of %s, which has no network; use 127.0.0.1 or ::1",
-			netaddr_format_host(peer).text, device->name);
+		return error_no_network(error, RBK_E_NO_ROUTE, peer);
 
 	search.own_count = device->ops->query_addresses(device, search.own);
 	if (search.own_count < 0)

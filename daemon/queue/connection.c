@@ -113,15 +113,8 @@ static enum connection_event leave_address(struct connection *connection)
 static void ready_qp_on_worker(struct job *job)
 {
 	struct connection *connection = container_of(job, struct connection, ready_job);
-	struct error *error = &connection->call->error;
-	struct qp *qp = connection->qp;
-	int result =
-		connection->init_mask ? qp_modify(qp, &connection->init, connection->init_mask) : 0;
 
-	if (result < 0)
-		device_error(error, qp_device(qp), result, "set a QP's partition");
-	else
-		qp_follow_path(qp, &connection->path, error);
+	qp_follow_path(connection->qp, &connection->path, &connection->call->error);
 }
 
 static void qp_readied(struct job *job)
@@ -140,7 +133,7 @@ static enum connection_event ready_qp(struct connection *connection)
 	struct qp *qp = connection->qp;
 
 	/* The QP is in INIT already, but only now is its partition known. */
-	int result = id->ops->qp_attr(id, IBV_QPS_INIT, &connection->init, &connection->init_mask);
+	int result = id->ops->qp_attr(id, IBV_QPS_INIT, &path->init, &path->init_mask);
 	if (result == 0)
 		result = id->ops->qp_attr(id, IBV_QPS_RTR, &path->rtr, &path->rtr_mask);
 	if (result == 0)
@@ -206,7 +199,7 @@ static enum connection_event report_established(struct connection *connection)
 		qp_note_connection(qp, &connection->param);
 	qp->last_move = call->id;
 	if (qp->object.slot && id->fd >= 0)
-		store_put(STORE_LINK, qp->object.id, id->fd);
+		store_put(STORE_CM_ID, qp->object.id, id->fd);
 	qp_save(qp);
 	connection_reply(call, connection);
 	counter_done(&call->pending);

@@ -36,8 +36,6 @@ struct connection {
 	uint64_t deadline_ms;
 	struct sent_request sent;
 	struct cm_param param; /* this side's */
-	struct ibv_qp_attr init;
-	int init_mask;
 	struct path path;
 };
 

@@ -92,7 +92,7 @@ static bool restore(const struct restoring *restoring)
 	struct cq *cq = NULL;
 
 	if (restoring->session_device &&
-	    handles_offer(restoring->handles, HANDLE_CQ, state->handle))
+	    handles_can_claim(restoring->handles, HANDLE_CQ, state->handle))
 		cq = cq_new(restoring->session, restoring->session_device, restoring->entry->id,
 			    state->entries, &unused);
 	if (!cq)

@@ -47,15 +47,6 @@ int qp_modify_error(const struct qp *qp, const struct ibv_qp_attr *attr, int res
 			 netaddr_format_host(&peer).text, qp_device(qp)->name, strerror(-result));
 }
 
-int qp_follow_path(struct qp *qp, const struct path *path, struct error *error)
-{
-	int result = path->rtr_mask ? qp_modify(qp, &path->rtr, path->rtr_mask) : 0;
-
-	if (result == 0 && path->rts_mask)
-		result = qp_modify(qp, &path->rts, path->rts_mask);
-	return result < 0 ? qp_modify_error(qp, &path->rtr, result, error) : 0;
-}
-
 static enum ibv_qp_state ask_device(struct qp *qp)
 {
 	enum ibv_qp_state known = qp->known_state;

@@ -23,5 +23,4 @@ int qp_check_unconnected(struct qp *qp, struct error *error);
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask);
 int qp_modify_error(const struct qp *qp, const struct ibv_qp_attr *attr, int result,
 		    struct error *error);
-int qp_follow_path(struct qp *qp, const struct path *path, struct error *error);
 int qp_fail(struct qp *qp);

@@ -85,6 +85,17 @@ int qp_create(struct qp *qp, struct error *error)
 			  : 0;
 }
 
+int qp_follow_path(struct qp *qp, const struct path *path, struct error *error)
+{
+	int result = path->init_mask ? qp_modify(qp, &path->init, path->init_mask) : 0;
+
+	if (result == 0 && path->rtr_mask)
+		result = qp_modify(qp, &path->rtr, path->rtr_mask);
+	if (result == 0 && path->rts_mask)
+		result = qp_modify(qp, &path->rts, path->rts_mask);
+	return result < 0 ? qp_modify_error(qp, &path->rtr, result, error) : 0;
+}
+
 void qp_index(struct qp *qp)
 {
 	HASH_ADD(hh, object_context(&qp->object)->qps_by_number, dev.qpn, sizeof(qp->dev.qpn), qp);
@@ -245,7 +256,7 @@ static void read_attributes(struct qp *qp, const State__Qp *state)
 /* A connection that ended with the old daemon, or was left half made, must not look usable. */
 static void restore_connection(struct qp *qp, const State__Qp *state)
 {
-	int fd = state->linked ? inheritance_take(STORE_LINK, qp->object.id) : -1;
+	int fd = state->linked ? inheritance_take(STORE_CM_ID, qp->object.id) : -1;
 
 	if (fd >= 0 && connection_inherit(qp, fd, &state->peer_data) == 0)
 		return;
@@ -278,7 +289,8 @@ static bool restore(const struct restoring *restoring)
 	struct qp *qp = NULL;
 
 	copy_bytes(&cap, sizeof(cap), state->caps, state->n_caps * sizeof(uint32_t));
-	if (pd && send_cq && recv_cq && handles_offer(restoring->handles, HANDLE_QP, state->handle))
+	if (pd && send_cq && recv_cq &&
+	    handles_can_claim(restoring->handles, HANDLE_QP, state->handle))
 		qp = qp_new(pd, send_cq, recv_cq, restoring->entry->id, &cap, &unused);
 	if (!qp)
 		return object_lost(restoring, &qp_type, RBK__EVENT__KIND__QP_ERROR);

@@ -73,6 +73,8 @@ struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq,
 		  const struct ibv_qp_cap *cap, struct error *error);
 /* On a worker. It leaves the QP in INIT. */
 int qp_create(struct qp *qp, struct error *error);
+/* On a worker. */
+int qp_follow_path(struct qp *qp, const struct path *path, struct error *error);
 /* Lets its context find it by number, once it is live. */
 void qp_index(struct qp *qp);
 /* Writes it to the record, if it is live. */

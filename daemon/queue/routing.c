@@ -131,10 +131,7 @@ int routing_find_owner(struct session *session, const union netaddr *address,
 	if (device_find("", device, error) < 0)
 		return error_result(error);
 	if (devices.next == devices.prev && !(*device)->verbs)
-		return error_set(
-			error, RBK_E_BAD_ADDRESS, "address",
-			"%s is not an address of %s, which has no network; use 127.0.0.1 or ::1",
-			netaddr_format_host(address).text, (*device)->name);
+		return error_no_network(error, RBK_E_BAD_ADDRESS, address);
 	return error_set(error, RBK_E_BAD_ADDRESS, "address",
 			 "%s is not an address of any device that the daemon serves; "
 			 "use one that is, or leave the host out to listen on all",

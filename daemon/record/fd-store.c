@@ -9,7 +9,7 @@
 /* In the order of the kinds, so that a region that is there under both names counts as kept. */
 static const char *const prefixes[] = {
 	[STORE_STATE] = "state-",     [STORE_CONTEXT] = "context-", [STORE_EVENTS] = "events-",
-	[STORE_SESSION] = "session-", [STORE_LINK] = "link-",	    [STORE_REGION] = "region-",
+	[STORE_SESSION] = "session-", [STORE_CM_ID] = "link-",	    [STORE_REGION] = "region-",
 	[STORE_KEPT] = "kept-",
 };
 

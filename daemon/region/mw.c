@@ -49,7 +49,7 @@ static bool restore(const struct restoring *restoring)
 	struct mw *mw = NULL;
 	struct error unused;
 
-	if (pd && handles_offer(restoring->handles, HANDLE_MW, handle))
+	if (pd && handles_can_claim(restoring->handles, HANDLE_MW, handle))
 		mw = mw_new(pd, restoring->entry->id, &unused);
 	if (!mw)
 		return false;

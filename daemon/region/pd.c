@@ -138,7 +138,7 @@ static struct pd *bring_back(const struct restoring *restoring, uint64_t id, uin
 	if (!restoring->handles)
 		return pd_allocate_now(restoring, id);
 
-	struct pd *pd = handles_offer(restoring->handles, HANDLE_PD, handle)
+	struct pd *pd = handles_can_claim(restoring->handles, HANDLE_PD, handle)
 				? pd_new(restoring->context, id)
 				: NULL;
 	if (pd) {

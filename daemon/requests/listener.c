@@ -82,15 +82,9 @@ const struct handler listen_handler = {
 	.state_size = sizeof(struct address_list),
 };
 
-static int find(struct call *call)
-{
-	return object_find_to_destroy(call, &listener_type, call->request->destroy_listener->id);
-}
-
 static int destroy(struct call *call)
 {
-	object_destroy(call->object, &call->pending);
-	return STEP_NEXT;
+	return object_find_and_destroy(call, &listener_type, call->request->destroy_listener->id);
 }
 
-const struct handler destroy_listener_handler = { .steps = { STEP(find), STEP(destroy) } };
+const struct handler destroy_listener_handler = { .steps = { STEP(destroy) } };

@@ -156,15 +156,9 @@ static int reply_with_info(struct call *call)
 
 const struct handler query_qp_handler = { .steps = { STEP(query_state), STEP(reply_with_info) } };
 
-static int find(struct call *call)
-{
-	return object_find_to_destroy(call, &qp_type, call->request->destroy_qp->id);
-}
-
 static int destroy(struct call *call)
 {
-	object_destroy(call->object, &call->pending);
-	return STEP_NEXT;
+	return object_find_and_destroy(call, &qp_type, call->request->destroy_qp->id);
 }
 
-const struct handler destroy_qp_handler = { .steps = { STEP(find), STEP(destroy) } };
+const struct handler destroy_qp_handler = { .steps = { STEP(destroy) } };

@@ -114,18 +114,9 @@ const struct handler create_window_handler = {
 		   WORKER_STEP(pin_window, reply_with_window) },
 };
 
-static int destroy(struct call *call, const struct object_type *type, uint64_t id)
-{
-	int result = object_find_to_destroy(call, type, id);
-
-	if (result == STEP_NEXT)
-		object_destroy(call->object, &call->pending);
-	return result;
-}
-
 static int revoke_window(struct call *call)
 {
-	return destroy(call, &window_type, call->request->revoke_window->id);
+	return object_find_and_destroy(call, &window_type, call->request->revoke_window->id);
 }
 
 const struct handler revoke_window_handler = { .steps = { STEP(revoke_window) } };
@@ -206,7 +197,7 @@ const struct handler alloc_mw_handler = {
 
 static int dealloc_mw(struct call *call)
 {
-	return destroy(call, &mw_type, call->request->dealloc_mw->id);
+	return object_find_and_destroy(call, &mw_type, call->request->dealloc_mw->id);
 }
 
 const struct handler dealloc_mw_handler = { .steps = { STEP(dealloc_mw) } };

@@ -163,6 +163,15 @@ int object_find_to_destroy(struct call *call, const struct object_type *type, ui
 	return call->object ? STEP_NEXT : error_result(&call->error);
 }
 
+int object_find_and_destroy(struct call *call, const struct object_type *type, uint64_t id)
+{
+	int result = object_find_to_destroy(call, type, id);
+
+	if (result == STEP_NEXT)
+		object_destroy(call->object, &call->pending);
+	return result;
+}
+
 void objects_destroy_made_by(struct call *call)
 {
 	for (enum end_stage stage = 0; stage < END_STAGES; stage++)

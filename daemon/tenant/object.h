@@ -101,6 +101,8 @@ void *object_find(struct call *call, const struct object_type *type, uint64_t id
  * ended".
  */
 int object_find_to_destroy(struct call *call, const struct object_type *type, uint64_t id);
+/* The whole of such a request, for an object that nothing can be using. */
+int object_find_and_destroy(struct call *call, const struct object_type *type, uint64_t id);
 /* The client never heard of these, so making them again is as good as having made them once. */
 void objects_destroy_made_by(struct call *call);
 

@@ -94,7 +94,7 @@ static void store(const Fuzz__Stored *stored)
 		broker_inherit(STORE_EVENTS, stored->events, eventfd(is_readable, EFD_CLOEXEC));
 		break;
 	case FUZZ__STORED__NAME_LINK:
-		broker_inherit(STORE_LINK, stored->link, eventfd(is_readable, EFD_CLOEXEC));
+		broker_inherit(STORE_CM_ID, stored->link, eventfd(is_readable, EFD_CLOEXEC));
 		break;
 	case FUZZ__STORED__NAME_SESSION:
 		if ((fd = clients_resume(stored->session)) >= 0)

@@ -177,23 +177,13 @@ static uint16_t free_port(void)
 	return last;
 }
 
-static int check_loopback(const union netaddr *address, enum rbk_code code, struct error *error)
-{
-	if (netaddr_means_this_host(address))
-		return 0;
-	return error_set(
-		error, code, "address",
-		"%s is not an address of local, which has no network; use 127.0.0.1 or ::1",
-		netaddr_format_host(address).text);
-}
-
 static int start_listening(struct device *device, const union netaddr *address, uint32_t backlog,
 			   struct cm_id **result, struct error *error)
 {
 	uint16_t port = netaddr_port(address) ? netaddr_port(address) : free_port();
 
-	if (check_loopback(address, RBK_E_BAD_ADDRESS, error) < 0)
-		return error_result(error);
+	if (!netaddr_means_this_host(address))
+		return error_no_network(error, RBK_E_BAD_ADDRESS, address);
 	if (find_listener(port))
 		return error_set(error, RBK_E_PORT_IN_USE, "address", "%s already has a listener",
 				 netaddr_format(address).text);
@@ -217,8 +207,8 @@ static int start_listening(struct device *device, const union netaddr *address, 
 static int resolve(struct device *device, const union netaddr *peer, uint32_t timeout_ms,
 		   const struct cm_workers *workers, struct cm_id **result, struct error *error)
 {
-	if (check_loopback(peer, RBK_E_NO_ROUTE, error) < 0)
-		return error_result(error);
+	if (!netaddr_means_this_host(peer))
+		return error_no_network(error, RBK_E_NO_ROUTE, peer);
 
 	struct local_id *id = local_id_new(device);
 	if (!id)
