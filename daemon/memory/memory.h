@@ -17,7 +17,8 @@ struct memory {
 	int16_t numa_node;
 	bool imported : 1;
 	bool read_only : 1;
-	bool frozen : 1; /* nobody can write to it */
+	bool frozen : 1;	     /* nobody can write to it */
+	struct fixed_mapping *fixed; /* a list */
 };
 
 /* Whole pages of a memory, mapped in the daemon. */

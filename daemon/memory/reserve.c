@@ -1,5 +1,6 @@
 #include "daemon/memory/reserve.h"
 
+#include <string.h>
 #include <sys/mman.h>
 
 #include "daemon/base/loop.h"
@@ -9,10 +10,9 @@
 #include "daemon/memory/populate.h"
 
 /* Smaller regions have too few pages to gain, and larger ones would crowd out the rest. */
-#define SMALLEST_ORDER 16
-#define LARGEST_ORDER 22
-#define CLASSES (LARGEST_ORDER - SMALLEST_ORDER + 1)
-#define PIECES_PER_CLASS 16
+#define SMALLEST (64 * KIB)
+#define SIZES 7
+#define PIECES_PER_SIZE 16
 #define HOST_FDS_PER_PIECE 64
 /* Refilling waits for the burst to end, rather than compete with it. */
 #define REFILL_DELAY_MS 100
@@ -25,70 +25,14 @@ struct piece {
 	int result;
 };
 
-struct size_class {
-	struct list pieces;
-	unsigned int count;
-	uint64_t last_asked; /* in the order of asking; 0 for never */
-};
-
-static struct size_class classes[CLASSES];
+static struct list ready = LIST_INIT_STATIC(ready);
+static uint64_t recent[SIZES]; /* the sizes that have been asked for, the latest first */
 static struct work_queue work_queue = { .waiting = LIST_INIT_STATIC(work_queue.waiting) };
 static struct event *timer;
-static uint64_t asks;
 static uint64_t bytes;
 static unsigned int count;
 static bool filling;
 static bool stopped;
-
-static uint64_t size_of(const struct size_class *class)
-{
-	return 1ULL << (SMALLEST_ORDER + (class - classes));
-}
-
-static struct size_class *class_for(uint64_t size)
-{
-	struct size_class *class = classes;
-
-	while (class < classes + CLASSES && size_of(class) < size)
-		class ++;
-	return class < classes + CLASSES && size > size_of(classes) / 2 ? class : NULL;
-}
-
-/* The sizes that were asked for last get their share first, and none gets over half. */
-static unsigned int share_of(const struct size_class *class)
-{
-	uint64_t budget = stopped ? 0 : host_policy.reserve;
-	uint64_t fds = host_policy.limit[RESOURCE_FDS] / HOST_FDS_PER_PIECE;
-	uint64_t room = budget;
-
-	for (uint64_t before = UINT64_MAX;;) {
-		const struct size_class *next = NULL;
-
-		for (const struct size_class *other = classes; other < classes + CLASSES; other++)
-			if (other->last_asked && other->last_asked < before &&
-			    (!next || other->last_asked > next->last_asked))
-				next = other;
-		if (!next)
-			return 0;
-
-		uint64_t share =
-			MIN(MIN(room, budget / 2) / size_of(next), MIN(fds, PIECES_PER_CLASS));
-		if (next == class)
-			return (unsigned int)share;
-		room -= share * size_of(next);
-		fds -= share;
-		before = next->last_asked;
-	}
-}
-
-static struct piece *remove_piece(struct size_class *class)
-{
-	struct piece *piece = container_of(class->pieces.next, struct piece, link);
-
-	list_remove(&piece->link);
-	class->count--;
-	return piece;
-}
 
 static void forget(struct piece *piece)
 {
@@ -138,7 +82,6 @@ static void fill_on_worker(struct job *job)
 static void filled(struct job *job)
 {
 	struct piece *piece = container_of(job, struct piece, job);
-	struct size_class *class = class_for(piece->memory.length);
 
 	filling = false;
 	/* Memory is short, so do not try again until it is asked for. */
@@ -146,35 +89,47 @@ static void filled(struct job *job)
 		forget(piece);
 		return;
 	}
-	if (!class->count++)
-		list_init(&class->pieces);
-	list_append(&class->pieces, &piece->link);
+	list_append(&ready, &piece->link);
 	reserve_review();
 }
 
-static void fill(const struct size_class *class)
+/* Releases or fills, towards `share` pieces of that size. */
+static void adjust(uint64_t size, uint64_t share)
 {
-	struct piece *piece = calloc(1, sizeof(*piece));
+	uint64_t have = 0;
 
+	list_for_each(struct piece, piece, &ready, link)
+		if (piece->memory.length == size && ++have > share) {
+			list_remove(&piece->link);
+			job_submit(&piece->job, &work_queue, NULL, release_on_worker, released);
+		}
+	if (have >= share || filling || timer || bytes + size > host_policy.reserve)
+		return;
+
+	struct piece *piece = calloc(1, sizeof(*piece));
 	if (!piece)
 		return;
-	piece->memory = memory_of_length(size_of(class));
-	bytes += size_of(class);
+	piece->memory = memory_of_length(size);
+	bytes += size;
 	count++;
 	filling = true;
 	job_submit(&piece->job, &work_queue, NULL, fill_on_worker, filled);
 }
 
+/* The sizes that were asked for last get their share first, and none gets over half. */
 void reserve_review(void)
 {
-	for (struct size_class *class = classes; class < classes + CLASSES; class ++)
-		while (class->count > share_of(class))
-			job_submit(&remove_piece(class)->job, &work_queue, NULL, release_on_worker,
-				   released);
-	for (const struct size_class *class = classes;
-	     class < classes + CLASSES && !filling && !timer; class ++)
-		if (class->count < share_of(class) && bytes + size_of(class) <= host_policy.reserve)
-			fill(class);
+	uint64_t budget = stopped ? 0 : host_policy.reserve;
+	uint64_t fds = host_policy.limit[RESOURCE_FDS] / HOST_FDS_PER_PIECE;
+	uint64_t room = budget;
+
+	for (size_t i = 0; i < SIZES && recent[i]; i++) {
+		uint64_t share = MIN(MIN(room, budget / 2) / recent[i], MIN(fds, PIECES_PER_SIZE));
+
+		adjust(recent[i], share);
+		room -= share * recent[i];
+		fds -= share;
+	}
 }
 
 static void on_delay_over(int fd, short what, void *unused)
@@ -185,22 +140,27 @@ static void on_delay_over(int fd, short what, void *unused)
 
 bool reserve_take(struct memory *memory, struct mapping *mapping)
 {
-	struct size_class *class = class_for(memory->length);
+	uint64_t size = power_of_two_from(memory->length);
+	size_t at = 0;
 
-	if (!class || stopped || !host_policy.reserve || memory->page_size != base_page_size() ||
-	    memory->numa_node != NUMA_NODE_ANY)
+	if (size < SMALLEST || size >= SMALLEST << SIZES || stopped || !host_policy.reserve ||
+	    memory_is_huge(memory) || memory->numa_node != NUMA_NODE_ANY)
 		return false;
-	class->last_asked = ++asks;
+	while (recent[at] && recent[at] != size)
+		at++;
+	memmove(recent + 1, recent, at * sizeof(*recent));
+	recent[0] = size;
 	if (!timer)
 		timer = loop_timer(REFILL_DELAY_MS, on_delay_over, NULL);
-	if (!class->count)
-		return false;
-
-	struct piece *piece = remove_piece(class);
-	memory->fd = piece->memory.fd;
-	*mapping = piece->mapping;
-	forget(piece);
-	return true;
+	list_for_each(struct piece, piece, &ready, link)
+		if (piece->memory.length == size) {
+			memory->fd = piece->memory.fd;
+			*mapping = piece->mapping;
+			list_remove(&piece->link);
+			forget(piece);
+			return true;
+		}
+	return false;
 }
 
 void reserve_stop(void)

@@ -62,7 +62,7 @@ void pin_prepare_first(struct registration *registration)
 /* Gives the pages of its range. A client chooses an alias's address, so that must be harmless. */
 static int map_fixed(struct registration *registration, struct mapping *part, struct error *error)
 {
-	const struct memory *memory = &registration->region->memory;
+	struct memory *memory = &registration->region->memory;
 	uint64_t first = registration_base(registration);
 	uint64_t start = round_down(first, memory->page_size);
 	uint64_t span = memory_span(memory, 0, memory->length);
@@ -144,7 +144,7 @@ void pin_release(struct registration *registration)
 {
 	mapping_unmap(&registration->mapping, registration->region->memory.page_size);
 	if (registration->has_fixed_mapping)
-		fixed_mapping_put(registration_base(registration));
+		fixed_mapping_put(&registration->region->memory, registration_base(registration));
 	if (registration->counts_as_pin)
 		hole_detector_end(registration);
 }

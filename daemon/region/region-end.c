@@ -73,7 +73,7 @@ void region_collect(struct region *region, struct completion_counter *pending)
 		start_lingering(region);
 		return;
 	}
-	region->busy = true;
+	region->busy++;
 	store_remove(region->memory.fd);
 	record_drop(&region->slot);
 	while (region->files)
@@ -104,7 +104,8 @@ void region_resume(struct region *region, struct completion_counter *pending)
 	struct list waiters;
 
 	list_take_all(&waiters, &region->waiters);
-	region->busy = false;
+	if (--region->busy == 0)
+		region->is_pinning = false;
 	region_collect(region, pending);
 	calls_resume(&waiters, NULL);
 }

@@ -5,7 +5,7 @@
 
 /* Ends it if its time has come. `pending` then waits until it is gone. */
 void region_collect(struct region *region, struct completion_counter *pending);
-/* Clears `busy`, and collects it. The region may be gone when this returns. */
+/* Counts `busy` down, and collects it. The region may be gone when this returns. */
 void region_resume(struct region *region, struct completion_counter *pending);
 void region_stop_lingering(struct region *region);
 /* Ends the kept regions, at shutdown. */

@@ -22,14 +22,15 @@ struct region {
 	bool unclean : 1;    /* its last holder ended without letting go */
 	bool has_stuck_keys : 1; /* a device would not end one of its registrations */
 	bool has_prepaid : 1;	 /* one of its registrations `is_prepaid` */
-	/* While a call is working on it, other calls wait, and it does not end. */
-	bool busy : 1;
-	struct list waiters; /* until it is not busy, or until a registration has moved */
+	bool is_pinning : 1;	 /* that is why it is busy */
+	struct list waiters;	 /* until it is not busy, or until a registration has moved */
+	/* Counts work on it. Until that is done, calls on it wait, and it does not end. */
+	uint32_t busy;
 
-	struct list holds; /* those of its domain's dead sessions come first */
 	uint32_t hold_count;
 	uint32_t owner_holds;  /* of those, its own domain's */
 	uint32_t viewer_holds; /* of these, those that are in nobody's way */
+	struct list holds;     /* those of its domain's dead sessions come first */
 	struct hold *exclusive;
 	struct list registrations;
 	struct file *files;

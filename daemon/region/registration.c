@@ -145,54 +145,21 @@ void registration_finish_leaving(struct registration *registration, int result,
 	pd_unref(pd, pending);
 }
 
-/* A second job, outside the region's serial queue. Whichever runs first deregisters. */
-struct early_end {
-	struct job job;
-	pthread_mutex_t lock;
-	struct registration *registration; /* NULL once it is deregistered */
-	int result;
-	struct completion_counter *pending;
-	bool one_is_done;
-};
-
-static int deregister(struct registration *registration)
+int registration_deregister(struct registration *registration)
 {
 	struct dev_context *context = &registration->context->dev;
+	int result =
+		registration->pinned ? context->backend->dereg_mr(context, &registration->mr) : 0;
 
-	return registration->pinned ? context->backend->dereg_mr(context, &registration->mr) : 0;
-}
-
-static void deregister_once(struct job *job)
-{
-	struct early_end *early = container_of(job, struct early_end, job);
-
-	pthread_mutex_lock(&early->lock);
-	if (early->registration)
-		early->result = deregister(early->registration);
-	early->registration = NULL;
-	pthread_mutex_unlock(&early->lock);
-}
-
-static void one_is_done(struct job *job)
-{
-	struct early_end *early = container_of(job, struct early_end, job);
-
-	if (early->one_is_done) {
-		free(early);
-		return;
-	}
-	early->one_is_done = true;
-	counter_done_with(early->pending, early->result);
+	registration->pinned = result < 0;
+	return result;
 }
 
 static void unpin(struct job *job)
 {
 	struct registration *registration = container_of(job, struct registration, job);
 
-	if (registration->early)
-		deregister_once(&registration->early->job);
-	registration->result =
-		registration->early ? registration->early->result : deregister(registration);
+	registration->result = registration_deregister(registration);
 	pin_release(registration);
 }
 
@@ -221,15 +188,14 @@ static void unpinned(struct job *job)
 	context_settle(registration->context, &registration->charge, result, "registration");
 	registration_finish_leaving(registration, result, pending);
 	pd_unref(registration->pd, pending);
-	if (registration->early)
-		one_is_done(&registration->early->job);
 	free(registration);
 	counter_done_with(pending, result);
 }
 
-static void destroy(struct registration *registration, struct early_end *early,
-		    struct completion_counter *pending)
+void registration_destroy(struct registration *registration, struct completion_counter *pending)
 {
+	if (!registration)
+		return;
 	record_drop(&registration->slot);
 	if (registration->is_prepaid)
 		registration->region->has_prepaid = false;
@@ -238,32 +204,8 @@ static void destroy(struct registration *registration, struct early_end *early,
 	if (!list_empty(&registration->unheld_link))
 		registration_start_leaving(registration);
 	registration->pending = counter_add(pending);
-	registration->early = early;
 	job_submit(&registration->job, &registration->context->domain->destroy_queue,
 		   &registration->region->serial_queue, unpin, unpinned);
-}
-
-void registration_destroy(struct registration *registration, struct completion_counter *pending)
-{
-	if (registration)
-		destroy(registration, NULL, pending);
-}
-
-void registration_destroy_at_once(struct registration *registration,
-				  struct completion_counter *pending)
-{
-	struct early_end *early = registration->region->busy ? malloc(sizeof(*early)) : NULL;
-
-	if (!early) {
-		destroy(registration, NULL, pending);
-		return;
-	}
-	*early = (struct early_end){ .lock = PTHREAD_MUTEX_INITIALIZER,
-				     .registration = registration,
-				     .pending = counter_add(pending) };
-	job_submit(&early->job, &registration->context->domain->destroy_queue, NULL,
-		   deregister_once, one_is_done);
-	destroy(registration, early, NULL);
 }
 
 Rbk__Keys *keys_to_wire(const struct registration *registration, Rbk__Keys *keys)

@@ -21,7 +21,6 @@ struct registration {
 		struct {
 			struct job job;
 			struct completion_counter *pending;
-			struct early_end *early;
 			int result;
 		};
 	};
@@ -76,9 +75,8 @@ void registration_finish_leaving(struct registration *registration, int result,
 				 struct completion_counter *pending);
 /* Once `pending` is done, its keys reach nothing. NULL is allowed. */
 void registration_destroy(struct registration *registration, struct completion_counter *pending);
-/* The same for a pinned one, but `pending` does not wait for other work on the region. */
-void registration_destroy_at_once(struct registration *registration,
-				  struct completion_counter *pending);
+/* On a worker: the part of that which ends access, for a caller that cannot wait its turn. */
+int registration_deregister(struct registration *registration);
 /* Returns `keys`. */
 Rbk__Keys *keys_to_wire(const struct registration *registration, Rbk__Keys *keys);
 

@@ -1,6 +1,7 @@
 #include "daemon/region/window.h"
 
 #include "daemon/record/inheritance.h"
+#include "daemon/region/region-end.h"
 #include "daemon/tenant/audit.h"
 
 struct registry windows;
@@ -53,20 +54,42 @@ int window_set_deadline(struct window *window, uint64_t deadline_ms, struct erro
 	return 0;
 }
 
+static void deregister(struct job *job)
+{
+	struct window *window = container_of(job, struct window, object.job);
+
+	window->result = registration_deregister(window->registration);
+}
+
+static void deregistered(struct job *job)
+{
+	struct window *window = container_of(job, struct window, object.job);
+	struct region *region = window->registration->region;
+
+	registration_destroy(window->registration, NULL);
+	region_resume(region, &window->object.work);
+	counter_done_with(&window->object.work, window->result);
+}
+
 static void stop(struct object *object, bool was_live)
 {
 	struct window *window = (struct window *)object;
+	struct region *region = window->hold->region;
 
 	list_remove(&window->link);
 	store_note_ending(window->stored_deadline);
 	loop_cancel(&window->timer);
-	if (!was_live) {
+	if (was_live)
+		audit(object->session, object->session->domain, "window-ended", object->id, NULL);
+	if (!was_live || !region->is_pinning) {
 		registration_destroy(window->registration, &object->work);
 		return;
 	}
-	audit(object->session, object->session->domain, "window-ended", object->id, NULL);
 	/* Another holder may be pinning the region, for far longer than a deadline can wait. */
-	registration_destroy_at_once(window->registration, &object->work);
+	region->busy++;
+	counter_add(&object->work);
+	job_submit(&object->job, &object->session->domain->destroy_queue, NULL, deregister,
+		   deregistered);
 }
 
 static void release(struct object *object)

@@ -46,7 +46,7 @@ static int revoke_region(struct call *call, struct region *region)
 	region->kept = false;
 	region->keep_pages = true;
 	/* Busy, so that it outlasts its last hold here. */
-	region->busy = true;
+	region->busy++;
 	list_for_each(struct hold, hold, &region->holds, region_link)
 		hold_take_away(hold, &reason, &call->pending);
 	region_resume(region, &call->pending);

@@ -86,8 +86,7 @@ static int find_file(struct call *call)
 	if (result)
 		return result;
 	describe_room(hold->region, range_of(request->offset, request->room), &reply);
-	CALL_REPLY(call, -1, FILE, file, &reply);
-	return 0;
+	return CALL_REPLY(call, -1, FILE, file, &reply);
 }
 
 const struct handler find_file_handler = { .steps = { STEP(find_file) } };
@@ -109,8 +108,8 @@ static int check_no_other_writer(struct call *call, const struct region *region,
 			continue;
 
 		struct session *writer = hold->object.session;
-		/* Peers of a writer that has died can write until its QPs are gone. */
 		sessions_find_dead();
+		/* Peers of a writer that has died can write until its QPs are gone. */
 		if (writer != call->session && writer->is_dead)
 			return session_end_and_wait(call, writer, NULL);
 		return error_limit(&call->error, RBK_E_IN_USE, "offset", file->offset, 0,
@@ -156,10 +155,9 @@ static int save_or_undo(struct region *region, struct file *file, const struct f
 }
 
 /* It may return STEP_REPEAT. */
-static int reserve(struct call *call, struct region *region)
+static int reserve(struct call *call, struct region *region, struct file *file)
 {
 	const Rbk__MarkFile *request = call->request->mark_file;
-	struct file *file = file_find(region, request->offset, request->room);
 	bool goes_on = is_marked_by(file, request) && !file->finished;
 	uint64_t before =
 		goes_on ? file->length : MIN(longest_at(region, request->offset), request->room);
@@ -229,31 +227,16 @@ static int abandon(struct call *call, struct region *region, struct file *file)
 	return file_save(region, file, &call->error);
 }
 
-static int take_step(struct call *call, struct region *region)
+static int (*const marks[])(struct call *call, struct region *region, struct file *file) = {
+	[RBK_FILE_RESERVE] = reserve,
+	[RBK_FILE_FINISH] = finish,
+	[RBK_FILE_ABANDON] = abandon,
+};
+
+static int check_mark(struct call *call)
 {
 	const Rbk__MarkFile *request = call->request->mark_file;
-	struct file *file = file_find(region, request->offset, request->room);
-
-	switch (request->step) {
-	case RBK_FILE_RESERVE:
-		return reserve(call, region);
-	case RBK_FILE_FINISH:
-		return finish(call, region, file);
-	case RBK_FILE_ABANDON:
-		return abandon(call, region, file);
-	default:
-		return error_limit(&call->error, RBK_E_INVALID_ARGUMENT, "step", request->step,
-				   RBK_FILE_ABANDON,
-				   "there is no step %u; reserve, finish or abandon",
-				   request->step);
-	}
-}
-
-static int mark_file(struct call *call)
-{
-	const Rbk__MarkFile *request = call->request->mark_file;
-	Rbk__File reply = RBK__FILE__INIT;
-	struct hold *hold = NULL;
+	struct hold *hold;
 	int result = find_room(call, request->hold, request->offset, request->room, &hold);
 
 	if (result)
@@ -269,14 +252,32 @@ static int mark_file(struct call *call)
 				   request->room,
 				   "a file of %" PRIu64 " bytes does not fit in %" PRIu64,
 				   request->length, request->room);
-	result = take_step(call, hold->region);
+	if (request->step >= ARRAY_SIZE(marks) || !marks[request->step])
+		return error_limit(&call->error, RBK_E_INVALID_ARGUMENT, "step", request->step,
+				   RBK_FILE_ABANDON,
+				   "there is no step %u; reserve, finish or abandon",
+				   request->step);
+	return STEP_NEXT;
+}
+
+/* It starts afresh after waiting for a writer that has died. */
+static int mark(struct call *call)
+{
+	const Rbk__MarkFile *request = call->request->mark_file;
+	Rbk__File reply = RBK__FILE__INIT;
+	struct hold *hold;
+	int result = hold_find(call, request->hold, &hold);
+
+	if (result == 0)
+		result = marks[request->step](
+			call, hold->region,
+			file_find(hold->region, request->offset, request->room));
 	if (result)
 		return result;
 
 	const struct file *file = file_find(hold->region, request->offset, request->room);
 	reply.earlier_length = file ? file->earlier_length : 0;
-	CALL_REPLY(call, -1, FILE, file, &reply);
-	return 0;
+	return CALL_REPLY(call, -1, FILE, file, &reply);
 }
 
-const struct handler mark_file_handler = { .steps = { STEP(mark_file) } };
+const struct handler mark_file_handler = { .steps = { STEP(check_mark), STEP(mark) } };

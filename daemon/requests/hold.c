@@ -140,7 +140,7 @@ static int make_alias(struct call *call)
 		return error_result(&call->error);
 	hold->alias->address = request->address;
 	hold->alias->generation = shared->generation;
-	region_occupy(call, hold->region);
+	region_begin_pinning(call, hold->region);
 	call->object = hold;
 	return STEP_NEXT;
 }

@@ -281,7 +281,7 @@ static int take_hold(struct call *call)
 		pin_prepare_first(registration);
 	if (state->create && state->create->report_progress)
 		call_report_progress(call, region->memory.length);
-	region_occupy(call, region);
+	region_begin_pinning(call, region);
 	return STEP_NEXT;
 }
 

@@ -53,9 +53,10 @@ int region_refuse_held(struct call *call, struct region *region, const char *rem
 			   region->owner_holds > HOLDERS_NAMED_MAX ? " and more" : "", remedy);
 }
 
-void region_occupy(struct call *call, struct region *region)
+void region_begin_pinning(struct call *call, struct region *region)
 {
-	region->busy = true;
+	region->busy++;
+	region->is_pinning = true;
 	call->serial_queue = &region->serial_queue;
 }
 

@@ -10,8 +10,8 @@ struct region *region_find_own(struct call *call, const char *name);
 int region_await_holders(struct call *call, struct region *region);
 /* Fails the call, naming the holders in the region's own domain. */
 int region_refuse_held(struct call *call, struct region *region, const char *remedy);
-/* Makes the region busy until region_resume(), and has the call's worker steps take turns on it. */
-void region_occupy(struct call *call, struct region *region);
+/* Before a worker step that pins: puts it in the region's queue. region_resume() must follow. */
+void region_begin_pinning(struct call *call, struct region *region);
 
 /* Finds a hold of the call's session, and waits until its region is not busy. */
 int hold_find(struct call *call, uint64_t id, struct hold **hold);

@@ -73,7 +73,7 @@ static void withdraw(struct call *call, struct share *share)
 {
 	struct region *region = share->region;
 
-	region->busy = true;
+	region->busy++;
 	share_withdraw(share, &call->pending);
 	/* The guest may have released keys just before, so wait for all work on the region. */
 	counter_add(&call->pending);

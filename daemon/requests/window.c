@@ -71,7 +71,7 @@ static int make_window(struct call *call)
 		return error_result(&call->error);
 	}
 	window->registration->generation = random_number();
-	region_occupy(call, hold->region);
+	region_begin_pinning(call, hold->region);
 	return STEP_NEXT;
 }
 

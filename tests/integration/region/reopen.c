@@ -98,6 +98,26 @@ TEST(a_dead_predecessors_qps_are_gone_when_the_open_returns)
 	assert_reply(raw_call(raw, REQUEST(GOODBYE, goodbye, EMPTY)), DONE);
 }
 
+TEST(a_dead_holder_is_found_among_many_that_live, NEEDS_ONCE)
+{
+	struct rbk_session *living = session_for_cache();
+
+	for (int i = 0; i < 100; i++)
+		keep(living, "cache");
+
+	struct process *holder = start_holder("cache");
+	struct raw *raw = raw_open(NULL, WIRE_BROKER_SOCKET);
+	Rbk__OpenRegion *open = MESSAGE(OpenRegion, open_region, .name = "cache", .no_keys = true);
+
+	keep(living, "cache");
+	daemon_pause(shared_daemon());
+	raw_send(raw, REQUEST(OPEN_REGION, open_region, open), NULL);
+	process_stop(holder, SIGKILL);
+	daemon_resume(shared_daemon());
+	assert_true(assert_reply(raw_receive(raw), REGION)->region->unclean);
+	assert_reply(raw_call(raw, REQUEST(GOODBYE, goodbye, EMPTY)), DONE);
+}
+
 TEST(exclusive_ownership_keeps_others_out_and_waits_for_them, NEEDS_ONCE)
 {
 	struct rbk_session *first = session_for_cache();
