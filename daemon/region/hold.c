@@ -191,7 +191,9 @@ static void save(struct object *object)
 static bool bring_back(const struct restoring *restoring, struct region *region)
 {
 	const State__Hold *state = restoring->entry->hold;
-	struct hold_terms terms = { NULL, state->created, state->exclusive, state->read_only };
+	struct hold_terms terms = { .created = state->created,
+				    .exclusive = state->exclusive,
+				    .read_only = state->read_only };
 	struct registration *registration = NULL;
 	struct registration *alias = NULL;
 	struct error unused;

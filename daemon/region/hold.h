@@ -23,6 +23,7 @@ struct hold_terms {
 	bool created;
 	bool exclusive;
 	bool read_only;
+	bool fresh_rkey;
 };
 
 extern const struct object_type hold_type;

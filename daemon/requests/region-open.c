@@ -24,7 +24,6 @@ struct state {
 	struct session_device *device;	 /* NULL for no keys */
 	struct region *region;
 	struct hold_terms terms;
-	bool fresh_rkey;
 };
 
 static int check_create(struct call *call)
@@ -72,83 +71,17 @@ static int open_device_to_create(struct call *call)
 					 &call->error);
 }
 
-static int check_match(const struct region *region, const struct region_plan *plan,
-		       struct error *error)
-{
-	static const char remedy[] = "ask for what it has, or delete it first";
-
-	if (plan->memory.length != region->memory.length)
-		return error_limit(
-			error, RBK_E_MISMATCH, "length", plan->memory.length, region->memory.length,
-			"region \"%s\" has %" PRIu64 " bytes, and %" PRIu64 " were asked for; %s",
-			region->name, region->memory.length, plan->memory.length, remedy);
-	if (plan->access != region->access)
-		return error_limit(error, RBK_E_MISMATCH, "access", plan->access, region->access,
-				   "region \"%s\" has %s, and %s was asked for; %s", region->name,
-				   access_format(region->access).text,
-				   access_format(plan->access).text, remedy);
-	if (plan->memory.page_size != region->memory.page_size)
-		return error_limit(error, RBK_E_MISMATCH, "page_size", plan->memory.page_size,
-				   region->memory.page_size,
-				   "region \"%s\" has pages of %s, and %s was asked for; %s",
-				   region->name, size_format(region->memory.page_size).text,
-				   size_format(plan->memory.page_size).text, remedy);
-	return 0;
-}
-
-/* A direct client sends its own commands to the kernel, which alone can refuse them. */
-static int check_stays_read_only(struct call *call, const struct region *region,
-				 const struct context *context)
-{
-	const struct share *share = share_for(region, call->session->domain);
-
-	if (!share || share->writable || !context->dev.device->widens_mrs ||
-	    context->dev.backend->datapath != RBK_DATAPATH_DIRECT)
-		return 0;
-	return error_set(&call->error, RBK_E_UNSUPPORTED, "owner",
-			 "this kernel would let a direct client of %s write to a read-only share; "
-			 "set datapath = relay for domain %s, or update the kernel",
-			 context->dev.device->name, call->session->domain->name);
-}
-
-static int check_terms(struct call *call, struct region *region)
-{
-	const struct state *state = call->state;
-	bool wants_it_alone = state->terms.exclusive || state->fresh_rkey;
-
-	if (region->memory.fd < 0)
-		return memory_refuse_lost(&call->error);
-	if (region->domain != call->session->domain && wants_it_alone)
-		return error_set(&call->error, RBK_E_PERMISSION, "flags",
-				 "only domain %s can own the region exclusively or renew its rkey; "
-				 "leave the flag out",
-				 region->domain->name);
-	if (region->domain != call->session->domain)
-		return state->device ? check_stays_read_only(call, region, state->device->context)
-				     : 0;
-	if (terms_only_view(&state->terms))
-		return 0;
-	if (wants_it_alone && region->owner_holds > region->viewer_holds)
-		return region_refuse_held(
-			call, region,
-			"ask for exclusive ownership or a fresh rkey when nobody holds it");
-	if (region->exclusive && region->exclusive->object.session != call->session)
-		return region_refuse_held(call, region, "wait until it lets go");
-	return 0;
-}
-
-/* For a region that exists: checks the terms, and gets the PD ready, with any earlier keys in it.
- */
+/* For a region that exists: checks the terms, and readies the PD with any earlier keys. */
 static int prepare_to_hold(struct call *call, struct region *region)
 {
 	struct state *state = call->state;
 	struct session_pd *pd = state->terms.pd;
-	int result = check_terms(call, region);
+	int result = region_check_terms(call, region, &state->terms);
 
 	if (result || !pd)
 		return result;
-	result = session_pd_prepare(call, pd, state->fresh_rkey ? NULL : region);
-	return result || state->fresh_rkey ? result : unheld_fetch(call, region, pd->pd);
+	result = session_pd_prepare(call, pd, state->terms.fresh_rkey ? NULL : region);
+	return result || state->terms.fresh_rkey ? result : unheld_fetch(call, region, pd->pd);
 }
 
 static int make_region(struct call *call)
@@ -171,7 +104,7 @@ static int make_region(struct call *call)
 	}
 	state->region = region;
 	state->terms.created = true;
-	state->fresh_rkey = false;
+	state->terms.fresh_rkey = false;
 	return STEP_NEXT;
 }
 
@@ -191,12 +124,12 @@ static int find_or_make_region(struct call *call)
 	/* The daemon before this one may have made it for this very request. */
 	state->terms.created = call->is_replay && request->keep &&
 			       region->creator == call->session->id && region->origin == call->id;
-	state->fresh_rkey = request->fresh_rkey;
+	state->terms.fresh_rkey = request->fresh_rkey;
 	if (!request->reopen && !state->terms.created)
 		return error_set(&call->error, RBK_E_NAME_TAKEN, "name",
 				 "domain %s already has a region \"%s\"", region->domain->name,
 				 request->name);
-	if (check_match(region, &state->plan, &call->error) < 0)
+	if (region_check_match(region, &state->plan, &call->error) < 0)
 		return error_result(&call->error);
 	return prepare_to_hold(call, region);
 }
@@ -263,7 +196,7 @@ static int take_hold(struct call *call)
 		return grant(call);
 
 	struct registration *registration = registration_in_pd(region, hold->pd->pd);
-	if (registration && !state->fresh_rkey) {
+	if (registration && !state->terms.fresh_rkey) {
 		hold_use(hold, registration);
 		return grant(call);
 	}
@@ -273,7 +206,7 @@ static int take_hold(struct call *call)
 		object_destroy(&hold->object, &call->pending);
 		return error_result(&call->error);
 	}
-	if (state->fresh_rkey)
+	if (state->terms.fresh_rkey)
 		forget_keys(call, region);
 	registration->generation = region->generation;
 	hold_use(hold, registration);
@@ -368,7 +301,7 @@ static int check_open(struct call *call)
 				 "renew; leave one or the other out");
 	state->terms.exclusive = request->exclusive;
 	state->terms.read_only = request->read_only;
-	state->fresh_rkey = request->fresh_rkey;
+	state->terms.fresh_rkey = request->fresh_rkey;
 	return request->no_keys ? STEP_SKIP : STEP_NEXT;
 }
 

@@ -1,8 +1,10 @@
-/* Finding regions for a request, deleting them, and checking their descriptors. */
+/* Finding and checking a region for a request, deleting it, and checking a descriptor. */
 #include "daemon/requests/region.h"
 
+#include "daemon/region/share.h"
 #include "daemon/requests/handlers.h"
 #include "daemon/tenant/session-end.h"
+#include "proto/access.h"
 #include "proto/text.h"
 
 #define HOLDERS_NAMED_MAX 8
@@ -31,7 +33,7 @@ int region_await_holders(struct call *call, struct region *region)
 	return session_end_and_wait(call, holder, NULL);
 }
 
-int region_refuse_held(struct call *call, struct region *region, const char *remedy)
+static int refuse_held(struct call *call, struct region *region, const char *remedy)
 {
 	char holders[256] = "";
 	uint32_t count = 0;
@@ -53,6 +55,71 @@ int region_refuse_held(struct call *call, struct region *region, const char *rem
 			   region->owner_holds > HOLDERS_NAMED_MAX ? " and more" : "", remedy);
 }
 
+int region_check_match(const struct region *region, const struct region_plan *plan,
+		       struct error *error)
+{
+	static const char remedy[] = "ask for what it has, or delete it first";
+
+	if (plan->memory.length != region->memory.length)
+		return error_limit(
+			error, RBK_E_MISMATCH, "length", plan->memory.length, region->memory.length,
+			"region \"%s\" has %" PRIu64 " bytes, and %" PRIu64 " were asked for; %s",
+			region->name, region->memory.length, plan->memory.length, remedy);
+	if (plan->access != region->access)
+		return error_limit(error, RBK_E_MISMATCH, "access", plan->access, region->access,
+				   "region \"%s\" has %s, and %s was asked for; %s", region->name,
+				   access_format(region->access).text,
+				   access_format(plan->access).text, remedy);
+	if (plan->memory.page_size != region->memory.page_size)
+		return error_limit(error, RBK_E_MISMATCH, "page_size", plan->memory.page_size,
+				   region->memory.page_size,
+				   "region \"%s\" has pages of %s, and %s was asked for; %s",
+				   region->name, size_format(region->memory.page_size).text,
+				   size_format(plan->memory.page_size).text, remedy);
+	return 0;
+}
+
+/* A direct client sends its own commands to the kernel, which alone can refuse them. */
+static int check_stays_read_only(struct call *call, const struct region *region,
+				 const struct context *context)
+{
+	const struct share *share = share_for(region, call->session->domain);
+
+	if (!share || share->writable || !context->dev.device->widens_mrs ||
+	    context->dev.backend->datapath != RBK_DATAPATH_DIRECT)
+		return 0;
+	return error_set(&call->error, RBK_E_UNSUPPORTED, "owner",
+			 "this kernel would let a direct client of %s write to a read-only share; "
+			 "set datapath = relay for domain %s, or update the kernel",
+			 context->dev.device->name, call->session->domain->name);
+}
+
+int region_check_terms(struct call *call, struct region *region, const struct hold_terms *terms)
+{
+	bool wants_it_alone = terms->exclusive || terms->fresh_rkey;
+
+	if (region->memory.fd < 0)
+		return memory_refuse_lost(&call->error);
+	if (region->domain != call->session->domain && wants_it_alone)
+		return error_set(&call->error, RBK_E_PERMISSION, "flags",
+				 "only domain %s can own the region exclusively or renew its rkey; "
+				 "leave the flag out",
+				 region->domain->name);
+	if (region->domain != call->session->domain)
+		return terms->pd ? check_stays_read_only(call, region,
+							 terms->pd->object.device->context)
+				 : 0;
+	if (terms_only_view(terms))
+		return 0;
+	if (wants_it_alone && region->owner_holds > region->viewer_holds)
+		return refuse_held(
+			call, region,
+			"ask for exclusive ownership or a fresh rkey when nobody holds it");
+	if (region->exclusive && region->exclusive->object.session != call->session)
+		return refuse_held(call, region, "wait until it lets go");
+	return 0;
+}
+
 void region_begin_pinning(struct call *call, struct region *region)
 {
 	region->busy++;
@@ -69,7 +136,7 @@ static int delete_by_name(struct call *call)
 	if (region_await_holders(call, region))
 		return STEP_REPEAT;
 	if (region->owner_holds)
-		return region_refuse_held(call, region, "release it there first");
+		return refuse_held(call, region, "release it there first");
 	call->session->delete_request = call->id;
 	call->session->deleted_region = region->id;
 	session_save(call->session);

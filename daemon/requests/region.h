@@ -1,4 +1,4 @@
-/* What the requests about regions share. Those that return an int may return STEP_REPEAT. */
+/* What the requests about regions share. Those that wait return STEP_REPEAT. */
 #pragma once
 
 #include "daemon/region/hold.h"
@@ -8,8 +8,11 @@
 struct region *region_find_own(struct call *call, const char *name);
 /* Waits until the region is not busy, and the objects of each holder that has died are gone. */
 int region_await_holders(struct call *call, struct region *region);
-/* Fails the call, naming the holders in the region's own domain. */
-int region_refuse_held(struct call *call, struct region *region, const char *remedy);
+/* Whether it is the region that an open-or-create describes. */
+int region_check_match(const struct region *region, const struct region_plan *plan,
+		       struct error *error);
+/* Whether the caller may hold it on these terms, beside its present holders. */
+int region_check_terms(struct call *call, struct region *region, const struct hold_terms *terms);
 /* Before a worker step that pins: puts it in the region's queue. region_resume() must follow. */
 void region_begin_pinning(struct call *call, struct region *region);
 
