@@ -105,7 +105,7 @@ int user_by_uid(struct user *user, uid_t uid, struct error *error)
 
 int user_by_name(struct user *user, const char *asked, struct error *error)
 {
-	id_t uid;
+	id_t uid = 0;
 	int result = account_look_up(ACCOUNT_USER, asked, &uid);
 
 	if (is_shortage(-result))

@@ -115,7 +115,7 @@ char *config_file_read(struct config_errors *errors)
 	ssize_t length = bytes ? read_bytes(errors->source->path, bytes) : -1;
 	char *text = NULL;
 
-	if (length < 0 && errno == ENOENT && errors->source->optional)
+	if (bytes && length < 0 && errno == ENOENT && errors->source->optional)
 		length = 0;
 	if (length < 0 || !(text = calloc(2 * (size_t)length + 1, 1)))
 		config_error(errors, 0, "cannot read it: %s; check the path and its permissions",
