@@ -5,22 +5,22 @@
 #include "lib/queue/queues.h"
 #include "proto/qp.h"
 
-int rbk_qp_endpoint(struct ibv_qp *qp, const struct rbk_connect_opts *given,
+int rbk_qp_endpoint(struct ibv_qp *qp, const struct rbk_connect_opts *opts,
 		    struct rbk_endpoint *endpoint)
 {
 	struct error error;
 	ENTERED struct rbk_session *session = session_enter(qp, &qp_type, &error);
 	CLEANUP(reply_free) Rbk__Reply *reply = NULL;
-	struct rbk_connect_opts opts;
+	struct rbk_connect_opts options;
 	struct rbk_endpoint own;
 
-	if (!session || connect_read_options(&opts, given, &error) < 0 ||
-	    api_check_unused(opts.private_data_length, "private_data", &error) < 0 ||
-	    api_check_unused(opts.timeout_ms, "timeout_ms", &error) < 0 ||
+	if (!session || connect_read_options(&options, opts, &error) < 0 ||
+	    api_check_unused(options.private_data_length, "private_data", &error) < 0 ||
+	    api_check_unused(options.timeout_ms, "timeout_ms", &error) < 0 ||
 	    api_require(endpoint, "endpoint", &error) < 0)
 		return api_fail(__func__, &error);
 
-	Rbk__Tuning tuning = connect_tuning(&opts);
+	Rbk__Tuning tuning = connect_tuning(&options);
 	Rbk__GetEndpoint *get =
 		MESSAGE(GetEndpoint, get_endpoint, .qp = qp_of(qp)->object.id, .tuning = &tuning);
 	if (call_run(CALL(session, ENDPOINT, .reply = &reply),

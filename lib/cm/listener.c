@@ -95,28 +95,28 @@ struct rbk_listener *listener_create(struct rbk_session *session, struct address
 	return listener;
 }
 
-int rbk_listen(struct rbk_session *handle, const char *text, const struct rbk_listen_opts *given,
-	       struct rbk_listener **created)
+int rbk_listen(struct rbk_session *session, const char *address, const struct rbk_listen_opts *opts,
+	       struct rbk_listener **listener)
 {
-	struct rbk_listen_opts opts;
-	struct address address;
+	struct rbk_listen_opts options;
+	struct address resolved;
 	struct error error;
 
-	if (api_require(created, "listener", &error) < 0 ||
-	    api_read_options(&opts, sizeof(opts), given, &error) < 0 ||
-	    api_check_reserved(opts.reserved | opts.reserved2, &error) < 0 ||
-	    api_check_flags(opts.flags, RBK_LISTEN_LEAVE_ROOM, &error) < 0 ||
-	    address_resolve(text, ADDRESS_TO_LISTEN, &address, &error) < 0)
+	if (api_require(listener, "listener", &error) < 0 ||
+	    api_read_options(&options, sizeof(options), opts, &error) < 0 ||
+	    api_check_reserved(options.reserved | options.reserved2, &error) < 0 ||
+	    api_check_flags(options.flags, RBK_LISTEN_LEAVE_ROOM, &error) < 0 ||
+	    address_resolve(address, ADDRESS_TO_LISTEN, &resolved, &error) < 0)
 		return api_fail(__func__, &error);
 
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
-	if (!session || device_check_name(opts.device, &error) < 0)
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
+	if (!entered || device_check_name(options.device, &error) < 0)
 		return api_fail(__func__, &error);
 
-	struct rbk_listener *listener = listener_create(session, &address, &opts, NULL, &error);
-	if (!listener)
+	struct rbk_listener *created = listener_create(session, &resolved, &options, NULL, &error);
+	if (!created)
 		return api_fail(__func__, &error);
-	*created = listener;
+	*listener = created;
 	return 0;
 }
 

@@ -78,19 +78,19 @@ static int join(struct rbk_session *session, struct qp *pair[2], struct error *e
 	return result;
 }
 
-int rbk_qp_pair(struct rbk_session *handle, const struct rbk_qp_opts *given, struct ibv_qp **a,
+int rbk_qp_pair(struct rbk_session *session, const struct rbk_qp_opts *opts, struct ibv_qp **a,
 		struct ibv_qp **b)
 {
 	struct error error, ignored;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
-	struct rbk_qp_opts opts;
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
+	struct rbk_qp_opts options;
 	struct qp *pair[2];
 
-	if (!session || qp_read_options(session, &opts, given, &error) < 0 ||
+	if (!entered || qp_read_options(session, &options, opts, &error) < 0 ||
 	    api_require(a, "a", &error) < 0 || api_require(b, "b", &error) < 0)
 		return api_fail(__func__, &error);
-	pair[0] = qp_create(session, opts, &error);
-	pair[1] = pair[0] ? qp_create(session, opts, &error) : NULL;
+	pair[0] = qp_create(session, options, &error);
+	pair[1] = pair[0] ? qp_create(session, options, &error) : NULL;
 	if (!pair[1] || join(session, pair, &error) < 0 || qp_check_alive(pair[0], &error) < 0) {
 		for (size_t i = 0; i < ARRAY_SIZE(pair) && pair[i]; i++)
 			qp_destroy(pair[i], &ignored);

@@ -56,17 +56,18 @@ int rbk_request_is_loopback(const struct rbk_request *request)
 	return object_is_live(__func__, request, &request_type) && request->by_loopback;
 }
 
-int rbk_reject(struct rbk_request *request, const void *data, size_t length)
+int rbk_reject(struct rbk_request *request, const void *private_data, size_t length)
 {
 	struct error error;
 	ENTERED struct rbk_session *session = session_enter(request, &request_type, &error);
-	Rbk__Reject *reject = MESSAGE(Reject, reject, .private_data = { length, (uint8_t *)data });
+	Rbk__Reject *reject =
+		MESSAGE(Reject, reject, .private_data = { length, (uint8_t *)private_data });
 
 	if (!session)
 		return api_fail(__func__, &error);
 	reject->request = request->object.id;
 
-	int result = api_check_private_data(data, length, RBK_REJECT_DATA_MAX, &error);
+	int result = api_check_private_data(private_data, length, RBK_REJECT_DATA_MAX, &error);
 	if (result == 0) {
 		result = call_run(CALL(session, DONE), REQUEST(REJECT, reject, reject), &error);
 	} else {

@@ -21,19 +21,19 @@ static int describe(struct rbk_session *session, const Rbk__Route *route,
 	return api_write_info(info, &known, sizeof(known), error);
 }
 
-int rbk_route(struct rbk_session *handle, const char *text, struct rbk_device_info *info)
+int rbk_route(struct rbk_session *session, const char *address, struct rbk_device_info *info)
 {
 	CLEANUP(reply_free) Rbk__Reply *reply = NULL;
 	Rbk__FindRoute find = RBK__FIND_ROUTE__INIT;
-	struct address address;
+	struct address resolved;
 	struct error error;
 
-	if (address_resolve(text, ADDRESS_TO_CONNECT, &address, &error) < 0)
+	if (address_resolve(address, ADDRESS_TO_CONNECT, &resolved, &error) < 0)
 		return api_fail(__func__, &error);
-	ADDRESS_PUT(&find, &address);
+	ADDRESS_PUT(&find, &resolved);
 
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
-	if (!session || call_run(CALL(session, ROUTE, .reply = &reply),
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
+	if (!entered || call_run(CALL(session, ROUTE, .reply = &reply),
 				 REQUEST(FIND_ROUTE, find_route, &find), &error) < 0)
 		return api_fail(__func__, &error);
 	return api_result(__func__, describe(session, reply->route, info, &error), &error);

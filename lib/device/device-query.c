@@ -5,30 +5,30 @@
 #include "lib/core/wait.h"
 #include "lib/device/device.h"
 
-int rbk_device_query(struct rbk_session *handle, const char *name, struct rbk_device_info *info)
+int rbk_device_query(struct rbk_session *session, const char *device, struct rbk_device_info *info)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
 
-	if (!session || session_check_open(session, &error) < 0)
+	if (!entered || session_check_open(session, &error) < 0)
 		return api_fail(__func__, &error);
 
-	struct device *device = device_open(session, name, &error);
-	if (!device || api_write_info(info, &device->info, sizeof(device->info), &error) < 0)
+	struct device *opened = device_open(session, device, &error);
+	if (!opened || api_write_info(info, &opened->info, sizeof(opened->info), &error) < 0)
 		return api_fail(__func__, &error);
 	return 0;
 }
 
-int rbk_device_gid(struct rbk_session *handle, const char *device, uint32_t index,
+int rbk_device_gid(struct rbk_session *session, const char *device, uint32_t index,
 		   struct ibv_gid_entry *entry)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
 	Rbk__TableEntry *wire =
 		MESSAGE(TableEntry, table_entry, .device = api_text(device), .index = index);
 	CLEANUP(reply_free) Rbk__Reply *reply = NULL;
 
-	if (!session || device_check_name(device, &error) < 0 ||
+	if (!entered || device_check_name(device, &error) < 0 ||
 	    api_require(entry, "entry", &error) < 0 ||
 	    call_run(CALL(session, GID, .reply = &reply), REQUEST(QUERY_GID, query_gid, wire),
 		     &error) < 0)
@@ -44,15 +44,15 @@ int rbk_device_gid(struct rbk_session *handle, const char *device, uint32_t inde
 	return 0;
 }
 
-int rbk_device_pkey(struct rbk_session *handle, const char *device, uint32_t index, uint16_t *pkey)
+int rbk_device_pkey(struct rbk_session *session, const char *device, uint32_t index, uint16_t *pkey)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
 	Rbk__TableEntry *wire =
 		MESSAGE(TableEntry, table_entry, .device = api_text(device), .index = index);
 	CLEANUP(reply_free) Rbk__Reply *reply = NULL;
 
-	if (!session || device_check_name(device, &error) < 0 ||
+	if (!entered || device_check_name(device, &error) < 0 ||
 	    api_require(pkey, "pkey", &error) < 0 ||
 	    call_run(CALL(session, PKEY, .reply = &reply), REQUEST(QUERY_PKEY, query_pkey, wire),
 		     &error) < 0)

@@ -71,30 +71,30 @@ const struct object_type pd_type = {
 	.check_unused = check_unused,
 };
 
-int rbk_pd_create(struct rbk_session *handle, const struct rbk_pd_opts *given,
-		  struct ibv_pd **created)
+int rbk_pd_create(struct rbk_session *session, const struct rbk_pd_opts *opts, struct ibv_pd **pd)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
-	struct rbk_pd_opts opts;
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
+	struct rbk_pd_opts options;
 
-	if (!session || api_read_options(&opts, sizeof(opts), given, &error) < 0 ||
-	    (opts.name && name_check(opts.name, "name", &error) < 0) ||
-	    api_require(created, "pd", &error) < 0)
+	if (!entered || api_read_options(&options, sizeof(options), opts, &error) < 0 ||
+	    (options.name && name_check(options.name, "name", &error) < 0) ||
+	    api_require(pd, "pd", &error) < 0)
 		return api_fail(__func__, &error);
 
-	struct device *device = device_open(session, opts.device, &error);
-	struct pd *pd = device ? object_new(session, &pd_type, sizeof(*pd), &error) : NULL;
-	if (!pd)
+	struct device *device = device_open(session, options.device, &error);
+	struct pd *created =
+		device ? object_new(session, &pd_type, sizeof(*created), &error) : NULL;
+	if (!created)
 		return api_fail(__func__, &error);
-	pd->verbs.context = &device->context;
-	pd->device = device;
+	created->verbs.context = &device->context;
+	created->device = device;
 
 	Rbk__CreatePd *wire = MESSAGE(CreatePd, create_pd, .device = device->info.name,
-				      .name = api_text(opts.name));
-	if (object_create(&pd->object, REQUEST(CREATE_PD, create_pd, wire), 0, &error) < 0)
+				      .name = api_text(options.name));
+	if (object_create(&created->object, REQUEST(CREATE_PD, create_pd, wire), 0, &error) < 0)
 		return api_fail(__func__, &error);
-	*created = &pd->verbs;
+	*pd = &created->verbs;
 	return 0;
 }
 

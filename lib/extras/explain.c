@@ -64,14 +64,14 @@ static void compose(struct qp *qp, const struct ibv_wc *wc, const struct rbk_des
 }
 
 int rbk_wc_explain(struct ibv_qp *qp, const struct ibv_wc *wc, const struct rbk_descriptor *remote,
-		   struct rbk_explanation *wanted)
+		   struct rbk_explanation *explanation)
 {
 	struct error error;
 	ENTERED struct rbk_session *session = session_enter(qp, &qp_type, &error);
-	struct rbk_explanation explanation = { 0 };
+	struct rbk_explanation known = { 0 };
 
 	if (!session || api_require(wc, "wc", &error) < 0 ||
-	    api_require(wanted, "explanation", &error) < 0)
+	    api_require(explanation, "explanation", &error) < 0)
 		return api_fail(__func__, &error);
 	if (wc->qp_num && wc->qp_num != qp->qp_num) {
 		error_limit(&error, RBK_E_INVALID_ARGUMENT, "wc", wc->qp_num, qp->qp_num,
@@ -79,8 +79,7 @@ int rbk_wc_explain(struct ibv_qp *qp, const struct ibv_wc *wc, const struct rbk_
 			    qp->qp_num);
 		return api_fail(__func__, &error);
 	}
-	compose(qp_of(qp), wc, remote, &explanation);
-	return api_result(__func__,
-			  api_write_info(wanted, &explanation, sizeof(explanation), &error),
+	compose(qp_of(qp), wc, remote, &known);
+	return api_result(__func__, api_write_info(explanation, &known, sizeof(known), &error),
 			  &error);
 }

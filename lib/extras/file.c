@@ -17,7 +17,7 @@ static int ask(const struct ibv_mr *mr, Rbk__Request *request, uint64_t room, Rb
 }
 
 int rbk_file_find(const struct ibv_mr *mr, uint64_t offset, uint64_t room,
-		  struct rbk_file_info *wanted)
+		  struct rbk_file_info *info)
 {
 	struct error error;
 	ENTERED struct rbk_session *session = session_enter(mr, &region_type, &error);
@@ -30,35 +30,35 @@ int rbk_file_find(const struct ibv_mr *mr, uint64_t offset, uint64_t room,
 	if (ask(mr, REQUEST(FIND_FILE, find_file, wire), room, &reply, &error) < 0)
 		return api_fail(__func__, &error);
 
-	struct rbk_file_info info = {
+	struct rbk_file_info known = {
 		.length = reply->file->length,
 		.digest = reply->file->digest,
 		.readable = reply->file->readable,
 		.version = reply->file->version,
 	};
-	return api_result(__func__, api_write_info(wanted, &info, sizeof(info), &error), &error);
+	return api_result(__func__, api_write_info(info, &known, sizeof(known), &error), &error);
 }
 
-int rbk_file_mark(const struct ibv_mr *mr, const struct rbk_file_mark *given,
+int rbk_file_mark(const struct ibv_mr *mr, const struct rbk_file_mark *mark,
 		  uint64_t *earlier_length)
 {
 	struct error error;
 	ENTERED struct rbk_session *session = session_enter(mr, &region_type, &error);
 	Rbk__MarkFile wire = RBK__MARK_FILE__INIT;
 	CLEANUP(reply_free) Rbk__Reply *reply = NULL;
-	struct rbk_file_mark mark;
+	struct rbk_file_mark given;
 
-	if (!session || api_read_options(&mark, sizeof(mark), given, &error) < 0 ||
-	    api_check_reserved(mark.reserved, &error) < 0)
+	if (!session || api_read_options(&given, sizeof(given), mark, &error) < 0 ||
+	    api_check_reserved(given.reserved, &error) < 0)
 		return api_fail(__func__, &error);
 	wire.hold = region_of(mr)->object.id;
-	wire.offset = mark.offset;
-	wire.room = mark.room;
-	wire.step = mark.step;
-	wire.ticket = mark.ticket;
-	wire.length = mark.length;
-	wire.digest = mark.digest;
-	if (ask(mr, REQUEST(MARK_FILE, mark_file, &wire), mark.room, &reply, &error) < 0)
+	wire.offset = given.offset;
+	wire.room = given.room;
+	wire.step = given.step;
+	wire.ticket = given.ticket;
+	wire.length = given.length;
+	wire.digest = given.digest;
+	if (ask(mr, REQUEST(MARK_FILE, mark_file, &wire), given.room, &reply, &error) < 0)
 		return api_fail(__func__, &error);
 	if (earlier_length)
 		*earlier_length = reply->file->earlier_length;

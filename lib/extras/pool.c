@@ -73,36 +73,36 @@ static int read_options(struct rbk_pool_opts *opts, const struct rbk_pool_opts *
 	return 0;
 }
 
-int rbk_pool_create(struct rbk_session *handle, uint32_t access, const struct rbk_pool_opts *given,
-		    struct rbk_pool **created)
+int rbk_pool_create(struct rbk_session *session, uint32_t access, const struct rbk_pool_opts *opts,
+		    struct rbk_pool **pool)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
-	struct rbk_pool_opts opts;
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
+	struct rbk_pool_opts options;
 
-	if (!session || read_options(&opts, given, &error) < 0 ||
-	    api_require(created, "pool", &error) < 0 || session_check_open(session, &error) < 0 ||
-	    pd_check(session, opts.pd, &error) < 0)
+	if (!entered || read_options(&options, opts, &error) < 0 ||
+	    api_require(pool, "pool", &error) < 0 || session_check_open(session, &error) < 0 ||
+	    pd_check(session, options.pd, &error) < 0)
 		return api_fail(__func__, &error);
 
-	struct rbk_pool *pool = object_new(session, &pool_type, sizeof(*pool), &error);
-	if (!pool)
+	struct rbk_pool *created = object_new(session, &pool_type, sizeof(*created), &error);
+	if (!created)
 		return api_fail(__func__, &error);
-	pool->object.id = (uintptr_t)pool; /* the daemon knows only of its slabs */
-	pool->unforked = session->unforked;
-	pool->access = access;
-	pool->opts = opts;
-	copy_string(pool->device, sizeof(pool->device), api_text(opts.device));
-	pool->opts.device = pool->device;
-	pthread_mutex_init(&pool->resizing, NULL);
-	pthread_mutex_init(&pool->lock, NULL);
-	if (opts.pd)
-		pd_get(pd_of(opts.pd));
-	if (object_add(&pool->object, &error) < 0) {
-		object_free(&pool->object);
+	created->object.id = (uintptr_t)created; /* the daemon knows only of its slabs */
+	created->unforked = session->unforked;
+	created->access = access;
+	created->opts = options;
+	copy_string(created->device, sizeof(created->device), api_text(options.device));
+	created->opts.device = created->device;
+	pthread_mutex_init(&created->resizing, NULL);
+	pthread_mutex_init(&created->lock, NULL);
+	if (options.pd)
+		pd_get(pd_of(options.pd));
+	if (object_add(&created->object, &error) < 0) {
+		object_free(&created->object);
 		return api_fail(__func__, &error);
 	}
-	*created = pool;
+	*pool = created;
 	return 0;
 }
 
@@ -124,15 +124,15 @@ int rbk_pool_trim(struct rbk_pool *pool)
 	return 0;
 }
 
-int rbk_pool_query(struct rbk_pool *pool, struct rbk_pool_info *wanted)
+int rbk_pool_query(struct rbk_pool *pool, struct rbk_pool_info *info)
 {
-	struct rbk_pool_info info;
+	struct rbk_pool_info known;
 	struct error error;
 
 	if (!session_of(pool, &pool_type, &error))
 		return api_fail(__func__, &error);
-	slabs_count(pool, &info);
-	return api_result(__func__, api_write_info(wanted, &info, sizeof(info), &error), &error);
+	slabs_count(pool, &known);
+	return api_result(__func__, api_write_info(info, &known, sizeof(known), &error), &error);
 }
 
 int rbk_pool_destroy(struct rbk_pool *pool)

@@ -202,18 +202,18 @@ void cq_wake(struct cq *cq)
 		watch(cq->loop_fd, cq);
 }
 
-int rbk_cq_fd(struct ibv_cq *verbs, int *fd)
+int rbk_cq_fd(struct ibv_cq *cq, int *fd)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(verbs, &cq_type, &error);
+	ENTERED struct rbk_session *session = session_enter(cq, &cq_type, &error);
 
 	if (!session || api_require(fd, "fd", &error) < 0)
 		return api_fail(__func__, &error);
 
-	struct cq *cq = cq_of(verbs);
-	if (device_is_relayed(cq->device) && cq->loop_fd < 0 && make_loop_fd(cq, &error) < 0)
+	struct cq *self = cq_of(cq);
+	if (device_is_relayed(self->device) && self->loop_fd < 0 && make_loop_fd(self, &error) < 0)
 		return api_fail(__func__, &error);
-	*fd = cq->loop_fd >= 0 ? cq->loop_fd : cq->fd;
+	*fd = self->loop_fd >= 0 ? self->loop_fd : self->fd;
 	return 0;
 }
 

@@ -95,41 +95,41 @@ struct cq *cq_create(struct device *device, uint32_t entries, struct error *erro
 	return cq;
 }
 
-int rbk_cq_create(struct rbk_session *handle, uint32_t entries, const struct rbk_cq_opts *given,
-		  struct ibv_cq **created)
+int rbk_cq_create(struct rbk_session *session, uint32_t entries, const struct rbk_cq_opts *opts,
+		  struct ibv_cq **cq)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
-	struct rbk_cq_opts opts;
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
+	struct rbk_cq_opts options;
 
-	if (!session || api_read_options(&opts, sizeof(opts), given, &error) < 0 ||
-	    api_require(created, "cq", &error) < 0)
+	if (!entered || api_read_options(&options, sizeof(options), opts, &error) < 0 ||
+	    api_require(cq, "cq", &error) < 0)
 		return api_fail(__func__, &error);
 
-	struct device *device = device_open(session, opts.device, &error);
-	struct cq *cq = device ? cq_create(device, entries, &error) : NULL;
-	if (!cq)
+	struct device *device = device_open(session, options.device, &error);
+	struct cq *created = device ? cq_create(device, entries, &error) : NULL;
+	if (!created)
 		return api_fail(__func__, &error);
-	cq->verbs.cq_context = opts.cq_context;
-	*created = &cq->verbs;
+	created->verbs.cq_context = options.cq_context;
+	*cq = &created->verbs;
 	return 0;
 }
 
 /* The daemon is asked first, since its refusal names the users. */
-int rbk_cq_destroy(struct ibv_cq *verbs)
+int rbk_cq_destroy(struct ibv_cq *cq)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(verbs, &cq_type, &error);
+	ENTERED struct rbk_session *session = session_enter(cq, &cq_type, &error);
 
 	if (!session)
 		return api_fail(__func__, &error);
 
-	struct cq *cq = cq_of(verbs);
-	int result = object_end(&cq->object, &error);
-	if (object_is_gone(result, &error) && cq->users)
+	struct cq *self = cq_of(cq);
+	int result = object_end(&self->object, &error);
+	if (object_is_gone(result, &error) && self->users)
 		result = error_set(&error, RBK_E_IN_USE, "cq",
 				   "a QP still uses the CQ; destroy the QP first");
 	if (object_is_gone(result, &error))
-		object_free(&cq->object);
+		object_free(&self->object);
 	return api_result(__func__, result, &error);
 }

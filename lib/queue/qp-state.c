@@ -89,14 +89,14 @@ int qp_query(struct qp *qp, struct rbk_qp_info *info, struct error *error)
 	return 0;
 }
 
-int rbk_qp_query(struct ibv_qp *qp, struct rbk_qp_info *wanted)
+int rbk_qp_query(struct ibv_qp *qp, struct rbk_qp_info *info)
 {
 	struct error error;
 	ENTERED struct rbk_session *session = session_enter(qp, &qp_type, &error);
-	struct rbk_qp_info info = { 0 };
+	struct rbk_qp_info known = { 0 };
 
-	if (!session || qp_query(qp_of(qp), &info, &error) < 0 ||
-	    api_write_info(wanted, &info, sizeof(info), &error) < 0)
+	if (!session || qp_query(qp_of(qp), &known, &error) < 0 ||
+	    api_write_info(info, &known, sizeof(known), &error) < 0)
 		return api_fail(__func__, &error);
 	return 0;
 }
@@ -163,22 +163,22 @@ static int send_modification(struct qp *qp, const struct ibv_qp_attr *attr, int 
 }
 
 int rbk_qp_modify(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask,
-		  struct rbk_qp_faults *wanted)
+		  struct rbk_qp_faults *faults)
 {
-	struct rbk_qp_faults faults = { .state = IBV_QPS_UNKNOWN };
+	struct rbk_qp_faults found = { .state = IBV_QPS_UNKNOWN };
 	struct error error;
 
 	/* A structure that cannot be filled is refused before the QP changes. */
-	if (wanted && api_write_info(wanted, &faults, sizeof(faults), &error) < 0)
+	if (faults && api_write_info(faults, &found, sizeof(found), &error) < 0)
 		return api_fail(__func__, &error);
 
 	ENTERED struct rbk_session *session = session_enter(qp, &qp_type, &error);
 	if (!session)
 		return api_fail(__func__, &error);
 
-	int result = send_modification(qp_of(qp), attr, mask, &faults, &error);
-	faults.state = qp_state(qp_of(qp));
-	if (wanted)
-		api_write_info(wanted, &faults, sizeof(faults), &error);
+	int result = send_modification(qp_of(qp), attr, mask, &found, &error);
+	found.state = qp_state(qp_of(qp));
+	if (faults)
+		api_write_info(faults, &found, sizeof(found), &error);
 	return api_result(__func__, result, &error);
 }

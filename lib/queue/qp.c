@@ -261,24 +261,23 @@ int qp_read_options(struct rbk_session *session, struct rbk_qp_opts *opts,
 	return check_cqs(session, opts, error);
 }
 
-int rbk_qp_create(struct rbk_session *handle, const struct rbk_qp_opts *given,
-		  struct ibv_qp **created)
+int rbk_qp_create(struct rbk_session *session, const struct rbk_qp_opts *opts, struct ibv_qp **qp)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
-	struct rbk_qp_opts opts;
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
+	struct rbk_qp_opts options;
 
-	if (!session || qp_read_options(session, &opts, given, &error) < 0 ||
-	    api_require(created, "qp", &error) < 0)
+	if (!entered || qp_read_options(session, &options, opts, &error) < 0 ||
+	    api_require(qp, "qp", &error) < 0)
 		return api_fail(__func__, &error);
 
-	struct qp *qp = qp_create(session, opts, &error);
-	if (qp && qp_check_alive(qp, &error) == 0) {
-		*created = &qp->verbs;
+	struct qp *created = qp_create(session, options, &error);
+	if (created && qp_check_alive(created, &error) == 0) {
+		*qp = &created->verbs;
 		return 0;
 	}
-	if (qp)
-		qp_destroy(qp, &(struct error){ 0 });
+	if (created)
+		qp_destroy(created, &(struct error){ 0 });
 	return api_fail(__func__, &error);
 }
 

@@ -78,13 +78,13 @@ int rbk_descriptor_unpack(const void *packed, size_t length, struct rbk_descript
 	return api_result(__func__, unpack(packed, length, descriptor, &error), &error);
 }
 
-int rbk_descriptor_check(struct rbk_session *handle, const struct rbk_descriptor *descriptor)
+int rbk_descriptor_check(struct rbk_session *session, const struct rbk_descriptor *descriptor)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
 	Rbk__CheckDescriptor wire = RBK__CHECK_DESCRIPTOR__INIT;
 
-	if (!session || api_require(descriptor, "descriptor", &error) < 0)
+	if (!entered || api_require(descriptor, "descriptor", &error) < 0)
 		return api_fail(__func__, &error);
 	wire.address = descriptor->address;
 	wire.length = descriptor->length;

@@ -2,16 +2,16 @@
 #include "lib/core/wait.h"
 #include "lib/region/region.h"
 
-int rbk_region_create_async(struct rbk_session *handle, uint64_t length, uint32_t access,
+int rbk_region_create_async(struct rbk_session *session, uint64_t length, uint32_t access,
 			    const struct rbk_region_opts *opts, void *user_data)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
 	Rbk__CreateRegion *create = MESSAGE(CreateRegion, create_region, .length = length,
 					    .access = access, .report_progress = true);
 	struct region_request request;
 
-	if (!session || region_prepare_create(session, create, opts, &request, &error) < 0 ||
+	if (!entered || region_prepare_create(session, create, opts, &request, &error) < 0 ||
 	    call_start(&request.call, sizeof(request),
 		       REQUEST(CREATE_REGION, create_region, create),
 		       EVENT(REGION_READY, .user_data = user_data), &error) < 0)
@@ -20,12 +20,12 @@ int rbk_region_create_async(struct rbk_session *handle, uint64_t length, uint32_
 	return 0;
 }
 
-int rbk_region_cancel(struct rbk_session *handle, const void *user_data)
+int rbk_region_cancel(struct rbk_session *session, const void *user_data)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
 
-	if (!session || session_check_open(session, &error) < 0)
+	if (!entered || session_check_open(session, &error) < 0)
 		return api_fail(__func__, &error);
 	for (struct call *call = session->transport.pending; call; call = call->hh.next)
 		if (region_async_request(call) && call->event->public.user_data == user_data)
@@ -78,16 +78,16 @@ static int create_all(const struct region_request *model, Rbk__CreateRegion *cre
 	return result;
 }
 
-int rbk_region_create_batch(struct rbk_session *handle, size_t count, const uint64_t *lengths,
+int rbk_region_create_batch(struct rbk_session *session, size_t count, const uint64_t *lengths,
 			    uint32_t access, const struct rbk_region_opts *opts,
 			    struct ibv_mr **mrs)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
 	Rbk__CreateRegion *create = MESSAGE(CreateRegion, create_region, .access = access);
 	struct region_request model;
 
-	if (!session || region_check_batch(count, mrs, &error) < 0 ||
+	if (!entered || region_check_batch(count, mrs, &error) < 0 ||
 	    region_prepare_create(session, create, opts, &model, &error) < 0)
 		return api_fail(__func__, &error);
 	if (create->name) {

@@ -19,16 +19,16 @@ static int attach_memfd(struct call *call, int fd, struct error *error)
 	return 0;
 }
 
-int rbk_region_import(struct rbk_session *handle, int fd, uint64_t offset, uint64_t length,
+int rbk_region_import(struct rbk_session *session, int fd, uint64_t offset, uint64_t length,
 		      uint32_t access, const struct rbk_region_opts *opts, struct ibv_mr **mr)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
 	Rbk__CreateRegion *create = MESSAGE(CreateRegion, create_region, .length = length,
 					    .access = access, .import_fd = true, .offset = offset);
 	struct region_request request;
 
-	if (!session || region_prepare_create(session, create, opts, &request, &error) < 0 ||
+	if (!entered || region_prepare_create(session, create, opts, &request, &error) < 0 ||
 	    api_require(mr, "mr", &error) < 0 || attach_memfd(&request.call, fd, &error) < 0 ||
 	    region_request_run(&request, REQUEST(CREATE_REGION, create_region, create), mr,
 			       &error) < 0)

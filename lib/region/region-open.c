@@ -83,17 +83,17 @@ int rbk_region_create(struct rbk_session *session, uint64_t length, uint32_t acc
 			  &error);
 }
 
-int rbk_region_open_or_create(struct rbk_session *handle, const char *name, uint64_t length,
+int rbk_region_open_or_create(struct rbk_session *session, const char *name, uint64_t length,
 			      uint32_t access, const struct rbk_region_opts *opts,
 			      struct ibv_mr **mr)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
 	Rbk__CreateRegion *create = MESSAGE(CreateRegion, create_region, .length = length,
 					    .access = access, .reopen = true);
 	struct region_request request;
 
-	if (!session || check_name(name, &error) < 0 ||
+	if (!entered || check_name(name, &error) < 0 ||
 	    region_prepare_create(session, create, opts, &request, &error) < 0 ||
 	    check_same_name(name, create->name, &error) < 0)
 		return api_fail(__func__, &error);
@@ -119,39 +119,39 @@ static int read_open_options(const char *name, struct rbk_region_opts *opts,
 	return opts->owner && *opts->owner ? name_check(opts->owner, "owner", error) : 0;
 }
 
-int rbk_region_open(struct rbk_session *handle, const char *name,
-		    const struct rbk_region_opts *given, struct ibv_mr **mr)
+int rbk_region_open(struct rbk_session *session, const char *name,
+		    const struct rbk_region_opts *opts, struct ibv_mr **mr)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
 	Rbk__OpenRegion open = RBK__OPEN_REGION__INIT;
-	struct rbk_region_opts opts;
+	struct rbk_region_opts options;
 
-	if (!session || read_open_options(name, &opts, given, &error) < 0)
+	if (!entered || read_open_options(name, &options, opts, &error) < 0)
 		return api_fail(__func__, &error);
 	open.name = api_text(name);
-	open.device = api_text(opts.device);
-	open.owner = api_text(opts.owner);
-	open.exclusive = !!(opts.flags & RBK_REGION_EXCLUSIVE);
-	open.fresh_rkey = !!(opts.flags & RBK_REGION_FRESH_RKEY);
-	open.read_only = !!(opts.flags & RBK_REGION_READ_ONLY);
-	open.no_keys = !!(opts.flags & RBK_REGION_NO_KEYS);
+	open.device = api_text(options.device);
+	open.owner = api_text(options.owner);
+	open.exclusive = !!(options.flags & RBK_REGION_EXCLUSIVE);
+	open.fresh_rkey = !!(options.flags & RBK_REGION_FRESH_RKEY);
+	open.read_only = !!(options.flags & RBK_REGION_READ_ONLY);
+	open.no_keys = !!(options.flags & RBK_REGION_NO_KEYS);
 
-	struct region_request request = region_request_init(session, opts.flags, RBK_TO_END);
-	if (api_check_unused(open.no_keys && opts.pd, "pd", &error) < 0 ||
-	    pd_to_wire(session, opts.pd, &open.pd, &open.device, &error) < 0 ||
+	struct region_request request = region_request_init(session, options.flags, RBK_TO_END);
+	if (api_check_unused(open.no_keys && options.pd, "pd", &error) < 0 ||
+	    pd_to_wire(session, options.pd, &open.pd, &open.device, &error) < 0 ||
 	    region_request_run(&request, REQUEST(OPEN_REGION, open_region, &open), mr, &error) < 0)
 		return api_fail(__func__, &error);
 	return 0;
 }
 
-int rbk_region_delete(struct rbk_session *handle, const char *name)
+int rbk_region_delete(struct rbk_session *session, const char *name)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
 	Rbk__DeleteRegion *wire = MESSAGE(DeleteRegion, delete_region, .name = api_text(name));
 
-	if (!session || check_name(name, &error) < 0 ||
+	if (!entered || check_name(name, &error) < 0 ||
 	    call_run(CALL(session, DONE, .slow = true), REQUEST(DELETE_REGION, delete_region, wire),
 		     &error) < 0)
 		return api_fail(__func__, &error);

@@ -13,7 +13,7 @@ static const char *device_name(const struct region *region)
 	return region->device ? region->device->info.name : "";
 }
 
-int rbk_region_query(const struct ibv_mr *mr, struct rbk_region_info *wanted)
+int rbk_region_query(const struct ibv_mr *mr, struct rbk_region_info *info)
 {
 	struct error error;
 	ENTERED struct rbk_session *session = session_enter(mr, &region_type, &error);
@@ -22,7 +22,7 @@ int rbk_region_query(const struct ibv_mr *mr, struct rbk_region_info *wanted)
 		return api_fail(__func__, &error);
 
 	const struct region *region = region_of(mr);
-	struct rbk_region_info info = {
+	struct rbk_region_info known = {
 		.id = region->id,
 		.context = mr->context,
 		.address = region->descriptor.address,
@@ -38,10 +38,10 @@ int rbk_region_query(const struct ibv_mr *mr, struct rbk_region_info *wanted)
 	};
 
 	if (region_is_at_own_address(region))
-		info.flags |= RBK_REGION_SAME_ADDRESS;
-	copy_string(info.name, sizeof(info.name), region->name);
-	copy_string(info.device, sizeof(info.device), device_name(region));
-	return api_result(__func__, api_write_info(wanted, &info, sizeof(info), &error), &error);
+		known.flags |= RBK_REGION_SAME_ADDRESS;
+	copy_string(known.name, sizeof(known.name), region->name);
+	copy_string(known.device, sizeof(known.device), device_name(region));
+	return api_result(__func__, api_write_info(info, &known, sizeof(known), &error), &error);
 }
 
 /* A space and the name in quotes, or nothing for an anonymous region. */

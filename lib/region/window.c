@@ -64,37 +64,37 @@ const struct object_type window_type = {
 };
 
 int rbk_window_create(struct ibv_mr *mr, uint64_t offset, uint64_t length, uint32_t access,
-		      const struct rbk_window_opts *given, struct rbk_window **created)
+		      const struct rbk_window_opts *opts, struct rbk_window **window)
 {
 	struct error error;
 	ENTERED struct rbk_session *session = session_enter(mr, &region_type, &error);
 	Rbk__CreateWindow *wire = MESSAGE(CreateWindow, create_window, .offset = offset,
 					  .length = length, .access = access);
-	struct rbk_window_opts opts;
+	struct rbk_window_opts options;
 
-	if (!session || api_read_options(&opts, sizeof(opts), given, &error) < 0 ||
-	    api_require(created, "window", &error) < 0)
+	if (!session || api_read_options(&options, sizeof(options), opts, &error) < 0 ||
+	    api_require(window, "window", &error) < 0)
 		return api_fail(__func__, &error);
 	wire->hold = region_of(mr)->object.id;
-	wire->lifetime_ms = opts.lifetime_ms;
-	if (opts.pd && mr->pd) {
+	wire->lifetime_ms = options.lifetime_ms;
+	if (options.pd && mr->pd) {
 		char *device = region_of(mr)->device->info.name;
 
 		wire->place_case = RBK__CREATE_WINDOW__PLACE_PD;
-		if (pd_to_wire(session, opts.pd, &wire->pd, &device, &error) < 0)
+		if (pd_to_wire(session, options.pd, &wire->pd, &device, &error) < 0)
 			return api_fail(__func__, &error);
 	}
 
-	struct rbk_window *window = object_new(session, &window_type, sizeof(*window), &error);
-	if (!window)
+	struct rbk_window *created = object_new(session, &window_type, sizeof(*created), &error);
+	if (!created)
 		return api_fail(__func__, &error);
-	window->user_data = opts.user_data;
+	created->user_data = options.user_data;
 	/* Its calls may wait their turn behind a registration of the whole region. */
-	window->object.slow = region_of(mr)->object.slow;
-	if (object_create(&window->object, REQUEST(CREATE_WINDOW, create_window, wire), 0, &error) <
-	    0)
+	created->object.slow = region_of(mr)->object.slow;
+	if (object_create(&created->object, REQUEST(CREATE_WINDOW, create_window, wire), 0,
+			  &error) < 0)
 		return api_fail(__func__, &error);
-	*created = window;
+	*window = created;
 	return 0;
 }
 

@@ -5,12 +5,12 @@
 #include "lib/core/wait.h"
 #include "proto/standard-fds.h"
 
-int rbk_event_next(struct rbk_session *handle, int timeout_ms, struct rbk_event **event)
+int rbk_event_next(struct rbk_session *session, int timeout_ms, struct rbk_event **event)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
 
-	if (!session || api_require(event, "event", &error) < 0)
+	if (!entered || api_require(event, "event", &error) < 0)
 		return api_fail(__func__, &error);
 
 	struct event *taken =
@@ -50,12 +50,12 @@ static int make_fds(struct rbk_session *session, struct error *error)
 	return 0;
 }
 
-int rbk_event_fd(struct rbk_session *handle, int *fd)
+int rbk_event_fd(struct rbk_session *session, int *fd)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
 
-	if (!session || api_require(fd, "fd", &error) < 0 ||
+	if (!entered || api_require(fd, "fd", &error) < 0 ||
 	    (session->events.epoll_fd < 0 && make_fds(session, &error) < 0))
 		return api_fail(__func__, &error);
 	*fd = session->events.epoll_fd;

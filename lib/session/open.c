@@ -215,12 +215,12 @@ int control_open(struct control *control, const struct rbk_open_opts *opts)
 	return result;
 }
 
-int rbk_ping(struct rbk_session *handle)
+int rbk_ping(struct rbk_session *session)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(handle, &session_type, &error);
+	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
 
-	if (!session || call_run(CALL(session, DONE), REQUEST(PING, ping, EMPTY), &error) < 0)
+	if (!entered || call_run(CALL(session, DONE), REQUEST(PING, ping, EMPTY), &error) < 0)
 		return api_fail(__func__, &error);
 	return 0;
 }
