@@ -9,7 +9,7 @@
 #include "daemon/queue/qp.h"
 #include "daemon/record/inheritance.h"
 #include "daemon/record/keeper-link.h"
-#include "daemon/region/hold.h"
+#include "daemon/region/region-end.h"
 #include "daemon/region/window.h"
 #include "daemon/requests/inspect/status.h"
 #include "daemon/restart/restore.h"
