@@ -20,8 +20,7 @@ it if there is none. A region that exists has the same bytes and address as
 before, and is not pinned again. If it has another length, access or page size,
 the call fails with *mismatch* and leaves the region alone. If a holder of the
 region has died, the daemon destroys that holder's QPs before the call returns,
-so its peers write no more. (Of a region with over 64 holders, it checks only
-the first 64.)
+so its peers write no more.
 
 *rbk_region_query*(3) tells a program what it has found:
 
