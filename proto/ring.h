@@ -12,6 +12,7 @@
 #include <stdbool.h>
 
 #include "proto/util.h"
+#include "proto/work-request.h"
 
 #define RING_SGE_MAX 32
 #define RING_INLINE_MAX 512
@@ -152,11 +153,6 @@ static inline void *ring_slot(struct ring_qp *ring, const struct ring_shape *sha
 			      uint32_t position)
 {
 	return (char *)ring + shape->offset + (position & shape->mask) * shape->slot_size;
-}
-
-static inline bool ring_opcode_is_atomic(unsigned int opcode)
-{
-	return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
 /* Acquire: what the other side wrote before it stored this is visible after. */

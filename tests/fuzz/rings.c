@@ -170,7 +170,7 @@ static uint32_t write_list(struct ibv_sge *to, Fuzz__Sge *const *list, size_t co
 static void write_send(const Fuzz__Send *step)
 {
 	struct ring_send *send = &entry.send;
-	bool is_atomic = ring_opcode_is_atomic((uint8_t)step->opcode);
+	bool is_atomic = opcode_is_atomic((uint8_t)step->opcode);
 
 	*send = (struct ring_send){ .opcode = (uint8_t)step->opcode,
 				    .flags = (uint8_t)step->flags,

@@ -21,8 +21,8 @@ struct send_request {
 
 static inline struct ibv_sge *request_sges(struct send_request *request)
 {
-	return ring_opcode_is_atomic(request->entry.opcode) ? request->entry.atomic.sges
-							    : request->entry.sges;
+	return opcode_is_atomic(request->entry.opcode) ? request->entry.atomic.sges
+						       : request->entry.sges;
 }
 
 static inline uint32_t queue_outstanding(const struct relay_queue *queue)

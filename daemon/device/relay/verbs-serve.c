@@ -161,7 +161,7 @@ static enum ibv_wc_status fill(struct verbs_qp *qp, struct send_request *request
 		wr->sg_list = inline_sge;
 		wr->num_sge = request->length > 0;
 	}
-	if (ring_opcode_is_atomic(entry->opcode)) {
+	if (opcode_is_atomic(entry->opcode)) {
 		wr->wr.atomic.remote_addr = entry->remote_addr;
 		wr->wr.atomic.compare_add = entry->atomic.compare_add;
 		wr->wr.atomic.swap = entry->atomic.swap;
