@@ -107,14 +107,13 @@ static void make_qp(struct qp *qp, const struct plan *plan)
 static void start(const struct backend *carrier)
 {
 	static struct ibv_context verbs;
-	struct list opened = LIST_INIT_STATIC(opened);
 	struct error error;
 
 	if (backend)
 		return;
 	backend = carrier;
-	require(local_device_open(&opened, &error) == 0);
-	device = list_first(&opened, struct device, link);
+	require(local_device_open(&error) == 0);
+	device = list_first(&devices, struct device, link);
 	device->verbs = &verbs;
 	context = (struct dev_context){ .backend = backend, .device = device };
 	require(backend->open(&context) == 0);
@@ -344,6 +343,7 @@ static void stop(void)
 		backend->dealloc_pd(&context, &pds[i]);
 	}
 	backend->close(&context);
+	list_remove(&device->link);
 	device->ops->close(device);
 	backend = NULL;
 }
