@@ -226,7 +226,7 @@ bool region_restore(const struct restoring *restoring)
 		.name = state->name,
 		.memory = { state->offset, state->length, state->page_size, -1,
 			    (int16_t)state->numa_node, state->imported, state->read_only,
-			    state->frozen },
+			    .frozen = state->frozen },
 		.block = { state->block_start, state->block_order },
 		.access = state->access,
 	};
