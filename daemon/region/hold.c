@@ -202,8 +202,8 @@ static bool bring_back(const struct restoring *restoring, struct region *region)
 		terms.pd = restored_session_pd(restoring);
 		if (!terms.pd || !(registration = registration_in_pd(region, terms.pd->pd)))
 			return false;
-		alias = registration_from_record(restoring, region, terms.pd->pd, state->alias);
-		if (state->alias && !alias)
+		if (state->alias && !(alias = registration_from_record(restoring, region,
+								       terms.pd->pd, state->alias)))
 			return false;
 	}
 

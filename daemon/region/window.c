@@ -56,14 +56,14 @@ int window_set_deadline(struct window *window, uint64_t deadline_ms, struct erro
 
 static void deregister(struct job *job)
 {
-	struct window *window = container_of(job, struct window, object.job);
+	struct window *window = container_of(job, struct window, job);
 
 	window->result = registration_deregister(window->registration);
 }
 
 static void deregistered(struct job *job)
 {
-	struct window *window = container_of(job, struct window, object.job);
+	struct window *window = container_of(job, struct window, job);
 	struct region *region = window->registration->region;
 
 	registration_destroy(window->registration, NULL);
@@ -88,7 +88,7 @@ static void stop(struct object *object, bool was_live)
 	/* Another holder may be pinning the region, for far longer than a deadline can wait. */
 	region->busy++;
 	counter_add(&object->work);
-	job_submit(&object->job, &object->session->domain->destroy_queue, NULL, deregister,
+	job_submit(&window->job, &object->session->domain->destroy_queue, NULL, deregister,
 		   deregistered);
 }
 

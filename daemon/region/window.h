@@ -16,6 +16,9 @@ struct window {
 	struct stored_deadline *stored_deadline;
 	bool tell_client; /* that it has ended */
 	bool revoked;	  /* by someone other than its client */
+	/* For deregistering it out of turn. */
+	struct job job;
+	int result;
 };
 
 extern const struct object_type window_type;

@@ -1,5 +1,11 @@
 #include "daemon/tenant/object.h"
 
+/* It follows each object whose type has a destroy(). The many holds can do without. */
+struct destruction {
+	struct job job;
+	struct object *object;
+};
+
 static const struct object_type *const *types;
 
 static void report_event(const struct context *context, const struct dev_event *event)
@@ -40,9 +46,8 @@ void object_free(struct object *object)
 	free(object);
 }
 
-static void ended(struct job *job)
+static void ended(struct object *object)
 {
-	struct object *object = container_of(job, struct object, job);
 	struct completion_counter *pending = object->pending;
 	struct session *session = object->session;
 	int result = object->work.failure;
@@ -59,20 +64,29 @@ static void ended(struct job *job)
 
 static void destroy_on_worker(struct job *job)
 {
-	struct object *object = container_of(job, struct object, job);
+	struct object *object = container_of(job, struct destruction, job)->object;
 
 	object->work.failure = object->type->destroy(object);
+}
+
+static void destroyed(struct job *job)
+{
+	ended(container_of(job, struct destruction, job)->object);
 }
 
 static void on_work_done(struct completion_counter *work)
 {
 	struct object *object = container_of(work, struct object, work);
 
-	if (object->type->destroy)
-		job_submit(&object->job, &object->session->domain->destroy_queue, NULL,
-			   destroy_on_worker, ended);
-	else
-		ended(&object->job);
+	if (!object->type->destroy) {
+		ended(object);
+		return;
+	}
+
+	struct destruction *destruction = (void *)((char *)object + object->type->size);
+	destruction->object = object;
+	job_submit(&destruction->job, &object->session->domain->destroy_queue, NULL,
+		   destroy_on_worker, destroyed);
 }
 
 void object_destroy(struct object *object, struct completion_counter *pending)
@@ -93,7 +107,8 @@ void *object_new(const struct object_type *type, struct session *session,
 		 struct session_device *device, uint64_t id, const uint64_t cost[RESOURCE_COUNT],
 		 struct error *error)
 {
-	struct object *object = calloc(1, type->size);
+	struct object *object =
+		calloc(1, type->size + (type->destroy ? sizeof(struct destruction) : 0));
 
 	if (!object || registry_add(type->registry, object, &id) < 0) {
 		free(object);

@@ -34,7 +34,6 @@ struct object {
 		struct list link;    /* while it is LIVE */
 		struct list waiters; /* while it is ENDING: other calls to destroy it */
 	};
-	struct job job;
 };
 
 /* An entry of the record, with what it names. The session and its device are NULL if gone. */
@@ -119,7 +118,7 @@ static inline bool object_is_live(const struct object *object)
 /* The LIVE objects of one type. The body may destroy `item`, and no other of its stage. */
 #define session_for_each(kind, item, session, of_type)                                             \
 	list_for_each(kind, item, &(session)->objects[(of_type)->end_stage], object.link)          \
-		if (item->object.type == (of_type))
+		if ((item)->object.type == (of_type))
 
 uint32_t session_count(const struct session *session, const struct object_type *type);
 
