@@ -10,7 +10,6 @@ struct window {
 	struct session_pd *pd;
 	struct registration *registration;
 	uint32_t access;
-	int result;	      /* of deregistering it out of turn */
 	uint64_t deadline_ms; /* on the monotonic clock, or 0 */
 	struct event *timer;
 	struct stored_deadline *stored_deadline;
