@@ -9,7 +9,7 @@ enum connection_state {
 	CONNECTION_RESOLVING, /* its CM id looks for a route to one of the peer's addresses */
 	CONNECTION_SENDING,   /* the request has yet to leave, which on iWARP can take long */
 	CONNECTION_REQUESTED,
-	CONNECTION_REQUESTED_WITH_QP, /* on siw, where a failure now spoils the QP */
+	CONNECTION_REQUESTED_WITH_QP, /* on siw, where a failure now fails the QP too */
 	CONNECTION_RETRYING,	      /* a worker destroys the CM id of an address that failed */
 	CONNECTION_RESPONDED,	      /* the peer has accepted, and a worker moves the QP to RTS */
 	CONNECTION_CONFIRMING,	      /* it tells the peer that the QP is ready */

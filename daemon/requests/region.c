@@ -114,7 +114,7 @@ int region_check_terms(struct call *call, struct region *region, const struct ho
 	if (wants_it_alone && region->owner_holds > region->viewer_holds)
 		return refuse_held(
 			call, region,
-			"ask for exclusive ownership or a fresh rkey when nobody holds it");
+			"to hold it exclusively or get a fresh rkey, wait until nobody holds it");
 	if (region->exclusive && region->exclusive->object.session != call->session)
 		return refuse_held(call, region, "wait until it lets go");
 	return 0;

@@ -49,14 +49,14 @@ TEST(an_exclusive_region_can_be_dumped_and_not_loaded, NEEDS_ONCE)
 	assert_refused(rbk_region_register(mr, NULL, &keyed), EBUSY, RBK_E_IN_USE);
 }
 
-TEST(an_onlooker_is_not_in_an_exclusive_holders_way_even_after_a_restart, NEEDS_ONCE)
+TEST(a_viewer_is_not_in_an_exclusive_holders_way_even_after_a_restart, NEEDS_ONCE)
 {
 	struct broker *broker = start_broker();
-	struct rbk_session *session = open_session(), *onlooker = open_session();
+	struct rbk_session *session = open_session(), *viewer = open_session();
 	struct ibv_mr *mr;
 
 	leave_kept(session, "cache");
-	assert_ok(try_open(onlooker, &mr, .flags = ONLY_LOOKS));
+	assert_ok(try_open(viewer, &mr, .flags = ONLY_LOOKS));
 	broker_restart(broker, SIGKILL);
 	assert_ok(rbk_region_release(
 		keep(session, "cache", .flags = RBK_REGION_EXCLUSIVE | RBK_REGION_FRESH_RKEY)));
