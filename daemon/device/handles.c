@@ -75,9 +75,12 @@ static int destroy(struct dev_context *context, enum handle_kind kind, uint32_t 
 		return context->backend->destroy_cq(&client, &(struct dev_cq){ .handle = handle });
 	case HANDLE_PD:
 		return context->backend->dealloc_pd(context, &(struct dev_pd){ .handle = handle });
-	default:
+	case HANDLE_MR:
 		return context->backend->dereg_mr(context, &(struct dev_mr){ .handle = handle });
+	case HANDLE_KINDS:
+		break;
 	}
+	return -EINVAL;
 }
 
 size_t handles_sweep(struct handles *handles)
