@@ -95,7 +95,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/region/file.c daemon/region/file.h \
 	daemon/region/hold.c daemon/region/hold.h \
 	daemon/region/hole-detector.c daemon/region/hole-detector.h \
-	daemon/region/move.c daemon/region/move.h \
 	daemon/region/mw.c daemon/region/mw.h \
 	daemon/region/pd.c daemon/region/pd.h \
 	daemon/region/pin.c daemon/region/pin.h \

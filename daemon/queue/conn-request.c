@@ -189,7 +189,7 @@ struct conn_request *conn_request_find(struct call *call, uint64_t id)
 	if (request && request->listener->object.session == call->session &&
 	    list_empty(&request->unproven_link))
 		return request;
-	call_explain_bad_handle(call, "connection request", id);
+	call_bad_handle(call, "connection request", id);
 	return NULL;
 }
 

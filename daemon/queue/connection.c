@@ -331,17 +331,11 @@ void connection_cancel(struct connection *connection)
 static struct connection *connection_new(struct qp *qp, enum connection_state state,
 					 struct error *error)
 {
-	struct connection *connection = calloc(1, sizeof(*connection));
+	struct connection *connection = NEW_CHARGED(struct connection, qp->object.session->domain,
+						    COST([RESOURCE_FDS] = 1), error);
 
-	if (!connection) {
-		error_no_memory(error);
+	if (!connection)
 		return NULL;
-	}
-	if (charge_take(&connection->charge, qp->object.session->domain, COST([RESOURCE_FDS] = 1),
-			error) < 0) {
-		free(connection);
-		return NULL;
-	}
 	connection->state = state;
 	connection->qp = qp;
 	serial_queue_init(&connection->id_serial_queue);

@@ -29,18 +29,14 @@ static bool can_have_one(const struct memory *memory, const struct domain *owner
 
 int hole_detector_add(struct region *region, struct error *error)
 {
-	struct charge charge = { 0 };
-	struct error unused;
+	struct error refusal;
 
-	if (region->hole_detector || !can_have_one(&region->memory, region->domain) ||
-	    charge_take(&charge, region->domain, COST([RESOURCE_MAPPINGS] = 1), &unused) < 0)
+	if (region->hole_detector || !can_have_one(&region->memory, region->domain))
 		return 0;
-	region->hole_detector = calloc(1, sizeof(*region->hole_detector));
-	if (!region->hole_detector) {
-		charge_refund(&charge);
-		return error_no_memory(error);
-	}
-	region->hole_detector->charge = charge;
+	region->hole_detector = NEW_CHARGED(struct hole_detector, region->domain,
+					    COST([RESOURCE_MAPPINGS] = 1), &refusal);
+	if (!region->hole_detector)
+		return refusal.code == RBK_E_QUOTA ? 0 : error_no_memory(error);
 	region->domain->hole_detectors++;
 	detector_count++;
 	return 0;

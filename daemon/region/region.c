@@ -72,17 +72,12 @@ void region_free(struct region *region)
 	free_with_addresses(&region->freeing);
 }
 
-static int enlist(struct region *region, const struct region_plan *plan, struct error *error)
+static int enlist(struct region *region, const struct region_plan *plan, uint64_t span,
+		  struct error *error)
 {
-	uint64_t span = memory_span(&region->memory, 0, region->memory.length);
-	int result = charge_take(
-		&region->charge, region->domain,
-		COST([RESOURCE_PINNED] = span, [RESOURCE_REGIONS] = 1, [RESOURCE_FDS] = 1), error);
+	int result = plan->block.order ? address_claim(&plan->block, &region->block)
+				       : address_allocate(span, &region->block);
 
-	if (result < 0)
-		return result;
-	result = plan->block.order ? address_claim(&plan->block, &region->block)
-				   : address_allocate(span, &region->block);
 	if (result == -ENOSPC)
 		return error_limit(error, RBK_E_NO_MEMORY, "length", span, 0,
 				   "the daemon has no range of addresses left for %s",
@@ -97,12 +92,13 @@ static int enlist(struct region *region, const struct region_plan *plan, struct 
 struct region *region_new(struct domain *domain, const struct region_plan *plan,
 			  struct error *error)
 {
-	struct region *region = calloc(1, sizeof(*region));
+	uint64_t span = memory_span(&plan->memory, 0, plan->memory.length);
+	struct region *region = NEW_CHARGED(
+		struct region, domain,
+		COST([RESOURCE_PINNED] = span, [RESOURCE_REGIONS] = 1, [RESOURCE_FDS] = 1), error);
 
-	if (!region) {
-		error_no_memory(error);
+	if (!region)
 		return NULL;
-	}
 	region->domain = domain_ref(domain);
 	region->uid = plan->uid;
 	region->memory = plan->memory;
@@ -113,7 +109,7 @@ struct region *region_new(struct domain *domain, const struct region_plan *plan,
 	list_init(&region->registrations);
 	list_init(&region->shares);
 	serial_queue_init(&region->serial_queue);
-	if (enlist(region, plan, error) < 0) {
+	if (enlist(region, plan, span, error) < 0) {
 		region_unlist(region);
 		region_free(region);
 		return NULL;

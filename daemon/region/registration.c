@@ -40,20 +40,14 @@ struct registration *registration_new(struct region *region, struct pd *pd, uint
 	    (is_paid && hole_detector_add(region, error) < 0))
 		return NULL;
 
-	struct registration *registration = calloc(1, sizeof(*registration));
-	if (!registration) {
-		error_no_memory(error);
+	struct registration *registration = NEW_CHARGED(
+		struct registration, context->domain,
+		COST([RESOURCE_PINNED] = pins && !is_paid ? span : 0,
+		     [RESOURCE_QUEUE_MEMORY] = span / base_page_size() * TABLE_BYTES_PER_PAGE,
+		     [RESOURCE_MAPPINGS] = pin_keeps_mapping(context, access)),
+		error);
+	if (!registration)
 		return NULL;
-	}
-	if (charge_take(
-		    &registration->charge, context->domain,
-		    COST([RESOURCE_PINNED] = pins && !is_paid ? span : 0,
-			 [RESOURCE_QUEUE_MEMORY] = span / base_page_size() * TABLE_BYTES_PER_PAGE,
-			 [RESOURCE_MAPPINGS] = pin_keeps_mapping(context, access)),
-		    error) < 0) {
-		free(registration);
-		return NULL;
-	}
 	registration->detects_holes = is_paid && region->hole_detector;
 	registration->is_prepaid = is_paid && !region->hole_detector;
 	region->has_prepaid |= registration->is_prepaid;

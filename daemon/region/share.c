@@ -49,15 +49,10 @@ struct share *share_new(struct region *region, const char *domain, uid_t uid, bo
 		return NULL;
 	}
 
-	struct share *share = calloc(1, sizeof(*share));
-	if (!share) {
-		error_no_memory(error);
+	struct share *share =
+		NEW_CHARGED(struct share, region->domain, COST([RESOURCE_HOLDS] = 1), error);
+	if (!share)
 		return NULL;
-	}
-	if (charge_take(&share->charge, region->domain, COST([RESOURCE_HOLDS] = 1), error) < 0) {
-		free(share);
-		return NULL;
-	}
 	share->region = region;
 	share->writable = writable;
 	copy_string(share->user, sizeof(share->user), domain);

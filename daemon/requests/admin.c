@@ -53,38 +53,30 @@ static int revoke_region(struct call *call, struct region *region)
 	return STEP_LAST;
 }
 
-static int revoke_window(struct call *call, struct window *window)
-{
-	record(call, window->object.session->domain, "revoked", "window", window->object.id);
-	window->tell_client = true;
-	window->revoked = true;
-	object_destroy(&window->object, &call->pending);
-	return STEP_LAST;
-}
-
-static int revoke_qp(struct call *call, struct qp *qp)
-{
-	struct error reason;
-
-	record(call, qp->object.session->domain, "revoked", "QP", qp->dev.id);
-	error_set(&reason, RBK_E_REVOKED, NULL, "an administrator revoked QP %u", qp->dev.qpn);
-	qp_take_away(qp, &reason, &call->pending);
-	return STEP_LAST;
-}
-
 static int revoke_by_id(struct call *call)
 {
 	uint64_t id = call->request->revoke->id;
 	struct region *region = registry_find(&regions, id);
 	struct window *window = registry_find(&windows, id);
 	struct qp *qp = registry_find(&qps, id);
+	struct error reason;
 
 	if (region)
 		return revoke_region(call, region);
-	if (window && object_is_live(&window->object))
-		return revoke_window(call, window);
-	if (qp && object_is_live(&qp->object))
-		return revoke_qp(call, qp);
+	if (window && object_is_live(&window->object)) {
+		record(call, window->object.session->domain, "revoked", "window", id);
+		window->tell_client = true;
+		window->revoked = true;
+		object_destroy(&window->object, &call->pending);
+		return STEP_LAST;
+	}
+	if (qp && object_is_live(&qp->object)) {
+		record(call, qp->object.session->domain, "revoked", "QP", id);
+		error_set(&reason, RBK_E_REVOKED, NULL, "an administrator revoked QP %u",
+			  qp->dev.qpn);
+		qp_take_away(qp, &reason, &call->pending);
+		return STEP_LAST;
+	}
 	return error_limit(&call->error, RBK_E_BAD_HANDLE, "id", id, 0,
 			   "no region, window or QP has id %" PRIu64 "; take the id from a listing",
 			   id);

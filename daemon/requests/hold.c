@@ -83,18 +83,15 @@ static int send_fd(struct call *call)
 
 const struct handler get_region_fd_handler = { .steps = { STEP(send_fd) } };
 
-static int find_to_release(struct call *call)
-{
-	int result = object_find_to_destroy(call, &hold_type, call->request->release_region->id);
-
-	return result ? result : region_await_idle(call, ((struct hold *)call->object)->region);
-}
-
 static int release(struct call *call)
 {
+	int result = object_find_to_destroy(call, &hold_type, call->request->release_region->id);
 	struct hold *hold = call->object;
-	const struct window *window = list_first(&hold->windows, struct window, link);
 
+	if (result || (result = region_await_idle(call, hold->region)))
+		return result;
+
+	const struct window *window = list_first(&hold->windows, struct window, link);
 	if (window)
 		return error_limit(&call->error, RBK_E_IN_USE, "region", window->object.id, 0,
 				   "the region is held by window %" PRIu64 " (%" PRIu64
@@ -111,7 +108,7 @@ static int release(struct call *call)
 	return STEP_NEXT;
 }
 
-const struct handler release_region_handler = { .steps = { STEP(find_to_release), STEP(release) } };
+const struct handler release_region_handler = { .steps = { STEP(release) } };
 
 static int make_alias(struct call *call)
 {

@@ -3,21 +3,14 @@
 #include "daemon/requests/handlers.h"
 #include "proto/text.h"
 
-static int check_name(struct call *call)
-{
-	const char *name = call->request->create_pd->name;
-
-	return *name ? name_check(name, "name", &call->error) : STEP_NEXT;
-}
-
 static int create(struct call *call)
 {
 	const Rbk__CreatePd *request = call->request->create_pd;
 	struct session_device *device = NULL;
 	Rbk__Pd reply = RBK__PD__INIT;
-	int result = session_device_obtain(call, request->device, &device);
+	int result = *request->name ? name_check(request->name, "name", &call->error) : 0;
 
-	if (result)
+	if (result || (result = session_device_obtain(call, request->device, &device)))
 		return result;
 	call->object = session_pd_new(call->session, device, 0, request->name, &call->error);
 	if (!call->object || object_created(call) < 0)
@@ -26,17 +19,15 @@ static int create(struct call *call)
 	return CALL_REPLY(call, -1, PD, pd, &reply);
 }
 
-const struct handler create_pd_handler = { .steps = { STEP(check_name), STEP(create) } };
-
-static int find(struct call *call)
-{
-	return object_find_to_destroy(call, &session_pd_type, call->request->destroy_pd->id);
-}
+const struct handler create_pd_handler = { .steps = { STEP(create) } };
 
 static int destroy(struct call *call)
 {
+	int result = object_find_to_destroy(call, &session_pd_type, call->request->destroy_pd->id);
 	struct session_pd *pd = call->object;
 
+	if (result)
+		return result;
 	if (session_pd_is_default(pd))
 		return call_bad_handle(call, "PD", pd->object.id);
 	if (pd->users)
@@ -48,4 +39,4 @@ static int destroy(struct call *call)
 	return STEP_NEXT;
 }
 
-const struct handler destroy_pd_handler = { .steps = { STEP(find), STEP(destroy) } };
+const struct handler destroy_pd_handler = { .steps = { STEP(destroy) } };

@@ -275,7 +275,7 @@ static struct region *look_up(struct call *call)
 	if (region && (region->domain == domain || share_for(region, domain)))
 		return region;
 	if (by_id)
-		call_explain_bad_handle(call, "region", request->id);
+		call_bad_handle(call, "region", request->id);
 	else if (owner == domain)
 		region_find_own(call, request->name);
 	else if (name_check(request->name, "name", &call->error) == 0 &&

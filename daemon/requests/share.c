@@ -50,11 +50,6 @@ static int look_up_user(struct call *call)
 	return user_by_name(call->state, call->request->share_region->domain, &call->error);
 }
 
-static int looked_up(struct call *call)
-{
-	return STEP_NEXT;
-}
-
 static void do_nothing(struct job *job)
 {
 }
@@ -117,7 +112,7 @@ static int change(struct call *call)
 
 /* The region may end during the look-up, so it is found again. */
 const struct handler share_region_handler = {
-	.steps = { STEP(find_region), STEP(check), WORKER_STEP(look_up_user, looked_up),
+	.steps = { STEP(find_region), STEP(check), WORKER_STEP(look_up_user, NULL),
 		   STEP(find_region), STEP(change) },
 	.state_size = sizeof(struct user),
 };

@@ -121,17 +121,8 @@ static int revoke_window(struct call *call)
 
 const struct handler revoke_window_handler = { .steps = { STEP(revoke_window) } };
 
-static int open_device(struct call *call)
+static int check_mw(struct call *call, const struct dev_context *context, uint32_t type)
 {
-	const Rbk__AllocMw *request = call->request->alloc_mw;
-
-	return session_pd_open_device(call, request->pd, request->device, call->state);
-}
-
-static int check_mw(struct call *call)
-{
-	const struct dev_context *context = &(*(struct session_device **)call->state)->context->dev;
-	uint32_t type = call->request->alloc_mw->type;
 	struct error *error = &call->error;
 
 	if (session_check_access(call->session, IBV_ACCESS_MW_BIND, error) < 0 ||
@@ -148,16 +139,19 @@ static int check_mw(struct call *call)
 				   "crashes the kernel when one that is not bound is invalidated; "
 				   "use type 1, or rbk_window_create()",
 				   context->device->name);
-	return STEP_NEXT;
+	return 0;
 }
 
 static int make_mw(struct call *call)
 {
+	const Rbk__AllocMw *request = call->request->alloc_mw;
+	struct session_device *device = NULL;
 	struct session_pd *pd;
-	int result = session_pd_find(call, call->request->alloc_mw->pd,
-				     *(struct session_device **)call->state, &pd);
+	int result = session_pd_open_device(call, request->pd, request->device, &device);
 
-	if (result || (result = session_pd_prepare(call, pd, NULL)))
+	if (result || (result = check_mw(call, &device->context->dev, request->type)) ||
+	    (result = session_pd_find(call, request->pd, device, &pd)) ||
+	    (result = session_pd_prepare(call, pd, NULL)))
 		return result;
 	call->object = mw_new(pd, 0, &call->error);
 	return call->object ? STEP_NEXT : error_result(&call->error);
@@ -190,9 +184,7 @@ static int reply_with_mw(struct call *call)
 }
 
 const struct handler alloc_mw_handler = {
-	.steps = { STEP(open_device), STEP(check_mw), STEP(make_mw),
-		   WORKER_STEP(allocate_mw, reply_with_mw) },
-	.state_size = sizeof(struct session_device *),
+	.steps = { STEP(make_mw), WORKER_STEP(allocate_mw, reply_with_mw) },
 };
 
 static int dealloc_mw(struct call *call)

@@ -100,7 +100,7 @@ void call_start(struct call *call)
 
 static void run_step(struct call *call)
 {
-	int result = call->step->run(call);
+	int result = call->step->run ? call->step->run(call) : STEP_NEXT;
 
 	call->repeats = result == STEP_REPEAT;
 	if (result == STEP_NEXT)
@@ -225,7 +225,7 @@ void call_report_progress(struct call *call, uint64_t total)
 	call->progress_timer = loop_timer(0, on_progress_due, call);
 }
 
-void call_explain_bad_handle(struct call *call, const char *kind, uint64_t id)
+int call_bad_handle(struct call *call, const char *kind, uint64_t id)
 {
 	const struct refused *refused = &call->session->refused;
 
@@ -238,4 +238,5 @@ void call_explain_bad_handle(struct call *call, const char *kind, uint64_t id)
 	else
 		error_limit(&call->error, RBK_E_BAD_HANDLE, kind, id, 0,
 			    "this session has no %s with id %" PRIu64, kind, id);
+	return error_result(&call->error);
 }

@@ -37,7 +37,7 @@ struct step {
 
 /* It is skipped if the call has failed or been cancelled, or its session is ending. */
 #define STEP(function) { .run = (function) }
-/* `then` runs on the loop after `work`, whatever has happened, so it can clean up. */
+/* `then`, unless NULL, runs on the loop after `work` whatever has happened, so it can clean up. */
 #define WORKER_STEP(work, then) { .on_worker = (work), .run = (then) }
 
 struct handler {
@@ -133,10 +133,4 @@ void call_detach(struct call *call);
 int error_not_destroyed(struct error *error, int result);
 
 /* The usual refusal of an id. Another domain's object is not told from a missing one. */
-void call_explain_bad_handle(struct call *call, const char *kind, uint64_t id);
-
-static inline int call_bad_handle(struct call *call, const char *kind, uint64_t id)
-{
-	call_explain_bad_handle(call, kind, id);
-	return error_result(&call->error);
-}
+int call_bad_handle(struct call *call, const char *kind, uint64_t id);

@@ -18,12 +18,6 @@
 struct registry restored_contexts;
 
 static struct rate_limit warnings;
-static context_event_handler *report_event;
-
-void contexts_start(context_event_handler *handler)
-{
-	report_event = handler;
-}
 
 static void on_device_event(int fd, short what, void *argument)
 {
@@ -39,7 +33,7 @@ static void on_device_event(int fd, short what, void *argument)
 				loop_cancel(&context->watch);
 			return;
 		}
-		report_event(context, &event);
+		object_report_event(context, &event);
 	}
 }
 
@@ -163,17 +157,11 @@ static void opened(struct job *job)
 static struct context *context_new(struct domain *domain, struct device *device,
 				   const struct backend *backend, uint64_t id, struct error *error)
 {
-	struct context *context = calloc(1, sizeof(*context));
+	struct context *context =
+		NEW_CHARGED(struct context, domain, COST([RESOURCE_FDS] = FDS_PER_CONTEXT), error);
 
-	if (!context) {
-		error_no_memory(error);
+	if (!context)
 		return NULL;
-	}
-	if (charge_take(&context->charge, domain, COST([RESOURCE_FDS] = FDS_PER_CONTEXT), error) <
-	    0) {
-		free(context);
-		return NULL;
-	}
 	context->id = id ? id : id_next();
 	context->dev = (struct dev_context){ backend, device, .fd = -1, .event_fd = -1 };
 	device->contexts++;
@@ -237,14 +225,6 @@ static int inherit(struct context *context, const State__Context *state)
 	return context->handles && context->dev.event_fd >= 0 ? 0 : -EIO;
 }
 
-static int reopen(struct context *context)
-{
-	int result = context->dev.backend->open(&context->dev);
-
-	context->ready = result == 0;
-	return result;
-}
-
 struct context *context_restore(const struct restoring *restoring, struct device *device)
 {
 	const State__Context *state = restoring->entry->device_context;
@@ -260,7 +240,9 @@ struct context *context_restore(const struct restoring *restoring, struct device
 	domain_unref(domain);
 	if (!context)
 		return NULL;
-	if ((backend->survives_restart ? inherit(context, state) : reopen(context)) < 0 ||
+	if (!backend->survives_restart)
+		context->ready = backend->open(&context->dev) == 0;
+	if ((backend->survives_restart && inherit(context, state) < 0) || !context->ready ||
 	    watch(context) < 0 || registry_add(&restored_contexts, context, &id) < 0) {
 		handles_sweep(context->handles);
 		context_unref(context, NULL);

@@ -32,11 +32,6 @@ struct restoring;
 /* While the daemon starts. It has a reference to each. */
 extern struct registry restored_contexts;
 
-typedef void context_event_handler(const struct context *context, const struct dev_event *event);
-
-/* `handler` gets the device's events about CQs and QPs. */
-void contexts_start(context_event_handler *handler);
-
 /* Opens one for the call's domain, and returns STEP_REPEAT or a refusal. */
 int context_open(struct call *call, struct device *device, const struct backend *backend);
 struct context *context_find(struct domain *domain, const struct device *device,

@@ -8,7 +8,7 @@ struct destruction {
 
 static const struct object_type *const *types;
 
-static void report_event(const struct context *context, const struct dev_event *event)
+void object_report_event(const struct context *context, const struct dev_event *event)
 {
 	for (const struct object_type *const *type = types; *type; type++) {
 		struct object *object = registry_find((*type)->registry, event->id);
@@ -22,7 +22,6 @@ static void report_event(const struct context *context, const struct dev_event *
 void objects_start(const struct object_type *const *all)
 {
 	types = all;
-	contexts_start(report_event);
 }
 
 static void note_refusal(struct refused *refused, uint64_t id, int result)
@@ -161,7 +160,7 @@ void *object_find(struct call *call, const struct object_type *type, uint64_t id
 
 	if (object && object->session == call->session && object_is_live(object))
 		return object;
-	call_explain_bad_handle(call, type->name, id);
+	call_bad_handle(call, type->name, id);
 	return NULL;
 }
 

@@ -75,6 +75,8 @@ struct object_type {
 
 /* `types` ends with NULL. */
 void objects_start(const struct object_type *const *types);
+/* Gives a device's event to the object that it is about. */
+void object_report_event(const struct context *context, const struct dev_event *event);
 
 /* `id` is 0 unless it is being restored. NULL, with `error` filled, if refused. */
 void *object_new(const struct object_type *type, struct session *session,

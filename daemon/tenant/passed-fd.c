@@ -4,15 +4,13 @@
 
 struct passed_fd *passed_fd_reserve(struct domain *domain)
 {
-	struct passed_fd *passed = domain ? calloc(1, sizeof(*passed)) : NULL;
 	struct error unused;
+	struct passed_fd *passed =
+		domain ? NEW_CHARGED(struct passed_fd, domain, COST([RESOURCE_FDS] = 1), &unused)
+		       : NULL;
 
-	if (!passed ||
-	    charge_take(&passed->charge, domain, COST([RESOURCE_FDS] = 1), &unused) < 0) {
-		free(passed);
-		return NULL;
-	}
-	passed->fd = -1;
+	if (passed)
+		passed->fd = -1;
 	return passed;
 }
 

@@ -73,6 +73,19 @@ int charge_take(struct charge *charge, struct domain *domain, const uint64_t cos
 	return 0;
 }
 
+void *allocate_charged(size_t size, size_t charge_offset, struct domain *domain,
+		       const uint64_t cost[RESOURCE_COUNT], struct error *error)
+{
+	char *object = calloc(1, size);
+
+	if (!object)
+		error_no_memory(error);
+	else if (charge_take((void *)(object + charge_offset), domain, cost, error) == 0)
+		return object;
+	free(object);
+	return NULL;
+}
+
 void debt_repay(struct domain *domain, const uint64_t debt[RESOURCE_COUNT])
 {
 	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {

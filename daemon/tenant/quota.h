@@ -23,6 +23,11 @@ extern uint64_t host_usage[RESOURCE_COUNT];
 /* Fills an empty charge with `cost`: all of it, or none. */
 int charge_take(struct charge *charge, struct domain *domain, const uint64_t cost[RESOURCE_COUNT],
 		struct error *error);
+/* A zeroed `type` whose `charge` holds `cost`. NULL, with `error` filled, if refused. */
+#define NEW_CHARGED(type, domain, cost, error)                                                     \
+	((type *)allocate_charged(sizeof(type), offsetof(type, charge), domain, cost, error))
+void *allocate_charged(size_t size, size_t charge_offset, struct domain *domain,
+		       const uint64_t cost[RESOURCE_COUNT], struct error *error);
 /* An empty charge is allowed. */
 void charge_refund(struct charge *charge);
 

@@ -7,20 +7,17 @@
 struct session_device *session_device_new(struct session *session, struct context *context,
 					  struct error *error)
 {
-	struct session_device *session_device = calloc(1, sizeof(*session_device));
+	struct session_device *session_device = NEW_CHARGED(struct session_device, context->domain,
+							    COST([RESOURCE_FDS] = 1), error);
 
-	if (!session_device) {
-		error_no_memory(error);
+	if (!session_device)
 		return NULL;
-	}
 	session_device->dev.context = &context->dev;
 	copy_string(session_device->name, sizeof(session_device->name), context->dev.device->name);
 
-	int result = charge_take(&session_device->charge, context->domain, COST([RESOURCE_FDS] = 1),
-				 error);
-	if (result == 0 && (result = context->dev.backend->attach(&session_device->dev)) < 0)
+	int result = context->dev.backend->attach(&session_device->dev);
+	if (result < 0) {
 		device_error(error, context->dev.device, result, "serve a session");
-	if (result) {
 		charge_refund(&session_device->charge);
 		free(session_device);
 		return NULL;

@@ -74,21 +74,14 @@ static void end_devices(struct completion_counter *teardown)
 	counter_done(teardown);
 }
 
-static void end_pds(struct completion_counter *teardown)
+/* The stages from END_MEMORY on, each when all that came before it is done. */
+static void end_next_stage(struct completion_counter *teardown)
 {
 	struct session *session = container_of(teardown, struct session, teardown);
+	enum end_stage stage = ++session->end_stage;
 
-	*teardown = counter_start(end_devices);
-	destroy_stage(session, END_PDS, NULL);
-	counter_done(teardown);
-}
-
-static void end_memory(struct completion_counter *teardown)
-{
-	struct session *session = container_of(teardown, struct session, teardown);
-
-	*teardown = counter_start(end_pds);
-	destroy_stage(session, END_MEMORY, NULL);
+	*teardown = counter_start(stage + 1 < END_STAGES ? end_next_stage : end_devices);
+	destroy_stage(session, stage, NULL);
 	counter_done(teardown);
 }
 
@@ -96,7 +89,8 @@ static void end_access(struct completion_counter *unbinding)
 {
 	struct session *session = container_of(unbinding, struct session, unbinding);
 
-	session->teardown.finished = end_memory;
+	session->teardown.finished = end_next_stage;
+	session->end_stage = END_ACCESS;
 	destroy_stage(session, END_ACCESS, NULL);
 	counter_done(&session->teardown);
 }

@@ -71,6 +71,7 @@ struct session {
 	struct charge charge;
 	struct completion_counter teardown;  /* its calls, and its objects that are ending */
 	struct completion_counter unbinding; /* END_BINDINGS, which waits for nothing else */
+	enum end_stage end_stage;	     /* the latest to have begun */
 	struct list waiters;		     /* calls of others, until it is gone */
 	struct list calls;
 	struct rate_limit log_limit;
