@@ -128,6 +128,12 @@ void hold_note_ending(const struct hold *hold, bool cleanly)
 		region_note_ending(hold->region, cleanly);
 }
 
+/* A replay is answered from its hold, and another call may be pinning for that. */
+static bool is_used(const struct object *object)
+{
+	return true;
+}
+
 static void stop(struct object *object, bool was_live)
 {
 	struct hold *hold = (struct hold *)object;
@@ -258,5 +264,6 @@ const struct object_type hold_type = {
 	.save = save,
 	.restore = restore,
 	.on_session_dead = on_session_dead,
+	.is_used = is_used,
 	.stop = stop,
 };

@@ -63,7 +63,7 @@ struct object_type {
 	/* Its session's `is_dead` has been set. It must not destroy anything. */
 	void (*on_session_dead)(struct object *object);
 
-	/* Whether other objects still need it. */
+	/* Whether others may still need it, so that a replay must not destroy it. */
 	bool (*is_used)(const struct object *object);
 	/* Begins to end it, and counts what it starts in `object->work`. */
 	void (*stop)(struct object *object, bool was_live);

@@ -274,6 +274,15 @@ TEST(a_request_whose_answer_was_lost_is_not_done_twice)
 		ask_across_restart(broker, raw, REQUEST(CREATE_REGION, create_region, create));
 	assert_true(assert_reply(made, REGION)->region->created);
 
+	/* Another kind of request under the same id must not end a hold that calls may be using. */
+	Rbk__Request *ping = REQUEST(PING, ping, EMPTY);
+	raw->last_id--;
+	ping->replay = true;
+	assert_reply(raw_call(raw, ping), DONE);
+	assert_reply(
+		raw_call(raw, REQUEST(GET_REGION_FD, get_region_fd, TARGET(made->region->hold))),
+		DONE);
+
 	Rbk__Reply *released = ask_across_restart(
 		broker, raw, REQUEST(RELEASE_REGION, release_region, TARGET(made->region->hold)));
 	assert_reply(released, DONE);
