@@ -46,16 +46,13 @@ static struct client *client_of(struct session *session)
 
 static void send_closing(int socket, const char *operation, const struct error *reason)
 {
-	Rbk__Reply reply = RBK__REPLY__INIT;
 	Rbk__Event event = RBK__EVENT__INIT;
 	Rbk__Error wire;
 
 	error_to_wire(reason, operation, &wire);
 	event.kind = RBK__EVENT__KIND__CLOSING;
 	event.error = &wire;
-	reply.body_case = RBK__REPLY__BODY_EVENT;
-	reply.event = &event;
-	wire_send(socket, &reply.base, NULL);
+	wire_send(socket, &REPLY(EVENT, event, &event).base, NULL);
 }
 
 /* The session ends on the loop's next turn, since the caller may be in the middle of using it. */

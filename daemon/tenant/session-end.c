@@ -64,24 +64,18 @@ static void destroy_stage(struct session *session, enum end_stage stage,
 		object_destroy(object, pending);
 }
 
-static void end_devices(struct completion_counter *teardown)
-{
-	struct session *session = container_of(teardown, struct session, teardown);
-
-	*teardown = counter_start(finish);
-	list_for_each(struct session_device, device, &session->devices, link)
-		session_device_destroy(device, teardown);
-	counter_done(teardown);
-}
-
-/* The stages from END_MEMORY on, each when all that came before it is done. */
+/* The stages from END_MEMORY on, and then the devices, each when all before it is done. */
 static void end_next_stage(struct completion_counter *teardown)
 {
 	struct session *session = container_of(teardown, struct session, teardown);
 	enum end_stage stage = ++session->end_stage;
 
-	*teardown = counter_start(stage + 1 < END_STAGES ? end_next_stage : end_devices);
-	destroy_stage(session, stage, NULL);
+	*teardown = counter_start(stage < END_STAGES ? end_next_stage : finish);
+	if (stage < END_STAGES)
+		destroy_stage(session, stage, NULL);
+	else
+		list_for_each(struct session_device, device, &session->devices, link)
+			session_device_destroy(device, teardown);
 	counter_done(teardown);
 }
 
