@@ -64,6 +64,8 @@ lib_librdmabroker_la_SOURCES = \
 	lib/session/program.c lib/session/program.h \
 	lib/session/types.c lib/session/types.h
 lib_librdmabroker_la_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS)
+# As in the daemon, few callbacks need all of their arguments.
+lib_librdmabroker_la_CFLAGS = $(AM_CFLAGS) -Wno-unused-parameter
 lib_librdmabroker_la_LIBADD = proto/libproto.la
 # It stays loaded, since a thread that has used a pool calls into it when it exits.
 lib_librdmabroker_la_LDFLAGS = -version-info $(LIBRDMABROKER_VERSION) -Wl,-z,nodelete \

@@ -5,7 +5,6 @@
 #include "client/cli/report.h"
 #include "client/commands/commands.h"
 #include "client/output/json-output.h"
-#include "rdmabroker.h"
 
 #define ANY_ERRNO (-1)
 #define ERRNO_LAST EHWPOISON
@@ -25,12 +24,6 @@ static struct spelling simplify(const char *word)
 		if (isalnum((unsigned char)*word))
 			result.text[length++] = (char)tolower((unsigned char)*word);
 	return result;
-}
-
-static bool query(unsigned int code, struct rbk_code_info *info)
-{
-	*info = RBK_INIT(rbk_code_info);
-	return rbk_code_query((enum rbk_code)code, info) == 0;
 }
 
 static const char *errno_name(int errnum)
@@ -69,7 +62,7 @@ static int find_errno(const char *word)
 	return 0;
 }
 
-static json_object *code_to_json(unsigned int code, const struct rbk_code_info *info)
+static json_object *code_to_json(unsigned int code, const struct error_kind *info)
 {
 	json_object *object = json_object_new_object();
 
@@ -82,7 +75,7 @@ static json_object *code_to_json(unsigned int code, const struct rbk_code_info *
 	return json_with(object, "remedy", json_object_new_string(info->remedy));
 }
 
-static int print_code(unsigned int code, const struct rbk_code_info *info, bool json)
+static int print_code(unsigned int code, const struct error_kind *info, bool json)
 {
 	if (json)
 		return json_write(stdout, code_to_json(code, info), "\n");
@@ -95,38 +88,37 @@ static int print_code(unsigned int code, const struct rbk_code_info *info, bool 
 	return 0;
 }
 
-/* Moves `code` on to the first one, from itself, that has the errno. */
-static bool seek_code(int errnum, unsigned int *code, struct rbk_code_info *info)
+static bool has_errno(unsigned int code, int errnum)
 {
-	for (; query(*code, info); ++*code)
-		if (errnum == ANY_ERRNO || errnum == info->errnum)
-			return true;
-	return false;
+	return errnum == ANY_ERRNO || errnum == error_kind(code)->errnum;
 }
 
 static int print_json_list(int errnum)
 {
 	json_object *codes = json_object_new_array();
-	struct rbk_code_info info;
 
-	for (unsigned int code = 0; seek_code(errnum, &code, &info); code++)
-		codes = json_append(codes, code_to_json(code, &info));
+	for (unsigned int code = 0; error_kind(code); code++)
+		if (has_errno(code, errnum))
+			codes = json_append(codes, code_to_json(code, error_kind(code)));
 	return json_write(stdout, json_with(json_object_new_object(), "codes", codes), "\n");
 }
 
 static int print_list(int errnum, bool json)
 {
-	struct rbk_code_info info;
+	const struct error_kind *info;
 	unsigned int code = 0;
 
-	if (!seek_code(errnum, &code, &info))
+	while (error_kind(code) && !has_errno(code, errnum))
+		code++;
+	if (!error_kind(code))
 		return fail("no code uses %s (%s)", errno_name(errnum), strerror(errnum));
 	if (json)
 		return print_json_list(errnum);
 	printf("CODE %-*s %-*s MEANING\n", NAME_WIDTH, "NAME", ERRNO_WIDTH, "ERRNO");
-	for (; seek_code(errnum, &code, &info); code++)
-		printf("%4u %-*s %-*s %s\n", code, NAME_WIDTH, info.name, ERRNO_WIDTH,
-		       info.errnum ? errno_name(info.errnum) : "-", info.meaning);
+	for (; (info = error_kind(code)); code++)
+		if (has_errno(code, errnum))
+			printf("%4u %-*s %-*s %s\n", code, NAME_WIDTH, info->name, ERRNO_WIDTH,
+			       info->errnum ? errno_name(info->errnum) : "-", info->meaning);
 	return 0;
 }
 
@@ -134,13 +126,12 @@ int run_explain(const struct invocation *call)
 {
 	const char *word = call->operand[0];
 	bool json = call->option[OPTION_JSON];
-	struct rbk_code_info info;
 
 	if (!word)
 		return print_list(ANY_ERRNO, json);
-	for (unsigned int code = 0; query(code, &info); code++)
-		if (names_code(word, code, info.name))
-			return print_code(code, &info, json);
+	for (unsigned int code = 0; error_kind(code); code++)
+		if (names_code(word, code, error_kind(code)->name))
+			return print_code(code, error_kind(code), json);
 
 	int errnum = find_errno(word);
 	if (!errnum)

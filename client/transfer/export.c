@@ -88,7 +88,7 @@ struct export_device *export_on_device(struct export *export, const char *name, 
 			    name);
 	if (make_missing(export, &export->devices[i]) == 0)
 		return &export->devices[i];
-	error_from_library(error);
+	api_last_failure(error);
 	return NULL;
 }
 

@@ -105,7 +105,7 @@ static void *answer_requests(void *argument)
 static int start_thread(struct file_peer *peer, struct error *error)
 {
 	if (post_receive(peer) < 0)
-		return error_from_library(error);
+		return api_last_failure(error);
 
 	int errnum = pthread_create(&peer->thread, NULL, answer_requests, peer);
 	return errnum ? error_system(error, errnum, "start a thread") : 0;
@@ -123,7 +123,7 @@ int file_peer_start(struct file_peer **peers, struct rbk_session *session, struc
 	if (rbk_region_create(session, sizeof(struct file_mailbox), IBV_ACCESS_LOCAL_WRITE,
 			      RBK_OPTS(rbk_region_opts, .pd = qp->pd), &peer->mailbox) < 0) {
 		free(peer);
-		return error_from_library(error);
+		return api_last_failure(error);
 	}
 	if (start_thread(peer, error) < 0) {
 		rbk_region_release(peer->mailbox);

@@ -11,13 +11,6 @@
 #define PAUSE_MIN_MS 25
 #define PAUSE_MAX_MS 500
 
-int error_from_library(struct error *error)
-{
-	const struct rbk_error *last = rbk_last_error();
-
-	return error_set(error, last->code, NULL, "%s", last->message);
-}
-
 /*
  * Zeros add nothing, so the zeros that end one room and not another make no difference. Digests
  * outlast upgrades: this must not change.
@@ -68,7 +61,7 @@ int file_find(struct file *file, bool all, uint64_t *length, struct error *error
 	uint64_t digest = 0;
 
 	if (rbk_file_find(file->mr, file->offset, file->room, &info) < 0)
-		return error_from_library(error);
+		return api_last_failure(error);
 	if (!all && digest_rest(file, info.length, &digest, error) < 0)
 		return error_result(error);
 	*length = all || (digest && digest != info.digest) ? file->room : info.length;
@@ -85,7 +78,7 @@ int file_check(const struct file *file, struct error *error)
 	struct rbk_file_info info = RBK_INIT(rbk_file_info);
 
 	if (rbk_file_find(file->mr, file->offset, file->room, &info) < 0)
-		return error_from_library(error);
+		return api_last_failure(error);
 	if (info.version != file->version)
 		return error_set(error, RBK_E_UNFINISHED, NULL,
 				 "a load or put changed the region during the copy; copy it again");
@@ -108,9 +101,8 @@ int file_reserve(struct file *file, uint64_t length, uint64_t *earlier_length, s
 
 	if (!file->ticket)
 		file->ticket = ++tickets;
-	return mark(file, RBK_FILE_RESERVE, length, 0, earlier_length) < 0
-		       ? error_from_library(error)
-		       : 0;
+	return mark(file, RBK_FILE_RESERVE, length, 0, earlier_length) < 0 ? api_last_failure(error)
+									   : 0;
 }
 
 bool file_wait_for_turn(uint32_t code, int *waited_ms)
@@ -132,7 +124,7 @@ int file_finish(struct file *file, uint64_t length, struct error *error)
 	if (digest_rest(file, MIN(length, file->room), &digest, error) < 0)
 		return error_result(error);
 	if (mark(file, RBK_FILE_FINISH, length, digest, NULL) < 0)
-		return error_from_library(error);
+		return api_last_failure(error);
 	file->ticket = 0;
 	return 0;
 }

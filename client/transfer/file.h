@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "proto/error.h"
-#include "rdmabroker.h"
+#include "lib/session/control.h"
 
 struct file {
 	const struct ibv_mr *mr;
@@ -28,6 +27,3 @@ bool file_wait_for_turn(uint32_t code, int *waited_ms);
 int file_finish(struct file *file, uint64_t length, struct error *error);
 /* Lets others write, once nothing more can arrive of an unfinished file. */
 void file_abandon(struct file *file);
-
-/* Copies rbk_last_error(). */
-int error_from_library(struct error *error);

@@ -54,7 +54,7 @@ static int prepare(struct peers *peers, const char *device_name, bool knows_file
 			 .send_depth = 1, .recv_depth = 1, .access = peers->qp_access);
 	if (rbk_qp_create(export->session, &opts, qp) < 0 || export_describe(device, &served) < 0 ||
 	    rbk_descriptor_pack(&served, packed) < 0)
-		return error_from_library(error);
+		return api_last_failure(error);
 	if (!knows_files)
 		return 0;
 
@@ -80,7 +80,7 @@ static void accept_peer(struct peers *peers, struct rbk_request *request)
 	if (prepare(peers, rbk_request_device(request), knows_files, &qp, packed, &error) < 0) {
 		rbk_reject(request, NULL, 0);
 	} else if (rbk_accept_async(request, qp, &opts, NULL) < 0) {
-		error_from_library(&error);
+		api_last_failure(&error);
 	} else {
 		peers->count++;
 		return;

@@ -146,21 +146,19 @@ static int fail_disconnected(const struct pipeline *pipeline)
 static int fail_completion(const struct pipeline *pipeline, const struct ibv_wc *wc)
 {
 	struct rbk_explanation why = RBK_INIT(rbk_explanation);
-	struct rbk_code_info code = RBK_INIT(rbk_code_info);
 
 	/* Requests are taken in order, so a flush here follows no failure of ours. */
 	if (wc->status == IBV_WC_WR_FLUSH_ERR)
 		return fail_disconnected(pipeline);
-	if (rbk_wc_explain(pipeline->qp, wc, &pipeline->remote, &why) < 0 ||
-	    rbk_code_query(why.code, &code) < 0)
+	if (rbk_wc_explain(pipeline->qp, wc, &pipeline->remote, &why) < 0)
 		return fail("the transfer with %s failed: %s", pipeline->address,
 			    ibv_wc_status_str(wc->status));
 	if (why.code == RBK_E_WC_PEER_SILENT)
-		return fail("the connection to %s was lost: %s [%s]", pipeline->address,
-			    why.message, code.name);
-	return fail("%s at %s failed: %s%s [%s]", access_format(pipeline->right).text,
-		    pipeline->address, why.message,
-		    why.code == RBK_E_WC_QP_RIGHTS ? " (see --qp-access of serve)" : "", code.name);
+		return fail_code(why.code, "the connection to %s was lost: %s", pipeline->address,
+				 why.message);
+	return fail_code(why.code, "%s at %s failed: %s%s", access_format(pipeline->right).text,
+			 pipeline->address, why.message,
+			 why.code == RBK_E_WC_QP_RIGHTS ? " (see --qp-access of serve)" : "");
 }
 
 static int check_events(struct pipeline *pipeline)

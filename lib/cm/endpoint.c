@@ -33,7 +33,6 @@ int rbk_qp_endpoint(struct ibv_qp *qp, const struct rbk_connect_opts *opts,
 
 static void end_connecting(struct call *call, const Rbk__Reply *reply)
 {
-	(void)reply;
 	qp_end_connecting(call->data, call->result);
 }
 

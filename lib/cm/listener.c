@@ -12,7 +12,6 @@ static int init_listener(void *self, const Rbk__Reply *reply, struct wire_fds *f
 	struct rbk_listener *listener = self;
 	const char *device = reply->listener->device;
 
-	(void)fds;
 	copy_string(listener->address, sizeof(listener->address), reply->listener->address);
 	/* The session now uses that device, and is to hear of it. */
 	if (*device && !device_get(listener->object.session, device, error))

@@ -150,7 +150,6 @@ int call_submit(struct call *call, Rbk__Request *request)
 
 static void end_background(struct call *call, const Rbk__Reply *reply)
 {
-	(void)reply;
 	call->session->transport.background--;
 	free(call);
 }

@@ -2,20 +2,10 @@
 
 #include "lib/core/session.h"
 
-static pthread_mutex_t live_lock = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t objects_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct object *live;
 
-void objects_lock(void)
-{
-	pthread_mutex_lock(&live_lock);
-}
-
-void objects_unlock(void)
-{
-	pthread_mutex_unlock(&live_lock);
-}
-
-static struct rbk_session *look_up(const void *self, const struct object_type *type,
+struct rbk_session *object_session(const void *self, const struct object_type *type,
 				   const char *field, struct error *error)
 {
 	struct rbk_session *session = NULL;
@@ -23,11 +13,11 @@ static struct rbk_session *look_up(const void *self, const struct object_type *t
 
 	if (api_require(self, field, error) < 0)
 		return NULL;
-	objects_lock();
+	pthread_mutex_lock(&objects_lock);
 	HASH_FIND(by_pointer, live, &self, sizeof(self), object);
 	if (object && object->type == type)
 		session = object->session;
-	objects_unlock();
+	pthread_mutex_unlock(&objects_lock);
 	if (!session)
 		error_set(error, RBK_E_BAD_HANDLE, field,
 			  "`%s` is not a %s of this library, or is one that has ended", field,
@@ -35,17 +25,11 @@ static struct rbk_session *look_up(const void *self, const struct object_type *t
 	return session;
 }
 
-struct rbk_session *object_session(const void *self, const struct object_type *type,
-				   struct error *error)
-{
-	return look_up(self, type, type->argument, error);
-}
-
 bool object_is_live(const char *operation, const void *self, const struct object_type *type)
 {
 	struct error error;
 
-	if (object_session(self, type, &error))
+	if (object_session(self, type, type->argument, &error))
 		return true;
 	api_fail(operation, &error);
 	return false;
@@ -54,7 +38,7 @@ bool object_is_live(const char *operation, const void *self, const struct object
 int object_check(struct rbk_session *session, const void *self, const struct object_type *type,
 		 const char *field, struct error *error)
 {
-	struct rbk_session *owner = look_up(self, type, field, error);
+	struct rbk_session *owner = object_session(self, type, field, error);
 
 	if (!owner)
 		return error_result(error);
@@ -94,10 +78,10 @@ int object_add(struct object *object, struct error *error)
 	if (!object->by_id.tbl)
 		return error_no_memory(error);
 
-	objects_lock();
+	pthread_mutex_lock(&objects_lock);
 	HASH_ADD(by_pointer, live, self, sizeof(object->self), object);
 	bool added = object->by_pointer.tbl;
-	objects_unlock();
+	pthread_mutex_unlock(&objects_lock);
 	if (added)
 		return 0;
 	HASH_DELETE(by_id, *table, object);
@@ -114,9 +98,9 @@ void object_remove(struct object *object)
 	events_drop(object->session, &object->events);
 	HASH_DELETE(by_id, *table, object);
 	object->by_id.tbl = NULL;
-	objects_lock();
+	pthread_mutex_lock(&objects_lock);
 	HASH_DELETE(by_pointer, live, object);
-	objects_unlock();
+	pthread_mutex_unlock(&objects_lock);
 }
 
 void object_free(struct object *object)

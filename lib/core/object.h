@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <pthread.h>
+
 #include "lib/core/api.h"
 #include "proto/containers.h"
 
@@ -33,9 +35,6 @@ struct object_type {
 	void (*on_restart)(void *self);
 	/* By the event's kind. The object that it is about may have been destroyed. */
 	void (*on_event[EVENT_KINDS_MAX])(struct rbk_session *session, const Rbk__Event *wire);
-	/* Take and drop the lock of any state that the type has for the whole process. */
-	void (*before_fork)(void);
-	void (*after_fork)(bool in_child);
 };
 
 struct object {
@@ -58,9 +57,9 @@ struct object_table {
 
 /* These check a pointer of the program's, without reading through it. */
 
-/* Gives the object's session, or NULL with `error` filled. */
+/* Gives the object's session, or NULL with `error` filled. `field` names the argument. */
 struct rbk_session *object_session(const void *self, const struct object_type *type,
-				   struct error *error);
+				   const char *field, struct error *error);
 /* For a public call that has no result to report a failure in. It leaves the detail. */
 bool object_is_live(const char *operation, const void *self, const struct object_type *type);
 /* For the argument `field`, which must be an object of this session. */
@@ -84,5 +83,4 @@ void *object_find(struct rbk_session *session, const struct object_type *type, u
 struct object *object_first(struct rbk_session *session, const struct object_type *type);
 
 /* The lock of the process's table, for fork(). */
-void objects_lock(void);
-void objects_unlock(void);
+extern pthread_mutex_t objects_lock;

@@ -24,7 +24,7 @@ int session_check_open(const struct rbk_session *session, struct error *error)
 struct rbk_session *session_of(const void *self, const struct object_type *type,
 			       struct error *error)
 {
-	struct rbk_session *session = object_session(self, type, error);
+	struct rbk_session *session = object_session(self, type, type->argument, error);
 
 	if (!session || *session->unforked)
 		return session;

@@ -123,7 +123,6 @@ static void end_opening(struct call *call, const Rbk__Reply *reply)
 {
 	struct device *device = container_of(call, struct device, opening);
 
-	(void)reply;
 	if (device->state == DEVICE_OPENING)
 		device->state = DEVICE_CLOSED;
 }

@@ -5,13 +5,6 @@
 #include "lib/core/wait.h"
 #include "proto/access.h"
 
-struct status {
-	const char *symbol;
-	const char *name;
-	enum rbk_code code;
-	const char *cause; /* without a "; ", the code's remedy follows it */
-};
-
 #define STATUS(symbol, name, code, cause) [symbol] = { #symbol, name, code, cause }
 #define NOT_FOR_RC "this status is not one of a reliable-connected QP; see the kernel log"
 
@@ -71,7 +64,7 @@ static const struct status statuses[] = {
 	       NOT_FOR_RC),
 };
 
-static const struct status *status_of(enum ibv_wc_status status)
+const struct status *status_of(enum ibv_wc_status status)
 {
 	static const struct status unknown = {
 		"unknown",
@@ -81,16 +74,6 @@ static const struct status *status_of(enum ibv_wc_status status)
 	};
 
 	return (size_t)status < ARRAY_SIZE(statuses) ? &statuses[status] : &unknown;
-}
-
-const char *status_symbol(enum ibv_wc_status status)
-{
-	return status_of(status)->symbol;
-}
-
-const char *status_name(enum ibv_wc_status status)
-{
-	return status_of(status)->name;
 }
 
 /* 0 unless the request is known, and reaches into the peer's memory. */

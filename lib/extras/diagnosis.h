@@ -3,10 +3,14 @@
 
 #include "lib/queue/queues.h"
 
-/* "IBV_WC_RETRY_EXC_ERR" */
-const char *status_symbol(enum ibv_wc_status status);
-/* "transport retry counter exceeded" */
-const char *status_name(enum ibv_wc_status status);
+struct status {
+	const char *symbol; /* "IBV_WC_RETRY_EXC_ERR" */
+	const char *name;   /* "transport retry counter exceeded" */
+	enum rbk_code code;
+	const char *cause; /* without a "; ", the code's remedy follows it */
+};
+
+const struct status *status_of(enum ibv_wc_status status);
 
 /*
  * Puts the code, the cause and what to check in `cause`. It needs the session's lock, and a fresh

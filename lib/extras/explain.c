@@ -17,7 +17,7 @@ static void add_status(struct rbk_explanation *explanation, const char *lead,
 	char part[PART_SIZE];
 
 	snprintf(part, sizeof(part), "%s %" PRIu64 " ended with %s (%s)", lead, failure->wr_id,
-		 status_name(failure->status), status_symbol(failure->status));
+		 status_of(failure->status)->name, status_of(failure->status)->symbol);
 	add(explanation, part);
 }
 

@@ -179,22 +179,17 @@ static int put_in_bin(struct rbk_pool *pool, struct bin *bin, struct buffer *buf
 	return 0;
 }
 
-static int put(struct rbk_pool *pool, struct rbk_buffer *given, struct error *error)
-{
-	if (!session_of(pool, &pool_type, error))
-		return error_result(error);
-
-	struct buffer *buffer = take_back(pool, given);
-	if (!buffer)
-		return refuse_buffer(pool, given, error);
-	return put_in_bin(pool, bin_of(pool, buffer->size_class), buffer);
-}
-
-SLOW_PATH static int put_slowly(struct rbk_pool *pool, struct rbk_buffer *buffer)
+SLOW_PATH static int put_slowly(struct rbk_pool *pool, struct rbk_buffer *given)
 {
 	struct error error;
 
-	return api_result("rbk_pool_put", put(pool, buffer, &error), &error);
+	if (!session_of(pool, &pool_type, &error))
+		return api_fail("rbk_pool_put", &error);
+
+	struct buffer *buffer = take_back(pool, given);
+	if (!buffer)
+		return api_result("rbk_pool_put", refuse_buffer(pool, given, &error), &error);
+	return put_in_bin(pool, bin_of(pool, buffer->size_class), buffer);
 }
 
 int rbk_pool_put(struct rbk_pool *pool, struct rbk_buffer *buffer)

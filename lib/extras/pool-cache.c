@@ -6,26 +6,10 @@
 
 _Thread_local struct cache *pool_thread_caches;
 
-static pthread_mutex_t caches_lock = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t caches_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;
 static bool has_exit_key;
-
-void caches_lock_all(void)
-{
-	pthread_mutex_lock(&caches_lock);
-}
-
-static void caches_unlock_all(void)
-{
-	pthread_mutex_unlock(&caches_lock);
-}
-
-void caches_after_fork(bool in_child)
-{
-	(void)in_child;
-	caches_unlock_all();
-}
 
 static void empty(struct rbk_pool *pool, struct cache *cache)
 {
@@ -43,8 +27,7 @@ static void empty(struct rbk_pool *pool, struct cache *cache)
 
 static void on_thread_exit(void *unused)
 {
-	(void)unused;
-	caches_lock_all();
+	pthread_mutex_lock(&caches_lock);
 	while (pool_thread_caches) {
 		struct cache *cache = pool_thread_caches;
 		struct rbk_pool *pool = cache->pool;
@@ -57,7 +40,7 @@ static void on_thread_exit(void *unused)
 		pool_thread_caches = cache->thread_next;
 		free(cache);
 	}
-	caches_unlock_all();
+	pthread_mutex_unlock(&caches_lock);
 }
 
 static void make_exit_key(void)
@@ -98,29 +81,29 @@ struct cache *cache_create(struct rbk_pool *pool)
 	cache->pool = pool;
 	for (unsigned int i = 0; i < POOL_CLASSES; i++)
 		cache->bins[i].depth = depth_for(pool, POOL_SMALLEST << i);
-	caches_lock_all();
+	pthread_mutex_lock(&caches_lock);
 	free_detached();
 	DL_APPEND(pool->caches, cache);
 	cache->thread_next = pool_thread_caches;
 	pool_thread_caches = cache;
-	caches_unlock_all();
+	pthread_mutex_unlock(&caches_lock);
 	return cache;
 }
 
 void caches_reclaim(struct rbk_pool *pool)
 {
-	caches_lock_all();
+	pthread_mutex_lock(&caches_lock);
 	for (struct cache *cache = pool->caches; cache; cache = cache->next)
 		empty(pool, cache);
-	caches_unlock_all();
+	pthread_mutex_unlock(&caches_lock);
 }
 
 void caches_detach(struct rbk_pool *pool)
 {
-	caches_lock_all();
+	pthread_mutex_lock(&caches_lock);
 	for (struct cache *cache = pool->caches; cache; cache = cache->next)
 		cache->pool = NULL;
 	pool->caches = NULL;
 	free_detached();
-	caches_unlock_all();
+	pthread_mutex_unlock(&caches_lock);
 }

@@ -25,8 +25,6 @@ const struct object_type pool_type = {
 	.noun = "pool",
 	.offset = offsetof(struct rbk_pool, object),
 	.release = release_pool,
-	.before_fork = caches_lock_all,
-	.after_fork = caches_after_fork,
 };
 
 static int check_power_of_two(uint64_t size, const char *field, struct error *error)

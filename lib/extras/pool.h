@@ -74,6 +74,7 @@ extern const struct object_type pool_type;
 /* pool-cache.c */
 
 extern _Thread_local struct cache *pool_thread_caches;
+extern pthread_mutex_t caches_lock; /* guards all pools' lists of caches */
 
 /* The calling thread's, or NULL. It does not read `pool`, and finding one proves that pool live. */
 static inline struct cache *cache_find(const struct rbk_pool *pool)
@@ -105,9 +106,6 @@ struct cache *cache_create(struct rbk_pool *pool);
 /* Gives what all threads have cached back to the slabs. */
 void caches_reclaim(struct rbk_pool *pool);
 void caches_detach(struct rbk_pool *pool);
-/* These bracket a fork(), with the lock of all pools' lists of caches. */
-void caches_lock_all(void);
-void caches_after_fork(bool in_child);
 
 /* pool-slab.c */
 

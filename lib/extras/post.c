@@ -3,6 +3,9 @@
 
 #include "lib/core/api.h"
 
+/* Room for the one entry of a request. */
+#define SGE (&(struct ibv_sge){ 0 })
+
 struct local_range {
 	const struct ibv_mr *mr;
 	const void *buffer;
@@ -36,23 +39,26 @@ static int gather(const struct ibv_qp *qp, const struct local_range *local, stru
 }
 
 /* The verb's detail, with the errno that belongs to its code: EBUSY for a full queue. */
-static int failed_post(struct error *error)
+static int fail_post(const char *operation)
 {
-	api_last_failure(error);
-	error->errnum = error_kind(error->code)->errnum;
-	return error_result(error);
+	struct error error;
+
+	api_last_failure(&error);
+	error.errnum = error_kind(error.code)->errnum;
+	return api_fail(operation, &error);
 }
 
-static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, const struct local_range *local,
-		     struct error *error)
+static int post_send(const char *operation, struct ibv_qp *qp, struct ibv_send_wr *wr,
+		     const struct local_range *local)
 {
 	struct ibv_send_wr *bad;
+	struct error error;
 
 	wr->send_flags = IBV_SEND_SIGNALED;
-	wr->num_sge = gather(qp, local, wr->sg_list, error);
+	wr->num_sge = gather(qp, local, wr->sg_list, &error);
 	if (wr->num_sge < 0)
-		return wr->num_sge;
-	return ibv_post_send(qp, wr, &bad) ? failed_post(error) : 0;
+		return api_fail(operation, &error);
+	return ibv_post_send(qp, wr, &bad) ? fail_post(operation) : 0;
 }
 
 static int check_remote(const struct rbk_descriptor *remote, uint64_t offset, size_t length,
@@ -68,78 +74,64 @@ static int check_remote(const struct rbk_descriptor *remote, uint64_t offset, si
 	return 0;
 }
 
-static int post_rdma(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint64_t wr_id,
-		     const struct local_range *local, const struct rbk_descriptor *remote,
-		     uint64_t offset, struct error *error)
+/* `wr` comes with all but its addresses and keys. */
+static int post_remote(const char *operation, struct ibv_qp *qp, struct ibv_send_wr *wr,
+		       const struct local_range *local, const struct rbk_descriptor *remote,
+		       uint64_t offset)
 {
-	struct ibv_sge sge;
-	struct ibv_send_wr wr = { .wr_id = wr_id, .sg_list = &sge, .opcode = opcode };
+	struct error error;
 
-	if (check_remote(remote, offset, local->length, error) < 0)
-		return error_result(error);
-	wr.wr.rdma.remote_addr = remote->address + offset;
-	wr.wr.rdma.rkey = remote->rkey;
-	return post_send(qp, &wr, local, error);
+	if (check_remote(remote, offset, local->length, &error) < 0)
+		return api_fail(operation, &error);
+	if (wr->opcode == IBV_WR_RDMA_READ || wr->opcode == IBV_WR_RDMA_WRITE) {
+		wr->wr.rdma.remote_addr = remote->address + offset;
+		wr->wr.rdma.rkey = remote->rkey;
+	} else {
+		wr->wr.atomic.remote_addr = remote->address + offset;
+		wr->wr.atomic.rkey = remote->rkey;
+	}
+	return post_send(operation, qp, wr, local);
 }
 
 int rbk_post_read(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, void *buffer,
 		  size_t length, const struct rbk_descriptor *remote, uint64_t offset)
 {
+	struct ibv_send_wr wr = { .wr_id = wr_id, .sg_list = SGE, .opcode = IBV_WR_RDMA_READ };
 	struct local_range local = { mr, buffer, length };
-	struct error error;
-	int result = post_rdma(qp, IBV_WR_RDMA_READ, wr_id, &local, remote, offset, &error);
 
-	return api_result(__func__, result, &error);
+	return post_remote(__func__, qp, &wr, &local, remote, offset);
 }
 
 int rbk_post_write(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, const void *buffer,
 		   size_t length, const struct rbk_descriptor *remote, uint64_t offset)
 {
+	struct ibv_send_wr wr = { .wr_id = wr_id, .sg_list = SGE, .opcode = IBV_WR_RDMA_WRITE };
 	struct local_range local = { mr, buffer, length };
-	struct error error;
-	int result = post_rdma(qp, IBV_WR_RDMA_WRITE, wr_id, &local, remote, offset, &error);
 
-	return api_result(__func__, result, &error);
+	return post_remote(__func__, qp, &wr, &local, remote, offset);
 }
 
 int rbk_post_send(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, const void *buffer,
 		  size_t length)
 {
+	struct ibv_send_wr wr = { .wr_id = wr_id, .sg_list = SGE, .opcode = IBV_WR_SEND };
 	struct local_range local = { mr, buffer, length };
-	struct ibv_sge sge;
-	struct ibv_send_wr wr = { .wr_id = wr_id, .sg_list = &sge, .opcode = IBV_WR_SEND };
-	struct error error;
 
-	return api_result(__func__, post_send(qp, &wr, &local, &error), &error);
+	return post_send(__func__, qp, &wr, &local);
 }
 
 int rbk_post_recv(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, void *buffer,
 		  size_t length)
 {
 	struct local_range local = { mr, buffer, length };
-	struct ibv_sge sge;
-	struct ibv_recv_wr wr = { .wr_id = wr_id, .sg_list = &sge };
+	struct ibv_recv_wr wr = { .wr_id = wr_id, .sg_list = SGE };
 	struct ibv_recv_wr *bad;
 	struct error error;
 
-	wr.num_sge = gather(qp, &local, &sge, &error);
+	wr.num_sge = gather(qp, &local, wr.sg_list, &error);
 	if (wr.num_sge < 0)
-		return api_result(__func__, wr.num_sge, &error);
-	return ibv_post_recv(qp, &wr, &bad) ? api_result(__func__, failed_post(&error), &error) : 0;
-}
-
-/* `wr` comes with its id, opcode and operands. */
-static int post_atomic(struct ibv_qp *qp, struct ibv_send_wr wr, const struct local_range *local,
-		       const struct rbk_descriptor *remote, uint64_t offset, struct error *error)
-{
-	struct ibv_sge sge;
-
-	if (check_remote(remote, offset, local->length, error) < 0)
-		return error_result(error);
-	wr.sg_list = &sge;
-	wr.wr.atomic.remote_addr = remote->address + offset;
-	wr.wr.atomic.rkey = remote->rkey;
-	return post_send(qp, &wr, local, error);
+		return api_fail(__func__, &error);
+	return ibv_post_recv(qp, &wr, &bad) ? fail_post(__func__) : 0;
 }
 
 int rbk_post_fetch_add(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, uint64_t *old,
@@ -148,12 +140,12 @@ int rbk_post_fetch_add(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *m
 	struct local_range local = { mr, old, sizeof(*old) };
 	struct ibv_send_wr wr = {
 		.wr_id = wr_id,
+		.sg_list = SGE,
 		.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
 		.wr.atomic.compare_add = add,
 	};
-	struct error error;
 
-	return api_result(__func__, post_atomic(qp, wr, &local, remote, offset, &error), &error);
+	return post_remote(__func__, qp, &wr, &local, remote, offset);
 }
 
 int rbk_post_compare_swap(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr *mr, uint64_t *old,
@@ -163,12 +155,12 @@ int rbk_post_compare_swap(struct ibv_qp *qp, uint64_t wr_id, const struct ibv_mr
 	struct local_range local = { mr, old, sizeof(*old) };
 	struct ibv_send_wr wr = {
 		.wr_id = wr_id,
+		.sg_list = SGE,
 		.opcode = IBV_WR_ATOMIC_CMP_AND_SWP,
 		.wr.atomic = { .compare_add = compare, .swap = swap },
 	};
-	struct error error;
 
-	return api_result(__func__, post_atomic(qp, wr, &local, remote, offset, &error), &error);
+	return post_remote(__func__, qp, &wr, &local, remote, offset);
 }
 
 int rbk_post_send_list(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
@@ -180,7 +172,7 @@ int rbk_post_send_list(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_sen
 		return 0;
 	if (bad_wr)
 		*bad_wr = bad;
-	return api_result(__func__, qp ? failed_post(&error) : api_null("qp", &error), &error);
+	return qp ? fail_post(__func__) : api_result(__func__, api_null("qp", &error), &error);
 }
 
 int rbk_post_recv_list(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
@@ -192,5 +184,5 @@ int rbk_post_recv_list(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_rec
 		return 0;
 	if (bad_wr)
 		*bad_wr = bad;
-	return api_result(__func__, qp ? failed_post(&error) : api_null("qp", &error), &error);
+	return qp ? fail_post(__func__) : api_result(__func__, api_null("qp", &error), &error);
 }

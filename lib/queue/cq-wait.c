@@ -68,7 +68,6 @@ static int hang_up_error(struct cq *cq, uint64_t deadline, struct error *error)
 
 static bool never(const void *unused)
 {
-	(void)unused;
 	return false;
 }
 

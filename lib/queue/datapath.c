@@ -60,9 +60,6 @@ static int unsupported(const char *verb)
 	return -api_result(verb, result, &error);
 }
 
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
 static int no_query_device(struct ibv_context *context, struct ibv_device_attr *attributes)
 {
 	return unsupported("ibv_query_device");
@@ -81,8 +78,6 @@ static int no_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 		*bad_wr = wr;
 	return unsupported("ibv_post_srq_recv");
 }
-
-#pragma GCC diagnostic pop
 
 const struct ibv_context_ops datapath_common_ops = {
 	._compat_query_device = no_query_device,

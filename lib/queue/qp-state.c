@@ -28,7 +28,6 @@ static int take_info(struct call *call, const Rbk__Reply *reply, struct wire_fds
 	struct qp *qp = object_find(call->session, &qp_type, wire->id);
 	struct rbk_qp_info *info = call->data;
 
-	(void)fds;
 	if (wire->state > IBV_QPS_UNKNOWN)
 		return reply_malformed(&call->error, "has a QP state that does not exist");
 	if (qp)

@@ -147,11 +147,7 @@ static struct qp *create_on_cqs(const struct rbk_qp_opts *opts, struct error *er
 /* Devices round a queue up to a ring of 2^n slots, and a CQ must hold all that it can complete. */
 static uint64_t likely_depth(uint32_t asked)
 {
-	uint64_t depth = 1;
-
-	while (depth < asked)
-		depth = 2 * depth + 1;
-	return depth;
+	return power_of_two_from(asked + 1ULL) - 1;
 }
 
 /* The program does not know of such a CQ, and so could not try again. */

@@ -31,7 +31,6 @@ static int attach_qp(struct qp *base, const Rbk__Qp *wire, int ring_fd, struct e
 	struct relay_qp *qp = relay_qp_of(base);
 	const struct ibv_qp_cap *cap = &base->cap;
 
-	(void)wire;
 	if (MAX(cap->max_send_sge, cap->max_recv_sge) > RING_SGE_MAX ||
 	    cap->max_inline_data > RING_INLINE_MAX)
 		return reply_malformed(error, "has a QP with entries of an impossible size");
@@ -145,7 +144,6 @@ static inline void write_recv(void *state, const struct ibv_recv_wr *wr, uint32_
 	struct relay_queue *queue = state;
 	struct ring_recv *entry = next_slot(queue);
 
-	(void)length;
 	entry->count = (uint32_t)wr->num_sge;
 	entry->wr_id = wr->wr_id;
 	copy_sges(entry->sges, wr->sg_list, wr->num_sge);

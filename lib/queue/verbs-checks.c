@@ -81,31 +81,6 @@ enum fault check_bind(const struct qp *qp, const struct ibv_send_wr *wr)
 								      : FAULT_NONE;
 }
 
-static bool explain_bind(enum fault fault, struct error *error)
-{
-	switch (fault) {
-	case FAULT_BIND_PAYLOAD:
-		error_set(error, RBK_E_BAD_WORK_REQUEST, "num_sge",
-			  "a bind carries no data; leave num_sge and imm_data 0");
-		return true;
-	case FAULT_BIND_NULL:
-		error_set(error, RBK_E_BAD_WORK_REQUEST, "bind_mw",
-			  "the bind lacks its memory window or its region; give both");
-		return true;
-	case FAULT_BIND_FOREIGN:
-		error_set(error, RBK_E_BAD_WORK_REQUEST, "bind_mw",
-			  "the memory window, the region and the QP do not share a PD; "
-			  "make them in one session, on one device");
-		return true;
-	case FAULT_BIND_RIGHT:
-		error_set(error, RBK_E_BAD_WORK_REQUEST, "access",
-			  "the region lacks mw-bind; create it with IBV_ACCESS_MW_BIND");
-		return true;
-	default:
-		return false;
-	}
-}
-
 /* Returns false for a fault that is not peculiar to the send queue. */
 static bool explain_send(const struct qp *qp, enum fault fault, const struct ibv_send_wr *wr,
 			 struct error *error)
@@ -146,8 +121,25 @@ static bool explain_send(const struct qp *qp, enum fault fault, const struct ibv
 			    qp->device->info.name,
 			    size_format(qp->device->datapath->max_window_length).text);
 		return true;
+	case FAULT_BIND_PAYLOAD:
+		error_set(error, RBK_E_BAD_WORK_REQUEST, "num_sge",
+			  "a bind carries no data; leave num_sge and imm_data 0");
+		return true;
+	case FAULT_BIND_NULL:
+		error_set(error, RBK_E_BAD_WORK_REQUEST, "bind_mw",
+			  "the bind lacks its memory window or its region; give both");
+		return true;
+	case FAULT_BIND_FOREIGN:
+		error_set(error, RBK_E_BAD_WORK_REQUEST, "bind_mw",
+			  "the memory window, the region and the QP do not share a PD; "
+			  "make them in one session, on one device");
+		return true;
+	case FAULT_BIND_RIGHT:
+		error_set(error, RBK_E_BAD_WORK_REQUEST, "access",
+			  "the region lacks mw-bind; create it with IBV_ACCESS_MW_BIND");
+		return true;
 	default:
-		return explain_bind(fault, error);
+		return false;
 	}
 }
 

@@ -1,6 +1,5 @@
 #include "lib/region/mapping.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -29,19 +28,9 @@ struct mapping {
 	UT_hash_handle hh;
 };
 
-static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t mappings_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct mapping *table;
 static struct mapping *releasing;
-
-void mappings_lock(void)
-{
-	pthread_mutex_lock(&table_lock);
-}
-
-static void mappings_unlock(void)
-{
-	pthread_mutex_unlock(&table_lock);
-}
 
 /* Multiplying by 2^64 over the golden ratio spreads aligned addresses over the high bits. */
 static unsigned int hash(const struct extent *extent)
@@ -167,7 +156,7 @@ struct mapping *mapping_get(const Rbk__Region *region, int fd, pid_t daemon, voi
 
 	if (measure(region, fd, &extent, error) < 0)
 		return NULL;
-	mappings_lock();
+	pthread_mutex_lock(&mappings_lock);
 	HASH_FIND_BYHASHVALUE(hh, table, &extent, sizeof(extent), hash(&extent), mapping);
 	if (!mapping)
 		mapping = map(&extent, region->page_size, fd, daemon, error);
@@ -175,15 +164,15 @@ struct mapping *mapping_get(const Rbk__Region *region, int fd, pid_t daemon, voi
 		mapping->holds++;
 		*address = mapping->start + (region->address - extent.address);
 	}
-	mappings_unlock();
+	pthread_mutex_unlock(&mappings_lock);
 	return mapping;
 }
 
 struct mapping *mapping_hold(struct mapping *mapping)
 {
-	mappings_lock();
+	pthread_mutex_lock(&mappings_lock);
 	mapping->holds++;
-	mappings_unlock();
+	pthread_mutex_unlock(&mappings_lock);
 	return mapping;
 }
 
@@ -199,33 +188,31 @@ void mapping_put(struct mapping *mapping)
 {
 	if (!mapping)
 		return;
-	mappings_lock();
+	pthread_mutex_lock(&mappings_lock);
 	drop_hold(mapping);
-	mappings_unlock();
+	pthread_mutex_unlock(&mappings_lock);
 }
 
 void mapping_begin_release(struct mapping *mapping)
 {
-	mappings_lock();
+	pthread_mutex_lock(&mappings_lock);
 	if (mapping->releases++ == 0)
 		DL_APPEND(releasing, mapping);
-	mappings_unlock();
+	pthread_mutex_unlock(&mappings_lock);
 }
 
 void mapping_end_release(struct mapping *mapping, bool released)
 {
-	mappings_lock();
+	pthread_mutex_lock(&mappings_lock);
 	if (--mapping->releases == 0)
 		DL_DELETE(releasing, mapping);
 	if (released)
 		drop_hold(mapping);
-	mappings_unlock();
+	pthread_mutex_unlock(&mappings_lock);
 }
 
-/* The threads that were releasing do not exist in a child. */
-void mappings_after_fork(bool in_child)
+void mappings_forget_releases(void)
 {
-	for (; in_child && releasing; releasing = releasing->next)
+	for (; releasing; releasing = releasing->next)
 		releasing->releases = 0;
-	mappings_unlock();
 }

@@ -1,7 +1,7 @@
 /* The process's mappings of regions. Holds on one region share the mapping at its address. */
 #pragma once
 
-#include <sys/types.h>
+#include <pthread.h>
 
 #include "proto/error.h"
 
@@ -24,6 +24,6 @@ void mapping_put(struct mapping *mapping);
 void mapping_begin_release(struct mapping *mapping);
 void mapping_end_release(struct mapping *mapping, bool released);
 
-/* These bracket a fork(). */
-void mappings_lock(void);
-void mappings_after_fork(bool in_child);
+/* For fork(). The threads that were releasing do not exist in a child. */
+extern pthread_mutex_t mappings_lock;
+void mappings_forget_releases(void);

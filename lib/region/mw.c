@@ -16,8 +16,6 @@ static int init_mw(void *self, const Rbk__Reply *reply, struct wire_fds *fds, st
 {
 	struct mw *mw = self;
 
-	(void)fds;
-	(void)error;
 	mw->verbs.rkey = reply->mw->rkey;
 	mw->verbs.handle = reply->mw->handle;
 	return 0;
@@ -48,38 +46,25 @@ const struct object_type mw_type = {
 	.on_restart = take_restart,
 };
 
-static int allocate(struct pd *pd, enum ibv_mw_type type, struct ibv_mw **created,
-		    struct error *error)
+struct ibv_mw *mw_alloc(struct ibv_pd *verbs, enum ibv_mw_type type)
 {
+	struct pd *pd = pd_of(verbs);
+	struct error error;
 	ENTERED struct rbk_session *session =
-		session_enter(pd->device->session, &session_type, error);
+		session_enter(pd->device->session, &session_type, &error);
 	Rbk__AllocMw *wire = MESSAGE(AllocMw, alloc_mw, .device = pd->device->info.name,
 				     .pd = pd->object.id, .type = type);
+	struct mw *mw = session ? object_new(session, &mw_type, sizeof(*mw), &error) : NULL;
 
-	if (!session)
-		return error_result(error);
-	if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
-		return error_limit(error, RBK_E_INVALID_ARGUMENT, "type", type, IBV_MW_TYPE_2,
-				   "there is no memory window of type %d; use type 1 or 2",
-				   (int)type);
-
-	struct mw *mw = object_new(session, &mw_type, sizeof(*mw), error);
-	if (!mw)
-		return error_result(error);
-	mw->verbs = (struct ibv_mw){ .context = pd->verbs.context, .pd = pd_get(pd), .type = type };
-	if (object_create(&mw->object, REQUEST(ALLOC_MW, alloc_mw, wire), 0, error) < 0)
-		return error_result(error);
-	*created = &mw->verbs;
-	return 0;
-}
-
-struct ibv_mw *mw_alloc(struct ibv_pd *pd, enum ibv_mw_type type)
-{
-	struct ibv_mw *mw = NULL;
-	struct error error;
-
-	api_result("ibv_alloc_mw", allocate(pd_of(pd), type, &mw, &error), &error);
-	return mw;
+	if (mw) {
+		mw->verbs = (struct ibv_mw){ .context = verbs->context,
+					     .pd = pd_get(pd),
+					     .type = type };
+		if (object_create(&mw->object, REQUEST(ALLOC_MW, alloc_mw, wire), 0, &error) == 0)
+			return &mw->verbs;
+	}
+	api_fail("ibv_alloc_mw", &error);
+	return NULL;
 }
 
 int mw_dealloc(struct ibv_mw *mw)

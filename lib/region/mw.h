@@ -6,7 +6,7 @@
 extern const struct object_type mw_type;
 
 /* Slots of ibv_context_ops, with the conventions of verbs. */
-struct ibv_mw *mw_alloc(struct ibv_pd *pd, enum ibv_mw_type type);
+struct ibv_mw *mw_alloc(struct ibv_pd *verbs, enum ibv_mw_type type);
 int mw_dealloc(struct ibv_mw *mw);
 int mw_bind(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
 

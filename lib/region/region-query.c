@@ -101,7 +101,6 @@ int rbk_region_describe(const struct ibv_mr *mr, struct rbk_descriptor *descript
 
 static int take_memfd(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
 {
-	(void)reply;
 	*(int *)call->data = take_fd(&fds->fd[0]);
 	return 0;
 }

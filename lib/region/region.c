@@ -67,7 +67,6 @@ static int take_alias(struct call *call, const Rbk__Reply *reply, struct wire_fd
 {
 	struct region *region = request_of(call)->region;
 
-	(void)fds;
 	use_keys(region, reply->keys);
 	return object_add(&region->object, &call->error);
 }
@@ -160,7 +159,6 @@ static void end_request(struct call *call, const Rbk__Reply *reply)
 {
 	struct region_request *request = request_of(call);
 
-	(void)reply;
 	if (call->result < 0 && request->region) {
 		region_discard(request->region);
 		request->region = NULL;
@@ -268,6 +266,4 @@ const struct object_type region_type = {
 	.on_event[RBK__EVENT__KIND__REGION_REKEYED] = take_new_keys,
 	.on_event[RBK__EVENT__KIND__REGION_REVOKED] = take_revocation,
 	.on_event[RBK__EVENT__KIND__PROGRESS] = take_progress,
-	.before_fork = mappings_lock,
-	.after_fork = mappings_after_fork,
 };

@@ -14,8 +14,6 @@ static int init_window(void *self, const Rbk__Reply *reply, struct wire_fds *fds
 {
 	struct rbk_window *window = self;
 
-	(void)fds;
-	(void)error;
 	window->descriptor = (struct rbk_descriptor){
 		.address = reply->window->address,
 		.length = reply->window->length,

@@ -1,22 +1,19 @@
 /*
  * A session for the requests that have no public call: listings, status and administration. It ends
  * with the daemon. These functions are not exported; rdmabrokerctl links the library's objects.
- * They fail as the public calls do.
+ * They fail as the public calls do, and api_last_failure() copies the detail.
  */
 #pragma once
 
-#include <stdbool.h>
-
+#include "lib/core/api.h"
 #include "proto/message.h"
-#include "rdmabroker.h"
 
 struct control {
 	struct rbk_session *session;
 	uint64_t id;
-	char domain[RBK_NAME_MAX +
-		    1];		 /* the daemon's name for the one that was asked for, if any */
-	Rbk__Reply *reply;	 /* to the latest call */
-	Rbk__Activity *activity; /* the latest */
+	char domain[RBK_NAME_MAX + 1]; /* the one asked for, as the daemon names it */
+	Rbk__Reply *reply;	       /* to the latest call */
+	Rbk__Activity *activity;       /* the latest */
 	bool was_cut; /* the daemon went without a word, as one does that is being replaced */
 };
 

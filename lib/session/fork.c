@@ -1,6 +1,6 @@
 #include "lib/session/fork.h"
 
-#include "lib/session/types.h"
+#include "lib/extras/pool.h"
 
 static pthread_mutex_t sessions_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct rbk_session *sessions;
@@ -25,34 +25,28 @@ static void lock_all(void)
 	pthread_mutex_lock(&sessions_lock);
 	for (struct rbk_session *session = sessions; session; session = session->next)
 		pthread_mutex_lock(&session->lock);
-	for (size_t i = 0; i < object_type_count; i++)
-		if (object_types[i]->before_fork)
-			object_types[i]->before_fork();
-	objects_lock();
+	pthread_mutex_lock(&caches_lock);
+	pthread_mutex_lock(&mappings_lock);
+	pthread_mutex_lock(&objects_lock);
 }
 
-static void unlock_all(bool in_child)
+static void unlock_all(void)
 {
-	objects_unlock();
-	for (size_t i = object_type_count; i--;)
-		if (object_types[i]->after_fork)
-			object_types[i]->after_fork(in_child);
+	pthread_mutex_unlock(&objects_lock);
+	pthread_mutex_unlock(&mappings_lock);
+	pthread_mutex_unlock(&caches_lock);
 	for (struct rbk_session *session = sessions; session; session = session->next)
 		pthread_mutex_unlock(&session->lock);
 	pthread_mutex_unlock(&sessions_lock);
 }
 
-static void resume_parent(void)
-{
-	unlock_all(false);
-}
-
 static void start_child(void)
 {
-	unlock_all(true);
+	mappings_forget_releases();
+	unlock_all();
 }
 
 __attribute__((constructor)) static void guard_fork(void)
 {
-	pthread_atfork(lock_all, resume_parent, start_child);
+	pthread_atfork(lock_all, unlock_all, start_child);
 }

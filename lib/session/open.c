@@ -89,7 +89,6 @@ static int take_welcome(struct call *call, const Rbk__Reply *reply, struct wire_
 {
 	struct control *control = call->session->control;
 
-	(void)fds;
 	if (reply->welcome->version != WIRE_VERSION)
 		return error_limit(&call->error, RBK_E_VERSION, "version", reply->welcome->version,
 				   WIRE_VERSION,

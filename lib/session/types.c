@@ -7,8 +7,7 @@
 #include "lib/queue/queues.h"
 #include "lib/region/mw.h"
 
-/* An object comes before those that it uses. They are freed, and locked for fork(), in this order.
- */
+/* An object comes before those that it uses. They are freed in this order. */
 const struct object_type *const object_types[] = {
 	&listener_type, &request_type, &window_type, &mw_type, &qp_type,
 	&cq_type,	&pool_type,    &region_type, &pd_type,

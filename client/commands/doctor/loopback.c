@@ -10,29 +10,21 @@
 #define TIMEOUT_MS 10000
 
 struct loopback {
-	struct rbk_session *session;
 	struct ibv_mr *mr;
 	struct ibv_qp *qp;
 	struct rbk_descriptor remote;
 	struct ibv_wc wc;
 };
 
-static void loopback_close(struct loopback *loopback)
-{
-	session_close(&loopback->session);
-}
-
 /* Reads the first half of a region into the second. */
-static bool transfer(struct loopback *loopback, const struct invocation *call)
+static bool transfer(struct loopback *loopback, struct rbk_session *session)
 {
 	const uint32_t access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ;
 	struct ibv_qp *peer;
 
-	if (session_open(call, &loopback->session) < 0 ||
-	    rbk_region_create(loopback->session, 2 * LENGTH, access, NULL, &loopback->mr) < 0 ||
+	if (rbk_region_create(session, 2 * LENGTH, access, NULL, &loopback->mr) < 0 ||
 	    rbk_region_describe(loopback->mr, &loopback->remote) < 0 ||
-	    rbk_qp_pair(loopback->session, RBK_OPTS(rbk_qp_opts, .access = access), &loopback->qp,
-			&peer) < 0)
+	    rbk_qp_pair(session, RBK_OPTS(rbk_qp_opts, .access = access), &loopback->qp, &peer) < 0)
 		return false;
 
 	uint8_t *bytes = loopback->mr->addr;
@@ -45,11 +37,12 @@ static bool transfer(struct loopback *loopback, const struct invocation *call)
 
 void check_loopback(struct findings *findings, const struct invocation *call, const char *device)
 {
-	CLEANUP(loopback_close) struct loopback loopback = { 0 };
+	CLEANUP(session_close) struct rbk_session *session = NULL;
+	struct loopback loopback = { 0 };
 	struct invocation on_device = *call;
 
 	on_device.option[OPTION_DEVICE] = device;
-	if (!transfer(&loopback, &on_device)) {
+	if (session_open(&on_device, &session) < 0 || !transfer(&loopback, session)) {
 		const struct rbk_error *error = rbk_last_error();
 
 		/* A policy that forbids the test is doing its job. */
