@@ -36,7 +36,9 @@ A call waits for the daemon for up to _timeout_ms_, and then fails with
 *timeout*. Some calls can take longer, because pinning memory is slow: those on
 a region of 1 MiB or more or on a batch, and opening, deleting or sharing a
 region. They wait while the daemon is responding, and fail once it has been
-silent for _timeout_ms_.
+silent for _timeout_ms_. It is also silent while the session has 64 requests
+under way, so allow more time if you start that many slow ones at once. A batch
+stays below that number.
 
 ## The default device
 

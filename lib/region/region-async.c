@@ -43,24 +43,25 @@ int region_check_batch(size_t count, const void *mrs, struct error *error)
 	return count && !mrs ? api_null("mrs", error) : 0;
 }
 
-/* All the requests are sent before the first reply is awaited. */
 static int create_all(const struct region_request *model, Rbk__CreateRegion *create,
 		      const uint64_t *lengths, struct ibv_mr **mrs, size_t count,
 		      struct error *error)
 {
 	CLEANUP(free_pointer) struct region_request *batch = calloc(count, sizeof(*batch));
 	struct rbk_session *session = model->call.session;
+	size_t sent = 0;
 	int result = 0;
 
 	if (!batch)
 		return error_no_memory(error);
-	for (size_t i = 0; i < count; i++) {
-		batch[i] = *model;
-		batch[i].length = create->length = lengths[i];
-		batch[i].call.slow = true;
-		call_submit(&batch[i].call, REQUEST(CREATE_REGION, create_region, create));
-	}
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < (result == 0 ? count : sent); i++) {
+		for (; result == 0 && sent < MIN(count, i + BATCH_UNDER_WAY); sent++) {
+			batch[sent] = *model;
+			batch[sent].length = create->length = lengths[sent];
+			batch[sent].call.slow = true;
+			call_submit(&batch[sent].call,
+				    REQUEST(CREATE_REGION, create_region, create));
+		}
 		if (call_await(&batch[i].call) < 0 && result == 0) {
 			*error = batch[i].call.error;
 			result = error_result(error);

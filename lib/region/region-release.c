@@ -1,4 +1,4 @@
-/* Releasing regions. In a batch, all the requests are sent before the first reply is awaited. */
+/* Releasing regions, singly or in a batch. */
 #include "lib/core/lifecycle.h"
 #include "lib/region/mw.h"
 
@@ -18,21 +18,29 @@ static int check_releasable(const struct region *region, const struct rbk_pool *
 	return mw_check_unbound(&region->object, false, error);
 }
 
+/* The time counts from the batch's start, so that a stopped daemon costs one timeout in all. */
+static void begin_release(struct release *release, bool in_batch, uint64_t start_ns)
+{
+	if (!release->region)
+		return;
+	release->mapping = release->region->mapping;
+	mapping_begin_release(release->mapping);
+	object_end_submit(&release->region->object, &release->call);
+	release->call.slow |= in_batch;
+	release->call.start_ns = start_ns;
+}
+
 /* Gives the first failure, and goes on past it. It leaves the session. */
 static int release_all(struct rbk_session **session, struct ibv_mr **mrs, struct release *batch,
 		       size_t count, struct error *error)
 {
+	uint64_t start_ns = monotonic_ns();
 	int first = 0;
 
-	for (struct release *release = batch; release < batch + count; release++) {
-		if (!release->region)
-			continue;
-		release->mapping = release->region->mapping;
-		mapping_begin_release(release->mapping);
-		object_end_submit(&release->region->object, &release->call);
-		release->call.slow |= count > 1;
-	}
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0, sent = 0; i < count; i++) {
+		while (sent < MIN(count, i + BATCH_UNDER_WAY))
+			begin_release(&batch[sent++], count > 1, start_ns);
+
 		struct region *region = batch[i].region;
 		int result = region ? object_end_await(&region->object, &batch[i].call) : 0;
 

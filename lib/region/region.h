@@ -36,6 +36,12 @@ struct region_request {
 	struct event *progress; /* the event that is still queued */
 };
 
+/*
+ * How many of a batch's requests are under way at a time. The daemon reads nothing from a session
+ * that has 64 unanswered, so with that many it would miss the pings that keep a slow call waiting.
+ */
+#define BATCH_UNDER_WAY 32
+
 extern const struct object_type region_type;
 extern const struct object_type window_type;
 

@@ -231,10 +231,24 @@ static void *create_large(void *session)
 	return (void *)(uintptr_t)rbk_last_error()->code;
 }
 
+/* The daemon runs 8 of these, and would stop reading, even pings, once 64 were waiting. */
+static void *create_batch(void *session)
+{
+	uint64_t lengths[80];
+	struct ibv_mr *mrs[ARRAY_SIZE(lengths)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++)
+		lengths[i] = i < 8 ? HELD : MIB / 4;
+	rbk_region_create_batch(session, ARRAY_SIZE(lengths), lengths, 0, NULL, mrs);
+	return (void *)(uintptr_t)rbk_last_error()->code;
+}
+
 TEST(slow_calls_outwait_the_timeout_while_the_daemon_answers, NEEDS_ONCE)
 {
-	void *(*const calls[])(void *) = { open_afresh, try_delete, try_unshare, create_large };
-	const enum rbk_code endings[] = { RBK_OK, RBK_E_IN_USE, RBK_E_INVALID_ARGUMENT, RBK_OK };
+	void *(*const calls[])(void *) = { open_afresh, try_delete, try_unshare, create_large,
+					   create_batch };
+	const enum rbk_code endings[] = { RBK_OK, RBK_E_IN_USE, RBK_E_INVALID_ARGUMENT, RBK_OK,
+					  RBK_OK };
 	struct daemon *daemon = use_gated_daemon();
 	struct rbk_session *session = open_session(.timeout_ms = TIMEOUT_MS);
 	pthread_t threads[ARRAY_SIZE(calls)];
