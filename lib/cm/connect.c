@@ -36,10 +36,10 @@ static void end_attempt(struct call *call, const Rbk__Reply *reply)
 		reply_read_private_data(&attempt->private_data, &reply->connected->private_data);
 	else if (reply && reply->body_case == RBK__REPLY__BODY_ERROR)
 		reply_read_private_data(&attempt->private_data, &reply->error->private_data);
-	if (qp && --qp->attempts == 0 && qp->connection != CONNECTION_CLOSED_BY_PEER)
-		qp->connection = CONNECTION_SETTLED;
-	if (qp)
+	if (qp) {
+		qp->attempts--;
 		qp_end_connecting(qp, call->result);
+	}
 	if (event && qp) {
 		event->private_data = attempt->private_data;
 		event->public.private_data = &event->private_data;
@@ -68,9 +68,7 @@ static int run_attempt(struct qp *qp, Rbk__Request *request, uint32_t timeout_ms
 		return error_result(error);
 	if (!attempt.call.done) {
 		qp->attempts++;
-		qp->connection = request->body_case == RBK__REQUEST__BODY_ACCEPT
-					 ? CONNECTION_ACCEPTING
-					 : CONNECTION_CONNECTING;
+		qp->accepts = request->body_case == RBK__REQUEST__BODY_ACCEPT;
 	}
 	if (outcome->by_event) {
 		wait_until_sent(session);
@@ -199,20 +197,6 @@ int rbk_connect_async(struct ibv_qp *qp, const char *address, const struct rbk_c
 	return connect_to(qp, address, opts, &outcome);
 }
 
-static int send_accept(uint64_t request, struct qp *qp, const struct rbk_connect_opts *opts,
-		       const struct outcome *outcome, struct error *error)
-{
-	Rbk__Accept accept = RBK__ACCEPT__INIT;
-	Rbk__Tuning tuning = connect_tuning(opts);
-
-	accept.request = request;
-	accept.qp = qp->object.id;
-	accept.private_data = private_data_of(opts);
-	accept.tuning = &tuning;
-	accept.timeout_ms = (uint32_t)opts->timeout_ms;
-	return run_attempt(qp, REQUEST(ACCEPT, accept, &accept), accept.timeout_ms, outcome, error);
-}
-
 static int accept_peer(struct rbk_request *request, struct ibv_qp *qp,
 		       const struct rbk_connect_opts *given, const struct outcome *outcome)
 {
@@ -228,7 +212,16 @@ static int accept_peer(struct rbk_request *request, struct ibv_qp *qp,
 		request_post_reject(session, request->object.id);
 		result = error_result(&error);
 	} else {
-		result = send_accept(request->object.id, qp_of(qp), &opts, outcome, &error);
+		Rbk__Tuning tuning = connect_tuning(&opts);
+		Rbk__Accept accept = RBK__ACCEPT__INIT;
+
+		accept.request = request->object.id;
+		accept.qp = qp_of(qp)->object.id;
+		accept.private_data = private_data_of(&opts);
+		accept.tuning = &tuning;
+		accept.timeout_ms = (uint32_t)opts.timeout_ms;
+		result = run_attempt(qp_of(qp), REQUEST(ACCEPT, accept, &accept), accept.timeout_ms,
+				     outcome, &error);
 	}
 	/* Last, since the private data to send may be the request's own. */
 	object_free(&request->object);

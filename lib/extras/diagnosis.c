@@ -154,7 +154,6 @@ void diagnose(struct qp *qp, const struct failure *failure, const struct rbk_des
 	      struct error *cause)
 {
 	const struct status *status = status_of(failure->status);
-	bool peer_disconnected = qp->connection == CONNECTION_CLOSED_BY_PEER;
 	bool invalid = failure->status == IBV_WC_REM_INV_REQ_ERR;
 
 	if (right_needed(failure) && (invalid || failure->status == IBV_WC_REM_ACCESS_ERR))
@@ -170,9 +169,9 @@ void diagnose(struct qp *qp, const struct failure *failure, const struct rbk_des
 			cause, RBK_E_WC_FLUSHED, NULL,
 			"%s; on iWARP a peer does so when it exits, when it refuses a key, range "
 			"or right, or has no receive that fits a send; check those, and each lkey",
-			peer_disconnected ? "the peer disconnected"
-					  : "this side or the peer ended the connection");
-	else if (peer_disconnected &&
+			qp->peer_disconnected ? "the peer disconnected"
+					      : "this side or the peer ended the connection");
+	else if (qp->peer_disconnected &&
 		 (status->code == RBK_E_WC_FLUSHED || status->code == RBK_E_WC_PEER_SILENT))
 		error_set(cause, status->code, NULL,
 			  "the peer disconnected, by choice or because its program ended; "

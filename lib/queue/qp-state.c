@@ -9,10 +9,7 @@ static void follow_daemon(struct qp *qp, const Rbk__QpInfo *wire)
 	if (qp_state(qp) != IBV_QPS_RTS ||
 	    (wire->state != IBV_QPS_INIT && wire->state != IBV_QPS_RTR))
 		qp_set_state(qp, (enum ibv_qp_state)wire->state);
-	if (wire->peer_disconnected)
-		qp->connection = CONNECTION_CLOSED_BY_PEER;
-	else if (qp->connection == CONNECTION_CLOSED_BY_PEER)
-		qp->connection = CONNECTION_SETTLED;
+	qp->peer_disconnected = wire->peer_disconnected;
 	if (wire->state == IBV_QPS_ERR)
 		failure_flush_receives(qp);
 	if (wire->state != IBV_QPS_RESET)
@@ -114,8 +111,7 @@ bool qp_is_connected_by_now(struct qp *qp)
 
 	pthread_mutex_lock(&session->lock);
 	/* An accept on iWARP does not wait for the peer, and only its end tells the state. */
-	bool ends_soon = qp->connection == CONNECTION_ACCEPTING &&
-			 qp->device->info.transport == RBK_TRANSPORT_IWARP;
+	bool ends_soon = qp->accepts && qp->device->info.transport == RBK_TRANSPORT_IWARP;
 	if (wait_for(session, has_outcome, qp,
 		     ends_soon ? session_deadline(session) : deadline_after(0)) < 0)
 		qp_query(qp, &info, &ignored);

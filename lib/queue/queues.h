@@ -17,14 +17,6 @@ struct cq {
 	struct object object;
 };
 
-/* What the QP's own state does not tell of its connection. */
-enum connection_state {
-	CONNECTION_SETTLED, /* nothing is under way, whether or not it is connected */
-	CONNECTION_CONNECTING,
-	CONNECTION_ACCEPTING,
-	CONNECTION_CLOSED_BY_PEER, /* as of the last query */
-};
-
 struct qp {
 	union {
 		struct ibv_qp verbs;
@@ -35,9 +27,10 @@ struct qp {
 	struct device *device;
 	struct ibv_qp_cap cap;
 	uint64_t max_message_length;
-	bool seems_failed; /* atomic; see failure_flush_receives() */
-	enum connection_state connection;
-	unsigned int attempts; /* to connect or accept, that the daemon has not answered */
+	bool seems_failed;	/* atomic; see failure_flush_receives() */
+	bool peer_disconnected; /* as of the last query */
+	unsigned int attempts;	/* to connect or accept, that the daemon has not answered */
+	bool accepts;		/* the latest attempt is an accept */
 	struct object object;
 	/* These two are guarded by the device's qps_lock. */
 	struct failure first_failure;
