@@ -16,9 +16,7 @@ struct conn_options {
 		};
 	};
 	/* The GID that the peer has been told, which may since have left `gid_index`; or zeros. */
-	union ibv_gid gid;
-	uint32_t gid_type;
-	uint32_t gid_interface;
+	struct ibv_gid_entry announced;
 };
 
 /* `wire` may be NULL. */

@@ -21,7 +21,8 @@ struct gid_choice {
 
 static bool is_announced(const struct conn_options *options)
 {
-	return options->gid.global.subnet_prefix || options->gid.global.interface_id;
+	return options->announced.gid.global.subnet_prefix ||
+	       options->announced.gid.global.interface_id;
 }
 
 /* NULL for the address of a container, or of an interface that is down. */
@@ -60,11 +61,13 @@ static int rank_gid(const struct ibv_gid_entry *entry, const struct gid_choice *
 	const struct conn_options *options = choice->options;
 
 	if (is_announced(options)) {
-		if (memcmp(entry->gid.raw, options->gid.raw, sizeof(entry->gid.raw)) != 0 ||
-		    entry->gid_type != options->gid_type)
+		if (memcmp(entry->gid.raw, options->announced.gid.raw, sizeof(entry->gid.raw)) !=
+			    0 ||
+		    entry->gid_type != options->announced.gid_type)
 			return 0;
-		return entry->ndev_ifindex == options->gid_interface ? 2
-								     : !!find_own(entry, choice);
+		return entry->ndev_ifindex == options->announced.ndev_ifindex
+			       ? 2
+			       : !!find_own(entry, choice);
 	}
 	if (options->ip_version != OPTION_UNSET &&
 	    gid_ip_version(&entry->gid) != options->ip_version)
@@ -79,7 +82,7 @@ static int refuse_lost_gid(const struct device *device, const struct conn_option
 {
 	union netaddr address;
 
-	netaddr_from_gid(&address, &options->gid, 0);
+	netaddr_from_gid(&address, &options->announced.gid, 0);
 	return error_set(error, RBK_E_NO_GID, "gid",
 			 "%s no longer has the GID %s, which the QP's endpoint names; "
 			 "get the endpoint again, and give the peer the new one",
@@ -104,9 +107,7 @@ static int choose_gid(struct local_end *local, const struct device *device,
 		if (rank > best) {
 			best = rank;
 			local->endpoint.gid = gids[i].gid;
-			local->gid_index = (uint8_t)gids[i].gid_index;
-			local->gid_type = gids[i].gid_type;
-			local->gid_interface = gids[i].ndev_ifindex;
+			local->gid = gids[i];
 		}
 	}
 	if (best)
@@ -159,14 +160,6 @@ int local_end_choose(struct local_end *local, const struct device *device,
 	return choose_gid(local, device, options, error);
 }
 
-void local_end_announce(const struct local_end *local, struct conn_options *options)
-{
-	options->gid_index = local->gid_index;
-	options->gid = local->endpoint.gid;
-	options->gid_type = local->gid_type;
-	options->gid_interface = local->gid_interface;
-}
-
 void path_apply_options(struct path *path, const struct conn_options *options)
 {
 	if (options->traffic_class != OPTION_UNSET)
@@ -203,6 +196,7 @@ int path_between(struct path *path, const struct device *device, const struct lo
 		 struct error *error)
 {
 	const struct rbk_endpoint *own = &local->endpoint;
+	uint8_t gid_index = (uint8_t)local->gid.gid_index;
 	uint64_t subnet = peer->gid.global.subnet_prefix;
 	struct rbk_qp_faults faults;
 
@@ -212,7 +206,7 @@ int path_between(struct path *path, const struct device *device, const struct lo
 		.rq_psn = peer->psn,
 		.max_dest_rd_atomic = MIN(own->responder_depth, peer->initiator_depth),
 		.ah_attr = {
-			.grh = { .dgid = peer->gid, .sgid_index = local->gid_index, .hop_limit = HOP_LIMIT },
+			.grh = { .dgid = peer->gid, .sgid_index = gid_index, .hop_limit = HOP_LIMIT },
 			.dlid = peer->lid,
 			/* Most InfiniBand ports need it only to leave their subnet. */
 			.is_global = local->needs_route_header ||

@@ -6,9 +6,7 @@
 
 struct local_end {
 	struct rbk_endpoint endpoint;
-	uint8_t gid_index;
-	uint32_t gid_type;
-	uint32_t gid_interface;
+	struct ibv_gid_entry gid;
 	bool needs_route_header;
 };
 
@@ -25,8 +23,6 @@ struct path {
 /* Fills in all but the QP's number and PSN. */
 int local_end_choose(struct local_end *local, const struct device *device,
 		     const struct conn_options *options, struct error *error);
-/* Has later choices with this `options` take the same GID, wherever in the table it is by then. */
-void local_end_announce(const struct local_end *local, struct conn_options *options);
 int path_between(struct path *path, const struct device *device, const struct local_end *local,
 		 const struct rbk_endpoint *peer, const struct conn_options *options,
 		 struct error *error);

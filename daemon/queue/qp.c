@@ -199,6 +199,7 @@ static void save(struct object *object)
 {
 	struct qp *qp = (struct qp *)object;
 	struct connection *connection = qp->connection;
+	struct ibv_gid_entry *announced = &qp->options.announced;
 	State__Qp state = STATE__QP__INIT;
 
 	if (!qp_backend(qp)->survives_restart)
@@ -213,9 +214,9 @@ static void save(struct object *object)
 	state.psn = qp->psn;
 	state.tuning = qp->options.recorded;
 	state.n_tuning = ARRAY_SIZE(qp->options.recorded);
-	state.gid = (ProtobufCBinaryData){ sizeof(qp->options.gid.raw), qp->options.gid.raw };
-	state.gid_type = qp->options.gid_type;
-	state.gid_interface = qp->options.gid_interface;
+	state.gid = (ProtobufCBinaryData){ sizeof(announced->gid), announced->gid.raw };
+	state.gid_type = announced->gid_type;
+	state.gid_interface = announced->ndev_ifindex;
 	state.peer = qp->peer.recorded;
 	state.n_peer = ARRAY_SIZE(qp->peer.recorded);
 	state.local_address = netaddr_to_record(&qp->peer.local);
@@ -243,9 +244,10 @@ static void read_attributes(struct qp *qp, const State__Qp *state)
 	qp->psn = state->psn;
 	copy_bytes(qp->options.recorded, sizeof(qp->options.recorded), state->tuning,
 		   state->n_tuning * sizeof(int32_t));
-	copy_bytes(&qp->options.gid, sizeof(qp->options.gid), state->gid.data, state->gid.len);
-	qp->options.gid_type = state->gid_type;
-	qp->options.gid_interface = state->gid_interface;
+	copy_bytes(&qp->options.announced.gid, sizeof(union ibv_gid), state->gid.data,
+		   state->gid.len);
+	qp->options.announced.gid_type = state->gid_type;
+	qp->options.announced.ndev_ifindex = state->gid_interface;
 	copy_bytes(qp->peer.recorded, sizeof(qp->peer.recorded), state->peer,
 		   state->n_peer * sizeof(uint32_t));
 	qp->peer.local = netaddr_from_record(&state->local_address);

@@ -9,7 +9,6 @@
 struct sides {
 	size_t count;
 	struct side {
-		uint64_t id;
 		struct qp *qp;
 		struct local_end end;
 		struct path path;
@@ -39,7 +38,8 @@ static int get_endpoint(struct call *call)
 	    describe_end(qp, &options, &end, error) < 0)
 		return error_result(error);
 	/* The peer has been told this GID, so it is the one to connect from. */
-	local_end_announce(&end, &options);
+	options.announced = end.gid;
+	options.gid_index = (int32_t)end.gid.gid_index;
 	qp->options = options;
 	qp_save(qp);
 	endpoint_to_wire(&end.endpoint, &reply);
@@ -48,23 +48,12 @@ static int get_endpoint(struct call *call)
 
 const struct handler get_endpoint_handler = { .steps = { STEP(get_endpoint) } };
 
-static int find_unconnected(struct call *call, struct side *side)
+static int find_side(struct call *call, struct side *side, uint64_t id)
 {
-	side->qp = qp_find(call, side->id);
-	return side->qp ? qp_check_unconnected(side->qp, &call->error) : error_result(&call->error);
-}
-
-/* NULL, with the call's error filled, if the QP cannot be connected. */
-static struct side *add_side(struct call *call, uint64_t id)
-{
-	struct sides *sides = call->state;
-	struct side *side = &sides->side[sides->count++];
-
-	side->id = id;
-	if (find_unconnected(call, side) < 0 ||
-	    describe_end(side->qp, &side->qp->options, &side->end, &call->error) < 0)
-		return NULL;
-	return side;
+	side->qp = qp_find(call, id);
+	if (!side->qp || qp_check_unconnected(side->qp, &call->error) < 0)
+		return error_result(&call->error);
+	return describe_end(side->qp, &side->qp->options, &side->end, &call->error);
 }
 
 static int plan_path(struct side *side, const struct rbk_endpoint *peer, struct error *error)
@@ -73,49 +62,51 @@ static int plan_path(struct side *side, const struct rbk_endpoint *peer, struct 
 			    error);
 }
 
+/*
+ * Waits until the QP's PD has nothing that the peer must not reach. Meanwhile the QP may get
+ * another state, PSN or GID, so the plan is then made again.
+ */
+static int await_clear_pd(struct call *call, struct qp *qp, bool is_pair)
+{
+	return unheld_await_none(call, qp->pd->pd, &qp->pd_peer, qp->access, is_pair);
+}
+
 static int plan_to_endpoint(struct call *call)
 {
 	const Rbk__ConnectEndpoint *request = call->request->connect_endpoint;
-	struct side *side = add_side(call, request->qp);
+	struct sides *sides = call->state;
+	struct side *side = sides->side;
 	struct rbk_endpoint peer;
 
-	if (!side || endpoint_from_wire(&peer, request->peer, &call->error) < 0 ||
-	    plan_path(side, &peer, &call->error) < 0)
+	sides->count = 1;
+	if (find_side(call, side, request->qp) < 0 ||
+	    endpoint_from_wire(&peer, request->peer, &call->error) < 0 ||
+	    plan_path(side, &peer, &call->error) < 0 ||
+	    peer_check_address_vector(call->session, qp_device(side->qp), &side->path.rtr.ah_attr,
+				      &call->error) < 0)
 		return error_result(&call->error);
-	return peer_check_address_vector(call->session, qp_device(side->qp),
-					 &side->path.rtr.ah_attr, &call->error);
+	return await_clear_pd(call, side->qp, false);
 }
 
 static int plan_pair(struct call *call)
 {
-	struct side *a = add_side(call, call->request->pair_qps->a);
-	struct side *b = a ? add_side(call, call->request->pair_qps->b) : NULL;
+	struct sides *sides = call->state;
+	struct side *a = &sides->side[0];
+	struct side *b = &sides->side[1];
 
-	if (!b)
+	sides->count = 2;
+	if (find_side(call, a, call->request->pair_qps->a) < 0 ||
+	    find_side(call, b, call->request->pair_qps->b) < 0)
 		return error_result(&call->error);
 	if (a->qp == b->qp)
 		return error_set(&call->error, RBK_E_INVALID_ARGUMENT, "b",
 				 "both ends are the same QP; give two");
-	if (plan_path(a, &b->end.endpoint, &call->error) < 0)
+	if (plan_path(a, &b->end.endpoint, &call->error) < 0 ||
+	    plan_path(b, &a->end.endpoint, &call->error) < 0)
 		return error_result(&call->error);
-	return plan_path(b, &a->end.endpoint, &call->error);
-}
 
-/* Waits until each QP's PD has nothing that the peer must not reach. */
-static int await_clear_pds(struct call *call)
-{
-	struct sides *sides = call->state;
-	int result = STEP_NEXT;
-
-	for (size_t i = 0; i < sides->count && result == STEP_NEXT; i++) {
-		if (find_unconnected(call, &sides->side[i]) < 0)
-			return error_result(&call->error);
-
-		struct qp *qp = sides->side[i].qp;
-		result = unheld_await_none(call, qp->pd->pd, &qp->pd_peer, qp->access,
-					   sides->count == 2);
-	}
-	return result;
+	int result = await_clear_pd(call, a->qp, true);
+	return result == STEP_NEXT ? await_clear_pd(call, b->qp, true) : result;
 }
 
 static int begin_moves(struct call *call)
@@ -152,7 +143,7 @@ static bool was_connected(struct call *call)
 }
 
 const struct handler connect_endpoint_handler = {
-	.steps = { STEP(plan_to_endpoint), STEP(await_clear_pds), STEP(begin_moves),
+	.steps = { STEP(plan_to_endpoint), STEP(begin_moves),
 		   WORKER_STEP(follow_paths, end_moves) },
 	.state_size = sizeof(struct sides),
 	.answer_replay = was_connected,
@@ -165,8 +156,7 @@ static bool were_paired(struct call *call)
 }
 
 const struct handler pair_qps_handler = {
-	.steps = { STEP(plan_pair), STEP(await_clear_pds), STEP(begin_moves),
-		   WORKER_STEP(follow_paths, end_moves) },
+	.steps = { STEP(plan_pair), STEP(begin_moves), WORKER_STEP(follow_paths, end_moves) },
 	.state_size = sizeof(struct sides),
 	.answer_replay = were_paired,
 };

@@ -12,7 +12,6 @@ struct modification {
 	struct path path; /* of one move, in `rtr` */
 	enum ibv_qp_state from;
 	enum ibv_qp_state to;
-	uint64_t last_move; /* the QP's, when the change was checked */
 };
 
 static int query_state(struct call *call)
@@ -61,12 +60,31 @@ static int find_forbidden(struct call *call, struct qp *qp, const struct ibv_qp_
 	return 0;
 }
 
+static bool ends_connection(const struct path *path)
+{
+	return path->rtr_mask & IBV_QP_STATE &&
+	       (path->rtr.qp_state == IBV_QPS_RESET || path->rtr.qp_state == IBV_QPS_ERR);
+}
+
+/* If a peer is to get new access, this waits until the PD has nothing that it must not reach. */
+static int await_clear_pd(struct call *call, struct qp *qp, const struct path *path)
+{
+	bool sets_access = path->rtr_mask & IBV_QP_ACCESS_FLAGS;
+
+	if (!(path->rtr_mask & IBV_QP_DEST_QPN) && (!sets_access || list_empty(&qp->pd_peer.link)))
+		return STEP_NEXT;
+	return unheld_await_none(call, qp->pd->pd, &qp->pd_peer,
+				 sets_access ? path->rtr.qp_access_flags : qp->access, false);
+}
+
+/* The QP may change during the wait, so the checks are repeated with it. */
 static int check_change(struct call *call)
 {
 	const Rbk__ModifyQp *request = call->request->modify_qp;
 	struct modification *modification = call->state;
-	struct ibv_qp_attr *attr = &modification->path.rtr;
-	struct qp *qp = qp_find(call, request->qp);
+	struct path *path = &modification->path;
+	struct ibv_qp_attr *attr = &path->rtr;
+	struct qp *qp = call->object = qp_find(call, request->qp);
 	struct rbk_qp_faults faults;
 
 	if (!qp)
@@ -78,42 +96,18 @@ static int check_change(struct call *call)
 		return qp_refuse_unknown_state(qp, &call->error);
 	if (qp_change_check(&change, qp_device(qp), &faults, &call->error) < 0)
 		return refuse_change(call, &faults);
+	path->rtr_mask = change.mask;
+	if (qp->move || (qp->connection && !ends_connection(path) && change.state < IBV_QPS_RTS)) {
+		qp_refuse_moving(&call->error);
+		return refuse_change(call, &faults);
+	}
 	attr->qp_access_flags &= ACCESS_REMOTE;
 	faults.invalid = find_forbidden(call, qp, attr, change.mask);
 	if (faults.invalid)
 		return refuse_change(call, &faults);
-	modification->path.rtr_mask = change.mask;
 	modification->from = change.state;
 	modification->to = change.mask & IBV_QP_STATE ? attr->qp_state : change.state;
-	modification->last_move = qp->last_move;
-	return STEP_NEXT;
-}
-
-static bool ends_connection(const struct path *path)
-{
-	return path->rtr_mask & IBV_QP_STATE &&
-	       (path->rtr.qp_state == IBV_QPS_RESET || path->rtr.qp_state == IBV_QPS_ERR);
-}
-
-/* If a peer is to get new access, this waits until the PD has nothing that it must not reach. */
-static int await_clear_pd(struct call *call)
-{
-	const struct modification *modification = call->state;
-	const struct path *path = &modification->path;
-	struct qp *qp = call->object = qp_find(call, call->request->modify_qp->qp);
-	bool sets_access = path->rtr_mask & IBV_QP_ACCESS_FLAGS;
-
-	if (!qp)
-		return error_result(&call->error);
-	if (qp->move || qp->last_move != modification->last_move ||
-	    (qp->connection && !ends_connection(path) && modification->from < IBV_QPS_RTS)) {
-		qp_refuse_moving(&call->error);
-		return refuse_change(call, &(struct rbk_qp_faults){ .state = modification->from });
-	}
-	if (!(path->rtr_mask & IBV_QP_DEST_QPN) && (!sets_access || list_empty(&qp->pd_peer.link)))
-		return STEP_NEXT;
-	return unheld_await_none(call, qp->pd->pd, &qp->pd_peer,
-				 sets_access ? path->rtr.qp_access_flags : qp->access, false);
+	return await_clear_pd(call, qp, path);
 }
 
 static int begin_move(struct call *call)
@@ -174,7 +168,7 @@ static bool answer_replay(struct call *call)
 }
 
 const struct handler modify_qp_handler = {
-	.steps = { STEP(query_state), STEP(check_change), STEP(await_clear_pd), STEP(begin_move),
+	.steps = { STEP(query_state), STEP(check_change), STEP(begin_move),
 		   WORKER_STEP(modify, reply) },
 	.state_size = sizeof(struct modification),
 	.answer_replay = answer_replay,

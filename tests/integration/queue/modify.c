@@ -1,5 +1,9 @@
 /* rbk_qp_modify(), and what it says about a refusal. */
+#include <pthread.h>
+
 #include "tests/integration/queue/qp-helpers.h"
+#include "tests/integration/region/kept-helpers.h"
+#include "tests/support/faulty.h"
 
 static struct ibv_qp_attr *in_state(struct ibv_qp_attr *attr, enum ibv_qp_state state)
 {
@@ -89,6 +93,93 @@ TEST(a_qp_that_is_reset_can_be_connected_again)
 	}
 	join_by_hand(&pair, NULL, NULL);
 	assert_data_moves_both_ways(&pair);
+}
+
+struct held_call {
+	struct pair pair;
+	struct ibv_qp_attr attr;
+	struct rbk_endpoint peer;
+	pthread_t thread;
+	int result;
+};
+
+static void open_gate(void *unused)
+{
+	(void)unused;
+	scratch_file("gate", "", 0);
+}
+
+/* Its QP's PD has a released region, which the device is slow to take out. */
+static void start_held_call(struct held_call *held, void *(*body)(void *))
+{
+	require_ib_transport("connecting by hand");
+	assert_sys(setenv("RBK_FAULT_GATE", scratch_path("gate"), 1));
+
+	struct daemon *daemon = use_faulty_daemon("no-moves,destruction-waits");
+	defer(open_gate, NULL);
+	held->pair = unconnected_pair();
+	held->attr = attributes_towards(held->pair.a.session, held->pair.b.qp);
+	held->peer = endpoint_of(held->pair.b.qp, NULL);
+	leave_kept(held->pair.a.session, "cache");
+	assert_int_equal(pthread_create(&held->thread, NULL, body, held), 0);
+	process_await_output(daemon->process, "a destruction is held");
+}
+
+static int finish_held_call(struct held_call *held)
+{
+	open_gate(NULL);
+	assert_int_equal(pthread_join(held->thread, NULL), 0);
+	return held->result;
+}
+
+static void *move_to_rtr(void *argument)
+{
+	struct held_call *held = argument;
+
+	held->result =
+		rbk_qp_modify(held->pair.a.qp, in_state(&held->attr, IBV_QPS_RTR), TO_RTR, NULL);
+	return NULL;
+}
+
+static void *connect_to_peer(void *argument)
+{
+	struct held_call *held = argument;
+
+	held->result = rbk_qp_connect(held->pair.a.qp, &held->peer);
+	return NULL;
+}
+
+static void reset_to_init(const struct held_call *held)
+{
+	struct ibv_qp_attr attr = held->attr;
+	struct ibv_qp *qp = held->pair.a.qp;
+
+	assert_ok(rbk_qp_modify(qp, in_state(&attr, IBV_QPS_RESET), IBV_QP_STATE, NULL));
+	assert_ok(rbk_qp_modify(qp, in_state(&attr, IBV_QPS_INIT), TO_INIT, NULL));
+}
+
+TEST(a_change_that_has_waited_is_judged_by_the_qps_new_state, NEEDS_ONCE)
+{
+	static struct held_call held;
+
+	start_held_call(&held, move_to_rtr);
+	reset_to_init(&held);
+	assert_int_equal(finish_held_call(&held), 0);
+	assert_int_equal(qp_info(held.pair.a.qp).state, IBV_QPS_RTR);
+}
+
+TEST(a_connect_that_has_waited_uses_the_qps_new_endpoint, NEEDS_ONCE)
+{
+	static struct held_call held;
+
+	start_held_call(&held, connect_to_peer);
+	reset_to_init(&held);
+
+	struct rbk_endpoint own = endpoint_of(held.pair.a.qp, TUNING(.mtu = 256));
+	assert_int_equal(finish_held_call(&held), 0);
+	assert_int_equal(qp_info(held.pair.a.qp).mtu, 256);
+	assert_ok(rbk_qp_connect(held.pair.b.qp, &own));
+	assert_data_moves_both_ways(&held.pair);
 }
 
 TEST(the_error_state_flushes_receives)
