@@ -36,9 +36,10 @@ static int reply(struct call *call)
 {
 	struct cq *cq = call->object;
 	struct cq_message message;
+	unsigned int fd_count = 1U + (cq->dev.ring_fd >= 0);
 
 	/* The device's fds are ours to close, also if the session has ended meanwhile. */
-	struct wire_fds fds = { 1U + (cq->dev.ring_fd >= 0),
+	struct wire_fds fds = { fd_count,
 				{ take_fd(&cq->dev.notify_fd), take_fd(&cq->dev.ring_fd) } };
 	if (object_created(call) == 0 &&
 	    call_reply_with_fds(call, &REPLY(CQ, cq, cq_to_wire(&cq->dev, &message)), &fds) < 0)
