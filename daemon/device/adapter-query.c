@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "daemon/device/adapter.h"
-#include "daemon/device/interfaces.h"
 
 /* The kernel fails the query unless the valid entries of all ports fit. */
 #define GID_TABLE_MAX 1024
@@ -75,7 +74,7 @@ static int query_pkey(const struct device *device, uint32_t index, uint16_t *pke
 
 /* Whether it is this GID that carries the traffic of the address. */
 static bool carries(const struct device *device, const struct ibv_gid_entry *gid,
-		    const struct interface_address *host)
+		    const struct host_address *host)
 {
 	const size_t guid_size = sizeof(gid->gid.global.interface_id);
 	union netaddr address;
@@ -104,25 +103,23 @@ struct collection {
 	const struct device *device;
 	struct ibv_gid_entry gids[DEVICE_GIDS_MAX];
 	int gid_count;
-	struct port_address *addresses;
+	struct host_address *addresses;
 	int count;
 };
 
-static void collect(const struct interface_address *host, void *argument)
+static void collect(const struct host_address *host, void *argument)
 {
 	struct collection *found = argument;
 
 	for (int i = 0; i < found->gid_count && found->count < DEVICE_ADDRESSES_MAX; i++)
 		if (carries(found->device, &found->gids[i], host)) {
-			found->addresses[found->count++] =
-				(struct port_address){ host->address, host->interface,
-						       host->has_carrier };
+			found->addresses[found->count++] = *host;
 			return;
 		}
 }
 
 static int query_addresses(const struct device *device,
-			   struct port_address addresses[DEVICE_ADDRESSES_MAX])
+			   struct host_address addresses[DEVICE_ADDRESSES_MAX])
 {
 	struct collection found = { .device = device, .addresses = addresses };
 

@@ -156,7 +156,7 @@ bool device_is_active(const struct device *device)
 
 int device_has_address(const struct device *device, const union netaddr *address)
 {
-	struct port_address own[DEVICE_ADDRESSES_MAX];
+	struct host_address own[DEVICE_ADDRESSES_MAX];
 	int count = device->ops->query_addresses(device, own);
 
 	for (int i = 0; i < count; i++)
@@ -167,7 +167,7 @@ int device_has_address(const struct device *device, const union netaddr *address
 	return MIN(count, 0);
 }
 
-int port_address_rank(const struct port_address *address, int family)
+int host_address_rank(const struct host_address *address, int family)
 {
 	int own_family = address->address.any.sa_family;
 
@@ -179,13 +179,13 @@ int port_address_rank(const struct port_address *address, int family)
 
 int device_best_address(const struct device *device, int family, union netaddr *address)
 {
-	struct port_address own[DEVICE_ADDRESSES_MAX];
+	struct host_address own[DEVICE_ADDRESSES_MAX];
 	int count = device->ops->query_addresses(device, own);
 	int best = 0;
 
 	memset(address, 0, sizeof(*address));
 	for (int i = 0; i < count; i++) {
-		int rank = port_address_rank(&own[i], family);
+		int rank = host_address_rank(&own[i], family);
 
 		if (rank > best)
 			*address = own[i].address;

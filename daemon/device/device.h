@@ -2,11 +2,11 @@
 #pragma once
 
 #include "daemon/base/list.h"
-#include "daemon/device/netaddr.h"
+#include "daemon/device/interfaces.h"
 
 #define DEVICE_GIDS_MAX 256 /* an address vector holds an 8-bit index */
 #define DEVICE_ADDRESSES_MAX 256
-#define PORT_ADDRESS_RANK_MAX 15
+#define HOST_ADDRESS_RANK_MAX 15
 
 struct backend;
 struct cm_ops;
@@ -18,13 +18,6 @@ enum transport {
 	TRANSPORT_IWARP = RBK_TRANSPORT_IWARP,
 };
 
-/* An IP address that this host has on a port, or on a VLAN, bond or partition of it. */
-struct port_address {
-	union netaddr address;
-	uint32_t interface;
-	bool has_carrier;
-};
-
 /* Safe on any thread. They return a negative errno; those that fill a list, its length. */
 struct device_ops {
 	int (*query_port)(const struct device *device, struct ibv_port_attr *port);
@@ -32,8 +25,9 @@ struct device_ops {
 	/* These two take an index inside the table. An empty GID entry gives -ENODATA. */
 	int (*query_gid)(const struct device *device, uint32_t index, struct ibv_gid_entry *entry);
 	int (*query_pkey)(const struct device *device, uint32_t index, uint16_t *pkey);
+	/* This host's on the port, or on a VLAN, bond or partition of it. */
 	int (*query_addresses)(const struct device *device,
-			       struct port_address addresses[DEVICE_ADDRESSES_MAX]);
+			       struct host_address addresses[DEVICE_ADDRESSES_MAX]);
 	/* These two are for a kernel's device. An event about another port gives -ENOMSG. */
 	int (*next_event)(struct device *device, enum ibv_event_type *type);
 	bool (*is_present)(const struct device *device);
@@ -109,4 +103,4 @@ int device_best_address(const struct device *device, int family, union netaddr *
 /* 1 or 0, or a negative errno. */
 int device_has_address(const struct device *device, const union netaddr *address);
 /* Higher is better as a default: routable, then with a carrier, then of `family`, then IPv4. */
-int port_address_rank(const struct port_address *address, int family);
+int host_address_rank(const struct host_address *address, int family);

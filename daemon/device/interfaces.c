@@ -3,6 +3,7 @@
 
 #include <ifaddrs.h>
 #include <linux/rtnetlink.h>
+#include <net/if.h>
 #include <netpacket/packet.h>
 #include <pthread.h>
 #include <string.h>
@@ -12,7 +13,7 @@
 #define NOTICES_PER_TURN 256
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct interface_address *addresses;
+static struct host_address *addresses;
 static size_t address_count;
 static bool is_current;
 static int notices_fd = -1;
@@ -39,7 +40,7 @@ static bool is_ip_and_up(const struct ifaddrs *entry)
 	       (entry->ifa_addr->sa_family == AF_INET || entry->ifa_addr->sa_family == AF_INET6);
 }
 
-static void describe(struct interface_address *address, const struct ifaddrs *entry,
+static void describe(struct host_address *address, const struct ifaddrs *entry,
 		     const struct sockaddr_ll *link)
 {
 	netaddr_from_socket(&address->address, entry->ifa_addr);
@@ -79,7 +80,7 @@ static bool has_notices(void)
 	return recv(notices_fd, NULL, 0, MSG_PEEK) >= 0 || errno != EAGAIN;
 }
 
-int interfaces_visit(void (*visit)(const struct interface_address *address, void *argument),
+int interfaces_visit(void (*visit)(const struct host_address *address, void *argument),
 		     void *argument)
 {
 	pthread_mutex_lock(&lock);
@@ -145,13 +146,4 @@ void interfaces_stop(void)
 	address_count = 0;
 	is_current = false;
 	pthread_mutex_unlock(&lock);
-}
-
-struct interface_name interface_name(uint32_t interface)
-{
-	struct interface_name name;
-
-	if (!if_indextoname(interface, name.text))
-		snprintf(name.text, sizeof(name.text), "%u", interface);
-	return name;
 }

@@ -1,13 +1,11 @@
 /* The IP addresses of the daemon's network namespace, kept current by netlink. */
 #pragma once
 
-#include <net/if.h>
-
 #include "daemon/device/netaddr.h"
 
 #define LINK_ADDRESS_MAX 20 /* of IP over InfiniBand */
 
-struct interface_address {
+struct host_address {
 	union netaddr address;
 	uint32_t interface;
 	bool has_carrier;
@@ -20,11 +18,5 @@ int interfaces_watch(void (*on_change)(void));
 void interfaces_stop(void);
 
 /* Visits the addresses of the interfaces that are up, in the kernel's order. On any thread. */
-int interfaces_visit(void (*visit)(const struct interface_address *address, void *argument),
+int interfaces_visit(void (*visit)(const struct host_address *address, void *argument),
 		     void *argument);
-
-struct interface_name {
-	char text[IF_NAMESIZE];
-};
-
-struct interface_name interface_name(uint32_t interface);

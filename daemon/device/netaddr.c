@@ -4,33 +4,25 @@
 
 #include "daemon/base/bytes.h"
 
-#define IPV4_IN_IPV6_OFFSET 12
 #define IPV4_LINK_LOCAL_NETWORK 0xa9fe /* 169.254 */
 
-static void from_ipv4(union netaddr *address, const uint8_t *bytes)
-{
-	memset(address, 0, sizeof(*address));
-	address->v4.sin_family = AF_INET;
-	memcpy(&address->v4.sin_addr, bytes, sizeof(address->v4.sin_addr));
-}
-
-static void from_ipv6(union netaddr *address, const uint8_t *bytes, uint32_t scope)
-{
-	memset(address, 0, sizeof(*address));
-	address->v6.sin6_family = AF_INET6;
-	memcpy(&address->v6.sin6_addr, bytes, sizeof(address->v6.sin6_addr));
-	if (IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
-		from_ipv4(address, bytes + IPV4_IN_IPV6_OFFSET);
-	else if (netaddr_is_link_local(address))
-		address->v6.sin6_scope_id = scope;
-}
+/* An IPv4 address goes in its last four bytes. */
+static const struct in6_addr ipv4_mapped = { .s6_addr = { [10] = 0xff, 0xff } };
 
 void netaddr_from_bytes(union netaddr *address, const void *bytes, size_t size, uint32_t interface)
 {
-	if (size == sizeof(struct in_addr))
-		from_ipv4(address, bytes);
-	else
-		from_ipv6(address, bytes, interface);
+	struct in6_addr ip = ipv4_mapped;
+
+	memcpy(ip.s6_addr + sizeof(ip) - size, bytes, size);
+	memset(address, 0, sizeof(*address));
+	if (IN6_IS_ADDR_V4MAPPED(&ip)) {
+		address->v4.sin_family = AF_INET;
+		address->v4.sin_addr.s_addr = ip.s6_addr32[3];
+	} else {
+		address->v6.sin6_family = AF_INET6;
+		address->v6.sin6_addr = ip;
+		address->v6.sin6_scope_id = IN6_IS_ADDR_LINKLOCAL(&ip) ? interface : 0;
+	}
 }
 
 int netaddr_from_wire(union netaddr *address, const Rbk__Address *wire, struct error *error)
@@ -44,7 +36,7 @@ int netaddr_from_wire(union netaddr *address, const Rbk__Address *wire, struct e
 	if (wire->ip.len == sizeof(struct in_addr) || wire->ip.len == sizeof(struct in6_addr))
 		netaddr_from_bytes(address, wire->ip.data, wire->ip.len, wire->scope);
 	else if (wire->ip.len == 0)
-		from_ipv6(address, in6addr_any.s6_addr, 0);
+		netaddr_from_bytes(address, &in6addr_any, sizeof(in6addr_any), 0);
 	else
 		return error_set(error, RBK_E_BAD_ADDRESS, "address",
 				 "the IP address has %zu bytes; send 4 or 16", wire->ip.len);
@@ -63,7 +55,7 @@ void netaddr_from_socket(union netaddr *address, const struct sockaddr *socket_a
 
 void netaddr_from_gid(union netaddr *address, const union ibv_gid *gid, uint32_t interface)
 {
-	from_ipv6(address, gid->raw, interface);
+	netaddr_from_bytes(address, gid, sizeof(*gid), interface);
 }
 
 static bool is_ipv4(const union netaddr *address)
@@ -73,26 +65,23 @@ static bool is_ipv4(const union netaddr *address)
 
 struct in6_addr netaddr_to_ipv6(const union netaddr *address)
 {
-	struct in6_addr mapped = { .s6_addr = { [10] = 0xff, 0xff } };
+	struct in6_addr mapped = ipv4_mapped;
 
 	if (!is_ipv4(address))
 		return address->v6.sin6_addr;
-	memcpy(mapped.s6_addr + IPV4_IN_IPV6_OFFSET, &address->v4.sin_addr,
-	       sizeof(address->v4.sin_addr));
+	mapped.s6_addr32[3] = address->v4.sin_addr.s_addr;
 	return mapped;
 }
 
+/* Both families have the port in the same place. */
 uint16_t netaddr_port(const union netaddr *address)
 {
-	return ntohs(is_ipv4(address) ? address->v4.sin_port : address->v6.sin6_port);
+	return ntohs(address->v4.sin_port);
 }
 
 void netaddr_set_port(union netaddr *address, uint16_t port)
 {
-	if (is_ipv4(address))
-		address->v4.sin_port = htons(port);
-	else
-		address->v6.sin6_port = htons(port);
+	address->v4.sin_port = htons(port);
 }
 
 bool netaddr_is_wildcard(const union netaddr *address)

@@ -17,7 +17,7 @@ struct netaddr_text {
 
 /* An absent IP address becomes the IPv6 wildcard, which takes IPv4 too. */
 int netaddr_from_wire(union netaddr *address, const Rbk__Address *wire, struct error *error);
-/* `size` is 4 or 16. `interface` is kept for a link-local address. */
+/* `size` is 4 or 16. `interface` is the scope of a link-local address; any other has scope 0. */
 void netaddr_from_bytes(union netaddr *address, const void *bytes, size_t size, uint32_t interface);
 void netaddr_from_socket(union netaddr *address, const struct sockaddr *socket_address);
 void netaddr_from_gid(union netaddr *address, const union ibv_gid *gid, uint32_t interface);

@@ -15,7 +15,7 @@ static int gid_ip_version(const union ibv_gid *gid)
 struct gid_choice {
 	const struct device *device;
 	const struct conn_options *options;
-	struct port_address own[DEVICE_ADDRESSES_MAX];
+	struct host_address own[DEVICE_ADDRESSES_MAX];
 	int own_count;
 };
 
@@ -26,7 +26,7 @@ static bool is_announced(const struct conn_options *options)
 }
 
 /* NULL for the address of a container, or of an interface that is down. */
-static const struct port_address *find_own(const struct ibv_gid_entry *entry,
+static const struct host_address *find_own(const struct ibv_gid_entry *entry,
 					   const struct gid_choice *choice)
 {
 	union netaddr address;
@@ -41,17 +41,17 @@ static const struct port_address *find_own(const struct ibv_gid_entry *entry,
 
 static int rank_by_address(const struct ibv_gid_entry *entry, const struct gid_choice *choice)
 {
-	const struct port_address *own = find_own(entry, choice);
+	const struct host_address *own = find_own(entry, choice);
 	/* RoCE v2 crosses the most networks. */
-	int rank = entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? 2 * PORT_ADDRESS_RANK_MAX : 0;
-	struct port_address unlisted = { 0 };
+	int rank = entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? 2 * HOST_ADDRESS_RANK_MAX : 0;
+	struct host_address unlisted = { 0 };
 
 	if (own)
-		return rank + 2 * port_address_rank(own, AF_INET);
+		return rank + 2 * host_address_rank(own, AF_INET);
 	/* The GID that the kernel makes from the MAC address works without being an IP address. */
 	netaddr_from_gid(&unlisted.address, &entry->gid, 0);
 	if (netaddr_is_link_local(&unlisted.address))
-		return rank + 2 * port_address_rank(&unlisted, AF_INET) - 1;
+		return rank + 2 * host_address_rank(&unlisted, AF_INET) - 1;
 	return 0;
 }
 

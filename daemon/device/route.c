@@ -1,14 +1,14 @@
 #include "daemon/device/route.h"
 
+#include <net/if.h>
 #include <string.h>
 
 #include "daemon/base/shortage.h"
-#include "daemon/device/interfaces.h"
 #include "daemon/device/ip-route.h"
 
 struct search {
 	const union netaddr *peer;
-	struct port_address own[DEVICE_ADDRESSES_MAX];
+	struct host_address own[DEVICE_ADDRESSES_MAX];
 	int own_count;
 	struct ip_route preferred;
 	int preferred_result;
@@ -28,25 +28,19 @@ int route_own_address(union netaddr *address, const struct device *device, int f
 	return 0;
 }
 
-/* The interface of a link-local peer, if its address says. */
-static uint32_t scope_of(const union netaddr *address)
-{
-	return netaddr_is_link_local(address) ? address->v6.sin6_scope_id : 0;
-}
-
-static bool could_serve(const struct port_address *own, const union netaddr *peer)
+static bool could_serve(const struct host_address *own, const union netaddr *peer)
 {
 	return own->address.any.sa_family == peer->any.sa_family &&
 	       netaddr_is_link_local(&own->address) == netaddr_is_link_local(peer) &&
-	       (!scope_of(peer) || scope_of(peer) == own->interface);
+	       (!peer->v6.sin6_scope_id || peer->v6.sin6_scope_id == own->interface);
 }
 
-static const struct port_address *find_preferred(const struct search *search)
+static const struct host_address *find_preferred(const struct search *search)
 {
 	const struct ip_route *preferred = &search->preferred;
 
 	for (int i = 0; i < search->own_count && search->preferred_result == 0; i++) {
-		const struct port_address *own = &search->own[i];
+		const struct host_address *own = &search->own[i];
 
 		if (preferred->is_local
 			    ? could_serve(own, search->peer) &&
@@ -73,7 +67,7 @@ static bool is_as_good(const struct ip_route *way, const struct search *search)
 }
 
 /* 0 if the address will not do, 2 if the kernel would choose it on its interface, else 1. */
-static int rank_source(const struct port_address *own, const struct search *search)
+static int rank_source(const struct host_address *own, const struct search *search)
 {
 	struct ip_route way;
 
@@ -91,7 +85,7 @@ static int rank_source(const struct port_address *own, const struct search *sear
 
 static int find_source(const struct search *search, struct route *route)
 {
-	const struct port_address *preferred = find_preferred(search);
+	const struct host_address *preferred = find_preferred(search);
 	int best = 0;
 
 	if (preferred) {
@@ -115,6 +109,7 @@ static int find_source(const struct search *search, struct route *route)
 static int explain(const struct search *search, const struct device *device, struct error *error)
 {
 	struct netaddr_text peer = netaddr_format_host(search->peer);
+	char interface[IF_NAMESIZE];
 
 	if (search->preferred_result < 0)
 		return error_set(error, RBK_E_NO_ROUTE, "address",
@@ -125,10 +120,12 @@ static int explain(const struct search *search, const struct device *device, str
 				 "%s is an address of this host that %s does not have and cannot "
 				 "reach; use an address that `rdmabrokerctl status` shows",
 				 peer.text, device->name);
+	if (!if_indextoname(search->preferred.interface, interface))
+		snprintf(interface, sizeof(interface), "%u", search->preferred.interface);
 	return error_set(error, RBK_E_NO_ROUTE, "address",
 			 "%s cannot be reached from %s: its route leaves by %s, from %s; use the "
 			 "peer's address on the RDMA network",
-			 peer.text, device->name, interface_name(search->preferred.interface).text,
+			 peer.text, device->name, interface,
 			 netaddr_format_host(&search->preferred.source).text);
 }
 
@@ -158,7 +155,8 @@ int route_find(struct route *route, const struct device *device, const union net
 	search.own_count = device->ops->query_addresses(device, search.own);
 	if (search.own_count < 0)
 		return device_error(error, device, search.own_count, "find its addresses");
-	search.preferred_result = ip_route_get(peer, NULL, scope_of(peer), &search.preferred);
+	search.preferred_result =
+		ip_route_get(peer, NULL, peer->v6.sin6_scope_id, &search.preferred);
 
 	int result = is_shortage(-search.preferred_result) ? search.preferred_result
 							   : find_source(&search, route);

@@ -67,17 +67,14 @@ static int choose(struct route_choice *best, const struct session *session,
 		  const union netaddr *peer, struct error *error)
 {
 	bool best_is_allowed = false;
-	struct error failure;
 
 	*best = (struct route_choice){ 0 };
 	list_for_each(struct device, device, &devices, link) {
 		bool allowed = session_may_use(session, device);
 		struct route_choice choice;
 
-		if (consider(&choice, device, peer, &failure) < 0) {
-			*error = failure;
+		if (consider(&choice, device, peer, error) < 0)
 			return error_result(error);
-		}
 		if (choice.rank &&
 		    (allowed == best_is_allowed ? choice.rank > best->rank : allowed)) {
 			*best = choice;

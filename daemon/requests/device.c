@@ -36,8 +36,7 @@ static int describe_device(struct call *call)
 	if (opened->pd && opened->pd->pd && opened->pd->pd->ready)
 		reply.pd_handle = opened->pd->pd->dev.handle;
 	reply.driver = driver_info_to_wire(&context->info);
-	CALL_REPLY(call, opened->dev.fd, DEVICE, device, &reply);
-	return STEP_LAST;
+	return CALL_REPLY(call, opened->dev.fd, DEVICE, device, &reply);
 }
 
 const struct handler open_device_handler = {
@@ -56,8 +55,7 @@ static int query_gid(struct call *call)
 	    device_query_gid(device, request->index, &entry, &call->error) < 0)
 		return error_result(&call->error);
 	gid_to_wire(&entry, &reply);
-	CALL_REPLY(call, -1, GID, gid, &reply);
-	return STEP_LAST;
+	return CALL_REPLY(call, -1, GID, gid, &reply);
 }
 
 const struct handler query_gid_handler = { .steps = { STEP(query_gid) } };
@@ -73,8 +71,7 @@ static int query_pkey(struct call *call)
 	    device_query_pkey(device, request->index, &pkey, &call->error) < 0)
 		return error_result(&call->error);
 	reply.pkey = pkey;
-	CALL_REPLY(call, -1, PKEY, pkey, &reply);
-	return STEP_LAST;
+	return CALL_REPLY(call, -1, PKEY, pkey, &reply);
 }
 
 const struct handler query_pkey_handler = { .steps = { STEP(query_pkey) } };

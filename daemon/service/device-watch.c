@@ -33,7 +33,7 @@ static void announce(struct device *device, Rbk__Event__Kind kind, const char *a
 /* Returns whether they have changed, and then moves the listeners on them. */
 static bool note_addresses(struct device *device)
 {
-	struct port_address own[DEVICE_ADDRESSES_MAX];
+	struct host_address own[DEVICE_ADDRESSES_MAX];
 	int count = device->ops->query_addresses(device, own);
 	uint64_t before = device->address_digest;
 

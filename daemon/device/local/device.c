@@ -45,10 +45,10 @@ static int query_pkey(const struct device *device, uint32_t index, uint16_t *pke
 }
 
 static int query_addresses(const struct device *device,
-			   struct port_address addresses[DEVICE_ADDRESSES_MAX])
+			   struct host_address addresses[DEVICE_ADDRESSES_MAX])
 {
 	for (size_t i = 0; i < ARRAY_SIZE(loopback_gids); i++) {
-		addresses[i] = (struct port_address){ .has_carrier = true };
+		addresses[i] = (struct host_address){ .has_carrier = true };
 		netaddr_from_gid(&addresses[i].address, &loopback_gids[i], 0);
 	}
 	return ARRAY_SIZE(loopback_gids);
