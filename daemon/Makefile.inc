@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += daemon/libdaemon.la
 daemon_libdaemon_la_SOURCES = \
+	daemon/base/array.h \
 	daemon/base/bytes.h \
 	daemon/base/counter.h \
 	daemon/base/hash.h \

@@ -1,6 +1,6 @@
 #include "daemon/base/registry.h"
 
-#include "proto/util.h"
+#include "daemon/base/array.h"
 
 struct registry_entry {
 	uint64_t id;
@@ -67,16 +67,9 @@ int registry_add(struct registry *registry, void *object, uint64_t *id)
 		*id = 0;
 		return -EEXIST;
 	}
-	if (registry->used == registry->capacity) {
-		size_t capacity = MAX(16, 2 * registry->capacity);
-		void *entries =
-			reallocarray(registry->entries, capacity, sizeof(*registry->entries));
-
-		if (!entries)
-			return -ENOMEM;
-		registry->entries = entries;
-		registry->capacity = capacity;
-	}
+	if (!array_reserve(&registry->entries, registry->used, &registry->capacity,
+			   registry->used + 1))
+		return -ENOMEM;
 	*id = *id ? use_id(*id) : id_next();
 
 	size_t index = registry->used++;

@@ -142,6 +142,8 @@ static void hand_to_worker(struct job *job)
 
 static void enter_work_queue(struct job *job)
 {
+	if (!job->work_queue->running)
+		list_init(&job->work_queue->waiting);
 	if (job->work_queue->running < QUEUE_WORKERS_MAX)
 		hand_to_worker(job);
 	else
@@ -188,30 +190,19 @@ static void on_finished(int fd, short what, void *unused)
 void job_submit(struct job *job, struct work_queue *work_queue, struct serial_queue *serial_queue,
 		void (*run)(struct job *job), void (*done)(struct job *job))
 {
-	bool must_wait = serial_queue && serial_queue->busy;
-
 	*job = (struct job){
 		.run = run, .done = done, .work_queue = work_queue, .serial_queue = serial_queue
 	};
 	job_count++;
-	if (serial_queue)
-		serial_queue->busy = true;
-	if (must_wait)
+	if (serial_queue && serial_queue->busy) {
 		list_append(&serial_queue->waiting, &job->link);
-	else
-		enter_work_queue(job);
-}
-
-void work_queue_init(struct work_queue *work_queue)
-{
-	list_init(&work_queue->waiting);
-	work_queue->running = 0;
-}
-
-void serial_queue_init(struct serial_queue *serial_queue)
-{
-	list_init(&serial_queue->waiting);
-	serial_queue->busy = false;
+		return;
+	}
+	if (serial_queue) {
+		serial_queue->busy = true;
+		list_init(&serial_queue->waiting);
+	}
+	enter_work_queue(job);
 }
 
 bool workers_idle(void)

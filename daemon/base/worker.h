@@ -36,10 +36,7 @@ bool workers_idle(void);
 /* Runs the loop until they are. */
 void workers_finish(void);
 
-void work_queue_init(struct work_queue *work_queue);
-void serial_queue_init(struct serial_queue *serial_queue);
-
-/* `serial_queue` may be NULL. */
+/* `serial_queue` may be NULL. Both queues start as zeros. */
 void job_submit(struct job *job, struct work_queue *work_queue, struct serial_queue *serial_queue,
 		void (*run)(struct job *job), void (*done)(struct job *job));
 

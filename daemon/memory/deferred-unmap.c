@@ -13,8 +13,8 @@ struct unmap {
 };
 
 static struct list waiting = LIST_INIT_STATIC(waiting);
-static struct work_queue work_queue = { .waiting = LIST_INIT_STATIC(work_queue.waiting) };
-static struct serial_queue serial_queue = { .waiting = LIST_INIT_STATIC(serial_queue.waiting) };
+static struct work_queue work_queue;
+static struct serial_queue serial_queue;
 static struct event *timer;
 
 static void unmap_on_worker(struct job *job)

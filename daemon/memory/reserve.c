@@ -27,7 +27,7 @@ struct piece {
 
 static struct list ready = LIST_INIT_STATIC(ready);
 static uint64_t recent[SIZES]; /* the sizes that have been asked for, the latest first */
-static struct work_queue work_queue = { .waiting = LIST_INIT_STATIC(work_queue.waiting) };
+static struct work_queue work_queue;
 static struct event *timer;
 static uint64_t bytes;
 static unsigned int count;

@@ -338,7 +338,6 @@ static struct connection *connection_new(struct qp *qp, enum connection_state st
 		return NULL;
 	connection->state = state;
 	connection->qp = qp;
-	serial_queue_init(&connection->id_serial_queue);
 	return connection;
 }
 

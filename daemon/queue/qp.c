@@ -60,7 +60,6 @@ struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq,
 	list_init(&qp->pd_peer.link);
 	list_init(&qp->query.waiters);
 	list_init(&qp->query.later_waiters);
-	serial_queue_init(&qp->serial_queue);
 	conn_options_from_wire(&qp->options, NULL, context->device, error);
 	return qp;
 }

@@ -1,12 +1,11 @@
 #include "daemon/record/inheritance.h"
 
-#include <string.h>
 #include <sys/stat.h>
 
+#include "daemon/base/array.h"
 #include "daemon/base/log.h"
 #include "daemon/record/fd-store.h"
 #include "daemon/record/keeper-link.h"
-#include "proto/util.h"
 
 /* Past any id that a daemon has given out. */
 #define DISPLACED_IDS (1ULL << 48)
@@ -28,15 +27,9 @@ static bool keeper_was_lost;
 
 int inheritance_add(const struct keeper_message *put, int fd)
 {
-	if (count == room) {
-		struct item *larger = reallocarray(items, 2 * room + 16, sizeof(*larger));
-
-		if (!larger) {
-			close_fd(&fd);
-			return -ENOMEM;
-		}
-		items = larger;
-		room = 2 * room + 16;
+	if (!array_reserve(&items, count, &room, count + 1)) {
+		close_fd(&fd);
+		return -ENOMEM;
 	}
 	items[count] = (struct item){ put->id, put->kind, (uint32_t)count, fd, false };
 	count++;

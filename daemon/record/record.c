@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "daemon/base/bytes.h"
+#include "daemon/base/array.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/base/registry.h"
@@ -102,19 +102,6 @@ static void note_id(uint64_t id)
 		loop_retry(&mending, mend);
 }
 
-static bool make_room_for(size_t slots)
-{
-	if (slots <= free_room)
-		return true;
-
-	record_slot *larger = reallocarray(free_slots, 2 * slots, sizeof(*larger));
-	if (!larger)
-		return false;
-	free_slots = larger;
-	free_room = 2 * slots;
-	return true;
-}
-
 void record_drop(record_slot *slot)
 {
 	if (!*slot)
@@ -131,7 +118,9 @@ static record_slot take_slot(void)
 {
 	if (free_count)
 		return free_slots[--free_count];
-	return slot_count < SLOTS_MAX && make_room_for(slot_count) ? slot_count++ : 0;
+	if (slot_count >= SLOTS_MAX || !array_reserve(&free_slots, 0, &free_room, slot_count))
+		return 0;
+	return slot_count++;
 }
 
 void record_save(record_slot *slot, const State__Entry *entry)
@@ -218,7 +207,7 @@ static const char *read_entries(struct loaded_record *loaded)
 	if (fstat(record_fd, &file) < 0 || file.st_size / SLOT_SIZE > SLOTS_MAX)
 		return "is damaged: it is too long";
 	slot_count = (record_slot)MAX(1, file.st_size / SLOT_SIZE);
-	if (make_room_for(slot_count))
+	if (array_reserve(&free_slots, free_count, &free_room, slot_count))
 		loaded->entries = calloc(slot_count, sizeof(*loaded->entries));
 	if (!loaded->entries)
 		return "cannot be read: out of memory";

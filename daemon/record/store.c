@@ -1,7 +1,6 @@
 #include "daemon/record/store.h"
 
-#include <string.h>
-
+#include "daemon/base/array.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/record/keeper-link.h"
@@ -44,27 +43,10 @@ static size_t removal_room;
 
 static struct retry flushing;
 
-/* Only the `length` entries in use are copied, so the rest takes no memory yet. */
-static bool grow(struct stored **array, size_t length, size_t *room, size_t needed)
-{
-	if (needed <= *room)
-		return true;
-
-	struct stored *larger = malloc(2 * needed * sizeof(*larger));
-	if (!larger)
-		return false;
-	if (length)
-		memcpy(larger, *array, length * sizeof(*larger));
-	free(*array);
-	*array = larger;
-	*room = 2 * needed;
-	return true;
-}
-
 static bool make_room_for_removal(void)
 {
-	return grow(&removals, removal_count, &removal_room,
-		    removal_count + used + deadline_count + 1);
+	return array_reserve(&removals, removal_count, &removal_room,
+			     removal_count + used + deadline_count + 1);
 }
 
 static void mark_unsent(size_t fd)
@@ -155,7 +137,7 @@ static bool note(enum store_kind kind, uint64_t id, int fd)
 {
 	if (!store_kind_of(fd)) {
 		if (fd < 0 || !make_room_for_removal() ||
-		    !grow(&table, table_length, &table_room, (size_t)fd + 1))
+		    !array_reserve(&table, table_length, &table_room, (size_t)fd + 1))
 			return false;
 		while (table_length <= (size_t)fd)
 			table[table_length++] = (struct stored){ 0 };
@@ -192,7 +174,7 @@ bool store_put(enum store_kind kind, uint64_t id, int fd)
 void store_drop(enum store_kind kind, uint64_t id)
 {
 	/* Only for an inherited item can the room be lacking. */
-	if (grow(&removals, removal_count, &removal_room, removal_count + 1))
+	if (array_reserve(&removals, removal_count, &removal_room, removal_count + 1))
 		removals[removal_count++] = (struct stored){ .id = id, .kind = kind & KIND_MASK };
 	store_flush();
 }

@@ -108,7 +108,6 @@ struct region *region_new(struct domain *domain, const struct region_plan *plan,
 	list_init(&region->holds);
 	list_init(&region->registrations);
 	list_init(&region->shares);
-	serial_queue_init(&region->serial_queue);
 	if (enlist(region, plan, span, error) < 0) {
 		region_unlist(region);
 		region_free(region);

@@ -12,7 +12,7 @@
 #include "daemon/tenant/audit.h"
 
 static struct config_source source;
-static struct work_queue work_queue = { .waiting = LIST_INIT_STATIC(work_queue.waiting) };
+static struct work_queue work_queue;
 static struct job job;
 static bool running;
 static bool asked_again;

@@ -23,7 +23,7 @@ struct self_test {
 	struct job job;
 };
 
-static struct work_queue work_queue = { .waiting = LIST_INIT_STATIC(work_queue.waiting) };
+static struct work_queue work_queue;
 
 /* The log gets each reason once, however often the test is tried. */
 static void give_relay(struct device *device, uint64_t next_test_ms, const char *format, ...)

@@ -32,11 +32,6 @@ struct domain *domain_new(uid_t uid, const char *name)
 	domain->references = 1;
 	domain->uid = uid;
 	copy_string(domain->name, sizeof(domain->name), name);
-	work_queue_init(&domain->work_queue);
-	work_queue_init(&domain->destroy_queue);
-	work_queue_init(&domain->query_queue);
-	work_queue_init(&domain->path_queue);
-	work_queue_init(&domain->tcp_queue);
 	list_init(&domain->contexts);
 	return domain;
 }

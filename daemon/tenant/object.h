@@ -73,8 +73,8 @@ struct object_type {
 	void (*release)(struct object *object);
 };
 
-/* `types` ends with NULL. */
-void objects_start(const struct object_type *const *types);
+/* `all` ends with NULL. */
+void objects_start(const struct object_type *const *all);
 /* Gives a device's event to the object that it is about. */
 void object_report_event(const struct context *context, const struct dev_event *event);
 

@@ -7,7 +7,7 @@
 struct registry sessions;
 
 /* For the look-ups of sessions that have no domain yet. */
-static struct work_queue newcomers = { .waiting = LIST_INIT_STATIC(newcomers.waiting) };
+static struct work_queue newcomers;
 
 int session_init(struct session *session, const struct session_ops *ops)
 {

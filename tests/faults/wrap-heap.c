@@ -20,15 +20,6 @@ ALLOCATOR(void *, malloc, (size_t size), (size))
 ALLOCATOR(void *, calloc, (size_t count, size_t size), (count, size))
 ALLOCATOR(char *, strdup, (const char *text), (text))
 
-WRAP(reallocarray);
-void *wrapped_reallocarray(void *old, size_t count, size_t size)
-{
-	if (STRIKES(reallocarray, CALL_ALLOCATES, ENOMEM))
-		return NULL;
-	block_remove(old);
-	return block_add(real_reallocarray(old, count, size), CALLER);
-}
-
 WRAP(asprintf);
 int wrapped_asprintf(char **text, const char *format, ...)
 {
