@@ -17,7 +17,6 @@ enum connection_state {
 	/* The side that accepts */
 	CONNECTION_ACCEPTING, /* a worker moves the QP to RTS */
 	CONNECTION_ACCEPTED,  /* the peer has been answered, and has yet to confirm */
-	CONNECTION_REJECTING, /* it ends before the peer was answered */
 
 	CONNECTION_ESTABLISHED,
 	CONNECTION_CLOSING, /* a worker moves the QP to the error state */

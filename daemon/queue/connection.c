@@ -168,12 +168,6 @@ static enum connection_event send_accept(struct connection *connection)
 	return event_from_result(connection, id->ops->accept(id, &connection->param), NO_EVENT);
 }
 
-static enum connection_event send_reject(struct connection *connection)
-{
-	connection->cm_id->ops->reject(connection->cm_id, NULL, 0);
-	return ON_END;
-}
-
 void connection_reply(struct call *call, struct connection *connection)
 {
 	Rbk__Connected reply = RBK__CONNECTED__INIT;
@@ -267,17 +261,11 @@ static enum connection_event free_connection(struct connection *connection)
 
 /* Each gives the event that follows at once, or NO_EVENT. */
 static enum connection_event (*const on_entering[CONNECTION_STATES])(struct connection *) = {
-	[CONNECTION_RESOLVING] = resolve,
-	[CONNECTION_SENDING] = send_request,
-	[CONNECTION_RETRYING] = leave_address,
-	[CONNECTION_RESPONDED] = take_response,
-	[CONNECTION_CONFIRMING] = confirm,
-	[CONNECTION_ACCEPTING] = ready_qp,
-	[CONNECTION_ACCEPTED] = send_accept,
-	[CONNECTION_REJECTING] = send_reject,
-	[CONNECTION_ESTABLISHED] = report_established,
-	[CONNECTION_CLOSING] = fail_qp,
-	[CONNECTION_CLOSED] = report_closed,
+	[CONNECTION_RESOLVING] = resolve,      [CONNECTION_SENDING] = send_request,
+	[CONNECTION_RETRYING] = leave_address, [CONNECTION_RESPONDED] = take_response,
+	[CONNECTION_CONFIRMING] = confirm,     [CONNECTION_ACCEPTING] = ready_qp,
+	[CONNECTION_ACCEPTED] = send_accept,   [CONNECTION_ESTABLISHED] = report_established,
+	[CONNECTION_CLOSING] = fail_qp,	       [CONNECTION_CLOSED] = report_closed,
 	[CONNECTION_FREED] = free_connection,
 };
 

@@ -83,7 +83,8 @@ struct cm_ops {
 	void (*pause)(struct cm_id *id, bool paused);
 	/* Ends the CM id's events. It comes after any reject(), and before destroy(). */
 	void (*stop)(struct cm_id *id);
-	/* Tells the peer, and frees the CM id. It can block. */
+	/* Disconnects, or rejects a request that is not established. It frees `id`, and can block.
+	 */
 	void (*destroy)(struct cm_id *id);
 };
 
