@@ -3,7 +3,6 @@
 #include <endian.h>
 #include <pthread.h>
 
-#include "client/cli/report.h"
 #include "client/transfer/file-message.h"
 #include "proto/containers.h"
 

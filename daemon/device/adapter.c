@@ -10,7 +10,6 @@
 #include "daemon/device/cm/cm.h"
 #include "daemon/device/memlock.h"
 #include "daemon/device/rereg.h"
-#include "proto/access.h"
 #include "proto/driver/mlx5-layout.h"
 #include "proto/ring.h"
 #include "proto/text.h"

@@ -1,7 +1,6 @@
 #include "daemon/queue/qp.h"
 
 #include "daemon/base/random.h"
-#include "daemon/device/backend-wire.h"
 #include "daemon/queue/connection.h"
 #include "daemon/queue/qp-info.h"
 #include "daemon/queue/qp-state.h"

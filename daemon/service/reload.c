@@ -1,7 +1,5 @@
 #include "daemon/service/reload.h"
 
-#include <string.h>
-
 #include "daemon/base/log.h"
 #include "daemon/memory/reserve.h"
 #include "daemon/requests/admin.h"

@@ -1,7 +1,6 @@
 #include "daemon/tenant/identity.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <systemd/sd-login.h>
 
 #include "proto/text.h"

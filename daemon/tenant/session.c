@@ -1,7 +1,5 @@
 #include "daemon/tenant/session.h"
 
-#include <string.h>
-
 #define FDS_PER_SESSION 2 /* its socket and a pidfd */
 
 struct registry sessions;

@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "lib/core/reply.h"
 #include "lib/core/wait.h"
 #include "lib/queue/datapath.h"
 #include "lib/session/control.h"

@@ -1,7 +1,6 @@
 /* The local device's objects. */
 #include "daemon/base/random.h"
 #include "daemon/device/local/local.h"
-#include "daemon/device/local/memory.h"
 
 #define FIRST_QPN 16U
 #define NUMBER_MASK 0xffffffU

@@ -9,7 +9,6 @@
 #include "daemon/requests/inspect/rows.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/datapath.h"
-#include "daemon/tenant/session-device.h"
 
 #define GIDS_SHOWN_MAX 16
 
