@@ -139,6 +139,34 @@ int rbk_device_gid(struct rbk_session *session, const char *device, uint32_t ind
 int rbk_device_pkey(struct rbk_session *session, const char *device, uint32_t index,
 		    uint16_t *pkey);
 
+struct rbk_device_entry {
+	char name[RBK_DEVICE_NAME_SIZE];
+	__be64 node_guid; /* as verbs gives it */
+	uint32_t port;
+	enum rbk_transport transport;
+	uint64_t reserved[4];
+};
+
+/* Lists the devices that the domain may use, the default first. `count` can exceed `capacity`. */
+int rbk_device_list(struct rbk_session *session, struct rbk_device_entry *entries, size_t capacity,
+		    size_t *count);
+/* Gives the context that the session's objects on a device point to. It ends with the session. */
+int rbk_device_context(struct rbk_session *session, const char *device,
+		       struct ibv_context **context);
+/* Gives NULL for a context that this library did not make. */
+struct rbk_session *rbk_context_session(struct ibv_context *context);
+/* Gives the device's name for the other calls, or NULL likewise. It lasts as the context does. */
+const char *rbk_context_device(struct ibv_context *context);
+
+/* Fills `size` bytes as ibv_query_device_ex() does, with limits that the session can reach. */
+int rbk_device_attributes(struct ibv_context *context, struct ibv_device_attr_ex *attr,
+			  size_t size);
+/* Reads the present state of the context's port. */
+int rbk_port_attributes(struct ibv_context *context, struct ibv_port_attr *attr);
+/* Reads all GID entries that are not empty, in one request. `count` can exceed `capacity`. */
+int rbk_port_gids(struct ibv_context *context, struct ibv_gid_entry *entries, size_t capacity,
+		  size_t *count);
+
 /* Access flags are those of libibverbs. rbk_access_parse(3) says what each allows. */
 
 /* Reads a list such as "local-write,remote-read", in any case, with or without IBV_ACCESS_. */
@@ -396,6 +424,10 @@ struct rbk_cq_opts {
 	size_t size;
 	const char *device; /* default: the session's */
 	void *cq_context;   /* your own pointer, for `cq->cq_context` */
+	/* gets its events, and decides the device; default: the CQ has an fd of its own */
+	struct ibv_comp_channel *channel;
+	uint32_t vector; /* its completion vector, below `context->num_comp_vectors` */
+	uint32_t reserved;
 };
 
 /* Makes a CQ, which lasts until rbk_cq_destroy(). `cq->cqe` is the size granted. */
@@ -403,6 +435,8 @@ int rbk_cq_create(struct rbk_session *session, uint32_t entries, const struct rb
 		  struct ibv_cq **cq);
 /* Frees the CQ and closes its fd. It gives -EBUSY while a QP uses the CQ. */
 int rbk_cq_destroy(struct ibv_cq *cq);
+/* Changes `cq->cqe`, and keeps the completions that are in the CQ. */
+int rbk_cq_resize(struct ibv_cq *cq, uint32_t entries);
 
 /* Waits for one completion and takes it. It gives 0 for a failed one too: check `wc->status`. */
 int rbk_cq_wait(struct ibv_cq *cq, int timeout_ms, struct ibv_wc *wc);
@@ -414,6 +448,16 @@ int rbk_cq_wait(struct ibv_cq *cq, int timeout_ms, struct ibv_wc *wc);
 int rbk_cq_fd(struct ibv_cq *cq, int *fd);
 /* Consumes the CQ's notifications, or gives -EAGAIN. Do not read the fd yourself. */
 int rbk_cq_ack(struct ibv_cq *cq);
+
+/* Makes a completion channel for CQs to share, which lasts until rbk_channel_destroy(). */
+int rbk_channel_create(struct ibv_context *context, struct ibv_comp_channel **channel);
+/*
+ * Takes one event, and gives its CQ. It waits as read() does on `channel->fd`: it gives -EAGAIN
+ * if you have made that non-blocking, and -EINTR after a handler that lacks SA_RESTART.
+ */
+int rbk_channel_next(struct ibv_comp_channel *channel, struct ibv_cq **cq);
+/* Frees the channel and closes its fd. It gives -EBUSY while a CQ uses the channel. */
+int rbk_channel_destroy(struct ibv_comp_channel *channel);
 
 /* Reliable-connected queue pairs */
 
@@ -436,6 +480,11 @@ struct rbk_qp_opts {
 
 /* Makes a QP in the INIT state, which lasts until rbk_qp_destroy(). */
 int rbk_qp_create(struct rbk_session *session, const struct rbk_qp_opts *opts, struct ibv_qp **qp);
+/* Makes a QP in the RESET state as ibv_create_qp_ex() does, and writes the sizes to `attr->cap`. */
+int rbk_qp_create_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
+		     struct ibv_qp **qp);
+/* Gives the QP for the ibv_wr_ calls, or NULL unless it was made with `send_ops_flags`. */
+struct ibv_qp_ex *rbk_qp_extended(struct ibv_qp *qp);
 /* Makes two QPs that are connected to each other. Destroy each. On iWARP `a` must send first. */
 int rbk_qp_pair(struct rbk_session *session, const struct rbk_qp_opts *opts, struct ibv_qp **a,
 		struct ibv_qp **b);
@@ -631,6 +680,8 @@ enum rbk_event_type {
 	RBK_EVENT_ADDRESS_CHANGED = 19, /* (device) GIDs may have come, gone or moved. */
 	/* (device) The whole session ends. Close it, or Soft-RoCE cannot finish the removal. */
 	RBK_EVENT_DEVICE_REMOVED = 20,
+	RBK_EVENT_ASYNC =
+		21, /* (async) An event of verbs that none of the other types stands for. */
 };
 
 /* Only the library makes one; later releases may add fields at the end. Unused ones are NULL. */
@@ -650,6 +701,8 @@ struct rbk_event {
 	const char *device;
 	/* if set, `mr` is a slab that the pool may free at any moment: only compare the pointer */
 	struct rbk_pool *pool;
+	/* the event as verbs would give it, if it has such a form; any type may have it */
+	const struct ibv_async_event *async;
 };
 
 /* Gives an fd that is readable whenever an event may be waiting. It belongs to the session. */
