@@ -39,7 +39,9 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/device.c daemon/device/device.h \
 	daemon/device/direct/commands.c daemon/device/direct/commands.h \
 	daemon/device/direct/generations.c daemon/device/direct/generations.h \
+	daemon/device/direct/invoke.h \
 	daemon/device/direct/mlx5.c \
+	daemon/device/direct/qp-commands.c \
 	daemon/device/direct/rxe.c \
 	daemon/device/direct/self-test.c daemon/device/direct/self-test.h \
 	daemon/device/handles.c daemon/device/handles.h \
