@@ -128,6 +128,10 @@ struct rbk_device_info {
 	uint32_t pkey_count;
 	enum rbk_transport transport; /* RBK_TRANSPORT_ROCE, _INFINIBAND or _IWARP */
 	uint32_t reserved;
+	uint32_t features; /* such as RBK_FEATURE_SRQ, on the session's data path */
+	uint32_t max_srq_depth;
+	uint32_t max_srq_sge;
+	uint32_t reserved2;
 };
 
 /* In these three calls `device` may be NULL, for the session's default. */
@@ -459,7 +463,33 @@ int rbk_channel_next(struct ibv_comp_channel *channel, struct ibv_cq **cq);
 /* Frees the channel and closes its fd. It gives -EBUSY while a CQ uses the channel. */
 int rbk_channel_destroy(struct ibv_comp_channel *channel);
 
-/* Reliable-connected queue pairs */
+/* Shared receive queues. Post to one with ibv_post_srq_recv(). */
+
+struct rbk_srq_opts {
+	size_t size;
+	const char *device; /* default: that of the PD, else the session's */
+	struct ibv_pd *pd;  /* of its receives' buffers; default: the session's on that device */
+	void *srq_context;  /* your own pointer, for `srq->srq_context` */
+	uint32_t depth;	    /* receives in the queue; default 64 */
+	uint32_t sge;	    /* SGEs in a receive; default 1 */
+};
+
+/* Makes an SRQ, which lasts until rbk_srq_destroy(). */
+int rbk_srq_create(struct rbk_session *session, const struct rbk_srq_opts *opts,
+		   struct ibv_srq **srq);
+/* Works as ibv_modify_srq() with IBV_SRQ_LIMIT. An SRQ cannot be resized. */
+int rbk_srq_modify(struct ibv_srq *srq, const struct ibv_srq_attr *attr, int mask);
+/* Reads the sizes that were granted, and the limit. */
+int rbk_srq_query(struct ibv_srq *srq, struct ibv_srq_attr *attr);
+/* Frees the SRQ. It gives -EBUSY while a QP uses the SRQ. */
+int rbk_srq_destroy(struct ibv_srq *srq);
+
+/* Queue pairs */
+
+enum {
+	/* leave it in RESET, as ibv_create_qp() does, and take a size of 0 to mean 0 */
+	RBK_QP_RESET = 1 << 0,
+};
 
 struct rbk_qp_opts {
 	size_t size;
@@ -475,10 +505,15 @@ struct rbk_qp_opts {
 	uint32_t max_inline;	/* bytes of inline data in a request */
 	uint32_t signal_all;	/* nonzero for a completion from every send request */
 	uint32_t reserved;
-	struct ibv_pd *pd; /* default: the session's on that device */
+	struct ibv_pd *pd;     /* default: the session's on that device */
+	struct ibv_srq *srq;   /* takes the place of the receive queue; default: none */
+	enum ibv_qp_type type; /* IBV_QPT_RC, the default, IBV_QPT_UC or IBV_QPT_UD */
+	uint32_t qkey;	       /* of a UD QP, which takes only datagrams that have it */
+	uint32_t flags;	       /* RBK_QP_RESET */
+	uint32_t reserved2;
 };
 
-/* Makes a QP in the INIT state, which lasts until rbk_qp_destroy(). */
+/* Makes a QP in the INIT state, or a UD one in RTS. It lasts until rbk_qp_destroy(). */
 int rbk_qp_create(struct rbk_session *session, const struct rbk_qp_opts *opts, struct ibv_qp **qp);
 /* Makes a QP in the RESET state as ibv_create_qp_ex() does, and writes the sizes to `attr->cap`. */
 int rbk_qp_create_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
@@ -520,6 +555,17 @@ int rbk_qp_query(struct ibv_qp *qp, struct rbk_qp_info *info);
 /* Works as ibv_modify_qp(). It fills `faults`, which may be NULL, whatever the result. */
 int rbk_qp_modify(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask,
 		  struct rbk_qp_faults *faults);
+/* Works as ibv_query_qp(), for every attribute. `init_attr` may be NULL. */
+int rbk_qp_attributes(struct ibv_qp *qp, struct ibv_qp_attr *attr,
+		      struct ibv_qp_init_attr *init_attr);
+
+/* Makes an address handle for the sends of UD QPs, which lasts until rbk_ah_destroy(). */
+int rbk_ah_create(struct ibv_pd *pd, const struct ibv_ah_attr *attr, struct ibv_ah **ah);
+/* Frees the address handle. Wait first for the completion of each send that names it. */
+int rbk_ah_destroy(struct ibv_ah *ah);
+/* Lets a UD QP receive what is sent to a multicast group, until it detaches or ends. */
+int rbk_qp_attach(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+int rbk_qp_detach(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
 
 /*
  * Each of the next six posts one signalled request on a buffer inside `mr`. Leave the buffer alone

@@ -2,6 +2,35 @@
 
 #include <string.h>
 
+#define OPCODE(name) (1U << IBV_WR_##name)
+#define UD_OPCODES (OPCODE(SEND) | OPCODE(SEND_WITH_IMM))
+#define UC_OPCODES                                                                                 \
+	(UD_OPCODES | OPCODE(RDMA_WRITE) | OPCODE(RDMA_WRITE_WITH_IMM) | OPCODE(BIND_MW) |         \
+	 OPCODE(LOCAL_INV))
+#define RC_OPCODES                                                                                 \
+	(UC_OPCODES | OPCODE(SEND_WITH_INV) | OPCODE(RDMA_READ) | OPCODE(ATOMIC_CMP_AND_SWP) |     \
+	 OPCODE(ATOMIC_FETCH_AND_ADD))
+
+const struct qp_kind *qp_kind(uint32_t type)
+{
+	static const struct qp_kind kinds[] = {
+		[IBV_QPT_RC] = { "RC", 0, RC_OPCODES,
+				 "a send, a write, a read, an atomic, a bind or an invalidation" },
+		[IBV_QPT_UC] = { "UC", RBK_FEATURE_UC, UC_OPCODES,
+				 "a send, a write, a bind or a local invalidation" },
+		[IBV_QPT_UD] = { "UD", RBK_FEATURE_UD, UD_OPCODES, "a send" },
+	};
+
+	return type < ARRAY_SIZE(kinds) && kinds[type].name ? &kinds[type] : NULL;
+}
+
+uint32_t qp_opcodes(enum ibv_qp_type type, uint32_t features)
+{
+	bool writes_atomically = type == IBV_QPT_RC && features & RBK_FEATURE_ATOMIC_WRITE;
+
+	return qp_kind(type)->opcodes | (writes_atomically ? OPCODE(ATOMIC_WRITE) : 0);
+}
+
 const char *qp_state_name(uint32_t state)
 {
 	static const char *const names[] = {
@@ -46,6 +75,7 @@ void qp_caps_to_wire(const struct ibv_qp_cap *cap, Rbk__QpCaps *caps)
 	X(sq_psn, IBV_QP_SQ_PSN)                                                                   \
 	X(dest_qp_num, IBV_QP_DEST_QPN)                                                            \
 	X(qp_access_flags, IBV_QP_ACCESS_FLAGS)                                                    \
+	X(qkey, IBV_QP_QKEY)                                                                       \
 	X(pkey_index, IBV_QP_PKEY_INDEX)                                                           \
 	X(alt_pkey_index, IBV_QP_ALT_PATH)                                                         \
 	X(en_sqd_async_notify, IBV_QP_EN_SQD_ASYNC_NOTIFY)                                         \
@@ -74,8 +104,7 @@ void qp_caps_to_wire(const struct ibv_qp_cap *cap, Rbk__QpCaps *caps)
 /* Assigns, and tells whether the value was too wide. */
 #define NARROWS(to, from) (((to) = (__typeof__(to))(from)), (uint32_t)(to) != (from))
 
-static Rbk__AddressVector *vector_to_wire(const struct ibv_ah_attr *vector,
-					  Rbk__AddressVector *wire)
+Rbk__AddressVector *vector_to_wire(const struct ibv_ah_attr *vector, Rbk__AddressVector *wire)
 {
 	rbk__address_vector__init(wire);
 	wire->dgid =
@@ -101,7 +130,7 @@ void qp_attr_to_wire(const struct ibv_qp_attr *attr, int mask, Rbk__ModifyQp *wi
 		wire->alt_ah_attr = vector_to_wire(&attr->alt_ah_attr, &vectors[1]);
 }
 
-static bool vector_from_wire(struct ibv_ah_attr *vector, const Rbk__AddressVector *wire)
+bool vector_from_wire(struct ibv_ah_attr *vector, const Rbk__AddressVector *wire)
 {
 	bool fits = true;
 

@@ -39,6 +39,21 @@ Rbk__Qp *qp_to_wire(const struct dev_qp *qp, struct qp_message *message)
 	return wire;
 }
 
+Rbk__Srq *srq_to_wire(const struct dev_srq *srq, struct srq_message *message)
+{
+	Rbk__Srq *wire = &message->srq;
+
+	rbk__srq__init(wire);
+	wire->id = srq->id;
+	wire->handle = srq->handle;
+	wire->number = srq->number;
+	wire->depth = srq->depth;
+	wire->sge = srq->sge;
+	wire->ring = ring_to_wire(&srq->ring, &message->ring);
+	wire->driver = driver_info_to_wire(&srq->info);
+	return wire;
+}
+
 void gid_to_wire(const struct ibv_gid_entry *entry, Rbk__Gid *wire)
 {
 	rbk__gid__init(wire);

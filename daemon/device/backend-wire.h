@@ -15,8 +15,14 @@ struct qp_message {
 	Rbk__Ring recv_ring;
 };
 
+struct srq_message {
+	Rbk__Srq srq;
+	Rbk__Ring ring;
+};
+
 Rbk__Cq *cq_to_wire(const struct dev_cq *cq, struct cq_message *message);
 Rbk__Qp *qp_to_wire(const struct dev_qp *qp, struct qp_message *message);
+Rbk__Srq *srq_to_wire(const struct dev_srq *srq, struct srq_message *message);
 
 static inline ProtobufCBinaryData driver_info_to_wire(const struct driver_info *info)
 {

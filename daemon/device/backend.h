@@ -15,7 +15,7 @@ struct driver;
 /* What a back end tells its driver of an object. Only those two read it. */
 struct driver_info {
 	size_t size;
-	uint64_t bytes[4];
+	uint64_t bytes[8];
 };
 
 struct dev_context {
@@ -77,11 +77,38 @@ struct dev_cq {
 	uint32_t generation; /* of its handle, on a direct path */
 };
 
+struct dev_srq {
+	uint64_t id; /* names it in events */
+	const struct dev_pd *pd;
+	uint32_t depth; /* these two are asked, then granted */
+	uint32_t sge;
+	uint32_t handle;
+	uint32_t number;
+	struct dev_ring ring;
+	struct driver_info info;
+	int ring_fd; /* as a CQ's */
+	void *state;
+	uint32_t generation; /* of its handle, on a direct path */
+};
+
+struct dev_ah {
+	const struct dev_pd *pd;
+	struct ibv_ah_attr attr; /* checked */
+	uint32_t handle;
+	/* The client's data path gets these two, to name it by in a send. */
+	uint32_t number;
+	struct driver_info info;
+	void *state;
+	uint32_t generation; /* of its handle, on a direct path */
+};
+
 struct dev_qp {
 	uint64_t id; /* names it in events */
 	const struct dev_pd *pd;
 	struct dev_cq *send_cq;
 	struct dev_cq *recv_cq;
+	struct dev_srq *srq;   /* or NULL. With one, `cap` asks for no receive queue */
+	enum ibv_qp_type type; /* RC, UC or UD */
 	struct ibv_qp_cap cap; /* asked, then granted */
 	bool signal_all;
 	bool taken_away; /* its client did not ask for its end */
@@ -104,6 +131,8 @@ struct dev_event {
 enum handle_kind {
 	HANDLE_MW,
 	HANDLE_QP,
+	HANDLE_SRQ,
+	HANDLE_AH,
 	HANDLE_CQ,
 	HANDLE_MR,
 	HANDLE_PD,
@@ -113,6 +142,8 @@ enum handle_kind {
 struct backend {
 	const char *name; /* of the data path that the client's library needs for it */
 	enum rbk_datapath datapath;
+	/* RBK_FEATURE_ flags. Their operations may be NULL without them. */
+	uint32_t features;
 	/* Its objects live in the kernel alone. A successor takes them over, by list_handles(). */
 	bool survives_restart;
 	/* These are for a direct path. */
@@ -125,6 +156,7 @@ struct backend {
 	unsigned int mappings_per_mr;
 	unsigned int mappings_per_cq;
 	unsigned int mappings_per_qp;
+	unsigned int mappings_per_srq;
 
 	int (*open)(struct dev_context *context);
 	void (*close)(struct dev_context *context);
@@ -159,6 +191,23 @@ struct backend {
 	/* Runs on the loop, unless the device has `slow_queries`. */
 	int (*query_qp_state)(struct dev_client *client, struct dev_qp *qp,
 			      enum ibv_qp_state *state);
+
+	/* With RBK_FEATURE_SRQ. An SRQ outlasts its QPs, and keeps its size. */
+	int (*create_srq)(struct dev_client *client, struct dev_srq *srq);
+	int (*destroy_srq)(struct dev_client *client, struct dev_srq *srq);
+	/* The limit is at most its depth. It goes back to 0 with IBV_EVENT_SRQ_LIMIT_REACHED. */
+	int (*arm_srq)(struct dev_client *client, struct dev_srq *srq, uint32_t limit);
+	int (*query_srq_limit)(struct dev_client *client, struct dev_srq *srq, uint32_t *limit);
+
+	/* With RBK_FEATURE_UD. A client may destroy an AH that a posted send still names. */
+	int (*create_ah)(struct dev_client *client, struct dev_ah *ah);
+	int (*destroy_ah)(struct dev_client *client, struct dev_ah *ah);
+
+	/* With RBK_FEATURE_MULTICAST. A UD QP joins a group once, and leaves before its end. */
+	int (*attach_mcast)(struct dev_client *client, struct dev_qp *qp, const union ibv_gid *gid,
+			    uint16_t lid);
+	int (*detach_mcast)(struct dev_client *client, struct dev_qp *qp, const union ibv_gid *gid,
+			    uint16_t lid);
 };
 
 extern const struct backend rxe_backend;

@@ -22,13 +22,22 @@ static void mark(struct handles *handles, uint32_t handle, uint8_t value)
 	handles->end = MAX(handles->end, handle + 1);
 }
 
+static bool has_kind(const struct backend *backend, enum handle_kind kind)
+{
+	return (kind != HANDLE_SRQ || backend->features & RBK_FEATURE_SRQ) &&
+	       (kind != HANDLE_AH || backend->features & RBK_FEATURE_UD);
+}
+
 struct handles *handles_list(struct dev_context *context)
 {
 	CLEANUP(free_pointer) uint32_t *listed = calloc(LISTED_MAX, sizeof(*listed));
 	struct handles *handles = listed ? calloc(1, sizeof(*handles)) : NULL;
 
 	for (enum handle_kind kind = 0; handles && kind < HANDLE_KINDS; kind++) {
-		int count = context->backend->list_handles(context, kind, listed, LISTED_MAX);
+		int count =
+			has_kind(context->backend, kind)
+				? context->backend->list_handles(context, kind, listed, LISTED_MAX)
+				: 0;
 
 		if (count < 0) {
 			free(handles);
@@ -71,6 +80,11 @@ static int destroy(struct dev_context *context, enum handle_kind kind, uint32_t 
 		return context->backend->dealloc_mw(context, &(struct dev_mw){ .handle = handle });
 	case HANDLE_QP:
 		return context->backend->destroy_qp(&client, &(struct dev_qp){ .handle = handle });
+	case HANDLE_SRQ:
+		return context->backend->destroy_srq(&client,
+						     &(struct dev_srq){ .handle = handle });
+	case HANDLE_AH:
+		return context->backend->destroy_ah(&client, &(struct dev_ah){ .handle = handle });
 	case HANDLE_CQ:
 		return context->backend->destroy_cq(&client, &(struct dev_cq){ .handle = handle });
 	case HANDLE_PD:

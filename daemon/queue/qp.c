@@ -45,6 +45,7 @@ struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq,
 				   .pd = &pd->pd->dev,
 				   .send_cq = &send_cq->dev,
 				   .recv_cq = &recv_cq->dev,
+				   .type = IBV_QPT_RC,
 				   .cap = *cap,
 				   .ring_fd = -1 };
 	qp->pd = pd;

@@ -207,6 +207,7 @@ Rbk__DeviceLimits context_limits(const struct context *context)
 
 	limits.max_queue_depth =
 		MIN(limits.max_queue_depth, context_max_send_depth(context, &smallest));
+	limits.features &= context->dev.backend->features;
 	return limits;
 }
 

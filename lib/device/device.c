@@ -76,6 +76,9 @@ static void describe(struct device *device, const Rbk__Device *wire)
 	info->max_message_length = wire->limits->max_message_length;
 	info->gid_count = wire->limits->gid_count;
 	info->pkey_count = wire->limits->pkey_count;
+	info->features = wire->limits->features;
+	info->max_srq_depth = wire->limits->max_srq_depth;
+	info->max_srq_sge = wire->limits->max_srq_sge;
 	copy_string(device->backend, sizeof(device->backend), wire->backend);
 }
 

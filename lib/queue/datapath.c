@@ -45,6 +45,8 @@ int datapath_open(struct device *device, const Rbk__Device *wire, int *fd, struc
 	device->datapath = datapath;
 	device->context.ops.post_send = datapath->post_send;
 	device->context.ops.post_recv = datapath->post_recv;
+	if (datapath->post_srq_recv)
+		device->context.ops.post_srq_recv = datapath->post_srq_recv;
 	device->context.ops.poll_cq = datapath->poll_cq;
 	device->context.ops.req_notify_cq = datapath->req_notify_cq;
 	return 0;

@@ -11,19 +11,24 @@ struct datapath {
 	bool has_ring_fds;	     /* each queue comes with an fd to map */
 	uint64_t max_window_length;  /* of a memory window */
 
-	/* Of the back end's own structures, which begin with struct cq and struct qp. */
+	/* Of the back end's own structures, which begin with struct cq, qp and srq. */
 	size_t cq_size;
 	size_t qp_size;
+	size_t srq_size; /* 0 if it has no SRQs, nor their operations */
 
 	/* Each attach gets zeroed state. Its detach runs even if it failed, or never ran. */
 	int (*attach_cq)(struct cq *cq, const Rbk__Cq *wire, int ring_fd, struct error *error);
 	void (*detach_cq)(struct cq *cq);
 	int (*attach_qp)(struct qp *qp, const Rbk__Qp *wire, int ring_fd, struct error *error);
 	void (*detach_qp)(struct qp *qp);
+	int (*attach_srq)(struct srq *srq, const Rbk__Srq *wire, int ring_fd, struct error *error);
+	void (*detach_srq)(struct srq *srq);
 
 	/* Programs call these straight through verbs.h. They use the checks of verbs-checks.h. */
 	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+	int (*post_srq_recv)(struct ibv_srq *srq, struct ibv_recv_wr *wr,
+			     struct ibv_recv_wr **bad_wr);
 	int (*poll_cq)(struct ibv_cq *cq, int capacity, struct ibv_wc *wc);
 	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
 

@@ -112,6 +112,8 @@ static struct qp *new_qp(struct device *device, const struct rbk_qp_opts *opts, 
 	qp->verbs.recv_cq = opts->recv_cq;
 	qp->verbs.state = IBV_QPS_INIT;
 	qp->verbs.qp_type = IBV_QPT_RC;
+	qp->opcodes = qp_opcodes(qp->verbs.qp_type, device->info.features);
+	qp->signal_all = opts->signal_all;
 	cq_of(opts->send_cq)->users++;
 	cq_of(opts->recv_cq)->users++;
 	return qp;

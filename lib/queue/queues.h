@@ -1,4 +1,4 @@
-/* Completion queues and queue pairs. A back end puts its own state after each. */
+/* Queues and address handles. A back end puts its own state after each queue. */
 #pragma once
 
 #include "lib/device/device.h"
@@ -17,6 +17,29 @@ struct cq {
 	struct object object;
 };
 
+struct srq {
+	struct ibv_srq verbs;
+	const bool *unforked;
+	struct device *device;
+	uint32_t depth;
+	uint32_t max_sge;
+	uint64_t max_message_length;
+	unsigned int users; /* QPs */
+	struct object object;
+};
+
+#define AH_DRIVER_SIZE 64
+
+struct ah {
+	struct ibv_ah verbs;
+	struct ibv_ah_attr attr;
+	/* These two are as the daemon's back end gave them. The rest of `driver` is zeros. */
+	uint32_t number;
+	_Alignas(uint64_t) uint8_t driver[AH_DRIVER_SIZE];
+	struct device *device;
+	struct object object;
+};
+
 struct qp {
 	union {
 		struct ibv_qp verbs;
@@ -25,6 +48,9 @@ struct qp {
 	};
 	const bool *unforked;
 	struct device *device;
+	struct srq *srq;  /* or NULL. With one, it has no receive queue */
+	uint32_t opcodes; /* a bit for each that it may send */
+	bool signal_all;
 	struct ibv_qp_cap cap;
 	uint64_t max_message_length;
 	bool seems_failed;	/* atomic; see failure_flush_receives() */
@@ -39,6 +65,8 @@ struct qp {
 
 extern const struct object_type cq_type;
 extern const struct object_type qp_type;
+extern const struct object_type srq_type;
+extern const struct object_type ah_type;
 
 static inline struct cq *cq_of(struct ibv_cq *cq)
 {
@@ -48,6 +76,16 @@ static inline struct cq *cq_of(struct ibv_cq *cq)
 static inline struct qp *qp_of(struct ibv_qp *qp)
 {
 	return container_of(qp, struct qp, verbs);
+}
+
+static inline struct srq *srq_of(struct ibv_srq *srq)
+{
+	return container_of(srq, struct srq, verbs);
+}
+
+static inline struct ah *ah_of(struct ibv_ah *ah)
+{
+	return container_of(ah, struct ah, verbs);
 }
 
 static inline bool cq_is_hung_up(const struct cq *cq)

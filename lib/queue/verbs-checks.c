@@ -11,6 +11,8 @@
 /* What a send and a receive have in common. */
 struct posting {
 	const char *queue;
+	enum ibv_qp_state state;
+	uint64_t max_length;
 	uint32_t depth;
 	uint32_t max_sge;
 	bool has_wr;
@@ -18,8 +20,7 @@ struct posting {
 	int count;
 };
 
-static void explain_common(const struct qp *qp, enum fault fault, const struct posting *posting,
-			   struct error *error)
+static void explain_common(enum fault fault, const struct posting *posting, struct error *error)
 {
 	switch (fault) {
 	case FAULT_FORKED:
@@ -29,9 +30,13 @@ static void explain_common(const struct qp *qp, enum fault fault, const struct p
 		api_null(posting->has_wr ? "bad_wr" : "wr", error);
 		break;
 	case FAULT_STATE:
-		error_limit(error, RBK_E_QP_STATE, "qp", qp_state(qp), 0,
+		error_limit(error, RBK_E_QP_STATE, "qp", posting->state, 0,
 			    "the %s queue takes no requests in the %s state; connect the QP first",
-			    posting->queue, qp_state_name(qp_state(qp)));
+			    posting->queue, qp_state_name(posting->state));
+		break;
+	case FAULT_HAS_SRQ:
+		error_set(error, RBK_E_BAD_WORK_REQUEST, "qp",
+			  "the QP receives through an SRQ; use ibv_post_srq_recv()");
 		break;
 	case FAULT_SGE_COUNT:
 		error_limit(error, RBK_E_BAD_WORK_REQUEST, "num_sge", (uint64_t)posting->count,
@@ -46,10 +51,10 @@ static void explain_common(const struct qp *qp, enum fault fault, const struct p
 		break;
 	case FAULT_LENGTH:
 		error_limit(error, RBK_E_BAD_WORK_REQUEST, "length",
-			    sge_total(posting->list, posting->count), qp->max_message_length,
+			    sge_total(posting->list, posting->count), posting->max_length,
 			    "the request is longer than the device's limit of %" PRIu64
 			    " bytes; split it",
-			    qp->max_message_length);
+			    posting->max_length);
 		break;
 	default:
 		error_limit(
@@ -88,9 +93,18 @@ static bool explain_send(const struct qp *qp, enum fault fault, const struct ibv
 	switch (fault) {
 	case FAULT_OPCODE:
 		error_limit(error, RBK_E_BAD_WORK_REQUEST, "opcode", wr->opcode, 0,
-			    "opcode %u is not supported; use a send, a write, a read, an atomic, "
-			    "a bind or an invalidation",
-			    (unsigned int)wr->opcode);
+			    "opcode %u is not supported by this %s QP on %s; use %s",
+			    (unsigned int)wr->opcode, qp_kind(qp->verbs.qp_type)->name,
+			    qp->device->info.name, qp_kind(qp->verbs.qp_type)->requests);
+		return true;
+	case FAULT_AH:
+		error_set(error, RBK_E_BAD_WORK_REQUEST, "ah",
+			  "a UD send needs an address handle of the QP's device; set wr.ud.ah");
+		return true;
+	case FAULT_ATOMIC_WRITE_LENGTH:
+		error_limit(error, RBK_E_BAD_WORK_REQUEST, "length",
+			    sge_total(wr->sg_list, wr->num_sge), ATOMIC_SIZE,
+			    "an atomic write has exactly %d bytes", ATOMIC_SIZE);
 		return true;
 	case FAULT_INLINE_OPCODE:
 		error_set(error, RBK_E_BAD_WORK_REQUEST, "send_flags",
@@ -148,6 +162,8 @@ int refuse_send(const struct qp *qp, enum fault fault, struct ibv_send_wr *wr,
 {
 	struct posting posting = {
 		.queue = "send",
+		.state = qp_state(qp),
+		.max_length = qp->max_message_length,
 		.depth = qp->cap.max_send_wr,
 		.max_sge = qp->cap.max_send_sge,
 		.has_wr = wr,
@@ -159,7 +175,7 @@ int refuse_send(const struct qp *qp, enum fault fault, struct ibv_send_wr *wr,
 	if (bad_wr)
 		*bad_wr = wr;
 	if (!wr || !explain_send(qp, fault, wr, &error))
-		explain_common(qp, fault, &posting, &error);
+		explain_common(fault, &posting, &error);
 	return -api_result("ibv_post_send", -error.errnum, &error);
 }
 
@@ -168,6 +184,8 @@ int refuse_recv(const struct qp *qp, enum fault fault, struct ibv_recv_wr *wr,
 {
 	struct posting posting = {
 		.queue = "receive",
+		.state = qp_state(qp),
+		.max_length = qp->max_message_length,
 		.depth = qp->cap.max_recv_wr,
 		.max_sge = qp->cap.max_recv_sge,
 		.has_wr = wr,
@@ -178,8 +196,28 @@ int refuse_recv(const struct qp *qp, enum fault fault, struct ibv_recv_wr *wr,
 
 	if (bad_wr)
 		*bad_wr = wr;
-	explain_common(qp, fault, &posting, &error);
+	explain_common(fault, &posting, &error);
 	return -api_result("ibv_post_recv", -error.errnum, &error);
+}
+
+int refuse_srq_recv(const struct srq *srq, enum fault fault, struct ibv_recv_wr *wr,
+		    struct ibv_recv_wr **bad_wr)
+{
+	struct posting posting = {
+		.queue = "shared receive",
+		.max_length = srq->max_message_length,
+		.depth = srq->depth,
+		.max_sge = srq->max_sge,
+		.has_wr = wr,
+		.list = wr ? wr->sg_list : NULL,
+		.count = wr ? wr->num_sge : 0,
+	};
+	struct error error;
+
+	if (bad_wr)
+		*bad_wr = wr;
+	explain_common(fault, &posting, &error);
+	return -api_result("ibv_post_srq_recv", -error.errnum, &error);
 }
 
 int refuse_forked(const char *verb)

@@ -14,12 +14,15 @@ enum fault {
 	FAULT_NULL,
 	FAULT_STATE,
 	FAULT_OPCODE,
+	FAULT_HAS_SRQ,
+	FAULT_AH,
 	FAULT_SGE_COUNT,
 	FAULT_SGE_LIST,
 	FAULT_LENGTH,
 	FAULT_INLINE_OPCODE,
 	FAULT_INLINE_LENGTH,
 	FAULT_ATOMIC_LENGTH,
+	FAULT_ATOMIC_WRITE_LENGTH,
 	FAULT_ATOMIC_ALIGNMENT,
 	FAULT_BIND_PAYLOAD,
 	FAULT_BIND_NULL,
@@ -34,6 +37,8 @@ COLD int refuse_send(const struct qp *qp, enum fault fault, struct ibv_send_wr *
 		     struct ibv_send_wr **bad_wr);
 COLD int refuse_recv(const struct qp *qp, enum fault fault, struct ibv_recv_wr *wr,
 		     struct ibv_recv_wr **bad_wr);
+COLD int refuse_srq_recv(const struct srq *srq, enum fault fault, struct ibv_recv_wr *wr,
+			 struct ibv_recv_wr **bad_wr);
 COLD int refuse_forked(const char *verb);
 /* For a command that the device failed with `errnum`. */
 COLD int refuse_command(const char *verb, int errnum);
@@ -67,7 +72,14 @@ static inline enum fault check_post(const struct qp *qp, enum ibv_qp_state neede
 	return qp_state(qp) < needed ? FAULT_STATE : FAULT_NONE;
 }
 
-static inline enum fault check_sges(const struct qp *qp, const struct ibv_sge *list, int count,
+static inline enum fault check_srq_post(const struct srq *srq, const void *wr, const void *bad_wr)
+{
+	if (!*srq->unforked)
+		return FAULT_FORKED;
+	return wr && bad_wr ? FAULT_NONE : FAULT_NULL;
+}
+
+static inline enum fault check_sges(uint64_t max_length, const struct ibv_sge *list, int count,
 				    uint32_t limit, uint32_t *length)
 {
 	if (count < 0 || (uint32_t)count > limit)
@@ -77,23 +89,38 @@ static inline enum fault check_sges(const struct qp *qp, const struct ibv_sge *l
 
 	uint64_t total = sge_total(list, count);
 	*length = (uint32_t)total;
-	return total > qp->max_message_length ? FAULT_LENGTH : FAULT_NONE;
+	return total > max_length ? FAULT_LENGTH : FAULT_NONE;
 }
 
 static inline enum fault check_recv(const struct qp *qp, const struct ibv_recv_wr *wr,
 				    uint32_t *length)
 {
-	return check_sges(qp, wr->sg_list, wr->num_sge, qp->cap.max_recv_sge, length);
+	if (qp->srq)
+		return FAULT_HAS_SRQ;
+	return check_sges(qp->max_message_length, wr->sg_list, wr->num_sge, qp->cap.max_recv_sge,
+			  length);
+}
+
+static inline enum fault check_srq_recv(const struct srq *srq, const struct ibv_recv_wr *wr,
+					uint32_t *length)
+{
+	return check_sges(srq->max_message_length, wr->sg_list, wr->num_sge, srq->max_sge, length);
 }
 
 static inline enum fault check_send(const struct qp *qp, const struct ibv_send_wr *wr,
 				    uint32_t *length)
 {
-	enum fault fault = check_sges(qp, wr->sg_list, wr->num_sge, qp->cap.max_send_sge, length);
+	enum fault fault = check_sges(qp->max_message_length, wr->sg_list, wr->num_sge,
+				      qp->cap.max_send_sge, length);
 	bool is_inline = wr->send_flags & IBV_SEND_INLINE;
 
 	if (fault)
 		return fault;
+	if ((uint32_t)wr->opcode >= 32 || !(qp->opcodes & 1U << wr->opcode))
+		return FAULT_OPCODE;
+	if (qp->verbs.qp_type == IBV_QPT_UD &&
+	    (!wr->wr.ud.ah || wr->wr.ud.ah->context != qp->verbs.context))
+		return FAULT_AH;
 	switch (wr->opcode) {
 	case IBV_WR_SEND:
 	case IBV_WR_SEND_WITH_IMM:
@@ -113,6 +140,11 @@ static inline enum fault check_send(const struct qp *qp, const struct ibv_send_w
 			return FAULT_ATOMIC_LENGTH;
 		return wr->wr.atomic.remote_addr % ATOMIC_SIZE ? FAULT_ATOMIC_ALIGNMENT
 							       : FAULT_NONE;
+	case IBV_WR_ATOMIC_WRITE:
+		/* Its 8 bytes are always copied as inline data, whatever the QP's limit. */
+		if (*length != ATOMIC_SIZE)
+			return FAULT_ATOMIC_WRITE_LENGTH;
+		return wr->wr.rdma.remote_addr % ATOMIC_SIZE ? FAULT_ATOMIC_ALIGNMENT : FAULT_NONE;
 	case IBV_WR_BIND_MW:
 		return check_bind(qp, wr);
 	default:

@@ -106,6 +106,15 @@ enum rbk_datapath {
 	RBK_DATAPATH_RELAY = 2,
 };
 
+/* What a device may offer besides RC QPs. */
+enum {
+	RBK_FEATURE_SRQ = 1 << 0,
+	RBK_FEATURE_UC = 1 << 1,
+	RBK_FEATURE_UD = 1 << 2, /* with address handles */
+	RBK_FEATURE_MULTICAST = 1 << 3,
+	RBK_FEATURE_ATOMIC_WRITE = 1 << 4,
+};
+
 enum rbk_transport {
 	RBK_TRANSPORT_ROCE = 0, /* and `local`, which behaves alike */
 	RBK_TRANSPORT_INFINIBAND = 1,
