@@ -93,6 +93,21 @@ static int probe_inline_limit(struct ibv_context *verbs, uint32_t *limit)
 	return verbs_result(result);
 }
 
+/* No device says whether it has UC. One that lacks it refuses the QP. */
+static uint32_t offered_features(const struct ibv_device_attr_ex *extended,
+				 enum transport transport)
+{
+	const uint64_t has_atomic_write = 1ULL << 40; /* the headers have no name for it */
+	const struct ibv_device_attr *attr = &extended->orig_attr;
+	uint32_t features = attr->max_srq ? RBK_FEATURE_SRQ : 0;
+
+	if (transport == TRANSPORT_IWARP)
+		return features;
+	return features | RBK_FEATURE_UC | (attr->max_ah ? RBK_FEATURE_UD : 0) |
+	       (attr->max_ah && attr->max_mcast_grp ? RBK_FEATURE_MULTICAST : 0) |
+	       (extended->device_cap_flags_ex & has_atomic_write ? RBK_FEATURE_ATOMIC_WRITE : 0);
+}
+
 static int describe(struct device *device, struct ibv_device *adapter, uint8_t *port_count)
 {
 	struct ibv_device_attr_ex extended = { 0 };
@@ -127,6 +142,9 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 		.max_message_length = port.max_msg_sz,
 		.gid_count = (uint32_t)port.gid_tbl_len,
 		.pkey_count = port.pkey_tbl_len,
+		.features = offered_features(&extended, device->transport),
+		.max_srq_depth = (uint32_t)attr->max_srq_wr,
+		.max_srq_sge = MIN((uint32_t)attr->max_srq_sge, RING_SGE_MAX),
 	};
 	/* siw's driver link is that of the network card under it. */
 	if (attr->vendor_id == SIW_VENDOR_ID)

@@ -94,6 +94,10 @@ int local_device_open(struct error *error)
 			.max_message_length = 2 * GIB,
 			.gid_count = GID_COUNT,
 			.pkey_count = 1,
+			.features = RBK_FEATURE_SRQ | RBK_FEATURE_UC | RBK_FEATURE_UD |
+				    RBK_FEATURE_MULTICAST | RBK_FEATURE_ATOMIC_WRITE,
+			.max_srq_depth = 1 << 14,
+			.max_srq_sge = RING_SGE_MAX,
 		},
 		.ops = &local_ops,
 		.cm = &local_cm_ops,
