@@ -110,7 +110,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/region/unheld.c daemon/region/unheld.h \
 	daemon/region/window.c daemon/region/window.h \
 	daemon/requests/admin.c daemon/requests/admin.h \
-	daemon/requests/connection.c \
+	daemon/requests/cm/connection.c \
 	daemon/requests/cq.c \
 	daemon/requests/device.c \
 	daemon/requests/file.c \
@@ -121,14 +121,14 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/requests/inspect/page.c daemon/requests/inspect/page.h \
 	daemon/requests/inspect/rows.c daemon/requests/inspect/rows.h \
 	daemon/requests/inspect/status.c daemon/requests/inspect/status.h \
-	daemon/requests/listener.c \
+	daemon/requests/cm/listener.c \
 	daemon/requests/pd.c \
 	daemon/requests/qp.c \
 	daemon/requests/qp-connect.c \
 	daemon/requests/qp-modify.c \
 	daemon/requests/region.c daemon/requests/region.h \
 	daemon/requests/region-open.c \
-	daemon/requests/route.c \
+	daemon/requests/cm/route.c \
 	daemon/requests/session.c \
 	daemon/requests/share.c \
 	daemon/requests/window.c \

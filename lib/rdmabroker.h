@@ -20,6 +20,7 @@
 #include <infiniband/verbs.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/socket.h>
 
 #include "rdmabroker-types.h"
 
@@ -46,6 +47,7 @@ extern "C" {
 #define RBK_ENDPOINT_SIZE 40
 
 struct rbk_session;
+struct rbk_cm_id;
 struct rbk_listener;
 struct rbk_pool;
 struct rbk_request;
@@ -678,6 +680,65 @@ int rbk_accept_async(struct rbk_request *request, struct ibv_qp *qp,
 		     const struct rbk_connect_opts *opts, void *user_data);
 int rbk_reject(struct rbk_request *request, const void *private_data, size_t length);
 
+/* rdma_cm ids. An id carries only the number of a QP, and you move the QP yourself. */
+
+struct rbk_cm_opts {
+	size_t size;
+	void *user_data;	     /* for its events */
+	struct rbk_request *request; /* a peer's, to take over; it is freed whatever the result */
+	uint32_t flags;		     /* RBK_CM_DATAGRAM, RBK_CM_REUSE_ADDRESS, RBK_CM_IPV6_ONLY */
+	uint32_t reserved;
+};
+
+/* Makes an id, which lasts until rbk_cm_destroy(). */
+int rbk_cm_create(struct rbk_session *session, const struct rbk_cm_opts *opts,
+		  struct rbk_cm_id **id);
+/* Frees the id. Its peer is disconnected or rejected, and its QP is left as it is. */
+int rbk_cm_destroy(struct rbk_cm_id *id);
+
+struct rbk_cm_info {
+	size_t size;
+	uint64_t id; /* as `rdmabrokerctl cm-ids` lists it */
+	enum rbk_cm_state state;
+	uint32_t pkey;
+	char device[RBK_DEVICE_NAME_SIZE]; /* or "", while it is on none or on all */
+	struct sockaddr_storage local;
+	struct sockaddr_storage peer;
+	union ibv_gid gid;
+	union ibv_gid peer_gid;
+	struct rbk_cm_param remote; /* what the peer has sent */
+	struct ibv_ah_attr ah_attr; /* of a datagram id's peer or group */
+};
+
+/* Reads what the daemon last said of the id. */
+int rbk_cm_query(struct rbk_cm_id *id, struct rbk_cm_info *info);
+/* Holds a port. Port 0 is a free one. */
+int rbk_cm_bind(struct rbk_cm_id *id, const struct sockaddr *address);
+/* Gives a bound id's port to a new listener. The id has ended, whatever the result. */
+int rbk_cm_listen(struct rbk_cm_id *id, const struct rbk_listen_opts *opts,
+		  struct rbk_listener **listener);
+/* Finds the device and the peer, and ends in RBK_EVENT_CM. `source` may be NULL. */
+int rbk_cm_resolve(struct rbk_cm_id *id, const struct sockaddr *source, const struct sockaddr *peer,
+		   int timeout_ms);
+/* Ends in RBK_EVENT_CM. Of `opts` it takes timeout_ms, traffic_class and ack_timeout. */
+int rbk_cm_resolve_route(struct rbk_cm_id *id, const struct rbk_connect_opts *opts);
+/* These two end in RBK_EVENT_CM, but for the accept of a datagram id. */
+int rbk_cm_connect(struct rbk_cm_id *id, const struct rbk_cm_param *param, const void *private_data,
+		   size_t length);
+int rbk_cm_accept(struct rbk_cm_id *id, const struct rbk_cm_param *param, const void *private_data,
+		  size_t length);
+int rbk_cm_reject(struct rbk_cm_id *id, const void *private_data, size_t length);
+/* Gives what rbk_qp_modify() needs for a move to `state`. A mask of 0 means that none is needed. */
+int rbk_cm_qp_attr(struct rbk_cm_id *id, enum ibv_qp_state state, struct ibv_qp_attr *attr,
+		   int *mask);
+/* Tells a peer that has accepted that this side's QP is ready too. */
+int rbk_cm_establish(struct rbk_cm_id *id);
+/* Tells the peer, and ends in RBK_EVENT_CM. Move the QP to the error state yourself. */
+int rbk_cm_disconnect(struct rbk_cm_id *id);
+/* Joins a datagram id to a multicast group, and ends in RBK_EVENT_CM_JOINED. */
+int rbk_cm_join(struct rbk_cm_id *id, const struct sockaddr *group, int send_only);
+int rbk_cm_leave(struct rbk_cm_id *id, const struct sockaddr *group);
+
 /* Connections without rdma_cm: each side sends its endpoint to the other by its own means. */
 
 /* Gives the QP's endpoint. The QP remembers `opts` for rbk_qp_connect(). */
@@ -728,6 +789,10 @@ enum rbk_event_type {
 	RBK_EVENT_DEVICE_REMOVED = 20,
 	RBK_EVENT_ASYNC =
 		21, /* (async) An event of verbs that none of the other types stands for. */
+	/* (cm_id, cm_info, private_data) Its state has changed. `error` says why it has failed. */
+	RBK_EVENT_CM = 21,
+	/* (cm_id, cm_info) It has joined the group `cm_info->peer`, unless `error` is set. */
+	RBK_EVENT_CM_JOINED = 22,
 };
 
 /* Only the library makes one; later releases may add fields at the end. Unused ones are NULL. */
@@ -749,6 +814,8 @@ struct rbk_event {
 	struct rbk_pool *pool;
 	/* the event as verbs would give it, if it has such a form; any type may have it */
 	const struct ibv_async_event *async;
+	struct rbk_cm_id *cm_id;
+	const struct rbk_cm_info *cm_info;
 };
 
 /* Gives an fd that is readable whenever an event may be waiting. It belongs to the session. */

@@ -85,6 +85,7 @@ int policy_built_in(struct policy *host, struct policy *domain)
 					 [RESOURCE_QPS] = 1 << 16,
 					 [RESOURCE_QUEUE_MEMORY] = round_down(memory / 8, MIB),
 					 [RESOURCE_LISTENERS] = 1 << 12,
+					 [RESOURCE_CM_IDS] = 1 << 16,
 					 [RESOURCE_SESSIONS] = 1 << 14,
 					 [RESOURCE_FDS] = less_reserve(fds.rlim_cur, RESERVED_FDS),
 					 [RESOURCE_MAPPINGS] =

@@ -15,6 +15,7 @@ const struct resource_kind resource_kinds[RESOURCE_COUNT] = {
 	[RESOURCE_QPS] = { "max-qps", false },
 	[RESOURCE_QUEUE_MEMORY] = { "max-queue-memory", true },
 	[RESOURCE_LISTENERS] = { "max-listeners", false },
+	[RESOURCE_CM_IDS] = { "max-cm-ids", false },
 	[RESOURCE_SESSIONS] = { "max-sessions", false },
 	[RESOURCE_FDS] = { "max-fds", false },
 	[RESOURCE_MAPPINGS] = { "max-mappings", false },

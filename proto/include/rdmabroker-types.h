@@ -6,12 +6,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define RBK_NAME_MAX 128	/* bytes of UTF-8 in a region's or domain's name */
-#define RBK_DEVICE_NAME_SIZE 72 /* "mlx5_0", or "mlx5_0:2" for a port after the first */
-#define RBK_ADDRESS_SIZE 80	/* "192.0.2.1:7471" or "[2001:db8::1]:7471" */
-#define RBK_CONNECT_DATA_MAX 56 /* private data in a connection request */
-#define RBK_ACCEPT_DATA_MAX 196 /* in an accept */
-#define RBK_REJECT_DATA_MAX 148 /* in a reject */
+#define RBK_NAME_MAX 128		  /* bytes of UTF-8 in a region's or domain's name */
+#define RBK_DEVICE_NAME_SIZE 72		  /* "mlx5_0", or "mlx5_0:2" for a port after the first */
+#define RBK_ADDRESS_SIZE 80		  /* "192.0.2.1:7471" or "[2001:db8::1]:7471" */
+#define RBK_CONNECT_DATA_MAX 56		  /* private data in a connection request */
+#define RBK_ACCEPT_DATA_MAX 196		  /* in an accept */
+#define RBK_REJECT_DATA_MAX 148		  /* in a reject */
+#define RBK_DATAGRAM_CONNECT_DATA_MAX 180 /* in the request of a datagram id */
+#define RBK_DATAGRAM_ANSWER_DATA_MAX 136  /* in its accept or reject */
 
 #define RBK_ACCESS_DEFAULT IBV_ACCESS_LOCAL_WRITE
 #define RBK_ACCESS_STRING_SIZE 128
@@ -142,6 +144,40 @@ struct rbk_endpoint {
 struct rbk_private_data {
 	uint32_t length; /* can be more than was sent, since the transport pads with zeros */
 	uint8_t bytes[256];
+};
+
+enum {
+	RBK_CM_DATAGRAM = 1 << 0, /* it is for UD QPs, and its ports are those of RDMA_PS_UDP */
+	RBK_CM_REUSE_ADDRESS = 1 << 1, /* share the port with such ids, while none listens */
+	RBK_CM_IPV6_ONLY = 1 << 2,     /* bound to "::", leave the port's IPv4 peers to another */
+};
+
+enum rbk_cm_state {
+	RBK_CM_NEW = 0,
+	RBK_CM_BOUND = 1,
+	RBK_CM_RESOLVING = 2,
+	RBK_CM_RESOLVED = 3,
+	RBK_CM_ROUTING = 4,
+	RBK_CM_ROUTED = 5,
+	RBK_CM_CONNECTING = 6,
+	RBK_CM_RESPONDED = 7, /* the peer has accepted */
+	RBK_CM_REQUESTED = 8, /* it was made from a peer's request */
+	RBK_CM_ACCEPTING = 9,
+	RBK_CM_ESTABLISHED = 10,
+	RBK_CM_ENDED = 11,
+};
+
+/* What one side tells the other. Received depths are as this side should use them. */
+struct rbk_cm_param {
+	uint32_t qpn;
+	uint32_t qkey;		 /* only received, by a datagram id */
+	uint8_t initiator_depth; /* reads and atomics in flight towards the peer */
+	uint8_t responder_depth; /* reads and atomics in flight from the peer */
+	uint8_t retry_count;	 /* 0 to 7, for both QPs; an accept's is ignored */
+	uint8_t rnr_retry;	 /* 0 to 7, for the other side's QP */
+	uint8_t flow_control;
+	uint8_t srq; /* nonzero if the QP has an SRQ */
+	uint8_t reserved[2];
 };
 
 /* All that was wrong with a modification. The masks hold IBV_QP_ bits. */
