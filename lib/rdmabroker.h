@@ -244,6 +244,12 @@ int rbk_region_release_batch(struct ibv_mr **mrs, size_t count);
 /* Registers and maps a range of a memfd that has F_SEAL_SHRINK. The fd stays the caller's. */
 int rbk_region_import(struct rbk_session *session, int fd, uint64_t offset, uint64_t length,
 		      uint32_t access, const struct rbk_region_opts *opts, struct ibv_mr **mr);
+/*
+ * Registers memory that the program has, as ibv_reg_mr_iova2() does. Requests name its first byte
+ * by `iova`, which is usually `address`. rbk_region_release() ends the MR and leaves the memory.
+ */
+int rbk_memory_register(struct ibv_pd *pd, void *address, uint64_t length, uint64_t iova,
+			uint32_t access, struct ibv_mr **mr);
 /* Gives the same memory, at the same address, with keys for another device. Release each. */
 int rbk_region_register(const struct ibv_mr *mr, const char *device, struct ibv_mr **other);
 /*
