@@ -1,6 +1,6 @@
 /*
- * The loops of ibv_post_send() and ibv_post_recv(). A back end passes a constant table, so that all
- * of its functions are inlined and a post makes no indirect call.
+ * The loops of ibv_post_send(), ibv_post_recv() and ibv_post_srq_recv(). A back end passes a
+ * constant table, so that all of its functions are inlined and a post makes no indirect call.
  */
 #pragma once
 
@@ -98,4 +98,39 @@ static ALWAYS_INLINE int post_recvs(const struct posting *how, struct qp *qp, vo
 	if (how->ring_doorbell)
 		how->ring_doorbell(state);
 	return fault ? refuse_recv(qp, fault, wr, bad_wr) : 0;
+}
+
+static ALWAYS_INLINE enum fault enqueue_shared(const struct posting *how, const struct srq *srq,
+					       void *state, const struct ibv_recv_wr *wr)
+{
+	uint32_t length = 0;
+	enum fault fault = check_srq_recv(srq, wr, &length);
+
+	if (fault)
+		return fault;
+	if (!how->has_room(state))
+		return FAULT_FULL;
+	how->write_recv(state, wr, length);
+	return FAULT_NONE;
+}
+
+static ALWAYS_INLINE int post_srq_recvs(const struct posting *how, const struct srq *srq,
+					void *state, pthread_spinlock_t *lock,
+					struct ibv_recv_wr *first, struct ibv_recv_wr **bad_wr)
+{
+	enum fault fault = check_srq_post(srq, first, bad_wr);
+	struct ibv_recv_wr *wr = first;
+
+	if (fault)
+		return refuse_srq_recv(srq, fault, wr, bad_wr);
+
+	pthread_spin_lock(lock);
+	while (wr && !(fault = enqueue_shared(how, srq, state, wr)))
+		wr = wr->next;
+	if (how->commit && wr != first)
+		how->commit(state);
+	pthread_spin_unlock(lock);
+	if (how->ring_doorbell)
+		how->ring_doorbell(state);
+	return fault ? refuse_srq_recv(srq, fault, wr, bad_wr) : 0;
 }
