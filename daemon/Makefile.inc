@@ -40,6 +40,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/direct/commands.c daemon/device/direct/commands.h \
 	daemon/device/direct/generations.c daemon/device/direct/generations.h \
 	daemon/device/direct/invoke.h \
+	daemon/device/direct/mlx5-address.c daemon/device/direct/mlx5-address.h \
 	daemon/device/direct/mlx5.c \
 	daemon/device/direct/qp-commands.c \
 	daemon/device/direct/rxe.c \

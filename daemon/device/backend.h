@@ -183,7 +183,8 @@ struct backend {
 	int (*destroy_cq)(struct dev_client *client, struct dev_cq *cq);
 
 	/* Optional, on the loop: the deepest send queue for requests as large as `cap` allows. */
-	uint32_t (*max_send_depth)(const struct dev_context *context, const struct ibv_qp_cap *cap);
+	uint32_t (*max_send_depth)(const struct dev_context *context, enum ibv_qp_type type,
+				   const struct ibv_qp_cap *cap);
 	int (*create_qp)(struct dev_client *client, struct dev_qp *qp);
 	int (*destroy_qp)(struct dev_client *client, struct dev_qp *qp);
 	int (*modify_qp)(struct dev_client *client, struct dev_qp *qp,

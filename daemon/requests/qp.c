@@ -48,7 +48,7 @@ static int check_caps(const struct context *context, const struct ibv_qp_cap *ca
 					   caps[i].field, caps[i].asked, device->name,
 					   caps[i].limit);
 
-	uint32_t depth = context_max_send_depth(context, cap);
+	uint32_t depth = context_max_send_depth(context, IBV_QPT_RC, cap);
 	if (cap->max_send_wr > depth)
 		return error_limit(
 			error, RBK_E_DEVICE_LIMIT, "send_depth", cap->max_send_wr, depth,

@@ -193,11 +193,13 @@ struct context *context_find(struct domain *domain, const struct device *device,
 	return NULL;
 }
 
-uint32_t context_max_send_depth(const struct context *context, const struct ibv_qp_cap *cap)
+uint32_t context_max_send_depth(const struct context *context, enum ibv_qp_type type,
+				const struct ibv_qp_cap *cap)
 {
 	const struct dev_context *dev = &context->dev;
 
-	return dev->backend->max_send_depth ? dev->backend->max_send_depth(dev, cap) : UINT32_MAX;
+	return dev->backend->max_send_depth ? dev->backend->max_send_depth(dev, type, cap)
+					    : UINT32_MAX;
 }
 
 Rbk__DeviceLimits context_limits(const struct context *context)
@@ -206,7 +208,7 @@ Rbk__DeviceLimits context_limits(const struct context *context)
 	Rbk__DeviceLimits limits = context->dev.device->limits;
 
 	limits.max_queue_depth =
-		MIN(limits.max_queue_depth, context_max_send_depth(context, &smallest));
+		MIN(limits.max_queue_depth, context_max_send_depth(context, IBV_QPT_RC, &smallest));
 	limits.features &= context->dev.backend->features;
 	return limits;
 }

@@ -39,7 +39,8 @@ struct context *context_find(struct domain *domain, const struct device *device,
 /* The device's, narrowed to what the context's back end can do. */
 Rbk__DeviceLimits context_limits(const struct context *context);
 /* For requests as large as `cap` allows. */
-uint32_t context_max_send_depth(const struct context *context, const struct ibv_qp_cap *cap);
+uint32_t context_max_send_depth(const struct context *context, enum ibv_qp_type type,
+				const struct ibv_qp_cap *cap);
 void context_save(struct context *context);
 /* Adds it to `restored_contexts`, or gives NULL. */
 struct context *context_restore(const struct restoring *restoring, struct device *device);

@@ -27,17 +27,32 @@ static int attach_qp(struct qp *base, const Rbk__Qp *wire, int ring_fd, struct e
 {
 	struct queue_source source = { base->device->fd, ring_fd, base->device->doorbells.start };
 	struct direct_qp *qp = direct_qp_of(base);
+	struct qp_parts parts = { base->verbs.qp_type, cq_state(cq_of(base->verbs.send_cq)),
+				  cq_state(cq_of(base->verbs.recv_cq)),
+				  base->srq ? direct_srq_of(base->srq)->state : NULL };
 
 	pthread_spin_init(&qp->send_lock, PTHREAD_PROCESS_PRIVATE);
 	pthread_spin_init(&qp->recv_lock, PTHREAD_PROCESS_PRIVATE);
-	return driver_of(base->device)
-		->attach_qp(qp->state, cq_state(cq_of(base->verbs.send_cq)),
-			    cq_state(cq_of(base->verbs.recv_cq)), wire, &source, error);
+	return driver_of(base->device)->attach_qp(qp->state, &parts, wire, &source, error);
 }
 
 static void detach_qp(struct qp *qp)
 {
 	driver_of(qp->device)->detach_qp(direct_qp_of(qp)->state, !*qp->unforked);
+}
+
+static int attach_srq(struct srq *base, const Rbk__Srq *wire, int ring_fd, struct error *error)
+{
+	struct queue_source source = { base->device->fd, ring_fd, base->device->doorbells.start };
+	struct direct_srq *srq = direct_srq_of(base);
+
+	pthread_spin_init(&srq->lock, PTHREAD_PROCESS_PRIVATE);
+	return driver_of(base->device)->attach_srq(srq->state, wire, &source, error);
+}
+
+static void detach_srq(struct srq *srq)
+{
+	driver_of(srq->device)->detach_srq(direct_srq_of(srq)->state);
 }
 
 static void reset_qp(struct qp *base)
@@ -81,10 +96,20 @@ static inline int flush_if_failed(void *state)
 	return 0;
 }
 
-static ALWAYS_INLINE int post_send(const struct driver *driver, struct ibv_qp *verbs,
-				   struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+static inline const void *address_of(void *state, const struct ibv_send_wr *wr)
 {
-	const struct posting how = { driver->send_has_room, .write_send = driver->write_send,
+	const struct qp *qp = &container_of(state, struct direct_qp, state)->base;
+
+	return __builtin_expect(qp->verbs.qp_type == IBV_QPT_UD, 0) ? ah_of(wr->wr.ud.ah)->driver
+								    : NULL;
+}
+
+static ALWAYS_INLINE int post_send(const struct driver *driver,
+				   void (*write_send)(void *, const struct ibv_send_wr *, uint32_t),
+				   struct ibv_qp *verbs, struct ibv_send_wr *wr,
+				   struct ibv_send_wr **bad_wr)
+{
+	const struct posting how = { driver->send_has_room, .write_send = write_send,
 				     driver->commit_sends, driver->ring_sends };
 	struct direct_qp *qp = direct_qp_of(qp_of(verbs));
 
@@ -100,6 +125,16 @@ static ALWAYS_INLINE int post_recv(const struct driver *driver, struct ibv_qp *v
 	struct direct_qp *qp = direct_qp_of(qp_of(verbs));
 
 	return post_recvs(&how, &qp->base, qp->state, &qp->recv_lock, wr, bad_wr);
+}
+
+static ALWAYS_INLINE int post_srq_recv(const struct driver *driver, struct ibv_srq *verbs,
+				       struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	const struct posting how = { driver->srq_has_room, .write_recv = driver->write_srq_recv,
+				     driver->commit_srq_recvs, NULL };
+	struct direct_srq *srq = direct_srq_of(srq_of(verbs));
+
+	return post_srq_recvs(&how, &srq->base, srq->state, &srq->lock, wr, bad_wr);
 }
 
 static int poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc)
@@ -129,27 +164,41 @@ static void count_event(struct cq *cq)
 }
 
 #define DIRECT_DATAPATH(NAME, ...)                                                                 \
+	static ALWAYS_INLINE void write_send_##NAME(void *state, const struct ibv_send_wr *wr,     \
+						    uint32_t length)                               \
+	{                                                                                          \
+		NAME##_driver.write_send(state, wr, length, address_of(state, wr));                \
+	}                                                                                          \
 	static int post_send_##NAME(struct ibv_qp *qp, struct ibv_send_wr *wr,                     \
 				    struct ibv_send_wr **bad_wr)                                   \
 	{                                                                                          \
-		return post_send(&NAME##_driver, qp, wr, bad_wr);                                  \
+		return post_send(&NAME##_driver, write_send_##NAME, qp, wr, bad_wr);               \
 	}                                                                                          \
 	static int post_recv_##NAME(struct ibv_qp *qp, struct ibv_recv_wr *wr,                     \
 				    struct ibv_recv_wr **bad_wr)                                   \
 	{                                                                                          \
 		return post_recv(&NAME##_driver, qp, wr, bad_wr);                                  \
 	}                                                                                          \
+	static int post_srq_recv_##NAME(struct ibv_srq *srq, struct ibv_recv_wr *wr,               \
+					struct ibv_recv_wr **bad_wr)                               \
+	{                                                                                          \
+		return post_srq_recv(&NAME##_driver, srq, wr, bad_wr);                             \
+	}                                                                                          \
 	const struct datapath NAME##_datapath = {                                                  \
 		.name = #NAME,                                                                     \
 		.driver = &NAME##_driver,                                                          \
 		.cq_size = sizeof(struct direct_cq) + sizeof(struct NAME##_cq),                    \
 		.qp_size = sizeof(struct direct_qp) + sizeof(struct NAME##_qp),                    \
+		.srq_size = sizeof(struct direct_srq) + sizeof(struct NAME##_srq),                 \
 		.attach_cq = attach_cq,                                                            \
 		.detach_cq = detach_cq,                                                            \
 		.attach_qp = attach_qp,                                                            \
 		.detach_qp = detach_qp,                                                            \
+		.attach_srq = attach_srq,                                                          \
+		.detach_srq = detach_srq,                                                          \
 		.post_send = post_send_##NAME,                                                     \
 		.post_recv = post_recv_##NAME,                                                     \
+		.post_srq_recv = post_srq_recv_##NAME,                                             \
 		.poll_cq = poll_cq,                                                                \
 		.req_notify_cq = req_notify_cq,                                                    \
 		.find_failed_send = find_failed_send,                                              \

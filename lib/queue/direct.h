@@ -15,6 +15,12 @@ struct direct_qp {
 	max_align_t state[];
 };
 
+struct direct_srq {
+	struct srq base;
+	pthread_spinlock_t lock;
+	max_align_t state[];
+};
+
 static inline void *cq_state(struct cq *cq)
 {
 	return container_of(cq, struct direct_cq, base)->state;
@@ -23,4 +29,9 @@ static inline void *cq_state(struct cq *cq)
 static inline struct direct_qp *direct_qp_of(struct qp *qp)
 {
 	return container_of(qp, struct direct_qp, base);
+}
+
+static inline struct direct_srq *direct_srq_of(struct srq *srq)
+{
+	return container_of(srq, struct direct_srq, base);
 }

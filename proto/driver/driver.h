@@ -22,10 +22,20 @@ struct queue_source {
 	uint8_t *doorbells;
 };
 
-/* `cq` and `qp` are the driver's own structures. Requests have been checked against the caps. */
+/* What a new QP is, and the driver's structures for the queues that it uses. They outlast it. */
+struct qp_parts {
+	enum ibv_qp_type type;
+	void *send_cq;
+	void *recv_cq;
+	void *srq; /* or NULL. With one, the QP has no receive queue */
+};
+
+/* `cq`, `qp` and `srq` are the driver's own structures. Requests have been checked against the
+ * caps. */
 struct driver {
 	size_t cq_size;
 	size_t qp_size;
+	size_t srq_size;
 
 	/* Optional. A driver that has this needs the context's fd for nothing else. */
 	int (*map_doorbells)(struct doorbell_page *page, const Rbk__Device *wire, int context_fd,
@@ -35,18 +45,26 @@ struct driver {
 	int (*attach_cq)(void *cq, const Rbk__Cq *wire, const struct queue_source *source,
 			 struct error *error);
 	void (*detach_cq)(void *cq);
-	int (*attach_qp)(void *qp, void *send_cq, void *recv_cq, const Rbk__Qp *wire,
+	int (*attach_qp)(void *qp, const struct qp_parts *parts, const Rbk__Qp *wire,
 			 const struct queue_source *source, struct error *error);
 	/* A child of fork() may have inherited a lock that is held, and takes none. */
 	void (*detach_qp)(void *qp, bool forked);
+	int (*attach_srq)(void *srq, const Rbk__Srq *wire, const struct queue_source *source,
+			  struct error *error);
+	void (*detach_srq)(void *srq);
 
 	/* One thread at a time for each queue. `commit` ends a run of writes, and is optional. */
 	bool (*send_has_room)(void *qp);
-	void (*write_send)(void *qp, const struct ibv_send_wr *wr, uint32_t length);
+	/* On a UD QP `address` is the Ah.driver of the request's AH. On others it is NULL. */
+	void (*write_send)(void *qp, const struct ibv_send_wr *wr, uint32_t length,
+			   const void *address);
 	void (*commit_sends)(void *qp);
 	bool (*recv_has_room)(void *qp);
 	void (*write_recv)(void *qp, const struct ibv_recv_wr *wr, uint32_t length);
 	void (*commit_recvs)(void *qp);
+	bool (*srq_has_room)(void *srq);
+	void (*write_srq_recv)(void *srq, const struct ibv_recv_wr *wr, uint32_t length);
+	void (*commit_srq_recvs)(void *srq);
 	/* Optional, for a doorbell that is a system call and needs no lock: 0 or a negative errno.
 	 */
 	int (*ring_sends)(void *qp);

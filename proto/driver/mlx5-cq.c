@@ -3,7 +3,6 @@
 
 #ifdef HAVE_MLX5
 
-#define LOW_24_BITS 0xffffffU
 /* The words of a CQ's record, which mlx5dv.h does not name. */
 #define RECORD_CONSUMED 0
 #define RECORD_ARM 1
@@ -11,7 +10,8 @@
 /* A QP's number can be given out again while completions of the old one wait, its index cannot. */
 static inline uint64_t key_for(uint32_t user_index, uint32_t qpn, bool is_send)
 {
-	return (uint64_t)(user_index & LOW_24_BITS) << 32 | (qpn & LOW_24_BITS) << 1 | is_send;
+	return (uint64_t)(user_index & MLX5_NUMBER_MASK) << 32 | (qpn & MLX5_NUMBER_MASK) << 1 |
+	       is_send;
 }
 
 static bool is_send_queue(const struct mlx5_queue *queue)
@@ -57,13 +57,29 @@ static inline uint64_t key_of(const struct mlx5_cqe64 *cqe)
 /* Release: the entries have been read before the adapter may write them again. */
 static inline void give_back_entries(struct mlx5_cq *cq)
 {
-	__atomic_store_n(&cq->record->words[RECORD_CONSUMED], htobe32(cq->consumed & LOW_24_BITS),
-			 __ATOMIC_RELEASE);
+	__atomic_store_n(&cq->record->words[RECORD_CONSUMED],
+			 htobe32(cq->consumed & MLX5_NUMBER_MASK), __ATOMIC_RELEASE);
+}
+
+/* Frees the slot that a completion names, and gives its id. Release: posting may now follow the
+ * link. */
+static inline uint64_t retire_shared(struct mlx5_srq *srq, const struct mlx5_cqe64 *cqe)
+{
+	uint16_t slot = (uint16_t)(be16toh(cqe->wqe_counter) & srq->mask);
+	uint64_t wr_id = srq->wr_ids[slot];
+
+	pthread_spin_lock(&srq->tail_lock);
+	mlx5_srq_slot(srq->ring, srq->shift, srq->tail)->next_wqe_index = htobe16(slot);
+	__atomic_store_n(&srq->tail, slot, __ATOMIC_RELEASE);
+	pthread_spin_unlock(&srq->tail_lock);
+	return wr_id;
 }
 
 /* The others move up towards the newest, so that the room is free without a poll. */
-static void drop_entries(struct mlx5_cq *cq, uint64_t key)
+static void drop_entries(const struct mlx5_queue *queue)
 {
+	struct mlx5_srq *srq = is_send_queue(queue) ? NULL : queue->qp->srq;
+	struct mlx5_cq *cq = queue->cq;
 	uint32_t end = cq->consumed;
 
 	while (end - cq->consumed <= cq->mask && entry_at(cq, end))
@@ -73,8 +89,11 @@ static void drop_entries(struct mlx5_cq *cq, uint64_t key)
 	while (end != cq->consumed) {
 		struct mlx5_cqe64 cqe = cq->entries[--end & cq->mask];
 
-		if (key_of(&cqe) == key)
+		if (key_of(&cqe) == queue->key) {
+			if (srq)
+				retire_shared(srq, &cqe);
 			continue;
+		}
 		kept--;
 		cqe.op_own =
 			(uint8_t)((cqe.op_own & ~MLX5_CQE_OWNER_MASK) | !!(kept & (cq->mask + 1)));
@@ -91,7 +110,7 @@ void mlx5_cq_remove(struct mlx5_queue *queue)
 		return;
 	pthread_spin_lock(&queue->cq->lock);
 	if (queue->in_cq.tbl) {
-		drop_entries(queue->cq, queue->key);
+		drop_entries(queue);
 		HASH_DELETE(in_cq, queue->cq->queues, queue);
 	}
 	pthread_spin_unlock(&queue->cq->lock);
@@ -102,7 +121,7 @@ void mlx5_cq_forget(struct mlx5_queue *queue)
 	struct mlx5_cq *cq = queue->cq;
 
 	pthread_spin_lock(&cq->lock);
-	drop_entries(cq, queue->key);
+	drop_entries(queue);
 	queue->posted = queue->committed = queue->retired = 0;
 	if (is_send_queue(queue)) {
 		queue->qp->oldest_block = 0;
@@ -208,7 +227,7 @@ static inline void read_message(const struct mlx5_cqe64 *cqe, int kind, struct i
 	uint32_t source = be32toh(cqe->flags_rqpn);
 
 	wc->byte_len = be32toh(cqe->byte_cnt);
-	wc->src_qp = source & LOW_24_BITS;
+	wc->src_qp = source & MLX5_NUMBER_MASK;
 	wc->sl = source >> 24 & 0xf;
 	wc->slid = be16toh(cqe->slid);
 	wc->dlid_path_bits = cqe->ml_path & 0x7f;
@@ -243,7 +262,12 @@ static inline void read_entry(struct mlx5_queue *queue, const struct mlx5_cqe64 
 		retire_send(queue->qp, block, wc);
 		return;
 	}
-	retire_recv(queue, wc);
+	if (queue->qp->srq) {
+		wc->wr_id = retire_shared(queue->qp->srq, cqe);
+		wc->opcode = IBV_WC_RECV;
+	} else {
+		retire_recv(queue, wc);
+	}
 	if (kind != MLX5_CQE_RESP_ERR)
 		read_message(cqe, kind, wc);
 }
@@ -320,7 +344,7 @@ int mlx5_arm(void *state, bool solicited_only)
 	struct mlx5_cq *cq = state;
 
 	pthread_spin_lock(&cq->lock);
-	uint32_t word = (cq->events & 3) << 28 | (cq->consumed & LOW_24_BITS) |
+	uint32_t word = (cq->events & 3) << 28 | (cq->consumed & MLX5_NUMBER_MASK) |
 			(solicited_only ? MLX5_CQ_DB_REQ_NOT_SOL : MLX5_CQ_DB_REQ_NOT);
 	__atomic_store_n(&cq->record->words[RECORD_ARM], htobe32(word), __ATOMIC_RELAXED);
 	mmio_write64(cq->doorbells + MLX5_CQ_DOORBELL, htobe64((uint64_t)word << 32 | cq->number));

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <linux/types.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* A doorbell must be one store of 64 bits, and needs the processor's barriers for devices. */
@@ -33,7 +34,8 @@ struct mlx5_cq_info {
 	uint32_t record_offset;
 };
 
-/* Qp.driver. The memfd starts with the receive slots, and the send blocks follow them. */
+/* Qp.driver. The memfd starts with the receive slots, none with an SRQ, and the send blocks follow
+ * them. */
 struct mlx5_qp_info {
 	uint32_t recv_slots;
 	uint32_t recv_shift;
@@ -42,6 +44,14 @@ struct mlx5_qp_info {
 	uint32_t user_index; /* comes back in each of its completions */
 	uint32_t signal_all;
 };
+
+/* Srq.driver. The memfd starts with Srq.depth + 1 slots, each of which is linked to the next. */
+struct mlx5_srq_info {
+	uint32_t shift;
+	uint32_t record_offset;
+};
+
+/* Ah.driver is a struct mlx5_wqe_av, without the destination's QP and Q_Key. */
 
 /* It has the memfd's last page to itself. */
 struct mlx5_record {
@@ -56,14 +66,16 @@ struct mlx5_record {
 
 /*
  * The largest request that a QP takes, in bytes. An atomic has three segments before its list, a
- * write two before its inline data, and a bind is three blocks.
+ * write two before its inline data, and a bind is three blocks. A datagram has a block before
+ * either.
  */
-static inline uint64_t mlx5_largest_wqe(uint64_t sge_count, uint64_t inline_length)
+static inline uint64_t mlx5_largest_wqe(bool is_datagram, uint64_t sge_count,
+					uint64_t inline_length)
 {
-	uint64_t list = (3 + sge_count) * MLX5_SEGMENT;
-	uint64_t data = 2ULL * MLX5_SEGMENT + sizeof(uint32_t) + inline_length;
-	uint64_t size = list > data ? list : data;
+	uint64_t list = (is_datagram ? MLX5_BLOCK : 3 * MLX5_SEGMENT) + sge_count * MLX5_SEGMENT;
+	uint64_t data =
+		(is_datagram ? MLX5_BLOCK : 2 * MLX5_SEGMENT) + sizeof(uint32_t) + inline_length;
+	uint64_t blocks = ((list > data ? list : data) + MLX5_BLOCK - 1) / MLX5_BLOCK;
 
-	return size > 3ULL * MLX5_BLOCK ? (size + MLX5_BLOCK - 1) / MLX5_BLOCK * MLX5_BLOCK
-					: 3ULL * MLX5_BLOCK;
+	return (blocks < 3 && !is_datagram ? 3 : blocks) * MLX5_BLOCK;
 }

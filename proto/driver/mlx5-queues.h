@@ -34,9 +34,27 @@ struct mlx5_queue {
 	UT_hash_handle in_cq;
 };
 
+/*
+ * Its receives complete in any order, so its slots form a list. The adapter follows that, posting
+ * fills it from `head`, and polling appends each slot that has completed. The last stays empty.
+ */
+struct mlx5_srq {
+	uint8_t *ring;
+	uint64_t *wr_ids; /* by slot */
+	struct mlx5_record *record;
+	uint32_t mask;
+	uint32_t shift;
+	uint16_t posted;
+	uint16_t head;
+	uint16_t tail;
+	pthread_spinlock_t tail_lock; /* its QPs may have different CQs */
+	size_t size;
+};
+
 struct mlx5_qp {
 	struct mlx5_queue send;
-	struct mlx5_queue recv;
+	struct mlx5_queue recv; /* with an SRQ it has no slots, and only names completions */
+	struct mlx5_srq *srq;
 	struct mlx5_record *record;
 	uint8_t *doorbells;
 	uint32_t number;
@@ -73,9 +91,12 @@ int mlx5_map_doorbells(struct doorbell_page *page, const Rbk__Device *wire, int 
 int mlx5_attach_cq(void *state, const Rbk__Cq *wire, const struct queue_source *source,
 		   struct error *error);
 void mlx5_detach_cq(void *state);
-int mlx5_attach_qp(void *state, void *send_cq, void *recv_cq, const Rbk__Qp *wire,
+int mlx5_attach_qp(void *state, const struct qp_parts *parts, const Rbk__Qp *wire,
 		   const struct queue_source *source, struct error *error);
 void mlx5_detach_qp(void *state, bool forked);
+int mlx5_attach_srq(void *state, const Rbk__Srq *wire, const struct queue_source *source,
+		    struct error *error);
+void mlx5_detach_srq(void *state);
 void mlx5_reset_qp(void *state);
 /* Writes what follows the control segment of a bind or an invalidation. Gives the WQE's size. */
 uint32_t mlx5_write_umr(const struct mlx5_qp *qp, const struct ibv_send_wr *wr);
@@ -96,6 +117,20 @@ static inline uint8_t *mlx5_wqe_at(const struct mlx5_qp *qp, uint32_t offset)
 	uint32_t byte_mask = qp->send.mask * MLX5_BLOCK + MLX5_BLOCK - 1;
 
 	return qp->send.ring + ((qp->next_block * MLX5_BLOCK + offset) & byte_mask);
+}
+
+/* A slot of an SRQ starts with its link, and its list follows. */
+static inline struct mlx5_wqe_srq_next_seg *mlx5_srq_slot(uint8_t *ring, uint32_t shift,
+							  size_t slot)
+{
+	return (void *)(ring + (slot << shift));
+}
+
+/* Lays out a new SRQ, whose memory is zeros. */
+static inline void mlx5_link_slots(uint8_t *ring, uint32_t shift, uint32_t depth)
+{
+	for (uint32_t slot = 0; slot < depth; slot++)
+		mlx5_srq_slot(ring, shift, slot)->next_wqe_index = htobe16((uint16_t)(slot + 1));
 }
 
 static inline bool mlx5_is_gone(const struct mlx5_qp *qp)

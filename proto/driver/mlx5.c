@@ -78,18 +78,31 @@ void mlx5_detach_cq(void *state)
 		munmap(cq->entries, cq->size);
 }
 
-/* Posting counts requests, and relies on the rings to hold that many of the largest. */
-static bool rings_hold(const struct mlx5_qp_info *info, const struct ibv_qp_cap *cap)
+/* Posting counts requests, and relies on the ring to hold that many of the largest. */
+static bool holds_sends(const struct mlx5_qp_info *info, const struct ibv_qp_cap *cap,
+			enum ibv_qp_type type)
 {
-	uint64_t largest = mlx5_largest_wqe(cap->max_send_sge, cap->max_inline_data);
+	uint64_t largest =
+		mlx5_largest_wqe(type == IBV_QPT_UD, cap->max_send_sge, cap->max_inline_data);
 
 	return is_power_of_two(info->send_blocks) && info->send_blocks <= MLX5_SLOTS_MAX &&
 	       largest <= (uint64_t)SEGMENTS_MAX * MLX5_SEGMENT &&
-	       largest * cap->max_send_wr <= (uint64_t)info->send_blocks * MLX5_BLOCK &&
-	       is_power_of_two(info->recv_slots) && info->recv_slots <= MLX5_SLOTS_MAX &&
-	       cap->max_recv_wr <= info->recv_slots && info->recv_shift <= RECV_SHIFT_MAX &&
-	       (uint64_t)MAX(cap->max_recv_sge, 1) * MLX5_SEGMENT <= 1U << info->recv_shift &&
-	       info->recv_slots << info->recv_shift >= MLX5_BLOCK;
+	       largest * cap->max_send_wr <= (uint64_t)info->send_blocks * MLX5_BLOCK;
+}
+
+static bool has_slots(uint64_t slots, uint32_t shift, uint64_t segments)
+{
+	return is_power_of_two(slots) && slots <= MLX5_SLOTS_MAX && shift <= RECV_SHIFT_MAX &&
+	       segments * MLX5_SEGMENT <= 1U << shift && slots << shift >= MLX5_BLOCK;
+}
+
+static bool holds_receives(const struct mlx5_qp_info *info, const struct ibv_qp_cap *cap,
+			   bool has_srq)
+{
+	if (has_srq)
+		return !info->recv_slots && !info->recv_shift;
+	return has_slots(info->recv_slots, info->recv_shift, MAX(cap->max_recv_sge, 1)) &&
+	       cap->max_recv_wr <= info->recv_slots;
 }
 
 static bool open_queue(struct mlx5_queue *queue, uint32_t slots, uint32_t depth,
@@ -101,14 +114,15 @@ static bool open_queue(struct mlx5_queue *queue, uint32_t slots, uint32_t depth,
 	return queue->requests && mlx5_cq_add(queue, user_index);
 }
 
-int mlx5_attach_qp(void *state, void *send_cq, void *recv_cq, const Rbk__Qp *wire,
+int mlx5_attach_qp(void *state, const struct qp_parts *parts, const Rbk__Qp *wire,
 		   const struct queue_source *source, struct error *error)
 {
 	struct ibv_qp_cap cap = qp_caps_from_wire(wire->caps);
 	struct mlx5_qp *qp = state;
 	struct mlx5_qp_info info;
 
-	if (!read_info(&info, sizeof(info), &wire->driver) || !rings_hold(&info, &cap))
+	if (!read_info(&info, sizeof(info), &wire->driver) ||
+	    !holds_sends(&info, &cap, parts->type) || !holds_receives(&info, &cap, parts->srq))
 		return reply_malformed(error, "has a ring that is too small for its queue");
 
 	uint64_t recv_size = (uint64_t)info.recv_slots << info.recv_shift;
@@ -117,15 +131,18 @@ int mlx5_attach_qp(void *state, void *send_cq, void *recv_cq, const Rbk__Qp *wir
 	if (!qp->record)
 		return error_result(error);
 	qp->doorbells = source->doorbells;
+	qp->srq = parts->srq;
 	qp->number = wire->qpn;
 	qp->recv_shift = info.recv_shift;
 	/* The adapter knows no such setting of a QP. */
 	qp->signal_flag = info.signal_all ? MLX5_WQE_CTRL_CQ_UPDATE : 0;
-	qp->recv = (struct mlx5_queue){ .ring = qp->mapping, .qp = qp, .cq = recv_cq };
-	qp->send =
-		(struct mlx5_queue){ .ring = qp->recv.ring + recv_size, .qp = qp, .cq = send_cq };
+	qp->recv = (struct mlx5_queue){ .ring = qp->mapping, .qp = qp, .cq = parts->recv_cq };
+	qp->send = (struct mlx5_queue){ .ring = qp->recv.ring + recv_size,
+					.qp = qp,
+					.cq = parts->send_cq };
 	if (!open_queue(&qp->send, info.send_blocks, cap.max_send_wr, info.user_index) ||
-	    !open_queue(&qp->recv, info.recv_slots, cap.max_recv_wr, info.user_index))
+	    !(qp->srq ? mlx5_cq_add(&qp->recv, info.user_index)
+		      : open_queue(&qp->recv, info.recv_slots, cap.max_recv_wr, info.user_index)))
 		return error_no_memory(error);
 	return 0;
 }
@@ -142,6 +159,39 @@ void mlx5_detach_qp(void *state, bool forked)
 	free(qp->recv.requests);
 	if (qp->mapping)
 		munmap(qp->mapping, qp->size);
+}
+
+int mlx5_attach_srq(void *state, const Rbk__Srq *wire, const struct queue_source *source,
+		    struct error *error)
+{
+	uint64_t slots = wire->depth + 1ULL;
+	struct mlx5_srq *srq = state;
+	struct mlx5_srq_info info;
+	void *start = NULL;
+
+	pthread_spin_init(&srq->tail_lock, PTHREAD_PROCESS_PRIVATE);
+	if (!read_info(&info, sizeof(info), &wire->driver) ||
+	    !has_slots(slots, info.shift, 1ULL + MAX(wire->sge, 1)))
+		return reply_malformed(error, "has a ring that is too small for its queue");
+	srq->mask = wire->depth;
+	srq->tail = (uint16_t)wire->depth;
+	srq->shift = info.shift;
+	srq->record = map_queue(source->ring_fd, slots << info.shift, info.record_offset, &start,
+				&srq->size, error);
+	srq->ring = start;
+	if (!srq->record)
+		return error_result(error);
+	srq->wr_ids = calloc(slots, sizeof(*srq->wr_ids));
+	return srq->wr_ids ? 0 : error_no_memory(error);
+}
+
+void mlx5_detach_srq(void *state)
+{
+	struct mlx5_srq *srq = state;
+
+	free(srq->wr_ids);
+	if (srq->ring)
+		munmap(srq->ring, srq->size);
 }
 
 /* The kernel resets the adapter's counts, and leaves the record and the CQs to user space. */

@@ -8,6 +8,8 @@
 #include "proto/driver/mmio.h"
 
 #define MLX5_SEND_DOORBELL 0x800
+/* QP numbers, user indexes and counts of completions have 24 bits. */
+#define MLX5_NUMBER_MASK 0xffffffU
 
 /* A slot is free once a completion at or after it has been polled. Acquire: that has read it. */
 static inline bool mlx5_has_room(const struct mlx5_queue *queue)
@@ -24,6 +26,14 @@ static inline bool mlx5_send_has_room(void *qp)
 static inline bool mlx5_recv_has_room(void *qp)
 {
 	return mlx5_has_room(&((struct mlx5_qp *)qp)->recv);
+}
+
+/* Acquire: the slot at the head has its link. */
+static inline bool mlx5_srq_has_room(void *state)
+{
+	const struct mlx5_srq *srq = state;
+
+	return srq->head != __atomic_load_n(&srq->tail, __ATOMIC_ACQUIRE);
 }
 
 static inline void mlx5_write_sge(void *at, const struct ibv_sge *sge, uint32_t length)
@@ -104,6 +114,20 @@ static inline void mlx5_write_atomic(struct mlx5_wqe_head *wqe, const struct ibv
 	wqe->atomic.compare = htobe64(swaps ? wr->wr.atomic.compare_add : 0);
 }
 
+/* The address fills the rest of the first block. */
+static inline uint32_t mlx5_write_datagram(const struct mlx5_qp *qp, struct mlx5_wqe_head *wqe,
+					   const struct ibv_send_wr *wr, uint32_t length,
+					   const void *address)
+{
+	struct mlx5_wqe_av *to = (void *)mlx5_wqe_at(qp, MLX5_SEGMENT);
+
+	wqe->control.imm = wr->opcode == IBV_WR_SEND_WITH_IMM ? wr->imm_data : 0;
+	memcpy(to, address, sizeof(*to));
+	to->key.qkey.qkey = htobe32(wr->wr.ud.remote_qkey);
+	to->dqp_dct = htobe32((wr->wr.ud.remote_qpn & MLX5_NUMBER_MASK) | MLX5_EXTENDED_UD_AV);
+	return mlx5_append_data(qp, MLX5_BLOCK, wr, length);
+}
+
 /* Writes the immediate and all after the control segment. Gives the WQE's size. */
 static inline uint32_t mlx5_write_body(struct mlx5_qp *qp, struct mlx5_wqe_head *wqe,
 				       const struct ibv_send_wr *wr, uint32_t length)
@@ -150,7 +174,8 @@ static inline uint32_t mlx5_control_flags(const struct mlx5_qp *qp, unsigned int
 	       (send_flags & IBV_SEND_SOLICITED ? (uint32_t)MLX5_WQE_CTRL_SOLICITED : 0);
 }
 
-static inline void mlx5_write_send(void *state, const struct ibv_send_wr *wr, uint32_t length)
+static inline void mlx5_write_send(void *state, const struct ibv_send_wr *wr, uint32_t length,
+				   const void *address)
 {
 	static const uint8_t opcodes[] = {
 		[IBV_WR_RDMA_WRITE] = MLX5_OPCODE_RDMA_WRITE,
@@ -171,7 +196,8 @@ static inline void mlx5_write_send(void *state, const struct ibv_send_wr *wr, ui
 
 	qp->next_fence = 0;
 
-	uint32_t size = mlx5_write_body(qp, wqe, wr, length);
+	uint32_t size = address ? mlx5_write_datagram(qp, wqe, wr, length, address)
+				: mlx5_write_body(qp, wqe, wr, length);
 	uint8_t blocks = (uint8_t)((size + MLX5_BLOCK - 1) / MLX5_BLOCK);
 
 	wqe->control.opmod_idx_opcode =
@@ -203,13 +229,11 @@ static inline void mlx5_commit_sends(void *state)
 	mmio_write64(qp->doorbells + MLX5_SEND_DOORBELL, doorbell);
 }
 
-static inline void mlx5_write_recv(void *state, const struct ibv_recv_wr *wr, uint32_t length)
+/* Fills a receive's slot from `at`. */
+static inline void mlx5_write_scatter(uint8_t *at, const uint8_t *end, const struct ibv_recv_wr *wr,
+				      uint32_t length)
 {
 	static const struct ibv_sge end_of_list = { .lkey = MLX5_INVALID_LKEY };
-	struct mlx5_qp *qp = state;
-	size_t slot = qp->recv.posted++ & qp->recv.mask;
-	uint8_t *at = qp->recv.ring + (slot << qp->recv_shift);
-	const uint8_t *end = at + ((size_t)1 << qp->recv_shift);
 
 	for (const struct ibv_sge *sge = wr->sg_list; length; length -= sge++->length) {
 		if (!sge->length)
@@ -219,6 +243,15 @@ static inline void mlx5_write_recv(void *state, const struct ibv_recv_wr *wr, ui
 	}
 	if (at < end)
 		mlx5_write_sge(at, &end_of_list, 0);
+}
+
+static inline void mlx5_write_recv(void *state, const struct ibv_recv_wr *wr, uint32_t length)
+{
+	struct mlx5_qp *qp = state;
+	size_t slot = qp->recv.posted++ & qp->recv.mask;
+	uint8_t *at = qp->recv.ring + (slot << qp->recv_shift);
+
+	mlx5_write_scatter(at, at + ((size_t)1 << qp->recv_shift), wr, length);
 	qp->recv.requests[slot].wr_id = wr->wr_id;
 }
 
@@ -233,20 +266,46 @@ static inline void mlx5_commit_recvs(void *state)
 			 __ATOMIC_RELAXED);
 }
 
+static inline void mlx5_write_srq_recv(void *state, const struct ibv_recv_wr *wr, uint32_t length)
+{
+	struct mlx5_srq *srq = state;
+	struct mlx5_wqe_srq_next_seg *link = mlx5_srq_slot(srq->ring, srq->shift, srq->head);
+
+	mlx5_write_scatter((uint8_t *)(link + 1), (uint8_t *)link + ((size_t)1 << srq->shift), wr,
+			   length);
+	srq->wr_ids[srq->head] = wr->wr_id;
+	srq->head = (uint16_t)(be16toh(link->next_wqe_index) & srq->mask);
+	srq->posted++;
+}
+
+static inline void mlx5_commit_srq_recvs(void *state)
+{
+	struct mlx5_srq *srq = state;
+
+	barrier_to_device();
+	__atomic_store_n(&srq->record->words[MLX5_RCV_DBR], htobe32(srq->posted), __ATOMIC_RELAXED);
+}
+
 static const struct driver mlx5_driver = {
 	.cq_size = sizeof(struct mlx5_cq),
 	.qp_size = sizeof(struct mlx5_qp),
+	.srq_size = sizeof(struct mlx5_srq),
 	.map_doorbells = mlx5_map_doorbells,
 	.attach_cq = mlx5_attach_cq,
 	.detach_cq = mlx5_detach_cq,
 	.attach_qp = mlx5_attach_qp,
 	.detach_qp = mlx5_detach_qp,
+	.attach_srq = mlx5_attach_srq,
+	.detach_srq = mlx5_detach_srq,
 	.send_has_room = mlx5_send_has_room,
 	.write_send = mlx5_write_send,
 	.commit_sends = mlx5_commit_sends,
 	.recv_has_room = mlx5_recv_has_room,
 	.write_recv = mlx5_write_recv,
 	.commit_recvs = mlx5_commit_recvs,
+	.srq_has_room = mlx5_srq_has_room,
+	.write_srq_recv = mlx5_write_srq_recv,
+	.commit_srq_recvs = mlx5_commit_srq_recvs,
 	.find_failed_send = mlx5_find_failed_send,
 	.reset_qp = mlx5_reset_qp,
 	.poll = mlx5_poll,

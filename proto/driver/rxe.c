@@ -62,23 +62,27 @@ void rxe_detach_cq(void *state)
 	unmap_ring(&((struct rxe_cq *)state)->ring);
 }
 
-int rxe_attach_qp(void *state, void *send_cq, void *recv_cq, const Rbk__Qp *wire,
+static uint64_t recv_slot_size(uint64_t sge_count)
+{
+	return sizeof(struct rxe_recv_wqe) + sge_count * sizeof(struct rxe_sge);
+}
+
+int rxe_attach_qp(void *state, const struct qp_parts *parts, const Rbk__Qp *wire,
 		  const struct queue_source *source, struct error *error)
 {
 	struct ibv_qp_cap cap = qp_caps_from_wire(wire->caps);
 	uint64_t send_list = (uint64_t)cap.max_send_sge * sizeof(struct rxe_sge);
-	uint64_t recv_list = (uint64_t)cap.max_recv_sge * sizeof(struct rxe_sge);
 	uint64_t send_slot = sizeof(struct rxe_send_wqe) + MAX(send_list, cap.max_inline_data);
-	uint64_t recv_slot = sizeof(struct rxe_recv_wqe) + recv_list;
 	struct rxe_qp *qp = state;
 
-	(void)send_cq;
-	(void)recv_cq;
 	qp->context_fd = source->context_fd;
 	qp->handle = wire->handle;
 	if (map_ring(&qp->send, qp->context_fd, wire->send_ring, send_slot, error) < 0)
 		return error_result(error);
-	return map_ring(&qp->recv, qp->context_fd, wire->recv_ring, recv_slot, error);
+	if (parts->srq)
+		return 0;
+	return map_ring(&qp->recv, qp->context_fd, wire->recv_ring,
+			recv_slot_size(cap.max_recv_sge), error);
 }
 
 void rxe_detach_qp(void *state, bool forked)
@@ -88,6 +92,18 @@ void rxe_detach_qp(void *state, bool forked)
 	(void)forked;
 	unmap_ring(&qp->send);
 	unmap_ring(&qp->recv);
+}
+
+int rxe_attach_srq(void *state, const Rbk__Srq *wire, const struct queue_source *source,
+		   struct error *error)
+{
+	return map_ring(&((struct rxe_srq *)state)->ring, source->context_fd, wire->ring,
+			recv_slot_size(wire->sge), error);
+}
+
+void rxe_detach_srq(void *state)
+{
+	unmap_ring(&((struct rxe_srq *)state)->ring);
 }
 
 /* A post of no requests makes the kernel look at the ring. */
@@ -121,7 +137,8 @@ bool rxe_flush_recvs(void *state)
 	uverbs_invoke(qp->context_fd, RDMA_DRIVER_RXE,
 		      &(struct uverbs_call){ IB_USER_VERBS_CMD_QUERY_QP, UVERBS_IN(query),
 					     UVERBS_OUT(found) });
-	if (found.qp_state == IBV_QPS_ERR)
+	/* An SRQ's receives are not flushed, and each move would raise another event. */
+	if (found.qp_state == IBV_QPS_ERR && qp->recv.shared)
 		uverbs_invoke(
 			qp->context_fd, RDMA_DRIVER_RXE,
 			&(struct uverbs_call){ IB_USER_VERBS_CMD_MODIFY_QP, UVERBS_IN(modify) });

@@ -20,12 +20,19 @@ struct rxe_qp {
 	uint32_t handle;
 };
 
+struct rxe_srq {
+	struct rxe_ring ring;
+};
+
 int rxe_attach_cq(void *state, const Rbk__Cq *wire, const struct queue_source *source,
 		  struct error *error);
 void rxe_detach_cq(void *state);
-int rxe_attach_qp(void *state, void *send_cq, void *recv_cq, const Rbk__Qp *wire,
+int rxe_attach_qp(void *state, const struct qp_parts *parts, const Rbk__Qp *wire,
 		  const struct queue_source *source, struct error *error);
 void rxe_detach_qp(void *state, bool forked);
+int rxe_attach_srq(void *state, const Rbk__Srq *wire, const struct queue_source *source,
+		   struct error *error);
+void rxe_detach_srq(void *state);
 int rxe_ring_sends(void *state);
 bool rxe_flush_recvs(void *state);
 bool rxe_find_failed_send(void *state, const struct ibv_wc *wc, struct sent_request *request);
@@ -40,6 +47,11 @@ static inline bool rxe_send_has_room(void *qp)
 static inline bool rxe_recv_has_room(void *qp)
 {
 	return rxe_ring_has_room(&((struct rxe_qp *)qp)->recv);
+}
+
+static inline bool rxe_srq_has_room(void *srq)
+{
+	return rxe_ring_has_room(&((struct rxe_srq *)srq)->ring);
 }
 
 static inline void rxe_start_transfer(struct rxe_dma_info *dma, int sge_count, uint32_t length)
@@ -69,7 +81,17 @@ static inline void rxe_write_bind(struct rxe_send_wr *to, const struct ibv_send_
 	to->wr.mw.access = info->mw_access_flags;
 }
 
-static inline void rxe_write_send(void *qp, const struct ibv_send_wr *wr, uint32_t length)
+/* The kernel keeps the address, and finds it by the AH's number when it sends. */
+static inline void rxe_write_destination(struct rxe_send_wr *to, const struct ibv_send_wr *wr,
+					 const struct rxe_create_ah_resp *address)
+{
+	to->wr.ud.remote_qpn = wr->wr.ud.remote_qpn;
+	to->wr.ud.remote_qkey = wr->wr.ud.remote_qkey;
+	to->wr.ud.ah_num = address->ah_num;
+}
+
+static inline void rxe_write_send(void *qp, const struct ibv_send_wr *wr, uint32_t length,
+				  const void *address)
 {
 	struct rxe_ring *ring = &((struct rxe_qp *)qp)->send;
 	struct rxe_send_wqe *wqe = rxe_ring_vacant(ring);
@@ -79,7 +101,9 @@ static inline void rxe_write_send(void *qp, const struct ibv_send_wr *wr, uint32
 	wqe->wr.opcode = wr->opcode;
 	wqe->wr.send_flags = wr->send_flags;
 	wqe->wr.ex.imm_data = wr->imm_data;
-	if (opcode_is_atomic(wr->opcode)) {
+	if (address) {
+		rxe_write_destination(&wqe->wr, wr, address);
+	} else if (opcode_is_atomic(wr->opcode)) {
 		wqe->iova = wqe->wr.wr.atomic.remote_addr = wr->wr.atomic.remote_addr;
 		wqe->wr.wr.atomic.compare_add = wr->wr.atomic.compare_add;
 		wqe->wr.wr.atomic.swap = wr->wr.atomic.swap;
@@ -91,16 +115,16 @@ static inline void rxe_write_send(void *qp, const struct ibv_send_wr *wr, uint32
 		wqe->wr.wr.rdma.rkey = wr->wr.rdma.rkey;
 	}
 	rxe_start_transfer(&wqe->dma, wr->num_sge, length);
-	if (wr->send_flags & IBV_SEND_INLINE)
+	if (wr->send_flags & IBV_SEND_INLINE || wr->opcode == IBV_WR_ATOMIC_WRITE)
 		copy_inline(wqe->dma.inline_data, wr);
 	else
 		rxe_copy_sges(&wqe->dma, wr->sg_list, wr->num_sge);
 	rxe_ring_publish(ring);
 }
 
-static inline void rxe_write_recv(void *qp, const struct ibv_recv_wr *wr, uint32_t length)
+static inline void rxe_append_recv(struct rxe_ring *ring, const struct ibv_recv_wr *wr,
+				   uint32_t length)
 {
-	struct rxe_ring *ring = &((struct rxe_qp *)qp)->recv;
 	struct rxe_recv_wqe *wqe = rxe_ring_vacant(ring);
 
 	wqe->wr_id = wr->wr_id;
@@ -109,17 +133,32 @@ static inline void rxe_write_recv(void *qp, const struct ibv_recv_wr *wr, uint32
 	rxe_ring_publish(ring);
 }
 
+static inline void rxe_write_recv(void *qp, const struct ibv_recv_wr *wr, uint32_t length)
+{
+	rxe_append_recv(&((struct rxe_qp *)qp)->recv, wr, length);
+}
+
+static inline void rxe_write_srq_recv(void *srq, const struct ibv_recv_wr *wr, uint32_t length)
+{
+	rxe_append_recv(&((struct rxe_srq *)srq)->ring, wr, length);
+}
+
 static const struct driver rxe_driver = {
 	.cq_size = sizeof(struct rxe_cq),
 	.qp_size = sizeof(struct rxe_qp),
+	.srq_size = sizeof(struct rxe_srq),
 	.attach_cq = rxe_attach_cq,
 	.detach_cq = rxe_detach_cq,
 	.attach_qp = rxe_attach_qp,
 	.detach_qp = rxe_detach_qp,
+	.attach_srq = rxe_attach_srq,
+	.detach_srq = rxe_detach_srq,
 	.send_has_room = rxe_send_has_room,
 	.write_send = rxe_write_send,
 	.recv_has_room = rxe_recv_has_room,
 	.write_recv = rxe_write_recv,
+	.srq_has_room = rxe_srq_has_room,
+	.write_srq_recv = rxe_write_srq_recv,
 	.ring_sends = rxe_ring_sends,
 	.flush_recvs = rxe_flush_recvs,
 	.find_failed_send = rxe_find_failed_send,

@@ -79,7 +79,8 @@ int direct_list_handles(struct dev_context *context, enum handle_kind kind, uint
 	static const uint16_t objects[] = {
 		[HANDLE_MW] = UVERBS_OBJECT_MW, [HANDLE_QP] = UVERBS_OBJECT_QP,
 		[HANDLE_CQ] = UVERBS_OBJECT_CQ, [HANDLE_MR] = UVERBS_OBJECT_MR,
-		[HANDLE_PD] = UVERBS_OBJECT_PD,
+		[HANDLE_PD] = UVERBS_OBJECT_PD, [HANDLE_SRQ] = UVERBS_OBJECT_SRQ,
+		[HANDLE_AH] = UVERBS_OBJECT_AH,
 	};
 
 	return uverbs_list_handles(context->fd, context->backend->driver_id, objects[kind], handles,

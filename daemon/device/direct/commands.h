@@ -10,13 +10,27 @@
 #include "daemon/device/backend.h"
 #include "proto/uverbs.h"
 
-/* These three take the driver's own input and output for their command. */
+/* These take the driver's own input and output for their command. */
 #define DRIVER_PART(...) (&(struct uverbs_call){ __VA_ARGS__ })
 int direct_open(struct dev_context *context, const struct uverbs_call *driver);
 int direct_create_cq(struct dev_client *client, struct dev_cq *cq,
 		     const struct uverbs_call *driver);
 int direct_create_qp(struct dev_client *client, struct dev_qp *qp,
 		     const struct uverbs_call *driver);
+int direct_create_srq(struct dev_client *client, struct dev_srq *srq,
+		      const struct uverbs_call *driver);
+int direct_create_ah(struct dev_client *client, struct dev_ah *ah,
+		     const struct uverbs_call *driver);
+int direct_arm_srq(struct dev_client *client, struct dev_srq *srq, uint32_t limit,
+		   const struct uverbs_call *driver);
+
+/* Leaves `value` for the client's driver. */
+#define SET_INFO(object, value)                                                                    \
+	do {                                                                                       \
+		_Static_assert(sizeof(value) <= sizeof((object)->info.bytes), "it must fit");      \
+		memcpy((object)->info.bytes, &(value), sizeof(value));                             \
+		(object)->info.size = sizeof(value);                                               \
+	} while (0)
 
 /* The rest are as struct backend describes them. */
 void direct_close(struct dev_context *context);
@@ -38,6 +52,15 @@ int direct_destroy_qp(struct dev_client *client, struct dev_qp *qp);
 int direct_modify_qp(struct dev_client *client, struct dev_qp *qp, const struct ibv_qp_attr *attr,
 		     int mask);
 int direct_query_qp_state(struct dev_client *client, struct dev_qp *qp, enum ibv_qp_state *state);
+int direct_destroy_srq(struct dev_client *client, struct dev_srq *srq);
+int direct_query_srq_limit(struct dev_client *client, struct dev_srq *srq, uint32_t *limit);
+int direct_destroy_ah(struct dev_client *client, struct dev_ah *ah);
+int direct_attach_mcast(struct dev_client *client, struct dev_qp *qp, const union ibv_gid *gid,
+			uint16_t lid);
+int direct_detach_mcast(struct dev_client *client, struct dev_qp *qp, const union ibv_gid *gid,
+			uint16_t lid);
+
+#define DIRECT_FEATURES (RBK_FEATURE_SRQ | RBK_FEATURE_UC | RBK_FEATURE_UD | RBK_FEATURE_MULTICAST)
 
 /* The entries that are the same in every direct back end. */
 #define DIRECT_BACKEND                                                                             \
@@ -46,4 +69,6 @@ int direct_query_qp_state(struct dev_client *client, struct dev_qp *qp, enum ibv
 	.next_event = direct_next_event, .alloc_pd = direct_alloc_pd,                              \
 	.dealloc_pd = direct_dealloc_pd, .reg_mr = direct_reg_mr, .move_mr = direct_move_mr,       \
 	.dereg_mr = direct_dereg_mr, .alloc_mw = direct_alloc_mw, .dealloc_mw = direct_dealloc_mw, \
-	.query_qp_state = direct_query_qp_state
+	.query_qp_state = direct_query_qp_state, .query_srq_limit = direct_query_srq_limit,        \
+	.destroy_ah = direct_destroy_ah, .attach_mcast = direct_attach_mcast,                      \
+	.detach_mcast = direct_detach_mcast

@@ -13,6 +13,7 @@
 
 #include "daemon/base/shared-memory.h"
 #include "daemon/device/direct/commands.h"
+#include "daemon/device/direct/mlx5-address.h"
 
 #define USER_INDEX_COUNT 0xffffff
 
@@ -27,13 +28,6 @@ struct queue_memory {
 	size_t rings_size;
 	struct queue_memory *next; /* in the context's `state`, if the queue would not go */
 };
-
-#define SET_INFO(object, value)                                                                    \
-	do {                                                                                       \
-		_Static_assert(sizeof(value) <= sizeof((object)->info.bytes), "it must fit");      \
-		memcpy((object)->info.bytes, &(value), sizeof(value));                             \
-		(object)->info.size = sizeof(value);                                               \
-	} while (0)
 
 static struct mlx5_context_info info_of(const struct dev_context *context)
 {
@@ -193,10 +187,12 @@ static int destroy_cq(struct dev_client *client, struct dev_cq *cq)
 }
 
 /* The kernel does not work out the send side's limits. */
-static uint32_t max_send_depth(const struct dev_context *context, const struct ibv_qp_cap *cap)
+static uint32_t max_send_depth(const struct dev_context *context, enum ibv_qp_type type,
+			       const struct ibv_qp_cap *cap)
 {
 	struct mlx5_context_info info = info_of(context);
-	uint64_t largest = mlx5_largest_wqe(cap->max_send_sge, cap->max_inline_data);
+	uint64_t largest =
+		mlx5_largest_wqe(type == IBV_QPT_UD, cap->max_send_sge, cap->max_inline_data);
 
 	return largest > info.max_send_wqe
 		       ? 0
@@ -207,24 +203,30 @@ static struct mlx5_qp_info lay_out(const struct dev_qp *qp)
 {
 	const struct ibv_qp_cap *cap = &qp->cap;
 	uint64_t send_size =
-		mlx5_largest_wqe(cap->max_send_sge, cap->max_inline_data) * cap->max_send_wr;
+		mlx5_largest_wqe(qp->type == IBV_QPT_UD, cap->max_send_sge, cap->max_inline_data) *
+		MAX(cap->max_send_wr, 1);
 	uint64_t slot_size = power_of_two_from(MAX(cap->max_recv_sge, 1)) * MLX5_SEGMENT;
-
-	return (struct mlx5_qp_info){
-		/* The send ring, which follows, starts on a block. */
-		.recv_slots =
-			(uint32_t)MAX(power_of_two_from(cap->max_recv_wr), MLX5_BLOCK / slot_size),
-		.recv_shift = (uint32_t)__builtin_ctzll(slot_size),
+	struct mlx5_qp_info info = {
 		.send_blocks = (uint32_t)power_of_two_from(send_size / MLX5_BLOCK),
 		.user_index = (uint32_t)(qp->id % USER_INDEX_COUNT),
 		.signal_all = qp->signal_all,
 	};
+
+	if (qp->srq)
+		return info;
+	/* The send ring, which follows, starts on a block. */
+	info.recv_slots =
+		(uint32_t)MAX(power_of_two_from(cap->max_recv_wr), MLX5_BLOCK / slot_size);
+	info.recv_shift = (uint32_t)__builtin_ctzll(slot_size);
+	return info;
 }
 
 static int create_qp(struct dev_client *client, struct dev_qp *qp)
 {
-	/* The kernel wants no ring for a queue of depth 0, and the driver always has one. */
-	qp->cap.max_recv_wr = MAX(qp->cap.max_recv_wr, 1);
+	/* The kernel wants no ring for a queue of depth 0, and without an SRQ the driver has one.
+	 */
+	if (!qp->srq)
+		qp->cap.max_recv_wr = MAX(qp->cap.max_recv_wr, 1);
 
 	struct mlx5_qp_info info = lay_out(qp);
 	struct queue_memory *memory = memory_new(((uint64_t)info.recv_slots << info.recv_shift) +
@@ -274,9 +276,50 @@ static int destroy_qp(struct dev_client *client, struct dev_qp *qp)
 	return finish_destroying(result, client->context, qp->state, &qp->ring_fd);
 }
 
+/* The kernel is not told the ring's layout, and works out the same from the depth and the SGEs. */
+static int create_srq(struct dev_client *client, struct dev_srq *srq)
+{
+	uint64_t slots = power_of_two_from(MAX(srq->depth, 1) + 1ULL);
+	uint64_t segments = power_of_two_from(MAX(srq->sge, 1) + 1ULL);
+
+	if (slots > MLX5_SLOTS_MAX)
+		return -EINVAL;
+
+	struct queue_memory *memory = memory_new(slots * segments * MLX5_SEGMENT, &srq->ring_fd);
+	if (!memory)
+		return -errno;
+
+	struct mlx5_srq_info info = { (uint32_t)__builtin_ctzll(segments * MLX5_SEGMENT),
+				      (uint32_t)memory->rings_size };
+	struct mlx5_ib_create_srq_resp made = { 0 };
+	struct mlx5_ib_create_srq ring = { .buf_addr = (uintptr_t)memory->rings,
+					   .db_addr = (uintptr_t)memory->record };
+	srq->depth = (uint32_t)slots - 1;
+	srq->sge = (uint32_t)segments - 1;
+	mlx5_link_slots(memory->rings, info.shift, srq->depth);
+
+	int result = direct_create_srq(
+		client, srq, DRIVER_PART(UVERBS_DRIVER_IN(ring), UVERBS_DRIVER_OUT(made)));
+	srq->number = made.srqn;
+	SET_INFO(srq, info);
+	return finish_creating(result, memory, &srq->state, &srq->ring_fd);
+}
+
+static int destroy_srq(struct dev_client *client, struct dev_srq *srq)
+{
+	return finish_destroying(direct_destroy_srq(client, srq), client->context, srq->state,
+				 &srq->ring_fd);
+}
+
+static int arm_srq(struct dev_client *client, struct dev_srq *srq, uint32_t limit)
+{
+	return direct_arm_srq(client, srq, limit, DRIVER_PART(0));
+}
+
 const struct backend mlx5_backend = {
 	DIRECT_BACKEND,
 	.name = "mlx5",
+	.features = DIRECT_FEATURES,
 	.driver = &mlx5_driver,
 	.driver_id = RDMA_DRIVER_MLX5,
 	.is_optional = true,
@@ -287,6 +330,7 @@ const struct backend mlx5_backend = {
 	.flush_ms = 20,
 	.mappings_per_cq = 1,
 	.mappings_per_qp = 1,
+	.mappings_per_srq = 1,
 	.open = open_context,
 	.close = close_context,
 	.create_cq = create_cq,
@@ -295,5 +339,9 @@ const struct backend mlx5_backend = {
 	.create_qp = create_qp,
 	.destroy_qp = destroy_qp,
 	.modify_qp = direct_modify_qp,
+	.create_srq = create_srq,
+	.destroy_srq = destroy_srq,
+	.arm_srq = arm_srq,
+	.create_ah = mlx5_create_address,
 };
 #endif

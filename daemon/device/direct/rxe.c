@@ -49,11 +49,49 @@ static int modify_qp(struct dev_client *client, struct dev_qp *qp, const struct 
 	return result;
 }
 
+static int create_srq(struct dev_client *client, struct dev_srq *srq)
+{
+	struct rxe_create_srq_resp made = { 0 };
+	int result = direct_create_srq(client, srq, DRIVER_PART(UVERBS_DRIVER_OUT(made)));
+
+	srq->depth = ring_depth(srq->depth);
+	srq->number = made.srq_num;
+	srq->ring = (struct dev_ring){ made.mi.offset, made.mi.size };
+	return result;
+}
+
+static int arm_srq(struct dev_client *client, struct dev_srq *srq, uint32_t limit)
+{
+	/* rxe insists on this, though only a resize uses it. */
+	struct rxe_modify_srq_cmd no_new_ring = { 0 };
+
+	return direct_arm_srq(client, srq, limit, DRIVER_PART(UVERBS_DRIVER_IN(no_new_ring)));
+}
+
+static int create_ah(struct dev_client *client, struct dev_ah *ah)
+{
+	struct rxe_create_ah_resp made = { 0 };
+	int result = direct_create_ah(client, ah, DRIVER_PART(UVERBS_DRIVER_OUT(made)));
+
+	SET_INFO(ah, made);
+	return result;
+}
+
 const struct backend rxe_backend = {
-	DIRECT_BACKEND,		.name = "rxe",
-	.driver = &rxe_driver,	.driver_id = RDMA_DRIVER_RXE,
-	.open = open_context,	.close = direct_close,
-	.create_cq = create_cq, .destroy_cq = direct_destroy_cq,
-	.create_qp = create_qp, .destroy_qp = direct_destroy_qp,
+	DIRECT_BACKEND,
+	.name = "rxe",
+	.features = DIRECT_FEATURES | RBK_FEATURE_ATOMIC_WRITE,
+	.driver = &rxe_driver,
+	.driver_id = RDMA_DRIVER_RXE,
+	.open = open_context,
+	.close = direct_close,
+	.create_cq = create_cq,
+	.destroy_cq = direct_destroy_cq,
+	.create_qp = create_qp,
+	.destroy_qp = direct_destroy_qp,
 	.modify_qp = modify_qp,
+	.create_srq = create_srq,
+	.destroy_srq = direct_destroy_srq,
+	.arm_srq = arm_srq,
+	.create_ah = create_ah,
 };

@@ -167,8 +167,10 @@ static int map_queues(struct rig *rig, struct error *error)
 	rig->driver_qp = calloc(1, driver->qp_size);
 	if (!rig->driver_qp)
 		return error_no_memory(error);
-	return driver->attach_qp(rig->driver_qp, rig->driver_cq, rig->driver_cq,
-				 qp_to_wire(&rig->qp, &qp), &source, error);
+	return driver->attach_qp(
+		rig->driver_qp,
+		&(struct qp_parts){ rig->qp.type, rig->driver_cq, rig->driver_cq, NULL },
+		qp_to_wire(&rig->qp, &qp), &source, error);
 }
 
 static int post(struct rig *rig, enum ibv_wr_opcode opcode)
@@ -193,7 +195,7 @@ static int post(struct rig *rig, enum ibv_wr_opcode opcode)
 		if (driver->commit_recvs)
 			driver->commit_recvs(rig->driver_qp);
 	}
-	driver->write_send(rig->driver_qp, &wr, MESSAGE_SIZE);
+	driver->write_send(rig->driver_qp, &wr, MESSAGE_SIZE, NULL);
 	if (driver->commit_sends)
 		driver->commit_sends(rig->driver_qp);
 	return driver->ring_sends ? driver->ring_sends(rig->driver_qp) : 0;
@@ -271,6 +273,7 @@ static int run_from(struct device *device, int ip_version, struct error *error)
 		.qp = { .pd = &rig.pd,
 			.send_cq = &rig.cq,
 			.recv_cq = &rig.cq,
+			.type = IBV_QPT_RC,
 			.cap = { DEPTH, DEPTH, 1, 1, MESSAGE_SIZE },
 			.ring_fd = -1 },
 	};

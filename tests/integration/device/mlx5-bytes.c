@@ -133,7 +133,7 @@ static void post_send_chain(struct adapter *adapter, uint32_t count, unsigned in
 	chain[count - 1].send_flags |= last_flags;
 	prepare_free_blocks(adapter);
 	for (; taken < count && mlx5_driver.send_has_room(&twins->our_qp); taken++)
-		mlx5_driver.write_send(&twins->our_qp, &chain[taken], lengths[taken]);
+		mlx5_driver.write_send(&twins->our_qp, &chain[taken], lengths[taken], NULL);
 	if (taken)
 		mlx5_driver.commit_sends(&twins->our_qp);
 	assert_int_equal(ibv_post_send(twins->qp, chain, &refused), taken < count ? ENOMEM : 0);

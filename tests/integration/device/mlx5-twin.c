@@ -141,7 +141,9 @@ static void make_ours(struct twins *twins, const struct ibv_qp_cap *cap, bool si
 	memcpy(twins->our_cq.entries, twins->their_cq.buf, cq_info.record_offset);
 	qp_caps_to_wire(cap, &caps);
 	source.ring_fd = make_memfd(qp_info.record_offset);
-	assert_int_equal(mlx5_driver.attach_qp(&twins->our_qp, &twins->our_cq, &twins->our_cq,
+	assert_int_equal(mlx5_driver.attach_qp(&twins->our_qp,
+					       &(struct qp_parts){ IBV_QPT_RC, &twins->our_cq,
+								   &twins->our_cq, NULL },
 					       MESSAGE(Qp, qp, .qpn = twins->qp->qp_num,
 						       .caps = &caps, .driver = BYTES_OF(qp_info)),
 					       &source, &error),
