@@ -205,6 +205,7 @@ enum {
 	RBK_REGION_FRESH_RKEY = 1 << 4,	  /* on opening: get new keys, to shut out old peers */
 	RBK_REGION_PROGRESS = 1 << 8,	  /* in the _async call: send progress events */
 	RBK_REGION_NO_KEYS = 1 << 9,	  /* on opening: only map it */
+	RBK_REGION_DMABUF = 1 << 10,	  /* on opening: it is a dma-buf, and is not mapped */
 	RBK_REGION_CREATED = 1 << 5,	  /* in rbk_region_info: the call made it, all zeros */
 	RBK_REGION_UNCLEAN = 1 << 6,	  /* in rbk_region_info: its last holder crashed */
 	RBK_REGION_DURABLE = 1 << 7,	  /* in rbk_region_info: it outlasts a daemon's restart */
@@ -250,6 +251,13 @@ int rbk_region_import(struct rbk_session *session, int fd, uint64_t offset, uint
  */
 int rbk_memory_register(struct ibv_pd *pd, void *address, uint64_t length, uint64_t iova,
 			uint32_t access, struct ibv_mr **mr);
+/*
+ * Registers a range of a dma-buf, such as GPU memory, and does not map it. Work requests name its
+ * first byte by `iova`, which is also `mr->addr`. The fd stays the caller's.
+ */
+int rbk_region_import_dmabuf(struct rbk_session *session, int fd, uint64_t offset, uint64_t length,
+			     uint64_t iova, uint32_t access, const struct rbk_region_opts *opts,
+			     struct ibv_mr **mr);
 /* Gives the same memory, at the same address, with keys for another device. Release each. */
 int rbk_region_register(const struct ibv_mr *mr, const char *device, struct ibv_mr **other);
 /*

@@ -139,6 +139,8 @@ static const struct error_kind kinds[] = {
 			      "has been punched in it.",
 			      "make it with memfd_create(MFD_ALLOW_SEALING), add F_SEAL_SHRINK, "
 			      "and punch no holes" },
+	[RBK_E_BAD_DMABUF] = { "bad-dmabuf", EBADF, false, "The fd is not that of a dma-buf.",
+			       "export the memory as one, with its driver's call" },
 	[RBK_E_READ_ONLY] = { "read-only", EROFS, false,
 			      "The memory is read-only, and the request or the kernel needs to "
 			      "write to it.",

@@ -50,6 +50,13 @@ struct dev_mr {
 	void *state;
 };
 
+struct dev_dmabuf {
+	int fd;
+	uint64_t offset;
+	uint64_t length;
+	uint64_t iova;
+};
+
 struct dev_mw {
 	const struct dev_pd *pd;
 	enum ibv_mw_type type;
@@ -173,6 +180,10 @@ struct backend {
 	/* Makes the memory mapped at `start` reachable at `iova`. */
 	int (*reg_mr)(struct dev_context *context, const struct dev_pd *pd, void *start,
 		      uint64_t length, uint64_t iova, uint32_t access, struct dev_mr *mr);
+	/* With RBK_FEATURE_DMABUF: the same for a range of a dma-buf, whose fd stays the caller's.
+	 */
+	int (*reg_dmabuf)(struct dev_context *context, const struct dev_pd *pd,
+			  const struct dev_dmabuf *range, uint32_t access, struct dev_mr *mr);
 	/* For a device that `moves_mrs`. Most keep the keys. After a failure, deregister it. */
 	int (*move_mr)(struct dev_context *context, struct dev_mr *mr, const struct dev_pd *pd);
 	int (*dereg_mr)(struct dev_context *context, struct dev_mr *mr);

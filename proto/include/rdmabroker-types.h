@@ -100,6 +100,7 @@ enum rbk_code {
 	RBK_E_DEVICE_REMOVED = 74,
 	RBK_E_UNFINISHED = 75,
 	RBK_E_NO_KEEPER = 76,
+	RBK_E_BAD_DMABUF = 77,
 };
 
 enum rbk_datapath {
@@ -115,6 +116,7 @@ enum {
 	RBK_FEATURE_UD = 1 << 2, /* with address handles */
 	RBK_FEATURE_MULTICAST = 1 << 3,
 	RBK_FEATURE_ATOMIC_WRITE = 1 << 4,
+	RBK_FEATURE_DMABUF = 1 << 5,
 };
 
 enum rbk_transport {
