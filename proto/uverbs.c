@@ -9,7 +9,7 @@
 
 #include "proto/util.h"
 
-#define ATTRIBUTES_MAX 5
+#define ATTRIBUTES_MAX 9
 #define WRITTEN_MAX 256
 
 static struct ib_uverbs_attr *add(struct ib_uverbs_ioctl_hdr *header, uint16_t id,
@@ -42,6 +42,19 @@ static void add_input(struct ib_uverbs_ioctl_hdr *header, uint16_t id, const voi
 	}
 }
 
+/* A handle has no size, and travels in the attribute itself, either way. */
+static void add_attribute(struct ib_uverbs_ioctl_hdr *header, const struct uverbs_attribute *from)
+{
+	uint32_t word = (uint32_t)from->value;
+
+	if (from->out && from->size)
+		add(header, from->id, from->out, from->size);
+	else if (from->size == sizeof(word))
+		add_input(header, from->id, &word, sizeof(word));
+	else
+		add(header, from->id, NULL, from->size)->data = from->value;
+}
+
 static int call_method(int context_fd, uint32_t driver, uint16_t object, uint16_t method,
 		       struct ib_uverbs_ioctl_hdr *header)
 {
@@ -60,9 +73,13 @@ int uverbs_call_method(int context_fd, uint32_t driver, uint16_t object, uint16_
 	if (count > ATTRIBUTES_MAX)
 		return -EMSGSIZE;
 	for (const struct uverbs_attribute *at = attributes; at < attributes + count; at++)
-		add(&request.header, at->id, NULL, at->size)->data =
-			at->out ? (uintptr_t)at->out : at->value;
-	return call_method(context_fd, driver, object, method, &request.header);
+		add_attribute(&request.header, at);
+
+	int result = call_method(context_fd, driver, object, method, &request.header);
+	for (size_t i = 0; i < count && result == 0; i++)
+		if (attributes[i].out && !attributes[i].size)
+			*(uint32_t *)attributes[i].out = (uint32_t)request.header.attrs[i].data;
+	return result;
 }
 
 int uverbs_list_handles(int context_fd, uint32_t driver, uint16_t object, uint32_t *handles,

@@ -40,10 +40,13 @@ struct uverbs_attribute {
 };
 
 #define UVERBS_CONSTANT(id, value) { id, sizeof(uint64_t), value, NULL }
+#define UVERBS_WORD(id, value) { id, sizeof(uint32_t), value, NULL }
+#define UVERBS_HANDLE(id, handle) { id, 0, handle, NULL }
 #define UVERBS_NEW_HANDLE(id) { id, 0, 0, NULL }
+#define UVERBS_NEW_HANDLE_IN(id, variable) { id, 0, 0, &(variable) }
 #define UVERBS_RESULT(id, variable) { id, sizeof(variable), 0, &(variable) }
 
-/* Calls a method with up to 5 attributes. */
+/* Calls a method with up to 9 attributes. */
 int uverbs_call_method(int context_fd, uint32_t driver, uint16_t object, uint16_t method,
 		       const struct uverbs_attribute *attributes, size_t count);
 /* Lists the handles of one UVERBS_OBJECT_ type, in at most 64 KiB. Returns how many. */

@@ -94,6 +94,18 @@ static int probe_inline_limit(struct ibv_context *verbs, uint32_t *limit)
 }
 
 /* No device says whether it has UC. One that lacks it refuses the QP. */
+/* A driver that takes dma-bufs gets as far as looking at the fd. */
+static bool takes_dmabufs(struct ibv_context *verbs)
+{
+	struct ibv_pd *pd = ibv_alloc_pd(verbs);
+	bool refuses = pd && !ibv_reg_dmabuf_mr(pd, 0, base_page_size(), 0, -1, 0) &&
+		       (errno == EOPNOTSUPP || errno == EPROTONOSUPPORT);
+
+	if (pd)
+		ibv_dealloc_pd(pd);
+	return !refuses;
+}
+
 static uint32_t offered_features(const struct ibv_device_attr_ex *extended,
 				 enum transport transport)
 {
@@ -169,6 +181,9 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 		if (strstr(device->driver, direct_backends[i]->name) == device->driver)
 			device->direct = direct_backends[i];
 	device->relay = &verbs_backend;
+	/* On iWARP the relay copies into regions, for which it must map them. */
+	if (device->transport != TRANSPORT_IWARP && takes_dmabufs(device->verbs))
+		device->limits.features |= RBK_FEATURE_DMABUF;
 	rereg_probe(device);
 	return probe_inline_limit(device->verbs, &device->limits.max_inline);
 }

@@ -8,7 +8,7 @@ FAULTY_CALLS = \
 	getgrnam_r getifaddrs getpwnam_r getpwuid_r getrandom getsockopt ibv_alloc_pd \
 	ibv_create_comp_channel ibv_create_cq ibv_create_qp ibv_dealloc_pd ibv_dereg_mr \
 	ibv_destroy_cq ibv_destroy_qp ibv_modify_qp ibv_open_device ibv_query_pkey ibv_query_qp \
-	ibv_reg_mr_iova2 ioctl listen lstat madvise malloc memfd_create mkdir \
+	ibv_reg_dmabuf_mr ibv_reg_mr_iova2 ioctl listen lstat madvise malloc memfd_create mkdir \
 	mlock2 mmap open pipe2 pread protobuf_c_message_free_unpacked protobuf_c_message_unpack \
 	pthread_create pwrite rdma_accept rdma_bind_addr rdma_connect rdma_create_event_channel \
 	rdma_create_id rdma_establish rdma_get_cm_event rdma_init_qp_attr \

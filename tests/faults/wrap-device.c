@@ -42,6 +42,9 @@ static int forget(const void *object, int result)
 CREATES(struct ibv_mr *, ibv_reg_mr_iova2,
 	(struct ibv_pd * pd, void *start, size_t length, uint64_t iova, unsigned int access),
 	(pd, start, length, iova, access))
+CREATES(struct ibv_mr *, ibv_reg_dmabuf_mr,
+	(struct ibv_pd * pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access),
+	(pd, offset, length, iova, fd, access))
 CREATES(struct ibv_cq *, ibv_create_cq,
 	(struct ibv_context * verbs, int entries, void *owner, struct ibv_comp_channel *channel,
 	 int vector),

@@ -152,6 +152,31 @@ int direct_reg_mr(struct dev_context *context, const struct dev_pd *pd, void *st
 	return result;
 }
 
+int direct_reg_dmabuf(struct dev_context *context, const struct dev_pd *pd,
+		      const struct dev_dmabuf *range, uint32_t access, struct dev_mr *mr)
+{
+	const struct uverbs_attribute attributes[] = {
+		UVERBS_NEW_HANDLE_IN(UVERBS_ATTR_REG_DMABUF_MR_HANDLE, mr->handle),
+		UVERBS_HANDLE(UVERBS_ATTR_REG_DMABUF_MR_PD_HANDLE, pd->handle),
+		UVERBS_CONSTANT(UVERBS_ATTR_REG_DMABUF_MR_OFFSET, range->offset),
+		UVERBS_CONSTANT(UVERBS_ATTR_REG_DMABUF_MR_LENGTH, range->length),
+		UVERBS_CONSTANT(UVERBS_ATTR_REG_DMABUF_MR_IOVA, range->iova),
+		UVERBS_WORD(UVERBS_ATTR_REG_DMABUF_MR_FD, (uint32_t)range->fd),
+		UVERBS_WORD(UVERBS_ATTR_REG_DMABUF_MR_ACCESS_FLAGS, access),
+		UVERBS_RESULT(UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY, mr->lkey),
+		UVERBS_RESULT(UVERBS_ATTR_REG_DMABUF_MR_RESP_RKEY, mr->rkey),
+	};
+	int result = is_stale(context, pd)
+			     ? -ENOENT
+			     : uverbs_call_method(context->fd, context->backend->driver_id,
+						  UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR,
+						  attributes, ARRAY_SIZE(attributes));
+
+	if (result == 0)
+		mr->generation = generation_next(context, mr->handle);
+	return result;
+}
+
 int direct_move_mr(struct dev_context *context, struct dev_mr *mr, const struct dev_pd *pd)
 {
 	struct ib_uverbs_rereg_mr in = { .mr_handle = mr->handle,

@@ -43,6 +43,8 @@ int direct_alloc_pd(struct dev_context *context, struct dev_pd *pd);
 int direct_dealloc_pd(struct dev_context *context, struct dev_pd *pd);
 int direct_reg_mr(struct dev_context *context, const struct dev_pd *pd, void *start,
 		  uint64_t length, uint64_t iova, uint32_t access, struct dev_mr *mr);
+int direct_reg_dmabuf(struct dev_context *context, const struct dev_pd *pd,
+		      const struct dev_dmabuf *range, uint32_t access, struct dev_mr *mr);
 int direct_move_mr(struct dev_context *context, struct dev_mr *mr, const struct dev_pd *pd);
 int direct_dereg_mr(struct dev_context *context, struct dev_mr *mr);
 int direct_alloc_mw(struct dev_context *context, struct dev_mw *mw);
@@ -60,15 +62,17 @@ int direct_attach_mcast(struct dev_client *client, struct dev_qp *qp, const unio
 int direct_detach_mcast(struct dev_client *client, struct dev_qp *qp, const union ibv_gid *gid,
 			uint16_t lid);
 
-#define DIRECT_FEATURES (RBK_FEATURE_SRQ | RBK_FEATURE_UC | RBK_FEATURE_UD | RBK_FEATURE_MULTICAST)
+#define DIRECT_FEATURES                                                                            \
+	(RBK_FEATURE_DMABUF | RBK_FEATURE_SRQ | RBK_FEATURE_UC | RBK_FEATURE_UD |                  \
+	 RBK_FEATURE_MULTICAST)
 
 /* The entries that are the same in every direct back end. */
 #define DIRECT_BACKEND                                                                             \
 	.datapath = RBK_DATAPATH_DIRECT, .survives_restart = true,                                 \
 	.list_handles = direct_list_handles, .attach = direct_attach, .detach = direct_detach,     \
 	.next_event = direct_next_event, .alloc_pd = direct_alloc_pd,                              \
-	.dealloc_pd = direct_dealloc_pd, .reg_mr = direct_reg_mr, .move_mr = direct_move_mr,       \
-	.dereg_mr = direct_dereg_mr, .alloc_mw = direct_alloc_mw, .dealloc_mw = direct_dealloc_mw, \
-	.query_qp_state = direct_query_qp_state, .query_srq_limit = direct_query_srq_limit,        \
-	.destroy_ah = direct_destroy_ah, .attach_mcast = direct_attach_mcast,                      \
-	.detach_mcast = direct_detach_mcast
+	.dealloc_pd = direct_dealloc_pd, .reg_mr = direct_reg_mr, .reg_dmabuf = direct_reg_dmabuf, \
+	.move_mr = direct_move_mr, .dereg_mr = direct_dereg_mr, .alloc_mw = direct_alloc_mw,       \
+	.dealloc_mw = direct_dealloc_mw, .query_qp_state = direct_query_qp_state,                  \
+	.query_srq_limit = direct_query_srq_limit, .destroy_ah = direct_destroy_ah,                \
+	.attach_mcast = direct_attach_mcast, .detach_mcast = direct_detach_mcast

@@ -83,6 +83,25 @@ int verbs_reg_mr(struct dev_context *dev, const struct dev_pd *pd, void *start, 
 	return result;
 }
 
+/* It allows no bind, and is not for iWARP, so nothing ever looks it up. */
+int verbs_reg_dmabuf(struct dev_context *dev, const struct dev_pd *pd,
+		     const struct dev_dmabuf *range, uint32_t access, struct dev_mr *handle)
+{
+	CLEANUP(free_pointer) struct relay_mr *fresh = calloc(1, sizeof(*fresh));
+
+	if (!fresh)
+		return -ENOMEM;
+	errno = 0;
+	fresh->verbs = ibv_reg_dmabuf_mr(pd->state, range->offset, range->length, range->iova,
+					 range->fd, (int)access);
+	if (!fresh->verbs)
+		return verbs_null_result();
+	*handle = (struct dev_mr){ fresh->verbs->handle, fresh->verbs->lkey, fresh->verbs->rkey,
+				   .state = fresh };
+	fresh = NULL;
+	return 0;
+}
+
 int verbs_move_mr(struct dev_context *dev, struct dev_mr *handle, const struct dev_pd *pd)
 {
 	struct relay_mr *mr = handle->state;

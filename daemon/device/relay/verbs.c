@@ -307,6 +307,7 @@ const struct backend verbs_backend = {
 	.alloc_pd = verbs_alloc_pd,
 	.dealloc_pd = verbs_dealloc_pd,
 	.reg_mr = verbs_reg_mr,
+	.reg_dmabuf = verbs_reg_dmabuf,
 	.move_mr = verbs_move_mr,
 	.dereg_mr = verbs_dereg_mr,
 	.alloc_mw = verbs_alloc_mw,

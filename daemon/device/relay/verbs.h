@@ -66,6 +66,8 @@ int verbs_alloc_pd(struct dev_context *dev, struct dev_pd *handle);
 int verbs_dealloc_pd(struct dev_context *dev, struct dev_pd *handle);
 int verbs_reg_mr(struct dev_context *dev, const struct dev_pd *pd, void *start, uint64_t length,
 		 uint64_t iova, uint32_t access, struct dev_mr *handle);
+int verbs_reg_dmabuf(struct dev_context *dev, const struct dev_pd *pd,
+		     const struct dev_dmabuf *range, uint32_t access, struct dev_mr *handle);
 int verbs_move_mr(struct dev_context *dev, struct dev_mr *handle, const struct dev_pd *pd);
 int verbs_dereg_mr(struct dev_context *dev, struct dev_mr *handle);
 int verbs_alloc_mw(struct dev_context *dev, struct dev_mw *handle);
