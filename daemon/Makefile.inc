@@ -74,6 +74,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/route.c daemon/device/route.h \
 	daemon/memory/address.c daemon/memory/address.h \
 	daemon/memory/deferred-unmap.c daemon/memory/deferred-unmap.h \
+	daemon/memory/dmabuf.c daemon/memory/dmabuf.h \
 	daemon/memory/fixed-mapping.c daemon/memory/fixed-mapping.h \
 	daemon/memory/memory.c daemon/memory/memory.h \
 	daemon/memory/memory-source.c daemon/memory/memory-source.h \

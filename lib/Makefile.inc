@@ -50,6 +50,7 @@ lib_librdmabroker_la_SOURCES = \
 	lib/region/mapping.c lib/region/mapping.h \
 	lib/region/mw.c lib/region/mw.h \
 	lib/region/region-async.c \
+	lib/region/region-dmabuf.c \
 	lib/region/region-import.c \
 	lib/region/region-open.c \
 	lib/region/region-query.c \

@@ -12,6 +12,8 @@
 #define RESERVED_MAPPINGS 8192
 #define USUAL_MAX_MAP_COUNT 65530
 #define USUAL_RESERVE (32 * MIB)
+/* The daemon cannot know how much memory the GPUs have. */
+#define USUAL_DMABUF (16384 * GIB)
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
 /*
@@ -77,6 +79,7 @@ int policy_built_in(struct policy *host, struct policy *domain)
 	getrlimit(RLIMIT_NOFILE, &fds);
 	*host = (struct policy){ .limit = {
 					 [RESOURCE_PINNED] = round_down(memory / 4 * 3, MIB),
+					 [RESOURCE_DMABUF] = USUAL_DMABUF,
 					 [RESOURCE_REGIONS] = 1 << 19,
 					 [RESOURCE_HOLDS] = 1 << 20,
 					 [RESOURCE_WINDOWS] = 1 << 18,

@@ -7,6 +7,7 @@
 
 const struct resource_kind resource_kinds[RESOURCE_COUNT] = {
 	[RESOURCE_PINNED] = { "max-pinned", true },
+	[RESOURCE_DMABUF] = { "max-dmabuf", true },
 	[RESOURCE_REGIONS] = { "max-regions", false },
 	[RESOURCE_HOLDS] = { "max-holds", false },
 	[RESOURCE_PDS] = { "max-pds", false },

@@ -1,4 +1,4 @@
-/* A region's bytes: a range of a sealed memfd. These calls can take long, and are for workers. */
+/* A region's bytes: a range of a sealed memfd or of a dma-buf. These calls are for workers. */
 #pragma once
 
 #include "proto/error.h"
@@ -18,6 +18,7 @@ struct memory {
 	bool imported : 1;
 	bool read_only : 1;
 	bool frozen : 1;	     /* nobody can write to it */
+	bool is_dmabuf : 1;	     /* which is never mapped */
 	struct fixed_mapping *fixed; /* a list */
 };
 

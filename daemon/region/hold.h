@@ -24,6 +24,7 @@ struct hold_terms {
 	bool exclusive;
 	bool read_only;
 	bool fresh_rkey;
+	bool dmabuf;
 };
 
 extern const struct object_type hold_type;

@@ -109,6 +109,23 @@ static int map_pages(struct registration *registration, void **start, struct pro
 	return mapping_populate(&part, memory, progress, error);
 }
 
+static int pin_dmabuf(struct registration *registration, struct error *error)
+{
+	const struct memory *memory = &registration->region->memory;
+	struct dev_context *context = &registration->context->dev;
+	struct dev_dmabuf range = { memory->fd, memory->offset + registration->offset,
+				    registration->length, registration->address };
+
+	if (memory->fd < 0)
+		return memory_refuse_lost(error);
+
+	int result = context->backend->reg_dmabuf(context, &registration->pd->dev, &range,
+						  registration->access, &registration->mr);
+	registration->pinned = result == 0;
+	return result < 0 ? device_error(error, context->device, result, "register the dma-buf")
+			  : 0;
+}
+
 int pin_pages(struct registration *registration, struct progress *progress, struct error *error)
 {
 	struct memory *memory = &registration->region->memory;
@@ -117,6 +134,8 @@ int pin_pages(struct registration *registration, struct progress *progress, stru
 	bool is_first = !registration->region->has_memory;
 	void *start;
 
+	if (memory->is_dmabuf)
+		return pin_dmabuf(registration, error);
 	if (is_first && ((memory->fd < 0 && memory_create(memory, error) < 0) ||
 			 memory_seal(memory, error) < 0))
 		return error_result(error);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/base/random.h"
+#include "daemon/memory/dmabuf.h"
 #include "daemon/memory/memory-source.h"
 #include "daemon/record/inheritance.h"
 #include "daemon/region/hole-detector.h"
@@ -72,11 +73,21 @@ void region_free(struct region *region)
 	free_with_addresses(&region->freeing);
 }
 
+/* A dma-buf is not mapped, so it has the address that its importer chose. */
+static int find_address(struct region *region, const struct region_plan *plan, uint64_t span)
+{
+	if (plan->memory.is_dmabuf) {
+		region->block = (struct address_block){ .start = plan->block.start };
+		return 0;
+	}
+	return plan->block.order ? address_claim(&plan->block, &region->block)
+				 : address_allocate(span, &region->block);
+}
+
 static int enlist(struct region *region, const struct region_plan *plan, uint64_t span,
 		  struct error *error)
 {
-	int result = plan->block.order ? address_claim(&plan->block, &region->block)
-				       : address_allocate(span, &region->block);
+	int result = find_address(region, plan, span);
 
 	if (result == -ENOSPC)
 		return error_limit(error, RBK_E_NO_MEMORY, "length", span, 0,
@@ -93,9 +104,12 @@ struct region *region_new(struct domain *domain, const struct region_plan *plan,
 			  struct error *error)
 {
 	uint64_t span = memory_span(&plan->memory, 0, plan->memory.length);
-	struct region *region = NEW_CHARGED(
-		struct region, domain,
-		COST([RESOURCE_PINNED] = span, [RESOURCE_REGIONS] = 1, [RESOURCE_FDS] = 1), error);
+	bool is_dmabuf = plan->memory.is_dmabuf;
+	struct region *region = NEW_CHARGED(struct region, domain,
+					    COST([RESOURCE_PINNED] = is_dmabuf ? 0 : span,
+						 [RESOURCE_DMABUF] = is_dmabuf ? span : 0,
+						 [RESOURCE_REGIONS] = 1, [RESOURCE_FDS] = 1),
+					    error);
 
 	if (!region)
 		return NULL;
@@ -140,6 +154,7 @@ void region_save(struct region *region)
 	state.imported = memory->imported;
 	state.read_only = memory->read_only;
 	state.frozen = memory->frozen;
+	state.dmabuf = memory->is_dmabuf;
 	state.block_start = region->block.start;
 	state.block_order = region->block.order;
 	state.access = region->access;
@@ -192,20 +207,21 @@ static bool is_sound(const State__Region *state)
 	return state->length && state->length <= REGION_LENGTH_MAX &&
 	       state->page_size >= base_page_size() && state->page_size <= REGION_LENGTH_MAX &&
 	       !(state->page_size & (state->page_size - 1)) && state->numa_node >= NUMA_NODE_ANY &&
-	       state->numa_node < NUMA_NODES_MAX && state->block_order &&
+	       state->numa_node < NUMA_NODES_MAX && (state->block_order || state->dmabuf) &&
 	       (*state->name ? name_check(state->name, "name", &unused) == 0 : !state->kept);
 }
 
-/* Takes it only if it is still sealed, and covers the memory. */
+/* Takes it only if it is still of its kind, and covers the memory. */
 static void take_memfd(struct memory *memory, uint64_t id)
 {
 	struct memory found;
 	struct error unused;
 
 	memory->fd = inheritance_take(STORE_REGION, id);
-	if (memory_from_memfd(&found, memory->fd, memory->offset, memory->length, 0, &unused) ==
-		    0 &&
-	    found.page_size == memory->page_size)
+
+	int result = (memory->is_dmabuf ? memory_from_dmabuf : memory_from_memfd)(
+		&found, memory->fd, memory->offset, memory->length, 0, &unused);
+	if (result == 0 && found.page_size == memory->page_size)
 		return;
 	store_remove(memory->fd);
 	close_fd(&memory->fd);
@@ -221,7 +237,7 @@ bool region_restore(const struct restoring *restoring)
 		.name = state->name,
 		.memory = { state->offset, state->length, state->page_size, -1,
 			    (int16_t)state->numa_node, state->imported, state->read_only,
-			    .frozen = state->frozen },
+			    .frozen = state->frozen, .is_dmabuf = state->dmabuf },
 		.block = { state->block_start, state->block_order },
 		.access = state->access,
 	};
@@ -270,7 +286,8 @@ void regions_recover(void)
 
 		snprintf(name, sizeof(name), "recovered-%" PRIu64, plan.id);
 		if (root && plan.id && plan.id <= INHERITED_COUNT_MAX && !region_find(root, name) &&
-		    memory_from_memfd(&plan.memory, fd, 0, RBK_TO_END, 0, &error) == 0)
+		    (memory_from_dmabuf(&plan.memory, fd, 0, RBK_TO_END, 0, &error) == 0 ||
+		     memory_from_memfd(&plan.memory, fd, 0, RBK_TO_END, 0, &error) == 0))
 			region = region_new(root, &plan, &error);
 		domain_unref(root);
 		if (!region) {

@@ -1,4 +1,4 @@
-/* A sealed memfd with an address, registered in its domain on one or more devices. */
+/* A sealed memfd or a dma-buf, with an address, registered in its domain on one or more devices. */
 #pragma once
 
 #include "daemon/base/loop.h"
@@ -54,7 +54,8 @@ struct region {
 	};
 };
 
-/* The id and the block are 0, unless they are being restored. The name may be empty. */
+/* The id and the block are 0, unless they are being restored. A dma-buf's block has only a start.
+ * The name may be empty. */
 struct region_plan {
 	uint64_t id;
 	uid_t uid;

@@ -27,16 +27,30 @@ int registration_check_device(const struct device *device, uint64_t length, uint
 	return 0;
 }
 
+int registration_check_dmabuf(const struct device *device, struct error *error)
+{
+	if (device->limits.features & RBK_FEATURE_DMABUF)
+		return 0;
+	return error_set(error, RBK_E_UNSUPPORTED, "device",
+			 "%s cannot register a dma-buf; use an adapter that can, or copy the data "
+			 "through an ordinary region",
+			 device->name);
+}
+
 struct registration *registration_new(struct region *region, struct pd *pd, uint64_t offset,
 				      uint64_t length, uint32_t access, struct error *error)
 {
 	struct context *context = pd->context;
 	uint64_t span = memory_span(&region->memory, offset, length);
-	bool pins = context->dev.device->verbs && !(access & IBV_ACCESS_ON_DEMAND);
+	/* A dma-buf's pages are its exporter's, and the same for every registration. */
+	bool pins = context->dev.device->verbs && !(access & IBV_ACCESS_ON_DEMAND) &&
+		    !region->memory.is_dmabuf;
 	/* The region's charge pays for one set of pages, and a hole detector keeps it at one. */
 	bool is_paid = pins && !region->has_prepaid;
 
-	if (registration_check_device(context->dev.device, length, access, error) < 0 ||
+	if ((region->memory.is_dmabuf &&
+	     registration_check_dmabuf(context->dev.device, error) < 0) ||
+	    registration_check_device(context->dev.device, length, access, error) < 0 ||
 	    (is_paid && hole_detector_add(region, error) < 0))
 		return NULL;
 

@@ -58,6 +58,7 @@ static inline uint64_t registration_base(const struct registration *registration
 
 int registration_check_device(const struct device *device, uint64_t length, uint32_t access,
 			      struct error *error);
+int registration_check_dmabuf(const struct device *device, struct error *error);
 /* Checks it against the device and takes its charge. NULL, with `error` filled, if refused. */
 struct registration *registration_new(struct region *region, struct pd *pd, uint64_t offset,
 				      uint64_t length, uint32_t access, struct error *error);

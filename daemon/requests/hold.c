@@ -1,6 +1,7 @@
 /* The requests about a region that the session already holds. */
 #include <fcntl.h>
 
+#include "daemon/memory/dmabuf.h"
 #include "daemon/region/pin.h"
 #include "daemon/region/window.h"
 #include "daemon/requests/handlers.h"
@@ -28,6 +29,12 @@ static int reply_with_memfd(struct call *call, const struct hold *hold, Rbk__Rep
 
 	if (memory->fd < 0)
 		return memory_refuse_lost(&call->error);
+	/* Its fd cannot be narrowed, neither to reading nor to a range. */
+	if (memory->is_dmabuf && hold_is_guest(hold) &&
+	    (hold_may_only_read(hold) || !dmabuf_is_whole(memory)))
+		return error_set(&call->error, RBK_E_PERMISSION, "mr",
+				 "another domain gets a dma-buf's fd only if the share is writable "
+				 "and the region is all of the dma-buf; use its keys");
 
 	/* One that chooses to read gets the usual fd: an import's mode may forbid reopening. */
 	if (!hold_may_only_read(hold))
@@ -69,6 +76,8 @@ int hold_reply(struct call *call, const struct hold *hold)
 	reply.unclean = region->unclean;
 	reply.durable = region_is_durable(region);
 	reply.best_effort = region->access & IBV_ACCESS_RELAXED_ORDERING;
+	if (region->memory.is_dmabuf)
+		return CALL_REPLY(call, -1, REGION, region, &reply);
 	return reply_with_memfd(call, hold, &REPLY(REGION, region, &reply));
 }
 

@@ -7,6 +7,7 @@
  * wait, and the hold is taken at once after a run of it that had nothing to wait for.
  */
 #include "daemon/base/random.h"
+#include "daemon/memory/dmabuf.h"
 #include "daemon/memory/memory-source.h"
 #include "daemon/region/pin.h"
 #include "daemon/region/share.h"
@@ -26,6 +27,11 @@ struct state {
 	struct hold_terms terms;
 };
 
+static int passed_fd(const struct call *call)
+{
+	return call->passed ? call->passed->fd : -1;
+}
+
 static int check_create(struct call *call)
 {
 	const Rbk__CreateRegion *request = call->request->create_region;
@@ -43,7 +49,7 @@ static int check_create(struct call *call)
 		return error_limit(error, RBK_E_INVALID_ARGUMENT, "linger_ms", request->linger_ms,
 				   DURATION_MAX_MS,
 				   "a linger time is for a kept region, and of at most ten years");
-	if (request->reopen && request->import_fd)
+	if (request->reopen && (request->import_fd || request->dmabuf))
 		return error_set(error, RBK_E_INVALID_ARGUMENT, "reopen",
 				 "an import cannot reopen a region; open it by name");
 	if (access_check_region(access, error) < 0 ||
@@ -54,8 +60,28 @@ static int check_create(struct call *call)
 	state->plan.name = request->name;
 	state->plan.access = access;
 	state->terms.exclusive = request->exclusive;
-	return memory_from_request(&state->plan.memory, request, access,
-				   call->passed ? call->passed->fd : -1, error);
+	state->terms.dmabuf = request->dmabuf;
+	if (request->dmabuf)
+		return STEP_NEXT;
+	return memory_from_request(&state->plan.memory, request, access, passed_fd(call), error);
+}
+
+/* The device comes first: programs pass a bad fd to learn whether it takes dma-bufs at all. */
+static int plan_dmabuf(struct call *call, const struct device *device, struct region_plan *plan)
+{
+	const Rbk__CreateRegion *request = call->request->create_region;
+	struct error *error = &call->error;
+
+	if (request->page_size || request->numa_node)
+		return error_set(error, RBK_E_INVALID_ARGUMENT,
+				 request->page_size ? "page_size" : "numa_node",
+				 "a dma-buf has its own page size and placement; leave them out");
+	if (registration_check_dmabuf(device, error) < 0 ||
+	    memory_from_dmabuf(&plan->memory, passed_fd(call), request->offset, request->length,
+			       plan->access, error) < 0)
+		return error_result(error);
+	plan->block.start = round_down(request->iova, plan->memory.page_size);
+	return dmabuf_check_iova(&plan->memory, request->iova, error);
 }
 
 static int open_device_to_create(struct call *call)
@@ -66,8 +92,11 @@ static int open_device_to_create(struct call *call)
 
 	if (result)
 		return result;
-	return registration_check_device(state->device->context->dev.device,
-					 state->plan.memory.length, state->plan.access,
+
+	const struct device *device = state->device->context->dev.device;
+	if (state->create->dmabuf && plan_dmabuf(call, device, &state->plan) < 0)
+		return error_result(&call->error);
+	return registration_check_device(device, state->plan.memory.length, state->plan.access,
 					 &call->error);
 }
 
@@ -302,6 +331,7 @@ static int check_open(struct call *call)
 	state->terms.exclusive = request->exclusive;
 	state->terms.read_only = request->read_only;
 	state->terms.fresh_rkey = request->fresh_rkey;
+	state->terms.dmabuf = request->dmabuf;
 	return request->no_keys ? STEP_SKIP : STEP_NEXT;
 }
 

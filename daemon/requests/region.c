@@ -94,12 +94,24 @@ static int check_stays_read_only(struct call *call, const struct region *region,
 			 context->dev.device->name, call->session->domain->name);
 }
 
+/* A program that took a dma-buf for mapped would use an address that its importer chose. */
+static int refuse_kind(const struct region *region, struct error *error)
+{
+	return error_set(error, RBK_E_MISMATCH, "flags", "%s",
+			 region->memory.is_dmabuf
+				 ? "the region is a dma-buf, which is never mapped; a program can "
+				   "open it with RBK_REGION_DMABUF"
+				 : "the region is not a dma-buf; leave RBK_REGION_DMABUF out");
+}
+
 int region_check_terms(struct call *call, struct region *region, const struct hold_terms *terms)
 {
 	bool wants_it_alone = terms->exclusive || terms->fresh_rkey;
 
 	if (region->memory.fd < 0)
 		return memory_refuse_lost(&call->error);
+	if (region->memory.is_dmabuf != terms->dmabuf)
+		return refuse_kind(region, &call->error);
 	if (region->domain != call->session->domain && wants_it_alone)
 		return error_set(&call->error, RBK_E_PERMISSION, "flags",
 				 "only domain %s can own the region exclusively or renew its rkey; "

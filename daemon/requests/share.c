@@ -17,7 +17,7 @@ static int find_region(struct call *call)
 	if (!region)
 		return error_result(&call->error);
 	/* Its fd would give away the whole file, on terms that the daemon does not set. */
-	if (region->memory.imported)
+	if (region->memory.imported && !region->memory.is_dmabuf)
 		return error_set(
 			&call->error, RBK_E_UNSUPPORTED, "name",
 			"region \"%s\" is an imported memfd; share one that the daemon allocated",

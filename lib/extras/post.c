@@ -20,7 +20,8 @@ static int gather(const struct ibv_qp *qp, const struct local_range *local, stru
 		return api_null("qp", error);
 	if (!local->length)
 		return 0;
-	if (!local->mr || !local->buffer)
+	/* A region with an iova can begin at 0. */
+	if (!local->mr || (!local->buffer && local->mr->addr))
 		return api_null(local->mr ? "buffer" : "mr", error);
 
 	uintptr_t offset = (uintptr_t)local->buffer - (uintptr_t)local->mr->addr;

@@ -48,8 +48,10 @@ static int register_again(const struct ibv_mr *mr, const char *device, struct ib
 		return error_result(error);
 	open->id = region_of(mr)->id;
 	open->read_only = !!(region_of(mr)->flags & RBK_REGION_READ_ONLY);
+	open->dmabuf = !!(region_of(mr)->flags & RBK_REGION_DMABUF);
 
-	struct region_request request = region_request_init(session, 0, mr->length);
+	struct region_request request =
+		region_request_init(session, region_of(mr)->flags & RBK_REGION_DMABUF, mr->length);
 	request.same_memory = region_of(mr);
 	return region_request_run(&request, REQUEST(OPEN_REGION, open_region, open), other, error);
 }

@@ -44,7 +44,8 @@ int region_prepare_create(struct rbk_session *session, Rbk__CreateRegion *create
 		return error_set(
 			error, RBK_E_INVALID_ARGUMENT, "owner",
 			"a region cannot be created in another domain; use rbk_region_open()");
-	*request = region_request_init(session, opts.flags, create->length);
+	*request = region_request_init(
+		session, opts.flags | (create->dmabuf ? RBK_REGION_DMABUF : 0U), create->length);
 	create->rights_case = RBK__CREATE_REGION__RIGHTS_ACCESS;
 	create->name = (char *)opts.name;
 	create->device = api_text(opts.device);
@@ -109,7 +110,8 @@ static int read_open_options(const char *name, struct rbk_region_opts *opts,
 			     const struct rbk_region_opts *given, struct error *error)
 {
 	if (check_name(name, error) < 0 ||
-	    read_options(opts, given, OPEN_FLAGS | RBK_REGION_READ_ONLY | RBK_REGION_NO_KEYS,
+	    read_options(opts, given,
+			 OPEN_FLAGS | RBK_REGION_READ_ONLY | RBK_REGION_NO_KEYS | RBK_REGION_DMABUF,
 			 error) < 0 ||
 	    check_same_name(name, opts->name, error) < 0 ||
 	    api_check_unused(opts->page_size, "page_size", error) < 0 ||
@@ -135,6 +137,7 @@ int rbk_region_open(struct rbk_session *session, const char *name,
 	open.exclusive = !!(options.flags & RBK_REGION_EXCLUSIVE);
 	open.fresh_rkey = !!(options.flags & RBK_REGION_FRESH_RKEY);
 	open.read_only = !!(options.flags & RBK_REGION_READ_ONLY);
+	open.dmabuf = !!(options.flags & RBK_REGION_DMABUF);
 	open.no_keys = !!(options.flags & RBK_REGION_NO_KEYS);
 
 	struct region_request request = region_request_init(session, options.flags, RBK_TO_END);

@@ -37,7 +37,7 @@ int rbk_region_query(const struct ibv_mr *mr, struct rbk_region_info *info)
 		.flags = region->flags,
 	};
 
-	if (region_is_at_own_address(region))
+	if (region->mapping && region_is_at_own_address(region))
 		known.flags |= RBK_REGION_SAME_ADDRESS;
 	copy_string(known.name, sizeof(known.name), region->name);
 	copy_string(known.device, sizeof(known.device), device_name(region));

@@ -24,7 +24,8 @@ static void begin_release(struct release *release, bool in_batch, uint64_t start
 	if (!release->region)
 		return;
 	release->mapping = release->region->mapping;
-	mapping_begin_release(release->mapping);
+	if (release->mapping)
+		mapping_begin_release(release->mapping);
 	object_end_submit(&release->region->object, &release->call);
 	release->call.slow |= in_batch;
 	release->call.start_ns = start_ns;

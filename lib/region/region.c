@@ -90,15 +90,17 @@ static int place(struct region_request *request, struct region *region, const Rb
 	struct error *error = &request->call.error;
 	const struct region *other = request->same_memory;
 
-	if (other && other->descriptor.address == wire->address &&
-	    other->mr.length == wire->length &&
-	    !(other->flags & RBK_REGION_READ_ONLY) == !wire->read_only) {
+	if (request->flags & RBK_REGION_DMABUF) {
+		region->mr.addr = (void *)(uintptr_t)wire->address;
+	} else if (other && other->descriptor.address == wire->address &&
+		   other->mr.length == wire->length &&
+		   !(other->flags & RBK_REGION_READ_ONLY) == !wire->read_only) {
 		region->mapping = mapping_hold(other->mapping);
 		region->mr.addr = other->mr.addr;
 	} else {
 		region->mapping = mapping_get(wire, fd, session->daemon, &region->mr.addr, error);
 	}
-	if (!region->mapping)
+	if (!region->mapping && !(request->flags & RBK_REGION_DMABUF))
 		return error_result(error);
 	if (request->flags & RBK_REGION_SAME_ADDRESS && !region_is_at_own_address(region))
 		return error_limit(error, RBK_E_ADDRESS_TAKEN, "address", wire->address, 0,
@@ -136,7 +138,8 @@ static int take_region(struct call *call, const Rbk__Reply *reply, struct wire_f
 	if (!region)
 		return error_result(&call->error);
 	region->pool = request->pool;
-	region->flags |= request->flags & (RBK_REGION_EXCLUSIVE | RBK_REGION_NO_KEYS);
+	region->flags |=
+		request->flags & (RBK_REGION_EXCLUSIVE | RBK_REGION_NO_KEYS | RBK_REGION_DMABUF);
 
 	int result = place(request, region, reply->region, fds->fd[0]);
 	if (result < 0)
@@ -180,8 +183,9 @@ struct region_request region_request_init(struct rbk_session *session, uint32_t 
 					  uint64_t length)
 {
 	return (struct region_request){
-		.call = *CALL(session, REGION, .expect_fds = 1, .on_reply = take_region,
-			      .on_done = end_request, .slow = region_is_large(length)),
+		.call = *CALL(session, REGION, .expect_fds = !(flags & RBK_REGION_DMABUF),
+			      .on_reply = take_region, .on_done = end_request,
+			      .slow = region_is_large(length)),
 		.length = length == RBK_TO_END ? 0 : length,
 		.flags = flags,
 	};

@@ -6,10 +6,10 @@
 
 struct region {
 	struct ibv_mr mr;
-	bool revoked;	       /* beside the keys, since a pool reads it for each buffer */
-	struct object object;  /* its id is the hold's */
-	struct device *device; /* NULL if it has no keys */
-	struct mapping *mapping;
+	bool revoked;		 /* beside the keys, since a pool reads it for each buffer */
+	struct object object;	 /* its id is the hold's */
+	struct device *device;	 /* NULL if it has no keys */
+	struct mapping *mapping; /* NULL for a dma-buf */
 	/* The region's own, which an alias does not change. */
 	struct rbk_descriptor descriptor;
 	uint64_t id;

@@ -60,6 +60,7 @@ static void add_registration(struct page *page, Rbk__Listing *listing, const str
 	if (region->linger_deadline_ms)
 		row->expires_in_ms = MAX(region->linger_deadline_ms, now + 1) - now;
 	row->kept = region->kept;
+	row->dmabuf = region->memory.is_dmabuf;
 	row->page_size = region->memory.page_size;
 	row->holders = region->hold_count;
 	APPEND(page, listing, regions, row);
