@@ -11,6 +11,8 @@ declare -A packages=(
 		python3-protobuf'
 	[abi]='binutils clang g++ protobuf-compiler python3 python3-protobuf'
 	[model]='ibverbs-utils perftest rdmacm-utils'
+	[programs]='fio ibverbs-utils iproute2 libfabric-bin libpython3-dev netpipe-openmpi openmpi-bin
+		perftest python3 rdmacm-utils ucx-utils'
 	[arm64]='clang llvm libc6-dev-arm64-cross'
 	[systemd]='systemd'
 	[bench]='libucx-dev perftest'
@@ -59,6 +61,21 @@ need_promtool() {
 download_promtool() (
 	cd "$1" && { apt-get -qq download promtool || apt-get -qq download prometheus; }
 )
+
+# Prints the path of the package with rdma-core's Python tests, which is not installed since it
+# would bring rdma-core's services with it.
+pyverbs_package() {
+	local version folder work
+	version=$(dpkg-query -Wf '${Version}' "libibverbs1:$(dpkg --print-architecture)")
+	folder=${XDG_CACHE_HOME:-$HOME/.cache}/rdmabroker/pyverbs-$version
+	if [[ ! -d $folder ]]; then
+		mkdir -p "${folder%/*}"
+		work=$(mktemp -d "$folder.XXXXXX")
+		quietly pyverbs env -C "$work" apt-get -qq download "python3-pyverbs=$version"
+		mv -T "$work" "$folder" || rm -rf "$work"
+	fi
+	echo "$folder"/*.deb
+}
 
 # need_packages GROUP...
 need_packages() {

@@ -24,6 +24,8 @@ stage mlx5-relay    plain 'guest tests' 'suite relay --device mlx5'
 stage siw           plain 'guest tests' 'suite auto --device siw'
 stage direct-newest plain 'guest tests' 'suite direct --kernel newest'
 stage direct-6.1    plain 'guest tests' 'suite direct --kernel 6.1'
+stage programs-rxe  plain 'guest programs' 'in_guest --cpus 1 --timeout 1200 tests/programs/pairs'
+stage python-tests  plain 'guest programs' 'python_tests'
 stage lint          -     'lint'        'lint'
 stage fuzz          -     'fuzz'        'fuzz_stage'
 stage relay-newest  plain 'guest tests' 'relay_on_kernel newest'
@@ -32,6 +34,7 @@ stage mlx5-systemd  plain 'guest tests systemd' 'mlx5_under_systemd'
 stage demo          plain 'guest'       'demos'
 stage mlx5-model    -     'guest model' 'tests/guest/launch --device mlx5 tests/mlx5-model/stock-tests'
 stage two-guests    plain 'guest'       'two_guests'
+stage programs-local plain 'programs'   'RBK_TEST_DEVICE=local natively plain tests/programs/pairs'
 stage abi           plain 'abi'         'abi'
 stage unit          asan  'tests'       'RBK_TEST_ONCE=1 natively asan unit-tests --times'
 stage arm64         plain 'arm64'       'arm64'
@@ -93,6 +96,22 @@ two_guests() (
 	status=0
 	in_guest "${options[@]}" --node 2 --kernel 6.1 tests/guest/transfer client "$folder" || status=1
 	wait $! && exit "$status"
+)
+
+# rdma-core's own tests: on stock rxe, and through "rdmabrokerctl run" on rxe and on local.
+python_tests() (
+	folder=$(mktemp -d -t rdmabroker-pyverbs.XXXXXX)
+	trap 'rm -rf "$folder"' EXIT
+	dpkg-deb -x "$(pyverbs_package)" "$folder"
+	gunzip -r "$folder/usr/share/doc/rdma-core"
+	# Compiling is slow under emulation.
+	/usr/bin/python3 -m compileall -q "$folder"
+	chmod -R a+rX "$folder"
+	mkdir "$folder/results"
+	status=0
+	in_guest --cpus 1 --timeout 1200 --share "$folder/results" tests/programs/python-tests "$folder" ||
+		status=1
+	RBK_TEST_DEVICE=local natively plain tests/programs/python-tests "$folder" && exit "$status"
 )
 
 # It builds for itself, and needs only a configure script that is up to date.
