@@ -118,6 +118,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/requests/file.c \
 	daemon/requests/handlers.h \
 	daemon/requests/hold.c \
+	daemon/requests/inspect/attributes.c \
 	daemon/requests/inspect/diagnose.c \
 	daemon/requests/inspect/listing.c \
 	daemon/requests/inspect/page.c daemon/requests/inspect/page.h \

@@ -23,9 +23,14 @@ lib_librdmabroker_la_SOURCES = \
 	lib/core/session.c lib/core/session.h \
 	lib/core/transport.c lib/core/transport.h \
 	lib/core/wait.c lib/core/wait.h \
+	lib/device/attributes.c \
 	lib/device/device-query.c \
 	lib/device/device.c lib/device/device.h \
 	lib/device/pd.c lib/device/pd.h \
+	lib/extended/batch.c lib/extended/batch.h \
+	lib/extended/context.c lib/extended/context.h \
+	lib/extended/cq-ex.c lib/extended/cq-ex.h \
+	lib/extended/qp-ex.c \
 	lib/extras/diagnosis.c lib/extras/diagnosis.h \
 	lib/extras/explain.c \
 	lib/extras/file.c \
@@ -58,6 +63,7 @@ lib_librdmabroker_la_SOURCES = \
 	lib/region/region-share.c \
 	lib/region/region.c lib/region/region.h \
 	lib/region/window.c \
+	lib/session/async.c lib/session/async.h \
 	lib/session/control.c lib/session/control.h \
 	lib/session/events.c \
 	lib/session/fork.c lib/session/fork.h \

@@ -801,12 +801,12 @@ enum rbk_event_type {
 	RBK_EVENT_ADDRESS_CHANGED = 19, /* (device) GIDs may have come, gone or moved. */
 	/* (device) The whole session ends. Close it, or Soft-RoCE cannot finish the removal. */
 	RBK_EVENT_DEVICE_REMOVED = 20,
-	RBK_EVENT_ASYNC =
-		21, /* (async) An event of verbs that none of the other types stands for. */
 	/* (cm_id, cm_info, private_data) Its state has changed. `error` says why it has failed. */
 	RBK_EVENT_CM = 21,
 	/* (cm_id, cm_info) It has joined the group `cm_info->peer`, unless `error` is set. */
 	RBK_EVENT_CM_JOINED = 22,
+	/* (async, qp, device) An event of verbs that none of the other types stands for. */
+	RBK_EVENT_ASYNC = 23,
 };
 
 /* Only the library makes one; later releases may add fields at the end. Unused ones are NULL. */

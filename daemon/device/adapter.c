@@ -134,6 +134,7 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 	if (result < 0)
 		return result;
 
+	device->attr = *attr;
 	*port_count = device->port_count = attr->phys_port_cnt;
 	if (adapter->transport_type == IBV_TRANSPORT_IWARP)
 		device->transport = TRANSPORT_IWARP;

@@ -55,6 +55,7 @@ struct device {
 	bool widens_mrs;       /* it lets a context's holder add write rights to any MR */
 	bool slow_queries;     /* of a QP's state, which take a firmware command */
 	Rbk__DeviceLimits limits;
+	struct ibv_device_attr attr; /* as the device has them, for what `limits` lacks */
 	const struct device_ops *ops;
 	const struct cm_ops *cm;
 	const struct backend *direct; /* or NULL */

@@ -12,6 +12,11 @@ uint64_t queue_memory(uint32_t entries, uint32_t entry_size)
 	       base_page_size();
 }
 
+uint64_t cq_memory(uint32_t entries)
+{
+	return queue_memory(entries, CQ_ENTRY_SIZE);
+}
+
 int queue_error(struct error *error, uint64_t bytes, const struct device *device, int result,
 		const char *action)
 {
@@ -28,7 +33,7 @@ struct cq *cq_new(struct session *session, struct session_device *device, uint64
 		object_new(&cq_type, session, device, id,
 			   COST([RESOURCE_CQS] = 1, [RESOURCE_FDS] = 1,
 				[RESOURCE_MAPPINGS] = device->context->dev.backend->mappings_per_cq,
-				[RESOURCE_QUEUE_MEMORY] = queue_memory(entries, CQ_ENTRY_SIZE)),
+				[RESOURCE_QUEUE_MEMORY] = cq_memory(entries)),
 			   error);
 
 	if (cq)
@@ -43,8 +48,8 @@ int cq_create(struct cq *cq, struct error *error)
 	const struct dev_context *context = &object_context(&cq->object)->dev;
 	int result = context->backend->create_cq(&cq->object.device->dev, &cq->dev);
 
-	return result < 0 ? queue_error(error, queue_memory(cq->dev.entries, CQ_ENTRY_SIZE),
-					context->device, result, "create a CQ")
+	return result < 0 ? queue_error(error, cq_memory(cq->dev.entries), context->device, result,
+					"create a CQ")
 			  : 0;
 }
 

@@ -16,7 +16,7 @@
 
 struct registry qps;
 
-static uint64_t memory_for(const struct ibv_qp_cap *cap)
+uint64_t qp_memory(const struct ibv_qp_cap *cap)
 {
 	uint32_t sge_size = sizeof(struct ibv_sge);
 
@@ -31,13 +31,12 @@ struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq,
 {
 	const struct dev_context *context = &object_context(&send_cq->object)->dev;
 	bool bounces = context->device->transport == TRANSPORT_IWARP;
-	struct qp *qp =
-		object_new(&qp_type, send_cq->object.session, send_cq->object.device, id,
-			   COST([RESOURCE_QPS] = 1,
-				[RESOURCE_MAPPINGS] = context->backend->mappings_per_qp + bounces,
-				[RESOURCE_QUEUE_MEMORY] =
-					memory_for(cap) + (bounces ? IWARP_BOUNCE_BYTES : 0)),
-			   error);
+	struct qp *qp = object_new(
+		&qp_type, send_cq->object.session, send_cq->object.device, id,
+		COST([RESOURCE_QPS] = 1,
+		     [RESOURCE_MAPPINGS] = context->backend->mappings_per_qp + bounces,
+		     [RESOURCE_QUEUE_MEMORY] = qp_memory(cap) + (bounces ? IWARP_BOUNCE_BYTES : 0)),
+		error);
 
 	if (!qp)
 		return NULL;
@@ -79,7 +78,7 @@ int qp_create(struct qp *qp, struct error *error)
 		if (result < 0)
 			qp->object.work.failure = qp_backend(qp)->destroy_qp(client, &qp->dev);
 	}
-	return result < 0 ? queue_error(error, memory_for(&qp->dev.cap), qp_device(qp), result,
+	return result < 0 ? queue_error(error, qp_memory(&qp->dev.cap), qp_device(qp), result,
 					"create a QP")
 			  : 0;
 }
@@ -191,7 +190,7 @@ static void on_event(struct object *object, const struct dev_event *event)
 	qp->failure_reported = true;
 	error_set(&error, RBK_E_CONNECTION_LOST, NULL, "QP %u failed because of %s", qp->dev.qpn,
 		  causes[event->type]);
-	session_notify(object->session, RBK__EVENT__KIND__QP_ERROR, object->id, &error);
+	object_notify(object, RBK__EVENT__KIND__QP_ERROR, event->type, &error);
 }
 
 static void save(struct object *object)

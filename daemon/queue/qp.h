@@ -52,6 +52,9 @@ struct qp {
 extern const struct object_type qp_type;
 extern struct registry qps;
 
+/* What its queues count in max-queue-memory. */
+uint64_t qp_memory(const struct ibv_qp_cap *cap);
+
 static inline struct device *qp_device(const struct qp *qp)
 {
 	return object_context(&qp->object)->dev.device;

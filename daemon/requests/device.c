@@ -33,6 +33,7 @@ static int describe_device(struct call *call)
 	reply.transport = device->transport;
 	reply.address = host.text;
 	reply.limits = &limits;
+	reply.vectors = context_vectors(opened->context);
 	if (opened->pd && opened->pd->pd && opened->pd->pd->ready)
 		reply.pd_handle = opened->pd->pd->dev.handle;
 	reply.driver = driver_info_to_wire(&context->info);

@@ -12,6 +12,10 @@
 	X(OPEN_DEVICE, open_device) \
 	X(QUERY_GID, query_gid) \
 	X(QUERY_PKEY, query_pkey) \
+	X(LIST_DEVICES, list_devices) \
+	X(QUERY_DEVICE, query_device) \
+	X(QUERY_PORT, query_port) \
+	X(QUERY_GIDS, query_gids) \
 	X(CREATE_PD, create_pd) \
 	X(DESTROY_PD, destroy_pd) \
 	X(CREATE_REGION, create_region) \

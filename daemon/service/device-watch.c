@@ -30,6 +30,18 @@ static void announce(struct device *device, Rbk__Event__Kind kind, const char *a
 	}
 }
 
+static void pass_on(const struct device *device, enum ibv_event_type type)
+{
+	registry_for_each(struct session, session, &sessions) {
+		struct session_device *session_device = session_device_find(session, device);
+
+		if (!session_device)
+			continue;
+		session_device->pending_async |= 1U << type;
+		session_send_device_events(session);
+	}
+}
+
 /* Returns whether they have changed, and then moves the listeners on them. */
 static bool note_addresses(struct device *device)
 {
@@ -100,6 +112,10 @@ static void on_device_event(int fd, short what, void *argument)
 		   type == IBV_EVENT_PKEY_CHANGE) {
 		note_addresses(device);
 		announce(device, RBK__EVENT__KIND__ADDRESS_CHANGED, "address-changed");
+		if (type != IBV_EVENT_GID_CHANGE)
+			pass_on(device, type);
+	} else if (type == IBV_EVENT_SM_CHANGE || type == IBV_EVENT_CLIENT_REREGISTER) {
+		pass_on(device, type);
 	}
 }
 

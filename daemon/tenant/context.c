@@ -202,6 +202,16 @@ uint32_t context_max_send_depth(const struct context *context, enum ibv_qp_type 
 					    : UINT32_MAX;
 }
 
+/* On the relay one thread makes all completions. */
+uint32_t context_vectors(const struct context *context)
+{
+	const struct dev_context *dev = &context->dev;
+
+	if (dev->backend->datapath != RBK_DATAPATH_DIRECT || !dev->device->verbs)
+		return 1;
+	return (uint32_t)MAX(dev->device->verbs->num_comp_vectors, 1);
+}
+
 Rbk__DeviceLimits context_limits(const struct context *context)
 {
 	static const struct ibv_qp_cap smallest = { .max_send_sge = 1 };

@@ -38,6 +38,8 @@ struct context *context_find(struct domain *domain, const struct device *device,
 			     const struct backend *backend);
 /* The device's, narrowed to what the context's back end can do. */
 Rbk__DeviceLimits context_limits(const struct context *context);
+/* How many completion vectors its CQs can choose from. */
+uint32_t context_vectors(const struct context *context);
 /* For requests as large as `cap` allows. */
 uint32_t context_max_send_depth(const struct context *context, enum ibv_qp_type type,
 				const struct ibv_qp_cap *cap);

@@ -8,14 +8,51 @@ struct destruction {
 
 static const struct object_type *const *types;
 
+void object_notify(const struct object *object, Rbk__Event__Kind kind, enum ibv_event_type type,
+		   const struct error *error)
+{
+	Rbk__Event event = RBK__EVENT__INIT;
+	Rbk__Error wire;
+
+	event.kind = kind;
+	event.object = object->id;
+	event.async_type = type + 1;
+	if (error) {
+		error_to_wire(error, "", &wire);
+		event.error = &wire;
+	}
+	session_send_event(object->session, &event);
+}
+
+/* These are only the client's concern. Each comes once, until a request of its allows another. */
+static bool is_passed_on(enum ibv_event_type type)
+{
+	switch (type) {
+	case IBV_EVENT_COMM_EST:
+	case IBV_EVENT_SQ_DRAINED:
+	case IBV_EVENT_PATH_MIG:
+	case IBV_EVENT_PATH_MIG_ERR:
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_SRQ_LIMIT_REACHED:
+		return true;
+	default:
+		return false;
+	}
+}
+
 void object_report_event(const struct context *context, const struct dev_event *event)
 {
 	for (const struct object_type *const *type = types; *type; type++) {
 		struct object *object = registry_find((*type)->registry, event->id);
 
-		if (object && (*type)->on_event && object_is_live(object) &&
-		    object_context(object) == context)
+		if (!object || !object_is_live(object) || !object->device ||
+		    object_context(object) != context)
+			continue;
+		if ((*type)->on_event)
 			(*type)->on_event(object, event);
+		if (is_passed_on(event->type))
+			object_notify(object, RBK__EVENT__KIND__ASYNC, event->type, NULL);
 	}
 }
 

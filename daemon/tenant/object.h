@@ -77,6 +77,9 @@ struct object_type {
 void objects_start(const struct object_type *const *all);
 /* Gives a device's event to the object that it is about. */
 void object_report_event(const struct context *context, const struct dev_event *event);
+/* Tells its session of what the device has reported. `error` may be NULL. */
+void object_notify(const struct object *object, Rbk__Event__Kind kind, enum ibv_event_type type,
+		   const struct error *error);
 
 /* `id` is 0 unless it is being restored. NULL, with `error` filled, if refused. */
 void *object_new(const struct object_type *type, struct session *session,

@@ -187,6 +187,19 @@ static void tell(struct session *session, const struct device *device, Rbk__Even
 	session_send_event(session, &event);
 }
 
+static void tell_async(struct session *session, struct session_device *session_device)
+{
+	Rbk__Event event = RBK__EVENT__INIT;
+
+	event.kind = RBK__EVENT__KIND__ASYNC;
+	event.device = session_device->name;
+	while (session_device->pending_async) {
+		event.async_type = (uint32_t)__builtin_ctz(session_device->pending_async) + 1;
+		session_device->pending_async &= session_device->pending_async - 1;
+		session_send_event(session, &event);
+	}
+}
+
 /* A port can flap without end, so a client that reads nothing is not told each time. */
 void session_send_device_events(struct session *session)
 {
@@ -201,5 +214,6 @@ void session_send_device_events(struct session *session)
 			     session_device->pending_port_event);
 		session_device->pending_address_event = session_device->pending_port_event =
 			RBK__EVENT__KIND__UNKNOWN;
+		tell_async(session, session_device);
 	}
 }

@@ -12,6 +12,7 @@ struct session_device {
 	char name[RBK_DEVICE_NAME_SIZE]; /* by which the session knows the device, renamed or not */
 	/* What the session is still to be told of the device, once it has caught up. */
 	Rbk__Event__Kind pending_port_event;
+	uint32_t pending_async; /* a bit for each enum ibv_event_type */
 	Rbk__Event__Kind pending_address_event;
 };
 

@@ -154,6 +154,14 @@ int api_read_options(void *ours, size_t size, const void *theirs, struct error *
 	return 0;
 }
 
+void api_copy_out(void *theirs, size_t their_size, const void *ours, size_t size)
+{
+	size_t common = MIN(size, their_size);
+
+	memcpy(theirs, ours, common);
+	memset((char *)theirs + common, 0, their_size - common);
+}
+
 int api_write_info(void *theirs, const void *ours, size_t size, struct error *error)
 {
 	size_t their_size;
@@ -162,11 +170,8 @@ int api_write_info(void *theirs, const void *ours, size_t size, struct error *er
 		return api_null("info", error);
 	if (read_size(theirs, size, &their_size, error) < 0)
 		return -error->errnum;
-
-	size_t common = MIN(size, their_size);
-	memcpy((char *)theirs + sizeof(size_t), (const char *)ours + sizeof(size_t),
-	       common - sizeof(size_t));
-	memset((char *)theirs + common, 0, their_size - common);
+	api_copy_out((char *)theirs + sizeof(size_t), their_size - sizeof(size_t),
+		     (const char *)ours + sizeof(size_t), size - sizeof(size_t));
 	return 0;
 }
 

@@ -28,6 +28,8 @@ int api_check_private_data(const void *data, size_t length, size_t limit, struct
 int api_read_options(void *ours, size_t size, const void *theirs, struct error *error);
 /* Fills as much of the caller's structure as it has room for, and zeroes what lies past ours. */
 int api_write_info(void *theirs, const void *ours, size_t size, struct error *error);
+/* The same for a structure of verbs, whose size the caller has given apart from it. */
+void api_copy_out(void *theirs, size_t their_size, const void *ours, size_t size);
 
 static inline int api_require(const void *argument, const char *field, struct error *error)
 {

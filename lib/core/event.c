@@ -9,8 +9,13 @@ struct event *event_new(const struct rbk_event *fields)
 {
 	struct event *event = calloc(1, sizeof(*event));
 
-	if (event)
-		event->public = *fields;
+	if (!event)
+		return NULL;
+	event->public = *fields;
+	if (fields->async) {
+		event->async = *fields->async;
+		event->public.async = &event->async;
+	}
 	return event;
 }
 

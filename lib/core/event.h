@@ -10,6 +10,7 @@ struct event {
 	struct rbk_error error_view;
 	struct error error;
 	struct rbk_private_data private_data;
+	struct ibv_async_event async;
 	char device[RBK_DEVICE_NAME_SIZE];
 	struct event *prev, *next;
 	struct event *subject_prev, *subject_next;
@@ -26,6 +27,9 @@ struct events {
 
 /* EVENT(CQ_ERROR, .cq = cq) */
 #define EVENT(TYPE, ...) (&(struct rbk_event){ .type = RBK_EVENT_##TYPE, __VA_ARGS__ })
+/* For its `async`, which event_new() copies: ASYNC(IBV_EVENT_CQ_ERR, cq, cq) */
+#define ASYNC(type, member, value)                                                                 \
+	(&(struct ibv_async_event){ .element.member = (value), .event_type = (type) })
 
 /* NULL if memory is short. */
 struct event *event_new(const struct rbk_event *fields);

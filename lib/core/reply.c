@@ -25,6 +25,18 @@ void reply_read_private_data(struct rbk_private_data *data, const ProtobufCBinar
 		memcpy(data->bytes, wire->data, data->length);
 }
 
+int reply_read_gid(struct ibv_gid_entry *entry, const Rbk__Gid *wire, struct error *error)
+{
+	if (wire->gid.len != sizeof(entry->gid))
+		return reply_malformed(error, "has a GID of the wrong length");
+	memcpy(entry->gid.raw, wire->gid.data, sizeof(entry->gid));
+	entry->gid_index = wire->index;
+	entry->port_num = wire->port;
+	entry->gid_type = wire->type;
+	entry->ndev_ifindex = wire->interface;
+	return 0;
+}
+
 void reply_discard(struct rbk_session *session, const struct object_type *type, uint64_t id)
 {
 	Rbk__Target *target = MESSAGE(Target, target, .id = id, .unused = true);

@@ -16,6 +16,7 @@ void reply_free(Rbk__Reply **reply);
 /* `wire` may be NULL, which gives `fallback`. Returns `error`. */
 struct error *reply_read_error(struct error *error, const Rbk__Error *wire, enum rbk_code fallback);
 void reply_read_private_data(struct rbk_private_data *data, const ProtobufCBinaryData *wire);
+int reply_read_gid(struct ibv_gid_entry *entry, const Rbk__Gid *wire, struct error *error);
 
 /* The bodies of a message share one union of pointers, so any member stands for them all. */
 static inline uint64_t reply_object_id(const Rbk__Reply *reply, const struct object_type *type)

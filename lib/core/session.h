@@ -33,9 +33,10 @@ struct rbk_session {
 	/* rbk_open() sets the rest, by which the lower folders reach the upper ones. */
 	void (*on_event)(struct rbk_session *session, const Rbk__Event *wire);
 	const struct ibv_context_ops *verbs_ops; /* of a device, until it has its data path */
+	const struct verbs_context *extended_slots;
 	int (*open_datapath)(struct device *device, const Rbk__Device *wire, int *fd,
 			     struct error *error);
-	/* One for each type. The last has no type, and holds only the session itself. */
+	/* One for each type. The last has no type, and holds the session and its contexts. */
 	struct object_table tables[];
 };
 

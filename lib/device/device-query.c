@@ -1,6 +1,4 @@
 /* What a program can learn of a device: its limits, and its port's GID and P_Key tables. */
-#include <string.h>
-
 #include "lib/core/reply.h"
 #include "lib/core/wait.h"
 #include "lib/device/device.h"
@@ -33,15 +31,7 @@ int rbk_device_gid(struct rbk_session *session, const char *device, uint32_t ind
 	    call_run(CALL(session, GID, .reply = &reply), REQUEST(QUERY_GID, query_gid, wire),
 		     &error) < 0)
 		return api_fail(__func__, &error);
-	if (reply->gid->gid.len != sizeof(entry->gid))
-		return api_result(__func__,
-				  reply_malformed(&error, "has a GID of the wrong length"), &error);
-	memcpy(entry->gid.raw, reply->gid->gid.data, sizeof(entry->gid));
-	entry->gid_index = reply->gid->index;
-	entry->port_num = reply->gid->port;
-	entry->gid_type = reply->gid->type;
-	entry->ndev_ifindex = reply->gid->interface;
-	return 0;
+	return api_result(__func__, reply_read_gid(entry, reply->gid, &error), &error);
 }
 
 int rbk_device_pkey(struct rbk_session *session, const char *device, uint32_t index, uint16_t *pkey)

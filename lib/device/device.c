@@ -6,6 +6,8 @@
 
 #include "lib/core/wait.h"
 
+const struct object_type context_type = { .argument = "context", .noun = "context" };
+
 int device_check_name(const char *name, struct error *error)
 {
 	if (name && strlen(name) >= RBK_DEVICE_NAME_SIZE)
@@ -26,6 +28,11 @@ static struct device *find(struct rbk_session *session, const char *name)
 	return device;
 }
 
+struct device *device_named(struct rbk_session *session, const char *name)
+{
+	return *name ? find(session, name) : NULL;
+}
+
 static struct device *find_or_add(struct rbk_session *session, const char *name,
 				  struct error *error)
 {
@@ -42,6 +49,13 @@ static struct device *find_or_add(struct rbk_session *session, const char *name,
 		error_no_memory(error);
 		return NULL;
 	}
+	device->object = (struct object){ &device->context, &context_type, session,
+					  .id = (uintptr_t)device };
+	if (object_add(&device->object, error) < 0) {
+		free(device);
+		return NULL;
+	}
+	device->extended = *session->extended_slots;
 	copy_string(device->info.name, sizeof(device->info.name), name);
 	snprintf(device->verbs_device.name, sizeof(device->verbs_device.name), "%.*s",
 		 (int)strcspn(name, ":"), name);
@@ -79,6 +93,11 @@ static void describe(struct device *device, const Rbk__Device *wire)
 	info->features = wire->limits->features;
 	info->max_srq_depth = wire->limits->max_srq_depth;
 	info->max_srq_sge = wire->limits->max_srq_sge;
+	device->context.num_comp_vectors = (int)MIN(MAX(wire->vectors, 1), INT_MAX);
+	if (info->transport == RBK_TRANSPORT_IWARP) {
+		device->verbs_device.node_type = IBV_NODE_RNIC;
+		device->verbs_device.transport_type = IBV_TRANSPORT_IWARP;
+	}
 	copy_string(device->backend, sizeof(device->backend), wire->backend);
 }
 
@@ -175,21 +194,34 @@ struct device *device_open(struct rbk_session *session, const char *name, struct
 	return device;
 }
 
-void device_take_event(struct rbk_session *session, const Rbk__Event *wire)
+void device_report(struct device *device, enum rbk_event_type type, enum ibv_event_type as_verbs,
+		   struct event **subject)
 {
-	unsigned int index = wire->kind - RBK__EVENT__KIND__PORT_DOWN;
-	struct device *device = *wire->device ? find(session, wire->device) : NULL;
-	struct rbk_event fields = { .type = RBK_EVENT_PORT_DOWN + index };
-	struct event *event = device ? event_new(&fields) : NULL;
+	struct event *event = event_new(&(struct rbk_event){
+		.type = type, .async = ASYNC(as_verbs, port_num, (int)device->info.port) });
 
 	if (!event)
 		return;
-	if (wire->kind != RBK__EVENT__KIND__DEVICE_REMOVED)
-		copy_string(device->info.address, sizeof(device->info.address), wire->address);
 	copy_string(event->device, sizeof(event->device), device->info.name);
 	event->public.device = event->device;
+	events_push(device->session, event, subject);
+}
+
+void device_take_event(struct rbk_session *session, const Rbk__Event *wire)
+{
+	static const enum ibv_event_type as_verbs[DEVICE_EVENT_TYPES] = { IBV_EVENT_PORT_ERR,
+									  IBV_EVENT_PORT_ACTIVE,
+									  IBV_EVENT_GID_CHANGE,
+									  IBV_EVENT_DEVICE_FATAL };
+	unsigned int index = wire->kind - RBK__EVENT__KIND__PORT_DOWN;
+	struct device *device = device_named(session, wire->device);
+
+	if (!device)
+		return;
+	if (wire->kind != RBK__EVENT__KIND__DEVICE_REMOVED)
+		copy_string(device->info.address, sizeof(device->info.address), wire->address);
 	events_drop(session, &device->events[index]);
-	events_push(session, event, &device->events[index]);
+	device_report(device, RBK_EVENT_PORT_DOWN + index, as_verbs[index], &device->events[index]);
 }
 
 void devices_take_restart(struct rbk_session *session)
@@ -206,6 +238,7 @@ void devices_free(struct rbk_session *session)
 		struct device *device = session->devices;
 
 		session->devices = device->next;
+		object_remove(&device->object);
 		close_fd(&device->fd);
 		if (device->doorbells.start)
 			munmap(device->doorbells.start, device->doorbells.size);

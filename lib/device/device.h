@@ -14,9 +14,18 @@ enum device_state {
 };
 
 struct device {
-	struct ibv_context context;
+	union {
+		struct verbs_context extended;
+		struct {
+			uint8_t slots[offsetof(struct verbs_context, context)];
+			struct ibv_context context; /* the tail of `extended` */
+		};
+	};
 	struct ibv_device verbs_device;
-	struct pd pd; /* the default */
+	/* A provider reads its private state here, and declines the device if that is zeros. */
+	uint8_t padding[128];
+	struct object object; /* of the context */
+	struct pd pd;	      /* the default */
 	struct rbk_session *session;
 	struct rbk_device_info info;
 	char backend[32];
@@ -30,6 +39,13 @@ struct device {
 	struct event *events[DEVICE_EVENT_TYPES]; /* those that are still queued */
 	struct device *next;
 };
+
+extern const struct object_type context_type;
+
+static inline struct device *device_of(struct ibv_context *context)
+{
+	return container_of(context, struct device, context);
+}
 
 static inline bool device_is_relayed(const struct device *device)
 {
@@ -46,6 +62,11 @@ struct device *device_get(struct rbk_session *session, const char *name, struct 
 
 /* Waits until it is no longer being opened. Returns false if the time ran out. */
 bool device_await(struct rbk_session *session, const struct device *device);
+/* One that the session has used, or NULL. */
+struct device *device_named(struct rbk_session *session, const char *name);
+/* Queues an event about the device or its port, in the list `subject`. */
+void device_report(struct device *device, enum rbk_event_type type, enum ibv_event_type as_verbs,
+		   struct event **subject);
 void device_take_event(struct rbk_session *session, const Rbk__Event *wire);
 void devices_take_restart(struct rbk_session *session);
 void devices_free(struct rbk_session *session);

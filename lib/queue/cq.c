@@ -29,6 +29,14 @@ static void release_cq(void *self)
 		close(cq->loop_fd);
 }
 
+static void report_error(struct cq *cq, const struct error *error)
+{
+	events_report(
+		&cq->object,
+		EVENT(CQ_ERROR, .cq = &cq->verbs, .async = ASYNC(IBV_EVENT_CQ_ERR, cq, &cq->verbs)),
+		error);
+}
+
 static void take_restart(void *self)
 {
 	struct cq *cq = self;
@@ -39,7 +47,7 @@ static void take_restart(void *self)
 	cq->object.dead = true;
 	cq_set_hung_up(cq);
 	object_dead_error(&cq->object, "cq", &error);
-	events_report(&cq->object, EVENT(CQ_ERROR, .cq = &cq->verbs), &error);
+	report_error(cq, &error);
 }
 
 static void take_error(struct rbk_session *session, const Rbk__Event *wire)
@@ -49,8 +57,7 @@ static void take_error(struct rbk_session *session, const Rbk__Event *wire)
 
 	/* An overrun is reported for each lost completion: one untaken event says it all. */
 	if (cq && !cq->object.events)
-		events_report(&cq->object, EVENT(CQ_ERROR, .cq = &cq->verbs),
-			      reply_read_error(&error, wire->error, RBK_E_DEVICE_FAILURE));
+		report_error(cq, reply_read_error(&error, wire->error, RBK_E_DEVICE_FAILURE));
 }
 
 const struct object_type cq_type = {

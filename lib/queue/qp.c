@@ -32,6 +32,7 @@ static void release_qp(void *self)
 
 	failure_untrack(qp);
 	qp->device->datapath->detach_qp(qp);
+	free(qp->batch.slots);
 	pd_put(qp->verbs.pd);
 	cq_of(qp->verbs.send_cq)->users--;
 	cq_of(qp->verbs.recv_cq)->users--;
@@ -47,7 +48,19 @@ static void take_restart(void *self)
 	qp_set_state(qp, IBV_QPS_ERR);
 	/* The new daemon may give its number to another. */
 	failure_untrack(qp);
-	events_report(&qp->object, EVENT(DISCONNECTED, .qp = &qp->verbs), NULL);
+	events_report(&qp->object,
+		      EVENT(DISCONNECTED, .qp = &qp->verbs,
+			    .async = ASYNC(IBV_EVENT_QP_FATAL, qp, &qp->verbs)),
+		      NULL);
+}
+
+/* One that the daemon revoked or lost has no cause from the device. */
+static enum ibv_event_type cause_of(const Rbk__Event *wire)
+{
+	uint32_t type = wire->async_type - 1;
+
+	return type == IBV_EVENT_QP_REQ_ERR || type == IBV_EVENT_QP_ACCESS_ERR ? type
+									       : IBV_EVENT_QP_FATAL;
 }
 
 static void take_failure(struct rbk_session *session, const Rbk__Event *wire)
@@ -62,7 +75,9 @@ static void take_failure(struct rbk_session *session, const Rbk__Event *wire)
 	if (wire->kind == RBK__EVENT__KIND__DISCONNECTED)
 		events_report(&qp->object, EVENT(DISCONNECTED, .qp = &qp->verbs), NULL);
 	else
-		events_report(&qp->object, EVENT(QP_ERROR, .qp = &qp->verbs),
+		events_report(&qp->object,
+			      EVENT(QP_ERROR, .qp = &qp->verbs,
+				    .async = ASYNC(cause_of(wire), qp, &qp->verbs)),
 			      reply_read_error(&error, wire->error, RBK_E_DEVICE_FAILURE));
 }
 

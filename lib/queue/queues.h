@@ -5,7 +5,10 @@
 #include "lib/queue/failure.h"
 
 struct cq {
-	struct ibv_cq verbs;
+	union {
+		struct ibv_cq verbs;
+		struct ibv_cq_ex extended;
+	};
 	const bool *unforked; /* the session's flag, one step nearer for the data path */
 	struct device *device;
 	int fd;
@@ -15,6 +18,9 @@ struct cq {
 	bool has_sleeper;    /* in rbk_cq_wait(); guarded by verbs.mutex */
 	bool hung_up;	     /* the daemon's end of the fd is closed: it completes nothing more */
 	struct object object;
+	/* Of an extended CQ: the completion that is being read, and who may. */
+	struct ibv_wc current;
+	pthread_mutex_t current_lock;
 };
 
 struct srq {
@@ -40,11 +46,33 @@ struct ah {
 	struct object object;
 };
 
+enum batch_fault {
+	BATCH_GOOD,
+	BATCH_TOO_LONG,
+	BATCH_NO_MEMORY,
+	BATCH_NO_REQUEST,
+	BATCH_NOT_UD,
+	BATCH_UNSUPPORTED,
+};
+
+/* The requests since ibv_wr_start(). See lib/extended/batch.c. */
+struct batch {
+	pthread_mutex_t lock;
+	void *slots;
+	uint32_t room;
+	uint32_t count;
+	enum batch_fault fault;
+};
+
 struct qp {
 	union {
 		struct ibv_qp verbs;
-		/* ibv_qp_to_qp_ex() reads a mask of features after this, and must find 0. */
-		uint8_t padding[sizeof(struct ibv_qp_ex) + 64];
+		struct {
+			struct ibv_qp_ex verbs;
+			/* ibv_qp_to_qp_ex() reads this; that of a later libibverbs, the zeros. */
+			uint32_t features;
+			uint8_t zeros[60];
+		} extended;
 	};
 	const bool *unforked;
 	struct device *device;
@@ -58,6 +86,7 @@ struct qp {
 	unsigned int attempts;	/* to connect or accept, that the daemon has not answered */
 	bool accepts;		/* the latest attempt is an accept */
 	struct object object;
+	struct batch batch;
 	/* These two are guarded by the device's qps_lock. */
 	struct failure first_failure;
 	UT_hash_handle by_number;

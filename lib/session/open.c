@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "lib/core/wait.h"
+#include "lib/extended/context.h"
 #include "lib/queue/datapath.h"
 #include "lib/session/control.h"
 #include "lib/session/fork.h"
@@ -71,12 +72,14 @@ static struct rbk_session *session_new(struct error *error)
 	session->transport.socket = session->events.epoll_fd = session->events.queued_fd = -1;
 	session->on_event = session_take_event;
 	session->verbs_ops = &datapath_common_ops;
+	session->extended_slots = &extended_slots;
 	session->open_datapath = datapath_open;
 	for (size_t i = 0; i < object_type_count; i++)
 		session->tables[i].type = object_types[i];
 	pthread_mutex_init(&session->lock, NULL);
 	fork_watch(session);
-	session->events.last = event_new(EVENT(SESSION_LOST));
+	session->events.last =
+		event_new(EVENT(SESSION_LOST, .async = ASYNC(IBV_EVENT_DEVICE_FATAL, port_num, 0)));
 	if (session->events.last && object_add(&session->object, error) == 0)
 		return session;
 	error_no_memory(error);

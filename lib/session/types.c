@@ -6,6 +6,7 @@
 #include "lib/extras/pool.h"
 #include "lib/queue/queues.h"
 #include "lib/region/mw.h"
+#include "lib/session/async.h"
 
 /* An object comes before those that it uses. They are freed in this order. */
 const struct object_type *const object_types[] = {
@@ -49,6 +50,9 @@ void session_take_event(struct rbk_session *session, const Rbk__Event *wire)
 	case RBK__EVENT__KIND__ADDRESS_CHANGED:
 	case RBK__EVENT__KIND__DEVICE_REMOVED:
 		device_take_event(session, wire);
+		break;
+	case RBK__EVENT__KIND__ASYNC:
+		async_take_event(session, wire);
 		break;
 	default:
 		for (struct object_table *table = session->tables; table->type; table++)

@@ -106,6 +106,49 @@ static void has_a_pkey(struct trial *trial)
 	assert_int_not_equal(trial->reply->pkey->pkey, 0);
 }
 
+static void list_devices(struct trial *trial)
+{
+	trial->reply = ASK(&trial->client, LIST_DEVICES, list_devices, EMPTY);
+}
+
+static void has_a_device(struct trial *trial)
+{
+	assert_int_not_equal(trial->reply->device_list->n_devices, 0);
+}
+
+static void query_device(struct trial *trial)
+{
+	trial->reply =
+		ASK(&trial->client, QUERY_DEVICE, query_device, MESSAGE(OpenDevice, open_device));
+}
+
+static void allows_qps(struct trial *trial)
+{
+	assert_int_not_equal(trial->reply->device_attributes->max_qp, 0);
+}
+
+static void query_port(struct trial *trial)
+{
+	trial->reply =
+		ASK(&trial->client, QUERY_PORT, query_port, MESSAGE(OpenDevice, open_device));
+}
+
+static void port_is_active(struct trial *trial)
+{
+	assert_int_equal(trial->reply->port_attributes->state, IBV_PORT_ACTIVE);
+}
+
+static void query_gids(struct trial *trial)
+{
+	trial->reply =
+		ASK(&trial->client, QUERY_GIDS, query_gids, MESSAGE(OpenDevice, open_device));
+}
+
+static void has_gids(struct trial *trial)
+{
+	assert_int_not_equal(trial->reply->gid_table->n_gids, 0);
+}
+
 static void watch(struct trial *trial)
 {
 	ASK(&trial->client, WATCH, watch, EMPTY);
@@ -130,6 +173,10 @@ const struct scenario session_scenarios[] = {
 	  ON_DEVICE },
 	{ "query_gid", KIND(QUERY_GID), with_session, query_gid, has_a_gid, ON_DEVICE },
 	{ "query_pkey", KIND(QUERY_PKEY), with_session, query_pkey, has_a_pkey, ON_DEVICE },
+	{ "list_devices", KIND(LIST_DEVICES), with_session, list_devices, has_a_device },
+	{ "query_device", KIND(QUERY_DEVICE), with_device, query_device, allows_qps },
+	{ "query_port", KIND(QUERY_PORT), with_device, query_port, port_is_active, ON_DEVICE },
+	{ "query_gids", KIND(QUERY_GIDS), with_device, query_gids, has_gids, ON_DEVICE },
 	{ "watch", KIND(WATCH), with_session, watch, sees_activity },
 	{ NULL },
 };

@@ -1,5 +1,8 @@
 #include "daemon/device/local/device.h"
 
+#include <endian.h>
+#include <limits.h>
+
 #include "daemon/device/cm/cm.h"
 #include "daemon/device/local/local.h"
 #include "daemon/device/local/memory.h"
@@ -7,6 +10,16 @@
 
 #define GID_COUNT 16
 #define DEFAULT_PKEY 0xffff
+/* Programs that were given no GID address their peer by this alone. */
+#define LID 1
+/* Locally administered, so that they are no vendor's. */
+#define VENDOR_ID 0x027262
+#define NODE_GUID 0x027262fffe6b0001
+/* In the encoding of a port's attributes. Programs rank devices by speed, and memory has about
+ * this. */
+#define WIDTH_1X 1
+#define SPEED_25_GBPS 32
+#define LINK_UP 5
 
 /* The IPv6 loopback address, then the IPv4 one. */
 static const union ibv_gid loopback_gids[] = {
@@ -18,7 +31,16 @@ static int query_port(const struct device *device, struct ibv_port_attr *port)
 {
 	*port = (struct ibv_port_attr){ .state = IBV_PORT_ACTIVE,
 					.max_mtu = LOCAL_MTU,
-					.active_mtu = LOCAL_MTU };
+					.active_mtu = LOCAL_MTU,
+					.gid_tbl_len = GID_COUNT,
+					.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
+					.pkey_tbl_len = 1,
+					.lid = LID,
+					.max_vl_num = 1,
+					.active_width = WIDTH_1X,
+					.active_speed = SPEED_25_GBPS,
+					.phys_state = LINK_UP,
+					.link_layer = IBV_LINK_LAYER_ETHERNET };
 	return 0;
 }
 
@@ -68,6 +90,35 @@ static const struct device_ops local_ops = {
 	.close = close_local,
 };
 
+/* It has as many of each object as the quotas allow. */
+static struct ibv_device_attr attributes(void)
+{
+	return (struct ibv_device_attr){
+		.fw_ver = PACKAGE_VERSION,
+		.node_guid = htobe64(NODE_GUID),
+		.sys_image_guid = htobe64(NODE_GUID),
+		.page_size_cap = ~(base_page_size() - 1),
+		.vendor_id = VENDOR_ID,
+		.device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
+				    IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_MEM_MGT_EXTENSIONS |
+				    IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B,
+		.atomic_cap = IBV_ATOMIC_HCA,
+		.max_qp = INT_MAX,
+		.max_cq = INT_MAX,
+		.max_mr = INT_MAX,
+		.max_pd = INT_MAX,
+		.max_mw = INT_MAX,
+		.max_ah = INT_MAX,
+		.max_srq = INT_MAX,
+		.max_sge_rd = RING_SGE_MAX,
+		.max_res_rd_atom = INT_MAX,
+		.max_mcast_grp = INT_MAX,
+		.max_mcast_qp_attach = 56,
+		.max_total_mcast_qp_attach = INT_MAX,
+		.max_pkeys = 1,
+	};
+}
+
 int local_device_open(struct error *error)
 {
 	struct local_device *local = calloc(1, sizeof(*local));
@@ -81,14 +132,14 @@ int local_device_open(struct error *error)
 		.transport = TRANSPORT_ROCE,
 		.checks_qp_access = true,
 		.moves_mrs = true,
-		/* No more than rxe's, so that what runs here runs there. */
+		/* No more than rxe's, but for CQs: programs written for adapters want those large. */
 		.limits = {
 			.base = PROTOBUF_C_MESSAGE_INIT(&rbk__device_limits__descriptor),
 			.access = ACCESS_RIGHTS,
 			.max_queue_depth = 1 << 14,
 			.max_sge = RING_SGE_MAX,
 			.max_inline = RING_INLINE_MAX,
-			.max_cq_entries = (1 << 15) - 1,
+			.max_cq_entries = (1 << 22) - 1,
 			.max_read_depth = 128,
 			.max_region_length = UINT64_MAX,
 			.max_message_length = 2 * GIB,
@@ -99,6 +150,7 @@ int local_device_open(struct error *error)
 			.max_srq_depth = 1 << 14,
 			.max_srq_sge = RING_SGE_MAX,
 		},
+		.attr = attributes(),
 		.ops = &local_ops,
 		.cm = &local_cm_ops,
 		.relay = &local_backend,
