@@ -18,6 +18,7 @@ EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE run scripts CHANGELOG.md CONT
 
 include proto/Makefile.inc
 include lib/Makefile.inc
+include lib/verbs/Makefile.inc
 include daemon/Makefile.inc
 include keeper/Makefile.inc
 include client/Makefile.inc
@@ -49,4 +50,4 @@ completions/rdmabrokerctl completions/rdmabrokerd: client/completion.bash
 # Of the folders that were made, only these are ours alone.
 uninstall-hook: uninstall-man-links
 	rmdir '$(DESTDIR)$(pkgdatadir)' '$(DESTDIR)$(examplesdir)' '$(DESTDIR)$(docdir)' \
-		2>/dev/null || true
+		'$(DESTDIR)$(pkglibdir)' 2>/dev/null || true

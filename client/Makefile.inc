@@ -1,3 +1,5 @@
+INSTALLED_FOLDERS = -DBINDIR='"$(bindir)"' -DSBINDIR='"$(sbindir)"' -DPKGLIBDIR='"$(pkglibdir)"'
+
 bin_PROGRAMS += client/rdmabrokerctl
 client_rdmabrokerctl_SOURCES = \
 	client/cli/arguments.c \
@@ -17,6 +19,10 @@ client_rdmabrokerctl_SOURCES = \
 	client/commands/load-dump.c \
 	client/commands/metrics.c \
 	client/commands/region.c \
+	client/commands/run/installation.c client/commands/run/installation.h \
+	client/commands/run/private.c client/commands/run/private.h \
+	client/commands/run/program.c client/commands/run/program.h \
+	client/commands/run/run.c \
 	client/commands/serve.c \
 	client/commands/show.c \
 	client/commands/status.c \
@@ -38,6 +44,7 @@ client_rdmabrokerctl_SOURCES = \
 	client/transfer/pipeline.c client/transfer/pipeline.h \
 	client/transfer/sink.c client/transfer/sink.h \
 	client/transfer/source.c client/transfer/source.h
+client_rdmabrokerctl_CPPFLAGS = $(AM_CPPFLAGS) $(INSTALLED_FOLDERS)
 client_rdmabrokerctl_CFLAGS = $(AM_CFLAGS) $(JSON_CFLAGS) $(SMARTCOLS_CFLAGS) $(VERBS_CFLAGS)
 # The library's objects, since it does not export lib/session/control.h.
 client_rdmabrokerctl_DEPENDENCIES = $(lib_librdmabroker_la_OBJECTS) proto/libproto.la

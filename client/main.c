@@ -15,6 +15,18 @@ static int run(const struct invocation *call)
 	return 0;
 }
 
+static void do_nothing(int number)
+{
+	(void)number;
+}
+
+/* Unlike SIG_IGN, a handler is not passed on to the program that `run` starts. */
+static void ignore_signal(int number)
+{
+	if (signal(number, do_nothing) == SIG_IGN)
+		signal(number, SIG_IGN);
+}
+
 int main(int argc, char **argv)
 {
 	struct invocation call = { 0 };
@@ -23,8 +35,8 @@ int main(int argc, char **argv)
 	/* Tables need the widths of characters. */
 	setlocale(LC_CTYPE, "");
 	/* Let failed writes return, so that they are cleaned up and end in status 1. */
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
+	ignore_signal(SIGPIPE);
+	ignore_signal(SIGXFSZ);
 
 	/* Not /dev/null: a closed stream, named as /dev/stdin, would read as an empty file. */
 	if (standard_fds_hold_with("/", &error) < 0)

@@ -1,3 +1,4 @@
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -20,6 +21,7 @@
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/session-end.h"
+#include "proto/preload.h"
 #include "proto/standard-fds.h"
 #include "proto/text.h"
 
@@ -169,11 +171,27 @@ static void stop(void)
 	sockets_unlock();
 }
 
+/* Under `rdmabrokerctl run` its own verbs calls would lead to a broker, so it starts afresh. */
+static int leave_replacements(char **argv)
+{
+	char *preloaded = getenv(PRELOAD_VARIABLE);
+	char self[PATH_MAX] = "";
+
+	if (!preloaded || !preload_remove(preloaded))
+		return 0;
+	if (readlink("/proc/self/exe", self, sizeof(self) - 1) > 0)
+		execv(self, argv);
+	fprintf(stderr, "cannot start again without " PRELOAD_VARIABLE ": %s\n", strerror(errno));
+	return -1;
+}
+
 int main(int argc, char **argv)
 {
 	struct options options;
 	struct error error;
 
+	if (leave_replacements(argv) < 0)
+		return EXIT_FAILURE;
 	if (standard_fds_hold(&error) < 0) {
 		fprintf(stderr, "%s\n", error.message);
 		return EXIT_FAILURE;

@@ -73,6 +73,14 @@ peer. _ADDR_ may be a host name, whose addresses are tried in turn.
 _FILE_ may be *-* for standard input or output. An output file is created or
 replaced only once the copy is complete.
 
+## Programs
+
+*run* [*--private*] -- _PROGRAM_ [_ARGUMENT_]...
+	Run an unmodified verbs program. It and its children get the broker in
+	place of libibverbs and librdmacm, so they need no device node and are under
+	the daemon's policy. With *--device* they see only that device. *run* fails
+	if no daemon answers. _running-verbs-programs.md_ has the details.
+
 ## Inspection
 
 *status*
@@ -193,6 +201,13 @@ replaced only once the copy is complete.
 *--pid* _PID_
 	End every session of this process.
 
+## For run
+
+*--private*
+	Start a daemon on the device *local* for this program alone. It needs no
+	root and no configuration. The daemon and its folder are gone when the
+	program has ended, or when *run* is killed.
+
 ## For sharing
 
 *--writable*
@@ -263,11 +278,23 @@ _FLAGS_ is *none*, or a list with commas of *local-write*, *remote-write*,
 
 *RDMABROKER_DEVICE*
 	The device that *create*, *serve*, *get* and *put* use
-	without *--device*. It does not narrow a listing.
+	without *--device*, and the only one that a program under *run* sees. It
+	does not narrow a listing.
+
+*RDMABROKER_LOG*
+	If it is 1, a program under *run* says on standard error why each verbs or
+	rdma_cm call fails.
+
+*TMPDIR*
+	Where *run --private* makes its daemon's folder. The default is _/tmp_.
 
 # EXIT STATUS
 
 0 for success, 1 for a failure, and 2 for wrong usage.
+
+Once *run* has started its program, it ends as the program does, with its status
+or by its signal. It gives 126 if the program cannot be run, and 127 if it is
+not found.
 
 # EXAMPLES
 
@@ -278,6 +305,12 @@ rdmabrokerctl create notes --size 64K --access local-write,remote-read
 rdmabrokerctl load notes notes.txt
 rdmabrokerctl serve notes --listen 192.0.2.1:7471 &
 rdmabrokerctl get 192.0.2.1:7471 copy.bin
+```
+
+Run a project's RDMA tests on a machine that has no RDMA:
+
+```
+rdmabrokerctl run --private -- make check
 ```
 
 # SEE ALSO

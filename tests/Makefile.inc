@@ -50,7 +50,7 @@ stage.stamp: Makefile $(PROGRAMS) $(LTLIBRARIES) $(DATA) $(HEADERS) $(check_PROG
 # How clang-tidy and clangd are to read the source.
 compile_flags.txt: Makefile $(BUILT_SOURCES)
 	$(AM_V_GEN)printf '%s\n' $(DEFS) $(AM_CPPFLAGS) $(TEST_CFLAGS) $(SYSTEMD_CFLAGS) \
-		$(SMARTCOLS_CFLAGS) -DSYSCONFDIR='"$(sysconfdir)"' >$@
+		$(SMARTCOLS_CFLAGS) $(INSTALLED_FOLDERS) -DSYSCONFDIR='"$(sysconfdir)"' >$@
 
 CLEANFILES += stage.stamp compile_flags.txt
 

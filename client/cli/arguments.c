@@ -34,10 +34,17 @@ static int take_command(struct invocation *call, const struct command *commands,
 	return fail_usage("\"%s\" is not a command" SEE_HELP, word);
 }
 
-static int take_word(struct invocation *call, const struct command *commands, const char *word)
+/* `words` are the rest of the command line. */
+static int take_word(struct invocation *call, const struct command *commands, char **words)
 {
+	const char *word = *words;
+
 	if (!call->command)
 		return take_command(call, commands, word);
+	if (call->command->runs_program) {
+		call->program = words;
+		return 0;
+	}
 	for (unsigned int i = 0; i < command_operand_count(call->command); i++) {
 		if (!call->operand[i]) {
 			call->operand[i] = word;
@@ -124,6 +131,8 @@ static int check_complete(const struct invocation *call)
 
 	if (!command)
 		return fail_usage("no command was given" SEE_HELP);
+	if (command->runs_program && !call->program)
+		return fail_with_synopsis(command, "%s is missing", "PROGRAM");
 	if (call->device_count > 1 && !command->several_devices)
 		return fail_usage("--device is given as both \"%s\" and \"%s\"; %s takes one",
 				  call->device[0], call->device[1], command->name);
@@ -196,18 +205,18 @@ int arguments_parse(int argc, char **argv, const struct command *commands, struc
 			.has_arg = option_specs[id].value ? required_argument : no_argument,
 			.val = GOT_OPTION + id,
 		};
-	while (!status && optind < argc) {
+	while (!status && !call->program && optind < argc) {
 		const char *word = argv[optind];
 		int got = getopt_long(argc, argv, "-:ho:", options, NULL);
 
 		if (got < 0)
 			break;
-		status = got == GOT_WORD ? take_word(call, commands, optarg)
+		status = got == GOT_WORD ? take_word(call, commands, &argv[optind - 1])
 					 : take_getopt_result(call, got, word);
 	}
 	/* What follows "--". */
-	while (!status && optind < argc)
-		status = take_word(call, commands, argv[optind++]);
+	while (!status && !call->program && optind < argc)
+		status = take_word(call, commands, &argv[optind++]);
 	if (status || call->option[OPTION_HELP] || call->option[OPTION_VERSION])
 		return status;
 

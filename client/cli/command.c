@@ -45,6 +45,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	/* Every process outside the daemon's pid namespace has the pid 0. */
 	[OPTION_PID] = { "pid", "PID", "every session of this process", .type = VALUE_INTEGER,
 			 .if_zero = "give a process's id" },
+	[OPTION_PRIVATE] = { "private", NULL,
+			     .help = "give the program a daemon of its own, on the device local" },
 	[OPTION_RUNTIME_DIR] = { "runtime-dir", "DIR",
 				 "default: $" WIRE_DIR_VARIABLE ", else " WIRE_DEFAULT_DIR,
 				 .global = true },
@@ -103,5 +105,7 @@ struct synopsis command_synopsis(const struct command *command)
 		if ((command->required | command->optional) & OPTION_BIT(id))
 			add_word(&result, option_synopsis(&option_specs[id]).text,
 				 command->optional & OPTION_BIT(id));
+	if (command->runs_program)
+		add_word(&result, "-- PROGRAM [ARGUMENT]...", false);
 	return result;
 }

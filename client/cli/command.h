@@ -31,6 +31,7 @@ enum option_id {
 	OPTION_COLUMNS,
 	OPTION_NO_HEADINGS,
 	OPTION_PID,
+	OPTION_PRIVATE,
 	OPTION_RUNTIME_DIR,
 	OPTION_DOMAIN,
 	OPTION_DEVICE,
@@ -66,6 +67,7 @@ struct option_spec {
 struct invocation {
 	const struct command *command;
 	const char *operand[OPERANDS_MAX];
+	char **program;			  /* with its arguments, for a command that runs one */
 	const char *option[OPTION_COUNT]; /* NULL if absent; "" for one that takes no value */
 	uint64_t number[OPTION_COUNT];	  /* the parsed value of an option that is not text, or 0 */
 	const char *device[DEVICES_MAX];  /* each --device, once; the first is in `option` too */
@@ -83,6 +85,7 @@ struct command {
 	uint64_t optional;
 	uint64_t refused; /* global options that would mean nothing */
 	bool several_devices;
+	bool runs_program; /* its first word that is no option begins another command line */
 	const struct listing *listing; /* the rows that it prints, if any */
 	const char *summary;
 	const char *details;

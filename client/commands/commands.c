@@ -119,6 +119,22 @@ const struct command commands[] = {
 		.run = run_put,
 	},
 	{
+		.name = "run",
+		.optional = OPTION_BIT(OPTION_PRIVATE),
+		.refused = OPTION_BIT(OPTION_JSON),
+		.runs_program = true,
+		.summary = "Run an unmodified verbs program through the daemon",
+		.details =
+			"The program and its children get the broker in place of libibverbs and\n"
+			"librdmacm. With --device they see only that device. --private needs no\n"
+			"root, configuration or RDMA device, and leaves nothing behind.\n"
+			"Set RDMABROKER_LOG=1 to see why a call fails.\n"
+			"\n"
+			"The exit status is the program's, or 126 if it cannot be run and 127 if\n"
+			"it is not found.\n",
+		.run = run_program,
+	},
+	{
 		.name = "devices",
 		.optional = LISTING_OPTIONS,
 		.listing = &device_listing,

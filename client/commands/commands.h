@@ -17,6 +17,7 @@ int run_dump(const struct invocation *call);
 int run_serve(const struct invocation *call);
 int run_get(const struct invocation *call);
 int run_put(const struct invocation *call);
+int run_program(const struct invocation *call);
 int run_listing(const struct invocation *call);
 int run_show(const struct invocation *call);
 int run_watch(const struct invocation *call);

@@ -37,7 +37,7 @@ static const char *const excused[] = {
 	/*
 	 * No request calls them: they serve the start, devices that come and go, or the data path.
 	 */
-	"flock getopt_long lchown setenv setrlimit sd_is_socket_unix "
+	"execv flock getopt_long lchown setenv setrlimit sd_is_socket_unix "
 	"sd_listen_fds_with_names "
 	"sd_watchdog_enabled timerfd_create recv readlink ibv_get_device_list ibv_query_device "
 	"rdma_get_devices ibv_get_async_event ibv_get_cq_event epoll_wait ppoll "

@@ -1,0 +1,10 @@
+/* Opens a session, with a thread that moves its events to the queues of its contexts. */
+#pragma once
+
+#include "lib/verbs/state.h"
+
+/* `device` and `on_event` may be NULL. On failure it reports for `call`, and gives NULL. */
+struct pump *pump_open(const char *call, const char *device,
+		       void (*on_event)(const struct rbk_event *event));
+/* Ends the session's objects too. Its contexts must have left the list. */
+void pump_close(struct pump *pump);
