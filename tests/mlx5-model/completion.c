@@ -16,13 +16,22 @@ static void notify(struct model_cq *cq)
 		cq->ib.comp_handler(&cq->ib, cq->ib.cq_context);
 }
 
+static u32 unpolled(struct model_cq *cq)
+{
+	return (cq->produced - be32_to_cpu(smp_load_acquire(&cq->record[0]))) & 0xffffff;
+}
+
+static u8 *next_slot(struct model_cq *cq)
+{
+	return cq->ring.bytes + (size_t)(cq->produced & (cq->entries - 1)) * cq->cqe_size;
+}
+
 /* A CQ that has once been too full takes nothing more. */
 static bool has_room(struct model_cq *cq)
 {
 	struct ib_event event = { &model->ib, { .cq = &cq->ib }, IB_EVENT_CQ_ERR };
-	u32 consumed = be32_to_cpu(smp_load_acquire(&cq->record[0]));
 
-	if (!cq->overrun && ((cq->produced - consumed) & 0xffffff) >= cq->entries) {
+	if (!cq->overrun && unpolled(cq) >= cq->entries) {
 		cq->overrun = true;
 		if (cq->ib.event_handler)
 			cq->ib.event_handler(&event, cq->ib.cq_context);
@@ -33,7 +42,7 @@ static bool has_room(struct model_cq *cq)
 void complete_on(struct ib_cq *ib_cq, struct model_qp *qp, struct outcome *outcome, u8 kind)
 {
 	struct model_cq *cq = to_model(cq, ib_cq);
-	u8 *slot = cq->ring.bytes + (size_t)(cq->produced & (cq->entries - 1)) * cq->cqe_size;
+	u8 *slot = next_slot(cq);
 	u8 *cqe = slot + cq->cqe_size - 64;
 	u8 op_own = kind << 4 | !!(cq->produced & cq->entries);
 
@@ -57,23 +66,36 @@ void complete_on(struct ib_cq *ib_cq, struct model_qp *qp, struct outcome *outco
 		notify(cq);
 }
 
-static void fail(struct model_qp *qp, struct ib_cq *cq, u8 kind, u16 position, u8 syndrome)
+void complete_with_error(struct ib_cq *cq, struct model_qp *qp, u8 kind, u16 position, u8 syndrome)
 {
 	struct outcome outcome = { .cqe.wqe_counter = cpu_to_be16(position) };
 
 	((struct mlx5_err_cqe *)&outcome.cqe)->syndrome = syndrome;
-	qp->attr.qp_state = IB_QPS_ERR;
 	complete_on(cq, qp, &outcome, kind);
 }
 
-void fail_send(struct model_qp *qp, u8 syndrome)
+void raise_qp_event(struct model_qp *qp, enum ib_event_type type)
 {
-	fail(qp, qp->ib.send_cq, MLX5_CQE_REQ_ERR, qp->send_next, syndrome);
+	struct ib_event event = { &model->ib, { .qp = &qp->ib }, type };
+
+	if (qp->ib.event_handler)
+		qp->ib.event_handler(&event, qp->ib.qp_context);
 }
 
-void fail_receive(struct model_qp *qp, u8 syndrome)
+/*
+ * A last CQE in the old ring tells software how many to copy to the new. On success, `ring` is the
+ * old one.
+ */
+int switch_ring(struct model_cq *cq, struct pinned *ring, u32 entries)
 {
-	fail(qp, qp->ib.recv_cq, MLX5_CQE_RESP_ERR, qp->recv_next++, syndrome);
+	if (cq->overrun || unpolled(cq) >= min(entries, cq->entries))
+		return -EINVAL;
+	smp_store_release(&next_slot(cq)[cq->cqe_size - 1],
+			  MLX5_CQE_RESIZE_CQ << 4 | !!(cq->produced & cq->entries));
+	cq->produced++;
+	cq->entries = entries;
+	swap(cq->ring, *ring);
+	return 0;
 }
 
 void take_arming(struct model_cq *cq)

@@ -27,6 +27,8 @@ static struct mlx5_ib_alloc_ucontext_resp describe(struct model_context *context
 		.max_rq_desc_sz = 512,
 		.max_send_wqebb = MAX_QUEUE,
 		.max_recv_wr = MAX_QUEUE,
+		.max_srq_recv_wr = MAX_QUEUE,
+		.cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
 		.num_ports = 1,
 		.cqe_version = context->cqe_version,
 		.log_uar_size = PAGE_SHIFT,

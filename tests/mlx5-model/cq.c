@@ -2,6 +2,13 @@
 /* The driver's part of completion queues. */
 #include "model.h"
 
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(7, 1, 0)
+typedef unsigned int resize_count_t;
+#else
+typedef int resize_count_t;
+#define resize_user_cq resize_cq
+#endif
+
 static int destroy_cq(struct ib_cq *ib_cq, struct ib_udata *udata)
 {
 	struct model_cq *cq = to_model(cq, ib_cq);
@@ -81,7 +88,37 @@ static int create_cq_by_bundle(struct ib_cq *cq, const struct ib_cq_init_attr *a
 #define create_cq_by_bundle create_cq
 #endif
 
+static int resize_cq(struct ib_cq *ib_cq, resize_count_t count, struct ib_udata *udata)
+{
+	struct model_cq *cq = to_model(cq, ib_cq);
+	struct mlx5_ib_resize_cq command = {};
+	struct pinned ring;
+	u32 entries;
+	int result;
+
+	if (!udata || count < 1 || count >= MAX_CQ)
+		return -EINVAL;
+	entries = roundup_pow_of_two(count + 1);
+	if (entries == cq->entries)
+		return 0;
+	if (read_command(command, udata))
+		return -EFAULT;
+	if (command.cqe_size != cq->cqe_size || command.reserved0 || command.reserved1)
+		return -EINVAL;
+	result =
+		pin(&ring, command.buf_addr, (size_t)entries * cq->cqe_size, IB_ACCESS_LOCAL_WRITE);
+	if (result)
+		return result;
+	mutex_lock(&model->lock);
+	result = switch_ring(cq, &ring, entries);
+	ib_cq->cqe = cq->entries - 1;
+	mutex_unlock(&model->lock);
+	unpin(&ring);
+	return result;
+}
+
 const struct ib_device_ops cq_ops = {
+	.resize_user_cq = resize_cq,
 	.create_cq = create_cq_by_bundle,
 	.destroy_cq = destroy_cq,
 	INIT_RDMA_OBJ_SIZE(ib_cq, model_cq, ib),

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* The module and its device: parameters, registration, and what the device says of itself. */
+#include <linux/dma-mapping.h>
 #include <linux/kthread.h>
 #include <linux/module.h>
 #include <linux/platform_device.h>
@@ -24,7 +25,7 @@ MODULE_PARM_DESC(fault, "without libmlx5: 1 ignores send doorbells, 2 corrupts w
 
 struct model *model;
 static struct task_struct *engine;
-/* Only there so that the link device/driver in sysfs reads as on a real adapter. */
+/* It makes the link device/driver in sysfs read as on a real adapter, and dma-bufs attach to it. */
 static struct platform_driver parent_driver = { .driver.name = "mlx5_core" };
 static struct platform_device *parent;
 
@@ -36,6 +37,11 @@ void trace_command(const char *format, ...)
 	if (trace)
 		pr_info("mlx5_model: %pV\n", &(struct va_format){ format, &arguments });
 	va_end(arguments);
+}
+
+enum ib_mtu active_mtu(void)
+{
+	return *netdev ? IB_MTU_1024 : IB_MTU_4096;
 }
 
 bool has_fault(bool is_raw, enum fault which)
@@ -89,6 +95,12 @@ static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 		.max_res_rd_atom = 1 << 21,
 		.atomic_cap = IB_ATOMIC_HCA,
 		.max_ah = INT_MAX,
+		.max_srq = 1 << 23,
+		.max_srq_wr = MAX_QUEUE - 1,
+		.max_srq_sge = MAX_SRQ_SGE,
+		.max_mcast_grp = 1 << 21,
+		.max_mcast_qp_attach = 240,
+		.max_total_mcast_qp_attach = 240 << 21,
 	};
 	return 0;
 }
@@ -99,13 +111,13 @@ static int query_port(struct ib_device *device, u32 port, struct ib_port_attr *a
 		.state = IB_PORT_ACTIVE,
 		.phys_state = IB_PORT_PHYS_STATE_LINK_UP,
 		.max_mtu = IB_MTU_4096,
-		.active_mtu = *netdev ? IB_MTU_1024 : IB_MTU_4096,
+		.active_mtu = active_mtu(),
 		.gid_tbl_len = *netdev ? 16 : 1,
 		.pkey_tbl_len = 1,
 		.max_msg_sz = SZ_1G,
 		.port_cap_flags = IB_PORT_CM_SUP,
 		.ip_gids = *netdev,
-		.lid = !*netdev,
+		.lid = *netdev ? 0 : PORT_LID,
 		.active_width = IB_WIDTH_4X,
 		.active_speed = IB_SPEED_EDR,
 		.max_vl_num = 1,
@@ -173,10 +185,12 @@ static void __init set_up_model(void)
 	xa_init_flags(&model->keys, XA_FLAGS_ALLOC1);
 	xa_init_flags(&model->cqs, XA_FLAGS_ALLOC1);
 	xa_init_flags(&model->qps, XA_FLAGS_ALLOC1);
+	xa_init_flags(&model->srqs, XA_FLAGS_ALLOC1);
 	strscpy(model->ib.node_desc, "software model of mlx5", sizeof(model->ib.node_desc));
 	model->ib.node_type = RDMA_NODE_IB_CA;
 	model->ib.node_guid = cpu_to_be64(0x0200000000000005);
-	model->ib.phys_port_cnt = model->ib.num_comp_vectors = 1;
+	model->ib.phys_port_cnt = 1;
+	model->ib.num_comp_vectors = 4;
 	model->ib.driver_def = context_definitions;
 	model->ib.dev.parent = &parent->dev;
 	ib_set_device_ops(&model->ib, &device_ops);
@@ -184,6 +198,8 @@ static void __init set_up_model(void)
 	ib_set_device_ops(&model->ib, &memory_ops);
 	ib_set_device_ops(&model->ib, &cq_ops);
 	ib_set_device_ops(&model->ib, &qp_ops);
+	ib_set_device_ops(&model->ib, &srq_ops);
+	ib_set_device_ops(&model->ib, &address_ops);
 }
 
 static int __init register_device(void)
@@ -195,7 +211,7 @@ static int __init register_device(void)
 	engine = kthread_run(engine_run, NULL, "mlx5_model");
 	if (IS_ERR(engine))
 		return PTR_ERR(engine);
-	result = ib_register_device(&model->ib, "mlx5_%d", NULL);
+	result = ib_register_device(&model->ib, "mlx5_%d", &parent->dev);
 	if (result)
 		kthread_stop(engine);
 	return result;
@@ -217,7 +233,8 @@ static int __init add_device(void)
 
 static int probe_parent(struct platform_device *device)
 {
-	return 0;
+	dma_set_max_seg_size(&device->dev, SZ_2G);
+	return dma_coerce_mask_and_coherent(&device->dev, DMA_BIT_MASK(64));
 }
 
 static void remove_parent(void)

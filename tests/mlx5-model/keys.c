@@ -11,7 +11,7 @@ void set_span(struct spans *spans, void *bytes, u32 length)
 	spans->list[0].bytes = bytes;
 }
 
-static void add_span(struct spans *spans, void *bytes, u32 length)
+void add_span(struct spans *spans, void *bytes, u32 length)
 {
 	spans->list[spans->count].bytes = bytes;
 	spans->list[spans->count++].length = length;
@@ -39,20 +39,20 @@ void copy_spans(const struct spans *to, const struct spans *from)
 	}
 }
 
-struct model_key *find_key(struct model_qp *qp, u32 value)
+struct model_key *find_key(struct ib_pd *pd, u32 value)
 {
 	struct model_key *key = xa_load(&model->keys, value >> 8);
 
-	return key && key->value == value && key->pd == qp->ib.pd ? key : NULL;
+	return key && key->value == value && key->pd == pd ? key : NULL;
 }
 
-u8 *translate(struct model_qp *qp, u32 value, u64 address, u64 length, int access)
+u8 *translate(struct model_qp *qp, struct ib_pd *pd, u32 value, u64 address, u64 length, int access)
 {
-	struct model_key *key = find_key(qp, value);
+	struct model_key *key = find_key(pd, value);
 
 	if (!key || key->is_free || (key->access & access) != access ||
 	    (key->qpn && key->qpn != qp->ib.qp_num) ||
-	    (key->is_window && !find_key(qp, key->parent)))
+	    (key->is_window && !find_key(pd, key->parent)))
 		return NULL;
 	if (address < key->start || length > key->length ||
 	    address - key->start > key->length - length)
@@ -60,7 +60,7 @@ u8 *translate(struct model_qp *qp, u32 value, u64 address, u64 length, int acces
 	return key->bytes + (address - key->start);
 }
 
-bool gather(struct model_qp *qp, u8 *at, u8 *end, int access, struct spans *spans)
+bool gather(struct model_qp *qp, struct ib_pd *pd, u8 *at, u8 *end, int access, struct spans *spans)
 {
 	spans->count = spans->length = 0;
 	while (at < end) {
@@ -78,7 +78,7 @@ bool gather(struct model_qp *qp, u8 *at, u8 *end, int access, struct spans *span
 		} else {
 			/* To the adapter a count of 0 means 2 GiB. */
 			length = length ?: SZ_2G;
-			bytes = translate(qp, lkey, be64_to_cpu(segment.addr), length, access);
+			bytes = translate(qp, pd, lkey, be64_to_cpu(segment.addr), length, access);
 			if (!bytes)
 				return false;
 			at += 16;
@@ -110,7 +110,7 @@ static bool aim_window(struct model_qp *qp, struct model_key *key,
 		       const struct window_request *form)
 {
 	u32 region = be32_to_cpu(form->range.key), length = be32_to_cpu(form->range.bcount);
-	u8 *bytes = translate(qp, region, be64_to_cpu(form->range.va), length, 0);
+	u8 *bytes = translate(qp, qp->ib.pd, region, be64_to_cpu(form->range.va), length, 0);
 
 	if (!bytes || be64_to_cpu(form->wanted.len) > length)
 		return false;
@@ -118,7 +118,7 @@ static bool aim_window(struct model_qp *qp, struct model_key *key,
 	key->bytes = bytes;
 	key->start = be64_to_cpu(form->wanted.start_addr);
 	key->length = be64_to_cpu(form->wanted.len);
-	key->access = window_access(form->wanted.flags, find_key(qp, region));
+	key->access = window_access(form->wanted.flags, find_key(qp->ib.pd, region));
 	return true;
 }
 

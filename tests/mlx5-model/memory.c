@@ -13,20 +13,17 @@ static bool widens;
 module_param(widens, bool, 0644);
 MODULE_PARM_DESC(widens, "let REREG_MR add write rights without pinning again");
 
-int pin(struct pinned *memory, u64 address, size_t length, int access)
+/* With no IOMMU, the device's address of a page is its physical one. It takes over `umem`. */
+static int map_umem(struct pinned *memory, struct ib_umem *umem)
 {
-	struct ib_umem *umem = ib_umem_get_va(&model->ib, address, length, access);
-	struct sg_page_iter iterator;
-	struct page **pages;
-	size_t count = 0;
+	size_t total = ib_umem_num_pages(umem), count = 0;
+	struct page **pages = kvmalloc_array(total, sizeof(*pages), GFP_KERNEL);
+	struct sg_dma_page_iter iterator;
 	u8 *bytes = NULL;
 
-	if (IS_ERR(umem))
-		return PTR_ERR(umem);
-	pages = kvmalloc_array(ib_umem_num_pages(umem), sizeof(*pages), GFP_KERNEL);
 	if (pages) {
-		for_each_sgtable_page(&umem->sgt_append.sgt, &iterator, 0)
-			pages[count++] = sg_page_iter_page(&iterator);
+		for_each_sgtable_dma_page(&umem->sgt_append.sgt, &iterator, 0) if (count < total)
+			pages[count++] = pfn_to_page(PHYS_PFN(sg_page_iter_dma_address(&iterator)));
 		bytes = vmap(pages, count, VM_MAP, PAGE_KERNEL);
 		kvfree(pages);
 	}
@@ -34,11 +31,18 @@ int pin(struct pinned *memory, u64 address, size_t length, int access)
 		ib_umem_release(umem);
 		return -ENOMEM;
 	}
-	*memory = (struct pinned){ umem, bytes + offset_in_page(address) };
+	*memory = (struct pinned){ umem, bytes + ib_umem_offset(umem) };
 	return 0;
 }
 
-static void unpin(struct pinned *memory)
+int pin(struct pinned *memory, u64 address, size_t length, int access)
+{
+	struct ib_umem *umem = ib_umem_get_va(&model->ib, address, length, access);
+
+	return IS_ERR(umem) ? PTR_ERR(umem) : map_umem(memory, umem);
+}
+
+void unpin(struct pinned *memory)
 {
 	if (!memory->umem)
 		return;
@@ -120,29 +124,59 @@ static int dereg_mr(struct ib_mr *ib_mr, struct ib_udata *udata)
 	return 0;
 }
 
-static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 17, 0)
-				 struct ib_dmah *handle,
-#endif
-				 struct ib_udata *udata)
+/* It takes over `memory`. */
+static struct ib_mr *new_mr(struct ib_pd *pd, struct pinned memory, u64 iova, int access)
 {
 	struct model_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL | __GFP_NOFAIL);
-	int result = pin(&mr->memory, start, length, access);
+	int result;
 
+	mr->memory = memory;
 	mr->key = (struct model_key){
 		.pd = pd,
 		.start = iova,
-		.length = length,
-		.bytes = mr->memory.bytes,
+		.length = memory.umem->length,
+		.bytes = memory.bytes,
 		.access = access,
 	};
-	result = result ?: enter_key(&mr->key);
+	result = enter_key(&mr->key);
 	if (result) {
 		dereg_mr(&mr->ib, NULL);
 		return ERR_PTR(result);
 	}
 	mr->ib.lkey = mr->ib.rkey = mr->key.value;
 	return &mr->ib;
+}
+
+static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 17, 0)
+				 struct ib_dmah *handle,
+#endif
+				 struct ib_udata *udata)
+{
+	struct pinned memory;
+	int result = pin(&memory, start, length, access);
+
+	return result ? ERR_PTR(result) : new_mr(pd, memory, iova, access);
+}
+
+/* mlx5_ib lets the exporter move the pages. The model pins them. */
+static struct ib_mr *reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length, u64 iova, int fd,
+					int access,
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 17, 0)
+					struct ib_dmah *handle,
+#endif
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 12, 0)
+					struct uverbs_attr_bundle *attrs)
+#else
+					struct ib_udata *udata)
+#endif
+{
+	struct ib_umem_dmabuf *buffer =
+		ib_umem_dmabuf_get_pinned(&model->ib, offset, length, fd, access);
+	struct pinned memory;
+	int result = IS_ERR(buffer) ? PTR_ERR(buffer) : map_umem(&memory, &buffer->umem);
+
+	return result ? ERR_PTR(result) : new_mr(pd, memory, iova, access);
 }
 
 /*
@@ -187,6 +221,7 @@ static int dealloc_mw(struct ib_mw *mw)
 
 const struct ib_device_ops memory_ops = {
 	.reg_user_mr = reg_user_mr,
+	.reg_user_mr_dmabuf = reg_user_mr_dmabuf,
 	.rereg_user_mr = rereg_user_mr,
 	.dereg_mr = dereg_mr,
 	.alloc_mw = alloc_mw,

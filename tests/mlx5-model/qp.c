@@ -21,11 +21,14 @@ static bool is_ring_size(u32 count)
 }
 
 /* To mlx5_ib, max_recv_wr says only whether there is a receive ring. */
-static bool has_valid_rings(const struct mlx5_ib_create_qp *command, const struct ib_qp_cap *cap)
+static bool has_valid_rings(const struct mlx5_ib_create_qp *command,
+			    const struct ib_qp_init_attr *init)
 {
+	const struct ib_qp_cap *cap = &init->cap;
+
 	if (!is_ring_size(command->sq_wqe_count) || !IS_ALIGNED(command->buf_addr, 64))
 		return false;
-	if (!cap->max_recv_wr)
+	if (init->srq || !cap->max_recv_wr)
 		return !command->rq_wqe_count && !command->rq_wqe_shift;
 	return cap->max_recv_wr <= MAX_QUEUE && is_ring_size(command->rq_wqe_count) &&
 	       command->rq_wqe_shift >= 4 && command->rq_wqe_shift <= 9;
@@ -51,7 +54,11 @@ static void set_up_qp(struct model_qp *qp, const struct mlx5_ib_create_qp *comma
 	qp->recv_count = command->rq_wqe_count;
 	qp->recv_shift = command->rq_wqe_shift;
 	qp->uar = command->bfreg_index;
-	qp->user_index = context->cqe_version ? command->uidx : 0;
+	if (context->cqe_version)
+		qp->user_index = command->uidx;
+	else if (qp->ib.srq)
+		qp->user_index = to_model(srq, qp->ib.srq)->srqn;
+	INIT_LIST_HEAD(&qp->groups);
 	qp->is_raw = context->is_raw;
 	/* mlx5_ib knows nothing of the send side's limits, and reports them as 0. */
 	qp->attr.cap.max_recv_wr = qp->recv_count;
@@ -86,7 +93,7 @@ static int create_user_qp(struct model_qp *qp, struct ib_qp_init_attr *init, str
 	trace_command("qp: sq %u rq %u shift %u flags %#x uidx %#x uar %u", command.sq_wqe_count,
 		      command.rq_wqe_count, command.rq_wqe_shift, command.flags, command.uidx,
 		      command.bfreg_index);
-	if (!has_valid_form(&command, udata) || !has_valid_rings(&command, &init->cap))
+	if (!has_valid_form(&command, udata) || !has_valid_rings(&command, init))
 		return -EINVAL;
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	set_up_qp(qp, &command, context_of(udata));
@@ -105,7 +112,9 @@ static int create_qp(struct ib_qp *qp, struct ib_qp_init_attr *init, struct ib_u
 		mad_set_qp(qp);
 		return 0;
 	}
-	if (!udata || init->qp_type != IB_QPT_RC || init->srq || init->create_flags)
+	if (!udata || init->create_flags ||
+	    (init->qp_type != IB_QPT_RC && init->qp_type != IB_QPT_UC &&
+	     init->qp_type != IB_QPT_UD))
 		return -EOPNOTSUPP;
 	return create_user_qp(to_model(qp, qp), init, udata);
 }
@@ -128,6 +137,7 @@ static void take_attributes(struct ib_qp_attr *to, const struct ib_qp_attr *from
 	TAKE(STATE, qp_state);
 	TAKE(ACCESS_FLAGS, qp_access_flags);
 	TAKE(PORT, port_num);
+	TAKE(QKEY, qkey);
 	TAKE(AV, ah_attr);
 	TAKE(PATH_MTU, path_mtu);
 	TAKE(DEST_QPN, dest_qp_num);
@@ -152,8 +162,10 @@ static int modify_qp(struct ib_qp *ib_qp, struct ib_qp_attr *attr, int mask, str
 	if (allowed)
 		take_attributes(&qp->attr, attr, mask);
 	/* The doorbell record is user space's to clear. */
-	if (qp->attr.qp_state == IB_QPS_RESET)
+	if (qp->attr.qp_state == IB_QPS_RESET) {
 		qp->send_next = qp->send_limit = qp->recv_next = qp->waiting_since = 0;
+		qp->has_left_srq = false;
+	}
 	mutex_unlock(&model->lock);
 	return allowed ? 0 : -EINVAL;
 }
