@@ -6,6 +6,7 @@ call_pages = \
 	docs/man3/rbk_open.3 docs/man3/rbk_pd_create.3 docs/man3/rbk_pool_create.3 \
 	docs/man3/rbk_post_send.3 docs/man3/rbk_qp_create.3 docs/man3/rbk_qp_endpoint.3 \
 	docs/man3/rbk_region_create.3 docs/man3/rbk_region_describe.3 \
+	docs/man3/rbk_region_import_dmabuf.3 \
 	docs/man3/rbk_region_open.3 docs/man3/rbk_region_query.3 docs/man3/rbk_region_share.3 \
 	docs/man3/rbk_window_create.3
 man_MANS = docs/rdmabrokerctl.1 docs/man3/librdmabroker.3 docs/rdmabroker.conf.5 \

@@ -60,6 +60,11 @@ that is less.
 	mapping counts once for each registration. So does an imported memfd with
 	*F_SEAL_WRITE*.
 
+*max-dmabuf* (16 TiB; 4 TiB)
+	Bytes of regions that are dma-bufs, such as GPU memory, in whole pages. They
+	do not count towards *max-pinned*. The daemon cannot know how much memory the
+	GPUs have, so set this if domains are to share them fairly.
+
 *max-queue-memory* (1/8 of memory; 1/16 of memory)
 	Bytes of QPs' and CQs' queues, and of the page tables of registrations.
 

@@ -223,7 +223,7 @@ static const struct error_kind kinds[] = {
 			       "force.",
 			       "run `rdmabrokerd --check-config`" },
 	[RBK_E_MISMATCH] = { "mismatch", EEXIST, false,
-			     "A region of that name exists, with another size or other rights.",
+			     "A region of that name exists, with another size, kind or rights.",
 			     "ask for what it has, or delete it first" },
 	[RBK_E_STALE] = { "stale", ESTALE, false,
 			  "The descriptor's address and rkey no longer mean the same memory.",

@@ -63,6 +63,11 @@ else if (info.flags & RBK_REGION_UNCLEAN)
 	and an exclusive holder do not keep each other out. *rdmabrokerctl dump*
 	works this way.
 
+*RBK_REGION_DMABUF*
+	With *rbk_region_open*(), the region is a dma-buf, and is not mapped; see
+	*rbk_region_import_dmabuf*(3). If you give this flag for another region, or
+	leave it out for a dma-buf, the call fails with *mismatch*.
+
 *RBK_REGION_FRESH_RKEY*
 	The region gets new keys and a new generation, which shuts out peers that
 	have the old rkey. The daemon pins it again. Nobody in the domain may hold

@@ -16,8 +16,8 @@ _info_ with *RBK_INIT(rbk_region_info)*.
 *rbk_region_format*() writes one line about the region into _text_, for people
 to read. The line has the rkey, so keep it out of logs that others can read.
 
-*rbk_region_fd*() stores a new fd for the region's memfd in _fd_. It is
-close-on-exec, and you must close it.
+*rbk_region_fd*() stores a new fd for the region's memfd or dma-buf in _fd_. It
+is close-on-exec, and you must close it.
 
 ## struct rbk_region_info
 

@@ -23,7 +23,8 @@ rbk_region_open(session, "cache",
 It gets keys of its own. They have only the rights that the share, the region
 and its own policy all allow, and never *mw-bind*. A read-only share gives a
 read-only mapping, a read-only fd, and keys without write rights. You can share
-a region with up to 32 domains. You cannot share an imported memfd.
+a region with up to 32 domains. You cannot share an imported memfd. For a
+dma-buf, see *rbk_region_import_dmabuf*(3).
 
 *rbk_region_unshare*() withdraws the share. When it returns, the other domain's
 keys and windows reach nothing, and its holders get *RBK_EVENT_REGION_REVOKED*.
