@@ -842,6 +842,11 @@ int rbk_event_next(struct rbk_session *session, int timeout_ms, struct rbk_event
 /* Frees the event. Its `request` stays valid until you answer it. */
 void rbk_event_free(struct rbk_event *event);
 
+/* From now on the events that have `async` go to a second queue, of which this is the fd. */
+int rbk_async_fd(struct rbk_session *session, int *fd);
+/* Takes the next event of that queue, as rbk_event_next() does. */
+int rbk_async_next(struct rbk_session *session, int timeout_ms, struct rbk_event **event);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

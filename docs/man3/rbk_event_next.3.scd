@@ -2,7 +2,7 @@ rbk_event_next(3) "rdmabroker"
 
 # NAME
 
-rbk_event_next, rbk_event_fd, rbk_event_free - take a session's events
+rbk_event_next, rbk_event_fd, rbk_event_free, rbk_async_fd, rbk_async_next - take a session's events
 
 # SYNOPSIS
 
@@ -32,6 +32,13 @@ while (rbk_event_next(session, 0, &event) == 0) {
 }
 ```
 
+*rbk_async_fd*() splits the session's events in two, so that one thread can
+handle the async events of verbs and another the rest. Each later event that
+has _async_ goes to a second queue, of which it gives the fd.
+*rbk_async_next*() takes from that queue. The session of a context that
+*ibv_open_device*(3) gives under *rdmabrokerctl run* is split already: leave
+that queue to *ibv_get_async_event*(3).
+
 ## enum rbk_event_type
 
 Ignore a type that you do not know, since later releases may add some. The
@@ -48,9 +55,9 @@ latest event of each of those types is kept.
 
 # RETURN VALUE
 
-*rbk_event_next*() and *rbk_event_fd*() return 0 on success. On failure they
-return a negative errno, and *rbk_last_error*(3) gives the cause.
-*rbk_event_next*() returns -ETIMEDOUT if no event came in time, or -EAGAIN if
+All but *rbk_event_free*() return 0 on success. On failure they return a
+negative errno, and *rbk_last_error*(3) gives the cause. *rbk_event_next*() and
+*rbk_async_next*() return -ETIMEDOUT if no event came in time, or -EAGAIN if
 _timeout_ms_ was 0.
 
 # ERRORS

@@ -26,10 +26,9 @@ void event_set_error(struct event *event, const struct error *error, const char 
 	event->public.error = &event->error_view;
 }
 
-void events_update_fd(struct rbk_session *session)
+static void update_fd(struct rbk_session *session, struct event_queue *events)
 {
-	struct events *events = &session->events;
-	bool queued = events->queue;
+	bool queued = events->list;
 	bool unsent = session->transport.unsent;
 	eventfd_t count;
 
@@ -49,10 +48,20 @@ void events_update_fd(struct rbk_session *session)
 	}
 }
 
+void events_update_fd(struct rbk_session *session)
+{
+	update_fd(session, &session->events.main);
+	update_fd(session, &session->events.async);
+}
+
 void events_push(struct rbk_session *session, struct event *event, struct event **subject)
 {
+	struct events *events = &session->events;
+	bool is_apart = event->public.async && events->async.epoll_fd >= 0;
+
+	event->queue = is_apart ? &events->async : &events->main;
 	event->subject = subject;
-	DL_APPEND(session->events.queue, event);
+	DL_APPEND(event->queue->list, event);
 	if (subject)
 		DL_APPEND2(*subject, event, subject_prev, subject_next);
 	events_update_fd(session);
@@ -71,7 +80,7 @@ void events_report(struct object *object, const struct rbk_event *fields, const 
 
 void events_remove(struct rbk_session *session, struct event *event)
 {
-	DL_DELETE(session->events.queue, event);
+	DL_DELETE(event->queue->list, event);
 	if (event->subject)
 		DL_DELETE2(*event->subject, event, subject_prev, subject_next);
 	events_update_fd(session);

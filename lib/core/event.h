@@ -5,6 +5,7 @@
 
 struct event {
 	struct rbk_event public;
+	struct event_queue *queue;
 	struct event **subject; /* the list of events about one thing that it is in, or NULL */
 	struct object *owned;	/* freed with it if the program never takes it, or NULL */
 	struct rbk_error error_view;
@@ -16,13 +17,18 @@ struct event {
 	struct event *subject_prev, *subject_next;
 };
 
-struct events {
-	struct event *queue;
-	struct event *last; /* made in advance, so that the loss of the session is always told */
+struct event_queue {
+	struct event *list;
 	int epoll_fd;
-	int queued_fd; /* an eventfd that is readable while the queue is not empty */
+	int queued_fd; /* an eventfd that is readable while the list is not empty */
 	bool signalled;
 	bool watching_output;
+};
+
+struct events {
+	struct event_queue main;
+	struct event_queue async; /* in use once it has its fds */
+	struct event *last; /* made in advance, so that the loss of the session is always told */
 };
 
 /* EVENT(CQ_ERROR, .cq = cq) */
@@ -43,5 +49,5 @@ void events_report(struct object *object, const struct rbk_event *fields,
 void events_remove(struct rbk_session *session, struct event *event);
 /* Frees the events of a subject, or of the whole queue. */
 void events_drop(struct rbk_session *session, struct event *const *list);
-/* Makes the event fd readable exactly when rbk_event_next() has work to do. */
+/* Makes each queue's fd readable exactly when taking from it has work to do. */
 void events_update_fd(struct rbk_session *session);

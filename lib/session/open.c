@@ -23,11 +23,14 @@ static void session_free(struct rbk_session *session)
 	/* A child that is forked meanwhile finds the session whole, or not at all. */
 	pthread_mutex_lock(&session->lock);
 	/* These go first, since a child of fork() shares them with its parent. */
-	close_fd(&session->events.epoll_fd);
-	close_fd(&session->events.queued_fd);
+	close_fd(&session->events.main.epoll_fd);
+	close_fd(&session->events.main.queued_fd);
+	close_fd(&session->events.async.epoll_fd);
+	close_fd(&session->events.async.queued_fd);
 	transport_close(session);
 	objects_free_all(session);
-	events_drop(session, &session->events.queue);
+	events_drop(session, &session->events.main.list);
+	events_drop(session, &session->events.async.list);
 	free(session->events.last);
 	devices_free(session);
 	object_remove(&session->object);
@@ -69,7 +72,9 @@ static struct rbk_session *session_new(struct error *error)
 		return NULL;
 	}
 	session->object.session = session;
-	session->transport.socket = session->events.epoll_fd = session->events.queued_fd = -1;
+	session->transport.socket = -1;
+	session->events.main = (struct event_queue){ .epoll_fd = -1, .queued_fd = -1 };
+	session->events.async = session->events.main;
 	session->on_event = session_take_event;
 	session->verbs_ops = &datapath_common_ops;
 	session->extended_slots = &extended_slots;

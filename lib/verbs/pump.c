@@ -7,6 +7,8 @@
 
 #include "lib/verbs/async.h"
 
+#define BACK_OFF_MS 1
+
 static bool concerns(const struct rbk_event *event, const struct context *context)
 {
 	if (async_object(event->async))
@@ -41,7 +43,7 @@ static bool move_event(struct pump *pump)
 	pump->is_busy = true;
 	state_unlock();
 
-	int result = rbk_event_next(pump->session, 0, &event);
+	int result = (pump->on_event ? rbk_event_next : rbk_async_next)(pump->session, 0, &event);
 
 	state_lock();
 	if (result < 0 ? rbk_last_error()->code == RBK_E_SESSION_LOST
@@ -68,9 +70,14 @@ static void *run(void *argument)
 	struct pollfd fds[] = { { pump->stop_fd, POLLIN, 0 }, { pump->event_fd, POLLIN, 0 } };
 
 	/* A program that closes all fds takes these away too. */
-	while (!pump->is_lost && !fds[0].revents && !(fds[1].revents & POLLNVAL))
-		if (!move_event(pump))
-			poll(fds, ARRAY_SIZE(fds), pump->is_lost ? 0 : -1);
+	while (!pump->is_lost && !fds[0].revents && !(fds[1].revents & POLLNVAL)) {
+		poll(fds, ARRAY_SIZE(fds), -1);
+		while (!pump->is_lost && move_event(pump))
+			;
+		/* What is there is a reply, which the thread that waits for it has yet to read. */
+		if (poll(&fds[1], 1, 0) > 0)
+			poll(&fds[0], 1, BACK_OFF_MS);
+	}
 	return NULL;
 }
 
@@ -105,7 +112,7 @@ struct pump *pump_open(const char *call, const char *device,
 	*pump = (struct pump){ .on_event = on_event, .pid = getpid(), .stop_fd = -1 };
 	if (rbk_open(RBK_OPTS(rbk_open_opts, .device = device, .pd_name = ""), &pump->session) <
 		    0 ||
-	    rbk_event_fd(pump->session, &pump->event_fd) < 0) {
+	    (on_event ? rbk_event_fd : rbk_async_fd)(pump->session, &pump->event_fd) < 0) {
 		errnum = rbkv_failed(call);
 	} else {
 		pump->stop_fd = eventfd(0, EFD_CLOEXEC);

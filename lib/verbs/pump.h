@@ -3,7 +3,10 @@
 
 #include "lib/verbs/state.h"
 
-/* `device` and `on_event` may be NULL. On failure it reports for `call`, and gives NULL. */
+/*
+ * `device` may be NULL. Without `on_event` it takes only the async events, and leaves the others to
+ * the program's rbk_ calls. On failure it reports for `call`, and gives NULL.
+ */
 struct pump *pump_open(const char *call, const char *device,
 		       void (*on_event)(const struct rbk_event *event));
 /* Ends the session's objects too. Its contexts must have left the list. */
