@@ -48,12 +48,16 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/handles.c daemon/device/handles.h \
 	daemon/device/interfaces.c daemon/device/interfaces.h \
 	daemon/device/ip-route.c daemon/device/ip-route.h \
+	daemon/device/local/addresses.c daemon/device/local/addresses.h \
 	daemon/device/local/backend.c \
 	daemon/device/local/cm.c \
+	daemon/device/local/datagram.c daemon/device/local/datagram.h \
 	daemon/device/local/device.c daemon/device/local/device.h \
 	daemon/device/local/execute.c \
 	daemon/device/local/local.h \
 	daemon/device/local/memory.c daemon/device/local/memory.h \
+	daemon/device/local/receive.c daemon/device/local/receive.h \
+	daemon/device/local/turn.c daemon/device/local/turn.h \
 	daemon/device/memlock.c daemon/device/memlock.h \
 	daemon/device/netaddr.c daemon/device/netaddr.h \
 	daemon/device/open.c \
@@ -70,6 +74,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/relay/verbs-destroy.c \
 	daemon/device/relay/verbs-memory.c \
 	daemon/device/relay/verbs-serve.c \
+	daemon/device/relay/verbs-srq.c \
 	daemon/device/rereg.c daemon/device/rereg.h \
 	daemon/device/route.c daemon/device/route.h \
 	daemon/memory/address.c daemon/memory/address.h \

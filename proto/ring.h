@@ -29,9 +29,15 @@ struct ring_send {
 	uint8_t flags;
 	uint16_t count; /* of SGEs, or of inline bytes */
 	uint64_t wr_id;
-	uint64_t remote_addr; /* of a bind: the window's address */
-	uint32_t rkey;	      /* of a bind: the new one */
-	uint32_t immediate;   /* or the rkey to invalidate; of a bind, the old one */
+	union {
+		uint64_t remote_addr; /* of a bind: the window's address */
+		struct {
+			uint32_t ah; /* its number */
+			uint32_t qkey;
+		} datagram;
+	};
+	uint32_t rkey;	    /* of a bind: the new one; of a datagram: the peer's QP number */
+	uint32_t immediate; /* or the rkey to invalidate; of a bind, the old one */
 	/* A slot ends after as much of this as the QP's capabilities need. */
 	union {
 		struct ibv_sge sges[RING_SGE_MAX];
@@ -58,7 +64,7 @@ struct ring_recv {
 
 /* The start of a QP's memfd. The send slots follow, and then the receive slots. */
 struct ring_qp {
-	/* Positions below which the daemon has finished with the slots. */
+	/* Positions below which the daemon has finished with the slots. An SRQ counts receives. */
 	RING_APART uint32_t send_retired;
 	uint32_t recv_retired;
 	/*
@@ -78,13 +84,25 @@ struct ring_receipt {
 };
 
 /*
+ * An SRQ's memfd is that of a QP with no send slots and with a receipt, and then one of these for
+ * each receive that it can hold. Its receives complete in any order, so the daemon moves each out
+ * of its slot as it takes it. The client reads these only to flush them, if the daemon dies.
+ */
+struct ring_held {
+	uint32_t in_use;
+	uint32_t position;
+	uint64_t wr_id;
+};
+
+/*
  * The daemon writes a completion, frees its request's slot, and then marks it. If it dies in
  * between, the client can still tell exactly which requests are left to flush.
  */
 struct ring_completion {
 	uint32_t mark;
 	uint32_t staged;  /* what the mark will be */
-	uint32_t retired; /* what the request's queue will have retired */
+	uint32_t retired; /* what the request's queue will have retired; of an SRQ, which ring_held
+			   */
 	uint32_t is_recv;
 	struct ibv_wc wc;
 };
@@ -141,6 +159,21 @@ static inline struct ring_shape ring_recv_shape(const struct ibv_qp_cap *cap)
 				    offsetof(struct ring_recv, sges) +
 					    cap->max_recv_sge * sizeof(struct ibv_sge),
 				    ring_mask_for(cap->max_recv_wr), cap->max_recv_wr };
+}
+
+static inline struct ring_shape ring_srq_shape(uint32_t depth, uint32_t sge)
+{
+	struct ring_shape shape =
+		ring_recv_shape(&(struct ibv_qp_cap){ .max_recv_wr = depth, .max_recv_sge = sge });
+
+	shape.offset = sizeof(struct ring_qp);
+	return shape;
+}
+
+static inline size_t ring_srq_size(const struct ring_shape *shape)
+{
+	return ring_end(shape) + sizeof(struct ring_receipt) +
+	       shape->depth * sizeof(struct ring_held);
 }
 
 static inline size_t ring_cq_size(uint32_t entries)

@@ -68,6 +68,39 @@ static bool is_receive_queue(const struct relay_queue *queue)
 	return queue == &queue->qp->recv;
 }
 
+/* The SRQ that stands in for it, or NULL. */
+static struct relay_srq *srq_behind(const struct relay_queue *queue)
+{
+	struct srq *srq = queue->qp->base.srq;
+
+	return srq && is_receive_queue(queue) ? relay_srq_of(srq) : NULL;
+}
+
+/* The daemon may have died between any two of its stores, so this counts afresh. */
+static void settle_srq(struct relay_srq *srq)
+{
+	struct relay_queue *queue = &srq->queue;
+	uint32_t taken = ring_load(&queue->receipt->taken);
+	uint32_t retired = taken;
+
+	for (struct ring_held *held = srq->held; held < srq->held + queue->shape.depth; held++) {
+		held->in_use = held->in_use && held->position != taken;
+		retired -= held->in_use;
+	}
+	ring_store(queue->shared_retired, retired);
+	__atomic_store_n(&srq->is_orphaned, true, __ATOMIC_RELAXED);
+}
+
+static void retire_staged(struct relay_queue *queue, uint32_t retired)
+{
+	struct relay_srq *srq = srq_behind(queue);
+
+	if (!srq)
+		ring_store(queue->shared_retired, retired);
+	else if (retired < srq->queue.shape.depth)
+		ring_store(&srq->held[retired].in_use, 0);
+}
+
 /* Finishes what the daemon was doing if it died between staging a completion and marking it. */
 static void mark_staged(struct relay_cq *cq)
 {
@@ -78,8 +111,47 @@ static void mark_staged(struct relay_cq *cq)
 	for (struct relay_queue *queue = cq->queues; queue; queue = queue->next)
 		if (queue->qp->base.verbs.qp_num == slot->wc.qp_num &&
 		    is_receive_queue(queue) == !!slot->is_recv)
-			ring_store(queue->shared_retired, slot->retired);
+			retire_staged(queue, slot->retired);
 	ring_store(&slot->mark, slot->staged);
+}
+
+/* Gives the id of a receive that the daemon had taken, or else of the next in the ring. */
+static bool take_from_srq(struct relay_srq *srq, uint64_t *wr_id)
+{
+	struct relay_queue *queue = &srq->queue;
+	uint32_t position = queue->receipt->taken;
+
+	while (srq->flushed < queue->shape.depth) {
+		const struct ring_held *held = &srq->held[srq->flushed++];
+
+		*wr_id = held->wr_id;
+		if (held->in_use)
+			return true;
+	}
+	if (queue->posted - position - 1 >= queue->shape.depth)
+		return false;
+	*wr_id = ((struct ring_recv *)ring_slot(queue->ring, &queue->shape, position))->wr_id;
+	ring_store(&queue->receipt->taken, position + 1);
+	return true;
+}
+
+/* An SRQ has no CQ, so its receives go to whichever of its QPs is polled first. */
+static int flush_srq(struct relay_srq *srq, uint32_t qpn, int capacity, struct ibv_wc *wc)
+{
+	struct relay_queue *queue = &srq->queue;
+	uint64_t wr_id;
+	int count = 0;
+
+	pthread_spin_lock(&queue->lock);
+	if (!srq->is_orphaned)
+		settle_srq(srq);
+	while (count < capacity && take_from_srq(srq, &wr_id))
+		wc[count++] = (struct ibv_wc){ .wr_id = wr_id,
+					       .status = IBV_WC_WR_FLUSH_ERR,
+					       .qp_num = qpn };
+	ring_store(queue->shared_retired, *queue->shared_retired + (uint32_t)count);
+	pthread_spin_unlock(&queue->lock);
+	return count;
 }
 
 static int flush_queue(struct relay_queue *queue, int capacity, struct ibv_wc *wc)
@@ -89,6 +161,8 @@ static int flush_queue(struct relay_queue *queue, int capacity, struct ibv_wc *w
 
 	if (qp_state(&qp->base) != IBV_QPS_RESET)
 		qp_set_state(&qp->base, IBV_QPS_ERR);
+	if (srq_behind(queue))
+		return flush_srq(srq_behind(queue), qp->base.verbs.qp_num, capacity, wc);
 	pthread_spin_lock(&queue->lock);
 	uint32_t position = ring_load(queue->shared_retired);
 	for (; count < capacity && queue->posted - position - 1 < queue->shape.depth; position++) {

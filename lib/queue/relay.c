@@ -20,10 +20,28 @@ static void open_queue(struct relay_qp *qp, struct relay_queue *queue, uint32_t 
 		       struct ibv_cq *cq)
 {
 	pthread_spin_init(&queue->lock, PTHREAD_PROCESS_PRIVATE);
+	queue->ring = qp->ring;
+	queue->device = qp->base.device;
 	queue->qp = qp;
 	queue->cq = cq_of(cq);
 	queue->shared_retired = shared_retired;
 	relay_cq_add(relay_cq_of(cq_of(cq)), queue);
+}
+
+static void join_srq(struct relay_qp *qp, struct relay_srq *srq)
+{
+	pthread_spin_lock(&srq->queue.lock);
+	DL_APPEND(srq->qps, qp);
+	srq->queue.cq = srq->qps->recv.cq;
+	pthread_spin_unlock(&srq->queue.lock);
+}
+
+static void leave_srq(struct relay_qp *qp, struct relay_srq *srq)
+{
+	pthread_spin_lock(&srq->queue.lock);
+	DL_DELETE(srq->qps, qp);
+	srq->queue.cq = srq->qps ? srq->qps->recv.cq : NULL;
+	pthread_spin_unlock(&srq->queue.lock);
 }
 
 static int attach_qp(struct qp *base, const Rbk__Qp *wire, int ring_fd, struct error *error)
@@ -39,16 +57,18 @@ static int attach_qp(struct qp *base, const Rbk__Qp *wire, int ring_fd, struct e
 
 	size_t end = ring_end(&qp->recv.shape);
 	struct stat file;
-	bool has_receipt =
-		fstat(ring_fd, &file) == 0 && (uint64_t)file.st_size == end + sizeof(*qp->receipt);
-	qp->size = end + (has_receipt ? sizeof(*qp->receipt) : 0);
+	bool has_receipt = fstat(ring_fd, &file) == 0 &&
+			   (uint64_t)file.st_size == end + sizeof(struct ring_receipt);
+	qp->size = end + (has_receipt ? sizeof(struct ring_receipt) : 0);
 	qp->ring = driver_map(ring_fd, 0, qp->size, PROT_READ | PROT_WRITE, error);
 	if (!qp->ring)
 		return error_result(error);
 	if (has_receipt)
-		qp->receipt = (void *)((char *)qp->ring + end);
+		qp->recv.receipt = (void *)((char *)qp->ring + end);
 	open_queue(qp, &qp->send, &qp->ring->send_retired, base->verbs.send_cq);
 	open_queue(qp, &qp->recv, &qp->ring->recv_retired, base->verbs.recv_cq);
+	if (base->srq)
+		join_srq(qp, relay_srq_of(base->srq));
 	return 0;
 }
 
@@ -58,8 +78,39 @@ static void detach_qp(struct qp *base)
 
 	relay_cq_remove(relay_cq_of(cq_of(base->verbs.send_cq)), &qp->send);
 	relay_cq_remove(relay_cq_of(cq_of(base->verbs.recv_cq)), &qp->recv);
+	/* In a child of fork() the lock may have been copied held. */
+	if (qp->prev && *base->unforked)
+		leave_srq(qp, relay_srq_of(base->srq));
 	if (qp->ring)
 		munmap(qp->ring, qp->size);
+}
+
+static int attach_srq(struct srq *base, const Rbk__Srq *wire, int ring_fd, struct error *error)
+{
+	struct relay_srq *srq = relay_srq_of(base);
+	struct relay_queue *queue = &srq->queue;
+
+	if (base->max_sge > RING_SGE_MAX)
+		return reply_malformed(error, "has an SRQ with entries of an impossible size");
+	pthread_spin_init(&queue->lock, PTHREAD_PROCESS_PRIVATE);
+	queue->device = base->device;
+	queue->shape = ring_srq_shape(base->depth, base->max_sge);
+	queue->ring =
+		driver_map(ring_fd, 0, ring_srq_size(&queue->shape), PROT_READ | PROT_WRITE, error);
+	if (!queue->ring)
+		return error_result(error);
+	queue->shared_retired = &queue->ring->recv_retired;
+	queue->receipt = (void *)((char *)queue->ring + ring_end(&queue->shape));
+	srq->held = (void *)(queue->receipt + 1);
+	return 0;
+}
+
+static void detach_srq(struct srq *base)
+{
+	struct relay_queue *queue = &relay_srq_of(base)->queue;
+
+	if (queue->ring)
+		munmap(queue->ring, ring_srq_size(&queue->shape));
 }
 
 /* The daemon's cache line is read only when the queue looks full. */
@@ -74,20 +125,24 @@ static inline bool has_room(void *state)
 
 static void *next_slot(const struct relay_queue *queue)
 {
-	return ring_slot(queue->qp->ring, &queue->shape, queue->posted);
+	return ring_slot(queue->ring, &queue->shape, queue->posted);
 }
 
-static inline int ring_doorbell(void *queue)
+static inline void wake_daemon(const struct relay_queue *queue)
 {
-	struct relay_qp *qp = ((struct relay_queue *)queue)->qp;
-	struct cq *cq = ((struct relay_queue *)queue)->cq;
-
 	ring_fence();
-	if (ring_load(&qp->ring->asleep) &&
-	    __atomic_exchange_n(&qp->ring->asleep, 0, __ATOMIC_SEQ_CST))
-		eventfd_write(qp->base.device->fd, 1);
-	if (cq_is_hung_up(cq))
-		cq_wake(cq);
+	if (ring_load(&queue->ring->asleep) &&
+	    __atomic_exchange_n(&queue->ring->asleep, 0, __ATOMIC_SEQ_CST))
+		eventfd_write(queue->device->fd, 1);
+}
+
+static inline int ring_doorbell(void *state)
+{
+	struct relay_queue *queue = state;
+
+	wake_daemon(queue);
+	if (cq_is_hung_up(queue->cq))
+		cq_wake(queue->cq);
 	return 0;
 }
 
@@ -109,14 +164,28 @@ static void write_bind(struct ring_send *entry, const struct ibv_send_wr *wr)
 	entry->bind.access = info->mw_access_flags;
 }
 
+static inline void write_target(struct ring_send *entry, const struct relay_qp *qp,
+				const struct ibv_send_wr *wr)
+{
+	if (qp->base.verbs.qp_type == IBV_QPT_UD) {
+		entry->datagram.ah = ah_of(wr->wr.ud.ah)->number;
+		entry->datagram.qkey = wr->wr.ud.remote_qkey;
+		entry->rkey = wr->wr.ud.remote_qpn;
+	} else {
+		entry->remote_addr = wr->wr.rdma.remote_addr;
+		entry->rkey = wr->wr.rdma.rkey;
+	}
+}
+
 static inline void write_send(void *state, const struct ibv_send_wr *wr, uint32_t length)
 {
 	struct relay_queue *queue = state;
 	struct ring_send *entry = next_slot(queue);
-	bool is_inline = wr->send_flags & IBV_SEND_INLINE;
+	bool is_inline = wr->send_flags & IBV_SEND_INLINE || wr->opcode == IBV_WR_ATOMIC_WRITE;
 
 	entry->opcode = (uint8_t)wr->opcode;
-	entry->flags = (uint8_t)(wr->send_flags & RING_SEND_FLAGS);
+	entry->flags =
+		(uint8_t)((wr->send_flags & RING_SEND_FLAGS) | (is_inline ? IBV_SEND_INLINE : 0));
 	entry->count = (uint16_t)(is_inline ? length : (uint32_t)wr->num_sge);
 	entry->wr_id = wr->wr_id;
 	entry->immediate = wr->imm_data;
@@ -129,8 +198,7 @@ static inline void write_send(void *state, const struct ibv_send_wr *wr, uint32_
 	} else if (wr->opcode == IBV_WR_BIND_MW) {
 		write_bind(entry, wr);
 	} else {
-		entry->remote_addr = wr->wr.rdma.remote_addr;
-		entry->rkey = wr->wr.rdma.rkey;
+		write_target(entry, queue->qp, wr);
 		if (is_inline)
 			copy_inline(entry->bytes, wr);
 		else
@@ -159,17 +227,16 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 	return post_sends(&how, &qp->base, &qp->send, &qp->send.lock, wr, bad_wr);
 }
 
-/* Ends early if the daemon dies, which hangs up the CQ's fd. */
-static COLD void await_receives(struct relay_qp *qp)
+/* Ends early if the daemon dies, which hangs up the CQ's fd. No message comes without a CQ. */
+static COLD void await_receives(struct relay_queue *queue)
 {
-	struct pollfd hang_up = { cq_of(qp->base.verbs.recv_cq)->fd, 0, 0 };
+	pthread_spin_lock(&queue->lock);
+	uint32_t posted = queue->posted;
+	struct pollfd hang_up = { queue->cq ? queue->cq->fd : -1, 0, 0 };
+	pthread_spin_unlock(&queue->lock);
 
-	pthread_spin_lock(&qp->recv.lock);
-	uint32_t posted = qp->recv.posted;
-	pthread_spin_unlock(&qp->recv.lock);
-
-	for (unsigned int yields = 0; ring_load(&qp->receipt->awaited) &&
-				      (int32_t)(ring_load(&qp->receipt->taken) - posted) < 0;) {
+	for (unsigned int yields = 0; hang_up.fd >= 0 && ring_load(&queue->receipt->awaited) &&
+				      (int32_t)(ring_load(&queue->receipt->taken) - posted) < 0;) {
 		if (yields < YIELDS_BEFORE_SLEEP) {
 			yields++;
 			sched_yield();
@@ -177,19 +244,19 @@ static COLD void await_receives(struct relay_qp *qp)
 			return;
 		} else {
 			/* In case the program has written over the ring's header. */
-			ring_store(&qp->ring->asleep, 1);
-			ring_doorbell(&qp->recv);
+			ring_store(&queue->ring->asleep, 1);
+			wake_daemon(queue);
 		}
 	}
 }
 
-static inline int submit_receives(void *queue)
+static inline int submit_receives(void *state)
 {
-	struct relay_qp *qp = ((struct relay_queue *)queue)->qp;
+	struct relay_queue *queue = state;
 
 	ring_doorbell(queue);
-	if (qp->receipt)
-		await_receives(qp);
+	if (queue->receipt)
+		await_receives(queue);
 	return 0;
 }
 
@@ -200,6 +267,32 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_re
 	struct relay_qp *qp = relay_qp_of(qp_of(verbs));
 
 	return post_recvs(&how, &qp->base, &qp->recv, &qp->recv.lock, wr, bad_wr);
+}
+
+static inline int submit_to_srq(void *state)
+{
+	struct relay_srq *srq = container_of(state, struct relay_srq, queue);
+	struct relay_queue *queue = state;
+
+	wake_daemon(queue);
+	if (__atomic_load_n(&srq->is_orphaned, __ATOMIC_RELAXED)) {
+		pthread_spin_lock(&queue->lock);
+		if (queue->cq)
+			cq_wake(queue->cq);
+		pthread_spin_unlock(&queue->lock);
+	} else if (ring_load(&queue->receipt->awaited)) {
+		await_receives(queue);
+	}
+	return 0;
+}
+
+static int post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	static const struct posting how = { has_room, .write_recv = write_recv, NULL,
+					    submit_to_srq };
+	struct relay_srq *srq = relay_srq_of(srq_of(verbs));
+
+	return post_srq_recvs(&how, &srq->base, &srq->queue, &srq->queue.lock, wr, bad_wr);
 }
 
 static struct sent_request read_send(const struct qp *qp, const struct ring_send *entry)
@@ -222,8 +315,8 @@ static bool find_failed_send(struct qp *base, const struct ibv_wc *wc, struct se
 
 	pthread_spin_lock(&queue->lock);
 	for (uint64_t age = 0; age <= queue->shape.mask && !found; age++) {
-		const struct ring_send *entry = ring_slot(queue->qp->ring, &queue->shape,
-							  queue->posted - 1 - (uint32_t)age);
+		const struct ring_send *entry =
+			ring_slot(queue->ring, &queue->shape, queue->posted - 1 - (uint32_t)age);
 
 		found = entry->flags & RING_SEND_FAILED && entry->wr_id == wc->wr_id;
 		if (found)
@@ -239,12 +332,16 @@ const struct datapath relay_datapath = {
 	.max_window_length = UINT64_MAX,
 	.cq_size = sizeof(struct relay_cq),
 	.qp_size = sizeof(struct relay_qp),
+	.srq_size = sizeof(struct relay_srq),
 	.attach_cq = relay_attach_cq,
 	.detach_cq = relay_detach_cq,
 	.attach_qp = attach_qp,
 	.detach_qp = detach_qp,
+	.attach_srq = attach_srq,
+	.detach_srq = detach_srq,
 	.post_send = post_send,
 	.post_recv = post_recv,
+	.post_srq_recv = post_srq_recv,
 	.poll_cq = relay_poll_cq,
 	.req_notify_cq = relay_req_notify_cq,
 	.find_failed_send = find_failed_send,

@@ -12,18 +12,30 @@ struct relay_queue {
 	uint32_t posted;
 	uint32_t retired; /* as last read */
 	uint32_t *shared_retired;
-	struct relay_qp *qp;
-	struct cq *cq;
+	struct ring_qp *ring;
+	struct ring_receipt *receipt; /* or NULL */
+	const struct device *device;
+	struct relay_qp *qp; /* NULL in an SRQ */
+	struct cq *cq;	     /* in an SRQ, that of one of its QPs, or NULL; under the lock */
 	struct relay_queue *prev, *next; /* among those of its CQ */
 };
 
 struct relay_qp {
 	struct qp base;
 	struct ring_qp *ring;
-	struct ring_receipt *receipt; /* or NULL */
 	size_t size;
 	struct relay_queue send;
 	struct relay_queue recv;
+	struct relay_qp *prev, *next; /* among those of its SRQ */
+};
+
+struct relay_srq {
+	struct srq base;
+	struct relay_queue queue; /* its lock guards the rest */
+	struct ring_held *held;
+	struct relay_qp *qps;
+	bool is_orphaned; /* atomic: the daemon is gone, and polling flushes it */
+	uint32_t flushed; /* how many of `held` that has dealt with */
 };
 
 struct relay_cq {
@@ -41,6 +53,11 @@ struct relay_cq {
 static inline struct relay_cq *relay_cq_of(struct cq *cq)
 {
 	return container_of(cq, struct relay_cq, base);
+}
+
+static inline struct relay_srq *relay_srq_of(struct srq *srq)
+{
+	return container_of(srq, struct relay_srq, base);
 }
 
 int relay_attach_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct error *error);

@@ -8,6 +8,8 @@ FAULTY_CALLS = \
 	getgrnam_r getifaddrs getpwnam_r getpwuid_r getrandom getsockopt ibv_alloc_pd \
 	ibv_create_comp_channel ibv_create_cq ibv_create_qp ibv_dealloc_pd ibv_dereg_mr \
 	ibv_destroy_cq ibv_destroy_qp ibv_modify_qp ibv_open_device ibv_query_pkey ibv_query_qp \
+	ibv_attach_mcast ibv_create_ah ibv_create_srq ibv_destroy_ah ibv_destroy_srq \
+	ibv_detach_mcast ibv_modify_srq ibv_query_srq \
 	ibv_reg_dmabuf_mr ibv_reg_mr_iova2 ioctl listen lstat madvise malloc memfd_create mkdir \
 	mlock2 mmap open pipe2 pread protobuf_c_message_free_unpacked protobuf_c_message_unpack \
 	pthread_create pwrite rdma_accept rdma_bind_addr rdma_connect rdma_create_event_channel \

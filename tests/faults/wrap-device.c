@@ -51,6 +51,11 @@ CREATES(struct ibv_cq *, ibv_create_cq,
 	(verbs, entries, owner, channel, vector))
 CREATES(struct ibv_qp *, ibv_create_qp, (struct ibv_pd * pd, struct ibv_qp_init_attr *attr),
 	(pd, attr))
+CREATES(struct ibv_srq *, ibv_create_srq, (struct ibv_pd * pd, struct ibv_srq_init_attr *attr),
+	(pd, attr))
+CREATES(struct ibv_ah *, ibv_create_ah, (struct ibv_pd * pd, struct ibv_ah_attr *attr), (pd, attr))
+DESTROYS(ibv_destroy_srq, (struct ibv_srq * srq), srq)
+DESTROYS(ibv_destroy_ah, (struct ibv_ah * ah), ah)
 DESTROYS(ibv_dereg_mr, (struct ibv_mr * mr), mr)
 DESTROYS(ibv_destroy_cq, (struct ibv_cq * cq), cq)
 DESTROYS(ibv_destroy_qp, (struct ibv_qp * qp), qp)
@@ -61,6 +66,13 @@ DEVICE(struct ibv_comp_channel *, ibv_create_comp_channel, (struct ibv_context *
        NULL)
 DEVICE(int, ibv_modify_qp, (struct ibv_qp * qp, struct ibv_qp_attr *attr, int mask),
        (qp, attr, mask), ENOMEM)
+DEVICE(int, ibv_modify_srq, (struct ibv_srq * srq, struct ibv_srq_attr *attr, int mask),
+       (srq, attr, mask), ENOMEM)
+DEVICE(int, ibv_query_srq, (struct ibv_srq * srq, struct ibv_srq_attr *attr), (srq, attr), ENOMEM)
+DEVICE(int, ibv_attach_mcast, (struct ibv_qp * qp, const union ibv_gid *gid, uint16_t lid),
+       (qp, gid, lid), ENOMEM)
+FALLIBLE(int, ibv_detach_mcast, (struct ibv_qp * qp, const union ibv_gid *gid, uint16_t lid),
+	 (qp, gid, lid), CALL_DESTROYS, EIO, EIO)
 DEVICE(int, ibv_query_qp,
        (struct ibv_qp * qp, struct ibv_qp_attr *attr, int mask, struct ibv_qp_init_attr *init),
        (qp, attr, mask, init), ENOMEM)
@@ -114,7 +126,7 @@ int wrapped_rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
 		       : real_rdma_resolve_route(id, timeout_ms);
 }
 
-/* verbs.h makes these three inline, through the context. All contexts are of one provider here. */
+/* verbs.h makes these four inline, through the context. All contexts are of one provider here. */
 static struct verbs_context provider;
 
 static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
@@ -129,6 +141,13 @@ static int dealloc_mw(struct ibv_mw *mw)
 	return STRIKES(ibv_dealloc_mw, CALL_DESTROYS, EIO)
 		       ? EIO
 		       : forget(mw, provider.context.ops.dealloc_mw(mw));
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *attr)
+{
+	return STRIKES(ibv_create_qp, CALL_DEVICE, ENOMEM)
+		       ? NULL
+		       : block_add(provider.create_qp_ex(verbs, attr), CALLER);
 }
 
 static int query_port(struct ibv_context *verbs, uint8_t port, struct ibv_port_attr *attr,
@@ -151,6 +170,8 @@ struct ibv_context *wrapped_ibv_open_device(struct ibv_device *adapter)
 	if (!provider.query_port)
 		provider = *verbs_get_ctx(verbs);
 	verbs_get_ctx(verbs)->query_port = query_port;
+	if (provider.create_qp_ex)
+		verbs_get_ctx(verbs)->create_qp_ex = create_qp_ex;
 	if (verbs->ops.alloc_mw) {
 		verbs->ops.alloc_mw = alloc_mw;
 		verbs->ops.dealloc_mw = dealloc_mw;

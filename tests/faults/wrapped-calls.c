@@ -14,7 +14,7 @@ static const char *const excused[] = {
 	"memset qsort "
 	"snprintf vsnprintf stpcpy str[!dn]* strnc* tolower toupper "
 	"getenv secure_getenv getauxval sysconf sigaddset sigdelset sigemptyset sigfillset "
-	"siglongjmp rdma_event_str ibv_wc_status_str "
+	"siglongjmp rdma_event_str ibv_wc_status_str ibv_qp_to_qp_ex "
 	"rdma_get_src_port protobuf_c_message_get_packed_size protobuf_c_message_init "
 	"protobuf_c_message_pack*",
 	/* With valid arguments they cannot fail. */

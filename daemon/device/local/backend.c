@@ -1,14 +1,11 @@
 /* The local device's objects. */
 #include "daemon/base/random.h"
-#include "daemon/device/local/local.h"
+#include "daemon/device/local/addresses.h"
+#include "daemon/device/local/datagram.h"
+#include "daemon/device/local/receive.h"
 
 #define FIRST_QPN 16U
 #define NUMBER_MASK 0xffffffU
-
-static struct local_device *device_of(const struct dev_context *dev)
-{
-	return container_of(dev->device, struct local_device, device);
-}
 
 static void local_close(struct dev_context *dev)
 {
@@ -32,7 +29,7 @@ static int local_open(struct dev_context *dev)
 /* As on rxe, a counter and 8 random bits. The count's parity keeps MRs and windows apart. */
 static uint32_t new_key(struct dev_context *dev, bool for_window)
 {
-	struct local_device *device = device_of(dev);
+	struct local_device *device = local_device_of(dev);
 	uint32_t low = (uint8_t)random_number();
 	uint32_t key;
 
@@ -137,7 +134,7 @@ static int local_dealloc_mw(struct dev_context *dev, struct dev_mw *handle)
 	return 0;
 }
 
-static struct local_qp *find_qp(struct local_device *device, uint32_t qpn)
+struct local_qp *local_find_qp(struct local_device *device, uint32_t qpn)
 {
 	struct local_qp *qp;
 
@@ -147,9 +144,11 @@ static struct local_qp *find_qp(struct local_device *device, uint32_t qpn)
 
 struct local_qp *local_peer(const struct local_qp *qp)
 {
-	struct local_qp *peer = find_qp(qp->device, qp->attr.dest_qp_num);
+	struct local_qp *peer = local_find_qp(qp->device, qp->attr.dest_qp_num);
 
-	return peer && peer->attr.dest_qp_num == qp->relay.qpn ? peer : NULL;
+	return peer && peer->relay.type == qp->relay.type && peer->attr.dest_qp_num == qp->relay.qpn
+		       ? peer
+		       : NULL;
 }
 
 void local_wake_peer(const struct local_qp *qp)
@@ -162,15 +161,18 @@ void local_wake_peer(const struct local_qp *qp)
 
 void local_set_state(struct local_qp *qp, enum ibv_qp_state state)
 {
+	if (state != qp->state)
+		qp->is_draining = state == IBV_QPS_SQD;
 	qp->state = state;
 	local_wake_peer(qp);
 	task_wake(&qp->relay.task);
 	if (state != IBV_QPS_ERR && state != IBV_QPS_RESET)
 		return;
 	qp->has_request = false;
-	qp->wait = WAIT_NONE;
-	task_set_timer(&qp->relay.task, 0);
+	stop_waiting(qp);
+	datagram_stop(qp);
 	if (state == IBV_QPS_RESET) {
+		receive_discard(qp);
 		queues_discard(&qp->relay);
 		qp->attr = (struct ibv_qp_attr){ 0 };
 	}
@@ -183,7 +185,7 @@ static int enlist(struct local_qp *qp)
 
 	do
 		device->last_qpn = MAX(FIRST_QPN, (device->last_qpn + 1) & NUMBER_MASK);
-	while (find_qp(device, device->last_qpn));
+	while (local_find_qp(device, device->last_qpn));
 	qp->relay.qpn = device->last_qpn;
 	HASH_ADD(hh, device->qps, relay.qpn, sizeof(qp->relay.qpn), qp);
 	if (!hash_added(qp))
@@ -201,22 +203,22 @@ static int local_create_qp(struct dev_client *client, struct dev_qp *dev)
 
 	if (!qp)
 		return -ENOMEM;
-	qp->device = device_of(client->context);
+	qp->device = local_device_of(client->context);
+	list_init(&qp->wait_link);
+	list_init(&qp->waiters);
 
 	int result = relay_qp_init(&qp->relay, client, dev, &local_task_ops);
+	if (result == 0 && dev->type == IBV_QPT_UD)
+		result = datagram_create(qp);
 	if (result == 0)
 		result = enlist(qp);
 	dev->handle = dev->qpn = qp->relay.qpn;
 	if (result < 0) {
 		relay_qp_free(&qp->relay, dev);
+		free(qp->datagram);
 		free(qp);
 	}
 	return result;
-}
-
-static struct local_qp *qp_of(const struct dev_qp *dev)
-{
-	return container_of(dev->state, struct local_qp, relay);
 }
 
 static void unlist(struct local_qp *qp)
@@ -224,16 +226,20 @@ static void unlist(struct local_qp *qp)
 	ENGINE_LOCKED(qp->relay.context->engine);
 
 	local_wake_peer(qp);
+	stop_waiting(qp);
+	datagram_stop(qp);
+	receive_discard(qp);
 	relay_qp_unlist(&qp->relay);
 	HASH_DEL(qp->device->qps, qp);
 }
 
 static int local_destroy_qp(struct dev_client *client, struct dev_qp *dev)
 {
-	struct local_qp *qp = qp_of(dev);
+	struct local_qp *qp = local_qp_of(dev);
 
 	unlist(qp);
 	relay_qp_free(&qp->relay, dev);
+	free(qp->datagram);
 	free(qp);
 	return 0;
 }
@@ -243,11 +249,9 @@ static int local_destroy_qp(struct dev_client *client, struct dev_qp *dev)
 static int local_modify_qp(struct dev_client *client, struct dev_qp *dev,
 			   const struct ibv_qp_attr *attr, int mask)
 {
-	struct local_qp *qp = qp_of(dev);
-	union netaddr peer;
+	struct local_qp *qp = local_qp_of(dev);
 
-	netaddr_from_gid(&peer, &attr->ah_attr.grh.dgid, 0);
-	if (mask & IBV_QP_AV && !netaddr_is_loopback(&peer))
+	if (mask & IBV_QP_AV && !local_reaches(&attr->ah_attr))
 		return -ENETUNREACH;
 
 	ENGINE_LOCKED(qp->relay.context->engine);
@@ -258,6 +262,7 @@ static int local_modify_qp(struct dev_client *client, struct dev_qp *dev,
 	    attr->qp_state != IBV_QPS_RESET)
 		return -EINVAL;
 	KEEP(IBV_QP_ACCESS_FLAGS, qp_access_flags);
+	KEEP(IBV_QP_QKEY, qkey);
 	KEEP(IBV_QP_DEST_QPN, dest_qp_num);
 	KEEP(IBV_QP_PATH_MTU, path_mtu);
 	KEEP(IBV_QP_RQ_PSN, rq_psn);
@@ -275,16 +280,18 @@ static int local_modify_qp(struct dev_client *client, struct dev_qp *dev,
 static int local_query_qp_state(struct dev_client *client, struct dev_qp *dev,
 				enum ibv_qp_state *state)
 {
-	*state = qp_of(dev)->state;
+	*state = local_qp_of(dev)->state;
 	return 0;
 }
 
 const struct backend local_backend = {
 	.name = "relay",
 	.datapath = RBK_DATAPATH_RELAY,
+	.features = RELAY_FEATURES,
 	.mappings_per_mr = 1,
 	.mappings_per_cq = 1,
 	.mappings_per_qp = 1,
+	.mappings_per_srq = 1,
 	.open = local_open,
 	.close = local_close,
 	.attach = relay_attach,
@@ -303,4 +310,12 @@ const struct backend local_backend = {
 	.destroy_qp = local_destroy_qp,
 	.modify_qp = local_modify_qp,
 	.query_qp_state = local_query_qp_state,
+	.create_srq = local_create_srq,
+	.destroy_srq = local_destroy_srq,
+	.arm_srq = local_arm_srq,
+	.query_srq_limit = local_query_srq_limit,
+	.create_ah = local_create_ah,
+	.destroy_ah = relay_destroy_ah,
+	.attach_mcast = local_attach_mcast,
+	.detach_mcast = local_detach_mcast,
 };

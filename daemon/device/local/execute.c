@@ -1,22 +1,13 @@
 /* Carrying out requests in memory. The order of the checks, and their statuses, are rxe's. */
-#include "daemon/device/local/local.h"
+#include "daemon/device/local/datagram.h"
 #include "daemon/device/local/memory.h"
+#include "daemon/device/local/receive.h"
 #include "daemon/device/qp-rules.h"
 
 #define BYTES_PER_TURN MIB
 #define RNR_RETRY_FOR_EVER 7
 #define ACK_TIMEOUT_UNIT_NS 4096ULL
 #define RNR_TIMER_UNIT_NS 10000ULL
-
-/* A status that no completion has: the request is not finished, and goes on in a later turn. */
-#define UNFINISHED ((enum ibv_wc_status)(-1))
-
-struct turn {
-	struct local_qp *qp;
-	struct local_qp *peer;
-	uint64_t bytes_left;
-	bool worked;
-};
 
 static const struct {
 	enum ibv_wc_opcode completion;
@@ -33,6 +24,7 @@ static const struct {
 	[IBV_WR_LOCAL_INV] = { IBV_WC_LOCAL_INV, 0, false },
 	[IBV_WR_BIND_MW] = { IBV_WC_BIND_MW, 0, false },
 	[IBV_WR_SEND_WITH_INV] = { IBV_WC_SEND, 0, false },
+	[IBV_WR_ATOMIC_WRITE] = { IBV_WC_ATOMIC_WRITE, IBV_ACCESS_REMOTE_WRITE, false },
 };
 
 /* The timer's code counts 1, 2, 3, 4, 6, 8, 12 and so on, with 0 as the longest. */
@@ -40,18 +32,6 @@ static uint64_t rnr_delay_ns(unsigned int code)
 {
 	code = code ? code : 32;
 	return RNR_TIMER_UNIT_NS * (code == 1 ? 1 : (2ULL + code % 2) << (code / 2 - 1));
-}
-
-/* Waits as long as the retries would take; `limit_ns` of UINT64_MAX is for ever. */
-static enum ibv_wc_status wait_for(struct local_qp *qp, enum local_wait what, uint64_t limit_ns,
-				   enum ibv_wc_status giving_up)
-{
-	if (qp->wait != what) {
-		qp->wait = what;
-		qp->give_up_ns = limit_ns == UINT64_MAX ? 0 : monotonic_ns() + limit_ns;
-		task_set_timer(&qp->relay.task, qp->give_up_ns);
-	}
-	return qp->give_up_ns && monotonic_ns() >= qp->give_up_ns ? giving_up : UNFINISHED;
 }
 
 static enum ibv_wc_status wait_for_peer(struct local_qp *qp)
@@ -67,17 +47,12 @@ static enum ibv_wc_status wait_for_receive(struct turn *turn)
 	unsigned int retries = turn->qp->attr.rnr_retry;
 	uint64_t limit_ns = retries * rnr_delay_ns(turn->peer->attr.min_rnr_timer);
 
-	turn->peer->is_awaited = true;
+	if (is_unreliable(&turn->qp->relay))
+		return receive_await_briefly(turn);
+	receive_await(turn);
 	return wait_for(turn->qp, WAIT_RECEIVE,
 			retries == RNR_RETRY_FOR_EVER ? UINT64_MAX : limit_ns,
 			IBV_WC_RNR_RETRY_EXC_ERR);
-}
-
-static void stop_waiting(struct local_qp *qp)
-{
-	if (qp->wait)
-		task_set_timer(&qp->relay.task, 0);
-	qp->wait = WAIT_NONE;
 }
 
 /* The peer fails too. `of_receive`, unless it is success, goes to the receive that was in use. */
@@ -86,41 +61,25 @@ static enum ibv_wc_status refuse(struct turn *turn, enum ibv_wc_status status,
 {
 	local_set_state(turn->peer, IBV_QPS_ERR);
 	if (of_receive != IBV_WC_SUCCESS)
-		queue_fail_next(&turn->peer->relay, &turn->peer->relay.recv, of_receive);
-	return status;
+		receive_fail(turn->peer, of_receive);
+	return is_unreliable(&turn->qp->relay) ? IBV_WC_SUCCESS : status;
 }
 
-/* Copies on towards `length` bytes. Keys are resolved anew in each turn, so a revoke stops it. */
-static bool copy_on(struct turn *turn, const struct span *to, const struct span *from,
-		    uint64_t length)
+/* A UC peer drops the write and carries on. It cannot put a receive back into an SRQ. */
+static enum ibv_wc_status refuse_write(struct turn *turn, bool took_receive)
 {
-	struct local_qp *qp = turn->qp;
-	uint64_t step = MIN(length - MIN(length, qp->bytes_done), turn->bytes_left);
-
-	stop_waiting(qp);
-	span_copy(to, qp->bytes_done, from, qp->bytes_done, step);
-	qp->bytes_done += (uint32_t)step;
-	turn->bytes_left -= step;
-	turn->worked = true;
-	return qp->bytes_done >= length;
+	if (!is_unreliable(&turn->qp->relay))
+		return refuse(turn, IBV_WC_REM_ACCESS_ERR,
+			      took_receive ? IBV_WC_REM_ACCESS_ERR : IBV_WC_SUCCESS);
+	if (took_receive && turn->peer->relay.srq)
+		receive_fail(turn->peer, IBV_WC_REM_ACCESS_ERR);
+	return IBV_WC_SUCCESS;
 }
 
 static void complete_receive(struct turn *turn, enum ibv_wc_opcode opcode)
 {
-	const struct send_request *request = &turn->qp->request;
-	const struct ring_send *entry = &request->entry;
-	struct relay_qp *peer = &turn->peer->relay;
-	struct ibv_wc wc = { .opcode = opcode,
-			     .byte_len = request->length,
-			     .wc_flags = IBV_WC_GRH };
-
-	if (opcodes[entry->opcode].immediate || entry->opcode == IBV_WR_SEND_WITH_INV) {
-		wc.wc_flags |=
-			entry->opcode == IBV_WR_SEND_WITH_INV ? IBV_WC_WITH_INV : IBV_WC_WITH_IMM;
-		wc.imm_data = entry->immediate;
-	}
-	queue_complete(peer, &peer->recv, peer->recv.taken++, &wc,
-		       entry->flags & IBV_SEND_SOLICITED);
+	receive_complete(
+		turn, &(struct ibv_wc){ .opcode = opcode, .byte_len = turn->qp->request.length });
 }
 
 /* The packets that lie wholly before a bad SGE leave before the request fails. */
@@ -135,10 +94,8 @@ static enum ibv_wc_status deliver_send(struct turn *turn, const struct span *sou
 {
 	const struct send_request *request = &turn->qp->request;
 	struct relay_qp *peer = &turn->peer->relay;
-	uint64_t capacity = 0;
-	struct ring_recv receive;
 	struct span target;
-	enum entry found = queue_peek_recv(peer, &receive);
+	enum entry found = receive_take(turn->peer);
 
 	if (found == ENTRY_NONE)
 		return wait_for_receive(turn);
@@ -146,14 +103,12 @@ static enum ibv_wc_status deliver_send(struct turn *turn, const struct span *sou
 		return refuse(turn, IBV_WC_REM_OP_ERR, IBV_WC_LOC_QP_OP_ERR);
 
 	/* Of a message that is too long, the packets that fit whole arrive. */
-	for (uint32_t i = 0; i < receive.count; i++)
-		capacity += receive.sges[i].length;
+	uint64_t capacity = receive_capacity(turn->peer);
 	uint64_t sent = sendable(turn->qp, source);
 	uint64_t fitting = sent <= capacity
 				   ? sent
 				   : round_down(capacity, mtu_bytes(turn->peer->attr.path_mtu));
-	span_of_list(&target, peer, receive.sges, receive.count, (uint32_t)fitting,
-		     IBV_ACCESS_LOCAL_WRITE);
+	receive_span(&target, turn->peer, (uint32_t)fitting);
 	if (!copy_on(turn, &target, source, target.length))
 		return UNFINISHED;
 	if (target.length < sent)
@@ -179,17 +134,16 @@ static enum ibv_wc_status deliver_write(struct turn *turn, const struct span *so
 	bool receive_first = immediate && request->length <= mtu;
 	struct span target;
 
-	if (receive_first && !queue_has_entry(peer, &peer->recv))
+	if (receive_first && receive_take(turn->peer) == ENTRY_NONE)
 		return wait_for_receive(turn);
 	if (!span_of_remote(&target, peer, entry->rkey, entry->remote_addr, request->length,
 			    IBV_ACCESS_REMOTE_WRITE))
-		return refuse(turn, IBV_WC_REM_ACCESS_ERR,
-			      receive_first ? IBV_WC_REM_ACCESS_ERR : IBV_WC_SUCCESS);
+		return refuse_write(turn, receive_first);
 	if (source->length < request->length)
 		return copy_on(turn, &target, source, sendable(turn->qp, source))
 			       ? IBV_WC_LOC_QP_OP_ERR
 			       : UNFINISHED;
-	if (immediate && !queue_has_entry(peer, &peer->recv)) {
+	if (immediate && receive_take(turn->peer) == ENTRY_NONE) {
 		uint64_t early = round_down(MAX(request->length, 1U) - 1, mtu);
 
 		if (turn->qp->bytes_done < early && !copy_on(turn, &target, source, early))
@@ -205,8 +159,10 @@ static enum ibv_wc_status deliver_write(struct turn *turn, const struct span *so
 
 static uint64_t run_atomic(const struct ring_send *entry, uint64_t *word)
 {
-	uint64_t old = entry->atomic.compare_add;
+	uint64_t old = entry->atomic.compare_add; /* or an atomic write's bytes */
 
+	if (entry->opcode == IBV_WR_ATOMIC_WRITE)
+		return __atomic_exchange_n(word, old, __ATOMIC_SEQ_CST);
 	if (entry->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
 		return __atomic_fetch_add(word, old, __ATOMIC_SEQ_CST);
 	__atomic_compare_exchange_n(word, &old, entry->atomic.swap, false, __ATOMIC_SEQ_CST,
@@ -214,13 +170,14 @@ static uint64_t run_atomic(const struct ring_send *entry, uint64_t *word)
 	return old;
 }
 
-/* A read, or an atomic. */
+/* A read, or an atomic. An atomic write is one whose result goes nowhere. */
 static enum ibv_wc_status fetch(struct turn *turn, uint32_t right)
 {
 	struct send_request *request = &turn->qp->request;
 	const struct ring_send *entry = &request->entry;
 	uint64_t old;
-	uint32_t length = right == IBV_ACCESS_REMOTE_ATOMIC ? sizeof(old) : request->length;
+	bool is_atomic = entry->opcode != IBV_WR_RDMA_READ;
+	uint32_t length = is_atomic ? sizeof(old) : request->length;
 	struct span source;
 	struct span target;
 
@@ -229,11 +186,13 @@ static enum ibv_wc_status fetch(struct turn *turn, uint32_t right)
 	if (!span_of_remote(&source, &turn->peer->relay, entry->rkey, entry->remote_addr, length,
 			    right))
 		return refuse(turn, IBV_WC_REM_ACCESS_ERR, IBV_WC_SUCCESS);
-	if (right == IBV_ACCESS_REMOTE_ATOMIC) {
+	if (is_atomic) {
 		/* A window that counts from zero can misalign an aligned address. */
 		if ((uintptr_t)source.parts[0].start % sizeof(old))
 			return refuse(turn, IBV_WC_REM_INV_REQ_ERR, IBV_WC_SUCCESS);
 		old = run_atomic(entry, (uint64_t *)(void *)source.parts[0].start);
+		if (entry->opcode == IBV_WR_ATOMIC_WRITE)
+			return IBV_WC_SUCCESS;
 		span_of_bytes(&source, &old, length);
 		/* It must end in this turn, or it would run twice. */
 		turn->bytes_left += length;
@@ -247,8 +206,21 @@ static enum ibv_wc_status fetch(struct turn *turn, uint32_t right)
 
 static bool answers(const struct local_qp *peer, const struct local_qp *qp)
 {
-	return peer && peer->state >= IBV_QPS_RTR && peer->state <= IBV_QPS_SQD &&
-	       peer->attr.rq_psn == qp->attr.sq_psn;
+	return peer && local_can_receive(peer) && peer->attr.rq_psn == qp->attr.sq_psn;
+}
+
+/* Its sender learns only of faults of its own. Any PSN will do at the start of a message. */
+static enum ibv_wc_status deliver_unreliably(struct turn *turn, const struct span *source,
+					     uint32_t right)
+{
+	const struct local_qp *peer = turn->peer;
+	enum ibv_wc_status status = IBV_WC_SUCCESS;
+
+	if (peer && local_can_receive(peer) && !(right & ~peer->attr.qp_access_flags))
+		status = right ? deliver_write(turn, source) : deliver_send(turn, source);
+	if (status == IBV_WC_SUCCESS && source->length < turn->qp->request.length)
+		return IBV_WC_LOC_QP_OP_ERR;
+	return status;
 }
 
 static enum ibv_wc_status execute(struct turn *turn)
@@ -257,7 +229,8 @@ static enum ibv_wc_status execute(struct turn *turn)
 	struct send_request *request = &qp->request;
 	struct ring_send *entry = &request->entry;
 	uint32_t right = opcodes[entry->opcode].right;
-	bool fetches = right == IBV_ACCESS_REMOTE_READ || right == IBV_ACCESS_REMOTE_ATOMIC;
+	bool fetches = right == IBV_ACCESS_REMOTE_READ || right == IBV_ACCESS_REMOTE_ATOMIC ||
+		       entry->opcode == IBV_WR_ATOMIC_WRITE;
 	struct span source;
 
 	if (entry->opcode == IBV_WR_BIND_MW)
@@ -272,10 +245,14 @@ static enum ibv_wc_status execute(struct turn *turn)
 	else if (!fetches)
 		span_of_list(&source, &qp->relay, entry->sges, request->sge_count, request->length,
 			     0);
+	if (qp->datagram)
+		return datagram_send(turn, &source);
 	if (!fetches && request->length && !sendable(qp, &source))
 		return IBV_WC_LOC_QP_OP_ERR;
 
 	turn->peer = local_peer(qp);
+	if (is_unreliable(&qp->relay))
+		return deliver_unreliably(turn, &source, right);
 	if (!answers(turn->peer, qp))
 		return wait_for_peer(qp);
 	if (right & ~turn->peer->attr.qp_access_flags)
@@ -302,6 +279,7 @@ static void finish(struct local_qp *qp, enum ibv_wc_status status)
 		.wc_flags = opcodes[request->entry.opcode].immediate ? IBV_WC_WITH_IMM : 0,
 	};
 	qp->has_request = false;
+	stop_waiting(qp);
 	queue_complete(relay, &relay->send, relay->send.taken++, &wc, false);
 }
 
@@ -339,16 +317,18 @@ static bool serve(struct task *task)
 
 	if (qp->state == IBV_QPS_ERR) {
 		turn.worked = queue_flush(relay, &relay->send);
-		return queue_flush(relay, &relay->recv) || turn.worked;
+		return receive_flush(qp) || turn.worked;
 	}
 	if ((qp->has_request || queue_has_entry(relay, &relay->send)) &&
 	    !span_guard(run_requests, &turn)) {
-		finish(qp, IBV_WC_LOC_PROT_ERR);
+		if (!datagram_fail_receiver(qp))
+			finish(qp, IBV_WC_LOC_PROT_ERR);
 		return true;
 	}
-	if (qp->is_awaited && queue_has_entry(relay, &relay->recv)) {
-		qp->is_awaited = false;
-		local_wake_peer(qp);
+	turn.worked |= receive_wake_senders(&qp->waiters, relay);
+	if (qp->is_draining && !qp->has_request) {
+		qp->is_draining = false;
+		relay_report(relay->context, IBV_EVENT_SQ_DRAINED, relay->id);
 	}
 	if (relay->corrupt && qp->state != IBV_QPS_RESET)
 		local_set_state(qp, IBV_QPS_ERR);

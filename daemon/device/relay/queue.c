@@ -11,6 +11,12 @@ static void copy_in(void *to, const void *shared, size_t size)
 	__asm__ volatile("" : : "r"(to) : "memory");
 }
 
+void queues_give_up(struct relay_qp *qp)
+{
+	qp->corrupt = true;
+	relay_report(qp->context, qp->type ? IBV_EVENT_QP_FATAL : IBV_EVENT_SRQ_ERR, qp->id);
+}
+
 bool queue_has_entry(struct relay_qp *qp, struct relay_queue *queue)
 {
 	if (qp->corrupt || queue_outstanding(queue) >= queue->shape.depth)
@@ -21,10 +27,8 @@ bool queue_has_entry(struct relay_qp *qp, struct relay_queue *queue)
 	if (mark == wanted)
 		return true;
 	/* A slot that is not yet filled is blank, or has the mark of the lap before. */
-	if (mark && mark != wanted - (queue->shape.mask + 1)) {
-		qp->corrupt = true;
-		relay_report(qp->context, IBV_EVENT_QP_FATAL, qp->id);
-	}
+	if (mark && mark != wanted - (queue->shape.mask + 1))
+		queues_give_up(qp);
 	return false;
 }
 
@@ -39,11 +43,13 @@ static bool sum_lengths(const struct relay_qp *qp, const struct ibv_sge *sges, u
 	return total <= MIN(qp->max_message_length, UINT32_MAX);
 }
 
-static bool opcode_allows(const struct send_request *request)
+static bool opcode_allows(const struct relay_qp *qp, const struct send_request *request)
 {
 	const struct ring_send *entry = &request->entry;
 	bool is_inline = entry->flags & IBV_SEND_INLINE;
 
+	if (entry->opcode >= 32 || !(qp->opcodes & 1U << entry->opcode))
+		return false;
 	switch (entry->opcode) {
 	case IBV_WR_SEND:
 	case IBV_WR_SEND_WITH_IMM:
@@ -57,6 +63,9 @@ static bool opcode_allows(const struct send_request *request)
 	case IBV_WR_ATOMIC_CMP_AND_SWP:
 	case IBV_WR_ATOMIC_FETCH_AND_ADD:
 		return !is_inline && request->length >= ATOMIC_BYTES &&
+		       entry->remote_addr % ATOMIC_BYTES == 0;
+	case IBV_WR_ATOMIC_WRITE:
+		return is_inline && request->length == ATOMIC_BYTES &&
 		       entry->remote_addr % ATOMIC_BYTES == 0;
 	case IBV_WR_BIND_MW:
 		return entry->count == 0;
@@ -76,8 +85,10 @@ enum entry queue_peek_send(struct relay_qp *qp, struct send_request *request)
 	/* Most requests fit in one cache line, which is all that a slot is sure to have. */
 	copy_in(entry, slot, RING_LINE);
 	bool is_inline = entry->flags & IBV_SEND_INLINE;
+	uint32_t max_inline =
+		entry->opcode == IBV_WR_ATOMIC_WRITE ? ATOMIC_BYTES : qp->cap.max_inline_data;
 	if (entry->flags & ~RING_SEND_FLAGS ||
-	    entry->count > (is_inline ? qp->cap.max_inline_data : qp->cap.max_send_sge))
+	    entry->count > (is_inline ? max_inline : qp->cap.max_send_sge))
 		return ENTRY_INVALID;
 
 	request->sge_count = is_inline ? 0 : entry->count;
@@ -90,7 +101,7 @@ enum entry queue_peek_send(struct relay_qp *qp, struct send_request *request)
 		return ENTRY_INVALID;
 	if (is_inline)
 		request->length = entry->count;
-	return opcode_allows(request) ? ENTRY_VALID : ENTRY_INVALID;
+	return opcode_allows(qp, request) ? ENTRY_VALID : ENTRY_INVALID;
 }
 
 enum entry queue_peek_recv(struct relay_qp *qp, struct ring_recv *entry)
@@ -153,26 +164,39 @@ static bool is_owed(struct relay_qp *qp, struct relay_queue *queue, uint32_t pos
 	return wc->status != IBV_WC_SUCCESS || qp->signal_all || send->flags & IBV_SEND_SIGNALED;
 }
 
+/* Gives NULL if the CQ has no room. */
+static struct ring_completion *stage(struct relay_qp *qp, struct relay_queue *queue,
+				     uint32_t retired, const struct ibv_wc *wc)
+{
+	struct ring_completion *slot = vacant_slot(qp->context, queue->cq);
+
+	if (!slot)
+		return NULL;
+	slot->wc = *wc;
+	slot->retired = retired;
+	slot->is_recv = queue == &qp->recv;
+	ring_store(&slot->staged, ++queue->cq->produced);
+	return slot;
+}
+
+static void publish(struct relay_cq *cq, struct ring_completion *slot, bool solicited)
+{
+	if (!slot)
+		return;
+	ring_store(&slot->mark, cq->produced);
+	notify(cq, solicited);
+}
+
 void queue_complete(struct relay_qp *qp, struct relay_queue *queue, uint32_t position,
 		    struct ibv_wc *wc, bool solicited)
 {
-	struct relay_cq *cq = queue->cq;
-	bool is_recv = queue == &qp->recv;
 	struct ring_completion *slot =
-		is_owed(qp, queue, position, wc) ? vacant_slot(qp->context, cq) : NULL;
+		is_owed(qp, queue, position, wc) ? stage(qp, queue, position + 1, wc) : NULL;
 
 	queue->retired = position + 1;
-	if (slot) {
-		slot->wc = *wc;
-		slot->retired = queue->retired;
-		slot->is_recv = is_recv;
-		ring_store(&slot->staged, ++cq->produced);
-	}
-	ring_store(is_recv ? &qp->ring->recv_retired : &qp->ring->send_retired, queue->retired);
-	if (slot) {
-		ring_store(&slot->mark, cq->produced);
-		notify(cq, solicited || wc->status != IBV_WC_SUCCESS);
-	}
+	ring_store(queue == &qp->recv ? &qp->ring->recv_retired : &qp->ring->send_retired,
+		   queue->retired);
+	publish(queue->cq, slot, solicited || wc->status != IBV_WC_SUCCESS);
 }
 
 void queue_fail_next(struct relay_qp *qp, struct relay_queue *queue, enum ibv_wc_status status)
@@ -203,6 +227,53 @@ void queues_discard(struct relay_qp *qp)
 {
 	discard(qp, &qp->send, &qp->ring->send_retired);
 	discard(qp, &qp->recv, &qp->ring->recv_retired);
+}
+
+uint32_t srq_next_place(const struct relay_srq *srq)
+{
+	return srq->places[queue_outstanding(&srq->rings.recv)];
+}
+
+uint32_t srq_take(struct relay_srq *srq)
+{
+	struct relay_queue *queue = &srq->rings.recv;
+	const struct ring_recv *slot = ring_slot(srq->rings.ring, &queue->shape, queue->taken);
+	uint32_t place = srq_next_place(srq);
+	struct ring_held *held = &srq->held[place];
+
+	held->position = queue->taken;
+	held->wr_id = slot->wr_id;
+	ring_store(&held->in_use, 1);
+	ring_store(&srq->rings.receipt->taken, ++queue->taken);
+	return place;
+}
+
+void srq_release(struct relay_srq *srq, uint32_t place)
+{
+	struct relay_queue *queue = &srq->rings.recv;
+
+	queue->retired++;
+	srq->places[queue_outstanding(queue)] = place;
+	ring_store(&srq->held[place].in_use, 0);
+	ring_store(&srq->rings.ring->recv_retired, queue->retired);
+}
+
+void srq_complete(struct relay_qp *qp, uint32_t place, struct ibv_wc *wc, bool solicited)
+{
+	wc->qp_num = qp->qpn;
+	wc->wr_id = qp->srq->held[place].wr_id;
+
+	struct ring_completion *slot = stage(qp, &qp->recv, place, wc);
+	srq_release(qp->srq, place);
+	publish(qp->recv.cq, slot, solicited || wc->status != IBV_WC_SUCCESS);
+}
+
+bool srq_has_entries(struct relay_srq *srq, uint32_t count)
+{
+	struct relay_queue *queue = &srq->rings.recv;
+	uint32_t end = queue->taken + count;
+
+	return !count || ring_load(ring_slot(srq->rings.ring, &queue->shape, end - 1)) == end;
 }
 
 void queues_prepare_sleep(struct task *task)

@@ -45,8 +45,20 @@ void queue_complete(struct relay_qp *qp, struct relay_queue *queue, uint32_t pos
 void queue_fail_next(struct relay_qp *qp, struct relay_queue *queue, enum ibv_wc_status status);
 /* Flushes a batch of entries, once none is outstanding. Returns whether there were any. */
 bool queue_flush(struct relay_qp *qp, struct relay_queue *queue);
+/* Reads the rings no more, and tells their owner. */
+void queues_give_up(struct relay_qp *qp);
 /* Forgets every request without a completion, as a reset does. */
 void queues_discard(struct relay_qp *qp);
+
+/* Where the SRQ's next receive will be held, from when it is taken until it is released. */
+uint32_t srq_next_place(const struct relay_srq *srq);
+/* Gives that place. */
+uint32_t srq_take(struct relay_srq *srq);
+void srq_release(struct relay_srq *srq, uint32_t place);
+/* Releases a receive of the QP's SRQ, and reports it as queue_complete() does. */
+void srq_complete(struct relay_qp *qp, uint32_t place, struct ibv_wc *wc, bool solicited);
+/* Whether at least so many receives wait in the ring. */
+bool srq_has_entries(struct relay_srq *srq, uint32_t count);
 
 /* For struct task_ops. */
 void queues_prepare_sleep(struct task *task);

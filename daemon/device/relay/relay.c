@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "daemon/base/shared-memory.h"
+#include "proto/qp.h"
 
 /* Bounds the kernel's memory for unread notifications, of which a few dozen fit. */
 #define CHANNEL_BYTES 16384
@@ -39,7 +40,8 @@ void relay_report(struct relay_context *context, enum ibv_event_type type, uint6
 {
 	struct dev_event event = { .type = type, .id = id };
 
-	/* Each object reports once, so the pipe fills only if thousands fail at a stroke. */
+	/* An object does not repeat itself, so the pipe fills only if thousands fail at a stroke.
+	 */
 	(void)!write(context->event_writer, &event, sizeof(event));
 }
 
@@ -142,16 +144,26 @@ int relay_create_cq(struct dev_client *client, struct dev_cq *dev)
 	return result;
 }
 
+static void init_rings(struct relay_qp *qp, struct dev_client *client, const struct task_ops *ops)
+{
+	qp->task.ops = ops;
+	qp->context = client->context->state;
+	qp->client = client->state;
+	qp->max_message_length = client->context->device->limits.max_message_length;
+}
+
 int relay_qp_init(struct relay_qp *qp, struct dev_client *client, struct dev_qp *dev,
 		  const struct task_ops *ops)
 {
-	qp->task.ops = ops;
+	const struct device *device = client->context->device;
+
+	init_rings(qp, client, ops);
 	qp->id = dev->id;
-	qp->context = client->context->state;
 	qp->pd = dev->pd;
-	qp->client = client->state;
 	qp->cap = dev->cap;
-	qp->max_message_length = client->context->device->limits.max_message_length;
+	qp->type = dev->type;
+	qp->opcodes = qp_opcodes(dev->type, device->limits.features);
+	qp->srq = dev->srq ? dev->srq->state : NULL;
 	qp->signal_all = dev->signal_all;
 	qp->send = (struct relay_queue){ .shape = ring_send_shape(&dev->cap),
 					 .cq = dev->send_cq->state };
@@ -159,7 +171,9 @@ int relay_qp_init(struct relay_qp *qp, struct dev_client *client, struct dev_qp 
 					 .cq = dev->recv_cq->state };
 	dev->state = qp;
 
-	bool has_receipt = client->context->device->transport == TRANSPORT_IWARP;
+	/* The local device looks in the ring itself when a message comes. */
+	bool has_receipt =
+		device->transport == TRANSPORT_IWARP || (device->verbs && is_unreliable(qp));
 	size_t end = ring_end(&qp->recv.shape);
 	dev->send_ring.size = end + (has_receipt ? sizeof(*qp->receipt) : 0);
 	qp->ring = share_memory(dev->send_ring.size, &dev->ring_fd);
@@ -177,6 +191,39 @@ void relay_qp_free(struct relay_qp *qp, struct dev_qp *dev)
 	close_fd(&dev->ring_fd);
 }
 
+int relay_srq_init(struct relay_srq *srq, struct dev_client *client, struct dev_srq *dev,
+		   const struct task_ops *ops)
+{
+	struct relay_qp *rings = &srq->rings;
+
+	init_rings(rings, client, ops);
+	rings->id = dev->id;
+	rings->pd = dev->pd;
+	rings->cap = (struct ibv_qp_cap){ .max_recv_wr = dev->depth, .max_recv_sge = dev->sge };
+	rings->recv.shape = ring_srq_shape(dev->depth, dev->sge);
+	dev->state = srq;
+	dev->ring.size = ring_srq_size(&rings->recv.shape);
+	rings->ring = share_memory(dev->ring.size, &dev->ring_fd);
+	if (!rings->ring)
+		return -errno;
+	rings->receipt = (void *)((char *)rings->ring + ring_end(&rings->recv.shape));
+	srq->held = (void *)(rings->receipt + 1);
+	srq->places = calloc(dev->depth, sizeof(*srq->places));
+	if (!srq->places)
+		return -ENOMEM;
+	for (uint32_t place = 0; place < dev->depth; place++)
+		srq->places[place] = place;
+	return 0;
+}
+
+void relay_srq_free(struct relay_srq *srq, struct dev_srq *dev)
+{
+	if (srq->rings.ring)
+		munmap(srq->rings.ring, dev->ring.size);
+	close_fd(&dev->ring_fd);
+	free(srq->places);
+}
+
 int relay_qp_enlist(struct relay_qp *qp)
 {
 	struct task_group *group = &qp->context->group;
@@ -187,6 +234,7 @@ int relay_qp_enlist(struct relay_qp *qp)
 		return result;
 	list_append(&qp->client->qps, &qp->client_link);
 	qp->client->qp_count++;
+	qp->listed = true;
 	task_add(&qp->task, group, qp->task.ops);
 	return 0;
 }
@@ -195,6 +243,7 @@ void relay_qp_unlist(struct relay_qp *qp)
 {
 	if (qp->receipt)
 		ring_store(&qp->receipt->awaited, 0);
+	qp->listed = false;
 	pacing_leave(qp);
 	task_remove(&qp->task);
 	list_remove(&qp->client_link);
@@ -243,6 +292,55 @@ struct relay_mw *relay_find_mw(const struct relay_qp *qp, uint32_t rkey)
 	struct relay_mw *mw = find_mw(qp->context, rkey);
 
 	return mw && mw->pd == qp->pd ? mw : NULL;
+}
+
+static struct relay_ah *find_ah(const struct relay_context *context, uint32_t number)
+{
+	struct relay_ah *ah;
+
+	HASH_FIND(hh, context->ahs, &number, sizeof(number), ah);
+	return ah;
+}
+
+struct relay_ah *relay_find_ah(const struct relay_qp *qp, uint32_t number)
+{
+	struct relay_ah *ah = find_ah(qp->context, number);
+
+	return ah && ah->pd == qp->pd ? ah : NULL;
+}
+
+int relay_create_ah(struct dev_client *client, struct dev_ah *dev, struct ibv_ah *verbs)
+{
+	struct relay_context *context = client->context->state;
+	struct relay_ah *ah = calloc(1, sizeof(*ah));
+
+	if (!ah)
+		return -ENOMEM;
+	*ah = (struct relay_ah){ .pd = dev->pd, .attr = dev->attr, .verbs = verbs };
+
+	/* A number is not soon used again, so a send that outlives its AH does not go elsewhere. */
+	ENGINE_LOCKED(context->engine);
+	while (!ah->number || find_ah(context, ah->number))
+		ah->number = ++context->last_ah_number;
+	HASH_ADD(hh, context->ahs, number, sizeof(ah->number), ah);
+	if (!hash_added(ah)) {
+		free(ah);
+		return -ENOMEM;
+	}
+	dev->handle = dev->number = ah->number;
+	dev->state = ah;
+	return 0;
+}
+
+int relay_destroy_ah(struct dev_client *client, struct dev_ah *dev)
+{
+	struct relay_context *context = client->context->state;
+	struct relay_ah *ah = dev->state;
+	ENGINE_LOCKED(context->engine);
+
+	HASH_DEL(context->ahs, ah);
+	free(ah);
+	return 0;
 }
 
 bool relay_has_key(const struct relay_context *context, uint32_t key)

@@ -43,12 +43,22 @@ struct relay_mw {
 	uint32_t qpn; /* that a type 2 window serves */
 };
 
+struct relay_ah {
+	uint32_t number;
+	UT_hash_handle hh;
+	const struct dev_pd *pd;
+	struct ibv_ah_attr attr;
+	struct ibv_ah *verbs; /* NULL on the local device */
+};
+
 struct relay_context {
 	struct engine *engine;
 	struct task_group group;
 	struct pacing pacing;
 	struct relay_mr *mrs;
 	struct relay_mw *mws;
+	struct relay_ah *ahs;
+	uint32_t last_ah_number;
 	int event_writer;
 };
 
@@ -81,20 +91,39 @@ struct relay_qp {
 	struct task task;
 	uint64_t id;
 	uint32_t qpn;
+	enum ibv_qp_type type; /* 0 for the rings of an SRQ */
+	uint32_t opcodes;      /* a bit for each that it may send */
+	struct relay_srq *srq; /* or NULL */
 	struct relay_context *context;
 	const struct dev_pd *pd;
 	struct relay_client *client;
 	struct list client_link;
 	struct ring_qp *ring;
-	struct ring_receipt *receipt; /* on iWARP */
+	struct ring_receipt *receipt; /* where a message that finds no receive is not repeated */
 	struct ibv_qp_cap cap;
 	uint64_t max_message_length;
 	bool signal_all;
+	bool listed;
 	bool corrupt; /* its ring is no longer read */
 	struct pace pace;
 	struct relay_queue send;
 	struct relay_queue recv;
 };
+
+struct relay_srq {
+	struct relay_qp rings; /* it is posted to and has turns, as a QP that only receives */
+	struct ring_held *held;
+	uint32_t *places; /* in `held`; the vacant ones begin at the count of those outstanding */
+};
+
+#define RELAY_FEATURES                                                                             \
+	(RBK_FEATURE_SRQ | RBK_FEATURE_UC | RBK_FEATURE_UD | RBK_FEATURE_MULTICAST |               \
+	 RBK_FEATURE_ATOMIC_WRITE)
+
+static inline bool is_unreliable(const struct relay_qp *qp)
+{
+	return qp->type == IBV_QPT_UC || qp->type == IBV_QPT_UD;
+}
 
 /* The parts of a back end's operations that both have. */
 int relay_open(struct dev_context *dev, struct relay_context *context);
@@ -108,6 +137,13 @@ int relay_destroy_cq(struct dev_client *client, struct dev_cq *dev);
 int relay_qp_init(struct relay_qp *qp, struct dev_client *client, struct dev_qp *dev,
 		  const struct task_ops *ops);
 void relay_qp_free(struct relay_qp *qp, struct dev_qp *dev);
+/* Likewise. */
+int relay_srq_init(struct relay_srq *srq, struct dev_client *client, struct dev_srq *dev,
+		   const struct task_ops *ops);
+void relay_srq_free(struct relay_srq *srq, struct dev_srq *dev);
+/* These two list and unlist an AH. The provider's, or NULL, stays the caller's to destroy. */
+int relay_create_ah(struct dev_client *client, struct dev_ah *dev, struct ibv_ah *verbs);
+int relay_destroy_ah(struct dev_client *client, struct dev_ah *dev);
 
 /* The rest need the engine's lock. */
 int relay_qp_enlist(struct relay_qp *qp);
@@ -116,9 +152,10 @@ void relay_report(struct relay_context *context, enum ibv_event_type type, uint6
 
 int relay_add_mr(struct relay_context *context, struct relay_mr *mr);
 int relay_add_mw(struct relay_context *context, struct relay_mw *mw);
-/* These two find only what is in the QP's PD. */
+/* These three find only what is in the QP's PD. */
 struct relay_mr *relay_find_mr(const struct relay_qp *qp, uint32_t lkey);
 struct relay_mw *relay_find_mw(const struct relay_qp *qp, uint32_t rkey);
+struct relay_ah *relay_find_ah(const struct relay_qp *qp, uint32_t number);
 bool relay_has_key(const struct relay_context *context, uint32_t key);
 
 #define MW_KEY_BITS 8

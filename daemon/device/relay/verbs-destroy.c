@@ -30,6 +30,19 @@ static int destroy_qp(struct verbs_qp *qp)
 	return result;
 }
 
+static int destroy_srq(struct verbs_srq *srq)
+{
+	int result = srq->verbs ? verbs_result(ibv_destroy_srq(srq->verbs)) : 0;
+
+	if (result < 0)
+		return result;
+	srq->verbs = NULL;
+	result = srq->cq ? verbs_result(ibv_destroy_cq(srq->cq)) : 0;
+	if (result == 0)
+		free(srq);
+	return result;
+}
+
 static int destroy(enum handle_kind kind, void *object)
 {
 	switch (kind) {
@@ -39,6 +52,10 @@ static int destroy(enum handle_kind kind, void *object)
 		return verbs_result(ibv_dereg_mr(object));
 	case HANDLE_PD:
 		return verbs_result(ibv_dealloc_pd(object));
+	case HANDLE_AH:
+		return verbs_result(ibv_destroy_ah(object));
+	case HANDLE_SRQ:
+		return destroy_srq(object);
 	default:
 		return destroy_qp(object);
 	}
@@ -61,7 +78,8 @@ void verbs_destroy_stuck(struct provider_context *context)
 	for (enum handle_kind kind = 0; kind < HANDLE_KINDS; kind++)
 		for (struct stuck_object *stuck; (stuck = context->stuck[kind]); free(stuck)) {
 			context->stuck[kind] = stuck->next;
-			if (destroy(kind, stuck->object) < 0 && kind == HANDLE_QP)
+			if (destroy(kind, stuck->object) < 0 &&
+			    (kind == HANDLE_QP || kind == HANDLE_SRQ))
 				free(stuck->object);
 		}
 }

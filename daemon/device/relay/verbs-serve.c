@@ -5,6 +5,7 @@
 
 /* The device's id for a request is its position in the ring, and this bit for a receive. */
 #define RECV_BIT (1ULL << 32)
+#define QPN_MASK 0xffffffU
 
 static struct verbs_qp *qp_of(struct task *task)
 {
@@ -26,6 +27,23 @@ static bool is_bouncing(const struct verbs_qp *qp)
 	return qp->bounce && qp->bounce->busy;
 }
 
+/* An unreliable QP outlives a message that does not fit its receive, or that has no right. */
+static bool is_survivable(enum ibv_wc_status status)
+{
+	return status == IBV_WC_LOC_LEN_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
+	       status == IBV_WC_REM_ACCESS_ERR;
+}
+
+void verbs_note_status(struct verbs_qp *qp, struct ibv_wc *wc, bool is_receive)
+{
+	if (wc->status == IBV_WC_SUCCESS)
+		return;
+	/* Only these fields are defined in a failed completion. */
+	*wc = (struct ibv_wc){ .status = wc->status, .vendor_err = wc->vendor_err };
+	if (!is_receive || !is_unreliable(&qp->relay) || !is_survivable(wc->status))
+		enter_error_state(qp);
+}
+
 static void pass_on(struct verbs_qp *qp, struct ibv_wc *wc)
 {
 	struct relay_queue *queue = wc->wr_id & RECV_BIT ? &qp->relay.recv : &qp->relay.send;
@@ -36,11 +54,7 @@ static void pass_on(struct verbs_qp *qp, struct ibv_wc *wc)
 	if (queue == &qp->relay.send && is_bouncing(qp) && position == queue->taken - 1 &&
 	    bounce_continue(qp, wc))
 		return;
-	if (wc->status != IBV_WC_SUCCESS) {
-		/* Only these fields are defined in a failed completion. */
-		*wc = (struct ibv_wc){ .status = wc->status, .vendor_err = wc->vendor_err };
-		enter_error_state(qp);
-	}
+	verbs_note_status(qp, wc, queue == &qp->relay.recv);
 	/* A completion does not say whether its message was solicited, so take each for that. */
 	queue_complete(&qp->relay, queue, position, wc, queue == &qp->relay.recv);
 }
@@ -104,9 +118,12 @@ static void post_peers_receives(struct verbs_qp *qp)
 	struct verbs_qp *peer;
 
 	HASH_FIND(hh, provider_context_of(qp)->qps, &qp->peer_qpn, sizeof(qp->peer_qpn), peer);
-	if (peer && peer->state != IBV_QPS_RESET && peer->state != IBV_QPS_ERR &&
-	    post_receives(peer))
-		task_wake(&peer->relay.task);
+	if (!peer || peer->state == IBV_QPS_RESET || peer->state == IBV_QPS_ERR)
+		return;
+
+	struct relay_srq *srq = peer->relay.srq;
+	if (srq ? verbs_srq_post(srq) : post_receives(peer))
+		task_wake(srq ? &srq->rings.task : &peer->relay.task);
 }
 
 static struct relay_mr *any_mr_in_pd(const struct relay_qp *qp)
@@ -140,6 +157,17 @@ static bool fill_bind(struct verbs_qp *qp, const struct ring_send *entry, struct
 	return wr->bind_mw.bind_info.mr;
 }
 
+static bool fill_datagram(struct verbs_qp *qp, const struct ring_send *entry,
+			  struct ibv_send_wr *wr)
+{
+	const struct relay_ah *ah = relay_find_ah(&qp->relay, entry->datagram.ah);
+
+	wr->wr.ud.ah = ah ? ah->verbs : NULL;
+	wr->wr.ud.remote_qpn = entry->rkey & QPN_MASK;
+	wr->wr.ud.remote_qkey = entry->datagram.qkey;
+	return ah;
+}
+
 /* Returns the status with which the request must fail, or success. */
 static enum ibv_wc_status fill(struct verbs_qp *qp, struct send_request *request,
 			       struct ibv_sge *inline_sge, struct ibv_send_wr *wr)
@@ -161,6 +189,8 @@ static enum ibv_wc_status fill(struct verbs_qp *qp, struct send_request *request
 		wr->sg_list = inline_sge;
 		wr->num_sge = request->length > 0;
 	}
+	if (qp->relay.type == IBV_QPT_UD)
+		return fill_datagram(qp, entry, wr) ? IBV_WC_SUCCESS : IBV_WC_LOC_QP_OP_ERR;
 	if (opcode_is_atomic(entry->opcode)) {
 		wr->wr.atomic.remote_addr = entry->remote_addr;
 		wr->wr.atomic.compare_add = entry->atomic.compare_add;
@@ -183,6 +213,20 @@ static enum ibv_wc_status fill(struct verbs_qp *qp, struct send_request *request
 	return IBV_WC_SUCCESS;
 }
 
+static bool write_atomically(struct verbs_qp *qp, const struct ibv_send_wr *wr)
+{
+	struct ibv_qp_ex *extended = ibv_qp_to_qp_ex(qp->verbs);
+
+	if (!extended)
+		return false;
+	ibv_wr_start(extended);
+	extended->wr_id = wr->wr_id;
+	extended->wr_flags = wr->send_flags & ~(unsigned int)IBV_SEND_INLINE;
+	ibv_wr_atomic_write(extended, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr,
+			    (const void *)(uintptr_t)wr->sg_list->addr);
+	return ibv_wr_complete(extended) == 0;
+}
+
 /* Returns how many the provider took. */
 static uint32_t submit(struct verbs_qp *qp, struct ibv_send_wr *wrs, uint32_t count)
 {
@@ -193,6 +237,8 @@ static uint32_t submit(struct verbs_qp *qp, struct ibv_send_wr *wrs, uint32_t co
 
 		return ibv_bind_mw(qp->verbs, wrs->bind_mw.mw, &bind) == 0;
 	}
+	if (wrs->opcode == IBV_WR_ATOMIC_WRITE)
+		return write_atomically(qp, wrs);
 	/* siw's provider returns 0 if it took the first, and `bad` alone tells of the rest. */
 	if (ibv_post_send(qp->verbs, wrs, &bad) == 0 && !bad)
 		return count;
@@ -243,10 +289,11 @@ static bool post_sends(struct verbs_qp *qp)
 	       !qp->send_failure && !is_bouncing(qp)) {
 		const struct ring_send *entry = &requests[count].entry;
 		enum entry found = queue_peek_send(&qp->relay, &requests[count]);
-		bool is_bind = found == ENTRY_VALID && entry->opcode == IBV_WR_BIND_MW;
+		/* An atomic write and a bind of type 1 are calls of their own. */
+		bool goes_alone = found == ENTRY_VALID && (entry->opcode == IBV_WR_BIND_MW ||
+							   entry->opcode == IBV_WR_ATOMIC_WRITE);
 
-		/* A bind goes alone, as one of type 1 is a call of its own. */
-		if (found == ENTRY_NONE || (is_bind && count) || must_wait(qp, entry))
+		if (found == ENTRY_NONE || (goes_alone && count) || must_wait(qp, entry))
 			break;
 		qp->send_failure =
 			found == ENTRY_VALID && may_send(qp)
@@ -259,7 +306,7 @@ static bool post_sends(struct verbs_qp *qp)
 		queue->taken++;
 		if (entry->opcode == IBV_WR_RDMA_READ)
 			qp->last_read = queue->taken;
-		if (++count && is_bind)
+		if (++count && goes_alone)
 			break;
 	}
 	if (!count)
@@ -292,9 +339,9 @@ static bool flush_forgotten(struct verbs_qp *qp, struct relay_queue *queue)
 }
 
 /*
- * On iWARP a message that finds no receive ends the connection, so a client's post must not return
- * before the device has the receive. It does not wait for a failed QP, or behind a full queue of
- * the device that is shorter than the ring.
+ * A message that finds no receive is lost on UC and UD, and on iWARP ends the connection. So a
+ * client's post must not return before the device has the receive. It does not wait for a failed
+ * QP, or behind a full queue of the device that is shorter than the ring.
  */
 static void tell_of_receives(struct verbs_qp *qp)
 {

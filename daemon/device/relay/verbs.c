@@ -26,12 +26,48 @@ static bool on_completions(struct watch *watch)
 		if (ibv_get_cq_event(context->channel, &cq, &owner) != 0)
 			return false;
 
-		struct verbs_qp *qp = owner;
-		if (qp->listed)
-			task_wake(&qp->relay.task);
+		struct relay_qp *rings = owner;
+		if (rings->listed)
+			task_wake(&rings->task);
 		ibv_ack_cq_events(cq, 1);
 	}
 	return true;
+}
+
+/* It comes after the QP's last completion, and once, though rxe says it each time it looks. */
+static void report_last_receive(struct verbs_qp *qp)
+{
+	if (!qp->relay.listed || !qp->relay.srq || qp->told_last_receive)
+		return;
+	qp->told_last_receive = true;
+	verbs_srq_catch_up(qp->relay.srq);
+	relay_report(qp->relay.context, IBV_EVENT_QP_LAST_WQE_REACHED, qp->relay.id);
+}
+
+static void report(struct relay_context *context, const struct ibv_async_event *event)
+{
+	switch (event->event_type) {
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+	case IBV_EVENT_COMM_EST:
+	case IBV_EVENT_SQ_DRAINED:
+	case IBV_EVENT_PATH_MIG:
+	case IBV_EVENT_PATH_MIG_ERR:
+		relay_report(context, event->event_type,
+			     ((struct verbs_qp *)event->element.qp->qp_context)->relay.id);
+		break;
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		report_last_receive(event->element.qp->qp_context);
+		break;
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_SRQ_LIMIT_REACHED:
+		relay_report(context, event->event_type,
+			     ((struct verbs_srq *)event->element.srq->srq_context)->relay.rings.id);
+		break;
+	default:
+		break;
+	}
 }
 
 static bool on_async_events(struct watch *watch)
@@ -43,12 +79,7 @@ static bool on_async_events(struct watch *watch)
 	for (int count = 0; count < EVENTS_PER_TURN; count++) {
 		if (ibv_get_async_event(context->verbs, &event) != 0)
 			return false;
-
-		enum ibv_event_type type = event.event_type;
-		if (type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
-		    type == IBV_EVENT_QP_ACCESS_ERR)
-			relay_report(&context->relay, type,
-				     ((struct verbs_qp *)event.element.qp->qp_context)->relay.id);
+		report(&context->relay, &event);
 		ibv_ack_async_event(&event);
 	}
 	return true;
@@ -125,42 +156,68 @@ static int verbs_destroy_qp(struct dev_client *client, struct dev_qp *dev)
 {
 	struct verbs_qp *qp = qp_of(dev);
 
-	if (qp->listed) {
+	/* A provider drops the completions of a QP that it destroys, and the SRQ would miss them.
+	 */
+	if (qp->relay.listed && qp->relay.srq)
+		ibv_modify_qp(qp->verbs, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
+			      IBV_QP_STATE);
+	if (qp->relay.listed) {
 		ENGINE_LOCKED(qp->relay.context->engine);
 
-		qp->listed = false;
 		relay_qp_unlist(&qp->relay);
 		if (hash_added(qp))
 			HASH_DEL(provider_context_of(qp)->qps, qp);
+		if (qp->relay.srq) {
+			verbs_srq_of(qp->relay.srq)->unreliable_qps -= is_unreliable(&qp->relay);
+			verbs_srq_catch_up(qp->relay.srq);
+		}
 	}
 	relay_qp_free(&qp->relay, dev);
 	dev->state = NULL;
 	return verbs_destroy(provider_context_of(qp), HANDLE_QP, qp);
 }
 
+/* Only the extended interface has an atomic write. */
+static struct ibv_qp *create_qp(const struct relay_qp *qp, struct ibv_qp_init_attr_ex *attr)
+{
+	if (qp->opcodes & 1U << IBV_WR_ATOMIC_WRITE) {
+		attr->comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+		attr->send_ops_flags = IBV_QP_EX_WITH_ATOMIC_WRITE;
+	}
+	return ibv_create_qp_ex(attr->pd->context, attr);
+}
+
 static int create_on_device(struct verbs_qp *qp, const struct device *device)
 {
 	const struct ibv_qp_cap *cap = &qp->relay.cap;
 	struct provider_context *context = provider_context_of(qp);
-	uint32_t limit = MIN(DEVICE_DEPTH_MAX, device->limits.max_cq_entries / 2);
+	struct verbs_srq *srq = qp->relay.srq ? verbs_srq_of(qp->relay.srq) : NULL;
+	uint32_t most = device->limits.max_cq_entries / 2;
+	uint32_t limit = MIN(DEVICE_DEPTH_MAX, most);
 
 	qp->send_depth = MAX(1, MIN(cap->max_send_wr, limit));
-	qp->recv_depth = MAX(1, MIN(cap->max_recv_wr, limit));
+	/* An unreliable message does not wait for a receive that is still in the ring. */
+	if (!srq)
+		qp->recv_depth =
+			MAX(1, MIN(cap->max_recv_wr, is_unreliable(&qp->relay) ? most : limit));
 	errno = 0;
-	qp->cq = ibv_create_cq(context->verbs, (int)(qp->send_depth + qp->recv_depth), qp,
+	qp->cq = ibv_create_cq(context->verbs, (int)(qp->send_depth + qp->recv_depth), &qp->relay,
 			       context->channel, 0);
 	if (!qp->cq)
 		return verbs_null_result();
 
-	struct ibv_qp_init_attr attr = {
+	struct ibv_qp_init_attr_ex attr = {
 		.qp_context = qp,
 		.send_cq = qp->cq,
-		.recv_cq = qp->cq,
+		.recv_cq = srq ? srq->cq : qp->cq,
+		.srq = srq ? srq->verbs : NULL,
 		.cap = { qp->send_depth, qp->recv_depth, MAX(1, cap->max_send_sge),
-			 MAX(1, cap->max_recv_sge), cap->max_inline_data },
-		.qp_type = IBV_QPT_RC,
+			 srq ? 0 : MAX(1, cap->max_recv_sge), cap->max_inline_data },
+		.qp_type = qp->relay.type,
+		.comp_mask = IBV_QP_INIT_ATTR_PD,
+		.pd = qp->relay.pd->state,
 	};
-	qp->verbs = ibv_create_qp(qp->relay.pd->state, &attr);
+	qp->verbs = create_qp(&qp->relay, &attr);
 	if (!qp->verbs)
 		return verbs_null_result();
 	qp->relay.qpn = qp->verbs->qp_num;
@@ -169,7 +226,8 @@ static int create_on_device(struct verbs_qp *qp, const struct device *device)
 	int result = relay_qp_enlist(&qp->relay);
 	if (result < 0)
 		return result;
-	qp->listed = true;
+	if (srq)
+		srq->unreliable_qps += is_unreliable(&qp->relay);
 	HASH_ADD(hh, context->qps, relay.qpn, sizeof(qp->relay.qpn), qp);
 	return hash_added(qp) ? 0 : -ENOMEM;
 }
@@ -204,6 +262,8 @@ static enum ibv_qp_state before_modify(struct verbs_qp *qp, enum ibv_qp_state st
 	for (uint32_t left = qp->recv_depth / RELAY_BATCH + 1;
 	     left && verbs_task_ops.serve(&qp->relay.task); left--)
 		task_wake(&qp->relay.task);
+	if (qp->relay.srq)
+		verbs_srq_catch_up(qp->relay.srq);
 
 	enum ibv_qp_state old = qp->state;
 	if (state == IBV_QPS_RESET || state == IBV_QPS_ERR)
@@ -233,7 +293,9 @@ static void after_modify(struct verbs_qp *qp, const struct ibv_qp_attr *attr, in
 		qp->state = attr->qp_state;
 	qp->stopped |= attr->qp_state == IBV_QPS_ERR;
 	if (attr->qp_state == IBV_QPS_RESET) {
-		qp->stopped = false;
+		qp->stopped = qp->told_last_receive = false;
+		if (qp->relay.srq)
+			verbs_srq_catch_up(qp->relay.srq);
 		if (qp->bounce)
 			qp->bounce->busy = false;
 		verbs_qp_drain(qp);
@@ -294,11 +356,47 @@ static int verbs_query_qp_state(struct dev_client *client, struct dev_qp *dev,
 	return 0;
 }
 
+static int verbs_create_ah(struct dev_client *client, struct dev_ah *dev)
+{
+	errno = 0;
+
+	struct ibv_ah *ah = ibv_create_ah(dev->pd->state, &dev->attr);
+	if (!ah)
+		return verbs_null_result();
+
+	int result = relay_create_ah(client, dev, ah);
+	if (result < 0)
+		verbs_destroy(provider_context_from(client->context), HANDLE_AH, ah);
+	return result;
+}
+
+static int verbs_destroy_ah(struct dev_client *client, struct dev_ah *dev)
+{
+	struct ibv_ah *ah = ((struct relay_ah *)dev->state)->verbs;
+
+	relay_destroy_ah(client, dev);
+	return verbs_destroy(provider_context_from(client->context), HANDLE_AH, ah);
+}
+
+static int verbs_attach_mcast(struct dev_client *client, struct dev_qp *dev,
+			      const union ibv_gid *gid, uint16_t lid)
+{
+	return verbs_result(ibv_attach_mcast(qp_of(dev)->verbs, gid, lid));
+}
+
+static int verbs_detach_mcast(struct dev_client *client, struct dev_qp *dev,
+			      const union ibv_gid *gid, uint16_t lid)
+{
+	return dev->state ? verbs_result(ibv_detach_mcast(qp_of(dev)->verbs, gid, lid)) : 0;
+}
+
 const struct backend verbs_backend = {
 	.name = "relay",
 	.datapath = RBK_DATAPATH_RELAY,
+	.features = RELAY_FEATURES | RBK_FEATURE_DMABUF,
 	.mappings_per_cq = 1,
 	.mappings_per_qp = 4,
+	.mappings_per_srq = 3,
 	.open = verbs_open,
 	.close = verbs_close,
 	.attach = relay_attach,
@@ -318,4 +416,12 @@ const struct backend verbs_backend = {
 	.destroy_qp = verbs_destroy_qp,
 	.modify_qp = verbs_modify_qp,
 	.query_qp_state = verbs_query_qp_state,
+	.create_srq = verbs_create_srq,
+	.destroy_srq = verbs_destroy_srq,
+	.arm_srq = verbs_arm_srq,
+	.query_srq_limit = verbs_query_srq_limit,
+	.create_ah = verbs_create_ah,
+	.destroy_ah = verbs_destroy_ah,
+	.attach_mcast = verbs_attach_mcast,
+	.detach_mcast = verbs_detach_mcast,
 };

@@ -30,6 +30,15 @@ struct bounce {
 	struct send_request request;
 };
 
+/* The receives of all its QPs complete on one CQ of the device, which holds as many as it does. */
+struct verbs_srq {
+	struct relay_srq relay;
+	struct ibv_srq *verbs;
+	struct ibv_cq *cq;
+	uint32_t depth; /* of the device's */
+	unsigned int unreliable_qps;
+};
+
 /* Each has a CQ of the device to itself, too large to overrun. The client's CQs are only rings. */
 struct verbs_qp {
 	struct relay_qp relay;
@@ -41,7 +50,7 @@ struct verbs_qp {
 	uint32_t recv_depth;
 	enum ibv_qp_state state; /* as last set or seen */
 	uint32_t peer_qpn;
-	bool listed;
+	bool told_last_receive;
 	bool stopped;	       /* the device has taken the move to the error state */
 	uint32_t last_read;    /* its position, plus 1 */
 	struct bounce *bounce; /* on iWARP */
@@ -61,7 +70,16 @@ static inline struct provider_context *provider_context_from(const struct dev_co
 	return container_of(dev->state, struct provider_context, relay);
 }
 
+static inline struct verbs_srq *verbs_srq_of(struct relay_srq *srq)
+{
+	return container_of(srq, struct verbs_srq, relay);
+}
+
 /* As struct backend describes them. */
+int verbs_create_srq(struct dev_client *client, struct dev_srq *dev);
+int verbs_destroy_srq(struct dev_client *client, struct dev_srq *dev);
+int verbs_arm_srq(struct dev_client *client, struct dev_srq *dev, uint32_t limit);
+int verbs_query_srq_limit(struct dev_client *client, struct dev_srq *dev, uint32_t *limit);
 int verbs_alloc_pd(struct dev_context *dev, struct dev_pd *handle);
 int verbs_dealloc_pd(struct dev_context *dev, struct dev_pd *handle);
 int verbs_reg_mr(struct dev_context *dev, const struct dev_pd *pd, void *start, uint64_t length,
@@ -72,6 +90,13 @@ int verbs_move_mr(struct dev_context *dev, struct dev_mr *handle, const struct d
 int verbs_dereg_mr(struct dev_context *dev, struct dev_mr *handle);
 int verbs_alloc_mw(struct dev_context *dev, struct dev_mw *handle);
 int verbs_dealloc_mw(struct dev_context *dev, struct dev_mw *handle);
+
+/* Gives the device all that the SRQ's ring has, and passes on all that has completed. */
+void verbs_srq_catch_up(struct relay_srq *srq);
+/* Gives the device a batch, and returns whether there was any. */
+bool verbs_srq_post(struct relay_srq *srq);
+/* Follows a completion that is about to be passed on, which may have failed the QP. */
+void verbs_note_status(struct verbs_qp *qp, struct ibv_wc *wc, bool is_receive);
 
 /* Drops the completions that the device still has for the QP. */
 void verbs_qp_drain(struct verbs_qp *qp);
@@ -86,7 +111,8 @@ enum ibv_wc_status bounce_begin(struct verbs_qp *qp, const struct send_request *
 /* Takes a piece's completion. Returns whether the read goes on; if not, `wc` is now that of all. */
 bool bounce_continue(struct verbs_qp *qp, struct ibv_wc *wc);
 
-/* Takes an ibv_mw, ibv_mr, ibv_pd or verbs_qp. If the device refuses, the context keeps it. */
+/* Takes a verbs_qp, a verbs_srq, or an ibv_ object of any other kind. If the device refuses, the
+ * context keeps it. */
 int verbs_destroy(struct provider_context *context, enum handle_kind kind, void *object);
 /* Tries those once more, when nothing else uses the context and its events are no longer read. */
 void verbs_destroy_stuck(struct provider_context *context);

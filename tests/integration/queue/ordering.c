@@ -31,7 +31,7 @@ TEST(on_iwarp_posts_stay_awaited_while_the_queue_is_full, NEEDS_VERBS)
 
 	post_receive(&pair.b, 0, 0, 8);
 	await_quiet(shared_daemon()->process->pid);
-	assert_true(container_of(qp_of(pair.b.qp), struct relay_qp, base)->receipt->awaited);
+	assert_true(container_of(qp_of(pair.b.qp), struct relay_qp, base)->recv.receipt->awaited);
 }
 
 /* The sender stands for another host, which hears of the receive by other means. */

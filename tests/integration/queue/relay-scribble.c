@@ -118,7 +118,7 @@ TEST(a_wrong_count_in_a_receive_fails_it, NEEDS_RELAY)
 	fill_pattern(pair.a.bytes, 8, 1);
 	daemon_pause(shared_daemon());
 	if (device_is_iwarp())
-		ring_store(&rings_of(&pair.b)->receipt->awaited, 0);
+		ring_store(&rings_of(&pair.b)->recv.receipt->awaited, 0);
 	post_receive(&pair.b, 7, 0, 8);
 	((struct ring_recv *)last_posted(&rings_of(&pair.b)->recv))->count = UINT32_MAX;
 	post(&pair.a, make_request(IBV_WR_SEND, &pair.a, 8, NULL));
