@@ -5,24 +5,41 @@
 #include "daemon/requests/handlers.h"
 #include "daemon/tenant/session-device.h"
 
+struct open_state {
+	union netaddr address;
+	struct session_device *opened;
+};
+
+/* This comes first, so that its failure leaves no device open. */
+static int find_address(struct call *call)
+{
+	struct open_state *state = call->state;
+	struct device *device;
+
+	if (session_find_device(call->session, call->request->open_device->device, &device,
+				&call->error) < 0)
+		return error_result(&call->error);
+
+	/* A device may well have no address. */
+	int result = device_best_address(device, AF_INET, &state->address);
+	return is_shortage(-result) ? device_error(&call->error, device, result, "find its address")
+				    : STEP_NEXT;
+}
+
 static int open_device(struct call *call)
 {
-	return session_device_obtain(call, call->request->open_device->device, call->state);
+	struct open_state *state = call->state;
+
+	return session_device_obtain(call, call->request->open_device->device, &state->opened);
 }
 
 static int describe_device(struct call *call)
 {
-	struct session_device *opened = *(struct session_device **)call->state;
+	const struct open_state *state = call->state;
+	struct session_device *opened = state->opened;
 	const struct device *device = opened->context->dev.device;
-	union netaddr address;
-
-	/* A device may well have no address. */
-	int result = device_best_address(device, AF_INET, &address);
-	if (is_shortage(-result))
-		return device_error(&call->error, device, result, "find its address");
-
 	const struct dev_context *context = &opened->context->dev;
-	struct netaddr_text host = netaddr_format_host(&address);
+	struct netaddr_text host = netaddr_format_host(&state->address);
 	Rbk__Device reply = RBK__DEVICE__INIT;
 	Rbk__DeviceLimits limits = context_limits(opened->context);
 
@@ -41,8 +58,8 @@ static int describe_device(struct call *call)
 }
 
 const struct handler open_device_handler = {
-	.steps = { STEP(open_device), STEP(describe_device) },
-	.state_size = sizeof(struct session_device *),
+	.steps = { STEP(find_address), STEP(open_device), STEP(describe_device) },
+	.state_size = sizeof(struct open_state),
 };
 
 static int query_gid(struct call *call)
