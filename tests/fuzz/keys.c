@@ -145,6 +145,7 @@ void keys_note_send(const struct ring_send *entry, uint32_t max_sge, const struc
 	struct ibv_sge remote = { entry->remote_addr, is_inline ? entry->count : 0, entry->rkey };
 
 	switch (entry->opcode) {
+	case IBV_WR_ATOMIC_WRITE:
 	case IBV_WR_RDMA_WRITE:
 	case IBV_WR_RDMA_WRITE_WITH_IMM:
 		for (uint32_t i = 0; !is_inline && i < MIN(entry->count, max_sge); i++)

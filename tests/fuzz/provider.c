@@ -6,12 +6,12 @@
 
 #include "tests/fuzz/fuzz.h"
 
-#define QPS_MAX 4
+#define QPS_MAX 10
 #define DEPTH_MAX 128
 #define KEY_BITS 8
 #define STACK_SIZE (512 * KIB)
 
-/* The relay gives each QP a CQ of its own. */
+/* The relay gives each QP and each SRQ a CQ of its own. */
 struct cq {
 	struct ibv_cq verbs;
 	struct qp *qp;
@@ -21,6 +21,17 @@ struct cq {
 	struct ibv_wc completions[DEPTH_MAX];
 };
 
+struct receives {
+	uint32_t count;
+	uint64_t ids[DEPTH_MAX];
+};
+
+struct srq {
+	struct ibv_srq verbs;
+	struct ibv_srq_attr attr;
+	struct receives receives;
+};
+
 struct qp {
 	struct ibv_qp verbs;
 	struct ibv_qp_cap cap;
@@ -28,11 +39,11 @@ struct qp {
 	/* Sends take room until a completion, of theirs or of a later one, has been polled. */
 	uint32_t sends_posted;
 	uint32_t sends_freed;
-	uint32_t receive_count;
-	uint64_t receives[DEPTH_MAX];
+	struct receives receives;
 };
 
 static struct qp *qps[QPS_MAX];
+static struct cq *cqs[QPS_MAX + 1];
 static struct ibv_pd *window_owners[32]; /* by the index of their key */
 static uint32_t last_key;
 static unsigned int failure_period;
@@ -47,27 +58,37 @@ void provider_fail_every(unsigned int period)
 /* The vendor's error carries how many sends the completion frees. */
 static void complete(struct qp *qp, uint64_t id, enum ibv_wc_status status, uint32_t frees)
 {
-	struct cq *cq = container_of(qp->verbs.send_cq, struct cq, verbs);
+	struct cq *cq =
+		container_of(frees ? qp->verbs.send_cq : qp->verbs.recv_cq, struct cq, verbs);
 
 	require(cq->count < cq->verbs.cqe);
-	cq->completions[cq->count++] =
-		(struct ibv_wc){ .wr_id = id, .status = status, .vendor_err = frees };
+	cq->completions[cq->count++] = (struct ibv_wc){
+		.wr_id = id, .status = status, .vendor_err = frees, .qp_num = qp->verbs.qp_num
+	};
 	if (cq->armed)
 		eventfd_write(cq->verbs.channel->fd, 1);
 	cq->has_event |= cq->armed;
 	cq->armed = false;
 }
 
+static struct receives *receives_of(struct qp *qp)
+{
+	return qp->verbs.srq ? &container_of(qp->verbs.srq, struct srq, verbs)->receives
+			     : &qp->receives;
+}
+
 static void complete_receive(struct qp *qp, enum ibv_wc_status status)
 {
-	complete(qp, qp->receives[0], status, 0);
-	memmove(qp->receives, qp->receives + 1, --qp->receive_count * sizeof(*qp->receives));
+	struct receives *receives = receives_of(qp);
+
+	complete(qp, receives->ids[0], status, 0);
+	memmove(receives->ids, receives->ids + 1, --receives->count * sizeof(*receives->ids));
 }
 
 static void enter_error_state(struct qp *qp)
 {
 	qp->verbs.state = IBV_QPS_ERR;
-	while (qp->receive_count)
+	while (qp->receives.count)
 		complete_receive(qp, IBV_WC_WR_FLUSH_ERR);
 }
 
@@ -94,6 +115,9 @@ static void check_send(const struct qp *qp, const struct ibv_send_wr *wr)
 	require(qp->sends_posted - qp->sends_freed < qp->cap.max_send_wr);
 	if (wr->send_flags & IBV_SEND_INLINE)
 		check_inline(qp, wr);
+	if (qp->verbs.qp_type == IBV_QPT_UD)
+		require((wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_SEND_WITH_IMM) &&
+			wr->wr.ud.ah->pd == qp->verbs.pd);
 	if (wr->opcode == IBV_WR_BIND_MW)
 		require(wr->bind_mw.mw->pd == qp->verbs.pd &&
 			wr->bind_mw.bind_info.mr->pd == qp->verbs.pd &&
@@ -114,9 +138,10 @@ static unsigned int next_fate(void)
 static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	struct qp *qp = container_of(verbs, struct qp, verbs);
-	struct qp *peer = qps[qp->peer % QPS_MAX];
 
 	for (; (*bad = wr); wr = wr->next) {
+		uint32_t peer_qpn = verbs->qp_type == IBV_QPT_UD ? wr->wr.ud.remote_qpn : qp->peer;
+		struct qp *peer = qps[peer_qpn % QPS_MAX];
 		unsigned int fate = next_fate();
 
 		check_send(qp, wr);
@@ -129,7 +154,7 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 			enter_error_state(qp);
 			continue;
 		}
-		if (wr->opcode == IBV_WR_SEND && peer && peer->receive_count)
+		if (wr->opcode == IBV_WR_SEND && peer && receives_of(peer)->count)
 			complete_receive(peer, IBV_WC_SUCCESS);
 		if (wr->send_flags & IBV_SEND_SIGNALED)
 			complete(qp, wr->wr_id, IBV_WC_SUCCESS, qp->sends_posted);
@@ -142,12 +167,24 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_re
 	struct qp *qp = container_of(verbs, struct qp, verbs);
 
 	require(!wr->next && (uint32_t)wr->num_sge <= qp->cap.max_recv_sge);
-	require(qp->receive_count < qp->cap.max_recv_wr);
+	require(!verbs->srq && qp->receives.count < qp->cap.max_recv_wr);
 	if (next_fate() == 1)
 		return EINVAL;
-	qp->receives[qp->receive_count++] = wr->wr_id;
+	qp->receives.ids[qp->receives.count++] = wr->wr_id;
 	if (verbs->state == IBV_QPS_ERR)
 		enter_error_state(qp);
+	return 0;
+}
+
+static int post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	struct srq *srq = container_of(verbs, struct srq, verbs);
+
+	require(!wr->next && (uint32_t)wr->num_sge <= srq->attr.max_sge);
+	require(srq->receives.count < srq->attr.max_wr);
+	if (next_fate() == 1)
+		return EINVAL;
+	srq->receives.ids[srq->receives.count++] = wr->wr_id;
 	return 0;
 }
 
@@ -168,7 +205,8 @@ static int poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc)
 
 	for (int i = 0; i < count; i++) {
 		wc[i] = cq->completions[i];
-		cq->qp->sends_freed = MAX(cq->qp->sends_freed, wc[i].vendor_err);
+		if (cq->qp)
+			cq->qp->sends_freed = MAX(cq->qp->sends_freed, wc[i].vendor_err);
 	}
 	cq->count -= count;
 	memmove(cq->completions, cq->completions + count, (size_t)cq->count * sizeof(*wc));
@@ -210,6 +248,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 			    .poll_cq = poll_cq,
 			    .req_notify_cq = req_notify_cq,
 			    .post_send = post_send,
+			    .post_srq_recv = post_srq_recv,
 			    .post_recv = post_recv });
 }
 
@@ -261,19 +300,25 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
 			     struct ibv_comp_channel *channel, int comp_vector)
 {
+	uint32_t handle = 0;
+
 	require(cqe <= DEPTH_MAX);
-	return NEW(struct cq, .verbs = { context, channel, cq_context, .cqe = cqe });
+	while (cqs[handle])
+		handle++;
+	cqs[handle] = NEW(struct cq, .verbs = { context, channel, cq_context, handle, cqe });
+	return &cqs[handle]->verbs;
 }
 
 int ibv_destroy_cq(struct ibv_cq *cq)
 {
+	cqs[cq->handle] = NULL;
 	return end(cq);
 }
 
 int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
-	for (size_t i = 0; i < QPS_MAX; i++) {
-		struct cq *own = qps[i] ? (struct cq *)qps[i]->verbs.send_cq : NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(cqs); i++) {
+		struct cq *own = cqs[i];
 
 		if (!own || own->verbs.channel != channel || !own->has_event)
 			continue;
@@ -297,7 +342,9 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 	while (qps[number])
 		number++;
 	qps[number] = NEW(struct qp, .cap = qp_init_attr->cap,
-			  .verbs = { pd->context, .pd = pd, .send_cq = cq, .qp_num = number });
+			  .verbs = { pd->context, .pd = pd, .send_cq = cq,
+				     .recv_cq = qp_init_attr->recv_cq, .srq = qp_init_attr->srq,
+				     .qp_type = qp_init_attr->qp_type, .qp_num = number });
 	container_of(cq, struct cq, verbs)->qp = qps[number];
 	return &qps[number]->verbs;
 }
@@ -322,7 +369,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 		enter_error_state(own);
 	if (qp->state == IBV_QPS_RESET) {
 		own->sends_freed = own->sends_posted;
-		own->receive_count = 0;
+		own->receives.count = 0;
 	}
 	return 0;
 }
@@ -331,5 +378,41 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 		 struct ibv_qp_init_attr *init_attr)
 {
 	attr->qp_state = qp->state;
+	return 0;
+}
+
+struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
+{
+	return NEW(struct srq, .verbs = { pd->context, .pd = pd }, .attr = srq_init_attr->attr);
+}
+
+int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask)
+{
+	require(srq_attr->srq_limit <= container_of(srq, struct srq, verbs)->attr.max_wr);
+	return 0;
+}
+
+int ibv_destroy_srq(struct ibv_srq *srq)
+{
+	return end(srq);
+}
+
+struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+	return NEW(struct ibv_ah, pd->context, pd);
+}
+
+int ibv_destroy_ah(struct ibv_ah *ah)
+{
+	return end(ah);
+}
+
+int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+	return 0;
+}
+
+int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
 	return 0;
 }

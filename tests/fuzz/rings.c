@@ -22,16 +22,43 @@ const struct script_language script_language = {
 	.words = (const char *const[]){ "\x01", "\x02", "\x08", "\xff\xff\xff\xff", NULL },
 };
 
-/* Two pairs: one within a domain, and one between two. Each QP has a CQ of its own. */
+#define SRQ_DEPTH 5
+#define SRQ_SGE 2
+
+/* Pairs, within a PD or between two. Each QP has a CQ of its own, and some share the one SRQ. */
 static const struct plan {
 	unsigned int pd_number;
+	enum ibv_qp_type type;
 	struct ibv_qp_cap cap;
+	bool has_srq;
 } plans[] = {
-	{ 0, { 40, 2, RING_SGE_MAX, 3, RING_INLINE_MAX } },
-	{ 0, { 4, 40, 1, RING_SGE_MAX, 0 } },
-	{ 0, { 8, 1, 3, 0, 33 } },
-	{ 1, { 1, 3, 0, 1, 8 } },
+	{ 0, IBV_QPT_RC, { 40, 2, RING_SGE_MAX, 3, RING_INLINE_MAX } },
+	{ 0, IBV_QPT_RC, { 4, 40, 1, RING_SGE_MAX, 0 } },
+	{ 0, IBV_QPT_RC, { 8, 1, 3, 0, 33 } },
+	{ 1, IBV_QPT_RC, { 1, 3, 0, 1, 8 } },
+	{ 0, IBV_QPT_UC, { 8, 2, RING_SGE_MAX, 2, 8 } },
+	{ 0, IBV_QPT_UC, { 2, 0, 1, 0, 0 }, true },
+	{ 0, IBV_QPT_UD, { 8, 0, 2, 0, 40 }, true },
+	{ 1, IBV_QPT_UD, { 8, 3, 1, 2, 8 } },
+	{ 0, IBV_QPT_RC, { 8, 0, RING_SGE_MAX, 0, 0 }, true },
+	{ 0, IBV_QPT_RC, { 2, 0, 1, 0, 0 }, true },
 };
+
+/* Their numbers are 1 to 4. Both UD QPs are in the group. */
+static const struct ah_plan {
+	unsigned int pd_number;
+	union ibv_gid gid;
+} ah_plans[] = {
+	{ 0, { .raw = { [15] = 1 } } },
+	{ 1, { .raw = { [10] = 0xff, 0xff, 127, 0, 0, 1 } } },
+	{ 0, { .raw = { 0xff, 0x0e, [15] = 1 } } },
+	{ 1, { .raw = { 0xff, 0x0e, [15] = 1 } } },
+};
+static const union ibv_gid *const group = &ah_plans[2].gid;
+
+static struct dev_ah ahs[ARRAY_SIZE(ah_plans)]; /* `pd` is NULL once destroyed */
+static struct dev_srq srq;
+static uint32_t posted_to_srq;
 
 static struct qp {
 	struct dev_client *client;
@@ -96,12 +123,34 @@ static void make_qp(struct qp *qp, const struct plan *plan)
 		.dev = { .pd = &pds[plan->pd_number],
 			 .send_cq = &qp->cq,
 			 .recv_cq = &qp->cq,
+			 .srq = plan->has_srq ? &srq : NULL,
+			 .type = plan->type,
 			 .cap = plan->cap,
 			 .signal_all = (qp - qps) % 2 },
 	};
 	require(backend->create_cq(qp->client, &qp->cq) == 0);
 	require(backend->create_qp(qp->client, &qp->dev) == 0);
 	qp->relay = qp->dev.state;
+	if (plan->type == IBV_QPT_UD)
+		require(backend->attach_mcast(qp->client, &qp->dev, group, 0) == 0);
+}
+
+static void make_ah(struct dev_ah *ah, const struct ah_plan *plan)
+{
+	*ah = (struct dev_ah){ &pds[plan->pd_number], { .grh.dgid = plan->gid, .is_global = 1 } };
+	require(backend->create_ah(&clients[plan->pd_number], ah) == 0);
+}
+
+static void end_ah(struct dev_ah *ah)
+{
+	if (ah->pd)
+		backend->destroy_ah(&clients[ah->pd - pds], ah);
+	ah->pd = NULL;
+}
+
+static struct relay_qp *srq_rings(void)
+{
+	return &((struct relay_srq *)srq.state)->rings;
 }
 
 static void start(const struct backend *carrier)
@@ -115,6 +164,9 @@ static void start(const struct backend *carrier)
 	require(local_device_open(&error) == 0);
 	device = list_first(&devices, struct device, link);
 	device->verbs = &verbs;
+	/* The mock provider has no extended QPs. */
+	if (carrier == &verbs_backend)
+		device->limits.features &= ~(uint32_t)RBK_FEATURE_ATOMIC_WRITE;
 	context = (struct dev_context){ .backend = backend, .device = device };
 	require(backend->open(&context) == 0);
 	for (size_t i = 0; i < KEYS_PDS; i++) {
@@ -123,6 +175,11 @@ static void start(const struct backend *carrier)
 			backend->attach(&clients[i]) == 0);
 	}
 	keys_make(&context, pds);
+	srq = (struct dev_srq){ .pd = pds, .depth = SRQ_DEPTH, .sge = SRQ_SGE, .ring_fd = -1 };
+	posted_to_srq = 0;
+	require(backend->create_srq(clients, &srq) == 0);
+	for (size_t i = 0; i < ARRAY_SIZE(ahs); i++)
+		make_ah(&ahs[i], &ah_plans[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(qps); i++)
 		make_qp(&qps[i], &plans[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(qps); i++)
@@ -141,9 +198,28 @@ static void note_slot(const struct qp *qp, bool is_receive, uint32_t position)
 			       qp->dev.cap.max_send_sge, qp->dev.pd, peer_of(qp)->dev.pd);
 }
 
+static void *srq_slot(uint32_t position)
+{
+	return ring_slot(srq_rings()->ring, &srq_rings()->recv.shape, position);
+}
+
+static void post_to_srq(void)
+{
+	void *slot = srq_slot(posted_to_srq);
+
+	entry.receive.mark = ++posted_to_srq;
+	memcpy(slot, &entry, srq_rings()->recv.shape.slot_size);
+	keys_note_receive(slot, SRQ_SGE, srq.pd);
+}
+
 /* It does not wait for room. */
 static void post(struct qp *qp)
 {
+	if (entry_is_receive && qp->dev.srq) {
+		post_to_srq();
+		return;
+	}
+
 	struct ring_qp *ring = qp->relay->ring;
 	struct ring_shape *shape =
 		entry_is_receive ? &qp->relay->recv.shape : &qp->relay->send.shape;
@@ -166,7 +242,7 @@ static uint32_t write_list(struct ibv_sge *to, Fuzz__Sge *const *list, size_t co
 	return (uint32_t)count + more;
 }
 
-static void write_send(const Fuzz__Send *step)
+static void write_send(const struct qp *qp, const Fuzz__Send *step)
 {
 	struct ring_send *send = &entry.send;
 	bool is_atomic = opcode_is_atomic((uint8_t)step->opcode);
@@ -179,6 +255,8 @@ static void write_send(const Fuzz__Send *step)
 				    .atomic = { step->compare_add, .swap = step->swap } };
 	send->count = (uint16_t)write_list(is_atomic ? send->atomic.sges : send->sges, step->sge,
 					   step->n_sge, step->more);
+	if (qp->dev.type == IBV_QPT_UD)
+		send->rkey = step->key < ARRAY_SIZE(qps) ? qps[step->key].dev.qpn : step->key;
 	if (!step->bind)
 		return;
 	send->bind.length = step->bind->length;
@@ -204,6 +282,13 @@ static void scribble_on_qp(struct qp *qp, const Fuzz__Damage *step)
 		note_slot(qp, true, i);
 }
 
+static void scribble_on_srq(const Fuzz__Damage *step)
+{
+	scribble(srq_rings()->ring, srq.ring.size, step);
+	for (uint32_t i = 0; i <= srq_rings()->recv.shape.mask; i++)
+		keys_note_receive(srq_slot(i), SRQ_SGE, srq.pd);
+}
+
 static void poll_all(struct ring_cq *ring, uint32_t entries)
 {
 	while (ring->slots[ring->consumed & ring_mask_for(entries)].mark == ring->consumed + 1)
@@ -212,6 +297,8 @@ static void poll_all(struct ring_cq *ring, uint32_t entries)
 
 static void destroy_qp(struct qp *qp)
 {
+	if (qp->dev.type == IBV_QPT_UD)
+		backend->detach_mcast(qp->client, &qp->dev, group, 0);
 	backend->destroy_qp(qp->client, &qp->dev);
 	backend->destroy_cq(qp->client, &qp->cq);
 	qp->relay = NULL;
@@ -222,7 +309,7 @@ static void run_on_qp(struct qp *qp, const Fuzz__RingStep *step)
 	switch (step->step_case) {
 	case FUZZ__RING_STEP__STEP_SEND:
 		entry_is_receive = false;
-		write_send(step->send);
+		write_send(qp, step->send);
 		post(qp);
 		break;
 	case FUZZ__RING_STEP__STEP_RECEIVE:
@@ -240,6 +327,15 @@ static void run_on_qp(struct qp *qp, const Fuzz__RingStep *step)
 		break;
 	case FUZZ__RING_STEP__STEP_SCRIBBLE_CQ:
 		scribble(completions_of(qp), qp->cq.ring.size, step->scribble_cq);
+		break;
+	case FUZZ__RING_STEP__STEP_SCRIBBLE_SRQ:
+		scribble_on_srq(step->scribble_srq);
+		break;
+	case FUZZ__RING_STEP__STEP_SRQ_LIMIT:
+		backend->arm_srq(clients, &srq, step->srq_limit % (SRQ_DEPTH + 1));
+		break;
+	case FUZZ__RING_STEP__STEP_END_AH:
+		end_ah(&ahs[step->end_ah % ARRAY_SIZE(ahs)]);
 		break;
 	case FUZZ__RING_STEP__STEP_MOVE:
 		/* Only what the broker allows from any connected state. */
@@ -271,6 +367,8 @@ static void ring_doorbell(const struct qp *qp)
 	if (!qp->relay)
 		return;
 	qp->relay->ring->asleep = 0;
+	if (qp->dev.srq)
+		srq_rings()->ring->asleep = 0;
 	eventfd_write(qp->client->fd, 1);
 }
 
@@ -336,6 +434,9 @@ static void stop(void)
 		require_flush(qp);
 		destroy_qp(qp);
 	}
+	backend->destroy_srq(clients, &srq);
+	for (size_t i = 0; i < ARRAY_SIZE(ahs); i++)
+		end_ah(&ahs[i]);
 	for (unsigned int object = KEYS_OBJECTS; object--;)
 		keys_end(object);
 	for (size_t i = 0; i < KEYS_PDS; i++) {
