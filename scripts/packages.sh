@@ -18,7 +18,8 @@ declare -A packages=(
 	[bench]='libucx-dev perftest'
 	[fuzz]='clang libclang-rt-dev llvm g++'
 	[coverage]='gcovr'
-	[packaging]='build-essential debhelper lintian bash-completion libcmocka-dev systemd'
+	# The released packages, from which an upgrade is tested, are built with inih.
+	[packaging]='build-essential debhelper lintian bash-completion libcmocka-dev libinih-dev systemd'
 	[lint]='clang-format-19 clang-tidy shellcheck pyflakes3 libcmocka-dev libucx-dev'
 )
 
