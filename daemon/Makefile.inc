@@ -63,6 +63,8 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/open.c \
 	daemon/device/path.c daemon/device/path.h \
 	daemon/device/qp-rules.c daemon/device/qp-rules.h \
+	daemon/device/relay/channel.c daemon/device/relay/channel.h \
+	daemon/device/relay/cq.c \
 	daemon/device/relay/engine.c daemon/device/relay/engine.h \
 	daemon/device/relay/pacing.c daemon/device/relay/pacing.h \
 	daemon/device/relay/queue.c daemon/device/relay/queue.h \
@@ -85,6 +87,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/memory/memory-source.c daemon/memory/memory-source.h \
 	daemon/memory/populate.c daemon/memory/populate.h \
 	daemon/memory/reserve.c daemon/memory/reserve.h \
+	daemon/queue/channel.c daemon/queue/channel.h \
 	daemon/queue/conn-request.c daemon/queue/conn-request.h \
 	daemon/queue/connection.c daemon/queue/connection.h \
 	daemon/queue/connection-events.c daemon/queue/connection-events.h \
@@ -118,6 +121,8 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/region/window.c daemon/region/window.h \
 	daemon/requests/admin.c daemon/requests/admin.h \
 	daemon/requests/cm/connection.c \
+	daemon/requests/channel.c \
+	daemon/requests/cq-resize.c \
 	daemon/requests/cq.c \
 	daemon/requests/device.c \
 	daemon/requests/file.c \

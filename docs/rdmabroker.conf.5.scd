@@ -84,6 +84,9 @@ that is less.
 *max-cqs* (131072; 32768)
 	Completion queues.
 
+*max-channels* (131072; 32768)
+	Completion channels that CQs can share. A CQ's own fd does not count.
+
 *max-qps* (65536; 16384)
 	Queue pairs.
 

@@ -39,11 +39,14 @@ lib_librdmabroker_la_SOURCES = \
 	lib/extras/pool-slab.c \
 	lib/extras/pool.c lib/extras/pool.h \
 	lib/extras/post.c \
+	lib/queue/channel.c lib/queue/channel.h \
+	lib/queue/cq-resize.c \
 	lib/queue/cq-wait.c \
 	lib/queue/cq.c \
 	lib/queue/datapath.c lib/queue/datapath.h \
 	lib/queue/direct.c lib/queue/direct.h \
 	lib/queue/failure.c lib/queue/failure.h \
+	lib/queue/hang-up.c \
 	lib/queue/posting.h \
 	lib/queue/qp-state.c \
 	lib/queue/qp.c \

@@ -473,7 +473,8 @@ int rbk_cq_ack(struct ibv_cq *cq);
 int rbk_channel_create(struct ibv_context *context, struct ibv_comp_channel **channel);
 /*
  * Takes one event, and gives its CQ. It waits as read() does on `channel->fd`: it gives -EAGAIN
- * if you have made that non-blocking, and -EINTR after a handler that lacks SA_RESTART.
+ * if you have made that non-blocking, and -EINTR after a handler that lacks SA_RESTART. Call
+ * rbk_cq_ack() once for each event: rbk_cq_destroy() waits for that.
  */
 int rbk_channel_next(struct ibv_comp_channel *channel, struct ibv_cq **cq);
 /* Frees the channel and closes its fd. It gives -EBUSY while a CQ uses the channel. */

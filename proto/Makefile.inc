@@ -16,6 +16,7 @@ proto_libproto_la_SOURCES = \
 	proto/network.c proto/network.h \
 	proto/keeper.c proto/keeper.h \
 	proto/preload.c proto/preload.h \
+	proto/pausable-lock.h \
 	proto/qp.c proto/qp.h \
 	proto/ring.h \
 	proto/standard-fds.c proto/standard-fds.h \

@@ -245,6 +245,9 @@ static const struct error_kind kinds[] = {
 	[RBK_E_NO_KEEPER] = { "no-keeper", EAGAIN, true,
 			      "A region cannot be kept just now, as no keeper runs or answers.",
 			      "try again, and see `rdmabrokerctl doctor`" },
+	[RBK_E_INTERRUPTED] = { "interrupted", EINTR, true,
+				"A signal's handler ran while the call was waiting.",
+				"call it again, or install the handler with SA_RESTART" },
 };
 
 const struct error_kind *error_kind(uint32_t code)

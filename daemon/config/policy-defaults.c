@@ -85,6 +85,7 @@ int policy_built_in(struct policy *host, struct policy *domain)
 					 [RESOURCE_WINDOWS] = 1 << 18,
 					 [RESOURCE_PDS] = 1 << 17,
 					 [RESOURCE_CQS] = 1 << 17,
+					 [RESOURCE_CHANNELS] = 1 << 17,
 					 [RESOURCE_QPS] = 1 << 16,
 					 [RESOURCE_QUEUE_MEMORY] = round_down(memory / 8, MIB),
 					 [RESOURCE_LISTENERS] = 1 << 12,

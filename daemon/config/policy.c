@@ -11,6 +11,7 @@ const struct resource_kind resource_kinds[RESOURCE_COUNT] = {
 	[RESOURCE_REGIONS] = { "max-regions", false },
 	[RESOURCE_HOLDS] = { "max-holds", false },
 	[RESOURCE_PDS] = { "max-pds", false },
+	[RESOURCE_CHANNELS] = { "max-channels", false },
 	[RESOURCE_WINDOWS] = { "max-windows", false },
 	[RESOURCE_CQS] = { "max-cqs", false },
 	[RESOURCE_QPS] = { "max-qps", false },

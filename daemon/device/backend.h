@@ -71,13 +71,21 @@ struct dev_ring {
 	uint64_t size;
 };
 
+struct dev_channel {
+	int fd; /* the caller sends it to the client, and closes it */
+	void *state;
+};
+
 struct dev_cq {
 	uint64_t id;	  /* names it in events */
 	uint32_t entries; /* asked, then granted */
 	uint32_t handle;
 	struct dev_ring ring;
 	struct driver_info info;
-	/* The caller sends these to the client, and closes them. The second may be -1. */
+	uint32_t vector;
+	const struct dev_channel *channel; /* NULL for one of its own */
+	int channel_fd;			   /* the client's fd of that, while the CQ is being made */
+	/* The caller sends these to the client, and closes them. Either may be -1. */
 	int notify_fd;
 	int ring_fd;
 	void *state;
@@ -192,6 +200,11 @@ struct backend {
 
 	int (*create_cq)(struct dev_client *client, struct dev_cq *cq);
 	int (*destroy_cq)(struct dev_client *client, struct dev_cq *cq);
+	/* Optional. It makes a new ring. -EINVAL means that the CQ holds more than `entries`. */
+	int (*resize_cq)(struct dev_client *client, struct dev_cq *cq);
+	/* Optional. A channel outlasts its CQs. */
+	int (*create_channel)(struct dev_client *client, struct dev_channel *channel);
+	void (*destroy_channel)(struct dev_client *client, struct dev_channel *channel);
 
 	/* Optional, on the loop: the deepest send queue for requests as large as `cap` allows. */
 	uint32_t (*max_send_depth)(const struct dev_context *context, enum ibv_qp_type type,

@@ -43,6 +43,24 @@ struct cq *cq_new(struct session *session, struct session_device *device, uint64
 	return cq;
 }
 
+void cq_use_channel(struct cq *cq, struct channel *channel)
+{
+	cq->channel = channel;
+	cq->dev.channel = &channel->dev;
+	channel->users++;
+}
+
+int cq_check_entries(const struct device *device, uint32_t entries, struct error *error)
+{
+	uint32_t limit = device->limits.max_cq_entries;
+
+	if (entries && entries <= limit)
+		return 0;
+	return error_limit(error, entries ? RBK_E_DEVICE_LIMIT : RBK_E_INVALID_ARGUMENT, "entries",
+			   entries, limit, "entries is %u, and a CQ on %s has from 1 to %u",
+			   entries, device->name, limit);
+}
+
 int cq_create(struct cq *cq, struct error *error)
 {
 	const struct dev_context *context = &object_context(&cq->object)->dev;
@@ -58,6 +76,14 @@ static int destroy(struct object *object)
 	struct cq *cq = (struct cq *)object;
 
 	return object_context(object)->dev.backend->destroy_cq(&object->device->dev, &cq->dev);
+}
+
+static void release(struct object *object)
+{
+	struct channel *channel = ((struct cq *)object)->channel;
+
+	if (channel)
+		channel->users--;
 }
 
 static bool is_used(const struct object *object)
@@ -86,6 +112,7 @@ static void save(struct object *object)
 
 	state.handle = cq->dev.handle;
 	state.entries = cq->dev.entries;
+	state.channel = cq->channel ? cq->channel->object.id : 0;
 	if (object_context(object)->dev.backend->survives_restart)
 		object_save(object, ENTRY(CQ, cq, &state));
 }
@@ -105,6 +132,10 @@ static bool restore(const struct restoring *restoring)
 	/* Only now, so that a failure leaves the kernel's CQ to the sweep. */
 	handles_claim(restoring->handles, HANDLE_CQ, state->handle);
 	cq->dev.handle = state->handle;
+
+	struct channel *channel = registry_find(&channels, state->channel);
+	if (channel && channel->object.device == cq->object.device)
+		cq_use_channel(cq, channel);
 	object_restored(&cq->object, restoring);
 	return true;
 }
@@ -120,4 +151,5 @@ const struct object_type cq_type = {
 	.on_event = on_event,
 	.is_used = is_used,
 	.destroy = destroy,
+	.release = release,
 };

@@ -1,13 +1,15 @@
 /* A completion queue, made for one session. */
 #pragma once
 
-#include "daemon/tenant/object.h"
+#include "daemon/queue/channel.h"
 
 struct cq {
 	struct object object;
 	struct dev_cq dev;
-	unsigned int users; /* QPs */
+	unsigned int users;	 /* QPs */
+	struct channel *channel; /* NULL if it has its own */
 	bool overrun;
+	bool resizing;
 };
 
 extern const struct object_type cq_type;
@@ -16,6 +18,9 @@ extern struct registry cqs;
 /* The device has yet to make it. `id` is 0 unless it is being restored. NULL if refused. */
 struct cq *cq_new(struct session *session, struct session_device *device, uint64_t id,
 		  uint32_t entries, struct error *error);
+/* Before it is made. */
+void cq_use_channel(struct cq *cq, struct channel *channel);
+int cq_check_entries(const struct device *device, uint32_t entries, struct error *error);
 /* On a worker. */
 int cq_create(struct cq *cq, struct error *error);
 

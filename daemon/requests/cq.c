@@ -2,6 +2,7 @@
 #include "daemon/device/backend-wire.h"
 #include "daemon/queue/qp.h"
 #include "daemon/requests/handlers.h"
+#include "daemon/tenant/passed-fd.h"
 #include "proto/text.h"
 
 #define USERS_NAMED_MAX 8
@@ -11,20 +12,48 @@ static int open_device(struct call *call)
 	return session_device_obtain(call, call->request->create_cq->device, call->state);
 }
 
+static int find_channel(struct call *call, const struct session_device *opened,
+			struct channel **channel)
+{
+	uint64_t id = call->request->create_cq->channel;
+
+	*channel = id ? object_find(call, &channel_type, id) : NULL;
+	if (id && !*channel)
+		return error_result(&call->error);
+	if (id && (*channel)->object.device != opened)
+		return error_set(&call->error, RBK_E_INVALID_ARGUMENT, "channel",
+				 "the completion channel is on %s, and the CQ is to be on %s; "
+				 "make a channel there",
+				 (*channel)->object.device->name, opened->name);
+	return 0;
+}
+
 static int check_and_charge(struct call *call)
 {
+	const Rbk__CreateCq *request = call->request->create_cq;
 	struct session_device *opened = *(struct session_device **)call->state;
 	const struct device *device = opened->context->dev.device;
-	uint32_t entries = call->request->create_cq->entries;
-	uint32_t limit = device->limits.max_cq_entries;
+	uint32_t last_vector = context_vectors(opened->context) - 1;
+	struct channel *channel;
 
-	if (!entries || entries > limit)
-		return error_limit(&call->error,
-				   entries ? RBK_E_DEVICE_LIMIT : RBK_E_INVALID_ARGUMENT, "entries",
-				   entries, limit, "entries is %u, and a CQ on %s has from 1 to %u",
-				   entries, device->name, limit);
-	call->object = cq_new(call->session, opened, 0, entries, &call->error);
-	return call->object ? STEP_NEXT : error_result(&call->error);
+	if (cq_check_entries(device, request->entries, &call->error) < 0 ||
+	    find_channel(call, opened, &channel) < 0)
+		return error_result(&call->error);
+	if (request->vector > last_vector)
+		return error_limit(&call->error, RBK_E_DEVICE_LIMIT, "vector", request->vector,
+				   last_vector, "vector is %u, and those of %s go from 0 to %u",
+				   request->vector, device->name, last_vector);
+
+	struct cq *cq = cq_new(call->session, opened, 0, request->entries, &call->error);
+	if (!cq)
+		return error_result(&call->error);
+	cq->dev.vector = request->vector;
+	if (channel) {
+		cq_use_channel(cq, channel);
+		cq->dev.channel_fd = call->passed->fd;
+	}
+	call->object = cq;
+	return STEP_NEXT;
 }
 
 static int create(struct call *call)
@@ -36,16 +65,17 @@ static int reply(struct call *call)
 {
 	struct cq *cq = call->object;
 	struct cq_message message;
-	unsigned int fd_count = 1U + (cq->dev.ring_fd >= 0);
+	struct wire_fds fds = { 0 };
 
 	/* The device's fds are ours to close, also if the session has ended meanwhile. */
-	struct wire_fds fds = { fd_count,
-				{ take_fd(&cq->dev.notify_fd), take_fd(&cq->dev.ring_fd) } };
+	if (cq->dev.notify_fd >= 0)
+		fds.fd[fds.count++] = take_fd(&cq->dev.notify_fd);
+	if (cq->dev.ring_fd >= 0)
+		fds.fd[fds.count++] = take_fd(&cq->dev.ring_fd);
 	if (object_created(call) == 0 &&
 	    call_reply_with_fds(call, &REPLY(CQ, cq, cq_to_wire(&cq->dev, &message)), &fds) < 0)
 		object_destroy(&cq->object, &call->pending);
-	close_fd(&fds.fd[0]);
-	close_fd(&fds.fd[1]);
+	wire_fds_close(&fds);
 	return STEP_LAST;
 }
 

@@ -34,6 +34,9 @@
 	X(DEALLOC_MW, dealloc_mw) \
 	X(CREATE_CQ, create_cq) \
 	X(DESTROY_CQ, destroy_cq) \
+	X(RESIZE_CQ, resize_cq) \
+	X(CREATE_CHANNEL, create_channel) \
+	X(DESTROY_CHANNEL, destroy_channel) \
 	X(CREATE_QP, create_qp) \
 	X(DESTROY_QP, destroy_qp) \
 	X(QUERY_QP, query_qp) \

@@ -70,14 +70,16 @@ static Rbk__Request *decode(const struct arrival *arrival, struct budget *budget
 static int check_fds(const Rbk__Request *request, const struct arrival *arrival, const char *name,
 		     struct error *error)
 {
-	bool wanted = request->body_case == RBK__REQUEST__BODY_CREATE_REGION &&
-		      request->create_region->import_fd;
+	bool wanted =
+		(request->body_case == RBK__REQUEST__BODY_CREATE_REGION &&
+		 request->create_region->import_fd) ||
+		(request->body_case == RBK__REQUEST__BODY_CREATE_CQ && request->create_cq->channel);
 	bool taken = arrival->passed && arrival->passed->fd >= 0;
 	unsigned int count = (unsigned int)taken + arrival->fds_dropped;
 
 	if (wanted && !taken && arrival->fds_dropped)
 		return error_set(error, RBK_E_FD_LIMIT, "fds",
-				 "the daemon has no room for the memfd; "
+				 "the daemon has no room for the fd; "
 				 "release something, or raise LimitNOFILE= for the daemon");
 	if (count != wanted)
 		return error_limit(error, RBK_E_BAD_MESSAGE, "fds", count, wanted,

@@ -1,5 +1,6 @@
 #include "daemon/server/object-types.h"
 
+#include "daemon/queue/channel.h"
 #include "daemon/queue/listener.h"
 #include "daemon/queue/qp.h"
 #include "daemon/region/mw.h"
@@ -7,6 +8,7 @@
 
 /* clang-format off */
 const struct object_type *const object_types[] = {
+	&channel_type,
 	&cq_type,
 	&hold_type,
 	&listener_type,

@@ -6,7 +6,7 @@
 #include "daemon/tenant/domain.h"
 #include "proto/text.h"
 
-_Static_assert(RESOURCE_COUNT <= 16, "a charge has 4 bits for the resource");
+_Static_assert(RESOURCE_COUNT <= 32, "a charge has 5 bits for the resource");
 
 uint64_t host_usage[RESOURCE_COUNT];
 
@@ -64,8 +64,8 @@ int charge_take(struct charge *charge, struct domain *domain, const uint64_t cos
 		if (!cost[resource])
 			continue;
 		assert(count < CHARGE_ITEMS_MAX && !charge->domain);
-		charge->items[count].resource = resource & 0xf;
-		charge->items[count].amount = cost[resource] & (UINT64_MAX >> 4);
+		charge->items[count].resource = resource & 0x1f;
+		charge->items[count].amount = cost[resource] & (UINT64_MAX >> 5);
 		domain->usage[resource] += charge->items[count].amount;
 		host_usage[resource] += charge->items[count++].amount;
 	}
@@ -84,6 +84,18 @@ void *allocate_charged(size_t size, size_t charge_offset, struct domain *domain,
 		return object;
 	free(object);
 	return NULL;
+}
+
+void charge_swap(struct charge *charge, struct charge *other)
+{
+	for (size_t i = 0; i < CHARGE_ITEMS_MAX; i++)
+		if (charge->items[i].amount &&
+		    charge->items[i].resource == other->items[0].resource) {
+			typeof(charge->items[0]) former = charge->items[i];
+
+			charge->items[i] = other->items[0];
+			other->items[0] = former;
+		}
 }
 
 void debt_repay(struct domain *domain, const uint64_t debt[RESOURCE_COUNT])

@@ -11,8 +11,8 @@ struct domain;
 struct charge {
 	struct domain *domain;
 	struct {
-		uint64_t resource : 4;
-		uint64_t amount : 60;
+		uint64_t resource : 5;
+		uint64_t amount : 59;
 	} items[CHARGE_ITEMS_MAX];
 };
 
@@ -28,6 +28,9 @@ int charge_take(struct charge *charge, struct domain *domain, const uint64_t cos
 	((type *)allocate_charged(sizeof(type), offsetof(type, charge), domain, cost, error))
 void *allocate_charged(size_t size, size_t charge_offset, struct domain *domain,
 		       const uint64_t cost[RESOURCE_COUNT], struct error *error);
+/* For an object that changes its size: exchanges the one amount of `other` with that of `charge`.
+ */
+void charge_swap(struct charge *charge, struct charge *other);
 /* An empty charge is allowed. */
 void charge_refund(struct charge *charge);
 

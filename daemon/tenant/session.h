@@ -38,7 +38,7 @@ enum end_stage {
 	END_BINDINGS, /* the device's memory windows, which hold on to the QPs that bound them */
 	END_ACCESS,   /* listeners and QPs */
 	END_MEMORY,   /* CQs, windows and holds. This stage also waits for the session's calls. */
-	END_PDS,
+	END_PDS,      /* and completion channels */
 	END_STAGES,
 };
 

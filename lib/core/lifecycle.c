@@ -11,8 +11,8 @@ static int take_object(struct call *call, const Rbk__Reply *reply, struct wire_f
 	return object_add(object, &call->error);
 }
 
-int object_create(struct object *object, Rbk__Request *request, unsigned int expect_fds,
-		  struct error *error)
+int object_create_sending(struct object *object, Rbk__Request *request, int fd,
+			  unsigned int expect_fds, struct error *error)
 {
 	struct call call = {
 		.session = object->session,
@@ -20,6 +20,7 @@ int object_create(struct object *object, Rbk__Request *request, unsigned int exp
 		.expect_fds = expect_fds,
 		.on_reply = take_object,
 		.data = object,
+		.fds = { fd >= 0, { fd } },
 		.slow = object->slow,
 	};
 
@@ -27,6 +28,12 @@ int object_create(struct object *object, Rbk__Request *request, unsigned int exp
 		return 0;
 	object_free(object);
 	return error_result(error);
+}
+
+int object_create(struct object *object, Rbk__Request *request, unsigned int expect_fds,
+		  struct error *error)
+{
+	return object_create_sending(object, request, -1, expect_fds, error);
 }
 
 void object_end_submit(const struct object *object, struct call *call)

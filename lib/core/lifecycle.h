@@ -7,6 +7,9 @@
 /* For one from object_new(). It is added as the reply is read, and freed if the call fails. */
 int object_create(struct object *object, Rbk__Request *request, unsigned int expect_fds,
 		  struct error *error);
+/* The same for a request that carries `fd`, unless that is -1. It closes the fd. */
+int object_create_sending(struct object *object, Rbk__Request *request, int fd,
+			  unsigned int expect_fds, struct error *error);
 
 /* Checks that it is unused, ends it, and frees it if object_is_gone(). */
 int object_destroy(struct object *object, struct error *error);

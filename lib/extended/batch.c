@@ -302,6 +302,8 @@ static int check_list(struct qp *qp, struct ibv_send_wr *first)
 		if (fault)
 			return refuse_send(qp, fault, wr, &bad);
 	}
+	if (*qp->unforked && qp->device->datapath->send_room(qp) < qp->batch.count)
+		return refuse_send(qp, FAULT_FULL, first, &bad);
 	return 0;
 }
 

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include "lib/core/lifecycle.h"
+#include "lib/queue/channel.h"
 #include "lib/queue/datapath.h"
 #include "proto/standard-fds.h"
 
@@ -12,6 +13,13 @@ static int check_cq(struct ibv_cq *cq, struct error *error)
 	if (!cq)
 		return api_null("cq", error);
 	return *cq_of(cq)->unforked ? 0 : session_forked_error(error);
+}
+
+static int refuse_shared(struct error *error)
+{
+	return error_set(
+		error, RBK_E_INVALID_ARGUMENT, "cq",
+		"the CQ's events go to its completion channel; wait by rbk_channel_next()");
 }
 
 /* Returns 1 with a completion, 0 without, or an error. */
@@ -38,32 +46,6 @@ static bool consume_notifications(struct cq *cq)
 		return any;
 	cq_set_hung_up(cq);
 	return true;
-}
-
-static bool cause_is_known(const void *argument)
-{
-	const struct cq *cq = argument;
-
-	return cq->object.dead || !cq->object.session->transport.ping.id;
-}
-
-/* If a new daemon takes over, it says so before it answers any request. */
-static int hang_up_error(struct cq *cq, uint64_t deadline, struct error *error)
-{
-	struct rbk_session *session = cq->object.session;
-
-	pthread_mutex_lock(&session->lock);
-	if (!cq->object.dead)
-		call_ping(session);
-	/* A socket that outlives its daemon is with the keeper, where it waits for the next. */
-	bool between_daemons = wait_for(session, cause_is_known, cq,
-					MIN(deadline, session_deadline(session))) == -ETIMEDOUT;
-	pthread_mutex_unlock(&session->lock);
-	if (cq->object.dead || between_daemons)
-		return object_dead_error(&cq->object, "cq", error);
-	return error_set(
-		error, RBK_E_SESSION_LOST, "cq",
-		"the daemon has stopped relaying for this CQ; see the session's events for why");
 }
 
 static bool never(const void *unused)
@@ -107,7 +89,7 @@ static int sleep_for_completion(struct cq *cq, uint64_t deadline, struct ibv_wc 
 		if (result)
 			return result;
 		if (cq_is_hung_up(cq))
-			return hang_up_error(cq, deadline, error);
+			return relay_hang_up_error(&cq->object, deadline, error);
 		/* On the relay the CQ's own fd will tell, and flushed requests come first. */
 		if (watched[1].revents && !device_is_relayed(cq->device) &&
 		    check_not_closed(session, deadline, error) < 0)
@@ -147,6 +129,8 @@ static int wait_for_completion(struct ibv_cq *verbs, int timeout_ms, struct ibv_
 {
 	if (check_cq(verbs, error) < 0 || api_require(wc, "wc", error) < 0)
 		return error_result(error);
+	if (verbs->channel && timeout_ms)
+		return refuse_shared(error);
 
 	struct cq *cq = cq_of(verbs);
 	/* Read first: only a poll that follows the hang-up has given all that was flushed. */
@@ -154,7 +138,7 @@ static int wait_for_completion(struct ibv_cq *verbs, int timeout_ms, struct ibv_
 	int result = poll_one(cq, wc, error);
 
 	if (!result && hung_up)
-		return hang_up_error(cq, deadline_after(timeout_ms), error);
+		return relay_hang_up_error(&cq->object, deadline_after(timeout_ms), error);
 	if (!result && timeout_ms) {
 		uint64_t deadline = deadline_after(timeout_ms);
 
@@ -208,6 +192,8 @@ int rbk_cq_fd(struct ibv_cq *cq, int *fd)
 
 	if (!session || api_require(fd, "fd", &error) < 0)
 		return api_fail(__func__, &error);
+	if (cq->channel)
+		return api_result(__func__, refuse_shared(&error), &error);
 
 	struct cq *self = cq_of(cq);
 	if (device_is_relayed(self->device) && self->loop_fd < 0 && make_loop_fd(self, &error) < 0)
@@ -220,6 +206,8 @@ static int acknowledge(struct ibv_cq *verbs, struct error *error)
 {
 	if (check_cq(verbs, error) < 0)
 		return error_result(error);
+	if (verbs->channel)
+		return channel_acknowledge(cq_of(verbs), error);
 
 	struct cq *cq = cq_of(verbs);
 	bool any = consume_notifications(cq);
@@ -228,7 +216,7 @@ static int acknowledge(struct ibv_cq *verbs, struct error *error)
 		return any ? 0 : deadline_error(error, 0, "notification");
 	if (cq->loop_fd >= 0 && epoll_ctl(cq->loop_fd, EPOLL_CTL_DEL, cq->fd, NULL) == 0)
 		return 0;
-	return any ? 0 : hang_up_error(cq, deadline_after(0), error);
+	return any ? 0 : relay_hang_up_error(&cq->object, deadline_after(0), error);
 }
 
 int rbk_cq_ack(struct ibv_cq *cq)

@@ -19,6 +19,11 @@ struct datapath {
 	/* Each attach gets zeroed state. Its detach runs even if it failed, or never ran. */
 	int (*attach_cq)(struct cq *cq, const Rbk__Cq *wire, int ring_fd, struct error *error);
 	void (*detach_cq)(struct cq *cq);
+	/* Optional, to resize a CQ: polls wait while it is paused, and it can then change rings. */
+	void (*pause_cq)(struct cq *cq, bool paused);
+	int (*move_cq)(struct cq *cq, const Rbk__Cq *wire, int ring_fd, struct error *error);
+	/* Optional: its completions, and the sends that may yet add theirs unasked. */
+	uint64_t (*count_owed)(struct cq *cq);
 	int (*attach_qp)(struct qp *qp, const Rbk__Qp *wire, int ring_fd, struct error *error);
 	void (*detach_qp)(struct qp *qp);
 	int (*attach_srq)(struct srq *srq, const Rbk__Srq *wire, int ring_fd, struct error *error);
@@ -32,6 +37,8 @@ struct datapath {
 	int (*poll_cq)(struct ibv_cq *cq, int capacity, struct ibv_wc *wc);
 	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
 
+	/* How many more requests the send queue takes. */
+	uint32_t (*send_room)(struct qp *qp);
 	/* Only where the device overlooks a receive on a failed QP. False if the QP has not failed.
 	 */
 	bool (*flush_receives)(struct qp *qp);

@@ -23,6 +23,16 @@ static void detach_cq(struct cq *cq)
 	driver_of(cq->device)->detach_cq(cq_state(cq));
 }
 
+static void pause_cq(struct cq *cq, bool paused)
+{
+	driver_of(cq->device)->pause_cq(cq_state(cq), paused);
+}
+
+static int move_cq(struct cq *cq, const Rbk__Cq *wire, int ring_fd, struct error *error)
+{
+	return driver_of(cq->device)->move_cq(cq_state(cq), wire, error);
+}
+
 static int attach_qp(struct qp *base, const Rbk__Qp *wire, int ring_fd, struct error *error)
 {
 	struct queue_source source = { base->device->fd, ring_fd, base->device->doorbells.start };
@@ -67,6 +77,16 @@ static void reset_qp(struct qp *base)
 	driver->reset_qp(qp->state);
 	pthread_spin_unlock(&qp->recv_lock);
 	pthread_spin_unlock(&qp->send_lock);
+}
+
+static uint32_t send_room(struct qp *base)
+{
+	struct direct_qp *qp = direct_qp_of(base);
+
+	pthread_spin_lock(&qp->send_lock);
+	uint32_t room = driver_of(base->device)->send_room(qp->state);
+	pthread_spin_unlock(&qp->send_lock);
+	return room;
 }
 
 static bool find_failed_send(struct qp *base, const struct ibv_wc *wc, struct sent_request *request)
@@ -202,12 +222,14 @@ static void count_event(struct cq *cq)
 		.poll_cq = poll_cq,                                                                \
 		.req_notify_cq = req_notify_cq,                                                    \
 		.find_failed_send = find_failed_send,                                              \
+		.send_room = send_room,                                                            \
 		.reset_qp = reset_qp,                                                              \
 		.count_event = count_event,                                                        \
 		__VA_ARGS__                                                                        \
 	}
 
-DIRECT_DATAPATH(rxe, .flush_receives = flush_receives, .max_window_length = UINT64_MAX);
+DIRECT_DATAPATH(rxe, .pause_cq = pause_cq, .move_cq = move_cq, .flush_receives = flush_receives,
+		.max_window_length = UINT64_MAX);
 #ifdef HAVE_MLX5
 DIRECT_DATAPATH(mlx5, .has_ring_fds = true, .max_window_length = 2 * GIB);
 #endif

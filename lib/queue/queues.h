@@ -11,12 +11,15 @@ struct cq {
 	};
 	const bool *unforked; /* the session's flag, one step nearer for the data path */
 	struct device *device;
-	int fd;
+	int fd;		     /* its own, or that of `verbs.channel` */
 	_Atomic int loop_fd; /* on the relay, what rbk_cq_fd() has given; else -1 */
 	unsigned int users;  /* queues of QPs */
 	bool implicit;	     /* made for a QP that was given none; it ends with its last user */
 	bool has_sleeper;    /* in rbk_cq_wait(); guarded by verbs.mutex */
 	bool hung_up;	     /* the daemon's end of the fd is closed: it completes nothing more */
+	bool resizing;
+	bool has_left_channel;	       /* it gets no more events */
+	_Atomic uint32_t events_taken; /* from its channel */
 	struct object object;
 	/* Of an extended CQ: the completion that is being read, and who may. */
 	struct ibv_wc current;
@@ -142,6 +145,8 @@ static inline void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 bool qp_is_connected_by_now(struct qp *qp);
 /* Wakes an event loop after a post that only polling will flush, as the CQ has hung up. */
 void cq_wake(struct cq *cq);
+/* For a CQ or a channel whose fd has hung up. It waits until `deadline` to learn the cause. */
+int relay_hang_up_error(const struct object *object, uint64_t deadline, struct error *error);
 
 /* The rest need the session's lock. */
 

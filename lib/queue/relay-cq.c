@@ -4,6 +4,7 @@
 
 #include "lib/queue/relay.h"
 #include "lib/queue/verbs-checks.h"
+#include "proto/pausable-lock.h"
 
 /* A program that only polls learns of the daemon's death after this long without a completion. */
 #define SILENCE_MS 100
@@ -26,6 +27,50 @@ void relay_detach_cq(struct cq *base)
 
 	if (cq->ring)
 		munmap(cq->ring, cq->size);
+}
+
+void relay_pause_cq(struct cq *base, bool paused)
+{
+	struct relay_cq *cq = relay_cq_of(base);
+
+	set_paused(&cq->lock, &cq->paused, paused);
+}
+
+/* The completions have kept their positions. */
+int relay_move_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct error *error)
+{
+	struct relay_cq *cq = relay_cq_of(base);
+	size_t size = ring_cq_size(wire->entries);
+	struct ring_cq *ring = driver_map(ring_fd, 0, size, PROT_READ | PROT_WRITE, error);
+
+	if (!ring)
+		return error_result(error);
+	munmap(cq->ring, cq->size);
+	cq->ring = ring;
+	cq->size = size;
+	cq->mask = ring_mask_for(wire->entries);
+	ring_store(&ring->consumed, cq->consumed);
+	return 0;
+}
+
+/* A device may complete a send before the post returns, and programs count on that to shrink. */
+uint64_t relay_count_owed(struct cq *base)
+{
+	struct relay_cq *cq = relay_cq_of(base);
+	uint64_t sends = 0;
+	uint32_t held = 0;
+
+	pthread_spin_lock(&cq->lock);
+	for (struct relay_queue *queue = cq->queues; queue; queue = queue->next)
+		if (queue->qp && queue == &queue->qp->send)
+			sends += relay_unretired(queue);
+	/* A send is staged here before it is retired, so none is missed. */
+	while (held <= cq->mask &&
+	       ring_load(&cq->ring->slots[(cq->consumed + held) & cq->mask].staged) ==
+		       cq->consumed + held + 1)
+		held++;
+	pthread_spin_unlock(&cq->lock);
+	return sends + held;
 }
 
 void relay_cq_add(struct relay_cq *cq, struct relay_queue *queue)
@@ -221,7 +266,7 @@ int relay_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc)
 	if (!can_poll(&cq->base, capacity, wc))
 		return refuse_poll(&cq->base, capacity);
 
-	pthread_spin_lock(&cq->lock);
+	lock_when_resumed(&cq->lock, &cq->paused);
 	int count = take_marked(cq, capacity, wc);
 	if (!count && capacity && daemon_is_gone(cq))
 		count = take_after_hang_up(cq, capacity, wc);
@@ -236,7 +281,7 @@ int relay_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 	if (!*cq->base.unforked)
 		return refuse_forked("ibv_req_notify_cq");
 
-	pthread_spin_lock(&cq->lock);
+	lock_when_resumed(&cq->lock, &cq->paused);
 	/* As with verbs, asking for solicited completions does not narrow a request for all. */
 	bool all = !solicited_only ||
 		   (uint32_t)__atomic_load_n(&cq->ring->arming, __ATOMIC_RELAXED) == RING_ARMED;

@@ -123,6 +123,13 @@ static inline bool has_room(void *state)
 	return queue->posted - queue->retired < queue->shape.depth;
 }
 
+static uint32_t send_room(struct qp *base)
+{
+	struct relay_queue *queue = &relay_qp_of(base)->send;
+
+	return queue->shape.depth - relay_unretired(queue);
+}
+
 static void *next_slot(const struct relay_queue *queue)
 {
 	return ring_slot(queue->ring, &queue->shape, queue->posted);
@@ -335,6 +342,9 @@ const struct datapath relay_datapath = {
 	.srq_size = sizeof(struct relay_srq),
 	.attach_cq = relay_attach_cq,
 	.detach_cq = relay_detach_cq,
+	.pause_cq = relay_pause_cq,
+	.move_cq = relay_move_cq,
+	.count_owed = relay_count_owed,
 	.attach_qp = attach_qp,
 	.detach_qp = detach_qp,
 	.attach_srq = attach_srq,
@@ -344,5 +354,6 @@ const struct datapath relay_datapath = {
 	.post_srq_recv = post_srq_recv,
 	.poll_cq = relay_poll_cq,
 	.req_notify_cq = relay_req_notify_cq,
+	.send_room = send_room,
 	.find_failed_send = find_failed_send,
 };

@@ -42,6 +42,7 @@ struct relay_cq {
 	struct cq base;
 	pthread_spinlock_t lock; /* it comes before the locks of the queues */
 	struct ring_cq *ring;
+	bool paused;
 	size_t size;
 	uint32_t mask;
 	uint32_t consumed;
@@ -60,8 +61,20 @@ static inline struct relay_srq *relay_srq_of(struct srq *srq)
 	return container_of(srq, struct relay_srq, base);
 }
 
+/* How many requests of a send queue the daemon has yet to finish. */
+static inline uint32_t relay_unretired(struct relay_queue *queue)
+{
+	pthread_spin_lock(&queue->lock);
+	uint32_t count = queue->posted - ring_load(queue->shared_retired);
+	pthread_spin_unlock(&queue->lock);
+	return MIN(count, queue->shape.depth);
+}
+
 int relay_attach_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct error *error);
 void relay_detach_cq(struct cq *base);
+void relay_pause_cq(struct cq *base, bool paused);
+int relay_move_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct error *error);
+uint64_t relay_count_owed(struct cq *base);
 void relay_cq_add(struct relay_cq *cq, struct relay_queue *queue);
 void relay_cq_remove(struct relay_cq *cq, struct relay_queue *queue);
 int relay_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc);

@@ -4,14 +4,14 @@
 #include "lib/cm/request.h"
 #include "lib/core/reply.h"
 #include "lib/extras/pool.h"
-#include "lib/queue/queues.h"
+#include "lib/queue/channel.h"
 #include "lib/region/mw.h"
 #include "lib/session/async.h"
 
 /* An object comes before those that it uses. They are freed in this order. */
 const struct object_type *const object_types[] = {
-	&listener_type, &request_type, &window_type, &mw_type, &qp_type,
-	&cq_type,	&pool_type,    &region_type, &pd_type,
+	&listener_type, &request_type, &window_type, &mw_type,	   &qp_type,
+	&cq_type,	&channel_type, &pool_type,   &region_type, &pd_type,
 };
 const size_t object_type_count = ARRAY_SIZE(object_types);
 

@@ -45,6 +45,9 @@ struct driver {
 	int (*attach_cq)(void *cq, const Rbk__Cq *wire, const struct queue_source *source,
 			 struct error *error);
 	void (*detach_cq)(void *cq);
+	/* Optional, to resize a CQ: polls wait while it is paused, and it can then change rings. */
+	void (*pause_cq)(void *cq, bool paused);
+	int (*move_cq)(void *cq, const Rbk__Cq *wire, struct error *error);
 	int (*attach_qp)(void *qp, const struct qp_parts *parts, const Rbk__Qp *wire,
 			 const struct queue_source *source, struct error *error);
 	/* A child of fork() may have inherited a lock that is held, and takes none. */
@@ -55,6 +58,7 @@ struct driver {
 
 	/* One thread at a time for each queue. `commit` ends a run of writes, and is optional. */
 	bool (*send_has_room)(void *qp);
+	uint32_t (*send_room)(void *qp); /* for how many requests */
 	/* On a UD QP `address` is the Ah.driver of the request's AH. On others it is NULL. */
 	void (*write_send)(void *qp, const struct ibv_send_wr *wr, uint32_t length,
 			   const void *address);

@@ -23,6 +23,14 @@ static inline bool mlx5_send_has_room(void *qp)
 	return mlx5_has_room(&((struct mlx5_qp *)qp)->send);
 }
 
+static inline uint32_t mlx5_send_room(void *qp)
+{
+	const struct mlx5_queue *queue = &((struct mlx5_qp *)qp)->send;
+
+	return queue->depth -
+	       (uint16_t)(queue->posted - __atomic_load_n(&queue->retired, __ATOMIC_ACQUIRE));
+}
+
 static inline bool mlx5_recv_has_room(void *qp)
 {
 	return mlx5_has_room(&((struct mlx5_qp *)qp)->recv);
@@ -298,6 +306,7 @@ static const struct driver mlx5_driver = {
 	.attach_srq = mlx5_attach_srq,
 	.detach_srq = mlx5_detach_srq,
 	.send_has_room = mlx5_send_has_room,
+	.send_room = mlx5_send_room,
 	.write_send = mlx5_write_send,
 	.commit_sends = mlx5_commit_sends,
 	.recv_has_room = mlx5_recv_has_room,

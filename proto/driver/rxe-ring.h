@@ -20,11 +20,16 @@ static inline void *rxe_ring_slot(const struct rxe_ring *ring, uint32_t index)
 }
 
 /* Acquire: the driver has finished with a slot that it gave up. */
-static inline bool rxe_ring_has_room(const struct rxe_ring *ring)
+static inline uint32_t rxe_ring_room(const struct rxe_ring *ring)
 {
 	uint32_t consumer = __atomic_load_n(&ring->shared->consumer_index, __ATOMIC_ACQUIRE);
 
-	return (ring->shared->producer_index + 1 - consumer) & ring->mask;
+	return (consumer - ring->shared->producer_index - 1) & ring->mask;
+}
+
+static inline bool rxe_ring_has_room(const struct rxe_ring *ring)
+{
+	return rxe_ring_room(ring);
 }
 
 static inline void *rxe_ring_vacant(const struct rxe_ring *ring)

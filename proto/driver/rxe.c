@@ -4,6 +4,7 @@
 #include <rdma/ib_user_verbs.h>
 #include <sys/mman.h>
 
+#include "proto/pausable-lock.h"
 #include "proto/qp.h"
 #include "proto/uverbs.h"
 
@@ -65,6 +66,26 @@ void rxe_detach_cq(void *state)
 static uint64_t recv_slot_size(uint64_t sge_count)
 {
 	return sizeof(struct rxe_recv_wqe) + sge_count * sizeof(struct rxe_sge);
+}
+
+void rxe_pause_cq(void *state, bool paused)
+{
+	struct rxe_cq *cq = state;
+
+	set_paused(&cq->lock, &cq->paused, paused);
+}
+
+int rxe_move_cq(void *state, const Rbk__Cq *wire, struct error *error)
+{
+	struct rxe_cq *cq = state;
+	struct rxe_ring ring = { 0 };
+	int result =
+		map_ring(&ring, cq->context_fd, wire->ring, sizeof(struct ib_uverbs_wc), error);
+
+	unmap_ring(result < 0 ? &ring : &cq->ring);
+	if (result == 0)
+		cq->ring = ring;
+	return result;
 }
 
 int rxe_attach_qp(void *state, const struct qp_parts *parts, const Rbk__Qp *wire,
@@ -151,7 +172,7 @@ int rxe_poll(void *state, int capacity, struct ibv_wc *wc)
 	const void *entry;
 	int count = 0;
 
-	pthread_spin_lock(&cq->lock);
+	lock_when_resumed(&cq->lock, &cq->paused);
 	while (count < capacity && (entry = rxe_ring_oldest(&cq->ring))) {
 		memcpy(&wc[count++], entry, sizeof(*wc));
 		rxe_ring_consume(&cq->ring);

@@ -11,6 +11,7 @@ struct rxe_cq {
 	struct rxe_ring ring;
 	int context_fd;
 	uint32_t handle;
+	bool paused;
 };
 
 struct rxe_qp {
@@ -27,6 +28,8 @@ struct rxe_srq {
 int rxe_attach_cq(void *state, const Rbk__Cq *wire, const struct queue_source *source,
 		  struct error *error);
 void rxe_detach_cq(void *state);
+void rxe_pause_cq(void *state, bool paused);
+int rxe_move_cq(void *state, const Rbk__Cq *wire, struct error *error);
 int rxe_attach_qp(void *state, const struct qp_parts *parts, const Rbk__Qp *wire,
 		  const struct queue_source *source, struct error *error);
 void rxe_detach_qp(void *state, bool forked);
@@ -42,6 +45,11 @@ int rxe_arm(void *state, bool solicited_only);
 static inline bool rxe_send_has_room(void *qp)
 {
 	return rxe_ring_has_room(&((struct rxe_qp *)qp)->send);
+}
+
+static inline uint32_t rxe_send_room(void *qp)
+{
+	return rxe_ring_room(&((struct rxe_qp *)qp)->send);
 }
 
 static inline bool rxe_recv_has_room(void *qp)
@@ -149,11 +157,14 @@ static const struct driver rxe_driver = {
 	.srq_size = sizeof(struct rxe_srq),
 	.attach_cq = rxe_attach_cq,
 	.detach_cq = rxe_detach_cq,
+	.pause_cq = rxe_pause_cq,
+	.move_cq = rxe_move_cq,
 	.attach_qp = rxe_attach_qp,
 	.detach_qp = rxe_detach_qp,
 	.attach_srq = rxe_attach_srq,
 	.detach_srq = rxe_detach_srq,
 	.send_has_room = rxe_send_has_room,
+	.send_room = rxe_send_room,
 	.write_send = rxe_write_send,
 	.recv_has_room = rxe_recv_has_room,
 	.write_recv = rxe_write_recv,

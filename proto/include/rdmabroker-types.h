@@ -101,6 +101,7 @@ enum rbk_code {
 	RBK_E_UNFINISHED = 75,
 	RBK_E_NO_KEEPER = 76,
 	RBK_E_BAD_DMABUF = 77,
+	RBK_E_INTERRUPTED = 78,
 };
 
 enum rbk_datapath {

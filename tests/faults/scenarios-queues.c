@@ -23,6 +23,36 @@ static void destroy_cq(struct trial *trial)
 	ASK(&trial->client, DESTROY_CQ, destroy_cq, TARGET(trial->cq));
 }
 
+static void resize_cq(struct trial *trial)
+{
+	trial->reply = ASK(&trial->client, RESIZE_CQ, resize_cq,
+			   MESSAGE(ResizeCq, resize_cq, .cq = trial->cq, .entries = 300));
+}
+
+static void cq_has_grown(struct trial *trial)
+{
+	assert_true(trial->reply->resized_cq->entries >= 300);
+}
+
+static void create_channel(struct trial *trial)
+{
+	trial->reply = ASK(&trial->client, CREATE_CHANNEL, create_channel,
+			   MESSAGE(CreateChannel, create_channel));
+	if (trial->reply)
+		assert_int_equal(trial->client.raw->fds.count, 1);
+}
+
+static void destroy_channel(struct trial *trial)
+{
+	ASK(&trial->client, DESTROY_CHANNEL, destroy_channel, TARGET(trial->reply->channel->id));
+}
+
+static void with_channel(struct trial *trial)
+{
+	with_device(trial);
+	create_channel(trial);
+}
+
 static void create_qp(struct trial *trial)
 {
 	const Rbk__Reply *reply = ask_for_qp(trial);
@@ -133,6 +163,10 @@ const struct scenario queue_scenarios[] = {
 	{ "create_cq", KIND(CREATE_CQ), with_device, create_cq, cq_takes_a_qp, ON_DEVICE },
 	{ "create_cq for a full socket", KIND(CREATE_CQ), with_device, create_cq, NULL, CONGESTED },
 	{ "destroy_cq", KIND(DESTROY_CQ), with_cq, destroy_cq },
+	{ "resize_cq", KIND(RESIZE_CQ), with_cq, resize_cq, cq_has_grown },
+	{ "create_channel", KIND(CREATE_CHANNEL), with_device, create_channel, destroy_channel,
+	  ON_DEVICE },
+	{ "destroy_channel", KIND(DESTROY_CHANNEL), with_channel, destroy_channel },
 	{ "create_qp", KIND(CREATE_QP), with_cq, create_qp, qp_is_in_init, ON_DEVICE },
 	{ "destroy_qp", KIND(DESTROY_QP), with_qp, destroy_qp, NULL, ON_DEVICE },
 	{ "query_qp", KIND(QUERY_QP), with_qp, query_qp, reply_says_init, ON_DEVICE },

@@ -224,21 +224,32 @@ int direct_dealloc_mw(struct dev_context *context, struct dev_mw *mw)
 	return destroy(context, mw, DEALLOC_MW, UVERBS_IN(in));
 }
 
+int direct_create_channel(struct dev_client *client, struct dev_channel *channel)
+{
+	struct ib_uverbs_create_comp_channel in = { 0 };
+	struct ib_uverbs_create_comp_channel_resp out = { 0 };
+	int result = command(client->context, CREATE_COMP_CHANNEL, UVERBS_IN(in), UVERBS_OUT(out));
+
+	if (result == 0)
+		channel->fd = (int)out.fd;
+	return result;
+}
+
 int direct_create_cq(struct dev_client *client, struct dev_cq *cq, const struct uverbs_call *driver)
 {
-	struct ib_uverbs_create_comp_channel open_channel = { 0 };
-	struct ib_uverbs_create_comp_channel_resp channel = { 0 };
-	int result = command(client->context, CREATE_COMP_CHANNEL, UVERBS_IN(open_channel),
-			     UVERBS_OUT(channel));
+	struct dev_channel own = { .fd = -1 };
+	int result = cq->channel ? 0 : direct_create_channel(client, &own);
 
 	if (result < 0)
 		return result;
 
-	CLEANUP(close_fd) int notify_fd = (int)channel.fd;
+	CLEANUP(close_fd) int notify_fd = own.fd;
+	/* The kernel refuses a client's fd unless it is a channel of this context. */
 	struct ib_uverbs_create_cq in = {
 		.user_handle = cq->id,
 		.cqe = cq->entries,
-		.comp_channel = notify_fd,
+		.comp_vector = cq->vector,
+		.comp_channel = cq->channel ? cq->channel_fd : notify_fd,
 	};
 	struct ib_uverbs_create_cq_resp out = { 0 };
 
@@ -251,6 +262,20 @@ int direct_create_cq(struct dev_client *client, struct dev_cq *cq, const struct 
 	cq->entries = out.cqe;
 	cq->notify_fd = take_fd(&notify_fd);
 	return 0;
+}
+
+int direct_resize_cq(struct dev_client *client, struct dev_cq *cq, const struct uverbs_call *driver)
+{
+	struct ib_uverbs_resize_cq in = { .cq_handle = cq->handle, .cqe = cq->entries };
+	struct ib_uverbs_resize_cq_resp out = { 0 };
+	int result = is_stale(client->context, cq)
+			     ? -ENOENT
+			     : command(client->context, RESIZE_CQ, UVERBS_IN(in), UVERBS_OUT(out),
+				       WITH_DRIVER(driver));
+
+	if (result == 0)
+		cq->entries = out.cqe;
+	return result;
 }
 
 int direct_destroy_cq(struct dev_client *client, struct dev_cq *cq)

@@ -15,6 +15,8 @@
 int direct_open(struct dev_context *context, const struct uverbs_call *driver);
 int direct_create_cq(struct dev_client *client, struct dev_cq *cq,
 		     const struct uverbs_call *driver);
+int direct_resize_cq(struct dev_client *client, struct dev_cq *cq,
+		     const struct uverbs_call *driver);
 int direct_create_qp(struct dev_client *client, struct dev_qp *qp,
 		     const struct uverbs_call *driver);
 int direct_create_srq(struct dev_client *client, struct dev_srq *srq,
@@ -49,6 +51,7 @@ int direct_move_mr(struct dev_context *context, struct dev_mr *mr, const struct 
 int direct_dereg_mr(struct dev_context *context, struct dev_mr *mr);
 int direct_alloc_mw(struct dev_context *context, struct dev_mw *mw);
 int direct_dealloc_mw(struct dev_context *context, struct dev_mw *mw);
+int direct_create_channel(struct dev_client *client, struct dev_channel *channel);
 int direct_destroy_cq(struct dev_client *client, struct dev_cq *cq);
 int direct_destroy_qp(struct dev_client *client, struct dev_qp *qp);
 int direct_modify_qp(struct dev_client *client, struct dev_qp *qp, const struct ibv_qp_attr *attr,
@@ -73,6 +76,7 @@ int direct_detach_mcast(struct dev_client *client, struct dev_qp *qp, const unio
 	.next_event = direct_next_event, .alloc_pd = direct_alloc_pd,                              \
 	.dealloc_pd = direct_dealloc_pd, .reg_mr = direct_reg_mr, .reg_dmabuf = direct_reg_dmabuf, \
 	.move_mr = direct_move_mr, .dereg_mr = direct_dereg_mr, .alloc_mw = direct_alloc_mw,       \
-	.dealloc_mw = direct_dealloc_mw, .query_qp_state = direct_query_qp_state,                  \
-	.query_srq_limit = direct_query_srq_limit, .destroy_ah = direct_destroy_ah,                \
-	.attach_mcast = direct_attach_mcast, .detach_mcast = direct_detach_mcast
+	.dealloc_mw = direct_dealloc_mw, .create_channel = direct_create_channel,                  \
+	.query_qp_state = direct_query_qp_state, .query_srq_limit = direct_query_srq_limit,        \
+	.destroy_ah = direct_destroy_ah, .attach_mcast = direct_attach_mcast,                      \
+	.detach_mcast = direct_detach_mcast

@@ -17,6 +17,15 @@ static int create_cq(struct dev_client *client, struct dev_cq *cq)
 	return result;
 }
 
+static int resize_cq(struct dev_client *client, struct dev_cq *cq)
+{
+	struct rxe_resize_cq_resp made = { 0 };
+	int result = direct_resize_cq(client, cq, DRIVER_PART(UVERBS_DRIVER_OUT(made)));
+
+	cq->ring = (struct dev_ring){ made.mi.offset, made.mi.size };
+	return result;
+}
+
 /* A ring has 2^n slots and keeps one free. Linux 6.1 reports the depth asked, not this one. */
 static uint32_t ring_depth(uint32_t reported)
 {
@@ -86,6 +95,7 @@ const struct backend rxe_backend = {
 	.open = open_context,
 	.close = direct_close,
 	.create_cq = create_cq,
+	.resize_cq = resize_cq,
 	.destroy_cq = direct_destroy_cq,
 	.create_qp = create_qp,
 	.destroy_qp = direct_destroy_qp,

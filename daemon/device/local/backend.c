@@ -3,6 +3,7 @@
 #include "daemon/device/local/addresses.h"
 #include "daemon/device/local/datagram.h"
 #include "daemon/device/local/receive.h"
+#include "daemon/device/relay/channel.h"
 
 #define FIRST_QPN 16U
 #define NUMBER_MASK 0xffffffU
@@ -306,6 +307,9 @@ const struct backend local_backend = {
 	.dealloc_mw = local_dealloc_mw,
 	.create_cq = relay_create_cq,
 	.destroy_cq = relay_destroy_cq,
+	.resize_cq = relay_resize_cq,
+	.create_channel = relay_create_channel,
+	.destroy_channel = relay_destroy_channel,
 	.create_qp = local_create_qp,
 	.destroy_qp = local_destroy_qp,
 	.modify_qp = local_modify_qp,

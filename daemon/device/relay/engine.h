@@ -93,6 +93,8 @@ void task_group_init(struct task_group *group, struct engine *engine);
 
 /* The rest need the lock. */
 int engine_watch(struct task_group *group, struct watch *watch);
+/* From now on it fires only once after each call of this, when its fd can be written. */
+void engine_await_room(struct watch *watch);
 /* One that is not watched is allowed. */
 void engine_unwatch(struct watch *watch);
 

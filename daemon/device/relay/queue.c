@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "daemon/device/relay/channel.h"
+
 #define ATOMIC_BYTES 8
 
 /* Without the barrier, the compiler could read the shared bytes again in place of the copy. */
@@ -133,8 +135,6 @@ static struct ring_completion *vacant_slot(struct relay_context *context, struct
 
 static void notify(struct relay_cq *cq, bool solicited)
 {
-	static const uint64_t notification = 1;
-
 	ring_fence();
 	uint64_t arming = __atomic_load_n(&cq->ring->arming, __ATOMIC_RELAXED);
 	uint32_t kind = (uint32_t)arming;
@@ -143,7 +143,7 @@ static void notify(struct relay_cq *cq, bool solicited)
 	    arming >> 32 == cq->produced)
 		return;
 	if (__atomic_exchange_n(&cq->ring->arming, RING_UNARMED, __ATOMIC_RELAXED))
-		(void)!write(cq->notify_writer, &notification, sizeof(notification));
+		relay_send_event(cq);
 }
 
 /* What is read back from the slot here only goes to the client that wrote it. */

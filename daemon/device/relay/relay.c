@@ -3,13 +3,10 @@
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 
 #include "daemon/base/shared-memory.h"
 #include "proto/qp.h"
 
-/* Bounds the kernel's memory for unread notifications, of which a few dozen fit. */
-#define CHANNEL_BYTES 16384
 #define SCAN_BATCH 64
 
 int relay_open(struct dev_context *dev, struct relay_context *context)
@@ -92,56 +89,6 @@ void relay_detach(struct dev_client *dev)
 {
 	close_fd(&dev->fd);
 	free(dev->state);
-}
-
-/*
- * One way, from the second end to the first, which hangs up if the daemon dies. A pipe will not
- * do: its reader can hold its lock for ever in splice(), and even a non-blocking write then waits.
- */
-static int open_channel(int ends[2])
-{
-	static const int room = CHANNEL_BYTES;
-
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0 ||
-	    setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &room, sizeof(room)) < 0)
-		return -1;
-	return shutdown(ends[1], SHUT_RD);
-}
-
-int relay_destroy_cq(struct dev_client *client, struct dev_cq *dev)
-{
-	struct relay_cq *cq = dev->state;
-
-	if (cq->ring)
-		munmap(cq->ring, dev->ring.size);
-	close_fd(&cq->notify_writer);
-	close_fd(&dev->notify_fd);
-	close_fd(&dev->ring_fd);
-	free(cq);
-	return 0;
-}
-
-int relay_create_cq(struct dev_client *client, struct dev_cq *dev)
-{
-	struct relay_cq *cq = calloc(1, sizeof(*cq));
-	int notify[2] = { -1, -1 };
-
-	if (!cq)
-		return -ENOMEM;
-	dev->state = cq;
-	dev->ring.size = ring_cq_size(dev->entries);
-	cq->id = dev->id;
-	cq->entries = dev->entries;
-	cq->mask = ring_mask_for(dev->entries);
-	if (open_channel(notify) == 0)
-		cq->ring = share_memory(dev->ring.size, &dev->ring_fd);
-
-	int result = cq->ring ? 0 : -errno;
-	dev->notify_fd = notify[0];
-	cq->notify_writer = notify[1];
-	if (result < 0)
-		relay_destroy_cq(client, dev);
-	return result;
 }
 
 static void init_rings(struct relay_qp *qp, struct dev_client *client, const struct task_ops *ops)

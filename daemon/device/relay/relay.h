@@ -76,7 +76,9 @@ struct relay_cq {
 	uint32_t mask;
 	uint32_t produced;
 	uint32_t consumed; /* as last read */
-	int notify_writer;
+	int notify_writer; /* of its own socket, unless it has a channel */
+	struct relay_channel *channel;
+	struct list backlog_link;
 	bool overrun;
 };
 
@@ -133,6 +135,7 @@ void relay_detach(struct dev_client *dev);
 int relay_next_event(struct dev_context *dev, struct dev_event *event);
 int relay_create_cq(struct dev_client *client, struct dev_cq *dev);
 int relay_destroy_cq(struct dev_client *client, struct dev_cq *dev);
+int relay_resize_cq(struct dev_client *client, struct dev_cq *dev);
 /* Makes its rings. relay_qp_free() follows even if this fails. */
 int relay_qp_init(struct relay_qp *qp, struct dev_client *client, struct dev_qp *dev,
 		  const struct task_ops *ops);

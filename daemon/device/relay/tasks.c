@@ -47,6 +47,14 @@ int engine_watch(struct task_group *group, struct watch *watch)
 	return engine_add_to_epoll(group->engine, watch->fd, watch);
 }
 
+/* Changing a watch needs no memory, and cannot fail. */
+void engine_await_room(struct watch *watch)
+{
+	struct epoll_event event = { EPOLLOUT | EPOLLONESHOT, { .ptr = watch } };
+
+	epoll_ctl(watch->group->engine->epoll_fd, EPOLL_CTL_MOD, watch->fd, &event);
+}
+
 void engine_unwatch(struct watch *watch)
 {
 	if (!watch->group)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/device/adapter.h"
+#include "daemon/device/relay/channel.h"
 #include "daemon/device/relay/span.h"
 
 #define DEVICE_DEPTH_MAX 4096U
@@ -412,6 +413,9 @@ const struct backend verbs_backend = {
 	.dealloc_mw = verbs_dealloc_mw,
 	.create_cq = relay_create_cq,
 	.destroy_cq = relay_destroy_cq,
+	.resize_cq = relay_resize_cq,
+	.create_channel = relay_create_channel,
+	.destroy_channel = relay_destroy_channel,
 	.create_qp = verbs_create_qp,
 	.destroy_qp = verbs_destroy_qp,
 	.modify_qp = verbs_modify_qp,
