@@ -88,18 +88,22 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/memory/populate.c daemon/memory/populate.h \
 	daemon/memory/reserve.c daemon/memory/reserve.h \
 	daemon/queue/channel.c daemon/queue/channel.h \
+	daemon/queue/ah.c daemon/queue/ah.h \
 	daemon/queue/conn-request.c daemon/queue/conn-request.h \
 	daemon/queue/connection.c daemon/queue/connection.h \
 	daemon/queue/connection-events.c daemon/queue/connection-events.h \
 	daemon/queue/connection-state.c daemon/queue/connection-state.h \
 	daemon/queue/cq.c daemon/queue/cq.h \
+	daemon/queue/gid-rules.c daemon/queue/gid-rules.h \
 	daemon/queue/listener.c daemon/queue/listener.h \
+	daemon/queue/membership.c daemon/queue/membership.h \
 	daemon/queue/peer-rules.c daemon/queue/peer-rules.h \
 	daemon/queue/qp.c daemon/queue/qp.h \
 	daemon/queue/qp-info.c daemon/queue/qp-info.h \
 	daemon/queue/qp-state.c daemon/queue/qp-state.h \
 	daemon/queue/routing.c daemon/queue/routing.h \
 	daemon/queue/sent-request.c daemon/queue/sent-request.h \
+	daemon/queue/srq.c daemon/queue/srq.h \
 	daemon/record/fd-store.c daemon/record/fd-store.h \
 	daemon/record/inheritance.c daemon/record/inheritance.h \
 	daemon/record/keeper-link.c daemon/record/keeper-link.h \
@@ -136,9 +140,12 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/requests/inspect/status.c daemon/requests/inspect/status.h \
 	daemon/requests/cm/listener.c \
 	daemon/requests/pd.c \
-	daemon/requests/qp.c \
-	daemon/requests/qp-connect.c \
-	daemon/requests/qp-modify.c \
+	daemon/requests/queue/ah.c \
+	daemon/requests/queue/multicast.c \
+	daemon/requests/queue/qp.c \
+	daemon/requests/queue/qp-connect.c \
+	daemon/requests/queue/qp-modify.c \
+	daemon/requests/queue/srq.c \
 	daemon/requests/region.c daemon/requests/region.h \
 	daemon/requests/region-open.c \
 	daemon/requests/cm/route.c \

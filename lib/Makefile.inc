@@ -41,18 +41,21 @@ lib_librdmabroker_la_SOURCES = \
 	lib/extras/post.c \
 	lib/queue/channel.c lib/queue/channel.h \
 	lib/queue/cq-resize.c \
+	lib/queue/ah.c \
 	lib/queue/cq-wait.c \
 	lib/queue/cq.c \
 	lib/queue/datapath.c lib/queue/datapath.h \
 	lib/queue/direct.c lib/queue/direct.h \
 	lib/queue/failure.c lib/queue/failure.h \
 	lib/queue/hang-up.c \
+	lib/queue/multicast.c \
 	lib/queue/posting.h \
 	lib/queue/qp-state.c \
 	lib/queue/qp.c \
 	lib/queue/queues.h \
 	lib/queue/relay-cq.c \
 	lib/queue/relay.c lib/queue/relay.h \
+	lib/queue/srq.c \
 	lib/queue/verbs-checks.c lib/queue/verbs-checks.h \
 	lib/region/descriptor.c \
 	lib/region/mapping.c lib/region/mapping.h \

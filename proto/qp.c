@@ -24,6 +24,12 @@ const struct qp_kind *qp_kind(uint32_t type)
 	return type < ARRAY_SIZE(kinds) && kinds[type].name ? &kinds[type] : NULL;
 }
 
+int qp_refuse_type(uint32_t type, struct error *error)
+{
+	return error_limit(error, RBK_E_UNSUPPORTED, "type", type, 0,
+			   "QPs of type %u are not supported; use IBV_QPT_RC, _UC or _UD", type);
+}
+
 uint32_t qp_opcodes(enum ibv_qp_type type, uint32_t features)
 {
 	bool writes_atomically = type == IBV_QPT_RC && features & RBK_FEATURE_ATOMIC_WRITE;
@@ -89,6 +95,8 @@ void qp_caps_to_wire(const struct ibv_qp_cap *cap, Rbk__QpCaps *caps)
 	X(alt_port_num, IBV_QP_ALT_PATH)                                                           \
 	X(alt_timeout, IBV_QP_ALT_PATH)
 
+#define FLOW_LABEL_MASK 0xfffffU
+
 #define VECTOR_FIELDS(X)                                                                           \
 	X(grh.flow_label, flow_label)                                                              \
 	X(grh.sgid_index, sgid_index)                                                              \
@@ -141,6 +149,10 @@ bool vector_from_wire(struct ibv_ah_attr *vector, const Rbk__AddressVector *wire
 #define X(field, wire_field) fits &= !NARROWS(vector->field, wire->wire_field);
 	VECTOR_FIELDS(X)
 #undef X
+	/* Programs leave junk in an unused route header, and UCX in a flow label's high bits. */
+	if (!vector->is_global)
+		vector->grh = (struct ibv_global_route){ 0 };
+	vector->grh.flow_label &= FLOW_LABEL_MASK;
 	return fits;
 }
 

@@ -13,6 +13,7 @@ struct qp_kind {
 
 /* NULL unless the type is RC, UC or UD. */
 const struct qp_kind *qp_kind(uint32_t type);
+int qp_refuse_type(uint32_t type, struct error *error);
 /* With the bits of the opcodes that only a device with some of the `features` has. */
 uint32_t qp_opcodes(enum ibv_qp_type type, uint32_t features);
 

@@ -223,7 +223,8 @@ int path_between(struct path *path, const struct device *device, const struct lo
 	path->rts_mask = IBV_QP_STATE | TO_RTS;
 	path_apply_options(path, options);
 
-	struct qp_change change = { .state = IBV_QPS_INIT,
+	struct qp_change change = { .type = IBV_QPT_RC,
+				    .state = IBV_QPS_INIT,
 				    .attr = &path->rtr,
 				    .mask = path->rtr_mask };
 	if (agree_on_mtu(&path->rtr.path_mtu, own->mtu, peer->mtu, options, error) < 0 ||
@@ -236,4 +237,16 @@ int path_between(struct path *path, const struct device *device, const struct lo
 				 "ask for the same family at both ends",
 				 gid_ip_version(&own->gid), gid_ip_version(&peer->gid));
 	return 0;
+}
+
+int path_error(struct error *error, const struct device *device, const struct ibv_ah_attr *vector,
+	       int result, const char *action)
+{
+	union netaddr peer;
+
+	if (!is_unreachable(result))
+		return device_error(error, device, result, action);
+	netaddr_from_gid(&peer, &vector->grh.dgid, 0);
+	return error_set(error, RBK_E_NO_ROUTE, "gid", "%s cannot be reached from %s: %s",
+			 netaddr_format_host(&peer).text, device->name, strerror(-result));
 }

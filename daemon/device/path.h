@@ -32,5 +32,8 @@ static inline bool is_unreachable(int result)
 	return result == -ETIMEDOUT || result == -ENETUNREACH || result == -EHOSTUNREACH;
 }
 
+/* As device_error(), for a call that was given this address. */
+int path_error(struct error *error, const struct device *device, const struct ibv_ah_attr *vector,
+	       int result, const char *action);
 /* Overrides what a path has with the client's choices. */
 void path_apply_options(struct path *path, const struct conn_options *options);

@@ -8,9 +8,10 @@
 #include "proto/text.h"
 
 #define WHILE_SENDING                                                                              \
-	(IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | IBV_QP_PATH_MIG_STATE)
-#define FLOW_LABEL_MAX 0xfffffU
+	(IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | IBV_QP_PATH_MIG_STATE |    \
+	 IBV_QP_QKEY)
 #define LIST_SIZE 480
+#define WHY_SIZE 160
 
 struct transition {
 	enum ibv_qp_state from;
@@ -19,12 +20,15 @@ struct transition {
 	int optional;
 };
 
-/* Besides these, any state goes to RESET, and any but RESET to ERR, with no attributes. */
+/*
+ * Each type takes the part of these masks that qp_type_attributes() gives. Besides these, any state
+ * goes to RESET, and any but RESET to ERR, with no attributes.
+ */
 static const struct transition transitions[] = {
-	{ IBV_QPS_RESET, IBV_QPS_INIT, TO_INIT, 0 },
-	{ IBV_QPS_INIT, IBV_QPS_INIT, 0, TO_INIT },
+	{ IBV_QPS_RESET, IBV_QPS_INIT, TO_INIT | IBV_QP_QKEY, 0 },
+	{ IBV_QPS_INIT, IBV_QPS_INIT, 0, TO_INIT | IBV_QP_QKEY },
 	{ IBV_QPS_INIT, IBV_QPS_RTR, TO_RTR,
-	  IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX },
+	  IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_QKEY },
 	{ IBV_QPS_RTR, IBV_QPS_RTS, TO_RTS, IBV_QP_CUR_STATE | WHILE_SENDING },
 	{ IBV_QPS_RTS, IBV_QPS_RTS, 0, IBV_QP_CUR_STATE | WHILE_SENDING },
 	{ IBV_QPS_RTS, IBV_QPS_SQD, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY },
@@ -32,7 +36,7 @@ static const struct transition transitions[] = {
 	{ IBV_QPS_SQD, IBV_QPS_SQD, 0,
 	  IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_AV | RETRIES | IBV_QP_MAX_QP_RD_ATOMIC |
 		  IBV_QP_MAX_DEST_RD_ATOMIC | WHILE_SENDING },
-	{ IBV_QPS_SQE, IBV_QPS_RTS, 0, 0 },
+	{ IBV_QPS_SQE, IBV_QPS_RTS, 0, IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY },
 };
 
 #define NAMED(bit) { bit, #bit }
@@ -65,15 +69,29 @@ static const struct {
 	NAMED(IBV_QP_RATE_LIMIT),
 };
 
-/* The invalid values found so far. The numbers are those of the first. */
+/* The invalid values found so far. All but the text is about the first. */
 struct findings {
 	int checked; /* the attributes to look at */
 	int invalid;
 	const char *field;
 	uint64_t value;
 	uint64_t limit;
+	char why[WHY_SIZE];
 	char text[LIST_SIZE];
 };
+
+int qp_type_attributes(enum ibv_qp_type type)
+{
+	const int of_all = IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY |
+			   IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_SQ_PSN;
+	const int connected = of_all | IBV_QP_ACCESS_FLAGS | IBV_QP_AV | IBV_QP_PATH_MTU |
+			      IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_ALT_PATH |
+			      IBV_QP_PATH_MIG_STATE;
+
+	if (type == IBV_QPT_UD)
+		return of_all | IBV_QP_QKEY;
+	return type == IBV_QPT_UC ? connected : connected | TO_RTR | TO_RTS;
+}
 
 static void name_attributes(int mask, char *list, size_t size)
 {
@@ -106,21 +124,22 @@ static void find_fault(struct findings *findings, int bit, const char *field, ui
 		       uint64_t limit, const char *format, ...)
 {
 	char name[40];
-	char why[160];
+	char why[WHY_SIZE];
 	char entry[256];
 	va_list arguments;
 
 	if (!(findings->checked & bit) || findings->invalid & bit)
 		return;
+	va_start(arguments, format);
+	vsnprintf(why, sizeof(why), format, arguments);
+	va_end(arguments);
 	if (!findings->invalid) {
+		memcpy(findings->why, why, sizeof(why));
 		findings->field = field;
 		findings->value = value;
 		findings->limit = limit;
 	}
 	findings->invalid |= bit;
-	va_start(arguments, format);
-	vsnprintf(why, sizeof(why), format, arguments);
-	va_end(arguments);
 	name_attributes(bit, name, sizeof(name));
 	snprintf(entry, sizeof(entry), "%s (%s %s)", name, field, why);
 	text_append(findings->text, sizeof(findings->text), ", ", entry);
@@ -157,7 +176,9 @@ static void check_vector(struct findings *findings, int bit, const struct ibv_ah
 
 	if (!(findings->checked & bit))
 		return;
-	if (device->transport == TRANSPORT_ROCE && !vector->is_global)
+	/* `local` has a LID too, for programs that name no GID. */
+	if (device->transport == TRANSPORT_ROCE && !vector->is_global &&
+	    (device->verbs || !vector->dlid))
 		find_fault(findings, bit, "is_global", 0, 1,
 			   "is 0, and RoCE needs a route header with the peer's GID");
 	check_port(findings, bit, "port_num", vector->port_num, device);
@@ -170,10 +191,30 @@ static void check_vector(struct findings *findings, int bit, const struct ibv_ah
 	if (memcmp(&vector->grh.dgid, &no_gid, sizeof(no_gid)) == 0)
 		find_fault(findings, bit, "dgid", 0, 0,
 			   "is zero, and the route header needs the peer's GID");
-	at_most(findings, bit, "flow_label", vector->grh.flow_label, FLOW_LABEL_MAX);
 	if (!has_gid(device, vector->grh.sgid_index))
 		find_fault(findings, bit, "sgid_index", vector->grh.sgid_index, 0,
 			   "is %u, where %s has no GID", vector->grh.sgid_index, device->name);
+}
+
+int vector_check(const struct ibv_ah_attr *vector, const struct device *device, struct error *error)
+{
+	struct findings findings = { .checked = IBV_QP_AV };
+
+	check_vector(&findings, IBV_QP_AV, vector, device);
+	if (!findings.invalid)
+		return 0;
+	return error_limit(error, RBK_E_INVALID_ARGUMENT, findings.field, findings.value,
+			   findings.limit, "the address cannot be used: %s %s", findings.field,
+			   findings.why);
+}
+
+bool gid_is_multicast(const union ibv_gid *gid)
+{
+	union netaddr address;
+
+	netaddr_from_gid(&address, gid, 0);
+	return address.any.sa_family == AF_INET ? IN_MULTICAST(ntohl(address.v4.sin_addr.s_addr))
+						: gid->raw[0] == 0xff;
 }
 
 static void check_mtu(struct findings *findings, enum ibv_mtu mtu, const struct device *device)
@@ -307,6 +348,8 @@ int qp_change_check(const struct qp_change *change, const struct device *device,
 	if (faults->bad_transition)
 		return refuse_transition(device, change->state, to, error);
 
+	transition.required &= qp_type_attributes(change->type);
+	transition.optional &= qp_type_attributes(change->type);
 	faults->missing = transition.required & ~change->mask;
 	faults->surplus =
 		change->mask & ~(transition.required | transition.optional | IBV_QP_STATE);

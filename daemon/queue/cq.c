@@ -3,6 +3,7 @@
 #include "daemon/device/memlock.h"
 
 #define CQ_ENTRY_SIZE 64
+#define RECV_ENTRY_HEADER 64
 
 struct registry cqs;
 
@@ -15,6 +16,11 @@ uint64_t queue_memory(uint32_t entries, uint32_t entry_size)
 uint64_t cq_memory(uint32_t entries)
 {
 	return queue_memory(entries, CQ_ENTRY_SIZE);
+}
+
+uint64_t receive_queue_memory(uint32_t entries, uint32_t sge)
+{
+	return queue_memory(entries, RECV_ENTRY_HEADER + sge * (uint32_t)sizeof(struct ibv_sge));
 }
 
 int queue_error(struct error *error, uint64_t bytes, const struct device *device, int result,

@@ -27,6 +27,7 @@ int cq_create(struct cq *cq, struct error *error);
 /* About what a queue takes: rings hold a power of two of entries, each a power of two in size. */
 uint64_t queue_memory(uint32_t entries, uint32_t entry_size);
 uint64_t cq_memory(uint32_t entries);
+uint64_t receive_queue_memory(uint32_t entries, uint32_t sge);
 /* Explains why the device did not make a queue of about `bytes`. */
 int queue_error(struct error *error, uint64_t bytes, const struct device *device, int result,
 		const char *action);

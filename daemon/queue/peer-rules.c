@@ -1,6 +1,7 @@
 #include "daemon/queue/peer-rules.h"
 
 #include "daemon/device/route.h"
+#include "daemon/queue/gid-rules.h"
 #include "daemon/region/hold.h"
 
 static int check_address(const struct session *session, enum direction direction,
@@ -195,24 +196,7 @@ int peer_check_request(const struct conn_request *request, const struct connecti
 int peer_check_address_vector(const struct session *session, const struct device *device,
 			      const struct ibv_ah_attr *vector, struct error *error)
 {
-	const struct domain *domain = session->domain;
-	union netaddr peer;
-
-	netaddr_from_gid(&peer, &vector->grh.dgid, 0);
-	/* Whatever the GID, every peer of `local` is on this host. */
-	if (!device->verbs)
-		device_best_address(device, peer.any.sa_family, &peer);
-	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
-		const char *key = direction_keys[direction];
-
-		if (device->transport == TRANSPORT_INFINIBAND &&
-		    !network_list_is_any(&domain->policy.peers[direction]))
-			return error_set(error, RBK_E_POLICY, key,
-					 "%s for domain %s lists IP addresses, and an InfiniBand "
-					 "endpoint has none; use rbk_connect() and rbk_accept()",
-					 key, domain->name);
-		if (check_address(session, direction, &peer, false, error) < 0)
-			return error_result(error);
-	}
-	return 0;
+	if (peer_check_gid(session, device, DIRECTION_ACCEPT, &vector->grh.dgid, error) < 0)
+		return error_result(error);
+	return peer_check_gid(session, device, DIRECTION_CONNECT, &vector->grh.dgid, error);
 }

@@ -1,7 +1,6 @@
 #include "daemon/queue/qp-state.h"
 
 #include <stdatomic.h>
-#include <string.h>
 
 #include "proto/qp.h"
 
@@ -15,7 +14,8 @@ struct waiter {
 
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
-	int result = qp_backend(qp)->modify_qp(&qp->object.device->dev, &qp->dev, attr, mask);
+	int result = qp_backend(qp)->modify_qp(&qp->object.device->dev, &qp->dev, attr,
+					       mask & qp_type_attributes(qp->dev.type));
 
 	if (result == 0 && mask & IBV_QP_STATE)
 		qp->known_state = attr->qp_state;
@@ -38,13 +38,7 @@ int qp_fail(struct qp *qp)
 int qp_modify_error(const struct qp *qp, const struct ibv_qp_attr *attr, int result,
 		    struct error *error)
 {
-	union netaddr peer;
-
-	if (!is_unreachable(result))
-		return device_error(error, qp_device(qp), result, "modify a QP");
-	netaddr_from_gid(&peer, &attr->ah_attr.grh.dgid, 0);
-	return error_set(error, RBK_E_NO_ROUTE, "gid", "%s cannot be reached from %s: %s",
-			 netaddr_format_host(&peer).text, qp_device(qp)->name, strerror(-result));
+	return path_error(error, qp_device(qp), &attr->ah_attr, result, "modify a QP");
 }
 
 static enum ibv_qp_state ask_device(struct qp *qp)
@@ -135,6 +129,11 @@ int qp_check_unconnected(struct qp *qp, struct error *error)
 {
 	enum ibv_qp_state state = qp_state(qp);
 
+	if (qp->dev.type == IBV_QPT_UD)
+		return error_set(error, RBK_E_INVALID_ARGUMENT, "qp",
+				 "QP %u is a UD QP, which has no connection; name the peer in each "
+				 "send, by an address handle",
+				 qp->dev.qpn);
 	if (state == IBV_QPS_UNKNOWN)
 		return qp_refuse_unknown_state(qp, error);
 	if (state != IBV_QPS_INIT)

@@ -16,10 +16,10 @@ bool qp_query_state(struct qp *qp, struct completion_counter *pending);
 
 int qp_refuse_unknown_state(const struct qp *qp, struct error *error);
 int qp_refuse_moving(struct error *error);
-/* Refuses a QP that is connected, connecting or not in INIT. */
+/* Refuses a QP that is connected, connecting, not in INIT, or a UD one. */
 int qp_check_unconnected(struct qp *qp, struct error *error);
 
-/* These are for workers. */
+/* These are for workers. qp_modify() leaves out the attributes that the QP's type lacks. */
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask);
 int qp_modify_error(const struct qp *qp, const struct ibv_qp_attr *attr, int result,
 		    struct error *error);

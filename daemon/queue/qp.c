@@ -9,10 +9,9 @@
 #include "daemon/tenant/audit.h"
 #include "proto/qp.h"
 
-/* For the queue-memory quota: a QP's own state, and each entry's besides its SGEs. */
+/* For the queue-memory quota: a QP's own state, and each send's besides its SGEs. */
 #define QP_OVERHEAD (16 * KIB)
 #define SEND_ENTRY_HEADER 256
-#define RECV_ENTRY_HEADER 64
 
 struct registry qps;
 
@@ -23,20 +22,23 @@ uint64_t qp_memory(const struct ibv_qp_cap *cap)
 	return QP_OVERHEAD +
 	       queue_memory(cap->max_send_wr, SEND_ENTRY_HEADER + MAX(cap->max_send_sge * sge_size,
 								      cap->max_inline_data)) +
-	       queue_memory(cap->max_recv_wr, RECV_ENTRY_HEADER + cap->max_recv_sge * sge_size);
+	       receive_queue_memory(cap->max_recv_wr, cap->max_recv_sge);
 }
 
-struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq, uint64_t id,
-		  const struct ibv_qp_cap *cap, struct error *error)
+struct qp *qp_new(const struct qp_parts *parts, uint64_t id, struct error *error)
 {
+	struct session_pd *pd = parts->pd;
+	struct cq *send_cq = parts->send_cq;
+	struct cq *recv_cq = parts->recv_cq;
 	const struct dev_context *context = &object_context(&send_cq->object)->dev;
 	bool bounces = context->device->transport == TRANSPORT_IWARP;
-	struct qp *qp = object_new(
-		&qp_type, send_cq->object.session, send_cq->object.device, id,
-		COST([RESOURCE_QPS] = 1,
-		     [RESOURCE_MAPPINGS] = context->backend->mappings_per_qp + bounces,
-		     [RESOURCE_QUEUE_MEMORY] = qp_memory(cap) + (bounces ? IWARP_BOUNCE_BYTES : 0)),
-		error);
+	struct qp *qp =
+		object_new(&qp_type, send_cq->object.session, send_cq->object.device, id,
+			   COST([RESOURCE_QPS] = 1,
+				[RESOURCE_MAPPINGS] = context->backend->mappings_per_qp + bounces,
+				[RESOURCE_QUEUE_MEMORY] = qp_memory(&parts->cap) +
+							  (bounces ? IWARP_BOUNCE_BYTES : 0)),
+			   error);
 
 	if (!qp)
 		return NULL;
@@ -44,12 +46,16 @@ struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq,
 				   .pd = &pd->pd->dev,
 				   .send_cq = &send_cq->dev,
 				   .recv_cq = &recv_cq->dev,
-				   .type = IBV_QPT_RC,
-				   .cap = *cap,
+				   .srq = parts->srq ? &parts->srq->dev : NULL,
+				   .type = parts->type,
+				   .cap = parts->cap,
 				   .ring_fd = -1 };
 	qp->pd = pd;
 	qp->send_cq = send_cq;
 	qp->recv_cq = recv_cq;
+	qp->srq = parts->srq;
+	if (qp->srq)
+		qp->srq->users++;
 	pd->users++;
 	send_cq->users++;
 	recv_cq->users++;
@@ -57,24 +63,26 @@ struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq,
 	qp->psn = (uint32_t)random_number() & PSN_MASK;
 	qp->pd_peer.qp_state = &qp->known_state;
 	list_init(&qp->pd_peer.link);
+	list_init(&qp->memberships);
 	list_init(&qp->query.waiters);
 	list_init(&qp->query.later_waiters);
 	conn_options_from_wire(&qp->options, NULL, context->device, error);
 	return qp;
 }
 
-int qp_create(struct qp *qp, struct error *error)
+int qp_create(struct qp *qp, enum ibv_qp_state state, struct error *error)
 {
 	struct dev_client *client = &qp->object.device->dev;
 	struct ibv_qp_attr init = {
 		.qp_state = IBV_QPS_INIT,
 		.port_num = qp_device(qp)->port,
 		.qp_access_flags = qp->access,
+		.qkey = qp->peer.qkey,
 	};
 	int result = qp_backend(qp)->create_qp(client, &qp->dev);
 
-	if (result == 0) {
-		result = qp_modify(qp, &init, IBV_QP_STATE | TO_INIT);
+	if (result == 0 && state == IBV_QPS_INIT) {
+		result = qp_modify(qp, &init, IBV_QP_STATE | TO_INIT | IBV_QP_QKEY);
 		if (result < 0)
 			qp->object.work.failure = qp_backend(qp)->destroy_qp(client, &qp->dev);
 	}
@@ -145,6 +153,9 @@ static void stop(struct object *object, bool was_live)
 		HASH_DEL(object_context(object)->qps_by_number, qp);
 	qp->dev.taken_away |= object->session->ending;
 	connection_cancel(qp->connection);
+	list_for_each(struct qp_dependent, dependent, &qp->memberships, link)
+		if (object_is_live(dependent->object))
+			object_destroy(dependent->object, NULL);
 }
 
 static int destroy(struct object *object)
@@ -173,6 +184,8 @@ static void release(struct object *object)
 	qp->pd->users--;
 	qp->send_cq->users--;
 	qp->recv_cq->users--;
+	if (qp->srq)
+		qp->srq->users--;
 }
 
 static void on_event(struct object *object, const struct dev_event *event)
@@ -206,6 +219,8 @@ static void save(struct object *object)
 	state.qpn = qp->dev.qpn;
 	state.send_cq = qp->send_cq->object.id;
 	state.recv_cq = qp->recv_cq->object.id;
+	state.srq = qp->srq ? qp->srq->object.id : 0;
+	state.type = qp->dev.type;
 	state.caps = (uint32_t *)&qp->dev.cap;
 	state.n_caps = sizeof(qp->dev.cap) / sizeof(uint32_t);
 	state.access = qp->access;
@@ -281,17 +296,21 @@ static struct cq *restored_cq(const struct restoring *restoring, uint64_t id)
 static bool restore(const struct restoring *restoring)
 {
 	const State__Qp *state = restoring->entry->qp;
-	struct session_pd *pd = restored_session_pd(restoring);
-	struct cq *send_cq = restored_cq(restoring, state->send_cq);
-	struct cq *recv_cq = restored_cq(restoring, state->recv_cq);
-	struct ibv_qp_cap cap = { 0 };
+	struct qp_parts parts = {
+		.pd = restored_session_pd(restoring),
+		.send_cq = restored_cq(restoring, state->send_cq),
+		.recv_cq = restored_cq(restoring, state->recv_cq),
+		.srq = registry_find(&srqs, state->srq),
+		.type = state->type ? (enum ibv_qp_type)state->type : IBV_QPT_RC,
+	};
+	bool lacks_srq = state->srq && (!parts.srq || parts.srq->pd != parts.pd);
 	struct error unused;
 	struct qp *qp = NULL;
 
-	copy_bytes(&cap, sizeof(cap), state->caps, state->n_caps * sizeof(uint32_t));
-	if (pd && send_cq && recv_cq &&
+	copy_bytes(&parts.cap, sizeof(parts.cap), state->caps, state->n_caps * sizeof(uint32_t));
+	if (parts.pd && parts.send_cq && parts.recv_cq && !lacks_srq && qp_kind(parts.type) &&
 	    handles_can_claim(restoring->handles, HANDLE_QP, state->handle))
-		qp = qp_new(pd, send_cq, recv_cq, restoring->entry->id, &cap, &unused);
+		qp = qp_new(&parts, restoring->entry->id, &unused);
 	if (!qp)
 		return object_lost(restoring, &qp_type, RBK__EVENT__KIND__QP_ERROR);
 	/* Only now, so that a failure leaves the kernel's QP to the sweep. */
@@ -300,7 +319,7 @@ static bool restore(const struct restoring *restoring)
 	object_restored(&qp->object, restoring);
 	qp_index(qp);
 	if (qp->peer.qpn || qp_state(qp) > IBV_QPS_INIT)
-		unheld_note_peer(pd->pd, &qp->pd_peer);
+		unheld_note_peer(parts.pd->pd, &qp->pd_peer);
 	restore_connection(qp, state);
 	return true;
 }

@@ -1,26 +1,45 @@
-/* A reliable-connected queue pair, made for one session. */
+/* A queue pair, made for one session. */
 #pragma once
 
 #include "daemon/base/hash.h"
 #include "daemon/device/path.h"
 #include "daemon/queue/cq.h"
-#include "daemon/region/session-pd.h"
+#include "daemon/queue/srq.h"
 
 struct connection;
 
-/* What a QP was connected to, for listings. */
+/* What a QP was connected to, and how, for listings and queries. */
 struct qp_peer {
 	union {
-		uint32_t recorded[11]; /* so the order below is part of the record's format */
+		uint32_t recorded[25]; /* so the order below is part of the record's format */
 		struct {
 			uint32_t qpn, mtu, initiator_depth, responder_depth;
 			uint32_t gid_index, traffic_class, service_level;
 			uint32_t ack_timeout, retry_count, rnr_retry, min_rnr_timer;
+			uint32_t pkey_index, qkey, rq_psn, sq_psn;
+			uint32_t lid, path_bits, static_rate, is_global, flow_label, hop_limit;
+			uint32_t gid[4];
 		};
 	};
 	bool disconnected;
 	union netaddr local;
 	union netaddr address;
+};
+
+/* An object that must end before its QP. It counts itself in the QP's `work`. */
+struct qp_dependent {
+	struct list link;
+	struct object *object;
+};
+
+/* What a QP is made of. */
+struct qp_parts {
+	struct session_pd *pd;
+	struct cq *send_cq;
+	struct cq *recv_cq;
+	struct srq *srq; /* or NULL */
+	enum ibv_qp_type type;
+	struct ibv_qp_cap cap;
 };
 
 struct qp {
@@ -30,7 +49,9 @@ struct qp {
 	struct pd_peer pd_peer;
 	struct cq *send_cq;
 	struct cq *recv_cq;
-	UT_hash_handle hh; /* in its context while it is live, unless memory was short */
+	struct srq *srq;	 /* or NULL */
+	struct list memberships; /* of struct qp_dependent */
+	UT_hash_handle hh;	 /* in its context while it is live, unless memory was short */
 	uint32_t access;
 	uint32_t psn;
 	struct conn_options options; /* for connecting without rdma_cm */
@@ -72,10 +93,9 @@ static inline struct qp *qp_find(struct call *call, uint64_t id)
 }
 
 /* The device has yet to make it. `id` is 0 unless it is being restored. NULL if refused. */
-struct qp *qp_new(struct session_pd *pd, struct cq *send_cq, struct cq *recv_cq, uint64_t id,
-		  const struct ibv_qp_cap *cap, struct error *error);
-/* On a worker. It leaves the QP in INIT. */
-int qp_create(struct qp *qp, struct error *error);
+struct qp *qp_new(const struct qp_parts *parts, uint64_t id, struct error *error);
+/* On a worker. `state` is RESET or INIT. */
+int qp_create(struct qp *qp, enum ibv_qp_state state, struct error *error);
 /* On a worker. */
 int qp_follow_path(struct qp *qp, const struct path *path, struct error *error);
 /* Lets its context find it by number, once it is live. */

@@ -188,6 +188,8 @@ static unsigned int rank(const State__Entry *entry)
 		return 2 * STATE__ENTRY__OBJECT_CLIENT + 1;
 	if (entry->object_case == STATE__ENTRY__OBJECT_CHANNEL)
 		return 2 * STATE__ENTRY__OBJECT_CQ - 1;
+	if (entry->object_case == STATE__ENTRY__OBJECT_SRQ)
+		return 2 * STATE__ENTRY__OBJECT_CQ + 1;
 	return 2 * entry->object_case;
 }
 

@@ -45,6 +45,14 @@
 	X(CONNECT_ENDPOINT, connect_endpoint) \
 	X(MODIFY_QP, modify_qp) \
 	X(CHECK_ACCESS, check_access) \
+	X(CREATE_SRQ, create_srq) \
+	X(DESTROY_SRQ, destroy_srq) \
+	X(ARM_SRQ, arm_srq) \
+	X(QUERY_SRQ, query_srq) \
+	X(CREATE_AH, create_ah) \
+	X(DESTROY_AH, destroy_ah) \
+	X(ATTACH_QP, attach_qp) \
+	X(DETACH_QP, detach_qp) \
 	X(LISTEN, listen) \
 	X(DESTROY_LISTENER, destroy_listener) \
 	X(CONNECT, connect) \

@@ -1,20 +1,25 @@
 #include "daemon/server/object-types.h"
 
+#include "daemon/queue/ah.h"
 #include "daemon/queue/channel.h"
 #include "daemon/queue/listener.h"
+#include "daemon/queue/membership.h"
 #include "daemon/queue/qp.h"
 #include "daemon/region/mw.h"
 #include "daemon/region/window.h"
 
 /* clang-format off */
 const struct object_type *const object_types[] = {
+	&ah_type,
 	&channel_type,
 	&cq_type,
 	&hold_type,
 	&listener_type,
+	&membership_type,
 	&mw_type,
 	&qp_type,
 	&session_pd_type,
+	&srq_type,
 	&window_type,
 	NULL,
 };

@@ -223,6 +223,24 @@ Rbk__DeviceLimits context_limits(const struct context *context)
 	return limits;
 }
 
+int context_check_feature(const struct context *context, uint32_t feature, struct error *error)
+{
+	static const char *const names[] = {
+		[RBK_FEATURE_SRQ] = "SRQs",
+		[RBK_FEATURE_UC] = "UC QPs",
+		[RBK_FEATURE_UD] = "UD QPs and address handles",
+		[RBK_FEATURE_MULTICAST] = "multicast groups",
+	};
+	const struct dev_context *dev = &context->dev;
+
+	if (!(feature & ~(dev->device->limits.features & dev->backend->features)))
+		return 0;
+	return error_set(error, RBK_E_UNSUPPORTED, "device",
+			 "%s has no %s%s; do without them, or use another device",
+			 dev->device->name, names[feature],
+			 dev->device->limits.features & feature ? " on this data path" : "");
+}
+
 static int inherit(struct context *context, const State__Context *state)
 {
 	struct driver_info *info = &context->dev.info;

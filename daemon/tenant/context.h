@@ -38,6 +38,8 @@ struct context *context_find(struct domain *domain, const struct device *device,
 			     const struct backend *backend);
 /* The device's, narrowed to what the context's back end can do. */
 Rbk__DeviceLimits context_limits(const struct context *context);
+/* `feature` is 0, or the RBK_FEATURE_ flag of SRQs, a type of QP or multicast. */
+int context_check_feature(const struct context *context, uint32_t feature, struct error *error);
 /* How many completion vectors its CQs can choose from. */
 uint32_t context_vectors(const struct context *context);
 /* For requests as large as `cap` allows. */

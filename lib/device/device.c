@@ -67,6 +67,11 @@ static struct device *find_or_add(struct rbk_session *session, const char *name,
 	device->pd.verbs.context = &device->context;
 	device->pd.device = device;
 	device->session = session;
+	if (pd_add_default(device, error) < 0) {
+		object_remove(&device->object);
+		free(device);
+		return NULL;
+	}
 	pthread_mutex_init(&device->qps_lock, NULL);
 	LL_PREPEND(session->devices, device);
 	return device;
@@ -238,6 +243,7 @@ void devices_free(struct rbk_session *session)
 		struct device *device = session->devices;
 
 		session->devices = device->next;
+		object_remove(&device->pd.object);
 		object_remove(&device->object);
 		close_fd(&device->fd);
 		if (device->doorbells.start)

@@ -6,6 +6,24 @@
 #include "lib/device/device.h"
 #include "proto/text.h"
 
+static const struct object_type default_pd_type = { .argument = "pd", .noun = "PD" };
+
+struct rbk_session *pd_enter(struct ibv_pd *verbs, struct error *error)
+{
+	bool is_default = object_session(verbs, &default_pd_type, "pd", error);
+
+	return session_enter(verbs, is_default ? &default_pd_type : &pd_type, error);
+}
+
+int pd_add_default(struct device *device, struct error *error)
+{
+	struct pd *pd = &device->pd;
+
+	pd->object =
+		(struct object){ .self = pd, .type = &default_pd_type, .session = device->session };
+	return object_add(&pd->object, error);
+}
+
 int pd_check(struct rbk_session *session, struct ibv_pd *verbs, struct error *error)
 {
 	for (struct device *device = session->devices; device; device = device->next)

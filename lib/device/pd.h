@@ -5,7 +5,7 @@
 
 struct pd {
 	struct ibv_pd verbs;
-	struct object object; /* a default is in no table, and has the id 0 */
+	struct object object; /* a default has a type of its own, and the id 0 */
 	struct device *device;
 	unsigned int users; /* the objects that point to it */
 };
@@ -17,8 +17,13 @@ static inline struct pd *pd_of(struct ibv_pd *verbs)
 	return container_of(verbs, struct pd, verbs);
 }
 
+/* As session_enter(), and it takes a default PD too. */
+struct rbk_session *pd_enter(struct ibv_pd *verbs, struct error *error);
+
 /* These need the session's lock. */
 
+/* Makes a device's default PD. Remove its object before the device is freed. */
+int pd_add_default(struct device *device, struct error *error);
 /* Checks the program's pointer, which may be NULL. */
 int pd_check(struct rbk_session *session, struct ibv_pd *verbs, struct error *error);
 /* The same for a request, whose `device` it sets unless that has a name already. */

@@ -97,6 +97,44 @@ int rbk_qp_query(struct ibv_qp *qp, struct rbk_qp_info *info)
 	return 0;
 }
 
+static int take_attributes(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
+{
+	const Rbk__QpInfo *wire = reply->qp_info;
+
+	if (!wire->attributes)
+		return reply_malformed(&call->error, "lacks the QP's attributes");
+	qp_attr_from_wire(call->data, wire->attributes);
+	call->data = NULL;
+	return take_info(call, reply, fds);
+}
+
+int rbk_qp_attributes(struct ibv_qp *qp, struct ibv_qp_attr *attr,
+		      struct ibv_qp_init_attr *init_attr)
+{
+	struct error error;
+	ENTERED struct rbk_session *session = session_enter(qp, &qp_type, &error);
+	struct ibv_qp_attr known = { 0 };
+
+	if (!session || api_require(attr, "attr", &error) < 0)
+		return api_fail(__func__, &error);
+
+	struct qp *self = qp_of(qp);
+	/* A restart may end it during the call. It is then in the error state, as before one. */
+	if (!self->object.dead &&
+	    call_run(CALL(session, QP_INFO, .on_reply = take_attributes, .data = &known),
+		     REQUEST(QUERY_QP, query_qp, TARGET(self->object.id)), &error) < 0 &&
+	    !self->object.dead)
+		return api_fail(__func__, &error);
+	known.qp_state = known.cur_qp_state = qp_state(self);
+	known.cap = self->cap;
+	*attr = known;
+	if (init_attr)
+		*init_attr = (struct ibv_qp_init_attr){ qp->qp_context,	 qp->send_cq, qp->recv_cq,
+							qp->srq,	 self->cap,   qp->qp_type,
+							self->signal_all };
+	return 0;
+}
+
 static bool has_outcome(const void *qp)
 {
 	return !((const struct qp *)qp)->attempts;
@@ -155,6 +193,17 @@ static int send_modification(struct qp *qp, const struct ibv_qp_attr *attr, int 
 	qp_attr_to_wire(attr, mask, &wire, vectors);
 	wire.qp = qp->object.id;
 	return call_run(&modification.call, REQUEST(MODIFY_QP, modify_qp, &wire), error);
+}
+
+int qp_start_datagrams(struct qp *qp, struct error *error)
+{
+	struct rbk_qp_faults unused;
+
+	if (send_modification(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RTR }, IBV_QP_STATE,
+			      &unused, error) < 0)
+		return error_result(error);
+	return send_modification(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RTS },
+				 IBV_QP_STATE | IBV_QP_SQ_PSN, &unused, error);
 }
 
 int rbk_qp_modify(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask,

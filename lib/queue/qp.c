@@ -5,8 +5,6 @@
 #include "lib/queue/datapath.h"
 #include "lib/region/mw.h"
 
-#define DEFAULT_DEPTH 64
-
 static int init_qp(void *self, const Rbk__Reply *reply, struct wire_fds *fds, struct error *error)
 {
 	struct qp *qp = self;
@@ -36,6 +34,8 @@ static void release_qp(void *self)
 	pd_put(qp->verbs.pd);
 	cq_of(qp->verbs.send_cq)->users--;
 	cq_of(qp->verbs.recv_cq)->users--;
+	if (qp->srq)
+		qp->srq->users--;
 }
 
 static void take_restart(void *self)
@@ -98,10 +98,14 @@ const struct object_type qp_type = {
 };
 
 /* A CQ that was asked for before a restart and made after it has not fetched the new doorbell. */
-static int check_ready(const struct cq *send_cq, const struct cq *recv_cq, struct error *error)
+static int check_ready(const struct rbk_qp_opts *opts, struct error *error)
 {
+	const struct cq *send_cq = cq_of(opts->send_cq);
+	const struct cq *recv_cq = cq_of(opts->recv_cq);
 	struct device *device = send_cq->device;
 
+	if (opts->srq && srq_of(opts->srq)->object.dead)
+		return object_dead_error(&srq_of(opts->srq)->object, "srq", error);
 	if (send_cq->object.dead || recv_cq->object.dead)
 		return object_dead_error(&send_cq->object,
 					 send_cq->object.dead ? "send_cq" : "recv_cq", error);
@@ -125,8 +129,12 @@ static struct qp *new_qp(struct device *device, const struct rbk_qp_opts *opts, 
 	qp->verbs.pd = pd_get(opts->pd ? pd_of(opts->pd) : &device->pd);
 	qp->verbs.send_cq = opts->send_cq;
 	qp->verbs.recv_cq = opts->recv_cq;
-	qp->verbs.state = IBV_QPS_INIT;
-	qp->verbs.qp_type = IBV_QPT_RC;
+	qp->verbs.state = opts->flags & RBK_QP_RESET ? IBV_QPS_RESET : IBV_QPS_INIT;
+	qp->verbs.qp_type = opts->type;
+	qp->verbs.srq = opts->srq;
+	qp->srq = opts->srq ? srq_of(opts->srq) : NULL;
+	if (qp->srq)
+		qp->srq->users++;
 	qp->opcodes = qp_opcodes(qp->verbs.qp_type, device->info.features);
 	qp->signal_all = opts->signal_all;
 	cq_of(opts->send_cq)->users++;
@@ -140,7 +148,7 @@ static struct qp *create_on_cqs(const struct rbk_qp_opts *opts, struct error *er
 	Rbk__CreateQp create = RBK__CREATE_QP__INIT;
 	Rbk__QpCaps caps = RBK__QP_CAPS__INIT;
 
-	if (check_ready(cq_of(opts->send_cq), cq_of(opts->recv_cq), error) < 0)
+	if (check_ready(opts, error) < 0)
 		return NULL;
 	caps.send_depth = opts->send_depth;
 	caps.recv_depth = opts->recv_depth;
@@ -150,6 +158,10 @@ static struct qp *create_on_cqs(const struct rbk_qp_opts *opts, struct error *er
 	create.send_cq = cq_of(opts->send_cq)->object.id;
 	create.recv_cq = cq_of(opts->recv_cq)->object.id;
 	create.pd = opts->pd ? pd_of(opts->pd)->object.id : 0;
+	create.srq = opts->srq ? srq_of(opts->srq)->object.id : 0;
+	create.type = opts->type;
+	create.qkey = opts->qkey;
+	create.stay_in_reset = opts->flags & RBK_QP_RESET;
 	create.caps = &caps;
 	create.access = opts->access;
 	create.signal_all = opts->signal_all != 0;
@@ -158,6 +170,12 @@ static struct qp *create_on_cqs(const struct rbk_qp_opts *opts, struct error *er
 	if (!qp || object_create(&qp->object, REQUEST(CREATE_QP, create_qp, &create),
 				 device->datapath->has_ring_fds, error) < 0)
 		return NULL;
+	if (opts->type == IBV_QPT_UD && !create.stay_in_reset &&
+	    qp_start_datagrams(qp, error) < 0) {
+		object_end(&qp->object, &(struct error){ 0 });
+		object_free(&qp->object);
+		return NULL;
+	}
 	return qp;
 }
 
@@ -186,9 +204,10 @@ struct qp *qp_create(struct rbk_session *session, struct rbk_qp_opts opts, struc
 	if (!device)
 		return NULL;
 
-	uint64_t entries = likely_depth(opts.send_depth) + likely_depth(opts.recv_depth);
-	struct cq *cq =
-		cq_create(device, (uint32_t)MIN(entries, device->info.max_cq_entries), error);
+	uint64_t entries = likely_depth(opts.send_depth) +
+			   likely_depth(opts.srq ? srq_of(opts.srq)->depth : opts.recv_depth);
+	struct cq *cq = cq_create(
+		device, (uint32_t)MIN(MAX(entries, 1), device->info.max_cq_entries), error);
 	if (!cq)
 		return NULL;
 	opts.send_cq = opts.recv_cq = &cq->verbs;
@@ -255,16 +274,38 @@ static int check_cqs(struct rbk_session *session, struct rbk_qp_opts *opts, stru
 	return 0;
 }
 
+static int check_kind(struct rbk_session *session, struct rbk_qp_opts *opts, struct error *error)
+{
+	opts->type = opts->type ? opts->type : IBV_QPT_RC;
+	if (!qp_kind(opts->type))
+		return qp_refuse_type(opts->type, error);
+	if (api_check_flags(opts->flags, RBK_QP_RESET, error) < 0)
+		return error_result(error);
+	if (opts->flags & RBK_QP_RESET && (opts->access || opts->qkey))
+		return error_set(error, RBK_E_INVALID_ARGUMENT, opts->access ? "access" : "qkey",
+				 "a QP in RESET has no rights and no qkey; give them to "
+				 "rbk_qp_modify()");
+	if (!opts->srq)
+		return 0;
+	if (object_check(session, opts->srq, &srq_type, "srq", error) < 0)
+		return error_result(error);
+	opts->pd = opts->pd ? opts->pd : opts->srq->pd;
+	return 0;
+}
+
 int qp_read_options(struct rbk_session *session, struct rbk_qp_opts *opts,
 		    const struct rbk_qp_opts *given, struct error *error)
 {
 	if (api_read_options(opts, sizeof(*opts), given, error) < 0 ||
-	    api_check_reserved(opts->reserved, error) < 0)
+	    api_check_reserved(opts->reserved | opts->reserved2, error) < 0 ||
+	    check_kind(session, opts, error) < 0)
 		return error_result(error);
-	opts->send_depth = opts->send_depth ? opts->send_depth : DEFAULT_DEPTH;
-	opts->recv_depth = opts->recv_depth ? opts->recv_depth : DEFAULT_DEPTH;
-	opts->send_sge = MAX(opts->send_sge, 1);
-	opts->recv_sge = MAX(opts->recv_sge, 1);
+	if (!(opts->flags & RBK_QP_RESET)) {
+		opts->send_depth = opts->send_depth ? opts->send_depth : DEFAULT_DEPTH;
+		opts->recv_depth = opts->recv_depth ? opts->recv_depth : DEFAULT_DEPTH;
+		opts->send_sge = MAX(opts->send_sge, 1);
+		opts->recv_sge = MAX(opts->recv_sge, 1);
+	}
 
 	char *device = api_text(opts->device);
 	uint64_t unused;

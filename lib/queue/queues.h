@@ -4,6 +4,8 @@
 #include "lib/device/device.h"
 #include "lib/queue/failure.h"
 
+#define DEFAULT_DEPTH 64
+
 struct cq {
 	union {
 		struct ibv_cq verbs;
@@ -163,3 +165,5 @@ int qp_destroy(struct qp *qp, struct error *error);
 /* Follows a request to connect the QP, which has ended with `result`. */
 void qp_end_connecting(struct qp *qp, int result);
 int qp_query(struct qp *qp, struct rbk_qp_info *info, struct error *error);
+/* Takes a UD QP from INIT to RTS. */
+int qp_start_datagrams(struct qp *qp, struct error *error);

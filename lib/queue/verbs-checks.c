@@ -98,8 +98,10 @@ static bool explain_send(const struct qp *qp, enum fault fault, const struct ibv
 			    qp->device->info.name, qp_kind(qp->verbs.qp_type)->requests);
 		return true;
 	case FAULT_AH:
-		error_set(error, RBK_E_BAD_WORK_REQUEST, "ah",
-			  "a UD send needs an address handle of the QP's device; set wr.ud.ah");
+		error_set(
+			error, RBK_E_BAD_WORK_REQUEST, "ah",
+			"a UD send needs an address handle of the QP's device that no restart has "
+			"ended; set wr.ud.ah");
 		return true;
 	case FAULT_ATOMIC_WRITE_LENGTH:
 		error_limit(error, RBK_E_BAD_WORK_REQUEST, "length",

@@ -119,7 +119,8 @@ static inline enum fault check_send(const struct qp *qp, const struct ibv_send_w
 	if ((uint32_t)wr->opcode >= 32 || !(qp->opcodes & 1U << wr->opcode))
 		return FAULT_OPCODE;
 	if (qp->verbs.qp_type == IBV_QPT_UD &&
-	    (!wr->wr.ud.ah || wr->wr.ud.ah->context != qp->verbs.context))
+	    (!wr->wr.ud.ah || wr->wr.ud.ah->context != qp->verbs.context ||
+	     ah_of(wr->wr.ud.ah)->object.dead))
 		return FAULT_AH;
 	switch (wr->opcode) {
 	case IBV_WR_SEND:

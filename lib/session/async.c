@@ -19,6 +19,13 @@ static void report_on_qp(struct qp *qp, enum ibv_event_type type)
 			      NULL);
 }
 
+static void report_on_srq(struct srq *srq, enum ibv_event_type type)
+{
+	if (srq && !is_queued(srq->object.events, type))
+		events_report(&srq->object, EVENT(ASYNC, .async = ASYNC(type, srq, &srq->verbs)),
+			      NULL);
+}
+
 static void report_on_port(struct device *device, enum ibv_event_type type)
 {
 	if (device && !is_queued(device->object.events, type))
@@ -36,6 +43,10 @@ void async_take_event(struct rbk_session *session, const Rbk__Event *wire)
 	case IBV_EVENT_PATH_MIG_ERR:
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
 		report_on_qp(object_find(session, &qp_type, wire->object), type);
+		break;
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_SRQ_LIMIT_REACHED:
+		report_on_srq(object_find(session, &srq_type, wire->object), type);
 		break;
 	case IBV_EVENT_LID_CHANGE:
 	case IBV_EVENT_PKEY_CHANGE:

@@ -10,8 +10,8 @@
 
 /* An object comes before those that it uses. They are freed in this order. */
 const struct object_type *const object_types[] = {
-	&listener_type, &request_type, &window_type, &mw_type,	   &qp_type,
-	&cq_type,	&channel_type, &pool_type,   &region_type, &pd_type,
+	&listener_type, &request_type, &window_type,  &mw_type,	  &qp_type,	&srq_type,
+	&ah_type,	&cq_type,      &channel_type, &pool_type, &region_type, &pd_type,
 };
 const size_t object_type_count = ARRAY_SIZE(object_types);
 

@@ -27,7 +27,7 @@ struct fault {
 struct report {
 	struct fault fault; /* under the order before */
 	bool retrying;	    /* it has yet to repeat a step that failed */
-	uint64_t usage[16]; /* of the host's quota, by enum resource */
+	uint64_t usage[32]; /* of the host's quota, by enum resource */
 	uint64_t sessions;
 	uint64_t stored_fds;
 	uint64_t reserve_pieces;

@@ -39,6 +39,11 @@ static int await_clear_pd(struct call *call, uint64_t id)
 
 	if (!qp || qp_check_unconnected(qp, &call->error) < 0)
 		return error_result(&call->error);
+	if (qp->dev.type != IBV_QPT_RC)
+		return error_set(&call->error, RBK_E_INVALID_ARGUMENT, "qp",
+				 "QP %u is a UC QP, and this call connects RC QPs; use "
+				 "rbk_qp_connect()",
+				 qp->dev.qpn);
 	return unheld_await_none(call, qp->pd->pd, &qp->pd_peer, qp->access, false);
 }
 

@@ -1,33 +1,57 @@
 /* The requests that make, describe and destroy QPs. */
 #include "proto/qp.h"
 #include "daemon/device/backend-wire.h"
+#include "daemon/queue/gid-rules.h"
 #include "daemon/queue/qp-info.h"
 #include "daemon/queue/qp-state.h"
 #include "daemon/requests/handlers.h"
 #include "daemon/tenant/audit.h"
 #include "proto/access.h"
 
-/* What a new QP is made of. */
-struct parts {
-	struct cq *send_cq;
-	struct cq *recv_cq;
-	struct session_pd *pd;
-};
-
-static int find_cqs(struct call *call)
+static int find_parts(struct call *call)
 {
 	const Rbk__CreateQp *request = call->request->create_qp;
-	struct parts *parts = call->state;
+	struct qp_parts *parts = call->state;
 
-	parts->send_cq = object_find(call, &cq_type, request->send_cq);
-	parts->recv_cq = parts->send_cq ? object_find(call, &cq_type, request->recv_cq) : NULL;
-	return parts->recv_cq ? 0 : error_result(&call->error);
+	parts->type = request->type ? (enum ibv_qp_type)request->type : IBV_QPT_RC;
+	parts->cap = qp_caps_from_wire(request->caps);
+	/* As in verbs, these mean nothing then. */
+	if (request->srq)
+		parts->cap.max_recv_wr = parts->cap.max_recv_sge = 0;
+	if (!(parts->send_cq = object_find(call, &cq_type, request->send_cq)) ||
+	    !(parts->recv_cq = object_find(call, &cq_type, request->recv_cq)) ||
+	    (request->srq && !(parts->srq = object_find(call, &srq_type, request->srq))))
+		return error_result(&call->error);
+	return 0;
 }
 
-static int check_caps(const struct context *context, const struct ibv_qp_cap *cap,
+static int check_type(struct call *call, const struct context *context, enum ibv_qp_type type)
+{
+	const Rbk__CreateQp *request = call->request->create_qp;
+	struct error *error = &call->error;
+
+	if (!qp_kind(type))
+		return qp_refuse_type(type, error);
+	if (context_check_feature(context, qp_kind(type)->feature, error) < 0)
+		return error_result(error);
+	if (type == IBV_QPT_UD ? request->access & ACCESS_REMOTE : request->qkey)
+		return error_set(
+			error, RBK_E_INVALID_ARGUMENT, type == IBV_QPT_UD ? "access" : "qkey",
+			"a UD QP has a qkey, and the other types have remote rights; leave "
+			"out what this %s QP lacks",
+			qp_kind(type)->name);
+	if (type != IBV_QPT_UD)
+		return 0;
+	if (peer_check_qkey(request->qkey, error) < 0)
+		return error_result(error);
+	return peer_check_any_sender(call->session, context->dev.device, error);
+}
+
+static int check_caps(const struct context *context, const struct qp_parts *parts,
 		      struct error *error)
 {
 	const struct device *device = context->dev.device;
+	const struct ibv_qp_cap *cap = &parts->cap;
 	Rbk__DeviceLimits limits = context_limits(context);
 	const struct {
 		const char *field;
@@ -48,7 +72,7 @@ static int check_caps(const struct context *context, const struct ibv_qp_cap *ca
 					   caps[i].field, caps[i].asked, device->name,
 					   caps[i].limit);
 
-	uint32_t depth = context_max_send_depth(context, IBV_QPT_RC, cap);
+	uint32_t depth = context_max_send_depth(context, parts->type, cap);
 	if (cap->max_send_wr > depth)
 		return error_limit(
 			error, RBK_E_DEVICE_LIMIT, "send_depth", cap->max_send_wr, depth,
@@ -62,11 +86,10 @@ static int check_caps(const struct context *context, const struct ibv_qp_cap *ca
 static int check_create(struct call *call)
 {
 	const Rbk__CreateQp *request = call->request->create_qp;
-	struct ibv_qp_cap cap = qp_caps_from_wire(request->caps);
-	const struct parts *parts = call->state;
+	const struct qp_parts *parts = call->state;
 	struct error *error = &call->error;
 
-	if (find_cqs(call) < 0)
+	if (find_parts(call) < 0)
 		return error_result(error);
 	if (parts->send_cq->object.device != parts->recv_cq->object.device)
 		return error_set(
@@ -74,41 +97,49 @@ static int check_create(struct call *call)
 			"the two CQs are on different devices; make both on the QP's device");
 
 	const struct context *context = object_context(&parts->send_cq->object);
-	if (access_check_qp(request->access, error) < 0 ||
+	if (check_type(call, context, parts->type) < 0 ||
+	    access_check_qp(request->access, error) < 0 ||
 	    session_check_access(call->session, request->access & ACCESS_REMOTE, error) < 0 ||
 	    device_check_access(context->dev.device, request->access, error) < 0)
 		return error_result(error);
-	return check_caps(context, &cap, error);
+	return check_caps(context, parts, error);
 }
 
 static int await_pd(struct call *call)
 {
-	struct parts *parts = call->state;
+	struct qp_parts *parts = call->state;
 
-	if (find_cqs(call) < 0 || session_pd_find(call, call->request->create_qp->pd,
-						  parts->send_cq->object.device, &parts->pd) < 0)
+	if (find_parts(call) < 0 || session_pd_find(call, call->request->create_qp->pd,
+						    parts->send_cq->object.device, &parts->pd) < 0)
 		return error_result(&call->error);
+	/* Its peer reaches the SRQ's buffers, and only the QP's PD is cleared for a peer. */
+	if (parts->srq && parts->srq->pd != parts->pd)
+		return error_set(&call->error, RBK_E_UNSUPPORTED, "srq",
+				 "the QP and its SRQ are in different PDs; make both in one");
 	return session_pd_prepare(call, parts->pd, NULL);
 }
 
 static int charge(struct call *call)
 {
 	const Rbk__CreateQp *request = call->request->create_qp;
-	struct ibv_qp_cap cap = qp_caps_from_wire(request->caps);
-	const struct parts *parts = call->state;
-	struct qp *qp = qp_new(parts->pd, parts->send_cq, parts->recv_cq, 0, &cap, &call->error);
+	struct qp *qp = qp_new(call->state, 0, &call->error);
 
 	if (!qp)
 		return error_result(&call->error);
 	qp->dev.signal_all = request->signal_all;
-	qp->access = request->access & ACCESS_REMOTE;
+	if (!request->stay_in_reset) {
+		qp->access = request->access & ACCESS_REMOTE;
+		qp->peer.qkey = request->qkey;
+	}
 	call->object = qp;
 	return STEP_NEXT;
 }
 
 static int create(struct call *call)
 {
-	return qp_create(call->object, &call->error);
+	return qp_create(call->object,
+			 call->request->create_qp->stay_in_reset ? IBV_QPS_RESET : IBV_QPS_INIT,
+			 &call->error);
 }
 
 static int reply_with_qp(struct call *call)
@@ -132,7 +163,7 @@ static int reply_with_qp(struct call *call)
 const struct handler create_qp_handler = {
 	.steps = { STEP(check_create), STEP(await_pd), STEP(charge),
 		   WORKER_STEP(create, reply_with_qp) },
-	.state_size = sizeof(struct parts),
+	.state_size = sizeof(struct qp_parts),
 };
 
 static int query_state(struct call *call)

@@ -1,5 +1,6 @@
 /* The request that does what ibv_modify_qp() does. */
 #include "daemon/base/random.h"
+#include "daemon/queue/gid-rules.h"
 #include "daemon/queue/peer-rules.h"
 #include "daemon/queue/qp-info.h"
 #include "daemon/queue/qp-state.h"
@@ -54,6 +55,8 @@ static int find_forbidden(struct call *call, struct qp *qp, const struct ibv_qp_
 	if (mask & IBV_QP_AV &&
 	    peer_check_address_vector(session, qp_device(qp), &attr->ah_attr, error) < 0)
 		return IBV_QP_AV;
+	if (mask & IBV_QP_QKEY && peer_check_qkey(attr->qkey, error) < 0)
+		return IBV_QP_QKEY;
 	if (mask & IBV_QP_ALT_PATH &&
 	    peer_check_address_vector(session, qp_device(qp), &attr->alt_ah_attr, error) < 0)
 		return IBV_QP_ALT_PATH;
@@ -70,8 +73,10 @@ static bool ends_connection(const struct path *path)
 static int await_clear_pd(struct call *call, struct qp *qp, const struct path *path)
 {
 	bool sets_access = path->rtr_mask & IBV_QP_ACCESS_FLAGS;
+	/* A UD QP names no peer, and has them all from then on. */
+	bool gets_peer = path->rtr_mask & IBV_QP_STATE && path->rtr.qp_state == IBV_QPS_RTR;
 
-	if (!(path->rtr_mask & IBV_QP_DEST_QPN) && (!sets_access || list_empty(&qp->pd_peer.link)))
+	if (!gets_peer && (!sets_access || list_empty(&qp->pd_peer.link)))
 		return STEP_NEXT;
 	return unheld_await_none(call, qp->pd->pd, &qp->pd_peer,
 				 sets_access ? path->rtr.qp_access_flags : qp->access, false);
@@ -90,7 +95,7 @@ static int check_change(struct call *call)
 	if (!qp)
 		return error_result(&call->error);
 
-	struct qp_change change = { qp_state(qp), attr, (int)request->mask,
+	struct qp_change change = { qp->dev.type, qp_state(qp), attr, (int)request->mask,
 				    qp_attr_from_wire(attr, request) };
 	if (change.state == IBV_QPS_UNKNOWN)
 		return qp_refuse_unknown_state(qp, &call->error);
