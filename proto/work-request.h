@@ -6,6 +6,8 @@
 #include <string.h>
 
 #define ATOMIC_SIZE 8
+/* For the steps of a post, which the compiler would leave as calls. */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 
 /* The remote fields mean something for a read, a write or an atomic only. */
 struct sent_request {

@@ -116,16 +116,9 @@ static inline int flush_if_failed(void *state)
 	return 0;
 }
 
-static inline const void *address_of(void *state, const struct ibv_send_wr *wr)
-{
-	const struct qp *qp = &container_of(state, struct direct_qp, state)->base;
+typedef void send_writer(void *state, const struct ibv_send_wr *wr, uint32_t length);
 
-	return __builtin_expect(qp->verbs.qp_type == IBV_QPT_UD, 0) ? ah_of(wr->wr.ud.ah)->driver
-								    : NULL;
-}
-
-static ALWAYS_INLINE int post_send(const struct driver *driver,
-				   void (*write_send)(void *, const struct ibv_send_wr *, uint32_t),
+static ALWAYS_INLINE int post_send(const struct driver *driver, send_writer *write_send,
 				   struct ibv_qp *verbs, struct ibv_send_wr *wr,
 				   struct ibv_send_wr **bad_wr)
 {
@@ -183,16 +176,29 @@ static void count_event(struct cq *cq)
 		driver_of(cq->device)->count_event(cq_state(cq));
 }
 
+/* Datagrams have a loop of their own, so that other requests pay nothing for them. */
 #define DIRECT_DATAPATH(NAME, ...)                                                                 \
-	static ALWAYS_INLINE void write_send_##NAME(void *state, const struct ibv_send_wr *wr,     \
-						    uint32_t length)                               \
+	static ALWAYS_INLINE void write_request_##NAME(void *state, const struct ibv_send_wr *wr,  \
+						       uint32_t length)                            \
 	{                                                                                          \
-		NAME##_driver.write_send(state, wr, length, address_of(state, wr));                \
+		NAME##_driver.write_send(state, wr, length, NULL);                                 \
+	}                                                                                          \
+	static ALWAYS_INLINE void write_datagram_##NAME(void *state, const struct ibv_send_wr *wr, \
+							uint32_t length)                           \
+	{                                                                                          \
+		NAME##_driver.write_send(state, wr, length, ah_of(wr->wr.ud.ah)->driver);          \
+	}                                                                                          \
+	static __attribute__((noinline)) int post_datagrams_##NAME(                                \
+		struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)            \
+	{                                                                                          \
+		return post_send(&NAME##_driver, write_datagram_##NAME, qp, wr, bad_wr);           \
 	}                                                                                          \
 	static int post_send_##NAME(struct ibv_qp *qp, struct ibv_send_wr *wr,                     \
 				    struct ibv_send_wr **bad_wr)                                   \
 	{                                                                                          \
-		return post_send(&NAME##_driver, write_send_##NAME, qp, wr, bad_wr);               \
+		if (qp->qp_type == IBV_QPT_UD)                                                     \
+			return post_datagrams_##NAME(qp, wr, bad_wr);                              \
+		return post_send(&NAME##_driver, write_request_##NAME, qp, wr, bad_wr);            \
 	}                                                                                          \
 	static int post_recv_##NAME(struct ibv_qp *qp, struct ibv_recv_wr *wr,                     \
 				    struct ibv_recv_wr **bad_wr)                                   \

@@ -7,8 +7,6 @@
 #include "lib/queue/verbs-checks.h"
 #include "lib/region/mw.h"
 
-#define ALWAYS_INLINE inline __attribute__((always_inline))
-
 /* How to fill a send queue or a receive queue. Each function gets the back end's `state`. */
 struct posting {
 	/* These run under the queue's lock. `commit` ends a run of writes, and is optional. */

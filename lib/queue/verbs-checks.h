@@ -107,8 +107,8 @@ static inline enum fault check_srq_recv(const struct srq *srq, const struct ibv_
 	return check_sges(srq->max_message_length, wr->sg_list, wr->num_sge, srq->max_sge, length);
 }
 
-static inline enum fault check_send(const struct qp *qp, const struct ibv_send_wr *wr,
-				    uint32_t *length)
+static ALWAYS_INLINE enum fault check_send(const struct qp *qp, const struct ibv_send_wr *wr,
+					   uint32_t *length)
 {
 	enum fault fault = check_sges(qp->max_message_length, wr->sg_list, wr->num_sge,
 				      qp->cap.max_send_sge, length);

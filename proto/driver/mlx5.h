@@ -57,8 +57,8 @@ static inline void mlx5_write_sge(void *at, const struct ibv_sge *sge, uint32_t 
  * An empty SGE is left out, as the adapter reads a length of 0 as 2 GiB. That of an atomic must be
  * exactly as long as the result.
  */
-static inline uint32_t mlx5_append_list(const struct mlx5_qp *qp, uint32_t size,
-					const struct ibv_send_wr *wr, bool is_atomic)
+static ALWAYS_INLINE uint32_t mlx5_append_list(const struct mlx5_qp *qp, uint32_t size,
+					       const struct ibv_send_wr *wr, bool is_atomic)
 {
 	for (int i = 0; i < wr->num_sge; i++) {
 		const struct ibv_sge *sge = &wr->sg_list[i];
@@ -94,8 +94,8 @@ static inline uint32_t mlx5_append_inline(const struct mlx5_qp *qp, uint32_t siz
 	return (uint32_t)round_up(size, MLX5_SEGMENT);
 }
 
-static inline uint32_t mlx5_append_data(const struct mlx5_qp *qp, uint32_t size,
-					const struct ibv_send_wr *wr, uint32_t length)
+static ALWAYS_INLINE uint32_t mlx5_append_data(const struct mlx5_qp *qp, uint32_t size,
+					       const struct ibv_send_wr *wr, uint32_t length)
 {
 	return wr->send_flags & IBV_SEND_INLINE ? mlx5_append_inline(qp, size, wr, length)
 						: mlx5_append_list(qp, size, wr, false);
@@ -137,8 +137,8 @@ static inline uint32_t mlx5_write_datagram(const struct mlx5_qp *qp, struct mlx5
 }
 
 /* Writes the immediate and all after the control segment. Gives the WQE's size. */
-static inline uint32_t mlx5_write_body(struct mlx5_qp *qp, struct mlx5_wqe_head *wqe,
-				       const struct ibv_send_wr *wr, uint32_t length)
+static ALWAYS_INLINE uint32_t mlx5_write_body(struct mlx5_qp *qp, struct mlx5_wqe_head *wqe,
+					      const struct ibv_send_wr *wr, uint32_t length)
 {
 	uint32_t size = MLX5_SEGMENT;
 
@@ -182,8 +182,8 @@ static inline uint32_t mlx5_control_flags(const struct mlx5_qp *qp, unsigned int
 	       (send_flags & IBV_SEND_SOLICITED ? (uint32_t)MLX5_WQE_CTRL_SOLICITED : 0);
 }
 
-static inline void mlx5_write_send(void *state, const struct ibv_send_wr *wr, uint32_t length,
-				   const void *address)
+static ALWAYS_INLINE void mlx5_write_send(void *state, const struct ibv_send_wr *wr,
+					  uint32_t length, const void *address)
 {
 	static const uint8_t opcodes[] = {
 		[IBV_WR_RDMA_WRITE] = MLX5_OPCODE_RDMA_WRITE,
@@ -253,7 +253,8 @@ static inline void mlx5_write_scatter(uint8_t *at, const uint8_t *end, const str
 		mlx5_write_sge(at, &end_of_list, 0);
 }
 
-static inline void mlx5_write_recv(void *state, const struct ibv_recv_wr *wr, uint32_t length)
+static ALWAYS_INLINE void mlx5_write_recv(void *state, const struct ibv_recv_wr *wr,
+					  uint32_t length)
 {
 	struct mlx5_qp *qp = state;
 	size_t slot = qp->recv.posted++ & qp->recv.mask;

@@ -98,8 +98,8 @@ static inline void rxe_write_destination(struct rxe_send_wr *to, const struct ib
 	to->wr.ud.ah_num = address->ah_num;
 }
 
-static inline void rxe_write_send(void *qp, const struct ibv_send_wr *wr, uint32_t length,
-				  const void *address)
+static ALWAYS_INLINE void rxe_write_send(void *qp, const struct ibv_send_wr *wr, uint32_t length,
+					 const void *address)
 {
 	struct rxe_ring *ring = &((struct rxe_qp *)qp)->send;
 	struct rxe_send_wqe *wqe = rxe_ring_vacant(ring);
@@ -130,8 +130,8 @@ static inline void rxe_write_send(void *qp, const struct ibv_send_wr *wr, uint32
 	rxe_ring_publish(ring);
 }
 
-static inline void rxe_append_recv(struct rxe_ring *ring, const struct ibv_recv_wr *wr,
-				   uint32_t length)
+static ALWAYS_INLINE void rxe_append_recv(struct rxe_ring *ring, const struct ibv_recv_wr *wr,
+					  uint32_t length)
 {
 	struct rxe_recv_wqe *wqe = rxe_ring_vacant(ring);
 
@@ -141,7 +141,7 @@ static inline void rxe_append_recv(struct rxe_ring *ring, const struct ibv_recv_
 	rxe_ring_publish(ring);
 }
 
-static inline void rxe_write_recv(void *qp, const struct ibv_recv_wr *wr, uint32_t length)
+static ALWAYS_INLINE void rxe_write_recv(void *qp, const struct ibv_recv_wr *wr, uint32_t length)
 {
 	rxe_append_recv(&((struct rxe_qp *)qp)->recv, wr, length);
 }
