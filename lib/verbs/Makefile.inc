@@ -1,6 +1,6 @@
 # The replacements are linked with the files of the libraries that they need. Given the .la files,
 # libtool would link them again at each install. They find those wherever they are installed.
-REPLACEMENT_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
+REPLACEMENT_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete -Wl,-Bsymbolic-functions \
 	-Wl,-rpath,'$$ORIGIN:$$ORIGIN/..' -Wl,lib/.libs/librdmabroker.so
 
 pkglib_LTLIBRARIES = lib/verbs/libibverbs.la
