@@ -166,21 +166,20 @@ void async_retired(struct retirement *retirement, bool is_gone)
 	state_unlock();
 }
 
-/* The program may have destroyed the object by an rbk_ call, which this library does not see. */
+/*
+ * The program may have destroyed the object by an rbk_ call, which this library does not see. Each
+ * of these calls checks its object, and then stops at the NULL without asking the daemon.
+ */
 static bool is_stale(const struct ibv_async_event *event)
 {
-	struct rbk_qp_info qp = RBK_INIT(rbk_qp_info);
-	struct ibv_srq_attr srq;
-	int result = 0, fd, cancel_state;
+	int result = 0;
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	if (subject_of(event) == OF_QP)
-		result = rbk_qp_query(event->element.qp, &qp);
+		result = rbk_qp_modify(event->element.qp, NULL, 0, NULL);
 	if (subject_of(event) == OF_CQ)
-		result = rbk_cq_fd(event->element.cq, &fd);
+		result = rbk_cq_fd(event->element.cq, NULL);
 	if (subject_of(event) == OF_SRQ)
-		result = rbk_srq_query(event->element.srq, &srq);
-	pthread_setcancelstate(cancel_state, NULL);
+		result = rbk_srq_query(event->element.srq, NULL);
 	return result < 0 && rbk_last_error()->code == RBK_E_BAD_HANDLE;
 }
 

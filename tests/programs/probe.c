@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <err.h>
 #include <stdio.h>
+#include <string.h>
 
 #ifdef WITH_VENDORS
 #include <infiniband/efadv.h>
@@ -20,6 +21,13 @@ static void *find(const char *path, const char *name)
 
 	if (!call || call != dlsym(library, name))
 		errx(1, "no %s in %s", name, path);
+
+	/* rdma-core's librdmacm would lead to the replacement libibverbs too. */
+	void *cm_call = dlsym(library, "rdma_create_id");
+	Dl_info home;
+	if (cm_call &&
+	    (!dladdr(cm_call, &home) || !strstr(home.dli_fname, "/rdmabroker/librdmacm")))
+		errx(1, "%s is not the replacement", path);
 	return call;
 }
 #define VERB(name) ((__typeof__(&(name)))find(argv[argc - 1], #name))

@@ -7,6 +7,7 @@
 #include <signal.h>
 
 #include "tests/integration/client/tool-helpers.h"
+#include "tests/support/broker.h"
 
 #define V(name) ((__typeof__(&(name)))find(#name))
 
@@ -19,7 +20,7 @@ static void *find(const char *name)
 		assert_true(dladdr(rbk_last_error()->name, &beside));
 		library = dlopen(format("%s/rdmabroker/libibverbs.so.1",
 					dirname(format("%s", beside.dli_fname))),
-				 RTLD_NOW);
+				 RTLD_LAZY);
 	}
 	if (!library)
 		fail_test("%s", dlerror());

@@ -76,8 +76,8 @@ TEST(leaves_later_options_to_the_program, ONCE)
 TEST(passes_signals_on, ONCE)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
-		struct process *process =
-			start(TOOL, "run", modes[i], "sh", "-c", "trap 'exit 7' TERM; " AWAIT_SIGNAL);
+		struct process *process = start(TOOL, "run", modes[i], "sh", "-c",
+						"trap 'exit 7' TERM; " AWAIT_SIGNAL);
 
 		process_await_output(process, "ready");
 		assert_status(process_stop(process, SIGTERM), 7);
@@ -86,14 +86,16 @@ TEST(passes_signals_on, ONCE)
 
 TEST(leaves_fds_and_signal_settings_alone, ONCE)
 {
-	const char *start = "exec 7</dev/null <&-; exec env --ignore-signal=CHLD --block-signal=USR2";
+	const char *start =
+		"exec 7</dev/null <&-; exec env --ignore-signal=CHLD --block-signal=USR2";
 	const char *const looks[] = { "ls /proc/self/fd", "grep ^Sig[BI] /proc/self/status" };
 
 	for (size_t look = 0; look < ARRAY_SIZE(looks); look++) {
 		const char *alone = run_ok("sh", "-c", format("%s %s", start, looks[look]))->out;
 
 		for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
-			const char *line = format("%s " TOOL " run %s %s", start, modes[i], looks[look]);
+			const char *line =
+				format("%s " TOOL " run %s %s", start, modes[i], looks[look]);
 
 			assert_string_equal(run_ok("sh", "-c", line)->out, alone);
 		}
@@ -111,7 +113,8 @@ TEST(leaves_the_terminal_to_the_program, ONCE)
 	if (pid == 0) {
 		signal(SIGINT, SIG_DFL);
 		execlp(TOOL, PRIVATE, "sh", "-c",
-		       "trap '" TOOL " status >/dev/null && exit 7' INT; read -r line; " AWAIT_SIGNAL,
+		       "trap '" TOOL
+		       " status >/dev/null && exit 7' INT; read -r line; " AWAIT_SIGNAL,
 		       NULL);
 		_exit(1);
 	}
@@ -138,7 +141,8 @@ TEST(gives_a_private_daemon_that_leaves_nothing, ONCE)
 	const char *script = TOOL " create kept --size 4K && " TOOL " regions && ibv_devices && "
 				  "echo $RDMABROKER_DIR";
 	struct process *process =
-		run_with(.argv = LIST(PRIVATE, "sh", "-c", script), .uid = geteuid() ? 0 : OTHER_UID,
+		run_with(.argv = LIST(PRIVATE, "sh", "-c", script),
+			 .uid = geteuid() ? 0 : OTHER_UID,
 			 .env = LIST("RDMABROKER_DOMAIN=other", "RDMABROKER_DEVICE=other"));
 
 	assert_contains(assert_status(process, 0)->out, "kept", "local", dir);
@@ -162,9 +166,9 @@ TEST(leaves_nothing_when_it_is_killed, ONCE)
 
 TEST(nests, ONCE)
 {
-	const char *script =
-		TOOL " create outer --size 4K && " TOOL " run " TOOL " show outer && "
-		     "! " TOOL " run --private " TOOL " show outer && " TOOL " run printenv LD_PRELOAD";
+	const char *script = TOOL " create outer --size 4K && " TOOL " run " TOOL " show outer && "
+				  "! " TOOL " run --private " TOOL " show outer && " TOOL
+				  " run printenv LD_PRELOAD";
 
 	assert_int_equal(count_of(run_ok(PRIVATE, "sh", "-c", script)->out, "libibverbs.so.1"), 1);
 }
@@ -176,6 +180,7 @@ TEST(does_not_reach_into_a_daemon_that_it_starts, ONCE)
 				       "/dev/null", "--runtime-dir", scratch_path("inner"));
 
 	process_await_output(daemon, "ready");
-	assert_lacks(read_file(format("/proc/%d/maps", daemon->pid), NULL), "rdmabroker/libibverbs");
+	assert_lacks(read_file(format("/proc/%d/maps", daemon->pid), NULL),
+		     "rdmabroker/libibverbs");
 	assert_status(process_stop(daemon, SIGTERM), 0);
 }
