@@ -66,6 +66,14 @@ _rdmabrokerctl_operand() {
 	esac
 }
 
+# Hands over to the completion of the program that `run` starts, which is the word $1.
+_rdmabrokerctl_program() {
+	local i=1
+	while ((i < COMP_CWORD)) && [[ ${COMP_WORDS[i++]} != run ]]; do :; done
+	while ((i < COMP_CWORD)) && [[ ${COMP_WORDS[i]} != "$1" ]]; do ((i++)); done
+	_command_offset "$i"
+}
+
 _rdmabrokerctl() {
 	local cur prev words cword split program=$1 help command='' operands=0 scope=() word value i
 	_init_completion -s -n : || return
@@ -79,7 +87,10 @@ _rdmabrokerctl() {
 		-o) ((i++)) ;;
 		-?*) [[ $(_rdmabroker_value_of "$word" <<<"$help") ]] && ((i++)) ;;
 		*)
-			if [[ $command ]]; then
+			if [[ $command == run ]]; then
+				_rdmabrokerctl_program "$word"
+				return 0
+			elif [[ $command ]]; then
 				((operands++))
 			elif [[ $word != help ]]; then
 				command=$word
@@ -94,6 +105,8 @@ _rdmabrokerctl() {
 		_rdmabrokerctl_value "$prev" "$value"
 	elif [[ $cur == -* ]]; then
 		_rdmabroker_offer < <(_rdmabroker_options <<<"$help")
+	elif [[ $command == run ]]; then
+		_rdmabrokerctl_program "$cur"
 	elif [[ $command ]]; then
 		_rdmabrokerctl_operand "$operands"
 	else

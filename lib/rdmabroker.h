@@ -4,7 +4,7 @@
  *
  * - A call that returns int gives 0 or a negative errno. rbk_last_error() has the details.
  * - ibv_post_send(), ibv_post_recv(), ibv_poll_cq() and ibv_req_notify_cq() work on the objects
- *   made here. Do not pass them to a function that libibverbs exports, such as ibv_destroy_qp().
+ *   made here. The functions that libibverbs exports do so only under `rdmabrokerctl run`.
  * - Every call is thread-safe, but no thread may use an object while another destroys it.
  * - A call that destroys, releases or revokes frees its object if it gives 0, and also if it fails
  *   with RBK_E_DEVICE_FAILURE or RBK_E_SESSION_LOST. Only 0 means that peers have lost access.

@@ -19,7 +19,8 @@ declare -A packages=(
 	[fuzz]='clang libclang-rt-dev llvm g++'
 	[coverage]='gcovr'
 	# The released packages, from which an upgrade is tested, are built with inih.
-	[packaging]='build-essential debhelper lintian bash-completion libcmocka-dev libinih-dev systemd'
+	[packaging]='build-essential debhelper lintian bash-completion ibverbs-utils libcmocka-dev
+		libinih-dev systemd'
 	[lint]='clang-format-19 clang-tidy shellcheck pyflakes3 libcmocka-dev libucx-dev'
 )
 

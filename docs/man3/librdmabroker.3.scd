@@ -20,8 +20,9 @@ ibv_mr*, *struct ibv_cq* or *struct ibv_qp*. *ibv_post_send*(3),
 *ibv_post_recv*(3), *ibv_poll_cq*(3) and *ibv_req_notify_cq*(3) work on these
 objects.
 
-Do not pass them to a function that libibverbs exports, such as
-*ibv_destroy_qp*(3). It may crash. Use this library's call for the job.
+The functions that libibverbs exports, such as *ibv_destroy_qp*(3), work on them
+only in a program that *rdmabrokerctl run* has started. Elsewhere they may
+crash, so use this library's call for the job.
 
 Every call has a manual page under its own name. The pages are:
 
