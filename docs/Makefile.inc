@@ -8,6 +8,7 @@ call_pages = \
 	docs/man3/rbk_region_create.3 docs/man3/rbk_region_describe.3 \
 	docs/man3/rbk_region_import_dmabuf.3 \
 	docs/man3/rbk_region_open.3 docs/man3/rbk_region_query.3 docs/man3/rbk_region_share.3 \
+	docs/man3/rbk_ah_create.3 docs/man3/rbk_srq_create.3 \
 	docs/man3/rbk_window_create.3
 man_MANS = docs/rdmabrokerctl.1 docs/man3/librdmabroker.3 docs/rdmabroker.conf.5 \
 	docs/rdmabrokerd.8 docs/rdmabroker-keeper.8 $(call_pages)

@@ -66,7 +66,7 @@ that is less.
 	GPUs have, so set this if domains are to share them fairly.
 
 *max-queue-memory* (1/8 of memory; 1/16 of memory)
-	Bytes of QPs' and CQs' queues, and of the page tables of registrations.
+	Bytes of QPs, SRQs and CQs, and of the page tables of registrations.
 
 *max-regions* (524288; 131072)
 	Regions, including kept ones.
@@ -89,6 +89,15 @@ that is less.
 
 *max-qps* (65536; 16384)
 	Queue pairs.
+
+*max-srqs* (16384; 4096)
+	Shared receive queues.
+
+*max-ahs* (1048576; 262144)
+	Address handles.
+
+*max-memberships* (16384; 4096)
+	Multicast groups, once for each QP that is attached to one.
 
 *max-listeners* (4096; 1024)
 	Listeners.
@@ -159,6 +168,10 @@ These rules hold for both *accept-from* and *connect-to*:
 - A connection without rdma_cm, by *rbk_qp_connect* or *rbk_qp_modify*, has no
   direction, so both keys must allow the peer's GID. On InfiniBand, where a GID
   is no IP address, both must be *any*.
+- An address handle or a multicast group needs *connect-to* to allow its GID.
+  On InfiniBand it must be *any*.
+- No device can refuse a datagram by its sender, so a UD QP needs *accept-from*
+  to be *any*. On *local* it is enough that the list has 127.0.0.1 or ::1.
 - *rbk_qp_pair* is always allowed.
 
 A direct client holds its domain's device context, and can make verbs objects

@@ -113,8 +113,14 @@ replaced only once the copy is complete.
 *qps*
 	List queue pairs.
 
+*srqs*
+	List shared receive queues, and how many QPs use each.
+
+*ahs*
+	List address handles, and where each leads.
+
 *show* _ID_|_REGION-NAME_
-	Show one region, window, queue pair, PD, client or domain, and who holds it.
+	Show one object of any of these listings, and who holds it.
 	A number is taken as an id first, and else as a region's name.
 
 *errors*

@@ -181,6 +181,22 @@ const struct command commands[] = {
 		.run = run_listing,
 	},
 	{
+		.name = "srqs",
+		.optional = LISTING_OPTIONS,
+		.listing = &srq_listing,
+		.summary = "List shared receive queues",
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "ahs",
+		.optional = LISTING_OPTIONS,
+		.listing = &ah_listing,
+		.summary = "List address handles",
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
 		.name = "pds",
 		.optional = LISTING_OPTIONS,
 		.listing = &pd_listing,

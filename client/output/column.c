@@ -156,6 +156,14 @@ static void format_gids(struct cell *cell, const Rbk__DeviceInfo *device)
 	}
 }
 
+/* Only a daemon that has nothing but RC leaves it out. */
+static const char *qp_type_text(uint32_t type)
+{
+	const struct qp_kind *kind = qp_kind(type ? type : IBV_QPT_RC);
+
+	return kind ? kind->name : "unknown";
+}
+
 static const char *datapath_text(uint64_t datapath)
 {
 	const char *name = datapath_name((enum rbk_datapath)datapath);
@@ -219,6 +227,9 @@ struct cell column_text(const struct column *column, const ProtobufCMessage *row
 		break;
 	case COLUMN_QP_STATE:
 		copy_string(cell.text, size, qp_state_name((uint32_t)value.number));
+		break;
+	case COLUMN_QP_TYPE:
+		copy_string(cell.text, size, qp_type_text((uint32_t)value.number));
 		break;
 	case COLUMN_DATAPATH:
 		copy_string(cell.text, size, datapath_text(value.number));

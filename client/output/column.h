@@ -15,6 +15,7 @@ enum column_type {
 	COLUMN_BOOLEAN,
 	COLUMN_ACCESS, /* a list of flag names in JSON */
 	COLUMN_QP_STATE,
+	COLUMN_QP_TYPE,
 	COLUMN_DATAPATH,
 	COLUMN_TIME,  /* ISO 8601, from microseconds */
 	COLUMN_GIDS,  /* of a device; a list of objects in JSON */

@@ -37,6 +37,7 @@ static const struct column share_columns[] = {
 static const struct column qp_columns[] = {
 	{ "id", .type = COLUMN_NUMBER },
 	{ "qpn", .type = COLUMN_NUMBER },
+	{ "type", .type = COLUMN_QP_TYPE },
 	{ "state", .type = COLUMN_QP_STATE },
 	{ "domain", .type = COLUMN_TEXT },
 	{ "device", .type = COLUMN_TEXT },
@@ -63,7 +64,36 @@ static const struct column qp_columns[] = {
 	{ "retry_count", .type = COLUMN_NUMBER, .detail = true },
 	{ "rnr_retry", .type = COLUMN_NUMBER, .detail = true },
 	{ "min_rnr_timer", .type = COLUMN_NUMBER, .detail = true },
+	{ "srq", .type = COLUMN_NUMBER, .detail = true, .when = "srq" },
+	{ "groups", .type = COLUMN_NUMBER, .detail = true },
 	{ "access", .type = COLUMN_ACCESS },
+	{ 0 },
+};
+
+static const struct column srq_columns[] = {
+	{ "id", .type = COLUMN_NUMBER },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "device", .type = COLUMN_TEXT },
+	{ "uid", .type = COLUMN_NUMBER, .detail = true },
+	{ "pid", .type = COLUMN_NUMBER },
+	{ "session", .type = COLUMN_NUMBER, .detail = true },
+	{ "pd", .type = COLUMN_NUMBER, .detail = true },
+	{ "depth", .type = COLUMN_NUMBER },
+	{ "sge", .type = COLUMN_NUMBER },
+	{ "qps", .type = COLUMN_NUMBER },
+	{ 0 },
+};
+
+static const struct column ah_columns[] = {
+	{ "id", .type = COLUMN_NUMBER },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "device", .type = COLUMN_TEXT },
+	{ "uid", .type = COLUMN_NUMBER, .detail = true },
+	{ "pid", .type = COLUMN_NUMBER },
+	{ "session", .type = COLUMN_NUMBER, .detail = true },
+	{ "pd", .type = COLUMN_NUMBER, .detail = true },
+	{ "peer", .type = COLUMN_TEXT },
+	{ "lid", .type = COLUMN_NUMBER, .when = "lid" },
 	{ 0 },
 };
 
@@ -108,6 +138,9 @@ static const struct column domain_columns[] = {
 	{ "windows", "max-windows", .type = COLUMN_USAGE, .detail = true },
 	{ "pds", "max-pds", .type = COLUMN_USAGE, .detail = true },
 	{ "cqs", "max-cqs", .type = COLUMN_USAGE, .detail = true },
+	{ "srqs", "max-srqs", .type = COLUMN_USAGE, .detail = true },
+	{ "ahs", "max-ahs", .type = COLUMN_USAGE, .detail = true },
+	{ "memberships", "max-memberships", .type = COLUMN_USAGE, .detail = true },
 	{ "listeners", "max-listeners", .type = COLUMN_USAGE, .detail = true },
 	{ "fds", "max-fds", .type = COLUMN_USAGE, .detail = true },
 	{ "mappings", "max-mappings", .type = COLUMN_USAGE, .detail = true },
@@ -225,6 +258,8 @@ const struct listing region_listing = { "regions", RBK__LIST__KIND__REGIONS, reg
 const struct listing share_listing = { "shares", RBK__LIST__KIND__SHARES, share_columns };
 const struct listing window_listing = { "windows", RBK__LIST__KIND__WINDOWS, window_columns };
 const struct listing qp_listing = { "qps", RBK__LIST__KIND__QPS, qp_columns };
+const struct listing srq_listing = { "srqs", RBK__LIST__KIND__SRQS, srq_columns };
+const struct listing ah_listing = { "ahs", RBK__LIST__KIND__AHS, ah_columns };
 const struct listing hold_listing = { "holds", RBK__LIST__KIND__HOLDS, hold_columns };
 const struct listing pd_listing = { "pds", RBK__LIST__KIND__PDS, pd_columns };
 const struct listing error_listing = { "errors", RBK__LIST__KIND__ERRORS, error_columns };

@@ -31,10 +31,11 @@ static int destroy(struct call *call)
 	if (session_pd_is_default(pd))
 		return call_bad_handle(call, "PD", pd->object.id);
 	if (pd->users)
-		return error_limit(&call->error, RBK_E_IN_USE, "pd", pd->users, 0,
-				   "the PD has %u of the session's regions, windows and QPs; end "
-				   "those first",
-				   pd->users);
+		return error_limit(
+			&call->error, RBK_E_IN_USE, "pd", pd->users, 0,
+			"the PD has %u of the session's objects, such as regions and QPs; end "
+			"those first",
+			pd->users);
 	object_destroy(&pd->object, &call->pending);
 	return STEP_NEXT;
 }

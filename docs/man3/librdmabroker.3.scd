@@ -45,6 +45,9 @@ Every call has a manual page under its own name. The pages are:
 *rbk_cq_create*(3), *rbk_qp_create*(3), *rbk_post_send*(3)
 	Completion queues, queue pairs and work requests.
 
+*rbk_srq_create*(3), *rbk_ah_create*(3)
+	Shared receive queues, address handles and multicast groups.
+
 *rbk_connect*(3), *rbk_listen*(3), *rbk_accept*(3), *rbk_qp_endpoint*(3)
 	Connecting by rdma_cm, and without it.
 

@@ -17,6 +17,10 @@ default device. *rdmabrokerctl devices* lists the names.
 that this session has on it. Initialise _info_ with
 *RBK_INIT(rbk_device_info)*.
 
+_features_ says what the session can use besides RC QPs: *RBK_FEATURE_SRQ*,
+*RBK_FEATURE_UC*, *RBK_FEATURE_UD*, *RBK_FEATURE_MULTICAST*,
+*RBK_FEATURE_ATOMIC_WRITE* and *RBK_FEATURE_DMABUF*.
+
 *rbk_device_gid*() reads entry _index_ of the port's GID table. The table has
 gaps, so some indexes below _gid_count_ give *no-gid*.
 

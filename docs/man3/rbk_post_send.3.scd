@@ -33,6 +33,10 @@ Both are atomic, and both store the earlier value in _old_.
 two verbs. If _bad_wr_ is not NULL, a failure sets it to the first request that
 was not posted.
 
+On a device with *RBK_FEATURE_ATOMIC_WRITE*, an RC QP also takes
+*IBV_WR_ATOMIC_WRITE*. Give the target in _wr.rdma_, and exactly 8 bytes in the
+SGEs. They are copied when you post, and need not be registered.
+
 # RETURN VALUE
 
 These calls return 0 on success. On failure they return a negative errno, and

@@ -73,9 +73,10 @@ static int check_unused(const void *self, struct error *error)
 
 	if (!pd->users)
 		return 0;
-	return error_limit(error, RBK_E_IN_USE, "pd", pd->users, 0,
-			   "the PD has %u of the session's regions, pools and QPs; end those first",
-			   pd->users);
+	return error_limit(
+		error, RBK_E_IN_USE, "pd", pd->users, 0,
+		"the PD has %u of the session's objects, such as regions and QPs; end those first",
+		pd->users);
 }
 
 const struct object_type pd_type = {

@@ -32,7 +32,7 @@ static void take_restart(void *self)
 
 const struct object_type ah_type = {
 	.argument = "ah",
-	.noun = "address handle",
+	.noun = "UD address handle",
 	.offset = offsetof(struct ah, object),
 	.reply = RBK__REPLY__BODY_AH,
 	.id_offset = offsetof(Rbk__Ah, id),

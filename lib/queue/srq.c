@@ -46,7 +46,7 @@ static void take_restart(void *self)
 
 const struct object_type srq_type = {
 	.argument = "srq",
-	.noun = "SRQ",
+	.noun = "shared receive queue",
 	.offset = offsetof(struct srq, object),
 	.reply = RBK__REPLY__BODY_SRQ,
 	.id_offset = offsetof(Rbk__Srq, id),

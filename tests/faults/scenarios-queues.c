@@ -1,4 +1,4 @@
-/* CQs and QPs, and connecting them by hand. */
+/* Queues, address handles and multicast groups, and connecting QPs by hand. */
 #include "tests/faults/sweep.h"
 
 static void create_cq(struct trial *trial)
@@ -159,6 +159,109 @@ static void check_access(struct trial *trial)
 		    .rkey = trial->region->keys->rkey));
 }
 
+static void create_srq(struct trial *trial)
+{
+	const Rbk__Reply *reply = ASK(&trial->client, CREATE_SRQ, create_srq,
+				      MESSAGE(CreateSrq, create_srq, .depth = 4, .sge = 1));
+
+	if (reply)
+		trial->object = reply->srq->id;
+}
+
+static void with_srq(struct trial *trial)
+{
+	with_pd(trial);
+	create_srq(trial);
+}
+
+static void destroy_srq(struct trial *trial)
+{
+	ASK(&trial->client, DESTROY_SRQ, destroy_srq, TARGET(trial->object));
+}
+
+static void arm_srq(struct trial *trial)
+{
+	ASK(&trial->client, ARM_SRQ, arm_srq,
+	    MESSAGE(ArmSrq, arm_srq, .srq = trial->object, .limit = 2));
+}
+
+static void query_srq(struct trial *trial)
+{
+	trial->reply = ASK(&trial->client, QUERY_SRQ, query_srq, TARGET(trial->object));
+}
+
+static void srq_is_armed(struct trial *trial)
+{
+	query_srq(trial);
+	assert_int_equal(trial->reply->srq_info->limit, 2);
+}
+
+static void create_ah(struct trial *trial)
+{
+	Rbk__AddressVector *address =
+		MESSAGE(AddressVector, address_vector, .is_global = 1, .dgid = trial->endpoint->gid,
+			.dlid = trial->endpoint->lid, .hop_limit = 1,
+			.sgid_index = trial->reply->qp_info->gid_index,
+			.port_num = trial->reply->qp_info->attributes->port_num);
+	const Rbk__Reply *reply = ASK(&trial->client, CREATE_AH, create_ah,
+				      MESSAGE(CreateAh, create_ah, .address = address));
+
+	if (reply)
+		trial->object = reply->ah->id;
+}
+
+/* That of a QP which is its own peer. */
+static void with_address(struct trial *trial)
+{
+	with_endpoint(trial);
+	connect_endpoint(trial);
+	query_qp(trial);
+}
+
+static void with_ah(struct trial *trial)
+{
+	with_address(trial);
+	create_ah(trial);
+}
+
+static void destroy_ah(struct trial *trial)
+{
+	ASK(&trial->client, DESTROY_AH, destroy_ah, TARGET(trial->object));
+}
+
+static void with_ud_qp(struct trial *trial)
+{
+	with_cq(trial);
+
+	Rbk__CreateQp *create = MESSAGE(
+		CreateQp, create_qp, .send_cq = trial->cq, .recv_cq = trial->cq, .type = IBV_QPT_UD,
+		.caps = MESSAGE(QpCaps, qp_caps, .send_depth = 1, .recv_depth = 1, .send_sge = 1,
+				.recv_sge = 1));
+	trial->qp = ASK(&trial->client, CREATE_QP, create_qp, create)->qp->id;
+}
+
+static uint8_t group[16] = { 0xff, 0x0e, [15] = 1 };
+
+#define MEMBERSHIP(trial)                                                                          \
+	MESSAGE(Membership, membership, .qp = (trial)->qp, .gid = { sizeof(group), group },        \
+		.lid = 0xc001)
+
+static void attach_qp(struct trial *trial)
+{
+	ASK(&trial->client, ATTACH_QP, attach_qp, MEMBERSHIP(trial));
+}
+
+static void with_membership(struct trial *trial)
+{
+	with_ud_qp(trial);
+	attach_qp(trial);
+}
+
+static void detach_qp(struct trial *trial)
+{
+	ASK(&trial->client, DETACH_QP, detach_qp, MEMBERSHIP(trial));
+}
+
 const struct scenario queue_scenarios[] = {
 	{ "create_cq", KIND(CREATE_CQ), with_device, create_cq, cq_takes_a_qp, ON_DEVICE },
 	{ "create_cq for a full socket", KIND(CREATE_CQ), with_device, create_cq, NULL, CONGESTED },
@@ -176,5 +279,13 @@ const struct scenario queue_scenarios[] = {
 	  ON_DEVICE | SPENDS },
 	{ "modify_qp", KIND(MODIFY_QP), with_qp, reset_qp, qp_is_reset, ON_DEVICE },
 	{ "check_access", KIND(CHECK_ACCESS), with_peer_and_region, check_access },
+	{ "create_srq", KIND(CREATE_SRQ), with_pd, create_srq, destroy_srq, ON_DEVICE },
+	{ "destroy_srq", KIND(DESTROY_SRQ), with_srq, destroy_srq },
+	{ "arm_srq", KIND(ARM_SRQ), with_srq, arm_srq, srq_is_armed },
+	{ "query_srq", KIND(QUERY_SRQ), with_srq, query_srq },
+	{ "create_ah", KIND(CREATE_AH), with_address, create_ah, destroy_ah, ON_DEVICE | WITH_UD },
+	{ "destroy_ah", KIND(DESTROY_AH), with_ah, destroy_ah, NULL, WITH_UD },
+	{ "attach_qp", KIND(ATTACH_QP), with_ud_qp, attach_qp, detach_qp, ON_DEVICE | WITH_UD },
+	{ "detach_qp", KIND(DETACH_QP), with_membership, detach_qp, NULL, WITH_UD },
 	{ NULL },
 };

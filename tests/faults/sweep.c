@@ -244,6 +244,7 @@ void sweep(const struct scenario *scenarios)
 	for (const struct scenario *scenario = scenarios; scenario->name; scenario++)
 		if (fnmatch(pattern, scenario->name, 0) == 0 &&
 		    (!(scenario->flags & WITH_MW) || device_has(IBV_ACCESS_MW_BIND)) &&
+		    (!(scenario->flags & WITH_UD) || !device_is_iwarp()) &&
 		    (!(scenario->flags & AS_ROOT) || test_offers() & NEEDS_ROOT))
 			sweep_one(&subject, scenario);
 	current_point = "stopping the daemon";

@@ -19,6 +19,7 @@ enum scenario_flag {
 	WITH_MW = 1 << 7,     /* it needs a device with memory windows */
 	FIRST_IN_PD = 1 << 8, /* a refusal may leave the PD that it allocated, for the retry */
 	RESHUFFLES = 1 << 9,  /* it succeeds with less if it cannot move a registration */
+	WITH_UD = 1 << 10,    /* it needs a device with UD QPs */
 };
 
 struct scenario {

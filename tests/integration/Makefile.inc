@@ -63,6 +63,12 @@ tests_integration_tests_SOURCES += tests/integration/memory/placement.c
 tests_integration_tests_SOURCES += tests/integration/memory/reserve.c
 
 tests_integration_tests_SOURCES += tests/integration/queue/cq.c
+tests_integration_tests_SOURCES += tests/integration/queue/atomic-write.c
+tests_integration_tests_SOURCES += tests/integration/queue/attributes.c
+tests_integration_tests_SOURCES += tests/integration/queue/datagram-helpers.h
+tests_integration_tests_SOURCES += tests/integration/queue/datagram.c
+tests_integration_tests_SOURCES += tests/integration/queue/srq.c
+tests_integration_tests_SOURCES += tests/integration/queue/uc.c
 tests_integration_tests_SOURCES += tests/integration/queue/datapath.c
 tests_integration_tests_SOURCES += tests/integration/queue/differential-rig.c
 tests_integration_tests_SOURCES += tests/integration/queue/differential-rig.h

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/queue/ah.h"
 #include "daemon/queue/listener.h"
 #include "daemon/queue/qp-info.h"
 #include "daemon/region/share.h"
@@ -118,13 +119,59 @@ static bool qp_relates_to(const void *object, uint64_t id)
 {
 	const struct qp *qp = object;
 
-	return qp->object.session->id == id || qp->pd->pd->id == id;
+	return qp->object.session->id == id || qp->pd->pd->id == id ||
+	       (qp->srq && qp->srq->object.id == id);
 }
 
 static void add_qp(struct page *page, Rbk__Listing *listing, void *object)
 {
 	APPEND(page, listing, qps,
 	       qp_describe(object, page_allocate(page, sizeof(struct qp_info))));
+}
+
+static bool srq_relates_to(const void *object, uint64_t id)
+{
+	const struct srq *srq = object;
+
+	return srq->object.session->id == id || srq->pd->pd->id == id;
+}
+
+static void add_srq(struct page *page, Rbk__Listing *listing, void *object)
+{
+	Rbk__SrqInfo *row = page_allocate(page, sizeof(*row));
+
+	srq_describe(object, row);
+	row->device = page_text(page, row->device);
+	row->domain = page_text(page, row->domain);
+	APPEND(page, listing, srqs, row);
+}
+
+static bool ah_relates_to(const void *object, uint64_t id)
+{
+	const struct ah *ah = object;
+
+	return ah->object.session->id == id || ah->pd->pd->id == id;
+}
+
+static void add_ah(struct page *page, Rbk__Listing *listing, void *object)
+{
+	const struct ah *ah = object;
+	const struct session *session = ah->object.session;
+	Rbk__AhInfo *row = page_message(page, &rbk__ah_info__descriptor);
+	union netaddr peer;
+
+	row->id = ah->object.id;
+	row->device = page_text(page, object_context(&ah->object)->dev.device->name);
+	row->domain = page_text(page, session->domain->name);
+	row->session = session->id;
+	row->uid = session->identity.credentials.uid;
+	row->pid = (uint32_t)session->identity.credentials.pid;
+	row->pd = ah->pd->pd->id;
+	row->lid = ah->dev.attr.dlid;
+	netaddr_from_gid(&peer, &ah->dev.attr.grh.dgid, 0);
+	if (ah->dev.attr.is_global)
+		row->peer = page_text(page, netaddr_format_host(&peer).text);
+	APPEND(page, listing, ahs, row);
 }
 
 Rbk__Usage **usage_to_wire(struct page *page, const uint64_t *used, const struct policy *policy)
@@ -330,6 +377,10 @@ static const struct listing_kind kinds[] = {
 				       region_is_shared_with, add_region },
 	[RBK__LIST__KIND__QPS] = { &qps, PAGE_QPS_MAX, domain_of_object, qp_relates_to, NULL,
 				   add_qp },
+	[RBK__LIST__KIND__SRQS] = { &srqs, PAGE_OBJECTS_MAX, domain_of_object, srq_relates_to, NULL,
+				    add_srq },
+	[RBK__LIST__KIND__AHS] = { &ahs, PAGE_OBJECTS_MAX, domain_of_object, ah_relates_to, NULL,
+				   add_ah },
 	[RBK__LIST__KIND__DOMAINS] = { &domains, PAGE_OBJECTS_MAX, domain_of_domain, NULL, NULL,
 				       add_domain },
 	[RBK__LIST__KIND__CLIENTS] = { &sessions, PAGE_CLIENTS_MAX, domain_of_client, NULL, NULL,
