@@ -26,7 +26,7 @@ lib_verbs_libibverbs_la_LDFLAGS = $(REPLACEMENT_LDFLAGS) \
 	-Wl,--version-script=lib/verbs/libibverbs.map
 EXTRA_lib_verbs_libibverbs_la_DEPENDENCIES = lib/librdmabroker.la lib/verbs/libibverbs.map
 
-EXTRA_DIST += lib/verbs/libibverbs.sym
+EXTRA_DIST += lib/verbs/.clang-tidy lib/verbs/libibverbs.sym
 CLEANFILES += lib/verbs/libibverbs.map
 
 # rdma-core's providers ask for the private version of their own release.

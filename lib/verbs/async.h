@@ -8,7 +8,7 @@ int async_open(struct context *context);
 void async_close(struct context *context);
 
 /* It needs the lock. An event that is queued already moves to the end. */
-void async_push(struct context *context, const struct ibv_async_event *event);
+void async_push(struct context *context, const struct ibv_async_event *verbs);
 /* The QP, CQ or SRQ that the event is about and its context, or NULL if it is about the device. */
 void *async_object(const struct ibv_async_event *event);
 struct ibv_context *async_context(const struct ibv_async_event *event);

@@ -77,7 +77,7 @@ TEST(passes_signals_on, ONCE)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
 		struct process *process = start(TOOL, "run", modes[i], "sh", "-c",
-						"trap 'exit 7' TERM; " AWAIT_SIGNAL);
+						("trap 'exit 7' TERM; " AWAIT_SIGNAL));
 
 		process_await_output(process, "ready");
 		assert_status(process_stop(process, SIGTERM), 7);
@@ -155,7 +155,7 @@ TEST(leaves_nothing_when_it_is_killed, ONCE)
 {
 	const char *dir = use_own_tmpdir();
 	struct process *process =
-		start(PRIVATE, "sh", "-c", TOOL " create kept --size 4K; " AWAIT_SIGNAL, dir);
+		start(PRIVATE, "sh", "-c", (TOOL " create kept --size 4K; " AWAIT_SIGNAL), dir);
 
 	process_await_output(process, "ready");
 	/* The command, its guard, the program, the daemon and the keeper. */
