@@ -120,8 +120,12 @@ TEST(mixes_with_rbk_calls_on_its_objects)
 						  IBV_QP_ACCESS_FLAGS),
 			 0);
 
-	/* The thread behind async_fd must leave these events alone. */
+	/* The thread behind async_fd must leave the request alone, although it sees it first. */
+	int events;
+	assert_ok(rbk_event_fd(made.session, &events));
 	assert_ok(rbk_connect_async(client.qp, rbk_listener_address(listener), NULL, NULL));
+	assert_true(is_readable(events, WAIT_LIMIT_MS));
+	tool_ok("--version");
 	assert_ok(rbk_accept_async(next_request(listener), made.qp, NULL, NULL));
 	expect_event(client.session, RBK_EVENT_CONNECTED);
 	expect_event(made.session, RBK_EVENT_CONNECTED);
