@@ -50,6 +50,9 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/ip-route.c daemon/device/ip-route.h \
 	daemon/device/local/addresses.c daemon/device/local/addresses.h \
 	daemon/device/local/backend.c \
+	daemon/device/local/address-space.c daemon/device/local/address-space.h \
+	daemon/device/local/copier.c daemon/device/local/copier.h \
+	daemon/device/local/smaps.c daemon/device/local/smaps.h \
 	daemon/device/local/cm.c \
 	daemon/device/local/datagram.c daemon/device/local/datagram.h \
 	daemon/device/local/device.c daemon/device/local/device.h \
@@ -112,7 +115,9 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/region/file.c daemon/region/file.h \
 	daemon/region/hold.c daemon/region/hold.h \
 	daemon/region/hole-detector.c daemon/region/hole-detector.h \
+	daemon/region/lent-process.c daemon/region/lent-process.h \
 	daemon/region/mw.c daemon/region/mw.h \
+	daemon/region/own-mr.c daemon/region/own-mr.h \
 	daemon/region/pd.c daemon/region/pd.h \
 	daemon/region/pin.c daemon/region/pin.h \
 	daemon/region/region.c daemon/region/region.h \
@@ -139,6 +144,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/requests/inspect/rows.c daemon/requests/inspect/rows.h \
 	daemon/requests/inspect/status.c daemon/requests/inspect/status.h \
 	daemon/requests/cm/listener.c \
+	daemon/requests/own-memory.c \
 	daemon/requests/pd.c \
 	daemon/requests/queue/ah.c \
 	daemon/requests/queue/multicast.c \

@@ -110,6 +110,10 @@ replaced only once the copy is complete.
 *windows*
 	List windows.
 
+*memory*
+	List the memory of their own that programs have registered, by *ibv_reg_mr*(3)
+	under *run* or by *rbk_memory_register*(3).
+
 *qps*
 	List queue pairs.
 
@@ -149,7 +153,7 @@ replaced only once the copy is complete.
 ## For administrators
 
 *revoke* _ID_|_REGION-NAME_
-	End access through a region, window or queue pair at once, and tell its
+	End access through a region, registered memory, window or queue pair at once, and tell its
 	holders. A region is deleted, even a kept one. If it has *mw-bind*, its
 	domain also loses every memory window of the device, since any of them may
 	be bound to it.

@@ -59,7 +59,9 @@ lib_librdmabroker_la_SOURCES = \
 	lib/queue/verbs-checks.c lib/queue/verbs-checks.h \
 	lib/region/descriptor.c \
 	lib/region/mapping.c lib/region/mapping.h \
+	lib/region/marks.c lib/region/marks.h \
 	lib/region/mw.c lib/region/mw.h \
+	lib/region/own-memory.c \
 	lib/region/region-async.c \
 	lib/region/region-dmabuf.c \
 	lib/region/region-import.c \

@@ -12,6 +12,7 @@ proto_libproto_la_SOURCES = \
 	proto/driver/mmio.h \
 	proto/driver/rxe-ring.h proto/driver/rxe.c proto/driver/rxe.h \
 	proto/error-kinds.c proto/error.c proto/error.h \
+	proto/marks.h \
 	proto/message.h \
 	proto/network.c proto/network.h \
 	proto/keeper.c proto/keeper.h \

@@ -28,7 +28,8 @@ static int end_operand(const struct invocation *call, bool kick)
 	if (status)
 		return status;
 	if (kick != (object.listing == &client_listing))
-		return fail("%s is a %s; kick takes a client, and revoke a region, window or QP",
+		return fail("%s is a %s; kick takes a client, and revoke a region, memory, window "
+			    "or QP",
 			    call->operand[0], object.kind);
 	if (control_call(&control,
 			 kick ? REQUEST(KICK, kick, TARGET(object.id))

@@ -213,6 +213,14 @@ const struct command commands[] = {
 		.run = run_listing,
 	},
 	{
+		.name = "memory",
+		.optional = LISTING_OPTIONS,
+		.listing = &memory_listing,
+		.summary = "List the memory of their own that programs have registered",
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
 		.name = "qps",
 		.optional = LISTING_OPTIONS,
 		.listing = &qp_listing,
@@ -235,7 +243,7 @@ const struct command commands[] = {
 		.operands = { "ID|REGION-NAME" },
 		.refused = OPTION_BIT(OPTION_DEVICE),
 		.summary = "Show one object, and who holds it",
-		.details = "ID is that of a region, window, QP, PD, client or domain in a "
+		.details = "ID is that of a region, memory, window, QP, PD, client or domain in a "
 			   "listing.\n" NAMING LISTING_SCOPE,
 		.run = run_show,
 	},
@@ -279,7 +287,7 @@ const struct command commands[] = {
 		.name = "revoke",
 		.operands = { "ID|REGION-NAME" },
 		.refused = OPTION_BIT(OPTION_DEVICE),
-		.summary = "End all access to a region, window or QP at once",
+		.summary = "End all access to a region, memory, window or QP at once",
 		.details = "When it returns, peers reach nothing through it, and its holders are "
 			   "told.\n"
 			   "A region is deleted, even a kept one.\n" NAMING ADMIN_ONLY,

@@ -188,6 +188,22 @@ static const struct column window_columns[] = {
 	{ 0 },
 };
 
+static const struct column memory_columns[] = {
+	{ "id", .type = COLUMN_NUMBER },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "device", .type = COLUMN_TEXT },
+	{ "session", .type = COLUMN_NUMBER, .detail = true },
+	{ "uid", .type = COLUMN_NUMBER, .detail = true },
+	{ "pid", .type = COLUMN_NUMBER },
+	{ "addr", "address", .type = COLUMN_HEX64 },
+	{ "iova", .type = COLUMN_HEX64, .detail = true },
+	{ "pd", .type = COLUMN_NUMBER, .detail = true },
+	{ "length", .type = COLUMN_SIZE },
+	{ "rkey", .type = COLUMN_KEY },
+	{ "access", .type = COLUMN_ACCESS },
+	{ 0 },
+};
+
 static const struct column hold_columns[] = {
 	{ "id", .type = COLUMN_NUMBER },
 	{ "region", .type = COLUMN_NUMBER },
@@ -257,6 +273,7 @@ const struct listing client_listing = { "clients", RBK__LIST__KIND__CLIENTS, cli
 const struct listing region_listing = { "regions", RBK__LIST__KIND__REGIONS, region_columns };
 const struct listing share_listing = { "shares", RBK__LIST__KIND__SHARES, share_columns };
 const struct listing window_listing = { "windows", RBK__LIST__KIND__WINDOWS, window_columns };
+const struct listing memory_listing = { "memory", RBK__LIST__KIND__MEMORY, memory_columns };
 const struct listing qp_listing = { "qps", RBK__LIST__KIND__QPS, qp_columns };
 const struct listing srq_listing = { "srqs", RBK__LIST__KIND__SRQS, srq_columns };
 const struct listing ah_listing = { "ahs", RBK__LIST__KIND__AHS, ah_columns };

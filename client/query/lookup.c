@@ -12,7 +12,8 @@ static const struct {
 } kinds[] = {
 	{ "region", &region_listing }, { "window", &window_listing }, { "qp", &qp_listing },
 	{ "client", &client_listing }, { "domain", &domain_listing }, { "hold", &hold_listing },
-	{ "pd", &pd_listing },	       { "srq", &srq_listing },	      { "ah", &ah_listing },
+	{ "pd", &pd_listing },	       { "memory", &memory_listing }, { "srq", &srq_listing },
+	{ "ah", &ah_listing },
 };
 
 struct name_search {

@@ -57,6 +57,28 @@ struct dev_dmabuf {
 	uint64_t iova;
 };
 
+/* What a client lends to `local`, by Rbk__LendProcess__Kind; -1 for one that it has not. */
+#define LENT_FDS 3
+/* The buffer through which `local` copies to and from a client's process. */
+#define OWN_COPY_BYTES (256 * KIB)
+
+struct dev_process {
+	int fds[LENT_FDS];
+	void *state;
+};
+
+/* An MR of a client's own memory. */
+struct dev_own_mr {
+	const struct dev_pd *pd;
+	struct dev_process *process;
+	uint64_t address;
+	uint64_t length;
+	uint64_t iova;
+	uint32_t access;
+	bool needs_marks; /* those of proto/marks.h; its keys work after confirm_marks() */
+	struct dev_mr mr;
+};
+
 struct dev_mw {
 	const struct dev_pd *pd;
 	enum ibv_mw_type type;
@@ -195,6 +217,14 @@ struct backend {
 	/* For a device that `moves_mrs`. Most keep the keys. After a failure, deregister it. */
 	int (*move_mr)(struct dev_context *context, struct dev_mr *mr, const struct dev_pd *pd);
 	int (*dereg_mr)(struct dev_context *context, struct dev_mr *mr);
+	/* A direct client registers its own memory. For any thread: fills in all by the handle. */
+	int (*query_mr)(struct dev_context *context, struct dev_own_mr *own);
+	/* On the loop: from now on that handle is the daemon's. */
+	void (*adopt_mr)(struct dev_context *context, struct dev_mr *mr);
+	/* On `local` these do. A process's first sets its `state`, or gives -EBADF for its fds. */
+	int (*reg_own_mr)(struct dev_context *context, struct dev_own_mr *own);
+	int (*confirm_marks)(struct dev_own_mr *own);
+	void (*close_process)(struct dev_process *process);
 	int (*alloc_mw)(struct dev_context *context, struct dev_mw *mw);
 	int (*dealloc_mw)(struct dev_context *context, struct dev_mw *mw);
 

@@ -216,13 +216,18 @@ void registration_destroy(struct registration *registration, struct completion_c
 		   &registration->region->serial_queue, unpin, unpinned);
 }
 
-Rbk__Keys *keys_to_wire(const struct registration *registration, Rbk__Keys *keys)
+Rbk__Keys *mr_keys_to_wire(const struct dev_mr *mr, Rbk__Keys *keys)
 {
 	rbk__keys__init(keys);
-	keys->handle = registration->mr.handle;
-	keys->lkey = registration->mr.lkey;
-	keys->rkey = registration->mr.rkey;
+	keys->handle = mr->handle;
+	keys->lkey = mr->lkey;
+	keys->rkey = mr->rkey;
 	return keys;
+}
+
+Rbk__Keys *keys_to_wire(const struct registration *registration, Rbk__Keys *keys)
+{
+	return mr_keys_to_wire(&registration->mr, keys);
 }
 
 State__Registration *registration_to_record(const struct registration *registration,

@@ -78,7 +78,8 @@ void registration_finish_leaving(struct registration *registration, int result,
 void registration_destroy(struct registration *registration, struct completion_counter *pending);
 /* On a worker: the part of that which ends access, for a caller that cannot wait its turn. */
 int registration_deregister(struct registration *registration);
-/* Returns `keys`. */
+/* These return `keys`. */
+Rbk__Keys *mr_keys_to_wire(const struct dev_mr *mr, Rbk__Keys *keys);
 Rbk__Keys *keys_to_wire(const struct registration *registration, Rbk__Keys *keys);
 
 /* A region's registration has an entry of its own. An alias or a window is part of another. */

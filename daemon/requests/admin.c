@@ -3,6 +3,7 @@
 #include "daemon/base/log.h"
 #include "daemon/queue/qp.h"
 #include "daemon/region/mw.h"
+#include "daemon/region/own-mr.h"
 #include "daemon/region/region-end.h"
 #include "daemon/region/window.h"
 #include "daemon/requests/handlers.h"
@@ -34,6 +35,37 @@ static bool destroy_mws(struct region *region, struct completion_counter *pendin
 	return any;
 }
 
+/* The same for an MR that is in one PD. */
+static bool destroy_mws_in(const struct session_pd *pd, uint32_t access,
+			   struct completion_counter *pending)
+{
+	bool any = false;
+
+	registry_for_each(struct mw, mw, &mws)
+		if (access & IBV_ACCESS_MW_BIND && object_is_live(&mw->object) &&
+		    mw->pd->pd == pd->pd) {
+			object_destroy(&mw->object, pending);
+			any = true;
+		}
+	return any;
+}
+
+static int revoke_own_mr(struct call *call, struct own_mr *mr)
+{
+	/* Its client could still register the memory afterwards. */
+	if (!mr->is_confirmed)
+		return error_set(&call->error, RBK_E_IN_USE, "id",
+				 "client %" PRIu64
+				 " is still registering that memory; try again, or kick it",
+				 mr->object.session->id);
+	if (destroy_mws_in(mr->pd, mr->dev.access, &call->pending))
+		return STEP_REPEAT;
+	record(call, mr->object.session->domain, "revoked", "memory", mr->object.id);
+	mr->revoked = true;
+	object_destroy(&mr->object, &call->pending);
+	return STEP_LAST;
+}
+
 static int revoke_region(struct call *call, struct region *region)
 {
 	struct error reason;
@@ -59,11 +91,16 @@ static int revoke_by_id(struct call *call)
 	struct region *region = registry_find(&regions, id);
 	struct window *window = registry_find(&windows, id);
 	struct qp *qp = registry_find(&qps, id);
+	struct own_mr *mr = registry_find(&own_mrs, id);
 	struct error reason;
 
 	if (region)
 		return revoke_region(call, region);
+	if (mr && object_is_live(&mr->object))
+		return revoke_own_mr(call, mr);
 	if (window && object_is_live(&window->object)) {
+		if (destroy_mws_in(window->pd, window->access, &call->pending))
+			return STEP_REPEAT;
 		record(call, window->object.session->domain, "revoked", "window", id);
 		window->tell_client = true;
 		window->revoked = true;
@@ -78,7 +115,8 @@ static int revoke_by_id(struct call *call)
 		return STEP_LAST;
 	}
 	return error_limit(&call->error, RBK_E_BAD_HANDLE, "id", id, 0,
-			   "no region, window or QP has id %" PRIu64 "; take the id from a listing",
+			   "no region, memory, window or QP has id %" PRIu64
+			   "; take the id from a listing",
 			   id);
 }
 

@@ -32,6 +32,9 @@
 	X(REVOKE_WINDOW, revoke_window) \
 	X(ALLOC_MW, alloc_mw) \
 	X(DEALLOC_MW, dealloc_mw) \
+	X(REGISTER_MEMORY, register_memory) \
+	X(CONFIRM_MEMORY, confirm_memory) \
+	X(LEND_PROCESS, lend_process) \
 	X(CREATE_CQ, create_cq) \
 	X(DESTROY_CQ, destroy_cq) \
 	X(RESIZE_CQ, resize_cq) \

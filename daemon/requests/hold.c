@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "daemon/memory/dmabuf.h"
+#include "daemon/region/own-mr.h"
 #include "daemon/region/pin.h"
 #include "daemon/region/window.h"
 #include "daemon/requests/handlers.h"
@@ -92,9 +93,28 @@ static int send_fd(struct call *call)
 
 const struct handler get_region_fd_handler = { .steps = { STEP(send_fd) } };
 
+static int release_own_mr(struct call *call, const Rbk__Target *target)
+{
+	int result = object_find_to_destroy(call, &own_mr_type, target->id);
+	struct own_mr *mr = call->object;
+
+	if (result)
+		return result;
+	mr->is_unused = target->unused;
+	object_destroy(&mr->object, &call->pending);
+	return STEP_NEXT;
+}
+
 static int release(struct call *call)
 {
-	int result = object_find_to_destroy(call, &hold_type, call->request->release_region->id);
+	const Rbk__Target *target = call->request->release_region;
+
+	if (registry_find(&own_mrs, target->id))
+		return release_own_mr(call, target);
+	if (registry_find(&windows, target->id))
+		return object_find_and_destroy(call, &window_type, target->id);
+
+	int result = object_find_to_destroy(call, &hold_type, target->id);
 	struct hold *hold = call->object;
 
 	if (result || (result = region_await_idle(call, hold->region)))
@@ -108,7 +128,7 @@ static int release(struct call *call)
 				   window->object.id, window->registration->length,
 				   window->registration->offset,
 				   window->link.next == &hold->windows ? "" : " and more");
-	if (call->request->release_region->unused) {
+	if (target->unused) {
 		hold_undo(hold, &call->pending);
 	} else {
 		hold_note_ending(hold, true);

@@ -1,6 +1,7 @@
 /* Finding and checking a region for a request, deleting it, and checking a descriptor. */
 #include "daemon/requests/region.h"
 
+#include "daemon/region/own-mr.h"
 #include "daemon/region/share.h"
 #include "daemon/requests/handlers.h"
 #include "daemon/tenant/session-end.h"
@@ -181,10 +182,25 @@ static bool covers(const struct registration *registration, uint64_t address, ui
 	return offset < registration->length && length <= registration->length - offset;
 }
 
+/* Its generation is its id. */
+static bool is_of_own_mr(const struct domain *domain, const Rbk__CheckDescriptor *request)
+{
+	const struct own_mr *mr = registry_find(&own_mrs, request->generation);
+
+	if (!mr || !object_is_live(&mr->object) || mr->object.session->domain != domain)
+		return false;
+
+	uint64_t offset = request->address - mr->dev.iova;
+	return mr->dev.mr.rkey == request->rkey && offset < mr->dev.length &&
+	       request->length <= mr->dev.length - offset;
+}
+
 static int check_descriptor(struct call *call)
 {
 	const Rbk__CheckDescriptor *request = call->request->check_descriptor;
 
+	if (is_of_own_mr(call->session->domain, request))
+		return STEP_NEXT;
 	list_for_each(struct context, context, &call->session->domain->contexts, link) {
 		const struct registration *found =
 			registration_find(context, request->rkey, request->generation);

@@ -4,6 +4,7 @@
 #include "daemon/base/random.h"
 #include "daemon/memory/memory-source.h"
 #include "daemon/region/mw.h"
+#include "daemon/region/own-mr.h"
 #include "daemon/region/pin.h"
 #include "daemon/requests/handlers.h"
 #include "daemon/requests/region.h"
@@ -19,18 +20,27 @@ static int check_window(struct call *call)
 	struct hold *hold;
 	int result = hold_find_with_keys(call, request->hold, &hold);
 
-	if (result || (result = session_check_access(call->session, access, error)))
+	if (result)
 		return result;
+	if (request->as_mr)
+		access = request->access = own_mr_access(
+			call->session, object_context(&hold->object)->dev.device, access);
+	if ((request->as_mr && access_check_region(access, error) < 0) ||
+	    session_check_access(call->session, access, error) < 0)
+		return error_result(error);
 
 	const struct registration *whole = hold->registration;
-	if (access & ~(uint32_t)ACCESS_REMOTE)
+	if (access & ~(uint32_t)ACCESS_REMOTE && !request->as_mr)
 		return error_limit(error, RBK_E_ACCESS_UNKNOWN, "access", access, ACCESS_REMOTE,
 				   "%s does not apply to a window; "
 				   "use remote-write, remote-read, remote-atomic or none",
 				   access_format(access & ~(uint32_t)ACCESS_REMOTE).text);
+	/* A hint needs no right. */
+	access &= ~(uint32_t)IBV_ACCESS_RELAXED_ORDERING;
 	if (access & ~whole->access)
 		return error_limit(error, RBK_E_ACCESS_TOO_WIDE, "access", access, whole->access,
-				   "the window was to have %s, and its region has only %s",
+				   "the %s was to have %s, and its region has only %s",
+				   request->as_mr ? "MR" : "window",
 				   access_format(access & ~whole->access).text,
 				   access_format(whole->access).text);
 	if (request->lifetime_ms > DURATION_MAX_MS)
@@ -61,7 +71,7 @@ static int make_window(struct call *call)
 	if (!window)
 		return error_result(&call->error);
 
-	/* Verbs wants local-write beside these. The window's lkey is given to nobody. */
+	/* Verbs wants local-write beside these. */
 	uint32_t access = request->access | (hold->registration->access & ACCESS_MODES) |
 			  (request->access & ACCESS_REMOTE_WRITING ? IBV_ACCESS_LOCAL_WRITE : 0);
 	window->registration = registration_new(hold->region, pd->pd, request->offset,
@@ -89,6 +99,7 @@ static int reply_with_window(struct call *call)
 	struct registration *registration = window->registration;
 	struct region *region = registration->region;
 	Rbk__Window reply = RBK__WINDOW__INIT;
+	Rbk__Keys keys;
 
 	if (call_failed(call) || registration_publish(registration, &call->error) < 0 ||
 	    window_set_deadline(window, lifetime_ms ? monotonic_ms() + lifetime_ms : 0,
@@ -103,6 +114,8 @@ static int reply_with_window(struct call *call)
 		reply.access = window->access;
 		reply.rkey = registration->mr.rkey;
 		reply.generation = registration->generation;
+		if (call->request->create_window->as_mr)
+			reply.keys = keys_to_wire(registration, &keys);
 		CALL_REPLY(call, -1, WINDOW, window, &reply);
 	}
 	region_resume(region, NULL);

@@ -71,6 +71,7 @@ static int check_fds(const Rbk__Request *request, const struct arrival *arrival,
 		     struct error *error)
 {
 	bool wanted =
+		request->body_case == RBK__REQUEST__BODY_LEND_PROCESS ||
 		(request->body_case == RBK__REQUEST__BODY_CREATE_REGION &&
 		 request->create_region->import_fd) ||
 		(request->body_case == RBK__REQUEST__BODY_CREATE_CQ && request->create_cq->channel);

@@ -5,7 +5,9 @@
 #include "daemon/queue/listener.h"
 #include "daemon/queue/membership.h"
 #include "daemon/queue/qp.h"
+#include "daemon/region/lent-process.h"
 #include "daemon/region/mw.h"
+#include "daemon/region/own-mr.h"
 #include "daemon/region/window.h"
 
 /* clang-format off */
@@ -14,9 +16,11 @@ const struct object_type *const object_types[] = {
 	&channel_type,
 	&cq_type,
 	&hold_type,
+	&lent_process_type,
 	&listener_type,
 	&membership_type,
 	&mw_type,
+	&own_mr_type,
 	&qp_type,
 	&session_pd_type,
 	&srq_type,

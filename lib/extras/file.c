@@ -20,7 +20,7 @@ int rbk_file_find(const struct ibv_mr *mr, uint64_t offset, uint64_t room,
 		  struct rbk_file_info *info)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(mr, &region_type, &error);
+	ENTERED struct rbk_session *session = region_enter(mr, &error);
 	Rbk__FindFile *wire = MESSAGE(FindFile, find_file, .offset = offset, .room = room);
 	CLEANUP(reply_free) Rbk__Reply *reply = NULL;
 
@@ -43,7 +43,7 @@ int rbk_file_mark(const struct ibv_mr *mr, const struct rbk_file_mark *mark,
 		  uint64_t *earlier_length)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(mr, &region_type, &error);
+	ENTERED struct rbk_session *session = region_enter(mr, &error);
 	Rbk__MarkFile wire = RBK__MARK_FILE__INIT;
 	CLEANUP(reply_free) Rbk__Reply *reply = NULL;
 	struct rbk_file_mark given;

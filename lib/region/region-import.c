@@ -39,7 +39,7 @@ int rbk_region_import(struct rbk_session *session, int fd, uint64_t offset, uint
 static int register_again(const struct ibv_mr *mr, const char *device, struct ibv_pd *pd,
 			  struct ibv_mr **other, struct error *error)
 {
-	ENTERED struct rbk_session *session = session_enter(mr, &region_type, error);
+	ENTERED struct rbk_session *session = region_enter(mr, error);
 	Rbk__OpenRegion *open = MESSAGE(OpenRegion, open_region, .device = api_text(device));
 
 	if (!session || device_check_name(device, error) < 0 ||

@@ -108,7 +108,7 @@ static int take_memfd(struct call *call, const Rbk__Reply *reply, struct wire_fd
 int rbk_region_fd(const struct ibv_mr *mr, int *fd)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(mr, &region_type, &error);
+	ENTERED struct rbk_session *session = region_enter(mr, &error);
 
 	if (!session || api_require(fd, "fd", &error) < 0)
 		return api_fail(__func__, &error);

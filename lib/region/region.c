@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/core/lifecycle.h"
+#include "lib/region/marks.h"
 
 static void release_region(void *self)
 {
@@ -11,6 +12,20 @@ static void release_region(void *self)
 
 	pd_put(region->mr.pd);
 	mapping_put(region->mapping);
+	marks_remove(region->marks);
+}
+
+struct rbk_session *region_enter(const struct ibv_mr *mr, struct error *error)
+{
+	struct rbk_session *session = session_enter(mr, &region_type, error);
+
+	if (!session || !region_of(mr)->is_own_memory)
+		return session;
+	session_leave(&session);
+	error_set(error, RBK_E_UNSUPPORTED, "mr",
+		  "the MR is of the program's own memory, and this call needs a region; "
+		  "make one with rbk_region_create(), or call rbk_memory_register() again");
+	return NULL;
 }
 
 static void use_keys(struct region *region, const Rbk__Keys *keys)
@@ -241,6 +256,21 @@ static void take_revocation(struct rbk_session *session, const Rbk__Event *wire)
 		      reply_read_error(&error, wire->error, RBK_E_REVOKED));
 }
 
+static void take_restart(void *self)
+{
+	struct region *region = self;
+	struct error error;
+
+	if (!region->ends_with_daemon)
+		return;
+	region->object.dead = true;
+	region_set_revoked(&region->mr);
+	error_set(&error, RBK_E_RESTARTED, NULL,
+		  "the MR did not survive the daemon's restart; release it, and register the "
+		  "memory again");
+	events_report(&region->object, EVENT(REGION_REVOKED, .mr = &region->mr), &error);
+}
+
 static void take_progress(struct rbk_session *session, const Rbk__Event *wire)
 {
 	struct call *call;
@@ -267,7 +297,11 @@ const struct object_type region_type = {
 	.destroy_request = RBK__REQUEST__BODY_RELEASE_REGION,
 	.gives_access = true,
 	.release = release_region,
+	.on_restart = take_restart,
 	.on_event[RBK__EVENT__KIND__REGION_REKEYED] = take_new_keys,
 	.on_event[RBK__EVENT__KIND__REGION_REVOKED] = take_revocation,
 	.on_event[RBK__EVENT__KIND__PROGRESS] = take_progress,
+	/* On a relayed adapter, an MR inside a region is a window to the daemon. */
+	.on_event[RBK__EVENT__KIND__WINDOW_REKEYED] = take_new_keys,
+	.on_event[RBK__EVENT__KIND__WINDOW_ENDED] = take_revocation,
 };

@@ -20,6 +20,10 @@ struct region {
 	uint32_t flags;	       /* of rbk_region_info, but for the address */
 	bool in_batch;	       /* while a batch is checked for repeats */
 	struct rbk_pool *pool; /* if it is a slab, which only its pool may release */
+	/* An MR of the program's own memory has no region in the daemon. */
+	bool is_own_memory;
+	bool ends_with_daemon;
+	struct marks *marks; /* or NULL */
 	char name[];
 };
 
@@ -92,6 +96,9 @@ int region_request_run(struct region_request *request, Rbk__Request *wire, struc
 struct region_request *region_async_request(struct call *call);
 /* Ends a hold that the program will never see, without waiting. */
 void region_discard(struct region *region);
+
+/* session_enter(), for a call that the program's own memory cannot take. */
+struct rbk_session *region_enter(const struct ibv_mr *mr, struct error *error);
 
 /* These take the session's lock themselves. `pool` is NULL unless the region is its slab. */
 int region_create(struct rbk_session *handle, struct rbk_pool *pool, uint64_t length,

@@ -65,7 +65,7 @@ int rbk_window_create(struct ibv_mr *mr, uint64_t offset, uint64_t length, uint3
 		      const struct rbk_window_opts *opts, struct rbk_window **window)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = session_enter(mr, &region_type, &error);
+	ENTERED struct rbk_session *session = region_enter(mr, &error);
 	Rbk__CreateWindow *wire = MESSAGE(CreateWindow, create_window, .offset = offset,
 					  .length = length, .access = access);
 	struct rbk_window_opts options;

@@ -40,8 +40,18 @@ static void unlock_all(void)
 	pthread_mutex_unlock(&sessions_lock);
 }
 
+/* One may be a userfaultfd, whose copy would block the parent's munmap() once the daemon is dead.
+ */
+static void close_fds_of_calls(struct rbk_session *session)
+{
+	for (struct call *call = session->transport.pending; call; call = call->hh.next)
+		wire_fds_close(&call->fds);
+}
+
 static void start_child(void)
 {
+	for (struct rbk_session *session = sessions; session; session = session->next)
+		close_fds_of_calls(session);
 	mappings_forget_releases();
 	unlock_all();
 }

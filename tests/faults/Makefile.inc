@@ -32,7 +32,7 @@ tests_faults_rdmabrokerd_faulty_CPPFLAGS = $(daemon_rdmabrokerd_CPPFLAGS)
 tests_faults_rdmabrokerd_faulty_CFLAGS = $(daemon_rdmabrokerd_CFLAGS)
 tests_faults_rdmabrokerd_faulty_LDADD = $(daemon_rdmabrokerd_LDADD)
 tests_faults_rdmabrokerd_faulty_LDFLAGS = -Wl,--wrap=devices_open,--wrap=local_end_choose \
-	-Wl,--wrap=qp_modify \
+	-Wl,--wrap=qp_modify,--wrap=range_write \
 	$(FAULTY_CALLS:%=-Wl,--wrap=%)
 
 tests_integration_tests_SOURCES += \
@@ -41,6 +41,7 @@ tests_integration_tests_SOURCES += \
 	tests/faults/injected-failures.c \
 	tests/faults/scenarios-admin.c \
 	tests/faults/scenarios-connections.c \
+	tests/faults/scenarios-memory.c \
 	tests/faults/scenarios-queues.c \
 	tests/faults/scenarios-regions.c \
 	tests/faults/scenarios-sessions.c \

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "daemon/device/backend.h"
+#include "daemon/device/local/address-space.h"
 #include "daemon/device/path.h"
 #include "daemon/device/relay/verbs.h"
 
@@ -19,6 +20,10 @@ int real_local_end_choose(struct local_end *local, const struct device *device,
 int faulty_local_end_choose(struct local_end *local, const struct device *device,
 			    const struct conn_options *options,
 			    struct error *error) __asm__("__wrap_local_end_choose");
+bool real_range_write(struct own_range *range, uint64_t address, const void *bytes,
+		      size_t length) __asm__("__real_range_write");
+bool faulty_range_write(struct own_range *range, uint64_t address, const void *bytes,
+			size_t length) __asm__("__wrap_range_write");
 
 struct altered_backend {
 	struct backend table;
@@ -34,6 +39,7 @@ static uint64_t gated_length = UINT64_MAX;
 /* Each holds the negative errno with which the next such call fails. */
 static atomic_int next_reg_mr, next_dereg_mr, next_create_cq, next_create_qp, next_destroy_cq;
 static bool gates_destruction;
+static bool has_slow_page;
 
 /* What the stock provider under the relay is made to refuse, as some do. */
 static bool (*is_refused)(const struct ibv_send_wr *wr);
@@ -186,6 +192,19 @@ int faulty_local_end_choose(struct local_end *local, const struct device *device
 	return real_local_end_choose(local, connects_as_iwarp ? &iwarp : device, options, error);
 }
 
+/* As if the page in a client that the word "slow" is written to had to come from far away. */
+bool faulty_range_write(struct own_range *range, uint64_t address, const void *bytes, size_t length)
+{
+	if (has_slow_page && memmem(bytes, length, "slow", 4))
+		wait_at_gate("a page");
+	return real_range_write(range, address, bytes, length);
+}
+
+static void gate_slow_page(struct device *device)
+{
+	has_slow_page = true;
+}
+
 static void refuse_connecting_by_hand(struct device *device)
 {
 	connects_as_iwarp = true;
@@ -322,6 +341,7 @@ static const struct {
 	{ "deregistration-fails-once", break_deregistration },
 	{ "cq-destruction-fails-once", break_cq_destruction },
 	{ "destruction-waits", gate_destruction },
+	{ "slow-page", gate_slow_page },
 };
 
 static int apply_fault(struct device *device, const char *name, size_t length, struct error *error)

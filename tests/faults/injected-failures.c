@@ -15,14 +15,15 @@
 SWEEP(sessions, session_scenarios)
 SWEEP(administration, admin_scenarios)
 SWEEP(regions, region_scenarios)
+SWEEP(own_memory, memory_scenarios)
 SWEEP(queues, queue_scenarios)
 SWEEP(connections, connection_scenarios)
 
 static bool has_scenario(uint32_t kind)
 {
 	static const struct scenario *const groups[] = { session_scenarios, admin_scenarios,
-							 region_scenarios, queue_scenarios,
-							 connection_scenarios };
+							 region_scenarios,  memory_scenarios,
+							 queue_scenarios,   connection_scenarios };
 
 	for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
 		for (const struct scenario *scenario = groups[i]; scenario->name; scenario++)

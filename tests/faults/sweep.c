@@ -245,6 +245,9 @@ void sweep(const struct scenario *scenarios)
 		if (fnmatch(pattern, scenario->name, 0) == 0 &&
 		    (!(scenario->flags & WITH_MW) || device_has(IBV_ACCESS_MW_BIND)) &&
 		    (!(scenario->flags & WITH_UD) || !device_is_iwarp()) &&
+		    (!(scenario->flags & OWN_MEMORY) ||
+		     test_offers() & (NEEDS_DIRECT | NEEDS_LOCAL)) &&
+		    (!(scenario->flags & ONLY_LOCAL) || test_offers() & NEEDS_LOCAL) &&
 		    (!(scenario->flags & AS_ROOT) || test_offers() & NEEDS_ROOT))
 			sweep_one(&subject, scenario);
 	current_point = "stopping the daemon";

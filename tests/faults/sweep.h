@@ -20,6 +20,8 @@ enum scenario_flag {
 	FIRST_IN_PD = 1 << 8, /* a refusal may leave the PD that it allocated, for the retry */
 	RESHUFFLES = 1 << 9,  /* it succeeds with less if it cannot move a registration */
 	WITH_UD = 1 << 10,    /* it needs a device with UD QPs */
+	OWN_MEMORY = 1 << 11, /* it needs a direct path or `local` */
+	ONLY_LOCAL = 1 << 12,
 };
 
 struct scenario {
@@ -36,6 +38,6 @@ struct scenario {
 
 /* Each ends with a scenario that has no name. */
 extern const struct scenario session_scenarios[], admin_scenarios[], region_scenarios[],
-	queue_scenarios[], connection_scenarios[];
+	memory_scenarios[], queue_scenarios[], connection_scenarios[];
 
 void sweep(const struct scenario *scenarios);

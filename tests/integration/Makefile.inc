@@ -59,8 +59,12 @@ tests_integration_tests_SOURCES += tests/integration/extras/wc-explain.c
 
 tests_integration_tests_SOURCES += tests/integration/memory/holes.c
 tests_integration_tests_SOURCES += tests/integration/memory/mapped.c
+tests_integration_tests_SOURCES += tests/integration/memory/own-helpers.h
+tests_integration_tests_SOURCES += tests/integration/memory/own-memory.c
+tests_integration_tests_SOURCES += tests/integration/memory/own-misuse.c
 tests_integration_tests_SOURCES += tests/integration/memory/placement.c
 tests_integration_tests_SOURCES += tests/integration/memory/reserve.c
+tests_integration_tests_SOURCES += tests/integration/memory/stale-keys.c
 
 tests_integration_tests_SOURCES += tests/integration/queue/cq.c
 tests_integration_tests_SOURCES += tests/integration/queue/atomic-write.c

@@ -201,6 +201,25 @@ int direct_dereg_mr(struct dev_context *context, struct dev_mr *mr)
 	return destroy(context, mr, DEREG_MR, UVERBS_IN(in));
 }
 
+int direct_query_mr(struct dev_context *context, struct dev_own_mr *own)
+{
+	const struct uverbs_attribute attributes[] = {
+		{ UVERBS_ATTR_QUERY_MR_HANDLE, 0, own->mr.handle, NULL },
+		UVERBS_RESULT(UVERBS_ATTR_QUERY_MR_RESP_LKEY, own->mr.lkey),
+		UVERBS_RESULT(UVERBS_ATTR_QUERY_MR_RESP_RKEY, own->mr.rkey),
+		UVERBS_RESULT(UVERBS_ATTR_QUERY_MR_RESP_LENGTH, own->length),
+		UVERBS_RESULT(UVERBS_ATTR_QUERY_MR_RESP_IOVA, own->iova),
+	};
+
+	return uverbs_call_method(context->fd, context->backend->driver_id, UVERBS_OBJECT_MR,
+				  UVERBS_METHOD_QUERY_MR, attributes, ARRAY_SIZE(attributes));
+}
+
+void direct_adopt_mr(struct dev_context *context, struct dev_mr *mr)
+{
+	mr->generation = generation_next(context, mr->handle);
+}
+
 int direct_alloc_mw(struct dev_context *context, struct dev_mw *mw)
 {
 	struct ib_uverbs_alloc_mw in = { .pd_handle = mw->pd->handle,

@@ -49,6 +49,8 @@ int direct_reg_dmabuf(struct dev_context *context, const struct dev_pd *pd,
 		      const struct dev_dmabuf *range, uint32_t access, struct dev_mr *mr);
 int direct_move_mr(struct dev_context *context, struct dev_mr *mr, const struct dev_pd *pd);
 int direct_dereg_mr(struct dev_context *context, struct dev_mr *mr);
+int direct_query_mr(struct dev_context *context, struct dev_own_mr *own);
+void direct_adopt_mr(struct dev_context *context, struct dev_mr *mr);
 int direct_alloc_mw(struct dev_context *context, struct dev_mw *mw);
 int direct_dealloc_mw(struct dev_context *context, struct dev_mw *mw);
 int direct_create_channel(struct dev_client *client, struct dev_channel *channel);
@@ -75,8 +77,8 @@ int direct_detach_mcast(struct dev_client *client, struct dev_qp *qp, const unio
 	.list_handles = direct_list_handles, .attach = direct_attach, .detach = direct_detach,     \
 	.next_event = direct_next_event, .alloc_pd = direct_alloc_pd,                              \
 	.dealloc_pd = direct_dealloc_pd, .reg_mr = direct_reg_mr, .reg_dmabuf = direct_reg_dmabuf, \
-	.move_mr = direct_move_mr, .dereg_mr = direct_dereg_mr, .alloc_mw = direct_alloc_mw,       \
-	.dealloc_mw = direct_dealloc_mw, .create_channel = direct_create_channel,                  \
-	.query_qp_state = direct_query_qp_state, .query_srq_limit = direct_query_srq_limit,        \
-	.destroy_ah = direct_destroy_ah, .attach_mcast = direct_attach_mcast,                      \
-	.detach_mcast = direct_detach_mcast
+	.move_mr = direct_move_mr, .dereg_mr = direct_dereg_mr, .query_mr = direct_query_mr,       \
+	.adopt_mr = direct_adopt_mr, .alloc_mw = direct_alloc_mw, .dealloc_mw = direct_dealloc_mw, \
+	.create_channel = direct_create_channel, .query_qp_state = direct_query_qp_state,          \
+	.query_srq_limit = direct_query_srq_limit, .destroy_ah = direct_destroy_ah,                \
+	.attach_mcast = direct_attach_mcast, .detach_mcast = direct_detach_mcast

@@ -1,5 +1,6 @@
 /* The local device's objects. */
 #include "daemon/base/random.h"
+#include "daemon/device/local/address-space.h"
 #include "daemon/device/local/addresses.h"
 #include "daemon/device/local/datagram.h"
 #include "daemon/device/local/receive.h"
@@ -47,8 +48,7 @@ static int local_keep_no_pd(struct dev_context *dev, struct dev_pd *pd)
 	return 0;
 }
 
-static int local_reg_mr(struct dev_context *dev, const struct dev_pd *pd, void *start,
-			uint64_t length, uint64_t iova, uint32_t access, struct dev_mr *handle)
+static int add_mr(struct dev_context *dev, const struct relay_mr *fields, struct dev_mr *handle)
 {
 	struct relay_context *context = dev->state;
 	struct relay_mr *mr = calloc(1, sizeof(*mr));
@@ -57,17 +57,60 @@ static int local_reg_mr(struct dev_context *dev, const struct dev_pd *pd, void *
 		return -ENOMEM;
 
 	ENGINE_LOCKED(context->engine);
-	*mr = (struct relay_mr){ .pd = pd,
-				 .lkey = new_key(dev, false),
-				 .start = start,
-				 .iova = iova,
-				 .length = length,
-				 .access = (uint16_t)access };
+	*mr = *fields;
+	mr->lkey = new_key(dev, false);
 	*handle = (struct dev_mr){ mr->lkey >> MW_KEY_BITS, mr->lkey, mr->lkey, .state = mr };
 
 	int result = relay_add_mr(context, mr);
 	if (result < 0)
 		free(mr);
+	return result;
+}
+
+static int local_reg_mr(struct dev_context *dev, const struct dev_pd *pd, void *start,
+			uint64_t length, uint64_t iova, uint32_t access, struct dev_mr *handle)
+{
+	return add_mr(dev,
+		      &(struct relay_mr){ .pd = pd,
+					  .start = start,
+					  .iova = iova,
+					  .length = length,
+					  .access = (uint16_t)access },
+		      handle);
+}
+
+static int local_reg_own_mr(struct dev_context *dev, struct dev_own_mr *own)
+{
+	struct relay_mr fields = { .pd = own->pd,
+				   .start = (char *)(uintptr_t)own->address,
+				   .iova = own->iova,
+				   .length = own->length,
+				   .access = (uint16_t)own->access };
+	int result = own->process->state ? 0
+					 : process_open(&local_device_of(dev)->copiers, dev->state,
+							own->process);
+
+	if (result < 0)
+		return result;
+
+	struct address_space *space = process_space(own->process);
+	space_enter(space);
+	result = range_add(space, own->address, own->length, &fields.own);
+	own->needs_marks = result == 0 && fields.own->needs_marks;
+	if (result == 0 && (result = add_mr(dev, &fields, &own->mr)) < 0)
+		range_remove(fields.own);
+	space_leave(space);
+	return result;
+}
+
+static int local_confirm_marks(struct dev_own_mr *own)
+{
+	struct own_range *range = ((struct relay_mr *)own->mr.state)->own;
+
+	space_enter(range->space);
+
+	int result = range_confirm_marks(range);
+	space_leave(range->space);
 	return result;
 }
 
@@ -90,16 +133,28 @@ static int local_move_mr(struct dev_context *dev, struct dev_mr *handle, const s
 	return 0;
 }
 
-/* The relay thread holds the lock while it copies, so no byte changes after this. */
-static int local_dereg_mr(struct dev_context *dev, struct dev_mr *handle)
+static void remove_mr(struct relay_context *context, struct relay_mr *mr)
 {
-	struct relay_context *context = dev->state;
-	struct relay_mr *mr = handle->state;
 	ENGINE_LOCKED(context->engine);
 
 	unbind_from(context, mr);
 	HASH_DEL(context->mrs, mr);
 	free(mr);
+}
+
+/* Whoever copies holds the lock, or is alone in the process, so no byte changes after this. */
+static int local_dereg_mr(struct dev_context *dev, struct dev_mr *handle)
+{
+	struct own_range *range = ((struct relay_mr *)handle->state)->own;
+	struct address_space *space = range ? range->space : NULL;
+
+	if (space)
+		space_enter(space);
+	remove_mr(dev->state, handle->state);
+	if (space) {
+		range_remove(range);
+		space_leave(space);
+	}
 	return 0;
 }
 
@@ -170,6 +225,7 @@ void local_set_state(struct local_qp *qp, enum ibv_qp_state state)
 	if (state != IBV_QPS_ERR && state != IBV_QPS_RESET)
 		return;
 	qp->has_request = false;
+	party_cancel(&qp->party);
 	stop_waiting(qp);
 	datagram_stop(qp);
 	if (state == IBV_QPS_RESET) {
@@ -207,6 +263,7 @@ static int local_create_qp(struct dev_client *client, struct dev_qp *dev)
 	qp->device = local_device_of(client->context);
 	list_init(&qp->wait_link);
 	list_init(&qp->waiters);
+	party_init(&qp->party, &qp->relay.task);
 
 	int result = relay_qp_init(&qp->relay, client, dev, &local_task_ops);
 	if (result == 0 && dev->type == IBV_QPT_UD)
@@ -222,6 +279,11 @@ static int local_create_qp(struct dev_client *client, struct dev_qp *dev)
 	return result;
 }
 
+static void await_incoming(struct local_qp *qp)
+{
+	party_await_incoming(&qp->party, &qp->device->copiers, qp->relay.context->engine);
+}
+
 static void unlist(struct local_qp *qp)
 {
 	ENGINE_LOCKED(qp->relay.context->engine);
@@ -230,6 +292,7 @@ static void unlist(struct local_qp *qp)
 	stop_waiting(qp);
 	datagram_stop(qp);
 	receive_discard(qp);
+	party_cancel(&qp->party);
 	relay_qp_unlist(&qp->relay);
 	HASH_DEL(qp->device->qps, qp);
 }
@@ -239,6 +302,7 @@ static int local_destroy_qp(struct dev_client *client, struct dev_qp *dev)
 	struct local_qp *qp = local_qp_of(dev);
 
 	unlist(qp);
+	await_incoming(qp);
 	relay_qp_free(&qp->relay, dev);
 	free(qp->datagram);
 	free(qp);
@@ -247,15 +311,10 @@ static int local_destroy_qp(struct dev_client *client, struct dev_qp *dev)
 
 #define KEEP(bit, field) (qp->attr.field = mask & (bit) ? attr->field : qp->attr.field)
 
-static int local_modify_qp(struct dev_client *client, struct dev_qp *dev,
-			   const struct ibv_qp_attr *attr, int mask)
+static int modify(struct local_qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
-	struct local_qp *qp = local_qp_of(dev);
-
-	if (mask & IBV_QP_AV && !local_reaches(&attr->ah_attr))
-		return -ENETUNREACH;
-
 	ENGINE_LOCKED(qp->relay.context->engine);
+
 	/* What was posted before this call has its turn before the change. */
 	local_task_ops.serve(&qp->relay.task);
 	/* The change has been checked, but the QP may have failed since. */
@@ -276,6 +335,20 @@ static int local_modify_qp(struct dev_client *client, struct dev_qp *dev,
 	KEEP(IBV_QP_RNR_RETRY, rnr_retry);
 	local_set_state(qp, mask & IBV_QP_STATE ? attr->qp_state : qp->state);
 	return 0;
+}
+
+static int local_modify_qp(struct dev_client *client, struct dev_qp *dev,
+			   const struct ibv_qp_attr *attr, int mask)
+{
+	struct local_qp *qp = local_qp_of(dev);
+
+	if (mask & IBV_QP_AV && !local_reaches(&attr->ah_attr))
+		return -ENETUNREACH;
+
+	int result = modify(qp, attr, mask);
+	if (!local_can_receive(qp))
+		await_incoming(qp);
+	return result;
 }
 
 static int local_query_qp_state(struct dev_client *client, struct dev_qp *dev,
@@ -303,6 +376,9 @@ const struct backend local_backend = {
 	.reg_mr = local_reg_mr,
 	.move_mr = local_move_mr,
 	.dereg_mr = local_dereg_mr,
+	.reg_own_mr = local_reg_own_mr,
+	.confirm_marks = local_confirm_marks,
+	.close_process = process_close,
 	.alloc_mw = local_alloc_mw,
 	.dealloc_mw = local_dealloc_mw,
 	.create_cq = relay_create_cq,

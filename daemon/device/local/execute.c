@@ -157,17 +157,20 @@ static enum ibv_wc_status deliver_write(struct turn *turn, const struct span *so
 	return IBV_WC_SUCCESS;
 }
 
-static uint64_t run_atomic(const struct ring_send *entry, uint64_t *word)
+/* Returns whether it has run. Its result may take more turns to land, and it must run only once. */
+static bool run_atomic(struct turn *turn, const struct span *word)
 {
-	uint64_t old = entry->atomic.compare_add; /* or an atomic write's bytes */
+	struct local_qp *qp = turn->qp;
 
-	if (entry->opcode == IBV_WR_ATOMIC_WRITE)
-		return __atomic_exchange_n(word, old, __ATOMIC_SEQ_CST);
-	if (entry->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
-		return __atomic_fetch_add(word, old, __ATOMIC_SEQ_CST);
-	__atomic_compare_exchange_n(word, &old, entry->atomic.swap, false, __ATOMIC_SEQ_CST,
-				    __ATOMIC_SEQ_CST);
-	return old;
+	if (qp->atomic_has_run)
+		return true;
+	stop_waiting(qp);
+
+	enum copy_status status = party_run_atomic(&qp->party, &turn->peer->party, word,
+						   &qp->request.entry, &qp->atomic_result);
+	turn->peer_failed = status == COPY_BAD_TARGET;
+	qp->atomic_has_run = status == COPY_DONE;
+	return qp->atomic_has_run;
 }
 
 /* A read, or an atomic. An atomic write is one whose result goes nowhere. */
@@ -175,9 +178,8 @@ static enum ibv_wc_status fetch(struct turn *turn, uint32_t right)
 {
 	struct send_request *request = &turn->qp->request;
 	const struct ring_send *entry = &request->entry;
-	uint64_t old;
 	bool is_atomic = entry->opcode != IBV_WR_RDMA_READ;
-	uint32_t length = is_atomic ? sizeof(old) : request->length;
+	uint32_t length = is_atomic ? sizeof(uint64_t) : request->length;
 	struct span source;
 	struct span target;
 
@@ -188,14 +190,13 @@ static enum ibv_wc_status fetch(struct turn *turn, uint32_t right)
 		return refuse(turn, IBV_WC_REM_ACCESS_ERR, IBV_WC_SUCCESS);
 	if (is_atomic) {
 		/* A window that counts from zero can misalign an aligned address. */
-		if ((uintptr_t)source.parts[0].start % sizeof(old))
+		if ((uintptr_t)source.parts[0].start % sizeof(uint64_t))
 			return refuse(turn, IBV_WC_REM_INV_REQ_ERR, IBV_WC_SUCCESS);
-		old = run_atomic(entry, (uint64_t *)(void *)source.parts[0].start);
+		if (!run_atomic(turn, &source))
+			return UNFINISHED;
 		if (entry->opcode == IBV_WR_ATOMIC_WRITE)
 			return IBV_WC_SUCCESS;
-		span_of_bytes(&source, &old, length);
-		/* It must end in this turn, or it would run twice. */
-		turn->bytes_left += length;
+		span_of_bytes(&source, &turn->qp->atomic_result, length);
 	}
 	span_of_list(&target, &turn->qp->relay, request_sges(request), request->sge_count, length,
 		     IBV_ACCESS_LOCAL_WRITE);
@@ -233,6 +234,7 @@ static enum ibv_wc_status execute(struct turn *turn)
 		       entry->opcode == IBV_WR_ATOMIC_WRITE;
 	struct span source;
 
+	turn->fetches = fetches;
 	if (entry->opcode == IBV_WR_BIND_MW)
 		return local_bind(&qp->relay, entry) ? IBV_WC_SUCCESS : IBV_WC_MW_BIND_ERR;
 	if (entry->opcode == IBV_WR_LOCAL_INV)
@@ -260,6 +262,27 @@ static enum ibv_wc_status execute(struct turn *turn)
 	if (fetches)
 		return fetch(turn, right);
 	return right ? deliver_write(turn, &source) : deliver_send(turn, &source);
+}
+
+/* As if the key were bad, when the memory behind it has been unmapped. */
+static enum ibv_wc_status execute_or_fail(struct turn *turn)
+{
+	struct local_qp *qp = turn->qp;
+
+	turn->own_side_failed = turn->peer_failed = false;
+
+	enum ibv_wc_status status = execute(turn);
+	if (turn->own_side_failed)
+		return IBV_WC_LOC_PROT_ERR;
+	if (!turn->peer_failed)
+		return status;
+	if (datagram_fail_receiver(qp)) {
+		turn->worked = true;
+		return UNFINISHED;
+	}
+	if (opcodes[qp->request.entry.opcode].right)
+		return refuse_write(turn, false);
+	return refuse(turn, IBV_WC_REM_OP_ERR, IBV_WC_LOC_PROT_ERR);
 }
 
 static void finish(struct local_qp *qp, enum ibv_wc_status status)
@@ -297,10 +320,11 @@ static void run_requests(void *argument)
 							 : ENTRY_NONE;
 			qp->has_request = found == ENTRY_VALID;
 			qp->bytes_done = 0;
+			qp->atomic_has_run = false;
 		}
 
 		enum ibv_wc_status status = found == ENTRY_NONE	   ? UNFINISHED
-					    : found == ENTRY_VALID ? execute(turn)
+					    : found == ENTRY_VALID ? execute_or_fail(turn)
 								   : IBV_WC_LOC_QP_OP_ERR;
 		if (status == UNFINISHED)
 			return;
@@ -316,10 +340,13 @@ static bool serve(struct task *task)
 	struct turn turn = { .qp = qp, .bytes_left = BYTES_PER_TURN };
 
 	if (qp->state == IBV_QPS_ERR) {
+		if (party_has_incoming(&qp->party))
+			return false;
 		turn.worked = queue_flush(relay, &relay->send);
 		return receive_flush(qp) || turn.worked;
 	}
-	if ((qp->has_request || queue_has_entry(relay, &relay->send)) &&
+	if (!party_is_waiting(&qp->party) &&
+	    (qp->has_request || queue_has_entry(relay, &relay->send)) &&
 	    !span_guard(run_requests, &turn)) {
 		if (!datagram_fail_receiver(qp))
 			finish(qp, IBV_WC_LOC_PROT_ERR);

@@ -1,6 +1,7 @@
 /* The local device: QPs that join clients of this daemon, in memory. */
 #pragma once
 
+#include "daemon/device/local/copier.h"
 #include "daemon/device/relay/queue.h"
 
 #define LOCAL_MTU IBV_MTU_4096
@@ -14,6 +15,7 @@ struct local_device {
 	struct local_group *groups; /* by GID */
 	uint32_t last_qpn;
 	uint32_t last_key_index;
+	struct copiers copiers;
 };
 
 enum local_wait {
@@ -47,6 +49,9 @@ struct local_qp {
 	bool has_request;
 	struct send_request request;
 	uint32_t bytes_done;
+	bool atomic_has_run;
+	uint64_t atomic_result;
+	struct copy_party party;
 	enum local_wait wait;
 	uint64_t give_up_ns;	   /* or 0 */
 	struct list wait_link;	   /* among the waiters of a QP or an SRQ */

@@ -2,8 +2,9 @@
 
 #include "proto/access.h"
 
-static char *through_window(const struct relay_qp *qp, uint32_t rkey, uint64_t address,
-			    uint32_t length, uint32_t right)
+/* Gives the MR behind the window, and turns `address` into one of that MR. */
+static const struct relay_mr *through_window(const struct relay_qp *qp, uint32_t rkey,
+					     uint64_t *address, uint32_t length, uint32_t right)
 {
 	const struct relay_mw *mw = relay_find_mw(qp, rkey);
 
@@ -11,21 +12,23 @@ static char *through_window(const struct relay_qp *qp, uint32_t rkey, uint64_t a
 	    (mw->type == IBV_MW_TYPE_2 && mw->qpn != qp->qpn))
 		return NULL;
 	if (mw->access & IBV_ACCESS_ZERO_BASED)
-		address += mw->address;
-	return range_contains(mw->address, mw->length, address, length)
-		       ? mr_bytes(mw->mr, address, length)
-		       : NULL;
+		*address += mw->address;
+	return range_contains(mw->address, mw->length, *address, length) ? mw->mr : NULL;
 }
 
 bool span_of_remote(struct span *span, const struct relay_qp *qp, uint32_t rkey, uint64_t address,
 		    uint32_t length, uint32_t right)
 {
 	const struct relay_mr *mr = relay_find_mr(qp, rkey);
-	char *start = !mr		   ? through_window(qp, rkey, address, length, right)
-		      : mr->access & right ? mr_bytes(mr, address, length)
-					   : NULL;
 
+	if (!mr)
+		mr = through_window(qp, rkey, &address, length, right);
+	else if (!(mr->access & right))
+		mr = NULL;
+
+	char *start = mr ? mr_bytes(mr, address, length) : NULL;
 	span_of_bytes(span, start, length);
+	span->parts[0].own = start ? mr->own : NULL;
 	/* An access of no bytes succeeds with any key. */
 	return start || !length;
 }

@@ -41,12 +41,23 @@ bool wake_waiters(struct list *waiters, size_t count)
 bool copy_on(struct turn *turn, const struct span *to, const struct span *from, uint64_t length)
 {
 	struct local_qp *qp = turn->qp;
-	uint64_t step = MIN(length - MIN(length, qp->bytes_done), turn->bytes_left);
+	/* Only a datagram that is being loaded has no peer, and it goes to the daemon's memory. */
+	struct local_qp *receiver = turn->fetches || !turn->peer ? qp : turn->peer;
 
 	stop_waiting(qp);
-	span_copy(to, qp->bytes_done, from, qp->bytes_done, step);
-	qp->bytes_done += (uint32_t)step;
-	turn->bytes_left -= step;
-	turn->worked = true;
+	while (qp->bytes_done < length && turn->bytes_left) {
+		uint64_t step = MIN(length - qp->bytes_done, turn->bytes_left);
+		enum copy_status status =
+			party_copy(&qp->party, &receiver->party, to, from, qp->bytes_done, &step);
+
+		turn->own_side_failed =
+			status == (turn->fetches ? COPY_BAD_TARGET : COPY_BAD_SOURCE);
+		turn->peer_failed = status == (turn->fetches ? COPY_BAD_SOURCE : COPY_BAD_TARGET);
+		if (status != COPY_DONE)
+			return false;
+		qp->bytes_done += (uint32_t)step;
+		turn->bytes_left -= step;
+		turn->worked = true;
+	}
 	return qp->bytes_done >= length;
 }

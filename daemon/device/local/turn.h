@@ -12,6 +12,10 @@ struct turn {
 	struct local_qp *peer;
 	uint64_t bytes_left;
 	bool worked;
+	bool fetches; /* the request's bytes come from the peer */
+	/* A request that gave UNFINISHED has met a client's own memory that is gone. */
+	bool own_side_failed;
+	bool peer_failed;
 };
 
 /* Gives UNFINISHED until `limit_ns` have passed since the wait began. UINT64_MAX is for ever. */

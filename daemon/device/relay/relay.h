@@ -18,8 +18,9 @@
 struct relay_mr {
 	UT_hash_handle hh;
 	const struct dev_pd *pd;
-	struct ibv_mr *verbs; /* NULL on the local device */
-	char *start;	      /* mapped only on the local device and on iWARP */
+	struct ibv_mr *verbs;  /* NULL on the local device */
+	char *start;	       /* mapped only on the local device and on iWARP */
+	struct own_range *own; /* for a client's own memory, in which `start` then is */
 	uint32_t lkey;
 	uint16_t access; /* without the optional flags, which are only hints */
 	bool is_listed;

@@ -4,10 +4,9 @@
 #include <signal.h>
 #include <string.h>
 
-static void append(struct span *span, char *start, uint32_t length)
+static void append(struct span *span, char *start, uint32_t length, struct own_range *own)
 {
-	span->parts[span->count].start = start;
-	span->parts[span->count++].length = length;
+	span->parts[span->count++] = (struct span_part){ start, length, own };
 	span->length += length;
 }
 
@@ -15,7 +14,7 @@ void span_of_bytes(struct span *span, void *start, uint32_t length)
 {
 	span->count = 0;
 	span->length = 0;
-	append(span, start, length);
+	append(span, start, length, NULL);
 }
 
 void span_of_list(struct span *span, const struct relay_qp *qp, const struct ibv_sge *sges,
@@ -33,30 +32,29 @@ void span_of_list(struct span *span, const struct relay_qp *qp, const struct ibv
 			mr && !(access & ~mr->access) ? mr_bytes(mr, sge->addr, length) : NULL;
 		if (!start)
 			return;
-		append(span, start, length);
+		append(span, start, length, mr->own);
 	}
 }
 
-/* The bytes at `offset`, of which at most `*length` lie together. */
-static char *locate(const struct span *span, uint64_t offset, uint64_t *length)
+struct span_part span_part_at(const struct span *span, uint64_t offset, uint64_t length)
 {
-	uint32_t part = 0;
+	const struct span_part *part = span->parts;
 
-	while (offset >= span->parts[part].length)
-		offset -= span->parts[part++].length;
-	*length = MIN(*length, span->parts[part].length - offset);
-	return span->parts[part].start + offset;
+	while (offset >= part->length)
+		offset -= part++->length;
+	return (struct span_part){ part->start + offset,
+				   (uint32_t)MIN(length, part->length - offset), part->own };
 }
 
 void span_copy(const struct span *to, uint64_t to_offset, const struct span *from,
 	       uint64_t from_offset, uint64_t length)
 {
-	for (uint64_t done = 0, part; done < length; done += part) {
-		part = length - done;
+	for (uint64_t done = 0; done < length;) {
+		struct span_part target = span_part_at(to, to_offset + done, length - done);
+		struct span_part source = span_part_at(from, from_offset + done, target.length);
 
-		char *target = locate(to, to_offset + done, &part);
-		const char *source = locate(from, from_offset + done, &part);
-		memmove(target, source, part);
+		memmove(target.start, source.start, source.length);
+		done += source.length;
 	}
 }
 

@@ -3,20 +3,26 @@
 
 #include "daemon/device/relay/relay.h"
 
-/* Bytes of the daemon's mappings, in order. They stay valid while the engine's lock is held. */
+struct span_part {
+	char *start;
+	uint32_t length;
+	struct own_range *own; /* if it is not NULL, `start` is an address in a client */
+};
+
+/* Bytes in order. They stay valid while the engine's lock is held. */
 struct span {
 	uint32_t count;
 	uint64_t length;
-	struct {
-		char *start;
-		uint32_t length;
-	} parts[RING_SGE_MAX];
+	struct span_part parts[RING_SGE_MAX];
 };
 
 void span_of_bytes(struct span *span, void *start, uint32_t length);
 /* Resolves up to `wanted` bytes of a list. It stops at an SGE that is bad or lacks `access`. */
 void span_of_list(struct span *span, const struct relay_qp *qp, const struct ibv_sge *sges,
 		  uint32_t count, uint32_t wanted, uint32_t access);
+/* The bytes at `offset` that lie together, up to `length` of them. */
+struct span_part span_part_at(const struct span *span, uint64_t offset, uint64_t length);
+/* For bytes of the daemon's mappings. */
 void span_copy(const struct span *to, uint64_t to_offset, const struct span *from,
 	       uint64_t from_offset, uint64_t length);
 

@@ -1,5 +1,6 @@
 /* Saying why a peer on this host refused an access, which the wire protocol of RDMA does not. */
 #include "daemon/queue/qp.h"
+#include "daemon/region/own-mr.h"
 #include "daemon/region/region.h"
 #include "daemon/requests/handlers.h"
 #include "proto/access.h"
@@ -40,6 +41,16 @@ static int check_registration(const struct registration *target, const Rbk__Chec
 	return 0;
 }
 
+static int check_own_mr(const struct own_mr *mr, const Rbk__CheckAccess *request,
+			struct error *error)
+{
+	const struct registration alike = { .address = mr->dev.iova,
+					    .length = mr->dev.length,
+					    .access = mr->dev.access };
+
+	return check_registration(&alike, request, error);
+}
+
 static int handle_check_access(struct call *call)
 {
 	const Rbk__CheckAccess *request = call->request->check_access;
@@ -74,6 +85,10 @@ static int handle_check_access(struct call *call)
 								   : "a region that nobody holds");
 	if (target)
 		return check_registration(target, request, error);
+
+	const struct own_mr *own = own_mr_find(peer->pd->pd, request->rkey);
+	if (own)
+		return check_own_mr(own, request, error);
 	if (peer->pd->pd->mw_count)
 		return error_set(
 			error, RBK_E_UNSUPPORTED, "rkey",

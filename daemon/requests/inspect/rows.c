@@ -5,6 +5,7 @@
 #include "daemon/queue/ah.h"
 #include "daemon/queue/listener.h"
 #include "daemon/queue/qp-info.h"
+#include "daemon/region/own-mr.h"
 #include "daemon/region/share.h"
 #include "daemon/region/window.h"
 #include "daemon/tenant/audit.h"
@@ -278,6 +279,34 @@ static void add_window(struct page *page, Rbk__Listing *listing, void *object)
 	APPEND(page, listing, windows, row);
 }
 
+static bool own_mr_relates_to(const void *object, uint64_t id)
+{
+	const struct own_mr *mr = object;
+
+	return mr->object.session->id == id || mr->pd->pd->id == id;
+}
+
+static void add_own_mr(struct page *page, Rbk__Listing *listing, void *object)
+{
+	const struct own_mr *mr = object;
+	const struct session *session = mr->object.session;
+	Rbk__MemoryInfo *row = page_message(page, &rbk__memory_info__descriptor);
+
+	row->id = mr->object.id;
+	row->device = page_text(page, object_context(&mr->object)->dev.device->name);
+	row->domain = page_text(page, session->domain->name);
+	row->session = session->id;
+	row->uid = session->identity.credentials.uid;
+	row->pid = (uint32_t)session->identity.credentials.pid;
+	row->address = mr->dev.address;
+	row->length = mr->dev.length;
+	row->iova = mr->dev.iova;
+	row->access = mr->dev.access;
+	row->rkey = mr->dev.mr.rkey;
+	row->pd = mr->pd->pd->id;
+	APPEND(page, listing, memory, row);
+}
+
 static const char *domain_of_hold(const void *object)
 {
 	const struct hold *hold = object;
@@ -387,6 +416,8 @@ static const struct listing_kind kinds[] = {
 				       add_client },
 	[RBK__LIST__KIND__WINDOWS] = { &windows, PAGE_OBJECTS_MAX, domain_of_object,
 				       window_relates_to, NULL, add_window },
+	[RBK__LIST__KIND__MEMORY] = { &own_mrs, PAGE_OBJECTS_MAX, domain_of_object,
+				      own_mr_relates_to, NULL, add_own_mr },
 	[RBK__LIST__KIND__HOLDS] = { &holds, PAGE_CLIENTS_MAX, domain_of_hold, hold_relates_to,
 				     NULL, add_hold },
 	[RBK__LIST__KIND__PDS] = { &session_pds, PAGE_OBJECTS_MAX, domain_of_pd, pd_relates_to,

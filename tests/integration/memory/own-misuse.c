@@ -1,0 +1,122 @@
+/* Clients that do their part of registering their own memory wrongly, slowly or not at all. */
+#include <fcntl.h>
+#include <rdma/ib_user_verbs.h>
+
+#include "proto/uverbs.h"
+#include "tests/integration/memory/own-helpers.h"
+#include "tests/support/faulty.h"
+
+static Rbk__Reply *ask_to_register(struct raw *raw, const void *bytes, uint64_t length)
+{
+	Rbk__RegisterMemory *wanted =
+		MESSAGE(RegisterMemory, register_memory, .address = (uintptr_t)bytes,
+			.iova = (uintptr_t)bytes, .length = length, .access = ACCESS_ALL,
+			.wants_context = true);
+
+	return raw_call(raw, REQUEST(REGISTER_MEMORY, register_memory, wanted));
+}
+
+static Rbk__Reply *confirm(struct raw *raw, const Rbk__Region *allowed, uint32_t handle)
+{
+	return raw_call(raw, REQUEST(CONFIRM_MEMORY, confirm_memory,
+				     MESSAGE(ConfirmMemory, confirm_memory, .id = allowed->hold,
+					     .handle = handle)));
+}
+
+TEST(the_daemon_adopts_only_what_it_allowed_and_ends_what_was_never_reported, NEEDS_DIRECT)
+{
+	struct pair pair = make_pair(NULL);
+	struct ibv_mr *twin = register_own(pair.b.qp->pd, pair.b.bytes, END_BYTES, ACCESS_ALL);
+	struct ibv_mr *shorter = register_own(pair.b.qp->pd, pair.b.bytes, 8, ACCESS_ALL);
+	uint64_t before = count_kernel_objects(test_device(), "mr");
+	struct raw *raw = raw_open(NULL, WIRE_BROKER_SOCKET);
+	const Rbk__Region *allowed =
+		assert_reply(ask_to_register(raw, pair.b.bytes, END_BYTES), REGION)->region;
+	struct ib_uverbs_reg_mr in = { .start = (uintptr_t)pair.b.bytes,
+				       .length = END_BYTES,
+				       .hca_va = (uintptr_t)pair.b.bytes,
+				       .pd_handle = allowed->pd_handle,
+				       .access_flags = allowed->access };
+	struct ib_uverbs_reg_mr_resp out;
+
+	assert_int_equal(uverbs_invoke(raw->fds.fd[0], allowed->driver_id,
+				       &(struct uverbs_call){ IB_USER_VERBS_CMD_REG_MR,
+							      UVERBS_IN(in), UVERBS_OUT(out) }),
+			 0);
+
+	const uint32_t wrong[] = { twin->handle, shorter->handle, pair.b.mr->handle,
+				   pair.b.qp->handle, UINT32_MAX };
+	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
+		assert_error_reply(confirm(raw, allowed, wrong[i]), RBK_E_BAD_HANDLE);
+	assert_int_equal(count_kernel_objects(test_device(), "mr"), before + 1);
+
+	/* It is now the oldest of three with this range, so that the search must pass two. */
+	struct rbk_descriptor later =
+		describe(register_own(pair.b.qp->pd, pair.b.bytes, END_BYTES, ACCESS_ALL));
+	raw_close(raw);
+	wait_until(count_kernel_objects(test_device(), "mr") == before + 1);
+	assert_write_lands(&pair, &later, 0, pair.b.bytes);
+	assert_data_moves(&pair);
+}
+
+static void lend(struct raw *raw, Rbk__LendProcess__Kind kind, const char *path, int flags)
+{
+	CLEANUP(close_fd) int fd = assert_sys(open(path, flags | O_CLOEXEC));
+
+	raw_send(raw,
+		 REQUEST(LEND_PROCESS, lend_process,
+			 MESSAGE(LendProcess, lend_process, .kind = kind)),
+		 &(struct wire_fds){ 1, { fd } });
+	assert_reply(raw_receive(raw), DONE);
+}
+
+TEST(the_daemon_writes_to_no_file_but_a_process_memory, NEEDS_LOCAL)
+{
+	const char *const paths[] = { "/proc/self/comm", "/dev/null", scratch_file("mem", "", 0) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		struct raw *raw = raw_open(NULL, WIRE_BROKER_SOCKET);
+
+		lend(raw, RBK__LEND_PROCESS__KIND__UNMAPS, paths[i], O_RDWR);
+		lend(raw, RBK__LEND_PROCESS__KIND__MAPPINGS, "/proc/self/smaps", O_RDONLY);
+		lend(raw, RBK__LEND_PROCESS__KIND__MEMORY, paths[i], O_RDWR);
+		assert_error_reply(ask_to_register(raw, paths, 1), RBK_E_BAD_MESSAGE,
+				   "/proc/self/mem");
+	}
+}
+
+static struct end own_end(const struct end *end)
+{
+	return end_with(
+		end, register_own(end->qp->pd, map(NULL, PAGE, MAP_PRIVATE, -1), PAGE, ACCESS_ALL));
+}
+
+TEST(a_slow_page_holds_up_only_the_requests_for_its_process, NEEDS_LOCAL)
+{
+	setenv("RBK_FAULT_GATE", scratch_path("gate"), 1);
+
+	struct daemon *daemon = use_faulty_daemon("slow-page");
+	struct pair stalled = connect_pair(NULL);
+	struct end sender = own_end(&stalled.a);
+	struct end slow = own_end(&stalled.b);
+
+	strcpy((char *)sender.bytes, "slow");
+	post(&sender, make_request(IBV_WR_RDMA_WRITE, &sender, 8, &slow.region));
+	process_await_output(daemon->process, "a page is held");
+
+	/* Even the slow one's peer goes on with others. */
+	struct pair others = { make_end(sender.session, NULL), make_end(open_session(), NULL) };
+	connect_ends(&others.a, &others.b);
+
+	struct end from = own_end(&others.a);
+	struct end to = own_end(&others.b);
+	strcpy((char *)from.bytes, "quick");
+	assert_int_equal(attempt(IBV_WR_RDMA_WRITE, &from, &to.region), IBV_WC_SUCCESS);
+	assert_string_equal((char *)to.bytes, "quick");
+	assert_ok(rbk_region_release(from.mr));
+	assert_true(is_zero(slow.bytes, 8));
+
+	scratch_file("gate", "", 0);
+	expect_success(sender.qp->send_cq);
+	assert_string_equal((char *)slow.bytes, "slow");
+}
