@@ -19,6 +19,7 @@ EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE run scripts CHANGELOG.md CONT
 include proto/Makefile.inc
 include lib/Makefile.inc
 include lib/verbs/Makefile.inc
+include lib/rdmacm/Makefile.inc
 include daemon/Makefile.inc
 include keeper/Makefile.inc
 include client/Makefile.inc

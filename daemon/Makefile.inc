@@ -106,6 +106,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/queue/qp-state.c daemon/queue/qp-state.h \
 	daemon/queue/routing.c daemon/queue/routing.h \
 	daemon/queue/sent-request.c daemon/queue/sent-request.h \
+	daemon/queue/session-cm.c daemon/queue/session-cm.h \
 	daemon/queue/srq.c daemon/queue/srq.h \
 	daemon/record/fd-store.c daemon/record/fd-store.h \
 	daemon/record/inheritance.c daemon/record/inheritance.h \
@@ -129,6 +130,8 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/region/unheld.c daemon/region/unheld.h \
 	daemon/region/window.c daemon/region/window.h \
 	daemon/requests/admin.c daemon/requests/admin.h \
+	daemon/requests/cm/cm-command.c \
+	daemon/requests/cm/cm-id.c \
 	daemon/requests/cm/connection.c \
 	daemon/requests/channel.c \
 	daemon/requests/cq-resize.c \

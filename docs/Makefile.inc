@@ -1,6 +1,7 @@
 # Each of these is about the calls that it lists under NAME.
 call_pages = \
-	docs/man3/rbk_accept.3 docs/man3/rbk_access_parse.3 docs/man3/rbk_connect.3 \
+	docs/man3/rbk_accept.3 docs/man3/rbk_access_parse.3 docs/man3/rbk_cm_create.3 \
+	docs/man3/rbk_connect.3 \
 	docs/man3/rbk_cq_create.3 docs/man3/rbk_device_query.3 docs/man3/rbk_event_next.3 \
 	docs/man3/rbk_file_find.3 docs/man3/rbk_last_error.3 docs/man3/rbk_listen.3 \
 	docs/man3/rbk_open.3 docs/man3/rbk_pd_create.3 docs/man3/rbk_pool_create.3 \

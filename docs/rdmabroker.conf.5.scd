@@ -102,6 +102,10 @@ that is less.
 *max-listeners* (4096; 1024)
 	Listeners.
 
+*max-cm-ids* (65536; 16384)
+	rdma_cm ids that are apart from QPs. Each multicast group that an id has
+	joined counts as one more.
+
 *max-sessions* (16384; 4096)
 	Connected clients. Those on the control socket do not count.
 

@@ -102,6 +102,15 @@ replaced only once the copy is complete.
 *shares*
 	List which regions are shared with which domains.
 
+*listeners*
+	List listeners, each with the number of requests that wait for its answer.
+	One with no device listens on all that its domain may use.
+
+*cm-ids*
+	List the rdma_cm ids of *rbk_cm_create*(3), and of programs under *run*. An id
+	that listens is under *listeners*, and the connections of *rbk_connect*(3) and
+	*rbk_accept*(3) are under *qps*.
+
 *pds*
 	List protection domains, once for each client that uses one. The column *pd*
 	in other listings refers to the *id* here.

@@ -5,6 +5,7 @@ lib_LTLIBRARIES += lib/librdmabroker.la
 include_HEADERS += lib/rdmabroker.h
 lib_librdmabroker_la_SOURCES = \
 	lib/cm/address.c lib/cm/address.h \
+	lib/cm/cm-id.c lib/cm/cm-id.h \
 	lib/cm/connect.c lib/cm/connect.h \
 	lib/cm/endpoint-forms.c \
 	lib/cm/endpoint.c \

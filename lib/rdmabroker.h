@@ -729,7 +729,7 @@ struct rbk_cm_info {
 int rbk_cm_query(struct rbk_cm_id *id, struct rbk_cm_info *info);
 /* Holds a port. Port 0 is a free one. */
 int rbk_cm_bind(struct rbk_cm_id *id, const struct sockaddr *address);
-/* Gives a bound id's port to a new listener. The id has ended, whatever the result. */
+/* Gives a bound id's port to a new listener, and ends the id. Destroy each. */
 int rbk_cm_listen(struct rbk_cm_id *id, const struct rbk_listen_opts *opts,
 		  struct rbk_listener **listener);
 /* Finds the device and the peer, and ends in RBK_EVENT_CM. `source` may be NULL. */

@@ -5,6 +5,7 @@ proto_libproto_la_SOURCES = \
 	proto/access.c proto/access.h \
 	proto/alias.h \
 	proto/attributes.c proto/attributes.h \
+	proto/cm.c proto/cm.h \
 	proto/containers.h \
 	proto/driver/driver.c proto/driver/driver.h \
 	proto/driver/mlx5-cq.c proto/driver/mlx5-umr.c proto/driver/mlx5.c \

@@ -205,6 +205,22 @@ const struct command commands[] = {
 		.run = run_listing,
 	},
 	{
+		.name = "listeners",
+		.optional = LISTING_OPTIONS,
+		.listing = &listener_listing,
+		.summary = "List listeners",
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
+		.name = "cm-ids",
+		.optional = LISTING_OPTIONS,
+		.listing = &cm_id_listing,
+		.summary = "List rdma_cm ids that are apart from QPs",
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
 		.name = "windows",
 		.optional = LISTING_OPTIONS,
 		.listing = &window_listing,

@@ -142,6 +142,7 @@ static const struct column domain_columns[] = {
 	{ "ahs", "max-ahs", .type = COLUMN_USAGE, .detail = true },
 	{ "memberships", "max-memberships", .type = COLUMN_USAGE, .detail = true },
 	{ "listeners", "max-listeners", .type = COLUMN_USAGE, .detail = true },
+	{ "cm_ids", "max-cm-ids", .type = COLUMN_USAGE, .detail = true },
 	{ "fds", "max-fds", .type = COLUMN_USAGE, .detail = true },
 	{ "mappings", "max-mappings", .type = COLUMN_USAGE, .detail = true },
 	{ "datapath", .type = COLUMN_DATAPATH, .detail = true },
@@ -235,6 +236,37 @@ static const struct column pd_columns[] = {
 	{ 0 },
 };
 
+static const struct column listener_columns[] = {
+	{ "id", .type = COLUMN_NUMBER },
+	{ "address", .type = COLUMN_TEXT },
+	{ "datagram", .type = COLUMN_BOOLEAN },
+	{ "device", .type = COLUMN_TEXT },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "session", .type = COLUMN_NUMBER, .detail = true },
+	{ "uid", .type = COLUMN_NUMBER, .detail = true },
+	{ "pid", .type = COLUMN_NUMBER },
+	{ "waiting", .type = COLUMN_NUMBER },
+	{ "backlog", .type = COLUMN_NUMBER },
+	{ 0 },
+};
+
+static const struct column cm_id_columns[] = {
+	{ "id", .type = COLUMN_NUMBER },
+	{ "state", .type = COLUMN_TEXT },
+	{ "datagram", .type = COLUMN_BOOLEAN, .detail = true },
+	{ "device", .type = COLUMN_TEXT },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "session", .type = COLUMN_NUMBER, .detail = true },
+	{ "uid", .type = COLUMN_NUMBER, .detail = true },
+	{ "pid", .type = COLUMN_NUMBER },
+	{ "local", .type = COLUMN_TEXT },
+	{ "peer", .type = COLUMN_TEXT },
+	{ "qpn", .type = COLUMN_NUMBER, .when = "qpn" },
+	{ "peer_qpn", .type = COLUMN_NUMBER, .detail = true, .when = "peer_qpn" },
+	{ "groups", .type = COLUMN_NUMBER, .detail = true },
+	{ 0 },
+};
+
 static const struct column error_columns[] = {
 	{ "time", "time_us", .type = COLUMN_TIME },
 	{ "domain", .type = COLUMN_TEXT },
@@ -279,5 +311,8 @@ const struct listing srq_listing = { "srqs", RBK__LIST__KIND__SRQS, srq_columns 
 const struct listing ah_listing = { "ahs", RBK__LIST__KIND__AHS, ah_columns };
 const struct listing hold_listing = { "holds", RBK__LIST__KIND__HOLDS, hold_columns };
 const struct listing pd_listing = { "pds", RBK__LIST__KIND__PDS, pd_columns };
+const struct listing listener_listing = { "listeners", RBK__LIST__KIND__LISTENERS,
+					  listener_columns };
+const struct listing cm_id_listing = { "cm_ids", RBK__LIST__KIND__CM_IDS, cm_id_columns };
 const struct listing error_listing = { "errors", RBK__LIST__KIND__ERRORS, error_columns };
 const struct listing event_listing = { .columns = event_columns }; /* these come unasked */

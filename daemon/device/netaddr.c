@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include "daemon/base/bytes.h"
+#include "proto/cm.h"
 
 #define IPV4_LINK_LOCAL_NETWORK 0xa9fe /* 169.254 */
 
@@ -42,6 +43,11 @@ int netaddr_from_wire(union netaddr *address, const Rbk__Address *wire, struct e
 				 "the IP address has %zu bytes; send 4 or 16", wire->ip.len);
 	netaddr_set_port(address, (uint16_t)wire->port);
 	return 0;
+}
+
+Rbk__Address *netaddr_to_wire(const union netaddr *address, Rbk__Address *wire)
+{
+	return socket_address_to_wire(&address->any, wire) ? wire : NULL;
 }
 
 void netaddr_from_socket(union netaddr *address, const struct sockaddr *socket_address)
@@ -96,6 +102,13 @@ bool netaddr_is_loopback(const union netaddr *address)
 	if (is_ipv4(address))
 		return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 	return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+}
+
+bool netaddr_is_multicast(const union netaddr *address)
+{
+	if (is_ipv4(address))
+		return IN_MULTICAST(ntohl(address->v4.sin_addr.s_addr));
+	return IN6_IS_ADDR_MULTICAST(&address->v6.sin6_addr);
 }
 
 bool netaddr_means_this_host(const union netaddr *address)

@@ -17,6 +17,8 @@ struct netaddr_text {
 
 /* An absent IP address becomes the IPv6 wildcard, which takes IPv4 too. */
 int netaddr_from_wire(union netaddr *address, const Rbk__Address *wire, struct error *error);
+/* Gives `wire`, which points into `address`; or NULL for an address that was never set. */
+Rbk__Address *netaddr_to_wire(const union netaddr *address, Rbk__Address *wire);
 /* `size` is 4 or 16. `interface` is the scope of a link-local address; any other has scope 0. */
 void netaddr_from_bytes(union netaddr *address, const void *bytes, size_t size, uint32_t interface);
 void netaddr_from_socket(union netaddr *address, const struct sockaddr *socket_address);
@@ -31,6 +33,7 @@ uint16_t netaddr_port(const union netaddr *address);
 void netaddr_set_port(union netaddr *address, uint16_t port);
 bool netaddr_is_wildcard(const union netaddr *address);
 bool netaddr_is_loopback(const union netaddr *address);
+bool netaddr_is_multicast(const union netaddr *address);
 /* As a peer, either of those two. */
 bool netaddr_means_this_host(const union netaddr *address);
 /* Of IPv6, where such an address has a scope. */

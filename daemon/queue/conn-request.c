@@ -5,7 +5,7 @@
 
 static struct registry requests;
 /*
- * Those that match a connection which is still SENDING. iWARP names no QP, and until the request
+ * Those that match a request which is still SENT_LEAVING. iWARP names no QP, and until the request
  * has left, another process could have its port. Their clients have not heard of them.
  */
 static struct list unproven = LIST_INIT_STATIC(unproven);
@@ -74,7 +74,7 @@ static void on_request_event(void *owner, const struct cm_event *event)
 	request->cm_id->ops->stop(request->cm_id);
 }
 
-static void announce(const struct conn_request *request, const struct connection *sender)
+static void announce(const struct conn_request *request, const struct sent_request *sender)
 {
 	struct netaddr_text peer = netaddr_format(&request->cm_id->peer);
 	Rbk__Event event = RBK__EVENT__INIT;
@@ -84,7 +84,7 @@ static void announce(const struct conn_request *request, const struct connection
 	event.request = request->id;
 	event.peer = peer.text;
 	if (sender)
-		event.peer_domain = sender->charge.domain->name;
+		event.peer_domain = sender->session->domain->name;
 	event.by_loopback = peer_is_by_loopback(request, sender);
 	event.device = (char *)session_device_name(request->listener->object.session,
 						   request->cm_id->device);
@@ -120,24 +120,23 @@ static void turn_away(struct conn_request *request, const struct error *error)
 
 static void screen(struct conn_request *request)
 {
-	struct sent_request *sent = sent_request_find(request->cm_id, &request->param);
-	const struct connection *sender = sent ? container_of(sent, struct connection, sent) : NULL;
+	struct sent_request *sender = sent_request_find(request->cm_id, &request->param);
 	bool has_waited = !list_empty(&request->unproven_link);
 	struct error error;
 
-	if (sender && sender->state == CONNECTION_SENDING) {
+	if (sender && sender->stage == SENT_LEAVING) {
 		if (!has_waited)
 			list_append(&unproven, &request->unproven_link);
 		return;
 	}
 	list_remove(&request->unproven_link);
 	/* Its client has given up, or it only imitates one. */
-	if (sender ? !connection_is_requested(sender) || sent->has_arrived : has_waited) {
+	if (sender ? sender->stage != SENT_WAITING || sender->has_arrived : has_waited) {
 		conn_request_reject(request, NULL, 0);
 		return;
 	}
-	if (sent)
-		sent->has_arrived = true;
+	if (sender)
+		sender->has_arrived = true;
 	if (peer_check_request(request, sender, &error) < 0)
 		turn_away(request, &error);
 	else
@@ -155,8 +154,7 @@ void conn_request_arrive(void *owner, const struct cm_event *event)
 
 	struct conn_request *request = calloc(1, sizeof(*request));
 	if (!request) {
-		id->ops->stop(id);
-		id->ops->destroy(id);
+		cm_id_close(id);
 		return;
 	}
 	request->listener = listener;
@@ -190,6 +188,18 @@ struct conn_request *conn_request_find(struct call *call, uint64_t id)
 	    list_empty(&request->unproven_link))
 		return request;
 	call_bad_handle(call, "connection request", id);
+	return NULL;
+}
+
+struct conn_request *conn_request_find_waiting(struct call *call, uint64_t id)
+{
+	struct conn_request *request = conn_request_find(call, id);
+
+	if (!request || !request->abandoned)
+		return request;
+	error_set(&call->error, RBK_E_CONNECTION_LOST, NULL,
+		  "%s gave up before it was answered; answer requests sooner",
+		  netaddr_format(&request->cm_id->peer).text);
 	return NULL;
 }
 

@@ -8,8 +8,6 @@
 #include "daemon/queue/qp-state.h"
 #include "daemon/record/store.h"
 
-#define RESOLVE_TIMEOUT_MAX_MS 60000
-
 static void advance(struct connection *connection, enum connection_event event);
 static cm_handler on_cm_event;
 
@@ -62,15 +60,16 @@ static int resolve_address(struct connection *connection, struct error *error)
 	struct session *session = connection->qp->object.session;
 	struct device *device = qp_device(connection->qp);
 	struct cm_workers workers = { &session->domain->path_queue, &session->domain->tcp_queue,
-				      &connection->id_serial_queue, &connection->qp->object.work };
+				      &connection->id_serial_queue };
+	struct cm_target target = { .peer = *peer,
+				    .timeout_ms = MIN(timeout_ms, RESOLVE_TIMEOUT_MAX_MS) };
 	struct cm_id *id;
 
 	if (loop_timer_restart(connection->timer, timeout_ms) < 0)
 		return error_no_memory(error);
-	if (peer_check_connect(session, device, peer, &connection->sent, error) < 0 ||
+	if (peer_check_connect(session, device, peer, false, &connection->sent, error) < 0 ||
 	    routing_check_device(session, device, peer, error) < 0 ||
-	    device->cm->resolve(device, peer, MIN(timeout_ms, RESOLVE_TIMEOUT_MAX_MS), &workers,
-				&id, error) < 0)
+	    device->cm->resolve(device, &target, &workers, &id, error) < 0)
 		return error_result(error);
 	take_id(connection, id);
 	return 0;
@@ -96,7 +95,7 @@ static enum connection_event send_request(struct connection *connection)
 	int result = sent_request_add(&connection->sent, id, &connection->param);
 
 	if (result == 0)
-		result = id->ops->connect(id, &connection->param);
+		result = id->ops->connect(id, &connection->param, &connection->qp->object.work);
 	return event_from_result(connection, result,
 				 id->device->transport == TRANSPORT_IWARP ? NO_EVENT : ON_SENT);
 }
@@ -288,6 +287,9 @@ static void advance(struct connection *connection, enum connection_event event)
 			continue;
 		}
 		connection->state = to;
+		connection->sent.stage = to == CONNECTION_SENDING	       ? SENT_LEAVING
+					 : connection_is_requested(connection) ? SENT_WAITING
+									       : SENT_OVER;
 		if (from == CONNECTION_SENDING)
 			conn_requests_review();
 		event = on_entering[to] ? on_entering[to](connection) : NO_EVENT;
@@ -296,7 +298,12 @@ static void advance(struct connection *connection, enum connection_event event)
 
 static void on_cm_event(void *owner, const struct cm_event *event)
 {
-	advance(owner, event_from_cm(owner, event));
+	struct connection *connection = owner;
+
+	if (event->type == CM_ADDRESS_RESOLVED)
+		connection->cm_id->ops->resolve_route(connection->cm_id, NULL);
+	else
+		advance(connection, event_from_cm(connection, event));
 }
 
 static void on_timeout(int fd, short what, void *argument)

@@ -9,31 +9,17 @@
 
 struct registry listeners;
 
-static int listen_at(struct listener *listener, struct device *device, const union netaddr *address,
-		     struct error *error)
-{
-	/* The kernel silently drops requests past its own backlog, so leave room for a burst. */
-	int result = device->cm->listen(device, address, BACKLOG_MAX, &listener->cm_id, error);
-
-	if (result < 0)
-		return result;
-	listener->cm_id->handler = conn_request_arrive;
-	listener->cm_id->owner = listener;
-	return 0;
-}
-
 /* The kernel's choice of a free port is good only if the policy allows whatever it may choose. */
-static int listen_where_allowed(struct listener *listener, struct device *device,
-				union netaddr address, struct error *error)
+int bind_where_allowed(const struct policy *policy, struct device *device, union netaddr address,
+		       uint32_t flags, uint32_t backlog, struct cm_id **id, struct error *error)
 {
-	const struct policy *policy = &listener->object.session->domain->policy;
 	const struct port_range *ranges = policy->listen_ports;
 	unsigned int tries = 0;
 	int result = 0;
 
-	if (netaddr_port(&address) ||
+	if (netaddr_port(&address) || !policy->listen_port_count ||
 	    (ranges->first <= FIRST_UNPRIVILEGED_PORT && ranges->last == UINT16_MAX))
-		return listen_at(listener, device, &address, error);
+		return device->cm->bind(device, &address, flags, backlog, id, error);
 	for (const struct port_range *range = ranges; range < ranges + policy->listen_port_count;
 	     range++) {
 		uint32_t size = range->last - range->first + 1U;
@@ -42,12 +28,26 @@ static int listen_where_allowed(struct listener *listener, struct device *device
 		for (uint32_t i = 0; i < size && tries++ < PORT_TRIES_MAX; i++) {
 			netaddr_set_port(&address,
 					 (uint16_t)(range->first + (first_try + i) % size));
-			result = listen_at(listener, device, &address, error);
+			result = device->cm->bind(device, &address, flags, backlog, id, error);
 			if (result != -EADDRINUSE)
 				return result;
 		}
 	}
 	return result;
+}
+
+static int listen_at(struct listener *listener, struct device *device, const union netaddr *address,
+		     struct error *error)
+{
+	/* The kernel silently drops requests past its own backlog, so leave room for a burst. */
+	int result = bind_where_allowed(&listener->object.session->domain->policy, device, *address,
+					listener->cm_flags, BACKLOG_MAX, &listener->cm_id, error);
+
+	if (result < 0)
+		return result;
+	listener->cm_id->handler = conn_request_arrive;
+	listener->cm_id->owner = listener;
+	return 0;
 }
 
 /* The device to listen on, which a failover may have made another than that of its context. */
@@ -77,9 +77,8 @@ static void follow_address(struct listener *listener)
 
 	if (locate(listener, &address, &device, &error) < 0 || device == old->device)
 		return;
-	/* It must give up the port first. With no peer to tell, that does not block. */
-	old->ops->stop(old);
-	old->ops->destroy(old);
+	/* It must give up the port first. */
+	cm_id_close(old);
 	listener->cm_id = NULL;
 	if (listen_at(listener, device, &address, &error) < 0)
 		fail_listener(listener, &error);
@@ -109,8 +108,8 @@ void listeners_withdraw(const struct device *device)
 }
 
 struct listener *listener_new(struct session *session, struct session_device *device, uint64_t id,
-			      const union netaddr *address, uint32_t backlog, bool every_device,
-			      struct error *error)
+			      const union netaddr *address, uint32_t cm_flags, uint32_t backlog,
+			      bool every_device, struct error *error)
 {
 	struct listener *listener =
 		object_new(&listener_type, session, device, id,
@@ -120,10 +119,11 @@ struct listener *listener_new(struct session *session, struct session_device *de
 	if (!listener)
 		return NULL;
 	listener->every_device = every_device;
+	listener->cm_flags = cm_flags & (RBK_CM_DATAGRAM | RBK_CM_IPV6_ONLY);
 	listener->backlog = backlog ? backlog : DEFAULT_BACKLOG;
 	list_init(&listener->requests);
 	if (locate(listener, address, &owner, error) < 0 ||
-	    listen_where_allowed(listener, owner, *address, error) < 0) {
+	    listen_at(listener, owner, address, error) < 0) {
 		object_free(&listener->object);
 		return NULL;
 	}
@@ -156,6 +156,7 @@ static void save(struct object *object)
 
 	state.address = netaddr_to_record(&listener->cm_id->local);
 	state.backlog = listener->backlog;
+	state.cm_flags = listener->cm_flags;
 	state.every_device = listener->every_device;
 	state.leaves_room = listener->leaves_room;
 	state.for_pairing = listener->for_pairing;
@@ -172,9 +173,9 @@ static bool restore(const struct restoring *restoring)
 	    !netaddr_port(&address))
 		return false;
 
-	struct listener *listener =
-		listener_new(restoring->session, restoring->session_device, restoring->entry->id,
-			     &address, state->backlog, state->every_device, &error);
+	struct listener *listener = listener_new(restoring->session, restoring->session_device,
+						 restoring->entry->id, &address, state->cm_flags,
+						 state->backlog, state->every_device, &error);
 	if (!listener) {
 		log_warning("cannot listen on %s again: %s", netaddr_format(&address).text,
 			    error.message);

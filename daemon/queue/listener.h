@@ -14,6 +14,7 @@ struct listener {
 	bool every_device;   /* that the domain may use, and not only that of its context */
 	bool leaves_room;    /* as RBK_LISTEN_LEAVE_ROOM says */
 	bool for_pairing;    /* it takes only its own session */
+	uint32_t cm_flags;
 	uint32_t backlog;
 	struct list requests;
 	uint32_t waiting;
@@ -23,10 +24,13 @@ struct listener {
 extern const struct object_type listener_type;
 extern struct registry listeners;
 
+/* As the device's bind(). Port 0 is a free one of the policy's listen-ports, if that has any. */
+int bind_where_allowed(const struct policy *policy, struct device *device, union netaddr address,
+		       uint32_t flags, uint32_t backlog, struct cm_id **id, struct error *error);
 /* `id` is 0 unless it is being restored. NULL, with `error` filled, if refused. */
 struct listener *listener_new(struct session *session, struct session_device *device, uint64_t id,
-			      const union netaddr *address, uint32_t backlog, bool every_device,
-			      struct error *error);
+			      const union netaddr *address, uint32_t cm_flags, uint32_t backlog,
+			      bool every_device, struct error *error);
 /* Moves each whose address is now on another device, as after a bond's failover. */
 void listeners_follow_addresses(void);
 /* Ends the listeners and requests on a device that is going, which their sessions may not be. */

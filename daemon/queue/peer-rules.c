@@ -25,7 +25,7 @@ static bool loopback_reaches(const struct listener *listener, const struct sessi
 
 /* A listener that is not the daemon's is in the daemon's own namespace. */
 static int find_on_loopback(const struct session *session, const struct device *device,
-			    const union netaddr *peer, struct sent_request *sent,
+			    const union netaddr *peer, bool is_datagram, struct sent_request *sent,
 			    struct error *error)
 {
 	bool reached = false;
@@ -35,6 +35,7 @@ static int find_on_loopback(const struct session *session, const struct device *
 		const struct cm_id *cm = listener->cm_id;
 
 		if (!object_is_live(&listener->object) || cm->ops != device->cm ||
+		    cm_is_datagram(cm) != is_datagram ||
 		    netaddr_port(&cm->local) != netaddr_port(peer))
 			continue;
 		reached |= loopback_reaches(listener, session);
@@ -49,27 +50,38 @@ static int find_on_loopback(const struct session *session, const struct device *
 			 netaddr_format(peer).text);
 }
 
-int peer_check_connect(const struct session *session, const struct device *device,
-		       const union netaddr *peer, struct sent_request *sent, struct error *error)
+int peer_check_target(const struct session *session, const struct device *device,
+		      const union netaddr *peer, struct error *error)
 {
 	union netaddr own;
 
+	if (!netaddr_means_this_host(peer))
+		return check_address(session, DIRECTION_CONNECT, peer, false, error);
+	if (route_own_address(&own, device, peer->any.sa_family, error) < 0)
+		return error_result(error);
+	return check_address(session, DIRECTION_CONNECT, &own, true, error);
+}
+
+int peer_check_connect(const struct session *session, const struct device *device,
+		       const union netaddr *peer, bool is_datagram, struct sent_request *sent,
+		       struct error *error)
+{
+	sent->session = session;
 	sent->by_loopback = netaddr_means_this_host(peer);
 	sent->is_pairing = false;
-	if (!sent->by_loopback)
-		return check_address(session, DIRECTION_CONNECT, peer, false, error);
 
-	int found = find_on_loopback(session, device, peer, sent, error);
-	if (!sent->is_pairing && (route_own_address(&own, device, peer->any.sa_family, error) < 0 ||
-				  check_address(session, DIRECTION_CONNECT, &own, true, error) < 0))
+	int found = sent->by_loopback
+			    ? find_on_loopback(session, device, peer, is_datagram, sent, error)
+			    : 0;
+	if (!sent->is_pairing && peer_check_target(session, device, peer, error) < 0)
 		return error_result(error);
 	return found;
 }
 
-bool peer_is_by_loopback(const struct conn_request *request, const struct connection *sender)
+bool peer_is_by_loopback(const struct conn_request *request, const struct sent_request *sender)
 {
 	return netaddr_is_loopback(&request->listener->cm_id->local) ||
-	       (sender && sender->sent.by_loopback);
+	       (sender && sender->by_loopback);
 }
 
 static uint64_t room_for(const struct domain *domain, enum resource resource)
@@ -168,19 +180,19 @@ int peer_check_accept(const struct conn_request *request, struct error *error)
 	return listener->leaves_room ? check_room(listener->object.session, 0, error) : 0;
 }
 
-int peer_check_request(const struct conn_request *request, const struct connection *sender,
+int peer_check_request(const struct conn_request *request, const struct sent_request *sender,
 		       struct error *error)
 {
 	const struct listener *listener = request->listener;
 	const struct session *session = listener->object.session;
 	bool by_loopback = peer_is_by_loopback(request, sender);
 
-	if (listener->for_pairing && sender && sender->qp->object.session == session)
+	if (listener->for_pairing && sender && sender->session == session)
 		return 0;
-	if (listener->for_pairing || (sender && sender->sent.is_pairing))
+	if (listener->for_pairing || (sender && sender->is_pairing))
 		return error_set(error, RBK_E_REJECTED, "address",
 				 "the port is for pairing one session's QPs; use another");
-	if (by_loopback && !(sender ? loopback_reaches(listener, sender->qp->object.session)
+	if (by_loopback && !(sender ? loopback_reaches(listener, sender->session)
 				    : identity_is_in_daemons_netns(&session->identity)))
 		return error_set(error, RBK_E_REJECTED, "address",
 				 "it is in another network namespace; to serve such peers, use an "

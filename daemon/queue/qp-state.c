@@ -61,7 +61,8 @@ enum ibv_qp_state qp_state(struct qp *qp)
 	if (!qp_device(qp)->slow_queries || state == IBV_QPS_UNKNOWN)
 		state = ask_device(qp);
 	/* On iWARP the kernel moves a QP that connects, and not every driver reports that. */
-	if (state == IBV_QPS_INIT && qp->connection && qp->peer.address.any.sa_family != AF_UNSPEC)
+	if (state == IBV_QPS_INIT && (qp->connection || qp->borrower) &&
+	    qp->peer.address.any.sa_family != AF_UNSPEC)
 		return IBV_QPS_RTS;
 	return state;
 }
@@ -141,7 +142,7 @@ int qp_check_unconnected(struct qp *qp, struct error *error)
 			error, RBK_E_QP_STATE, "qp_state", state, IBV_QPS_INIT,
 			"QP %u is in state %s, and connecting takes a QP from INIT to RTR",
 			qp->dev.qpn, qp_state_name(state));
-	if (qp->connection || qp->move)
+	if (qp->connection || qp->borrower || qp->move)
 		return error_limit(error, RBK_E_QP_STATE, "qp_state", state, IBV_QPS_INIT,
 				   "QP %u is already being connected; wait for the result",
 				   qp->dev.qpn);

@@ -153,6 +153,8 @@ static void stop(struct object *object, bool was_live)
 		HASH_DEL(object_context(object)->qps_by_number, qp);
 	qp->dev.taken_away |= object->session->ending;
 	connection_cancel(qp->connection);
+	if (qp->borrower)
+		qp->borrower->on_end(qp->borrower);
 	list_for_each(struct qp_dependent, dependent, &qp->memberships, link)
 		if (object_is_live(dependent->object))
 			object_destroy(dependent->object, NULL);

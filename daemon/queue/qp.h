@@ -42,6 +42,11 @@ struct qp_parts {
 	struct ibv_qp_cap cap;
 };
 
+/* An rdma_cm id for which the kernel connects a QP. When told, it must let go of the QP. */
+struct qp_borrower {
+	void (*on_end)(struct qp_borrower *borrower);
+};
+
 struct qp {
 	struct object object;
 	struct dev_qp dev;
@@ -56,6 +61,7 @@ struct qp {
 	uint32_t psn;
 	struct conn_options options; /* for connecting without rdma_cm */
 	struct connection *connection;
+	struct qp_borrower *borrower;
 	struct qp_peer peer;
 	const struct path *move; /* along which a call is moving it, or NULL */
 	uint64_t last_move;	 /* the request that last connected or modified it */

@@ -135,6 +135,19 @@ int routing_find_owner(struct session *session, const union netaddr *address,
 			 netaddr_format_host(address).text);
 }
 
+int routing_obtain_owner(struct call *call, const char *name, const union netaddr *address,
+			 struct session_device **device)
+{
+	struct session *session = call->session;
+	struct device *owner;
+
+	if (*name || session_names_device(session) || netaddr_means_this_host(address))
+		return session_device_obtain(call, name, device);
+	if (routing_find_owner(session, address, &owner, &call->error) < 0)
+		return error_result(&call->error);
+	return session_device_obtain(call, session_device_name(session, owner), device);
+}
+
 int routing_choose(struct route_choice *choice, struct session *session, const union netaddr *peer,
 		   struct error *error)
 {

@@ -4,6 +4,8 @@
 #include "daemon/device/route.h"
 #include "daemon/tenant/session.h"
 
+struct session_device;
+
 /* The addresses of one host name, which are tried in order. */
 struct address_list {
 	uint32_t count;
@@ -32,3 +34,9 @@ int routing_check_device(struct session *session, const struct device *device,
 /* The device that has this address of the host. */
 int routing_find_owner(struct session *session, const union netaddr *address,
 		       struct device **device, struct error *error);
+/*
+ * The same for the call's session, as session_device_obtain(). It is the named device if there is
+ * one, and the default for an address that means this host.
+ */
+int routing_obtain_owner(struct call *call, const char *name, const union netaddr *address,
+			 struct session_device **device);

@@ -14,9 +14,10 @@ static void make_key(struct sent_request_key *key, const struct cm_id *id,
 	key->to = netaddr_to_ipv6(to);
 	key->from_port = netaddr_port(from);
 	key->to_port = netaddr_port(to);
-	key->qpn = id->device->transport == TRANSPORT_IWARP ? 0 : param->qpn;
+	key->qpn = id->device->transport == TRANSPORT_IWARP || cm_is_datagram(id) ? 0 : param->qpn;
 	key->gid = id->source_gid;
 	key->lid = id->source_lid;
+	key->is_datagram = cm_is_datagram(id);
 	memcpy(key->data, param->data.bytes, MIN(param->data.length, sizeof(key->data)));
 }
 

@@ -7,6 +7,8 @@
 #include "daemon/base/hash.h"
 #include "daemon/device/cm/cm.h"
 
+struct session;
+
 /*
  * What both ends know of a request. A peer that sends the same gains nothing: the QP that accepts
  * is then connected to the client's QP, and has the client's private data.
@@ -19,12 +21,21 @@ struct sent_request_key {
 	uint16_t to_port;
 	uint32_t qpn;
 	union ibv_gid gid;
-	uint64_t lid;
+	uint32_t lid;
+	uint32_t is_datagram;
 	uint8_t data[RBK_CONNECT_DATA_MAX];
 };
 
-/* Part of a connection, and listed until that is established or freed. */
+enum sent_stage {
+	SENT_OVER,    /* its sender no longer waits for an answer */
+	SENT_LEAVING, /* on iWARP, another process could still have its port */
+	SENT_WAITING,
+};
+
+/* Part of a connection or an rdma_cm id, and listed until that is established or has closed. */
 struct sent_request {
+	const struct session *session; /* it may be gone once the stage is SENT_OVER */
+	enum sent_stage stage;
 	struct sent_request_key key;
 	UT_hash_handle hh;
 	bool has_arrived;

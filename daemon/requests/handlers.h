@@ -63,6 +63,9 @@
 	X(REJECT, reject) \
 	X(DISCONNECT, disconnect) \
 	X(FIND_ROUTE, find_route) \
+	X(CREATE_CM_ID, create_cm_id) \
+	X(CM_COMMAND, cm_command) \
+	X(DESTROY_CM_ID, destroy_cm_id) \
 	X(GET_STATUS, get_status) \
 	X(LIST, list) \
 	X(WATCH, watch) \

@@ -134,6 +134,8 @@ static void refuse_for_lack_of_memory(struct session *session, const Rbk__Reques
 		conn_request_turn_away(session, request->accept->request);
 	if (request->body_case == RBK__REQUEST__BODY_REJECT)
 		conn_request_turn_away(session, request->reject->request);
+	if (request->body_case == RBK__REQUEST__BODY_CREATE_CM_ID)
+		conn_request_turn_away(session, request->create_cm_id->request);
 }
 
 /* Returns whether a call has taken over the request and its fd. */

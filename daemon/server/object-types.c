@@ -5,6 +5,7 @@
 #include "daemon/queue/listener.h"
 #include "daemon/queue/membership.h"
 #include "daemon/queue/qp.h"
+#include "daemon/queue/session-cm.h"
 #include "daemon/region/lent-process.h"
 #include "daemon/region/mw.h"
 #include "daemon/region/own-mr.h"
@@ -22,6 +23,7 @@ const struct object_type *const object_types[] = {
 	&mw_type,
 	&own_mr_type,
 	&qp_type,
+	&session_cm_type,
 	&session_pd_type,
 	&srq_type,
 	&window_type,

@@ -48,7 +48,8 @@ Every call has a manual page under its own name. The pages are:
 *rbk_srq_create*(3), *rbk_ah_create*(3)
 	Shared receive queues, address handles and multicast groups.
 
-*rbk_connect*(3), *rbk_listen*(3), *rbk_accept*(3), *rbk_qp_endpoint*(3)
+*rbk_connect*(3), *rbk_listen*(3), *rbk_accept*(3), *rbk_cm_create*(3),
+*rbk_qp_endpoint*(3)
 	Connecting by rdma_cm, and without it.
 
 *rbk_last_error*(3)

@@ -72,26 +72,44 @@ const struct object_type listener_type = {
 	.on_event[RBK__EVENT__KIND__LISTENER_ERROR] = take_error,
 };
 
-struct rbk_listener *listener_create(struct rbk_session *session, struct address *address,
+struct rbk_listener *listener_submit(struct rbk_session *session, Rbk__Listen *listen,
 				     const struct rbk_listen_opts *opts,
 				     struct request_handler *handler, struct error *error)
 {
 	struct rbk_listener *listener =
 		object_new(session, &listener_type, sizeof(*listener), error);
-	Rbk__Listen listen = RBK__LISTEN__INIT;
 
 	if (!listener)
 		return NULL;
 	listener->user_data = opts->user_data;
 	listener->handler = handler;
-	ADDRESS_PUT(&listen, address);
-	listen.device = api_text(opts->device);
-	listen.backlog = opts->backlog ? opts->backlog : DEFAULT_BACKLOG;
-	listen.leave_room = !!(opts->flags & RBK_LISTEN_LEAVE_ROOM);
-	listen.for_pairing = handler != NULL;
-	if (object_create(&listener->object, REQUEST(LISTEN, listen, &listen), 0, error) < 0)
+	listen->device = api_text(opts->device);
+	listen->backlog = opts->backlog ? opts->backlog : DEFAULT_BACKLOG;
+	listen->leave_room = !!(opts->flags & RBK_LISTEN_LEAVE_ROOM);
+	listen->for_pairing = handler != NULL;
+	if (object_create(&listener->object, REQUEST(LISTEN, listen, listen), 0, error) < 0)
 		return NULL;
 	return listener;
+}
+
+struct rbk_listener *listener_create(struct rbk_session *session, struct address *address,
+				     const struct rbk_listen_opts *opts,
+				     struct request_handler *handler, struct error *error)
+{
+	Rbk__Listen listen = RBK__LISTEN__INIT;
+
+	ADDRESS_PUT(&listen, address);
+	return listener_submit(session, &listen, opts, handler, error);
+}
+
+int listener_read_options(struct rbk_listen_opts *options, const struct rbk_listen_opts *opts,
+			  struct error *error)
+{
+	if (api_read_options(options, sizeof(*options), opts, error) < 0 ||
+	    api_check_reserved(options->reserved | options->reserved2, error) < 0 ||
+	    api_check_flags(options->flags, RBK_LISTEN_LEAVE_ROOM, error) < 0)
+		return error_result(error);
+	return device_check_name(options->device, error);
 }
 
 int rbk_listen(struct rbk_session *session, const char *address, const struct rbk_listen_opts *opts,
@@ -102,14 +120,12 @@ int rbk_listen(struct rbk_session *session, const char *address, const struct rb
 	struct error error;
 
 	if (api_require(listener, "listener", &error) < 0 ||
-	    api_read_options(&options, sizeof(options), opts, &error) < 0 ||
-	    api_check_reserved(options.reserved | options.reserved2, &error) < 0 ||
-	    api_check_flags(options.flags, RBK_LISTEN_LEAVE_ROOM, &error) < 0 ||
+	    listener_read_options(&options, opts, &error) < 0 ||
 	    address_resolve(address, ADDRESS_TO_LISTEN, &resolved, &error) < 0)
 		return api_fail(__func__, &error);
 
 	ENTERED struct rbk_session *entered = session_enter(session, &session_type, &error);
-	if (!entered || device_check_name(options.device, &error) < 0)
+	if (!entered)
 		return api_fail(__func__, &error);
 
 	struct rbk_listener *created = listener_create(session, &resolved, &options, NULL, &error);

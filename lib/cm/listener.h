@@ -23,3 +23,10 @@ extern const struct object_type listener_type;
 struct rbk_listener *listener_create(struct rbk_session *session, struct address *address,
 				     const struct rbk_listen_opts *opts,
 				     struct request_handler *handler, struct error *error);
+/* The same, for a request that has its address. */
+struct rbk_listener *listener_submit(struct rbk_session *session, Rbk__Listen *listen,
+				     const struct rbk_listen_opts *opts,
+				     struct request_handler *handler, struct error *error);
+/* Copies and checks the caller's options. */
+int listener_read_options(struct rbk_listen_opts *options, const struct rbk_listen_opts *opts,
+			  struct error *error);

@@ -1,5 +1,6 @@
 #include "lib/session/types.h"
 
+#include "lib/cm/cm-id.h"
 #include "lib/cm/listener.h"
 #include "lib/cm/request.h"
 #include "lib/core/reply.h"
@@ -10,8 +11,8 @@
 
 /* An object comes before those that it uses. They are freed in this order. */
 const struct object_type *const object_types[] = {
-	&listener_type, &request_type, &window_type,  &mw_type,	  &qp_type,	&srq_type,
-	&ah_type,	&cq_type,      &channel_type, &pool_type, &region_type, &pd_type,
+	&cm_id_type, &listener_type, &request_type, &window_type, &mw_type,	&qp_type, &srq_type,
+	&ah_type,    &cq_type,	     &channel_type, &pool_type,	  &region_type, &pd_type,
 };
 const size_t object_type_count = ARRAY_SIZE(object_types);
 

@@ -13,7 +13,7 @@ FAULTY_CALLS = \
 	ibv_reg_dmabuf_mr ibv_reg_mr_iova2 ioctl listen lstat madvise malloc memfd_create mkdir \
 	mlock2 mmap open pipe2 pread protobuf_c_message_free_unpacked protobuf_c_message_unpack \
 	pthread_create pwrite rdma_accept rdma_bind_addr rdma_connect rdma_create_event_channel \
-	rdma_create_id rdma_establish rdma_get_cm_event rdma_init_qp_attr \
+	rdma_create_id rdma_establish rdma_get_cm_event rdma_init_qp_attr rdma_join_multicast_ex \
 	rdma_listen rdma_migrate_id rdma_reject rdma_resolve_addr rdma_resolve_route \
 	rdma_set_option read recvmsg sched_getaffinity sd_notify sd_notifyf \
 	sd_pid_get_unit sendmsg setsockopt socket socketpair stat strdup \

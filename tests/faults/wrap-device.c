@@ -99,6 +99,8 @@ CM(rdma_create_id,
 CM(rdma_establish, (struct rdma_cm_id * id), (id))
 CM(rdma_get_cm_event, (struct rdma_event_channel * channel, struct rdma_cm_event **event),
    (channel, event))
+CM(rdma_join_multicast_ex,
+   (struct rdma_cm_id * id, struct rdma_cm_join_mc_attr_ex *attr, void *owner), (id, attr, owner))
 CM(rdma_listen, (struct rdma_cm_id * id, int backlog), (id, backlog))
 CM(rdma_migrate_id, (struct rdma_cm_id * id, struct rdma_event_channel *channel), (id, channel))
 CM(rdma_reject, (struct rdma_cm_id * id, const void *data, uint8_t length), (id, data, length))

@@ -28,7 +28,8 @@ static const char *const excused[] = {
 	/* They let go of something, and leave nothing to do if they fail. */
 	"mallopt malloc_trim "
 	"close fclose munmap rmdir recvmmsg freeifaddrs event_base_free ibv_close_device "
-	"ibv_destroy_comp_channel ibv_free_device_list rdma_destroy_* rdma_free_devices",
+	"ibv_destroy_comp_channel ibv_free_device_list rdma_destroy_* rdma_free_devices "
+	"rdma_leave_multicast",
 	/* The log, and names that have a fallback. */
 	"if_indextoname fprintf fputs fwrite printf puts sd_journal_* pthread_setname_np",
 	/* Only for a configuration in UTF-16, whose failure to convert the unit tests see. */

@@ -22,6 +22,7 @@ tests_integration_tests_SOURCES += tests/integration/cm/connect.c
 tests_integration_tests_SOURCES += tests/integration/cm/endpoint.c
 tests_integration_tests_SOURCES += tests/integration/cm/fabric.c
 tests_integration_tests_SOURCES += tests/integration/cm/host-names.c
+tests_integration_tests_SOURCES += tests/integration/cm/ids.c
 tests_integration_tests_SOURCES += tests/integration/cm/listeners.c
 tests_integration_tests_SOURCES += tests/integration/cm/mtu.c
 tests_integration_tests_SOURCES += tests/integration/cm/namespaces.c

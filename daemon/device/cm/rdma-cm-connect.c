@@ -9,6 +9,9 @@
 /* Reasons for a reject, from the InfiniBand specification. */
 #define REJECT_TIMEOUT 4
 #define REJECT_INVALID_SERVICE_ID 8
+/* And for the refusal of a datagram id's request. */
+#define SIDR_UNSUPPORTED 1
+#define SIDR_REJECT 2
 
 /*
  * If a neighbour answers very soon, the kernel misses it, and looks again only when the time is up.
@@ -85,12 +88,13 @@ static void call_returned(struct job *job)
 	counter_done(qp_work);
 }
 
-static void start_blocking_call(struct kernel_id *cm, bool connects)
+static void start_blocking_call(struct kernel_id *cm, bool connects,
+				struct completion_counter *qp_work)
 {
 	kernel_id_pause(&cm->base, true);
 	cm->blocking.connects = connects;
 	cm->blocking.claimed = false;
-	cm->blocking.qp_work = connects ? counter_add(cm->workers.qp_work) : NULL;
+	cm->blocking.qp_work = counter_add(qp_work);
 	job_submit(&cm->blocking.job, connects ? cm->workers.tcp_queue : cm->workers.path_queue,
 		   cm->workers.serial_queue, call_on_worker, call_returned);
 }
@@ -144,23 +148,42 @@ static int resolve_address(struct kernel_id *cm, union netaddr *source, struct e
 	return error_result(error);
 }
 
-int kernel_id_resolve(struct device *device, const union netaddr *peer, uint32_t timeout_ms,
+/* Gives whether the kernel must be told the source. That ties the id to an interface. */
+static int find_ends(struct route *route, struct device *device, const struct cm_target *target,
+		     struct error *error)
+{
+	const union netaddr *source = &target->source;
+	bool names_host = source->any.sa_family != AF_UNSPEC && !netaddr_means_this_host(source);
+
+	*route = (struct route){ .peer = target->peer };
+	if (netaddr_is_multicast(&target->peer)
+		    ? route_own_address(&route->source, device, target->peer.any.sa_family, error) <
+			      0
+		    : route_find(route, device, &target->peer, error) < 0)
+		return error_result(error);
+	if (names_host)
+		route->source = *source;
+	netaddr_set_port(&route->source, netaddr_port(source));
+	return names_host || netaddr_port(source) || !route->is_preferred || route->is_local ||
+	       netaddr_is_link_local(&target->peer);
+}
+
+int kernel_id_resolve(struct device *device, const struct cm_target *target,
 		      const struct cm_workers *workers, struct cm_id **result, struct error *error)
 {
 	struct route route;
+	int needs_source = find_ends(&route, device, target, error);
 
-	if (route_find(&route, device, peer, error) < 0)
-		return error_result(error);
+	if (needs_source < 0)
+		return needs_source;
 
-	CLEANUP(kernel_id_discard) struct kernel_id *cm = kernel_id_new(device, NULL);
+	CLEANUP(kernel_id_discard)
+	struct kernel_id *cm = kernel_id_new(device, target->flags, NULL);
 	if (!cm)
 		return kernel_id_error(error, device, errno, "connect");
 	cm->workers = *workers;
-	cm->timeout_ms = timeout_ms;
+	cm->timeout_ms = target->timeout_ms;
 	cm->base.peer = route.peer;
-
-	/* A source ties the id to the first interface that has it, so give one only if need be. */
-	bool needs_source = !route.is_preferred || route.is_local || netaddr_is_link_local(peer);
 	if (resolve_address(cm, needs_source ? &route.source : NULL, error) < 0)
 		return error_result(error);
 	*result = &cm->base;
@@ -189,12 +212,36 @@ bool kernel_id_address_resolved(struct kernel_id *cm, struct cm_event *event)
 			  cm->base.device->name);
 		return true;
 	}
-	/* librdmacm asks ibacm for the path, if that is running, and waits for its answer. */
-	start_blocking_call(cm, false);
-	return false;
+	kernel_id_note_addresses(cm, true);
+	event->type = CM_ADDRESS_RESOLVED;
+	return true;
 }
 
-int kernel_id_connect(struct cm_id *base, const struct cm_param *param)
+static int set_option(struct kernel_id *cm, int name, int value)
+{
+	uint8_t byte = (uint8_t)value;
+
+	return value < 0 ? 0 : rdma_set_option(cm->id, RDMA_OPTION_ID, name, &byte, sizeof(byte));
+}
+
+int kernel_id_resolve_route(struct cm_id *base, const struct cm_route_options *options)
+{
+	struct kernel_id *cm = kernel_id_of(base);
+
+	if (options) {
+		cm->timeout_ms = options->timeout_ms;
+		if (set_option(cm, RDMA_OPTION_ID_TOS, options->traffic_class) < 0 ||
+		    (!cm_is_datagram(base) &&
+		     set_option(cm, RDMA_OPTION_ID_ACK_TIMEOUT, options->ack_timeout) < 0))
+			return -errno;
+	}
+	/* librdmacm asks ibacm for the path, if that is running, and waits for its answer. */
+	start_blocking_call(cm, false, NULL);
+	return 0;
+}
+
+int kernel_id_connect(struct cm_id *base, const struct cm_param *param,
+		      struct completion_counter *qp_work)
 {
 	struct kernel_id *cm = kernel_id_of(base);
 
@@ -202,7 +249,7 @@ int kernel_id_connect(struct cm_id *base, const struct cm_param *param)
 	if (base->device->transport != TRANSPORT_IWARP)
 		return send_request(cm) < 0 ? -errno : 0;
 	/* siw makes the TCP connection inside the call. With a silent peer that takes minutes. */
-	start_blocking_call(cm, true);
+	start_blocking_call(cm, true, qp_work);
 	return 0;
 }
 
@@ -218,4 +265,15 @@ void kernel_id_explain_reject(const struct kernel_id *cm, int status, struct cm_
 	else
 		error_limit(&event->error, RBK_E_REJECTED, NULL, (uint64_t)abs(status), 0,
 			    "%s rejected the connection", netaddr_format(&cm->base.peer).text);
+}
+
+void kernel_id_explain_unreachable(const struct kernel_id *cm, int status, struct error *error)
+{
+	bool answered = cm_is_datagram(&cm->base) && status > 0;
+
+	cm_explain(&cm->base,
+		   answered && status == SIDR_UNSUPPORTED ? RBK_E_NO_LISTENER
+		   : answered && status == SIDR_REJECT	  ? RBK_E_REJECTED
+							  : RBK_E_NO_ANSWER,
+		   error);
 }

@@ -1,4 +1,4 @@
-/* Listening by librdmacm. */
+/* Holding a port and listening, by librdmacm. */
 #include <string.h>
 
 #include "daemon/device/cm/rdma-cm.h"
@@ -32,7 +32,7 @@ static int listen_on_family(struct rdma_cm_id *id, int family, uint16_t port, ui
 		return -errno;
 
 	int result = bind_port(id, address);
-	return result == 0 && rdma_listen(id, (int)backlog) < 0 ? -errno : result;
+	return result == 0 && backlog && rdma_listen(id, (int)backlog) < 0 ? -errno : result;
 }
 
 /* One id could take both families, but on iWARP it would refuse every IPv4 peer. */
@@ -42,7 +42,7 @@ static int listen_on_both_families(struct kernel_id *cm, uint16_t port, uint32_t
 
 	if (result < 0)
 		return result;
-	if (rdma_create_id(cm->channel, &cm->ipv6_id, NULL, RDMA_PS_TCP) < 0)
+	if (kernel_id_create(cm, &cm->ipv6_id) < 0)
 		return -errno;
 	result = listen_on_family(cm->ipv6_id, AF_INET6, ntohs(rdma_get_src_port(cm->id)), backlog);
 	return result == -EAFNOSUPPORT ? 0 : result;
@@ -54,7 +54,7 @@ static int listen_on_address(struct kernel_id *cm, const union netaddr *address,
 
 	if (result == 0 && kernel_id_device(cm->id) != cm->base.device)
 		return -ENODEV;
-	return result == 0 && rdma_listen(cm->id, (int)backlog) < 0 ? -errno : result;
+	return result == 0 && backlog && rdma_listen(cm->id, (int)backlog) < 0 ? -errno : result;
 }
 
 static int listen_error(struct error *error, const struct device *device,
@@ -75,10 +75,10 @@ static int listen_error(struct error *error, const struct device *device,
 	return device_error(error, device, -errnum, "listen");
 }
 
-static int try_listening(struct device *device, const union netaddr *address, uint32_t backlog,
-			 struct cm_id **made, struct error *error)
+static int try_listening(struct device *device, const union netaddr *address, uint32_t flags,
+			 uint32_t backlog, struct cm_id **made, struct error *error)
 {
-	CLEANUP(kernel_id_discard) struct kernel_id *cm = kernel_id_new(device, NULL);
+	CLEANUP(kernel_id_discard) struct kernel_id *cm = kernel_id_new(device, flags, NULL);
 	union netaddr own = *address;
 	uint16_t port = netaddr_port(address);
 	int result;
@@ -93,13 +93,16 @@ static int try_listening(struct device *device, const union netaddr *address, ui
 
 	if (!netaddr_means_this_host(address))
 		result = listen_on_address(cm, address, backlog);
-	else if (cm->this_host_only || address->any.sa_family == AF_INET)
+	else if (cm->this_host_only || address->any.sa_family == AF_INET ||
+		 flags & RBK_CM_IPV6_ONLY)
 		result = listen_on_family(cm->id, own.any.sa_family, port, backlog);
 	else
 		result = listen_on_both_families(cm, port, backlog);
 	if (result < 0)
 		return listen_error(error, device, address, -result);
 
+	kernel_id_note_addresses(cm, false);
+	cm->base.peer = (union netaddr){ 0 };
 	cm->base.local = *address;
 	netaddr_set_port(&cm->base.local, ntohs(rdma_get_src_port(cm->id)));
 	*made = &cm->base;
@@ -107,31 +110,35 @@ static int try_listening(struct device *device, const union netaddr *address, ui
 	return 0;
 }
 
-int kernel_id_listen(struct device *device, const union netaddr *address, uint32_t backlog,
-		     struct cm_id **result, struct error *error)
+int kernel_id_bind(struct device *device, const union netaddr *address, uint32_t flags,
+		   uint32_t backlog, struct cm_id **result, struct error *error)
 {
 	int tries = netaddr_port(address) ? 1 : FREE_PORT_TRIES;
 	int outcome;
 
 	do
-		outcome = try_listening(device, address, backlog, result, error);
+		outcome = try_listening(device, address, flags, backlog, result, error);
 	while (outcome == -EADDRINUSE && --tries);
 	return outcome;
 }
 
-/* A request only states its IP address. On RoCE the QP will exchange packets with its GID. */
+/*
+ * A request only states its IP address. On RoCE the QP will exchange packets with its GID. A
+ * datagram id learns no GID, and its accept connects no QP.
+ */
 static bool states_another_address(const struct cm_id *request)
 {
 	struct in6_addr stated = netaddr_to_ipv6(&request->peer);
 
-	return request->device->transport == TRANSPORT_ROCE &&
+	return request->device->transport == TRANSPORT_ROCE && !cm_is_datagram(request) &&
 	       memcmp(&stated, &request->source_gid, sizeof(stated)) != 0;
 }
 
 bool kernel_id_take_request(struct kernel_id *listener, struct rdma_cm_id *id,
 			    struct cm_event *event)
 {
-	struct kernel_id *cm = kernel_id_new(kernel_id_device(id), id);
+	struct kernel_id *cm =
+		kernel_id_new(kernel_id_device(id), listener->base.flags & RBK_CM_DATAGRAM, id);
 
 	if (!cm) {
 		rdma_reject(id, NULL, 0);

@@ -53,20 +53,32 @@ int kernel_id_error(struct error *error, const struct device *device, int errnum
 	return device_error(error, device, -errnum, action);
 }
 
-struct kernel_id *kernel_id_new(struct device *device, struct rdma_cm_id *id)
+int kernel_id_create(struct kernel_id *cm, struct rdma_cm_id **id)
+{
+	int yes = 1;
+
+	if (rdma_create_id(cm->channel, id, NULL,
+			   cm_is_datagram(&cm->base) ? RDMA_PS_UDP : RDMA_PS_TCP) < 0)
+		return -1;
+	if (!(cm->base.flags & RBK_CM_REUSE_ADDRESS))
+		return 0;
+	return rdma_set_option(*id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &yes, sizeof(yes));
+}
+
+struct kernel_id *kernel_id_new(struct device *device, uint32_t flags, struct rdma_cm_id *id)
 {
 	struct kernel_id *cm = calloc(1, sizeof(*cm));
 
 	if (!cm)
 		return NULL;
-	cm->base = (struct cm_id){ .ops = &rdma_cm_ops, .device = device, .fd = -1 };
+	cm->base =
+		(struct cm_id){ .ops = &rdma_cm_ops, .device = device, .fd = -1, .flags = flags };
 	rdma_cm_in_use = true;
 	cm->channel = rdma_create_event_channel();
 	if (cm->channel && fcntl(cm->channel->fd, F_SETFL, O_NONBLOCK) == 0 &&
 	    (cm->watch = loop_watch(cm->channel->fd, on_readable, cm)) &&
-	    (id ? rdma_migrate_id(id, cm->channel)
-		: rdma_create_id(cm->channel, &id, NULL, RDMA_PS_TCP)) == 0) {
-		cm->id = id;
+	    (id ? rdma_migrate_id(id, cm->channel) : kernel_id_create(cm, &cm->id)) == 0) {
+		cm->id = id ? id : cm->id;
 		cm->base.fd = cm->channel->fd;
 		return cm;
 	}
@@ -96,6 +108,8 @@ struct rdma_conn_param cm_param_to_kernel(const struct cm_param *param)
 		.initiator_depth = param->initiator_depth,
 		.retry_count = param->retry_count,
 		.rnr_retry_count = param->rnr_retry,
+		.flow_control = param->flow_control,
+		.srq = param->srq,
 		.qp_num = param->qpn,
 	};
 }
@@ -125,11 +139,34 @@ static int qp_attr(struct cm_id *base, enum ibv_qp_state state, struct ibv_qp_at
 	/* On iWARP the kernel moves the QP itself, as the TCP connection comes up. */
 	if (base->device->transport == TRANSPORT_IWARP)
 		return 0;
+	if (!kernel_id_of(base)->id)
+		return -EINVAL;
 	if (rdma_init_qp_attr(kernel_id_of(base)->id, attr, mask) < 0)
 		return -errno;
 	/* rdma_cm proposes every remote right. The QP keeps those that it was created with. */
 	*mask &= ~IBV_QP_ACCESS_FLAGS;
 	return 0;
+}
+
+static int join(struct cm_id *base, const union netaddr *group, bool send_only,
+		struct cm_event *joined)
+{
+	struct rdma_cm_join_mc_attr_ex attr = {
+		.comp_mask = RDMA_CM_JOIN_MC_ATTR_ADDRESS | RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS,
+		.join_flags = send_only ? RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER
+					: RDMA_MC_JOIN_FLAG_FULLMEMBER,
+		.addr = (struct sockaddr *)&group->any,
+	};
+
+	return rdma_join_multicast_ex(kernel_id_of(base)->id, &attr, (void *)group) < 0
+		       ? -errno
+		       : -EINPROGRESS;
+}
+
+/* The kernel also drops the group's unread event. */
+static void leave(struct cm_id *base, const union netaddr *group)
+{
+	rdma_leave_multicast(kernel_id_of(base)->id, (struct sockaddr *)&group->any);
 }
 
 static void resume_events(struct retry *resuming)
@@ -149,16 +186,37 @@ void kernel_id_pause(struct cm_id *base, bool paused)
 		resume_events(&cm->resuming);
 }
 
-static void read_param(const struct rdma_cm_event *kernel, struct cm_param *param)
+static void read_data(struct rbk_private_data *data, const void *bytes, uint8_t length)
 {
-	const struct rdma_conn_param *theirs = &kernel->param.conn;
+	data->length =
+		(uint32_t)copy_bytes(data->bytes, sizeof(data->bytes), bytes, bytes ? length : 0);
+}
 
+static void read_param(const struct rdma_conn_param *theirs, struct cm_param *param)
+{
 	param->qpn = theirs->qp_num;
 	param->initiator_depth = theirs->initiator_depth;
 	param->responder_depth = theirs->responder_resources;
-	param->data.length = theirs->private_data ? theirs->private_data_len : 0;
-	if (param->data.length)
-		memcpy(param->data.bytes, theirs->private_data, param->data.length);
+	param->retry_count = theirs->retry_count;
+	param->rnr_retry = theirs->rnr_retry_count;
+	param->flow_control = theirs->flow_control;
+	param->srq = theirs->srq;
+	read_data(&param->data, theirs->private_data, theirs->private_data_len);
+}
+
+/* An event about a group has the pointer of its join in place of private data. */
+static void read_datagram_param(const struct rdma_cm_event *kernel, struct cm_event *event)
+{
+	const struct rdma_ud_param *theirs = &kernel->param.ud;
+
+	event->param.qpn = theirs->qp_num;
+	event->qkey = theirs->qkey;
+	event->ah_attr = theirs->ah_attr;
+	if (kernel->event == RDMA_CM_EVENT_MULTICAST_JOIN ||
+	    kernel->event == RDMA_CM_EVENT_MULTICAST_ERROR)
+		event->group = theirs->private_data;
+	else
+		read_data(&event->param.data, theirs->private_data, theirs->private_data_len);
 }
 
 void kernel_id_note_addresses(struct kernel_id *cm, bool connects)
@@ -168,7 +226,10 @@ void kernel_id_note_addresses(struct kernel_id *cm, bool connects)
 
 	netaddr_from_socket(&cm->base.local, rdma_get_local_addr(cm->id));
 	netaddr_from_socket(&cm->base.peer, rdma_get_peer_addr(cm->id));
-	if (!path || !device || device->transport == TRANSPORT_IWARP)
+	cm->base.gid = cm->id->route.addr.addr.ibaddr.sgid;
+	cm->base.peer_gid = cm->id->route.addr.addr.ibaddr.dgid;
+	cm->base.pkey = ntohs(cm->id->route.addr.addr.ibaddr.pkey);
+	if (!path || !device || device->transport == TRANSPORT_IWARP || cm_is_datagram(&cm->base))
 		return;
 	cm->base.source_gid = connects ? path->sgid : path->dgid;
 	if (device->transport == TRANSPORT_INFINIBAND)
@@ -221,7 +282,14 @@ static bool translate(struct kernel_id *cm, const struct rdma_cm_event *kernel,
 		kernel_id_explain_reject(cm, kernel->status, event);
 		return true;
 	case RDMA_CM_EVENT_UNREACHABLE:
-		cm_explain(&cm->base, RBK_E_NO_ANSWER, &event->error);
+		kernel_id_explain_unreachable(cm, kernel->status, &event->error);
+		return true;
+	case RDMA_CM_EVENT_MULTICAST_ERROR:
+		device_error(&event->error, cm->base.device, -abs(kernel->status),
+			     "join a multicast group");
+		/* fall through */
+	case RDMA_CM_EVENT_MULTICAST_JOIN:
+		event->type = CM_JOINED;
 		return true;
 	case RDMA_CM_EVENT_CONNECT_ERROR:
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
@@ -244,7 +312,10 @@ static void on_readable(int fd, short what, void *argument)
 
 	/* Acknowledge first: moving or destroying an id waits for that. */
 	struct rdma_cm_event kernel = *taken;
-	read_param(taken, &event.param);
+	if (cm_is_datagram(&cm->base))
+		read_datagram_param(taken, &event);
+	else
+		read_param(&taken->param.conn, &event.param);
 	rdma_ack_cm_event(taken);
 	if (translate(cm, &kernel, &event))
 		cm->base.handler(cm->base.owner, &event);
@@ -274,13 +345,16 @@ struct cm_id *cm_id_inherit(struct device *device, int fd)
 }
 
 const struct cm_ops rdma_cm_ops = {
-	.listen = kernel_id_listen,
+	.bind = kernel_id_bind,
 	.resolve = kernel_id_resolve,
+	.resolve_route = kernel_id_resolve_route,
 	.connect = kernel_id_connect,
 	.accept = send_accept,
 	.establish = establish,
 	.reject = reject,
 	.qp_attr = qp_attr,
+	.join = join,
+	.leave = leave,
 	.pause = kernel_id_pause,
 	.stop = stop,
 	.destroy = destroy,

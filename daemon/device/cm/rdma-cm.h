@@ -47,7 +47,9 @@ static inline struct kernel_id *kernel_id_of(struct cm_id *base)
 extern bool rdma_cm_in_use;
 
 /* Moves `id`, or a new one if it is NULL, to a channel of its own. NULL with errno on failure. */
-struct kernel_id *kernel_id_new(struct device *device, struct rdma_cm_id *id);
+struct kernel_id *kernel_id_new(struct device *device, uint32_t flags, struct rdma_cm_id *id);
+/* Makes an id of librdmacm on the channel of `cm`. It fails as rdma_create_id() does. */
+int kernel_id_create(struct kernel_id *cm, struct rdma_cm_id **id);
 /* Explains the errno of kernel_id_new(). */
 int kernel_id_error(struct error *error, const struct device *device, int errnum,
 		    const char *action);
@@ -60,17 +62,20 @@ struct device *kernel_id_device(const struct rdma_cm_id *id);
 struct rdma_conn_param cm_param_to_kernel(const struct cm_param *param);
 
 /* rdma-cm-listen.c. Those that take an event return whether it is for the owner. */
-int kernel_id_listen(struct device *device, const union netaddr *address, uint32_t backlog,
-		     struct cm_id **result, struct error *error);
+int kernel_id_bind(struct device *device, const union netaddr *address, uint32_t flags,
+		   uint32_t backlog, struct cm_id **result, struct error *error);
 bool kernel_id_take_request(struct kernel_id *listener, struct rdma_cm_id *id,
 			    struct cm_event *event);
 
 /* rdma-cm-connect.c */
-int kernel_id_resolve(struct device *device, const union netaddr *peer, uint32_t timeout_ms,
+int kernel_id_resolve(struct device *device, const struct cm_target *target,
 		      const struct cm_workers *workers, struct cm_id **result, struct error *error);
-int kernel_id_connect(struct cm_id *base, const struct cm_param *param);
+int kernel_id_resolve_route(struct cm_id *base, const struct cm_route_options *options);
+int kernel_id_connect(struct cm_id *base, const struct cm_param *param,
+		      struct completion_counter *qp_work);
 bool kernel_id_address_resolved(struct kernel_id *cm, struct cm_event *event);
 bool kernel_id_address_failed(struct kernel_id *cm, int errnum, struct cm_event *event);
 void kernel_id_explain_no_route(const struct kernel_id *cm, int errnum, struct error *error);
 void kernel_id_explain_reject(const struct kernel_id *cm, int status, struct cm_event *event);
+void kernel_id_explain_unreachable(const struct kernel_id *cm, int status, struct error *error);
 void kernel_id_cancel_blocking_call(struct kernel_id *cm);

@@ -7,6 +7,11 @@
 #include "daemon/device/qp-rules.h"
 
 #define FIRST_FREE_PORT 32768
+#define DEFAULT_PKEY 0xffff
+#define MULTICAST_QPN 0xffffff
+#define HOP_LIMIT 64
+#define ACK_TIMEOUT 16	 /* 268 ms */
+#define MIN_RNR_TIMER 12 /* 0.64 ms */
 
 struct local_id {
 	struct cm_id base;
@@ -16,18 +21,22 @@ struct local_id {
 	enum rbk_code failure;
 	struct local_id *other;
 	struct cm_param param; /* the other side's */
+	uint8_t retry_count;   /* the connecting side's */
 	bool accepting;
 	bool established;
 
-	/* A listener's. */
-	uint16_t port;
+	/* Of one that holds a port. */
+	uint32_t key;
 	UT_hash_handle hh;
+
+	/* A listener's. */
+	bool listens;
 	struct list arrivals; /* CM ids that its owner has not yet been given */
 	struct list arrival_link;
 	bool paused;
 };
 
-static struct local_id *listeners;
+static struct local_id *holders; /* of ports. Only those that reuse their address share a key. */
 
 static struct local_id *local_id_of(struct cm_id *base)
 {
@@ -83,7 +92,8 @@ static void reject(struct cm_id *base, const void *data, size_t length)
 	if (length)
 		memcpy(param.data.bytes, data, length);
 	if (id->other && !id->established)
-		deliver(id->other, &param, RBK_REJECT_DATA_MAX);
+		deliver(id->other, &param,
+			cm_is_datagram(base) ? RBK_DATAGRAM_ANSWER_DATA_MAX : RBK_REJECT_DATA_MAX);
 	disconnect(id, RBK_E_REJECTED);
 }
 
@@ -106,13 +116,37 @@ static void stop(struct cm_id *base)
 
 	hang_up(id);
 	if (hash_added(id))
-		HASH_DEL(listeners, id);
+		HASH_DEL(holders, id);
 	id->hh.tbl = NULL;
 	list_for_each(struct local_id, arrival, &id->arrivals, arrival_link) {
 		list_remove(&arrival->arrival_link);
 		hang_up(arrival);
 		free(arrival);
 	}
+}
+
+/* GID 0 is the IPv6 loopback address, and GID 1 the IPv4 one. */
+static struct ibv_ah_attr vector_to(const struct cm_id *id, union ibv_gid gid)
+{
+	return (struct ibv_ah_attr){
+		.grh = { .dgid = gid,
+			 .sgid_index = id->local.any.sa_family == AF_INET,
+			 .hop_limit = HOP_LIMIT },
+		.is_global = 1,
+		.port_num = id->device->port,
+	};
+}
+
+static void set_addresses(struct cm_id *id, const union netaddr *local, const union netaddr *peer)
+{
+	struct ibv_gid_entry entry;
+
+	id->device->ops->query_gid(id->device, local->any.sa_family == AF_INET, &entry);
+	id->gid = id->peer_gid = entry.gid;
+	id->pkey = DEFAULT_PKEY;
+	id->local = *local;
+	if (peer)
+		id->peer = *peer;
 }
 
 /* One event at a time, since the handler may stop the CM id. */
@@ -135,6 +169,10 @@ static void on_signal(int fd, short what, void *argument)
 		id->due &= id->due - 1;
 		if (event.type == CM_FAILED)
 			cm_explain(&id->base, id->failure, &event.error);
+		if (event.type == CM_ESTABLISHED && cm_is_datagram(&id->base)) {
+			event.ah_attr = vector_to(&id->base, id->base.peer_gid);
+			event.qkey = CM_DATAGRAM_QKEY;
+		}
 	} else {
 		return;
 	}
@@ -142,7 +180,7 @@ static void on_signal(int fd, short what, void *argument)
 	id->base.handler(id->base.owner, &event);
 }
 
-static struct local_id *local_id_new(struct device *device)
+static struct local_id *local_id_new(struct device *device, uint32_t flags)
 {
 	struct local_id *id = calloc(1, sizeof(*id));
 
@@ -152,79 +190,146 @@ static struct local_id *local_id_new(struct device *device)
 		free(id);
 		return NULL;
 	}
-	id->base = (struct cm_id){ .ops = &local_cm_ops, .device = device, .fd = -1 };
+	id->base =
+		(struct cm_id){ .ops = &local_cm_ops, .device = device, .fd = -1, .flags = flags };
 	list_init(&id->arrivals);
 	list_init(&id->arrival_link);
 	return id;
 }
 
-static struct local_id *find_listener(uint16_t port)
+static uint32_t key_of(uint16_t port, uint32_t flags)
 {
-	struct local_id *listener;
-
-	HASH_FIND(hh, listeners, &port, sizeof(port), listener);
-	return listener;
+	return port | (flags & (RBK_CM_DATAGRAM | RBK_CM_IPV6_ONLY)) << 16;
 }
 
-/* There are always more ports than the host may have listeners. */
-static uint16_t free_port(void)
+static struct local_id *find_holder(uint16_t port, uint32_t flags)
+{
+	uint32_t key = key_of(port, flags);
+	struct local_id *holder;
+
+	HASH_FIND(hh, holders, &key, sizeof(key), holder);
+	return holder;
+}
+
+static bool clashes(const struct local_id *holder, uint32_t flags)
+{
+	return holder && !(holder->base.flags & flags & RBK_CM_REUSE_ADDRESS);
+}
+
+/* A port is the same on all addresses, but that an IPv6-only id leaves it to an IPv4 one. */
+static bool is_taken(const union netaddr *address, uint16_t port, uint32_t flags)
+{
+	const struct local_id *other = find_holder(port, flags ^ RBK_CM_IPV6_ONLY);
+
+	return clashes(find_holder(port, flags), flags) ||
+	       (clashes(other, flags) && address->any.sa_family == AF_INET6 &&
+		other->base.local.any.sa_family == AF_INET6);
+}
+
+static struct local_id *find_listener(const struct cm_id *id)
+{
+	uint32_t space = id->flags & RBK_CM_DATAGRAM;
+	uint16_t port = netaddr_port(&id->peer);
+	struct local_id *holder = id->peer.any.sa_family == AF_INET6
+					  ? find_holder(port, space | RBK_CM_IPV6_ONLY)
+					  : NULL;
+
+	if (!holder)
+		holder = find_holder(port, space);
+	return holder && holder->listens ? holder : NULL;
+}
+
+/* If none is free, it gives one that is taken. */
+static uint16_t free_port(const union netaddr *address, uint32_t flags)
 {
 	static uint16_t last;
 
 	for (int tries = 0;
-	     tries < FIRST_FREE_PORT && find_listener(last = (last + 1) | FIRST_FREE_PORT); tries++)
+	     tries < FIRST_FREE_PORT && is_taken(address, last = (last + 1) | FIRST_FREE_PORT,
+							  flags & ~(uint32_t)RBK_CM_REUSE_ADDRESS);
+	     tries++)
 		;
 	return last;
 }
 
-static int start_listening(struct device *device, const union netaddr *address, uint32_t backlog,
-			   struct cm_id **result, struct error *error)
+/* Gives an id on `address`. It holds the port if it is given one, or else if it `needs_port`. */
+static struct local_id *open_id(struct device *device, union netaddr address, uint32_t flags,
+				bool needs_port, struct error *error)
 {
-	uint16_t port = netaddr_port(address) ? netaddr_port(address) : free_port();
+	bool holds = needs_port || netaddr_port(&address);
 
+	if (address.any.sa_family != AF_INET6)
+		flags &= ~(uint32_t)RBK_CM_IPV6_ONLY;
+	if (!netaddr_port(&address))
+		netaddr_set_port(&address, free_port(&address, flags));
+	if (holds && is_taken(&address, netaddr_port(&address), flags)) {
+		error_set(error, RBK_E_PORT_IN_USE, "address", "%s already has a listener",
+			  netaddr_format(&address).text);
+		return NULL;
+	}
+
+	struct local_id *id = local_id_new(device, flags);
+	if (id) {
+		set_addresses(&id->base, &address, NULL);
+		id->key = key_of(netaddr_port(&address), flags);
+	}
+	if (id && holds)
+		HASH_ADD(hh, holders, key, sizeof(id->key), id);
+	if (id && (!holds || hash_added(id)))
+		return id;
+	if (id)
+		hang_up(id);
+	free(id);
+	error_no_memory(error);
+	return NULL;
+}
+
+static int bind_port(struct device *device, const union netaddr *address, uint32_t flags,
+		     uint32_t backlog, struct cm_id **result, struct error *error)
+{
 	if (!netaddr_means_this_host(address))
 		return error_no_network(error, RBK_E_BAD_ADDRESS, address);
-	if (find_listener(port))
-		return error_set(error, RBK_E_PORT_IN_USE, "address", "%s already has a listener",
-				 netaddr_format(address).text);
 
-	struct local_id *id = local_id_new(device);
+	struct local_id *id = open_id(device, *address, flags, true, error);
 	if (!id)
-		return error_no_memory(error);
-	id->port = port;
-	id->base.local = *address;
-	netaddr_set_port(&id->base.local, port);
-	HASH_ADD(hh, listeners, port, sizeof(port), id);
-	if (!hash_added(id)) {
-		hang_up(id);
-		free(id);
-		return error_no_memory(error);
-	}
+		return error_result(error);
+	id->listens = backlog;
 	*result = &id->base;
 	return 0;
 }
 
-static int resolve(struct device *device, const union netaddr *peer, uint32_t timeout_ms,
+static int resolve(struct device *device, const struct cm_target *target,
 		   const struct cm_workers *workers, struct cm_id **result, struct error *error)
 {
-	if (!netaddr_means_this_host(peer))
-		return error_no_network(error, RBK_E_NO_ROUTE, peer);
+	const union netaddr *peer = &target->peer;
+	union netaddr source = target->source;
 
-	struct local_id *id = local_id_new(device);
+	if (!netaddr_means_this_host(peer) && !netaddr_is_multicast(peer))
+		return error_no_network(error, RBK_E_NO_ROUTE, peer);
+	if (source.any.sa_family != peer->any.sa_family || !netaddr_is_loopback(&source))
+		device_best_address(device, peer->any.sa_family, &source);
+	netaddr_set_port(&source, netaddr_port(&target->source));
+
+	struct local_id *id = open_id(device, source, target->flags, false, error);
 	if (!id)
-		return error_no_memory(error);
-	device_best_address(device, peer->any.sa_family, &id->base.local);
-	id->base.peer = netaddr_is_wildcard(peer) ? id->base.local : *peer;
+		return error_result(error);
+	id->base.peer = netaddr_is_wildcard(peer) ? source : *peer;
 	netaddr_set_port(&id->base.peer, netaddr_port(peer));
-	netaddr_set_port(&id->base.local, free_port());
-	post(id, CM_RESOLVED);
+	post(id, CM_ADDRESS_RESOLVED);
 	*result = &id->base;
 	return 0;
 }
 
-static int send_request(struct cm_id *base, const struct cm_param *param)
+static int resolve_route(struct cm_id *base, const struct cm_route_options *options)
 {
-	struct local_id *listener = find_listener(netaddr_port(&base->peer));
+	post(local_id_of(base), CM_RESOLVED);
+	return 0;
+}
+
+static int send_request(struct cm_id *base, const struct cm_param *param,
+			struct completion_counter *qp_work)
+{
+	struct local_id *listener = find_listener(base);
 	struct local_id *id = local_id_of(base);
 
 	if (!listener) {
@@ -232,15 +337,16 @@ static int send_request(struct cm_id *base, const struct cm_param *param)
 		return 0;
 	}
 
-	struct local_id *arrival = local_id_new(base->device);
+	struct local_id *arrival = local_id_new(base->device, base->flags & RBK_CM_DATAGRAM);
 	if (!arrival)
 		return -ENOMEM;
-	arrival->base.local = base->peer;
-	arrival->base.peer = base->local;
+	set_addresses(&arrival->base, &base->peer, &base->local);
+	arrival->retry_count = id->retry_count = param->retry_count;
 	arrival->accepting = true;
 	arrival->other = id;
 	id->other = arrival;
-	deliver(arrival, param, RBK_CONNECT_DATA_MAX);
+	deliver(arrival, param,
+		cm_is_datagram(base) ? RBK_DATAGRAM_CONNECT_DATA_MAX : RBK_CONNECT_DATA_MAX);
 	list_append(&listener->arrivals, &arrival->arrival_link);
 	event_active(listener->signal, EV_TIMEOUT, 0);
 	return 0;
@@ -248,12 +354,20 @@ static int send_request(struct cm_id *base, const struct cm_param *param)
 
 static int send_accept(struct cm_id *base, const struct cm_param *param)
 {
-	struct local_id *other = local_id_of(base)->other;
+	struct local_id *id = local_id_of(base);
+	struct local_id *other = id->other;
 
 	if (!other)
 		return -ECONNABORTED;
-	deliver(other, param, RBK_ACCEPT_DATA_MAX);
-	post(other, CM_RESPONSE);
+	if (!cm_is_datagram(base)) {
+		deliver(other, param, RBK_ACCEPT_DATA_MAX);
+		post(other, CM_RESPONSE);
+		return 0;
+	}
+	/* The answer is all that there is to it. Neither side hears of the other again. */
+	deliver(other, param, RBK_DATAGRAM_ANSWER_DATA_MAX);
+	post(other, CM_ESTABLISHED);
+	id->other = other->other = NULL;
 	return 0;
 }
 
@@ -270,20 +384,43 @@ static int establish(struct cm_id *base)
 
 static int qp_attr(struct cm_id *base, enum ibv_qp_state state, struct ibv_qp_attr *attr, int *mask)
 {
-	struct ibv_gid_entry gid;
+	const struct local_id *id = local_id_of(base);
 
 	attr->qp_state = state;
-	if (state != IBV_QPS_RTR) {
-		*mask = state == IBV_QPS_RTS ? TO_RTS | IBV_QP_STATE : 0;
-		return 0;
+	*mask = 0;
+	if (state == IBV_QPS_RTR) {
+		attr->ah_attr = vector_to(base, base->peer_gid);
+		attr->dest_qp_num = id->param.qpn;
+		attr->path_mtu = LOCAL_MTU;
+		attr->max_dest_rd_atomic = id->param.responder_depth;
+		attr->min_rnr_timer = MIN_RNR_TIMER;
+		*mask = TO_RTR | IBV_QP_STATE;
+	} else if (state == IBV_QPS_RTS) {
+		attr->timeout = ACK_TIMEOUT;
+		attr->retry_cnt = id->retry_count;
+		attr->rnr_retry = id->param.rnr_retry;
+		attr->max_rd_atomic = id->param.initiator_depth;
+		*mask = TO_RTS | IBV_QP_STATE;
 	}
-	base->device->ops->query_gid(base->device, base->peer.any.sa_family == AF_INET, &gid);
-	attr->ah_attr.grh =
-		(struct ibv_global_route){ .dgid = gid.gid, .sgid_index = (uint8_t)gid.gid_index };
-	attr->dest_qp_num = local_id_of(base)->param.qpn;
-	attr->path_mtu = LOCAL_MTU;
-	*mask = TO_RTR | IBV_QP_STATE;
 	return 0;
+}
+
+/* A group needs nothing but the QPs that are attached to it. */
+static int join(struct cm_id *base, const union netaddr *group, bool send_only,
+		struct cm_event *joined)
+{
+	struct in6_addr address = netaddr_to_ipv6(group);
+	union ibv_gid gid;
+
+	memcpy(&gid, &address, sizeof(gid));
+	joined->ah_attr = vector_to(base, gid);
+	joined->param.qpn = MULTICAST_QPN;
+	joined->qkey = CM_DATAGRAM_QKEY;
+	return 0;
+}
+
+static void leave(struct cm_id *base, const union netaddr *group)
+{
 }
 
 static void pause_events(struct cm_id *base, bool paused)
@@ -296,13 +433,16 @@ static void pause_events(struct cm_id *base, bool paused)
 }
 
 const struct cm_ops local_cm_ops = {
-	.listen = start_listening,
+	.bind = bind_port,
 	.resolve = resolve,
+	.resolve_route = resolve_route,
 	.connect = send_request,
 	.accept = send_accept,
 	.establish = establish,
 	.reject = reject,
 	.qp_attr = qp_attr,
+	.join = join,
+	.leave = leave,
 	.pause = pause_events,
 	.stop = stop,
 	.destroy = destroy,

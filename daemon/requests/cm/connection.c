@@ -4,18 +4,9 @@
 #include "daemon/queue/qp-state.h"
 #include "daemon/region/unheld.h"
 #include "daemon/requests/handlers.h"
+#include "proto/cm.h"
 
 #define DEFAULT_TIMEOUT_MS 10000
-
-static int check_private_data(const ProtobufCBinaryData *data, size_t limit, const char *message,
-			      struct error *error)
-{
-	if (data->len <= limit)
-		return 0;
-	return error_limit(error, RBK_E_PRIVATE_DATA, "private_data", data->len, limit,
-			   "the private data is %zu bytes, and the limit in %s is %zu", data->len,
-			   message, limit);
-}
 
 /* Fills in the call's state, and leaves the QP in `call->object`. */
 static int read_args(struct call *call, uint64_t qp, const Rbk__Tuning *options,
@@ -63,7 +54,7 @@ static int check_connect(struct call *call)
 
 	if (address_list_from_wire(&args->peers, request->address, request->more_addresses,
 				   request->n_more_addresses, &call->error) < 0 ||
-	    check_private_data(&request->private_data, RBK_CONNECT_DATA_MAX, "a connection request",
+	    private_data_check(&request->private_data, RBK_CONNECT_DATA_MAX, "a connection request",
 			       &call->error) < 0)
 		return error_result(&call->error);
 	return read_args(call, request->qp, request->tuning, &request->private_data,
@@ -100,13 +91,13 @@ static int fail_accept(struct call *call)
 
 static struct conn_request *find_waiting(struct call *call)
 {
-	struct conn_request *request = conn_request_find(call, call->request->accept->request);
+	struct conn_request *request =
+		conn_request_find_waiting(call, call->request->accept->request);
 
-	if (!request || !request->abandoned)
+	if (!request || !cm_is_datagram(request->cm_id))
 		return request;
-	error_set(&call->error, RBK_E_CONNECTION_LOST, NULL,
-		  "%s gave up before it was answered; answer requests sooner",
-		  netaddr_format(&request->cm_id->peer).text);
+	error_set(&call->error, RBK_E_INVALID_ARGUMENT, "request",
+		  "the request is from a datagram id; answer it through rbk_cm_create()");
 	return NULL;
 }
 
@@ -116,7 +107,7 @@ static int check_accept(struct call *call)
 	const struct conn_request *request = find_waiting(call);
 
 	if (!request ||
-	    check_private_data(&accept->private_data, RBK_ACCEPT_DATA_MAX, "an accept",
+	    private_data_check(&accept->private_data, RBK_ACCEPT_DATA_MAX, "an accept",
 			       &call->error) < 0 ||
 	    read_args(call, accept->qp, accept->tuning, &accept->private_data, accept->timeout_ms) <
 		    0 ||
@@ -169,7 +160,10 @@ static int reject(struct call *call)
 	if (!request)
 		return error_result(&call->error);
 
-	int result = check_private_data(data, RBK_REJECT_DATA_MAX, "a reject", &call->error);
+	int result = private_data_check(
+		data,
+		cm_is_datagram(request->cm_id) ? RBK_DATAGRAM_ANSWER_DATA_MAX : RBK_REJECT_DATA_MAX,
+		"a reject", &call->error);
 	conn_request_reject(request, data->data, result < 0 ? 0 : data->len);
 	return result;
 }

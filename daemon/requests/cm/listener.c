@@ -1,6 +1,7 @@
 /* The requests that start and end listening. */
 #include "daemon/queue/listener.h"
 #include "daemon/queue/routing.h"
+#include "daemon/queue/session-cm.h"
 #include "daemon/requests/handlers.h"
 
 static int check_listen(struct call *call)
@@ -23,24 +24,21 @@ static int listen_on(struct call *call, const union netaddr *address)
 	struct session *session = call->session;
 	bool any_device = !*request->device && !session_names_device(session);
 	struct session_device *device = NULL;
-	struct device *owner = NULL;
 
 	if (policy_check_port(&session->domain->policy, session->domain->name,
-			      netaddr_port(address), &call->error) < 0 ||
-	    (any_device && !netaddr_means_this_host(address) &&
-	     routing_find_owner(session, address, &owner, &call->error) < 0))
+			      netaddr_port(address), &call->error) < 0)
 		return error_result(&call->error);
 
-	int result = session_device_obtain(
-		call, owner ? session_device_name(session, owner) : request->device, &device);
+	int result = routing_obtain_owner(call, request->device, address, &device);
 	if (result)
 		return result;
-	call->object = listener_new(session, device, 0, address, request->backlog, any_device,
-				    &call->error);
+	session_cm_give_up_port(session, request->cm_id);
+	call->object = listener_new(session, device, 0, address, request->cm_flags,
+				    request->backlog, any_device, &call->error);
 	if (!call->object)
 		return error_result(&call->error);
-	if (owner)
-		session_propose_default(session, owner);
+	if (any_device && !netaddr_means_this_host(address))
+		session_propose_default(session, device->context->dev.device);
 	return STEP_NEXT;
 }
 
@@ -57,6 +55,7 @@ static int listen_on_first(struct call *call)
 			return result;
 		}
 	} while (address_list_next(addresses, &call->error));
+	session_cm_give_up_port(call->session, call->request->listen->cm_id);
 	call->error = addresses->failure;
 	return error_result(&call->error);
 }

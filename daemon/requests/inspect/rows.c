@@ -5,10 +5,12 @@
 #include "daemon/queue/ah.h"
 #include "daemon/queue/listener.h"
 #include "daemon/queue/qp-info.h"
+#include "daemon/queue/session-cm.h"
 #include "daemon/region/own-mr.h"
 #include "daemon/region/share.h"
 #include "daemon/region/window.h"
 #include "daemon/tenant/audit.h"
+#include "proto/cm.h"
 
 /* Each of these asks the device for the QP's state. */
 #define PAGE_QPS_MAX 32
@@ -401,7 +403,62 @@ static void add_refusal(struct page *page, Rbk__Listing *listing, void *object)
 	APPEND(page, listing, errors, row);
 }
 
+static bool is_of_session(const void *listed, uint64_t id)
+{
+	const struct object *object = listed;
+
+	return object->session->id == id;
+}
+
+static void add_listener(struct page *page, Rbk__Listing *listing, void *object)
+{
+	const struct listener *listener = object;
+	const struct session *session = listener->object.session;
+	const struct cm_id *id = listener->cm_id;
+	Rbk__ListenerInfo *row = page_message(page, &rbk__listener_info__descriptor);
+
+	row->id = listener->object.id;
+	row->address = page_text(page, netaddr_format(&id->local).text);
+	if (!listener->every_device || !netaddr_means_this_host(&id->local))
+		row->device = page_text(page, id->device->name);
+	row->domain = page_text(page, session->domain->name);
+	row->session = session->id;
+	row->uid = session->identity.credentials.uid;
+	row->pid = (uint32_t)session->identity.credentials.pid;
+	row->datagram = cm_is_datagram(id);
+	row->backlog = listener->backlog;
+	row->waiting = listener->waiting;
+	APPEND(page, listing, listeners, row);
+}
+
+static void add_cm_id(struct page *page, Rbk__Listing *listing, void *object)
+{
+	const struct session_cm *cm = object;
+	const struct session *session = cm->object.session;
+	Rbk__CmIdInfo *row = page_message(page, &rbk__cm_id_info__descriptor);
+
+	row->id = cm->object.id;
+	row->state = page_text(page, cm_state_name(cm->state));
+	if (cm->object.device)
+		row->device = page_text(page, object_context(&cm->object)->dev.device->name);
+	row->domain = page_text(page, session->domain->name);
+	row->session = session->id;
+	row->uid = session->identity.credentials.uid;
+	row->pid = (uint32_t)session->identity.credentials.pid;
+	row->datagram = session_cm_is_datagram(cm);
+	row->local = page_text(page, netaddr_format(&cm->local).text);
+	row->peer = page_text(page, netaddr_format(&cm->peer).text);
+	row->qpn = cm->qpn;
+	row->peer_qpn = cm->remote.qpn;
+	row->groups = cm->group_count;
+	APPEND(page, listing, cm_ids, row);
+}
+
 static const struct listing_kind kinds[] = {
+	[RBK__LIST__KIND__LISTENERS] = { &listeners, PAGE_OBJECTS_MAX, domain_of_object,
+					 is_of_session, NULL, add_listener },
+	[RBK__LIST__KIND__CM_IDS] = { &session_cms, PAGE_OBJECTS_MAX, domain_of_object,
+				      is_of_session, NULL, add_cm_id },
 	[RBK__LIST__KIND__REGIONS] = { &regions, PAGE_OBJECTS_MAX, domain_of_region, NULL,
 				       region_is_shared_with, add_region },
 	[RBK__LIST__KIND__QPS] = { &qps, PAGE_QPS_MAX, domain_of_object, qp_relates_to, NULL,

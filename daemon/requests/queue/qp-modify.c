@@ -4,6 +4,7 @@
 #include "daemon/queue/peer-rules.h"
 #include "daemon/queue/qp-info.h"
 #include "daemon/queue/qp-state.h"
+#include "daemon/queue/session-cm.h"
 #include "daemon/region/unheld.h"
 #include "daemon/requests/handlers.h"
 #include "proto/access.h"
@@ -52,7 +53,7 @@ static int find_forbidden(struct call *call, struct qp *qp, const struct ibv_qp_
 	if (mask & IBV_QP_ACCESS_FLAGS &&
 	    session_check_access(session, attr->qp_access_flags, error) < 0)
 		return IBV_QP_ACCESS_FLAGS;
-	if (mask & IBV_QP_AV &&
+	if (mask & IBV_QP_AV && !session_cm_vouches(call->session, qp_device(qp), attr, mask) &&
 	    peer_check_address_vector(session, qp_device(qp), &attr->ah_attr, error) < 0)
 		return IBV_QP_AV;
 	if (mask & IBV_QP_QKEY && peer_check_qkey(attr->qkey, error) < 0)
