@@ -23,35 +23,46 @@ static void add_window(struct side *side)
 	assert_non_null(side->window);
 }
 
-struct rig *brokered_rig(struct rbk_session *session)
+struct rig *brokered_rig(struct rbk_session *session, struct rig_kind kind)
 {
 	struct rig *rig = allocate(sizeof(*rig));
 
 	rig->session = session;
 	rig->path = path_to_self(session);
 	for (struct side *side = rig->sides; side < rig->sides + 2; side++) {
-		side->qp = make_qp(session, .send_cq = make_cq(session, DEPTH),
+		struct ibv_srq *srq = NULL;
+
+		if (kind.has_srq)
+			assert_ok(rbk_srq_create(
+				session, RBK_OPTS(rbk_srq_opts, .depth = DEPTH, .sge = RIG_SGES),
+				&srq));
+		side->qp = make_qp(session, .type = kind.type, .srq = srq,
+				   .send_cq = make_cq(session, DEPTH),
 				   .recv_cq = make_cq(session, DEPTH), .send_depth = DEPTH,
-				   .recv_depth = DEPTH, .send_sge = RIG_SGES, .recv_sge = RIG_SGES,
-				   .max_inline = RIG_INLINE);
+				   .recv_depth = srq ? 0 : DEPTH, .send_sge = RIG_SGES,
+				   .recv_sge = srq ? 0 : RIG_SGES, .max_inline = RIG_INLINE);
 		for (int area = 0; area < AREA_COUNT; area++)
 			side->mrs[area] = make_region(session, RIG_BYTES, rights[area]);
 		if (!type_2_is_refused(session, side->mrs[AREA_OPEN]->pd))
 			add_window(side);
 	}
+	if (kind.type == IBV_QPT_UD)
+		assert_ok(rbk_ah_create(rig->sides[0].qp->pd, &rig->path, &rig->ah));
 	return rig;
 }
 
-static void make_stock_side(struct side *side, struct ibv_pd *pd)
+static void make_stock_side(struct side *side, struct ibv_pd *pd, struct rig_kind kind)
 {
+	struct ibv_srq_init_attr shared = { .attr = { DEPTH, RIG_SGES } };
 	struct ibv_qp_init_attr attr = {
 		.send_cq = ibv_create_cq(pd->context, DEPTH, NULL, NULL, 0),
 		.recv_cq = ibv_create_cq(pd->context, DEPTH, NULL, NULL, 0),
 		.cap = { DEPTH, DEPTH, RIG_SGES, RIG_SGES, RIG_INLINE },
-		.qp_type = IBV_QPT_RC,
+		.srq = kind.has_srq ? ibv_create_srq(pd, &shared) : NULL,
+		.qp_type = kind.type,
 	};
 
-	assert_true(attr.send_cq && attr.recv_cq);
+	assert_true(attr.send_cq && attr.recv_cq && kind.has_srq == !!attr.srq);
 	side->qp = ibv_create_qp(pd, &attr);
 	assert_non_null(side->qp);
 	for (int area = 0; area < AREA_COUNT; area++) {
@@ -72,27 +83,34 @@ static void close_stock_rig(void *argument)
 
 	for (struct side *side = rig->sides; side < rig->sides + 2; side++) {
 		struct ibv_cq *send_cq = side->qp->send_cq, *recv_cq = side->qp->recv_cq;
+		struct ibv_srq *srq = side->qp->srq;
 
 		ibv_dealloc_mw(side->window);
 		ibv_destroy_qp(side->qp);
+		if (srq)
+			ibv_destroy_srq(srq);
 		ibv_destroy_cq(send_cq);
 		ibv_destroy_cq(recv_cq);
 		for (int area = 0; area < AREA_COUNT; area++)
 			ibv_dereg_mr(side->mrs[area]);
 	}
+	if (rig->ah)
+		ibv_destroy_ah(rig->ah);
 	ibv_dealloc_pd(pd);
 	ibv_close_device(context);
 }
 
-struct rig *stock_rig(void)
+struct rig *stock_rig(struct rig_kind kind)
 {
 	struct rig *rig = allocate(sizeof(*rig));
 	struct ibv_pd *pd = ibv_alloc_pd(open_stock_device());
 
 	assert_non_null(pd);
 	rig->path = path_to_self(open_session());
-	make_stock_side(&rig->sides[0], pd);
-	make_stock_side(&rig->sides[1], pd);
+	make_stock_side(&rig->sides[0], pd, kind);
+	make_stock_side(&rig->sides[1], pd, kind);
+	if (kind.type == IBV_QPT_UD)
+		assert_non_null(rig->ah = ibv_create_ah(pd, &rig->path));
 	defer(close_stock_rig, rig);
 	return rig;
 }
@@ -125,6 +143,16 @@ enum ibv_qp_state rig_state(struct rig *rig, int side)
 
 void rig_restart(struct rig *rig, uint32_t access, unsigned seed)
 {
+	static const int masks[][3] = {
+		[IBV_QPT_RC] = { TO_INIT, TO_RTR, TO_RTS },
+		[IBV_QPT_UC] = { TO_INIT,
+				 TO_RTR & ~(IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER),
+				 IBV_QP_STATE | IBV_QP_SQ_PSN },
+		[IBV_QPT_UD] = { TO_INIT ^ IBV_QP_ACCESS_FLAGS ^ IBV_QP_QKEY, IBV_QP_STATE,
+				 IBV_QP_STATE | IBV_QP_SQ_PSN },
+	};
+	const int *mask = masks[rig->sides[0].qp->qp_type];
+
 	rig_move(rig, 0, IBV_QPS_RESET);
 	rig_move(rig, 1, IBV_QPS_RESET);
 	for (int side = 0; side < 2; side++) {
@@ -132,6 +160,7 @@ void rig_restart(struct rig *rig, uint32_t access, unsigned seed)
 		struct ibv_qp_attr attr = { .path_mtu = IBV_MTU_256,
 					    .dest_qp_num = rig->sides[!side].qp->qp_num,
 					    .qp_access_flags = access,
+					    .qkey = RIG_QKEY,
 					    .ah_attr = rig->path,
 					    .max_rd_atomic = 2,
 					    .max_dest_rd_atomic = 2,
@@ -140,9 +169,9 @@ void rig_restart(struct rig *rig, uint32_t access, unsigned seed)
 					    .timeout = 18,
 					    .retry_cnt = 3 };
 
-		modify(rig, side, attr, IBV_QPS_INIT, TO_INIT);
-		modify(rig, side, attr, IBV_QPS_RTR, TO_RTR);
-		modify(rig, side, attr, IBV_QPS_RTS, TO_RTS);
+		modify(rig, side, attr, IBV_QPS_INIT, mask[0]);
+		modify(rig, side, attr, IBV_QPS_RTR, mask[1]);
+		modify(rig, side, attr, IBV_QPS_RTS, mask[2]);
 		for (int area = 0; area < AREA_COUNT; area++)
 			fill_pattern(rig->sides[side].mrs[area]->addr, RIG_BYTES, seed++);
 	}

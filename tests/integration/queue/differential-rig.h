@@ -7,6 +7,7 @@
 #define RIG_BYTES 4096
 #define RIG_SGES 4
 #define RIG_INLINE 64
+#define RIG_QKEY 0x4321
 
 enum area {
 	AREA_OPEN,	/* every right */
@@ -23,15 +24,21 @@ struct side {
 	unsigned receives;     /* posted, and not yet completed */
 };
 
+struct rig_kind {
+	enum ibv_qp_type type;
+	bool has_srq; /* each side has one of its own */
+};
+
 struct rig {
 	struct rbk_session *session; /* NULL for stock verbs */
 	struct ibv_ah_attr path;
+	struct ibv_ah *ah; /* for UD */
 	struct side sides[2];
 };
 
-struct rig *brokered_rig(struct rbk_session *session);
+struct rig *brokered_rig(struct rbk_session *session, struct rig_kind kind);
 /* On the run's device. */
-struct rig *stock_rig(void);
+struct rig *stock_rig(struct rig_kind kind);
 /* Connects the QPs afresh, with these rights, and fills the memory from the seed. */
 void rig_restart(struct rig *rig, uint32_t access, unsigned seed);
 void rig_move(struct rig *rig, int side, enum ibv_qp_state state);

@@ -452,7 +452,8 @@ static void compare_with_stock(struct rbk_session *session)
 	require_access(IBV_ACCESS_REMOTE_ATOMIC);
 	require_type_2_windows();
 
-	struct rig *const rigs[2] = { stock_rig(), brokered_rig(session) };
+	const struct rig_kind kind = { IBV_QPT_RC };
+	struct rig *const rigs[2] = { stock_rig(kind), brokered_rig(session, kind) };
 
 	for (unsigned round = 0; round < setting("RBK_TEST_ROUNDS", ROUNDS); round++)
 		compare_round(rigs, setting("RBK_TEST_SEED", 1), round);
