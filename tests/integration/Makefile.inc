@@ -117,6 +117,10 @@ tests_integration_tests_SOURCES += tests/integration/restart/kills.c
 tests_integration_tests_SOURCES += tests/integration/restart/restart.c
 tests_integration_tests_SOURCES += tests/integration/restart/state-record.c
 
+tests_integration_tests_SOURCES += tests/integration/rings/datagram-rings.c
+tests_integration_tests_SOURCES += tests/integration/rings/differential-unreliable.c
+tests_integration_tests_SOURCES += tests/integration/rings/srq-rings.c
+
 tests_integration_tests_SOURCES += tests/integration/server/bystander.c
 tests_integration_tests_SOURCES += tests/integration/server/bystander.h
 tests_integration_tests_SOURCES += tests/integration/server/client-death.c

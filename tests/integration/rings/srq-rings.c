@@ -1,0 +1,217 @@
+/* What is particular to an SRQ whose ring the daemon serves. */
+#include "lib/queue/relay.h"
+#include "tests/support/keeper.h"
+#include "tests/support/support.h"
+
+#define DEPTH 8
+#define SLOT 64
+
+struct server {
+	struct end end; /* its QP is the first of the SRQ, and its region has the slots */
+	struct ibv_srq *srq;
+	struct end client;
+};
+
+static struct end add_client(const struct server *server, struct ibv_qp *qp)
+{
+	struct end client = make_end(open_session(), NULL);
+
+	connect_ends(&client, &(struct end){ server->end.session, qp });
+	return client;
+}
+
+static struct server make_server(uint32_t depth)
+{
+	struct rbk_session *session = open_session();
+	struct server server;
+
+	assert_ok(rbk_srq_create(session, RBK_OPTS(rbk_srq_opts, .depth = depth), &server.srq));
+	server.end = make_end(session, RBK_OPTS(rbk_qp_opts, .srq = server.srq, .send_depth = 1,
+						.send_cq = make_cq(session, 256)));
+	server.client = add_client(&server, server.end.qp);
+	return server;
+}
+
+static struct ibv_qp *add_qp(const struct server *server)
+{
+	return make_qp(server->end.session, .srq = server->srq, .send_cq = server->end.qp->send_cq);
+}
+
+static struct relay_queue *ring_of(const struct server *server)
+{
+	return &relay_srq_of(srq_of(server->srq))->queue;
+}
+
+static int offer_bytes(const struct server *server, uint64_t id, struct ibv_sge sge)
+{
+	struct ibv_recv_wr *bad, request = { .wr_id = id, .sg_list = &sge, .num_sge = 1 };
+
+	return ibv_post_srq_recv(server->srq, &request, &bad);
+}
+
+static void offer(const struct server *server, uint64_t id)
+{
+	assert_int_equal(offer_bytes(server, id, sge_at(&server->end, id % DEPTH * SLOT, SLOT)), 0);
+}
+
+/* To a paused daemon, for which a post on iWARP would wait. Gives its entry. */
+static struct ring_recv *offer_unseen(const struct server *server, uint64_t id)
+{
+	struct relay_queue *queue = ring_of(server);
+
+	ring_store(&queue->receipt->awaited, 0);
+	offer(server, id);
+	return ring_slot(queue->ring, &queue->shape, queue->posted - 1);
+}
+
+static void send_to_server(const struct end *client)
+{
+	post(client, make_request(IBV_WR_SEND, client, 8, NULL));
+}
+
+/* The device's CQ of a QP with so short a send queue would hold few of them. */
+TEST(all_its_receives_can_complete_on_one_qp_before_the_relay_looks, NEEDS_RELAY | NEEDS_VERBS)
+{
+	const struct daemon *daemon = start_daemon();
+	struct end far = make_end(open_session(), NULL);
+
+	daemon_use(daemon);
+
+	struct server server = make_server(50);
+	struct ibv_qp *qp = make_qp(server.end.session, .srq = server.srq, .send_depth = 1,
+				    .send_cq = server.end.qp->send_cq, .access = REMOTE_ALL);
+	connect_ends(&far, &(struct end){ server.end.session, qp });
+	for (uint64_t id = 0; id < 50; id++)
+		offer(&server, id);
+	wait_until(ring_load(&ring_of(&server)->receipt->taken) == 50);
+	daemon_pause(daemon);
+	for (int i = 0; i < 50; i++)
+		assert_int_equal(attempt(IBV_WR_SEND, &far, NULL), IBV_WC_SUCCESS);
+	assert_int_equal(await_delivery(far.qp), IBV_WC_SUCCESS);
+	daemon_resume(daemon);
+	for (uint64_t id = 0; id < 50; id++)
+		assert_int_equal(expect_success(qp->recv_cq).wr_id, id);
+}
+
+TEST(a_receive_keeps_its_id_while_later_ones_overtake_it, NEEDS_LOCAL)
+{
+	const uint32_t length = 8 * MIB;
+	struct server server = make_server(2);
+	struct end slow = add_client(&server, add_qp(&server));
+	struct ibv_mr *source = make_region(slow.session, length, ACCESS_ALL);
+	struct ibv_mr *sink = make_region(server.end.session, length, ACCESS_ALL);
+	struct ibv_cq *cq = server.end.qp->recv_cq;
+
+	slow.mr = source;
+	slow.bytes = source->addr;
+	fill_pattern(slow.bytes, length, 1);
+	/* The waiting senders are woken in order, and the long message takes several turns. */
+	post(&slow, make_request(IBV_WR_SEND, &slow, length, NULL));
+	await_quiet(shared_daemon()->process->pid);
+	send_to_server(&server.client);
+	send_to_server(&server.client);
+	await_quiet(shared_daemon()->process->pid);
+	daemon_pause(shared_daemon());
+	assert_int_equal(offer_bytes(&server, 100,
+				     (struct ibv_sge){ (uintptr_t)sink->addr, length, sink->lkey }),
+			 0);
+	offer(&server, 1);
+	daemon_resume(shared_daemon());
+
+	/* This one goes into the slot that the long message's receive had. */
+	assert_int_equal(expect_success(cq).wr_id, 1);
+	offer(&server, 2);
+
+	struct ibv_wc one = expect_success(cq), other = expect_success(cq);
+	assert_int_equal((one.byte_len == length ? one : other).wr_id, 100);
+	assert_int_equal((one.byte_len == length ? other : one).wr_id, 2);
+	assert_pattern(sink->addr, length, 1);
+}
+
+TEST(each_receive_is_flushed_once_when_the_daemon_dies, NEEDS_RELAY)
+{
+	struct daemon *daemon = start_daemon();
+	pid_t keeper = await_keeper(daemon);
+
+	daemon_use(daemon);
+
+	struct server server = make_server(DEPTH);
+	struct ibv_cq *cq = server.end.qp->recv_cq;
+	unsigned flushed = 0;
+	struct ibv_wc surplus;
+
+	add_qp(&server);
+	for (uint64_t id = 0; id < DEPTH - 2; id++)
+		offer(&server, id);
+	send_to_server(&server.client);
+	assert_int_equal(expect_success(cq).wr_id, 0);
+	daemon_pause(daemon);
+	for (uint64_t id = DEPTH - 2; id <= DEPTH; id++)
+		offer_unseen(&server, id);
+	kill_both(daemon, keeper);
+	process_wait(daemon->process);
+	for (int i = 0; i < DEPTH; i++)
+		flushed |= 1U << expect_completion(cq, IBV_WC_WR_FLUSH_ERR).wr_id;
+	assert_int_equal(flushed, ((1U << DEPTH) - 1) << 1);
+	assert_int_equal(ibv_poll_cq(cq, 1, &surplus), 0);
+
+	for (uint64_t id = 0; id < DEPTH; id++)
+		offer(&server, id);
+	for (uint64_t id = 0; id < DEPTH; id++)
+		assert_int_equal(expect_completion(cq, IBV_WC_WR_FLUSH_ERR).wr_id, id);
+}
+
+static void await_srq_error(const struct server *server)
+{
+	for (bool found = false; !found;) {
+		struct rbk_event *event;
+
+		assert_ok(rbk_event_next(server->end.session, WAIT_LIMIT_MS, &event));
+		found = event->async && event->async->event_type == IBV_EVENT_SRQ_ERR &&
+			event->async->element.srq == server->srq;
+		rbk_event_free(event);
+	}
+}
+
+TEST(a_wrong_mark_or_count_harms_its_owner_alone, NEEDS_RELAY)
+{
+	struct pair bystander = make_pair(NULL);
+	struct server marked = make_server(DEPTH), counted = make_server(DEPTH);
+
+	fill_pattern(marked.client.bytes, 8, 1);
+	fill_pattern(counted.client.bytes, 8, 1);
+	daemon_pause(shared_daemon());
+	offer_unseen(&marked, 0)->mark += 1000;
+	offer_unseen(&counted, 7)->count = UINT32_MAX;
+	send_to_server(&marked.client);
+	send_to_server(&counted.client);
+	daemon_resume(shared_daemon());
+	await_srq_error(&marked);
+	/* The local device reads a receive only for the QP that takes it. */
+	if (driver_is("local"))
+		assert_int_equal(
+			expect_completion(counted.end.qp->recv_cq, IBV_WC_LOC_QP_OP_ERR).wr_id, 7);
+	else
+		await_srq_error(&counted);
+	assert_true(is_zero(marked.end.bytes, END_BYTES) && is_zero(counted.end.bytes, END_BYTES));
+	assert_data_moves(&bystander);
+}
+
+TEST(the_daemon_takes_no_position_from_it, NEEDS_RELAY)
+{
+	struct server server = make_server(DEPTH);
+	struct relay_queue *queue = ring_of(&server);
+	struct ring_held *held = relay_srq_of(srq_of(server.srq))->held;
+
+	for (uint64_t id = 0; id < 3; id++)
+		offer(&server, id);
+	await_quiet(shared_daemon()->process->pid);
+	queue->ring->recv_retired = queue->receipt->taken = 12345;
+	for (int i = 0; i < DEPTH; i++)
+		held[i].in_use = held[i].position = UINT32_MAX;
+	for (uint64_t id = 0; id < 3; id++) {
+		send_to_server(&server.client);
+		assert_int_equal(expect_success(server.end.qp->recv_cq).wr_id, id);
+	}
+	assert_int_equal(ring_load(&queue->ring->recv_retired), 3);
+}
