@@ -10,6 +10,9 @@
 #include "daemon/device/local/addresses.h"
 #include "daemon/device/local/receive.h"
 
+/* On RoCE a ConnectX gives the kind of header in `wc.sl`, and UCX drops datagrams without that. */
+#define SL_IPV6 1
+#define SL_IPV4 2
 #define PAYLOAD_MAX (128U << LOCAL_MTU)
 #define MULTICAST_QPN 0xffffffU
 /* On RoCE v2, the UDP header, two transport headers and a checksum lie around the payload. */
@@ -159,10 +162,13 @@ static enum ibv_wc_status land(struct turn *turn)
 	span_of_bytes(&source, &qp->datagram->packet, length);
 	if (!copy_on(turn, &target, &source, length))
 		return UNFINISHED;
+
+	bool is_ipv4 = local_is_ipv4(&qp->datagram->address);
 	receive_complete(turn, &(struct ibv_wc){ .opcode = IBV_WC_RECV,
 						 .byte_len = length,
 						 .src_qp = qp->relay.qpn,
-						 .slid = LOCAL_LID });
+						 .slid = LOCAL_LID,
+						 .sl = is_ipv4 ? SL_IPV4 : SL_IPV6 });
 	return IBV_WC_SUCCESS;
 }
 
