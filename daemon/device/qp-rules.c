@@ -350,6 +350,8 @@ int qp_change_check(const struct qp_change *change, const struct device *device,
 
 	transition.required &= qp_type_attributes(change->type);
 	transition.optional &= qp_type_attributes(change->type);
+	if (change->state == IBV_QPS_SQD && change->type != IBV_QPT_RC)
+		transition.optional &= ~IBV_QP_PORT;
 	faults->missing = transition.required & ~change->mask;
 	faults->surplus =
 		change->mask & ~(transition.required | transition.optional | IBV_QP_STATE);

@@ -33,7 +33,7 @@ static int destroy(struct call *call)
 	if (pd->users)
 		return error_limit(
 			&call->error, RBK_E_IN_USE, "pd", pd->users, 0,
-			"the PD has %u of the session's objects, such as regions and QPs; end "
+			"the PD has %u of the session's regions, windows, queues and AHs; end "
 			"those first",
 			pd->users);
 	object_destroy(&pd->object, &call->pending);

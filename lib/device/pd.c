@@ -75,7 +75,7 @@ static int check_unused(const void *self, struct error *error)
 		return 0;
 	return error_limit(
 		error, RBK_E_IN_USE, "pd", pd->users, 0,
-		"the PD has %u of the session's objects, such as regions and QPs; end those first",
+		"the PD has %u of the session's regions, pools, queues and AHs; end those first",
 		pd->users);
 }
 

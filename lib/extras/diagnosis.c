@@ -6,7 +6,7 @@
 #include "proto/access.h"
 
 #define STATUS(symbol, name, code, cause) [symbol] = { #symbol, name, code, cause }
-#define NOT_FOR_RC "this status is not one of a reliable-connected QP; see the kernel log"
+#define NOT_FOR_OURS "this status is not one of an RC, UC or UD QP; see the kernel log"
 
 static const struct status statuses[] = {
 	STATUS(IBV_WC_SUCCESS, "success", RBK_OK,
@@ -17,7 +17,7 @@ static const struct status statuses[] = {
 	       "the device could not carry out the request as it was posted; check each SGE's "
 	       "address, length and lkey, local-write, and any key to invalidate"),
 	STATUS(IBV_WC_LOC_EEC_OP_ERR, "local EE context operation error", RBK_E_COMPLETION,
-	       NOT_FOR_RC),
+	       NOT_FOR_OURS),
 	STATUS(IBV_WC_LOC_PROT_ERR, "local protection error", RBK_E_WC_LOCAL_BUFFER,
 	       "a local buffer has a wrong lkey, lies outside its region, or lacks local-write"),
 	STATUS(IBV_WC_WR_FLUSH_ERR, "work request flushed error", RBK_E_WC_FLUSHED,
@@ -46,22 +46,24 @@ static const struct status statuses[] = {
 	       "the peer acknowledged nothing, and the retries ran out"),
 	STATUS(IBV_WC_RNR_RETRY_EXC_ERR, "RNR retry counter exceeded", RBK_E_WC_PEER_NOT_READY,
 	       "the peer had no receive posted, and the retries ran out"),
-	STATUS(IBV_WC_LOC_RDD_VIOL_ERR, "local RDD violation error", RBK_E_COMPLETION, NOT_FOR_RC),
+	STATUS(IBV_WC_LOC_RDD_VIOL_ERR, "local RDD violation error", RBK_E_COMPLETION,
+	       NOT_FOR_OURS),
 	STATUS(IBV_WC_REM_INV_RD_REQ_ERR, "remote invalid RD request", RBK_E_COMPLETION,
-	       NOT_FOR_RC),
+	       NOT_FOR_OURS),
 	STATUS(IBV_WC_REM_ABORT_ERR, "remote aborted error", RBK_E_COMPLETION,
 	       "the peer aborted the operation; check the peer's completions"),
-	STATUS(IBV_WC_INV_EECN_ERR, "invalid EE context number", RBK_E_COMPLETION, NOT_FOR_RC),
-	STATUS(IBV_WC_INV_EEC_STATE_ERR, "invalid EE context state", RBK_E_COMPLETION, NOT_FOR_RC),
+	STATUS(IBV_WC_INV_EECN_ERR, "invalid EE context number", RBK_E_COMPLETION, NOT_FOR_OURS),
+	STATUS(IBV_WC_INV_EEC_STATE_ERR, "invalid EE context state", RBK_E_COMPLETION,
+	       NOT_FOR_OURS),
 	STATUS(IBV_WC_FATAL_ERR, "fatal error", RBK_E_COMPLETION,
 	       "the device failed; see the kernel log"),
 	STATUS(IBV_WC_RESP_TIMEOUT_ERR, "response timeout error", RBK_E_WC_PEER_SILENT,
 	       "the peer's response did not come in time"),
 	STATUS(IBV_WC_GENERAL_ERR, "general error", RBK_E_COMPLETION,
 	       "the device gave no reason; see the kernel log"),
-	STATUS(IBV_WC_TM_ERR, "tag matching error", RBK_E_COMPLETION, NOT_FOR_RC),
+	STATUS(IBV_WC_TM_ERR, "tag matching error", RBK_E_COMPLETION, NOT_FOR_OURS),
 	STATUS(IBV_WC_TM_RNDV_INCOMPLETE, "tag matching rendezvous incomplete", RBK_E_COMPLETION,
-	       NOT_FOR_RC),
+	       NOT_FOR_OURS),
 };
 
 const struct status *status_of(enum ibv_wc_status status)
@@ -86,6 +88,7 @@ static uint32_t right_needed(const struct failure *failure)
 		return IBV_ACCESS_REMOTE_READ;
 	case IBV_WR_RDMA_WRITE:
 	case IBV_WR_RDMA_WRITE_WITH_IMM:
+	case IBV_WR_ATOMIC_WRITE:
 		return IBV_ACCESS_REMOTE_WRITE;
 	case IBV_WR_ATOMIC_CMP_AND_SWP:
 	case IBV_WR_ATOMIC_FETCH_AND_ADD:

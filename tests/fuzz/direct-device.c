@@ -172,9 +172,49 @@ static int query_qp_state(struct dev_client *client, struct dev_qp *qp, enum ibv
 	return 0;
 }
 
+static int create_srq(struct dev_client *client, struct dev_srq *srq)
+{
+	return make(client->context, HANDLE_SRQ, &srq->handle);
+}
+
+static int destroy_srq(struct dev_client *client, struct dev_srq *srq)
+{
+	return poke(client->context, checked(client->context, HANDLE_SRQ, srq->handle), 0);
+}
+
+static int arm_srq(struct dev_client *client, struct dev_srq *srq, uint32_t limit)
+{
+	checked(client->context, HANDLE_SRQ, srq->handle);
+	return 0;
+}
+
+static int query_srq_limit(struct dev_client *client, struct dev_srq *srq, uint32_t *limit)
+{
+	*limit = 0;
+	return arm_srq(client, srq, 0);
+}
+
+static int create_ah(struct dev_client *client, struct dev_ah *ah)
+{
+	return make(client->context, HANDLE_AH, &ah->handle);
+}
+
+static int destroy_ah(struct dev_client *client, struct dev_ah *ah)
+{
+	return poke(client->context, checked(client->context, HANDLE_AH, ah->handle), 0);
+}
+
+static int change_group(struct dev_client *client, struct dev_qp *qp, const union ibv_gid *gid,
+			uint16_t lid)
+{
+	checked(client->context, HANDLE_QP, qp->handle);
+	return 0;
+}
+
 const struct backend direct_backend = {
 	.name = "rxe",
 	.datapath = RBK_DATAPATH_DIRECT,
+	.features = RBK_FEATURE_SRQ | RBK_FEATURE_UC | RBK_FEATURE_UD | RBK_FEATURE_MULTICAST,
 	.open = open_context,
 	.close = close_context,
 	.survives_restart = true,
@@ -195,4 +235,12 @@ const struct backend direct_backend = {
 	.destroy_qp = destroy_qp,
 	.modify_qp = modify_qp,
 	.query_qp_state = query_qp_state,
+	.create_srq = create_srq,
+	.destroy_srq = destroy_srq,
+	.arm_srq = arm_srq,
+	.query_srq_limit = query_srq_limit,
+	.create_ah = create_ah,
+	.destroy_ah = destroy_ah,
+	.attach_mcast = change_group,
+	.detach_mcast = change_group,
 };

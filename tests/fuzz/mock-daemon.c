@@ -52,7 +52,7 @@ static struct packet withheld;
 #define REGION                                                                                     \
 	"region { id: -1 hold: -1 device: \"a\" address: -2 length: 65536 page_size: -3 "          \
 	"access: 31 keys { " KEYS " } }"
-#define QP_INFO "qp_info { id: 1 state: 3 mtu: 1024 peer: \"127.0.0.1:1\" " CAPS " }"
+#define QP_INFO "qp_info { id: 1 state: 3 mtu: 1024 peer: \"127.0.0.1:1\" " CAPS " attributes { } }"
 
 /* In these, -1 stands for the new object's id, -2 for its address and -3 for the page size. */
 static const char *const usual_answers[KINDS] = {
@@ -68,6 +68,9 @@ static const char *const usual_answers[KINDS] = {
 	[ASKS(CREATE_CQ)] = "cq { id: -1 entries: 15 ring { size: 20480 } }",
 	[ASKS(CREATE_QP)] = "qp { id: -1 qpn: -1 " CAPS " send_ring { offset: 20480 size: 20480 } "
 			    "recv_ring { offset: 40960 size: 20480 } }",
+	[ASKS(CREATE_SRQ)] = "srq { id: -1 depth: 4 sge: 1 ring { offset: 40960 size: 20480 } }",
+	[ASKS(QUERY_SRQ)] = "srq_info { }",
+	[ASKS(CREATE_AH)] = "ah { id: -1 number: 1 driver: \"a\" }",
 	[ASKS(QUERY_QP)] = QP_INFO,
 	[ASKS(MODIFY_QP)] = QP_INFO,
 	[ASKS(GET_ENDPOINT)] = "endpoint { " GID " mtu: 1024 }",
@@ -108,7 +111,8 @@ static int open_context(void)
 
 static void add_usual_fds(Rbk__Request__BodyCase kind, struct wire_fds *fds)
 {
-	bool is_queue = kind == ASKS(CREATE_CQ) || kind == ASKS(CREATE_QP);
+	bool is_queue =
+		kind == ASKS(CREATE_CQ) || kind == ASKS(CREATE_QP) || kind == ASKS(CREATE_SRQ);
 
 	if (kind == ASKS(OPEN_DEVICE) && mock.direct)
 		fds->fd[fds->count++] = open_context();

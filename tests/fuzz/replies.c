@@ -287,6 +287,33 @@ static void post(const Fuzz__Call *call)
 				  RBK_OPTS(rbk_explanation)));
 }
 
+/* The SRQ is left for the session's end, and so is the AH if the number is even. */
+static void use_datagrams(const Fuzz__Call *call)
+{
+	struct ibv_send_wr send = { .opcode = IBV_WR_SEND };
+	struct ibv_recv_wr *bad, receive = { 0 };
+	struct rbk_qp_opts opts = qp_options(call);
+	struct ibv_srq_attr limits;
+	struct ibv_qp_attr attr;
+	struct ibv_qp *qp;
+
+	opts.type = IBV_QPT_UD;
+	if (!ok(rbk_srq_create(session, NULL, &opts.srq)))
+		return;
+	ibv_post_srq_recv(opts.srq, &receive, &bad);
+	ok(rbk_srq_query(opts.srq, &limits));
+	if (!ok(rbk_qp_create(session, &opts, &qp)))
+		return;
+	keep(QP, qp);
+	ok(rbk_qp_attributes(qp, &attr, NULL));
+	ok(rbk_qp_attach(qp, &(union ibv_gid){ 0 }, 0));
+	if (!ok(rbk_ah_create(qp->pd, &(struct ibv_ah_attr){ 0 }, &send.wr.ud.ah)))
+		return;
+	ok(rbk_post_send_list(qp, &send, NULL));
+	if (call->number % 2)
+		ok(rbk_ah_destroy(send.wr.ud.ah));
+}
+
 static void start_listening(const Fuzz__Call *call)
 {
 	struct rbk_listener *listener;
@@ -407,6 +434,7 @@ static void (*const calls[])(const Fuzz__Call *call) = {
 	[STEP(PAIR)] = create_pair,
 	[STEP(USE_QP)] = use_qp,
 	[STEP(POST)] = post,
+	[STEP(DATAGRAMS)] = use_datagrams,
 	[STEP(ROUTE)] = find_route,
 	[STEP(LISTEN)] = start_listening,
 	[STEP(CONNECT)] = connect_qp,

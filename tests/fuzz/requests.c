@@ -12,6 +12,8 @@ enum kind {
 	MW,
 	CQ,
 	QP,
+	SRQ,
+	AH,
 	LISTENER,
 	CONNECT_REQUEST,
 	ADDRESS,
@@ -44,6 +46,10 @@ static const struct {
 	{ NULL, "b", QP },
 	{ "destroy_qp", "id", QP },
 	{ "query_qp", "id", QP },
+	{ NULL, "srq", SRQ },
+	{ "query_srq", "id", SRQ },
+	{ "destroy_srq", "id", SRQ },
+	{ "destroy_ah", "id", AH },
 	{ "disconnect", "id", QP },
 	{ "destroy_listener", "id", LISTENER },
 	{ NULL, "request", CONNECT_REQUEST },
@@ -97,6 +103,12 @@ void note_reply(const Rbk__Reply *reply)
 		break;
 	case RBK__REPLY__BODY_QP:
 		remember(QP, reply->qp->id);
+		break;
+	case RBK__REPLY__BODY_SRQ:
+		remember(SRQ, reply->srq->id);
+		break;
+	case RBK__REPLY__BODY_AH:
+		remember(AH, reply->ah->id);
 		break;
 	case RBK__REPLY__BODY_LISTENER:
 		remember(LISTENER, reply->listener->id);

@@ -8,7 +8,10 @@ static bool device_writes_atomically(void)
 
 	if (driver_is("local"))
 		return true;
-	assert_int_equal(ibv_query_device_ex(open_stock_device(), NULL, &attr), 0);
+
+	struct ibv_context *context = open_stock_device();
+	assert_int_equal(ibv_query_device_ex(context, NULL, &attr), 0);
+	assert_int_equal(ibv_close_device(context), 0);
 	return attr.device_cap_flags_ex & 1ULL << 40;
 }
 

@@ -1,18 +1,13 @@
 /* QPs that begin in RESET, as those of verbs programs do, and reading their attributes back. */
-#include "tests/integration/queue/datagram-helpers.h"
-
-#define UC_TO_RTR (TO_RTR & ~(IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER))
-#define UD_TO_INIT (IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)
-#define ONLY_PSN (IBV_QP_STATE | IBV_QP_SQ_PSN)
+#include "tests/integration/unreliable/datagram-helpers.h"
 
 static const struct {
 	enum ibv_qp_type type;
-	int masks[IBV_QPS_RTS + 1];
 	int foreign; /* an attribute of another type */
 } ways[] = {
-	{ IBV_QPT_RC, { 0, TO_INIT, TO_RTR, TO_RTS }, IBV_QP_QKEY },
-	{ IBV_QPT_UC, { 0, TO_INIT, UC_TO_RTR, ONLY_PSN }, IBV_QP_MIN_RNR_TIMER },
-	{ IBV_QPT_UD, { 0, UD_TO_INIT, IBV_QP_STATE, ONLY_PSN }, IBV_QP_ACCESS_FLAGS },
+	{ IBV_QPT_RC, IBV_QP_QKEY },
+	{ IBV_QPT_UC, IBV_QP_MIN_RNR_TIMER },
+	{ IBV_QPT_UD, IBV_QP_ACCESS_FLAGS },
 };
 
 static struct ibv_qp_attr read_back(struct ibv_qp *qp)
@@ -56,7 +51,7 @@ TEST(each_type_goes_from_reset_to_rts_with_its_own_attributes)
 		attr.qkey = QKEY;
 		attr.sq_psn = 0x45;
 		for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++) {
-			int mask = ways[i].masks[attr.qp_state];
+			int mask = usual_mask(ways[i].type, attr.qp_state);
 
 			assert_int_equal(read_back(qp).qp_state, attr.qp_state - 1);
 			assert_refused(rbk_qp_modify(qp, &attr, mask | ways[i].foreign, &faults),

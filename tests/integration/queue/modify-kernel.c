@@ -27,7 +27,7 @@ static void destroy_stock_qp(void *argument)
 	assert_int_equal(ibv_close_device(parts.context), 0);
 }
 
-static struct ibv_qp *make_stock_qp(void)
+static struct ibv_qp *make_stock_qp(enum ibv_qp_type type)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 	struct ibv_context *context = NULL;
@@ -45,7 +45,7 @@ static struct ibv_qp *make_stock_qp(void)
 	struct ibv_qp *qp = ibv_create_qp(pd, &(struct ibv_qp_init_attr){ .send_cq = cq,
 									  .recv_cq = cq,
 									  .cap = { 1, 1, 1, 1, 0 },
-									  .qp_type = IBV_QPT_RC });
+									  .qp_type = type });
 	assert_non_null(qp);
 	defer(destroy_stock_qp, qp);
 	return qp;
@@ -95,15 +95,6 @@ static bool step(struct twins *twins, enum ibv_qp_state to, int mask)
 	return accepted;
 }
 
-static int usual_mask(enum ibv_qp_state to)
-{
-	static const int masks[IBV_QPS_ERR + 1] = {
-		[IBV_QPS_INIT] = TO_INIT, [IBV_QPS_RTR] = TO_RTR, [IBV_QPS_RTS] = TO_RTS
-	};
-
-	return masks[to] | IBV_QP_STATE;
-}
-
 /* RESET, INIT, RTR, RTS and SQD are numbered in the order in which a QP passes through them. */
 static void go_to(struct twins *twins, enum ibv_qp_state state)
 {
@@ -114,7 +105,7 @@ static void go_to(struct twins *twins, enum ibv_qp_state state)
 						 ? IBV_QPS_ERR
 						 : twins->state + 1;
 
-		assert_true(step(twins, next, usual_mask(next)));
+		assert_true(step(twins, next, usual_mask(twins->ours->qp_type, next)));
 	}
 }
 
@@ -141,11 +132,11 @@ static int random_bits(unsigned short seed[3])
 static void compare_masks(struct twins *twins, enum ibv_qp_state from, enum ibv_qp_state to)
 {
 	unsigned short seed[3] = { 0x5eed, (unsigned short)from, (unsigned short)to };
-	int base = to == from + 1 ? usual_mask(to) : IBV_QP_STATE;
+	int base = to == from + 1 ? usual_mask(twins->ours->qp_type, to) : IBV_QP_STATE;
 	unsigned accepted_before = twins->accepted;
 
 	compare(twins, from, to, IBV_QP_STATE);
-	compare(twins, from, to, usual_mask(to));
+	compare(twins, from, to, usual_mask(twins->ours->qp_type, to));
 	for (int i = 0; i < RANDOM_MASKS; i++)
 		compare(twins, from, to, base ^ random_bits(seed));
 	if (twins->accepted == accepted_before)
@@ -162,17 +153,18 @@ static bool has_sqd(struct twins *twins)
 	return step(twins, IBV_QPS_SQD, IBV_QP_STATE);
 }
 
-TEST(accepts_exactly_what_the_kernel_accepts, NEEDS_VERBS)
+static void compare_type(enum ibv_qp_type type, unsigned least_accepted)
 {
 	require_ib_transport("connecting by hand");
 
 	struct rbk_session *session = open_session();
-	struct twins twins = { .ours = make_qp(session), .stock = make_stock_qp() };
+	struct twins twins = { .ours = make_qp(session, .type = type),
+			       .stock = make_stock_qp(type) };
 
 	twins.attr = attributes_towards(session, twins.ours);
 	assert_true(step(&twins, IBV_QPS_RESET, IBV_QP_STATE));
 	for (enum ibv_qp_state from = IBV_QPS_RESET; from <= IBV_QPS_ERR; from++) {
-		/* Only an unreliable QP can be in SQE, and mlx5 has no SQD. */
+		/* No move leads to SQE, and mlx5 has no SQD. */
 		if (from == IBV_QPS_SQE || (from == IBV_QPS_SQD && !has_sqd(&twins)))
 			continue;
 		for (enum ibv_qp_state to = IBV_QPS_RESET; to <= IBV_QPS_ERR; to++)
@@ -180,6 +172,17 @@ TEST(accepts_exactly_what_the_kernel_accepts, NEEDS_VERBS)
 	}
 
 	bool with_sqd = has_sqd(&twins);
-	assert_in_range(twins.accepted, with_sqd ? 50 : 30, UINT_MAX);
+	assert_in_range(twins.accepted, least_accepted + (with_sqd ? 20 : 0), UINT_MAX);
 	assert_in_range(twins.refused, with_sqd ? 400 : 300, UINT_MAX);
+}
+
+TEST(accepts_exactly_what_the_kernel_accepts, NEEDS_VERBS)
+{
+	compare_type(IBV_QPT_RC, 30);
+}
+
+TEST(so_do_uc_and_ud_qps, NEEDS_VERBS | NEEDS_ONCE)
+{
+	compare_type(IBV_QPT_UC, 20);
+	compare_type(IBV_QPT_UD, 20);
 }

@@ -13,6 +13,21 @@
 	(IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |     \
 	 IBV_QP_MAX_QP_RD_ATOMIC)
 
+/* What a QP of this type needs for the usual move to that state. */
+static inline int usual_mask(enum ibv_qp_type type, enum ibv_qp_state to)
+{
+	static const int masks[][IBV_QPS_ERR + 1] = {
+		[IBV_QPT_RC] = { 0, TO_INIT, TO_RTR, TO_RTS },
+		[IBV_QPT_UC] = { 0, TO_INIT,
+				 TO_RTR & ~(IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER),
+				 IBV_QP_SQ_PSN },
+		[IBV_QPT_UD] = { 0, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, 0,
+				 IBV_QP_SQ_PSN },
+	};
+
+	return masks[type][to] | IBV_QP_STATE;
+}
+
 static inline struct pair unconnected_pair(void)
 {
 	struct rbk_session *session = open_session();

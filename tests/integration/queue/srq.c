@@ -1,7 +1,7 @@
 /* Shared receive queues. */
 #include "tests/integration/client/tool-helpers.h"
 #include "tests/integration/config/policy-helpers.h"
-#include "tests/integration/queue/datagram-helpers.h"
+#include "tests/integration/unreliable/datagram-helpers.h"
 #include "tests/support/broker.h"
 
 #define SLOT 256

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "tests/integration/region/kept-helpers.h"
+#include "tests/integration/unreliable/datagram-helpers.h"
 #include "tests/support/broker.h"
 
 #define SLOT_SIZE 512
@@ -79,6 +80,25 @@ TEST(the_sessions_of_a_lost_record_are_told, NEEDS_ONCE)
 	broker_start(broker);
 	assert_contains(expect_event(session, RBK_EVENT_SESSION_LOST)->error->message, "restarted");
 	assert_int_equal(daemon_status(broker->daemon)->fd_store_used, 1);
+}
+
+TEST(a_qp_without_an_entry_leaves_its_groups_and_ends, NEEDS_DIRECT)
+{
+	struct broker *broker = start_broker();
+	struct rbk_session *session = open_session();
+	struct ibv_cq *cq = make_cq(session, 8);
+	struct ibv_qp *qp = make_qp(session, .type = IBV_QPT_UD, .send_cq = cq, .qkey = 0x7654321);
+	const char *qkey_as_varint = "\xa1\x86\x95\x3b";
+	union ibv_gid group = group_gid(1);
+	int record = broker_record(broker);
+
+	assert_ok(rbk_qp_attach(qp, &group, GROUP_LID));
+	broker_end(broker, SIGKILL);
+	assert_sys(pwrite(record, "\x7f", 1, find_in_record(record, qkey_as_varint)));
+	broker_start(broker);
+	assert_ok(rbk_qp_destroy(qp));
+	/* The kernel would refuse this if it still had the QP. */
+	assert_ok(rbk_cq_destroy(cq));
 }
 
 /* A fixture has the id of its kept region, and then each slot in hex, without its final zeros. */

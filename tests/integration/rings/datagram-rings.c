@@ -2,7 +2,7 @@
 #include <netinet/ip.h>
 
 #include "lib/queue/relay.h"
-#include "tests/integration/queue/datagram-helpers.h"
+#include "tests/integration/unreliable/datagram-helpers.h"
 
 static struct ring_send *post_unseen(const struct end *from, struct ibv_send_wr *request)
 {

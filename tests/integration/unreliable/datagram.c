@@ -1,7 +1,7 @@
 /* UD QPs, address handles and multicast groups. */
 #include "tests/integration/client/tool-helpers.h"
-#include "tests/integration/queue/datagram-helpers.h"
 #include "tests/integration/region/kept-helpers.h"
+#include "tests/integration/unreliable/datagram-helpers.h"
 #include "tests/support/broker.h"
 
 #define MULTICAST_QPN 0xffffff
