@@ -4,6 +4,7 @@ call_pages = \
 	docs/man3/rbk_connect.3 \
 	docs/man3/rbk_cq_create.3 docs/man3/rbk_device_query.3 docs/man3/rbk_event_next.3 \
 	docs/man3/rbk_file_find.3 docs/man3/rbk_last_error.3 docs/man3/rbk_listen.3 \
+	docs/man3/rbk_memory_register.3 \
 	docs/man3/rbk_open.3 docs/man3/rbk_pd_create.3 docs/man3/rbk_pool_create.3 \
 	docs/man3/rbk_post_send.3 docs/man3/rbk_qp_create.3 docs/man3/rbk_qp_endpoint.3 \
 	docs/man3/rbk_region_create.3 docs/man3/rbk_region_describe.3 \

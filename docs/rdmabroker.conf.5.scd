@@ -69,7 +69,8 @@ that is less.
 	Bytes of QPs, SRQs and CQs, and of the page tables of registrations.
 
 *max-regions* (524288; 131072)
-	Regions, including kept ones.
+	Regions, including kept ones, and MRs of programs' own memory. Each such MR
+	also counts its pages towards *max-pinned*, on *local* too.
 
 *max-holds* (1048576; 262144)
 	Uses of regions. Creating, opening or sharing a region each counts as one.

@@ -162,8 +162,9 @@ replaced only once the copy is complete.
 ## For administrators
 
 *revoke* _ID_|_REGION-NAME_
-	End access through a region, registered memory, window or queue pair at once, and tell its
-	holders. A region is deleted, even a kept one. If it has *mw-bind*, its
+	End access through a region, registered memory, window or queue pair at
+	once, and tell its holders.
+	A region is deleted, even a kept one. If it has *mw-bind*, its
 	domain also loses every memory window of the device, since any of them may
 	be bound to it.
 

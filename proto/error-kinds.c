@@ -55,7 +55,9 @@ static const struct error_kind kinds[] = {
 	[RBK_E_QUOTA] = { "quota", EDQUOT, true,
 			  "The request would pass a limit of the domain or the host.",
 			  "release something, or ask the administrator to raise the limit" },
-	[RBK_E_MEMLOCK] = { "memlock", EPERM, true, "The daemon may not pin any more memory.",
+	[RBK_E_MEMLOCK] = { "memlock", EPERM, true,
+			    "The daemon, or a program that registers its own memory, may not pin "
+			    "any more.",
 			    "raise LimitMEMLOCK= in rdmabroker.service, or release a region" },
 	[RBK_E_FD_LIMIT] = { "fd-limit", EMFILE, true,
 			     "The client or the daemon has no file descriptors left.",

@@ -10,6 +10,8 @@
 #define MARK_ADVICE MADV_DONTDUMP
 #define MARK_USUAL_ADVICE MADV_RANDOM
 #define MARK_ODD_ADVICE MADV_SEQUENTIAL
+/* Huge pages take advice only whole, so marks may reach that far around a range. */
+#define MARK_HUGE_PAGE (2ULL << 20)
 
 /* The same, as VmFlags in /proc/PID/smaps shows them. */
 #define MARK_FLAG " dd"

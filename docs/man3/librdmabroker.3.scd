@@ -39,6 +39,9 @@ Every call has a manual page under its own name. The pages are:
 	What peers can reach: access flags, descriptors, protection domains and
 	windows.
 
+*rbk_memory_register*(3)
+	Registering the heap, the stack and other memory that the program has.
+
 *rbk_region_import_dmabuf*(3), *rbk_region_share*(3), *rbk_file_find*(3)
 	Sharing a region with another domain, and files that are stored in a region.
 

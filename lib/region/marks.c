@@ -3,8 +3,6 @@
 #include "lib/region/mapping.h"
 #include "proto/marks.h"
 
-#define HUGE_PAGE_SIZE (2 * MIB)
-
 struct marks {
 	uint64_t start;
 	uint64_t end;
@@ -90,9 +88,8 @@ struct marks *marks_put(const struct rbk_session *session, const void *address, 
 	pthread_mutex_lock(&mappings_lock);
 
 	int result = mark(marks, address, length, base_page_size());
-	/* Huge pages take advice only whole. */
 	if (result == -EINVAL)
-		result = mark(marks, address, length, HUGE_PAGE_SIZE);
+		result = mark(marks, address, length, MARK_HUGE_PAGE);
 	if (result == 0)
 		DL_INSERT_INORDER(marked, marks, by_start);
 	pthread_mutex_unlock(&mappings_lock);

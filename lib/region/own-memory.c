@@ -332,25 +332,16 @@ static int register_memory(struct pd *pd, Rbk__RegisterMemory *wire, struct ibv_
 	return error_result(error);
 }
 
-/* A default PD is in no table, so it is known by its context. */
-static struct rbk_session *enter_pd(struct ibv_pd *pd, struct error *error)
-{
-	if (!pd || object_session(pd, &pd_type, "pd", error) ||
-	    !object_session(pd->context, &context_type, "pd", error))
-		return session_enter(pd, &pd_type, error);
-	return session_enter(pd->context, &context_type, error);
-}
-
 int rbk_memory_register(struct ibv_pd *pd, void *address, uint64_t length, uint64_t iova,
 			uint32_t access, struct ibv_mr **mr)
 {
 	struct error error;
-	ENTERED struct rbk_session *session = enter_pd(pd, &error);
+	ENTERED struct rbk_session *session = pd_enter(pd, &error);
 	Rbk__RegisterMemory *wire =
 		MESSAGE(RegisterMemory, register_memory, .address = (uintptr_t)address,
 			.length = length, .iova = iova, .access = access);
 
-	if (!session || pd_check(session, pd, &error) < 0 || api_require(mr, "mr", &error) < 0)
+	if (!session || api_require(mr, "mr", &error) < 0)
 		return api_fail(__func__, &error);
 	return api_result(__func__, register_memory(pd_of(pd), wire, mr, &error), &error);
 }

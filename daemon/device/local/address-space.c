@@ -9,6 +9,8 @@
 #include <sys/ioctl.h>
 #include <sys/vfs.h>
 
+#include "proto/marks.h"
+
 /* Linux 6.7: any kind of mapping can be watched. */
 #ifndef UFFD_FEATURE_WP_ASYNC
 #define UFFD_FEATURE_WP_ASYNC (1 << 15)
@@ -163,22 +165,26 @@ bool space_take_unmaps(struct address_space *space)
 /* Watching the new range would make an old one at its address look alive again. */
 static int review_overlaps(struct address_space *space, const struct own_range *fresh)
 {
+	uint64_t start = round_down(fresh->start, MARK_HUGE_PAGE);
+	uint64_t end = round_up(fresh->end, MARK_HUGE_PAGE);
 	bool has_marked = false;
 
 	list_for_each(struct own_range, old, &space->ranges, link) {
-		if (old->start >= fresh->end || old->end <= fresh->start || old->is_all_lost)
+		uint64_t first = MAX(old->start, fresh->start);
+
+		has_marked |= old->needs_marks && old->start < end && old->end > start;
+		if (old->needs_marks || first >= MIN(old->end, fresh->end) ||
+		    has_lost(old, first, first + 1))
 			continue;
 
-		uint64_t first = MAX(old->start, fresh->start);
-		int result = old->needs_marks ? 0 : settle(space, first);
+		int result = settle(space, first);
 		if (result < 0 && result != -ENOENT)
 			return result;
+		/* Unless a report has just said which pages went, all may have. */
 		if (result < 0 && !has_lost(old, first, first + 1))
 			lose(old, fresh->start, fresh->end);
-		has_marked |= old->needs_marks;
 	}
-	return has_marked ? smaps_find_unmarked(&space->smaps, fresh->start, fresh->end,
-						lose_unmarked, space)
+	return has_marked ? smaps_find_unmarked(&space->smaps, start, end, lose_unmarked, space)
 			  : 0;
 }
 
