@@ -1,5 +1,6 @@
 # Each of these is about the calls that it lists under NAME.
 call_pages = \
+	docs/man3/rbk_channel_create.3 docs/man3/rbk_device_context.3 docs/man3/rbk_qp_create_ex.3 \
 	docs/man3/rbk_accept.3 docs/man3/rbk_access_parse.3 docs/man3/rbk_cm_create.3 \
 	docs/man3/rbk_connect.3 \
 	docs/man3/rbk_cq_create.3 docs/man3/rbk_device_query.3 docs/man3/rbk_event_next.3 \

@@ -116,6 +116,9 @@ replaced only once the copy is complete.
 	in other listings refers to the *id* here.
 	A PD appears once it has been used.
 
+*channels*
+	List completion channels, with how many CQs use each.
+
 *windows*
 	List windows.
 

@@ -221,6 +221,14 @@ const struct command commands[] = {
 		.run = run_listing,
 	},
 	{
+		.name = "channels",
+		.optional = LISTING_OPTIONS,
+		.listing = &channel_listing,
+		.summary = "List completion channels",
+		.details = LISTING_SCOPE FILTERS,
+		.run = run_listing,
+	},
+	{
 		.name = "windows",
 		.optional = LISTING_OPTIONS,
 		.listing = &window_listing,

@@ -24,6 +24,7 @@ static const struct section sections[] = {
 	{ &srq_listing, "qps", &qp_listing, "id" },
 	{ &ah_listing, "holders", &client_listing, "session" },
 	{ &hold_listing, "holders", &client_listing, "session" },
+	{ &channel_listing, "holders", &client_listing, "session" },
 	{ &pd_listing, "holders", &pd_listing, "id" },
 	{ &pd_listing, "holds", &hold_listing, "id" },
 	{ &pd_listing, "windows", &window_listing, "id" },
@@ -38,6 +39,7 @@ static const struct section sections[] = {
 	{ &client_listing, "qps", &qp_listing, "id" },
 	{ &client_listing, "srqs", &srq_listing, "id" },
 	{ &client_listing, "ahs", &ah_listing, "id" },
+	{ &client_listing, "channels", &channel_listing, "id" },
 	{ &client_listing, "errors", &error_listing, "id" },
 	{ &domain_listing, "holders", &client_listing, NULL },
 };

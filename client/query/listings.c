@@ -141,6 +141,7 @@ static const struct column domain_columns[] = {
 	{ "srqs", "max-srqs", .type = COLUMN_USAGE, .detail = true },
 	{ "ahs", "max-ahs", .type = COLUMN_USAGE, .detail = true },
 	{ "memberships", "max-memberships", .type = COLUMN_USAGE, .detail = true },
+	{ "channels", "max-channels", .type = COLUMN_USAGE, .detail = true },
 	{ "listeners", "max-listeners", .type = COLUMN_USAGE, .detail = true },
 	{ "cm_ids", "max-cm-ids", .type = COLUMN_USAGE, .detail = true },
 	{ "fds", "max-fds", .type = COLUMN_USAGE, .detail = true },
@@ -267,6 +268,17 @@ static const struct column cm_id_columns[] = {
 	{ 0 },
 };
 
+static const struct column channel_columns[] = {
+	{ "id", .type = COLUMN_NUMBER },
+	{ "domain", .type = COLUMN_TEXT },
+	{ "device", .type = COLUMN_TEXT },
+	{ "session", .type = COLUMN_NUMBER },
+	{ "uid", .type = COLUMN_NUMBER, .detail = true },
+	{ "pid", .type = COLUMN_NUMBER },
+	{ "cqs", .type = COLUMN_NUMBER },
+	{ 0 },
+};
+
 static const struct column error_columns[] = {
 	{ "time", "time_us", .type = COLUMN_TIME },
 	{ "domain", .type = COLUMN_TEXT },
@@ -314,5 +326,6 @@ const struct listing pd_listing = { "pds", RBK__LIST__KIND__PDS, pd_columns };
 const struct listing listener_listing = { "listeners", RBK__LIST__KIND__LISTENERS,
 					  listener_columns };
 const struct listing cm_id_listing = { "cm_ids", RBK__LIST__KIND__CM_IDS, cm_id_columns };
+const struct listing channel_listing = { "channels", RBK__LIST__KIND__CHANNELS, channel_columns };
 const struct listing error_listing = { "errors", RBK__LIST__KIND__ERRORS, error_columns };
 const struct listing event_listing = { .columns = event_columns }; /* these come unasked */

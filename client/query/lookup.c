@@ -10,12 +10,19 @@ static const struct {
 	const char *name;
 	const struct listing *listing;
 } kinds[] = {
-	{ "region", &region_listing }, { "window", &window_listing },
-	{ "qp", &qp_listing },	       { "client", &client_listing },
-	{ "domain", &domain_listing }, { "hold", &hold_listing },
-	{ "pd", &pd_listing },	       { "listener", &listener_listing },
-	{ "cm-id", &cm_id_listing },   { "memory", &memory_listing },
-	{ "srq", &srq_listing },       { "ah", &ah_listing },
+	{ "region", &region_listing },
+	{ "window", &window_listing },
+	{ "qp", &qp_listing },
+	{ "client", &client_listing },
+	{ "domain", &domain_listing },
+	{ "hold", &hold_listing },
+	{ "pd", &pd_listing },
+	{ "channel", &channel_listing },
+	{ "listener", &listener_listing },
+	{ "cm-id", &cm_id_listing },
+	{ "memory", &memory_listing },
+	{ "srq", &srq_listing },
+	{ "ah", &ah_listing },
 };
 
 struct name_search {

@@ -51,6 +51,9 @@ Every call has a manual page under its own name. The pages are:
 *rbk_srq_create*(3), *rbk_ah_create*(3)
 	Shared receive queues, address handles and multicast groups.
 
+*rbk_device_context*(3), *rbk_channel_create*(3), *rbk_qp_create_ex*(3)
+	Contexts and attributes, completion channels, and the extended calls of verbs.
+
 *rbk_connect*(3), *rbk_listen*(3), *rbk_accept*(3), *rbk_cm_create*(3),
 *rbk_qp_endpoint*(3)
 	Connecting by rdma_cm, and without it.

@@ -2,7 +2,7 @@ rbk_cq_create(3) "rdmabroker"
 
 # NAME
 
-rbk_cq_create, rbk_cq_destroy, rbk_cq_wait, rbk_cq_fd, rbk_cq_ack - make completion queues and wait on them
+rbk_cq_create, rbk_cq_destroy, rbk_cq_resize, rbk_cq_wait, rbk_cq_fd, rbk_cq_ack - make completion queues and wait on them
 
 # SYNOPSIS
 
@@ -16,6 +16,13 @@ queues that use it together. *ibv_poll_cq*(3) and *ibv_req_notify_cq*(3) work
 on it as usual.
 
 *rbk_cq_destroy*() frees a CQ. It fails with *in-use* while a QP uses it.
+
+*rbk_cq_resize*() gives the CQ room for at least _entries_ completions, and keeps
+those that it holds. It fails with -EINVAL if they are more than _entries_. On
+the relay, sends that are under way count too. Other threads' polls wait for it,
+and for that time both sizes count against *max-queue-memory*. If it fails with
+*timeout*, *fd-limit* or *no-memory*, the CQ may give no more completions until
+a resize succeeds. The direct path of mlx5 gives *unsupported*.
 
 *rbk_cq_wait*() takes one completion, and sleeps for up to _timeout_ms_ if
 there is none. It returns 0 for a failed completion too, so check _wc->status_.
@@ -39,6 +46,15 @@ On the relay, the fd also becomes readable once when the daemon ends or
 restarts. Polling then gives the outstanding requests as flushed. On the relay
 of an RDMA device every received message counts as solicited.
 
+A CQ that was given a _channel_ has no fd of its own; see
+*rbk_channel_create*(3). *rbk_cq_fd*() refuses it, and so does *rbk_cq_wait*()
+unless _timeout_ms_ is 0. *rbk_cq_ack*() acknowledges one event that you have
+taken. *rbk_cq_destroy*() waits until all of those are acknowledged, and fails
+with *in-use* after the session's timeout.
+
+On a direct path _vector_ chooses among the device's interrupts. The relay has
+only vector 0.
+
 ## struct rbk_cq_opts
 
 @fields rbk_cq_opts
@@ -56,4 +72,4 @@ returns -EAGAIN if there was no notification.
 
 # SEE ALSO
 
-*librdmabroker*(3), *rbk_qp_create*(3), *rbk_wc_explain*(3)
+*librdmabroker*(3), *rbk_channel_create*(3), *rbk_qp_create*(3), *rbk_wc_explain*(3)

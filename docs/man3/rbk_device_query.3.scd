@@ -43,4 +43,4 @@ These calls return 0 on success. On failure they return a negative errno, and
 
 # SEE ALSO
 
-*librdmabroker*(3), *rbk_open*(3), *rbk_route*(3), *rbk_qp_endpoint*(3)
+*librdmabroker*(3), *rbk_open*(3), *rbk_device_context*(3), *rbk_route*(3), *rbk_qp_endpoint*(3)

@@ -46,8 +46,32 @@ brackets name the fields of the event that each type sets.
 
 @fields rbk_event_type
 
-The last four types come for every device that the session has used. Only the
-latest event of each of those types is kept.
+The four types from *RBK_EVENT_PORT_DOWN* on come for every device that the
+session has used. Only the latest event of each of those types is kept.
+
+## Async events
+
+_async_ is the event as *ibv_get_async_event*(3) would give it. It needs no
+acknowledgement. These types have it:
+
+*RBK_EVENT_QP_ERROR*
+	*IBV_EVENT_QP_ACCESS_ERR* or *IBV_EVENT_QP_REQ_ERR* if the device says so,
+	else *IBV_EVENT_QP_FATAL*. *RBK_EVENT_DISCONNECTED* has the latter if a
+	restart has ended the QP.
+
+*RBK_EVENT_CQ_ERROR*
+	*IBV_EVENT_CQ_ERR*.
+
+*RBK_EVENT_PORT_DOWN*, *RBK_EVENT_PORT_UP*, *RBK_EVENT_ADDRESS_CHANGED*
+	*IBV_EVENT_PORT_ERR*, *IBV_EVENT_PORT_ACTIVE* and *IBV_EVENT_GID_CHANGE*.
+
+*RBK_EVENT_DEVICE_REMOVED*, *RBK_EVENT_SESSION_LOST*
+	*IBV_EVENT_DEVICE_FATAL*.
+
+*RBK_EVENT_ASYNC*
+	Any other event that the device raises for a QP, an SRQ or its port, such as
+	*IBV_EVENT_SRQ_LIMIT_REACHED*, *IBV_EVENT_QP_LAST_WQE_REACHED* or
+	*IBV_EVENT_LID_CHANGE*. One that is queued already is not queued again.
 
 ## struct rbk_event
 

@@ -10,8 +10,6 @@
 
 #define GID_COUNT 16
 #define DEFAULT_PKEY 0xffff
-/* Programs that were given no GID address their peer by this alone. */
-#define LID 1
 /* Locally administered, so that they are no vendor's. */
 #define VENDOR_ID 0x027262
 #define NODE_GUID 0x027262fffe6b0001
@@ -35,7 +33,7 @@ static int query_port(const struct device *device, struct ibv_port_attr *port)
 					.gid_tbl_len = GID_COUNT,
 					.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
 					.pkey_tbl_len = 1,
-					.lid = LID,
+					.lid = LOCAL_LID,
 					.max_vl_num = 1,
 					.active_width = WIDTH_1X,
 					.active_speed = SPEED_25_GBPS,
@@ -113,7 +111,7 @@ static struct ibv_device_attr attributes(void)
 		.max_sge_rd = RING_SGE_MAX,
 		.max_res_rd_atom = INT_MAX,
 		.max_mcast_grp = INT_MAX,
-		.max_mcast_qp_attach = 56,
+		.max_mcast_qp_attach = LOCAL_GROUP_QPS_MAX,
 		.max_total_mcast_qp_attach = INT_MAX,
 		.max_pkeys = 1,
 	};

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/queue/ah.h"
+#include "daemon/queue/channel.h"
 #include "daemon/queue/listener.h"
 #include "daemon/queue/qp-info.h"
 #include "daemon/queue/session-cm.h"
@@ -384,6 +385,34 @@ static void add_pd(struct page *page, Rbk__Listing *listing, void *object)
 	APPEND(page, listing, pds, row);
 }
 
+static const char *domain_of_channel(const void *object)
+{
+	const struct object *channel = object;
+
+	return object_is_live(channel) ? channel->session->domain->name : NULL;
+}
+
+static bool channel_relates_to(const void *object, uint64_t id)
+{
+	return ((const struct object *)object)->session->id == id;
+}
+
+static void add_channel(struct page *page, Rbk__Listing *listing, void *object)
+{
+	const struct channel *channel = object;
+	const struct session *session = channel->object.session;
+	Rbk__ChannelInfo *row = page_message(page, &rbk__channel_info__descriptor);
+
+	row->id = channel->object.id;
+	row->device = page_text(page, object_context(&channel->object)->dev.device->name);
+	row->domain = page_text(page, session->domain->name);
+	row->session = session->id;
+	row->uid = session->identity.credentials.uid;
+	row->pid = (uint32_t)session->identity.credentials.pid;
+	row->cqs = channel->users;
+	APPEND(page, listing, channels, row);
+}
+
 static const char *domain_of_refusal(const void *object)
 {
 	return ((const struct refusal *)object)->activity.domain;
@@ -479,6 +508,8 @@ static const struct listing_kind kinds[] = {
 				     NULL, add_hold },
 	[RBK__LIST__KIND__PDS] = { &session_pds, PAGE_OBJECTS_MAX, domain_of_pd, pd_relates_to,
 				   NULL, add_pd },
+	[RBK__LIST__KIND__CHANNELS] = { &channels, PAGE_OBJECTS_MAX, domain_of_channel,
+					channel_relates_to, NULL, add_channel },
 	[RBK__LIST__KIND__ERRORS] = { &refusals, PAGE_OBJECTS_MAX, domain_of_refusal,
 				      refusal_relates_to, NULL, add_refusal },
 	[RBK__LIST__KIND__SHARES] = { &regions, PAGE_OBJECTS_MAX, domain_of_shared_region, NULL,
