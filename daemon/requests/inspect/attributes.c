@@ -78,6 +78,10 @@ static void lower_counts(struct ibv_device_attr *attr, const struct domain *doma
 	lower(&attr->max_mr, quota(domain, RESOURCE_REGIONS));
 	lower(&attr->max_pd, quota(domain, RESOURCE_PDS));
 	lower(&attr->max_mw, quota(domain, RESOURCE_WINDOWS));
+	lower(&attr->max_srq, quota(domain, RESOURCE_SRQS));
+	lower(&attr->max_ah, quota(domain, RESOURCE_AHS));
+	lower(&attr->max_mcast_grp, quota(domain, RESOURCE_MEMBERSHIPS));
+	lower(&attr->max_total_mcast_qp_attach, quota(domain, RESOURCE_MEMBERSHIPS));
 	if (!(features & RBK_FEATURE_SRQ))
 		attr->max_srq = attr->max_srq_wr = attr->max_srq_sge = 0;
 	if (!(features & RBK_FEATURE_UD))

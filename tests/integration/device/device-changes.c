@@ -27,6 +27,13 @@ static struct daemon *serve_own_device(void)
 /* The kernel adds the interface's own addresses in its own time, so pass over other events. */
 static void skip_to_event(struct rbk_session *session, enum rbk_event_type type)
 {
+	static const enum ibv_event_type in_verbs[] = {
+		[RBK_EVENT_PORT_DOWN] = IBV_EVENT_PORT_ERR,
+		[RBK_EVENT_PORT_UP] = IBV_EVENT_PORT_ACTIVE,
+		[RBK_EVENT_ADDRESS_CHANGED] = IBV_EVENT_GID_CHANGE,
+		[RBK_EVENT_DEVICE_REMOVED] = IBV_EVENT_DEVICE_FATAL,
+		[RBK_EVENT_SESSION_LOST] = IBV_EVENT_DEVICE_FATAL,
+	};
 	struct rbk_event *event;
 	bool found = false;
 
@@ -35,6 +42,8 @@ static void skip_to_event(struct rbk_session *session, enum rbk_event_type type)
 		found = event->type == type;
 		if (found && type != RBK_EVENT_SESSION_LOST)
 			assert_string_equal(event->device, DEVICE);
+		if (found)
+			assert_int_equal(event->async->event_type, in_verbs[type]);
 		rbk_event_free(event);
 	}
 }
