@@ -280,12 +280,19 @@ void session_cm_handle(void *owner, const struct cm_event *event)
 	default:
 		break;
 	}
-	/* First, since a later daemon takes what is in the record for what the client knows. */
-	report(cm, next, event);
+	/*
+	 * A crash may come between the two. A connection is saved first, and the next daemon
+	 * reports it again. Of anything else, that daemon reports the end unless it finds it saved.
+	 */
+	bool saves_first = next == RBK_CM_ESTABLISHED && !session_cm_is_datagram(cm);
+	if (!saves_first)
+		report(cm, next, event);
 	if (next == RBK_CM_ENDED)
 		session_cm_end(cm);
 	else
 		session_cm_enter(cm, next);
+	if (saves_first)
+		report(cm, next, event);
 }
 
 static void on_timeout(int fd, short what, void *argument)
@@ -383,6 +390,8 @@ static bool restore(const struct restoring *restoring)
 	    (state->state == RBK_CM_ESTABLISHED && device && inherit_connection(cm, device))) {
 		cm->state = state->state;
 		object_restored(&cm->object, restoring);
+		if (cm->state == RBK_CM_ESTABLISHED && !session_cm_is_datagram(cm))
+			report(cm, cm->state, &(struct cm_event){ .type = CM_ESTABLISHED });
 		return true;
 	}
 	object_free(&cm->object);

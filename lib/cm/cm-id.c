@@ -86,11 +86,18 @@ static void read_with_vector(struct rbk_cm_info *info, const Rbk__CmId *wire)
 		vector_from_wire(&info->ah_attr, wire->qp_attr->ah_attr);
 }
 
+/* A new daemon reports each connection again. It is news only to an accept that still waits. */
+static bool is_repeated(const struct rbk_cm_id *id, const Rbk__CmId *wire)
+{
+	return wire && wire->state == RBK_CM_ESTABLISHED &&
+	       (id->info.state == RBK_CM_RESPONDED || id->info.state == RBK_CM_ESTABLISHED);
+}
+
 static void take_change(struct rbk_session *session, const Rbk__Event *wire)
 {
 	struct rbk_cm_id *id = object_find(session, &cm_id_type, wire->object);
 
-	if (!id)
+	if (!id || is_repeated(id, wire->cm_id))
 		return;
 	if (wire->cm_id) {
 		/* On iWARP the kernel moves the QP. */
