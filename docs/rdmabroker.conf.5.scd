@@ -149,7 +149,8 @@ makes. A client pays for those of its own memfd that it has touched.
 	Ports and ranges to listen on, such as 7000-7999, 18515. The default is
 	1024-65535. A form like 7,471 is an error, since it could be one port or
 	two. A client that asks for port 0 gets a free port from the list. The
-	shipped unit cannot listen on an RDMA device below port 1024.
+	shipped unit cannot listen on an RDMA device below port 1024. The list also
+	limits the ports that an rdma_cm id may be bound to.
 
 *accept-from* = _networks_ | *any* | *none*
 	The peers that the domain's listeners admit, such as 192.0.2.0/24, 192.0.2.7,
@@ -172,7 +173,8 @@ These rules hold for both *accept-from* and *connect-to*:
   IPv6, ::1), or the device's own address.
 - A connection without rdma_cm, by *rbk_qp_connect* or *rbk_qp_modify*, has no
   direction, so both keys must allow the peer's GID. On InfiniBand, where a GID
-  is no IP address, both must be *any*.
+  is no IP address, both must be *any*. This does not apply to a move to the
+  peer's QP that an rdma_cm id of the session has been told of.
 - An address handle or a multicast group needs *connect-to* to allow its GID.
   On InfiniBand it must be *any*.
 - No device can refuse a datagram by its sender, so a UD QP needs *accept-from*
