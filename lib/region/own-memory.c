@@ -166,17 +166,32 @@ static void use_keys(struct region *region, const Rbk__Keys *keys)
 	region->mr.rkey = region->descriptor.rkey = keys->rkey;
 }
 
+static bool is_local(const struct device *device)
+{
+	return strcmp(device->info.name, "local") == 0;
+}
+
+/* The process's memory is lent for no device that does not need it. */
+static bool suits(Rbk__RegisterMemory__Duty duty, const struct device *device)
+{
+	if (!device_is_relayed(device))
+		return duty == RBK__REGISTER_MEMORY__DUTY__REGISTER;
+	return duty == RBK__REGISTER_MEMORY__DUTY__NONE || duty == RBK__REGISTER_MEMORY__DUTY__MARK ||
+	       (duty == RBK__REGISTER_MEMORY__DUTY__LEND && is_local(device));
+}
+
 static int take_permission(struct call *call, const Rbk__Reply *reply, struct wire_fds *fds)
 {
 	const Rbk__Region *wire = reply->region;
 	struct attempt *attempt = call->data;
 	struct region *region = attempt->region;
+	bool lends = wire->duty == RBK__REGISTER_MEMORY__DUTY__LEND;
 
-	attempt->duty = wire->duty;
-	if (wire->duty == RBK__REGISTER_MEMORY__DUTY__LEND)
-		return 0;
-	if (!wire->keys || (unsigned int)wire->duty > RBK__REGISTER_MEMORY__DUTY__MARK)
+	if (!suits(wire->duty, region->device) || (!lends && !wire->keys))
 		return reply_malformed(&call->error, "does not say how to register the memory");
+	attempt->duty = wire->duty;
+	if (lends)
+		return 0;
 	region->id = region->object.id = wire->hold;
 	region->descriptor.access = wire->access;
 	region->descriptor.generation = wire->hold;
@@ -317,7 +332,7 @@ static int register_memory(struct pd *pd, Rbk__RegisterMemory *wire, struct ibv_
 		region->object.slow = region_is_large(wire->length);
 
 		const struct region *whole =
-			device_is_relayed(pd->device) && strcmp(wire->device, "local") != 0
+			device_is_relayed(pd->device) && !is_local(pd->device)
 				? region_around(pd->device, wire)
 				: NULL;
 		result = whole ? try_in_region(region, whole, wire, error)

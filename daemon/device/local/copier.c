@@ -212,8 +212,10 @@ static void *run(void *argument)
 			announce_change(copiers);
 			return NULL;
 		}
-		if (!list_empty(&copiers->runnable))
-			take_turn(list_first(&copiers->runnable, struct process, link));
+
+		struct process *process = list_first(&copiers->runnable, struct process, link);
+		if (process)
+			take_turn(process);
 	}
 }
 
