@@ -176,7 +176,8 @@ static bool suits(Rbk__RegisterMemory__Duty duty, const struct device *device)
 {
 	if (!device_is_relayed(device))
 		return duty == RBK__REGISTER_MEMORY__DUTY__REGISTER;
-	return duty == RBK__REGISTER_MEMORY__DUTY__NONE || duty == RBK__REGISTER_MEMORY__DUTY__MARK ||
+	return duty == RBK__REGISTER_MEMORY__DUTY__NONE ||
+	       duty == RBK__REGISTER_MEMORY__DUTY__MARK ||
 	       (duty == RBK__REGISTER_MEMORY__DUTY__LEND && is_local(device));
 }
 
@@ -331,10 +332,9 @@ static int register_memory(struct pd *pd, Rbk__RegisterMemory *wire, struct ibv_
 		region->page_size = base_page_size();
 		region->object.slow = region_is_large(wire->length);
 
-		const struct region *whole =
-			device_is_relayed(pd->device) && !is_local(pd->device)
-				? region_around(pd->device, wire)
-				: NULL;
+		const struct region *whole = device_is_relayed(pd->device) && !is_local(pd->device)
+						     ? region_around(pd->device, wire)
+						     : NULL;
 		result = whole ? try_in_region(region, whole, wire, error)
 			       : try_once(region, wire, error);
 		if (result == 0) {

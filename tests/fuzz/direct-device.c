@@ -1,6 +1,7 @@
 /*
  * A context is a memfd. Byte N holds the kind of the object with handle N, plus 1, and byte
- * HANDLES + N a QP's state. It is a failure to use a handle that is not there, or to leave one.
+ * HANDLES + N a QP's state, or the length of an MR that a client has made. It is a failure to use a
+ * handle that is not there, or to leave one.
  */
 #include "tests/fuzz/direct-device.h"
 
@@ -109,7 +110,21 @@ static int reg_mr(struct dev_context *context, const struct dev_pd *pd, void *st
 	int result = make(context, HANDLE_MR, &mr->handle);
 
 	mr->lkey = mr->rkey = mr->handle + 1;
-	return result;
+	return result < 0 ? result : poke(context, HANDLES + mr->handle, 0);
+}
+
+static int query_mr(struct dev_context *context, struct dev_own_mr *own)
+{
+	if (own->mr.handle >= HANDLES || peek(context, own->mr.handle) != HANDLE_MR + 1)
+		return -ENOENT;
+	own->mr.lkey = own->mr.rkey = own->mr.handle + 1;
+	own->length = peek(context, HANDLES + own->mr.handle);
+	return 0;
+}
+
+static void adopt_mr(struct dev_context *context, struct dev_mr *mr)
+{
+	checked(context, HANDLE_MR, mr->handle);
 }
 
 static int dereg_mr(struct dev_context *context, struct dev_mr *mr)
@@ -227,6 +242,8 @@ const struct backend direct_backend = {
 	.reg_mr = reg_mr,
 	.move_mr = move_mr,
 	.dereg_mr = dereg_mr,
+	.query_mr = query_mr,
+	.adopt_mr = adopt_mr,
 	.alloc_mw = alloc_mw,
 	.dealloc_mw = dealloc_mw,
 	.create_cq = create_cq,

@@ -135,6 +135,22 @@ static void open_region(const Fuzz__Call *call)
 		keep_region(mr);
 }
 
+static void register_memory(const Fuzz__Call *call)
+{
+	static char bytes[LENGTH];
+	const struct ibv_mr *other = pick(REGION, call->object);
+	char *start = other && call->number % 2 ? other->addr : bytes;
+	struct ibv_mr *mr;
+
+	if (!other || !ok(rbk_memory_register(other->pd, start, 1, (uintptr_t)start, 0, &mr)))
+		return;
+	/* A region may be unmapped before an MR inside it ends. */
+	if (start == bytes)
+		keep_region(mr);
+	else
+		ok(rbk_region_release(mr));
+}
+
 static void use_batch(const Fuzz__Call *call)
 {
 	static const uint64_t lengths[] = { LENGTH, LENGTH, LENGTH };
@@ -426,6 +442,7 @@ static void (*const calls[])(const Fuzz__Call *call) = {
 	[STEP(REGION_OPEN)] = open_region,
 	[STEP(BATCH)] = use_batch,
 	[STEP(USE_REGION)] = use_region,
+	[STEP(MEMORY)] = register_memory,
 	[STEP(WINDOW)] = create_window,
 	[STEP(MW)] = bind_mw,
 	[STEP(POOL)] = use_pool,
