@@ -15,6 +15,8 @@ enum kind {
 	SRQ,
 	AH,
 	LISTENER,
+	CM_ID,
+	QPN,
 	CONNECT_REQUEST,
 	ADDRESS,
 	RKEY,
@@ -52,6 +54,10 @@ static const struct {
 	{ "destroy_ah", "id", AH },
 	{ "disconnect", "id", QP },
 	{ "destroy_listener", "id", LISTENER },
+	{ "cm_command", "id", CM_ID },
+	{ "destroy_cm_id", "id", CM_ID },
+	{ NULL, "cm_id", CM_ID },
+	{ "param", "qpn", QPN },
 	{ NULL, "request", CONNECT_REQUEST },
 	{ NULL, "address", ADDRESS },
 	{ NULL, "rkey", RKEY },
@@ -103,12 +109,19 @@ void note_reply(const Rbk__Reply *reply)
 		break;
 	case RBK__REPLY__BODY_QP:
 		remember(QP, reply->qp->id);
+		remember(QPN, reply->qp->qpn);
 		break;
 	case RBK__REPLY__BODY_SRQ:
 		remember(SRQ, reply->srq->id);
 		break;
 	case RBK__REPLY__BODY_AH:
 		remember(AH, reply->ah->id);
+		break;
+	case RBK__REPLY__BODY_CM_ID:
+		/* Each command's reply names the id again. */
+		if (!made[CM_ID].count ||
+		    made[CM_ID].values[made[CM_ID].count - 1] < reply->cm_id->id)
+			remember(CM_ID, reply->cm_id->id);
 		break;
 	case RBK__REPLY__BODY_LISTENER:
 		remember(LISTENER, reply->listener->id);

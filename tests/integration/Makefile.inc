@@ -151,3 +151,11 @@ tests_integration_tests_SOURCES += tests/integration/tenant/resources.c
 tests_integration_tests_SOURCES += tests/integration/unreliable/datagram-helpers.h
 tests_integration_tests_SOURCES += tests/integration/unreliable/datagram.c
 tests_integration_tests_SOURCES += tests/integration/unreliable/uc.c
+tests_integration_tests_SOURCES += tests/integration/verbs/rdmacm.c
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/rdmacm-cases
+endif
+tests_rdmacm_cases_SOURCES = $(TEST_RUNNER) tests/integration/verbs/rdmacm-cases.c
+tests_rdmacm_cases_CFLAGS = $(TEST_CFLAGS)
+tests_rdmacm_cases_LDADD = $(VERBS_LIBS) $(CMOCKA_LIBS)
