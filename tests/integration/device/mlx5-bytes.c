@@ -1,15 +1,19 @@
 /* The driver for mlx5 leaves the adapter the same bytes as libmlx5, and reads its bytes alike. */
+#include "lib/queue/queues.h"
+#include "proto/qp.h"
 #include "tests/integration/device/mlx5-twin.h"
 
 #define CHAIN_MAX 8
 #define OUTSTANDING_MAX 64
+#define ADDRESSES 64
 #define OPCODES (IBV_WR_SEND_WITH_INV + 1)
-/* Both rings' counters have 16 bits. */
-#define PAST_THE_WRAP 70000
 
 /* What the adapter knows of the requests that it has been given. */
 struct adapter {
 	struct twins *twins;
+	/* For a UD QP, the same addresses as libmlx5 and the daemon have made them. */
+	struct ibv_ah *their_ahs[ADDRESSES];
+	struct ibv_ah *our_ahs[ADDRESSES];
 	struct {
 		struct mlx5_wqe_ctrl_seg control;
 		uint32_t length;
@@ -23,16 +27,6 @@ struct adapter {
 	unsigned int unsignalled, wrapped_inline, refused_as_full;
 };
 
-static uint32_t below(uint32_t limit)
-{
-	return (uint32_t)random() % limit;
-}
-
-static uint64_t any_number(void)
-{
-	return (uint64_t)random() << 33 ^ (uint64_t)random();
-}
-
 static uint32_t fill_list(const struct twins *twins, struct ibv_sge *list, int count)
 {
 	uint32_t length = 0;
@@ -44,13 +38,23 @@ static uint32_t fill_list(const struct twins *twins, struct ibv_sge *list, int c
 	return length;
 }
 
+static enum ibv_wr_opcode any_opcode(enum ibv_qp_type type)
+{
+	uint32_t opcode;
+
+	do
+		opcode = below(OPCODES);
+	while (!(qp_kind(type)->opcodes & 1U << opcode));
+	return opcode;
+}
+
 static uint32_t make_send(const struct twins *twins, struct ibv_send_wr *wr, struct ibv_sge *list)
 {
 	*wr = (struct ibv_send_wr){
 		.wr_id = any_number(),
 		.sg_list = list,
 		.num_sge = (int)below(TWIN_SGES + 1),
-		.opcode = below(OPCODES),
+		.opcode = any_opcode(twins->qp->qp_type),
 		.send_flags = below(UINT8_MAX) & (IBV_SEND_SIGNALED | IBV_SEND_FENCE |
 						  IBV_SEND_SOLICITED | IBV_SEND_INLINE),
 		.imm_data = (uint32_t)random(),
@@ -70,6 +74,18 @@ static uint32_t make_send(const struct twins *twins, struct ibv_send_wr *wr, str
 	if (wr->opcode == IBV_WR_BIND_MW || wr->opcode == IBV_WR_LOCAL_INV)
 		wr->num_sge = 0;
 	return fill_list(twins, list, wr->num_sge);
+}
+
+/* Gives the address for our driver. */
+static const void *choose_destination(const struct adapter *adapter, struct ibv_send_wr *wr)
+{
+	uint32_t which = below(ADDRESSES);
+
+	if (adapter->twins->qp->qp_type != IBV_QPT_UD)
+		return NULL;
+	wr->wr.ud = (__typeof__(wr->wr.ud)){ adapter->their_ahs[which], below(1U << 24),
+					     (uint32_t)any_number() };
+	return ah_of(adapter->our_ahs[which])->driver;
 }
 
 static size_t send_offset(const struct adapter *adapter, uint32_t offset)
@@ -124,16 +140,19 @@ static void post_send_chain(struct adapter *adapter, uint32_t count, unsigned in
 	struct twins *twins = adapter->twins;
 	struct ibv_send_wr chain[CHAIN_MAX], *refused = NULL;
 	struct ibv_sge lists[CHAIN_MAX][TWIN_SGES];
+	const void *addresses[CHAIN_MAX];
 	uint32_t lengths[CHAIN_MAX], taken = 0;
 
 	for (uint32_t i = 0; i < count; i++) {
 		lengths[i] = make_send(twins, &chain[i], lists[i]);
+		addresses[i] = choose_destination(adapter, &chain[i]);
 		chain[i].next = i + 1 < count ? &chain[i + 1] : NULL;
 	}
 	chain[count - 1].send_flags |= last_flags;
 	prepare_free_blocks(adapter);
 	for (; taken < count && mlx5_driver.send_has_room(&twins->our_qp); taken++)
-		mlx5_driver.write_send(&twins->our_qp, &chain[taken], lengths[taken], NULL);
+		mlx5_driver.write_send(&twins->our_qp, &chain[taken], lengths[taken],
+				       addresses[taken]);
 	if (taken)
 		mlx5_driver.commit_sends(&twins->our_qp);
 	assert_int_equal(ibv_post_send(twins->qp, chain, &refused), taken < count ? ENOMEM : 0);
@@ -215,32 +234,6 @@ static void finish_recv(struct adapter *adapter, int syndrome)
 		 MLX5_CQE_RESP_WR_IMM + (int)below(4), syndrome);
 }
 
-/* Only the fields that verbs defines for such a completion. */
-static void assert_same_completion(const struct ibv_wc *ours, const struct ibv_wc *theirs)
-{
-#define SAME(field) assert_int_equal(ours->field, theirs->field)
-	SAME(wr_id);
-	SAME(status);
-	SAME(qp_num);
-	if (theirs->status != IBV_WC_SUCCESS) {
-		SAME(vendor_err);
-		return;
-	}
-	SAME(opcode);
-	SAME(wc_flags);
-	if (theirs->opcode & IBV_WC_RECV ||
-	    (theirs->opcode >= IBV_WC_RDMA_READ && theirs->opcode <= IBV_WC_FETCH_ADD))
-		SAME(byte_len);
-	if (!(theirs->opcode & IBV_WC_RECV))
-		return;
-	SAME(src_qp);
-	SAME(slid);
-	SAME(sl);
-	SAME(dlid_path_bits);
-	if (theirs->wc_flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV))
-		SAME(imm_data);
-}
-
 /* Polls both until they are empty, and gives a bit for each status that came. */
 static uint32_t poll_both(struct adapter *adapter)
 {
@@ -278,18 +271,17 @@ static void exchange_sends(struct adapter *adapter)
 	poll_both(adapter);
 }
 
-static struct adapter *make_adapter(bool signal_all)
+static struct adapter *make_adapter(struct twins *twins)
 {
 	struct adapter *adapter = allocate(sizeof(*adapter));
 
-	adapter->twins = make_twins(signal_all);
-	srandom(1);
+	adapter->twins = twins;
 	return adapter;
 }
 
 TEST(chains_of_every_opcode_are_the_same_past_the_wrap, NEEDS_DIRECT)
 {
-	struct adapter *adapter = make_adapter(false);
+	struct adapter *adapter = make_adapter(make_twins(0));
 
 	while (adapter->blocks < PAST_THE_WRAP)
 		exchange_sends(adapter);
@@ -300,9 +292,60 @@ TEST(chains_of_every_opcode_are_the_same_past_the_wrap, NEEDS_DIRECT)
 	assert_true(adapter->refused_as_full > 10);
 }
 
+TEST(uc_requests_are_the_same, NEEDS_DIRECT)
+{
+	struct adapter *adapter = make_adapter(make_twins(.type = IBV_QPT_UC));
+
+	while (adapter->sends_done < 1000)
+		exchange_sends(adapter);
+	assert_true(adapter->opcodes[IBV_WR_RDMA_WRITE] && adapter->opcodes[IBV_WR_BIND_MW]);
+}
+
+/* To the port itself, from each of its first GIDs, at every rate. Without a flow label the UDP port
+ * would be random. */
+static void make_addresses(struct adapter *adapter)
+{
+	struct ibv_pd *theirs = adapter->twins->qp->pd, *ours = make_pd(open_session());
+	struct ibv_port_attr port;
+
+	assert_int_equal(ibv_query_port(theirs->context, 1, &port), 0);
+	for (uint32_t i = 0; i < ADDRESSES; i++) {
+		struct ibv_ah_attr attr = {
+			.grh = { .flow_label = 1 + below(IB_GRH_FLOWLABEL_MASK),
+				 .sgid_index = i % 4,
+				 .hop_limit = 1 + below(UINT8_MAX),
+				 .traffic_class = (uint8_t)random() },
+			.dlid = port.lid,
+			.sl = below(16),
+			.static_rate = i ? IBV_RATE_2_5_GBPS + i % (IBV_RATE_600_GBPS - 1) : 0,
+			.is_global = port.link_layer == IBV_LINK_LAYER_ETHERNET || below(2),
+			.port_num = 1,
+		};
+		struct ibv_gid_entry entry;
+
+		while (ibv_query_gid_ex(theirs->context, 1, attr.grh.sgid_index, &entry, 0))
+			assert_true(attr.grh.sgid_index--);
+		attr.grh.dgid = entry.gid;
+		adapter->their_ahs[i] = ibv_create_ah(theirs, &attr);
+		assert_non_null(adapter->their_ahs[i]);
+		assert_ok(rbk_ah_create(ours, &attr, &adapter->our_ahs[i]));
+	}
+}
+
+TEST(datagrams_and_their_addresses_are_the_same, NEEDS_DIRECT)
+{
+	struct adapter *adapter = make_adapter(make_twins(.type = IBV_QPT_UD));
+
+	make_addresses(adapter);
+	while (adapter->sends_done < 2000)
+		exchange_sends(adapter);
+	assert_true(adapter->opcodes[IBV_WR_SEND] && adapter->opcodes[IBV_WR_SEND_WITH_IMM]);
+	assert_true(adapter->wrapped_inline > 2);
+}
+
 TEST(signal_all_signals_every_request, NEEDS_DIRECT)
 {
-	struct adapter *adapter = make_adapter(true);
+	struct adapter *adapter = make_adapter(make_twins(.signal_all = true));
 
 	while (adapter->sends_done < 500)
 		exchange_sends(adapter);
@@ -311,7 +354,7 @@ TEST(signal_all_signals_every_request, NEEDS_DIRECT)
 
 TEST(receives_are_the_same_past_the_wrap, NEEDS_DIRECT)
 {
-	struct adapter *adapter = make_adapter(false);
+	struct adapter *adapter = make_adapter(make_twins(0));
 
 	while (adapter->recvs_done < PAST_THE_WRAP) {
 		post_recv_chain(adapter, 1 + below(CHAIN_MAX));
@@ -325,7 +368,7 @@ TEST(receives_are_the_same_past_the_wrap, NEEDS_DIRECT)
 
 TEST(every_syndrome_gives_the_same_status, NEEDS_DIRECT)
 {
-	struct adapter *adapter = make_adapter(false);
+	struct adapter *adapter = make_adapter(make_twins(0));
 	uint32_t statuses = 0;
 
 	for (int syndrome = 0; syndrome <= UINT8_MAX; syndrome++) {
@@ -342,7 +385,7 @@ TEST(every_syndrome_gives_the_same_status, NEEDS_DIRECT)
 
 TEST(arming_is_the_same_after_each_event, NEEDS_DIRECT)
 {
-	struct adapter *adapter = make_adapter(true);
+	struct adapter *adapter = make_adapter(make_twins(.signal_all = true));
 	struct twins *twins = adapter->twins;
 	uint32_t sequence_numbers = 0;
 
@@ -362,7 +405,7 @@ TEST(arming_is_the_same_after_each_event, NEEDS_DIRECT)
 
 TEST(a_reset_starts_both_afresh, NEEDS_DIRECT)
 {
-	struct adapter *adapter = make_adapter(false);
+	struct adapter *adapter = make_adapter(make_twins(0));
 
 	for (int i = 0; i < 20; i++) {
 		post_send_chain(adapter, CHAIN_MAX, IBV_SEND_SIGNALED);
