@@ -36,7 +36,6 @@ tests_faults_rdmabrokerd_faulty_LDFLAGS = -Wl,--wrap=devices_open,--wrap=local_e
 	$(FAULTY_CALLS:%=-Wl,--wrap=%)
 
 tests_integration_tests_SOURCES += \
-	tests/faults/accept-limit.c \
 	tests/faults/census.c tests/faults/census.h \
 	tests/faults/injected-failures.c \
 	tests/faults/scenarios-admin.c \

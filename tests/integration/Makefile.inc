@@ -120,6 +120,7 @@ tests_integration_tests_SOURCES += tests/integration/rings/datagram-rings.c
 tests_integration_tests_SOURCES += tests/integration/rings/differential-unreliable.c
 tests_integration_tests_SOURCES += tests/integration/rings/srq-rings.c
 
+tests_integration_tests_SOURCES += tests/integration/server/accept-limit.c
 tests_integration_tests_SOURCES += tests/integration/server/bystander.c
 tests_integration_tests_SOURCES += tests/integration/server/bystander.h
 tests_integration_tests_SOURCES += tests/integration/server/client-death.c
