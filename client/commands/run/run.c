@@ -53,11 +53,8 @@ static int preload(void)
 {
 	char verbs[PATH_MAX], cm[PATH_MAX];
 
-	if (find_library(PRELOAD_VERBS, verbs) || append(PRELOAD_VARIABLE, verbs))
-		return EXIT_FAILURE;
-	copy_string(cm, sizeof(cm), verbs);
-	copy_string(strrchr(cm, '/') + 1, sizeof(PRELOAD_CM), PRELOAD_CM);
-	return (access(cm, F_OK) == 0 && append(PRELOAD_VARIABLE, cm)) ||
+	return find_library(PRELOAD_VERBS, verbs) || find_library(PRELOAD_CM, cm) ||
+	       append(PRELOAD_VARIABLE, verbs) || append(PRELOAD_VARIABLE, cm) ||
 	       append(ASAN_VARIABLE, PRELOAD_ASAN_OPTION);
 }
 
