@@ -162,3 +162,6 @@ endif
 tests_rdmacm_cases_SOURCES = $(TEST_RUNNER) tests/integration/verbs/rdmacm-cases.c
 tests_rdmacm_cases_CFLAGS = $(TEST_CFLAGS)
 tests_rdmacm_cases_LDADD = $(VERBS_LIBS) $(CMOCKA_LIBS)
+
+tests_integration_tests_SOURCES += tests/integration/verbs/replacement.c
+tests_integration_tests_SOURCES += tests/integration/verbs/run.c
