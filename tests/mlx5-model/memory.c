@@ -16,7 +16,7 @@ MODULE_PARM_DESC(widens, "let REREG_MR add write rights without pinning again");
 /* With no IOMMU, the device's address of a page is its physical one. It takes over `umem`. */
 static int map_umem(struct pinned *memory, struct ib_umem *umem)
 {
-	size_t total = ib_umem_num_pages(umem), count = 0;
+	size_t total = PFN_UP(ib_umem_offset(umem) + umem->length), count = 0;
 	struct page **pages = kvmalloc_array(total, sizeof(*pages), GFP_KERNEL);
 	struct sg_dma_page_iter iterator;
 	u8 *bytes = NULL;
@@ -24,7 +24,7 @@ static int map_umem(struct pinned *memory, struct ib_umem *umem)
 	if (pages) {
 		for_each_sgtable_dma_page(&umem->sgt_append.sgt, &iterator, 0) if (count < total)
 			pages[count++] = pfn_to_page(PHYS_PFN(sg_page_iter_dma_address(&iterator)));
-		bytes = vmap(pages, count, VM_MAP, PAGE_KERNEL);
+		bytes = count == total ? vmap(pages, count, VM_MAP, PAGE_KERNEL) : NULL;
 		kvfree(pages);
 	}
 	if (!bytes) {
