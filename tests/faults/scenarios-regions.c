@@ -131,6 +131,18 @@ static void import(struct trial *trial)
 		    fd);
 }
 
+static void import_dmabuf(struct trial *trial)
+{
+	CLEANUP(close_fd) int fd = make_udmabuf(base_page_size(), NULL);
+	Rbk__CreateRegion *create =
+		NEW_REGION(.length = RBK_TO_END, .import_fd = true, .dmabuf = true);
+	const Rbk__Reply *reply =
+		party_ask(&trial->client, REQUEST(CREATE_REGION, create_region, create), fd);
+
+	if (reply)
+		trial->region = reply->region;
+}
+
 static void release(struct trial *trial)
 {
 	ASK(&trial->client, RELEASE_REGION, release_region, TARGET(trial->region->hold));
@@ -422,6 +434,8 @@ const struct scenario region_scenarios[] = {
 	{ "create a region from the reserve", KIND(CREATE_REGION), with_full_reserve,
 	  create_reserved, region_works, HURRIED },
 	{ "import a memfd", KIND(CREATE_REGION), with_region, import, region_works },
+	{ "import a dma-buf", KIND(CREATE_REGION), with_region, import_dmabuf, region_works,
+	  ON_DEVICE | WITH_DMABUF },
 	{ "reopen a region and keep it", KIND(CREATE_REGION), with_named_region, reopen_and_keep,
 	  region_works, 0, delete_if_there },
 	{ "open_region", KIND(OPEN_REGION), with_kept_region, open_by_name, region_works, 0,

@@ -1,4 +1,5 @@
 #include "tests/faults/sweep.h"
+#include "tests/support/memory.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -248,6 +249,7 @@ void sweep(const struct scenario *scenarios)
 		    (!(scenario->flags & OWN_MEMORY) ||
 		     test_offers() & (NEEDS_DIRECT | NEEDS_LOCAL)) &&
 		    (!(scenario->flags & ONLY_LOCAL) || test_offers() & NEEDS_LOCAL) &&
+		    (!(scenario->flags & WITH_DMABUF) || can_register_udmabuf()) &&
 		    (!(scenario->flags & AS_ROOT) || test_offers() & NEEDS_ROOT))
 			sweep_one(&subject, scenario);
 	current_point = "stopping the daemon";

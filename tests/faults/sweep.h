@@ -22,6 +22,7 @@ enum scenario_flag {
 	WITH_UD = 1 << 10,    /* it needs a device with UD QPs */
 	OWN_MEMORY = 1 << 11, /* it needs a direct path or `local` */
 	ONLY_LOCAL = 1 << 12,
+	WITH_DMABUF = 1 << 13, /* it needs udmabuf, and a device that takes dma-bufs */
 };
 
 struct scenario {

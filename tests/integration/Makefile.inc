@@ -92,6 +92,7 @@ tests_integration_tests_SOURCES += tests/integration/queue/rights.c
 
 tests_integration_tests_SOURCES += tests/integration/region/access.c
 tests_integration_tests_SOURCES += tests/integration/region/device-window.c
+tests_integration_tests_SOURCES += tests/integration/region/dmabuf.c
 tests_integration_tests_SOURCES += tests/integration/region/endings.c
 tests_integration_tests_SOURCES += tests/integration/region/import.c
 tests_integration_tests_SOURCES += tests/integration/region/kept-helpers.h

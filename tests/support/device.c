@@ -33,6 +33,18 @@ static void name_driver(struct device_traits *traits, const struct ibv_device *d
 	snprintf(traits->driver, sizeof(traits->driver), "%.*s", (int)strcspn(name, "_."), name);
 }
 
+static bool takes_dmabufs(struct ibv_context *context)
+{
+	struct ibv_pd *pd = ibv_alloc_pd(context);
+
+	if (!pd)
+		err(1, "cannot allocate a PD");
+
+	bool takes = !ibv_reg_dmabuf_mr(pd, 0, 1, 0, -1, 0) && errno == EBADF;
+	ibv_dealloc_pd(pd);
+	return takes;
+}
+
 static void query(struct device_traits *traits, struct ibv_device *device)
 {
 	struct ibv_context *context = ibv_open_device(device);
@@ -43,6 +55,7 @@ static void query(struct device_traits *traits, struct ibv_device *device)
 	name_driver(traits, device, attr.orig_attr.vendor_id);
 	traits->is_iwarp = device->transport_type == IBV_TRANSPORT_IWARP;
 	traits->has_type_2_windows = attr.orig_attr.device_cap_flags & TYPE_2_WINDOWS;
+	traits->takes_dmabufs = !traits->is_iwarp && takes_dmabufs(context);
 	traits->access = BASIC_ACCESS;
 	if (attr.orig_attr.atomic_cap != IBV_ATOMIC_NONE)
 		traits->access |= IBV_ACCESS_REMOTE_ATOMIC;

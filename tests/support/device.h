@@ -13,6 +13,7 @@ struct device_traits {
 	char driver[32]; /* "rxe", "siw", "mlx5", "local", ... */
 	bool is_iwarp;
 	bool has_type_2_windows;
+	bool takes_dmabufs;
 	uint32_t access; /* with _REMOTE_ATOMIC, _MW_BIND and _ON_DEMAND if it has them */
 };
 

@@ -1,10 +1,14 @@
 #include "tests/support/memory.h"
 
 #include <fcntl.h>
+#include <linux/udmabuf.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 
 #include "tests/support/defer.h"
+
+#define UDMABUF_PATH "/dev/udmabuf"
 
 int make_memfd(uint64_t size, int seals)
 {
@@ -14,6 +18,26 @@ int make_memfd(uint64_t size, int seals)
 	assert_sys(ftruncate(fd, (off_t)size));
 	assert_sys(fcntl(fd, F_ADD_SEALS, seals));
 	return fd;
+}
+
+bool can_register_udmabuf(void)
+{
+	return device_traits()->takes_dmabufs && access(UDMABUF_PATH, R_OK | W_OK) == 0;
+}
+
+int make_udmabuf(uint64_t size, uint8_t **bytes)
+{
+	CLEANUP(close_fd) int driver = assert_sys(open(UDMABUF_PATH, O_RDWR | O_CLOEXEC));
+	CLEANUP(close_fd) int memfd = assert_sys(memfd_create("udmabuf", MFD_ALLOW_SEALING));
+	struct udmabuf_create create = { (uint32_t)memfd, UDMABUF_FLAGS_CLOEXEC, 0, size };
+
+	assert_sys(ftruncate(memfd, (off_t)size));
+	assert_sys(fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK));
+	if (bytes) {
+		*bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
+		assert_ptr_not_equal(*bytes, MAP_FAILED);
+	}
+	return assert_sys(ioctl(driver, UDMABUF_CREATE, &create));
 }
 
 struct ibv_mr *import_region(struct rbk_session *session, int fd, uint64_t offset, uint64_t length,

@@ -5,6 +5,10 @@
 
 /* `seals` holds F_SEAL_ bits. Its first page has the pattern of seed 1. */
 int make_memfd(uint64_t size, int seals);
+/* Whether the device takes dma-bufs, and the caller can make one. */
+bool can_register_udmabuf(void);
+/* A dma-buf of zeros. `bytes`, if not NULL, gets a mapping of its memfd. */
+int make_udmabuf(uint64_t size, uint8_t **bytes);
 struct ibv_mr *import_region(struct rbk_session *session, int fd, uint64_t offset, uint64_t length,
 			     uint32_t access);
 
