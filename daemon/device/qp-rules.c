@@ -350,8 +350,9 @@ int qp_change_check(const struct qp_change *change, const struct device *device,
 
 	transition.required &= qp_type_attributes(change->type);
 	transition.optional &= qp_type_attributes(change->type);
+	/* Only RC may change its port, and the kernel takes a new address for such a change. */
 	if (change->state == IBV_QPS_SQD && change->type != IBV_QPT_RC)
-		transition.optional &= ~IBV_QP_PORT;
+		transition.optional &= ~(IBV_QP_PORT | IBV_QP_AV);
 	faults->missing = transition.required & ~change->mask;
 	faults->surplus =
 		change->mask & ~(transition.required | transition.optional | IBV_QP_STATE);

@@ -84,7 +84,11 @@ static bool step(struct twins *twins, enum ibv_qp_state to, int mask)
 		wait_until(has_drained(twins->stock));
 
 	bool accepted = ibv_modify_qp(twins->stock, &twins->attr, mask) == 0;
-	wait_until(gets_verdict(twins, mask, &result));
+	for (uint64_t since = monotonic_ms(); !gets_verdict(twins, mask, &result);)
+		if (!keep_waiting(since))
+			fail_test("type %d in SQD refuses %s with mask %#x for ever; the kernel %s",
+				  twins->ours->qp_type, qp_state_name(to), mask,
+				  accepted ? "accepts" : "refuses");
 	if (accepted != !result)
 		fail_test("%s to %s with mask %#x: the kernel %s, and we say: %s",
 			  qp_state_name(twins->state), qp_state_name(to), mask,
