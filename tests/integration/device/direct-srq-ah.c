@@ -6,7 +6,7 @@
 
 #include "tests/integration/device/direct-helpers.h"
 #include "tests/integration/device/mlx5-helpers.h"
-#include "tests/integration/queue/datagram-helpers.h"
+#include "tests/integration/unreliable/datagram-helpers.h"
 #include "tests/support/broker.h"
 
 #define MULTICAST_QPN 0xffffff
