@@ -5,7 +5,7 @@
 compile_for_arm64() {
 	local flags
 	# shellcheck disable=SC2016 # for make
-	flags=$(make -sC "$builds/plain" --eval 'flags: ; @echo $(DEFS) $(AM_CFLAGS)' flags) || return
+	flags=$(make -sC "$builds/plain" --eval 'flags: ; @echo $(DEFS) $(lib_librdmabroker_la_CFLAGS)' flags) || return
 	# shellcheck disable=SC2086 # several words
 	printf '%s\n' "$@" | xargs -d '\n' -P "$(nproc)" -I{} \
 		clang --target=aarch64-linux-gnu -O2 $flags -Werror -include "$builds/plain/config.h" \

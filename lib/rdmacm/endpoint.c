@@ -142,7 +142,7 @@ EXPORT int rdma_create_ep(struct rdma_cm_id **result, struct rdma_addrinfo *info
 
 	if (!result || !info)
 		return REFUSED(EINVAL);
-	if (rdma_create_id(NULL, &id, NULL, info->ai_port_space) < 0)
+	if (rdma_create_id(NULL, &id, NULL, (enum rdma_port_space)info->ai_port_space) < 0)
 		return -1;
 	if (info->ai_qp_type && info->ai_qp_type != (int)id->qp_type) {
 		rbkv_unsupported(__func__,

@@ -84,7 +84,7 @@ static void show_path(struct id *id)
 					     .reversible = 1,
 					     .numb_path = 1,
 					     .mtu_selector = PATH_EXACTLY,
-					     .mtu = id->mtu };
+					     .mtu = (uint8_t)id->mtu };
 	id->public.route.path_rec = &id->path;
 	id->public.route.num_paths = 1;
 }
