@@ -43,6 +43,9 @@ ends with the daemon. Each of its CQs then gets one last event, after which
 polling gives the outstanding requests as flushed, and *rbk_channel_next*()
 fails from then on.
 
+If the daemon ends the session, a wait on a direct path goes on, as it does in
+verbs when a device fails. The session's events tell of that.
+
 # RETURN VALUE
 
 These calls return 0 on success. On failure they return a negative errno, and

@@ -53,6 +53,28 @@ static void with_channel(struct trial *trial)
 	create_channel(trial);
 }
 
+static void create_cq_on_channel(struct trial *trial)
+{
+	Rbk__CreateCq *wire =
+		MESSAGE(CreateCq, create_cq, .entries = 4, .channel = trial->reply->channel->id);
+	const Rbk__Reply *reply =
+		party_ask(&trial->client, REQUEST(CREATE_CQ, create_cq, wire), trial->channel_fd);
+
+	if (reply)
+		trial->cq = reply->cq->id;
+}
+
+static void with_channel_and_its_fd(struct trial *trial)
+{
+	with_channel(trial);
+	trial->channel_fd = take_fd(&trial->client.raw->fds.fd[--trial->client.raw->fds.count]);
+}
+
+static void close_channel_fd(struct trial *trial)
+{
+	close(trial->channel_fd);
+}
+
 static void create_qp(struct trial *trial)
 {
 	const Rbk__Reply *reply = ask_for_qp(trial);
@@ -269,6 +291,8 @@ const struct scenario queue_scenarios[] = {
 	{ "resize_cq", KIND(RESIZE_CQ), with_cq, resize_cq, cq_has_grown },
 	{ "create_channel", KIND(CREATE_CHANNEL), with_device, create_channel, destroy_channel,
 	  ON_DEVICE },
+	{ "create_cq on a channel", KIND(CREATE_CQ), with_channel_and_its_fd, create_cq_on_channel,
+	  cq_takes_a_qp, .clean_up = close_channel_fd },
 	{ "destroy_channel", KIND(DESTROY_CHANNEL), with_channel, destroy_channel },
 	{ "create_qp", KIND(CREATE_QP), with_cq, create_qp, qp_is_in_init, ON_DEVICE },
 	{ "destroy_qp", KIND(DESTROY_QP), with_qp, destroy_qp, NULL, ON_DEVICE },

@@ -34,6 +34,7 @@ struct trial {
 	Rbk__Endpoint *endpoint;
 	uint64_t object, pd, cq, qp, peer_qp, listener, connect_id, request;
 	unsigned port;
+	int channel_fd;
 };
 
 /* ASK(party, PING, ping, EMPTY) gives the reply, or NULL if it was refused. */

@@ -60,6 +60,10 @@ static const char *const usual_answers[KINDS] = {
 	[ASKS(OPEN_DEVICE)] = DEVICE("relay"), /* NOLINT(bugprone-suspicious-missing-comma) */
 	[ASKS(QUERY_GID)] = "gid { " GID " }",
 	[ASKS(QUERY_PKEY)] = "pkey { }",
+	[ASKS(LIST_DEVICES)] = "device_list { devices { name: \"a\" } }",
+	[ASKS(QUERY_DEVICE)] = "device_attributes { }",
+	[ASKS(QUERY_PORT)] = "port_attributes { }",
+	[ASKS(QUERY_GIDS)] = "gid_table { gids { " GID " } }",
 	[ASKS(CREATE_REGION)] = REGION,
 	[ASKS(OPEN_REGION)] = REGION,
 	[ASKS(ALIAS_REGION)] = "keys { " KEYS " }",
@@ -68,6 +72,8 @@ static const char *const usual_answers[KINDS] = {
 	[ASKS(CREATE_WINDOW)] = "window { id: -1 length: 8 }",
 	[ASKS(ALLOC_MW)] = "mw { id: -1 }",
 	[ASKS(CREATE_CQ)] = "cq { id: -1 entries: 15 ring { size: 20480 } }",
+	[ASKS(RESIZE_CQ)] = "resized_cq { entries: 15 ring { size: 20480 } }",
+	[ASKS(CREATE_CHANNEL)] = "channel { id: -1 }",
 	[ASKS(CREATE_QP)] = "qp { id: -1 qpn: -1 " CAPS " send_ring { offset: 20480 size: 20480 } "
 			    "recv_ring { offset: 40960 size: 20480 } }",
 	[ASKS(CREATE_SRQ)] = "srq { id: -1 depth: 4 sge: 1 ring { offset: 40960 size: 20480 } }",
@@ -111,14 +117,17 @@ static int open_context(void)
 	return fd;
 }
 
-static void add_usual_fds(Rbk__Request__BodyCase kind, struct wire_fds *fds)
+static void add_usual_fds(const Rbk__Request *request, struct wire_fds *fds)
 {
-	bool is_queue =
-		kind == ASKS(CREATE_CQ) || kind == ASKS(CREATE_QP) || kind == ASKS(CREATE_SRQ);
+	Rbk__Request__BodyCase kind = request->body_case;
+	bool has_channel = kind == ASKS(CREATE_CHANNEL) ||
+			   (kind == ASKS(CREATE_CQ) && !request->create_cq->channel);
+	bool is_queue = kind == ASKS(CREATE_CQ) || kind == ASKS(RESIZE_CQ) ||
+			kind == ASKS(CREATE_QP) || kind == ASKS(CREATE_SRQ);
 
 	if (kind == ASKS(OPEN_DEVICE) && mock.direct)
 		fds->fd[fds->count++] = open_context();
-	else if (kind == ASKS(OPEN_DEVICE) || kind == ASKS(CREATE_CQ))
+	else if (kind == ASKS(OPEN_DEVICE) || has_channel)
 		fds->fd[fds->count++] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (kind == ASKS(CREATE_REGION) || kind == ASKS(OPEN_REGION) ||
 	    kind == ASKS(GET_REGION_FD) || (is_queue && !mock.direct))
@@ -191,7 +200,7 @@ static void answer(const Rbk__Request *request, const struct item *instead)
 	outgoing.length += instead ? item_pack_content(instead, outgoing.bytes + outgoing.length)
 				   : pack_body(usual, *amendment, outgoing.bytes + outgoing.length);
 	*amendment = NULL;
-	add_usual_fds(request->body_case, &outgoing.fds);
+	add_usual_fds(request, &outgoing.fds);
 	send_outgoing();
 }
 

@@ -230,6 +230,38 @@ static void create_cq(const Fuzz__Call *call)
 		keep(CQ, cq);
 }
 
+static void read_attributes(const Fuzz__Call *call)
+{
+	struct rbk_device_entry device;
+	struct ibv_device_attr_ex attr;
+	struct ibv_context *context;
+	struct ibv_port_attr port;
+	struct ibv_gid_entry gid;
+	size_t count;
+
+	ok(rbk_device_list(session, &device, 1, &count));
+	if (!ok(rbk_device_context(session, NULL, &context)))
+		return;
+	ok(rbk_device_attributes(context, &attr, sizeof(attr)));
+	ok(rbk_port_attributes(context, &port));
+	ok(rbk_port_gids(context, &gid, 1, &count));
+}
+
+/* The channel is left to rbk_close(). */
+static void use_channel(const Fuzz__Call *call)
+{
+	struct ibv_comp_channel *channel;
+	struct ibv_context *context;
+	struct ibv_cq *cq;
+
+	if (!ok(rbk_device_context(session, NULL, &context)) ||
+	    !ok(rbk_channel_create(context, &channel)) ||
+	    !ok(rbk_cq_create(session, 8, RBK_OPTS(rbk_cq_opts, .channel = channel), &cq)))
+		return;
+	keep(CQ, cq);
+	ok(rbk_cq_resize(cq, call->number));
+}
+
 static struct rbk_qp_opts qp_options(const Fuzz__Call *call)
 {
 	return RBK_INIT(rbk_qp_opts, .send_cq = pick(CQ, call->object),
@@ -447,6 +479,8 @@ static void (*const calls[])(const Fuzz__Call *call) = {
 	[STEP(MW)] = bind_mw,
 	[STEP(POOL)] = use_pool,
 	[STEP(CQ)] = create_cq,
+	[STEP(ATTRIBUTES)] = read_attributes,
+	[STEP(CHANNEL)] = use_channel,
 	[STEP(QP)] = create_qp,
 	[STEP(PAIR)] = create_pair,
 	[STEP(USE_QP)] = use_qp,

@@ -54,6 +54,12 @@ tests_integration_tests_SOURCES += tests/integration/device/network-helpers.h
 tests_integration_tests_SOURCES += tests/integration/device/renames.c
 tests_integration_tests_SOURCES += tests/integration/device/self-test.c
 
+tests_integration_tests_SOURCES += tests/integration/extended/async-events.c
+tests_integration_tests_SOURCES += tests/integration/extended/channels.c
+tests_integration_tests_SOURCES += tests/integration/extended/cq-resize.c
+tests_integration_tests_SOURCES += tests/integration/extended/device-attributes.c
+tests_integration_tests_SOURCES += tests/integration/extended/extended-helpers.h
+tests_integration_tests_SOURCES += tests/integration/extended/work-requests.c
 tests_integration_tests_SOURCES += tests/integration/extras/pool-helpers.h
 tests_integration_tests_SOURCES += tests/integration/extras/pool-threads.c
 tests_integration_tests_SOURCES += tests/integration/extras/pool.c
