@@ -66,6 +66,12 @@ static void release(struct object *object)
 	pd->pd->has_stuck_object |= object->work.failure < 0;
 }
 
+static void on_event(struct object *object, const struct dev_event *event)
+{
+	if (event->type == IBV_EVENT_SRQ_LIMIT_REACHED)
+		((struct srq *)object)->limit = 0;
+}
+
 static bool is_used(const struct object *object)
 {
 	return ((const struct srq *)object)->users;
@@ -111,6 +117,7 @@ const struct object_type srq_type = {
 	.entry = STATE__ENTRY__OBJECT_SRQ,
 	.save = save,
 	.restore = restore,
+	.on_event = on_event,
 	.is_used = is_used,
 	.destroy = destroy,
 	.release = release,

@@ -7,7 +7,8 @@ struct srq {
 	struct object object;
 	struct dev_srq dev;
 	struct session_pd *pd;
-	unsigned int users; /* QPs */
+	unsigned int users;	/* QPs */
+	_Atomic uint32_t limit; /* as it was set, until its event */
 };
 
 extern const struct object_type srq_type;
@@ -18,5 +19,5 @@ struct srq *srq_new(struct session_pd *pd, uint64_t id, uint32_t depth, uint32_t
 		    struct error *error);
 /* On a worker. */
 int srq_create(struct srq *srq, struct error *error);
-/* Fills in all but the limit, which only the device knows. `info` points into the SRQ. */
+/* Fills in all but the limit. `info` points into the SRQ. */
 void srq_describe(const struct srq *srq, Rbk__SrqInfo *info);

@@ -1,6 +1,8 @@
 /* The requests about shared receive queues. */
-#include "daemon/queue/srq.h"
+#include <stdatomic.h>
+
 #include "daemon/device/backend-wire.h"
+#include "daemon/queue/srq.h"
 #include "daemon/requests/handlers.h"
 
 static int open_device(struct call *call)
@@ -106,10 +108,15 @@ static int arm(struct call *call)
 {
 	struct srq *srq = call->object;
 	const struct dev_context *context = &object_context(&srq->object)->dev;
-	int result = context->backend->arm_srq(&srq->object.device->dev, &srq->dev,
-					       call->request->arm_srq->limit);
+	uint32_t limit = call->request->arm_srq->limit;
+	/* First, since the event may come at once. */
+	uint32_t former = atomic_exchange(&srq->limit, limit);
+	int result = context->backend->arm_srq(&srq->object.device->dev, &srq->dev, limit);
 
-	return result < 0 ? device_error(&call->error, context->device, result, "arm an SRQ") : 0;
+	if (result == 0)
+		return 0;
+	srq->limit = former;
+	return device_error(&call->error, context->device, result, "arm an SRQ");
 }
 
 const struct handler arm_srq_handler = { .steps = { STEP(check_limit), WORKER_STEP(arm, let_go) } };
@@ -126,7 +133,12 @@ static int query(struct call *call)
 	int result =
 		context->backend->query_srq_limit(&srq->object.device->dev, &srq->dev, call->state);
 
-	return result < 0 ? device_error(&call->error, context->device, result, "query an SRQ") : 0;
+	/* siw's provider cannot be asked. */
+	if (result == -EOPNOTSUPP)
+		*(uint32_t *)call->state = srq->limit;
+	else if (result < 0)
+		return device_error(&call->error, context->device, result, "query an SRQ");
+	return 0;
 }
 
 static int reply_with_info(struct call *call)
