@@ -10,6 +10,7 @@ enum kind {
 	HOLD,
 	WINDOW,
 	MW,
+	CHANNEL,
 	CQ,
 	QP,
 	SRQ,
@@ -43,6 +44,9 @@ static const struct {
 	{ NULL, "send_cq", CQ },
 	{ NULL, "recv_cq", CQ },
 	{ "destroy_cq", "id", CQ },
+	{ "resize_cq", "cq", CQ },
+	{ "create_cq", "channel", CHANNEL },
+	{ "destroy_channel", "id", CHANNEL },
 	{ NULL, "qp", QP },
 	{ NULL, "a", QP },
 	{ NULL, "b", QP },
@@ -103,6 +107,9 @@ void note_reply(const Rbk__Reply *reply)
 		break;
 	case RBK__REPLY__BODY_MW:
 		remember(MW, reply->mw->id);
+		break;
+	case RBK__REPLY__BODY_CHANNEL:
+		remember(CHANNEL, reply->channel->id);
 		break;
 	case RBK__REPLY__BODY_CQ:
 		remember(CQ, reply->cq->id);
