@@ -136,6 +136,12 @@ static inline bool cm_is_datagram(const struct cm_id *id)
 	return id->flags & RBK_CM_DATAGRAM;
 }
 
+/* Such a target has no route to find, only a device. */
+static inline bool cm_target_is_group(const struct cm_target *target)
+{
+	return target->flags & RBK_CM_DATAGRAM && netaddr_is_multicast(&target->peer);
+}
+
 /* For one that has no peer to tell, and no work under way. That does not block. */
 static inline void cm_id_close(struct cm_id *id)
 {

@@ -156,10 +156,9 @@ static int find_ends(struct route *route, struct device *device, const struct cm
 	bool names_host = source->any.sa_family != AF_UNSPEC && !netaddr_means_this_host(source);
 
 	*route = (struct route){ .peer = target->peer };
-	if (netaddr_is_multicast(&target->peer)
-		    ? route_own_address(&route->source, device, target->peer.any.sa_family, error) <
-			      0
-		    : route_find(route, device, &target->peer, error) < 0)
+	if (cm_target_is_group(target) ? route_own_address(&route->source, device,
+							   target->peer.any.sa_family, error) < 0
+				       : route_find(route, device, &target->peer, error) < 0)
 		return error_result(error);
 	if (names_host)
 		route->source = *source;

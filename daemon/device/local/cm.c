@@ -304,7 +304,7 @@ static int resolve(struct device *device, const struct cm_target *target,
 	const union netaddr *peer = &target->peer;
 	union netaddr source = target->source;
 
-	if (!netaddr_means_this_host(peer) && !netaddr_is_multicast(peer))
+	if (!netaddr_means_this_host(peer) && !cm_target_is_group(target))
 		return error_no_network(error, RBK_E_NO_ROUTE, peer);
 	if (source.any.sa_family != peer->any.sa_family || !netaddr_is_loopback(&source))
 		device_best_address(device, peer->any.sa_family, &source);

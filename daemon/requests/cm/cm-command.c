@@ -82,7 +82,7 @@ static int obtain_device(struct call *call, const struct cm_target *target,
 
 	if (source->any.sa_family && !netaddr_means_this_host(source))
 		return routing_obtain_owner(call, "", source, device);
-	if (netaddr_is_multicast(&target->peer))
+	if (cm_target_is_group(target))
 		return session_device_obtain(call, "", device);
 	if (routing_choose(&choice, call->session, &target->peer, &call->error) < 0)
 		return error_result(&call->error);
@@ -135,9 +135,10 @@ static int resolve_route(struct call *call, struct session_cm *cm, const Rbk__Cm
 	struct cm_id *id = cm->cm_id;
 	struct conn_options options;
 
-	if (cm->group_count)
+	if (cm->group_count || netaddr_is_multicast(&cm->target))
 		return error_set(&call->error, RBK_E_INVALID_ARGUMENT, "id",
-				 "the rdma_cm id is in a multicast group; connect with another");
+				 "the rdma_cm id is for multicast, and cannot connect; join the "
+				 "group, or connect with another id");
 	if (conn_options_from_wire(&options, command->tuning, id->device, &call->error) < 0 ||
 	    session_cm_limit_time(cm, timeout_of(command), &call->error) < 0)
 		return error_result(&call->error);

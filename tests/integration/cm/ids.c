@@ -336,6 +336,7 @@ TEST(datagram_ids_exchange_a_qp_number_and_join_groups)
 	id = make_id(client, .flags = RBK_CM_DATAGRAM);
 	assert_ok(rbk_cm_resolve(id, NULL, group, WAIT_LIMIT_MS));
 	expect_state(client, RBK_CM_RESOLVED);
+	assert_refused(rbk_cm_resolve_route(id, NULL), EINVAL, RBK_E_INVALID_ARGUMENT, "multicast");
 	assert_ok(rbk_cm_join(id, group, true));
 
 	struct rbk_event *joined = expect_event(client, RBK_EVENT_CM_JOINED);
@@ -345,6 +346,17 @@ TEST(datagram_ids_exchange_a_qp_number_and_join_groups)
 	assert_refused(rbk_cm_join(id, group, true), EADDRINUSE, RBK_E_PORT_IN_USE, "already");
 	assert_ok(rbk_cm_leave(id, group));
 	assert_refused(rbk_cm_leave(id, group), EINVAL, RBK_E_BAD_ADDRESS, "has not joined");
+}
+
+TEST(a_group_is_no_way_to_a_listener, NEEDS_LOCAL | NEEDS_ONCE)
+{
+	struct rbk_session *session = open_session();
+	unsigned port = port_of(rbk_listener_address(make_listener(session)));
+
+	assert_refused(rbk_connect(make_qp(session), format("239.255.0.1:%u", port), NULL, NULL),
+		       EHOSTUNREACH, RBK_E_NO_ROUTE);
+	assert_refused(rbk_cm_resolve(make_id(session), NULL, at("239.255.0.1", port), 0),
+		       EHOSTUNREACH, RBK_E_NO_ROUTE);
 }
 
 TEST(a_restart_keeps_ports_and_direct_connections_and_ends_the_rest)
