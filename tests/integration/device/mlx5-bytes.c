@@ -1,6 +1,7 @@
 /* The driver for mlx5 leaves the adapter the same bytes as libmlx5, and reads its bytes alike. */
 #include "lib/queue/queues.h"
 #include "proto/qp.h"
+#include "tests/integration/device/mlx5-helpers.h"
 #include "tests/integration/device/mlx5-twin.h"
 
 #define CHAIN_MAX 8
@@ -332,7 +333,7 @@ static void make_addresses(struct adapter *adapter)
 	}
 }
 
-TEST(datagrams_and_their_addresses_are_the_same, NEEDS_DIRECT)
+static void exchange_datagrams(void)
 {
 	struct adapter *adapter = make_adapter(make_twins(.type = IBV_QPT_UD));
 
@@ -341,6 +342,32 @@ TEST(datagrams_and_their_addresses_are_the_same, NEEDS_DIRECT)
 		exchange_sends(adapter);
 	assert_true(adapter->opcodes[IBV_WR_SEND] && adapter->opcodes[IBV_WR_SEND_WITH_IMM]);
 	assert_true(adapter->wrapped_inline > 2);
+}
+
+TEST(datagrams_and_their_addresses_are_the_same, NEEDS_DIRECT)
+{
+	exchange_datagrams();
+}
+
+/* Without an interface the model is InfiniBand. */
+static void reload_model(void *parameter)
+{
+	struct rbk_session *session = open_session();
+
+	make_cq(session, 1);
+	run_ok("rmmod", "mlx5_model");
+	expect_event(session, RBK_EVENT_DEVICE_REMOVED);
+	close_session(session);
+	run_ok("insmod", "/run/mlx5_model.ko", parameter);
+	wait_until(daemon_status(shared_daemon())->n_devices == 1);
+}
+
+TEST(addresses_on_infiniband_are_the_same, NEEDS_DIRECT | NEEDS_GUEST)
+{
+	require_model();
+	defer(reload_model, "netdev=net0");
+	reload_model(NULL);
+	exchange_datagrams();
 }
 
 TEST(signal_all_signals_every_request, NEEDS_DIRECT)
