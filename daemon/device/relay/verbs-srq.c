@@ -167,14 +167,20 @@ int verbs_arm_srq(struct dev_client *client, struct dev_srq *dev, uint32_t limit
 
 	/* What was posted before this call counts. */
 	before_arming(srq);
-	return verbs_result(ibv_modify_srq(srq->verbs, &attr, IBV_SRQ_LIMIT));
+
+	uint32_t former = atomic_exchange(&srq->limit, attr.srq_limit);
+	int result = verbs_result(ibv_modify_srq(srq->verbs, &attr, IBV_SRQ_LIMIT));
+	if (result < 0)
+		srq->limit = former;
+	return result;
 }
 
 int verbs_query_srq_limit(struct dev_client *client, struct dev_srq *dev, uint32_t *limit)
 {
-	struct ibv_srq_attr attr = { 0 };
-	int result = verbs_result(ibv_query_srq(verbs_srq_of(dev->state)->verbs, &attr));
+	struct verbs_srq *srq = verbs_srq_of(dev->state);
+	struct ibv_srq_attr attr = { .srq_limit = srq->limit };
+	int result = verbs_result(ibv_query_srq(srq->verbs, &attr));
 
 	*limit = attr.srq_limit;
-	return result;
+	return result == -EOPNOTSUPP ? 0 : result;
 }

@@ -61,8 +61,10 @@ static void report(struct relay_context *context, const struct ibv_async_event *
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
 		report_last_receive(event->element.qp->qp_context);
 		break;
-	case IBV_EVENT_SRQ_ERR:
 	case IBV_EVENT_SRQ_LIMIT_REACHED:
+		((struct verbs_srq *)event->element.srq->srq_context)->limit = 0;
+		__attribute__((fallthrough));
+	case IBV_EVENT_SRQ_ERR:
 		relay_report(context, event->event_type,
 			     ((struct verbs_srq *)event->element.srq->srq_context)->relay.rings.id);
 		break;

@@ -37,6 +37,7 @@ struct verbs_srq {
 	struct ibv_cq *cq;
 	uint32_t depth; /* of the device's */
 	unsigned int unreliable_qps;
+	_Atomic uint32_t limit; /* as last set or seen, for a provider that cannot be asked */
 };
 
 /* Each has a CQ of the device to itself, too large to overrun. The client's CQs are only rings. */
