@@ -1,5 +1,7 @@
 /* Completions from the relay, and in its place once the daemon is gone. */
 #include <poll.h>
+#include <sched.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "lib/queue/relay.h"
@@ -9,12 +11,15 @@
 /* A program that only polls learns of the daemon's death after this long without a completion. */
 #define SILENCE_MS 100
 #define EMPTY_POLLS_PER_CLOCK 16
+#define EMPTY_POLLS_BEFORE_YIELDING 256
+#define EMPTY_POLLS_PER_YIELD 16
 
 int relay_attach_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct error *error)
 {
 	struct relay_cq *cq = relay_cq_of(base);
 
 	pthread_spin_init(&cq->lock, PTHREAD_PROCESS_PRIVATE);
+	cq->is_local = strcmp(base->device->info.name, "local") == 0;
 	cq->mask = ring_mask_for(wire->entries);
 	cq->size = ring_cq_size(wire->entries);
 	cq->ring = driver_map(ring_fd, 0, cq->size, PROT_READ | PROT_WRITE, error);
@@ -259,6 +264,19 @@ static bool daemon_is_gone(struct relay_cq *cq)
 	return cq_is_hung_up(&cq->base);
 }
 
+/*
+ * On `local` the daemon's threads do the work for which a poller waits. Where processors are few,
+ * one that only spun would keep them waiting for the rest of its time slice, at every message.
+ */
+static void yield_if_idle(int count)
+{
+	static _Thread_local unsigned int empty_polls; /* in a row, of any CQ */
+
+	empty_polls = count ? 0 : empty_polls + 1;
+	if (empty_polls >= EMPTY_POLLS_BEFORE_YIELDING && empty_polls % EMPTY_POLLS_PER_YIELD == 0)
+		sched_yield();
+}
+
 int relay_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc)
 {
 	struct relay_cq *cq = relay_cq_of(cq_of(verbs));
@@ -271,6 +289,8 @@ int relay_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc)
 	if (!count && capacity && daemon_is_gone(cq))
 		count = take_after_hang_up(cq, capacity, wc);
 	pthread_spin_unlock(&cq->lock);
+	if (cq->is_local)
+		yield_if_idle(count);
 	return finish_poll(&cq->base, wc, count);
 }
 

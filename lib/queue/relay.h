@@ -47,6 +47,7 @@ struct relay_cq {
 	uint32_t mask;
 	uint32_t consumed;
 	struct relay_queue *queues;
+	bool is_local;
 	unsigned int empty_polls;
 	uint64_t check_at_ms; /* when to ask whether the daemon is there; 0 after a completion */
 };
