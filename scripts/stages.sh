@@ -61,7 +61,8 @@ on_two_cpus() {
 relay_on_kernel() {
 	RBK_TEST_DATAPATH=relay in_guest --kernel "$1" --cpus 1 integration-tests \
 		--times {access,cq,datapath,device-changes,device-window,differential,flush,holes}'/*' \
-		{import,mapped,modify,ordering,post,qp,read-sinks,relay,rights,wc-explain,window}'/*'
+		{import,mapped,modify,ordering,post,qp,read-sinks,relay,rights,wc-explain,window}'/*' \
+		{atomic-write,datagram-rings,differential-unreliable,srq-rings}'/*'
 }
 
 # The unit's sandbox and the keeper, with an adapter's direct path.

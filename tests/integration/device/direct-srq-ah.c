@@ -120,7 +120,7 @@ static void join_by_igmp(const union ibv_gid *group, const union ibv_gid *own)
 			      IP_ADD_MEMBERSHIP, &request, sizeof(request)));
 }
 
-TEST(a_qp_gets_a_groups_datagrams_while_it_is_attached, NEEDS_DIRECT | NEEDS_GUEST)
+TEST(a_qp_gets_a_groups_datagrams_while_it_is_attached, NEEDS_VERBS | NEEDS_GUEST)
 {
 	static const union ibv_gid group = { .raw = { [10] = 0xff, 0xff, 239, 1, 2, 3 } };
 	struct end from = make_ud_end(open_session());

@@ -83,6 +83,23 @@ TEST(a_busy_stream_takes_no_system_call, NEEDS_RELAY | NEEDS_PARALLEL)
 	assert_status(run_with(.function = stream_until_clean), 0);
 }
 
+static void poll_in_vain(void *unused)
+{
+	struct ibv_cq *cq = make_cq(open_session(), 1);
+	struct ibv_wc wc;
+
+	(void)unused;
+	trap_system_calls();
+	for (int i = 0; i < 1000; i++)
+		ibv_poll_cq(cq, 1, &wc);
+	syscall(SYS_exit_group, !trapped);
+}
+
+TEST(an_idle_poller_on_local_gives_up_its_processor, NEEDS_LOCAL)
+{
+	assert_status(run_with(.function = poll_in_vain), 0);
+}
+
 /* The pauses sweep across the moment at which the relay parks an idle QP. */
 static void pause_near_parking(unsigned turn)
 {

@@ -157,3 +157,19 @@ TEST(local_writes_a_route_header_of_either_family, NEEDS_LOCAL)
 	assert_true(ipv4->saddr == htonl(INADDR_LOOPBACK) && ipv4->daddr == ipv4->saddr);
 	assert_int_equal(sum_of(to.bytes + 20, 20), 0);
 }
+
+TEST(a_group_on_local_is_full_at_56_qps, NEEDS_LOCAL)
+{
+	struct rbk_session *session = open_session();
+	struct ibv_cq *cq = make_cq(session, 1);
+	union ibv_gid group = group_gid(56);
+	struct ibv_qp *qps[57];
+
+	for (size_t i = 0; i < ARRAY_SIZE(qps); i++)
+		qps[i] = make_qp(session, .type = IBV_QPT_UD, .send_cq = cq);
+	for (size_t i = 0; i < 56; i++)
+		assert_ok(rbk_qp_attach(qps[i], &group, GROUP_LID));
+	assert_int_equal(rbk_qp_attach(qps[56], &group, GROUP_LID), -ENOMEM);
+	assert_ok(rbk_qp_destroy(qps[0]));
+	assert_ok(rbk_qp_attach(qps[56], &group, GROUP_LID));
+}

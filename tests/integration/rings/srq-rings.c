@@ -1,4 +1,6 @@
 /* What is particular to an SRQ whose ring the daemon serves. */
+#include <sys/utsname.h>
+
 #include "lib/queue/relay.h"
 #include "tests/support/keeper.h"
 #include "tests/support/support.h"
@@ -161,15 +163,79 @@ TEST(each_receive_is_flushed_once_when_the_daemon_dies, NEEDS_RELAY)
 		assert_int_equal(expect_completion(cq, IBV_WC_WR_FLUSH_ERR).wr_id, id);
 }
 
-static void await_srq_error(const struct server *server)
+/* Passes over events that verbs do not have. */
+static struct ibv_async_event next_async(const struct server *server)
 {
-	for (bool found = false; !found;) {
+	for (;;) {
 		struct rbk_event *event;
 
 		assert_ok(rbk_event_next(server->end.session, WAIT_LIMIT_MS, &event));
-		found = event->async && event->async->event_type == IBV_EVENT_SRQ_ERR &&
-			event->async->element.srq == server->srq;
+
+		bool is_async = event->async;
+		struct ibv_async_event copy = is_async ? *event->async : (typeof(copy)){ 0 };
 		rbk_event_free(event);
+		if (is_async)
+			return copy;
+	}
+}
+
+static void await_srq_error(const struct server *server)
+{
+	while (next_async(server).event_type != IBV_EVENT_SRQ_ERR)
+		continue;
+}
+
+static void move(struct ibv_qp *qp, enum ibv_qp_state state)
+{
+	assert_ok(
+		rbk_qp_modify(qp, &(struct ibv_qp_attr){ .qp_state = state }, IBV_QP_STATE, NULL));
+}
+
+TEST(a_failed_qp_flushes_only_the_receive_that_it_was_filling, NEEDS_LOCAL)
+{
+	struct server server = make_server(DEPTH);
+	struct ibv_send_wr *request = make_request(IBV_WR_SEND, &server.client, 8, NULL);
+	struct ibv_qp *qp = add_qp(&server);
+	struct end client = make_end(server.client.session, RBK_OPTS(rbk_qp_opts, .send_sge = 2));
+
+	/* Its first packet arrives, and then the sender finds a bad key. */
+	connect_ends(&client, &(struct end){ server.end.session, qp });
+	request->sg_list = (struct ibv_sge[]){ sge_at(&client, 0, 4096), { 0, 8, 0 } };
+	request->num_sge = 2;
+	assert_int_equal(offer_bytes(&server, 1, sge_at(&server.end, 0, 8192)), 0);
+	offer(&server, 2);
+	post(&client, request);
+	expect_completion(client.qp->send_cq, IBV_WC_LOC_QP_OP_ERR);
+	move(qp, IBV_QPS_ERR);
+	assert_int_equal(next_async(&server).event_type, IBV_EVENT_QP_LAST_WQE_REACHED);
+	assert_int_equal(expect_completion(qp->recv_cq, IBV_WC_WR_FLUSH_ERR).wr_id, 1);
+	send_to_server(&server.client);
+	assert_int_equal(expect_success(server.end.qp->recv_cq).wr_id, 2);
+}
+
+/* rxe in Linux 6.1 has no event for the last receive, and mlx5 no SQD. */
+TEST(the_relay_passes_on_each_event_of_a_qp_once, NEEDS_RELAY)
+{
+	require_ib_transport("SQD");
+
+	struct server server = make_server(DEPTH);
+	struct ibv_qp *qp = server.end.qp, *other = add_qp(&server);
+	struct utsname system;
+
+	if (!driver_is("mlx5")) {
+		move(qp, IBV_QPS_SQD);
+		assert_int_equal(next_async(&server).event_type, IBV_EVENT_SQ_DRAINED);
+	}
+	assert_sys(uname(&system));
+	if (driver_is("rxe") && strverscmp(system.release, "6.2") < 0)
+		return;
+	for (int i = 0; i < 2; i++, qp = other) {
+		move(qp, IBV_QPS_ERR);
+
+		struct ibv_async_event event = next_async(&server);
+		assert_int_equal(event.event_type, IBV_EVENT_QP_LAST_WQE_REACHED);
+		assert_ptr_equal(event.element.qp, qp);
+		move(qp, IBV_QPS_ERR);
 	}
 }
 
