@@ -83,8 +83,10 @@ int local_attach_mcast(struct dev_client *client, struct dev_qp *dev, const unio
 	ENGINE_LOCKED(qp->relay.context->engine);
 	struct local_group *group = find_group(qp->device, gid) ?: add_group(qp->device, gid);
 
-	if (!group || group->count == LOCAL_GROUP_QPS_MAX)
+	if (!group)
 		return -ENOMEM;
+	if (group->count == LOCAL_GROUP_QPS_MAX)
+		return -EXFULL;
 	group->members[group->count++] = qp->relay.qpn;
 	return 0;
 }

@@ -89,6 +89,10 @@ static int attach(struct call *call)
 	int result = qp_backend(qp)->attach_mcast(&qp->object.device->dev, &qp->dev,
 						  &membership->gid, membership->lid);
 
+	if (result == -EXFULL)
+		return error_set(&call->error, RBK_E_DEVICE_FULL, "gid",
+				 "the multicast group has as many QPs as %s allows; detach one",
+				 qp_device(qp)->name);
 	return result < 0 ? device_error(&call->error, qp_device(qp), result,
 					 "attach a QP to a multicast group")
 			  : 0;

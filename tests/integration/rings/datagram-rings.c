@@ -169,7 +169,8 @@ TEST(a_group_on_local_is_full_at_56_qps, NEEDS_LOCAL)
 		qps[i] = make_qp(session, .type = IBV_QPT_UD, .send_cq = cq);
 	for (size_t i = 0; i < 56; i++)
 		assert_ok(rbk_qp_attach(qps[i], &group, GROUP_LID));
-	assert_int_equal(rbk_qp_attach(qps[56], &group, GROUP_LID), -ENOMEM);
+	assert_refused(rbk_qp_attach(qps[56], &group, GROUP_LID), ENOSPC, RBK_E_DEVICE_FULL,
+		       "as many QPs");
 	assert_ok(rbk_qp_destroy(qps[0]));
 	assert_ok(rbk_qp_attach(qps[56], &group, GROUP_LID));
 }
