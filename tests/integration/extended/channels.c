@@ -122,11 +122,6 @@ static void *wait_on_channel(void *argument)
 	return NULL;
 }
 
-static bool is_asleep(pid_t tid)
-{
-	return tid && strstr(read_file(format("/proc/self/task/%d/stat", tid), NULL), ") S ");
-}
-
 /* Gives how a wait ends that gets a signal, and then an event. */
 static int wait_through_signal(const struct source *source, int flags)
 {
@@ -136,7 +131,7 @@ static int wait_through_signal(const struct source *source, int flags)
 			     &(struct sigaction){ .sa_handler = count_signal, .sa_flags = flags },
 			     NULL));
 	assert_int_equal(pthread_create(&waiter.thread, NULL, wait_on_channel, &waiter), 0);
-	wait_until(is_asleep(waiter.tid));
+	wait_until(thread_is_asleep(waiter.tid));
 	signals_handled = 0;
 	pthread_kill(waiter.thread, SIGUSR1);
 	wait_until(signals_handled);

@@ -3,8 +3,6 @@
 
 #include "tests/integration/extended/extended-helpers.h"
 
-#define ROUNDS 10
-
 /* Checks that the one path which cannot says so. */
 static bool can_resize(struct ibv_cq *cq)
 {
@@ -46,36 +44,49 @@ TEST(keeps_the_completions_and_the_arming)
 	assert_in_range(cq->cqe, 1, 3);
 }
 
-struct resizer {
+struct job {
 	struct ibv_cq *cq;
-	_Atomic bool done;
+	pthread_t thread;
+	_Atomic pid_t tid;
+	int cqe_after_poll;
 };
 
-static void *resize_often(void *argument)
+static void *resize(void *argument)
 {
-	struct resizer *resizer = argument;
+	struct job *job = argument;
 
-	for (uint32_t round = 0; round < ROUNDS; round++)
-		assert_ok(rbk_cq_resize(resizer->cq, round % 2 ? 8 : 200));
-	resizer->done = true;
+	job->tid = gettid();
+	assert_ok(rbk_cq_resize(job->cq, 100));
 	return NULL;
 }
 
-TEST(loses_nothing_that_another_thread_polls)
+static void *poll_once(void *argument)
 {
-	struct rbk_session *session = open_session();
-	struct resizer resizer = { make_cq(session, 8) };
-	struct ibv_qp *qp = make_failed_qp(session, resizer.cq);
-	pthread_t thread;
+	struct job *job = argument;
+	struct ibv_wc wc;
+
+	job->tid = gettid();
+	assert_int_equal(ibv_poll_cq(job->cq, 1, &wc), 0);
+	job->cqe_after_poll = job->cq->cqe;
+	return NULL;
+}
+
+/* A poll of the old ring could miss a completion, or take one that the new ring has too. */
+TEST(makes_the_polls_of_other_threads_wait)
+{
+	struct job resizer = { make_cq(open_session(), 8) }, poller = { resizer.cq };
 
 	if (!can_resize(resizer.cq))
 		return;
-	assert_int_equal(pthread_create(&thread, NULL, resize_often, &resizer), 0);
-	for (uint64_t wr_id = 0; !resizer.done; wr_id++) {
-		complete_one(qp, wr_id);
-		assert_int_equal(expect_completion(resizer.cq, IBV_WC_WR_FLUSH_ERR).wr_id, wr_id);
-	}
-	pthread_join(thread, NULL);
+	daemon_pause(shared_daemon());
+	assert_int_equal(pthread_create(&resizer.thread, NULL, resize, &resizer), 0);
+	wait_until(thread_is_asleep(resizer.tid));
+	assert_int_equal(pthread_create(&poller.thread, NULL, poll_once, &poller), 0);
+	wait_until(poller.tid);
+	daemon_resume(shared_daemon());
+	pthread_join(resizer.thread, NULL);
+	pthread_join(poller.thread, NULL);
+	assert_true(poller.cqe_after_poll >= 100);
 }
 
 TEST(moves_the_charge, NEEDS_LOCAL)

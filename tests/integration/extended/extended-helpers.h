@@ -52,3 +52,9 @@ static inline struct ibv_wc poll_next(struct ibv_cq *cq)
 	wait_until(assert_sys(ibv_poll_cq(cq, 1, &wc)) == 1);
 	return wc;
 }
+
+/* `tid` is 0 until the thread has started. */
+static inline bool thread_is_asleep(pid_t tid)
+{
+	return tid && strstr(read_file(format("/proc/self/task/%d/stat", tid), NULL), ") S ");
+}
