@@ -276,3 +276,20 @@ TEST(on_a_relayed_device_must_lie_in_a_region, NEEDS_VERBS | NEEDS_RELAY)
 	assert_ok(rbk_region_release(mr));
 	assert_denied(&pair, IBV_WR_RDMA_WRITE, &own.region);
 }
+
+TEST(on_a_relayed_device_gets_new_keys_at_a_restart, NEEDS_VERBS | NEEDS_RELAY)
+{
+	struct broker *broker = start_broker();
+	struct rbk_session *session = open_session();
+	struct ibv_mr *whole = make_region(session, PAGE, ACCESS_ALL);
+	struct ibv_mr *mr = register_own(whole->pd, whole->addr, 8, ACCESS_ALL);
+
+	broker_restart(broker, SIGKILL);
+	expect_event(session, RBK_EVENT_RESTARTED);
+	assert_ptr_equal(expect_event(session, RBK_EVENT_REGION_REKEYED)->mr, whole);
+	assert_ptr_equal(expect_event(session, RBK_EVENT_REGION_REKEYED)->mr, mr);
+
+	struct rbk_descriptor remote = describe(mr);
+	assert_ok(rbk_descriptor_check(session, &remote));
+	assert_ok(rbk_region_release(mr));
+}
