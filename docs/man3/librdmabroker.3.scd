@@ -18,7 +18,7 @@ A program opens a session with *rdmabrokerd*(8), and asks it for regions of
 registered memory, completion queues and queue pairs. It gets a real *struct
 ibv_mr*, *struct ibv_cq* or *struct ibv_qp*. *ibv_post_send*(3),
 *ibv_post_recv*(3), *ibv_poll_cq*(3) and *ibv_req_notify_cq*(3) work on these
-objects.
+objects. So do *ibv_wr_post*(3) and the extended CQ; see *rbk_qp_create_ex*(3).
 
 The functions that libibverbs exports, such as *ibv_destroy_qp*(3), work on them
 only in a program that *rdmabrokerctl run* has started. Elsewhere they may
