@@ -98,7 +98,8 @@ void note_reply(const Rbk__Reply *reply)
 	case RBK__REPLY__BODY_REGION:
 		remember(HOLD, reply->region->hold);
 		remember(ADDRESS, reply->region->address);
-		remember(RKEY, reply->region->keys->rkey);
+		if (reply->region->keys)
+			remember(RKEY, reply->region->keys->rkey);
 		break;
 	case RBK__REPLY__BODY_WINDOW:
 		remember(WINDOW, reply->window->id);
