@@ -19,9 +19,11 @@ Rbk__Reply *party_greet(struct party *party, const char *socket, const char *dom
 {
 	party_connect(party, socket);
 
-	Rbk__Reply *reply = ASK(party, HELLO, hello,
-				MESSAGE(Hello, hello, .version = WIRE_VERSION,
-					.domain = (char *)domain, .resumable = true));
+	Rbk__Reply *reply =
+		ASK(party, HELLO, hello,
+		    MESSAGE(Hello, hello, .version = WIRE_VERSION, .domain = (char *)domain,
+			    .resumable = true, .backends = (char *[]){ "relay", "rxe", "mlx5" },
+			    .n_backends = 3));
 	if (reply)
 		party->session = reply->welcome->session;
 	return reply;
