@@ -20,7 +20,7 @@ fuzz_target() {
 }
 
 fuzz_target requests    300   3700 'daemon/(server|requests|queue|region|tenant|memory)/'
-fuzz_target rings       500    900 'daemon/device/(relay/|local/(addr|back|data|exec|mem|rec|turn))'
+fuzz_target rings       500   1500 'daemon/device/(relay/|local/(addr|back|data|exec|mem|rec|turn))'
 fuzz_target replies     500   2000 'lib/'
 fuzz_target record      300   2900 'daemon/(record|restart|region|tenant)/'
 fuzz_target config      1000   580 'daemon/config/'
