@@ -4,6 +4,7 @@
 
 #include "daemon/base/worker.h"
 #include "daemon/device/local/address-space.h"
+#include "proto/containers.h"
 
 struct process {
 	struct address_space space;
@@ -32,6 +33,7 @@ struct copy {
 	bool is_over;
 	bool succeeded;
 	struct ring_send atomic;
+	const struct task_group *domain; /* of an atomic's word */
 };
 
 struct copier {
@@ -39,7 +41,8 @@ struct copier {
 	struct copiers *copiers;
 	struct engine *engine;
 	struct list link;
-	bool serves_queued; /* a party that has had its wait */
+	struct copier *next; /* among those in atomics */
+	bool serves_queued;  /* a party that has had its wait */
 	struct copy copy;
 	_Alignas(uint64_t) char buffer[OWN_COPY_BYTES];
 };
@@ -154,6 +157,8 @@ static void run_copy(void)
 	copy->succeeded = carry_out(copy, self->buffer);
 	engine_lock(self->engine);
 	copy->is_over = true;
+	if (copy->kind == COPY_ATOMIC)
+		LL_DELETE(self->copiers->in_atomics, self);
 	process->is_busy = false;
 	end_incoming(copy->receiver);
 	if (copy->party) {
@@ -445,23 +450,45 @@ static uint64_t run_atomic_here(const struct ring_send *entry, uint64_t *word)
 	return old;
 }
 
-enum copy_status party_run_atomic(struct copy_party *party, struct copy_party *receiver,
-				  const struct span *word, const struct ring_send *entry,
-				  uint64_t *old)
+/*
+ * The process in which an atomic is half done that may be on this word, or NULL. Processes and
+ * regions can share a page, and only the offset in it is sure to be the same. Other domains do not
+ * count, since a slow page of theirs would then hold this one up.
+ */
+static struct process *find_rival(const struct copiers *copiers, const struct task_group *domain,
+				  const char *word)
+{
+	for (const struct copier *other = copiers->in_atomics; other; other = other->next) {
+		const struct copy *copy = &other->copy;
+
+		if (copy->domain == domain &&
+		    ((uintptr_t)copy->place.start - (uintptr_t)word) % base_page_size() == 0)
+			return process_at(&copy->place);
+	}
+	return NULL;
+}
+
+enum copy_status party_run_atomic(struct copiers *copiers, struct copy_party *party,
+				  struct copy_party *receiver, const struct span *word,
+				  const struct ring_send *entry, uint64_t *old)
 {
 	const struct span_part *place = &word->parts[0];
+	const struct task_group *domain = receiver->task->group;
 
-	if (!place->own) {
-		*old = run_atomic_here(entry, (uint64_t *)(void *)place->start);
-		return COPY_DONE;
-	}
 	if (take_result(COPY_ATOMIC, place)) {
 		memcpy(old, self->buffer, sizeof(*old));
 		return self->copy.succeeded ? COPY_DONE : COPY_BAD_TARGET;
 	}
-	if (must_wait(party, process_at(place), false))
+	if (must_wait(party, find_rival(copiers, domain, place->start), false) ||
+	    must_wait(party, process_at(place), false))
 		return COPY_LATER;
+	if (!place->own) {
+		*old = run_atomic_here(entry, (uint64_t *)(void *)place->start);
+		return COPY_DONE;
+	}
 	begin(COPY_ATOMIC, place, party, receiver);
 	self->copy.atomic = *entry;
+	self->copy.domain = domain;
+	LL_PREPEND(copiers->in_atomics, self);
 	return COPY_LATER;
 }

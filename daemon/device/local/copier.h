@@ -22,6 +22,7 @@ struct copiers {
 	struct list runnable; /* processes */
 	struct list ended;    /* copiers, to be joined */
 	struct list sleepers;
+	struct copier *in_atomics; /* each between the read and the write of one */
 };
 
 /* A QP's part in copies. */
@@ -71,6 +72,6 @@ enum copy_status party_copy(struct copy_party *party, struct copy_party *receive
 			    const struct span *to, const struct span *from, uint64_t offset,
 			    uint64_t *length);
 /* The same for the atomic operation of `entry`, on an aligned word. */
-enum copy_status party_run_atomic(struct copy_party *party, struct copy_party *receiver,
-				  const struct span *word, const struct ring_send *entry,
-				  uint64_t *old);
+enum copy_status party_run_atomic(struct copiers *copiers, struct copy_party *party,
+				  struct copy_party *receiver, const struct span *word,
+				  const struct ring_send *entry, uint64_t *old);

@@ -166,8 +166,9 @@ static bool run_atomic(struct turn *turn, const struct span *word)
 		return true;
 	stop_waiting(qp);
 
-	enum copy_status status = party_run_atomic(&qp->party, &turn->peer->party, word,
-						   &qp->request.entry, &qp->atomic_result);
+	enum copy_status status =
+		party_run_atomic(&qp->device->copiers, &qp->party, &turn->peer->party, word,
+				 &qp->request.entry, &qp->atomic_result);
 	turn->peer_failed = status == COPY_BAD_TARGET;
 	qp->atomic_has_run = status == COPY_DONE;
 	return qp->atomic_has_run;

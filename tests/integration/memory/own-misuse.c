@@ -120,3 +120,44 @@ TEST(a_slow_page_holds_up_only_the_requests_for_its_process, NEEDS_LOCAL)
 	expect_success(sender.qp->send_cq);
 	assert_string_equal((char *)slow.bytes, "slow");
 }
+
+static void post_add(const struct end *from, const struct rbk_descriptor *word, uint64_t addend)
+{
+	struct ibv_send_wr *add = make_request(IBV_WR_ATOMIC_FETCH_AND_ADD, from, 8, word);
+
+	add->wr.atomic.compare_add = addend;
+	post(from, add);
+}
+
+/* As when the ranks of an MPI job each register the memory that they share. */
+TEST(atomics_that_reach_one_word_by_different_mrs_take_turns, NEEDS_LOCAL)
+{
+	setenv("RBK_FAULT_GATE", scratch_path("gate"), 1);
+
+	struct daemon *daemon = use_faulty_daemon("slow-page");
+	struct pair pairs[] = { make_pair(NULL), make_pair(NULL), make_pair(NULL) };
+	uint8_t *word = pairs[0].b.bytes;
+	struct rbk_descriptor second =
+		describe(register_own(pairs[1].b.qp->pd, word, 16, ACCESS_ALL));
+	struct rbk_descriptor third =
+		describe(register_own(pairs[2].b.qp->pd, word, 16, ACCESS_ALL));
+	uint64_t slow;
+
+	memcpy(&slow, "slow\0\0\0", sizeof(slow));
+	post_add(&pairs[2].a, &third, slow);
+	process_await_output(daemon->process, "a page is held");
+	post_add(&pairs[0].a, &pairs[0].b.region, 1ULL << 40);
+	post_add(&pairs[1].a, &second, 1ULL << 48);
+
+	/* An atomic on another word does not wait. */
+	struct pair others = { make_end(pairs[1].a.session, NULL),
+			       make_end(pairs[1].a.session, NULL) };
+	connect_ends(&others.a, &others.b);
+	assert_int_equal(attempt(IBV_WR_ATOMIC_FETCH_AND_ADD, &others.a, at_offset(&second, 8)),
+			 IBV_WC_SUCCESS);
+
+	scratch_file("gate", "", 0);
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		expect_success(pairs[i].a.qp->send_cq);
+	assert_memory_equal(word, &(uint64_t){ slow + (1ULL << 40) + (1ULL << 48) }, 8);
+}
