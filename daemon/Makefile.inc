@@ -52,7 +52,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/local/backend.c \
 	daemon/device/local/address-space.c daemon/device/local/address-space.h \
 	daemon/device/local/copier.c daemon/device/local/copier.h \
-	daemon/device/local/smaps.c daemon/device/local/smaps.h \
 	daemon/device/local/cm.c \
 	daemon/device/local/datagram.c daemon/device/local/datagram.h \
 	daemon/device/local/device.c daemon/device/local/device.h \

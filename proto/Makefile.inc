@@ -21,6 +21,7 @@ proto_libproto_la_SOURCES = \
 	proto/pausable-lock.h \
 	proto/qp.c proto/qp.h \
 	proto/ring.h \
+	proto/smaps.c proto/smaps.h \
 	proto/standard-fds.c proto/standard-fds.h \
 	proto/text.c proto/text.h \
 	proto/util.h \

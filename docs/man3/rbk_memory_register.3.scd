@@ -62,8 +62,8 @@ Nothing is pinned, so *local* differs from a device in these ways:
 
 - Once you unmap a page, a request that needs it fails as if its key were wrong.
   The MR's other pages go on working.
-- An atomic is atomic only against other atomics on the session's own memory.
-  It is not against your processor, or another process that maps the page.
+- An atomic is atomic against those that reach the word through any MR of the
+  domain. It is not against a processor, or an MR of another domain.
 - A restart of the daemon ends the MR, with *RBK_EVENT_REGION_REVOKED*.
 
 The daemon learns of unmapping in one of two ways, and chooses for each MR.
@@ -76,9 +76,10 @@ Otherwise by marks: the library gives the pages *MADV_DONTDUMP*, and
 _/proc/self/smaps_ at each access. That is several times slower. It is used if
 a seccomp filter denies *userfaultfd*, as Docker's does by default, or if the
 program has its own on those pages. Before Linux 6.7 it is also used for static
-data, files and System V memory. Marked pages are left out of core dumps, and
-only one session of a process can mark a page. Do not give your mappings that
-advice yourself.
+data, files and System V memory. Marked pages are left out of core dumps. Do not
+give your mappings that advice yourself. If you unmap marked pages and keep their
+MR, the process's other sessions get *in-use* for that address until you release
+it.
 
 In both cases *mremap*(2) of a mapping with registered pages may fail with
 *EFAULT*. *realloc*(3) then copies.

@@ -1,7 +1,10 @@
 #include "lib/region/marks.h"
 
+#include <fcntl.h>
+
 #include "lib/region/mapping.h"
 #include "proto/marks.h"
+#include "proto/smaps.h"
 
 struct marks {
 	uint64_t start;
@@ -38,14 +41,47 @@ static void unmark_unshared(const struct marks *marks)
 	unmark(next, marks->end);
 }
 
-/* The daemon notices that a marked mapping was replaced only within one session. */
-static bool meets_another_session(const struct marks *marks)
+static bool meets_another_session(const struct marks *marks, uint64_t start, uint64_t end)
 {
-	for (struct marks *other = marked; other && other->start < marks->end; other = other->next)
-		if (other->end > marks->start && other->unforked != marks->unforked &&
-		    *other->unforked)
+	for (struct marks *other = marked; other && other->start < end; other = other->next)
+		if (other->end > start && other->unforked != marks->unforked && *other->unforked)
 			return true;
 	return false;
+}
+
+struct search {
+	const struct marks *marks;
+	bool found_stale;
+};
+
+static void note_unmarked(void *argument, uint64_t start, uint64_t end)
+{
+	struct search *search = argument;
+
+	search->found_stale |= meets_another_session(search->marks, start, end);
+}
+
+/*
+ * New marks would make an MR of an earlier mapping look alive. The daemon rules that out only
+ * within one session, so this gives -EBUSY if another session's pages have lost their marks.
+ */
+static int check_other_sessions(const struct marks *marks)
+{
+	if (!meets_another_session(marks, marks->start, marks->end))
+		return 0;
+
+	struct search search = { .marks = marks };
+	CLEANUP(free_pointer) struct smaps *smaps = malloc(sizeof(*smaps));
+
+	if (!smaps)
+		return -ENOMEM;
+	smaps->fd = open("/proc/self/smaps", O_RDONLY | O_CLOEXEC);
+	if (smaps->fd < 0)
+		return -errno;
+
+	int result = smaps_find_unmarked(smaps, marks->start, marks->end, note_unmarked, &search);
+	close_fd(&smaps->fd);
+	return search.found_stale ? -EBUSY : result;
 }
 
 /*
@@ -56,11 +92,13 @@ static int mark(struct marks *marks, const void *address, uint64_t length, uint6
 {
 	marks->start = round_down((uintptr_t)address, page);
 	marks->end = round_up((uintptr_t)address + length, page);
-	if (meets_another_session(marks))
-		return -EBUSY;
+
+	int result = check_other_sessions(marks);
+	if (result < 0)
+		return result;
 
 	uint64_t odd = marks->start | page;
-	int result = advise(marks->start, marks->end, MARK_USUAL_ADVICE);
+	result = advise(marks->start, marks->end, MARK_USUAL_ADVICE);
 	if (result == 0)
 		result = advise(odd, MIN(odd + page, marks->end), MARK_ODD_ADVICE);
 	if (result == 0)
@@ -98,8 +136,8 @@ struct marks *marks_put(const struct rbk_session *session, const void *address, 
 	free(marks);
 	if (result == -EBUSY)
 		error_set(error, RBK_E_IN_USE, "address",
-			  "another session of this process has registered one of these pages; "
-			  "release that MR, or give each session pages of its own");
+			  "another session of this process still has an MR of memory that was "
+			  "unmapped from this address; release that MR");
 	else
 		error_system(error, result == -EAGAIN ? ENOMEM : -result,
 			     "mark the memory with madvise()");

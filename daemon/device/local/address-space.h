@@ -10,7 +10,7 @@
 #pragma once
 
 #include "daemon/device/backend.h"
-#include "daemon/device/local/smaps.h"
+#include "proto/smaps.h"
 
 struct address_space {
 	int memory_fd;

@@ -126,18 +126,32 @@ static void forbid_userfaultfd(void)
 
 TEST(do_not_reach_a_new_mapping_without_userfaultfd, NEEDS_LOCAL)
 {
-	uint8_t *bytes = map(NULL, PAGE, MAP_PRIVATE, -1);
-	struct ibv_pd *other = make_pd(open_session());
-	struct ibv_mr *mr;
-
 	forbid_userfaultfd();
 	try_each_way_to_replace();
+}
 
-	struct ibv_mr *first = register_own(make_pd(open_session()), bytes, 1, 0);
-	assert_refused(rbk_memory_register(other, bytes, 1, (uintptr_t)bytes, 0, &mr), EBUSY,
-		       RBK_E_IN_USE, "another session");
+/* As when a test has both its ends in one process, with buffers from malloc(). */
+TEST(are_not_revived_by_another_session_that_may_share_their_pages, NEEDS_LOCAL)
+{
+	forbid_userfaultfd();
+
+	struct pair one = make_pair(NULL);
+	struct pair other = make_pair(NULL);
+	uint8_t *bytes = map(NULL, LENGTH, MAP_PRIVATE, -1);
+	struct ibv_mr *first = register_all(&one, bytes);
+	struct ibv_mr *second = register_all(&other, bytes);
+
+	assert_within_reach(&other, second, 0);
+	assert_ok(rbk_region_release(second));
+	assert_within_reach(&one, first, 0);
+
+	map(bytes + PAGE, PAGE, MAP_PRIVATE, -1);
+	assert_refused(
+		rbk_memory_register(other.b.qp->pd, bytes, LENGTH, (uintptr_t)bytes, 0, &second),
+		EBUSY, RBK_E_IN_USE, "another session");
+	assert_out_of_reach(&one, first, PAGE);
 	assert_ok(rbk_region_release(first));
-	register_own(other, bytes, 1, 0);
+	assert_within_reach(&other, register_all(&other, bytes), PAGE);
 }
 
 /* A child keeps the session's socket open, so the daemon sees no end of it. */

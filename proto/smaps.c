@@ -1,4 +1,4 @@
-#include "daemon/device/local/smaps.h"
+#include "proto/smaps.h"
 
 #include <errno.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-/* Looking for the marks of proto/marks.h in a client's /proc/PID/smaps. */
+/* Looking for the marks of proto/marks.h in /proc/PID/smaps. */
 #pragma once
 
 #include <stdint.h>
