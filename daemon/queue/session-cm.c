@@ -189,6 +189,15 @@ void session_cm_end(struct session_cm *cm)
 		   destroy_id_on_worker, id_destroyed);
 }
 
+/* Programs take a loopback address that has a device for one that peers can reach. */
+bool session_cm_is_on_device(const struct session_cm *cm)
+{
+	if (!cm->object.device || cm->peer.any.sa_family != AF_UNSPEC)
+		return cm->object.device;
+	return object_context(&cm->object)->dev.device->verbs ? !netaddr_means_this_host(&cm->local)
+							      : !netaddr_is_wildcard(&cm->local);
+}
+
 Rbk__CmId *session_cm_describe(const struct session_cm *cm, const struct ibv_qp_attr *attr,
 			       int mask, struct cm_description *description)
 {
@@ -197,7 +206,7 @@ Rbk__CmId *session_cm_describe(const struct session_cm *cm, const struct ibv_qp_
 	rbk__cm_id__init(wire);
 	wire->id = cm->object.id;
 	wire->state = cm->state;
-	if (cm->object.device && (cm->peer.any.sa_family || !netaddr_is_wildcard(&cm->local)))
+	if (session_cm_is_on_device(cm))
 		wire->device = cm->object.device->name;
 	wire->local = netaddr_to_wire(&cm->local, &description->addresses[0]);
 	wire->peer = netaddr_to_wire(&cm->peer, &description->addresses[1]);

@@ -87,6 +87,8 @@ void session_cm_unbind(struct session_cm *cm);
 void session_cm_give_up_port(struct session *session, uint64_t id);
 void session_cm_leave(struct session_cm *cm, struct cm_group *group);
 
+/* False while it has no address, or one that stands for all devices. */
+bool session_cm_is_on_device(const struct session_cm *cm);
 /* Whether an id of the session has got that very peer past the policy. */
 bool session_cm_vouches(struct session *session, const struct device *device,
 			const struct ibv_qp_attr *attr, int mask);

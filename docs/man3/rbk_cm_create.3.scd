@@ -56,8 +56,9 @@ id that has ended can only be destroyed.
 a request of any listener. If it fails, the peer is rejected.
 
 *rbk_cm_bind*() holds a port, which the domain's *listen-ports* must allow. Port
-0 takes a free one. *rbk_cm_listen*() makes a listener on that port, as
-*rbk_listen*(3) does.
+0 takes a free one. A wildcard address leaves the id on no one device, and so
+does a loopback one, except on *local*. *rbk_cm_listen*() makes a listener on
+the port, as *rbk_listen*(3) does.
 
 *rbk_cm_resolve*() finds the device that leads to _peer_, which *connect-to*
 must allow. If the id is not bound, _source_ may name one of this host's

@@ -346,8 +346,7 @@ static int give_qp_attr(struct call *call, struct session_cm *cm, const Rbk__CmC
 
 	/* The kernel has no device for an id that stands for a loopback address, or is resolving.
 	 */
-	bool asks = cm->cm_id && cm->state != RBK_CM_RESOLVING &&
-		    !(cm->state == RBK_CM_BOUND && netaddr_means_this_host(&cm->local));
+	bool asks = cm->cm_id && cm->state != RBK_CM_RESOLVING && session_cm_is_on_device(cm);
 	int result = asks ? cm->cm_id->ops->qp_attr(cm->cm_id, state, &attr, &mask) : 0;
 	if (result == -EINVAL) {
 		cm_explain(cm->cm_id, RBK_E_CONNECTION_LOST, &call->error);
@@ -373,8 +372,7 @@ static struct cm_group *find_group(struct session_cm *cm, const union netaddr *a
 
 static int check_join(struct call *call, struct session_cm *cm, const union netaddr *address)
 {
-	if (!session_cm_is_datagram(cm) ||
-	    (cm->state == RBK_CM_BOUND && netaddr_is_wildcard(&cm->local)))
+	if (!session_cm_is_datagram(cm) || !session_cm_is_on_device(cm))
 		return error_set(&call->error, RBK_E_INVALID_ARGUMENT, "id",
 				 "only a datagram id that is on a device can join a group; make "
 				 "one with RBK_CM_DATAGRAM, and resolve the group's address");

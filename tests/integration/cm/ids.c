@@ -196,6 +196,7 @@ TEST(a_bound_one_holds_its_port_until_it_listens_there_and_rejects)
 	struct rbk_listener *listener;
 
 	assert_ok(rbk_cm_bind(id, at("127.0.0.1", 0)));
+	assert_string_equal(info_of(id).device, driver_is("local") ? "local" : "");
 
 	unsigned port = local_port(id);
 	assert_refused(rbk_listen(client, format("127.0.0.1:%u", port), NULL, &listener),

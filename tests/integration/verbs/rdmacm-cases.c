@@ -114,15 +114,19 @@ static void *serve_one(void *listener)
 }
 
 /* The relay over a kernel's device cannot register a program's own memory. */
-static void require_own_memory(struct rdma_cm_id *id)
+static void require_own_memory(void)
 {
 	static char byte;
-	struct ibv_mr *mr = rdma_reg_msgs(id, &byte, 1);
+	struct ibv_context **contexts = rdma_get_devices(NULL);
+	struct ibv_pd *pd = ibv_alloc_pd(contexts[0]);
+	struct ibv_mr *mr = ibv_reg_mr(pd, &byte, 1, IBV_ACCESS_LOCAL_WRITE);
 
 	if (!mr && errno == EOPNOTSUPP)
 		test_not_applicable("the data path takes no memory of a program's own");
 	assert_non_null(mr);
-	OK(rdma_dereg_mr(mr));
+	assert_int_equal(ibv_dereg_mr(mr), 0);
+	assert_int_equal(ibv_dealloc_pd(pd), 0);
+	rdma_free_devices(contexts);
 }
 
 TEST(synchronous_endpoints_exchange_a_message)
@@ -133,13 +137,13 @@ TEST(synchronous_endpoints_exchange_a_message)
 	pthread_t server;
 	void *received;
 
+	require_own_memory();
 	assert_int_equal(rdma_getaddrinfo("127.0.0.1", "0",
 					  &(struct rdma_addrinfo){ .ai_flags = RAI_PASSIVE },
 					  &info),
 			 0);
 	OK(rdma_create_ep(&listener, info, NULL, QP_ATTR));
 	rdma_freeaddrinfo(info);
-	require_own_memory(listener);
 	OK(rdma_listen(listener, 0));
 	assert_int_equal(pthread_create(&server, NULL, serve_one, listener), 0);
 
