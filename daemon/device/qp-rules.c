@@ -217,6 +217,7 @@ bool gid_is_multicast(const union ibv_gid *gid)
 						: gid->raw[0] == 0xff;
 }
 
+/* The kernel takes one above the active MTU, and only packets that the link cannot carry fail. */
 static void check_mtu(struct findings *findings, enum ibv_mtu mtu, const struct device *device)
 {
 	struct ibv_port_attr port;
@@ -226,10 +227,10 @@ static void check_mtu(struct findings *findings, enum ibv_mtu mtu, const struct 
 	if (!mtu_bytes(mtu))
 		find_fault(findings, IBV_QP_PATH_MTU, "path_mtu", mtu, IBV_MTU_4096,
 			   "is %u, which is not one of IBV_MTU_256 to IBV_MTU_4096", mtu);
-	else if (device->ops->query_port(device, &port) == 0 && mtu > port.active_mtu)
+	else if (device->ops->query_port(device, &port) == 0 && mtu > port.max_mtu)
 		find_fault(findings, IBV_QP_PATH_MTU, "path_mtu", mtu_bytes(mtu),
-			   mtu_bytes(port.active_mtu), "is %u bytes, above the port's %u",
-			   mtu_bytes(mtu), mtu_bytes(port.active_mtu));
+			   mtu_bytes(port.max_mtu), "is %u bytes, above the port's limit of %u",
+			   mtu_bytes(mtu), mtu_bytes(port.max_mtu));
 }
 
 static void check_values(struct findings *findings, const struct qp_change *change,

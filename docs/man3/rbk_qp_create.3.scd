@@ -46,7 +46,8 @@ that it was granted. Initialise _info_ with *RBK_INIT(rbk_qp_info)*.
 *rbk_qp_modify*() takes the same _attr_ and _mask_ as *ibv_modify_qp*(3). Where
 that gives a bare EINVAL, the error's message names every attribute at fault.
 If _faults_ is not NULL, the call fills it whatever the result. Initialise it
-with *RBK_INIT(rbk_qp_faults)*.
+with *RBK_INIT(rbk_qp_faults)*. As in verbs, _path_mtu_ may be above the port's
+active MTU. Packets that are too long for the link are then lost.
 
 *rbk_qp_attributes*() fills _attr_ and _init_attr_ as *ibv_query_qp*(3) does.
 The state is the device's. The other attributes are those that were last set, so

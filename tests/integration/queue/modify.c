@@ -261,6 +261,16 @@ TEST(every_invalid_value_is_named, NEEDS_ONCE)
 	assert_faults(&scene, 0, 0, IBV_QP_DEST_QPN | IBV_QP_MIN_RNR_TIMER | IBV_QP_PATH_MTU);
 }
 
+/* Programs set IBV_MTU_4096 without asking, and the kernel lets them. */
+TEST(an_mtu_above_the_active_one_is_taken, NEEDS_VERBS)
+{
+	struct scene scene = make_scene();
+
+	scene.attr.path_mtu = IBV_MTU_4096;
+	assert_ok(modify(&scene, TO_RTR));
+	assert_int_equal(qp_info(scene.qp).mtu, 4096);
+}
+
 TEST(faults_of_three_kinds_are_reported_together_and_cleared_by_success, NEEDS_ONCE)
 {
 	struct scene scene = make_scene();
