@@ -110,6 +110,7 @@ void qp_index(struct qp *qp)
 void qp_begin_move(struct qp *qp, struct call *call, const struct path *path)
 {
 	qp->move = path;
+	qp->last_receive_reported = false;
 	/* A restart must not leave it between INIT and RTS. */
 	if (path->rts_mask)
 		qp_save(qp);
@@ -200,6 +201,11 @@ static void on_event(struct object *object, const struct dev_event *event)
 	struct qp *qp = (struct qp *)object;
 	struct error error;
 
+	/* rxe says it again for each packet that comes, so a peer could flood the session. */
+	if (event->type == IBV_EVENT_QP_LAST_WQE_REACHED && !qp->last_receive_reported) {
+		qp->last_receive_reported = true;
+		object_notify(object, RBK__EVENT__KIND__ASYNC, event->type, NULL);
+	}
 	if (event->type >= ARRAY_SIZE(causes) || !causes[event->type] || qp->failure_reported)
 		return;
 	qp->failure_reported = true;

@@ -66,7 +66,8 @@ struct qp {
 	const struct path *move; /* along which a call is moving it, or NULL */
 	uint64_t last_move;	 /* the request that last connected or modified it */
 	bool failure_reported;
-	bool revoked; /* it is taken away, and its session goes on */
+	bool last_receive_reported; /* since its last move */
+	bool revoked;		    /* it is taken away, and its session goes on */
 	_Atomic enum ibv_qp_state known_state;
 	struct {
 		struct job job;

@@ -131,6 +131,38 @@ TEST(the_limit_raises_an_event)
 	await_async(&sharer, IBV_EVENT_SRQ_LIMIT_REACHED);
 }
 
+static unsigned take_last_receive_events(struct rbk_session *session, int timeout_ms)
+{
+	struct rbk_event *event;
+	unsigned count = 0;
+
+	while (rbk_event_next(session, count ? 0 : timeout_ms, &event) == 0) {
+		count += event->async && event->async->event_type == IBV_EVENT_QP_LAST_WQE_REACHED;
+		rbk_event_free(event);
+	}
+	return count;
+}
+
+/* rxe says it again for each packet, so a peer could flood a client with events. */
+TEST(a_failed_qp_tells_once_of_its_last_receive)
+{
+	struct end from = make_ud_end(open_session());
+	struct end witness = make_ud_end(from.session);
+	struct sharer sharer = make_sharer();
+	struct ibv_ah *ah = make_ah(&from, address_of(&from));
+	struct ibv_qp *qp =
+		make_qp(sharer.session, .type = IBV_QPT_UD, .qkey = QKEY, .srq = sharer.srq);
+
+	assert_ok(rbk_qp_modify(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE,
+				NULL));
+	assert_int_equal(take_last_receive_events(sharer.session, WAIT_LIMIT_MS), 1);
+	post(&from, make_datagram(&from, 8, ah, qp->qp_num));
+	expect_success(from.qp->send_cq);
+	assert_datagram_arrives(&from, ah, &witness);
+	attributes_of(sharer.srq);
+	assert_int_equal(take_last_receive_events(sharer.session, 0), 0);
+}
+
 TEST(it_takes_as_many_receives_as_it_says)
 {
 	struct sharer sharer = make_sharer();
