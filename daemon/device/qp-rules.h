@@ -4,6 +4,8 @@
 #include "daemon/device/device.h"
 
 #define PSN_MASK 0xffffffU
+/* The bit of the Q_Keys that are for the fabric's management. */
+#define CONTROLLED_QKEY 0x80000000U
 
 /* The attributes that each of the three usual moves of an RC QP needs. */
 #define TO_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)

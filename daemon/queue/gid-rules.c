@@ -1,6 +1,6 @@
 #include "daemon/queue/gid-rules.h"
 
-#define CONTROLLED_QKEY 0x80000000U
+#include "daemon/device/qp-rules.h"
 
 int peer_check_gid(const struct session *session, const struct device *device,
 		   enum direction direction, const union ibv_gid *gid, struct error *error)

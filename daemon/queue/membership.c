@@ -24,10 +24,10 @@ struct membership *membership_new(struct qp *qp, uint64_t id, const union ibv_gi
 	return membership;
 }
 
-struct membership *membership_find(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
+struct membership *membership_find(struct qp *qp, const union ibv_gid *gid)
 {
 	list_for_each(struct membership, membership, &qp->memberships, dependent.link)
-		if (membership->lid == lid && memcmp(&membership->gid, gid, sizeof(*gid)) == 0)
+		if (memcmp(&membership->gid, gid, sizeof(*gid)) == 0)
 			return membership;
 	return NULL;
 }

@@ -22,5 +22,8 @@ extern const struct object_type membership_type;
 /* It is not attached yet. `id` is 0 unless it is being restored. NULL if refused. */
 struct membership *membership_new(struct qp *qp, uint64_t id, const union ibv_gid *gid,
 				  uint16_t lid, struct error *error);
-/* In any state; or NULL. */
-struct membership *membership_find(struct qp *qp, const union ibv_gid *gid, uint16_t lid);
+/*
+ * In any state; or NULL. Drivers know a group by its GID alone, and the kernel counts each LID. So
+ * a QP that was attached under two could never be destroyed.
+ */
+struct membership *membership_find(struct qp *qp, const union ibv_gid *gid);

@@ -25,14 +25,17 @@ ibv_post_send(qp, &wr, &bad_wr);
 
 RoCE needs a route header (_is_global_) with the peer's GID. *local* takes that,
 or the LID of its port. Bits of _flow_label_ above the lowest 20 are ignored.
-As in verbs, the first 40 bytes of each receive are for the route header.
+As in verbs, the first 40 bytes of each receive are for the route header. A
+_remote_qkey_ with the top bit stands for the sending QP's own Q_Key, except on
+the direct path of rxe.
 
 *rbk_ah_destroy*() frees a handle. First wait for the completion of each send
 that names it.
 
 *rbk_qp_attach*() lets a UD QP receive what is sent to a multicast group, on a
-device that has *RBK_FEATURE_MULTICAST*. Attaching twice is the same as once. As
-with *ibv_attach_mcast*(3), it does not tell the network's switches.
+device that has *RBK_FEATURE_MULTICAST*. Attaching twice to one _gid_ is the same
+as once, whatever the _lid_. As with *ibv_attach_mcast*(3), it does not tell the
+network's switches.
 
 *rbk_qp_detach*() takes the QP out of a group. Destroying a QP takes it out of
 all of them.

@@ -75,7 +75,7 @@ static uint32_t index_in(const struct local_group *group, uint32_t qpn)
 	return index;
 }
 
-/* As on RoCE, the LID means nothing. So one QP can be attached to a group more than once. */
+/* As on RoCE, the LID means nothing. */
 int local_attach_mcast(struct dev_client *client, struct dev_qp *dev, const union ibv_gid *gid,
 		       uint16_t lid)
 {

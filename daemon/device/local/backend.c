@@ -321,8 +321,9 @@ static int modify(struct local_qp *qp, const struct ibv_qp_attr *attr, int mask)
 	if (qp->state == IBV_QPS_ERR && mask & IBV_QP_STATE && attr->qp_state != IBV_QPS_ERR &&
 	    attr->qp_state != IBV_QPS_RESET)
 		return -EINVAL;
+	if (mask & IBV_QP_QKEY)
+		qp->relay.qkey = attr->qkey;
 	KEEP(IBV_QP_ACCESS_FLAGS, qp_access_flags);
-	KEEP(IBV_QP_QKEY, qkey);
 	KEEP(IBV_QP_DEST_QPN, dest_qp_num);
 	KEEP(IBV_QP_PATH_MTU, path_mtu);
 	KEEP(IBV_QP_RQ_PSN, rq_psn);

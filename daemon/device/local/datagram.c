@@ -203,7 +203,7 @@ enum ibv_wc_status datagram_send(struct turn *turn, const struct span *source)
 		struct local_qp *peer = turn->peer = local_find_qp(qp->device, qpn);
 
 		if (peer && peer->datagram && local_can_receive(peer) &&
-		    peer->attr.qkey == qp->request.entry.datagram.qkey && land(turn) == UNFINISHED)
+		    peer->relay.qkey == qp->request.entry.datagram.qkey && land(turn) == UNFINISHED)
 			return UNFINISHED;
 		/* It was its own receiver, and has failed as that. */
 		if (qp->state == IBV_QPS_ERR)

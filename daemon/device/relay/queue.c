@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/device/qp-rules.h"
 #include "daemon/device/relay/channel.h"
 
 #define ATOMIC_BYTES 8
@@ -103,6 +104,9 @@ enum entry queue_peek_send(struct relay_qp *qp, struct send_request *request)
 		return ENTRY_INVALID;
 	if (is_inline)
 		request->length = entry->count;
+	/* As the standard says. rxe would send it as it is, even to a management QP. */
+	if (qp->type == IBV_QPT_UD && entry->datagram.qkey & CONTROLLED_QKEY)
+		entry->datagram.qkey = qp->qkey;
 	return opcode_allows(qp, request) ? ENTRY_VALID : ENTRY_INVALID;
 }
 

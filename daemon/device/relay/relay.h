@@ -96,6 +96,7 @@ struct relay_qp {
 	uint32_t qpn;
 	enum ibv_qp_type type; /* 0 for the rings of an SRQ */
 	uint32_t opcodes;      /* a bit for each that it may send */
+	uint32_t qkey;
 	struct relay_srq *srq; /* or NULL */
 	struct relay_context *context;
 	const struct dev_pd *pd;

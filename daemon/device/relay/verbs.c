@@ -288,6 +288,8 @@ static void after_modify(struct verbs_qp *qp, const struct ibv_qp_attr *attr, in
 {
 	ENGINE_LOCKED(qp->relay.context->engine);
 
+	if (mask & IBV_QP_QKEY)
+		qp->relay.qkey = attr->qkey;
 	if (mask & IBV_QP_DEST_QPN)
 		qp->peer_qpn = attr->dest_qp_num;
 	if (!(mask & IBV_QP_STATE))

@@ -67,7 +67,7 @@ static int charge(struct call *call)
 	    check_group(&group, &call->error) < 0)
 		return error_result(&call->error);
 
-	struct membership *present = membership_find(group.qp, &group.gid, group.lid);
+	struct membership *present = membership_find(group.qp, &group.gid);
 	if (present && present->object.state == OBJECT_ENDING)
 		return call_wait(call, &present->object.waiters);
 	/* As in verbs, a second attach changes nothing. */
@@ -120,15 +120,15 @@ static int detach(struct call *call)
 	if (read_group(call, call->request->detach_qp, &group) < 0)
 		return error_result(&call->error);
 
-	struct membership *membership = membership_find(group.qp, &group.gid, group.lid);
+	struct membership *membership = membership_find(group.qp, &group.gid);
 	if (membership && membership->object.state == OBJECT_ENDING)
 		return call_wait(call, &membership->object.waiters);
 	if (membership)
 		object_destroy(&membership->object, &call->pending);
 	else if (!call->is_replay)
 		return error_set(&call->error, RBK_E_INVALID_ARGUMENT, "gid",
-				 "QP %u is not attached to this group; give the GID and the LID "
-				 "that it was attached with",
+				 "QP %u is not attached to this group; give the GID that it "
+				 "was attached with",
 				 group.qp->dev.qpn);
 	return STEP_LAST;
 }

@@ -105,6 +105,20 @@ TEST(a_controlled_qkey_is_refused, NEEDS_ONCE)
 		       "0x80010000");
 }
 
+/* rxe would send that Q_Key as it is, and with it a client could speak to the management QP. */
+TEST(a_send_with_a_controlled_qkey_carries_that_of_its_qp, NEEDS_RELAY)
+{
+	struct end a = make_ud_end(open_session()), b = make_ud_end(a.session);
+	struct ibv_ah *ah = make_ah(&a, address_of(&b));
+	struct ibv_send_wr *request = make_datagram(&a, 7, ah, b.qp->qp_num);
+
+	post_receive(&b, 1, 0, 256);
+	request->wr.ud.remote_qkey = 0x80000000;
+	post(&a, request);
+	post(&a, make_datagram(&a, 9, ah, b.qp->qp_num));
+	assert_int_equal(expect_success(b.qp->recv_cq).byte_len, GRH_BYTES + 7);
+}
+
 TEST(the_policy_binds_destinations_and_refuses_what_it_cannot_bind, NEEDS_ONCE)
 {
 	use_policy(format("[domain deaf]\nusers = %u\naccept-from = 198.51.100.0/24\n"
@@ -183,6 +197,19 @@ TEST(handles_and_memberships_are_counted_listed_and_end_with_their_owner)
 	end = make_ud_end(open_session());
 	make_ah(&end, address);
 	assert_ok(rbk_qp_attach(end.qp, &groups[0], GROUP_LID));
+}
+
+/* The kernel would count two attachments and let only one be undone, and so keep the QP for good.
+ */
+TEST(a_second_lid_makes_no_second_membership)
+{
+	struct end end = make_ud_end(open_session());
+	union ibv_gid group = group_gid(1);
+
+	assert_ok(rbk_qp_attach(end.qp, &group, GROUP_LID));
+	assert_ok(rbk_qp_attach(end.qp, &group, GROUP_LID + 1));
+	assert_ok(rbk_qp_detach(end.qp, &group, GROUP_LID + 1));
+	assert_ok(rbk_qp_destroy(end.qp));
 }
 
 /* Soft-RoCE sends to the network, and gives the host no copy. */
