@@ -93,7 +93,6 @@ static int probe_inline_limit(struct ibv_context *verbs, uint32_t *limit)
 	return verbs_result(result);
 }
 
-/* No device says whether it has UC. One that lacks it refuses the QP. */
 /* A driver that takes dma-bufs gets as far as looking at the fd. */
 static bool takes_dmabufs(struct ibv_context *verbs)
 {
@@ -106,6 +105,7 @@ static bool takes_dmabufs(struct ibv_context *verbs)
 	return !refuses;
 }
 
+/* No device says whether it has UC. One that lacks it refuses the QP. */
 static uint32_t offered_features(const struct ibv_device_attr_ex *extended,
 				 enum transport transport)
 {
