@@ -86,9 +86,14 @@ static void read_with_vector(struct rbk_cm_info *info, const Rbk__CmId *wire)
 		vector_from_wire(&info->ah_attr, wire->qp_attr->ah_attr);
 }
 
-/* A new daemon reports each connection again. It is news only to an accept that still waits. */
+/*
+ * A new daemon reports each connection again, which is news only to an accept that still waits. It
+ * may also speak of an id whose end the old one had reported, but not yet saved.
+ */
 static bool is_repeated(const struct rbk_cm_id *id, const Rbk__CmId *wire)
 {
+	if (id->info.state == RBK_CM_ENDED)
+		return true;
 	return wire && wire->state == RBK_CM_ESTABLISHED &&
 	       (id->info.state == RBK_CM_RESPONDED || id->info.state == RBK_CM_ESTABLISHED);
 }

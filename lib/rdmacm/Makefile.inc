@@ -8,6 +8,7 @@ lib_rdmacm_librdmacm_la_SOURCES = \
 	lib/rdmacm/host.c \
 	lib/rdmacm/id.c lib/rdmacm/id.h \
 	lib/rdmacm/qp.c \
+	lib/rdmacm/timewait.c \
 	lib/rdmacm/unsupported.c
 lib_rdmacm_librdmacm_la_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS)
 lib_rdmacm_librdmacm_la_CFLAGS = $(AM_CFLAGS) -Wno-unused-parameter

@@ -3,9 +3,8 @@
 
 #include "lib/rdmacm/id.h"
 
-/* A request takes longer to reach the program than from the kernel, so a short one is raised. */
-#define BACKLOG_MIN 128
-#define BACKLOG_MAX 1024
+/* The kernel has a peer ask again when the backlog is full. The daemon would reject it. */
+#define BACKLOG 1024
 
 static int check_family(const char *call, const struct sockaddr *address)
 {
@@ -58,11 +57,10 @@ EXPORT int rdma_bind_addr(struct rdma_cm_id *public, struct sockaddr *address)
 EXPORT int rdma_listen(struct rdma_cm_id *public, int backlog)
 {
 	struct id *id = id_of(public);
-	struct rbk_listen_opts options = RBK_INIT(
-		rbk_listen_opts,
-		.user_data = (void *)id->serial, /* NOLINT(performance-no-int-to-ptr) */
-		.backlog = backlog <= 0 ? BACKLOG_MAX
-					: (uint32_t)MIN(MAX(backlog, BACKLOG_MIN), BACKLOG_MAX));
+	struct rbk_listen_opts options =
+		RBK_INIT(rbk_listen_opts,
+			 .user_data = (void *)id->serial, /* NOLINT(performance-no-int-to-ptr) */
+			 .backlog = BACKLOG);
 
 	if (!is_unused(id))
 		return REFUSED(EINVAL);
@@ -80,15 +78,11 @@ EXPORT int rdma_listen(struct rdma_cm_id *public, int backlog)
 static int fail_resolving(struct id *id)
 {
 	struct rbk_error error = *rbk_last_error();
+	struct id *waiting = id_if_synchronous(id);
 
 	rbkv_failed("rdma_resolve_addr");
-	if (error.code == RBK_E_NO_ROUTE &&
-	    channel_post(id, &(struct rbk_event){ .type = RBK_EVENT_CM,
-						  .error = &error,
-						  .cm_info = RBK_OPTS(rbk_cm_info,
-								      .state = RBK_CM_ENDED) }) ==
-		    0)
-		return id_complete(id);
+	if (error.code == RBK_E_NO_ROUTE && channel_post_end(id->serial, &error) == 0)
+		return id_complete(waiting);
 	if (error.code == RBK_E_BAD_ADDRESS)
 		errno = EADDRNOTAVAIL;
 	id_close(id);
@@ -100,6 +94,7 @@ EXPORT int rdma_resolve_addr(struct rdma_cm_id *public, struct sockaddr *source,
 			     struct sockaddr *peer, int timeout_ms)
 {
 	struct id *id = id_of(public);
+	struct id *waiting = id_if_synchronous(id);
 	struct sockaddr_storage from = { 0 };
 
 	if (id->bound.ss_family || (source && source->sa_family == AF_UNSPEC))
@@ -124,12 +119,13 @@ EXPORT int rdma_resolve_addr(struct rdma_cm_id *public, struct sockaddr *source,
 	if (rbk_cm_resolve(id->cm, source && !id->bound.ss_family ? (struct sockaddr *)&from : NULL,
 			   (struct sockaddr *)&to, MAX(timeout_ms, 0)) < 0)
 		return fail_resolving(id);
-	return id_complete(id);
+	return id_complete(waiting);
 }
 
 EXPORT int rdma_resolve_route(struct rdma_cm_id *public, int timeout_ms)
 {
 	struct id *id = id_of(public);
+	struct id *waiting = id_if_synchronous(id);
 
 	if (id->state != RBK_CM_RESOLVED)
 		return REFUSED(EINVAL);
@@ -138,13 +134,15 @@ EXPORT int rdma_resolve_route(struct rdma_cm_id *public, int timeout_ms)
 				 RBK_OPTS(rbk_connect_opts, .timeout_ms = MAX(timeout_ms, 0),
 					  .ack_timeout = id->ack_timeout,
 					  .traffic_class = id->traffic_class)) == 0)
-		return id_complete(id);
+		return id_complete(waiting);
 	id->state = RBK_CM_RESOLVED;
 	return FAILED();
 }
 
 static int join(struct id *id, const struct sockaddr *address, bool send_only, void *context)
 {
+	struct id *waiting = id_if_synchronous(id);
+
 	if (check_family("rdma_join_multicast", address) < 0)
 		return -1;
 	if (!id->cm)
@@ -160,7 +158,7 @@ static int join(struct id *id, const struct sockaddr *address, bool send_only, v
 	LL_APPEND(id->groups, group);
 	unlock();
 	if (rbk_cm_join(id->cm, address, send_only) == 0)
-		return id_complete(id);
+		return id_complete(waiting);
 	lock();
 	LL_DELETE(id->groups, group);
 	unlock();

@@ -76,41 +76,64 @@ static bool post(struct id *id, const struct rbk_event *from)
 		event->errnum = from->error->errnum;
 		event->value = from->error->value;
 	}
-	push(channel_of(id->public.channel), event);
+	if (id->is_unaccepted)
+		DL_APPEND(id->held, event);
+	else
+		push(channel_of(id->public.channel), event);
 	return true;
 }
 
-int channel_post(struct id *id, const struct rbk_event *event)
+static bool post_by_serial(uintptr_t serial, const struct rbk_event *event)
 {
-	lock();
+	struct id *id;
 
-	bool posted = post(id, event);
+	lock();
+	HASH_FIND(hh, ids, &serial, sizeof(serial), id);
+
+	bool posted = id && post(id, event);
 	unlock();
-	return posted ? 0 : REFUSED(ENOMEM);
+	return posted;
+}
+
+int channel_post_end(uintptr_t serial, const struct rbk_error *error)
+{
+	struct rbk_cm_info info = { .state = RBK_CM_ENDED };
+	struct rbk_event end = { .type = RBK_EVENT_CM, .error = error, .cm_info = &info };
+
+	return post_by_serial(serial, &end) ? 0 : REFUSED(ENOMEM);
+}
+
+void channel_release(struct id *id)
+{
+	struct event *event, *next;
+
+	lock();
+	DL_FOREACH_SAFE(id->held, event, next)
+		push(channel_of(id->public.channel), event);
+	id->held = NULL;
+	id->is_unaccepted = false;
+	unlock();
 }
 
 static void post_loss(const struct rbk_event *event)
 {
+	lock();
 	for (struct id *id = ids; id; id = id->hh.next)
 		if (id->session && id->pid == getpid()) {
 			id->session = NULL;
 			post(id, event);
 		}
+	unlock();
 }
 
 static void on_event(const struct rbk_event *event)
 {
-	uintptr_t serial = (uintptr_t)event->user_data;
-	struct id *id = NULL;
+	bool posted = false;
 
-	lock();
 	if (event->type == RBK_EVENT_SESSION_LOST)
 		post_loss(event);
 	else if (event->cm_id || event->listener)
-		HASH_FIND(hh, ids, &serial, sizeof(serial), id);
-
-	bool posted = id && post(id, event);
-	unlock();
+		posted = post_by_serial((uintptr_t)event->user_data, event);
 	if (event->request && !posted)
 		rbk_reject(event->request, NULL, 0);
 }
@@ -188,6 +211,8 @@ static void unlist(struct id *id, struct event **dropped)
 		HASH_DEL(ids, id);
 	}
 	id->hh.tbl = NULL;
+	DL_CONCAT(*dropped, id->held);
+	id->held = NULL;
 }
 
 EXPORT void rdma_destroy_event_channel(struct rdma_event_channel *channel)

@@ -64,6 +64,7 @@ EXPORT int rdma_connect(struct rdma_cm_id *public, struct rdma_conn_param *conn_
 						  .responder_depth = UINT8_MAX };
 	const struct rdma_conn_param *asked = conn_param;
 	struct id *id = id_of(public);
+	struct id *waiting = id_if_synchronous(id);
 	struct rbk_cm_param param;
 
 	if (read_param(id, &asked, &most, &param) < 0)
@@ -71,7 +72,7 @@ EXPORT int rdma_connect(struct rdma_cm_id *public, struct rdma_conn_param *conn_
 	if (!advance(id, RBK_CM_ROUTED, RBK_CM_CONNECTING))
 		return REFUSED(EINVAL);
 	if (rbk_cm_connect(id->cm, &param, asked->private_data, data_length(asked)) == 0)
-		return id_complete(id);
+		return id_complete(waiting);
 	advance(id, RBK_CM_CONNECTING, RBK_CM_ROUTED);
 	return fail(__func__);
 }
@@ -87,20 +88,20 @@ EXPORT int rdma_accept(struct rdma_cm_id *public, struct rdma_conn_param *conn_p
 	if (read_param(id, &asked, &id->request, &param) < 0 ||
 	    (!id_is_datagram(id) && id_ready_qp(id, &param) < 0))
 		return -1;
-	advance(id, RBK_CM_REQUESTED, RBK_CM_ACCEPTING);
 	if (rbk_cm_accept(id->cm, &param, asked->private_data, data_length(asked)) < 0) {
 		int result = fail(__func__);
 		int saved = errno;
 
-		advance(id, RBK_CM_ACCEPTING, RBK_CM_REQUESTED);
 		id_fail_qp(id);
 		errno = saved;
 		return result;
 	}
-	if (!id_is_datagram(id))
-		return id_complete(id);
+
+	struct id *waiting = id_is_datagram(id) ? NULL : id_if_synchronous(id);
 	id_drop_event(id);
-	return 0;
+	id->state = RBK_CM_ACCEPTING;
+	channel_release(id);
+	return id_complete(waiting);
 }
 
 EXPORT int rdma_reject(struct rdma_cm_id *public, const void *data, uint8_t length)
@@ -136,13 +137,15 @@ EXPORT int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
 EXPORT int rdma_disconnect(struct rdma_cm_id *public)
 {
 	struct id *id = id_of(public);
+	struct id *waiting = id_if_synchronous(id);
 	enum rbk_cm_state state = id->state;
 
 	if (id_is_datagram(id) || state < RBK_CM_CONNECTING)
 		return REFUSED(EINVAL);
 	/* The QP may have ended with an earlier daemon, and the peer must be told all the same. */
 	id_fail_qp(id);
-	if (state == RBK_CM_ENDED)
+	id_note_end(id, END_CALLED);
+	if (state == RBK_CM_ENDED || state == RBK_CM_REQUESTED)
 		return 0;
-	return rbk_cm_disconnect(id->cm) < 0 ? FAILED() : id_complete(id);
+	return rbk_cm_disconnect(id->cm) < 0 ? FAILED() : id_complete(waiting);
 }

@@ -38,7 +38,10 @@ static void show_param(struct event *event)
 		};
 }
 
-/* Only now does the request leave the backlog. If its peer has given up, there is no event. */
+/*
+ * Only now does the request leave the backlog. If its peer gives up, the accept fails, and that is
+ * all: programs expect no event for an id that they have not accepted.
+ */
 static bool take_request(struct event *event)
 {
 	struct id *listener = event->id;
@@ -55,6 +58,7 @@ static bool take_request(struct event *event)
 	id->shown_local = id->shown_peer = listener->shown_local;
 	event->info.size = sizeof(event->info);
 	id->state = RBK_CM_REQUESTED;
+	id->is_unaccepted = true;
 	if (id_open(id, event->request) < 0 || rbk_cm_query(id->cm, &event->info) < 0 ||
 	    id_update(id, &event->info) < 0) {
 		rdma_destroy_id(&id->public);
@@ -118,7 +122,8 @@ static bool take_end(struct event *event, enum rbk_cm_state known)
 {
 	switch (known) {
 	case RBK_CM_ENDED:
-		return false;
+		return event->code == RBK_OK ? become(event, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0)
+					     : fail_handshake(event);
 	case RBK_CM_NEW:
 	case RBK_CM_BOUND:
 	case RBK_CM_RESOLVING:
@@ -131,9 +136,10 @@ static bool take_end(struct event *event, enum rbk_cm_state known)
 	case RBK_CM_ROUTED:
 		return become(event, RDMA_CM_EVENT_ROUTE_ERROR, -event->errnum);
 	default:
-		if (known == RBK_CM_ESTABLISHED || event->code == RBK_OK)
-			return become(event, RDMA_CM_EVENT_DISCONNECTED, 0);
-		return fail_handshake(event);
+		if (known != RBK_CM_ESTABLISHED && event->code != RBK_OK)
+			return fail_handshake(event);
+		id_note_end(event->id, END_REPORTED);
+		return become(event, RDMA_CM_EVENT_DISCONNECTED, 0);
 	}
 }
 
@@ -229,9 +235,14 @@ EXPORT int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_
 	return -1;
 }
 
+struct id *id_if_synchronous(struct id *id)
+{
+	return id->is_synchronous ? id : NULL;
+}
+
 int id_complete(struct id *id)
 {
-	if (!id->is_synchronous)
+	if (!id)
 		return 0;
 	id_drop_event(id);
 	if (rdma_get_cm_event(id->public.channel, &id->public.event) < 0)

@@ -31,6 +31,10 @@ struct id {
 	pid_t pid;
 	unsigned int unacked; /* events that the program has taken */
 	bool is_synchronous;
+	/* Until its accept has succeeded, a request's id keeps its events here. */
+	bool is_unaccepted;
+	struct event *held;
+	_Atomic unsigned int end_steps; /* those of enum end_step that are done */
 
 	/* These are made when they are needed, since the options may change until then. */
 	struct rbk_cm_id *cm;
@@ -90,8 +94,10 @@ int channel_add(struct id *id);
 void channel_remove(struct id *id);
 /* Takes its events along, and waits likewise. */
 void channel_move(struct id *id, struct rdma_event_channel *to);
-/* Queues a copy of an event of librdmabroker. */
-int channel_post(struct id *id, const struct rbk_event *event);
+/* Queues the events that it has held back. Another thread may then destroy it. */
+void channel_release(struct id *id);
+/* Queues the end of an id, if that is still there. `error` may be NULL. */
+int channel_post_end(uintptr_t serial, const struct rbk_error *error);
 /* It waits as read() does on the channel's fd. */
 struct event *channel_take(struct rdma_event_channel *channel);
 
@@ -120,8 +126,23 @@ struct sockaddr_storage address_for_program(struct sockaddr_storage address,
 
 /* events.c */
 
-/* The last step of a call that ends in an event: a synchronous id waits for that. */
+/*
+ * A call that ends in an event begins with the first, and passes what that gives to the second,
+ * which waits if the id is synchronous. Any other id may have been destroyed by then, by a thread
+ * that has taken the event.
+ */
+struct id *id_if_synchronous(struct id *id);
 int id_complete(struct id *id);
+
+/* timewait.c */
+
+enum end_step {
+	END_CALLED = 1,
+	END_REPORTED = 2
+};
+
+/* For rdma_disconnect() and RDMA_CM_EVENT_DISCONNECTED. The later one starts the time wait. */
+void id_note_end(struct id *id, enum end_step step);
 
 /* qp.c. They do nothing to an id that has no QP. */
 

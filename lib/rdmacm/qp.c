@@ -160,7 +160,10 @@ EXPORT int rdma_create_srq(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_
 	if (!attr || !id->verbs || id->srq)
 		return REFUSED(EINVAL);
 	id->srq = ibv_create_srq(pd ? pd : id->pd, attr);
-	return id->srq ? 0 : -1;
+	if (!id->srq)
+		return -1;
+	id->pd = id->srq->pd;
+	return 0;
 }
 
 EXPORT int rdma_create_srq_ex(struct rdma_cm_id *id, struct ibv_srq_init_attr_ex *attr)

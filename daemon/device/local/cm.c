@@ -167,6 +167,8 @@ static void on_signal(int fd, short what, void *argument)
 	} else if (id->due && id->base.handler) {
 		event.type = (enum cm_event_type)__builtin_ctz(id->due);
 		id->due &= id->due - 1;
+		if (event.type == CM_DISCONNECTED)
+			event.param.data.length = 0;
 		if (event.type == CM_FAILED)
 			cm_explain(&id->base, id->failure, &event.error);
 		if (event.type == CM_ESTABLISHED && cm_is_datagram(&id->base)) {

@@ -16,7 +16,7 @@ static int make(struct call *call)
 		return error_limit(&call->error, RBK_E_INVALID_ARGUMENT, "flags", create->flags,
 				   KNOWN_FLAGS, "the flags %#x are not all known", create->flags);
 	if (create->request) {
-		request = conn_request_find_waiting(call, create->request);
+		request = conn_request_find(call, create->request);
 		if (!request || peer_check_accept(request, &call->error) < 0)
 			return error_result(&call->error);
 
@@ -28,9 +28,16 @@ static int make(struct call *call)
 	call->object = session_cm_new(call->session, 0, create->flags, &call->error);
 	if (!call->object)
 		return error_result(&call->error);
+
+	bool is_abandoned = request && request->abandoned;
 	if (request)
 		session_cm_take_request(call->object, device, request);
-	return object_created(call);
+
+	int result = object_created(call);
+	/* The client has been told of the request, and so gets an id for it all the same. */
+	if (result == 0 && is_abandoned)
+		session_cm_end(call->object);
+	return result;
 }
 
 static int create(struct call *call)

@@ -90,6 +90,11 @@ static struct rdma_cm_id *start_connecting(in_addr_t host, in_port_t port)
 	return id;
 }
 
+static bool is_iwarp(const struct rdma_cm_id *id)
+{
+	return id->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
 static in_addr_t host_of(struct sockaddr *address)
 {
 	return ((struct sockaddr_in *)(void *)address)->sin_addr.s_addr;
@@ -192,7 +197,9 @@ TEST(a_connection_has_the_usual_events_on_the_channel_that_an_id_moves_to)
 	assert_ptr_equal(contexts[0], server->verbs);
 	rdma_free_devices(contexts);
 
-	OK(rdma_create_srq(server, NULL, &(struct ibv_srq_init_attr){ .attr = { 2, 1, 0 } }));
+	/* The QP gets the PD of the SRQ. */
+	OK(rdma_create_srq(server, ibv_alloc_pd(server->verbs),
+			   &(struct ibv_srq_init_attr){ .attr = { 2, 1, 0 } }));
 	OK(rdma_create_qp(server, NULL, QP_ATTR));
 	assert_ptr_equal(server->qp->srq, server->srq);
 	OK(rdma_accept(server, NULL));
@@ -203,8 +210,66 @@ TEST(a_connection_has_the_usual_events_on_the_channel_that_an_id_moves_to)
 	expect(client->channel, RDMA_CM_EVENT_DISCONNECTED);
 	expect(other, RDMA_CM_EVENT_DISCONNECTED);
 	OK(rdma_disconnect(server));
+	if (!is_iwarp(server)) {
+		expect(client->channel, RDMA_CM_EVENT_TIMEWAIT_EXIT);
+		expect(other, RDMA_CM_EVENT_TIMEWAIT_EXIT);
+	}
 	rdma_destroy_ep(server);
 	rdma_destroy_ep(client);
+}
+
+TEST(a_request_whose_peer_gives_up_has_one_event_and_cannot_be_accepted)
+{
+	struct rdma_cm_id *listener = listen_on(make_channel(), LOOPBACK);
+	struct rdma_event_channel *channel = listener->channel;
+
+	OK(fcntl(channel->fd, F_SETFL, O_NONBLOCK));
+	for (int is_taken_first = 0; is_taken_first < 2; is_taken_first++) {
+		struct rdma_cm_id *client = start_connecting(LOOPBACK, rdma_get_src_port(listener));
+		struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTR };
+		int mask;
+
+		if (is_iwarp(client))
+			test_not_applicable("iWARP does not tell of a peer that gives up");
+		assert_true(is_readable(channel, WAIT_MS));
+		if (!is_taken_first)
+			rdma_destroy_ep(client);
+
+		struct rdma_cm_id *server = expect(channel, RDMA_CM_EVENT_CONNECT_REQUEST).id;
+		if (is_taken_first)
+			rdma_destroy_ep(client);
+		while (rdma_init_qp_attr(server, &attr, &mask) == 0)
+			usleep(1000);
+		OK(rdma_create_qp(server, NULL, QP_ATTR));
+		assert_int_equal(rdma_accept(server, NULL), -1);
+
+		/* An event of the server's would come before this. */
+		OK(rdma_resolve_addr(make_id(channel), NULL, AT(LOOPBACK, 0), WAIT_MS));
+		expect(channel, RDMA_CM_EVENT_ADDR_RESOLVED);
+		rdma_destroy_ep(server);
+	}
+}
+
+TEST(a_burst_of_requests_outlasts_a_short_backlog, NEEDS_ONCE)
+{
+	enum {
+		BURST = 150
+	};
+	struct rdma_event_channel *clients = make_channel();
+	struct rdma_cm_id *listener, *id;
+
+	OK(rdma_create_id(make_channel(), &listener, NULL, RDMA_PS_UDP));
+	OK(rdma_listen(listener, 1));
+	for (int i = 0; i < BURST; i++) {
+		OK(rdma_create_id(clients, &id, NULL, RDMA_PS_UDP));
+		OK(rdma_resolve_addr(id, NULL, AT(LOOPBACK, rdma_get_src_port(listener)), WAIT_MS));
+		expect(clients, RDMA_CM_EVENT_ADDR_RESOLVED);
+		OK(rdma_resolve_route(id, WAIT_MS));
+		expect(clients, RDMA_CM_EVENT_ROUTE_RESOLVED);
+		OK(rdma_connect(id, NULL));
+	}
+	for (int i = 0; i < BURST; i++)
+		expect(listener->channel, RDMA_CM_EVENT_CONNECT_REQUEST);
 }
 
 TEST(each_failure_has_its_event)
