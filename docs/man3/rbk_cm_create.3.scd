@@ -96,7 +96,7 @@ answer.
 have resolved that of the group, and can be in 1024 groups. The event
 *RBK_EVENT_CM_JOINED* has the same three members for sending to the group. To
 receive, attach a QP to _ah_attr.grh.dgid_ and _ah_attr.dlid_ with
-*rbk_qp_attach*(3).
+*rbk_qp_attach*(3). *rbk_cm_leave*() leaves the group, and detaches no QP.
 
 ## Restarts
 
