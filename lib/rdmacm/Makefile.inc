@@ -16,4 +16,4 @@ lib_rdmacm_librdmacm_la_LDFLAGS = $(REPLACEMENT_LDFLAGS) -Wl,lib/verbs/.libs/lib
 	-Wl,--version-script=$(srcdir)/lib/rdmacm/librdmacm.sym
 EXTRA_lib_rdmacm_librdmacm_la_DEPENDENCIES = lib/verbs/libibverbs.la lib/rdmacm/librdmacm.sym
 
-EXTRA_DIST += lib/rdmacm/librdmacm.sym
+EXTRA_DIST += lib/rdmacm/.clang-tidy lib/rdmacm/librdmacm.sym

@@ -240,8 +240,9 @@ TEST(a_request_whose_peer_gives_up_has_one_event_and_cannot_be_accepted)
 			rdma_destroy_ep(client);
 		while (rdma_init_qp_attr(server, &attr, &mask) == 0)
 			usleep(1000);
-		OK(rdma_create_qp(server, NULL, QP_ATTR));
-		assert_int_equal(rdma_accept(server, NULL), -1);
+		/* On a kernel's device the first fails already, as with rdma-core. */
+		assert_true(rdma_create_qp(server, NULL, QP_ATTR) < 0 ||
+			    rdma_accept(server, NULL) < 0);
 
 		/* An event of the server's would come before this. */
 		OK(rdma_resolve_addr(make_id(channel), NULL, AT(LOOPBACK, 0), WAIT_MS));
