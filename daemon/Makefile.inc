@@ -5,6 +5,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/base/counter.h \
 	daemon/base/hash.h \
 	daemon/base/inherited.c daemon/base/inherited.h \
+	daemon/base/interrupt.c daemon/base/interrupt.h \
 	daemon/base/list.h \
 	daemon/base/log.c daemon/base/log.h \
 	daemon/base/loop.c daemon/base/loop.h \

@@ -42,7 +42,8 @@ static const char *const excused[] = {
 	"execv flock getopt_long lchown setenv setrlimit sd_is_socket_unix "
 	"sd_listen_fds_with_names "
 	"sd_watchdog_enabled timerfd_create recv readlink ibv_get_device_list ibv_query_device "
-	"rdma_get_devices ibv_get_async_event ibv_get_cq_event epoll_wait ppoll preadv2 "
+	"rdma_get_devices ibv_get_async_event ibv_get_cq_event epoll_wait ppoll "
+	"timer_create timer_settime timer_delete gettid "
 	"opendir readdir closedir dirfd readlinkat dup3 mprotect",
 	/* They start a keeper, which is tried again until it works. */
 	"posix_spawn* environ",

@@ -6,7 +6,8 @@ tests_unit_tests_SOURCES += tests/unit/connection-state.c
 tests_unit_tests_SOURCES += tests/unit/descriptor.c
 tests_unit_tests_SOURCES += tests/unit/endpoint.c
 tests_unit_tests_SOURCES += tests/unit/error.c
-tests_unit_tests_SOURCES += tests/unit/network.c
+tests_unit_tests_SOURCES += tests/unit/interrupt.c \
+	tests/unit/network.c
 tests_unit_tests_SOURCES += tests/unit/size.c
 tests_unit_tests_SOURCES += tests/unit/text.c
 tests_unit_tests_SOURCES += tests/unit/wire.c

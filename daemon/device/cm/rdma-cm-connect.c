@@ -1,7 +1,7 @@
 /* Finding a peer by librdmacm, and asking it for a connection. */
-#include <signal.h>
 #include <string.h>
 
+#include "daemon/base/interrupt.h"
 #include "daemon/base/shortage.h"
 #include "daemon/device/cm/rdma-cm.h"
 #include "daemon/device/route.h"
@@ -20,15 +20,9 @@
 #define NEIGHBOUR_WAIT_FIRST_MS 50
 #define NEIGHBOUR_WAIT_MAX_MS 1000
 
-#define INTERRUPT_SIGNAL SIGURG
-
 static bool is_siw(const struct kernel_id *cm)
 {
 	return strcmp(cm->base.device->driver, "siw") == 0;
-}
-
-static void on_interrupt(int number)
-{
 }
 
 static int send_request(struct kernel_id *cm)
@@ -42,20 +36,17 @@ static void call_on_worker(struct job *job)
 {
 	struct kernel_id *cm = container_of(job, struct kernel_id, blocking.job);
 	struct blocking_call *blocking = &cm->blocking;
-	sigset_t interrupt;
 
 	if (atomic_exchange(&blocking->claimed, true))
 		return;
-	sigemptyset(&interrupt);
-	sigaddset(&interrupt, INTERRUPT_SIGNAL);
-	pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
+	interrupts_allow(true);
 	blocking->thread = pthread_self();
 
 	int result = blocking->connects ? send_request(cm)
 					: rdma_resolve_route(cm->id, (int)cm->timeout_ms);
 	blocking->errnum = result < 0 ? errno : 0;
 	blocking->thread = 0;
-	pthread_sigmask(SIG_BLOCK, &interrupt, NULL);
+	interrupts_allow(false);
 }
 
 static void explain_blocking_call(const struct kernel_id *cm, int errnum, struct error *error)
@@ -104,11 +95,8 @@ static void interrupt_call(struct retry *interrupting)
 {
 	pthread_t thread = container_of(interrupting, struct blocking_call, interrupting)->thread;
 
-	if (thread) {
-		sigaction(INTERRUPT_SIGNAL, &(struct sigaction){ .sa_handler = on_interrupt },
-			  NULL);
-		pthread_kill(thread, INTERRUPT_SIGNAL);
-	}
+	if (thread)
+		thread_interrupt(thread);
 	loop_retry(interrupting, interrupt_call);
 }
 

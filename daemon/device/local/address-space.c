@@ -7,9 +7,9 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/uio.h>
 #include <sys/vfs.h>
 
+#include "daemon/base/interrupt.h"
 #include "proto/marks.h"
 
 /* Linux 6.7: any kind of mapping can be watched. */
@@ -124,16 +124,14 @@ static bool take_unmaps(struct address_space *space, int wait_ms)
 	if (poll(&any, 1, wait_ms) <= 0 || any.revents != POLLIN)
 		return false;
 
-	/* A client that kept the fd can make it block after the poll. Linux 6.10 has the flag. */
-	ssize_t length = preadv2(space->unmaps_fd, &(struct iovec){ events, sizeof(events) }, 1, -1,
-				 RWF_NOWAIT);
-	if (length < 0 && errno != EAGAIN)
-		length = read(space->unmaps_fd, events, sizeof(events));
+	/* A client that kept the fd can make it block after the poll. */
+	ssize_t length = read_briefly(space->unmaps_fd, events, sizeof(events));
 	for (ssize_t i = 0; i < length / (ssize_t)sizeof(*events); i++)
 		list_for_each(struct own_range, range, &space->ranges, link)
 			if (events[i].event == UFFD_EVENT_UNMAP)
 				lose(range, events[i].arg.remove.start, events[i].arg.remove.end);
-	return length == sizeof(events);
+	/* After a failure, the next poll says whether a report still waits. */
+	return length < 0 || length == sizeof(events);
 }
 
 /*
