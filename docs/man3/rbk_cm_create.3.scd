@@ -55,6 +55,8 @@ id that has ended can only be destroyed.
 *rbk_cm_create*() with _opts->request_ makes an id in the state REQUESTED, from
 a request of any listener. If the call fails, the peer is rejected. If the peer
 has given up, the id may be ENDED from the start, and cannot accept.
+*rbk_cm_query*() gives an id's state, device and addresses. *rbk_cm_destroy*()
+frees it in any state, and disconnects or rejects its peer.
 
 *rbk_cm_bind*() holds a port, which the domain's *listen-ports* must allow. Port
 0 takes a free one. A wildcard address leaves the id on no one device, and so

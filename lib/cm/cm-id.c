@@ -393,7 +393,7 @@ int rbk_cm_qp_attr(struct rbk_cm_id *id, enum ibv_qp_state state, struct ibv_qp_
 		return api_fail(__func__, &error);
 
 	int result = run(__func__, id, COMMAND(QP_ATTR, .qp_state = state), &reply);
-	if (result < 0)
+	if (result < 0 || !reply)
 		return result;
 	if (!reply->cm_id->qp_attr || qp_attr_from_wire(attr, reply->cm_id->qp_attr)) {
 		reply_malformed(&error, "has no attributes that fit a QP");
