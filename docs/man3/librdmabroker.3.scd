@@ -96,6 +96,10 @@ Every call is thread-safe, provided that no thread uses an object while another
 destroys it. The library starts no threads, installs no signal handlers and
 prints nothing.
 
+*pthread_cancel*(3) does not interrupt a request to the daemon. A thread can be
+cancelled safely while it waits in *rbk_channel_next*(3), but not while it waits
+in another call for an event, a connection request or a completion.
+
 A child of *fork*(2) shares the regions' memory, but must open a session of its
 own. Its calls on the parent's session fail, except for *rbk_close*(3), which
 frees the child's copy.

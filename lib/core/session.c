@@ -4,6 +4,21 @@
 
 const struct object_type session_type = { .argument = "session", .noun = "session" };
 
+static _Thread_local unsigned int cancel_holds;
+static _Thread_local int cancel_state;
+
+void cancel_hold(void)
+{
+	if (cancel_holds++ == 0)
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+}
+
+void cancel_release(void)
+{
+	if (--cancel_holds == 0)
+		pthread_setcancelstate(cancel_state, NULL);
+}
+
 int session_forked_error(struct error *error)
 {
 	return error_set(error, RBK_E_FORKED, NULL,
@@ -37,14 +52,18 @@ struct rbk_session *session_enter(const void *self, const struct object_type *ty
 {
 	struct rbk_session *session = session_of(self, type, error);
 
-	if (session)
-		pthread_mutex_lock(&session->lock);
+	if (!session)
+		return NULL;
+	cancel_hold();
+	pthread_mutex_lock(&session->lock);
 	return session;
 }
 
 void session_leave(struct rbk_session **session)
 {
-	if (*session)
-		pthread_mutex_unlock(&(*session)->lock);
+	if (!*session)
+		return;
+	pthread_mutex_unlock(&(*session)->lock);
+	cancel_release();
 	*session = NULL;
 }

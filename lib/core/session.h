@@ -57,10 +57,17 @@ int session_forked_error(struct error *error);
 /* Fails if the session is lost, and says why. */
 int session_check_open(const struct rbk_session *session, struct error *error);
 
+/*
+ * Between these the thread cannot be cancelled, which would leave the session locked or without a
+ * reader. They nest.
+ */
+void cancel_hold(void);
+void cancel_release(void);
+
 /* Checks an object of the program's, and gives its session unless that is a parent process's. */
 struct rbk_session *session_of(const void *self, const struct object_type *type,
 			       struct error *error);
-/* The same, and locks the session. A variable that is ENTERED unlocks it at the block's end. */
+/* The same, with the lock and cancel_hold(). An ENTERED variable ends both with its block. */
 struct rbk_session *session_enter(const void *self, const struct object_type *type,
 				  struct error *error);
 void session_leave(struct rbk_session **session);

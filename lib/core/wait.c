@@ -101,9 +101,13 @@ static bool has_event(const void *list)
 struct event *wait_for_event(struct rbk_session *session, struct event *const *list, int timeout_ms,
 			     const char *what, struct error *error)
 {
+	/* It may never end, so the program must be able to cancel it before it exits. */
+	cancel_release();
+
 	int result = wait_for(session, has_event, list, deadline_after(timeout_ms));
 	struct event *event = *list;
 
+	cancel_hold();
 	if (event)
 		events_remove(session, event);
 	else if (result == -ETIMEDOUT)

@@ -14,6 +14,7 @@ int relay_hang_up_error(const struct object *object, uint64_t deadline, struct e
 {
 	struct rbk_session *session = object->session;
 
+	cancel_hold();
 	pthread_mutex_lock(&session->lock);
 	if (!object->dead)
 		call_ping(session);
@@ -21,6 +22,7 @@ int relay_hang_up_error(const struct object *object, uint64_t deadline, struct e
 	bool between_daemons = wait_for(session, cause_is_known, object,
 					MIN(deadline, session_deadline(session))) == -ETIMEDOUT;
 	pthread_mutex_unlock(&session->lock);
+	cancel_release();
 	if (object->dead || between_daemons)
 		return object_dead_error(object, object->type->argument, error);
 	return error_set(

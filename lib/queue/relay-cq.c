@@ -259,8 +259,13 @@ static bool daemon_is_gone(struct relay_cq *cq)
 	bool is_due = cq->check_at_ms && now_ms >= cq->check_at_ms;
 	if (is_due || !cq->check_at_ms)
 		cq->check_at_ms = now_ms + SILENCE_MS;
-	if (is_due && poll(&notifications, 1, 0) > 0 && notifications.revents & POLLHUP)
+	if (!is_due)
+		return false;
+	/* The CQ is locked. */
+	cancel_hold();
+	if (poll(&notifications, 1, 0) > 0 && notifications.revents & POLLHUP)
 		cq_set_hung_up(&cq->base);
+	cancel_release();
 	return cq_is_hung_up(&cq->base);
 }
 

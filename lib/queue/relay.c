@@ -3,9 +3,9 @@
 
 #include <poll.h>
 #include <sched.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "lib/queue/posting.h"
 
@@ -135,12 +135,13 @@ static void *next_slot(const struct relay_queue *queue)
 	return ring_slot(queue->ring, &queue->shape, queue->posted);
 }
 
+/* By syscall(), since a thread that was cancelled in write() would leave the daemon asleep. */
 static inline void wake_daemon(const struct relay_queue *queue)
 {
 	ring_fence();
 	if (ring_load(&queue->ring->asleep) &&
 	    __atomic_exchange_n(&queue->ring->asleep, 0, __ATOMIC_SEQ_CST))
-		eventfd_write(queue->device->fd, 1);
+		syscall(SYS_write, queue->device->fd, &(uint64_t){ 1 }, sizeof(uint64_t));
 }
 
 static inline int ring_doorbell(void *state)

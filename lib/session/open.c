@@ -209,7 +209,11 @@ static int open_session(const struct rbk_open_opts *given, struct control *contr
 
 int rbk_open(const struct rbk_open_opts *opts, struct rbk_session **session)
 {
-	return open_session(opts, NULL, session);
+	cancel_hold();
+
+	int result = open_session(opts, NULL, session);
+	cancel_release();
+	return result;
 }
 
 int control_open(struct control *control, const struct rbk_open_opts *opts)
@@ -238,6 +242,7 @@ void rbk_close(struct rbk_session *session)
 
 	if (!session || !object_is_live(__func__, session, &session_type))
 		return;
+	cancel_hold();
 	if (*session->unforked) {
 		pthread_mutex_lock(&session->lock);
 		/* Unmap first: the daemon may give the addresses out again before it answers. */
@@ -247,5 +252,6 @@ void rbk_close(struct rbk_session *session)
 		pthread_mutex_unlock(&session->lock);
 	}
 	session_free(session);
+	cancel_release();
 	errno = saved_errno;
 }
