@@ -34,7 +34,7 @@ is cut down to what the session can get:
 
 *rbk_port_attributes*() reads the present state of the context's port. Each port
 of an adapter is a device of its own, so a context has one port, whose number is
-_phys_port_cnt_.
+_phys_port_cnt_. To *ibv_query_port*(3), the ports before it are down.
 
 *rbk_port_gids*() reads all entries of the GID table that are not empty, in one
 request. It sets _count_ as *rbk_device_list*() does. The table ends at index

@@ -17,7 +17,7 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	struct ibv_port_attr ours;
 	struct error error;
 
-	if (port != info->port) {
+	if (port < 1 || port > info->port) {
 		error_limit(&error, RBK_E_INVALID_ARGUMENT, "port_num", port, info->port,
 			    "%s is port %u, and not port %u; each port is a device of its own",
 			    info->name, info->port, port);
@@ -25,9 +25,13 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	}
 
 	int result = rbk_port_attributes(context, attr ? &ours : NULL);
-	if (result == 0)
-		api_copy_out(attr, size, &ours, sizeof(ours));
-	return -result;
+	if (result < 0)
+		return -result;
+	/* Programs try each port up to `phys_port_cnt`. The earlier ones are other devices. */
+	if (port < info->port)
+		ours.state = IBV_PORT_DOWN;
+	api_copy_out(attr, size, &ours, sizeof(ours));
+	return 0;
 }
 
 static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)

@@ -34,24 +34,19 @@ static int check_port(const char *call, struct ibv_context *context, uint32_t po
 	*info = RBK_INIT(rbk_device_info);
 	if (rbk_device_query(rbk_context_session(context), rbk_context_device(context), info) < 0)
 		return rbkv_failed(call);
-	/* Each port is listed as a device, whose programs may take it for the first. */
-	return port == 1 || port == info->port ? 0 : refuse(call, EINVAL, "there is no such port");
+	/* An earlier port is down, and has the same tables. libfabric reads those of port 1. */
+	return port >= 1 && port <= info->port ? 0 : refuse(call, EINVAL, "there is no such port");
 }
 
 /* Its callers have the structure as it was before `flags` was added. */
 EXPORT int ibv_query_port(struct ibv_context *context, uint8_t port,
 			  struct _compat_ibv_port_attr *attr)
 {
-	struct rbk_device_info info;
-	struct ibv_port_attr whole;
-
 	context = context_current(context);
-	if (check_port(__func__, context, port, &info))
-		return errno;
-	if (rbk_port_attributes(context, &whole) < 0)
+	if (!rbk_context_session(context))
 		return rbkv_failed(__func__);
-	memcpy(attr, &whole, offsetof(struct ibv_port_attr, port_cap_flags2));
-	return 0;
+	return verbs_get_ctx(context)->query_port(context, port, (struct ibv_port_attr *)attr,
+						  offsetof(struct ibv_port_attr, port_cap_flags2));
 }
 
 /* Gives the entries that are not empty, for the caller to free, or NULL. */
