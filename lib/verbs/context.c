@@ -12,7 +12,7 @@
 static struct pump *cm_pump;
 
 /*
- * verbs.h calls the next four inline. They pass through here for context_current(), and for the
+ * verbs.h calls these operations inline. They pass through here for context_current(), and for the
  * errno and the log.
  */
 
@@ -58,16 +58,60 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init
 	return made("ibv_create_qp_ex", inner(verbs).create_qp_ex(context_current(verbs), attr));
 }
 
+static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+	return made("ibv_alloc_mw", inner(pd->context).context.ops.alloc_mw(pd, type));
+}
+
+static int dealloc_mw(struct ibv_mw *mw)
+{
+	return inner(mw->context).context.ops.dealloc_mw(mw) ? rbkv_failed("ibv_dealloc_mw") : 0;
+}
+
+/* A full queue is no fault, and would flood the log. */
+static int posted(const char *call, int result)
+{
+	if (!result || result == ENOMEM)
+		return result;
+	rbkv_failed(call);
+	return errno = result;
+}
+
+static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	return posted("ibv_post_send", inner(qp->context).context.ops.post_send(qp, wr, bad_wr));
+}
+
+static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	return posted("ibv_post_recv", inner(qp->context).context.ops.post_recv(qp, wr, bad_wr));
+}
+
+static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	return posted("ibv_post_srq_recv",
+		      inner(srq->context).context.ops.post_srq_recv(srq, wr, bad_wr));
+}
+
 static void take_operations(struct context *context)
 {
 	struct verbs_context *extended = verbs_get_ctx(context->verbs);
+	struct ibv_context_ops *basic = &context->verbs->ops;
 
 	context->inner = *extended;
 	extended->query_port = query_port;
 	extended->query_device_ex = query_device_ex;
 	extended->create_cq_ex = create_cq_ex;
 	extended->create_qp_ex = create_qp_ex;
+	basic->alloc_mw = alloc_mw;
+	basic->dealloc_mw = dealloc_mw;
 	unsupported_fill(extended);
+	/* Only on request does the data path take this slower way. */
+	if (log_is_wanted()) {
+		basic->post_send = post_send;
+		basic->post_recv = post_recv;
+		basic->post_srq_recv = post_srq_recv;
+	}
 }
 
 /* Makes a context of the pump's session look like one of libibverbs, unless it does already. */

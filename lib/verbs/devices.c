@@ -151,6 +151,8 @@ EXPORT __be64 ibv_get_device_guid(struct ibv_device *device)
 	const struct known_device *found = known_of(device);
 
 	/* That of a context of the program's own session has only its name in common. */
+	if (device && !known)
+		free(ibv_get_device_list(NULL));
 	for (const struct known_device *other = known; device && other; other = other->next)
 		if (!found && strcmp(other->entry.name, device->name) == 0)
 			found = other;

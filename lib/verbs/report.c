@@ -7,13 +7,19 @@
 
 #define LOG_VARIABLE "RDMABROKER_LOG"
 
-void log_line(const char *format, ...)
+bool log_is_wanted(void)
 {
 	const char *wanted = secure_getenv(LOG_VARIABLE);
+
+	return wanted && *wanted && strcmp(wanted, "0") != 0;
+}
+
+void log_line(const char *format, ...)
+{
 	char text[1024];
 	va_list arguments;
 
-	if (!wanted || !*wanted || strcmp(wanted, "0") == 0)
+	if (!log_is_wanted())
 		return;
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);

@@ -8,6 +8,7 @@
 
 #include "tests/integration/client/tool-helpers.h"
 #include "tests/support/broker.h"
+#include "tests/support/memory.h"
 
 #define V(name) ((__typeof__(&(name)))find(#name))
 
@@ -149,6 +150,7 @@ TEST(works_on_the_objects_of_a_programs_own_session)
 
 	assert_int_equal(V(ibv_query_device)(context, &device), 0);
 	assert_true(device.max_qp > 0);
+	assert_int_equal(V(ibv_get_device_guid)(context->device), device.node_guid);
 	assert_int_equal(V(ibv_query_gid)(context, 1, 0, &gid), 0);
 	assert_int_equal(V(ibv_query_gid)(context, 9, 0, &gid), -1);
 	assert_int_equal(V(ibv_modify_qp)(end.qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
@@ -200,6 +202,91 @@ TEST(drops_the_events_of_what_either_interface_destroys, NEEDS_LOCAL)
 	assert_ok(rbk_qp_destroy(made.qp));
 	assert_no_async(made.context);
 	assert_int_equal(V(ibv_close_device)(made.context), 0);
+}
+
+/* Programs that use an SRQ wait for this event before they destroy a QP. */
+TEST(reports_the_last_wqe_of_a_qp_with_an_srq, NEEDS_LOCAL)
+{
+	struct objects made = make_objects(open_device());
+	struct ibv_srq *srq =
+		V(ibv_create_srq)(made.pd, &(struct ibv_srq_init_attr){ .attr = { 4, 1, 0 } });
+	struct ibv_qp *qp = make_qp(made.session, .pd = made.pd, .srq = srq);
+	struct ibv_qp_attr failed = { .qp_state = IBV_QPS_ERR };
+
+	assert_int_equal(V(ibv_modify_qp)(qp, &failed, IBV_QP_STATE), 0);
+
+	struct ibv_async_event event = expect_async(made.context, IBV_EVENT_QP_LAST_WQE_REACHED);
+	assert_ptr_equal(event.element.qp, qp);
+	V(ibv_ack_async_event)(&event);
+	assert_no_async(made.context);
+	assert_int_equal(V(ibv_destroy_srq)(srq), EBUSY);
+	assert_int_equal(V(ibv_destroy_qp)(qp), 0);
+	assert_int_equal(V(ibv_destroy_srq)(srq), 0);
+	assert_int_equal(V(ibv_close_device)(made.context), 0);
+}
+
+static void write_to_dmabuf(const struct objects *made)
+{
+	const uint64_t iova = 0x7000000, page = base_page_size();
+	uint8_t *bytes;
+	int fd = make_udmabuf(2 * page, &bytes);
+	struct ibv_mr *mr = V(ibv_reg_dmabuf_mr)(made->pd, page, page, iova, fd, ACCESS_ALL);
+	struct end client = make_end(open_session(), NULL);
+	struct end server = make_end(made->session, RBK_OPTS(rbk_qp_opts, .pd = made->pd));
+
+	assert_non_null(mr);
+	connect_ends(&client, &server);
+	fill_pattern(client.bytes, 8, 1);
+
+	struct rbk_descriptor remote = { .address = iova, .length = page, .rkey = mr->rkey };
+	assert_int_equal(attempt(IBV_WR_RDMA_WRITE, &client, &remote), IBV_WC_SUCCESS);
+	assert_pattern(bytes + page, 8, 1);
+	assert_int_equal(V(ibv_dereg_mr)(mr), 0);
+}
+
+TEST(registers_a_dmabuf_if_the_device_can)
+{
+	struct objects made = make_objects(open_device());
+
+	/* NCCL, UCX and libfabric probe in this way. */
+	assert_null(V(ibv_reg_dmabuf_mr)(made.pd, 0, 0, 0, -1, 0));
+	assert_int_equal(errno, device_traits()->takes_dmabufs ? EBADF : EOPNOTSUPP);
+	if (can_register_udmabuf())
+		write_to_dmabuf(&made);
+	assert_int_equal(V(ibv_close_device)(made.context), 0);
+}
+
+/* Long enough for a poller on the relay to look whether the daemon is still there. */
+#define IDLE_POLLING_MS 150
+
+static void *work_with_a_cancel_pending(void *argument)
+{
+	struct pair *pair = argument;
+	struct ibv_cq *cq = pair->a.qp->send_cq;
+	struct ibv_send_wr wr = { .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED };
+	struct ibv_send_wr *bad;
+
+	pthread_cancel(pthread_self());
+	V(ibv_free_device_list)(V(ibv_get_device_list)(NULL));
+	state_of(pair->a.qp);
+	for (uint64_t end = monotonic_ms() + IDLE_POLLING_MS; monotonic_ms() < end;)
+		ibv_poll_cq(cq, 1, &(struct ibv_wc){ 0 });
+	ibv_post_send(pair->a.qp, &wr, &bad);
+	return pair;
+}
+
+/* Programs cancel their pollers and event threads, and rdma-core's calls have no such points. */
+TEST(lets_no_thread_be_cancelled_in_the_middle_of_a_call, NEEDS_LOCAL)
+{
+	struct pair pair = make_pair(NULL);
+	pthread_t thread;
+	void *result;
+
+	find("ibv_query_qp");
+	assert_int_equal(pthread_create(&thread, NULL, work_with_a_cancel_pending, &pair), 0);
+	assert_int_equal(pthread_join(thread, &result), 0);
+	assert_ptr_equal(result, &pair);
+	expect_success(pair.a.qp->send_cq);
 }
 
 TEST(reports_a_restart_and_a_lost_session, NEEDS_LOCAL)
@@ -254,6 +341,7 @@ static void be_refused(void *unused)
 	struct ibv_qp_attr init = { .qp_state = IBV_QPS_INIT,
 				    .port_num = 1,
 				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE };
+	struct ibv_send_wr *bad;
 
 	(void)unused;
 	assert_null(create_qp(&made));
@@ -262,6 +350,9 @@ static void be_refused(void *unused)
 					  IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
 						  IBV_QP_ACCESS_FLAGS),
 			 EACCES);
+	assert_null(ibv_alloc_mw(made.pd, IBV_MW_TYPE_1));
+	assert_int_equal(errno, ENOMEM);
+	assert_int_equal(ibv_post_send(made.qp, &(struct ibv_send_wr){ 0 }, &bad), EINVAL);
 	assert_int_equal(V(ibv_query_ece)(made.qp, NULL), EOPNOTSUPP);
 	errno = 0;
 	assert_null(V(ibv_import_pd)(made.context, 1));
@@ -274,13 +365,15 @@ static void be_refused(void *unused)
 
 TEST(refuses_with_an_errno_and_says_why_if_asked, NEEDS_LOCAL)
 {
-	use_own_daemon(.config = "[default]\nmax-qps = 1\nallow-access = local-write\n");
+	use_own_daemon(.config = "[default]\nmax-qps = 1\nmax-windows = 0\n"
+				 "allow-access = local-write, mw-bind\n");
 	assert_string_equal(run_as(0, be_refused, NULL)->err, "");
 	assert_contains(tool_ok("errors")->out, "max-qps", "allow-access");
 
 	assert_sys(setenv("RDMABROKER_LOG", "1", 1));
 	assert_contains(run_as(0, be_refused, NULL)->err, "ibv_create_qp: ", "max-qps",
-			"ibv_import_pd is not supported", "ibv_open_xrcd is not supported");
+			"ibv_alloc_mw: ", "ibv_post_send: ", "ibv_import_pd is not supported",
+			"ibv_open_xrcd is not supported");
 }
 
 TEST(converts_rates_as_rdma_core_does, NEEDS_LOCAL | NEEDS_ONCE)
