@@ -265,6 +265,8 @@ TEST(a_burst_of_requests_outlasts_a_short_backlog, NEEDS_ONCE)
 		OK(rdma_create_id(clients, &id, NULL, RDMA_PS_UDP));
 		OK(rdma_resolve_addr(id, NULL, AT(LOOPBACK, rdma_get_src_port(listener)), WAIT_MS));
 		expect(clients, RDMA_CM_EVENT_ADDR_RESOLVED);
+		if (is_iwarp(id))
+			test_not_applicable("iWARP has no datagrams");
 		OK(rdma_resolve_route(id, WAIT_MS));
 		expect(clients, RDMA_CM_EVENT_ROUTE_RESOLVED);
 		OK(rdma_connect(id, NULL));
