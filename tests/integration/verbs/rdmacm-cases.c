@@ -90,6 +90,14 @@ static struct rdma_cm_id *start_connecting(in_addr_t host, in_port_t port)
 	return id;
 }
 
+static void end_client(struct rdma_cm_id *id)
+{
+	struct rdma_event_channel *channel = id->channel;
+
+	rdma_destroy_ep(id);
+	rdma_destroy_event_channel(channel);
+}
+
 static bool is_iwarp(const struct rdma_cm_id *id)
 {
 	return id->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
@@ -215,7 +223,7 @@ TEST(a_connection_has_the_usual_events_on_the_channel_that_an_id_moves_to)
 		expect(other, RDMA_CM_EVENT_TIMEWAIT_EXIT);
 	}
 	rdma_destroy_ep(server);
-	rdma_destroy_ep(client);
+	end_client(client);
 }
 
 TEST(a_request_whose_peer_gives_up_has_one_event_and_cannot_be_accepted)
@@ -233,11 +241,11 @@ TEST(a_request_whose_peer_gives_up_has_one_event_and_cannot_be_accepted)
 			test_not_applicable("iWARP does not tell of a peer that gives up");
 		assert_true(is_readable(channel, WAIT_MS));
 		if (!is_taken_first)
-			rdma_destroy_ep(client);
+			end_client(client);
 
 		struct rdma_cm_id *server = expect(channel, RDMA_CM_EVENT_CONNECT_REQUEST).id;
 		if (is_taken_first)
-			rdma_destroy_ep(client);
+			end_client(client);
 		while (rdma_init_qp_attr(server, &attr, &mask) == 0)
 			usleep(1000);
 		/* On a kernel's device the first fails already, as with rdma-core. */
