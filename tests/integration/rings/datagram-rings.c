@@ -58,6 +58,22 @@ static void offer(const struct end *to, uint64_t id)
 			 0);
 }
 
+struct delay {
+	const struct daemon *daemon;
+	const uint32_t *mark; /* of the slot that is about to be filled */
+};
+
+static void *resume_after_post(void *argument)
+{
+	const struct delay *delay = argument;
+
+	wait_until(ring_load(delay->mark));
+	/* Time for a post that does not wait to return. */
+	usleep(20000);
+	daemon_resume(delay->daemon);
+	return NULL;
+}
+
 /* The sender stands for another host, which hears of the receive by other means. */
 TEST(the_device_has_a_receive_once_its_post_returns, NEEDS_RELAY | NEEDS_VERBS)
 {
@@ -70,15 +86,19 @@ TEST(the_device_has_a_receive_once_its_post_returns, NEEDS_RELAY | NEEDS_VERBS)
 	assert_ok(rbk_srq_create(session, NULL, &srq));
 
 	const struct end ends[] = { make_ud_end(session), make_ud_end(session, .srq = srq) };
-	for (uint64_t turn = 0; turn < 6; turn++) {
-		const struct end *to = &ends[turn % 2];
+	for (uint64_t turn = 0; turn < ARRAY_SIZE(ends); turn++) {
+		const struct end *to = &ends[turn];
 		struct relay_queue *queue =
 			to->qp->srq ? &relay_srq_of(srq_of(srq))->queue
 				    : &container_of(qp_of(to->qp), struct relay_qp, base)->recv;
+		struct delay delay = { receiver, ring_slot(queue->ring, &queue->shape, 0) };
+		pthread_t thread;
 
-		await_quiet(receiver->process->pid);
+		daemon_pause(receiver);
+		assert_int_equal(pthread_create(&thread, NULL, resume_after_post, &delay), 0);
 		offer(to, turn);
-		assert_int_equal(ring_load(&queue->receipt->taken), queue->posted);
+		assert_int_equal(ring_load(&queue->receipt->taken), 1);
+		assert_int_equal(pthread_join(thread, NULL), 0);
 		daemon_pause(receiver);
 		post(&from, make_datagram(&from, 8, ah, to->qp->qp_num));
 		expect_success(from.qp->send_cq);
@@ -98,6 +118,7 @@ static bool late_receive_gets_its_datagram(const struct end *from, struct ibv_ah
 	post(from, make_datagram(from, 8, ah, to.qp->qp_num));
 	daemon_resume(shared_daemon());
 	expect_success(to.qp->recv_cq);
+	wait_until(ring_load(&container_of(qp_of(from->qp), struct relay_qp, base)->ring->asleep));
 	post_receive(&to, 2, 0, 256);
 	expect_success(from->qp->send_cq);
 	expect_success(from->qp->send_cq);

@@ -95,41 +95,6 @@ TEST(all_its_receives_can_complete_on_one_qp_before_the_relay_looks, NEEDS_RELAY
 		assert_int_equal(expect_success(qp->recv_cq).wr_id, id);
 }
 
-TEST(a_receive_keeps_its_id_while_later_ones_overtake_it, NEEDS_LOCAL)
-{
-	const uint32_t length = 8 * MIB;
-	struct server server = make_server(2);
-	struct end slow = add_client(&server, add_qp(&server));
-	struct ibv_mr *source = make_region(slow.session, length, ACCESS_ALL);
-	struct ibv_mr *sink = make_region(server.end.session, length, ACCESS_ALL);
-	struct ibv_cq *cq = server.end.qp->recv_cq;
-
-	slow.mr = source;
-	slow.bytes = source->addr;
-	fill_pattern(slow.bytes, length, 1);
-	/* The waiting senders are woken in order, and the long message takes several turns. */
-	post(&slow, make_request(IBV_WR_SEND, &slow, length, NULL));
-	await_quiet(shared_daemon()->process->pid);
-	send_to_server(&server.client);
-	send_to_server(&server.client);
-	await_quiet(shared_daemon()->process->pid);
-	daemon_pause(shared_daemon());
-	assert_int_equal(offer_bytes(&server, 100,
-				     (struct ibv_sge){ (uintptr_t)sink->addr, length, sink->lkey }),
-			 0);
-	offer(&server, 1);
-	daemon_resume(shared_daemon());
-
-	/* This one goes into the slot that the long message's receive had. */
-	assert_int_equal(expect_success(cq).wr_id, 1);
-	offer(&server, 2);
-
-	struct ibv_wc one = expect_success(cq), other = expect_success(cq);
-	assert_int_equal((one.byte_len == length ? one : other).wr_id, 100);
-	assert_int_equal((one.byte_len == length ? other : one).wr_id, 2);
-	assert_pattern(sink->addr, length, 1);
-}
-
 TEST(each_receive_is_flushed_once_when_the_daemon_dies, NEEDS_RELAY)
 {
 	struct daemon *daemon = start_daemon();
@@ -191,9 +156,9 @@ static void move(struct ibv_qp *qp, enum ibv_qp_state state)
 		rbk_qp_modify(qp, &(struct ibv_qp_attr){ .qp_state = state }, IBV_QP_STATE, NULL));
 }
 
-TEST(a_failed_qp_flushes_only_the_receive_that_it_was_filling, NEEDS_LOCAL)
+TEST(a_receive_in_use_is_overtaken_by_others_and_flushed_with_its_qp, NEEDS_LOCAL)
 {
-	struct server server = make_server(DEPTH);
+	struct server server = make_server(2);
 	struct ibv_send_wr *request = make_request(IBV_WR_SEND, &server.client, 8, NULL);
 	struct ibv_qp *qp = add_qp(&server);
 	struct end client = make_end(server.client.session, RBK_OPTS(rbk_qp_opts, .send_sge = 2));
@@ -206,11 +171,16 @@ TEST(a_failed_qp_flushes_only_the_receive_that_it_was_filling, NEEDS_LOCAL)
 	offer(&server, 2);
 	post(&client, request);
 	expect_completion(client.qp->send_cq, IBV_WC_LOC_QP_OP_ERR);
+	for (uint64_t id = 2; id < 6; id++) {
+		send_to_server(&server.client);
+		assert_int_equal(expect_success(server.end.qp->recv_cq).wr_id, id);
+		offer(&server, id + 1);
+	}
 	move(qp, IBV_QPS_ERR);
 	assert_int_equal(next_async(&server).event_type, IBV_EVENT_QP_LAST_WQE_REACHED);
 	assert_int_equal(expect_completion(qp->recv_cq, IBV_WC_WR_FLUSH_ERR).wr_id, 1);
 	send_to_server(&server.client);
-	assert_int_equal(expect_success(server.end.qp->recv_cq).wr_id, 2);
+	assert_int_equal(expect_success(server.end.qp->recv_cq).wr_id, 6);
 }
 
 /* rxe in Linux 6.1 has no event for the last receive, and mlx5 no SQD. */
