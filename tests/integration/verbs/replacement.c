@@ -232,7 +232,8 @@ static void write_to_dmabuf(const struct objects *made)
 	int fd = make_udmabuf(2 * page, &bytes);
 	struct ibv_mr *mr = V(ibv_reg_dmabuf_mr)(made->pd, page, page, iova, fd, ACCESS_ALL);
 	struct end client = make_end(open_session(), NULL);
-	struct end server = make_end(made->session, RBK_OPTS(rbk_qp_opts, .pd = made->pd));
+	struct end server = make_end(made->session,
+				     RBK_OPTS(rbk_qp_opts, .pd = made->pd, .access = REMOTE_ALL));
 
 	assert_non_null(mr);
 	connect_ends(&client, &server);
