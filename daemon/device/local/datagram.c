@@ -151,7 +151,7 @@ static enum ibv_wc_status land(struct turn *turn)
 	}
 	if (found == ENTRY_VALID)
 		receive_span(&target, peer, length);
-	if (found == ENTRY_INVALID || target.length < length) {
+	if (found != ENTRY_VALID || target.length < length) {
 		fail_receiver(peer);
 		return IBV_WC_SUCCESS;
 	}
