@@ -139,7 +139,7 @@ int routing_obtain_owner(struct call *call, const char *name, const union netadd
 			 struct session_device **device)
 {
 	struct session *session = call->session;
-	struct device *owner;
+	struct device *owner = NULL;
 
 	if (*name || session_names_device(session) || netaddr_means_this_host(address))
 		return session_device_obtain(call, name, device);

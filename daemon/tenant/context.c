@@ -83,10 +83,11 @@ void context_settle(struct context *context, struct charge *charge, int result, 
 		return;
 	}
 	if (rate_limit_allows(&warnings, WARNINGS_BURST))
-		log_warning(
-			"%s refused to destroy a %s of domain %s (%s); it counts against the quota "
-			"until the domain holds nothing else there",
-			context->dev.device->name, kind, context->domain->name, strerror(-result));
+		log_warning("%s refused to destroy one %s of domain %s (%s); it counts against the "
+			    "quota "
+			    "until the domain holds nothing else there",
+			    context->dev.device->name, kind, context->domain->name,
+			    strerror(-result));
 	if (charge->domain == context->domain)
 		charge_leave_as_debt(charge, context->debt);
 	else

@@ -310,6 +310,6 @@ const struct scenario queue_scenarios[] = {
 	{ "create_ah", KIND(CREATE_AH), with_address, create_ah, destroy_ah, ON_DEVICE | WITH_UD },
 	{ "destroy_ah", KIND(DESTROY_AH), with_ah, destroy_ah, NULL, WITH_UD },
 	{ "attach_qp", KIND(ATTACH_QP), with_ud_qp, attach_qp, detach_qp, ON_DEVICE | WITH_UD },
-	{ "detach_qp", KIND(DETACH_QP), with_membership, detach_qp, NULL, WITH_UD },
+	{ "detach_qp", KIND(DETACH_QP), with_membership, detach_qp, NULL, ON_DEVICE | WITH_UD },
 	{ NULL },
 };

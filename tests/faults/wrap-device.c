@@ -190,6 +190,9 @@ static bool destroys(const struct ib_uverbs_ioctl_hdr *header)
 	case IB_USER_VERBS_CMD_DEALLOC_MW:
 	case IB_USER_VERBS_CMD_DESTROY_CQ:
 	case IB_USER_VERBS_CMD_DESTROY_QP:
+	case IB_USER_VERBS_CMD_DESTROY_SRQ:
+	case IB_USER_VERBS_CMD_DESTROY_AH:
+	case IB_USER_VERBS_CMD_DETACH_MCAST:
 		return true;
 	default:
 		return false;

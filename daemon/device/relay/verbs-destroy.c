@@ -10,8 +10,32 @@ struct stuck_object {
 	struct stuck_object *next;
 };
 
+struct stuck_group {
+	union ibv_gid gid;
+	uint16_t lid;
+	struct stuck_group *next;
+};
+
+int verbs_detach(struct verbs_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+	int result = verbs_result(ibv_detach_mcast(qp->verbs, gid, lid));
+	struct stuck_group *stuck = result < 0 ? malloc(sizeof(*stuck)) : NULL;
+
+	if (stuck) {
+		*stuck = (struct stuck_group){ *gid, lid, NULL };
+		stuck->next = __atomic_exchange_n(&qp->stuck_groups, stuck, __ATOMIC_ACQ_REL);
+	}
+	return result;
+}
+
 static int destroy_qp(struct verbs_qp *qp)
 {
+	/* The kernel destroys no QP that is in a group. */
+	for (struct stuck_group *stuck; (stuck = qp->stuck_groups); free(stuck)) {
+		qp->stuck_groups = stuck->next;
+		ibv_detach_mcast(qp->verbs, &stuck->gid, stuck->lid);
+	}
+
 	int result = qp->verbs ? verbs_result(ibv_destroy_qp(qp->verbs)) : 0;
 
 	if (result < 0) {

@@ -392,7 +392,7 @@ static int verbs_attach_mcast(struct dev_client *client, struct dev_qp *dev,
 static int verbs_detach_mcast(struct dev_client *client, struct dev_qp *dev,
 			      const union ibv_gid *gid, uint16_t lid)
 {
-	return dev->state ? verbs_result(ibv_detach_mcast(qp_of(dev)->verbs, gid, lid)) : 0;
+	return dev->state ? verbs_detach(qp_of(dev), gid, lid) : 0;
 }
 
 const struct backend verbs_backend = {

@@ -52,9 +52,10 @@ struct verbs_qp {
 	enum ibv_qp_state state; /* as last set or seen */
 	uint32_t peer_qpn;
 	bool told_last_receive;
-	bool stopped;	       /* the device has taken the move to the error state */
-	uint32_t last_read;    /* its position, plus 1 */
-	struct bounce *bounce; /* on iWARP */
+	bool stopped;			  /* the device has taken the move to the error state */
+	uint32_t last_read;		  /* its position, plus 1 */
+	struct bounce *bounce;		  /* on iWARP */
+	struct stuck_group *stuck_groups; /* that the device would not let it leave */
 	/* Set once a request must fail, which it does when those before it have completed. */
 	enum ibv_wc_status send_failure;
 };
@@ -117,3 +118,5 @@ bool bounce_continue(struct verbs_qp *qp, struct ibv_wc *wc);
 int verbs_destroy(struct provider_context *context, enum handle_kind kind, void *object);
 /* Tries those once more, when nothing else uses the context and its events are no longer read. */
 void verbs_destroy_stuck(struct provider_context *context);
+/* If the device refuses, this is tried again when the QP is destroyed. */
+int verbs_detach(struct verbs_qp *qp, const union ibv_gid *gid, uint16_t lid);
