@@ -142,6 +142,9 @@ static int wait_through_signal(const struct source *source, int flags)
 
 TEST(wait_through_a_signal_only_with_sa_restart)
 {
+#ifdef __SANITIZE_THREAD__
+	test_not_applicable("TSan holds a signal back until a restarted read returns");
+#endif
 	struct source source = make_source(make_channel(open_session()));
 
 	assert_int_equal(wait_through_signal(&source, SA_RESTART), 0);

@@ -362,6 +362,9 @@ static void *resolve_after_alarms(void *unused)
 
 TEST(a_wait_for_an_event_takes_signals_and_flags_as_read_does)
 {
+#ifdef __SANITIZE_THREAD__
+	test_not_applicable("TSan holds a signal back until a restarted read returns");
+#endif
 	struct rdma_event_channel *channel = make_channel();
 	struct itimerval often = { { 0, 10000 }, { 0, 10000 } };
 	struct rdma_cm_event *event;
