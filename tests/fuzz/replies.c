@@ -415,7 +415,7 @@ static void take_event(const struct rbk_event *event)
 		check_error(event->error);
 	if (event->mr)
 		touch(event->mr);
-	require(!event->cq || ok(rbk_cq_fd(event->cq, &fd)));
+	require(!event->cq || event->cq->channel || ok(rbk_cq_fd(event->cq, &fd)));
 	require(!event->qp || event->qp->qp_type == IBV_QPT_RC || event->qp->qp_type == IBV_QPT_UD);
 	require(!event->window || ok(rbk_window_describe(event->window, &descriptor)));
 	require(!event->listener || rbk_listener_address(event->listener));

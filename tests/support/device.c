@@ -3,6 +3,7 @@
 #include <err.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 #include "tests/support/check.h"
 #include "tests/support/defer.h"
@@ -125,6 +126,14 @@ bool device_is_iwarp(void)
 bool driver_is(const char *driver)
 {
 	return !strcmp(device_traits()->driver, driver);
+}
+
+bool device_tells_of_last_wqe(void)
+{
+	struct utsname system;
+
+	assert_sys(uname(&system));
+	return !driver_is("rxe") || strverscmp(system.release, "6.2") >= 0;
 }
 
 void require_access(uint32_t access)

@@ -25,6 +25,8 @@ struct ibv_context *open_stock_device(void);
 bool device_has(uint32_t access);
 /* It connects only by rdma_cm, over TCP, and has no immediates and no receiver-not-ready retry. */
 bool device_is_iwarp(void);
+/* No attribute says so, and rxe in Linux 6.1 does not raise IBV_EVENT_QP_LAST_WQE_REACHED. */
+bool device_tells_of_last_wqe(void);
 /* For a test about one driver. Any other asks for what it needs. */
 bool driver_is(const char *driver);
 

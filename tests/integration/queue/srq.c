@@ -146,6 +146,9 @@ static unsigned take_last_receive_events(struct rbk_session *session, int timeou
 /* rxe says it again for each packet, so a peer could flood a client with events. */
 TEST(a_failed_qp_tells_once_of_its_last_receive)
 {
+	if (!device_tells_of_last_wqe())
+		test_not_applicable("the device has no event for the last receive");
+
 	struct end from = make_ud_end(open_session());
 	struct end witness = make_ud_end(from.session);
 	struct sharer sharer = make_sharer();

@@ -1,6 +1,4 @@
 /* What is particular to an SRQ whose ring the daemon serves. */
-#include <sys/utsname.h>
-
 #include "lib/queue/relay.h"
 #include "tests/support/keeper.h"
 #include "tests/support/support.h"
@@ -183,21 +181,19 @@ TEST(a_receive_in_use_is_overtaken_by_others_and_flushed_with_its_qp, NEEDS_LOCA
 	assert_int_equal(expect_success(server.end.qp->recv_cq).wr_id, 6);
 }
 
-/* rxe in Linux 6.1 has no event for the last receive, and mlx5 no SQD. */
+/* mlx5 has no SQD. */
 TEST(the_relay_passes_on_each_event_of_a_qp_once, NEEDS_RELAY)
 {
 	require_ib_transport("SQD");
 
 	struct server server = make_server(DEPTH);
 	struct ibv_qp *qp = server.end.qp, *other = add_qp(&server);
-	struct utsname system;
 
 	if (!driver_is("mlx5")) {
 		move(qp, IBV_QPS_SQD);
 		assert_int_equal(next_async(&server).event_type, IBV_EVENT_SQ_DRAINED);
 	}
-	assert_sys(uname(&system));
-	if (driver_is("rxe") && strverscmp(system.release, "6.2") < 0)
+	if (!device_tells_of_last_wqe())
 		return;
 	for (int i = 0; i < 2; i++, qp = other) {
 		move(qp, IBV_QPS_ERR);
