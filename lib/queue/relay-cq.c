@@ -272,22 +272,24 @@ static bool daemon_is_gone(struct relay_cq *cq)
 /*
  * On `local` the daemon's threads do the work for which a poller waits. Where processors are few,
  * one that only spun would keep them waiting for the rest of its time slice, at every message.
+ * It yields before it looks, so that "empty" is fresh: libfabric crashes if it then finds the
+ * peer's disconnect while the peer's last message is still in the CQ.
  */
-static void yield_if_idle(int count)
+static void yield_if_idle(unsigned int empty_polls)
 {
-	static _Thread_local unsigned int empty_polls; /* in a row, of any CQ */
-
-	empty_polls = count ? 0 : empty_polls + 1;
 	if (empty_polls >= EMPTY_POLLS_BEFORE_YIELDING && empty_polls % EMPTY_POLLS_PER_YIELD == 0)
 		sched_yield();
 }
 
 int relay_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc)
 {
+	static _Thread_local unsigned int empty_polls; /* in a row, of any CQ of `local` */
 	struct relay_cq *cq = relay_cq_of(cq_of(verbs));
 
 	if (!can_poll(&cq->base, capacity, wc))
 		return refuse_poll(&cq->base, capacity);
+	if (cq->is_local)
+		yield_if_idle(empty_polls);
 
 	lock_when_resumed(&cq->lock, &cq->paused);
 	int count = take_marked(cq, capacity, wc);
@@ -295,7 +297,7 @@ int relay_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc)
 		count = take_after_hang_up(cq, capacity, wc);
 	pthread_spin_unlock(&cq->lock);
 	if (cq->is_local)
-		yield_if_idle(count);
+		empty_polls = count ? 0 : empty_polls + 1;
 	return finish_poll(&cq->base, wc, count);
 }
 
