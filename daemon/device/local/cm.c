@@ -10,8 +10,9 @@
 #define DEFAULT_PKEY 0xffff
 #define MULTICAST_QPN 0xffffff
 #define HOP_LIMIT 64
-#define ACK_TIMEOUT 16	 /* 268 ms */
-#define MIN_RNR_TIMER 12 /* 0.64 ms */
+#define ACK_TIMEOUT 16 /* 268 ms */
+/* 655 ms, as the kernel gives. Programs with few retries count on it to post a receive late. */
+#define MIN_RNR_TIMER 0
 
 struct local_id {
 	struct cm_id base;

@@ -205,6 +205,12 @@ TEST(a_connection_has_the_usual_events_on_the_channel_that_an_id_moves_to)
 	assert_ptr_equal(contexts[0], server->verbs);
 	rdma_free_devices(contexts);
 
+	/* A sender with few retries waits long for a receive. */
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTR };
+	int mask;
+	OK(rdma_init_qp_attr(server, &attr, &mask));
+	assert_int_equal(attr.min_rnr_timer, 0);
+
 	/* The QP gets the PD of the SRQ. */
 	OK(rdma_create_srq(server, ibv_alloc_pd(server->verbs),
 			   &(struct ibv_srq_init_attr){ .attr = { 2, 1, 0 } }));
