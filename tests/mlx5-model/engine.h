@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-/* The adapter's part. All of it runs in the engine's thread, under the model's locks. */
+/* The adapter's part. All of it runs in engine_pass(), under the model's locks. */
 #pragma once
 
 #include <linux/module.h>

@@ -9,6 +9,9 @@ static int destroy_qp(struct ib_qp *ib_qp, struct ib_udata *udata)
 {
 	struct model_qp *qp = to_model(qp, ib_qp);
 
+	/* An adapter sends a datagram at once, so mckey destroys its QP without waiting. */
+	if (ib_qp->qp_type == IB_QPT_UD)
+		engine_pass();
 	engine_note_doorbells(qp->uar);
 	leave(&model->qps, ib_qp->qp_num);
 	release_queue(&qp->ring, qp->record_page);
