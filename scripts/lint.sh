@@ -14,14 +14,17 @@ check() {
 
 # Works without git, as in an unpacked release.
 all_sources() {
-	find run .ci scripts proto lib daemon keeper client tests -type f ! -name '*~' ! -name '*.pyc' | sort
+	find run .ci scripts proto lib daemon keeper client tests \( -name build -o -name '.mypy_cache' \) -prune \
+		-o -type f ! -name '*~' ! -name '*.pyc' -print | sort
 }
 
-# Prints c, kernel, header, shell, python or nothing.
+# Prints c, kernel, extension, header, shell, typed, python or nothing.
 language_of() {
 	local first=''
 	case $1 in
 	tests/mlx5-model/*.c) echo kernel ;;
+	client/python/*.c) echo extension ;;
+	client/python/rdmabroker/*.py | *.pyi | client/python/examples/*.py) echo typed ;;
 	*.c) echo c ;;
 	*.h) echo header ;;
 	*.sh | *.bash) echo shell ;;
@@ -65,6 +68,19 @@ run_clang_tidy_on_module() {
 	run_clang_tidy "$builds/module" "$@"
 }
 
+# Its build has the warnings as errors.
+check_extension() {
+	build_python
+	mkdir -p "${builds:?}/extension"
+	printf '%s\n' -std=gnu11 "-I${top:?}/lib" "-I$top/proto/include" "-isystem$(python_include)" \
+		>"$builds/extension/compile_flags.txt"
+	run_clang_tidy "$builds/extension" "$@"
+}
+
+run_mypy() {
+	MYPYPATH=client/python /usr/bin/python3 -m mypy --strict --cache-dir "${builds:?}/mypy" "$@"
+}
+
 # lint [FILE...]
 lint() {
 	local sources=("$@") status=0
@@ -76,11 +92,13 @@ lint() {
 		check lint/layout tests/layout/check "${builds:?}/plain" || status=1
 	fi
 	# Versions lay code out differently, and Debian 12 and 13 both have this one.
-	check_files clang-format 'c|kernel|header' clang-format-19 --dry-run -Werror || status=1
+	check_files clang-format 'c|kernel|extension|header' clang-format-19 --dry-run -Werror || status=1
 	check_files shellcheck shell shellcheck -x || status=1
-	check_files pyflakes python /usr/bin/python3 -m pyflakes || status=1
+	check_files pyflakes 'typed|python' /usr/bin/python3 -m pyflakes || status=1
+	check_files mypy typed run_mypy || status=1
 	build plain compile_flags.txt
 	check_files clang-tidy c run_clang_tidy "${builds:?}/plain" || status=1
+	check_files python-extension extension check_extension || status=1
 	check_files clang-tidy-model kernel run_clang_tidy_on_module || status=1
 	return "$status"
 }
@@ -91,6 +109,6 @@ command_lint() {
 		[[ -f $file ]] || die "$file is not a file" 2
 		files+=("$(realpath --relative-to="$top" "$file")")
 	done
-	need_packages build lint
+	need_packages build lint python
 	lint "${files[@]}"
 }

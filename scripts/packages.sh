@@ -15,13 +15,14 @@ declare -A packages=(
 		perftest python3 rdmacm-utils ucx-utils'
 	[arm64]='clang llvm libc6-dev-arm64-cross'
 	[systemd]='systemd'
+	[python]='python3-dev python3-numpy python3-pip python3-setuptools python3-wheel'
 	[bench]='libucx-dev perftest'
 	[fuzz]='clang libclang-rt-dev llvm g++'
 	[coverage]='gcovr'
 	# The released packages, from which an upgrade is tested, are built with inih.
 	[packaging]='build-essential debhelper lintian bash-completion ibverbs-utils libcmocka-dev
-		libinih-dev systemd'
-	[lint]='clang-format-19 clang-tidy shellcheck pyflakes3 libcmocka-dev libucx-dev'
+		libinih-dev systemd git dh-python pybuild-plugin-pyproject python3-venv python3-wheel-whl'
+	[lint]='clang-format-19 clang-tidy shellcheck pyflakes3 mypy libcmocka-dev libucx-dev'
 )
 
 emulator_package() {
