@@ -15,6 +15,8 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/base/shared-memory.h \
 	daemon/base/shortage.h \
 	daemon/base/worker.c daemon/base/worker.h \
+	daemon/cgroup/cgroup.c daemon/cgroup/cgroup.h \
+	daemon/cgroup/watch.c daemon/cgroup/watch.h \
 	daemon/config/accounts.c daemon/config/accounts.h \
 	daemon/config/config.c daemon/config/config.h \
 	daemon/config/errors.c daemon/config/errors.h \

@@ -282,7 +282,8 @@ static int admit(struct client *client, struct error *error)
 	session->id = id_next();
 	if (identity_read(&session->identity, client->socket, error) < 0 ||
 	    check_room(credentials->uid, session->admin, error) < 0 ||
-	    watch(client, credentials->pid, error) < 0)
+	    watch(client, credentials->pid, error) < 0 ||
+	    identity_read_cgroup(&session->identity, client->pidfd, error) < 0)
 		return error_result(error);
 	list_append(&newcomers, &client->newcomer_link);
 	return session_init(session, &client_ops) < 0 ? error_no_memory(error) : 0;

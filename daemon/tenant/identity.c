@@ -1,8 +1,10 @@
 #include "daemon/tenant/identity.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <systemd/sd-login.h>
 
+#include "daemon/cgroup/cgroup.h"
 #include "proto/text.h"
 
 static struct identity own;
@@ -24,7 +26,8 @@ int identity_start(struct error *error)
 
 	if (fd < 0)
 		return error_system(error, errno, "make a socket");
-	return identity_read_netns(&own, fd, error);
+	return cgroups_start(error) < 0 ? error_result(error)
+					: identity_read_netns(&own, fd, error);
 }
 
 bool identity_is_in_daemons_netns(const struct identity *identity)
@@ -57,6 +60,25 @@ int identity_read(struct identity *identity, int socket, struct error *error)
 	return 0;
 }
 
+static bool has_exited(int pidfd)
+{
+	return poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, 0) != 0;
+}
+
+int identity_read_cgroup(struct identity *identity, int pidfd, struct error *error)
+{
+	if (pidfd < 0)
+		return 0;
+	if (cgroup_of_process(identity->credentials.pid, &identity->cgroup, error) < 0)
+		return error_result(error);
+	/* Only while it lives is the pid its own. */
+	if (has_exited(pidfd)) {
+		free(identity->cgroup);
+		identity->cgroup = NULL;
+	}
+	return 0;
+}
+
 struct identity *identity_describe(struct identity *identity)
 {
 	CLEANUP(free_pointer) char *unit = NULL;
@@ -80,6 +102,8 @@ struct identity *identity_describe(struct identity *identity)
 
 void identity_free(struct identity *identity)
 {
+	free(identity->cgroup);
+	identity->cgroup = NULL;
 	free(identity->groups);
 	identity->groups = NULL;
 	identity->group_count = 0;

@@ -9,7 +9,8 @@ struct identity {
 	struct ucred credentials;
 	gid_t *groups;
 	size_t group_count;
-	uint64_t netns;			      /* the cookie of its network namespace */
+	uint64_t netns; /* the cookie of its network namespace */
+	char *cgroup;	/* its path, until the client has a domain; NULL if it is not known */
 	char socket_domain[RBK_NAME_MAX + 1]; /* the domain whose own socket it came by, or "" */
 	/* For people only: a process can call itself anything. */
 	bool described;
@@ -20,7 +21,9 @@ struct identity {
 /* Learns the daemon's own network namespace. */
 int identity_start(struct error *error);
 int identity_read(struct identity *identity, int socket, struct error *error);
-/* That part alone, for a restored session. */
+/* For a process that `pidfd`, which may be -1, stands for. */
+int identity_read_cgroup(struct identity *identity, int pidfd, struct error *error);
+/* That part of identity_read() alone, for a restored session. */
 int identity_read_netns(struct identity *identity, int socket, struct error *error);
 bool identity_is_in_daemons_netns(const struct identity *identity);
 /* Fills in the command and the unit, the first time. */

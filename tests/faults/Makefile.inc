@@ -17,7 +17,7 @@ FAULTY_CALLS = \
 	rdma_listen rdma_migrate_id rdma_reject rdma_resolve_addr rdma_resolve_route \
 	rdma_set_option read recvmsg sched_getaffinity sd_notify sd_notifyf \
 	sd_pid_get_unit sendmsg setsockopt socket socketpair stat strdup \
-	syscall timerfd_settime unlink write
+	inotify_add_watch inotify_init1 syscall timerfd_settime unlink write
 
 tests_faults_rdmabrokerd_faulty_SOURCES = $(daemon_rdmabrokerd_SOURCES) \
 	tests/faults/fabric.c tests/faults/fabric.h \

@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -38,6 +39,7 @@ SYSTEM(fstatfs, (int fd, struct statfs *status), (fd, status))
 SYSTEM(ftruncate, (int fd, off_t length), (fd, length))
 SYSTEM(getsockopt, (int fd, int level, int name, void *value, socklen_t *size),
        (fd, level, name, value, size))
+SYSTEM(inotify_add_watch, (int fd, const char *path, uint32_t mask), (fd, path, mask))
 SYSTEM(listen, (int fd, int backlog), (fd, backlog))
 SYSTEM(lstat, (const char *path, struct stat *status), (path, status))
 SYSTEM(madvise, (void *start, size_t length, int advice), (start, length, advice))
@@ -62,6 +64,7 @@ NEEDS_FD(eventfd, (unsigned int count, int flags), (count, flags), -1)
 NEEDS_FD(fchmodat, (int dir, const char *path, mode_t mode, int flags), (dir, path, mode, flags),
 	 -1)
 NEEDS_FD(getifaddrs, (struct ifaddrs * *list), (list), -1)
+NEEDS_FD(inotify_init1, (int flags), (flags), -1)
 NEEDS_FD(memfd_create, (const char *name, unsigned int flags), (name, flags), -1)
 NEEDS_FD(pipe2, (int ends[2], int flags), (ends, flags), -1)
 NEEDS_FD(socket, (int family, int type, int protocol), (family, type, protocol), -1)

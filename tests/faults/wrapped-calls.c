@@ -29,7 +29,7 @@ static const char *const excused[] = {
 	"mallopt malloc_trim "
 	"close fclose munmap rmdir recvmmsg freeifaddrs event_base_free ibv_close_device "
 	"ibv_destroy_comp_channel ibv_free_device_list rdma_destroy_* rdma_free_devices "
-	"rdma_leave_multicast",
+	"rdma_leave_multicast inotify_rm_watch",
 	/* The log, and names that have a fallback. */
 	"if_indextoname fprintf fputs fwrite printf puts sd_journal_* pthread_setname_np",
 	/* Only for a configuration in UTF-16, whose failure to convert the unit tests see. */
@@ -44,7 +44,7 @@ static const char *const excused[] = {
 	"sd_watchdog_enabled timerfd_create recv readlink ibv_get_device_list ibv_query_device "
 	"rdma_get_devices ibv_get_async_event ibv_get_cq_event epoll_wait ppoll "
 	"timer_create timer_settime timer_delete gettid "
-	"opendir readdir closedir dirfd readlinkat dup3 mprotect",
+	"opendir readdir closedir dirfd readlinkat dup3 mprotect glob globfree",
 	/* They start a keeper, which is tried again until it works. */
 	"posix_spawn* environ",
 	/* Only for old providers, which no test device is. */
