@@ -38,8 +38,15 @@ EXTRA_DIST += client/completion.bash tests/packaging \
 	debian/changelog debian/control debian/copyright debian/not-installed debian/rules \
 	debian/librdmabroker-dev.examples debian/librdmabroker-dev.install \
 	debian/librdmabroker0.install debian/librdmabroker0.symbols \
-	debian/rdmabroker.docs debian/rdmabroker.install debian/rdmabroker.postinst \
+	debian/python3-rdmabroker.examples debian/rdmabroker.docs debian/rdmabroker.install debian/rdmabroker.postinst \
 	debian/rdmabroker.prerm debian/source/format
+
+# pip builds and installs the Python package.
+EXTRA_DIST += client/python tests/python
+
+dist-hook:
+	rm -rf '$(distdir)/client/python/build' '$(distdir)'/client/python/*.egg-info
+	find '$(distdir)' \( -name __pycache__ -o -name .mypy_cache \) -prune -exec rm -rf {} +
 
 # bash-completion loads a file by the name of its command.
 nodist_bashcompletion_DATA = completions/rdmabrokerctl completions/rdmabrokerd
