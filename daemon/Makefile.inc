@@ -19,6 +19,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/cgroup/watch.c daemon/cgroup/watch.h \
 	daemon/config/accounts.c daemon/config/accounts.h \
 	daemon/config/config.c daemon/config/config.h \
+	daemon/config/drop-ins.c \
 	daemon/config/errors.c daemon/config/errors.h \
 	daemon/config/file.c \
 	daemon/config/keys.c \

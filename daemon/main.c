@@ -72,18 +72,23 @@ static void print_error(void *unused, const char *message)
 	fprintf(stderr, "%s\n", text_escape(line, sizeof(line), message));
 }
 
+static void print_file(const char *path)
+{
+	char escaped[1024];
+
+	printf("%s: %s\n", text_escape(escaped, sizeof(escaped), path),
+	       access(path, F_OK) == 0 ? "no mistakes"
+				       : "no such file, which counts as an empty one");
+}
+
 static int check_config(struct config_source source)
 {
-	char path[1024];
-
 	source.report = print_error;
+	source.accept = print_file;
 
 	struct config *config = config_load(&source);
 	if (!config)
 		return EXIT_FAILURE;
-	printf("%s: %s\n", text_escape(path, sizeof(path), source.path),
-	       access(source.path, F_OK) == 0 ? "no mistakes"
-					      : "no such file, so the built-in policy holds");
 	config_free(config);
 	return EXIT_SUCCESS;
 }

@@ -101,11 +101,13 @@ static void check_domain(const struct sections *sections, size_t index)
 			socket);
 	for (size_t i = 0; *socket && i < index; i++)
 		if (strcmp(sections->named[i].settings.socket, socket) == 0) {
-			config_error(
-				sections->errors, section->key_lines[KEY_SOCKET],
-				"%s is also the socket of domain %s, on line %u; give each its own",
-				socket, sections->named[i].settings.name,
-				sections->named[i].key_lines[KEY_SOCKET]);
+			config_error(sections->errors, section->key_lines[KEY_SOCKET],
+				     "%s is also the socket of domain %s, on %s; give each its own",
+				     socket, sections->named[i].settings.name,
+				     config_cite(sections->errors,
+						 sections->named[i].key_lines[KEY_SOCKET],
+						 section->key_lines[KEY_SOCKET])
+					     .text);
 			break;
 		}
 	if (*socket || section->has_bad_key)
@@ -161,8 +163,8 @@ static bool add_named(struct config *config, const struct sections *sections)
 
 struct config *config_load(const struct config_source *source)
 {
-	struct config_errors errors = { .source = source };
-	CLEANUP(free_pointer) char *text = config_file_read(&errors);
+	CLEANUP(config_errors_release) struct config_errors errors = { .source = source };
+	CLEANUP(free_pointer) char *text = config_files_read(&errors);
 	CLEANUP(free_pointer)
 	struct sections *sections = text ? sections_read(text, &errors) : NULL;
 	struct config *config = sections ? calloc(1, sizeof(*config)) : NULL;
@@ -171,6 +173,8 @@ struct config *config_load(const struct config_source *source)
 		settle_host_and_defaults(config, sections, source->datapath);
 	if (text && (!config || !add_named(config, sections)))
 		config_error(&errors, 0, "out of memory");
+	for (size_t i = 0; source->accept && !errors.count && i < errors.file_count; i++)
+		source->accept(errors.files[i].path);
 	if (!errors.count)
 		return config;
 	config_errors_report(&errors);

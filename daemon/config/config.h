@@ -43,7 +43,7 @@ struct config {
 };
 
 struct config_source {
-	const char *path;
+	const char *path;	 /* with ".d" added, the directory of its drop-in files */
 	bool optional;		 /* a missing file reads as an empty one */
 	const char *runtime_dir; /* where the daemon's own sockets are, or NULL */
 	/* Unless it is auto, it replaces the data path of [default]. */
@@ -51,6 +51,8 @@ struct config_source {
 	/* Gets each error as one line: "FILE:LINE: what is wrong; what to do". */
 	void (*report)(void *argument, const char *message);
 	void *argument;
+	/* If there is no error, it gets the path of each file in order. It may be NULL. */
+	void (*accept)(const char *path);
 };
 
 /* NULL after it has reported every error. It can block, and is safe on a worker. */

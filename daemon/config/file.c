@@ -88,11 +88,11 @@ static ssize_t to_utf8(char *text, char *bytes, size_t length)
 	return result == SIZE_MAX ? -1 : end - text;
 }
 
-static bool decode(char *text, char *bytes, size_t size, struct config_errors *errors)
+static bool decode(char *text, char *bytes, size_t size, unsigned int line,
+		   struct config_errors *errors)
 {
 	ssize_t length = to_utf8(text, bytes, size);
 	bool has_zero = (ssize_t)strlen(text) < length;
-	unsigned int line = 1;
 
 	if (length < 0)
 		return config_error(errors, 0,
@@ -109,13 +109,14 @@ static bool decode(char *text, char *bytes, size_t size, struct config_errors *e
 		"save the file as UTF-8");
 }
 
-char *config_file_read(struct config_errors *errors)
+char *config_file_read(const char *path, bool optional, unsigned int first_line,
+		       struct config_errors *errors)
 {
 	CLEANUP(free_pointer) char *bytes = malloc(CONFIG_SIZE_MAX + 1);
-	ssize_t length = bytes ? read_bytes(errors->source->path, bytes) : -1;
+	ssize_t length = bytes ? read_bytes(path, bytes) : -1;
 	char *text = NULL;
 
-	if (bytes && length < 0 && errno == ENOENT && errors->source->optional)
+	if (bytes && length < 0 && errno == ENOENT && optional)
 		length = 0;
 	if (length < 0 || !(text = calloc(2 * (size_t)length + 1, 1)))
 		config_error(errors, 0, "cannot read it: %s; check the path and its permissions",
@@ -124,7 +125,7 @@ char *config_file_read(struct config_errors *errors)
 		config_error(errors, 0,
 			     "it is larger than the limit of %s; is this the right file?",
 			     size_format(CONFIG_SIZE_MAX).text);
-	else if (decode(text, bytes, (size_t)length, errors))
+	else if (decode(text, bytes, (size_t)length, first_line, errors))
 		return text;
 	free(text);
 	return NULL;

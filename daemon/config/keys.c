@@ -116,16 +116,17 @@ static bool set_key(struct section *section, size_t index, char *text, unsigned 
 	memset(&parsed, 0, sizeof(parsed));
 	if (!key.parse(&value))
 		return false;
-	if (!section->key_lines[index]) {
+	/* It is not set yet, or was set by an earlier file. */
+	if (section->key_lines[index] < config_file_of(errors, line).first_line) {
 		memcpy(field, value.field, key.end - key.start);
 		section->key_lines[index] = line;
 	}
 	if (memcmp(field, value.field, key.end - key.start) != 0)
-		return config_error(
-			errors, line,
-			"%s already has another value for this section, on line %u; keep "
-			"one of the two lines",
-			key.name, section->key_lines[index]);
+		return config_error(errors, line,
+				    "%s already has another value for this section, on %s; keep "
+				    "one of the two lines",
+				    key.name,
+				    config_cite(errors, section->key_lines[index], line).text);
 	return true;
 }
 

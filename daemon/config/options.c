@@ -15,8 +15,9 @@ static const char usage[] =
 	"                      (default: every usable one)\n"
 	"  --runtime-dir DIR   where to make the sockets (default: " WIRE_DEFAULT_DIR ")\n"
 	"  --datapath PATH     auto, direct or relay (default: auto)\n"
-	"  --config FILE       read the policy from FILE (default: " DEFAULT_CONFIG ")\n"
-	"  --check-config      report the errors in that file, and exit\n"
+	"  --config FILE       read the policy from FILE, and then from FILE.d/*.conf\n"
+	"                      (default: " DEFAULT_CONFIG ")\n"
+	"  --check-config      report the errors in those files, and exit\n"
 	"  --wait-for-devices  start even if a device is missing, and serve it when it comes\n"
 	"  --help              print this\n"
 	"  --version           print the version\n";

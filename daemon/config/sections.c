@@ -186,6 +186,8 @@ struct sections *sections_read(char *text, struct config_errors *errors)
 	for (unsigned int line = 1; text; line++) {
 		char *content = syntax_drop_comment(strsep(&text, "\n"));
 
+		if (line == config_file_of(errors, line).first_line)
+			sections->current = NULL;
 		if (*content == '[')
 			read_heading(sections, line, content);
 		else if (*content)

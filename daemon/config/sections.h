@@ -3,7 +3,9 @@
 
 #include "daemon/config/values.h"
 
-#define CONFIG_SIZE_MAX MIB
+#define CONFIG_SIZE_MAX MIB /* of one file */
+#define CONFIG_TOTAL_MAX (16 * MIB)
+#define DROP_INS_MAX 4096
 #define NAMED_SECTIONS_MAX 4096
 
 enum section_kind {
@@ -49,8 +51,11 @@ struct sections {
 	struct section named[]; /* users and domains, in the file's order */
 };
 
-/* The source's text in UTF-8, with plain line ends, spaces and quotes. NULL after an error. */
-char *config_file_read(struct config_errors *errors);
+/* One file's text in UTF-8, with plain line ends, spaces and quotes. NULL after an error. */
+char *config_file_read(const char *path, bool optional, unsigned int first_line,
+		       struct config_errors *errors);
+/* The same of the source's file and then of its drop-in files, which it lists in `errors`. */
+char *config_files_read(struct config_errors *errors);
 /* NULL if memory ran out; else free() it. It changes the text. */
 struct sections *sections_read(char *text, struct config_errors *errors);
 

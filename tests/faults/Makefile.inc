@@ -15,7 +15,7 @@ FAULTY_CALLS = \
 	pthread_create pwrite rdma_accept rdma_bind_addr rdma_connect rdma_create_event_channel \
 	rdma_create_id rdma_establish rdma_get_cm_event rdma_init_qp_attr rdma_join_multicast_ex \
 	rdma_listen rdma_migrate_id rdma_reject rdma_resolve_addr rdma_resolve_route \
-	rdma_set_option read recvmsg sched_getaffinity sd_notify sd_notifyf \
+	rdma_set_option read recvmsg scandir sched_getaffinity sd_notify sd_notifyf \
 	sd_pid_get_unit sendmsg setsockopt socket socketpair stat strdup \
 	inotify_add_watch inotify_init1 syscall timerfd_settime unlink write
 

@@ -1,4 +1,5 @@
 /* The daemon's allocations. uthash's are among them, as it is all macros. */
+#include <dirent.h>
 #include <protobuf-c/protobuf-c.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -33,6 +34,21 @@ int wrapped_asprintf(char **text, const char *format, ...)
 	if (length >= 0)
 		block_add(*text, CALLER);
 	return length;
+}
+
+WRAP(scandir);
+int wrapped_scandir(const char *path, struct dirent ***entries, int (*wants)(const struct dirent *),
+		    int (*compare)(const struct dirent **, const struct dirent **))
+{
+	if (STRIKES(scandir, CALL_SYSTEM, EMFILE))
+		return -1;
+
+	int count = real_scandir(path, entries, wants, compare);
+	for (int i = 0; i < count; i++)
+		block_add((*entries)[i], CALLER);
+	if (count > 0)
+		block_add(*entries, CALLER);
+	return count;
 }
 
 WRAP(free);

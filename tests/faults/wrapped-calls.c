@@ -11,7 +11,7 @@ static const char *const excused[] = {
 	/* They only compute. */
 	"bsearch memrchr basename hton? ntoh? inet_ntop inet_pton memchr memcmp memcpy memmem "
 	"memmove mempcpy "
-	"memset qsort "
+	"fnmatch memset qsort "
 	"snprintf vsnprintf stpcpy str[!dn]* strnc* tolower toupper "
 	"getenv secure_getenv getauxval sysconf sigaddset sigdelset sigemptyset sigfillset "
 	"siglongjmp rdma_event_str ibv_wc_status_str ibv_qp_to_qp_ex "

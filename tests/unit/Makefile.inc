@@ -1,5 +1,6 @@
 tests_unit_tests_SOURCES += tests/unit/access.c
 tests_unit_tests_SOURCES += tests/unit/config-helpers.h
+tests_unit_tests_SOURCES += tests/unit/config-drop-ins.c
 tests_unit_tests_SOURCES += tests/unit/config-errors.c
 tests_unit_tests_SOURCES += tests/unit/config.c
 tests_unit_tests_SOURCES += tests/unit/connection-state.c

@@ -69,6 +69,30 @@ TEST(sighup_applies_to_open_sessions, NEEDS_ONCE)
 	assert_ok(try_region(session, 1));
 }
 
+TEST(a_reload_follows_the_drop_in_files, NEEDS_LOCAL | NEEDS_ONCE)
+{
+	struct daemon *daemon = use_policy("[default]\nmax-regions = 0");
+	struct rbk_session *session = open_session();
+	const char *name = format("%s.d/more.conf", basename(daemon->config_path));
+
+	assert_sys(mkdir(format("%s.d", daemon->config_path), 0755));
+
+	const char *path = write_config(name, "[default]\nmax-regions = 5");
+	assert_contains(run_ok("rdmabrokerd", "--check-config", daemon->config_path)->out,
+			format("%s: no mistakes", path));
+	run_ok("rdmabrokerctl", "reload");
+	assert_ok(try_region(session, 1));
+
+	write_config(name, TWO_ERRORS);
+	assert_contains(assert_status(run("rdmabrokerctl", "reload"), 1)->err,
+			format("%s:2: ", path));
+	assert_ok(try_region(session, 1));
+
+	assert_sys(unlink(path));
+	run_ok("rdmabrokerctl", "reload");
+	assert_int_equal(try_region(session, 1), -EDQUOT);
+}
+
 TEST(a_bad_file_keeps_the_old_policy, NEEDS_ONCE)
 {
 	struct daemon *daemon = use_policy("[default]\nmax-regions = 0");
