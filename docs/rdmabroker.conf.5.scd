@@ -7,7 +7,8 @@ rdmabroker.conf - limits and rights for the clients of rdmabrokerd
 # DESCRIPTION
 
 *rdmabrokerd*(8) reads _/etc/rdmabroker.conf_, or the file given with
-*--config*. If there is no file, it uses the built-in policy.
+*--config*, and then the DROP-IN FILES in _/etc/rdmabroker.conf.d_. If there is
+no file, it uses the built-in policy.
 
 Every client works in a _domain_, which has one policy and one quota. Each user
 has a domain, and the file can add named ones that several users share. Clients
@@ -230,16 +231,40 @@ Case matters in names and paths. The file is UTF-8, or UTF-16 with a byte order
 mark, with any kind of line end.
 
 If a section appears twice, both parts are read as one. If a key appears twice
-in a section, it must have the same value both times.
+in a section of one file, it must have the same value both times.
 
-A file may have 1 MiB and 4096 users and domains. A list may have 16 devices,
+A file may have 1 MiB. There may be 4096 drop-in files, and all files together
+may have 16 MiB and 4096 users and domains. A list may have 16 devices,
 16 port ranges, 32 networks, 256 users or 256 groups. A domain's name may have
 128 bytes, and a socket's path 107.
 
+# DROP-IN FILES
+
+After the main file, the daemon reads _/etc/rdmabroker.conf.d/\*.conf_, or with
+*--config* _FILE_ it reads _FILE.d/\*.conf_. It does so even if
+_/etc/rdmabroker.conf_ is missing. Give each tenant a file, and a tool can add
+and remove tenants without editing anything.
+
+- The files are read in the byte order of their names, so _10-a.conf_ comes
+  before _9-b.conf_. Begin the names with two digits.
+- A file may add sections, and add keys to those of earlier files. It must have
+  its own headings.
+- If two files set a key of one section, the later one wins. A list replaces the
+  earlier list, and does not add to it.
+- Names that begin with a dot or do not end in _.conf_ are ignored, such as
+  _a.conf~_ and _a.conf.dpkg-old_. So are directories and links to _/dev/null_.
+- Symbolic links are followed, so the directory can be a Kubernetes ConfigMap.
+  A link that leads nowhere is an error, and so is a file or directory that the
+  daemon's user cannot read.
+
+What this page says of "the file" holds for all of them together. A change takes
+effect at the next reload.
+
 # CHECKING AND RELOADING
 
-*rdmabrokerd --check-config* prints each error, up to 1000, with its line and a
-remedy. The daemon does not start with a file that has one, unless it is taking
+*rdmabrokerd --check-config* prints each error, up to 1000, with its file, its
+line and a remedy. If there is none, it lists the files in the order of reading.
+The daemon does not start with a file that has one, unless it is taking
 over from another: then it keeps what exists and grants nothing new.
 
 *rdmabrokerctl reload*, or SIGHUP, reads the file again. If it has an error, or

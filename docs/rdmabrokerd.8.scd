@@ -52,8 +52,8 @@ else the one on the PATH.
 
 *--config* _FILE_
 	Read the policy from _FILE_, which must exist. Without this option the
-	daemon reads _/etc/rdmabroker.conf_, and uses the built-in policy if that
-	is missing.
+	daemon reads _/etc/rdmabroker.conf_, which may be missing. It then reads
+	the drop-in files _FILE.d/\*.conf_.
 
 *--check-config* [_FILE_]
 	Report each error in the configuration with its file and line, and
@@ -89,7 +89,7 @@ else the one on the PATH.
 
 # FILES
 
-_/etc/rdmabroker.conf_
+_/etc/rdmabroker.conf_, _/etc/rdmabroker.conf.d/\*.conf_
 	The policy.
 
 _/run/rdmabroker/broker.sock_

@@ -28,7 +28,7 @@ sample_config = $(srcdir)/systemd/rdmabroker.conf
 installed_config = $(DESTDIR)$(sysconfdir)/rdmabroker.conf
 
 install-data-local:
-	$(MKDIR_P) '$(DESTDIR)$(sysconfdir)'
+	$(MKDIR_P) '$(installed_config).d'
 	test -e '$(installed_config)' || test -h '$(installed_config)' || \
 		$(INSTALL_DATA) $(sample_config) '$(installed_config)'
 
