@@ -14,6 +14,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/base/registry.c daemon/base/registry.h \
 	daemon/base/shared-memory.h \
 	daemon/base/shortage.h \
+	daemon/base/tally.c daemon/base/tally.h \
 	daemon/base/worker.c daemon/base/worker.h \
 	daemon/cgroup/cgroup.c daemon/cgroup/cgroup.h \
 	daemon/cgroup/watch.c daemon/cgroup/watch.h \
@@ -144,6 +145,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/requests/handlers.h \
 	daemon/requests/hold.c \
 	daemon/requests/inspect/attributes.c \
+	daemon/requests/inspect/counters.c daemon/requests/inspect/counters.h \
 	daemon/requests/inspect/diagnose.c \
 	daemon/requests/inspect/listing.c \
 	daemon/requests/inspect/page.c daemon/requests/inspect/page.h \

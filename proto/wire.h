@@ -19,7 +19,9 @@
 #define WIRE_DOMAIN_VARIABLE "RDMABROKER_DOMAIN"
 #define WIRE_BROKER_SOCKET "broker.sock"
 #define WIRE_CONTROL_SOCKET "control.sock"
+#define WIRE_MONITOR_SOCKET "monitor.sock"
 #define WIRE_GROUP "rdmabroker" /* of the broker socket */
+#define WIRE_MONITOR_GROUP "rdmabroker-monitor"
 
 struct error;
 

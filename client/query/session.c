@@ -10,7 +10,7 @@ static struct rbk_open_opts open_options(const struct invocation *call, uint32_t
 			.domain = call->option[OPTION_DOMAIN], .pd_name = "");
 }
 
-/* After a failure on control.sock: whether to try broker.sock. */
+/* After a failure on control.sock: whether to try the next socket. */
 static bool is_out_of_reach(const struct rbk_error *error)
 {
 	/* A container may have the broker's socket alone, whose path is also the shorter. */
@@ -36,7 +36,20 @@ int session_open_control(const struct invocation *call, struct control *control)
 	int result = control_open(control, &opts);
 
 	opts.flags = 0;
+	if (result < 0 && is_out_of_reach(rbk_last_error()))
+		result = control_open_monitor(control, &opts);
 	return result < 0 && is_out_of_reach(rbk_last_error()) ? control_open(control, &opts)
+							       : result;
+}
+
+int session_open_monitor(const struct invocation *call, struct control *control, int timeout_ms)
+{
+	struct rbk_open_opts opts = open_options(call, 0);
+
+	opts.timeout_ms = timeout_ms;
+
+	int result = control_open_monitor(control, &opts);
+	return result < 0 && is_out_of_reach(rbk_last_error()) ? session_open_control(call, control)
 							       : result;
 }
 

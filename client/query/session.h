@@ -4,10 +4,12 @@
 #include "client/cli/command.h"
 #include "lib/session/control.h"
 
-/* These three report nothing, and fail as the library does. */
+/* These four report nothing, and fail as the library does. */
 int session_open(const struct invocation *call, struct rbk_session **session);
-/* Uses control.sock, or broker.sock if that is out of reach. */
+/* Uses the first within reach of control.sock, monitor.sock and broker.sock. */
 int session_open_control(const struct invocation *call, struct control *control);
+/* Tries monitor.sock first, where looking makes no domain. A timeout of 0 is the default. */
+int session_open_monitor(const struct invocation *call, struct control *control, int timeout_ms);
 /* Leaves the status in `control->reply`. */
 int session_get_status(struct control *control);
 

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "daemon/base/tally.h"
 #include "daemon/device/device.h"
 
 /* What the relay pins for each QP on iWARP, and maps. */
@@ -27,6 +28,7 @@ struct dev_context {
 	struct generations *generations;
 	_Atomic uint64_t gave_up_ms; /* when it last waited in vain for a busy object */
 	void *state;
+	struct traffic traffic; /* the relay counts it */
 };
 
 /* One session's use of a context. */

@@ -108,9 +108,11 @@ static int check_device(const struct listener *listener, const struct device *de
 /* The peer learns only that it was rejected, and the client nothing, so the log says why. */
 static void turn_away(struct conn_request *request, const struct error *error)
 {
-	const struct listener *listener = request->listener;
+	struct listener *listener = request->listener;
 	Rbk__Error wire;
 
+	listener->turned_away++;
+	tally_connection_error(&listener->object.session->domain->tally, error->code);
 	error_to_wire(error, "listen", &wire);
 	audit_log(listener->object.session, LOG_NOTICE, &wire, "turned %s away from %s: %s",
 		  netaddr_format(&request->cm_id->peer).text,
@@ -157,6 +159,7 @@ void conn_request_arrive(void *owner, const struct cm_event *event)
 		cm_id_close(id);
 		return;
 	}
+	listener->arrived++;
 	request->listener = listener;
 	request->cm_id = id;
 	request->param = event->param;
@@ -172,6 +175,8 @@ void conn_request_arrive(void *owner, const struct cm_event *event)
 	    charge_take(&request->charge, listener->object.session->domain,
 			COST([RESOURCE_FDS] = 1), &error) < 0 ||
 	    registry_add(&requests, request, &request->id) < 0) {
+		listener->turned_away++;
+		tally_connection_error(&listener->object.session->domain->tally, RBK_E_QUOTA);
 		conn_request_reject(request, NULL, 0);
 		return;
 	}

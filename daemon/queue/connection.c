@@ -238,6 +238,7 @@ static enum connection_event report_closed(struct connection *connection)
 	if (connection->cm_id)
 		destroy_id(connection);
 	if (call) {
+		tally_connection_error(&call->session->domain->tally, connection->error.code);
 		call->error = connection->error;
 		error_to_wire(&call->error, call->operation, &wire);
 		wire.private_data = private_data_to_wire(&connection->peer_data);

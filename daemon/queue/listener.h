@@ -18,6 +18,8 @@ struct listener {
 	uint32_t backlog;
 	struct list requests;
 	uint32_t waiting;
+	uint64_t arrived;
+	uint64_t turned_away;
 	uint32_t closing; /* requests whose CM ids are being destroyed */
 };
 

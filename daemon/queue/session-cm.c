@@ -287,6 +287,9 @@ void session_cm_handle(void *owner, const struct cm_event *event)
 		next = RBK_CM_ESTABLISHED;
 		break;
 	default:
+		if (cm->state != RBK_CM_ESTABLISHED)
+			tally_connection_error(&cm->object.session->domain->tally,
+					       event->error.code);
 		break;
 	}
 	/*

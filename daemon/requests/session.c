@@ -16,7 +16,9 @@ static bool welcome(struct call *call)
 
 	reply.version = WIRE_VERSION;
 	reply.session = call->session->id;
-	reply.domain = call->session->domain->name;
+	/* A monitor is in none, and the one that it names only narrows its listings. */
+	reply.domain = call->session->role == ROLE_MONITOR ? call->request->hello->domain
+							   : call->session->domain->name;
 	reply.daemon_version = PACKAGE_VERSION;
 	reply.epoch = record_epoch();
 	CALL_REPLY(call, -1, WELCOME, welcome, &reply);
@@ -43,6 +45,23 @@ static int join(struct call *call, struct domain *domain)
 	session->is_resumable = call->request->hello->resumable;
 	if (session->slot && session->is_resumable)
 		session->ops->persist(session);
+	welcome(call);
+	return STEP_LAST;
+}
+
+/*
+ * Monitors share a domain that has no name, no quota and no place in the listings. So looking
+ * neither makes a domain nor keeps one in being.
+ */
+static int join_as_monitor(struct call *call)
+{
+	static struct domain monitors = { .references = 1,
+					  .uid = NO_UID,
+					  .contexts = LIST_INIT_STATIC(monitors.contexts) };
+
+	monitors.policy.datapath = admission_config()->defaults.datapath;
+	call->session->domain = domain_ref(&monitors);
+	identity_free(&call->session->identity);
 	welcome(call);
 	return STEP_LAST;
 }
@@ -93,6 +112,8 @@ static int join_known_domain(struct call *call)
 	struct session *session = call->session;
 	const struct config_domain *named;
 
+	if (session->role == ROLE_MONITOR)
+		return join_as_monitor(call);
 	if (admission_choose(session, hello->domain, &named, &call->error) < 0)
 		return error_result(&call->error);
 	if (named)

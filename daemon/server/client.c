@@ -17,7 +17,8 @@
 /* Past this many unanswered requests, further ones wait in the socket. */
 #define LOAD_MAX 64
 #define HELLO_TIMEOUT_MS 10000
-#define ADMIN_SESSIONS_MAX 64
+/* For control.sock and monitor.sock, each by itself. Their sessions are in no quota. */
+#define ROLE_SESSIONS_MAX 64
 
 struct client {
 	struct session session;
@@ -37,7 +38,7 @@ struct client {
 
 /* Clients that have not said hello, and so are in no quota yet. */
 static struct list newcomers = LIST_INIT_STATIC(newcomers);
-static unsigned int admin_count;
+static unsigned int role_counts[ROLE_COUNT];
 
 static struct client *client_of(struct session *session)
 {
@@ -173,7 +174,7 @@ static void client_free(struct session *session)
 {
 	struct client *client = client_of(session);
 
-	admin_count -= session->admin;
+	role_counts[session->role]--;
 	list_remove(&client->newcomer_link);
 	loop_cancel(&client->readable);
 	loop_cancel(&client->writable);
@@ -235,19 +236,19 @@ void client_dismiss(int socket, const struct error *reason)
 	inbox_close(&socket);
 }
 
-static int check_room(uid_t uid, bool admin, struct error *error)
+static int check_room(uid_t uid, enum role role, struct error *error)
 {
 	uint64_t limit = MAX(8, MIN(1024, host_policy.limit[RESOURCE_FDS] / 32));
 	uint64_t count = 0;
 
-	if (admin && admin_count > ADMIN_SESSIONS_MAX)
-		return error_limit(
-			error, RBK_E_QUOTA, "sessions", admin_count, ADMIN_SESSIONS_MAX,
-			"the control socket already has its limit of %d sessions; close one",
-			ADMIN_SESSIONS_MAX);
+	if (role != ROLE_CLIENT && role_counts[role] > ROLE_SESSIONS_MAX)
+		return error_limit(error, RBK_E_QUOTA, "sessions", role_counts[role],
+				   ROLE_SESSIONS_MAX,
+				   "the %s socket already has its limit of %d sessions; close one",
+				   role == ROLE_ADMIN ? "control" : "monitor", ROLE_SESSIONS_MAX);
 	list_for_each(struct client, client, &newcomers, newcomer_link)
 		count += client->session.identity.credentials.uid == uid;
-	if (!admin && count >= limit)
+	if (role == ROLE_CLIENT && count >= limit)
 		return error_limit(error, RBK_E_QUOTA, "sessions", count + 1, limit,
 				   "uid %u has too many connections that have not said hello; "
 				   "send it on connecting",
@@ -281,7 +282,7 @@ static int admit(struct client *client, struct error *error)
 
 	session->id = id_next();
 	if (identity_read(&session->identity, client->socket, error) < 0 ||
-	    check_room(credentials->uid, session->admin, error) < 0 ||
+	    check_room(credentials->uid, session->role, error) < 0 ||
 	    watch(client, credentials->pid, error) < 0 ||
 	    identity_read_cgroup(&session->identity, client->pidfd, error) < 0)
 		return error_result(error);
@@ -289,7 +290,7 @@ static int admit(struct client *client, struct error *error)
 	return session_init(session, &client_ops) < 0 ? error_no_memory(error) : 0;
 }
 
-static struct client *client_new(int socket, bool admin)
+static struct client *client_new(int socket, enum role role)
 {
 	struct client *client = calloc(1, sizeof(*client));
 
@@ -297,16 +298,17 @@ static struct client *client_new(int socket, bool admin)
 		return NULL;
 	client->socket = socket;
 	client->pidfd = -1;
-	client->session.admin = admin;
-	admin_count += admin;
+	client->session.role = role;
+	client->session.admin = role == ROLE_ADMIN;
+	role_counts[role]++;
 	outbox_init(&client->outbox);
 	list_init(&client->newcomer_link);
 	return client;
 }
 
-void client_admit(int socket, bool admin, const char *domain)
+void client_admit(int socket, enum role role, const char *domain)
 {
-	struct client *client = client_new(socket, admin);
+	struct client *client = client_new(socket, role);
 	struct error error;
 
 	if (client) {
@@ -325,7 +327,7 @@ void client_admit(int socket, bool admin, const char *domain)
 bool client_restore(const struct restoring *restoring)
 {
 	const State__Session *state = restoring->entry->client;
-	struct client *client = client_new(-1, state->admin);
+	struct client *client = client_new(-1, state->admin ? ROLE_ADMIN : ROLE_CLIENT);
 	struct error unused;
 
 	if (!client)

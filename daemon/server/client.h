@@ -6,7 +6,7 @@
 #include "daemon/tenant/session.h"
 
 /* Takes over a connected socket. `domain` is the only one that it may join, or "". */
-void client_admit(int socket, bool admin, const char *domain);
+void client_admit(int socket, enum role role, const char *domain);
 /* Tells a connected socket why it gets no session, and closes it. */
 void client_turn_away(int socket, const struct error *reason);
 /* The same for that of an earlier daemon's session, whose objects are gone. */

@@ -89,6 +89,23 @@ static int check_fds(const Rbk__Request *request, const struct arrival *arrival,
 	return 0;
 }
 
+/* A new kind of request is closed to monitors until it is listed here. */
+static bool only_looks(const Rbk__Request *request)
+{
+	switch (request->body_case) {
+	case RBK__REQUEST__BODY_HELLO:
+	case RBK__REQUEST__BODY_GOODBYE:
+	case RBK__REQUEST__BODY_PING:
+	case RBK__REQUEST__BODY_CANCEL:
+	case RBK__REQUEST__BODY_GET_STATUS:
+	case RBK__REQUEST__BODY_LIST:
+	case RBK__REQUEST__BODY_WATCH:
+		return true;
+	default:
+		return false;
+	}
+}
+
 static int check(const struct session *session, const Rbk__Request *request,
 		 const struct arrival *arrival, const struct operation **operation,
 		 struct error *error)
@@ -106,6 +123,10 @@ static int check(const struct session *session, const Rbk__Request *request,
 	if (!session->domain && request->body_case != RBK__REQUEST__BODY_HELLO)
 		return error_set(error, RBK_E_BAD_MESSAGE, "body",
 				 "%s came before the handshake; send hello first",
+				 (*operation)->name);
+	if (session->role == ROLE_MONITOR && !only_looks(request))
+		return error_set(error, RBK_E_PERMISSION, "body",
+				 WIRE_MONITOR_SOCKET " is read-only; send %s to another socket",
 				 (*operation)->name);
 	if ((*operation)->handler->admin_only && !session->admin)
 		return error_set(error, RBK_E_PERMISSION, "body",

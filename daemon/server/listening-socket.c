@@ -55,7 +55,7 @@ static void on_connection(int fd, short what, void *argument)
 
 	int socket = accept_one(listening);
 	if (socket >= 0) {
-		client_admit(socket, listening->admin, listening->domain);
+		client_admit(socket, listening->role, listening->domain);
 		return;
 	}
 	if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)

@@ -6,13 +6,14 @@
 
 #include "daemon/base/list.h"
 #include "daemon/base/loop.h"
+#include "daemon/tenant/session.h"
 #include "proto/error.h"
 
 struct listening_socket {
 	struct list link;
 	char path[sizeof(((struct sockaddr_un *)NULL)->sun_path)];
 	char domain[RBK_NAME_MAX + 1]; /* the only one that it leads to, or "" */
-	bool admin;
+	enum role role;
 	bool bound; /* the file is the daemon's to remove */
 	int fd;
 	struct event *watch;

@@ -14,6 +14,7 @@
 #define LOCK_FILE "rdmabrokerd.lock"
 
 static struct listening_socket *control_socket;
+static struct listening_socket *monitor_socket;
 static struct listening_socket *broker_socket;
 static struct list domain_sockets = LIST_INIT_STATIC(domain_sockets);
 static bool accepting;
@@ -173,7 +174,12 @@ int sockets_open(const char *dir, const struct config *config, struct error *err
 	control_socket = open_standard(dir, WIRE_CONTROL_SOCKET, "control", 0600, NULL, error);
 	if (!control_socket)
 		return error_result(error);
-	control_socket->admin = true;
+	control_socket->role = ROLE_ADMIN;
+	monitor_socket =
+		open_standard(dir, WIRE_MONITOR_SOCKET, "monitor", 0660, WIRE_MONITOR_GROUP, error);
+	if (!monitor_socket)
+		return error_result(error);
+	monitor_socket->role = ROLE_MONITOR;
 	/* This comes last, so that once it answers, all do. */
 	broker_socket = open_standard(dir, WIRE_BROKER_SOCKET, "broker", 0660, WIRE_GROUP, error);
 	return broker_socket ? 0 : error_result(error);
@@ -185,7 +191,8 @@ void sockets_close(void)
 	close_all(&domain_sockets);
 	listening_socket_close(broker_socket);
 	listening_socket_close(control_socket);
-	broker_socket = control_socket = NULL;
+	listening_socket_close(monitor_socket);
+	broker_socket = control_socket = monitor_socket = NULL;
 }
 
 void sockets_unlock(void)

@@ -13,7 +13,6 @@
 #define USER_LOG_SLOTS 64
 
 struct registry refusals;
-uint64_t refusal_counts[AUDIT_CODES_MAX];
 uint64_t request_count;
 
 static struct list watchers = LIST_INIT_STATIC(watchers);
@@ -48,7 +47,7 @@ static Rbk__Activity describe(struct session *session, const struct domain *doma
 
 bool audit_shows(const struct session *viewer, const char *domain)
 {
-	return viewer->admin || strcmp(domain, viewer->domain->name) == 0;
+	return session_sees_all(viewer) || strcmp(domain, viewer->domain->name) == 0;
 }
 
 static void tell_watchers(Rbk__Activity *activity)
@@ -192,8 +191,7 @@ void audit_refusal(struct session *session, const Rbk__Error *error)
 	activity.code = error->name;
 	activity.operation = error->operation;
 	activity.detail = error->message;
-	if (error->code < AUDIT_CODES_MAX)
-		refusal_counts[error->code]++;
+	tally_refusal(session->domain ? &session->domain->tally : NULL, error->code);
 	remember(&activity);
 	tell_watchers(&activity);
 	audit_log(session, LOG_NOTICE, error, "refused %s: %s",

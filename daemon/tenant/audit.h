@@ -3,8 +3,6 @@
 
 #include "daemon/tenant/session.h"
 
-#define AUDIT_CODES_MAX 128
-
 /* The latest refusals. The same one again from one session only counts up. */
 struct refusal {
 	uint64_t id;
@@ -13,7 +11,6 @@ struct refusal {
 };
 
 extern struct registry refusals;
-extern uint64_t refusal_counts[AUDIT_CODES_MAX];
 extern uint64_t request_count;
 
 /* Tells watchers. `session` and `domain` may each be NULL; `detail` is users' text, or NULL. */

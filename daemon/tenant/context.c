@@ -71,6 +71,7 @@ void context_unref(struct context *context, struct completion_counter *pending)
 	store_remove(context->dev.event_fd);
 	store_remove(context->dev.fd);
 	list_remove(&context->link);
+	tally_closed_context(&context->domain->tally, &context->dev.traffic);
 	loop_cancel(&context->watch);
 	context->closing = counter_add(pending);
 	job_submit(&context->job, &context->domain->destroy_queue, NULL, close_on_worker, closed);

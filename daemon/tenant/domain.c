@@ -33,6 +33,7 @@ struct domain *domain_new(uid_t uid, const char *name)
 	domain->uid = uid;
 	copy_string(domain->name, sizeof(domain->name), name);
 	list_init(&domain->contexts);
+	tally_take_back(&domain->tally, uid);
 	return domain;
 }
 
@@ -49,6 +50,8 @@ void domain_unref(struct domain *domain)
 	for (int resource = 0; resource < RESOURCE_COUNT; resource++)
 		assert(domain->usage[resource] == 0);
 	record_drop(&domain->definition.slot);
+	if (domain->uid != NO_UID)
+		tally_put_aside(&domain->tally, domain->uid, domain->name);
 	registry_remove(&domains, domain->id);
 	free(domain);
 }

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "daemon/base/registry.h"
+#include "daemon/base/tally.h"
 #include "daemon/base/worker.h"
 #include "daemon/tenant/definition.h"
 
@@ -33,6 +34,7 @@ struct domain {
 	struct work_queue tcp_queue;   /* nor anything behind iWARP peers that are silent */
 	struct list contexts;
 	struct region_name *region_names;
+	struct tally tally;
 };
 
 extern struct registry domains;

@@ -48,6 +48,7 @@ void object_report_event(const struct context *context, const struct dev_event *
 		if (!object || !object_is_live(object) || !object->device ||
 		    object_context(object) != context)
 			continue;
+		tally_queue_error(&context->domain->tally, event->type);
 		if ((*type)->on_event)
 			(*type)->on_event(object, event);
 		if (is_passed_on(event->type))

@@ -41,7 +41,7 @@ static void finish(struct completion_counter *teardown)
 	/* The end of the stream could also mean that the daemon was killed halfway. */
 	else if (session->was_dismissed && session->is_resumable)
 		send_last_event(session, RBK__EVENT__KIND__ENDED, NULL);
-	if (session->domain && !session->admin)
+	if (session->domain && session->role == ROLE_CLIENT)
 		audit(session, session->domain, "session-ended", session->id,
 		      session->goodbye_id ? "goodbye" : "without goodbye");
 	record_drop(&session->slot);

@@ -13,7 +13,7 @@ void session_save(struct session *session)
 	char *names[DEVICES_SAVED_MAX];
 	State__Domain domain;
 
-	if (!session->domain)
+	if (!session->domain || session->role == ROLE_MONITOR)
 		return;
 	state.domain = domain_to_record(session->domain, &domain);
 	state.pid = (uint32_t)credentials->pid;

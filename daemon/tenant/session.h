@@ -42,12 +42,21 @@ enum end_stage {
 	END_STAGES,
 };
 
+/* The socket that a client came by. */
+enum role {
+	ROLE_CLIENT,
+	ROLE_ADMIN,
+	ROLE_MONITOR, /* it sees every domain and no keys, and changes nothing */
+	ROLE_COUNT,
+};
+
 struct session {
 	uint64_t id;
 	const struct session_ops *ops;
 	struct identity identity;
 	uint64_t started_ms;
-	bool admin;
+	enum role role;
+	bool admin; /* its role is ROLE_ADMIN */
 	bool greeting;
 	bool is_dead; /* it is ending, or its client is known to have died or hung up */
 	bool ending;
@@ -85,6 +94,11 @@ struct session {
 };
 
 extern struct registry sessions;
+
+static inline bool session_sees_all(const struct session *session)
+{
+	return session->role != ROLE_CLIENT;
+}
 
 /* The caller has filled in `id`, `identity` and `admin`. */
 int session_init(struct session *session, const struct session_ops *ops);

@@ -11,6 +11,7 @@
 struct control {
 	struct rbk_session *session;
 	uint64_t id;
+	bool is_monitor;
 	char domain[RBK_NAME_MAX + 1]; /* the one asked for, as the daemon names it */
 	Rbk__Reply *reply;	       /* to the latest call */
 	Rbk__Activity *activity;       /* the latest */
@@ -18,6 +19,8 @@ struct control {
 };
 
 int control_open(struct control *control, const struct rbk_open_opts *opts);
+/* The same on monitor.sock. */
+int control_open_monitor(struct control *control, const struct rbk_open_opts *opts);
 void control_close(struct control *control);
 /* On success `control->reply` has a body of the expected kind. */
 int control_call(struct control *control, Rbk__Request *request, Rbk__Reply__BodyCase expected);

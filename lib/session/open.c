@@ -160,6 +160,13 @@ static int read_options(struct rbk_open_opts *opts, const struct rbk_open_opts *
 	return device_check_name(opts->device, error);
 }
 
+static const char *socket_for(const struct rbk_open_opts *opts, const struct control *control)
+{
+	if (control && control->is_monitor)
+		return WIRE_MONITOR_SOCKET;
+	return opts->flags & RBK_OPEN_ADMIN ? WIRE_CONTROL_SOCKET : WIRE_BROKER_SOCKET;
+}
+
 static int try_open(const struct rbk_open_opts *opts, struct control *control, int left_ms,
 		    struct rbk_session **opened, bool *again, struct error *error)
 {
@@ -170,8 +177,7 @@ static int try_open(const struct rbk_open_opts *opts, struct control *control, i
 		return error_result(error);
 	session->control = control;
 	if (transport_open(&session->transport, wire_runtime_dir(opts->dir),
-			   opts->flags & RBK_OPEN_ADMIN ? WIRE_CONTROL_SOCKET : WIRE_BROKER_SOCKET,
-			   opts->timeout_ms, error) < 0 ||
+			   socket_for(opts, control), opts->timeout_ms, error) < 0 ||
 	    say_hello(session, opts, left_ms, error) < 0) {
 		*again = transport_was_cut(&session->transport);
 		session_free(session);
@@ -222,6 +228,15 @@ int control_open(struct control *control, const struct rbk_open_opts *opts)
 
 	if (!opts->domain)
 		*control->domain = '\0';
+	return result;
+}
+
+int control_open_monitor(struct control *control, const struct rbk_open_opts *opts)
+{
+	control->is_monitor = true;
+
+	int result = control_open(control, opts);
+	control->is_monitor = result == 0;
 	return result;
 }
 

@@ -322,6 +322,8 @@ static void run_requests(void *argument)
 			qp->has_request = found == ENTRY_VALID;
 			qp->bytes_done = 0;
 			qp->atomic_has_run = false;
+			if (qp->has_request)
+				queue_count_send(&qp->relay, &qp->request);
 		}
 
 		enum ibv_wc_status status = found == ENTRY_NONE	   ? UNFINISHED

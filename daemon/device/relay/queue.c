@@ -124,6 +124,47 @@ enum entry queue_peek_recv(struct relay_qp *qp, struct ring_recv *entry)
 	return ENTRY_VALID;
 }
 
+static void count_transfer(struct relay_qp *qp, enum transfer kind, uint32_t length)
+{
+	traffic_count(&qp->context->traffic->requests[kind], 1);
+	traffic_count(&qp->context->traffic->bytes[kind], length);
+}
+
+void queue_count_send(struct relay_qp *qp, const struct send_request *request)
+{
+	switch (request->entry.opcode) {
+	case IBV_WR_SEND:
+	case IBV_WR_SEND_WITH_IMM:
+	case IBV_WR_SEND_WITH_INV:
+		count_transfer(qp, TRANSFER_SEND, request->length);
+		break;
+	case IBV_WR_RDMA_WRITE:
+	case IBV_WR_RDMA_WRITE_WITH_IMM:
+		count_transfer(qp, TRANSFER_WRITE, request->length);
+		break;
+	case IBV_WR_RDMA_READ:
+		count_transfer(qp, TRANSFER_READ, request->length);
+		break;
+	case IBV_WR_ATOMIC_CMP_AND_SWP:
+	case IBV_WR_ATOMIC_FETCH_AND_ADD:
+	case IBV_WR_ATOMIC_WRITE:
+		count_transfer(qp, TRANSFER_ATOMIC, ATOMIC_BYTES);
+		break;
+	default:
+		break;
+	}
+}
+
+/* A flush is no error of its own: every disconnect has them. */
+static void count_completion(struct relay_qp *qp, bool is_receive, const struct ibv_wc *wc)
+{
+	if (wc->status == IBV_WC_SUCCESS && is_receive)
+		count_transfer(qp, TRANSFER_RECEIVE, wc->byte_len);
+	else if (wc->status != IBV_WC_SUCCESS && wc->status != IBV_WC_WR_FLUSH_ERR)
+		traffic_count(&qp->context->traffic->failures[MIN(wc->status, IBV_WC_GENERAL_ERR)],
+			      1);
+}
+
 /* As on a device, a completion with no room is lost, and the CQ's owner is told. */
 static struct ring_completion *vacant_slot(struct relay_context *context, struct relay_cq *cq)
 {
@@ -197,6 +238,7 @@ void queue_complete(struct relay_qp *qp, struct relay_queue *queue, uint32_t pos
 	struct ring_completion *slot =
 		is_owed(qp, queue, position, wc) ? stage(qp, queue, position + 1, wc) : NULL;
 
+	count_completion(qp, queue == &qp->recv, wc);
 	queue->retired = position + 1;
 	ring_store(queue == &qp->recv ? &qp->ring->recv_retired : &qp->ring->send_retired,
 		   queue->retired);
@@ -268,6 +310,7 @@ void srq_complete(struct relay_qp *qp, uint32_t place, struct ibv_wc *wc, bool s
 	wc->wr_id = qp->srq->held[place].wr_id;
 
 	struct ring_completion *slot = stage(qp, &qp->recv, place, wc);
+	count_completion(qp, true, wc);
 	srq_release(qp->srq, place);
 	publish(qp->recv.cq, slot, solicited || wc->status != IBV_WC_SUCCESS);
 }

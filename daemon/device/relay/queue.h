@@ -34,6 +34,8 @@ static inline uint32_t queue_outstanding(const struct relay_queue *queue)
 enum entry queue_peek_send(struct relay_qp *qp, struct send_request *request);
 enum entry queue_peek_recv(struct relay_qp *qp, struct ring_recv *entry);
 bool queue_has_entry(struct relay_qp *qp, struct relay_queue *queue);
+/* For metrics, once a valid request has begun. */
+void queue_count_send(struct relay_qp *qp, const struct send_request *request);
 
 /*
  * Retires the taken requests up to that at `position`, and reports that one if the client is owed a

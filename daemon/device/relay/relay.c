@@ -17,6 +17,7 @@ int relay_open(struct dev_context *dev, struct relay_context *context)
 	dev->state = context;
 	dev->event_fd = events[0];
 	context->event_writer = events[1];
+	context->traffic = &dev->traffic;
 	if (result == 0)
 		result = engine_get(dev->device, &context->engine);
 	task_group_init(&context->group, context->engine);

@@ -56,6 +56,7 @@ struct relay_context {
 	struct engine *engine;
 	struct task_group group;
 	struct pacing pacing;
+	struct traffic *traffic;
 	struct relay_mr *mrs;
 	struct relay_mw *mws;
 	struct relay_ah *ahs;

@@ -315,6 +315,8 @@ static bool post_sends(struct verbs_qp *qp)
 	errno = 0;
 
 	uint32_t posted = submit(qp, wrs, count);
+	for (uint32_t i = 0; i < posted; i++)
+		queue_count_send(&qp->relay, &requests[i]);
 	if (posted < count) {
 		queue->taken -= count - posted;
 		qp->send_failure = refusal_of(&wrs[posted]);

@@ -4,6 +4,7 @@
 #include "daemon/queue/qp-state.h"
 #include "daemon/region/region.h"
 #include "daemon/requests/handlers.h"
+#include "daemon/requests/inspect/counters.h"
 #include "daemon/requests/inspect/rows.h"
 #include "daemon/tenant/audit.h"
 
@@ -88,12 +89,13 @@ static int start_walk(struct call *call)
 
 	*walk = (struct walk){
 		.kind = listing_kind(request->kind),
-		.domain = call->session->admin ? request->domain : call->session->domain->name,
+		.domain = session_sees_all(call->session) ? request->domain
+							  : call->session->domain->name,
 		.about = request->about,
 		.name = request->kind == RBK__LIST__KIND__REGIONS ? request->name : "",
 		.next = request->after,
 	};
-	if (!walk->kind)
+	if (!walk->kind && request->kind != RBK__LIST__KIND__FORMER_USERS)
 		return error_limit(&call->error, RBK_E_UNSUPPORTED, "kind", (uint32_t)request->kind,
 				   0, "the daemon has no listing of kind %d", request->kind);
 	if (!*request->domain || audit_shows(call->session, request->domain))
@@ -112,6 +114,36 @@ static int query_qp_states(struct call *call)
 	return STEP_NEXT;
 }
 
+/* An lkey is often the rkey too, and a Q_Key admits to a UD QP. */
+static bool is_key(const ProtobufCFieldDescriptor *field)
+{
+	size_t length = strlen(field->name);
+
+	return field->type == PROTOBUF_C_TYPE_UINT32 && length > 3 &&
+	       strcmp(field->name + length - 3, "key") == 0;
+}
+
+/* It goes by the fields' names, so that the keys of a new kind of row are hidden too. */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the messages are nested */
+static void hide_keys(ProtobufCMessage *message)
+{
+	for (unsigned int i = 0; message && i < message->descriptor->n_fields; i++) {
+		const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
+		void *values = (char *)message + field->offset;
+		size_t count = 1;
+
+		if (field->label == PROTOBUF_C_LABEL_REPEATED) {
+			count = *(size_t *)((char *)message + field->quantifier_offset);
+			values = *(void **)values;
+		}
+		for (size_t j = 0; j < count; j++)
+			if (field->type == PROTOBUF_C_TYPE_MESSAGE)
+				hide_keys(((ProtobufCMessage **)values)[j]);
+			else if (is_key(field))
+				((uint32_t *)values)[j] = 0;
+	}
+}
+
 static int reply(struct call *call)
 {
 	struct walk *walk = call->state;
@@ -121,8 +153,13 @@ static int reply(struct call *call)
 	if (page_open(&page) < 0)
 		return error_no_memory(&call->error);
 	page.domain = walk->domain;
-	for (void *object; page_has_room(&page) && (object = next_shown(walk));)
-		walk->kind->add(&page, &listing, object);
+	if (walk->kind)
+		for (void *object; page_has_room(&page) && (object = next_shown(walk));)
+			walk->kind->add(&page, &listing, object);
+	else
+		walk->next = counters_of_former_users(&page, &listing, walk->next);
+	if (call->session->role == ROLE_MONITOR)
+		hide_keys(&listing.base);
 	listing.next = walk->next;
 	CALL_REPLY(call, -1, LISTING, listing, &listing);
 	return STEP_LAST;

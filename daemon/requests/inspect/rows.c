@@ -10,6 +10,7 @@
 #include "daemon/region/own-mr.h"
 #include "daemon/region/share.h"
 #include "daemon/region/window.h"
+#include "daemon/requests/inspect/counters.h"
 #include "daemon/tenant/audit.h"
 #include "proto/cm.h"
 
@@ -217,6 +218,7 @@ static void add_domain(struct page *page, Rbk__Listing *listing, void *object)
 		page_text(page, network_list_format(&domain->policy.peers[DIRECTION_CONNECT]).text);
 	row->usage = usage_to_wire(page, domain->usage, &domain->policy);
 	row->n_usage = RESOURCE_COUNT;
+	row->counters = counters_of_domain(page, domain);
 	APPEND(page, listing, domains, row);
 }
 
@@ -457,6 +459,10 @@ static void add_listener(struct page *page, Rbk__Listing *listing, void *object)
 	row->datagram = cm_is_datagram(id);
 	row->backlog = listener->backlog;
 	row->waiting = listener->waiting;
+	row->arrived = listener->arrived;
+	row->turned_away = listener->turned_away;
+	row->command =
+		page_text(page, identity_describe(&listener->object.session->identity)->command);
 	APPEND(page, listing, listeners, row);
 }
 
@@ -484,7 +490,7 @@ static void add_cm_id(struct page *page, Rbk__Listing *listing, void *object)
 }
 
 static const struct listing_kind kinds[] = {
-	[RBK__LIST__KIND__LISTENERS] = { &listeners, PAGE_OBJECTS_MAX, domain_of_object,
+	[RBK__LIST__KIND__LISTENERS] = { &listeners, PAGE_CLIENTS_MAX, domain_of_object,
 					 is_of_session, NULL, add_listener },
 	[RBK__LIST__KIND__CM_IDS] = { &session_cms, PAGE_OBJECTS_MAX, domain_of_object,
 				      is_of_session, NULL, add_cm_id },

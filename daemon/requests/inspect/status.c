@@ -6,6 +6,7 @@
 #include "daemon/memory/reserve.h"
 #include "daemon/record/store.h"
 #include "daemon/requests/handlers.h"
+#include "daemon/requests/inspect/counters.h"
 #include "daemon/requests/inspect/rows.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/datapath.h"
@@ -47,16 +48,9 @@ static void add_counts(struct page *page, Rbk__Status *status)
 	status->reserve_bytes = reserve_bytes();
 	status->reserve_memfds = reserve_count();
 	status->memlock_limit = memlock_limit();
-	status->refusals = page_allocate(page, AUDIT_CODES_MAX * sizeof(void *));
-	for (uint32_t code = 0; code < AUDIT_CODES_MAX; code++) {
-		if (!refusal_counts[code])
-			continue;
-
-		Rbk__Count *row = page_message(page, &rbk__count__descriptor);
-		row->name = (char *)error_kind(code)->name;
-		row->count = refusal_counts[code];
-		status->refusals[status->n_refusals++] = row;
-	}
+	status->counters = counters_of_host(page);
+	status->refusals = status->counters->refusals;
+	status->n_refusals = status->counters->n_refusals;
 }
 
 static Rbk__DeviceInfo *describe_device(struct page *page, const struct device *device,
@@ -92,7 +86,8 @@ static Rbk__DeviceInfo *describe_device(struct page *page, const struct device *
 
 static bool is_shown(const struct session *session, const struct device *device)
 {
-	return session->admin || policy_allows_device(&session->domain->policy, device->name);
+	return session_sees_all(session) ||
+	       policy_allows_device(&session->domain->policy, device->name);
 }
 
 /* They start together and only once, or two that cannot be made would take turns for ever. */
@@ -115,7 +110,7 @@ static int await_self_tests(struct call *call)
 static int reply(struct call *call)
 {
 	const struct session *session = call->session;
-	const uint64_t *usage = session->admin ? host_usage : session->domain->usage;
+	const uint64_t *usage = session_sees_all(session) ? host_usage : session->domain->usage;
 	CLEANUP(page_close) struct page page = { 0 };
 	Rbk__Status status = RBK__STATUS__INIT;
 
@@ -124,12 +119,12 @@ static int reply(struct call *call)
 	status.version = PACKAGE_VERSION;
 	status.pid = (uint32_t)getpid();
 	status.uptime_seconds = (monotonic_ms() - started_ms) / 1000;
-	if (!session->admin)
+	if (!session_sees_all(session))
 		status.domain = session->domain->name;
-	status.usage = usage_to_wire(&page, usage,
-				     session->admin ? &host_policy : &session->domain->policy);
+	status.usage = usage_to_wire(
+		&page, usage, session_sees_all(session) ? &host_policy : &session->domain->policy);
 	status.n_usage = RESOURCE_COUNT;
-	if (session->admin)
+	if (session_sees_all(session))
 		add_counts(&page, &status);
 	status.devices = page_allocate(&page, list_length(&devices) * sizeof(void *));
 	list_for_each(struct device, device, &devices, link)
