@@ -9,10 +9,6 @@
 #include "daemon/config/sections.h"
 #include "proto/wire.h"
 
-/* The daemon itself admits only the members; with none, the mode is all that guards the socket. */
-#define MODE_WITH_MEMBERS 0666
-#define MODE_WITHOUT_MEMBERS 0600
-
 static void fit_machine(struct policy *host, const struct policy *machine,
 			const struct sections *sections)
 {
@@ -57,11 +53,6 @@ static void settle_host_and_defaults(struct config *config, const struct section
 	config->defaults = section_policy(&sections->defaults, &built_in);
 	if (datapath != RBK_DATAPATH_AUTO)
 		config->defaults.datapath = datapath;
-}
-
-static bool has_members(const struct config_domain *settings)
-{
-	return settings->users.count || settings->groups.count;
 }
 
 /* The directory need not exist yet, and if it does, a link may lead to it. */
@@ -112,15 +103,12 @@ static void check_domain(const struct sections *sections, size_t index)
 		}
 	if (*socket || section->has_bad_key)
 		return;
-	if (!has_members(&section->settings))
+	if (!config_domain_has_members(&section->settings))
 		config_error(sections->errors, section->line,
 			     "nobody can enter domain %s; give it users, groups or a socket",
 			     section->settings.name);
-	else if (section->key_lines[KEY_SOCKET_MODE])
-		config_error(
-			sections->errors, section->key_lines[KEY_SOCKET_MODE],
-			"domain %s has a socket-mode but no socket; add one, or remove this line",
-			section->settings.name);
+	else
+		section_check_socket_mode(section, sections->errors);
 }
 
 static void add_domain(struct config *config, const struct section *section)
@@ -129,9 +117,7 @@ static void add_domain(struct config *config, const struct section *section)
 
 	*domain = section->settings;
 	domain->policy = section_policy(section, &config->defaults);
-	if (!section->key_lines[KEY_SOCKET_MODE])
-		domain->socket_mode =
-			has_members(domain) ? MODE_WITH_MEMBERS : MODE_WITHOUT_MEMBERS;
+	domain->socket_mode = section_socket_mode(section);
 }
 
 static void add_user(struct config *config, const struct section *section)

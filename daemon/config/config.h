@@ -7,6 +7,7 @@
 #include "daemon/config/policy.h"
 
 #define MEMBERS_MAX 256
+#define CGROUP_TEXT_SIZE 512
 #define SOCKET_PATH_SIZE sizeof((struct sockaddr_un){ 0 }.sun_path)
 
 /* In rising order, each once. */
@@ -28,7 +29,14 @@ struct config_domain {
 	struct members groups;
 	char socket[SOCKET_PATH_SIZE]; /* an absolute path, or empty */
 	mode_t socket_mode;
+	char cgroup[CGROUP_TEXT_SIZE]; /* an absolute path, or empty */
 };
+
+/* Without members, whoever can open its socket is admitted. */
+static inline bool config_domain_has_members(const struct config_domain *domain)
+{
+	return domain->users.count || domain->groups.count || *domain->cgroup;
+}
 
 /* Every policy here is whole: what a section leaves out comes from [default], and then from the
  * built-in one. */

@@ -10,6 +10,10 @@
 #define IN_POLICY (1U << SECTION_DEFAULT | 1U << SECTION_USER | IN_DOMAIN)
 #define ANYWHERE (IN_BROKER | IN_POLICY)
 
+/* The daemon itself admits only the members; with none, the mode is all that guards the socket. */
+#define MODE_WITH_MEMBERS 0666
+#define MODE_WITHOUT_MEMBERS 0600
+
 #define SIZE_OF(member) sizeof(((struct config_domain *)NULL)->member)
 #define END_OF(member) (offsetof(struct config_domain, member) + SIZE_OF(member))
 #define FIELDS(first, last) offsetof(struct config_domain, first), END_OF(last)
@@ -44,6 +48,7 @@ static struct key key_at(size_t index)
 		[KEY_SOCKET] = { "socket", IN_DOMAIN, value_socket, FIELD(socket) },
 		[KEY_SOCKET_MODE] = { "socket-mode", IN_DOMAIN, value_socket_mode,
 				      FIELD(socket_mode) },
+		[KEY_CGROUP] = { "cgroup", IN_DOMAIN, value_cgroup, FIELD(cgroup) },
 	};
 
 	if (index >= RESOURCE_COUNT)
@@ -103,6 +108,12 @@ static bool set_key(struct section *section, size_t index, char *text, unsigned 
 			       errors,	 &parsed.policy, (char *)&parsed + key.start };
 	char *field = (char *)&section->settings + key.start;
 
+	if (index == KEY_CGROUP && section->kind == SECTION_DOMAIN && !section->is_from_command)
+		return config_error(errors, line,
+				    "a domain in a file cannot end with a cgroup; make it with "
+				    "`rdmabrokerctl domain create`");
+	if (section->has_member_ids && (index == KEY_USERS || index == KEY_GROUPS))
+		return true;
 	if (!(key.sections & 1U << section->kind))
 		return config_error(errors, line,
 				    "%s does not belong in this section; move it to %s", key.name,
@@ -151,4 +162,21 @@ struct policy section_policy(const struct section *section, const struct policy 
 			       (const char *)&section->settings + key.start, key.end - key.start);
 	}
 	return merged.policy;
+}
+
+mode_t section_socket_mode(const struct section *section)
+{
+	if (section->key_lines[KEY_SOCKET_MODE])
+		return section->settings.socket_mode;
+	return config_domain_has_members(&section->settings) ? MODE_WITH_MEMBERS
+							     : MODE_WITHOUT_MEMBERS;
+}
+
+void section_check_socket_mode(const struct section *section, struct config_errors *errors)
+{
+	if (section->key_lines[KEY_SOCKET_MODE] && !*section->settings.socket)
+		config_error(
+			errors, section->key_lines[KEY_SOCKET_MODE],
+			"domain %s has a socket-mode but no socket; add one, or remove this line",
+			section->settings.name);
 }

@@ -32,7 +32,7 @@ static enum section_kind find_kind(const char *word, unsigned int line,
 }
 
 /* Clients and listings name a user's own domain by the user's name or uid. */
-static bool check_domain_name(const char *name, unsigned int line, struct config_errors *errors)
+bool section_check_domain_name(const char *name, unsigned int line, struct config_errors *errors)
 {
 	struct error error;
 	id_t uid;
@@ -100,7 +100,7 @@ static struct section *open_named(struct sections *sections, struct section *wan
 				     strerror(-result));
 		copy_string(wanted->settings.name, sizeof(wanted->settings.name), user.name);
 	} else {
-		if (!check_domain_name(name, wanted->line, sections->errors))
+		if (!section_check_domain_name(name, wanted->line, sections->errors))
 			return NULL;
 		copy_string(wanted->settings.name, sizeof(wanted->settings.name), name);
 	}

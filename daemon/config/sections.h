@@ -29,6 +29,7 @@ enum {
 	KEY_GROUPS,
 	KEY_SOCKET,
 	KEY_SOCKET_MODE,
+	KEY_CGROUP,
 	KEY_COUNT,
 };
 
@@ -36,6 +37,8 @@ struct section {
 	enum section_kind kind;
 	uid_t uid;
 	unsigned int line;
+	bool is_from_command;		   /* `domain create`, and not a file */
+	bool has_member_ids;		   /* so that users and groups are not looked up again */
 	bool has_bad_key;		   /* one that may have been meant to let somebody in */
 	unsigned int key_lines[KEY_COUNT]; /* 0 for a key that is not set */
 	struct config_domain settings;	   /* a domain takes every key */
@@ -63,3 +66,6 @@ void section_set(struct section *section, char *key, char *text, unsigned int li
 		 struct config_errors *errors);
 /* `base`, with what the section sets in its place. */
 struct policy section_policy(const struct section *section, const struct policy *base);
+mode_t section_socket_mode(const struct section *section);
+void section_check_socket_mode(const struct section *section, struct config_errors *errors);
+bool section_check_domain_name(const char *name, unsigned int line, struct config_errors *errors);

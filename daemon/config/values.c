@@ -179,3 +179,19 @@ bool value_socket_mode(const struct value *value)
 	*(mode_t *)value->field = (mode_t)mode;
 	return true;
 }
+
+bool value_cgroup(const struct value *value)
+{
+	const char *path = syntax_unquote(value->text);
+
+	if (*path != '/')
+		return value_error(value,
+				   "\"%.80s\" is not an absolute path; give it as "
+				   "/proc/PID/cgroup does after \"0::\"",
+				   path);
+	if (strlen(path) >= CGROUP_TEXT_SIZE || !text_is_printable(path))
+		return value_error(value, "the path is too long, or is not printable UTF-8; "
+					  "give another cgroup");
+	copy_string(value->field, CGROUP_TEXT_SIZE, path);
+	return true;
+}

@@ -27,6 +27,7 @@ bool value_users(const struct value *value);
 bool value_groups(const struct value *value);
 bool value_socket(const struct value *value);
 bool value_socket_mode(const struct value *value);
+bool value_cgroup(const struct value *value);
 
 #define value_error(value, format, ...)                                                            \
 	config_error((value)->errors, (value)->line, "%s: " format,                                \
