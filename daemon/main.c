@@ -9,6 +9,7 @@
 #include "daemon/memory/deferred-unmap.h"
 #include "daemon/memory/reserve.h"
 #include "daemon/record/inheritance.h"
+#include "daemon/record/keeper-link.h"
 #include "daemon/region/region-end.h"
 #include "daemon/requests/inspect/status.h"
 #include "daemon/restart/restore.h"
@@ -27,6 +28,7 @@
 
 static const int handled_signals[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR2 };
 static struct event *signal_watches[ARRAY_SIZE(handled_signals)];
+static bool term_restarts;
 
 static void raise_to_hard_limit(int resource)
 {
@@ -44,8 +46,8 @@ static void on_signal(int number, short what, void *unused)
 		reload_start();
 		return;
 	}
-	/* The unit's RestartKillSignal=. The record is always current. */
-	if (number == SIGUSR2 && record_is_kept()) {
+	/* SIGUSR2 is the unit's RestartKillSignal=. The record is always current. */
+	if ((number == SIGUSR2 || (number == SIGTERM && term_restarts)) && record_is_kept()) {
 		store_hand_over();
 		log_info("handing over to the next daemon");
 		_exit(EXIT_SUCCESS);
@@ -215,6 +217,9 @@ int main(int argc, char **argv)
 	if (options.check_config)
 		return check_config(source);
 
+	term_restarts = options.term_restarts;
+	if (options.wait_for_keeper)
+		keeper_link_expect(options.runtime_dir);
 	if (meet_keeper(options.runtime_dir, &error) < 0) {
 		log_error("%s", error.message);
 		return EXIT_FAILURE;

@@ -62,6 +62,14 @@ else the one on the PATH.
 *--wait-for-devices*
 	Start even if a device is missing, and serve it when it appears.
 
+*--wait-for-keeper*
+	Never start a keeper, and wait at the start until one listens. Use this
+	where the keeper has a container of its own.
+
+*--term-restarts*
+	Take SIGTERM as SIGUSR2. Use this under a manager such as Kubernetes, which
+	ends the old daemon of an update with SIGTERM. SIGINT still stops it.
+
 *--help*
 	Print a summary of the options.
 

@@ -19,6 +19,8 @@ static const char usage[] =
 	"                      (default: " DEFAULT_CONFIG ")\n"
 	"  --check-config      report the errors in those files, and exit\n"
 	"  --wait-for-devices  start even if a device is missing, and serve it when it comes\n"
+	"  --wait-for-keeper   start no keeper, but wait for one that runs elsewhere\n"
+	"  --term-restarts     take SIGTERM for a restart, not a stop\n"
 	"  --help              print this\n"
 	"  --version           print the version\n";
 
@@ -56,6 +58,8 @@ void options_parse(struct options *options, int argc, char **argv)
 		{ "config", required_argument, NULL, 'c' },
 		{ "check-config", no_argument, NULL, 'C' },
 		{ "wait-for-devices", no_argument, NULL, 'w' },
+		{ "wait-for-keeper", no_argument, NULL, 'k' },
+		{ "term-restarts", no_argument, NULL, 't' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
@@ -81,6 +85,12 @@ void options_parse(struct options *options, int argc, char **argv)
 			break;
 		case 'w':
 			options->wait_for_devices = true;
+			break;
+		case 'k':
+			options->wait_for_keeper = true;
+			break;
+		case 't':
+			options->term_restarts = true;
 			break;
 		case 'h':
 			fputs(usage, stdout);

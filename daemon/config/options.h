@@ -17,6 +17,8 @@ struct options {
 	enum rbk_datapath datapath;
 	bool check_config;
 	bool wait_for_devices;
+	bool wait_for_keeper;
+	bool term_restarts;
 };
 
 /* Exits after --help, --version or wrong usage. */

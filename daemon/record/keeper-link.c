@@ -17,6 +17,7 @@
 
 #define ANSWER_WAIT_MS 30000
 #define ROOM_WAIT_MS 1000
+#define EXPECT_PAUSE_US 100000
 /* One that is exiting can still be connected to, so the first attempts come without a pause. */
 #define QUICK_ATTEMPTS 5
 #define ATTEMPTS_APART_MS 1000
@@ -29,7 +30,7 @@ static int keeper_socket = -1;
 static struct event *watch;
 static struct keeper_hello keeper;
 static bool is_foreign; /* it runs in another container, and one started here would end with us */
-static bool is_managed; /* by systemd, which would end one started here with our unit */
+static bool is_managed; /* by systemd or the like, which would end one started here with us */
 static bool stalled;	/* it has let ROOM_WAIT_MS pass without reading */
 static unsigned int attempts;
 static uint64_t attempted_ms;
@@ -259,7 +260,7 @@ static int explain(int result, struct error *error)
 	case -ECONNREFUSED:
 		return error_set(
 			error, RBK_E_NO_KEEPER, NULL,
-			"no keeper listens at %s/" KEEPER_SOCKET "; run systemctl "
+			"no keeper listens at %s/" KEEPER_SOCKET "; under systemd, run systemctl "
 			"daemon-reload, and have this unit require rdmabroker-keeper.socket",
 			runtime_dir);
 	case -ETIMEDOUT:
@@ -273,6 +274,21 @@ static int explain(int result, struct error *error)
 	}
 }
 
+void keeper_link_expect(const char *dir)
+{
+	is_managed = true;
+	for (bool first = true;; first = false) {
+		CLEANUP(close_fd) int socket = keeper_connect(dir);
+
+		/* keeper_link_open() explains any other failure. */
+		if (socket != -ECONNREFUSED)
+			return;
+		if (first)
+			log_info("waiting for a keeper at %s/" KEEPER_SOCKET, dir);
+		usleep(EXPECT_PAUSE_US);
+	}
+}
+
 int keeper_link_open(const char *dir, keeper_item_handler *on_item, void (*on_lost)(void),
 		     struct error *error)
 {
@@ -280,7 +296,7 @@ int keeper_link_open(const char *dir, keeper_item_handler *on_item, void (*on_lo
 
 	runtime_dir = dir;
 	lost_handler = on_lost;
-	is_managed = inherited_fd_count && getenv("INVOCATION_ID");
+	is_managed |= inherited_fd_count && getenv("INVOCATION_ID");
 	for (int i = 0; i < QUICK_ATTEMPTS && result == -EPIPE; i++) {
 		disconnect();
 		result = fetch(on_item);

@@ -7,6 +7,8 @@
 /* Takes the fd over, which is -1 for a deadline. Returns 0 or a negative errno. */
 typedef int keeper_item_handler(const struct keeper_message *put, int fd);
 
+/* Waits until a keeper listens in `dir`. From then on the daemon starts none. */
+void keeper_link_expect(const char *dir);
 /*
  * Connects, and hands each item that the keeper holds to `on_item`. `on_lost` is called, from the
  * loop or from keeper_link_send(), each time that the connection has ended.

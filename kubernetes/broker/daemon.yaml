@@ -43,7 +43,7 @@ spec:
             - --config=/etc/rdmabroker/rdmabroker.conf
             - --wait-for-devices
             - --wait-for-keeper
-            - --hand-over-on-term
+            - --term-restarts
           securityContext:
             # Without a device plugin, nothing else lets a container open a device.
             privileged: true

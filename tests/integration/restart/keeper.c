@@ -226,6 +226,36 @@ TEST(a_daemon_that_exits_first_waits_for_one, NEEDS_ONCE)
 	}
 }
 
+static struct daemon *spawn_as_in_a_pod(const char *dir)
+{
+	return spawn_daemon(.dir = dir, .args = LIST("--wait-for-keeper", "--term-restarts"));
+}
+
+TEST(one_that_runs_elsewhere_is_awaited_and_sigterm_can_restart, NEEDS_ONCE)
+{
+	const char *dir = scratch_path("node");
+	struct daemon *daemon = spawn_as_in_a_pod(dir);
+
+	process_await_output(daemon->process, "waiting for a keeper");
+
+	struct process *keeper = start_keeper(dir);
+	daemon_use(daemon_await(daemon));
+
+	struct rbk_session *session = open_session();
+	leave_kept(session, "cache");
+	assert_status(process_stop(keeper, SIGTERM), 0);
+	process_await_output(daemon->process, "there is no keeper");
+	keeper = start_keeper(dir);
+	assert_int_equal(await_keeper(daemon), keeper->pid);
+
+	daemon_stop(daemon);
+	daemon = daemon_await(spawn_as_in_a_pod(dir));
+	assert_ok(rbk_ping(session));
+	assert_kept("cache");
+	assert_status(process_stop(daemon->process, SIGINT), 0);
+	assert_refused(rbk_ping(session), ECONNRESET, RBK_E_SESSION_LOST);
+}
+
 TEST(while_there_is_none_a_kept_region_is_refused, NEEDS_ONCE)
 {
 	struct broker *broker = make_broker();
