@@ -17,6 +17,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/base/tally.c daemon/base/tally.h \
 	daemon/base/worker.c daemon/base/worker.h \
 	daemon/cgroup/cgroup.c daemon/cgroup/cgroup.h \
+	daemon/cgroup/names.c daemon/cgroup/names.h \
 	daemon/cgroup/watch.c daemon/cgroup/watch.h \
 	daemon/config/accounts.c daemon/config/accounts.h \
 	daemon/config/config.c daemon/config/config.h \
@@ -174,6 +175,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/server/listening-socket.c daemon/server/listening-socket.h \
 	daemon/server/object-types.c daemon/server/object-types.h \
 	daemon/server/outbox.c daemon/server/outbox.h \
+	daemon/server/peer-process.c daemon/server/peer-process.h \
 	daemon/server/sockets.c daemon/server/sockets.h \
 	daemon/service/device-watch.c daemon/service/device-watch.h \
 	daemon/service/hotplug.c daemon/service/hotplug.h \

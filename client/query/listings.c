@@ -25,6 +25,7 @@ static const struct column region_columns[] = {
 	{ "expires_in_ms", .type = COLUMN_NUMBER, .detail = true, .when = "expires_in_ms" },
 	{ "holders", .type = COLUMN_NUMBER },
 	{ "access", .type = COLUMN_ACCESS },
+	{ "origin", .type = COLUMN_TEXT, .when = "origin" },
 	{ 0 },
 };
 
@@ -67,6 +68,7 @@ static const struct column qp_columns[] = {
 	{ "srq", .type = COLUMN_NUMBER, .detail = true, .when = "srq" },
 	{ "groups", .type = COLUMN_NUMBER, .detail = true },
 	{ "access", .type = COLUMN_ACCESS },
+	{ "origin", .type = COLUMN_TEXT, .when = "origin" },
 	{ 0 },
 };
 
@@ -81,6 +83,7 @@ static const struct column srq_columns[] = {
 	{ "depth", .type = COLUMN_NUMBER },
 	{ "sge", .type = COLUMN_NUMBER },
 	{ "qps", .type = COLUMN_NUMBER },
+	{ "origin", .type = COLUMN_TEXT, .when = "origin", .detail = true },
 	{ 0 },
 };
 
@@ -94,6 +97,7 @@ static const struct column ah_columns[] = {
 	{ "pd", .type = COLUMN_NUMBER, .detail = true },
 	{ "peer", .type = COLUMN_TEXT },
 	{ "lid", .type = COLUMN_NUMBER, .when = "lid" },
+	{ "origin", .type = COLUMN_TEXT, .when = "origin", .detail = true },
 	{ 0 },
 };
 
@@ -162,12 +166,13 @@ static const struct column client_columns[] = {
 	{ "uid", .type = COLUMN_NUMBER },
 	{ "pid", .type = COLUMN_NUMBER },
 	{ "command", .type = COLUMN_TEXT },
-	{ "unit", .type = COLUMN_TEXT },
+	{ "unit", .type = COLUMN_TEXT, .detail = true },
 	{ "admin", .type = COLUMN_BOOLEAN, .detail = true },
 	{ "age", "age_seconds", .type = COLUMN_SECONDS },
 	{ "regions", .type = COLUMN_NUMBER },
 	{ "qps", .type = COLUMN_NUMBER },
 	{ "listeners", .type = COLUMN_NUMBER },
+	{ "origin", .type = COLUMN_TEXT, .when = "origin" },
 	{ 0 },
 };
 
@@ -187,6 +192,7 @@ static const struct column window_columns[] = {
 	{ "rkey", .type = COLUMN_KEY },
 	{ "expires_in_ms", .type = COLUMN_NUMBER, .when = "expires_in_ms" },
 	{ "access", .type = COLUMN_ACCESS },
+	{ "origin", .type = COLUMN_TEXT, .when = "origin" },
 	{ 0 },
 };
 
@@ -203,6 +209,7 @@ static const struct column memory_columns[] = {
 	{ "length", .type = COLUMN_SIZE },
 	{ "rkey", .type = COLUMN_KEY },
 	{ "access", .type = COLUMN_ACCESS },
+	{ "origin", .type = COLUMN_TEXT, .when = "origin" },
 	{ 0 },
 };
 
@@ -220,6 +227,7 @@ static const struct column hold_columns[] = {
 	{ "rkey", .type = COLUMN_KEY, .when = "pd" },
 	{ "alias_addr", "alias_address", .type = COLUMN_HEX64, .detail = true },
 	{ "alias_rkey", .type = COLUMN_KEY, .detail = true },
+	{ "origin", .type = COLUMN_TEXT, .when = "origin", .detail = true },
 	{ 0 },
 };
 
@@ -234,6 +242,7 @@ static const struct column pd_columns[] = {
 	{ "default", "is_default", .type = COLUMN_BOOLEAN },
 	{ "objects", .type = COLUMN_NUMBER },
 	{ "handle", .type = COLUMN_NUMBER, .detail = true },
+	{ "origin", .type = COLUMN_TEXT, .when = "origin", .detail = true },
 	{ 0 },
 };
 
@@ -248,6 +257,7 @@ static const struct column listener_columns[] = {
 	{ "pid", .type = COLUMN_NUMBER },
 	{ "waiting", .type = COLUMN_NUMBER },
 	{ "backlog", .type = COLUMN_NUMBER },
+	{ "origin", .type = COLUMN_TEXT, .when = "origin" },
 	{ 0 },
 };
 
@@ -265,6 +275,7 @@ static const struct column cm_id_columns[] = {
 	{ "qpn", .type = COLUMN_NUMBER, .when = "qpn" },
 	{ "peer_qpn", .type = COLUMN_NUMBER, .detail = true, .when = "peer_qpn" },
 	{ "groups", .type = COLUMN_NUMBER, .detail = true },
+	{ "origin", .type = COLUMN_TEXT, .when = "origin", .detail = true },
 	{ 0 },
 };
 
@@ -276,6 +287,7 @@ static const struct column channel_columns[] = {
 	{ "uid", .type = COLUMN_NUMBER, .detail = true },
 	{ "pid", .type = COLUMN_NUMBER },
 	{ "cqs", .type = COLUMN_NUMBER },
+	{ "origin", .type = COLUMN_TEXT, .when = "origin", .detail = true },
 	{ 0 },
 };
 

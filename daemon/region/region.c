@@ -10,23 +10,26 @@
 #include "daemon/tenant/admission.h"
 #include "proto/text.h"
 
+/* What a slot of the record has room for. Beside two long names, the origin is cut. */
+#define ENTRY_TEXT_MAX (2 * RBK_NAME_MAX + 64)
+
 /* It is apart from the region, so that an anonymous one takes less of the heap. */
 struct region_name {
 	UT_hash_handle hh; /* in its domain */
 	struct region *region;
-	char text[];
+	char text[]; /* and after it the origin, since only a named region can outlive its maker */
 };
 
 struct registry regions;
 
-static int add_name(struct region *region, const char *text)
+static int add_name(struct region *region, const char *text, const char *made_by)
 {
 	unsigned int length = (unsigned int)strlen(text);
-	struct region_name *name = calloc(1, sizeof(*name) + length + 1);
+	struct region_name *name = calloc(1, sizeof(*name) + length + 1 + strlen(made_by) + 1);
 
 	if (!name)
 		return -ENOMEM;
-	memcpy(name->text, text, length);
+	stpcpy(stpcpy(name->text, text) + 1, made_by);
 	HASH_ADD(hh, region->domain->region_names, text[0], length, name);
 	if (!hash_added(name)) {
 		free(name);
@@ -95,7 +98,7 @@ static int enlist(struct region *region, const struct region_plan *plan, uint64_
 				   size_format(span).text);
 	region->id = result < 0 ? 0 : plan->id;
 	if (result < 0 || registry_add(&regions, region, &region->id) < 0 ||
-	    (*plan->name && add_name(region, plan->name) < 0))
+	    (*plan->name && add_name(region, plan->name, plan->made_by ? plan->made_by : "") < 0))
 		return error_no_memory(error);
 	return 0;
 }
@@ -138,15 +141,31 @@ struct region *region_find(struct domain *domain, const char *name)
 	return found ? found->region : NULL;
 }
 
+const char *region_made_by(const struct region *region)
+{
+	if (region->name)
+		return region->name + strlen(region->name) + 1;
+
+	const struct session *maker = registry_find(&sessions, region->creator);
+	return maker ? maker->identity.origin : "";
+}
+
 void region_save(struct region *region)
 {
 	State__Region state = STATE__REGION__INIT;
 	const struct memory *memory = &region->memory;
+	char made_by[ORIGIN_SIZE];
 	State__Domain domain;
 
 	state.domain = domain_to_record(region->domain, &domain);
 	state.uid = region->uid;
 	state.name = region->name;
+	if (region->name) {
+		size_t room = ENTRY_TEXT_MAX - strlen(region->name) - strlen(region->domain->name);
+
+		state.made_by = (char *)text_escape(made_by, MIN(room, sizeof(made_by)),
+						    region_made_by(region));
+	}
 	state.offset = memory->offset;
 	state.length = memory->length;
 	state.page_size = memory->page_size;
@@ -235,6 +254,7 @@ bool region_restore(const struct restoring *restoring)
 		.id = restoring->entry->id,
 		.uid = state->uid,
 		.name = state->name,
+		.made_by = strlen(state->made_by) < ORIGIN_SIZE ? state->made_by : NULL,
 		.memory = { state->offset, state->length, state->page_size, -1,
 			    (int16_t)state->numa_node, state->imported, state->read_only,
 			    .frozen = state->frozen, .is_dmabuf = state->dmabuf },

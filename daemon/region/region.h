@@ -60,6 +60,7 @@ struct region_plan {
 	uint64_t id;
 	uid_t uid;
 	const char *name;
+	const char *made_by; /* its origin, or NULL */
 	struct memory memory;
 	struct address_block block;
 	uint32_t access;
@@ -89,6 +90,8 @@ static inline int region_await_idle(struct call *call, struct region *region)
 struct region *region_new(struct domain *domain, const struct region_plan *plan,
 			  struct error *error);
 struct region *region_find(struct domain *domain, const char *name);
+/* Its origin, for one that is listed. */
+const char *region_made_by(const struct region *region);
 /* After this it cannot be found, by id or by name. */
 void region_unlist(struct region *region);
 void region_free(struct region *region);

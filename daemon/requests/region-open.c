@@ -121,6 +121,8 @@ static int make_region(struct call *call)
 	if (result)
 		return result;
 
+	state->plan.made_by = call->session->identity.origin;
+
 	struct region *region = region_new(call->session->domain, &state->plan, &call->error);
 	if (!region)
 		return error_result(&call->error);

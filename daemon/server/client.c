@@ -1,13 +1,13 @@
 #include "daemon/server/client.h"
 
 #include <string.h>
-#include <sys/syscall.h>
 
 #include "daemon/base/loop.h"
 #include "daemon/record/inheritance.h"
 #include "daemon/server/dispatch.h"
 #include "daemon/server/fds-in-flight.h"
 #include "daemon/server/outbox.h"
+#include "daemon/server/peer-process.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/object.h"
@@ -23,7 +23,7 @@
 struct client {
 	struct session session;
 	int socket;
-	int pidfd;
+	struct peer_process process;
 	struct event *readable;
 	struct event *writable;
 	struct event *exited;
@@ -134,8 +134,15 @@ static void on_readable(int fd, short what, void *argument)
 	struct client *client = argument;
 	struct arrival arrival;
 	struct error error;
-	ssize_t length = inbox_read(client->socket, client->session.domain, &arrival);
 
+	if (peer_process_check(&client->process, client->socket, &error) < 0) {
+		session_end(&client->session, &error);
+		return;
+	}
+	if (client->process.in_doubt)
+		return;
+
+	ssize_t length = inbox_read(client->socket, client->session.domain, &arrival);
 	if (length > 0) {
 		fds_in_flight_review(&client->in_flight, client->socket, client->outbox.fds);
 		dispatch(&client->session, &arrival);
@@ -191,7 +198,7 @@ static void client_free(struct session *session)
 		store_remove(client->socket);
 	}
 	fds_in_flight_close(&client->in_flight, &client->socket, session->domain);
-	close_fd(&client->pidfd);
+	close_fd(&client->process.pidfd);
 	identity_free(&session->identity);
 	domain_unref(session->domain);
 	free(client);
@@ -215,8 +222,13 @@ static int afford_fds(struct session *session, unsigned int count, struct error 
 				    session->domain, error);
 }
 
-static const struct session_ops client_ops = { send_reply, load_changed, is_behind,
-					       persist,	   afford_fds,	 client_free };
+static int confirm_pid(struct session *session, struct error *error)
+{
+	return peer_process_doubt(&client_of(session)->process, client_of(session)->socket, error);
+}
+
+static const struct session_ops client_ops = { send_reply, load_changed, is_behind,  persist,
+					       afford_fds, confirm_pid,	 client_free };
 
 void client_turn_away(int socket, const struct error *reason)
 {
@@ -258,14 +270,14 @@ static int check_room(uid_t uid, enum role role, struct error *error)
 
 static int watch(struct client *client, pid_t pid, struct error *error)
 {
-	/* A client outside the daemon's pid namespace has no pid here; its socket must do. */
-	client->pidfd = pid > 0 ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
-	if (pid > 0 && client->pidfd < 0 && errno != ENOSYS)
-		return error_system(error, errno, "watch process %d", pid);
-	if (client->pidfd >= 0 && !(client->exited = loop_watch(client->pidfd, on_exited, client)))
+	if (peer_process_open(&client->process, client->socket, pid, error) < 0)
+		return error_result(error);
+	if (client->process.pidfd >= 0 &&
+	    !(client->exited = loop_watch(client->process.pidfd, on_exited, client)))
 		return error_no_memory(error);
 	if (loop_note_hangup(client->socket, false, client->session.id) < 0 ||
-	    (client->pidfd >= 0 && loop_note_hangup(client->pidfd, true, client->session.id) < 0))
+	    (client->process.pidfd >= 0 &&
+	     loop_note_hangup(client->process.pidfd, true, client->session.id) < 0))
 		return error_no_memory(error);
 	client->readable = loop_watch(client->socket, on_readable, client);
 	client->reading = true;
@@ -273,6 +285,11 @@ static int watch(struct client *client, pid_t pid, struct error *error)
 	client->hello_timer = loop_timer(HELLO_TIMEOUT_MS, on_hello_timeout, client);
 	return client->readable && client->writable && client->hello_timer ? 0
 									   : error_no_memory(error);
+}
+
+static int read_cgroup(struct client *client, struct error *error)
+{
+	return identity_read_cgroup(&client->session.identity, client->process.pidfd, "", error);
 }
 
 static int admit(struct client *client, struct error *error)
@@ -283,8 +300,7 @@ static int admit(struct client *client, struct error *error)
 	session->id = id_next();
 	if (identity_read(&session->identity, client->socket, error) < 0 ||
 	    check_room(credentials->uid, session->role, error) < 0 ||
-	    watch(client, credentials->pid, error) < 0 ||
-	    identity_read_cgroup(&session->identity, client->pidfd, error) < 0)
+	    watch(client, credentials->pid, error) < 0 || read_cgroup(client, error) < 0)
 		return error_result(error);
 	list_append(&newcomers, &client->newcomer_link);
 	return session_init(session, &client_ops) < 0 ? error_no_memory(error) : 0;
@@ -297,7 +313,7 @@ static struct client *client_new(int socket, enum role role)
 	if (!client)
 		return NULL;
 	client->socket = socket;
-	client->pidfd = -1;
+	client->process.pidfd = -1;
 	client->session.role = role;
 	client->session.admin = role == ROLE_ADMIN;
 	role_counts[role]++;
@@ -349,6 +365,8 @@ bool client_restore(const struct restoring *restoring)
 		loop_cancel(&client->readable);
 		client->reading = false;
 	}
+	read_cgroup(client, &unused);
+	identity_free(&session->identity);
 	session->restore_failed = client->broken;
 	session_restore(session, restoring);
 	return true;

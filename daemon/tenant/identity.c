@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <systemd/sd-login.h>
 
-#include "daemon/cgroup/cgroup.h"
 #include "proto/text.h"
 
 static struct identity own;
@@ -65,7 +64,8 @@ static bool has_exited(int pidfd)
 	return poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, 0) != 0;
 }
 
-int identity_read_cgroup(struct identity *identity, int pidfd, struct error *error)
+int identity_read_cgroup(struct identity *identity, int pidfd, const char *kubepods,
+			 struct error *error)
 {
 	if (pidfd < 0)
 		return 0;
@@ -76,6 +76,7 @@ int identity_read_cgroup(struct identity *identity, int pidfd, struct error *err
 		free(identity->cgroup);
 		identity->cgroup = NULL;
 	}
+	cgroup_origin(identity->cgroup, kubepods, identity->origin);
 	return 0;
 }
 

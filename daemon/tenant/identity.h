@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 
+#include "daemon/cgroup/names.h"
 #include "proto/error.h"
 
 struct identity {
@@ -13,6 +14,7 @@ struct identity {
 	char *cgroup;	/* its path, until the client has a domain; NULL if it is not known */
 	char socket_domain[RBK_NAME_MAX + 1]; /* the domain whose own socket it came by, or "" */
 	/* For people only: a process can call itself anything. */
+	char origin[ORIGIN_SIZE];
 	bool described;
 	char command[64];
 	char unit[128];
@@ -21,8 +23,9 @@ struct identity {
 /* Learns the daemon's own network namespace. */
 int identity_start(struct error *error);
 int identity_read(struct identity *identity, int socket, struct error *error);
-/* For a process that `pidfd`, which may be -1, stands for. */
-int identity_read_cgroup(struct identity *identity, int pidfd, struct error *error);
+/* And its origin. `pidfd` stands for the process, or is -1. `kubepods` is as in cgroup_pod(). */
+int identity_read_cgroup(struct identity *identity, int pidfd, const char *kubepods,
+			 struct error *error);
 /* That part of identity_read() alone, for a restored session. */
 int identity_read_netns(struct identity *identity, int socket, struct error *error);
 bool identity_is_in_daemons_netns(const struct identity *identity);

@@ -22,6 +22,8 @@ struct session_ops {
 	void (*persist)(struct session *session);
 	/* Pays for fds that are about to be sent, until the client has read them. */
 	int (*afford_fds)(struct session *session, unsigned int count, struct error *error);
+	/* Before it joins a domain by its cgroup. It may have the next request checked. */
+	int (*confirm_pid)(struct session *session, struct error *error);
 	/* Also drops its reference to its domain. */
 	void (*free)(struct session *session);
 };

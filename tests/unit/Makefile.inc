@@ -1,4 +1,5 @@
 tests_unit_tests_SOURCES += tests/unit/access.c
+tests_unit_tests_SOURCES += tests/unit/cgroup-names.c
 tests_unit_tests_SOURCES += tests/unit/config-helpers.h
 tests_unit_tests_SOURCES += tests/unit/config-drop-ins.c
 tests_unit_tests_SOURCES += tests/unit/config-errors.c

@@ -49,6 +49,7 @@ static void add_registration(struct page *page, Rbk__Listing *listing, const str
 	row->domain = page_text(page, user->name);
 	row->owner = page_text(page, region->domain->name);
 	row->uid = region->uid;
+	row->origin = page_text(page, region_made_by(region));
 	row->address = region_address(region);
 	row->length = region->memory.length;
 	row->access = registration ? registration->access : region->access;
@@ -130,8 +131,11 @@ static bool qp_relates_to(const void *object, uint64_t id)
 
 static void add_qp(struct page *page, Rbk__Listing *listing, void *object)
 {
-	APPEND(page, listing, qps,
-	       qp_describe(object, page_allocate(page, sizeof(struct qp_info))));
+	struct qp *qp = object;
+	Rbk__QpInfo *row = qp_describe(qp, page_allocate(page, sizeof(struct qp_info)));
+
+	row->origin = page_text(page, qp->object.session->identity.origin);
+	APPEND(page, listing, qps, row);
 }
 
 static bool srq_relates_to(const void *object, uint64_t id)
@@ -148,6 +152,7 @@ static void add_srq(struct page *page, Rbk__Listing *listing, void *object)
 	srq_describe(object, row);
 	row->device = page_text(page, row->device);
 	row->domain = page_text(page, row->domain);
+	row->origin = page_text(page, ((struct object *)object)->session->identity.origin);
 	APPEND(page, listing, srqs, row);
 }
 
@@ -171,6 +176,7 @@ static void add_ah(struct page *page, Rbk__Listing *listing, void *object)
 	row->session = session->id;
 	row->uid = session->identity.credentials.uid;
 	row->pid = (uint32_t)session->identity.credentials.pid;
+	row->origin = page_text(page, session->identity.origin);
 	row->pd = ah->pd->pd->id;
 	row->lid = ah->dev.attr.dlid;
 	netaddr_from_gid(&peer, &ah->dev.attr.grh.dgid, 0);
@@ -239,6 +245,7 @@ static void add_client(struct page *page, Rbk__Listing *listing, void *object)
 	row->domain = page_text(page, session->domain->name);
 	row->uid = who->credentials.uid;
 	row->pid = (uint32_t)who->credentials.pid;
+	row->origin = page_text(page, who->origin);
 	row->command = page_text(page, who->command);
 	row->unit = page_text(page, who->unit);
 	row->admin = session->admin;
@@ -273,6 +280,7 @@ static void add_window(struct page *page, Rbk__Listing *listing, void *object)
 	row->session = window->object.session->id;
 	row->uid = window->object.session->identity.credentials.uid;
 	row->pid = (uint32_t)window->object.session->identity.credentials.pid;
+	row->origin = page_text(page, window->object.session->identity.origin);
 	row->address = registration->address;
 	row->offset = registration->offset;
 	row->length = registration->length;
@@ -303,6 +311,7 @@ static void add_own_mr(struct page *page, Rbk__Listing *listing, void *object)
 	row->session = session->id;
 	row->uid = session->identity.credentials.uid;
 	row->pid = (uint32_t)session->identity.credentials.pid;
+	row->origin = page_text(page, session->identity.origin);
 	row->address = mr->dev.address;
 	row->length = mr->dev.length;
 	row->iova = mr->dev.iova;
@@ -347,6 +356,7 @@ static void add_hold(struct page *page, Rbk__Listing *listing, void *object)
 	row->session = hold->object.session->id;
 	row->uid = who->credentials.uid;
 	row->pid = (uint32_t)who->credentials.pid;
+	row->origin = page_text(page, who->origin);
 	row->command = page_text(page, who->command);
 	if (hold->alias && !hold->region->busy) {
 		row->alias_address = hold->alias->address;
@@ -381,6 +391,7 @@ static void add_pd(struct page *page, Rbk__Listing *listing, void *object)
 	row->session = pd->object.session->id;
 	row->uid = pd->object.session->identity.credentials.uid;
 	row->pid = (uint32_t)pd->object.session->identity.credentials.pid;
+	row->origin = page_text(page, pd->object.session->identity.origin);
 	row->is_default = session_pd_is_default(pd);
 	row->objects = pd->users;
 	row->handle = pd->pd->dev.handle;
@@ -411,6 +422,7 @@ static void add_channel(struct page *page, Rbk__Listing *listing, void *object)
 	row->session = session->id;
 	row->uid = session->identity.credentials.uid;
 	row->pid = (uint32_t)session->identity.credentials.pid;
+	row->origin = page_text(page, session->identity.origin);
 	row->cqs = channel->users;
 	APPEND(page, listing, channels, row);
 }
@@ -456,6 +468,7 @@ static void add_listener(struct page *page, Rbk__Listing *listing, void *object)
 	row->session = session->id;
 	row->uid = session->identity.credentials.uid;
 	row->pid = (uint32_t)session->identity.credentials.pid;
+	row->origin = page_text(page, session->identity.origin);
 	row->datagram = cm_is_datagram(id);
 	row->backlog = listener->backlog;
 	row->waiting = listener->waiting;
@@ -480,6 +493,7 @@ static void add_cm_id(struct page *page, Rbk__Listing *listing, void *object)
 	row->session = session->id;
 	row->uid = session->identity.credentials.uid;
 	row->pid = (uint32_t)session->identity.credentials.pid;
+	row->origin = page_text(page, session->identity.origin);
 	row->datagram = session_cm_is_datagram(cm);
 	row->local = page_text(page, netaddr_format(&cm->local).text);
 	row->peer = page_text(page, netaddr_format(&cm->peer).text);
