@@ -80,9 +80,10 @@ static bool is_daemons_own(const char *socket, const char *runtime_dir)
 	return is_same_directory(dir, runtime_dir);
 }
 
-static void check_domain(const struct sections *sections, size_t index)
+/* Against the first `count` named sections. */
+static void check_socket(const struct sections *sections, const struct section *section,
+			 size_t count)
 {
-	const struct section *section = &sections->named[index];
 	const char *socket = section->settings.socket;
 
 	if (is_daemons_own(socket, sections->errors->source->runtime_dir))
@@ -90,7 +91,7 @@ static void check_domain(const struct sections *sections, size_t index)
 			sections->errors, section->key_lines[KEY_SOCKET],
 			"%s is the daemon's own socket; put the domain's in a directory of its own",
 			socket);
-	for (size_t i = 0; *socket && i < index; i++)
+	for (size_t i = 0; *socket && i < count; i++)
 		if (strcmp(sections->named[i].settings.socket, socket) == 0) {
 			config_error(sections->errors, section->key_lines[KEY_SOCKET],
 				     "%s is also the socket of domain %s, on %s; give each its own",
@@ -101,7 +102,14 @@ static void check_domain(const struct sections *sections, size_t index)
 					     .text);
 			break;
 		}
-	if (*socket || section->has_bad_key)
+}
+
+static void check_domain(const struct sections *sections, size_t index)
+{
+	const struct section *section = &sections->named[index];
+
+	check_socket(sections, section, index);
+	if (*section->settings.socket || section->has_bad_key)
 		return;
 	if (!config_domain_has_members(&section->settings))
 		config_error(sections->errors, section->line,
@@ -118,6 +126,27 @@ static void add_domain(struct config *config, const struct section *section)
 	*domain = section->settings;
 	domain->policy = section_policy(section, &config->defaults);
 	domain->socket_mode = section_socket_mode(section);
+}
+
+static void add_pods(struct config *config, const struct sections *sections)
+{
+	const struct section *section = &sections->pods;
+	struct config_domain *pods = &config->pods;
+
+	*pods = section->settings;
+	copy_string(pods->name, sizeof(pods->name), PODS_SECTION);
+	pods->policy = section_policy(section, &config->defaults);
+	pods->socket_mode = section_socket_mode(section);
+	if (!section->key_lines[KEY_MAX_PODS])
+		pods->max_pods = PODS_DEFAULT_MAX;
+	for (size_t end = strlen(pods->cgroup); end && pods->cgroup[--end] == '/';)
+		pods->cgroup[end] = '\0';
+	check_socket(sections, section, sections->named_count);
+	if (section->line && !*pods->socket && !section->has_bad_key)
+		config_error(
+			sections->errors, section->line,
+			"no pod can connect, as [pods] has no socket; give it one in a directory "
+			"of its own");
 }
 
 static void add_user(struct config *config, const struct section *section)
@@ -144,6 +173,7 @@ static bool add_named(struct config *config, const struct sections *sections)
 			add_domain(config, &sections->named[i]);
 		}
 	}
+	add_pods(config, sections);
 	return true;
 }
 

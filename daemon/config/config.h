@@ -8,6 +8,9 @@
 
 #define MEMBERS_MAX 256
 #define CGROUP_TEXT_SIZE 512
+#define PODS_DEFAULT_MAX 1024
+/* The name of [pods] among the domains' sections. No domain can have it. */
+#define PODS_SECTION "\tpods"
 #define SOCKET_PATH_SIZE sizeof((struct sockaddr_un){ 0 }.sun_path)
 
 /* In rising order, each once. */
@@ -30,6 +33,7 @@ struct config_domain {
 	char socket[SOCKET_PATH_SIZE]; /* an absolute path, or empty */
 	mode_t socket_mode;
 	char cgroup[CGROUP_TEXT_SIZE]; /* an absolute path, or empty */
+	uint64_t max_pods;	       /* of [pods] */
 };
 
 /* Without members, whoever can open its socket is admitted. */
@@ -47,8 +51,17 @@ struct config {
 	size_t user_count;
 	struct config_domain *domains; /* in the order of the file */
 	size_t domain_count;
-	bool is_deny_all; /* in place of a file that has an error */
+	struct config_domain pods; /* it has no socket if there is no [pods] */
+	bool is_deny_all;	   /* in place of a file that has an error */
 };
+
+/* The sections that can have a socket: the domains, and then [pods]. NULL after that. */
+static inline const struct config_domain *config_entrance(const struct config *config, size_t index)
+{
+	if (index < config->domain_count)
+		return &config->domains[index];
+	return index == config->domain_count ? &config->pods : NULL;
+}
 
 struct config_source {
 	const char *path;	 /* with ".d" added, the directory of its drop-in files */

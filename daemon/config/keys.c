@@ -6,7 +6,8 @@
 #include "daemon/config/syntax.h"
 
 #define IN_BROKER (1U << SECTION_BROKER)
-#define IN_DOMAIN (1U << SECTION_DOMAIN)
+#define IN_PODS (1U << SECTION_PODS)
+#define IN_DOMAIN (1U << SECTION_DOMAIN | IN_PODS)
 #define IN_POLICY (1U << SECTION_DEFAULT | 1U << SECTION_USER | IN_DOMAIN)
 #define ANYWHERE (IN_BROKER | IN_POLICY)
 
@@ -43,6 +44,7 @@ static struct key key_at(size_t index)
 				     FIELD(policy.peers[DIRECTION_CONNECT]) },
 		[KEY_DATAPATH] = { "datapath", IN_POLICY, value_datapath, FIELD(policy.datapath) },
 		[KEY_RESERVE] = { "reserve", IN_BROKER, value_size, FIELD(policy.reserve) },
+		[KEY_MAX_PODS] = { "max-pods", IN_PODS, value_count, FIELD(max_pods) },
 		[KEY_USERS] = { "users", IN_DOMAIN, value_users, FIELD(users) },
 		[KEY_GROUPS] = { "groups", IN_DOMAIN, value_groups, FIELD(groups) },
 		[KEY_SOCKET] = { "socket", IN_DOMAIN, value_socket, FIELD(socket) },
@@ -118,6 +120,7 @@ static bool set_key(struct section *section, size_t index, char *text, unsigned 
 		return config_error(errors, line,
 				    "%s does not belong in this section; move it to %s", key.name,
 				    key.sections == IN_BROKER ? "[broker]"
+				    : key.sections == IN_PODS ? "[pods]"
 				    : key.sections == IN_DOMAIN
 					    ? "a [domain NAME]"
 					    : "[default], a [user NAME] or a [domain NAME]");
@@ -168,8 +171,9 @@ mode_t section_socket_mode(const struct section *section)
 {
 	if (section->key_lines[KEY_SOCKET_MODE])
 		return section->settings.socket_mode;
-	return config_domain_has_members(&section->settings) ? MODE_WITH_MEMBERS
-							     : MODE_WITHOUT_MEMBERS;
+	return section->kind == SECTION_PODS || config_domain_has_members(&section->settings)
+		       ? MODE_WITH_MEMBERS
+		       : MODE_WITHOUT_MEMBERS;
 }
 
 void section_check_socket_mode(const struct section *section, struct config_errors *errors)

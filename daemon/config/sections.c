@@ -10,17 +10,17 @@
 #define HEADING_SEPARATORS " :=._-"
 
 static const char *const section_words[SECTION_KIND_COUNT] = {
-	[SECTION_BROKER] = "broker",
-	[SECTION_DEFAULT] = "default",
-	[SECTION_USER] = "user",
-	[SECTION_DOMAIN] = "domain",
+	[SECTION_BROKER] = "broker", [SECTION_DEFAULT] = "default", [SECTION_PODS] = "pods",
+	[SECTION_USER] = "user",     [SECTION_DOMAIN] = "domain",
 };
 
 /* SECTION_KIND_COUNT after an error. */
 static enum section_kind find_kind(const char *word, unsigned int line,
 				   struct config_errors *errors)
 {
-	struct advice advice = { .text = "use [broker], [default], [user NAME] or [domain NAME]" };
+	struct advice advice = {
+		.text = "use [broker], [default], [user NAME], [domain NAME] or [pods]"
+	};
 
 	for (enum section_kind kind = 0; kind < SECTION_KIND_COUNT; kind++) {
 		if (strcasecmp(word, section_words[kind]) == 0)
@@ -129,8 +129,12 @@ static void open_section(struct sections *sections, unsigned int line, char *hea
 	else if (kind != SECTION_KIND_COUNT && *name)
 		config_error(sections->errors, line, "[%s] takes no name; remove \"%.80s\"",
 			     section_words[kind], name);
+	else if (kind == SECTION_PODS)
+		section = &sections->pods;
 	else if (kind != SECTION_KIND_COUNT)
 		section = kind == SECTION_BROKER ? &sections->broker : &sections->defaults;
+	if (section && !section->line)
+		section->line = line;
 	sections->current = section ? section : wanted;
 }
 
@@ -182,6 +186,7 @@ struct sections *sections_read(char *text, struct config_errors *errors)
 		return NULL;
 	sections->broker.kind = SECTION_BROKER;
 	sections->defaults.kind = SECTION_DEFAULT;
+	sections->pods.kind = SECTION_PODS;
 	sections->errors = errors;
 	for (unsigned int line = 1; text; line++) {
 		char *content = syntax_drop_comment(strsep(&text, "\n"));

@@ -11,6 +11,7 @@
 enum section_kind {
 	SECTION_BROKER,
 	SECTION_DEFAULT,
+	SECTION_PODS,
 	SECTION_USER,
 	SECTION_DOMAIN,
 	SECTION_KIND_COUNT,
@@ -25,6 +26,7 @@ enum {
 	KEY_CONNECT_TO,
 	KEY_DATAPATH,
 	KEY_RESERVE,
+	KEY_MAX_PODS,
 	KEY_USERS,
 	KEY_GROUPS,
 	KEY_SOCKET,
@@ -47,6 +49,7 @@ struct section {
 struct sections {
 	struct section broker;
 	struct section defaults;
+	struct section pods; /* its line is 0 if the file has none */
 	struct section *current;
 	struct section discarded; /* under a bad heading, keys are still checked */
 	struct config_errors *errors;

@@ -289,7 +289,8 @@ static int watch(struct client *client, pid_t pid, struct error *error)
 
 static int read_cgroup(struct client *client, struct error *error)
 {
-	return identity_read_cgroup(&client->session.identity, client->process.pidfd, "", error);
+	return identity_read_cgroup(&client->session.identity, client->process.pidfd,
+				    admission_config()->pods.cgroup, error);
 }
 
 static int admit(struct client *client, struct error *error)

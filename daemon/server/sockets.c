@@ -99,8 +99,8 @@ static int make_parents(const char *path, struct error *error)
 
 static int open_new(const struct config *config, struct list *opened, struct error *error)
 {
-	for (size_t i = 0; i < config->domain_count; i++) {
-		const struct config_domain *named = &config->domains[i];
+	for (size_t i = 0; config_entrance(config, i); i++) {
+		const struct config_domain *named = config_entrance(config, i);
 
 		if (!*named->socket || find_socket(&domain_sockets, named->socket))
 			continue;
@@ -119,8 +119,8 @@ static int open_new(const struct config *config, struct list *opened, struct err
 /* Of the sockets that stay: all, or none. One that is no longer in its place is passed over. */
 static int change_modes(const struct config *config, struct error *error)
 {
-	for (size_t i = 0; i < config->domain_count; i++) {
-		const struct config_domain *named = &config->domains[i];
+	for (size_t i = 0; config_entrance(config, i); i++) {
+		const struct config_domain *named = config_entrance(config, i);
 		struct listening_socket *listening =
 			*named->socket ? find_socket(&domain_sockets, named->socket) : NULL;
 
@@ -147,8 +147,8 @@ int sockets_configure(const struct config *config, struct error *error)
 		return error_result(error);
 	}
 	list_take_all(&old, &domain_sockets);
-	for (size_t i = 0; i < config->domain_count; i++) {
-		const struct config_domain *named = &config->domains[i];
+	for (size_t i = 0; config_entrance(config, i); i++) {
+		const struct config_domain *named = config_entrance(config, i);
 		struct listening_socket *listening =
 			*named->socket ? find_socket(&old, named->socket) : NULL;
 
