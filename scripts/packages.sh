@@ -18,6 +18,9 @@ declare -A packages=(
 	[python]='python3-dev python3-numpy python3-pip python3-setuptools python3-wheel'
 	[bench]='libucx-dev perftest'
 	[fuzz]='clang libclang-rt-dev llvm g++'
+	[image]='buildah mmdebstrap'
+	[api]='curl openssl python3'
+	[node]='containernetworking-plugins crun procps'
 	[coverage]='gcovr'
 	# The released packages, from which an upgrade is tested, are built with inih.
 	[packaging]='build-essential debhelper lintian bash-completion ibverbs-utils libcmocka-dev

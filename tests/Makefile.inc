@@ -20,7 +20,7 @@ tests_runner_samples_SOURCES = $(TEST_RUNNER) tests/runner/samples.c
 tests_runner_samples_CFLAGS = $(TEST_CFLAGS)
 tests_runner_samples_LDADD = $(CMOCKA_LIBS)
 
-EXTRA_DIST += tests/.clang-tidy tests/abi tests/guest tests/layout tests/mlx5-model tests/programs \
+EXTRA_DIST += tests/.clang-tidy tests/abi tests/cluster tests/guest tests/layout tests/mlx5-model tests/programs \
 	tests/runner/check
 
 include tests/unit/Makefile.inc
