@@ -12,6 +12,7 @@ client_rdmabrokerctl_SOURCES = \
 	client/commands/doctor/findings.c client/commands/doctor/findings.h \
 	client/commands/doctor/kernel.c client/commands/doctor/kernel.h \
 	client/commands/doctor/loopback.c client/commands/doctor/loopback.h \
+	client/commands/domain.c \
 	client/commands/explain.c \
 	client/commands/get-put.c \
 	client/commands/help.c \

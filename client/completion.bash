@@ -59,6 +59,8 @@ _rdmabrokerctl_operand() {
 	kind=$(tr -d '[]' <<<"${usage[$1 + 3]}")
 	case $command=$kind in
 	create=*) ;;
+	domain=create*) _rdmabroker_offer <<<"${kind//|/$'\n'}" ;;
+	domain=NAME) [[ $prev == create ]] || _rdmabroker_offer < <(_rdmabrokerctl_names domains) ;;
 	*=NAME* | *REGION*) _rdmabroker_offer < <(_rdmabrokerctl_names regions) ;;
 	*=FILE) _filedir ;;
 	*=DOMAIN) _rdmabroker_offer < <(_rdmabrokerctl_names domains) ;;

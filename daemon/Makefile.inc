@@ -30,6 +30,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/config/policy.c daemon/config/policy.h \
 	daemon/config/policy-defaults.c \
 	daemon/config/sections.c daemon/config/sections.h \
+	daemon/config/settings.c daemon/config/settings.h \
 	daemon/config/syntax.c daemon/config/syntax.h \
 	daemon/config/values.c daemon/config/values.h \
 	daemon/device/adapter.c daemon/device/adapter.h \
@@ -116,8 +117,10 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/record/fd-store.c daemon/record/fd-store.h \
 	daemon/record/inheritance.c daemon/record/inheritance.h \
 	daemon/record/keeper-link.c daemon/record/keeper-link.h \
+	daemon/record/parts.c daemon/record/parts.h \
 	daemon/record/record.c daemon/record/record.h \
 	daemon/record/store.c daemon/record/store.h \
+	daemon/region/domain-end.c daemon/region/domain-end.h \
 	daemon/region/file.c daemon/region/file.h \
 	daemon/region/hold.c daemon/region/hold.h \
 	daemon/region/hole-detector.c daemon/region/hole-detector.h \
@@ -142,6 +145,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/requests/cq-resize.c \
 	daemon/requests/cq.c \
 	daemon/requests/device.c \
+	daemon/requests/domain.c \
 	daemon/requests/file.c \
 	daemon/requests/handlers.h \
 	daemon/requests/hold.c \
@@ -185,6 +189,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/tenant/audit.c daemon/tenant/audit.h \
 	daemon/tenant/call.c daemon/tenant/call.h \
 	daemon/tenant/context.c daemon/tenant/context.h \
+	daemon/tenant/created-domain.c daemon/tenant/created-domain.h \
 	daemon/tenant/datapath.c daemon/tenant/datapath.h \
 	daemon/tenant/definition.c daemon/tenant/definition.h \
 	daemon/tenant/domain.c daemon/tenant/domain.h \

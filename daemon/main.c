@@ -21,6 +21,7 @@
 #include "daemon/service/reload.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
+#include "daemon/tenant/created-domain.h"
 #include "daemon/tenant/session-end.h"
 #include "proto/preload.h"
 #include "proto/standard-fds.h"
@@ -161,7 +162,7 @@ static void stop(void)
 	registry_for_each(struct session, session, &sessions)
 		session_end(session, &reason);
 	workers_finish();
-	record_leave();
+	record_leave(created_domains_count() > 0);
 	regions_end_all();
 	reserve_stop();
 	deferred_unmaps_flush();

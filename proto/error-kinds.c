@@ -250,6 +250,11 @@ static const struct error_kind kinds[] = {
 	[RBK_E_INTERRUPTED] = { "interrupted", EINTR, true,
 				"A signal's handler ran while the call was waiting.",
 				"call it again, or install the handler with SA_RESTART" },
+	[RBK_E_DOMAIN_EXISTS] = { "domain-exists", EEXIST, false, "A domain of that name exists.",
+				  "destroy it, or choose another name" },
+	[RBK_E_NO_SUCH_DOMAIN] = { "no-such-domain", ENOENT, false,
+				   "There is no domain of that name, or it has been destroyed.",
+				   "see `rdmabrokerctl domains` for the names" },
 };
 
 const struct error_kind *error_kind(uint32_t code)

@@ -51,7 +51,10 @@ static int take_word(struct invocation *call, const struct command *commands, ch
 			return 0;
 		}
 	}
-	return fail_with_synopsis(call->command, "\"%s\" is one argument too many", word);
+	if (!call->command->takes_settings || call->setting_count == SETTINGS_MAX)
+		return fail_with_synopsis(call->command, "\"%s\" is one argument too many", word);
+	call->setting[call->setting_count++] = word;
+	return 0;
 }
 
 static int take_device(struct invocation *call, const char *name)

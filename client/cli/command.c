@@ -105,6 +105,8 @@ struct synopsis command_synopsis(const struct command *command)
 		if ((command->required | command->optional) & OPTION_BIT(id))
 			add_word(&result, option_synopsis(&option_specs[id]).text,
 				 command->optional & OPTION_BIT(id));
+	if (command->takes_settings)
+		add_word(&result, "[KEY=VALUE]...", false);
 	if (command->runs_program)
 		add_word(&result, "-- PROGRAM [ARGUMENT]...", false);
 	return result;

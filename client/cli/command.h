@@ -9,6 +9,7 @@
 #define OPERANDS_MAX 2
 #define DEVICES_MAX 32
 #define FILTERS_MAX 32
+#define SETTINGS_MAX 64
 
 enum option_id {
 	OPTION_SIZE,
@@ -74,6 +75,8 @@ struct invocation {
 	unsigned int device_count;
 	const char *filter[FILTERS_MAX];
 	unsigned int filter_count;
+	const char *setting[SETTINGS_MAX];
+	unsigned int setting_count;
 	struct network_list allowed; /* each --allow */
 };
 
@@ -85,7 +88,8 @@ struct command {
 	uint64_t optional;
 	uint64_t refused; /* global options that would mean nothing */
 	bool several_devices;
-	bool runs_program; /* its first word that is no option begins another command line */
+	bool takes_settings; /* KEY=VALUE words, after its operands */
+	bool runs_program;   /* its first word that is no option begins another command line */
 	const struct listing *listing; /* the rows that it prints, if any */
 	const char *summary;
 	const char *details;

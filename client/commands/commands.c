@@ -331,6 +331,25 @@ const struct command commands[] = {
 		.run = run_kick,
 	},
 	{
+		.name = "domain",
+		.operands = { "create|destroy", "NAME" },
+		.takes_settings = true,
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.summary = "Create a domain, or destroy one with all that it holds",
+		.details =
+			"create takes the keys of a [domain] section in rdmabroker.conf(5), such "
+			"as\n"
+			"users=alice, max-pinned=4G or socket=PATH. The rest comes from "
+			"[default].\n"
+			"With cgroup=PATH, that cgroup's processes are members, and the domain\n"
+			"ends when the cgroup is removed. A domain outlasts a reload, a restart\n"
+			"and a stop of the daemon, but not a stop of the keeper too, or a reboot.\n"
+			"\n"
+			"destroy ends the sessions, shares and regions of a created or retired\n"
+			"domain. When it returns, peers reach nothing there.\n" ADMIN_ONLY,
+		.run = run_domain,
+	},
+	{
 		.name = "reload",
 		.summary = "Make the daemon read its configuration again",
 		.details =

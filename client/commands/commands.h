@@ -25,6 +25,7 @@ int run_metrics(const struct invocation *call);
 int run_doctor(const struct invocation *call);
 int run_revoke(const struct invocation *call);
 int run_kick(const struct invocation *call);
+int run_domain(const struct invocation *call);
 int run_status(const struct invocation *call);
 int run_explain(const struct invocation *call);
 int run_reload(const struct invocation *call);

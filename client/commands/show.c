@@ -42,6 +42,7 @@ static const struct section sections[] = {
 	{ &client_listing, "channels", &channel_listing, "id" },
 	{ &client_listing, "errors", &error_listing, "id" },
 	{ &domain_listing, "holders", &client_listing, NULL },
+	{ &domain_listing, "regions", &region_listing, NULL },
 };
 
 struct json_section {

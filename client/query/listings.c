@@ -130,6 +130,7 @@ static const struct column device_columns[] = {
 static const struct column domain_columns[] = {
 	{ "id", .type = COLUMN_NUMBER },
 	{ "name", .type = COLUMN_TEXT },
+	{ "kind", .type = COLUMN_TEXT },
 	{ "named", .type = COLUMN_BOOLEAN, .detail = true },
 	{ "uid", .type = COLUMN_NUMBER, .unless = "named" },
 	{ "sessions", "max-sessions", .type = COLUMN_USAGE },
@@ -157,6 +158,10 @@ static const struct column domain_columns[] = {
 	{ "accept_from", .type = COLUMN_TEXT, .detail = true },
 	{ "connect_to", .type = COLUMN_TEXT, .detail = true },
 	{ "retired", .type = COLUMN_BOOLEAN, .detail = true },
+	{ "users", .type = COLUMN_TEXT, .when = "users", .detail = true },
+	{ "groups", .type = COLUMN_TEXT, .when = "groups", .detail = true },
+	{ "cgroup", .type = COLUMN_TEXT, .when = "cgroup", .detail = true },
+	{ "socket", .type = COLUMN_TEXT, .when = "socket", .detail = true },
 	{ 0 },
 };
 

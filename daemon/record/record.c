@@ -182,6 +182,8 @@ static State__Entry *parse(const struct slot *content)
 /* The kinds are restored in the order of their numbers, but for those that were added later. */
 static unsigned int rank(const State__Entry *entry)
 {
+	if (entry->object_case == STATE__ENTRY__OBJECT_PART)
+		return 2 * STATE__ENTRY__OBJECT_DEFINITION + 1;
 	if (entry->object_case == STATE__ENTRY__OBJECT_DEVICE_PD)
 		return 2 * STATE__ENTRY__OBJECT_DEVICE_CONTEXT + 1;
 	if (entry->object_case == STATE__ENTRY__OBJECT_SESSION_PD)
@@ -297,15 +299,16 @@ void record_finish_loading(struct loaded_record *loaded)
 static bool outlasts_a_stop(const State__Entry *entry)
 {
 	return entry->object_case == STATE__ENTRY__OBJECT_DEFINITION ||
+	       entry->object_case == STATE__ENTRY__OBJECT_PART ||
 	       entry->object_case == STATE__ENTRY__OBJECT_SHARE ||
 	       entry->object_case == STATE__ENTRY__OBJECT_FILE ||
 	       (entry->object_case == STATE__ENTRY__OBJECT_REGION && entry->region->kept);
 }
 
-void record_leave(void)
+void record_leave(bool has_created_domains)
 {
-	/* With no kept region there is no use in the record either. */
-	if (record_fd < 0 || !store_has(STORE_KEPT))
+	/* With nothing that outlasts a stop, there is no use in the record either. */
+	if (record_fd < 0 || (!has_created_domains && !store_has(STORE_KEPT)))
 		return;
 	for (record_slot slot = 1; slot < slot_count; slot++) {
 		struct slot content;

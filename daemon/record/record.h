@@ -26,10 +26,10 @@ void record_open(int fd, struct loaded_record *loaded);
 /* Drops the entries that nobody took over. */
 void record_finish_loading(struct loaded_record *loaded);
 /*
- * At a stop, once the sessions have ended: leaves the kept regions and their entries to the keeper.
- * Nothing that happens afterwards is recorded.
+ * At a stop, once the sessions have ended: leaves the kept regions and the created domains to the
+ * keeper. Nothing that happens afterwards is recorded.
  */
-void record_leave(void);
+void record_leave(bool has_created_domains);
 void record_close(void);
 
 /* False if the record could not be made, or has been left. */

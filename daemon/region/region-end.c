@@ -5,6 +5,8 @@
 #include "daemon/region/share.h"
 #include "daemon/tenant/audit.h"
 
+static struct list end_waiters = LIST_INIT_STATIC(end_waiters);
+
 static void on_linger_over(int fd, short what, void *argument)
 {
 	struct region *region = argument;
@@ -63,13 +65,19 @@ static void closed(struct job *job)
 
 	region_free(region);
 	counter_done_with(pending, result);
+	calls_resume(&end_waiters, NULL);
+}
+
+int region_await_any_end(struct call *call)
+{
+	return call_wait(call, &end_waiters);
 }
 
 void region_collect(struct region *region, struct completion_counter *pending)
 {
 	if (region->busy || region->owner_holds)
 		return;
-	if (region->kept) {
+	if (region->kept && !region->domain->definition.ending) {
 		start_lingering(region);
 		return;
 	}

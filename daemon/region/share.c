@@ -63,6 +63,15 @@ struct share *share_new(struct region *region, const char *domain, uid_t uid, bo
 	return share;
 }
 
+void share_free(struct share *share)
+{
+	record_drop(&share->slot);
+	list_remove(&share->link);
+	charge_refund(&share->charge);
+	domain_unref(share->guest);
+	free(share);
+}
+
 void share_withdraw(struct share *share, struct completion_counter *pending)
 {
 	struct region *region = share->region;
@@ -74,10 +83,7 @@ void share_withdraw(struct share *share, struct completion_counter *pending)
 	list_for_each(struct hold, hold, &region->holds, region_link)
 		if (hold_is_guest(hold) && is_for(share, hold->object.session->domain))
 			hold_take_away(hold, &reason, pending);
-	list_remove(&share->link);
-	charge_refund(&share->charge);
-	domain_unref(share->guest);
-	free(share);
+	share_free(share);
 }
 
 void share_save(struct share *share)

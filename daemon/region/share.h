@@ -22,6 +22,7 @@ struct share *share_new(struct region *region, const char *domain, uid_t uid, bo
 struct share *share_find(const struct region *region, const char *domain, uid_t uid);
 /* The share that lets this domain in, or NULL. */
 struct share *share_for(const struct region *region, const struct domain *domain);
+void share_free(struct share *share);
 /* Also takes away that domain's holds. The region must be marked busy, so that it outlasts them. */
 void share_withdraw(struct share *share, struct completion_counter *pending);
 

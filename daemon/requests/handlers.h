@@ -71,7 +71,9 @@
 	X(WATCH, watch) \
 	X(REVOKE, revoke) \
 	X(KICK, kick) \
-	X(RELOAD, reload)
+	X(RELOAD, reload) \
+	X(CREATE_DOMAIN, create_domain) \
+	X(DESTROY_DOMAIN, destroy_domain)
 /* clang-format on */
 
 #define DECLARE_HANDLER(BODY, name) extern const struct handler name##_handler;

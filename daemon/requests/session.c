@@ -32,6 +32,12 @@ static int join(struct call *call, struct domain *domain)
 
 	if (!domain)
 		return error_no_memory(&call->error);
+	if (domain->definition.ending) {
+		error_set(&call->error, RBK_E_NO_SUCH_DOMAIN, "domain",
+			  "domain %s has been destroyed", domain->name);
+		domain_unref(domain);
+		return error_result(&call->error);
+	}
 	/* An administrator gets in even when the quota is used up. */
 	if (!session->admin && session_charge(session, domain, &call->error) < 0) {
 		domain_unref(domain);

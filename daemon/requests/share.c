@@ -76,6 +76,13 @@ static void withdraw(struct call *call, struct share *share)
 		   old_keys_are_gone);
 }
 
+static bool has_been_destroyed(const struct user *guest)
+{
+	const struct domain *domain = domain_find(NO_UID, guest->name);
+
+	return guest->uid == NO_UID && (!domain || domain->definition.ending);
+}
+
 static int change(struct call *call)
 {
 	Rbk__ShareRegion__Mode mode = call->request->share_region->mode;
@@ -95,6 +102,9 @@ static int change(struct call *call)
 				 "lists its shares",
 				 region->name, guest->name);
 	if (mode != RBK__SHARE_REGION__MODE__WITHDRAWN) {
+		if (has_been_destroyed(guest))
+			return error_set(&call->error, RBK_E_NO_SUCH_DOMAIN, "domain",
+					 "domain %s has been destroyed", guest->name);
 		if (old && old->writable == writable && old->uid == guest->uid)
 			return STEP_LAST;
 		share = share_new(region, guest->name, guest->uid, writable, &call->error);

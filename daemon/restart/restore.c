@@ -2,11 +2,14 @@
 
 #include "daemon/device/adapter.h"
 #include "daemon/record/inheritance.h"
+#include "daemon/region/domain-end.h"
 #include "daemon/region/file.h"
 #include "daemon/region/region-end.h"
 #include "daemon/region/share.h"
 #include "daemon/region/unheld.h"
 #include "daemon/server/client.h"
+#include "daemon/server/sockets.h"
+#include "daemon/tenant/created-domain.h"
 #include "daemon/tenant/named-domains.h"
 #include "daemon/tenant/session-end.h"
 
@@ -29,6 +32,7 @@ static bool restore_context(const struct restoring *restoring)
 /* What is not an object of a session. */
 static bool (*const restorers[])(const struct restoring *) = {
 	[STATE__ENTRY__OBJECT_DEFINITION] = named_domain_restore,
+	[STATE__ENTRY__OBJECT_PART] = created_domain_restore,
 	[STATE__ENTRY__OBJECT_DEVICE_CONTEXT] = restore_context,
 	[STATE__ENTRY__OBJECT_DEVICE_PD] = pd_restore,
 	[STATE__ENTRY__OBJECT_CLIENT] = client_restore,
@@ -137,6 +141,7 @@ void restore_all(const struct restore_hooks *given)
 		swept += handles_sweep(context->handles);
 	drop_unclaimed(&reason);
 	settle(&reason);
+	created_domains_start(&(struct domain_hooks){ sockets_add, sockets_remove, domain_empty });
 	if (record_epoch() > 1)
 		log_info("took over %zu of %zu recorded objects, and destroyed %zu that had no "
 			 "record",

@@ -85,11 +85,13 @@ static int remove_stale(const struct sockaddr_un *address, struct error *error)
 	if (!answered && is_shortage(errno))
 		return error_system(error, errno, "find out if %s is in use", path);
 	if (answered || errno == EAGAIN)
-		return error_set(
-			error, RBK_E_IN_USE, "socket",
-			"another rdmabrokerd, or its socket unit, is already listening on %s; "
-			"stop it, or use another path",
-			path);
+		return error_set(error, RBK_E_IN_USE, "socket",
+				 "an rdmabrokerd, or its socket unit, is already listening on %s; "
+				 "stop it, or use another path",
+				 path);
+	if (errno == EPROTOTYPE)
+		return error_set(error, RBK_E_IN_USE, "socket",
+				 "%s is another program's socket; use another path", path);
 	return unlink(path) < 0 ? error_system(error, errno, "remove the stale socket %s", path)
 				: 0;
 }

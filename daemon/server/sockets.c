@@ -17,6 +17,7 @@ static struct listening_socket *control_socket;
 static struct listening_socket *monitor_socket;
 static struct listening_socket *broker_socket;
 static struct list domain_sockets = LIST_INIT_STATIC(domain_sockets);
+static struct list created_sockets = LIST_INIT_STATIC(created_sockets);
 static bool accepting;
 static int lock_fd = -1;
 
@@ -165,6 +166,44 @@ int sockets_configure(const struct config *config, struct error *error)
 	return 0;
 }
 
+static const char *folder_of(const char *path, char folder[SOCKET_PATH_SIZE])
+{
+	snprintf(folder, SOCKET_PATH_SIZE, "%.*s/", (int)(strrchr(path, '/') - path), path);
+	return folder;
+}
+
+int sockets_add(const struct config_domain *created, bool *made_folder, struct error *error)
+{
+	const char *path = created->socket;
+	struct listening_socket *listening = find_socket(&domain_sockets, path);
+	char folder[SOCKET_PATH_SIZE];
+
+	if (!accepting)
+		return 0;
+	if (listening || (listening = find_socket(&created_sockets, path)))
+		return error_set(error, RBK_E_IN_USE, "socket",
+				 "%s is also the socket of domain %s; give each its own", path,
+				 listening->domain);
+	*made_folder |= access(folder_of(path, folder), F_OK) < 0 && errno == ENOENT;
+	if (make_parents(path, error) < 0 ||
+	    !(listening = listening_socket_open(path, created->socket_mode, NULL, -1, error)))
+		return error_result(error);
+	copy_string(listening->domain, sizeof(listening->domain), created->name);
+	list_append(&created_sockets, &listening->link);
+	return 0;
+}
+
+void sockets_remove(const struct config_domain *created, bool remove_folder)
+{
+	char folder[SOCKET_PATH_SIZE];
+
+	list_for_each(struct listening_socket, listening, &created_sockets, link)
+		if (strcmp(listening->domain, created->name) == 0)
+			listening_socket_close(listening);
+	if (remove_folder && *created->socket)
+		rmdir(folder_of(created->socket, folder));
+}
+
 int sockets_open(const char *dir, const struct config *config, struct error *error)
 {
 	inbox_start();
@@ -188,6 +227,7 @@ int sockets_open(const char *dir, const struct config *config, struct error *err
 void sockets_close(void)
 {
 	accepting = false;
+	close_all(&created_sockets);
 	close_all(&domain_sockets);
 	listening_socket_close(broker_socket);
 	listening_socket_close(control_socket);

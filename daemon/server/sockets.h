@@ -11,5 +11,8 @@ void sockets_unlock(void);
 int sockets_open(const char *dir, const struct config *config, struct error *error);
 /* Brings the domains' sockets into line with a new configuration: all of them, or none. */
 int sockets_configure(const struct config *config, struct error *error);
+/* A created domain's own. It sets `*made_folder` if the socket's folder was not there. */
+int sockets_add(const struct config_domain *created, bool *made_folder, struct error *error);
+void sockets_remove(const struct config_domain *created, bool remove_folder);
 /* Stops accepting, and removes the sockets that the daemon made. */
 void sockets_close(void);

@@ -8,6 +8,7 @@
 #include "daemon/service/notify.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
+#include "daemon/tenant/created-domain.h"
 
 static struct config_source source;
 static struct work_queue work_queue;
@@ -56,7 +57,8 @@ static int put_in_force(struct error *error)
 			error, RBK_E_BAD_CONFIG, "config", error_count, 0, "%s%s", first_error,
 			error_count > 1 ? " (`rdmabrokerd --check-config` shows the other errors)"
 					: "");
-	if (admission_prepare(loaded, error) < 0 || sockets_configure(loaded, error) < 0) {
+	if (created_domains_check(loaded, error) < 0 || admission_prepare(loaded, error) < 0 ||
+	    sockets_configure(loaded, error) < 0) {
 		admission_abandon();
 		log_error("%s", error->message);
 		config_free(loaded);

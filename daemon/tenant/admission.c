@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/tenant/created-domain.h"
 #include "daemon/tenant/named-domains.h"
 #include "proto/text.h"
 
@@ -23,10 +24,9 @@ static const struct config_user *find_user(uid_t uid)
 
 static const struct config_domain *find_named(const char *name)
 {
-	for (size_t i = 0; i < current->domain_count; i++)
-		if (strcmp(current->domains[i].name, name) == 0)
-			return &current->domains[i];
-	return NULL;
+	const struct domain *domain = domain_find(NO_UID, name);
+
+	return domain ? domain->section : NULL;
 }
 
 static void apply_policy(struct domain *domain)
@@ -110,6 +110,7 @@ void admission_configure(struct config *config)
 	config_free(current);
 	current = config;
 	host_policy = config->host;
+	created_domains_configure();
 	registry_for_each(struct domain, domain, &domains) {
 		if (domain->uid == NO_UID)
 			continue;
@@ -120,6 +121,7 @@ void admission_configure(struct config *config)
 
 void admission_stop(void)
 {
+	created_domains_stop();
 	named_domains_stop();
 	registry_for_each(struct domain, domain, &domains)
 		set_configured(domain, false);
@@ -135,7 +137,7 @@ static bool is_in_group(const struct identity *who, gid_t group)
 	return who->credentials.gid == group;
 }
 
-static bool is_member(const struct identity *who, const struct config_domain *named)
+static bool is_listed(const struct identity *who, const struct config_domain *named)
 {
 	for (size_t i = 0; i < named->users.count; i++)
 		if (named->users.ids[i] == who->credentials.uid)
@@ -146,18 +148,56 @@ static bool is_member(const struct identity *who, const struct config_domain *na
 	return false;
 }
 
-static const struct config_domain *usual_domain(const struct identity *who)
+/* For a client that is older than the domain, the path may have been another cgroup's. */
+static bool is_in_cgroup(const struct session *session, const struct domain *domain)
 {
-	if (find_user(who->credentials.uid))
-		return NULL;
+	return domain->created && domain->id < session->id &&
+	       cgroup_contains(&domain->created->watch.cgroup, session->identity.cgroup);
+}
+
+static bool is_member(const struct session *session, const struct config_domain *named)
+{
+	return is_listed(&session->identity, named) ||
+	       (*named->cgroup && is_in_cgroup(session, domain_find(NO_UID, named->name)));
+}
+
+static const struct config_domain *innermost_cgroup(const struct session *session)
+{
+	const struct config_domain *found = NULL;
+
+	registry_for_each(struct domain, domain, &domains)
+		if (is_in_cgroup(session, domain) &&
+		    (!found || strlen(domain->section->cgroup) > strlen(found->cgroup)))
+			found = domain->section;
+	return found;
+}
+
+/* An administrator enters a created domain only by name, since its sessions end with it. */
+static const struct config_domain *usual_domain(const struct session *session)
+{
+	const struct config_domain *tied = session->admin ? NULL : innermost_cgroup(session);
+	const struct identity *who = &session->identity;
+
+	if (tied || find_user(who->credentials.uid))
+		return tied;
 	for (size_t i = 0; i < current->domain_count; i++)
-		if (is_member(who, &current->domains[i]))
+		if (is_listed(who, &current->domains[i]))
 			return &current->domains[i];
+	registry_for_each(struct domain, domain, &domains)
+		if (domain->created && !session->admin && is_listed(who, domain->section))
+			return domain->section;
 	return NULL;
 }
 
 int admission_refuse(const struct identity *who, const char *name, struct error *error)
 {
+	const struct config_domain *named = find_named(name);
+
+	if (named && *named->cgroup)
+		return error_set(error, RBK_E_PERMISSION, "domain",
+				 "process %d is not a member of domain %s; run it in that domain's "
+				 "cgroup",
+				 who->credentials.pid, name);
 	return error_set(error, RBK_E_PERMISSION, "domain",
 			 "uid %u is not a member of domain %s; ask the administrator to add it to "
 			 "that domain's users or groups",
@@ -188,15 +228,14 @@ int admission_choose(const struct session *session, const char *asked,
 					 "this socket serves domain %s only; leave the domain out",
 					 who->socket_domain);
 		/* With no members listed, the socket's own permissions decide. */
-		if (!*named ||
-		    (((*named)->users.count || (*named)->groups.count) && !is_member(who, *named)))
+		if (!*named || (config_domain_has_members(*named) && !is_member(session, *named)))
 			return admission_refuse(who, who->socket_domain, error);
 		return check_predates(session, who->socket_domain, error);
 	}
-	*named = *asked ? find_named(asked) : usual_domain(who);
+	*named = *asked ? find_named(asked) : usual_domain(session);
 	if (session->admin)
 		return 0;
-	if (*named ? !is_member(who, *named) : usual_domain(who) != NULL)
+	if (*named ? !is_member(session, *named) : usual_domain(session) != NULL)
 		return admission_refuse(who, asked, error);
 	return 0;
 }

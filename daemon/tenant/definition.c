@@ -8,24 +8,19 @@
 /* What fits in a slot of the record, beside the longest name. */
 #define MEMBERS_RECORDED_MAX 56
 
-static bool has_members(const struct config_domain *section)
-{
-	return section->users.count || section->groups.count;
-}
-
 static uint64_t digest_of(const struct config_domain *section)
 {
 	/* The counts keep a uid from passing for a gid, and either for a path. */
 	uint64_t digest = FNV_START ^ ((uint64_t)section->users.count << 48 |
 				       (uint64_t)section->groups.count << 32);
 
-	if (!has_members(section))
+	if (!config_domain_has_members(section))
 		return fnv_add(digest, section->socket, strlen(section->socket));
 	digest = fnv_add(digest, section->users.ids, section->users.count * sizeof(uid_t));
 	return fnv_add(digest, section->groups.ids, section->groups.count * sizeof(gid_t));
 }
 
-static void set_members(struct members *members, const id_t *ids, size_t count)
+void members_set(struct members *members, const id_t *ids, size_t count)
 {
 	members->count = MIN(count, MEMBERS_MAX);
 	if (count)
@@ -71,10 +66,11 @@ bool definition_is_continued_by(const struct definition *definition,
 	bool adds_none = common && common == section->users.count + section->groups.count;
 	bool removes_none = common && common == definition->users.count + definition->groups.count;
 
-	if (strcmp(definition->name, section->name) != 0)
+	if (definition->created || definition->ending ||
+	    strcmp(definition->name, section->name) != 0)
 		return false;
 	if (definition->retired)
-		return adds_none || (same && has_members(section));
+		return adds_none || (same && config_domain_has_members(section));
 	return same || adds_none || removes_none || !definition->digest;
 }
 
@@ -93,6 +89,8 @@ void definition_save(struct definition *definition)
 	}
 	state.digest = definition->digest;
 	state.retired = definition->retired;
+	state.created = definition->created;
+	state.ending = definition->ending;
 	state.suffix = definition->suffix;
 	state.owns_unnumbered = definition->owns_unnumbered;
 	record_save(&definition->slot,
@@ -114,10 +112,12 @@ void definition_read(struct definition *definition, const State__Entry *entry)
 
 	*definition = (struct definition){ .digest = state->digest,
 					   .retired = state->retired,
+					   .created = state->created,
+					   .ending = state->ending,
 					   .suffix = state->suffix,
 					   .number = entry->id,
 					   .owns_unnumbered = state->owns_unnumbered };
 	copy_string(definition->name, sizeof(definition->name), state->name);
-	set_members(&definition->users, state->users, state->n_users);
-	set_members(&definition->groups, state->groups, state->n_groups);
+	members_set(&definition->users, state->users, state->n_users);
+	members_set(&definition->groups, state->groups, state->n_groups);
 }

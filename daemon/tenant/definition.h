@@ -14,11 +14,15 @@ struct definition {
 	struct members groups;
 	uint64_t digest; /* of those, or else of the socket's path; 0 if it is not known */
 	bool retired;
+	bool created;	      /* at run time, so that no section continues it */
+	bool ending;	      /* it is being destroyed */
 	uint64_t suffix;      /* once another domain has its name, it is called NAME~SUFFIX */
 	uint64_t number;      /* by which the record's entries name it; 0 until one does */
 	bool owns_unnumbered; /* entries from before there were numbers */
 	record_slot slot;
 };
+
+void members_set(struct members *members, const id_t *ids, size_t count);
 
 /* Makes it say what the section says. */
 void definition_follow(struct definition *definition, const struct config_domain *section);

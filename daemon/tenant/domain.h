@@ -21,6 +21,7 @@ struct domain {
 	struct definition definition;
 	const struct config_domain *section;	  /* in force, or NULL */
 	const struct config_domain *next_section; /* while a reload is being prepared */
+	struct created_domain *created;		  /* if it was made at run time, and is in force */
 	bool restoring; /* it has a reference until its objects have been restored */
 
 	struct policy policy;

@@ -43,6 +43,8 @@ static void rename_retired(struct domain *domain)
 
 static void tell_of_renaming(const struct domain *domain)
 {
+	if (domain->definition.ending)
+		return;
 	log_warning("the name %s now stands for other clients, so what the former domain holds has "
 		    "moved to the domain %s; see `rdmabrokerctl regions --domain %s`",
 		    domain->definition.name, domain->name, domain->name);
@@ -131,7 +133,7 @@ static void put_in_force(struct domain *domain)
 void named_domains_commit(void)
 {
 	registry_for_each(struct domain, domain, &domains)
-		if (domain->uid == NO_UID && !domain->next_section)
+		if (domain->uid == NO_UID && !domain->next_section && !domain->created)
 			retire(domain);
 	registry_for_each(struct domain, domain, &domains)
 		if (domain->next_section)
@@ -171,7 +173,7 @@ static struct domain *restore_without_section(const struct definition *recorded)
 		return NULL;
 	domain->definition = *recorded;
 	/* A file with an error has removed nothing. */
-	domain->definition.retired |= !config->is_deny_all;
+	domain->definition.retired |= !config->is_deny_all || recorded->created;
 	/* Enough for an administrator to dump its regions. */
 	domain->policy.limit[RESOURCE_HOLDS] = config->defaults.limit[RESOURCE_HOLDS];
 	domain->policy.limit[RESOURCE_FDS] = config->defaults.limit[RESOURCE_FDS];
@@ -204,6 +206,14 @@ bool named_domain_restore(const struct restoring *restoring)
 	definition_read(&recorded, restoring->entry);
 	recorded.slot = *restoring->slot;
 	return restore(&recorded) && take_slot(restoring);
+}
+
+struct domain *named_domain_of_number(uint64_t number)
+{
+	registry_for_each(struct domain, domain, &domains)
+		if (number && domain->definition.number == number)
+			return domain;
+	return NULL;
 }
 
 struct domain *named_domain_of_entry(const char *name, uint64_t number)

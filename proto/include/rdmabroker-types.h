@@ -102,6 +102,8 @@ enum rbk_code {
 	RBK_E_NO_KEEPER = 76,
 	RBK_E_BAD_DMABUF = 77,
 	RBK_E_INTERRUPTED = 78,
+	RBK_E_DOMAIN_EXISTS = 79,
+	RBK_E_NO_SUCH_DOMAIN = 80,
 };
 
 enum rbk_datapath {

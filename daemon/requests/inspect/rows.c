@@ -12,7 +12,11 @@
 #include "daemon/region/window.h"
 #include "daemon/requests/inspect/counters.h"
 #include "daemon/tenant/audit.h"
+#include "daemon/tenant/created-domain.h"
 #include "proto/cm.h"
+#include "proto/text.h"
+
+#define MEMBERS_SHOWN_MAX 16
 
 /* Each of these asks the device for the QP's state. */
 #define PAGE_QPS_MAX 32
@@ -204,6 +208,27 @@ static const char *domain_of_domain(const void *object)
 	return ((const struct domain *)object)->name;
 }
 
+static const char *kind_of_domain(const struct domain *domain)
+{
+	if (domain->created)
+		return domain->created->is_pod ? "pod" : "created";
+	if (domain->uid != NO_UID)
+		return "user";
+	return domain->definition.retired ? "retired" : "configured";
+}
+
+static char *members_to_wire(struct page *page, const struct members *members)
+{
+	char text[MEMBERS_SHOWN_MAX * sizeof("4294967295") + sizeof("...")] = "";
+	char id[16];
+
+	for (size_t i = 0; i < members->count && i <= MEMBERS_SHOWN_MAX; i++) {
+		snprintf(id, sizeof(id), "%u", members->ids[i]);
+		text_append(text, sizeof(text), ",", i < MEMBERS_SHOWN_MAX ? id : "...");
+	}
+	return page_text(page, text);
+}
+
 static void add_domain(struct page *page, Rbk__Listing *listing, void *object)
 {
 	const struct domain *domain = object;
@@ -225,6 +250,13 @@ static void add_domain(struct page *page, Rbk__Listing *listing, void *object)
 	row->usage = usage_to_wire(page, domain->usage, &domain->policy);
 	row->n_usage = RESOURCE_COUNT;
 	row->counters = counters_of_domain(page, domain);
+	row->kind = (char *)kind_of_domain(domain);
+	if (domain->section) {
+		row->users = members_to_wire(page, &domain->section->users);
+		row->groups = members_to_wire(page, &domain->section->groups);
+		row->cgroup = page_text(page, domain->section->cgroup);
+		row->socket = page_text(page, domain->section->socket);
+	}
 	APPEND(page, listing, domains, row);
 }
 
