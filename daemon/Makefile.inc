@@ -159,6 +159,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/requests/cm/listener.c \
 	daemon/requests/own-memory.c \
 	daemon/requests/pd.c \
+	daemon/requests/pod.c daemon/requests/pod.h \
 	daemon/requests/queue/ah.c \
 	daemon/requests/queue/multicast.c \
 	daemon/requests/queue/qp.c \

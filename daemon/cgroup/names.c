@@ -109,7 +109,7 @@ void cgroup_origin(const char *path, const char *kubepods, char origin[ORIGIN_SI
 
 	const char *unit = next_unit(&rest);
 	if (cgroup_pod(path, kubepods, &pod))
-		snprintf(text, sizeof(text), "pod:%s", pod.uid);
+		snprintf(text, sizeof(text), ORIGIN_POD "%s", pod.uid);
 	else if (unit && ends_with(unit, "slurmstepd.scope") &&
 		 (inner = job_of(strsep(&rest, "/"))))
 		snprintf(text, sizeof(text), "job:%.64s", inner);

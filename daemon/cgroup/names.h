@@ -4,6 +4,7 @@
 #include "daemon/cgroup/cgroup.h"
 
 #define ORIGIN_SIZE 128
+#define ORIGIN_POD "pod:"
 
 struct pod {
 	char uid[36 + 1];
@@ -15,5 +16,5 @@ struct pod {
  * kubelet keeps all pods, or "" for its usual one.
  */
 bool cgroup_pod(const char *path, const char *kubepods, struct pod *pod);
-/* "pod:UID", "job:ID", "unit:NAME" or "", escaped. It is for people, and decides nothing. */
+/* "pod:UID", "job:ID", "unit:NAME" or "", escaped. */
 void cgroup_origin(const char *path, const char *kubepods, char origin[ORIGIN_SIZE]);

@@ -3,6 +3,7 @@
 
 #include "daemon/config/accounts.h"
 #include "daemon/requests/handlers.h"
+#include "daemon/requests/pod.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/datapath.h"
@@ -39,7 +40,9 @@ static int join(struct call *call, struct domain *domain)
 		return error_result(&call->error);
 	}
 	/* An administrator gets in even when the quota is used up. */
-	if (!session->admin && session_charge(session, domain, &call->error) < 0) {
+	if (!session->admin && ((domain->section && *domain->section->cgroup &&
+				 session->ops->confirm_pid(session, &call->error) < 0) ||
+				session_charge(session, domain, &call->error) < 0)) {
 		domain_unref(domain);
 		return error_result(&call->error);
 	}
@@ -70,6 +73,14 @@ static int join_as_monitor(struct call *call)
 	identity_free(&call->session->identity);
 	welcome(call);
 	return STEP_LAST;
+}
+
+static int join_as_pod(struct call *call)
+{
+	struct domain *domain =
+		pod_domain(call->session, call->request->hello->domain, &call->error);
+
+	return domain ? join(call, domain) : error_result(&call->error);
 }
 
 static int join_as_user(struct call *call, uid_t uid, const char *name)
@@ -120,6 +131,8 @@ static int join_known_domain(struct call *call)
 
 	if (session->role == ROLE_MONITOR)
 		return join_as_monitor(call);
+	if (pod_socket_was_used(session))
+		return join_as_pod(call);
 	if (admission_choose(session, hello->domain, &named, &call->error) < 0)
 		return error_result(&call->error);
 	if (named)

@@ -248,7 +248,7 @@ void client_dismiss(int socket, const struct error *reason)
 	inbox_close(&socket);
 }
 
-static int check_room(uid_t uid, enum role role, struct error *error)
+static int check_room(const struct identity *who, enum role role, struct error *error)
 {
 	uint64_t limit = MAX(8, MIN(1024, host_policy.limit[RESOURCE_FDS] / 32));
 	uint64_t count = 0;
@@ -259,12 +259,12 @@ static int check_room(uid_t uid, enum role role, struct error *error)
 				   "the %s socket already has its limit of %d sessions; close one",
 				   role == ROLE_ADMIN ? "control" : "monitor", ROLE_SESSIONS_MAX);
 	list_for_each(struct client, client, &newcomers, newcomer_link)
-		count += client->session.identity.credentials.uid == uid;
+		count += identity_is_same_party(&client->session.identity, who);
 	if (role == ROLE_CLIENT && count >= limit)
 		return error_limit(error, RBK_E_QUOTA, "sessions", count + 1, limit,
 				   "uid %u has too many connections that have not said hello; "
 				   "send it on connecting",
-				   uid);
+				   who->credentials.uid);
 	return 0;
 }
 
@@ -300,8 +300,8 @@ static int admit(struct client *client, struct error *error)
 
 	session->id = id_next();
 	if (identity_read(&session->identity, client->socket, error) < 0 ||
-	    check_room(credentials->uid, session->role, error) < 0 ||
-	    watch(client, credentials->pid, error) < 0 || read_cgroup(client, error) < 0)
+	    watch(client, credentials->pid, error) < 0 || read_cgroup(client, error) < 0 ||
+	    check_room(&session->identity, session->role, error) < 0)
 		return error_result(error);
 	list_append(&newcomers, &client->newcomer_link);
 	return session_init(session, &client_ops) < 0 ? error_no_memory(error) : 0;

@@ -137,7 +137,7 @@ static bool is_in_group(const struct identity *who, gid_t group)
 	return who->credentials.gid == group;
 }
 
-static bool is_listed(const struct identity *who, const struct config_domain *named)
+bool admission_is_listed(const struct identity *who, const struct config_domain *named)
 {
 	for (size_t i = 0; i < named->users.count; i++)
 		if (named->users.ids[i] == who->credentials.uid)
@@ -157,7 +157,7 @@ static bool is_in_cgroup(const struct session *session, const struct domain *dom
 
 static bool is_member(const struct session *session, const struct config_domain *named)
 {
-	return is_listed(&session->identity, named) ||
+	return admission_is_listed(&session->identity, named) ||
 	       (*named->cgroup && is_in_cgroup(session, domain_find(NO_UID, named->name)));
 }
 
@@ -181,10 +181,10 @@ static const struct config_domain *usual_domain(const struct session *session)
 	if (tied || find_user(who->credentials.uid))
 		return tied;
 	for (size_t i = 0; i < current->domain_count; i++)
-		if (is_listed(who, &current->domains[i]))
+		if (admission_is_listed(who, &current->domains[i]))
 			return &current->domains[i];
 	registry_for_each(struct domain, domain, &domains)
-		if (domain->created && !session->admin && is_listed(who, domain->section))
+		if (domain->created && !session->admin && admission_is_listed(who, domain->section))
 			return domain->section;
 	return NULL;
 }

@@ -27,4 +27,6 @@ struct domain *domain_restore(const State__Domain *state);
 /* Sets `*named` to NULL for a user's own domain. `asked` may be empty. */
 int admission_choose(const struct session *session, const char *asked,
 		     const struct config_domain **named, struct error *error);
+/* Whether it is among the section's users and groups. */
+bool admission_is_listed(const struct identity *who, const struct config_domain *named);
 int admission_refuse(const struct identity *who, const char *name, struct error *error);

@@ -11,7 +11,7 @@ static size_t count;
 
 static const struct policy *base_policy(const struct created_domain *created)
 {
-	return &admission_config()->defaults;
+	return created->is_pod ? &admission_config()->pods.policy : &admission_config()->defaults;
 }
 
 /* While the file has an error, not even the domain's own keys grant anything. */
@@ -210,6 +210,11 @@ struct domain *created_domain_new(const struct domain_plan *plan, struct error *
 static int check_against(const struct config_domain *created, const struct config *config,
 			 struct error *error)
 {
+	if (*created->socket && strcmp(config->pods.socket, created->socket) == 0)
+		return error_set(error, RBK_E_BAD_CONFIG, "config",
+				 "[pods] has the socket of the created domain %s; change it, or "
+				 "destroy that domain first",
+				 created->name);
 	for (size_t i = 0; i < config->domain_count; i++) {
 		const struct config_domain *section = &config->domains[i];
 		bool same_name = strcmp(section->name, created->name) == 0;

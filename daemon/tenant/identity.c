@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <string.h>
 #include <systemd/sd-login.h>
 
 #include "proto/text.h"
@@ -78,6 +79,18 @@ int identity_read_cgroup(struct identity *identity, int pidfd, const char *kubep
 	}
 	cgroup_origin(identity->cgroup, kubepods, identity->origin);
 	return 0;
+}
+
+static bool is_in_pod(const struct identity *identity)
+{
+	return strncmp(identity->origin, ORIGIN_POD, strlen(ORIGIN_POD)) == 0;
+}
+
+bool identity_is_same_party(const struct identity *a, const struct identity *b)
+{
+	if (is_in_pod(a) || is_in_pod(b))
+		return strcmp(a->origin, b->origin) == 0;
+	return a->credentials.uid == b->credentials.uid;
 }
 
 struct identity *identity_describe(struct identity *identity)
