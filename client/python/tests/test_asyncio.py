@@ -1,0 +1,68 @@
+"""The same operations as coroutines."""
+
+import asyncio
+import os
+
+import rdmabroker
+from support import READ_WRITE, TestCase, once
+
+
+class Asyncio(TestCase):
+    def test_one_loop_serves_and_fetches(self):
+        data = os.urandom(4096)
+        region, listener = self.filled(data, READ_WRITE), self.listen()
+
+        async def serve():
+            async for request in listener:
+                with await request.share_async(region, READ_WRITE) as peer:
+                    await peer.wait_closed_async()
+                listener.close()
+
+        async def fetch():
+            local = self.session.create_region(len(data))
+            with await self.session.connect_async(listener.address, depth=2) as peer:
+                await asyncio.gather(*(
+                    peer.read_batch_async(local, peer.remote, [(at + i, at + i, 128) for i in range(0, 1024, 128)])
+                    for at in range(0, len(data), 1024)))
+                self.assertEqual(bytes(local), data)
+                await peer.write_async(self.filled(b"done"), peer.remote)
+                self.assertEqual(bytes(region)[:4], b"done")
+
+        async def main():
+            await asyncio.gather(serve(), fetch())
+
+        asyncio.run(main())
+
+    def test_only_cancelling_what_has_begun_closes_the_connection(self):
+        connection, batch = self.endless()
+
+        async def main():
+            reading = asyncio.create_task(connection.read_batch_async(*batch))
+            while not memoryview(batch[0])[0]:
+                await asyncio.sleep(0.001)
+            with self.fails("timeout"):
+                await connection.read_async(*batch[:2], timeout=0.001)
+            with self.fails("in-use"):
+                connection.read(*batch[:2])
+            self.assertFalse(connection.closed)
+            queued = asyncio.create_task(connection.read_async(*batch[:2]))
+            await asyncio.sleep(0)
+            reading.cancel()
+            with self.assertRaises(rdmabroker.Closed):
+                await queued
+            self.assertTrue(reading.cancelled())
+
+        asyncio.run(main())
+
+    @once
+    def test_a_cancelled_wait_loses_no_request(self):
+        listener = self.listen()
+
+        async def main():
+            with self.assertRaises(TimeoutError):
+                await asyncio.wait_for(listener.next_async(), 0.01)
+            connecting = asyncio.create_task(self.session.connect_async(listener.address))
+            with await (await listener.next_async()).accept_async(data=b"hello"):
+                self.assertEqual((await connecting).data[:5], b"hello")
+
+        asyncio.run(main())
