@@ -37,6 +37,9 @@ Their order does not matter, except as said under CHOOSING A DOMAIN.
 	A named domain. It needs *users*, *groups* or *socket*. Its name may not be a
 	user's name or a number.
 
+*[pods]*
+	Gives each Kubernetes pod a domain of its own. See PODS.
+
 If the section of a user or domain leaves out a key, its value comes from
 *[default]*, or else from the built-in policy.
 A built-in limit never exceeds the host's total.
@@ -205,6 +208,41 @@ limit and its memory and rdma control groups limit those. Use
 	The socket's permissions; its owner is the daemon's user. If the domain has
 	members, only they are admitted, and the default is 0666. Otherwise whoever
 	can open the socket is admitted, and the default is 0600.
+
+# PODS
+
+Each pod that connects to the socket of *[pods]* gets the domain *pod-*_UID_.
+The kernel says which pod a client is in, by its cgroup, so a client's uid does
+not matter, and root in a pod has no more rights than any other user. A process
+that is in no pod is refused.
+
+The domain is made when the pod first connects. It outlives restarts of the
+pod's containers and of the daemon. It ends, with its sessions and kept regions,
+when the kubelet removes the pod's cgroup.
+
+The section takes the limits and rights of a domain, and each pod gets them
+whole. A reload applies them to the pods that have a domain. If you remove the
+section, those follow *[default]*. It also takes:
+
+*socket* = _path_, *socket-mode* = _octal_
+	As for a named domain. The socket is required, and its mode is 0666 by
+	default.
+
+*max-pods* = _count_
+	How many pods may have a domain. The default is 1024.
+
+*users* = _names_, *groups* = _names_
+	If either is given, only such processes of a pod are admitted.
+
+*cgroup* = _path_
+	The cgroup in which the kubelet keeps its pods, as _/proc/PID/cgroup_ has it
+	on the host. The default is _/kubepods.slice_ or _/kubepods_, for the systemd
+	and cgroupfs drivers. Set it if the kubelet has a *--cgroup-root*, as with
+	_/kubelet.slice/kubelet-kubepods.slice_.
+
+The host needs cgroup v2. A daemon in a container needs the host's pid
+namespace, and the host's _/sys/fs/cgroup_ mounted anywhere, which may be
+read-only. It may have a cgroup namespace.
 
 # CHOOSING A DOMAIN
 

@@ -83,6 +83,12 @@ replaced only once the copy is complete.
 
 ## Inspection
 
+Listings and *show* give the _origin_ of an object, which is who made it:
+*pod:*_UID_, *job:*_ID_ for a Slurm job, or *unit:*_NAME_ for a systemd unit. It
+comes from the cgroup (v2) of the process, and is empty if that is none of
+these. A kept region keeps its origin after its maker has gone. To see what one
+job has left, use *regions --filter origin=job:42*.
+
 *status*
 	Show the daemon, its devices and what it holds. An administrator also
 	sees the memory in its reserve.
@@ -94,7 +100,7 @@ replaced only once the copy is complete.
 	List domains and how much of each quota they use.
 
 *clients*
-	List sessions with their user, process and unit.
+	List sessions with their user, process and origin.
 
 *regions*
 	List regions.

@@ -292,3 +292,17 @@ TEST(quotes_keep_comment_marks)
 	assert_string_equal(load("[domain team-a]\nsocket=\"/a #b;c\" # d")->domains[0].socket,
 			    "/a #b;c");
 }
+
+TEST(pods_have_a_socket_and_inherit_from_the_default)
+{
+	const struct config_domain *pods =
+		&load("[pods]\nsocket=/run/p/broker.sock\ncgroup=/k/\n[default]\nmax-qps=7")->pods;
+
+	assert_int_equal(pods->policy.limit[RESOURCE_QPS], 7);
+	assert_int_equal(pods->socket_mode, 0666);
+	assert_int_equal(pods->max_pods, 1024);
+	assert_string_equal(pods->cgroup, "/k");
+	assert_config_error("\n[pods]\nmax-pods=3", 2, "has no socket");
+	assert_config_error("[default]\nmax-pods=3", 2, "move it to [pods]");
+	assert_config_error("[pods]\nsocket=/a\n[domain d]\nsocket=/a", 2, "socket of domain d");
+}
