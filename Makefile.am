@@ -44,7 +44,7 @@ EXTRA_DIST += client/completion.bash tests/packaging \
 # pip builds and installs the Python package.
 EXTRA_DIST += client/python tests/python
 
-dist-hook:
+dist-hook: dist-pages
 	rm -rf '$(distdir)/client/python/build' '$(distdir)'/client/python/*.egg-info
 	find '$(distdir)' \( -name __pycache__ -o -name .mypy_cache \) -prune -exec rm -rf {} +
 

@@ -40,5 +40,6 @@ uninstall-man-links:
 	done; done
 
 # By pattern, since a build in the source tree leaves its man pages in the same folder.
-dist-hook:
+.PHONY: dist-pages
+dist-pages:
 	cp -p $(srcdir)/docs/*.md $(srcdir)/docs/*.svg $(distdir)/docs
