@@ -221,8 +221,8 @@ static const struct error_kind kinds[] = {
 			    "An administrator, or the region's owner, took the object away.",
 			    "ask them why; the daemon's log says who it was" },
 	[RBK_E_BAD_CONFIG] = { "bad-config", EINVAL, false,
-			       "The configuration file has a mistake, and the old policy stays in "
-			       "force.",
+			       "The configuration or a new domain's settings have a mistake, so "
+			       "nothing has changed.",
 			       "run `rdmabrokerd --check-config`" },
 	[RBK_E_MISMATCH] = { "mismatch", EEXIST, false,
 			     "A region of that name exists, with another size, kind or rights.",

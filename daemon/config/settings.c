@@ -10,7 +10,7 @@ static void keep_first(void *argument, const char *message)
 	struct error *error = argument;
 
 	if (error->code == RBK_OK)
-		error_set(error, RBK_E_INVALID_ARGUMENT, "settings", "%s", message);
+		error_set(error, RBK_E_BAD_CONFIG, "settings", "%s", message);
 }
 
 #define SOURCE_FOR(error) (&(struct config_source){ .report = keep_first, .argument = (error) })
@@ -60,8 +60,7 @@ int settings_read(struct section *section, const char *name, char *const *words,
 	for (size_t i = 0; i < count; i++)
 		size += strlen(words[i]) + 1;
 	if (size > SETTINGS_SIZE_MAX)
-		return error_limit(error, RBK_E_INVALID_ARGUMENT, "settings", size,
-				   SETTINGS_SIZE_MAX,
+		return error_limit(error, RBK_E_BAD_CONFIG, "settings", size, SETTINGS_SIZE_MAX,
 				   "the settings have %zu bytes, and the limit is %d; leave some "
 				   "to [default], or put the users in a group",
 				   size, SETTINGS_SIZE_MAX);

@@ -1,6 +1,7 @@
 #include "daemon/server/sockets.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/file.h>
@@ -80,14 +81,15 @@ static void close_all(struct list *sockets)
 		listening_socket_close(listening);
 }
 
-/* A failure that will last shows when the socket is made. */
+/* Gives 1 if it made the last. A failure that will last shows when the socket is made. */
 static int make_parents(const char *path, struct error *error)
 {
 	char parent[PATH_MAX];
+	bool made = false;
 
 	for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
 		snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
-		bool made = mkdir(parent, 0755) == 0;
+		made = mkdir(parent, 0755) == 0;
 		if ((made && chmod(parent, 0755) == 0) || !is_shortage(errno))
 			continue;
 		error_system(error, errno, "create %s", parent);
@@ -95,7 +97,7 @@ static int make_parents(const char *path, struct error *error)
 			rmdir(parent);
 		return error_result(error);
 	}
-	return 0;
+	return made;
 }
 
 static int open_new(const struct config *config, struct list *opened, struct error *error)
@@ -166,17 +168,10 @@ int sockets_configure(const struct config *config, struct error *error)
 	return 0;
 }
 
-static const char *folder_of(const char *path, char folder[SOCKET_PATH_SIZE])
-{
-	snprintf(folder, SOCKET_PATH_SIZE, "%.*s/", (int)(strrchr(path, '/') - path), path);
-	return folder;
-}
-
 int sockets_add(const struct config_domain *created, bool *made_folder, struct error *error)
 {
 	const char *path = created->socket;
 	struct listening_socket *listening = find_socket(&domain_sockets, path);
-	char folder[SOCKET_PATH_SIZE];
 
 	if (!accepting)
 		return 0;
@@ -184,9 +179,12 @@ int sockets_add(const struct config_domain *created, bool *made_folder, struct e
 		return error_set(error, RBK_E_IN_USE, "socket",
 				 "%s is also the socket of domain %s; give each its own", path,
 				 listening->domain);
-	*made_folder |= access(folder_of(path, folder), F_OK) < 0 && errno == ENOENT;
-	if (make_parents(path, error) < 0 ||
-	    !(listening = listening_socket_open(path, created->socket_mode, NULL, -1, error)))
+
+	int made = make_parents(path, error);
+	*made_folder |= made > 0;
+	listening = made < 0 ? NULL
+			     : listening_socket_open(path, created->socket_mode, NULL, -1, error);
+	if (!listening)
 		return error_result(error);
 	copy_string(listening->domain, sizeof(listening->domain), created->name);
 	list_append(&created_sockets, &listening->link);
@@ -200,8 +198,9 @@ void sockets_remove(const struct config_domain *created, bool remove_folder)
 	list_for_each(struct listening_socket, listening, &created_sockets, link)
 		if (strcmp(listening->domain, created->name) == 0)
 			listening_socket_close(listening);
-	if (remove_folder && *created->socket)
-		rmdir(folder_of(created->socket, folder));
+	copy_string(folder, sizeof(folder), created->socket);
+	if (remove_folder)
+		rmdir(dirname(folder));
 }
 
 int sockets_open(const char *dir, const struct config *config, struct error *error)

@@ -182,6 +182,56 @@ static void restore_config(struct trial *trial)
 	rmdir(scratch_path("added"));
 }
 
+static void create_domain(struct trial *trial)
+{
+	char *settings[] = { "groups=root", "max-qps=7",
+			     format("socket=%s", scratch_path("job/broker.sock")) };
+	Rbk__CreateDomain request = RBK__CREATE_DOMAIN__INIT;
+
+	request.name = "job";
+	request.settings = settings;
+	request.n_settings = ARRAY_SIZE(settings);
+	ASK(&trial->admin, CREATE_DOMAIN, create_domain, &request);
+}
+
+static void domain_is_in_force(struct trial *trial)
+{
+	const Rbk__Listing *listing = list_objects(&trial->admin, RBK__LIST__KIND__DOMAINS);
+
+	assert_int_equal(limit_of(find_domain(listing, "job")->usage, RESOURCE_QPS), 7);
+	assert_int_equal(mode_of("job/broker.sock"), 0666);
+}
+
+static void destroy_domain(struct trial *trial)
+{
+	Rbk__DestroyDomain request = RBK__DESTROY_DOMAIN__INIT;
+
+	request.name = "job";
+	if (ASK(&trial->admin, DESTROY_DOMAIN, destroy_domain, &request) || trial->admin.lost)
+		party_close(&trial->client);
+}
+
+static void with_created_domain(struct trial *trial)
+{
+	with_admin(trial);
+	create_domain(trial);
+	party_greet(&trial->client, trial_socket(trial, WIRE_CONTROL_SOCKET), "job");
+	with_region_and_admin(trial);
+}
+
+static void domain_is_gone(struct trial *trial)
+{
+	(void)trial;
+	assert_false(file_exists(scratch_path("job")));
+}
+
+static void remove_domain(struct trial *trial)
+{
+	with_admin(trial);
+	if (file_exists(scratch_path("job")))
+		destroy_domain(trial);
+}
+
 const struct scenario admin_scenarios[] = {
 	{ "get_status", KIND(GET_STATUS), with_admin, get_status, status_lists_the_device,
 	  ON_DEVICE },
@@ -195,5 +245,9 @@ const struct scenario admin_scenarios[] = {
 	{ "kick", KIND(KICK), with_region_and_admin, kick },
 	{ "reload", KIND(RELOAD), with_new_config, reload_or_keep_old_config,
 	  new_config_is_in_force, HURRIED, restore_config },
+	{ "create_domain", KIND(CREATE_DOMAIN), with_admin, create_domain, domain_is_in_force, 0,
+	  remove_domain },
+	{ "destroy_domain", KIND(DESTROY_DOMAIN), with_created_domain, destroy_domain,
+	  domain_is_gone, 0, remove_domain },
 	{ NULL },
 };

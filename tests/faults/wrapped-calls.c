@@ -9,7 +9,8 @@ static const char *const excused[] = {
 	"__* _ITM_* in6addr_any optarg optind program_invocation_short_name stdout stderr "
 	"protobuf_c_empty_string",
 	/* They only compute. */
-	"bsearch memrchr basename hton? ntoh? inet_ntop inet_pton memchr memcmp memcpy memmem "
+	"bsearch memrchr basename dirname hton? ntoh? inet_ntop inet_pton memchr memcmp memcpy "
+	"memmem "
 	"memmove mempcpy "
 	"fnmatch memset qsort "
 	"snprintf vsnprintf stpcpy str[!dn]* strnc* tolower toupper "
