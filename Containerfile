@@ -5,7 +5,7 @@ FROM $BASE AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
 	gcc libc6-dev make autoconf automake libtool pkgconf scdoc protobuf-c-compiler \
 	libprotobuf-c-dev libibverbs-dev librdmacm-dev libevent-dev libsystemd-dev libjson-c-dev \
-	libsmartcols-dev uthash-dev
+	libncurses-dev libsmartcols-dev uthash-dev
 COPY . /source
 WORKDIR /source/build
 RUN autoreconf -i .. && \
@@ -20,7 +20,8 @@ COPY --from=build /installed /
 
 FROM $BASE
 RUN apt-get update && apt-get install -y --no-install-recommends \
-	ibverbs-providers libevent-core-2.1-7 libevent-extra-2.1-7 libjson-c5 libprotobuf-c1 librdmacm1 && \
+	ibverbs-providers libevent-core-2.1-7 libevent-extra-2.1-7 libjson-c5 libncursesw6 \
+	libprotobuf-c1 librdmacm1 && \
 	rm -rf /var/lib/apt/lists/*
 # The node sees these numbers too. They lie in a range that neither adduser nor systemd gives out.
 RUN groupadd --gid 60600 rdmabroker && groupadd --gid 60601 rdmabroker-monitor && \

@@ -27,6 +27,10 @@ client_rdmabrokerctl_SOURCES = \
 	client/commands/serve.c \
 	client/commands/show.c \
 	client/commands/status.c \
+	client/commands/top/frame.c client/commands/top/frame.h \
+	client/commands/top/sample.c client/commands/top/sample.h \
+	client/commands/top/screen.c client/commands/top/screen.h \
+	client/commands/top/top.c \
 	client/commands/watch.c \
 	client/main.c \
 	client/output/column.c client/output/column.h \
@@ -46,8 +50,8 @@ client_rdmabrokerctl_SOURCES = \
 	client/transfer/sink.c client/transfer/sink.h \
 	client/transfer/source.c client/transfer/source.h
 client_rdmabrokerctl_CPPFLAGS = $(AM_CPPFLAGS) $(INSTALLED_FOLDERS)
-client_rdmabrokerctl_CFLAGS = $(AM_CFLAGS) $(JSON_CFLAGS) $(SMARTCOLS_CFLAGS) $(VERBS_CFLAGS)
+client_rdmabrokerctl_CFLAGS = $(AM_CFLAGS) $(CURSES_CFLAGS) $(JSON_CFLAGS) $(SMARTCOLS_CFLAGS) $(VERBS_CFLAGS)
 # The library's objects, since it does not export lib/session/control.h.
 client_rdmabrokerctl_DEPENDENCIES = $(lib_librdmabroker_la_OBJECTS) proto/libproto.la
-client_rdmabrokerctl_LDADD = $(client_rdmabrokerctl_DEPENDENCIES) $(JSON_LIBS) $(SMARTCOLS_LIBS) \
+client_rdmabrokerctl_LDADD = $(client_rdmabrokerctl_DEPENDENCIES) $(CURSES_LIBS) $(JSON_LIBS) $(SMARTCOLS_LIBS) \
 	$(VERBS_LIBS)

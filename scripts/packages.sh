@@ -4,7 +4,7 @@
 declare -A packages=(
 	[build]='gcc libc6-dev make autoconf automake libtool pkgconf scdoc protobuf-c-compiler
 		libprotobuf-c-dev libibverbs-dev librdmacm-dev ibverbs-providers libevent-dev
-		libsystemd-dev libjson-c-dev libsmartcols-dev uthash-dev'
+		libsystemd-dev libjson-c-dev libncurses-dev libsmartcols-dev uthash-dev'
 	[guest]='busybox-static cpio iproute2'
 	[kernel]='debian-archive-keyring kmod libelf-dev xz-utils zstd'
 	[tests]='libcmocka-dev iproute2 rdmacm-utils ibverbs-utils protobuf-compiler python3

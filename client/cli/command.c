@@ -42,6 +42,11 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_COLUMNS] = { "columns", "LIST",
 			     .help = "or -o: these columns, +LIST to add them, or all" },
 	[OPTION_NO_HEADINGS] = { "no-headings", NULL, .help = "leave out the line of headings" },
+	[OPTION_INTERVAL] = { "interval", "SECONDS", "between two samples (default: 2)",
+			      .type = VALUE_SECONDS },
+	[OPTION_SAMPLES] = { "count", "N", "print this many samples, and exit",
+			     .type = VALUE_INTEGER, .if_zero = "give 1 or more" },
+	[OPTION_SORT] = { "sort", "COLUMN", .help = "a column's heading (default: PINNED)" },
 	/* Every process outside the daemon's pid namespace has the pid 0. */
 	[OPTION_PID] = { "pid", "PID", "every session of this process", .type = VALUE_INTEGER,
 			 .if_zero = "give a process's id" },

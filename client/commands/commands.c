@@ -282,6 +282,21 @@ const struct command commands[] = {
 		.run = run_watch,
 	},
 	{
+		.name = "top",
+		.optional = OPTION_BIT(OPTION_INTERVAL) | OPTION_BIT(OPTION_SAMPLES) |
+			    OPTION_BIT(OPTION_SORT),
+		.refused = OPTION_BIT(OPTION_DEVICE),
+		.summary = "Show what each domain uses, live",
+		.details =
+			"On a terminal, < and > choose the column to sort by, and q quits.\n"
+			"Elsewhere, or with --count or --json, it prints one sample after another.\n"
+			"\n"
+			"FULLEST is the quota that is nearest to its limit. BYTES/S and OPS/S are\n"
+			"traffic, which is counted only on the relay. REF/S is refused requests,\n"
+			"and ERR/S errors of connections, queues and completions.\n" LISTING_SCOPE,
+		.run = run_top,
+	},
+	{
 		.name = "status",
 		.summary = "Show the daemon, its devices and what it holds",
 		.details = LISTING_SCOPE,

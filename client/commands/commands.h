@@ -21,6 +21,7 @@ int run_program(const struct invocation *call);
 int run_listing(const struct invocation *call);
 int run_show(const struct invocation *call);
 int run_watch(const struct invocation *call);
+int run_top(const struct invocation *call);
 int run_metrics(const struct invocation *call);
 int run_doctor(const struct invocation *call);
 int run_revoke(const struct invocation *call);

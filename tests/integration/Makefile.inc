@@ -13,6 +13,7 @@ tests_integration_tests_SOURCES += tests/integration/client/tool-peers.c
 tests_integration_tests_SOURCES += tests/integration/client/tool-region.c
 tests_integration_tests_SOURCES += tests/integration/client/tool-serve.c
 tests_integration_tests_SOURCES += tests/integration/client/tool-share.c
+tests_integration_tests_SOURCES += tests/integration/client/tool-top.c
 tests_integration_tests_SOURCES += tests/integration/client/tool-transfer.c
 tests_integration_tests_SOURCES += tests/integration/client/tool-usage.c
 tests_integration_tests_SOURCES += tests/integration/client/tool-view.c

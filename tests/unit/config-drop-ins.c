@@ -8,6 +8,7 @@
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
 {
+	(void)status, (void)kind, (void)place;
 	return remove(path);
 }
 
