@@ -25,6 +25,7 @@ include keeper/Makefile.inc
 include client/Makefile.inc
 include client/examples/Makefile.inc
 include systemd/Makefile.inc
+include monitoring/Makefile.inc
 include docs/Makefile.inc
 include tests/Makefile.inc
 

@@ -18,6 +18,7 @@ PKG_INSTALLDIR
 PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c >= 1.3])
 PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.11 librdmacm >= 1.3])
 PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1])
+PKG_CHECK_MODULES([HTTP], [libevent_extra >= 2.1 libevent_core])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 246])
 PKG_CHECK_MODULES([JSON], [json-c])
 PKG_CHECK_MODULES([SMARTCOLS], [smartcols])

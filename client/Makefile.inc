@@ -18,7 +18,11 @@ client_rdmabrokerctl_SOURCES = \
 	client/commands/help.c \
 	client/commands/list.c \
 	client/commands/load-dump.c \
-	client/commands/metrics.c \
+	client/commands/metrics/collect.c client/commands/metrics/collect.h \
+	client/commands/metrics/device-counters.c client/commands/metrics/device-counters.h \
+	client/commands/metrics/exposition.c client/commands/metrics/exposition.h \
+	client/commands/metrics/http.c client/commands/metrics/http.h \
+	client/commands/metrics/metrics.c \
 	client/commands/region.c \
 	client/commands/run/installation.c client/commands/run/installation.h \
 	client/commands/run/private.c client/commands/run/private.h \
@@ -50,8 +54,8 @@ client_rdmabrokerctl_SOURCES = \
 	client/transfer/sink.c client/transfer/sink.h \
 	client/transfer/source.c client/transfer/source.h
 client_rdmabrokerctl_CPPFLAGS = $(AM_CPPFLAGS) $(INSTALLED_FOLDERS)
-client_rdmabrokerctl_CFLAGS = $(AM_CFLAGS) $(CURSES_CFLAGS) $(JSON_CFLAGS) $(SMARTCOLS_CFLAGS) $(VERBS_CFLAGS)
+client_rdmabrokerctl_CFLAGS = $(AM_CFLAGS) $(CURSES_CFLAGS) $(HTTP_CFLAGS) $(JSON_CFLAGS) $(SMARTCOLS_CFLAGS) $(VERBS_CFLAGS)
 # The library's objects, since it does not export lib/session/control.h.
 client_rdmabrokerctl_DEPENDENCIES = $(lib_librdmabroker_la_OBJECTS) proto/libproto.la
 client_rdmabrokerctl_LDADD = $(client_rdmabrokerctl_DEPENDENCIES) $(CURSES_LIBS) $(JSON_LIBS) $(SMARTCOLS_LIBS) \
-	$(VERBS_LIBS)
+	$(HTTP_LIBS) $(VERBS_LIBS)

@@ -46,26 +46,26 @@ missing_packages() {
 	)
 }
 
-# Debian 12 has promtool only in the package prometheus, which would start a server if installed.
+# The package prometheus would start a server if installed. In Debian 12 it has promtool too.
 need_promtool() {
-	local tools=${XDG_CACHE_HOME:-$HOME/.cache}/rdmabroker/tools work
+	local tools=${XDG_CACHE_HOME:-$HOME/.cache}/rdmabroker/tools work package
 	PATH=$PATH:$tools
-	! command -v promtool >/dev/null || return 0
-	echo "Unpacking promtool into $tools"
+	! { command -v promtool && command -v prometheus; } >/dev/null || return 0
+	echo "Unpacking prometheus and promtool into $tools"
 	mkdir -p "$tools"
 	work=$(mktemp -d "$tools/partial.XXXXXX")
-	if ! download_promtool "$work" 2>/dev/null; then
+	if ! download_prometheus "$work" 2>/dev/null; then
 		as_root apt-get -qq update || true
-		quietly promtool download_promtool "$work"
+		quietly prometheus download_prometheus "$work"
 	fi
-	dpkg-deb --fsys-tarfile "$work"/*.deb | tar -xC "$work" ./usr/bin/promtool
-	mv "$work/usr/bin/promtool" "$tools"
+	for package in "$work"/*.deb; do dpkg-deb -x "$package" "$work"; done
+	mv "$work"/usr/bin/{prometheus,promtool} "$tools"
 	rm -rf "$work"
 }
 
-# download_promtool FOLDER
-download_promtool() (
-	cd "$1" && { apt-get -qq download promtool || apt-get -qq download prometheus; }
+# download_prometheus FOLDER
+download_prometheus() (
+	cd "$1" && { apt-get -qq download prometheus promtool || apt-get -qq download prometheus; }
 )
 
 # Prints the path of the package with rdma-core's Python tests, which is not installed since it

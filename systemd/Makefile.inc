@@ -1,12 +1,13 @@
-nodist_systemdsystemunit_DATA = systemd/rdmabroker.service systemd/rdmabroker-keeper.service
+nodist_systemdsystemunit_DATA = systemd/rdmabroker.service systemd/rdmabroker-keeper.service \
+	systemd/rdmabroker-metrics.service
 dist_systemdsystemunit_DATA = systemd/rdmabroker.socket systemd/rdmabroker-control.socket \
-	systemd/rdmabroker-keeper.socket
+	systemd/rdmabroker-keeper.socket systemd/rdmabroker-monitor.socket
 nodist_sysusers_DATA = systemd/sysusers.d/rdmabroker.conf
 nodist_tmpfiles_DATA = systemd/tmpfiles.d/rdmabroker.conf
 dist_doc_DATA = systemd/rdmabroker.conf
 
 EXTRA_DIST += systemd/rdmabroker.service.in systemd/rdmabroker-keeper.service.in \
-	systemd/rdmabroker.sysusers systemd/rdmabroker.tmpfiles
+	systemd/rdmabroker-metrics.service.in systemd/rdmabroker.sysusers systemd/rdmabroker.tmpfiles
 CLEANFILES += $(nodist_systemdsystemunit_DATA) $(nodist_sysusers_DATA) $(nodist_tmpfiles_DATA)
 
 make_unit = $(AM_V_GEN)$(MKDIR_P) $(@D) && \
@@ -15,6 +16,8 @@ make_unit = $(AM_V_GEN)$(MKDIR_P) $(@D) && \
 systemd/rdmabroker.service: systemd/rdmabroker.service.in Makefile
 	$(make_unit)
 systemd/rdmabroker-keeper.service: systemd/rdmabroker-keeper.service.in Makefile
+	$(make_unit)
+systemd/rdmabroker-metrics.service: systemd/rdmabroker-metrics.service.in Makefile
 	$(make_unit)
 
 systemd/sysusers.d/rdmabroker.conf: systemd/rdmabroker.sysusers

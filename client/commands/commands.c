@@ -2,8 +2,7 @@
 
 #include "client/query/listing.h"
 
-#define LISTING_SCOPE                                                                              \
-	"A user with access to the control socket sees every domain; others see their own.\n"
+#define LISTING_SCOPE "Administrators and monitors see every domain; others see their own.\n"
 #define LISTING_OPTIONS                                                                            \
 	(OPTION_BIT(OPTION_FILTER) | OPTION_BIT(OPTION_COLUMNS) | OPTION_BIT(OPTION_NO_HEADINGS))
 #define FILTERS "Repeat --filter to ask for rows that match them all.\n"
@@ -289,7 +288,8 @@ const struct command commands[] = {
 		.summary = "Show what each domain uses, live",
 		.details =
 			"On a terminal, < and > choose the column to sort by, and q quits.\n"
-			"Elsewhere, or with --count or --json, it prints one sample after another.\n"
+			"Elsewhere, or with --count or --json, it prints one sample after "
+			"another.\n"
 			"\n"
 			"FULLEST is the quota that is nearest to its limit. BYTES/S and OPS/S are\n"
 			"traffic, which is counted only on the relay. REF/S is refused requests,\n"
@@ -304,9 +304,13 @@ const struct command commands[] = {
 	},
 	{
 		.name = "metrics",
+		.optional = OPTION_BIT(OPTION_LISTEN),
 		.refused = OPTION_BIT(OPTION_DEVICE) | OPTION_BIT(OPTION_JSON),
-		.summary = "Print metrics in the text format of Prometheus",
-		.details = LISTING_SCOPE,
+		.summary = "Print metrics for Prometheus, or serve them",
+		.details = "With --listen it serves /metrics by HTTP until it is stopped, to "
+			   "anyone who can\n"
+			   "connect. While the daemon does not answer, rdmabroker_up is "
+			   "0.\n" LISTING_SCOPE,
 		.run = run_metrics,
 	},
 	{

@@ -63,6 +63,9 @@ static bool is_on_device(const struct printer *printer, const ProtobufCMessage *
 {
 	const struct listing *listing = printer->listing;
 
+	/* One with no device listens on all. */
+	if (listing == &listener_listing && !*cell_of(listing, "device", row).text)
+		return true;
 	if (printer->users)
 		return json_object_object_get(
 			printer->users,

@@ -216,6 +216,10 @@ struct cell column_text(const struct column *column, const ProtobufCMessage *row
 		format_seconds(&cell, value.number);
 		break;
 	case COLUMN_KEY:
+		/* It has none, or a monitor may not see it. */
+		if (!value.number)
+			break;
+		/* fall through */
 	case COLUMN_HEX64:
 		snprintf(cell.text, size, "0x%" PRIx64, value.number);
 		break;

@@ -260,8 +260,11 @@ static const struct column listener_columns[] = {
 	{ "session", .type = COLUMN_NUMBER, .detail = true },
 	{ "uid", .type = COLUMN_NUMBER, .detail = true },
 	{ "pid", .type = COLUMN_NUMBER },
+	{ "command", .type = COLUMN_TEXT },
 	{ "waiting", .type = COLUMN_NUMBER },
 	{ "backlog", .type = COLUMN_NUMBER },
+	{ "arrived", .type = COLUMN_NUMBER },
+	{ "turned_away", .type = COLUMN_NUMBER },
 	{ "origin", .type = COLUMN_TEXT, .when = "origin" },
 	{ 0 },
 };

@@ -74,7 +74,8 @@ static bool is_daemons_own(const char *socket, const char *runtime_dir)
 
 	if (!file || !runtime_dir ||
 	    (strcmp(file + 1, WIRE_BROKER_SOCKET) != 0 &&
-	     strcmp(file + 1, WIRE_CONTROL_SOCKET) != 0))
+	     strcmp(file + 1, WIRE_CONTROL_SOCKET) != 0 &&
+	     strcmp(file + 1, WIRE_MONITOR_SOCKET) != 0))
 		return false;
 	snprintf(dir, sizeof(dir), "%.*s", (int)(file - socket), socket);
 	return is_same_directory(dir, runtime_dir);

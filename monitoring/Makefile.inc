@@ -1,0 +1,2 @@
+dist_pkgdata_DATA += monitoring/alerts.yml
+EXTRA_DIST += monitoring/alerts-test.yml
