@@ -14,7 +14,9 @@ rdmabrokerctl - manage and inspect the regions and queue pairs of rdmabrokerd
 RDMA, and shows and controls what *rdmabrokerd*(8) holds.
 
 An administrator is a user who can open the daemon's control socket.
-Administrators see every domain, and other users see their own.
+A monitor can open its read-only socket, as the group *rdmabroker-monitor* can.
+Administrators see every domain, monitors see every domain but no keys, and
+other users see their own.
 _concepts.md_ in _/usr/share/doc/rdmabroker_ defines the words on this page.
 
 # COMMANDS
@@ -109,7 +111,8 @@ job has left, use *regions --filter origin=job:42*.
 	List which regions are shared with which domains.
 
 *listeners*
-	List listeners, each with the number of requests that wait for its answer.
+	List listeners, each with its program, and with how many requests wait for
+	its answer, have arrived, and were turned away by the daemon.
 	One with no device listens on all that its domain may use.
 
 *cm-ids*
@@ -153,8 +156,10 @@ job has left, use *regions --filter origin=job:42*.
 	Print events as they happen, until stopped. Like *serve*, it goes on
 	through a restart of the daemon.
 
-*metrics*
-	Print metrics in the Prometheus text format.
+*metrics* [*--listen* _ADDR_:_PORT_]
+	Print metrics in the Prometheus text format. With *--listen*, serve them by
+	HTTP at _/metrics_ until stopped, also while no daemon runs. _monitoring.md_
+	lists the metrics.
 
 *doctor*
 	Check modules, device nodes, ports, GIDs, memlock, huge pages, the

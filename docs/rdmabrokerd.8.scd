@@ -109,6 +109,10 @@ _/run/rdmabroker/control.sock_
 	The socket for administrators. Whoever can open it can see and end the
 	objects of every domain.
 
+_/run/rdmabroker/monitor.sock_
+	The read-only socket. It shows every domain and no keys. It admits the group
+	*rdmabroker-monitor*, in the way that _broker.sock_ admits its group.
+
 _/run/rdmabroker/keeper.sock_
 	The keeper's socket, for the daemon's user alone.
 
