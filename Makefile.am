@@ -24,6 +24,7 @@ include daemon/Makefile.inc
 include keeper/Makefile.inc
 include client/Makefile.inc
 include client/examples/Makefile.inc
+include slurm/Makefile.inc
 include systemd/Makefile.inc
 include monitoring/Makefile.inc
 include docs/Makefile.inc
@@ -40,7 +41,8 @@ EXTRA_DIST += client/completion.bash tests/packaging \
 	debian/librdmabroker-dev.examples debian/librdmabroker-dev.install \
 	debian/librdmabroker0.install debian/librdmabroker0.symbols \
 	debian/python3-rdmabroker.examples debian/rdmabroker.docs debian/rdmabroker.install debian/rdmabroker.postinst \
-	debian/rdmabroker.prerm debian/source/format
+	debian/rdmabroker.dirs debian/rdmabroker.examples debian/rdmabroker.prerm \
+	debian/source/format
 
 # pip builds and installs the Python package.
 EXTRA_DIST += client/python tests/python
@@ -58,5 +60,6 @@ completions/rdmabrokerctl completions/rdmabrokerd: client/completion.bash
 
 # Of the folders that were made, only these are ours alone.
 uninstall-hook: uninstall-man-links
+	rmdir '$(installed_config).d' '$(DESTDIR)$(slurmexamplesdir)' 2>/dev/null || true
 	rmdir '$(DESTDIR)$(pkgdatadir)' '$(DESTDIR)$(examplesdir)' '$(DESTDIR)$(docdir)' \
 		'$(DESTDIR)$(pkglibdir)' 2>/dev/null || true

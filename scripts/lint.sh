@@ -14,7 +14,7 @@ check() {
 
 # Works without git, as in an unpacked release.
 all_sources() {
-	find run .ci scripts proto lib daemon keeper client tests \( -name build -o -name '.mypy_cache' \) -prune \
+	find run .ci scripts proto lib daemon keeper client slurm tests \( -name build -o -name '.mypy_cache' \) -prune \
 		-o -type f ! -name '*~' ! -name '*.pyc' -print | sort
 }
 

@@ -1,0 +1,2 @@
+slurmexamplesdir = $(examplesdir)/slurm
+dist_slurmexamples_SCRIPTS = slurm/prolog slurm/epilog
