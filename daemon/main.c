@@ -21,7 +21,6 @@
 #include "daemon/service/reload.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
-#include "daemon/tenant/created-domain.h"
 #include "daemon/tenant/session-end.h"
 #include "proto/preload.h"
 #include "proto/standard-fds.h"
@@ -162,7 +161,7 @@ static void stop(void)
 	registry_for_each(struct session, session, &sessions)
 		session_end(session, &reason);
 	workers_finish();
-	record_leave(created_domains_count() > 0);
+	record_leave();
 	regions_end_all();
 	reserve_stop();
 	deferred_unmaps_flush();

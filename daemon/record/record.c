@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -10,6 +11,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/base/registry.h"
+#include "daemon/record/inheritance.h"
 #include "daemon/record/store.h"
 
 #define MAGIC "RBKSTATE"
@@ -18,6 +20,7 @@
 #define SLOTS_MAX (1U << 23)
 /* Ids are reserved in blocks, so that the header need not be written for each. */
 #define IDS_PER_BLOCK 1000
+#define MARKER_ID 1
 
 /* Slot 0. All numbers are little-endian. */
 struct header {
@@ -40,6 +43,7 @@ static const int fatal_signals[] = { SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL };
 static struct sigaction usual_actions[ARRAY_SIZE(fatal_signals)];
 
 static int record_fd = -1;
+static int marker_fd = -1;
 static uint64_t epoch = 1;
 static uint64_t id_ceiling;
 static uint64_t inherited_ids;
@@ -296,6 +300,26 @@ void record_finish_loading(struct loaded_record *loaded)
 	put_back_signals();
 }
 
+/* A keeper that a daemon has started ends when the record is its only item. So it gets another. */
+bool record_retain(void)
+{
+	if (marker_fd >= 0 || record_fd < 0)
+		return true;
+	marker_fd = inheritance_take(STORE_STATE, MARKER_ID);
+	if (marker_fd >= 0)
+		return true;
+	marker_fd = eventfd(0, EFD_CLOEXEC);
+	if (marker_fd >= 0 && !store_put(STORE_STATE, MARKER_ID, marker_fd))
+		close_fd(&marker_fd);
+	return marker_fd >= 0;
+}
+
+void record_release(void)
+{
+	store_remove(marker_fd);
+	close_fd(&marker_fd);
+}
+
 static bool outlasts_a_stop(const State__Entry *entry)
 {
 	return entry->object_case == STATE__ENTRY__OBJECT_DEFINITION ||
@@ -305,10 +329,10 @@ static bool outlasts_a_stop(const State__Entry *entry)
 	       (entry->object_case == STATE__ENTRY__OBJECT_REGION && entry->region->kept);
 }
 
-void record_leave(bool has_created_domains)
+void record_leave(void)
 {
 	/* With nothing that outlasts a stop, there is no use in the record either. */
-	if (record_fd < 0 || (!has_created_domains && !store_has(STORE_KEPT)))
+	if (record_fd < 0 || (marker_fd < 0 && !store_has(STORE_KEPT)))
 		return;
 	for (record_slot slot = 1; slot < slot_count; slot++) {
 		struct slot content;

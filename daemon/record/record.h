@@ -25,11 +25,14 @@ struct loaded_record {
 void record_open(int fd, struct loaded_record *loaded);
 /* Drops the entries that nobody took over. */
 void record_finish_loading(struct loaded_record *loaded);
+/* Until record_release(), the record outlasts the daemon even if nothing else does. */
+bool record_retain(void);
+void record_release(void);
 /*
  * At a stop, once the sessions have ended: leaves the kept regions and the created domains to the
  * keeper. Nothing that happens afterwards is recorded.
  */
-void record_leave(bool has_created_domains);
+void record_leave(void);
 void record_close(void);
 
 /* False if the record could not be made, or has been left. */

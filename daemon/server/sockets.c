@@ -199,7 +199,7 @@ void sockets_remove(const struct config_domain *created, bool remove_folder)
 		if (strcmp(listening->domain, created->name) == 0)
 			listening_socket_close(listening);
 	copy_string(folder, sizeof(folder), created->socket);
-	if (remove_folder)
+	if (accepting && remove_folder)
 		rmdir(dirname(folder));
 }
 

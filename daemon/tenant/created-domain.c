@@ -53,7 +53,8 @@ static void detach(struct created_domain *created)
 	domain->section = NULL;
 	domain->created = NULL;
 	free(created);
-	count--;
+	if (!--count)
+		record_release();
 	domain_unref(domain);
 }
 
@@ -161,7 +162,7 @@ static bool save(struct created_domain *created, const struct domain_plan *plan)
 	definition->number = id_next();
 	if (!record_is_kept())
 		return true;
-	if (parts_save(&created->parts, definition->number, &state.base))
+	if (record_retain() && parts_save(&created->parts, definition->number, &state.base))
 		definition_save(definition);
 	return definition->slot;
 }
@@ -281,6 +282,7 @@ bool created_domain_restore(const struct restoring *restoring)
 	bool taken = state && take_state(created, state);
 	state__creation__free_unpacked(state, NULL);
 	parts_release(&created->parts);
+	record_retain();
 	return taken;
 }
 
@@ -324,11 +326,6 @@ void created_domains_start(const struct domain_hooks *given)
 			domain_destroy(domain, NULL);
 	}
 	quota_enforce(true);
-}
-
-size_t created_domains_count(void)
-{
-	return count;
 }
 
 void created_domains_stop(void)

@@ -60,6 +60,5 @@ void created_domains_configure(void);
 bool created_domain_restore(const struct restoring *restoring);
 /* After the restoring: opens the sockets, and ends the domains whose time has come. */
 void created_domains_start(const struct domain_hooks *hooks);
-size_t created_domains_count(void);
 /* The record stays as it is, for the next daemon. */
 void created_domains_stop(void);

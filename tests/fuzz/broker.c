@@ -18,6 +18,7 @@
 #include "daemon/service/reload.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
+#include "daemon/tenant/created-domain.h"
 #include "tests/fuzz/direct-device.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/simulation.h"
@@ -146,6 +147,9 @@ void broker_stop(void)
 	broker_settle();
 	registry_for_each(struct region, region, &regions)
 		require(region->kept && !region->hold_count);
+	registry_for_each(struct domain, domain, &domains)
+		if (domain->created)
+			domain_destroy(domain, NULL);
 	regions_end_all();
 	broker_settle();
 	require_no_objects();

@@ -160,6 +160,9 @@ tests_integration_tests_SOURCES += tests/integration/session/threads.c
 tests_integration_tests_SOURCES += tests/integration/tenant/domain.c
 tests_integration_tests_SOURCES += tests/integration/tenant/pinned.c
 tests_integration_tests_SOURCES += tests/integration/tenant/pods.c
+tests_integration_tests_SOURCES += tests/integration/tenant/cgroup-domains.c
+tests_integration_tests_SOURCES += tests/integration/tenant/created-domains.c
+tests_integration_tests_SOURCES += tests/integration/tenant/created-helpers.h
 tests_integration_tests_SOURCES += tests/integration/tenant/redefinition.c
 tests_integration_tests_SOURCES += tests/integration/tenant/resources.c
 

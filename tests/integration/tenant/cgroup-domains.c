@@ -1,0 +1,102 @@
+/* Domains that are tied to a cgroup. */
+#include "tests/integration/tenant/created-helpers.h"
+#include "tests/support/cgroup.h"
+
+static const char *given_in(const char *cgroup, const char *asked)
+{
+	enter_cgroup(cgroup);
+
+	const char *name = domain_given(NULL, WIRE_BROKER_SOCKET, asked);
+	enter_cgroup("/");
+	return name;
+}
+
+static struct rbk_session *keep_in(const char *cgroup)
+{
+	enter_cgroup(cgroup);
+
+	struct rbk_session *session = open_session();
+	leave_kept(session, "data");
+	enter_cgroup("/");
+	return session;
+}
+
+static void become_member(void *dir)
+{
+	assert_string_equal(domain_given(dir, WIRE_BROKER_SOCKET, ""), "inner");
+}
+
+static void be_refused(void *dir)
+{
+	assert_string_equal(domain_given(dir, WIRE_BROKER_SOCKET, ""), "");
+}
+
+TEST(the_innermost_cgroup_gives_the_domain, NEEDS_GUEST | NEEDS_ONCE)
+{
+	const char *dir = scratch_path("inner");
+
+	mount_cgroups();
+	start_broker(.config = "[user root]\nmax-qps = 1\n");
+	for (const char *const *at = LIST("/job", "/job/in", "/job/in/task", "/job2"); *at; at++)
+		make_cgroup(*at);
+	create_domain("inner", "cgroup=" CGROUP_MOUNT "/job/in/",
+		      format("socket=%s/broker.sock", dir));
+	create_domain("outer", "cgroup=/job");
+	assert_string_equal(listed_domain("inner")->cgroup, "/job/in");
+	assert_error_reply(try_create("x", "cgroup=/job"), RBK_E_IN_USE, "outer");
+	assert_error_reply(try_create("x", "cgroup=/none"), RBK_E_INVALID_ARGUMENT, "/none");
+
+	assert_string_equal(given_in("/job", ""), "outer");
+	assert_string_equal(given_in("/job/in/task", ""), "inner");
+	assert_string_equal(given_in("/job/in/task", "outer"), "outer");
+	assert_string_equal(given_in("/job2", ""), "root");
+	assert_string_equal(given_in("/job2", "outer"), "");
+	assert_string_equal(given_in("/job", "inner"), "");
+	assert_string_equal(given_in("/job", "root"), "");
+
+	/* Its socket is open to every user, and the cgroup decides. */
+	run_as(OTHER_UID, be_refused, (void *)dir);
+	enter_cgroup("/job/in");
+	run_as(OTHER_UID, become_member, (void *)dir);
+	/* An epilog may run inside it. */
+	destroy_domain("inner");
+	assert_string_equal(given_in("/job/in", ""), "outer");
+}
+
+TEST(it_ends_with_its_cgroup_whether_a_daemon_runs_or_not, NEEDS_GUEST | NEEDS_ONCE)
+{
+	mount_cgroups();
+
+	struct broker *broker = start_broker();
+	for (const char *const *at = LIST("a", "b", "c"); *at; at++) {
+		create_domain(*at, format("cgroup=%s", make_cgroup(format("/%s", *at))));
+		keep_in(format("/%s", *at));
+	}
+
+	/* Its session has left the cgroup, and ends all the same. */
+	remove_cgroup("/a");
+	wait_until(!listed_domain("a"));
+	assert_int_equal(used_of(daemon_status(broker->daemon)->usage, "max-sessions"), 2);
+
+	broker_end(broker, SIGKILL);
+	remove_cgroup("/b");
+	make_cgroup("/b");
+	broker_start(broker);
+	wait_until(!listed_domain("b"));
+	assert_int_equal(used_of(daemon_status(broker->daemon)->usage, "max-regions"), 1);
+	assert_string_equal(given_in("/b", ""), "root");
+	assert_string_equal(given_in("/c", ""), "c");
+
+	/* A job that starts again at once gets nothing of its last run. */
+	remove_cgroup("/c");
+	create_domain("c", format("cgroup=%s", make_cgroup("/c")));
+	enter_cgroup("/c");
+	assert_false(holds_kept(open_session(), "data", NULL));
+	enter_cgroup("/");
+
+	broker_restart(broker, SIGTERM);
+	assert_non_null(listed_domain("c"));
+	remove_cgroup("/c");
+	wait_until(!listed_domain("c"));
+	assert_int_equal(used_of(daemon_status(broker->daemon)->usage, "max-pinned"), 0);
+}
