@@ -1,5 +1,6 @@
 /* Each allocation, system call and device call of each request fails in turn. See sweep.h. */
 #include "tests/faults/sweep.h"
+#include "tests/support/cgroup.h"
 
 /* On a device it runs where the loop and the workers can race. */
 #define SWEEP(group, scenarios)                                                                    \
@@ -18,6 +19,13 @@ SWEEP(regions, region_scenarios)
 SWEEP(own_memory, memory_scenarios)
 SWEEP(queues, queue_scenarios)
 SWEEP(connections, connection_scenarios)
+
+TEST(pods, NEEDS_GUEST | NEEDS_ONCE)
+{
+	mount_cgroups();
+	make_cgroup("/kubepods");
+	sweep(pod_scenarios);
+}
 
 static bool has_scenario(uint32_t kind)
 {

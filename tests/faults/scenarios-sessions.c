@@ -3,6 +3,11 @@
 #include <pwd.h>
 
 #include "tests/faults/sweep.h"
+#include "tests/support/broker.h"
+#include "tests/support/cgroup.h"
+
+#define POD_UID "0123456789abcdef0123456789abcdef"
+#define POD_CGROUP "/kubepods/pod" POD_UID
 
 static void say_hello(struct trial *trial)
 {
@@ -178,5 +183,42 @@ const struct scenario session_scenarios[] = {
 	{ "query_port", KIND(QUERY_PORT), with_device, query_port, port_is_active, ON_DEVICE },
 	{ "query_gids", KIND(QUERY_GIDS), with_device, query_gids, has_gids, ON_DEVICE },
 	{ "watch", KIND(WATCH), with_session, watch, sees_activity },
+	{ NULL },
+};
+
+static void with_pod(struct trial *trial)
+{
+	const char *socket = scratch_path("pods.sock");
+
+	if (!file_exists(socket)) {
+		broker_configure(trial->subject->broker, format("[pods]\nsocket = %s\n", socket));
+		with_admin(trial);
+		ASK(&trial->admin, RELOAD, reload, EMPTY);
+		party_close(&trial->admin);
+	}
+	enter_cgroup(make_cgroup(POD_CGROUP));
+}
+
+static void say_hello_as_pod(struct trial *trial)
+{
+	trial->reply = party_greet(&trial->client, scratch_path("pods.sock"), NULL);
+}
+
+static void is_in_pods_domain(struct trial *trial)
+{
+	assert_string_equal(trial->reply->welcome->domain, "pod-" POD_UID);
+}
+
+static void delete_pod(struct trial *trial)
+{
+	enter_cgroup("/");
+	remove_cgroup(POD_CGROUP);
+	wait_until(!find_fds(trial->subject->broker->daemon->process->pid, "anon_inode:inotify",
+			     NULL));
+}
+
+const struct scenario pod_scenarios[] = {
+	{ "hello from a pod", KIND(HELLO), with_pod, say_hello_as_pod, is_in_pods_domain,
+	  ADMITS | EVERY_CALL, delete_pod },
 	{ NULL },
 };

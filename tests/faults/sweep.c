@@ -218,8 +218,9 @@ static void sweep_one(const struct subject *subject, const struct scenario *scen
 {
 	struct plan plan = { subject, scenario,
 			     .order = {
-				     .device_only =
-					     test_offers() & NEEDS_VERBS && !chosen_in_full(),
+				     .device_only = test_offers() & NEEDS_VERBS &&
+						    !chosen_in_full() &&
+						    !(scenario->flags & EVERY_CALL),
 				     .hurry = scenario->flags & HURRIED,
 				     .congested = scenario->flags & CONGESTED,
 			     } };

@@ -23,6 +23,7 @@ enum scenario_flag {
 	OWN_MEMORY = 1 << 11, /* it needs a direct path or `local` */
 	ONLY_LOCAL = 1 << 12,
 	WITH_DMABUF = 1 << 13, /* it needs udmabuf, and a device that takes dma-bufs */
+	EVERY_CALL = 1 << 14,  /* it cannot run on `local`, so a device gets the full sweep */
 };
 
 struct scenario {
@@ -39,6 +40,6 @@ struct scenario {
 
 /* Each ends with a scenario that has no name. */
 extern const struct scenario session_scenarios[], admin_scenarios[], region_scenarios[],
-	memory_scenarios[], queue_scenarios[], connection_scenarios[];
+	memory_scenarios[], queue_scenarios[], connection_scenarios[], pod_scenarios[];
 
 void sweep(const struct scenario *scenarios);
