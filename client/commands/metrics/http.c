@@ -3,6 +3,7 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
+#include <event2/event_struct.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <string.h>
@@ -15,7 +16,7 @@
  */
 static struct connection {
 	struct bufferevent *stream; /* or NULL */
-	struct event *deadline;
+	struct event deadline; /* not by event_new(), which in this program is librdmabroker's */
 	uint64_t number;
 } connections[HTTP_CONNECTIONS_MAX];
 
@@ -76,7 +77,7 @@ static struct bufferevent *on_connection(struct event_base *loop, void *unused)
 	bufferevent_incref(connection->stream);
 	/* libevent goes on reading while it sends the reply. */
 	bufferevent_setwatermark(connection->stream, EV_READ, 0, 2UL * HTTP_HEADER_BYTES_MAX);
-	evtimer_add(connection->deadline, &(struct timeval){ .tv_sec = HTTP_CONNECTION_SECONDS });
+	evtimer_add(&connection->deadline, &(struct timeval){ .tv_sec = HTTP_CONNECTION_SECONDS });
 	return connection->stream;
 }
 
@@ -182,11 +183,8 @@ int http_serve(const char *address, http_handler *handler, void *argument)
 	server = loop ? evhttp_new(loop) : NULL;
 	if (!server || evhttp_accept_socket(server, fd) < 0)
 		return fail_no_memory();
-	for (size_t i = 0; i < ARRAY_SIZE(connections); i++) {
-		connections[i].deadline = evtimer_new(loop, on_deadline, &connections[i]);
-		if (!connections[i].deadline)
-			return fail_no_memory();
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(connections); i++)
+		evtimer_assign(&connections[i].deadline, loop, on_deadline, &connections[i]);
 	evhttp_set_allowed_methods(server, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
 	evhttp_set_max_headers_size(server, HTTP_HEADER_BYTES_MAX);
 	evhttp_set_max_body_size(server, 0);

@@ -129,8 +129,10 @@ TEST(it_shows_every_domain_and_no_key)
 	assert_hidden(monitor, "windows", "--columns=all", narrow.rkey);
 	assert_hidden(monitor, "show", "data", narrow.rkey);
 	if (test_datapath() == RBK_DATAPATH_DIRECT || strcmp(test_device(), "local") == 0) {
+		void *bytes = make_pattern(64, 1);
+
 		assert_ok(
-			rbk_memory_register(mr->pd, make_pattern(64, 1), 64, 0, ACCESS_ALL, &own));
+			rbk_memory_register(mr->pd, bytes, 64, (uintptr_t)bytes, ACCESS_ALL, &own));
 		assert_hidden(monitor, "memory", "--columns=all", own->rkey);
 	}
 
