@@ -145,6 +145,7 @@ tests_integration_tests_SOURCES += tests/integration/service/daemon.c
 tests_integration_tests_SOURCES += tests/integration/service/systemd-helpers.c
 tests_integration_tests_SOURCES += tests/integration/service/systemd-helpers.h
 tests_integration_tests_SOURCES += tests/integration/service/systemd-monitor.c
+tests_integration_tests_SOURCES += tests/integration/service/systemd-jobs.c
 tests_integration_tests_SOURCES += tests/integration/service/systemd-peer.c
 tests_integration_tests_SOURCES += tests/integration/service/systemd-peer.h
 tests_integration_tests_SOURCES += tests/integration/service/systemd-restart.c
