@@ -156,6 +156,19 @@ job has left, use *regions --filter origin=job:42*.
 	Print events as they happen, until stopped. Like *serve*, it goes on
 	through a restart of the daemon.
 
+*top* [*--interval* _SECONDS_] [*--count* _N_] [*--sort* _COLUMN_]
+	Show what each domain uses, until stopped. The columns are its sessions,
+	regions, pinned bytes and QPs; the quota that is nearest to its limit; and
+	for each second the bytes and work requests on the relay, the refused
+	requests, and the errors of connections, queues and completions. A rate
+	is *-* in the first sample. So is traffic on the direct path, which the
+	daemon does not see.
+
+	On a terminal, *<* and *>* choose the column to sort by, the arrow and page
+	keys scroll, and *q* quits. Elsewhere, or with *--count* or *--json*, it
+	prints one sample after another; with *--json*, each is one line. If the
+	daemon goes away, *top* waits for the next.
+
 *metrics* [*--listen* _ADDR_:_PORT_]
 	Print metrics in the Prometheus text format. With *--listen*, serve them by
 	HTTP at _/metrics_ until stopped, also while no daemon runs. _monitoring.md_
@@ -229,6 +242,17 @@ job has left, use *regions --filter origin=job:42*.
 
 *--no-headings*
 	Leave out the line of headings.
+
+## For top
+
+*--interval* _SECONDS_
+	The time between two samples. The default is 2.
+
+*--count* _N_
+	Print _N_ samples, and exit. Rates need at least 2.
+
+*--sort* _COLUMN_
+	Sort by the column with this heading. The default is *PINNED*.
 
 ## For kick
 
