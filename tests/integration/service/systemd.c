@@ -265,6 +265,21 @@ TEST(sockets_and_their_directories_outlive_the_service, NEEDS_SYSTEMD)
 		assert_int_equal(inode_of(paths[i]), inodes[i]);
 }
 
+#define POD_UID "0123456789abcdef0123456789abcdef"
+#define POD_SLICE "kubepods-burstable-pod" POD_UID ".slice"
+
+/* systemd lays the slices out as it does for the kubelet. */
+TEST(a_confined_daemon_knows_a_pod_and_notices_its_end, NEEDS_SYSTEMD)
+{
+	start_service(.confined = true, .config = "[pods]\nsocket = " DOMAIN_SOCKET "\n");
+	run_ok("systemd-run", "--scope", "--slice=" POD_SLICE,
+	       "--setenv=RDMABROKER_DIR=" DOMAIN_DIR, "rdmabrokerctl", "create", "cache", "--size",
+	       "4K");
+	assert_contains(run_ok("rdmabrokerctl", "regions")->out, "pod-" POD_UID, "pod:" POD_UID);
+	systemctl("stop", POD_SLICE);
+	wait_until(service_status()->regions == 0);
+}
+
 static void remove_late_device(void *unused)
 {
 	(void)unused;
