@@ -36,15 +36,12 @@ bool parts_save(struct parts *parts, uint64_t owner, const ProtobufCMessage *mes
 
 bool parts_read(struct parts *parts, const State__Part *part, record_slot *slot)
 {
-	if (part->index != parts->count || parts->count == PARTS_MAX)
+	if (part->index != parts->count || parts->count == PARTS_MAX || part->bytes.len > PART_SIZE)
 		return false;
-
-	uint8_t *bytes = realloc(parts->bytes, parts->length + part->bytes.len + 1);
-	if (!bytes)
+	if (!parts->bytes && !(parts->bytes = malloc(PARTS_MAX * PART_SIZE)))
 		return false;
 	if (part->bytes.len)
-		memcpy(bytes + parts->length, part->bytes.data, part->bytes.len);
-	parts->bytes = bytes;
+		memcpy(parts->bytes + parts->length, part->bytes.data, part->bytes.len);
 	parts->length += part->bytes.len;
 	parts->slots[parts->count++] = *slot;
 	*slot = 0;

@@ -219,17 +219,29 @@ static void with_created_domain(struct trial *trial)
 	with_region_and_admin(trial);
 }
 
+static bool has_job(struct trial *trial)
+{
+	const Rbk__Listing *listing = list_objects(&trial->admin, RBK__LIST__KIND__DOMAINS);
+
+	for (size_t i = 0; i < listing->n_domains; i++)
+		if (strcmp(listing->domains[i]->name, "job") == 0)
+			return true;
+	return false;
+}
+
 static void domain_is_gone(struct trial *trial)
 {
-	(void)trial;
-	assert_false(file_exists(scratch_path("job")));
+	assert_false(has_job(trial));
 }
 
 static void remove_domain(struct trial *trial)
 {
 	with_admin(trial);
-	if (file_exists(scratch_path("job")))
+	if (has_job(trial))
 		destroy_domain(trial);
+	/* The failure may have been that of removing it. */
+	unlink(scratch_path("job/broker.sock"));
+	rmdir(scratch_path("job"));
 }
 
 const struct scenario admin_scenarios[] = {

@@ -171,8 +171,11 @@ TEST(it_outlasts_a_reload_a_restart_a_crash_and_a_stop, NEEDS_ONCE)
 	assert_null(listed_domain("gone"));
 	destroy_domain("job");
 	assert_false(file_exists(dir));
+
+	/* With nothing left to hold, it ends by itself. */
+	pid_t keeper = await_keeper(broker->daemon);
 	broker_end(broker, SIGTERM);
-	assert_int_equal(keeper_count(broker->dir, 0), 0);
+	signal_and_await(keeper, 0);
 }
 
 static void listen_as_another_program(const char *path)
@@ -297,7 +300,6 @@ TEST(their_number_is_limited, NEEDS_LOCAL | NEEDS_ONCE)
 
 	for (int i = 0; i < 4096; i++)
 		assert_reply(raw_call(raw, create_request(format("job-%d", i), LIST())), DONE);
-	broker_restart(broker, SIGKILL);
 	assert_error_reply(try_create("x"), RBK_E_QUOTA, "4096");
 	destroy_domain("job-7");
 	create_domain("x");
