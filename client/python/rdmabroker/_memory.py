@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import enum
 import os
 from dataclasses import dataclass, field
 from typing import cast
+from weakref import WeakValueDictionary
 
 from . import _errors, _native
 from ._resource import Resource, milliseconds
@@ -116,6 +119,8 @@ class Region(Memory, _native.Mapping):
             if not self.readonly:
                 raise
             self._map(self, False, private=True)
+        if self._name:
+            _named_regions[id(self)] = self
 
     @property
     def name(self) -> str | None:
@@ -178,6 +183,18 @@ class Region(Memory, _native.Mapping):
         window = Window(_native.window_create(whole._handle, pd, offset, length, access, 0), whole)
         parts.append(window)
         return window.descriptor
+
+
+_named_regions: WeakValueDictionary[int, Region] = WeakValueDictionary()
+
+
+@atexit.register
+def _release_named_regions() -> None:
+    """Python may exit without finalizing a region, which the daemon would take for a crash."""
+    for reference in _named_regions.valuerefs():
+        if (region := reference()) is not None:
+            with contextlib.suppress(_errors.Error):
+                region.close()
 
 
 def _file_offset(address: int) -> int:

@@ -6,6 +6,8 @@ import fcntl
 import gc
 import os
 import pickle
+import subprocess
+import sys
 import weakref
 
 import rdmabroker
@@ -37,6 +39,15 @@ class Regions(TestCase):
             self.assertEqual(bytes(again)[-5:], b"hello")
             self.assertTrue(memoryview(again).readonly)
         self.session.delete_region("python-kept")
+
+    @once
+    def test_an_ordinary_exit_is_no_crash(self):
+        subprocess.run([sys.executable, "-c", "import numpy, rdmabroker\n"
+                        "region = rdmabroker.Session().open_or_create_region('python-exit', 1)\n"
+                        "array = numpy.from_dlpack(region)"], check=True)
+        with self.session.open_region("python-exit") as region:
+            self.assertFalse(region.unclean)
+        self.session.delete_region("python-exit")
 
     def test_views_outlive_their_region_and_session(self):
         first, second = self.filled(b"first"), self.filled(b"second")
