@@ -24,7 +24,7 @@ run_bench_rows() (
 
 	scratch=$(mktemp -d -t rdmabroker-bench.XXXXXX)
 	trap 'rm -rf "$scratch"' EXIT
-	local bench=(bench --json "$scratch/results" --append "${@:4}")
+	local bench=(env "PYTHONPATH=${python_package:?}" bench --json "$scratch/results" --append "${@:4}")
 	if ((${#native[@]})); then
 		echo "On this machine:"
 		natively plain "${bench[@]}" ${device:+--device "$device"} "${native[@]}" || status=$?
@@ -40,6 +40,7 @@ run_bench_rows() (
 build_bench() {
 	# A build that was configured before UCX was installed must look again.
 	grep -qs '^UCX_LIBS = .*ucp' "${builds:?}/plain/Makefile" || rm -f "$builds/plain/options"
+	build_python
 	build plain bench-stage
 }
 
@@ -63,7 +64,7 @@ command_bench() {
 	# Found out now, and not after minutes of measuring.
 	[[ -z $json ]] || : >>"$json" || die "cannot write $json" 2
 
-	need_packages build bench
+	need_packages build bench python
 	build_bench
 	rows=$(natively plain bench --list "${options[@]}" "${globs[@]}")
 	if $list; then echo "$rows"; else run_bench_rows "$rows" "$device" "$json" "${options[@]}"; fi

@@ -83,11 +83,11 @@ write_report() {
 		report_tests "$device" direct "${tests[@]}" || status=1
 	else
 		heading "No direct path on this device"
-		unwanted='^(direct|doorbell)/'
+		unwanted='^(direct|doorbell|python)/'
 	fi
 	heading Benchmark
 	((${#rows[@]})) || mapfile -t rows < <(device_rows "$unwanted")
-	bench --quick --device "$device" "${rows[@]}" 2>&1 || status=1
+	PYTHONPATH=${python_package:?} bench --quick --device "$device" "${rows[@]}" 2>&1 || status=1
 	return "$status"
 }
 
@@ -118,7 +118,7 @@ command_report() {
 	done
 	[[ -n $device ]] || die "name a device; 'rdma link' lists them" 2
 	need_device "$device"
-	need_packages build tests bench >&2
+	need_packages build tests bench python >&2
 	build plain
 	build_bench
 	if [[ -t 1 ]]; then show_progress=false; fi

@@ -29,6 +29,7 @@ tests_bench_bench_SOURCES = \
 	tests/bench/loads/neighbour.c \
 	tests/bench/loads/neighbour.h \
 	tests/bench/loads/perftest.c \
+	tests/bench/loads/python.c \
 	tests/bench/loads/regions-brokered.c \
 	tests/bench/loads/regions-stock.c \
 	tests/bench/loads/regions.h \
@@ -54,9 +55,12 @@ tests_bench_bench_ucx_SOURCES = tests/bench/programs/ucx.c
 tests_bench_bench_ucx_CFLAGS = $(AM_CFLAGS) $(UCX_CFLAGS)
 tests_bench_bench_ucx_LDADD = $(UCX_LIBS)
 
-# The stage, and the one program that only the benchmarks need.
+EXTRA_DIST += tests/bench/programs/bench-python
+
+# The stage, and the programs that only the benchmarks need.
 .PHONY: bench-stage
 bench-stage: stage
+	$(INSTALL_SCRIPT) $(srcdir)/tests/bench/programs/bench-python 'stage$(bindir)'
 if HAVE_UCX
 	$(MAKE) $(AM_MAKEFLAGS) tests/bench/bench-ucx
 	$(INSTALL_PROGRAM) tests/bench/bench-ucx 'stage$(bindir)'

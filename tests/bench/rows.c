@@ -27,6 +27,18 @@ static const struct traffic long_ping_pong = {
 static const struct traffic long_bulk_stream = {
 	.figure = MIB_A_SECOND, .size = 64 * KIB, .count = 128, .chain = 2, .window = 8
 };
+static const struct traffic read_batch = { .figure = MIB_A_SECOND,
+					   .size = 64 * KIB,
+					   .count = 32,
+					   .chain = 2,
+					   .window = 8,
+					   .reads = true };
+static const struct traffic long_read_batch = { .figure = MIB_A_SECOND,
+						.size = 64 * KIB,
+						.count = 1024,
+						.chain = 16,
+						.window = 64,
+						.reads = true };
 static const struct regions many_buffers = { .size = 64 * KIB, .count = 2000 };
 static const struct regions few_buffers = { .size = 64 * KIB, .count = 200 };
 static const struct regions burst = { .size = MIB, .count = 16, .batch = true };
@@ -82,6 +94,10 @@ const struct row rows[] = {
 	  .rounds = 1, .device = "local", .load = &region_limit_kib, .pace = SLOW },
 	{ "local/heap-per-session", HOST, AT_MOST, 1, "KiB", &heap_per_session, &fixed_limit,
 	  .rounds = 1, .device = "local", .load = &session_limit_kib, .pace = SLOW },
+	{ "python/bandwidth-64k", GUEST, AT_LEAST, 0.9, "MiB/s", &python_reads, &c_reads,
+	  .rounds = 10, .datapath = "direct", .load = &read_batch },
+	{ "python/local-bandwidth-64k", HOST, AT_LEAST, 0.9, "MiB/s", &python_reads, &c_reads,
+	  .rounds = 20, .device = "local", .load = &long_read_batch },
 	{ "pool/get-put-64k", GUEST, AT_MOST, 0.1, "us", &pool_cycles, &ucx_cycles,
 	  .rounds = 20, .load = &many_buffers, .pace = SLOW_ONCE },
 	{ "pool/against-reg-mr", GUEST, NO_TARGET, 0, "us", &pool_cycles, &stock_cycles,

@@ -15,16 +15,17 @@ static void *open_link(const struct row *row)
 {
 	const struct traffic *traffic = row->load;
 	struct brokered_link *ours = allocate(sizeof(*ours));
-	struct rbk_qp_opts opts = RBK_INIT(rbk_qp_opts, .access = IBV_ACCESS_REMOTE_WRITE,
-					   .send_depth = TRAFFIC_DEPTH, .recv_depth = 1,
-					   .max_inline = TRAFFIC_INLINE);
+	uint32_t right = traffic->reads ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
+	struct rbk_qp_opts opts =
+		RBK_INIT(rbk_qp_opts, .access = right, .send_depth = TRAFFIC_DEPTH, .recv_depth = 1,
+			 .max_inline = TRAFFIC_INLINE);
 	struct ibv_qp *responder;
 
 	ours->broker = broker_start(row);
 	ours->session = broker_session(ours->broker);
 	must(rbk_region_create(ours->session, traffic->size, TRAFFIC_ACCESS, NULL,
 			       &ours->link.source));
-	must(rbk_region_create(ours->session, traffic->size, TRAFFIC_ACCESS, NULL,
+	must(rbk_region_create(ours->session, traffic->size, IBV_ACCESS_LOCAL_WRITE | right, NULL,
 			       &ours->link.target));
 	must(rbk_cq_create(ours->session, TRAFFIC_DEPTH, NULL, &opts.send_cq));
 	must(rbk_qp_pair(ours->session, &opts, &ours->link.qp, &responder));
@@ -41,6 +42,7 @@ static void close_link(void *state)
 }
 
 const struct side brokered_writes = { "rdmabroker", open_link, traffic_sample, close_link };
+const struct side c_reads = { "the same from C", open_link, traffic_sample, close_link };
 
 static double cpu_after_traffic(void *state, const struct row *row)
 {

@@ -21,7 +21,7 @@ static void build_chain(struct ibv_send_wr *chain, struct ibv_sge *sge, const st
 			.next = last ? NULL : &chain[i + 1],
 			.sg_list = sge,
 			.num_sge = 1,
-			.opcode = IBV_WR_RDMA_WRITE,
+			.opcode = traffic->reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
 			.send_flags = (last ? IBV_SEND_SIGNALED : 0U) |
 				      (traffic->size <= TRAFFIC_INLINE ? IBV_SEND_INLINE : 0U),
 			.wr.rdma = { (uintptr_t)link->target->addr, link->target->rkey },
@@ -42,13 +42,13 @@ static uint32_t reap(struct ibv_cq *cq)
 		if (!deadline)
 			deadline = monotonic_ms() + STALL_LIMIT_MS;
 		else if (monotonic_ms() > deadline)
-			fail("no write completed in %d ms", STALL_LIMIT_MS);
+			fail("no request completed in %d ms", STALL_LIMIT_MS);
 	}
 	if (count < 0)
 		fail("cannot poll the CQ");
 	for (int i = 0; i < count; i++)
 		if (wc[i].status != IBV_WC_SUCCESS)
-			fail("a write failed: %s", ibv_wc_status_str(wc[i].status));
+			fail("a request failed: %s", ibv_wc_status_str(wc[i].status));
 	return (uint32_t)count;
 }
 
@@ -63,7 +63,7 @@ static void stream(struct ibv_qp *qp, struct ibv_send_wr *chain, const struct tr
 			int error = ibv_post_send(qp, chain, &bad);
 
 			if (error)
-				fail("cannot post a write: %s", strerror(error));
+				fail("cannot post a request: %s", strerror(error));
 			posted += traffic->chain;
 		}
 		completed += reap(qp->send_cq) * traffic->chain;
@@ -74,19 +74,19 @@ double traffic_sample(void *state, const struct row *row)
 {
 	const struct traffic *traffic = row->load;
 	const struct link *link = state;
-	uint8_t *source = link->source->addr;
+	uint8_t *data = (traffic->reads ? link->target : link->source)->addr;
 	struct ibv_send_wr chain[CHAIN_MAX];
 	struct ibv_sge sge;
 
 	build_chain(chain, &sge, link, traffic);
-	memset(source, source[0] + 1, traffic->size);
+	memset(data, data[0] + 1, traffic->size);
 
 	uint64_t start = monotonic_ns();
 	stream(link->qp, chain, traffic);
 	double seconds_each = (double)(monotonic_ns() - start) / 1e9 / traffic->count;
 
-	if (memcmp(source, link->target->addr, traffic->size) != 0)
-		fail("the writes completed, but their data did not arrive");
+	if (memcmp(link->source->addr, link->target->addr, traffic->size) != 0)
+		fail("the requests completed, but their data did not arrive");
 	if (traffic->figure == MICROSECONDS_EACH)
 		return seconds_each * 1e6;
 	if (traffic->figure == THOUSANDS_A_SECOND)

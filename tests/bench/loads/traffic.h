@@ -1,4 +1,4 @@
-/* RDMA writes between two QPs on one device. One loop posts and polls for both sides. */
+/* RDMA writes or reads between two QPs on one device. One loop posts and polls for both sides. */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -22,6 +22,7 @@ struct traffic {
 	uint32_t count;	 /* writes in a sample; a multiple of `chain` */
 	uint32_t chain;	 /* writes in one post, of which the last is signalled */
 	uint32_t window; /* writes in flight */
+	bool reads;	 /* the source reads from the target; only on a brokered link */
 };
 
 /* A side's state begins with this. */
@@ -35,6 +36,9 @@ double traffic_sample(void *state, const struct row *row);
 
 extern const struct side brokered_writes;
 extern const struct side stock_writes;
+extern const struct side c_reads;
+/* One read_batch() of the Python package, which chooses its own chains. */
+extern const struct side python_reads;
 /*
  * The stock provider on Soft-RoCE, with its doorbell turned into the ioctl that a client must use.
  */
