@@ -13,7 +13,7 @@ rdmabroker-keeper - hold the regions and sessions of rdmabrokerd while it restar
 *rdmabroker-keeper* holds a copy of the file descriptors of *rdmabrokerd*(8):
 its regions, its clients' sockets, its direct contexts and connections, and its
 record of them. The next daemon takes them over after a restart or a crash.
-After a stop, the keeper holds only the kept regions.
+After a stop, the keeper holds only the kept regions and the created domains.
 
 Nothing is lost if only one of the two programs ends, since a running daemon
 gives everything to the next keeper. If both end, the kept regions are gone.

@@ -209,6 +209,12 @@ limit and its memory and rdma control groups limit those. Use
 	members, only they are admitted, and the default is 0666. Otherwise whoever
 	can open the socket is admitted, and the default is 0600.
 
+*cgroup* = _path_
+	Only for *rdmabrokerctl domain create*, which takes all the other keys of a
+	named domain too. The processes of this cgroup (v2) and of those below it are
+	members, and the domain ends when the cgroup is removed. The path is as in
+	_/proc/PID/cgroup_, and may have 255 bytes.
+
 # PODS
 
 Each pod that connects to the socket of *[pods]* gets the domain *pod-*_UID_.
@@ -249,13 +255,16 @@ read-only. It may have a cgroup namespace.
 A client that names no domain gets the first of these:
 
 . the domain whose socket it has connected to;
+. the domain that is tied to its cgroup, or to the nearest cgroup above that;
 . its user's own, if the user has a *[user]* section;
 . the first named domain in the file of which it is a member;
+. the oldest created domain of which it is a member;
 . its user's own.
 
 It may name any domain of which it is a member. A member of a named domain has
 a domain of its own only if it has a *[user]* section, so that it does not get a
-second quota by accident.
+second quota by accident. A session on the control socket enters a created
+domain only by naming it.
 
 # SYNTAX
 
@@ -305,8 +314,9 @@ line and a remedy. If there is none, it lists the files in the order of reading.
 The daemon does not start with a file that has one, unless it is taking
 over from another: then it keeps what exists and grants nothing new.
 
-*rdmabrokerctl reload*, or SIGHUP, reads the file again. If it has an error, or
-a new socket cannot be made, the old policy stays in force. A new policy applies
+*rdmabrokerctl reload*, or SIGHUP, reads the file again. If it has an error, if
+it claims the name or socket of a created domain, or if a new socket cannot be
+made, the old policy stays in force. A new policy applies
 to new requests and takes nothing away: a domain over a lowered limit keeps what
 it has, and a former member keeps its open sessions. *rdmabrokerctl revoke* and
 *kick* end those. If you drop a device from *[broker]*, clients can make no new
@@ -335,7 +345,8 @@ to _name_~_number_, which you see in the log and in *rdmabrokerctl domains*.
 A retired domain admits no new clients. Its sessions go on under its last
 policy. After a restart they keep their objects, but can make no more. An
 administrator can list, dump and delete its regions with *--domain*. The domain
-ends when it holds nothing and nothing is shared with it.
+ends when it holds nothing and nothing is shared with it, or with
+*rdmabrokerctl domain destroy*.
 
 To bring a retired domain back, write a section with its old name that lists
 only its former members. This does not work if the edit counts as adding or

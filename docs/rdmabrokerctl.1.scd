@@ -99,7 +99,8 @@ job has left, use *regions --filter origin=job:42*.
 	List devices with their ports, GIDs and capabilities.
 
 *domains*
-	List domains and how much of each quota they use.
+	List domains and how much of each quota they use. The column *kind* is
+	user, configured, created, pod or retired.
 
 *clients*
 	List sessions with their user, process and origin.
@@ -146,7 +147,8 @@ job has left, use *regions --filter origin=job:42*.
 
 *show* _ID_|_REGION-NAME_
 	Show one object of any of these listings, and who holds it.
-	A number is taken as an id first, and else as a region's name.
+	A number is taken as an id first, and else as a region's name. A name
+	that no region has is taken as a domain's.
 
 *errors*
 	List recent refusals, with who was refused and why. The daemon keeps
@@ -198,6 +200,19 @@ job has left, use *regions --filter origin=job:42*.
 *kick* [_ID_]
 	End the session with this id, or those of *--pid*, and their objects.
 	Kept regions stay. The process runs on, and may connect again.
+
+*domain* *create* _NAME_ [_KEY_=_VALUE_]...
+	Make a named domain, with the keys of a *[domain]* section of
+	*rdmabroker.conf*(5). What you leave out comes from *[default]*. With
+	*cgroup*=_PATH_, that cgroup's processes are members, and the domain is
+	destroyed when the cgroup is removed. The domain outlasts a reload, a
+	restart, a crash and a stop of the daemon, but not a stop of the keeper
+	too, or a reboot.
+
+*domain* *destroy* _NAME_
+	End a created or retired domain, with its sessions, its shares and its
+	regions, even kept ones. When it returns, peers reach nothing there, and
+	the name is free. Neither form of *domain* heeds *--domain*.
 
 *reload*
 	Make the daemon read *rdmabroker.conf*(5) again. If the file has an

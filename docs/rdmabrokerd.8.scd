@@ -24,7 +24,7 @@ takes its sockets from socket units. Members of the group _rdmabroker_ may
 connect.
 
 *rdmabroker-keeper*(8) holds a copy of its regions and sessions, so they survive
-a restart or a crash. Kept regions also survive a stop.
+a restart or a crash. Kept regions and created domains also survive a stop.
 If no keeper runs in the
 runtime directory, the daemon starts the one that is installed beside it, or
 else the one on the PATH.

@@ -266,8 +266,10 @@ const struct command commands[] = {
 		.operands = { "ID|REGION-NAME" },
 		.refused = OPTION_BIT(OPTION_DEVICE),
 		.summary = "Show one object, and who holds it",
-		.details = "ID is that of a region, memory, window, QP, PD, client or domain in a "
-			   "listing.\n" NAMING LISTING_SCOPE,
+		.details =
+			"ID is that of a region, memory, window, QP, PD, client or domain in a "
+			"listing.\n"
+			"A name that no region has is taken as a domain's.\n" NAMING LISTING_SCOPE,
 		.run = run_show,
 	},
 	{

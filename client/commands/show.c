@@ -134,7 +134,7 @@ int run_show(const struct invocation *call)
 	if (session_open_control(call, &control) < 0)
 		return fail_library();
 
-	int status = object_look_up(&control, call->operand[0], &object);
+	int status = object_or_domain_look_up(&control, call->operand[0], &object);
 	if (status)
 		return status;
 	return call->option[OPTION_JSON] ? print_json(&control, &object)

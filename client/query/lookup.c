@@ -96,7 +96,19 @@ static int note_if_named(const ProtobufCMessage *row, void *argument)
 	return keep_if_wanted(row, search->object);
 }
 
-int object_look_up(struct control *control, const char *word, struct object *object)
+static int keep_domain_if_named(const ProtobufCMessage *row, void *argument)
+{
+	const Rbk__DomainInfo *domain = (const Rbk__DomainInfo *)row;
+	struct name_search *search = argument;
+
+	if (strcmp(domain->name, search->name) != 0)
+		return 0;
+	search->count++;
+	*search->object = (struct object){ domain->id, "domain", &domain_listing, NULL };
+	return keep_if_wanted(row, search->object);
+}
+
+static int look_up(struct control *control, const char *word, bool or_domain, struct object *object)
 {
 	struct name_search search = { .name = word, .object = object };
 	const char *scope = *control->domain ? " in domain " : "";
@@ -109,6 +121,9 @@ int object_look_up(struct control *control, const char *word, struct object *obj
 	if (*word && strlen(word) <= RBK_NAME_MAX)
 		status = listing_each(control, (struct query){ &region_listing, .name = word },
 				      note_if_named, &search);
+	if (!status && !search.count && or_domain)
+		status = listing_each(control, (struct query){ .listing = &domain_listing },
+				      keep_domain_if_named, &search);
 	if (status || search.count == 1)
 		return status;
 	if (search.count)
@@ -120,6 +135,16 @@ int object_look_up(struct control *control, const char *word, struct object *obj
 				 control->domain, word);
 	return fail("no region%s%s is named \"%s\"; see \"" PROGRAM " regions\" [%s]", scope,
 		    control->domain, word, error_kind(RBK_E_NO_SUCH_REGION)->name);
+}
+
+int object_look_up(struct control *control, const char *word, struct object *object)
+{
+	return look_up(control, word, false, object);
+}
+
+int object_or_domain_look_up(struct control *control, const char *word, struct object *object)
+{
+	return look_up(control, word, true, object);
 }
 
 void object_close(struct object *object)

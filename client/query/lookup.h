@@ -12,6 +12,8 @@ struct object {
 
 /* An id comes before a name made of digits. Close the object whatever the result. */
 int object_look_up(struct control *control, const char *word, struct object *object);
+/* The same, and a name that no region has may be a domain's. */
+int object_or_domain_look_up(struct control *control, const char *word, struct object *object);
 /* Gets the row of an object whose id and listing are known. It stays NULL if there is none. */
 int object_fetch(struct control *control, struct object *object);
 void object_close(struct object *object);

@@ -128,6 +128,11 @@ static int make_socket(struct listening_socket *listening, const char *group, st
 	listening->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	listening->bound = listening->fd >= 0 &&
 			   bind(listening->fd, (struct sockaddr *)&address, sizeof(address)) == 0;
+	if (listening->fd >= 0 && !listening->bound && !is_shortage(errno))
+		return error_set(error, RBK_E_PERMISSION, "socket",
+				 "cannot listen on %s: %s; use a directory that the daemon can "
+				 "write, such as one under its runtime directory",
+				 listening->path, strerror(errno));
 	if (listening->bound && group)
 		give_to_group(listening, group);
 	/* Nobody can connect before listen(), by when the group and the mode are right. */

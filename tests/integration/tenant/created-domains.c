@@ -19,9 +19,9 @@ TEST(the_tool_creates_lists_and_destroys_one, NEEDS_LOCAL)
 	tool_ok("create", "one", "--size", "4K", "--runtime-dir", scratch_path("job"));
 	assert_complaint(tool("create", "two", "--size", "4K"), 1, "max-regions for domain my");
 
-	json_object *shown = tool_json("show", only_id("domains", "kind=created"));
+	json_object *shown = tool_json("show", "my \"job\"");
 	json_object *domain = json_member(shown, "domain", json_type_object);
-	assert_string_equal(json_text(domain, "name"), "my \"job\"");
+	assert_string_equal(json_text(domain, "kind"), "created");
 	assert_string_equal(json_text(domain, "users"), decimal(geteuid()));
 	assert_string_equal(json_text(domain, "socket"), socket);
 	assert_int_equal(json_number(json_member(domain, "qps", json_type_object), "limit"), 5);
@@ -204,6 +204,8 @@ TEST(names_and_sockets_that_are_in_use_are_refused, NEEDS_LOCAL)
 		assert_error_reply(try_create("x", format("socket=%s", taken[i])), RBK_E_IN_USE);
 		assert_true(file_exists(taken[i]));
 	}
+	assert_error_reply(try_create("x", format("socket=%s/below", taken[0])), RBK_E_PERMISSION,
+			   "Not a directory");
 	assert_null(listed_domain("x"));
 	assert_error_reply(try_destroy("lab"), RBK_E_INVALID_ARGUMENT, "remove its section");
 	assert_error_reply(try_destroy(domain_given(NULL, WIRE_CONTROL_SOCKET, "")),
