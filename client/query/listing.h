@@ -13,7 +13,7 @@ struct listing {
 extern const struct listing device_listing, domain_listing, client_listing, region_listing,
 	share_listing, window_listing, memory_listing, qp_listing, srq_listing, ah_listing,
 	hold_listing, pd_listing, channel_listing, listener_listing, cm_id_listing, error_listing,
-	event_listing;
+	former_user_listing, event_listing;
 
 struct query {
 	const struct listing *listing;

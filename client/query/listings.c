@@ -348,4 +348,5 @@ const struct listing listener_listing = { "listeners", RBK__LIST__KIND__LISTENER
 const struct listing cm_id_listing = { "cm_ids", RBK__LIST__KIND__CM_IDS, cm_id_columns };
 const struct listing channel_listing = { "channels", RBK__LIST__KIND__CHANNELS, channel_columns };
 const struct listing error_listing = { "errors", RBK__LIST__KIND__ERRORS, error_columns };
+const struct listing former_user_listing = { "former_users", RBK__LIST__KIND__FORMER_USERS, NULL };
 const struct listing event_listing = { .columns = event_columns }; /* these come unasked */

@@ -43,9 +43,6 @@ static const struct counter {
 	  "Bytes of the work requests that the relay has carried." },
 };
 
-static const struct listing former_user_listing = { "former_users", RBK__LIST__KIND__FORMER_USERS,
-						    NULL };
-
 static void domains_free(struct domains *domains)
 {
 	for (size_t i = 0; i < domains->count; i++)

@@ -96,6 +96,24 @@ static struct figure_text figure_text(const struct use *use, enum figure figure)
 	return cell;
 }
 
+static struct size_text rate_text(double bytes)
+{
+	return isnan(bytes) ? (struct size_text){ "-" } : size_format((uint64_t)bytes);
+}
+
+static void print_ports(FILE *stream, const struct sample *sample)
+{
+	char name[4 * RBK_DEVICE_NAME_SIZE];
+
+	for (size_t i = 0; i < sample->port_count; i++) {
+		const struct port *port = &sample->ports[i];
+
+		fprintf(stream, "%s%s sends %s, receives %s",
+			i ? "; " : "\neach second: ", text_escape(name, sizeof(name), port->name),
+			rate_text(port->rates[0]).text, rate_text(port->rates[1]).text);
+	}
+}
+
 static void print_summary(FILE *stream, const struct sample *sample)
 {
 	const struct use *host = &sample->host;
@@ -113,6 +131,7 @@ static void print_summary(FILE *stream, const struct sample *sample)
 							   : size_format(sample->pinned_limit).text,
 			figure_text(host, FIGURE_SESSIONS).text,
 			figure_text(host, FIGURE_REGIONS).text, figure_text(host, FIGURE_QPS).text);
+	print_ports(stream, sample);
 	fputc('\n', stream);
 }
 
@@ -165,21 +184,45 @@ int frame_print(FILE *stream, const struct sample *sample, size_t width)
 	return has_room ? 0 : fail_no_memory();
 }
 
+static json_object *with_rate(json_object *object, const char *key, double value)
+{
+	return isnan(value) ? json_with_null(object, key)
+			    : json_with(object, key, json_object_new_double(value));
+}
+
+static json_object *named(const char *name)
+{
+	return json_with(json_object_new_object(), "name", json_object_new_string(name));
+}
+
 static json_object *use_to_json(json_object *object, const struct use *use)
 {
 	for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
 		const char *key = columns[figure].json_key;
 		double value = use->figures[figure];
 
-		if (isnan(value))
-			object = json_with_null(object, key);
-		else if (figure < FIGURE_FULLEST)
+		if (figure < FIGURE_FULLEST)
 			object = json_with(object, key, json_object_new_uint64((uint64_t)value));
 		else
-			object = json_with(object, key, json_object_new_double(value));
+			object = with_rate(object, key, value);
 	}
 	return *use->fullest ? json_with(object, "fullest", json_object_new_string(use->fullest))
 			     : json_with_null(object, "fullest");
+}
+
+static json_object *ports_to_json(const struct sample *sample)
+{
+	json_object *ports = json_object_new_array();
+
+	for (size_t i = 0; i < sample->port_count; i++) {
+		const struct port *port = &sample->ports[i];
+		json_object *object =
+			with_rate(named(port->name), "sent_bytes_per_second", port->rates[0]);
+
+		ports = json_append(ports,
+				    with_rate(object, "received_bytes_per_second", port->rates[1]));
+	}
+	return ports;
 }
 
 json_object *frame_to_json(const struct sample *sample)
@@ -190,12 +233,10 @@ json_object *frame_to_json(const struct sample *sample)
 
 	for (const struct use *use = sample->domains; use; use = use->hh.next)
 		if (is_shown(use))
-			domains = json_append(
-				domains, use_to_json(json_with(json_object_new_object(), "name",
-							       json_object_new_string(use->name)),
-						     use));
+			domains = json_append(domains, use_to_json(named(use->name), use));
 	frame = sample->has_host ? json_with(frame, "host",
 					     use_to_json(json_object_new_object(), &sample->host))
 				 : json_with_null(frame, "host");
+	frame = json_with(frame, "devices", ports_to_json(sample));
 	return json_with(frame, "domains", domains);
 }

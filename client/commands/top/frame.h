@@ -6,8 +6,11 @@
 
 #include "client/commands/top/sample.h"
 
-/* The lines of text above the first domain: the host, and the headings. */
-#define FRAME_HEAD_LINES 2
+/* The lines of text above the first domain: the host, its devices' traffic, and the headings. */
+static inline int frame_head_lines(const struct sample *sample)
+{
+	return sample->port_count ? 3 : 2;
+}
 
 /* Rows are sorted by a figure, the largest first, or by name. */
 #define SORT_BY_NAME (-1)

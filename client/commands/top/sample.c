@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/cli/report.h"
+#include "client/commands/metrics/device-counters.h"
 #include "client/query/listing.h"
 
 #define TIMEOUT_MS 5000
@@ -107,6 +108,18 @@ static void compute_rates(struct use *use, const struct use *before, uint64_t el
 		use->figures[FIGURE_BYTES] = use->figures[FIGURE_REQUESTS] = NAN;
 }
 
+static void compute_port_rates(struct port *port, const struct sample *before, uint64_t elapsed_ms)
+{
+	port->rates[0] = port->rates[1] = NAN;
+	for (const struct port *old = before->ports; old < before->ports + before->port_count;
+	     old++)
+		for (int way = 0; way < 2 && strcmp(old->name, port->name) == 0; way++)
+			if (elapsed_ms && old->totals[way] <= port->totals[way])
+				port->rates[way] = 1000 *
+						   (double)(port->totals[way] - old->totals[way]) /
+						   (double)elapsed_ms;
+}
+
 static void read_status(struct sample *sample, const Rbk__Status *daemon)
 {
 	sample->taken_ms = monotonic_ms();
@@ -116,15 +129,22 @@ static void read_status(struct sample *sample, const Rbk__Status *daemon)
 	for (size_t i = 0; i < daemon->n_usage; i++)
 		if (strcmp(daemon->usage[i]->key, quota_keys[FIGURE_PINNED]) == 0)
 			sample->pinned_limit = daemon->usage[i]->limit;
+	for (size_t i = 0; i < MIN(daemon->n_devices, PORTS_MAX); i++) {
+		struct port *port = &sample->ports[sample->port_count];
+
+		copy_string(port->name, sizeof(port->name), daemon->devices[i]->name);
+		sample->port_count +=
+			device_counters_bytes(daemon->devices[i], false, &port->totals[0]) &&
+			device_counters_bytes(daemon->devices[i], true, &port->totals[1]);
+	}
 }
 
 static bool read_domains(struct sample *sample, struct control *control)
 {
-	static const struct listing former = { "former_users", RBK__LIST__KIND__FORMER_USERS,
-					       NULL };
 	/* A user's domain moves between the two lists. If one sample missed it, the next would take
 	 * all that it has ever counted for new. */
-	static const struct listing *const listings[] = { &former, &domain_listing, &former };
+	static const struct listing *const listings[] = { &former_user_listing, &domain_listing,
+							  &former_user_listing };
 
 	for (size_t i = 0; i < ARRAY_SIZE(listings); i++)
 		if (listing_each(control, (struct query){ .listing = listings[i] }, add_domain,
@@ -154,6 +174,8 @@ bool sample_take(struct sample *sample, struct control *control, const struct in
 
 	uint64_t elapsed_ms = before.taken_ms ? sample->taken_ms - before.taken_ms : 0;
 	compute_rates(&sample->host, &before.host, elapsed_ms);
+	for (size_t i = 0; i < sample->port_count; i++)
+		compute_port_rates(&sample->ports[i], &before, elapsed_ms);
 	for (struct use *use = sample->domains; use; use = use->hh.next)
 		compute_rates(use, find(&before, use->name), elapsed_ms);
 	return true;

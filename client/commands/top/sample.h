@@ -30,12 +30,23 @@ struct use {
 	UT_hash_handle hh;
 };
 
+#define PORTS_MAX 64
+
+/* What a device has counted of all programs' bytes. */
+struct port {
+	char name[RBK_DEVICE_NAME_SIZE];
+	uint64_t totals[2]; /* sent, and received */
+	double rates[2];
+};
+
 struct sample {
 	uint64_t taken_ms;   /* 0 for no sample */
 	struct use *domains; /* by name */
 	struct use host;
 	bool has_host; /* a user of broker.sock sees only one domain */
 	uint64_t pinned_limit;
+	size_t port_count;
+	struct port ports[PORTS_MAX];
 };
 
 /* Replaces the sample with the next. After a failure there is none, and rbk_last_error() says why.

@@ -34,9 +34,9 @@ void screen_close(void)
 }
 
 /* The head and the footer leave this many lines for domains. */
-static int page_rows(void)
+static int page_rows(const struct screen *screen)
 {
-	return MAX(1, LINES - FRAME_HEAD_LINES - 1);
+	return MAX(1, LINES - screen->head_lines - 1);
 }
 
 /* What wraps into the next line is overwritten by that line, since they go from top to bottom. */
@@ -51,13 +51,14 @@ static void put_line(int y, const char *text, attr_t style)
 
 static void draw_frame(struct screen *screen, char *text)
 {
-	int rows = -FRAME_HEAD_LINES;
+	int rows = -screen->head_lines;
 	int y = 0;
 
 	for (const char *at = text; (at = strchr(at, '\n')); at++)
 		rows++;
-	screen->first_row = MAX(0, MIN(screen->first_row, rows - page_rows()));
-	for (int row = -FRAME_HEAD_LINES; text && row < screen->first_row + page_rows(); row++) {
+	screen->first_row = MAX(0, MIN(screen->first_row, rows - page_rows(screen)));
+	for (int row = -screen->head_lines; text && row < screen->first_row + page_rows(screen);
+	     row++) {
 		const char *line = strsep(&text, "\n");
 
 		if (row < 0 || row >= screen->first_row)
@@ -67,8 +68,8 @@ static void draw_frame(struct screen *screen, char *text)
 	char footer[128];
 	snprintf(footer, sizeof(footer), "q quit  < > sort: %s  up, down: rows %d-%d of %d",
 		 frame_heading(screen->order), MIN(rows, screen->first_row + 1),
-		 MIN(rows, screen->first_row + page_rows()), rows);
-	if (LINES > FRAME_HEAD_LINES + 1)
+		 MIN(rows, screen->first_row + page_rows(screen)), rows);
+	if (LINES > screen->head_lines + 1)
 		put_line(LINES - 1, footer, A_DIM);
 }
 
@@ -81,6 +82,7 @@ static void draw(struct screen *screen, struct sample *sample)
 	if (sample->taken_ms) {
 		FILE *stream = open_memstream(&text, &size);
 
+		screen->head_lines = frame_head_lines(sample);
 		frame_sort(sample, screen->order);
 
 		int status = stream ? frame_print(stream, sample, (size_t)COLS) : -1;
@@ -103,9 +105,9 @@ static void take_key(struct screen *screen, int key)
 	else if (key == '>' || key == KEY_RIGHT)
 		screen->order = MIN(screen->order + 1, FIGURE_COUNT - 1);
 	else if (key == KEY_UP || key == KEY_PPAGE)
-		screen->first_row -= key == KEY_UP ? 1 : page_rows();
+		screen->first_row -= key == KEY_UP ? 1 : page_rows(screen);
 	else if (key == KEY_DOWN || key == KEY_NPAGE)
-		screen->first_row += key == KEY_DOWN ? 1 : page_rows();
+		screen->first_row += key == KEY_DOWN ? 1 : page_rows(screen);
 	else if (key == CONTROL('L'))
 		clearok(curscr, true);
 }

@@ -5,6 +5,7 @@
 
 struct screen {
 	int order;
+	int head_lines;
 	int first_row;	   /* how far it is scrolled */
 	char problem[512]; /* shown while there is no sample */
 };

@@ -97,6 +97,39 @@ TEST(rates_follow_the_counters_through_a_restart, NEEDS_LOCAL | NEEDS_ONCE)
 	fclose(frames);
 }
 
+static bool shows_device_traffic(FILE *frames, const struct pair *pair)
+{
+	char line[4096];
+
+	assert_data_moves(pair);
+	assert_non_null(fgets(line, sizeof(line), frames));
+
+	json_object *device = json_item(json_parse(line), "devices", 0);
+	return rate(device, "sent_bytes_per_second") > 0 &&
+	       rate(device, "received_bytes_per_second") > 0;
+}
+
+TEST(shows_the_bytes_that_the_device_counts, NEEDS_DIRECT)
+{
+	struct pair pair = make_pair(NULL);
+
+	if (!file_exists(format("/sys/class/infiniband/%s/ports/1/hw_counters/sent_bytes",
+				device_info(pair.a.session).name)))
+		test_not_applicable("the device counts no bytes");
+
+	struct pipe_ends output = make_pipe();
+	struct process *top = start_with(.argv = LIST(TOOL, "top", "--json", "--interval", "0.05"),
+					 .stdio[STDOUT_FILENO] = output.write);
+	FILE *frames = fdopen(output.read, "r");
+
+	close(output.write);
+	wait_until(shows_device_traffic(frames, &pair));
+	assert_status(process_stop(top, SIGINT), 0);
+	fclose(frames);
+	assert_contains(tool_ok("top", "--count", "1")->out,
+			"\neach second: ", " sends -, receives -\n");
+}
+
 struct terminal {
 	int master;
 	int slave;
