@@ -14,7 +14,7 @@ noinst_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE run scripts CHANGELOG.md CONTRIBUTING.md \
-	README.md
+	README.md .dockerignore Containerfile kubernetes
 
 include proto/Makefile.inc
 include lib/Makefile.inc
@@ -40,9 +40,9 @@ EXTRA_DIST += client/completion.bash tests/packaging \
 	debian/changelog debian/control debian/copyright debian/not-installed debian/rules \
 	debian/librdmabroker-dev.examples debian/librdmabroker-dev.install \
 	debian/librdmabroker0.install debian/librdmabroker0.symbols \
-	debian/python3-rdmabroker.examples debian/rdmabroker.docs debian/rdmabroker.install debian/rdmabroker.postinst \
-	debian/rdmabroker.dirs debian/rdmabroker.examples debian/rdmabroker.prerm \
-	debian/source/format
+	debian/python3-rdmabroker.examples debian/rdmabroker.dirs debian/rdmabroker.docs \
+	debian/rdmabroker.examples debian/rdmabroker.install debian/rdmabroker.postinst \
+	debian/rdmabroker.prerm debian/source/format
 
 # pip builds and installs the Python package.
 EXTRA_DIST += client/python tests/python
