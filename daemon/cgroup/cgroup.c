@@ -109,7 +109,7 @@ static int find_namespace_root(int depth)
 	char *end = stpcpy(pattern, mount_point);
 	while (depth--)
 		end = stpcpy(end, "/*");
-	strcpy(end, "/");
+	stpcpy(end, "/");
 	result = glob(pattern, GLOB_NOSORT, NULL, &found) == GLOB_NOSPACE ? -ENOMEM : -ENOENT;
 	for (size_t i = 0; result == -ENOENT && i < found.gl_pathc; i++) {
 		const char *folder = found.gl_pathv[i];

@@ -75,7 +75,7 @@ int peer_process_doubt(struct peer_process *process, int socket, struct error *e
 
 int peer_process_check(struct peer_process *process, int socket, struct error *error)
 {
-	pid_t sender;
+	pid_t sender = 0;
 
 	if (!process->in_doubt)
 		return 0;

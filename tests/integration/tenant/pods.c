@@ -141,8 +141,8 @@ static void start_with_pid(pid_t wanted)
 				   .set_tid_size = 1 };
 	long child = syscall(SYS_clone3, &args, sizeof(args));
 
-	while (child == 0)
-		pause();
+	if (child == 0)
+		_exit(pause());
 	assert_sys(child);
 	defer(end_child, pid);
 }
