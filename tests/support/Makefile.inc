@@ -1,6 +1,6 @@
 tests_integration_tests_SOURCES += \
 	tests/support/broker.c tests/support/broker.h \
-	tests/support/cgroup.c tests/support/cgroup.h \
+	tests/support/cgroup.h \
 	tests/support/check.c tests/support/check.h \
 	tests/support/daemon.c tests/support/daemon.h \
 	tests/support/defer.c tests/support/defer.h \

@@ -4,6 +4,7 @@
 #include <sys/un.h>
 
 #include "tests/integration/tenant/created-helpers.h"
+#include "tests/support/faulty.h"
 #include "tests/support/keeper.h"
 
 #define ME format("users=%u", geteuid())
@@ -135,6 +136,29 @@ TEST(a_client_that_reads_nothing_holds_up_neither_the_end_nor_the_name, NEEDS_LO
 	assert_int_equal(used_of(listed_domain("job")->usage, "max-fds"), 0);
 	raw_close(raw);
 	wait_until(HOST_USE(broker, "max-fds") == 0);
+}
+
+TEST(the_next_daemon_finishes_a_destruction_that_a_crash_cut_short, NEEDS_ONCE)
+{
+	assert_sys(setenv("RBK_FAULT_GATE", scratch_path("never"), 1));
+
+	struct daemon *daemon = use_faulty_daemon("destruction-waits");
+	struct raw *raw = raw_open(daemon->dir, WIRE_CONTROL_SOCKET);
+
+	create_domain("job", ME);
+
+	struct rbk_session *session = open_session();
+	keep(session, "data");
+	make_qp(session);
+	raw_send(raw, destroy_request("job"), NULL);
+	process_await_output(daemon->process, "a destruction is held");
+	assert_non_null(listed_domain("job"));
+	assert_false(is_readable(raw->fd, 0));
+	process_stop(daemon->process, SIGKILL);
+
+	daemon = start_daemon(.dir = daemon->dir);
+	wait_until(!listed_domain("job"));
+	assert_int_equal(used_of(daemon_status(daemon)->usage, "max-regions"), 0);
 }
 
 TEST(it_outlasts_a_reload_a_restart_a_crash_and_a_stop, NEEDS_ONCE)
