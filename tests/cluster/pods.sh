@@ -34,7 +34,7 @@ is_served() {
 
 expect_same_data() {
 	expect "$(<region)" describe_region
-	in_pod owner rdmabrokerctl dump data | cmp - data
+	in_pod owner rdmabrokerctl dump data | cmp - bytes
 	expect hello in_pod other kv-client kv:7471 get greeting
 }
 
@@ -77,8 +77,8 @@ each_pod_has_its_own_domain() {
 	add_pod other 'exec sleep inf'
 	wait_for rdmabroker-example condition=Ready pod/{owner,other}
 	await is_served
-	head -c "$size" /dev/urandom >data
-	example exec --stdin owner -- rdmabrokerctl load data - <data
+	head -c "$size" /dev/urandom >bytes
+	example exec --stdin owner -- rdmabrokerctl load data - <bytes
 	describe_region >region
 	in_pod other rdmabrokerctl create own --size 4K
 
@@ -88,7 +88,7 @@ each_pod_has_its_own_domain() {
 	refused no-such-region in_pod other rdmabrokerctl dump data
 	refused no-such-region in_pod owner rdmabrokerctl dump own
 	refused no-such-region in_pod other rdmabrokerctl dump data --owner "$owner"
-	refused not-a-member in_pod other rdmabrokerctl dump data --domain "$owner"
+	refused permission in_pod other rdmabrokerctl dump data --domain "$owner"
 }
 
 pods_have_no_privileges_or_devices() {
@@ -102,7 +102,7 @@ pods_have_no_privileges_or_devices() {
 }
 
 pod_fetches_from_a_service() {
-	in_pod other rdmabrokerctl get "nodes.rdmabroker:$port" - | cmp - data
+	in_pod other rdmabrokerctl get "nodes.rdmabroker:$port" - | cmp - bytes
 }
 
 metrics_name_the_pods() {
@@ -140,7 +140,7 @@ has_keeper() {
 second_guest_fetches_every_byte() {
 	echo "192.0.2.1:$port" >"$shared/endpoint"
 	await test -e "$shared/peer-ended"
-	cmp data "$shared/fetched"
+	cmp bytes "$shared/fetched"
 }
 
 deleted_pod_leaves_nothing() {
