@@ -66,7 +66,7 @@ run_cluster() (
 	options=(--link "$folder" --share "$folder" --cpus 1 --timeout 3600)
 	in_guest "${options[@]}" --node 2 --memory 1G tests/cluster/peer "$folder" &
 	status=0
-	tests/guest/launch "${options[@]}" --node 1 --memory 5G \
+	tests/guest/launch "${options[@]}" --node 1 --memory 5G --virtual-time \
 		tests/cluster/check "$folder" "$kubernetes" || status=$?
 	: >"$folder/node-ended"
 	rm -rf "${logs:?}/cluster"
