@@ -59,6 +59,6 @@ void created_domains_configure(void);
 /* Restores a part of a domain's settings. With the last, the domain is in force again. */
 bool created_domain_restore(const struct restoring *restoring);
 /* After the restoring: opens the sockets, and ends the domains whose time has come. */
-void created_domains_start(const struct domain_hooks *hooks);
+void created_domains_start(const struct domain_hooks *given);
 /* The record stays as it is, for the next daemon. */
 void created_domains_stop(void);

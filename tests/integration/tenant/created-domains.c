@@ -285,6 +285,7 @@ TEST(a_broken_configuration_keeps_it_and_grants_nothing, NEEDS_LOCAL)
 	broker_configure(broker, "nonsense\n");
 	broker_restart(broker, SIGKILL);
 	assert_string_equal(domain_given(NULL, WIRE_BROKER_SOCKET, ""), "");
+	assert_int_equal(limit_in("job", "max-sessions"), 0);
 	assert_error_reply(try_create("x"), RBK_E_BAD_CONFIG, "reload");
 	broker_configure(broker, "");
 	tool_ok("reload");
