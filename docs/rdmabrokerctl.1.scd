@@ -164,7 +164,8 @@ job has left, use *regions --filter origin=job:42*.
 	for each second the bytes and work requests on the relay, the refused
 	requests, and the errors of connections, queues and completions. A rate
 	is *-* in the first sample. So is traffic on the direct path, which the
-	daemon does not see.
+	daemon does not see. A line above the domains has the traffic of each
+	device that counts its bytes, on any path.
 
 	On a terminal, *<* and *>* choose the column to sort by, the arrow and page
 	keys scroll, and *q* quits. Elsewhere, or with *--count* or *--json*, it

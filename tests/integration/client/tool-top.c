@@ -32,7 +32,7 @@ TEST(shows_each_domains_use_in_the_order_asked_for, NEEDS_LOCAL | NEEDS_ONCE)
 	make_region(open_session(.domain = LONG_NAME), MIB, IBV_ACCESS_LOCAL_WRITE);
 
 	const char *text = tool_ok("top", "--count", "1")->out;
-	assert_contains(text, "sessions 2, regions 4", "\n" LONG_NAME " ", "192 KiB",
+	assert_contains(text, "sessions 2, regions 4", ("\n" LONG_NAME " "), "192 KiB",
 			"regions  75%");
 	assert_lacks(text, "\033");
 
