@@ -2,10 +2,9 @@
 ARG BASE=docker.io/library/debian:bookworm-slim
 
 FROM $BASE AS build
-RUN apt-get update && apt-get install -y --no-install-recommends \
-	gcc libc6-dev make autoconf automake libtool pkgconf scdoc protobuf-c-compiler \
-	libprotobuf-c-dev libibverbs-dev librdmacm-dev libevent-dev libsystemd-dev libjson-c-dev \
-	libncurses-dev libsmartcols-dev uthash-dev
+COPY scripts/packages.sh /tmp/
+RUN apt-get update && \
+	bash -c 'source /tmp/packages.sh && apt-get install -y --no-install-recommends ${packages[build]}'
 COPY . /source
 WORKDIR /source/build
 RUN autoreconf -i .. && \

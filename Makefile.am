@@ -45,6 +45,7 @@ EXTRA_DIST += client/completion.bash tests/packaging \
 	debian/rdmabroker.prerm debian/source/format
 
 # pip builds and installs the Python package.
+EXTRA_DIST += .dockerignore Containerfile kubernetes
 EXTRA_DIST += client/python tests/python
 
 dist-hook: dist-pages

@@ -47,12 +47,22 @@ remove_store() {
 	if ((EUID == 0)); then rm -rf "$1"; else buildah unshare rm -rf "$1"; fi
 }
 
-# image_archive FILE [INSTALLED] writes an OCI archive. Its layers are not compressed, since
-# unpacking is slow under emulation.
+# image_archive FILE [INSTALLED] writes the image to a file. For an OCI archive buildah would
+# compress the layers, and unpacking those is slow under emulation.
 image_archive() (
 	store=$(mktemp -d -t rdmabroker-image.XXXXXX)
 	trap 'remove_store "$store"' EXIT
 	build_image "$store" "${@:2}"
-	quietly image-archive in_store "$store" push --disable-compression "$image_name" \
-		"oci-archive:$1:$image_name:latest"
+	quietly image-archive in_store "$store" push "$image_name" "docker-archive:$1:$image_name:latest"
+)
+
+# podman is only unpacked, since installing it would start its service. The guest reads the image
+# where buildah has left it, which spares it a slow import.
+container_stage() (
+	store=$(mktemp -d -t rdmabroker-image.XXXXXX)
+	trap 'remove_store "$store"' EXIT
+	quietly podman env -C "$store" apt-get -qq download podman
+	dpkg-deb -x "$store"/podman_*.deb "$store/podman"
+	build_image "$store" "${builds:?}/plain/stage"
+	in_guest --cpus 1 --timeout 1200 tests/container/run "$store/podman/usr/bin/podman" "$store/images"
 )

@@ -21,7 +21,7 @@ tests_runner_samples_CFLAGS = $(TEST_CFLAGS)
 tests_runner_samples_LDADD = $(CMOCKA_LIBS)
 
 EXTRA_DIST += tests/.clang-tidy tests/abi tests/cluster tests/guest tests/layout tests/mlx5-model tests/programs \
-	tests/runner/check
+	tests/container tests/runner/check
 
 include tests/unit/Makefile.inc
 include tests/support/Makefile.inc
