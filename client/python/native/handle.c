@@ -118,6 +118,10 @@ static int handle_end(struct handle *self)
 
 	self->closing = true;
 	while (self->users && !is_forked) {
+		/* Once Python is exiting, a daemon thread never comes back from its call. */
+		if (!Py_IsInitialized())
+			return 0;
+
 		PyThreadState *thread = PyEval_SaveThread();
 
 		poll(NULL, 0, 1);

@@ -41,7 +41,7 @@ class Request(Resource):
         return self._start_accepting(access, data, depth)._established()
 
     def reject(self, data: bytes = b"") -> None:
-        _native.answer(self._handle, None, bytes(data))
+        _native.answer(self._handle, None, bytes(memoryview(data)))
 
     async def share_async(self, memory: Memory, access: Access = Access.REMOTE_READ, *,
                           offset: int = 0, length: int | None = None) -> Connection:
@@ -67,7 +67,7 @@ class Request(Resource):
 
     def _start_accepting(self, access: Access, data: bytes, depth: int) -> Connection:
         with self, self._new_connection(None, access, depth)._closed_on_failure() as new:
-            _native.answer(self._handle, new._handle, bytes(data))
+            _native.answer(self._handle, new._handle, bytes(memoryview(data)))
             return new
 
     def _start_sharing(self, memory: Memory, access: Access, offset: int,

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 
 from . import _errors, _native
 from ._resource import Resource, milliseconds
+from ._wait import Events
 
 DLPACK_CPU = (1, 0)
 
@@ -65,9 +66,14 @@ def check_range(operation: str, what: str, offset: int, length: int, size: int) 
 
 
 class Reachable(Resource):
+    def __init__(self, events: Events, handle: _native.Handle, parent: Resource | None) -> None:
+        Resource.__init__(self, handle, parent)
+        self._events = events
+
     @property
     def descriptor(self) -> Descriptor:
         """The present descriptor. A restart of the daemon can change it."""
+        self._events.dispatch()  # the library learns new keys only by reading its events
         return _descriptor(_native.describe(self._handle))
 
 
@@ -78,10 +84,9 @@ class Window(Reachable):
 class Memory(Reachable):
     """Memory that reads and writes can use: a Region or a RegisteredMemory."""
 
-    def __init__(self, session: _native.Handle, handle: _native.Handle,
-                 parent: Resource | None = None) -> None:
-        Resource.__init__(self, handle, parent)
-        self._session = session
+    def __init__(self, events: Events, handle: _native.Handle, parent: Resource | None = None) -> None:
+        Reachable.__init__(self, events, handle, parent)
+        self._session = events.session
         self._name, self.device, self.nbytes, access, self._flags, self._page_size, self._address = (
             _native.region_query(handle))
         self.access = Access(access)
@@ -110,8 +115,8 @@ class Region(Memory, _native.Mapping):
     A view keeps the object and its mapping alive, so it is safe to use even after close().
     """
 
-    def __init__(self, session: _native.Handle, handle: _native.Handle) -> None:
-        Memory.__init__(self, session, handle)
+    def __init__(self, events: Events, handle: _native.Handle) -> None:
+        Memory.__init__(self, events, handle)
         try:
             self._map(self, not self.readonly, private=False)
         except PermissionError:
@@ -142,8 +147,8 @@ class Region(Memory, _native.Mapping):
         length = self.nbytes - offset if length is None else length
         check_range("window", "the region", offset, length, self.nbytes)
         lifetime_ms = milliseconds(lifetime, "lifetime", unlimited=0, limit=2**48)
-        return Window(_native.window_create(self._handle, None, offset, length, access, lifetime_ms),
-                      self)
+        handle = _native.window_create(self._handle, None, offset, length, access, lifetime_ms)
+        return Window(self._events, handle, self)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return DLPACK_CPU
@@ -180,8 +185,8 @@ class Region(Memory, _native.Mapping):
         if device != self.device:
             parts.append(hidden := Resource(_native.pd_create(self._session, device)))
             parts.append(whole := Resource(_native.pd_register(hidden._handle, self._handle), self))
-        window = Window(_native.window_create(whole._handle, pd, offset, length, access, 0), whole)
-        parts.append(window)
+        handle = _native.window_create(whole._handle, pd, offset, length, access, 0)
+        parts.append(window := Window(self._events, handle, whole))
         return window.descriptor
 
 
@@ -211,13 +216,13 @@ def _file_offset(address: int) -> int:
 class RegisteredMemory(Memory):
     """An array or other buffer of the program's own. It cannot be freed or resized until close()."""
 
-    def __init__(self, session: _native.Handle, pd: _native.Handle, view: memoryview, access: Access,
+    def __init__(self, events: Events, pd: _native.Handle, view: memoryview, access: Access,
                  parent: Resource) -> None:
         # The kernel would let a device write even into a bytes object.
         if view.readonly and access & WRITING:
             raise _errors.named("read-only", "register",
                                 "the buffer is read-only, and `access` would let it be written", "access")
-        super().__init__(session, _native.memory_register(pd, view, access), parent)
+        super().__init__(events, _native.memory_register(pd, view, access), parent)
         self._view = view
         self._flags |= _native.REGION_READ_ONLY if view.readonly else 0
 
@@ -230,5 +235,5 @@ class RegisteredMemory(Memory):
         view = self._view[offset:offset + length]
         self._handle.check()
         access |= Access.LOCAL_WRITE if access & WRITING else Access.NONE
-        parts.append(part := RegisteredMemory(self._session, pd, view, access, self))
+        parts.append(part := RegisteredMemory(self._events, pd, view, access, self))
         return part.descriptor

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import operator
 import os
+import re
 from dataclasses import dataclass
 from typing import cast
 
@@ -65,9 +67,10 @@ class Session(Resource):
     def create_region(self, length: int, access: Access = Access.NONE, *, name: str | None = None,
                       keep: bool = False, device: str | None = None, page_size: int = 0) -> Region:
         """Makes `length` bytes of zeros. `access` says what peers may do with them."""
+        length = operator.index(length)  # the integers of numpy can overflow
         access |= Access.LOCAL_WRITE
         if name is not None or keep or page_size or not 0 < length < 2**62:
-            return Region(self._handle, _native.region(
+            return Region(self._events, _native.region(
                 self._handle, False, True, length, access, name, None, device,
                 _native.REGION_KEEP if keep else 0, page_size, 0))
         # The daemon empties its own memory when a region ends. Views of ours keep their bytes.
@@ -75,7 +78,7 @@ class Session(Resource):
         try:
             os.ftruncate(fd, length + -length % os.sysconf("SC_PAGESIZE"))
             fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
-            return Region(self._handle, _native.region_import(self._handle, fd, length, access, device))
+            return Region(self._events, _native.region_import(self._handle, fd, length, access, device))
         finally:
             os.close(fd)
 
@@ -84,14 +87,14 @@ class Session(Resource):
         """Opens a named region of this domain, or one that the domain `owner` shares with it."""
         flags = ((_native.REGION_READ_ONLY if readonly else 0)
                  | (_native.REGION_EXCLUSIVE if exclusive else 0))
-        return Region(self._handle, _native.region(self._handle, True, False, 0, 0, name, owner,
+        return Region(self._events, _native.region(self._handle, True, False, 0, 0, name, owner,
                                                    device, flags, 0, 0))
 
     def open_or_create_region(self, name: str, length: int, access: Access = Access.NONE, *,
                               exclusive: bool = False, linger: float | None = None,
                               device: str | None = None, page_size: int = 0) -> Region:
         """Opens a kept region, or makes it. It ends once unheld for `linger` seconds, or deleted."""
-        return Region(self._handle, _native.region(
+        return Region(self._events, _native.region(
             self._handle, True, True, length, access | Access.LOCAL_WRITE, name, None, device,
             _native.REGION_EXCLUSIVE if exclusive else 0, page_size,
             milliseconds(linger, "linger", unlimited=0, limit=2**48)))
@@ -107,7 +110,9 @@ class Session(Resource):
         The relay on an adapter cannot, and raises an Error with the name "unsupported".
         """
         view = memoryview(cast(bytes, buffer))
-        if not view.c_contiguous or not view.nbytes or view.format == "O":
+        # A structure's format has the names of its fields between colons.
+        has_objects = "O" in re.sub(":[^:]*:", "", view.format)
+        if not view.c_contiguous or not view.nbytes or has_objects:
             raise _errors.named("invalid-argument", "register", "the buffer must be contiguous in C "
                                 "order, not be empty, and hold no Python objects", "buffer")
         if not view.readonly:
@@ -115,7 +120,7 @@ class Session(Resource):
         name = self.device(device).name
         if name not in self._default_pds:
             self._default_pds[name] = _native.default_pd(self._handle, name)
-        return RegisteredMemory(self._handle, self._default_pds[name], view.cast("B"), access, self)
+        return RegisteredMemory(self._events, self._default_pds[name], view.cast("B"), access, self)
 
     def listen(self, address: str, *, backlog: int = 128) -> Listener:
         """Listens on "HOST:PORT". An empty host is every address, and port 0 a free port."""
@@ -156,5 +161,5 @@ class Session(Resource):
         device = self.route(address).name
         qp, = _native.qp_create(self._handle, None, device, access, count(depth, "depth"), False)
         with Connection(self._events, qp, device, depth, address)._closed_on_failure() as new:
-            _native.start_connect(qp, address, bytes(data), timeout_ms)
+            _native.start_connect(qp, address, bytes(memoryview(data)), timeout_ms)
             return new

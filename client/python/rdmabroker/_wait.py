@@ -206,9 +206,8 @@ class Subject(Resource):
         loop, woken = asyncio.get_running_loop(), asyncio.Event()
         deadline, waiter = Deadline(name, timeout), TaskWaiter(loop, woken)
         steps = operation(waiter)
-        completions = None
+        is_watching, completions = False, None
         with self._running(steps, waiter), contextlib.ExitStack() as stack:
-            stack.enter_context(self._events.watched_by(loop))
             while True:
                 woken.clear()
                 try:
@@ -218,6 +217,9 @@ class Subject(Resource):
                     return result
                 seconds = deadline.left()
                 self._events.fd()
+                if not is_watching:
+                    stack.enter_context(self._events.watched_by(loop))
+                    is_watching = True
                 if until is Until.COMPLETION and not completions:
                     completions = Fd(_native.wait_fd(self._handle))
                     loop.add_reader(completions.number, woken.set)

@@ -66,3 +66,9 @@ class Asyncio(TestCase):
                 self.assertEqual((await connecting).data[:5], b"hello")
 
         asyncio.run(main())
+
+    @once
+    def test_a_connection_of_a_closed_session_has_ended(self):
+        a, b = self.session.pair()
+        self.session.close()
+        asyncio.run(a.wait_closed_async())

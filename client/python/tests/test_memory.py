@@ -76,7 +76,7 @@ class Regions(TestCase):
     def test_numpy_sees_a_region_without_a_copy(self):
         import numpy
 
-        region = self.session.create_region(16)
+        region = self.session.create_region(numpy.uint64(16))
         arrays = [numpy.asarray(region), numpy.frombuffer(region, numpy.uint8),
                   numpy.ndarray(16, numpy.uint8, buffer=region), numpy.from_dlpack(region)]
         arrays[0][:] = range(16)
@@ -164,7 +164,9 @@ class OwnMemory(TestCase):
     def test_unsuitable_buffers_are_refused(self):
         import numpy
 
-        for buffer in numpy.ones(8)[::2], bytearray(), numpy.array([None]):
+        self.session.register(numpy.zeros(1, [("Offset", "i8"), ("O", "i8")]))
+        for buffer in (numpy.ones(8)[::2], bytearray(), numpy.array([None]), (ctypes.py_object * 1)(),
+                       numpy.zeros(1, [("a", "i8"), ("b", "O")])):
             with self.fails("invalid-argument"):
                 self.session.register(buffer)
         with self.fails("read-only"):
@@ -194,6 +196,7 @@ class Errors(TestCase):
             Descriptor.unpack(b"junk")
         with self.fails("invalid-argument"):
             self.session.pair(depth=-1)
+        self.assertRaises(TypeError, self.session.connect, self.listen().address, data=5)
         self.assertRaises(OverflowError, self.session.create_region, -1)
         self.assertRaises(ValueError, self.session.open_region, "a\0b")
 

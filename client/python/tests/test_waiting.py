@@ -4,12 +4,30 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 
 import rdmabroker
 from rdmabroker import Access
 from support import MIB, TestCase, in_thread, once, wait_until
+
+
+EXIT_DURING_A_BATCH = """
+import threading, time, rdmabroker
+
+class Client:
+    def __init__(self): self.session = rdmabroker.Session()
+    def __del__(self): self.session.close()
+
+client = Client()
+source, local = (client.session.create_region(1 << 20, rdmabroker.Access.REMOTE_READ) for _ in "ab")
+a, b = client.session.pair(rdmabroker.Access.REMOTE_READ)
+memoryview(source)[0] = 1
+batch = local, source.descriptor, [(0, 0, 1 << 20)] * 20_000
+threading.Thread(target=a.read_batch, args=batch, daemon=True).start()
+while not memoryview(local)[0]: time.sleep(0.001)
+"""
 
 
 def has_begun(local):
@@ -70,6 +88,10 @@ class Interruptions(TestCase):
         self.session.close()
         self.assertIsInstance(waits[1].exception(), rdmabroker.Closed)
 
+    @once
+    def test_a_finalizer_at_exit_does_not_wait_for_a_daemon_thread(self):
+        subprocess.run([sys.executable, "-c", EXIT_DURING_A_BATCH], check=True, timeout=30)
+
     def test_a_child_of_fork_leaves_its_parent_alone(self):
         source, local = self.filled(b"parent", Access.REMOTE_READ), self.session.create_region(6)
         a, b = self.session.pair(Access.REMOTE_READ)
@@ -106,8 +128,12 @@ class Interruptions(TestCase):
 @once
 class DaemonFailures(TestCase):
     def setUp(self):
-        folder = self.enterContext(tempfile.TemporaryDirectory())
-        open(f"{folder}/conf", "w").close()
+        self.folder = self.enterContext(tempfile.TemporaryDirectory())
+        open(f"{self.folder}/conf", "w").close()
+        self.start_daemon()
+
+    def start_daemon(self):
+        folder = self.folder
         self.daemon = self.enterContext(subprocess.Popen(
             ["rdmabrokerd", "--device", "local", "--runtime-dir", folder, "--config", f"{folder}/conf"],
             stderr=subprocess.DEVNULL))
@@ -128,6 +154,16 @@ class DaemonFailures(TestCase):
         self.daemon.terminate()
         self.assertEqual(waits[0].exception().name, "session-lost")
         self.assertIsInstance(waits[1].exception(), rdmabroker.Error)
+
+    def test_a_descriptor_is_the_present_one_after_a_restart(self):
+        region = self.filled(b"kept", Access.REMOTE_READ)
+        window = region.window()
+        before = region.descriptor, window.descriptor
+        self.daemon.send_signal(signal.SIGUSR2)
+        self.daemon.wait()
+        self.start_daemon()
+        self.assertNotEqual(region.descriptor, before[0])
+        self.assertNotEqual(window.descriptor, before[1])
 
     def test_memory_is_not_freed_until_the_daemon_has_let_go(self):
         buffer = bytearray(MIB)
