@@ -1,14 +1,19 @@
 /* Posts and polls a batch of reads or writes, without the GIL. */
 #include "native.h"
 
+#include <sys/param.h>
 #include <time.h>
 
 /* How long one call may last: until Ctrl-C or a close is noticed, or an event loop goes on. */
 enum {
-	WAIT_SLICE_MS = 50,
-	LOOP_SLICE_MS = 2,
-	POLL_BATCH = 32
+	WAIT_SLICE_US = 50000,
+	LOOP_SLICE_US = 2000
 };
+
+/* A thread polls this long before it sleeps, as a wake-up costs more than most reads. */
+#define SPIN_US 1000
+#define CHAIN_MAX 16
+#define POLL_BATCH 8
 
 struct piece {
 	uint64_t offset, remote_offset, length;
@@ -25,41 +30,63 @@ struct batch {
 	struct rbk_explanation failure; /* of a completion */
 };
 
-static int64_t now_ms(void)
+static int64_t now_us(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+/* One doorbell and one completion for `count` requests. Python has checked their ranges. */
+static int post_chain(struct batch *batch, Py_ssize_t count)
+{
+	struct ibv_send_wr wrs[CHAIN_MAX];
+	struct ibv_sge sges[CHAIN_MAX];
+
+	for (Py_ssize_t i = 0; i < count; i++, batch->posted++) {
+		const struct piece *piece = &batch->pieces[batch->posted];
+		bool is_last = i == count - 1;
+
+		sges[i] = (struct ibv_sge){ (uintptr_t)batch->mr->addr + piece->offset,
+					    (uint32_t)piece->length, batch->mr->lkey };
+		wrs[i] = (struct ibv_send_wr){
+			.wr_id = (uint64_t)batch->posted,
+			.next = is_last ? NULL : &wrs[i + 1],
+			.sg_list = &sges[i],
+			.num_sge = piece->length != 0,
+			.opcode = batch->is_write ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
+			.send_flags = is_last ? IBV_SEND_SIGNALED : 0,
+			.wr.rdma = { batch->remote.address + piece->remote_offset,
+				     batch->remote.rkey },
+		};
+	}
+	return rbk_post_send_list(batch->qp, wrs, NULL);
 }
 
 static int fill_queue(struct batch *batch)
 {
-	for (; batch->posted < batch->count && batch->posted - batch->done < batch->depth;
-	     batch->posted++) {
-		const struct piece *piece = &batch->pieces[batch->posted];
-		char *buffer = (char *)batch->mr->addr + piece->offset;
-		uint64_t id = (uint64_t)batch->posted;
-		int result =
-			batch->is_write
-				? rbk_post_write(batch->qp, id, batch->mr, buffer, piece->length,
-						 &batch->remote, piece->remote_offset)
-				: rbk_post_read(batch->qp, id, batch->mr, buffer, piece->length,
-						&batch->remote, piece->remote_offset);
-		if (result < 0)
-			return result;
-	}
-	return 0;
+	Py_ssize_t chain = MIN(MAX(batch->depth / 4, 1), CHAIN_MAX);
+	int result = 0;
+
+	while (result == 0 && batch->posted < batch->count &&
+	       batch->posted - batch->done + chain <= batch->depth)
+		result = post_chain(batch, MIN(chain, batch->count - batch->posted));
+	return result;
 }
 
 /* Gives how many it took, which may be none, or a negative errno. */
 static int take_completions(struct batch *batch, int timeout_ms, struct ibv_wc *wcs)
 {
 	struct ibv_cq *cq = batch->qp->send_cq;
-	int count = ibv_poll_cq(cq, POLL_BATCH, wcs);
+	int64_t spin_end_us = batch->may_wait ? now_us() + SPIN_US : 0;
 
-	if (count)
-		return count;
+	do {
+		int count = ibv_poll_cq(cq, POLL_BATCH, wcs);
+
+		if (count)
+			return count;
+	} while (now_us() < spin_end_us);
 	if (!batch->may_wait) {
 		rbk_cq_ack(cq);
 		ibv_req_notify_cq(cq, 0);
@@ -74,23 +101,25 @@ static int take_completions(struct batch *batch, int timeout_ms, struct ibv_wc *
 
 static int run(struct batch *batch, struct ibv_qp *qp, const struct ibv_mr *mr)
 {
-	int64_t left_ms = batch->may_wait ? WAIT_SLICE_MS : LOOP_SLICE_MS;
-	int64_t end_ms = now_ms() + left_ms;
+	int64_t left_us = batch->may_wait ? WAIT_SLICE_US : LOOP_SLICE_US;
+	int64_t end_us = now_us() + left_us;
 	struct ibv_wc wcs[POLL_BATCH];
 
 	batch->qp = qp;
 	batch->mr = mr;
-	for (; batch->done < batch->count && !batch->is_armed && left_ms > 0;
-	     left_ms = end_ms - now_ms()) {
+	for (; batch->done < batch->count && !batch->is_armed && left_us > 0;
+	     left_us = end_us - now_us()) {
 		int count = fill_queue(batch);
 
 		if (count == 0)
-			count = take_completions(batch, (int)left_ms, wcs);
+			count = take_completions(batch, (int)(left_us / 1000 + 1), wcs);
 		if (count < 0)
 			return count;
-		for (int i = 0; i < count; i++, batch->done++)
+		for (int i = 0; i < count; i++) {
 			if (wcs[i].status != IBV_WC_SUCCESS)
 				return rbk_wc_explain(qp, &wcs[i], &batch->remote, &batch->failure);
+			batch->done = (Py_ssize_t)wcs[i].wr_id + 1;
+		}
 	}
 	return 0;
 }

@@ -17,7 +17,7 @@ class Transfers(TestCase):
     def test_batches_may_be_larger_than_the_queue(self):
         data = os.urandom(100 * 64)
         local, remote = self.filled(data), self.session.create_region(len(data), READ_WRITE)
-        a, b = self.session.pair(READ_WRITE, depth=4)
+        a, b = self.session.pair(READ_WRITE, depth=13)
         reverse = [(i * 64, (99 - i) * 64, 64) for i in range(100)]
         a.write_batch(local, remote.descriptor, reverse)
         self.assertEqual(bytes(remote), b"".join(data[at:at + 64] for _, at, _ in reverse))
