@@ -151,4 +151,58 @@ static PyObject *advance(PyObject *module, PyObject *args)
 	return ok ? Py_BuildValue("nni", batch.posted, batch.done, batch.is_armed) : NULL;
 }
 
-PyMethodDef transfer_methods[] = { { "advance", advance, METH_VARARGS, NULL }, { 0 } };
+/* Gives UINT64_MAX, which no range has, for what is not a plain number. */
+static uint64_t plain_number(PyObject *object)
+{
+	int overflow;
+	long number = PyLong_CheckExact(object) ? PyLong_AsLongAndOverflow(object, &overflow) : -1;
+
+	return number < 0 ? UINT64_MAX : (uint64_t)number;
+}
+
+static bool read_piece(PyObject *row, struct piece *piece)
+{
+	if (!PyTuple_CheckExact(row) || PyTuple_Size(row) != 3)
+		return false;
+	piece->offset = plain_number(PyTuple_GetItem(row, 0));
+	piece->remote_offset = plain_number(PyTuple_GetItem(row, 1));
+	piece->length = plain_number(PyTuple_GetItem(row, 2));
+	return true;
+}
+
+static bool fits(uint64_t offset, uint64_t length, uint64_t size)
+{
+	return offset != UINT64_MAX && length <= size && offset <= size - length;
+}
+
+/* The usual batch, for which a loop in Python would cost a twentieth of the bandwidth. */
+static PyObject *pack_plain(PyObject *module, PyObject *args)
+{
+	unsigned long long size, remote_size, longest;
+	PyObject *rows;
+
+	if (!PyArg_ParseTuple(args, "O!KKK", &PyList_Type, &rows, &size, &remote_size, &longest))
+		return NULL;
+
+	Py_ssize_t count = PyList_Size(rows);
+	PyObject *packed =
+		PyBytes_FromStringAndSize(NULL, count * (Py_ssize_t)sizeof(struct piece));
+	if (!packed)
+		return NULL;
+
+	struct piece *piece = (void *)PyBytes_AsString(packed);
+	for (Py_ssize_t i = 0; i < count; i++, piece++)
+		if (!read_piece(PyList_GetItem(rows, i), piece) || !piece->length ||
+		    piece->length > longest || !fits(piece->offset, piece->length, size) ||
+		    !fits(piece->remote_offset, piece->length, remote_size)) {
+			Py_DECREF(packed);
+			Py_RETURN_NONE;
+		}
+	return packed;
+}
+
+PyMethodDef transfer_methods[] = {
+	{ "advance", advance, METH_VARARGS, NULL },
+	{ "pack_plain", pack_plain, METH_VARARGS, NULL },
+	{ 0 },
+};

@@ -202,13 +202,12 @@ class Connection(Subject):
 def _requests(name: str, pieces: Pieces, size: int, remote_size: int) -> array[int]:
     # The integers of numpy are slow, and can overflow.
     if hasattr(pieces, "tolist"):
-        pieces = pieces.tolist()
+        pieces = map(tuple, pieces.tolist())
+    pieces = list(pieces)
+    if packed := _native.pack_plain(pieces, size, remote_size, REQUEST_MAX):
+        return array("Q", packed)
     flat: list[int] = []
     for offset, remote_offset, length in pieces:
-        if (0 < length <= REQUEST_MAX and 0 <= offset <= size - length
-                and 0 <= remote_offset <= remote_size - length):
-            flat += offset, remote_offset, length
-            continue
         check_range(name, "the local memory", offset, length, size)
         check_range(name, "the remote memory", remote_offset, length, remote_size)
         for start in range(0, length, REQUEST_MAX):
