@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import operator
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from . import _errors, _native
-from ._memory import Access, Descriptor, Memory, check_range
+from ._memory import Access, Descriptor, Memory, check_range, rest
 from ._resource import Resource
 from ._wait import Events, Steps, Subject, Until, Waiter
 
@@ -58,13 +59,13 @@ class Connection(Subject):
     def read(self, local: Memory, remote: Descriptor, *, offset: int = 0, remote_offset: int = 0,
              length: int | None = None, timeout: float | None = None) -> None:
         """Reads into `local`: by default, all of `remote` from `remote_offset` on."""
-        length = remote.length - remote_offset if length is None else length
+        length = rest(remote.length, remote_offset, length)
         self.read_batch(local, remote, [(offset, remote_offset, length)], timeout=timeout)
 
     def write(self, local: Memory, remote: Descriptor, *, offset: int = 0, remote_offset: int = 0,
               length: int | None = None, timeout: float | None = None) -> None:
         """Writes from `local`: by default, all of it from `offset` on."""
-        length = local.nbytes - offset if length is None else length
+        length = rest(local.nbytes, offset, length)
         self.write_batch(local, remote, [(offset, remote_offset, length)], timeout=timeout)
 
     def read_batch(self, local: Memory, remote: Descriptor, pieces: Pieces, *,
@@ -84,13 +85,13 @@ class Connection(Subject):
     async def read_async(self, local: Memory, remote: Descriptor, *, offset: int = 0,
                          remote_offset: int = 0, length: int | None = None,
                          timeout: float | None = None) -> None:
-        length = remote.length - remote_offset if length is None else length
+        length = rest(remote.length, remote_offset, length)
         await self.read_batch_async(local, remote, [(offset, remote_offset, length)], timeout=timeout)
 
     async def write_async(self, local: Memory, remote: Descriptor, *, offset: int = 0,
                           remote_offset: int = 0, length: int | None = None,
                           timeout: float | None = None) -> None:
-        length = local.nbytes - offset if length is None else length
+        length = rest(local.nbytes, offset, length)
         await self.write_batch_async(local, remote, [(offset, remote_offset, length)], timeout=timeout)
 
     async def read_batch_async(self, local: Memory, remote: Descriptor, pieces: Pieces, *,
@@ -207,7 +208,8 @@ def _requests(name: str, pieces: Pieces, size: int, remote_size: int) -> array[i
     if packed := _native.pack_plain(pieces, size, remote_size, REQUEST_MAX):
         return array("Q", packed)
     flat: list[int] = []
-    for offset, remote_offset, length in pieces:
+    for piece in pieces:
+        offset, remote_offset, length = map(operator.index, piece)
         check_range(name, "the local memory", offset, length, size)
         check_range(name, "the remote memory", remote_offset, length, remote_size)
         for start in range(0, length, REQUEST_MAX):

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from . import _errors, _native
 from ._connection import Connection
-from ._memory import WRITING, Access, Memory, check_range
+from ._memory import WRITING, Access, Memory, check_range, rest
 from ._resource import Resource, count
 from ._wait import Events, Steps, Subject, Until, Waiter
 
@@ -75,7 +75,7 @@ class Request(Resource):
         with self:
             if not isinstance(memory, Memory):
                 raise TypeError("`memory` must come from create_region(), open_region() or register()")
-            length = memory.nbytes - offset if length is None else length
+            length = rest(memory.nbytes, offset, length)
             check_range("share", "the memory", offset, length, memory.nbytes)
             if access & ~int(memory.access) or memory.readonly and access & WRITING:
                 raise _errors.named("access-too-wide", "share", "the memory lacks a right that the "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import enum
+import operator
 import os
 from dataclasses import dataclass, field
 from typing import cast
@@ -58,7 +59,14 @@ def _descriptor(fields: _native._Descriptor) -> Descriptor:
     return Descriptor(address, length, generation, Access(access), rkey)
 
 
+def rest(size: int, offset: int, length: int | None) -> int:
+    """Gives `length`, or by default all that follows `offset`."""
+    return size - operator.index(offset) if length is None else length
+
+
 def check_range(operation: str, what: str, offset: int, length: int, size: int) -> None:
+    # The integers of numpy can overflow, or become floats.
+    offset, length = operator.index(offset), operator.index(length)
     if not (offset >= 0 and 0 <= length <= size - offset):
         raise _errors.named("bad-range", operation,
                             f"{length} bytes at offset {offset} do not fit in the {size} of {what}",
@@ -144,7 +152,7 @@ class Region(Memory, _native.Mapping):
     def window(self, offset: int = 0, length: int | None = None, access: Access = Access.REMOTE_READ,
                *, lifetime: float | None = None) -> Window:
         """Gives a range its own rkey, until it is closed or `lifetime` seconds have passed."""
-        length = self.nbytes - offset if length is None else length
+        length = rest(self.nbytes, offset, length)
         check_range("window", "the region", offset, length, self.nbytes)
         lifetime_ms = milliseconds(lifetime, "lifetime", unlimited=0, limit=2**48)
         handle = _native.window_create(self._handle, None, offset, length, access, lifetime_ms)
@@ -232,7 +240,7 @@ class RegisteredMemory(Memory):
 
     def _expose(self, pd: _native.Handle, device: str, access: Access, offset: int, length: int,
                 parts: list[Resource]) -> Descriptor:
-        view = self._view[offset:offset + length]
+        view = self._view[offset:][:length]
         self._handle.check()
         access |= Access.LOCAL_WRITE if access & WRITING else Access.NONE
         parts.append(part := RegisteredMemory(self._events, pd, view, access, self))

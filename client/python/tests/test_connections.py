@@ -51,6 +51,18 @@ class Transfers(TestCase):
         a.read_batch(local, source.descriptor, numpy.array([[6, 2, 2]]))
         self.assertEqual(bytes(local), bytes(6) + b"cd")
 
+    @once
+    def test_offsets_may_be_the_integers_of_numpy(self):
+        import numpy
+
+        source, local = self.filled(b"abcd", Access.REMOTE_READ), self.session.create_region(4)
+        a, b = self.session.pair(Access.REMOTE_READ)
+        zero, one, two = numpy.arange(3, dtype=numpy.uint64)
+        a.read_batch(local, source.descriptor, [(zero, one, one)])
+        with source.window(one) as window:
+            a.read(local, window.descriptor, offset=two, remote_offset=one)
+        self.assertEqual(bytes(local), b"b\0cd")
+
     def test_a_closed_window_reaches_nothing(self):
         source, local = self.filled(b"abcdef", Access.REMOTE_READ), self.session.create_region(2)
         a, b = self.session.pair(Access.REMOTE_READ)
