@@ -193,6 +193,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/tenant/created-domain.c daemon/tenant/created-domain.h \
 	daemon/tenant/datapath.c daemon/tenant/datapath.h \
 	daemon/tenant/definition.c daemon/tenant/definition.h \
+	daemon/tenant/domain-wait.c daemon/tenant/domain-wait.h \
 	daemon/tenant/domain.c daemon/tenant/domain.h \
 	daemon/tenant/identity.c daemon/tenant/identity.h \
 	daemon/tenant/named-domains.c daemon/tenant/named-domains.h \

@@ -154,6 +154,12 @@ int cgroup_of_process(pid_t pid, char **path, struct error *error)
 	snprintf(process, sizeof(process), "%d", pid);
 
 	int result = read_relative_path(process, relative);
+	/* Else a process could leave its job's domain by going deep enough below it. */
+	if (result == -ENAMETOOLONG)
+		return error_set(error, RBK_E_PERMISSION, "cgroup",
+				 "the path of process %d's cgroup is too long for the kernel to "
+				 "give; run it in a cgroup higher up",
+				 pid);
 	if (result < 0)
 		return is_shortage(-result)
 			       ? error_system(error, -result, "read the cgroup of process %d", pid)

@@ -4,8 +4,7 @@
 #include "daemon/region/file.h"
 #include "daemon/region/share.h"
 #include "daemon/tenant/audit.h"
-
-static struct list end_waiters = LIST_INIT_STATIC(end_waiters);
+#include "daemon/tenant/domain-wait.h"
 
 static void on_linger_over(int fd, short what, void *argument)
 {
@@ -61,16 +60,13 @@ static void closed(struct job *job)
 {
 	struct region *region = container_of(job, struct region, job);
 	struct completion_counter *pending = region->pending;
-	int result = region->has_stuck_keys && pending && !pending->failure ? -EBUSY : 0;
+	struct domain *domain = domain_ref(region->domain);
+	int failure = region->has_stuck_keys ? -EBUSY : 0;
 
 	region_free(region);
-	counter_done_with(pending, result);
-	calls_resume(&end_waiters, NULL);
-}
-
-int region_await_any_end(struct call *call)
-{
-	return call_wait(call, &end_waiters);
+	counter_done_with(pending, pending && !pending->failure ? failure : 0);
+	domain_note_end(domain, failure);
+	domain_unref(domain);
 }
 
 void region_collect(struct region *region, struct completion_counter *pending)

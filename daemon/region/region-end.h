@@ -7,8 +7,6 @@
 void region_collect(struct region *region, struct completion_counter *pending);
 /* Counts `busy` down, and collects it. The region may be gone when this returns. */
 void region_resume(struct region *region, struct completion_counter *pending);
-/* Holds the call until some region has gone and been refunded. It returns STEP_REPEAT. */
-int region_await_any_end(struct call *call);
 void region_stop_lingering(struct region *region);
 /* Ends the kept regions, at shutdown. */
 void regions_end_all(void);

@@ -1,11 +1,10 @@
 /* Creating and destroying domains. */
 #include <string.h>
 
-#include "daemon/region/region-end.h"
 #include "daemon/requests/handlers.h"
 #include "daemon/tenant/created-domain.h"
+#include "daemon/tenant/domain-wait.h"
 #include "daemon/tenant/named-domains.h"
-#include "daemon/tenant/session-end.h"
 #include "proto/text.h"
 
 static int read_settings(struct call *call)
@@ -18,10 +17,26 @@ static int read_settings(struct call *call)
 			     &call->error);
 }
 
+/* If the caller is hidden, so is a job, which would get its user's domain with no word of it. */
+static int check_caller_is_visible(struct call *call)
+{
+	pid_t pid = call->session->identity.credentials.pid;
+	CLEANUP(free_pointer) char *path = NULL;
+
+	if (cgroup_of_process(pid, &path, &call->error) < 0)
+		return error_result(&call->error);
+	if (path)
+		return 0;
+	return error_set(
+		&call->error, RBK_E_UNSUPPORTED, "cgroup",
+		"the daemon cannot see which cgroup a client is in; give it the host's pid "
+		"namespace, and if /proc has hidepid, the group of that mount's gid=");
+}
+
 /* A process could not tell which of two domains it would get. A namesake is refused later. */
 static int find_cgroup(struct call *call, struct cgroup *cgroup, const char *path)
 {
-	if (cgroup_find(cgroup, path, &call->error) < 0)
+	if (cgroup_find(cgroup, path, &call->error) < 0 || check_caller_is_visible(call) < 0)
 		return error_result(&call->error);
 	registry_for_each(struct domain, other, &domains)
 		if (other->created && other->created->watch.cgroup.id == cgroup->id &&
@@ -104,13 +119,7 @@ static struct domain *find_target(struct call *call, const char *name)
 	return domain_find_by_name(name);
 }
 
-/* The call holds no reference, since it can be cancelled between any two steps. */
-static struct domain *target_of(const struct call *call)
-{
-	return registry_find(&domains, *(const uint64_t *)call->state);
-}
-
-static int begin_destroying(struct call *call)
+static int destroy(struct call *call)
 {
 	const char *name = call->request->destroy_domain->name;
 	struct session *session = call->session;
@@ -128,30 +137,12 @@ static int begin_destroying(struct call *call)
 	session->deleted_region = definition_number(&domain->definition);
 	session_save(session);
 	log_info("uid %u destroyed domain %s", session->identity.credentials.uid, name);
-	*(uint64_t *)call->state = domain->id;
+	domain_await_empty(call, domain);
 	domain_destroy(domain, &call->pending);
-	return STEP_NEXT;
-}
-
-static int await_sessions(struct call *call)
-{
-	const struct domain *domain = target_of(call);
-
-	registry_for_each(struct session, session, &sessions)
-		if (domain && session->domain == domain)
-			return session_end_and_wait(call, session, NULL);
-	return STEP_NEXT;
-}
-
-static int await_regions(struct call *call)
-{
-	const struct domain *domain = target_of(call);
-
-	return domain && domain->usage[RESOURCE_REGIONS] ? region_await_any_end(call) : STEP_NEXT;
+	return STEP_LAST;
 }
 
 const struct handler destroy_domain_handler = {
-	.steps = { STEP(begin_destroying), STEP(await_sessions), STEP(await_regions) },
-	.state_size = sizeof(uint64_t),
+	.steps = { STEP(destroy) },
 	.admin_only = true,
 };

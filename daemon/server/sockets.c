@@ -175,6 +175,9 @@ int sockets_add(const struct config_domain *created, bool *made_folder, struct e
 
 	if (!accepting)
 		return 0;
+	if (listening && strcmp(listening->domain, PODS_SECTION) == 0)
+		return error_set(error, RBK_E_IN_USE, "socket",
+				 "%s is also the socket of [pods]; give each its own", path);
 	if (listening || (listening = find_socket(&created_sockets, path)))
 		return error_set(error, RBK_E_IN_USE, "socket",
 				 "%s is also the socket of domain %s; give each its own", path,

@@ -32,6 +32,7 @@ struct domain *domain_new(uid_t uid, const char *name)
 	domain->references = 1;
 	domain->uid = uid;
 	copy_string(domain->name, sizeof(domain->name), name);
+	list_init(&domain->waiters);
 	list_init(&domain->contexts);
 	tally_take_back(&domain->tally, uid);
 	return domain;

@@ -22,7 +22,8 @@ struct domain {
 	const struct config_domain *section;	  /* in force, or NULL */
 	const struct config_domain *next_section; /* while a reload is being prepared */
 	struct created_domain *created;		  /* if it was made at run time, and is in force */
-	bool restoring; /* it has a reference until its objects have been restored */
+	bool restoring;	     /* it has a reference until its objects have been restored */
+	struct list waiters; /* calls that are destroying it */
 
 	struct policy policy;
 	uint64_t usage[RESOURCE_COUNT];

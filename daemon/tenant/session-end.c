@@ -2,6 +2,7 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/tenant/audit.h"
+#include "daemon/tenant/domain-wait.h"
 #include "daemon/tenant/object.h"
 
 static void send_last_event(struct session *session, Rbk__Event__Kind kind, Rbk__Error *error)
@@ -51,6 +52,8 @@ static void finish(struct completion_counter *teardown)
 	reply.id = session->goodbye_id;
 	if (reply.id && !failure)
 		session_send(session, &reply);
+	if (session->domain)
+		domain_note_end(session->domain, failure);
 	session->ops->free(session);
 	calls_resume(&waiters, NULL);
 }

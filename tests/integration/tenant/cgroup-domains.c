@@ -1,4 +1,7 @@
 /* Domains that are tied to a cgroup. */
+#include <limits.h>
+#include <sched.h>
+
 #include "tests/integration/tenant/created-helpers.h"
 #include "tests/support/cgroup.h"
 
@@ -99,4 +102,46 @@ TEST(it_ends_with_its_cgroup_whether_a_daemon_runs_or_not, NEEDS_GUEST | NEEDS_O
 	remove_cgroup("/c");
 	wait_until(!listed_domain("c"));
 	assert_int_equal(used_of(daemon_status(broker->daemon)->usage, "max-pinned"), 0);
+}
+
+/* Some kernels cut such a path short, and others give none. */
+TEST(a_path_too_long_for_the_kernel_does_not_lead_out_of_it, NEEDS_GUEST)
+{
+	const char *name = format("%0*d", NAME_MAX, 0);
+	const int depth = PATH_MAX / NAME_MAX + 1;
+
+	mount_cgroups();
+	start_broker();
+	create_domain("job", format("cgroup=%s", make_cgroup("/job")));
+	assert_sys(chdir(CGROUP_MOUNT "/job"));
+	for (int i = 0; i < depth; i++) {
+		assert_sys(mkdir(name, 0755));
+		assert_sys(chdir(name));
+	}
+	assert_sys(write(assert_sys(open("cgroup.procs", O_WRONLY)), "0", 1));
+
+	struct rbk_session *session;
+	int result = rbk_open(NULL, &session);
+
+	enter_cgroup("/");
+	for (int i = 0; i < depth; i++) {
+		assert_sys(chdir(".."));
+		assert_sys(rmdir(name));
+	}
+	assert_sys(chdir("/"));
+	if (result < 0)
+		assert_refused(result, EACCES, RBK_E_PERMISSION, "too long");
+	else
+		assert_int_equal(used_of(listed_domain("job")->usage, "max-sessions"), 1);
+}
+
+TEST(a_daemon_that_cannot_see_other_users_processes_says_so, NEEDS_GUEST | NEEDS_ONCE)
+{
+	mount_cgroups();
+	assert_sys(unshare(CLONE_NEWNS));
+	assert_sys(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+	assert_sys(mount("proc", "/proc", "proc", 0, "hidepid=2"));
+	use_own_daemon(.launch.uid = OTHER_UID);
+	assert_error_reply(try_create("job", format("cgroup=%s", make_cgroup("/job"))),
+			   RBK_E_UNSUPPORTED, "hidepid");
 }

@@ -138,6 +138,16 @@ TEST(a_client_that_reads_nothing_holds_up_neither_the_end_nor_the_name, NEEDS_LO
 	wait_until(HOST_USE(broker, "max-fds") == 0);
 }
 
+/* Whichever of the sessions it is that the device refuses. */
+TEST(destroying_fails_if_the_device_keeps_a_key, NEEDS_ONCE)
+{
+	use_faulty_daemon("deregistration-fails-once");
+	create_domain("job", ME);
+	open_session();
+	make_region(open_session(), 4096, ACCESS_ALL);
+	assert_error_reply(try_destroy("job"), RBK_E_DEVICE_FAILURE, "may still have access");
+}
+
 TEST(the_next_daemon_finishes_a_destruction_that_a_crash_cut_short, NEEDS_ONCE)
 {
 	assert_sys(setenv("RBK_FAULT_GATE", scratch_path("never"), 1));
@@ -214,7 +224,8 @@ static void listen_as_another_program(const char *path)
 
 TEST(names_and_sockets_that_are_in_use_are_refused, NEEDS_LOCAL)
 {
-	const char *section = format("[domain lab]\nsocket = %s\n", scratch_path("lab.sock"));
+	const char *section = format("[domain lab]\nsocket = %s\n[pods]\nsocket = %s\n",
+				     scratch_path("lab.sock"), scratch_path("pods.sock"));
 	struct broker *broker = start_broker(.config = section);
 	const char *const taken[] = { scratch_path("lab.sock"), scratch_path("job.sock"),
 				      scratch_path("stream.sock"),
@@ -228,6 +239,8 @@ TEST(names_and_sockets_that_are_in_use_are_refused, NEEDS_LOCAL)
 		assert_error_reply(try_create("x", format("socket=%s", taken[i])), RBK_E_IN_USE);
 		assert_true(file_exists(taken[i]));
 	}
+	assert_error_reply(try_create("x", format("socket=%s", scratch_path("pods.sock"))),
+			   RBK_E_IN_USE, "socket of [pods]");
 	assert_error_reply(try_create("x", format("socket=%s/below", taken[0])), RBK_E_PERMISSION,
 			   "Not a directory");
 	assert_null(listed_domain("x"));
