@@ -104,8 +104,8 @@ TEST(it_ends_with_its_cgroup_whether_a_daemon_runs_or_not, NEEDS_GUEST | NEEDS_O
 	assert_int_equal(used_of(daemon_status(broker->daemon)->usage, "max-pinned"), 0);
 }
 
-/* Some kernels cut such a path short, and others give none. */
-TEST(a_path_too_long_for_the_kernel_does_not_lead_out_of_it, NEEDS_GUEST)
+/* The kernel cuts such a path short, or, if it is old, gives none. */
+TEST(a_path_too_long_for_the_kernel_does_not_lead_out_of_it, NEEDS_GUEST | NEEDS_ONCE)
 {
 	const char *name = format("%0*d", NAME_MAX, 0);
 	const int depth = PATH_MAX / NAME_MAX + 1;
