@@ -23,7 +23,7 @@ static int init_listener(void *self, const Rbk__Reply *reply, struct wire_fds *f
 static bool queue_request(struct rbk_listener *listener, const Rbk__Event *wire)
 {
 	struct rbk_session *session = listener->object.session;
-	struct event *event = event_new(
+	struct event *event = event_make(
 		EVENT(CONNECT_REQUEST, .listener = listener, .user_data = listener->user_data));
 	struct rbk_request *request = event ? request_new(session, wire) : NULL;
 

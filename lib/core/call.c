@@ -181,7 +181,7 @@ void call_ping(struct rbk_session *session)
 int call_start(const struct call *call, size_t size, Rbk__Request *request,
 	       const struct rbk_event *success, struct error *error)
 {
-	CLEANUP(free_pointer) struct event *event = event_new(success);
+	CLEANUP(free_pointer) struct event *event = event_make(success);
 	CLEANUP(free_pointer) struct call *copy = malloc(size);
 
 	if (!event || !copy)

@@ -5,7 +5,7 @@
 
 #include "lib/core/session.h"
 
-struct event *event_new(const struct rbk_event *fields)
+struct event *event_make(const struct rbk_event *fields)
 {
 	struct event *event = calloc(1, sizeof(*event));
 
@@ -69,7 +69,7 @@ void events_push(struct rbk_session *session, struct event *event, struct event 
 
 void events_report(struct object *object, const struct rbk_event *fields, const struct error *error)
 {
-	struct event *event = event_new(fields);
+	struct event *event = event_make(fields);
 
 	if (!event)
 		return;

@@ -1,4 +1,4 @@
-/* A session's queue of events. All but event_new() and event_set_error() need its lock. */
+/* A session's queue of events. All but event_make() and event_set_error() need its lock. */
 #pragma once
 
 #include "lib/core/object.h"
@@ -33,12 +33,12 @@ struct events {
 
 /* EVENT(CQ_ERROR, .cq = cq) */
 #define EVENT(TYPE, ...) (&(struct rbk_event){ .type = RBK_EVENT_##TYPE, __VA_ARGS__ })
-/* For its `async`, which event_new() copies: ASYNC(IBV_EVENT_CQ_ERR, cq, cq) */
+/* For its `async`, which event_make() copies: ASYNC(IBV_EVENT_CQ_ERR, cq, cq) */
 #define ASYNC(type, member, value)                                                                 \
 	(&(struct ibv_async_event){ .element.member = (value), .event_type = (type) })
 
 /* NULL if memory is short. */
-struct event *event_new(const struct rbk_event *fields);
+struct event *event_make(const struct rbk_event *fields);
 void event_set_error(struct event *event, const struct error *error, const char *operation);
 
 /* `subject` may be NULL. */

@@ -202,7 +202,7 @@ struct device *device_open(struct rbk_session *session, const char *name, struct
 void device_report(struct device *device, enum rbk_event_type type, enum ibv_event_type as_verbs,
 		   struct event **subject)
 {
-	struct event *event = event_new(&(struct rbk_event){
+	struct event *event = event_make(&(struct rbk_event){
 		.type = type, .async = ASYNC(as_verbs, port_num, (int)device->info.port) });
 
 	if (!event)

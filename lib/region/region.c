@@ -280,8 +280,8 @@ static void take_progress(struct rbk_session *session, const Rbk__Event *wire)
 		return;
 
 	struct event *event =
-		event_new(EVENT(REGION_PROGRESS, .user_data = call->event->public.user_data,
-				.bytes_done = wire->bytes_done, .bytes_total = wire->bytes_total));
+		event_make(EVENT(REGION_PROGRESS, .user_data = call->event->public.user_data,
+				 .bytes_done = wire->bytes_done, .bytes_total = wire->bytes_total));
 	if (!event)
 		return;
 	events_drop(session, &request_of(call)->progress);

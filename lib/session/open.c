@@ -83,8 +83,8 @@ static struct rbk_session *session_new(struct error *error)
 		session->tables[i].type = object_types[i];
 	pthread_mutex_init(&session->lock, NULL);
 	fork_watch(session);
-	session->events.last =
-		event_new(EVENT(SESSION_LOST, .async = ASYNC(IBV_EVENT_DEVICE_FATAL, port_num, 0)));
+	session->events.last = event_make(
+		EVENT(SESSION_LOST, .async = ASYNC(IBV_EVENT_DEVICE_FATAL, port_num, 0)));
 	if (session->events.last && object_add(&session->object, error) == 0)
 		return session;
 	error_no_memory(error);

@@ -16,7 +16,7 @@
  */
 static struct connection {
 	struct bufferevent *stream; /* or NULL */
-	struct event deadline; /* not by event_new(), which in this program is librdmabroker's */
+	struct event deadline;
 	uint64_t number;
 } connections[HTTP_CONNECTIONS_MAX];
 
