@@ -259,6 +259,10 @@ job has left, use *regions --filter origin=job:42*.
 *--no-headings*
 	Leave out the line of headings.
 
+*--own*
+	Look as an ordinary client does: at your own domain, with its keys. It is
+	for a monitor who has regions too. *show* and *status* also take it.
+
 ## For top
 
 *--interval* _SECONDS_

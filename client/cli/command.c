@@ -42,6 +42,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_COLUMNS] = { "columns", "LIST",
 			     .help = "or -o: these columns, +LIST to add them, or all" },
 	[OPTION_NO_HEADINGS] = { "no-headings", NULL, .help = "leave out the line of headings" },
+	[OPTION_OWN] = { "own", NULL,
+			 .help = "only your domain, with its keys, even as a monitor" },
 	[OPTION_INTERVAL] = { "interval", "SECONDS", "between two samples (default: 2)",
 			      .type = VALUE_SECONDS },
 	[OPTION_SAMPLES] = { "count", "N", "print this many samples, and exit",

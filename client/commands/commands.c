@@ -4,7 +4,8 @@
 
 #define LISTING_SCOPE "Administrators and monitors see every domain; others see their own.\n"
 #define LISTING_OPTIONS                                                                            \
-	(OPTION_BIT(OPTION_FILTER) | OPTION_BIT(OPTION_COLUMNS) | OPTION_BIT(OPTION_NO_HEADINGS))
+	(OPTION_BIT(OPTION_FILTER) | OPTION_BIT(OPTION_COLUMNS) | OPTION_BIT(OPTION_NO_HEADINGS) | \
+	 OPTION_BIT(OPTION_OWN))
 #define FILTERS "Repeat --filter to ask for rows that match them all.\n"
 #define NAMING                                                                                     \
 	"If several domains have a region of that name, give --domain or the id. A number\n"       \
@@ -264,6 +265,7 @@ const struct command commands[] = {
 	{
 		.name = "show",
 		.operands = { "ID|REGION-NAME" },
+		.optional = OPTION_BIT(OPTION_OWN),
 		.refused = OPTION_BIT(OPTION_DEVICE),
 		.summary = "Show one object, and who holds it",
 		.details =
@@ -300,6 +302,7 @@ const struct command commands[] = {
 	},
 	{
 		.name = "status",
+		.optional = OPTION_BIT(OPTION_OWN),
 		.summary = "Show the daemon, its devices and what it holds",
 		.details = LISTING_SCOPE,
 		.run = run_status,

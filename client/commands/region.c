@@ -55,8 +55,8 @@ int run_create(const struct invocation *call)
 	if (status || !call->option[OPTION_JSON])
 		return status;
 	region.id = info.id;
-	status = session_open_control(call, &control) < 0 ? fail_library()
-							  : object_fetch(&control, &region);
+	status = session_open_with_keys(call, &control) < 0 ? fail_library()
+							    : object_fetch(&control, &region);
 	if (!status && !region.row)
 		return fail("%ju is no longer among the regions", (uintmax_t)region.id);
 	return status ? status

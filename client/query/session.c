@@ -1,5 +1,7 @@
 #include "client/query/session.h"
 
+#include <limits.h>
+
 #include "client/cli/report.h"
 #include "proto/wire.h"
 
@@ -30,16 +32,39 @@ int session_open(const struct invocation *call, struct rbk_session **session)
 	return rbk_open(&opts, session);
 }
 
+/* A monitor goes no further than that socket: with no daemon, broker.sock's refusal would mislead.
+ */
+static bool is_monitor(const struct invocation *call)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/" WIRE_MONITOR_SOCKET,
+		 wire_runtime_dir(call->option[OPTION_RUNTIME_DIR]));
+	return access(path, W_OK) == 0;
+}
+
+static int open_admin_or(int (*other)(struct control *, const struct rbk_open_opts *),
+			 struct control *control, struct rbk_open_opts opts)
+{
+	opts.flags = RBK_OPEN_ADMIN;
+
+	int result = control_open(control, &opts);
+	opts.flags = 0;
+	return result < 0 && is_out_of_reach(rbk_last_error()) ? other(control, &opts) : result;
+}
+
+int session_open_with_keys(const struct invocation *call, struct control *control)
+{
+	return open_admin_or(control_open, control, open_options(call, 0));
+}
+
 int session_open_control(const struct invocation *call, struct control *control)
 {
-	struct rbk_open_opts opts = open_options(call, RBK_OPEN_ADMIN);
-	int result = control_open(control, &opts);
+	struct rbk_open_opts opts = open_options(call, 0);
 
-	opts.flags = 0;
-	if (result < 0 && is_out_of_reach(rbk_last_error()))
-		result = control_open_monitor(control, &opts);
-	return result < 0 && is_out_of_reach(rbk_last_error()) ? control_open(control, &opts)
-							       : result;
+	if (call->option[OPTION_OWN])
+		return control_open(control, &opts);
+	return open_admin_or(is_monitor(call) ? control_open_monitor : control_open, control, opts);
 }
 
 int session_open_monitor(const struct invocation *call, struct control *control, int timeout_ms)
@@ -47,10 +72,8 @@ int session_open_monitor(const struct invocation *call, struct control *control,
 	struct rbk_open_opts opts = open_options(call, 0);
 
 	opts.timeout_ms = timeout_ms;
-
-	int result = control_open_monitor(control, &opts);
-	return result < 0 && is_out_of_reach(rbk_last_error()) ? session_open_control(call, control)
-							       : result;
+	return is_monitor(call) ? control_open_monitor(control, &opts)
+				: open_admin_or(control_open, control, opts);
 }
 
 int session_get_status(struct control *control)

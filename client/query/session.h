@@ -4,9 +4,11 @@
 #include "client/cli/command.h"
 #include "lib/session/control.h"
 
-/* These four report nothing, and fail as the library does. */
+/* These five report nothing, and fail as the library does. */
 int session_open(const struct invocation *call, struct rbk_session **session);
-/* Uses the first within reach of control.sock, monitor.sock and broker.sock. */
+/* Uses control.sock, or else broker.sock. */
+int session_open_with_keys(const struct invocation *call, struct control *control);
+/* The first within reach of control.sock, monitor.sock and broker.sock. --own means the last. */
 int session_open_control(const struct invocation *call, struct control *control);
 /* Tries monitor.sock first, where looking makes no domain. A timeout of 0 is the default. */
 int session_open_monitor(const struct invocation *call, struct control *control, int timeout_ms);

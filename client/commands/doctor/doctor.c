@@ -61,7 +61,7 @@ static void check_sockets(struct findings *findings, const char *dir)
 static const Rbk__Status *check_daemon(struct findings *findings, const struct invocation *call,
 				       struct control *control)
 {
-	if (session_open_control(call, control) < 0 || session_get_status(control) < 0) {
+	if (session_open_with_keys(call, control) < 0 || session_get_status(control) < 0) {
 		finding(findings, "daemon", VERDICT_FAILED, ERROR_FORMAT,
 			ERROR_WORDS(rbk_last_error()));
 		return NULL;

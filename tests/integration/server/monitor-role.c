@@ -1,5 +1,6 @@
 /* monitor.sock: it shows every domain and no keys, and changes nothing. */
 #include <ctype.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "tests/integration/client/tool-helpers.h"
@@ -101,6 +102,33 @@ static void assert_hidden(const char *monitor, const char *command, const char *
 	text = tool_ok(monitor, command, argument, "--json")->out;
 	assert_contains(text, "rkey");
 	assert_false(has_json_key(text));
+}
+
+TEST(a_monitor_who_is_a_client_too_can_have_their_own_keys, NEEDS_ONCE)
+{
+	struct daemon *daemon = use_own_daemon(.config = TEAM_CONFIG);
+	const char *both = as_monitor(daemon);
+
+	assert_sys(symlink(format("%s/" WIRE_BROKER_SOCKET, daemon->dir),
+			   scratch_path(WIRE_BROKER_SOCKET)));
+	assert_true(has_json_key(tool_ok(both, "create", "mine", "--size=4K", "--json")->out));
+	assert_false(has_json_key(tool_ok(both, "regions", "--json")->out));
+	assert_true(has_json_key(tool_ok(both, "regions", "--own", "--json")->out));
+	assert_true(has_json_key(tool_ok(both, "show", "mine", "--own", "--json")->out));
+}
+
+/* That is also what makes `watch` wait for the next daemon. */
+TEST(a_monitor_is_told_that_the_daemon_is_gone, NEEDS_ONCE | NEEDS_ROOT)
+{
+	struct daemon *daemon = use_own_daemon();
+
+	assert_sys(chmod(format("%s/" WIRE_MONITOR_SOCKET, daemon->dir), 0666));
+	assert_sys(chmod(format("%s/" WIRE_BROKER_SOCKET, daemon->dir), 0600));
+	assert_status(tool_as_other("status"), 0);
+	assert_sys(kill(daemon->process->pid, SIGKILL));
+	process_wait(daemon->process);
+	assert_complaint(tool_as_other("status"), 1, "no daemon answers");
+	assert_complaint(tool_as_other("top", "--count=1"), 1, "no daemon answers");
 }
 
 static bool sees_a_refusal(struct process *watch, struct rbk_session *session)
