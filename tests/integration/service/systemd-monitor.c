@@ -5,6 +5,7 @@
 #include "tests/support/support.h"
 
 #define EXPORTER "rdmabroker-metrics.service"
+#define MONITOR_SOCKET_UNIT "rdmabroker-monitor.socket"
 #define EXPORTER_PORT 9877
 
 static bool scrape_has(const char *text)
@@ -32,6 +33,16 @@ static void be_a_client(void *unused)
 TEST(the_exporter_sees_the_host_and_leaves_a_stopped_daemon_alone, NEEDS_SYSTEMD)
 {
 	start_service();
+
+	/* As in an upgrade: the unit is new to a daemon that runs, and a restart brings it in. */
+	struct rbk_session *session = open_session();
+	systemctl("stop", MONITOR_SOCKET_UNIT);
+	assert_sys(unlink(WIRE_DEFAULT_DIR "/" WIRE_MONITOR_SOCKET));
+	systemctl("restart", SERVICE);
+	systemctl("is-active", MONITOR_SOCKET_UNIT);
+	assert_ok(rbk_ping(session));
+	close_session(session);
+
 	run_as(0, be_a_client, NULL);
 	systemctl("start", EXPORTER);
 	wait_until(scrape_has("\nrdmabroker_host_regions 0\n"));
