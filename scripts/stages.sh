@@ -35,7 +35,7 @@ stage relay-6.1     plain 'guest tests' 'relay_on_kernel 6.1'
 stage mlx5-systemd  plain 'guest tests systemd' 'mlx5_under_systemd'
 stage demo          plain 'guest'       'demos'
 stage mlx5-model    -     'guest model' 'tests/guest/launch --device mlx5 tests/mlx5-model/stock-tests'
-stage two-guests    plain 'guest'       'two_guests'
+stage two-guests    plain 'guest python' 'two_guests'
 stage programs-local plain 'programs'   'RBK_TEST_DEVICE=local natively plain tests/programs/pairs'
 stage loading       plain 'programs'    'RBK_TEST_DEVICE=local natively plain tests/programs/loading'
 stage python-local  plain 'python'      'python_on_local'
@@ -94,9 +94,11 @@ on_local() {
 
 # The guests are linked by sockets in the folder that they share.
 two_guests() (
+	build_python
 	folder=$(mktemp -d -t rdmabroker-link.XXXXXX)
 	trap 'rm -rf "$folder"' EXIT
-	options=(--link "$folder" --share "$folder" --memory 1G --cpus 1 --timeout 300)
+	options=(--link "$folder" --share "$folder" --memory 1G --cpus 1 --timeout 300
+		--env "PYTHONPATH=${python_package:?}")
 	in_guest "${options[@]}" --node 1 --kernel 6.12 tests/guest/transfer server "$folder" &
 	status=0
 	in_guest "${options[@]}" --node 2 --kernel 6.1 tests/guest/transfer client "$folder" || status=1
