@@ -10,11 +10,13 @@ python_include() {
 # From a copy of the source, because pip builds in place.
 install_python_package() (
 	stage=$builds/plain/stage
-	[[ -d $python_package/rdmabroker &&
-		-z $(find "${top:?}"/{client/python,lib/rdmabroker.h} -newer "$python_package") ]] && exit
+	sources=("${top:?}"/client/python/{pyproject.toml,setup.py,native,rdmabroker})
+	# Other stages may be using it, so only a change of its source replaces it.
+	[[ -d $python_package/rdmabroker && -z $(find "${sources[@]}" "$top/lib/rdmabroker.h" \
+		-type f ! -name '*.pyc' -newer "$python_package") ]] && exit
 	copy=$(mktemp -d -t rdmabroker-python.XXXXXX)
 	trap 'rm -rf "$copy"' EXIT
-	cp -r "$top"/client/python/{pyproject.toml,setup.py,native,rdmabroker} "$copy"
+	cp -r "${sources[@]}" "$copy"
 	rm -rf "$python_package"
 	PKG_CONFIG_SYSROOT_DIR=$stage PKG_CONFIG_PATH=$stage$(library_folder)/pkgconfig \
 		CFLAGS="-O2 -g1 -Wall -Wextra -Wconversion -Wshadow -Werror -isystem $(python_include)" \
