@@ -22,7 +22,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends \
 	ibverbs-providers libevent-core-2.1-7 libevent-extra-2.1-7 libjson-c5 libncursesw6 \
 	libprotobuf-c1 librdmacm1 && \
 	apt-get clean && rm -rf /var/lib/apt/lists/*
-# The node sees these numbers too. They lie in a range that neither adduser nor systemd gives out.
+# The node sees these numbers too. They lie above the range of adduser, and below that of DynamicUser=.
 RUN groupadd --gid 60600 rdmabroker && groupadd --gid 60601 rdmabroker-monitor && \
 	useradd --uid 60600 --gid rdmabroker --groups rdmabroker-monitor --no-log-init \
 		--key UID_MAX=60600 --home-dir /nonexistent --shell /usr/sbin/nologin rdmabroker

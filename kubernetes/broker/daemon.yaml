@@ -21,6 +21,8 @@ spec:
       # To learn a client's pod from its process.
       hostPID: true
       priorityClassName: system-node-critical
+      nodeSelector:
+        kubernetes.io/os: linux
       tolerations:
         - operator: Exists
       automountServiceAccountToken: false
@@ -64,8 +66,11 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 10
             failureThreshold: 120
+          # With a mistake in its policy the daemon answers, but grants nothing. An update must then
+          # stop at the first node.
           readinessProbe:
-            exec: *answers
+            exec:
+              command: [sh, -ec, "rdmabrokerd --check-config /etc/rdmabroker/rdmabroker.conf; rdmabrokerctl status"]
             timeoutSeconds: 10
           livenessProbe:
             exec: *answers

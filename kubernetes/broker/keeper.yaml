@@ -16,6 +16,8 @@ spec:
         app.kubernetes.io/name: rdmabroker-keeper
     spec:
       priorityClassName: system-node-critical
+      nodeSelector:
+        kubernetes.io/os: linux
       tolerations:
         - operator: Exists
       automountServiceAccountToken: false

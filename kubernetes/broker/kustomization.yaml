@@ -8,6 +8,7 @@ resources:
   - daemon.yaml
   - metrics.yaml
   - nodes.yaml
+  - read-only-claim.yaml
 # The name holds a hash of the file, so applying a change rolls the daemons.
 configMapGenerator:
   - name: rdmabroker

@@ -15,6 +15,8 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9877"
     spec:
+      nodeSelector:
+        kubernetes.io/os: linux
       tolerations:
         - operator: Exists
       automountServiceAccountToken: false

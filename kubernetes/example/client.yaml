@@ -30,3 +30,4 @@ spec:
         - name: rdmabroker
           persistentVolumeClaim:
             claimName: rdmabroker
+            readOnly: true

@@ -39,6 +39,7 @@ spec:
         - name: rdmabroker
           persistentVolumeClaim:
             claimName: rdmabroker
+            readOnly: true
 ---
 # The server listens at its node's address, so a Service that selected its pod would give the
 # wrong one. This gives those of all nodes, and a client tries them in turn.

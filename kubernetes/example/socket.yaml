@@ -1,4 +1,5 @@
 # Admits one namespace to rdmabroker. Its pods may not use a hostPath, but may use this claim.
+# Keep the claim's name: broker/read-only-claim.yaml knows it by that.
 apiVersion: v1
 kind: PersistentVolume
 metadata:

@@ -14,4 +14,4 @@ spec:
       command: [sh, -c, "COMMAND"]
       securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
       volumeMounts: [{name: rdmabroker, mountPath: /run/rdmabroker, readOnly: true}]
-  volumes: [{name: rdmabroker, persistentVolumeClaim: {claimName: rdmabroker}}]
+  volumes: [{name: rdmabroker, persistentVolumeClaim: {claimName: rdmabroker, readOnly: true}}]
