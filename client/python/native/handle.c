@@ -43,6 +43,8 @@ struct handle *handle_new(enum kind kind, void *pointer, struct handle *parent,
 	self->needs[0] = (struct handle *)Py_XNewRef((PyObject *)parent);
 	self->needs[1] = (struct handle *)Py_XNewRef((PyObject *)other);
 	self->pid = getpid();
+	if (kind == KIND_WINDOW)
+		LIST_INSERT_HEAD(&parent->windows, self, link);
 	return self;
 }
 
@@ -111,13 +113,36 @@ static bool is_freed_anyway(const struct handle *self)
 	       code == RBK_E_SESSION_LOST;
 }
 
+/* Gives the handle that must end or fall idle before `self` can be destroyed, if there is one. */
+static struct handle *obstacle(struct handle *self)
+{
+	struct handle *window;
+
+	if (self->users)
+		return self;
+	LIST_FOREACH(window, &self->windows, link)
+	if (window->users || (window->pointer && self->session->pointer))
+		return window;
+	return NULL;
+}
+
 /* Gives the library's result. A child of fork() only frees its copy of the session. */
 static int handle_end(struct handle *self)
 {
 	bool is_forked = self->pid != getpid();
 
 	self->closing = true;
-	while (self->users && !is_forked) {
+	for (struct handle *other; !is_forked && (other = obstacle(self));) {
+		if (!other->users) {
+			Py_INCREF((PyObject *)other);
+
+			int result = handle_end(other);
+
+			Py_DECREF((PyObject *)other);
+			if (result < 0)
+				return result;
+			continue;
+		}
 		/* Once Python is exiting, a daemon thread never comes back from its call. */
 		if (!Py_IsInitialized())
 			return 0;
@@ -162,6 +187,8 @@ static void handle_dealloc(PyObject *object)
 	struct handle *self = (struct handle *)object;
 
 	handle_end(self);
+	if (self->kind == KIND_WINDOW)
+		LIST_REMOVE(self, link);
 	Py_XDECREF((PyObject *)self->needs[1]);
 	Py_XDECREF((PyObject *)self->needs[0]);
 	PyObject_Free(object);

@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
 /* Python fixes the signatures of its callbacks. */
@@ -35,10 +36,12 @@ enum kind {
 struct handle {
 	PyObject base;
 	enum kind kind;
-	void *pointer;		 /* NULL once destroyed */
-	struct handle *session;	 /* itself, for a session */
-	struct handle *needs[2]; /* what must be destroyed after it */
-	unsigned int users;	 /* calls that have released the GIL */
+	void *pointer;		     /* NULL once destroyed */
+	struct handle *session;	     /* itself, for a session */
+	struct handle *needs[2];     /* what must be destroyed after it */
+	unsigned int users;	     /* calls that have released the GIL */
+	LIST_HEAD(, handle) windows; /* of a region, also those that are being made or dropped */
+	LIST_ENTRY(handle) link;
 	bool closing;
 	pid_t pid;
 	PyObject *memory; /* a memoryview of the program's own memory, while a device may use it */

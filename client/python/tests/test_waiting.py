@@ -92,6 +92,14 @@ class Interruptions(TestCase):
     def test_a_finalizer_at_exit_does_not_wait_for_a_daemon_thread(self):
         subprocess.run([sys.executable, "-c", EXIT_DURING_A_BATCH], check=True, timeout=30)
 
+    @once
+    def test_a_region_closes_a_window_that_another_thread_is_making(self):
+        region = self.session.create_region(1, Access.REMOTE_READ)
+        window = region.window()
+        region._children.clear()  # as it is just before window() returns
+        region.close()
+        self.assertTrue(window.closed)
+
     def test_a_child_of_fork_leaves_its_parent_alone(self):
         source, local = self.filled(b"parent", Access.REMOTE_READ), self.session.create_region(6)
         a, b = self.session.pair(Access.REMOTE_READ)
