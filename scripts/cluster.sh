@@ -11,7 +11,7 @@ cluster_help() {
 		Kubernetes $kubernetes_version in a guest. It needs micromamba, to get Kubernetes from conda-forge.
 
 		  --validate     only validate, which needs no image or guest
-		  --image FILE   use this OCI archive of localhost/rdmabroker, and build none
+		  --image FILE   use this archive of localhost/rdmabroker, and build none
 	END
 }
 

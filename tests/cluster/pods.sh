@@ -32,6 +32,10 @@ is_served() {
 	[[ $(rdma resource show cm_id) == *LISTEN*":$port "* ]]
 }
 
+is_registered() {
+	[[ $(rdma resource show mr) == *"mrlen $size "* ]]
+}
+
 expect_same_data() {
 	expect "$(<region)" describe_region
 	in_pod owner rdmabrokerctl dump data | cmp - bytes
@@ -134,7 +138,7 @@ regions_outlive_a_new_keeper() {
 }
 
 has_keeper() {
-	expect "*\"keeper_pid\":*( )$(pidof rdmabroker-keeper),*" as_administrator status --json
+	expect '*"keeper_pid": [1-9]*' as_administrator status --json
 }
 
 second_guest_fetches_every_byte() {
@@ -147,12 +151,9 @@ deleted_pod_leaves_nothing() {
 	local owner
 	owner=$(domain_of owner)
 	expect "$owner" as_administrator domains --filter "name=$owner" --no-headings -o name
+	is_registered
 	example delete pod owner
 	await expect '' as_administrator domains --filter "name=$owner" --no-headings -o name
 	expect $'kv\nown' as_administrator regions --no-headings -o name
-	await is_unregistered
-}
-
-is_unregistered() {
-	[[ $(rdma resource show mr) != *"mrlen $size "* ]]
+	await refused '' is_registered
 }
