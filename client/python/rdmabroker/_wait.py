@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 LONGEST_POLL = 3600
+# A signal that comes just before poll(), or goes to another thread, does not end the wait.
+LONGEST_MAIN_THREAD_POLL = 0.25
 
 
 class Until(enum.Enum):
@@ -66,6 +68,8 @@ class Waiter:
     def sleep(self, other: Fd, seconds: float) -> None:
         # Most operations never sleep here, and need no pipe.
         self._pipe = self._pipe or [Fd(end) for end in os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)]
+        if self.thread == threading.main_thread().ident:
+            seconds = min(seconds, LONGEST_MAIN_THREAD_POLL)
         if not self._woken:
             poll = select.poll()
             poll.register(self._pipe[0].number, select.POLLIN)

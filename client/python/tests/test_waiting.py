@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 
 import rdmabroker
 from rdmabroker import Access
@@ -71,6 +72,17 @@ class Interruptions(TestCase):
         connecting = in_thread(self.session.connect, listener.address)
         with listener.next().accept():
             connecting.result()
+
+    @once
+    def test_ctrl_c_ends_a_wait_that_it_did_not_interrupt(self):
+        def signal_this_thread():
+            wait_until(lambda: listener._waiters)
+            time.sleep(0.1)  # for the wait to reach poll()
+            signal.raise_signal(signal.SIGINT)
+
+        listener = self.listen()
+        in_thread(signal_this_thread)
+        self.assertRaises(KeyboardInterrupt, listener.next)
 
     @once
     def test_a_signal_handler_may_close_the_session(self):
