@@ -3,8 +3,6 @@
 #include <err.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <rdma/ib_user_ioctl_cmds.h>
-#include <rdma/ib_user_verbs.h>
 #include <string.h>
 
 #include "keeper/items.h"
@@ -37,39 +35,16 @@ int deadlines_wait_ms(void)
 	return next_look_ms == NEVER ? -1 : (int)MIN(MAX(next_look_ms, now) - now, INT_MAX);
 }
 
-/* The kernel gives a handle out again, so the key tells whether it is still the window's. */
-static bool is_still_there(int context, const struct keeper_deadline *deadline)
-{
-	uint32_t lkey = 0;
-	uint32_t rkey = 0;
-	uint64_t length = 0;
-	const struct uverbs_attribute attributes[] = {
-		{ UVERBS_ATTR_QUERY_MR_HANDLE, 0, deadline->handle, NULL },
-		UVERBS_RESULT(UVERBS_ATTR_QUERY_MR_RESP_LKEY, lkey),
-		UVERBS_RESULT(UVERBS_ATTR_QUERY_MR_RESP_RKEY, rkey),
-		UVERBS_RESULT(UVERBS_ATTR_QUERY_MR_RESP_LENGTH, length),
-	};
-
-	return uverbs_call_method(context, deadline->driver, UVERBS_OBJECT_MR,
-				  UVERBS_METHOD_QUERY_MR, attributes,
-				  ARRAY_SIZE(attributes)) == 0 &&
-	       lkey == deadline->lkey;
-}
-
 /* Returns whether that ended it. */
 static bool end_window(const struct item *item)
 {
 	const struct keeper_deadline *deadline = &item->put.deadline;
 	const struct item *context = item_find(STORE_CONTEXT, deadline->context);
-	struct ib_uverbs_dereg_mr in = { .mr_handle = deadline->handle };
+	int result = context ? uverbs_dereg_mr_if_same(context->fd, deadline->driver,
+						       deadline->handle, deadline->lkey)
+			     : -ENOENT;
 
-	if (!context || !is_still_there(context->fd, deadline))
-		return false;
-
-	int result = uverbs_invoke(
-		context->fd, deadline->driver,
-		&(struct uverbs_call){ .command = IB_USER_VERBS_CMD_DEREG_MR, UVERBS_IN(in) });
-	if (result < 0)
+	if (result < 0 && result != -ENOENT)
 		warnx("cannot end window %" PRIu64 ": %s", item->put.id, strerror(-result));
 	return result == 0;
 }

@@ -116,6 +116,28 @@ int uverbs_invoke(int context_fd, uint32_t driver, const struct uverbs_call *cal
 			   header);
 }
 
+int uverbs_dereg_mr_if_same(int context_fd, uint32_t driver, uint32_t handle, uint32_t lkey)
+{
+	struct ib_uverbs_dereg_mr in = { .mr_handle = handle };
+	uint32_t found = 0;
+	uint32_t rkey = 0;
+	uint64_t length = 0;
+	const struct uverbs_attribute attributes[] = {
+		UVERBS_HANDLE(UVERBS_ATTR_QUERY_MR_HANDLE, handle),
+		UVERBS_RESULT(UVERBS_ATTR_QUERY_MR_RESP_LKEY, found),
+		UVERBS_RESULT(UVERBS_ATTR_QUERY_MR_RESP_RKEY, rkey),
+		UVERBS_RESULT(UVERBS_ATTR_QUERY_MR_RESP_LENGTH, length),
+	};
+
+	if (uverbs_call_method(context_fd, driver, UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR,
+			       attributes, ARRAY_SIZE(attributes)) < 0 ||
+	    found != lkey)
+		return -ENOENT;
+	return uverbs_invoke(
+		context_fd, driver,
+		&(struct uverbs_call){ .command = IB_USER_VERBS_CMD_DEREG_MR, UVERBS_IN(in) });
+}
+
 int uverbs_write(int context_fd, const struct uverbs_call *call)
 {
 	struct {

@@ -52,3 +52,6 @@ int uverbs_call_method(int context_fd, uint32_t driver, uint16_t object, uint16_
 /* Lists the handles of one UVERBS_OBJECT_ type, in at most 64 KiB. Returns how many. */
 int uverbs_list_handles(int context_fd, uint32_t driver, uint16_t object, uint32_t *handles,
 			size_t capacity);
+/* The kernel gives a handle out again, so the key tells whether it is still that MR's: or -ENOENT.
+ */
+int uverbs_dereg_mr_if_same(int context_fd, uint32_t driver, uint32_t handle, uint32_t lkey);

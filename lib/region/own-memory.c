@@ -80,6 +80,11 @@ static int explain_refusal(const struct region *region, int result, struct error
 	return error_result(error);
 }
 
+static int context_of(const struct attempt *attempt)
+{
+	return attempt->context_fd >= 0 ? attempt->context_fd : attempt->region->device->fd;
+}
+
 static int register_in_kernel(const struct attempt *attempt, struct error *error)
 {
 	struct region *region = attempt->region;
@@ -92,12 +97,29 @@ static int register_in_kernel(const struct attempt *attempt, struct error *error
 	};
 	struct ib_uverbs_reg_mr_resp out = { 0 };
 	int result = uverbs_invoke(
-		attempt->context_fd >= 0 ? attempt->context_fd : region->device->fd,
-		attempt->driver_id,
+		context_of(attempt), attempt->driver_id,
 		&(struct uverbs_call){ IB_USER_VERBS_CMD_REG_MR, UVERBS_IN(in), UVERBS_OUT(out) });
 
 	region->mr.handle = out.mr_handle;
+	region->mr.lkey = out.lkey;
 	return result < 0 ? explain_refusal(region, result, error) : 0;
+}
+
+/*
+ * A daemon that ended the session may have looked for the MR before the kernel had made it. Once
+ * it says that it has finished, an MR that is still there is nobody else's to deregister.
+ */
+static void deregister_if_missed(const struct attempt *attempt)
+{
+	const struct region *region = attempt->region;
+	struct error unused;
+
+	if (attempt->duty != RBK__REGISTER_MEMORY__DUTY__REGISTER ||
+	    !session_is_lost(region->object.session))
+		return;
+	session_confirm_end(region->object.session, &unused);
+	uverbs_dereg_mr_if_same(context_of(attempt), attempt->driver_id, region->mr.handle,
+				region->mr.lkey);
 }
 
 /* Pinning can be slow, and need not hold up the session's other threads. */
@@ -246,11 +268,12 @@ static int try_once(struct region *region, Rbk__RegisterMemory *wire, struct err
 	}
 
 	int result = do_duty(&attempt, error);
-	close_fd(&attempt.context_fd);
 	if (result < 0)
 		reply_discard(session, &region_type, region->object.id);
-	else if (attempt.duty != RBK__REGISTER_MEMORY__DUTY__NONE)
-		result = confirm(region, error);
+	else if (attempt.duty != RBK__REGISTER_MEMORY__DUTY__NONE &&
+		 (result = confirm(region, error)))
+		deregister_if_missed(&attempt);
+	close_fd(&attempt.context_fd);
 	if (result == 0 && region->object.dead) {
 		object_dead_error(&region->object, "address", error);
 		return AGAIN;

@@ -1,6 +1,10 @@
 /* Clients that do their part of registering their own memory wrongly, slowly or not at all. */
 #include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <pthread.h>
 #include <rdma/ib_user_verbs.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
 
 #include "proto/uverbs.h"
 #include "tests/integration/memory/own-helpers.h"
@@ -57,6 +61,56 @@ TEST(the_daemon_adopts_only_what_it_allowed_and_ends_what_was_never_reported, NE
 	wait_until(count_kernel_objects(test_device(), "mr") == before + 1);
 	assert_write_lands(&pair, &later, 0, pair.b.bytes);
 	assert_data_moves(&pair);
+}
+
+struct slow_registration {
+	struct ibv_pd *pd;
+	uint8_t *page;
+	int result;
+};
+
+static void *register_slowly(void *argument)
+{
+	struct slow_registration *slow = argument;
+	struct ibv_mr *mr;
+
+	slow->result = rbk_memory_register(slow->pd, slow->page, PAGE, (uintptr_t)slow->page,
+					   ACCESS_ALL, &mr);
+	return NULL;
+}
+
+/* Whoever touches the page waits until the fd is closed. */
+static int hold_page(const uint8_t *page)
+{
+	int fd = assert_sys((int)syscall(SYS_userfaultfd, O_CLOEXEC));
+
+	assert_sys(ioctl(fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
+	assert_sys(ioctl(fd, UFFDIO_REGISTER,
+			 &(struct uffdio_register){ .range = { (uintptr_t)page, PAGE },
+						    .mode = UFFDIO_REGISTER_MODE_MISSING }));
+	return fd;
+}
+
+TEST(a_client_that_is_kicked_while_the_kernel_pins_leaves_no_mr, NEEDS_DIRECT | NEEDS_ROOT)
+{
+	/* It keeps the domain's context open. */
+	struct end bystander = make_end(open_session(), NULL);
+	uint64_t before = count_kernel_objects(test_device(), "mr");
+	struct slow_registration slow = { make_pd(open_session()),
+					  map(NULL, PAGE, MAP_PRIVATE, -1) };
+	int held = hold_page(slow.page);
+	struct uffd_msg fault;
+	pthread_t thread;
+
+	assert_int_equal(pthread_create(&thread, NULL, register_slowly, &slow), 0);
+	assert_sys(read(held, &fault, sizeof(fault)));
+	tool_ok("kick",
+		decimal(json_number(json_item(tool_json("memory"), "memory", 0), "session")));
+	close(held);
+	pthread_join(thread, NULL);
+	assert_int_equal(slow.result, -ECONNRESET);
+	assert_int_equal(count_kernel_objects(test_device(), "mr"), before);
+	assert_ok(rbk_descriptor_check(bystander.session, &bystander.region));
 }
 
 static void lend(struct raw *raw, Rbk__LendProcess__Kind kind, const char *path, int flags)
