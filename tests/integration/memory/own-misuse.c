@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "proto/uverbs.h"
+#include "tests/integration/client/tool-helpers.h"
 #include "tests/integration/memory/own-helpers.h"
 #include "tests/support/faulty.h"
 
