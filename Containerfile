@@ -23,9 +23,9 @@ RUN apt-get update && apt-get install -y --no-install-recommends \
 	libprotobuf-c1 librdmacm1 && \
 	apt-get clean && rm -rf /var/lib/apt/lists/*
 # The node sees these numbers too. They lie above the range of adduser, and below that of DynamicUser=.
-RUN groupadd --gid 60600 rdmabroker && groupadd --gid 60601 rdmabroker-monitor && \
-	useradd --uid 60600 --gid rdmabroker --groups rdmabroker-monitor --no-log-init \
-		--key UID_MAX=60600 --home-dir /nonexistent --shell /usr/sbin/nologin rdmabroker
+RUN groupadd --gid 60800 rdmabroker && groupadd --gid 60801 rdmabroker-monitor && \
+	useradd --uid 60800 --gid rdmabroker --groups rdmabroker-monitor --no-log-init \
+		--key UID_MAX=60800 --home-dir /nonexistent --shell /usr/sbin/nologin rdmabroker
 COPY --from=installed /usr/lib /usr/lib
 COPY --from=installed /usr/sbin /usr/sbin
 COPY --from=installed /usr/bin/rdmabrokerctl /usr/bin/kv-server /usr/bin/kv-client /usr/bin/

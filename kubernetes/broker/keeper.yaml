@@ -46,8 +46,8 @@ spec:
           imagePullPolicy: IfNotPresent
           command: [rdmabroker-keeper]
           securityContext:
-            runAsUser: 60600 # rdmabroker, as the daemon
-            runAsGroup: 60600
+            runAsUser: 60800 # rdmabroker, as the daemon
+            runAsGroup: 60800
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:

@@ -30,7 +30,7 @@ spec:
               containerPort: 9877
           securityContext:
             runAsUser: 65534
-            runAsGroup: 60601 # rdmabroker-monitor, which may open monitor.sock
+            runAsGroup: 60801 # rdmabroker-monitor, which may open monitor.sock
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:

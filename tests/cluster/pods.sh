@@ -65,7 +65,7 @@ daemonsets_become_ready() {
 }
 
 daemon_has_one_capability() {
-	expect $'Uid:\t60600\t60600\t60600\t60600\nCapPrm:\t0000000000004000\nCapBnd:\t0000000000004000' \
+	expect $'Uid:\t60800\t60800\t60800\t60800\nCapPrm:\t0000000000004000\nCapBnd:\t0000000000004000' \
 		grep -E '^(Uid|CapPrm|CapBnd):' "/proc/$(pidof rdmabrokerd)/status"
 }
 
