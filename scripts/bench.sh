@@ -16,11 +16,15 @@ bench_help() {
 
 # run_bench_rows LIST DEVICE JSON [OPTION...], with LIST as "bench --list" prints it.
 run_bench_rows() (
-	local device=$2 json=$3 where name native=() guest=() status=0
+	local device=$2 json=$3 where name native=() guest=() model=() status=0
 	while read -r where name; do
-		if [[ $where == guest && -z $device ]]; then guest+=("$name"); else native+=("$name"); fi
+		case $where in
+		model) model+=("$name") ;;
+		guest) if [[ $device ]]; then native+=("$name"); else guest+=("$name"); fi ;;
+		*) native+=("$name") ;;
+		esac
 	done <<<"$1"
-	((${#guest[@]} == 0)) || need_packages guest
+	((${#guest[@]} + ${#model[@]} == 0)) || need_packages guest
 
 	scratch=$(mktemp -d -t rdmabroker-bench.XXXXXX)
 	trap 'rm -rf "$scratch"' EXIT
@@ -32,6 +36,10 @@ run_bench_rows() (
 	if ((${#guest[@]})); then
 		echo "In a guest, on Soft-RoCE; these are not hardware figures:"
 		in_guest --memory 3G --share "$scratch" --timeout 3600 "${bench[@]}" "${guest[@]}" || status=$?
+	fi
+	if ((${#model[@]})); then
+		echo "In a guest, on the mlx5 model:"
+		in_guest --device mlx5 --cpus 1 --share "$scratch" "${bench[@]}" "${model[@]}" || status=$?
 	fi
 	if [[ -n $json && -e $scratch/results ]]; then cat "$scratch/results" >"$json"; fi
 	exit "$status"

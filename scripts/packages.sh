@@ -16,7 +16,7 @@ declare -A packages=(
 	[arm64]='clang llvm libc6-dev-arm64-cross'
 	[systemd]='systemd'
 	[python]='python3-dev python3-numpy python3-pip python3-setuptools python3-wheel'
-	[bench]='libucx-dev perftest'
+	[bench]='libucx-dev perftest valgrind'
 	[fuzz]='clang libclang-rt-dev llvm g++'
 	[image]='buildah mmdebstrap uidmap'
 	[container]='conmon crun'
@@ -26,7 +26,8 @@ declare -A packages=(
 	# The released packages, from which an upgrade is tested, are built with inih.
 	[packaging]='build-essential debhelper lintian bash-completion ibverbs-utils libcmocka-dev
 		libinih-dev systemd git dh-python pybuild-plugin-pyproject python3-venv python3-wheel-whl'
-	[lint]='clang-format-19 clang-tidy shellcheck pyflakes3 mypy libcmocka-dev libucx-dev'
+	[lint]='clang-format-19 clang-tidy shellcheck pyflakes3 mypy libcmocka-dev libucx-dev
+		valgrind'
 )
 
 emulator_package() {

@@ -23,6 +23,8 @@ tests_bench_bench_SOURCES = \
 	tests/bench/loads/first-byte.h \
 	tests/bench/loads/idle.c \
 	tests/bench/loads/idle.h \
+	tests/bench/loads/instructions.c \
+	tests/bench/loads/instructions.h \
 	tests/bench/loads/kept-crowd.c \
 	tests/bench/loads/link-brokered.c \
 	tests/bench/loads/link-stock.c \
@@ -55,12 +57,21 @@ tests_bench_bench_ucx_SOURCES = tests/bench/programs/ucx.c
 tests_bench_bench_ucx_CFLAGS = $(AM_CFLAGS) $(UCX_CFLAGS)
 tests_bench_bench_ucx_LDADD = $(UCX_LIBS)
 
+EXTRA_PROGRAMS += tests/bench/bench-mlx5
+CLEANFILES += tests/bench/bench-mlx5
+tests_bench_bench_mlx5_SOURCES = tests/bench/programs/mlx5.c tests/bench/fail.c \
+	tests/bench/process.c tests/bench/stock.c
+tests_bench_bench_mlx5_CFLAGS = $(AM_CFLAGS) $(VERBS_CFLAGS)
+tests_bench_bench_mlx5_LDADD = lib/librdmabroker.la proto/libproto.la $(VERBS_LIBS)
+
 EXTRA_DIST += tests/bench/programs/bench-python
 
 # The stage, and the programs that only the benchmarks need.
 .PHONY: bench-stage
 bench-stage: stage
 	$(INSTALL_SCRIPT) $(srcdir)/tests/bench/programs/bench-python 'stage$(bindir)'
+	$(MAKE) $(AM_MAKEFLAGS) tests/bench/bench-mlx5
+	$(LIBTOOL) --mode=install $(INSTALL_PROGRAM) tests/bench/bench-mlx5 '$(abs_builddir)/stage$(bindir)'
 if HAVE_UCX
 	$(MAKE) $(AM_MAKEFLAGS) tests/bench/bench-ucx
 	$(INSTALL_PROGRAM) tests/bench/bench-ucx 'stage$(bindir)'

@@ -8,6 +8,7 @@
 enum place {
 	GUEST, /* needs a verbs device */
 	HOST,
+	MODEL, /* needs the guest that has the mlx5 model */
 };
 
 enum direction {

@@ -14,6 +14,8 @@ static const char usage[] =
 	"Usage: bench [--quick] [--json FILE [--append]] [--device NAME] [ROW-GLOB...]\n"
 	"       bench --list [--quick] [ROW-GLOB...]\n";
 
+static const char *const places[] = { [GUEST] = "guest", [HOST] = "host", [MODEL] = "model" };
+
 struct options {
 	bool quick;
 	bool list;
@@ -120,8 +122,7 @@ int main(int argc, char **argv)
 		if (!is_chosen(&rows[i], &options))
 			continue;
 		if (options.list)
-			printf("%-5s %s\n", rows[i].where == GUEST ? "guest" : "host",
-			       rows[i].name);
+			printf("%-5s %s\n", places[rows[i].where], rows[i].name);
 		else if (!run_row(rows[i], &options))
 			status = EXIT_FAILURE;
 	}

@@ -1,6 +1,7 @@
 #include "tests/bench/loads/crowd.h"
 #include "tests/bench/loads/first-byte.h"
 #include "tests/bench/loads/idle.h"
+#include "tests/bench/loads/instructions.h"
 #include "tests/bench/loads/neighbour.h"
 #include "tests/bench/loads/regions.h"
 #include "tests/bench/loads/traffic.h"
@@ -39,6 +40,10 @@ static const struct traffic long_read_batch = { .figure = MIB_A_SECOND,
 						.chain = 16,
 						.window = 64,
 						.reads = true };
+static const struct counted_writes one_write = { .chain = 1 };
+static const struct counted_writes chain_of_writes = { .chain = 16 };
+static const struct counted_writes one_inline = { .chain = 1, .is_inline = true };
+static const struct counted_writes chain_inline = { .chain = 16, .is_inline = true };
 static const struct regions many_buffers = { .size = 64 * KIB, .count = 2000 };
 static const struct regions few_buffers = { .size = 64 * KIB, .count = 200 };
 static const struct regions burst = { .size = MIB, .count = 16, .batch = true };
@@ -69,6 +74,14 @@ const struct row rows[] = {
 	  .rounds = 40, .datapath = "direct", .load = &small_stream },
 	{ "direct/bandwidth-64k", GUEST, AT_LEAST, 0.97, "MiB/s", &brokered_writes, &stock_writes,
 	  .rounds = 20, .datapath = "direct", .load = &bulk_stream },
+	{ "mlx5/write", MODEL, AT_MOST, 0.8, "instr", &brokered_instructions, &libmlx5_instructions,
+	  .rounds = 1, .device = "mlx5_0", .datapath = "direct", .load = &one_write, .pace = SLOW_ONCE },
+	{ "mlx5/write-inline", MODEL, AT_MOST, 0.8, "instr", &brokered_instructions, &libmlx5_instructions,
+	  .rounds = 1, .device = "mlx5_0", .datapath = "direct", .load = &one_inline, .pace = SLOW_ONCE },
+	{ "mlx5/chain-16", MODEL, AT_MOST, 0.8, "instr", &brokered_instructions, &libmlx5_instructions,
+	  .rounds = 1, .device = "mlx5_0", .datapath = "direct", .load = &chain_of_writes, .pace = SLOW_ONCE },
+	{ "mlx5/chain-16-inline", MODEL, AT_MOST, 0.8, "instr", &brokered_instructions, &libmlx5_instructions,
+	  .rounds = 1, .device = "mlx5_0", .datapath = "direct", .load = &chain_inline, .pace = SLOW_ONCE },
 	{ "relay/bandwidth-64k", GUEST, AT_LEAST, 0.9, "MiB/s", &brokered_writes, &stock_writes,
 	  .rounds = 20, .datapath = "relay", .load = &bulk_stream },
 	{ "relay/idle-cpu", GUEST, UNDER, 1, "us/s", &idle_link_cpu, &fixed_limit,

@@ -18,6 +18,8 @@ void stock_close(struct stock *stock);
 struct ibv_mr *stock_buffer(const struct stock *stock, size_t size, int map_flags);
 void stock_free_buffer(struct ibv_mr *mr);
 struct ibv_ah_attr stock_address(const struct stock *stock, const struct ibv_port_attr *port);
+/* Takes an RC QP to RTS, with the right to write. */
+void stock_connect(const struct stock *stock, struct ibv_qp *qp, const struct ibv_qp *peer);
 
 /* These fail, naming `what`, if a verb did. */
 void *made(void *object, const char *what);

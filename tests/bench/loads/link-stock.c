@@ -27,39 +27,6 @@ static struct ibv_qp *make_qp(const struct stock_link *stock)
 	return made(ibv_create_qp(stock->device.pd, &attr), "a QP");
 }
 
-static void connect_qp(const struct stock_link *stock, struct ibv_qp *qp, const struct ibv_qp *peer)
-{
-	struct ibv_port_attr port;
-
-	done(ibv_query_port(stock->device.context, stock->device.port, &port), "query the port");
-
-	struct ibv_qp_attr attr = {
-		.qp_state = IBV_QPS_INIT,
-		.port_num = stock->device.port,
-		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-		.ah_attr = stock_address(&stock->device, &port),
-		.path_mtu = port.active_mtu,
-		.dest_qp_num = peer->qp_num,
-		.max_dest_rd_atomic = 1,
-		.max_rd_atomic = 1,
-		.min_rnr_timer = 12,
-		.timeout = 16,
-		.retry_cnt = 7,
-		.rnr_retry = 7,
-	};
-	int init = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
-	int rtr = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-		  IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-	int rts = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-		  IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
-
-	done(ibv_modify_qp(qp, &attr, init), "move a QP to INIT");
-	attr.qp_state = IBV_QPS_RTR;
-	done(ibv_modify_qp(qp, &attr, rtr), "move a QP to RTR");
-	attr.qp_state = IBV_QPS_RTS;
-	done(ibv_modify_qp(qp, &attr, rts), "move a QP to RTS");
-}
-
 static void *open_link(const struct row *row)
 {
 	const struct traffic *traffic = row->load;
@@ -72,8 +39,8 @@ static void *open_link(const struct row *row)
 	stock->link.target = stock_buffer(&stock->device, traffic->size, MAP_POPULATE);
 	stock->link.qp = make_qp(stock);
 	stock->responder = make_qp(stock);
-	connect_qp(stock, stock->link.qp, stock->responder);
-	connect_qp(stock, stock->responder, stock->link.qp);
+	stock_connect(&stock->device, stock->link.qp, stock->responder);
+	stock_connect(&stock->device, stock->responder, stock->link.qp);
 	return stock;
 }
 
