@@ -8,6 +8,8 @@ tests_bench_bench_SOURCES = \
 	tests/bench/fail.c \
 	tests/bench/main.c \
 	tests/bench/measure.c \
+	tests/bench/pair.c \
+	tests/bench/pair.h \
 	tests/bench/process.c \
 	tests/bench/process.h \
 	tests/bench/report.c \
@@ -32,6 +34,7 @@ tests_bench_bench_SOURCES = \
 	tests/bench/loads/neighbour.h \
 	tests/bench/loads/perftest.c \
 	tests/bench/loads/python.c \
+	tests/bench/loads/reg-mr.c \
 	tests/bench/loads/regions-brokered.c \
 	tests/bench/loads/regions-stock.c \
 	tests/bench/loads/regions.h \
@@ -50,6 +53,12 @@ tests_bench_bench_start_brokered_LDADD = lib/librdmabroker.la
 tests_bench_bench_start_stock_SOURCES = tests/bench/programs/start-stock.c
 tests_bench_bench_start_stock_CFLAGS = $(AM_CFLAGS) $(VERBS_CFLAGS)
 tests_bench_bench_start_stock_LDADD = $(VERBS_LIBS)
+
+check_PROGRAMS += tests/bench/bench-reg-mr
+tests_bench_bench_reg_mr_SOURCES = tests/bench/programs/reg-mr.c tests/bench/fail.c \
+	tests/bench/process.c tests/bench/stock.c
+tests_bench_bench_reg_mr_CFLAGS = $(AM_CFLAGS) $(VERBS_CFLAGS)
+tests_bench_bench_reg_mr_LDADD = $(VERBS_LIBS)
 
 EXTRA_PROGRAMS = tests/bench/bench-ucx
 CLEANFILES += tests/bench/bench-ucx

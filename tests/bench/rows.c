@@ -28,6 +28,12 @@ static const struct traffic long_ping_pong = {
 static const struct traffic long_bulk_stream = {
 	.figure = MIB_A_SECOND, .size = 64 * KIB, .count = 128, .chain = 2, .window = 8
 };
+static const struct traffic long_send_stream = { .figure = MIB_A_SECOND,
+						 .size = 64 * KIB,
+						 .count = 128,
+						 .chain = 1,
+						 .window = 128,
+						 .sends = true };
 static const struct traffic read_batch = { .figure = MIB_A_SECOND,
 					   .size = 64 * KIB,
 					   .count = 32,
@@ -46,6 +52,7 @@ static const struct counted_writes one_inline = { .chain = 1, .is_inline = true 
 static const struct counted_writes chain_inline = { .chain = 16, .is_inline = true };
 static const struct regions many_buffers = { .size = 64 * KIB, .count = 2000 };
 static const struct regions few_buffers = { .size = 64 * KIB, .count = 200 };
+static const struct regions own_buffers = { .size = 64 * KIB, .count = 16 };
 static const struct regions burst = { .size = MIB, .count = 16, .batch = true };
 static const struct regions burst_singly = { .size = MIB, .count = 16 };
 static const struct regions burst_touched = {
@@ -82,6 +89,16 @@ const struct row rows[] = {
 	  .rounds = 1, .device = "mlx5_0", .datapath = "direct", .load = &chain_of_writes, .pace = SLOW_ONCE },
 	{ "mlx5/chain-16-inline", MODEL, AT_MOST, 0.8, "instr", &brokered_instructions, &libmlx5_instructions,
 	  .rounds = 1, .device = "mlx5_0", .datapath = "direct", .load = &chain_inline, .pace = SLOW_ONCE },
+	{ "run/write-latency", GUEST, AT_MOST, 1.03, "us", &perftest_through_run, &perftest_on_stock,
+	  .rounds = 1, .datapath = "direct", .load = &long_ping_pong, .pace = SLOW_ONCE },
+	{ "run/send-bandwidth", GUEST, AT_LEAST, 0.97, "MiB/s", &perftest_through_run, &perftest_on_stock,
+	  .rounds = 1, .datapath = "direct", .load = &long_send_stream, .pace = SLOW_ONCE },
+	{ "run/reg-mr", GUEST, AT_MOST, 2, "us", &reg_mr_through_run, &reg_mr_on_stock,
+	  .rounds = 5, .datapath = "direct", .load = &own_buffers, .pace = SLOW_ONCE },
+	{ "relay/write-latency", GUEST, AT_MOST, 1.3, "us", &brokered_writes, &stock_writes,
+	  .rounds = 1000, .datapath = "relay", .load = &one_at_a_time },
+	{ "relay/message-rate", GUEST, AT_LEAST, 0.9, "k/s", &brokered_writes, &stock_writes,
+	  .rounds = 40, .datapath = "relay", .load = &small_stream },
 	{ "relay/bandwidth-64k", GUEST, AT_LEAST, 0.9, "MiB/s", &brokered_writes, &stock_writes,
 	  .rounds = 20, .datapath = "relay", .load = &bulk_stream },
 	{ "relay/idle-cpu", GUEST, UNDER, 1, "us/s", &idle_link_cpu, &fixed_limit,
@@ -141,9 +158,9 @@ const struct row rows[] = {
 	  .rounds = 1, .load = &session_limit_kib, .pace = SLOW_ONCE },
 	{ "idle/resident-memory", GUEST, UNDER, 1, "MiB", &idle_resident_memory, &fixed_limit,
 	  .rounds = 1, .load = &idle_limit_mib, .pace = SLOW },
-	{ "perftest/write-latency", GUEST, NO_TARGET, 0, "us", &stock_writes, &perftest_writes,
+	{ "perftest/write-latency", GUEST, NO_TARGET, 0, "us", &stock_writes, &perftest_on_stock,
 	  .rounds = 1, .load = &long_ping_pong, .pace = SLOW_ONCE },
-	{ "perftest/bandwidth-64k", GUEST, NO_TARGET, 0, "MiB/s", &stock_writes, &perftest_writes,
+	{ "perftest/bandwidth-64k", GUEST, NO_TARGET, 0, "MiB/s", &stock_writes, &perftest_on_stock,
 	  .rounds = 1, .load = &long_bulk_stream, .pace = SLOW_ONCE },
 };
 /* clang-format on */

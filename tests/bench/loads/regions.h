@@ -19,6 +19,10 @@ extern const struct side pool_cycles;
 extern const struct side ucx_cycles;
 extern const struct side stock_cycles;
 
+/* In microseconds, to register one buffer of the program's own. Deregistering is not timed. */
+extern const struct side reg_mr_through_run;
+extern const struct side reg_mr_on_stock;
+
 /* In milliseconds for each new region. Giving them back is not timed. */
 extern const struct side brokered_burst;
 extern const struct side stock_burst;

@@ -23,6 +23,7 @@ struct traffic {
 	uint32_t chain;	 /* writes in one post, of which the last is signalled */
 	uint32_t window; /* writes in flight */
 	bool reads;	 /* the source reads from the target; only on a brokered link */
+	bool sends;	 /* in place of writes; only by perftest */
 };
 
 /* A side's state begins with this. */
@@ -43,7 +44,8 @@ extern const struct side python_reads;
  * The stock provider on Soft-RoCE, with its doorbell turned into the ioctl that a client must use.
  */
 extern const struct side stock_writes_by_ioctl;
-/* ib_write_lat for a figure in microseconds, else ib_write_bw. */
-extern const struct side perftest_writes;
+/* Its test of latency for a figure in microseconds, else that of bandwidth. */
+extern const struct side perftest_on_stock;
+extern const struct side perftest_through_run;
 /* The daemon's processor time, in microseconds a second, once a link has fallen silent. */
 extern const struct side idle_link_cpu;
