@@ -10,6 +10,11 @@ tests_bench_bench_SOURCES = \
 	tests/bench/measure.c \
 	tests/bench/pair.c \
 	tests/bench/pair.h \
+	tests/bench/local/cores.c \
+	tests/bench/local/cores.h \
+	tests/bench/local/ping-pong.c \
+	tests/bench/local/programs.c \
+	tests/bench/local/two-cores.h \
 	tests/bench/process.c \
 	tests/bench/process.h \
 	tests/bench/report.c \

@@ -6,6 +6,7 @@
 #include "tests/bench/loads/regions.h"
 #include "tests/bench/loads/traffic.h"
 #include "tests/bench/loads/yardsticks.h"
+#include "tests/bench/local/two-cores.h"
 
 static const struct traffic one_at_a_time = {
 	.figure = MICROSECONDS_EACH, .size = 8, .count = 1, .chain = 1, .window = 1
@@ -50,6 +51,12 @@ static const struct counted_writes one_write = { .chain = 1 };
 static const struct counted_writes chain_of_writes = { .chain = 16 };
 static const struct counted_writes one_inline = { .chain = 1, .is_inline = true };
 static const struct counted_writes chain_inline = { .chain = 16, .is_inline = true };
+static const struct exchange ping_pong = { .size = 8, .count = 500000 };
+static const struct exchange crowded_ping_pong = { .size = 8,
+						   .count = 500000,
+						   .has_spinner = true };
+static const struct exchange short_ping_pong = { .size = 8, .count = 2000 };
+static const struct exchange bulk_exchange = { .size = 64 * KIB, .count = 20000 };
 static const struct regions many_buffers = { .size = 64 * KIB, .count = 2000 };
 static const struct regions few_buffers = { .size = 64 * KIB, .count = 200 };
 static const struct regions own_buffers = { .size = 64 * KIB, .count = 16 };
@@ -110,6 +117,14 @@ const struct row rows[] = {
 	  .rounds = 20, .device = "local", .load = &back_to_back },
 	{ "local/bandwidth-1m", HOST, AT_LEAST, 0.8, "MiB/s", &brokered_writes, &memory_copies,
 	  .rounds = 20, .device = "local", .load = &huge_stream },
+	{ "local/ping-pong", HOST, AT_MOST, 2, "us", &region_ping_pong, &ucx_ping_pong,
+	  .rounds = 1, .device = "local", .load = &ping_pong, .pace = SLOW },
+	{ "local/ping-pong-crowded", HOST, AT_MOST, 5, "us", &region_ping_pong, &ucx_ping_pong,
+	  .rounds = 1, .device = "local", .load = &crowded_ping_pong, .pace = SLOW },
+	{ "local/run-bandwidth-64k", HOST, AT_LEAST, 0.8, "MiB/s", &heap_stream, &ucx_stream,
+	  .rounds = 1, .device = "local", .load = &bulk_exchange, .pace = SLOW_ONCE },
+	{ "local/run-latency", HOST, NO_TARGET, 0, "us", &heap_ping_pong, &ucx_ping_pong,
+	  .rounds = 1, .device = "local", .load = &short_ping_pong, .pace = SLOW_ONCE },
 	{ "local/idle-cpu", HOST, UNDER, 1, "us/s", &idle_link_cpu, &fixed_limit,
 	  .rounds = 1, .device = "local", .load = &idle_limit_us_a_second },
 	{ "local/busy-neighbour", HOST, AT_MOST, 3, "us", &write_beside_many, &write_beside_one,
