@@ -125,8 +125,8 @@ static bool set_key(struct section *section, size_t index, char *text, unsigned 
 					    ? "a [domain NAME]"
 					    : "[default], a [user NAME] or a [domain NAME]");
 	if (!text[strspn(text, " " QUOTES)])
-		return config_error(errors, line,
-				    "%s has no value; give it one, or remove the line", key.name);
+		return config_error(errors, line, "%s has no value; give it one, or leave it out",
+				    key.name);
 	memset(&parsed, 0, sizeof(parsed));
 	if (!key.parse(&value))
 		return false;
@@ -135,13 +135,15 @@ static bool set_key(struct section *section, size_t index, char *text, unsigned 
 		memcpy(field, value.field, key.end - key.start);
 		section->key_lines[index] = line;
 	}
-	if (memcmp(field, value.field, key.end - key.start) != 0)
-		return config_error(errors, line,
-				    "%s already has another value for this section, on %s; keep "
-				    "one of the two lines",
-				    key.name,
-				    config_cite(errors, section->key_lines[index], line).text);
-	return true;
+	if (memcmp(field, value.field, key.end - key.start) == 0)
+		return true;
+	if (section->is_from_command)
+		return config_error(errors, line, "%s already has another value; give it once",
+				    key.name);
+	return config_error(errors, line,
+			    "%s already has another value for this section, on %s; keep "
+			    "one of the two lines",
+			    key.name, config_cite(errors, section->key_lines[index], line).text);
 }
 
 void section_set(struct section *section, char *key, char *text, unsigned int line,
@@ -181,6 +183,6 @@ void section_check_socket_mode(const struct section *section, struct config_erro
 	if (section->key_lines[KEY_SOCKET_MODE] && !*section->settings.socket)
 		config_error(
 			errors, section->key_lines[KEY_SOCKET_MODE],
-			"domain %s has a socket-mode but no socket; add one, or remove this line",
+			"domain %s has a socket-mode but no socket; add one, or leave the mode out",
 			section->settings.name);
 }

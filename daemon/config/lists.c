@@ -69,7 +69,8 @@ static bool read_items(const struct value *value, const char *separators,
 					   item);
 		else
 			good &= read_item(value, item);
-	return empty ? value_error(value, "the list is empty; fill it, or remove the line") : good;
+	return empty ? value_error(value, "the list is empty; fill it, or leave the key out")
+		     : good;
 }
 
 static bool read_flag(const struct value *value, char *item)
