@@ -8,17 +8,6 @@
 #define HANDLE(handle) as_handle, &(handle)
 #define OPTIONAL(handle) as_optional_handle, &(handle)
 
-/* The format "K" would take a negative number without a word. */
-static int as_u64(PyObject *object, void *value)
-{
-	PyObject *index = PyNumber_Index(object);
-
-	*(uint64_t *)value = index ? PyLong_AsUnsignedLongLong(index) : 0;
-	Py_XDECREF(index);
-	return !PyErr_Occurred();
-}
-#define U64(value) as_u64, &(value)
-
 static PyObject *none_if(bool ok)
 {
 	return ok ? Py_NewRef(Py_None) : NULL;
@@ -99,8 +88,8 @@ FUNCTION(region)
 	int may_open, may_create;
 	uint64_t length;
 	uint32_t access;
-	bool ok = PARSE("O&ppO&IzzzIO&O&", HANDLE(session), &may_open, &may_create, U64(length),
-			&access, &opts.name, &opts.owner, &opts.device, &opts.flags,
+	bool ok = PARSE("O&ppO&O&zzzIO&O&", HANDLE(session), &may_open, &may_create, U64(length),
+			U32(access), &opts.name, &opts.owner, &opts.device, &opts.flags,
 			U64(opts.page_size), U64(opts.linger_ms)) &&
 		  CALL(session, NULL,
 		       get_region(session->pointer, may_open, may_create, length, access, &opts,
@@ -117,7 +106,7 @@ FUNCTION(region_import)
 	uint64_t length;
 	uint32_t access;
 	int fd;
-	bool ok = PARSE("O&iO&Iz", HANDLE(session), &fd, U64(length), &access, &opts.device) &&
+	bool ok = PARSE("O&iO&O&z", HANDLE(session), &fd, U64(length), U32(access), &opts.device) &&
 		  CALL(session, NULL,
 		       rbk_region_import(session->pointer, fd, 0, length, access, &opts, &mr));
 
@@ -190,7 +179,7 @@ FUNCTION(memory_register)
 	uint32_t access;
 	Py_buffer view;
 
-	if (!PARSE("O&OI", HANDLE(pd), &source, &access))
+	if (!PARSE("O&OO&", HANDLE(pd), &source, U32(access)))
 		return NULL;
 
 	/* One of our own, which nobody else can release. */
@@ -221,8 +210,8 @@ FUNCTION(window_create)
 	struct handle *mr, *pd;
 	uint64_t offset, length;
 	uint32_t access;
-	bool ok = PARSE("O&O&O&O&IO&", HANDLE(mr), OPTIONAL(pd), U64(offset), U64(length), &access,
-			U64(opts.lifetime_ms)) &&
+	bool ok = PARSE("O&O&O&O&O&O&", HANDLE(mr), OPTIONAL(pd), U64(offset), U64(length),
+			U32(access), U64(opts.lifetime_ms)) &&
 		  CALL(mr, pd,
 		       (opts.pd = pointer_of(pd),
 			rbk_window_create(mr->pointer, offset, length, access, &opts, &window)));
@@ -256,8 +245,8 @@ FUNCTION(descriptor_pack)
 	struct rbk_descriptor descriptor;
 	uint8_t packed[RBK_DESCRIPTOR_SIZE];
 
-	if (!PARSE("O&O&O&II", U64(descriptor.address), U64(descriptor.length),
-		   U64(descriptor.generation), &descriptor.access, &descriptor.rkey))
+	if (!PARSE("O&O&O&O&O&", U64(descriptor.address), U64(descriptor.length),
+		   U64(descriptor.generation), U32(descriptor.access), U32(descriptor.rkey)))
 		return NULL;
 	if (rbk_descriptor_pack(&descriptor, packed) < 0)
 		return none_if(raise_error(rbk_last_error()));
@@ -284,8 +273,8 @@ FUNCTION(qp_create)
 	struct handle *session, *pd;
 	int is_pair;
 
-	if (!PARSE("O&O&zIIp", HANDLE(session), OPTIONAL(pd), &opts.device, &opts.access,
-		   &opts.send_depth, &is_pair) ||
+	if (!PARSE("O&O&zO&O&p", HANDLE(session), OPTIONAL(pd), &opts.device, U32(opts.access),
+		   U32(opts.send_depth), &is_pair) ||
 	    !CALL(session, pd,
 		  (opts.pd = pointer_of(pd), is_pair ? rbk_qp_pair(session->pointer, &opts, &a, &b)
 						     : rbk_qp_create(session->pointer, &opts, &a))))
@@ -353,7 +342,7 @@ FUNCTION(start_listening)
 	struct handle *session;
 	const char *address;
 
-	if (!PARSE("O&sI", HANDLE(session), &address, &opts.backlog) ||
+	if (!PARSE("O&sO&", HANDLE(session), &address, U32(opts.backlog)) ||
 	    !CALL(session, NULL, rbk_listen(session->pointer, address, &opts, &listener)))
 		return NULL;
 

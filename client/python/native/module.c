@@ -1,5 +1,25 @@
-/* The module, and its way of raising the library's errors. */
+/* The module, and its ways of reading numbers and raising the library's errors. */
 #include "native.h"
+
+int as_u64(PyObject *object, void *value)
+{
+	PyObject *index = PyNumber_Index(object);
+
+	*(uint64_t *)value = index ? PyLong_AsUnsignedLongLong(index) : 0;
+	Py_XDECREF(index);
+	return !PyErr_Occurred();
+}
+
+int as_u32(PyObject *object, void *value)
+{
+	uint64_t wide;
+
+	if (as_u64(object, &wide) && wide > UINT32_MAX)
+		PyErr_Format(PyExc_OverflowError, "%llu does not fit in 32 bits",
+			     (unsigned long long)wide);
+	*(uint32_t *)value = (uint32_t)wide;
+	return !PyErr_Occurred();
+}
 
 PyObject *error_new(const struct rbk_error *error)
 {

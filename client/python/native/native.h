@@ -55,6 +55,12 @@ extern PyMethodDef call_methods[], transfer_methods[], dlpack_methods[];
 int as_handle(PyObject *object, void *handle);
 int as_optional_handle(PyObject *object, void *handle);
 
+/* For "O&" too. The formats "K" and "I" would drop the bits that do not fit, without a word. */
+int as_u64(PyObject *object, void *value);
+int as_u32(PyObject *object, void *value);
+#define U64(value) as_u64, &(value)
+#define U32(value) as_u32, &(value)
+
 /* `parent` and `other` may be NULL. If this fails, the object lasts until its session ends. */
 struct handle *handle_new(enum kind kind, void *pointer, struct handle *parent,
 			  struct handle *other);

@@ -127,18 +127,15 @@ static int run(struct batch *batch, struct ibv_qp *qp, const struct ibv_mr *mr)
 static PyObject *advance(PyObject *module, PyObject *args)
 {
 	struct batch batch = { .failure = RBK_INIT(rbk_explanation) };
-	unsigned long long address, length, generation;
 	struct handle *qp, *mr;
 	Py_buffer pieces;
 
-	if (!PyArg_ParseTuple(args, "O&O&(KKKII)y*nnnpp", as_handle, &qp, as_handle, &mr, &address,
-			      &length, &generation, &batch.remote.access, &batch.remote.rkey,
-			      &pieces, &batch.posted, &batch.done, &batch.depth, &batch.is_write,
-			      &batch.may_wait))
+	if (!PyArg_ParseTuple(args, "O&O&(O&O&O&O&O&)y*nnnpp", as_handle, &qp, as_handle, &mr,
+			      U64(batch.remote.address), U64(batch.remote.length),
+			      U64(batch.remote.generation), U32(batch.remote.access),
+			      U32(batch.remote.rkey), &pieces, &batch.posted, &batch.done,
+			      &batch.depth, &batch.is_write, &batch.may_wait))
 		return NULL;
-	batch.remote.address = address;
-	batch.remote.length = length;
-	batch.remote.generation = generation;
 	batch.pieces = pieces.buf;
 	batch.count = pieces.len / (Py_ssize_t)sizeof(struct piece);
 

@@ -192,9 +192,18 @@ class Connection(Subject):
                    write: bool) -> Steps[None]:
         posted = done = 0
         while True:
-            posted, done, armed = _native.advance(self._handle, local._handle, remote._fields(),
-                                                  requests, posted, done, self._depth, write,
-                                                  waiter.may_block)
+            try:
+                posted, done, armed = _native.advance(self._handle, local._handle, remote._fields(),
+                                                      requests, posted, done, self._depth, write,
+                                                      waiter.may_block)
+            except _errors.CompletionError as error:
+                if error.name != "wc-flushed":
+                    raise
+                # The library's advice is about CQs and events, which this package hides.
+                raise _errors.named(error.name, error.operation,
+                                    f"the connection to {self.peer} has ended: the peer has left or refused "
+                                    "an access, or a daemon has restarted; connect again, and repeat the "
+                                    f"{error.operation}") from None
             if done * 3 == len(requests):
                 return
             yield Until.COMPLETION if armed else Until.NOW

@@ -18,11 +18,12 @@ DEFAULT_DEPTH = 64
 class Request(Resource):
     """A peer that wants to connect. Closing or dropping it unanswered rejects the peer."""
 
-    def __init__(self, events: Events, fields: _native._Request) -> None:
+    def __init__(self, events: Events, listener: _native.Handle, fields: _native._Request) -> None:
         # `domain` is the peer's if it is a client of the same daemon, and otherwise "".
         handle, self.device, self.peer, self.domain, self.data = fields
         super().__init__(handle)
         self._events = events
+        self._listener = listener  # which must last until this is answered
 
     def __repr__(self) -> str:
         return f"<Request from {self.peer} on {self.device}>"
@@ -41,6 +42,7 @@ class Request(Resource):
         return self._start_accepting(access, data, depth)._established()
 
     def reject(self, data: bytes = b"") -> None:
+        self._check()
         _native.answer(self._handle, None, bytes(memoryview(data)))
 
     async def share_async(self, memory: Memory, access: Access = Access.REMOTE_READ, *,
@@ -57,8 +59,14 @@ class Request(Resource):
         connection = await asyncio.to_thread(self._start_accepting, access, data, depth)
         return await connection._established_async()
 
-    def _new_connection(self, pd: _native.Handle | None, access: Access, depth: int) -> Connection:
+    def _check(self) -> None:
         self._handle.check()
+        if self._listener.is_closed():
+            raise _errors.named("bad-handle", "", f"the listener is closed, and has rejected {self.peer}; "
+                                "answer a request before you close its listener")
+
+    def _new_connection(self, pd: _native.Handle | None, access: Access, depth: int) -> Connection:
+        self._check()
         qp, = _native.qp_create(self._events.session, pd, self.device, access,
                                 count(depth, "depth"), False)
         connection = Connection(self._events, qp, self.device, depth, self.peer)
@@ -131,7 +139,7 @@ class Listener(Subject):
     def _on_event(self, kind: int, error: _errors.Error | None, data: bytes,
                   request: _native._Request | None) -> None:
         if request:
-            self._requests.append(Request(self._events, request))
+            self._requests.append(Request(self._events, self._handle, request))
         elif kind == _native.EVENT_LISTENER_ERROR:
             self._failure = error
 

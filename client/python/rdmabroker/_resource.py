@@ -16,6 +16,10 @@ class Resource:
         self._children: WeakValueDictionary[int, Resource] = WeakValueDictionary()
         if parent is not None:
             parent._children[id(self)] = self
+            # If another thread is closing the parent, either it sees this child or this sees that.
+            if parent.closed:
+                handle.close()
+                parent._handle.check()
 
     @property
     def closed(self) -> bool:
@@ -23,11 +27,15 @@ class Resource:
 
     def close(self) -> None:
         """Ends the object. Any thread may call this, also while others use it, and more than once."""
+        self._close_children()
+        self._handle.close()
+        self._close_children()  # those that another thread has made meanwhile
+
+    def _close_children(self) -> None:
         # valuerefs() copies in one step, while other threads may be adding.
         for reference in self._children.valuerefs():
             if (child := reference()) is not None:
                 child.close()
-        self._handle.close()
 
     def __enter__(self) -> Self:
         return self

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import rdmabroker
 from rdmabroker import Access
@@ -62,6 +63,20 @@ class Transfers(TestCase):
         with source.window(one) as window:
             a.read(local, window.descriptor, offset=two, remote_offset=one)
         self.assertEqual(bytes(local), b"b\0cd")
+
+    @once
+    def test_no_bit_of_access_or_a_key_is_dropped(self):
+        wide = Access(2**32) | Access.REMOTE_READ
+        source = self.filled(b"abcd", Access.REMOTE_READ)
+        self.assertRaises(OverflowError, self.session.create_region, 4, wide)
+        self.assertRaises(OverflowError, self.session.register, bytearray(4), wide)
+        self.assertRaises(OverflowError, self.session.pair, wide)
+        self.assertRaises(OverflowError, source.window, access=wide)
+        for field, bits in ("access", 32), ("rkey", 32), ("address", 64):
+            wrong = dataclasses.replace(source.descriptor, **{field: getattr(source.descriptor, field) | 2**bits})
+            self.assertRaises(OverflowError, wrong.pack)
+            a, b = self.session.pair(Access.REMOTE_READ)
+            self.assertRaises(OverflowError, a.read, source, wrong)
 
     def test_a_closed_window_reaches_nothing(self):
         source, local = self.filled(b"abcdef", Access.REMOTE_READ), self.session.create_region(2)
@@ -121,6 +136,38 @@ class Connecting(TestCase):
         listener.close()
         with self.fails("no-listener", rdmabroker.ConnectError):
             self.session.connect(listener.address)
+
+    @once
+    def test_a_request_keeps_its_listener_and_says_when_that_is_closed(self):
+        listener, region = self.listen(), self.filled(b"data", Access.REMOTE_READ)
+        for _ in range(3):
+            in_thread(self.session.connect, listener.address)
+        requests = [listener.next() for _ in range(3)]
+        listener.close()
+        for answer in requests[0].accept, requests[1].reject, lambda: requests[2].share(region):
+            self.assertRaisesRegex(rdmabroker.Closed, "the listener is closed", answer)
+        listener = self.listen()
+        peer, request = in_thread(self.session.connect, listener.address), listener.next()
+        del listener
+        with request.accept():
+            peer.result()
+
+    @once
+    def test_memory_that_is_closed_during_a_share_is_not_left_registered(self):
+        listener, buffer = self.listen(), bytearray(8)
+        memory = self.session.register(buffer, Access.REMOTE_READ)
+        register = rdmabroker._native.memory_register
+
+        def register_and_lose_the_race(*arguments):
+            handle = register(*arguments)
+            memory.close()
+            return handle
+
+        peer = in_thread(self.session.connect, listener.address)
+        with mock.patch("rdmabroker._native.memory_register", register_and_lose_the_race):
+            self.assertRaises(rdmabroker.Closed, listener.next().share, memory)
+        self.assertEqual(peer.exception().name, "rejected")
+        buffer.clear()
 
     @once
     def test_the_examples_share_an_array(self):

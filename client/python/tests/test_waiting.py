@@ -175,6 +175,16 @@ class DaemonFailures(TestCase):
         self.assertEqual(waits[0].exception().name, "session-lost")
         self.assertIsInstance(waits[1].exception(), rdmabroker.Error)
 
+    def test_a_read_that_a_restart_cuts_off_says_to_connect_again(self):
+        connection, batch = self.endless()
+        read = in_thread(connection.read_batch, *batch)
+        wait_until(has_begun(batch[0]))
+        self.daemon.send_signal(signal.SIGUSR2)
+        self.daemon.wait()
+        self.start_daemon()
+        self.assertEqual(read.exception().name, "wc-flushed")
+        self.assertRegex(read.exception().message, "daemon.*connect again")
+
     def test_a_descriptor_is_the_present_one_after_a_restart(self):
         region = self.filled(b"kept", Access.REMOTE_READ)
         window = region.window()
