@@ -90,11 +90,13 @@ static void greet(int socket)
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	daemon_socket = socket;
+	keeper_pass_credentials(socket, true);
 	keeper_send(socket,
 		    &(struct keeper_message){
 			    .type = KEEPER_HELLO,
 			    .hello = { KEEPER_VERSION, (uint32_t)getpid(), limit.rlim_cur } },
 		    -1);
+	keeper_pass_credentials(socket, false);
 }
 
 /* If the other end has hung up, this takes in what it has sent, and returns true. */

@@ -61,6 +61,30 @@ int keeper_check_peer(int socket)
 	return peer.uid == 0 || peer.uid == geteuid() ? peer.pid : -EPERM;
 }
 
+int keeper_pass_credentials(int socket, bool on)
+{
+	return setsockopt(socket, SOL_SOCKET, SO_PASSCRED, &(int){ on }, sizeof(int)) < 0 ? -errno
+											  : 0;
+}
+
+int keeper_peek_sender(int socket)
+{
+	_Alignas(struct cmsghdr) char space[CMSG_SPACE(sizeof(struct ucred))];
+	struct msghdr packet = { .msg_control = space, .msg_controllen = sizeof(space) };
+	struct ucred sender = { 0 };
+
+	if (keeper_pass_credentials(socket, true) < 0)
+		return 0;
+
+	int result = recvmsg(socket, &packet, MSG_PEEK | MSG_DONTWAIT) < 0 ? -errno : 0;
+	const struct cmsghdr *header = result < 0 ? NULL : CMSG_FIRSTHDR(&packet);
+
+	if (header && header->cmsg_type == SCM_CREDENTIALS)
+		memcpy(&sender, CMSG_DATA(header), sizeof(sender));
+	keeper_pass_credentials(socket, false);
+	return result == -EAGAIN ? result : sender.pid;
+}
+
 int keeper_send(int socket, const struct keeper_message *message, int fd)
 {
 	int result = wire_send_bytes(socket, message, sizeof(*message),

@@ -76,6 +76,14 @@ int keeper_listen(const char *dir);
 /* The pid of the other end, or 0 in another pid namespace. -EPERM unless it is this user or root.
  */
 int keeper_check_peer(int socket);
+/*
+ * The kernel notes who sends a packet while either end has this on, and tells the receiver the pid
+ * as its own namespace knows it. SO_PEERCRED names whoever made the listening socket instead.
+ */
+int keeper_pass_credentials(int socket, bool on);
+/* The pid of whoever sent the next packet, which stays queued. 0 if that cannot be told, or
+ * -EAGAIN. */
+int keeper_peek_sender(int socket);
 /* `fd` may be -1, and stays the caller's. -EAGAIN asks to wait for room. */
 int keeper_send(int socket, const struct keeper_message *message, int fd);
 /* Sets `*fd`, to -1 if none came. -EPIPE is the end, and -EMFILE a message whose fd is lost. */

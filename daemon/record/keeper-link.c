@@ -116,6 +116,19 @@ static bool is_roomy(void)
 	return getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur <= keeper.fd_limit;
 }
 
+/* A keeper in a pid namespace of its own calls itself 1, so its word is the second choice. */
+static int take_message(struct keeper_message *message, int *fd)
+{
+	int sender = keeper.pid ? 0 : keeper_peek_sender(keeper_socket);
+	int result = sender < 0 ? sender : keeper_receive(keeper_socket, message, fd);
+
+	if (result == 0 && message->type == KEEPER_HELLO) {
+		keeper = message->hello;
+		keeper.pid = (uint32_t)sender ?: keeper.pid;
+	}
+	return result;
+}
+
 /* The keeper is silent but for its hello. */
 void keeper_link_check(void)
 {
@@ -123,14 +136,11 @@ void keeper_link_check(void)
 		struct keeper_message message;
 		CLEANUP(close_fd) int passed = -1;
 
-		result = keeper_receive(keeper_socket, &message, &passed);
+		result = take_message(&message, &passed);
 		if (result == -EPIPE)
 			lose();
-		if (result < 0 || message.type != KEEPER_HELLO)
-			continue;
-		keeper = message.hello;
 		/* One that has no room for everything hangs up, and is not tried again at once. */
-		if (is_roomy())
+		if (result == 0 && message.type == KEEPER_HELLO && is_roomy())
 			attempts = 0;
 	}
 }
@@ -203,7 +213,7 @@ static int receive(struct keeper_message *message, int *fd)
 	int result;
 
 	do
-		result = keeper_receive(keeper_socket, message, fd);
+		result = take_message(message, fd);
 	while (result == -EAGAIN && await(POLLIN, deadline_ms));
 	return result == -EAGAIN ? -ETIMEDOUT : result;
 }
@@ -220,8 +230,6 @@ static int fetch(keeper_item_handler *on_item)
 		CLEANUP(close_fd) int fd = -1;
 
 		result = receive(&message, &fd);
-		if (result == 0 && message.type == KEEPER_HELLO)
-			keeper = message.hello;
 		if (result == 0 && message.type == KEEPER_PUT)
 			result = on_item(&message, take_fd(&fd));
 	}

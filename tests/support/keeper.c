@@ -15,10 +15,11 @@ static bool receive(int socket, struct keeper_message *message, int *fd)
 static pid_t ask_pid(const char *dir)
 {
 	CLEANUP(close_fd) int socket = keeper_connect(dir);
-	struct keeper_message hello;
-	int none;
 
-	return socket >= 0 && receive(socket, &hello, &none) ? (pid_t)hello.hello.pid : 0;
+	if (socket < 0)
+		return 0;
+	assert_true(is_readable(socket, WAIT_LIMIT_MS));
+	return keeper_peek_sender(socket);
 }
 
 struct process *keeper_start(const char *dir, const struct launch *launch)

@@ -256,6 +256,26 @@ TEST(one_that_runs_elsewhere_is_awaited_and_sigterm_can_restart, NEEDS_ONCE)
 	assert_refused(rbk_ping(session), ECONNRESET, RBK_E_SESSION_LOST);
 }
 
+TEST(the_pid_of_one_in_a_namespace_is_the_hosts, NEEDS_LOCAL | NEEDS_ROOT | NEEDS_ONCE)
+{
+	const char *dir = scratch_path("node");
+	struct daemon *daemon = spawn_as_in_a_pod(dir);
+
+	if (run("unshare", "--pid", "--fork", "true")->status)
+		test_skip("cannot make a pid namespace");
+	process_await_output(daemon->process, "waiting for a keeper");
+
+	pid_t parent =
+		start("unshare", "--pid", "--kill-child", KEEPER_PROGRAM, "--runtime-dir", dir)
+			->pid;
+	pid_t keeper = await_keeper(daemon_await(daemon));
+
+	assert_contains(read_file(format("/proc/%d/status", keeper), NULL),
+			format("PPid:\t%d\n", parent));
+	daemon_stop(daemon);
+	signal_and_await(keeper, SIGTERM);
+}
+
 TEST(while_there_is_none_a_kept_region_is_refused, NEEDS_ONCE)
 {
 	struct broker *broker = make_broker();
