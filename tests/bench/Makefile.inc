@@ -23,6 +23,8 @@ tests_bench_bench_SOURCES = \
 	tests/bench/stock.c \
 	tests/bench/stock.h \
 	tests/bench/loads/bystander.c \
+	tests/bench/loads/connections.c \
+	tests/bench/loads/connections.h \
 	tests/bench/loads/crowd.c \
 	tests/bench/loads/crowd.h \
 	tests/bench/loads/doorbell.c \
@@ -39,6 +41,8 @@ tests_bench_bench_SOURCES = \
 	tests/bench/loads/neighbour.h \
 	tests/bench/loads/perftest.c \
 	tests/bench/loads/python.c \
+	tests/bench/loads/queue-crowd.c \
+	tests/bench/loads/queue-crowd.h \
 	tests/bench/loads/reg-mr.c \
 	tests/bench/loads/regions-brokered.c \
 	tests/bench/loads/regions-stock.c \

@@ -17,6 +17,8 @@
 static const char policy[] = "[default]\n"
 			     "max-pinned = unlimited\n"
 			     "max-queue-memory = unlimited\n"
+			     "max-qps = unlimited\n"
+			     "max-listeners = unlimited\n"
 			     "max-fds = unlimited\n"
 			     "max-mappings = unlimited\n";
 

@@ -1,8 +1,10 @@
+#include "tests/bench/loads/connections.h"
 #include "tests/bench/loads/crowd.h"
 #include "tests/bench/loads/first-byte.h"
 #include "tests/bench/loads/idle.h"
 #include "tests/bench/loads/instructions.h"
 #include "tests/bench/loads/neighbour.h"
+#include "tests/bench/loads/queue-crowd.h"
 #include "tests/bench/loads/regions.h"
 #include "tests/bench/loads/traffic.h"
 #include "tests/bench/loads/yardsticks.h"
@@ -69,6 +71,10 @@ static const struct regions half_a_gib = { .size = 512 * MIB, .count = 1 };
 static const struct regions a_gib = { .size = GIB, .count = 1 };
 static const struct crowd full_house = { .sessions = 1000, .regions_each = 100 };
 static const struct crowd fifth_house = { .sessions = 200, .regions_each = 100 };
+static const struct queue_crowd many_queues = { .qps = 20000, .sessions = 1000, .domains = 4000 };
+static const struct queue_crowd fewer_queues = { .qps = 2000, .sessions = 100, .domains = 400 };
+/* The full form's 15 turns make 1,000. */
+static const unsigned connections_a_turn = 67;
 static const struct neighbour bulk_neighbour = { .qps = 2000, .size = 64 * KIB, .chain = 16 };
 static const struct neighbour page_neighbour = { .qps = 2000, .size = 4 * KIB, .chain = 4 };
 static const double region_limit_kib = 1;
@@ -131,6 +137,8 @@ const struct row rows[] = {
 	  .rounds = 5, .device = "local", .load = &bulk_neighbour, .pace = SLOW_ONCE },
 	{ "local/control-request", HOST, AT_MOST, 1.5, "us", &pings, &packet_round_trips,
 	  .rounds = 10, .device = "local", .load = &back_to_back },
+	{ "local/many-queues", HOST, AT_MOST, 1.2, "us", &mix_in_crowd, &mix_in_tenth,
+	  .rounds = 30, .device = "local", .load = &many_queues, .pace = SLOW_ONCE },
 	{ "local/reopen-1g", HOST, AT_MOST, 0.01, "ms", &kept_reopening, &kept_creation,
 	  .rounds = 1, .device = "local", .load = &a_gib, .pace = SLOW_ONCE },
 	{ "local/worst-wait-1g", HOST, UNDER, 0.02, "ms", &bystander_wait, &bystander_cause,
@@ -149,6 +157,8 @@ const struct row rows[] = {
 	  .rounds = 5, .load = &few_buffers, .pace = SLOW_ONCE },
 	{ "start/first-byte", GUEST, AT_MOST, 1, "ms", &brokered_start, &stock_start,
 	  .rounds = 3, .pace = SLOW_ONCE },
+	{ "start/connections", GUEST, AT_LEAST, 1, "/s", &brokered_connects, &stock_connects,
+	  .rounds = 1, .load = &connections_a_turn, .pace = SLOW_ONCE },
 	{ "region/burst-1m", GUEST, AT_MOST, 1.0 / 3, "ms", &brokered_burst, &stock_burst,
 	  .rounds = 4, .load = &burst, .pace = SLOW_ONCE },
 	{ "region/burst-1m-singly", GUEST, NO_TARGET, 0, "ms", &brokered_burst, &stock_burst,
@@ -165,6 +175,8 @@ const struct row rows[] = {
 	  .rounds = 10, .load = &full_house, .pace = SLOW_ONCE, .long_set_up = true },
 	{ "scale/at-a-fifth", GUEST, NO_TARGET, 0, "us", &requests_in_crowd, &requests_in_tenth,
 	  .rounds = 10, .load = &fifth_house, .pace = SLOW_ONCE },
+	{ "scale/queues-at-a-tenth", GUEST, NO_TARGET, 0, "us", &mix_in_crowd, &mix_in_tenth,
+	  .rounds = 3, .load = &fewer_queues, .pace = SLOW_ONCE, .long_set_up = true },
 	{ "scale/kept-creation", GUEST, AT_MOST, 1.5, "us", &kept_in_crowd, &kept_in_hundredth,
 	  .rounds = 10, .load = &full_house, .pace = SLOW_ONCE, .long_set_up = true },
 	{ "heap/per-region", GUEST, AT_MOST, 1, "KiB", &heap_per_region, &fixed_limit,
