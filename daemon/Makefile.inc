@@ -4,6 +4,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/base/bytes.h \
 	daemon/base/counter.h \
 	daemon/base/hash.h \
+	daemon/base/index.h \
 	daemon/base/inherited.c daemon/base/inherited.h \
 	daemon/base/interrupt.c daemon/base/interrupt.h \
 	daemon/base/list.h \

@@ -327,8 +327,9 @@ void connection_cancel(struct connection *connection)
 static struct connection *connection_new(struct qp *qp, enum connection_state state,
 					 struct error *error)
 {
-	struct connection *connection = NEW_CHARGED(struct connection, qp->object.session->domain,
-						    COST([RESOURCE_FDS] = 1), error);
+	struct connection *connection =
+		NEW_CHARGED(struct connection, qp->object.session->domain,
+			    COST([RESOURCE_FDS] = connection_fds(qp)), error);
 
 	if (!connection)
 		return NULL;

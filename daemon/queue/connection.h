@@ -52,6 +52,12 @@ void connection_reply(struct call *call, struct connection *connection);
 /* Takes over the channel of a connection that an earlier daemon established. */
 int connection_inherit(struct qp *qp, int fd, const ProtobufCBinaryData *peer_data);
 
+/* What a connection of the QP counts in max-fds. On `local` it has no rdma_cm channel. */
+static inline unsigned int connection_fds(const struct qp *qp)
+{
+	return qp_device(qp)->verbs != NULL;
+}
+
 /* Whether its request has left, and waits for the peer's answer. */
 static inline bool connection_is_requested(const struct connection *connection)
 {

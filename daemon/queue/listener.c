@@ -8,6 +8,7 @@
 #define PORT_TRIES_MAX 64
 
 struct registry listeners;
+struct index listeners_by_port;
 
 /* The kernel's choice of a free port is good only if the policy allows whatever it may choose. */
 int bind_where_allowed(const struct policy *policy, struct device *device, union netaddr address,
@@ -47,6 +48,8 @@ static int listen_at(struct listener *listener, struct device *device, const uni
 		return result;
 	listener->cm_id->handler = conn_request_arrive;
 	listener->cm_id->owner = listener;
+	index_add(&listeners_by_port, &listener->by_port, netaddr_port(&listener->cm_id->local),
+		  listener);
 	return 0;
 }
 
@@ -149,6 +152,11 @@ static int destroy(struct object *object)
 	return 0;
 }
 
+static void release(struct object *object)
+{
+	index_remove(&((struct listener *)object)->by_port);
+}
+
 static void save(struct object *object)
 {
 	struct listener *listener = (struct listener *)object;
@@ -199,4 +207,5 @@ const struct object_type listener_type = {
 	.restore = restore,
 	.stop = stop,
 	.destroy = destroy,
+	.release = release,
 };

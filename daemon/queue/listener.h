@@ -10,6 +10,7 @@
 
 struct listener {
 	struct object object;
+	struct index_entry by_port;
 	struct cm_id *cm_id; /* NULL if it could not follow its address, and is ending */
 	bool every_device;   /* that the domain may use, and not only that of its context */
 	bool leaves_room;    /* as RBK_LISTEN_LEAVE_ROOM says */
@@ -25,6 +26,7 @@ struct listener {
 
 extern const struct object_type listener_type;
 extern struct registry listeners;
+extern struct index listeners_by_port; /* the port serves as the hash */
 
 /* As the device's bind(). Port 0 is a free one of the policy's listen-ports, if that has any. */
 int bind_where_allowed(const struct policy *policy, struct device *device, union netaddr address,

@@ -1,6 +1,7 @@
 #include "daemon/queue/peer-rules.h"
 
 #include "daemon/device/route.h"
+#include "daemon/queue/connection.h"
 #include "daemon/queue/gid-rules.h"
 #include "daemon/region/hold.h"
 
@@ -31,12 +32,11 @@ static int find_on_loopback(const struct session *session, const struct device *
 	bool reached = false;
 	bool taken = false;
 
-	registry_for_each(struct listener, listener, &listeners) {
+	index_for_each(struct listener, listener, &listeners_by_port, netaddr_port(peer)) {
 		const struct cm_id *cm = listener->cm_id;
 
 		if (!object_is_live(&listener->object) || cm->ops != device->cm ||
-		    cm_is_datagram(cm) != is_datagram ||
-		    netaddr_port(&cm->local) != netaddr_port(peer))
+		    cm_is_datagram(cm) != is_datagram)
 			continue;
 		reached |= loopback_reaches(listener, session);
 		taken |= netaddr_means_this_host(&cm->local);
@@ -103,7 +103,7 @@ static void count_held_for_peers(struct session *session, uint64_t held[RESOURCE
 {
 	session_for_each(struct qp, qp, session, &qp_type) {
 		add_charge(held, &qp->object.charge);
-		held[RESOURCE_FDS]++;
+		held[RESOURCE_FDS] += connection_fds(qp);
 	}
 
 	unsigned int cq_count = 0;

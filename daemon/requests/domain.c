@@ -38,7 +38,8 @@ static int find_cgroup(struct call *call, struct cgroup *cgroup, const char *pat
 {
 	if (cgroup_find(cgroup, path, &call->error) < 0 || check_caller_is_visible(call) < 0)
 		return error_result(&call->error);
-	registry_for_each(struct domain, other, &domains)
+	index_for_each(struct domain, other, &domain_index,
+		       domain_hash(DOMAIN_BY_CGROUP_ID, cgroup->id))
 		if (other->created && other->created->watch.cgroup.id == cgroup->id &&
 		    strcmp(other->name, call->request->create_domain->name) != 0)
 			return error_set(&call->error, RBK_E_IN_USE, "cgroup",

@@ -42,10 +42,9 @@ static int identify(const struct identity *who, struct pod *pod, struct error *e
 static int check_room(const struct domain *namesake, struct error *error)
 {
 	uint64_t limit = admission_config()->pods.max_pods;
-	uint64_t count = 0;
+	uint64_t count =
+		created_pod_count() - (namesake && namesake->created && namesake->created->is_pod);
 
-	registry_for_each(struct domain, domain, &domains)
-		count += domain != namesake && domain->created && domain->created->is_pod;
 	if (count < limit)
 		return 0;
 	return error_limit(error, RBK_E_QUOTA, "max-pods", count + 1, limit,

@@ -47,6 +47,7 @@ static int join(struct call *call, struct domain *domain)
 		return error_result(&call->error);
 	}
 	session->domain = domain;
+	domain->session_count++;
 	identity_free(&session->identity);
 	if (!session->admin)
 		audit(session, domain, "session-created", session->id, NULL);
@@ -70,6 +71,7 @@ static int join_as_monitor(struct call *call)
 
 	monitors.policy.datapath = admission_config()->defaults.datapath;
 	call->session->domain = domain_ref(&monitors);
+	monitors.session_count++;
 	identity_free(&call->session->identity);
 	welcome(call);
 	return STEP_LAST;

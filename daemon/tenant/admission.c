@@ -148,45 +148,26 @@ bool admission_is_listed(const struct identity *who, const struct config_domain 
 	return false;
 }
 
-/* For a client that is older than the domain, the path may have been another cgroup's. */
-static bool is_in_cgroup(const struct session *session, const struct domain *domain)
-{
-	return domain->created && domain->id < session->id &&
-	       cgroup_contains(&domain->created->watch.cgroup, session->identity.cgroup);
-}
-
 static bool is_member(const struct session *session, const struct config_domain *named)
 {
 	return admission_is_listed(&session->identity, named) ||
-	       (*named->cgroup && is_in_cgroup(session, domain_find(NO_UID, named->name)));
-}
-
-static const struct config_domain *innermost_cgroup(const struct session *session)
-{
-	const struct config_domain *found = NULL;
-
-	registry_for_each(struct domain, domain, &domains)
-		if (is_in_cgroup(session, domain) &&
-		    (!found || strlen(domain->section->cgroup) > strlen(found->cgroup)))
-			found = domain->section;
-	return found;
+	       (*named->cgroup &&
+		created_domain_contains(domain_find(NO_UID, named->name), session));
 }
 
 /* An administrator enters a created domain only by name, since its sessions end with it. */
 static const struct config_domain *usual_domain(const struct session *session)
 {
-	const struct config_domain *tied = session->admin ? NULL : innermost_cgroup(session);
+	const struct domain *created = session->admin ? NULL : created_domain_of_cgroup(session);
 	const struct identity *who = &session->identity;
 
-	if (tied || find_user(who->credentials.uid))
-		return tied;
+	if (created || find_user(who->credentials.uid))
+		return created ? created->section : NULL;
 	for (size_t i = 0; i < current->domain_count; i++)
 		if (admission_is_listed(who, &current->domains[i]))
 			return &current->domains[i];
-	registry_for_each(struct domain, domain, &domains)
-		if (domain->created && !session->admin && admission_is_listed(who, domain->section))
-			return domain->section;
-	return NULL;
+	created = session->admin ? NULL : created_domain_of_member(who);
+	return created ? created->section : NULL;
 }
 
 int admission_refuse(const struct identity *who, const char *name, struct error *error)

@@ -8,6 +8,7 @@
 
 static struct domain_hooks hooks;
 static size_t count;
+static size_t pod_count;
 
 static const struct policy *base_policy(const struct created_domain *created)
 {
@@ -50,6 +51,10 @@ static void detach(struct created_domain *created)
 	loop_retry_cancel(&created->rewatch);
 	charge_refund(&created->charge);
 	parts_drop(&created->parts);
+	for (size_t i = 0; i < created->key_count; i++)
+		index_remove(&created->keys[i]);
+	free(created->keys);
+	pod_count -= domain->section && created->is_pod;
 	domain->section = NULL;
 	domain->created = NULL;
 	free(created);
@@ -58,10 +63,83 @@ static void detach(struct created_domain *created)
 	domain_unref(domain);
 }
 
+static void add_key(struct created_domain *created, uint64_t hash)
+{
+	index_add(&domain_index, &created->keys[created->key_count++], hash, created->domain);
+}
+
+static bool add_keys(struct created_domain *created)
+{
+	const struct config_domain *section = &created->section.settings;
+	const struct cgroup *cgroup = &created->watch.cgroup;
+
+	created->keys =
+		calloc(2 + section->users.count + section->groups.count, sizeof(*created->keys));
+	if (!created->keys)
+		return false;
+	if (cgroup->id) {
+		add_key(created,
+			index_hash(DOMAIN_BY_CGROUP_PATH, cgroup->path, strlen(cgroup->path)));
+		add_key(created, domain_hash(DOMAIN_BY_CGROUP_ID, cgroup->id));
+	}
+	for (size_t i = 0; i < section->users.count; i++)
+		add_key(created, domain_hash(DOMAIN_BY_MEMBER_UID, section->users.ids[i]));
+	for (size_t i = 0; i < section->groups.count; i++)
+		add_key(created, domain_hash(DOMAIN_BY_MEMBER_GID, section->groups.ids[i]));
+	return true;
+}
+
+/* For a client that is older than the domain, the path may have been another cgroup's. */
+bool created_domain_contains(const struct domain *domain, const struct session *session)
+{
+	return domain->created && domain->id < session->id &&
+	       cgroup_contains(&domain->created->watch.cgroup, session->identity.cgroup);
+}
+
+struct domain *created_domain_of_cgroup(const struct session *session)
+{
+	const char *path = session->identity.cgroup;
+
+	for (const char *end = path ? strchr(path, '\0') : NULL; end;
+	     end = memrchr(path, '/', (size_t)(end - path)))
+		index_for_each(struct domain, domain, &domain_index,
+			       index_hash(DOMAIN_BY_CGROUP_PATH, path, (size_t)(end - path)))
+			if (created_domain_contains(domain, session))
+				return domain;
+	return NULL;
+}
+
+/* The older of `found`, which may be NULL, and the oldest with that key. */
+static struct domain *older_listing(struct domain *found, uint64_t hash, const struct identity *who)
+{
+	index_for_each(struct domain, domain, &domain_index, hash)
+		if (domain->created && admission_is_listed(who, domain->section))
+			return found && found->id < domain->id ? found : domain;
+	return found;
+}
+
+struct domain *created_domain_of_member(const struct identity *who)
+{
+	struct domain *found =
+		older_listing(NULL, domain_hash(DOMAIN_BY_MEMBER_UID, who->credentials.uid), who);
+
+	found = older_listing(found, domain_hash(DOMAIN_BY_MEMBER_GID, who->credentials.gid), who);
+	for (size_t i = 0; i < who->group_count; i++)
+		found = older_listing(found, domain_hash(DOMAIN_BY_MEMBER_GID, who->groups[i]),
+				      who);
+	return found;
+}
+
+size_t created_pod_count(void)
+{
+	return pod_count;
+}
+
 static void put_in_force(struct created_domain *created)
 {
 	struct config_domain *section = &created->section.settings;
 
+	pod_count += created->is_pod;
 	copy_string(section->name, sizeof(section->name), created->domain->name);
 	copy_string(section->cgroup, sizeof(section->cgroup), created->watch.cgroup.path);
 	section->socket_mode = section_socket_mode(&created->section);
@@ -178,6 +256,8 @@ static int set_up(struct created_domain *created, const struct domain_plan *plan
 	created->creator = plan->call ? plan->call->session->id : 0;
 	created->origin = plan->call ? plan->call->id : 0;
 	put_in_force(created);
+	if (!add_keys(created))
+		return error_no_memory(error);
 	if ((plan->cgroup && cgroup_watch_start(&created->watch, on_cgroup_removed, error) < 0) ||
 	    open_socket(created, error) < 0)
 		return error_result(error);
@@ -258,6 +338,8 @@ static bool take_state(struct created_domain *created, const State__Creation *st
 	created->made_folder = state->made_folder;
 	created->creator = state->creator;
 	created->origin = state->origin;
+	if (!add_keys(created))
+		return false;
 	put_in_force(created);
 	created->domain->definition.retired = false;
 	return true;

@@ -20,6 +20,8 @@ struct created_domain {
 	uint64_t origin;
 	struct charge charge; /* for its socket */
 	struct parts parts;
+	struct index_entry *keys; /* its cgroup and its members, in `domain_index` */
+	size_t key_count;
 };
 
 /* Only the name is needed. */
@@ -50,6 +52,13 @@ struct domain *created_domain_new(const struct domain_plan *plan, struct error *
  * gets in, and its name is free. It may be called again.
  */
 void domain_destroy(struct domain *domain, struct completion_counter *pending);
+
+/* The domain that is tied to the nearest cgroup at or above the client's. NULL if none is. */
+struct domain *created_domain_of_cgroup(const struct session *session);
+bool created_domain_contains(const struct domain *domain, const struct session *session);
+/* The oldest that lists the client's user or one of its groups. NULL if none does. */
+struct domain *created_domain_of_member(const struct identity *who);
+size_t created_pod_count(void);
 
 /* Refuses a configuration that claims a created domain's name or socket. */
 int created_domains_check(const struct config *config, struct error *error);

@@ -4,12 +4,7 @@
 
 static bool is_empty(const struct domain *domain)
 {
-	if (domain->usage[RESOURCE_REGIONS])
-		return false;
-	registry_for_each(struct session, session, &sessions)
-		if (session->domain == domain)
-			return false;
-	return true;
+	return !domain->usage[RESOURCE_REGIONS] && !domain->session_count;
 }
 
 void domain_await_empty(struct call *call, struct domain *domain)

@@ -4,10 +4,13 @@
 #include <string.h>
 
 struct registry domains;
+struct index domain_index;
 
 struct domain *domain_find(uid_t uid, const char *name)
 {
-	registry_for_each(struct domain, domain, &domains)
+	uint64_t hash = uid == NO_UID ? domain_name_hash(name) : domain_hash(DOMAIN_BY_UID, uid);
+
+	index_for_each(struct domain, domain, &domain_index, hash)
 		if (domain->uid == uid && (uid != NO_UID || strcmp(domain->name, name) == 0))
 			return domain;
 	return NULL;
@@ -15,10 +18,16 @@ struct domain *domain_find(uid_t uid, const char *name)
 
 struct domain *domain_find_by_name(const char *name)
 {
-	registry_for_each(struct domain, domain, &domains)
+	index_for_each(struct domain, domain, &domain_index, domain_name_hash(name))
 		if (strcmp(domain->name, name) == 0)
 			return domain;
 	return NULL;
+}
+
+void domain_set_name(struct domain *domain, const char *name)
+{
+	copy_string(domain->name, sizeof(domain->name), name);
+	index_add(&domain_index, &domain->by_name, domain_name_hash(domain->name), domain);
 }
 
 struct domain *domain_new(uid_t uid, const char *name)
@@ -31,7 +40,9 @@ struct domain *domain_new(uid_t uid, const char *name)
 	}
 	domain->references = 1;
 	domain->uid = uid;
-	copy_string(domain->name, sizeof(domain->name), name);
+	domain_set_name(domain, name);
+	if (uid != NO_UID)
+		index_add(&domain_index, &domain->by_uid, domain_hash(DOMAIN_BY_UID, uid), domain);
 	list_init(&domain->waiters);
 	list_init(&domain->contexts);
 	tally_take_back(&domain->tally, uid);
@@ -53,6 +64,9 @@ void domain_unref(struct domain *domain)
 	record_drop(&domain->definition.slot);
 	if (domain->uid != NO_UID)
 		tally_put_aside(&domain->tally, domain->uid, domain->name);
+	index_remove(&domain->by_name);
+	index_remove(&domain->by_uid);
+	index_remove(&domain->by_number);
 	registry_remove(&domains, domain->id);
 	free(domain);
 }

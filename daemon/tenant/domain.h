@@ -1,8 +1,10 @@
 /* The unit of trust: a policy, a quota, and a context on each device in use. */
 #pragma once
 
+#include <string.h>
 #include <sys/types.h>
 
+#include "daemon/base/index.h"
 #include "daemon/base/registry.h"
 #include "daemon/base/tally.h"
 #include "daemon/base/worker.h"
@@ -10,12 +12,25 @@
 
 #define NO_UID ((uid_t) - 1)
 
+/* What `domain_index` finds a domain by. */
+enum domain_key {
+	DOMAIN_BY_NAME,
+	DOMAIN_BY_UID,
+	DOMAIN_BY_NUMBER,      /* of its definition, if it was restored */
+	DOMAIN_BY_CGROUP_PATH, /* the rest are a created domain's */
+	DOMAIN_BY_CGROUP_ID,
+	DOMAIN_BY_MEMBER_UID,
+	DOMAIN_BY_MEMBER_GID,
+};
+
 struct domain {
 	uint64_t id;
 	unsigned int references;
 	uid_t uid; /* NO_UID for a named domain */
 	bool configured;
-	char name[RBK_NAME_MAX + 1];
+	char name[RBK_NAME_MAX + 1]; /* set by domain_set_name() */
+	struct index_entry by_name, by_uid, by_number;
+	unsigned int session_count; /* with administrators', which are in no quota */
 
 	/* These are a named domain's. */
 	struct definition definition;
@@ -40,12 +55,24 @@ struct domain {
 };
 
 extern struct registry domains;
+extern struct index domain_index;
+
+static inline uint64_t domain_hash(enum domain_key kind, uint64_t number)
+{
+	return index_hash(kind, &number, sizeof(number));
+}
+
+static inline uint64_t domain_name_hash(const char *name)
+{
+	return index_hash(DOMAIN_BY_NAME, name, strlen(name));
+}
 
 /* A user's by its uid, or with NO_UID a named one by its name. */
 struct domain *domain_find(uid_t uid, const char *name);
 struct domain *domain_find_by_name(const char *name);
 /* Returns a reference. It has no policy yet. NULL if out of memory. */
 struct domain *domain_new(uid_t uid, const char *name);
+void domain_set_name(struct domain *domain, const char *name);
 struct domain *domain_ref(struct domain *domain);
 void domain_unref(struct domain *domain);
 

@@ -13,18 +13,21 @@ static void take_name(struct domain *domain)
 {
 	const struct definition *definition = &domain->definition;
 	char stem[sizeof(domain->name) - SUFFIX_LENGTH_MAX];
+	char name[sizeof(domain->name)];
 
-	copy_string(domain->name, sizeof(domain->name), definition->name);
-	if (!definition->suffix)
+	if (!definition->suffix) {
+		domain_set_name(domain, definition->name);
 		return;
+	}
 	/* It cuts between characters. */
 	text_escape(stem, sizeof(stem), definition->name);
-	snprintf(domain->name, sizeof(domain->name), "%s~%" PRIu64, stem, definition->suffix);
+	snprintf(name, sizeof(name), "%s~%" PRIu64, stem, definition->suffix);
+	domain_set_name(domain, name);
 }
 
 static bool has_namesake(const struct domain *domain)
 {
-	registry_for_each(struct domain, other, &domains)
+	index_for_each(struct domain, other, &domain_index, domain_name_hash(domain->name))
 		if (other != domain && strcmp(other->name, domain->name) == 0)
 			return true;
 	return false;
@@ -58,7 +61,10 @@ bool named_domain_make_way(const char *name)
 		return !domain;
 	audit_forget_domain(name);
 	if (domain->uid != NO_UID) {
-		snprintf(domain->name, sizeof(domain->name), "%u", domain->uid);
+		char number[16];
+
+		snprintf(number, sizeof(number), "%u", domain->uid);
+		domain_set_name(domain, number);
 		return true;
 	}
 	rename_retired(domain);
@@ -192,6 +198,8 @@ static struct domain *restore(const struct definition *recorded)
 	if (!domain)
 		return NULL;
 	domain->restoring = true;
+	index_add(&domain_index, &domain->by_number,
+		  domain_hash(DOMAIN_BY_NUMBER, domain->definition.number), domain);
 	definition_save(&domain->definition);
 	return domain;
 }
@@ -210,21 +218,27 @@ bool named_domain_restore(const struct restoring *restoring)
 
 struct domain *named_domain_of_number(uint64_t number)
 {
-	registry_for_each(struct domain, domain, &domains)
+	index_for_each(struct domain, domain, &domain_index, domain_hash(DOMAIN_BY_NUMBER, number))
 		if (number && domain->definition.number == number)
+			return domain;
+	return NULL;
+}
+
+static struct domain *owner_of_unnumbered(const char *name)
+{
+	registry_for_each(struct domain, domain, &domains)
+		if (domain->definition.owns_unnumbered &&
+		    strcmp(domain->definition.name, name) == 0)
 			return domain;
 	return NULL;
 }
 
 struct domain *named_domain_of_entry(const char *name, uint64_t number)
 {
-	registry_for_each(struct domain, domain, &domains) {
-		const struct definition *definition = &domain->definition;
+	struct domain *domain = number ? named_domain_of_number(number) : owner_of_unnumbered(name);
 
-		if (number ? definition->number == number
-			   : definition->owns_unnumbered && strcmp(definition->name, name) == 0)
-			return domain;
-	}
+	if (domain)
+		return domain;
 
 	/* An older release went by the name alone. Else the definition is lost, and fits nobody. */
 	struct definition missing = { .number = number ? number : id_next(),

@@ -19,7 +19,7 @@ bool named_domain_make_way(const char *name);
 
 /* Restores a definition. Its domain is held until named_domains_settle(). */
 bool named_domain_restore(const struct restoring *restoring);
-/* By its definition's number. NULL if there is none. */
+/* A restored one, by its definition's number. NULL if there is none. */
 struct domain *named_domain_of_number(uint64_t number);
 /* The domain that an entry names, whose definition the record may lack. */
 struct domain *named_domain_of_entry(const char *name, uint64_t number);

@@ -52,8 +52,10 @@ static void finish(struct completion_counter *teardown)
 	reply.id = session->goodbye_id;
 	if (reply.id && !failure)
 		session_send(session, &reply);
-	if (session->domain)
+	if (session->domain) {
+		session->domain->session_count--;
 		domain_note_end(session->domain, failure);
+	}
 	session->ops->free(session);
 	calls_resume(&waiters, NULL);
 }

@@ -18,7 +18,12 @@ int session_init(struct session *session, const struct session_ops *ops)
 	list_init(&session->devices);
 	for (enum end_stage stage = 0; stage < END_STAGES; stage++)
 		list_init(&session->objects[stage]);
-	return registry_add(&sessions, session, &session->id);
+
+	int result = registry_add(&sessions, session, &session->id);
+	/* One that is being restored has its domain already. */
+	if (result == 0 && session->domain)
+		session->domain->session_count++;
+	return result;
 }
 
 int session_charge(struct session *session, struct domain *domain, struct error *error)

@@ -169,7 +169,8 @@ TEST(idle_peers_leave_the_owner_half_of_its_qps)
 	make_pair(NULL);
 }
 
-TEST(idle_peers_leave_the_owner_fds_too, NEEDS_ONCE)
+/* On `local` a connection has no fd. */
+TEST(idle_peers_leave_the_owner_fds_too, NEEDS_VERBS | NEEDS_ONCE)
 {
 	struct daemon *daemon = use_own_daemon(.config = config_for_owner("max-fds = 64"));
 
