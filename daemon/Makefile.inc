@@ -139,40 +139,45 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/region/unheld.c daemon/region/unheld.h \
 	daemon/region/window.c daemon/region/window.h \
 	daemon/requests/admin.c daemon/requests/admin.h \
-	daemon/requests/cm/cm-command.c \
+	daemon/requests/cm/cm-address.c \
+	daemon/requests/cm/cm-command.c daemon/requests/cm/cm-command.h \
+	daemon/requests/cm/cm-handshake.c \
 	daemon/requests/cm/cm-id.c \
 	daemon/requests/cm/connection.c \
-	daemon/requests/channel.c \
-	daemon/requests/cq-resize.c \
-	daemon/requests/cq.c \
+	daemon/requests/cm/listener.c \
+	daemon/requests/cm/route.c \
 	daemon/requests/device.c \
 	daemon/requests/domain.c \
-	daemon/requests/file.c \
 	daemon/requests/handlers.h \
-	daemon/requests/hold.c \
 	daemon/requests/inspect/attributes.c \
 	daemon/requests/inspect/counters.c daemon/requests/inspect/counters.h \
 	daemon/requests/inspect/diagnose.c \
 	daemon/requests/inspect/listing.c \
 	daemon/requests/inspect/page.c daemon/requests/inspect/page.h \
-	daemon/requests/inspect/rows.c daemon/requests/inspect/rows.h \
+	daemon/requests/inspect/rows.h \
+	daemon/requests/inspect/rows-memory.c \
+	daemon/requests/inspect/rows-queues.c \
+	daemon/requests/inspect/rows-tenants.c \
 	daemon/requests/inspect/status.c daemon/requests/inspect/status.h \
-	daemon/requests/cm/listener.c \
-	daemon/requests/own-memory.c \
-	daemon/requests/pd.c \
 	daemon/requests/pod.c daemon/requests/pod.h \
 	daemon/requests/queue/ah.c \
+	daemon/requests/queue/channel.c \
+	daemon/requests/queue/cq.c \
+	daemon/requests/queue/cq-resize.c \
 	daemon/requests/queue/multicast.c \
 	daemon/requests/queue/qp.c \
 	daemon/requests/queue/qp-connect.c \
 	daemon/requests/queue/qp-modify.c \
 	daemon/requests/queue/srq.c \
-	daemon/requests/region.c daemon/requests/region.h \
-	daemon/requests/region-open.c \
-	daemon/requests/cm/route.c \
+	daemon/requests/region/file.c \
+	daemon/requests/region/hold.c \
+	daemon/requests/region/own-memory.c \
+	daemon/requests/region/pd.c \
+	daemon/requests/region/region.c daemon/requests/region/region.h \
+	daemon/requests/region/region-open.c \
+	daemon/requests/region/share.c \
+	daemon/requests/region/window.c \
 	daemon/requests/session.c \
-	daemon/requests/share.c \
-	daemon/requests/window.c \
 	daemon/restart/restore.c daemon/restart/restore.h \
 	daemon/server/client.c daemon/server/client.h \
 	daemon/server/dispatch.c daemon/server/dispatch.h \

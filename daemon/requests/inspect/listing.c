@@ -13,6 +13,24 @@
  */
 #define OBJECTS_SEEN_MAX 4096
 
+static const struct listing_kind *const kinds[] = {
+	[RBK__LIST__KIND__AHS] = &ahs_listing,
+	[RBK__LIST__KIND__CHANNELS] = &channels_listing,
+	[RBK__LIST__KIND__CLIENTS] = &clients_listing,
+	[RBK__LIST__KIND__CM_IDS] = &cm_ids_listing,
+	[RBK__LIST__KIND__DOMAINS] = &domains_listing,
+	[RBK__LIST__KIND__ERRORS] = &errors_listing,
+	[RBK__LIST__KIND__HOLDS] = &holds_listing,
+	[RBK__LIST__KIND__LISTENERS] = &listeners_listing,
+	[RBK__LIST__KIND__MEMORY] = &memory_listing,
+	[RBK__LIST__KIND__PDS] = &pds_listing,
+	[RBK__LIST__KIND__QPS] = &qps_listing,
+	[RBK__LIST__KIND__REGIONS] = &regions_listing,
+	[RBK__LIST__KIND__SHARES] = &shares_listing,
+	[RBK__LIST__KIND__SRQS] = &srqs_listing,
+	[RBK__LIST__KIND__WINDOWS] = &windows_listing,
+};
+
 static bool is_shown(const struct listing_kind *kind, const void *object, uint64_t id,
 		     const char *only, uint64_t about)
 {
@@ -88,7 +106,7 @@ static int start_walk(struct call *call)
 	Rbk__Listing empty = RBK__LISTING__INIT;
 
 	*walk = (struct walk){
-		.kind = listing_kind(request->kind),
+		.kind = (size_t)request->kind < ARRAY_SIZE(kinds) ? kinds[request->kind] : NULL,
 		.domain = session_sees_all(call->session) ? request->domain
 							  : call->session->domain->name,
 		.about = request->about,

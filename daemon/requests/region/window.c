@@ -7,7 +7,7 @@
 #include "daemon/region/own-mr.h"
 #include "daemon/region/pin.h"
 #include "daemon/requests/handlers.h"
-#include "daemon/requests/region.h"
+#include "daemon/requests/region/region.h"
 #include "daemon/tenant/audit.h"
 #include "proto/access.h"
 

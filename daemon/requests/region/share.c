@@ -5,7 +5,7 @@
 
 #include "daemon/config/accounts.h"
 #include "daemon/requests/handlers.h"
-#include "daemon/requests/region.h"
+#include "daemon/requests/region/region.h"
 #include "daemon/tenant/audit.h"
 #include "proto/text.h"
 

@@ -13,7 +13,7 @@
 #include "daemon/region/share.h"
 #include "daemon/region/unheld.h"
 #include "daemon/requests/handlers.h"
-#include "daemon/requests/region.h"
+#include "daemon/requests/region/region.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/passed-fd.h"
 #include "proto/access.h"

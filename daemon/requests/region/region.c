@@ -1,5 +1,5 @@
 /* Finding and checking a region for a request, deleting it, and checking a descriptor. */
-#include "daemon/requests/region.h"
+#include "daemon/requests/region/region.h"
 
 #include "daemon/region/own-mr.h"
 #include "daemon/region/share.h"

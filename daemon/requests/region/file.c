@@ -1,7 +1,7 @@
 /* The requests that keep the writers and readers of a region's files out of each other's way. */
 #include "daemon/region/file.h"
 #include "daemon/requests/handlers.h"
-#include "daemon/requests/region.h"
+#include "daemon/requests/region/region.h"
 #include "daemon/tenant/session-end.h"
 
 struct range {

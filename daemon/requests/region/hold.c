@@ -6,7 +6,7 @@
 #include "daemon/region/pin.h"
 #include "daemon/region/window.h"
 #include "daemon/requests/handlers.h"
-#include "daemon/requests/region.h"
+#include "daemon/requests/region/region.h"
 
 int hold_find(struct call *call, uint64_t id, struct hold **hold)
 {
