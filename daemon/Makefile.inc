@@ -67,6 +67,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/local/local.h \
 	daemon/device/local/memory.c daemon/device/local/memory.h \
 	daemon/device/local/receive.c daemon/device/local/receive.h \
+	daemon/device/local/shortcut.c daemon/device/local/shortcut.h \
 	daemon/device/local/turn.c daemon/device/local/turn.h \
 	daemon/device/memlock.c daemon/device/memlock.h \
 	daemon/device/netaddr.c daemon/device/netaddr.h \
@@ -164,6 +165,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/requests/queue/channel.c \
 	daemon/requests/queue/cq.c \
 	daemon/requests/queue/cq-resize.c \
+	daemon/requests/queue/grant.c \
 	daemon/requests/queue/multicast.c \
 	daemon/requests/queue/qp.c \
 	daemon/requests/queue/qp-connect.c \

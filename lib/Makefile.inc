@@ -56,6 +56,7 @@ lib_librdmabroker_la_SOURCES = \
 	lib/queue/queues.h \
 	lib/queue/relay-cq.c \
 	lib/queue/relay.c lib/queue/relay.h \
+	lib/queue/shortcut.c lib/queue/shortcut.h \
 	lib/queue/srq.c \
 	lib/queue/verbs-checks.c lib/queue/verbs-checks.h \
 	lib/region/descriptor.c \

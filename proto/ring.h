@@ -9,6 +9,7 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <pthread.h>
 #include <stdbool.h>
 
 #include "proto/util.h"
@@ -16,11 +17,13 @@
 
 #define RING_SGE_MAX 32
 #define RING_INLINE_MAX 512
+#define RING_GRANTS 16
 #define RING_LINE 64
 /* Twice a line, since processors fetch lines in pairs. */
 #define RING_APART _Alignas(2 * RING_LINE)
 
 #define RING_SEND_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
+#define RING_SEND_DONE 0x40   /* the client has carried it out, and only its completion is left */
 #define RING_SEND_FAILED 0x80 /* set by the daemon, if it failed and was not just flushed */
 
 struct ring_send {
@@ -62,16 +65,35 @@ struct ring_recv {
 	struct ibv_sge sges[RING_SGE_MAX];
 };
 
+struct ring_traffic {
+	uint64_t requests;
+	uint64_t bytes;
+};
+
 /* The start of a QP's memfd. The send slots follow, and then the receive slots. */
 struct ring_qp {
 	/* Positions below which the daemon has finished with the slots. An SRQ counts receives. */
 	RING_APART uint32_t send_retired;
 	uint32_t recv_retired;
+	/* The keys that the client may use itself, on `local`. The daemon ends one by storing 0. */
+	_Alignas(RING_LINE) uint32_t granted[RING_GRANTS];
 	/*
 	 * Set by the daemon. A client that posts and finds it set clears it and rings the doorbell.
 	 */
 	RING_APART uint32_t asleep;
+	uint32_t offered; /* by the daemon: whether it is worth asking for a grant */
+	uint32_t endings; /* the daemon adds 1 after it has ended grants */
+	/* The client writes the rest. It holds `copying` for each copy, and then adds 1 to
+	 * `copies`. */
+	uint32_t copies;
+	struct ring_traffic traffic[2]; /* writes and reads that never came to the daemon */
+	_Alignas(RING_LINE) union {
+		uint32_t owner; /* a robust futex, which the kernel frees if its thread dies */
+		pthread_mutex_t mutex;
+	} copying;
 };
+
+_Static_assert(sizeof(struct ring_qp) == 4 * RING_LINE, "the slots begin where they always have");
 
 /*
  * Follows the receive slots where a device must have a receive before its message comes: the memfd
@@ -118,6 +140,9 @@ struct ring_cq {
 	RING_APART uint32_t consumed;
 	/* The enum, with the client's position in the high half: what it has seen wakes nobody. */
 	RING_APART uint64_t arming;
+	/* Completions that the client has made itself, and polled. Those between take up room. */
+	uint32_t own_produced;
+	uint32_t own_consumed;
 	RING_APART struct ring_completion slots[];
 };
 

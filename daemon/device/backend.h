@@ -66,6 +66,7 @@ struct dev_dmabuf {
 
 struct dev_process {
 	int fds[LENT_FDS];
+	Rbk__ProcessIdentity identity;
 	void *state;
 };
 
@@ -161,6 +162,18 @@ struct dev_qp {
 	uint32_t generation; /* of its handle, on a direct path */
 };
 
+/* Leave for a QP's client to use a key itself. */
+struct dev_grant {
+	uint32_t key;
+	bool is_remote;
+	uint32_t slot;
+	/* The back end fills in the rest. The fd stays its own. */
+	uint64_t address;
+	uint64_t length;
+	uint32_t access;
+	int life_fd;
+};
+
 struct dev_event {
 	enum ibv_event_type type;
 	uint64_t id; /* a direct client can forge it */
@@ -248,6 +261,11 @@ struct backend {
 	/* Runs on the loop, unless the device has `slow_queries`. */
 	int (*query_qp_state)(struct dev_client *client, struct dev_qp *qp,
 			      enum ibv_qp_state *state);
+	/* Optional. The grant ends with its key, and with any change to the QP or to its peer. */
+	int (*grant_key)(struct dev_client *client, struct dev_qp *qp, struct dev_grant *grant);
+	/* With that, on the loop: adds the context's `traffic`, and what its clients have counted.
+	 */
+	void (*add_traffic)(struct dev_context *context, struct traffic *sum);
 
 	/* With RBK_FEATURE_SRQ. An SRQ outlasts its QPs, and keeps its size. */
 	int (*create_srq)(struct dev_client *client, struct dev_srq *srq);

@@ -48,6 +48,7 @@
 	X(CONNECT_ENDPOINT, connect_endpoint) \
 	X(MODIFY_QP, modify_qp) \
 	X(CHECK_ACCESS, check_access) \
+	X(GRANT_KEY, grant_key) \
 	X(CREATE_SRQ, create_srq) \
 	X(DESTROY_SRQ, destroy_srq) \
 	X(ARM_SRQ, arm_srq) \

@@ -34,8 +34,9 @@ struct device {
 	struct doorbell_page doorbells;
 	enum device_state state;
 	struct call opening;
-	pthread_mutex_t qps_lock;		  /* polling takes it, without the session's lock */
-	struct qp *qps;				  /* by number */
+	bool awaits_grant;	  /* one at a time, so that few fds lie unread in the socket */
+	pthread_mutex_t qps_lock; /* polling takes it, without the session's lock */
+	struct qp *qps;		  /* by number */
 	struct event *events[DEVICE_EVENT_TYPES]; /* those that are still queued */
 	struct device *next;
 };

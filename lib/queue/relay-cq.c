@@ -13,12 +13,15 @@
 #define EMPTY_POLLS_PER_CLOCK 16
 #define EMPTY_POLLS_BEFORE_YIELDING 256
 #define EMPTY_POLLS_PER_YIELD 16
+/* Beyond these, the relay completes the shortcut's requests. */
+#define OWN_COMPLETIONS_MAX 4096U
 
 int relay_attach_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct error *error)
 {
 	struct relay_cq *cq = relay_cq_of(base);
 
 	pthread_spin_init(&cq->lock, PTHREAD_PROCESS_PRIVATE);
+	pthread_spin_init(&cq->own.lock, PTHREAD_PROCESS_PRIVATE);
 	cq->is_local = strcmp(base->device->info.name, "local") == 0;
 	cq->mask = ring_mask_for(wire->entries);
 	cq->size = ring_cq_size(wire->entries);
@@ -30,6 +33,7 @@ void relay_detach_cq(struct cq *base)
 {
 	struct relay_cq *cq = relay_cq_of(base);
 
+	free(cq->own.slots);
 	if (cq->ring)
 		munmap(cq->ring, cq->size);
 }
@@ -38,6 +42,7 @@ void relay_pause_cq(struct cq *base, bool paused)
 {
 	struct relay_cq *cq = relay_cq_of(base);
 
+	set_paused(&cq->own.lock, &cq->own.paused, paused);
 	set_paused(&cq->lock, &cq->paused, paused);
 }
 
@@ -55,6 +60,8 @@ int relay_move_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct erro
 	cq->size = size;
 	cq->mask = ring_mask_for(wire->entries);
 	ring_store(&ring->consumed, cq->consumed);
+	ring_store(&ring->own_consumed, cq->own.consumed);
+	ring_store(&ring->own_produced, cq->own.produced);
 	return 0;
 }
 
@@ -74,6 +81,7 @@ uint64_t relay_count_owed(struct cq *base)
 	       ring_load(&cq->ring->slots[(cq->consumed + held) & cq->mask].staged) ==
 		       cq->consumed + held + 1)
 		held++;
+	held += ring_load(&cq->own.produced) - cq->own.consumed;
 	pthread_spin_unlock(&cq->lock);
 	return sends + held;
 }
@@ -95,16 +103,84 @@ void relay_cq_remove(struct relay_cq *cq, struct relay_queue *queue)
 	pthread_spin_unlock(&cq->lock);
 }
 
+bool relay_cq_prepare(struct relay_cq *cq)
+{
+	struct own_completions *own = &cq->own;
+
+	if (!own->slots) {
+		own->mask = MIN(cq->mask, OWN_COMPLETIONS_MAX - 1);
+		own->slots = calloc(own->mask + 1, sizeof(*own->slots));
+	}
+	return own->slots;
+}
+
+/* Brings `staged` up to date, and gives how many of the daemon's completions are not polled. */
+static uint32_t count_staged(struct relay_cq *cq)
+{
+	uint32_t *staged = &cq->own.staged;
+
+	for (;;) {
+		while (ring_load(&cq->ring->slots[*staged & cq->mask].staged) == *staged + 1)
+			++*staged;
+
+		uint32_t consumed = ring_load(&cq->ring->consumed);
+		if (*staged - consumed <= cq->mask + 1)
+			return *staged - consumed;
+		/* Pollers have gone past it, so its slot may have been used again. */
+		*staged = consumed;
+	}
+}
+
+/* Only the daemon can send an event, or report that the CQ has overrun. */
+bool relay_cq_complete(struct relay_cq *cq, const struct ibv_wc *wc)
+{
+	struct own_completions *own = &cq->own;
+
+	pthread_spin_lock(&own->lock);
+	uint32_t held = own->produced - ring_load(&own->consumed);
+	bool fits = !own->paused && held <= own->mask &&
+		    (uint32_t)__atomic_load_n(&cq->ring->arming, __ATOMIC_RELAXED) != RING_ARMED &&
+		    held + count_staged(cq) < (uint32_t)cq->base.verbs.cqe;
+	if (fits) {
+		own->slots[own->produced & own->mask] = (struct own_completion){ own->staged, *wc };
+		ring_store(&cq->ring->own_produced, own->produced + 1);
+		ring_store(&own->produced, own->produced + 1);
+	}
+	pthread_spin_unlock(&own->lock);
+	return fits;
+}
+
+static bool take_own(struct relay_cq *cq, struct ibv_wc *wc)
+{
+	struct own_completions *own = &cq->own;
+
+	if (ring_load(&own->produced) == own->consumed)
+		return false;
+
+	const struct own_completion *slot = &own->slots[own->consumed & own->mask];
+	if ((int32_t)(slot->position - cq->consumed) > 0)
+		return false;
+	*wc = slot->wc;
+	ring_store(&cq->ring->own_consumed, own->consumed + 1);
+	ring_store(&own->consumed, own->consumed + 1);
+	return true;
+}
+
 static int take_marked(struct relay_cq *cq, int capacity, struct ibv_wc *wc)
 {
 	int count = 0;
 
-	for (; count < capacity; count++, cq->consumed++) {
+	for (; count < capacity; count++) {
 		const struct ring_completion *slot = &cq->ring->slots[cq->consumed & cq->mask];
+		/* Read first, so that one of our own that was made before it is seen. */
+		bool is_marked = ring_load(&slot->mark) == cq->consumed + 1;
 
-		if (ring_load(&slot->mark) != cq->consumed + 1)
+		if (take_own(cq, &wc[count]))
+			continue;
+		if (!is_marked)
 			break;
 		wc[count] = slot->wc;
+		cq->consumed++;
 	}
 	if (count) {
 		ring_store(&cq->ring->consumed, cq->consumed);
@@ -309,12 +385,14 @@ int relay_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 		return refuse_forked("ibv_req_notify_cq");
 
 	lock_when_resumed(&cq->lock, &cq->paused);
+	pthread_spin_lock(&cq->own.lock);
 	/* As with verbs, asking for solicited completions does not narrow a request for all. */
 	bool all = !solicited_only ||
 		   (uint32_t)__atomic_load_n(&cq->ring->arming, __ATOMIC_RELAXED) == RING_ARMED;
 	__atomic_store_n(&cq->ring->arming,
 			 (uint64_t)cq->consumed << 32 | (all ? RING_ARMED : RING_ARMED_SOLICITED),
 			 __ATOMIC_RELAXED);
+	pthread_spin_unlock(&cq->own.lock);
 	pthread_spin_unlock(&cq->lock);
 	ring_fence();
 	return 0;

@@ -5,9 +5,9 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "lib/queue/posting.h"
+#include "lib/queue/shortcut.h"
 
 #define YIELDS_BEFORE_SLEEP 1000
 
@@ -81,6 +81,7 @@ static void detach_qp(struct qp *base)
 	/* In a child of fork() the lock may have been copied held. */
 	if (qp->prev && *base->unforked)
 		leave_srq(qp, relay_srq_of(base->srq));
+	shortcut_detach(qp);
 	if (qp->ring)
 		munmap(qp->ring, qp->size);
 }
@@ -135,20 +136,11 @@ static void *next_slot(const struct relay_queue *queue)
 	return ring_slot(queue->ring, &queue->shape, queue->posted);
 }
 
-/* By syscall(), since a thread that was cancelled in write() would leave the daemon asleep. */
-static inline void wake_daemon(const struct relay_queue *queue)
-{
-	ring_fence();
-	if (ring_load(&queue->ring->asleep) &&
-	    __atomic_exchange_n(&queue->ring->asleep, 0, __ATOMIC_SEQ_CST))
-		syscall(SYS_write, queue->device->fd, &(uint64_t){ 1 }, sizeof(uint64_t));
-}
-
 static inline int ring_doorbell(void *state)
 {
 	struct relay_queue *queue = state;
 
-	wake_daemon(queue);
+	relay_wake_daemon(queue);
 	if (cq_is_hung_up(queue->cq))
 		cq_wake(queue->cq);
 	return 0;
@@ -185,15 +177,15 @@ static inline void write_target(struct ring_send *entry, const struct relay_qp *
 	}
 }
 
-static inline void write_send(void *state, const struct ibv_send_wr *wr, uint32_t length)
+static inline void write_entry(struct relay_queue *queue, const struct ibv_send_wr *wr,
+			       uint32_t length, uint8_t flags)
 {
-	struct relay_queue *queue = state;
 	struct ring_send *entry = next_slot(queue);
 	bool is_inline = wr->send_flags & IBV_SEND_INLINE || wr->opcode == IBV_WR_ATOMIC_WRITE;
 
 	entry->opcode = (uint8_t)wr->opcode;
-	entry->flags =
-		(uint8_t)((wr->send_flags & RING_SEND_FLAGS) | (is_inline ? IBV_SEND_INLINE : 0));
+	entry->flags = (uint8_t)(flags | (wr->send_flags & RING_SEND_FLAGS) |
+				 (is_inline ? IBV_SEND_INLINE : 0));
 	entry->count = (uint16_t)(is_inline ? length : (uint32_t)wr->num_sge);
 	entry->wr_id = wr->wr_id;
 	entry->immediate = wr->imm_data;
@@ -215,6 +207,11 @@ static inline void write_send(void *state, const struct ibv_send_wr *wr, uint32_
 	ring_store(&entry->mark, ++queue->posted);
 }
 
+static inline void write_send(void *state, const struct ibv_send_wr *wr, uint32_t length)
+{
+	write_entry(state, wr, length, 0);
+}
+
 static inline void write_recv(void *state, const struct ibv_recv_wr *wr, uint32_t length)
 {
 	struct relay_queue *queue = state;
@@ -226,12 +223,54 @@ static inline void write_recv(void *state, const struct ibv_recv_wr *wr, uint32_
 	ring_store(&entry->mark, ++queue->posted);
 }
 
+static inline bool has_local_room(void *state)
+{
+	return has_room(&((struct shortcut_post *)state)->qp->send);
+}
+
+static inline void write_local_send(void *state, const struct ibv_send_wr *wr, uint32_t length)
+{
+	struct shortcut_post *post = state;
+	struct relay_qp *qp = post->qp;
+	enum shortcut_result result = shortcut_try(post, wr, length);
+	bool is_done = result == SHORTCUT_COPIED;
+
+	if (result == SHORTCUT_COMPLETED)
+		return;
+	qp->done_in_a_row = is_done ? MIN(qp->done_in_a_row + 1, qp->send.shape.depth) : 0;
+	post->used_ring = true;
+	write_entry(&qp->send, wr, length, is_done ? RING_SEND_DONE : 0);
+}
+
+static inline int finish_local_post(void *state)
+{
+	struct shortcut_post *post = state;
+
+	if (post->used_ring)
+		ring_doorbell(&post->qp->send);
+	if (post->missed)
+		shortcut_follow_miss(post);
+	return 0;
+}
+
+static int post_local(struct relay_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	static const struct posting how = { has_local_room, .write_send = write_local_send, NULL,
+					    finish_local_post };
+
+	return post_sends(&how, &qp->base, &(struct shortcut_post){ .qp = qp }, &qp->send.lock, wr,
+			  bad_wr);
+}
+
 static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	static const struct posting how = { has_room, .write_send = write_send, NULL,
 					    ring_doorbell };
 	struct relay_qp *qp = relay_qp_of(qp_of(verbs));
 
+	/* Peers' regions could crowd a small address space. */
+	if (sizeof(void *) == sizeof(uint64_t) && relay_cq_of(qp->send.cq)->is_local)
+		return post_local(qp, wr, bad_wr);
 	return post_sends(&how, &qp->base, &qp->send, &qp->send.lock, wr, bad_wr);
 }
 
@@ -253,7 +292,7 @@ static COLD void await_receives(struct relay_queue *queue)
 		} else {
 			/* In case the program has written over the ring's header. */
 			ring_store(&queue->ring->asleep, 1);
-			wake_daemon(queue);
+			relay_wake_daemon(queue);
 		}
 	}
 }
@@ -282,7 +321,7 @@ static inline int submit_to_srq(void *state)
 	struct relay_srq *srq = container_of(state, struct relay_srq, queue);
 	struct relay_queue *queue = state;
 
-	wake_daemon(queue);
+	relay_wake_daemon(queue);
 	if (__atomic_load_n(&srq->is_orphaned, __ATOMIC_RELAXED)) {
 		pthread_spin_lock(&queue->lock);
 		if (queue->cq)

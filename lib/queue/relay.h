@@ -1,6 +1,8 @@
 /* The relayed data path: rings in memory that is shared with the daemon. See proto/ring.h. */
 #pragma once
 
+#include <sys/syscall.h>
+
 #include "lib/queue/datapath.h"
 #include "proto/ring.h"
 
@@ -27,6 +29,11 @@ struct relay_qp {
 	struct relay_queue send;
 	struct relay_queue recv;
 	struct relay_qp *prev, *next; /* among those of its SRQ */
+	/* For the shortcut, under the send queue's lock. */
+	struct shortcut *shortcut; /* NULL until its first grant */
+	uint32_t done_in_a_row;	   /* of the latest sends, those with RING_SEND_DONE */
+	uint32_t misses_to_ignore;
+	uint32_t patience; /* what that last began at */
 };
 
 struct relay_srq {
@@ -38,6 +45,23 @@ struct relay_srq {
 	uint32_t flushed; /* how many of `held` that has dealt with */
 };
 
+/* One that the shortcut has made. It is polled when `consumed` has reached `position`. */
+struct own_completion {
+	uint32_t position;
+	struct ibv_wc wc;
+};
+
+/* Posters add to them under this lock, which comes last, and pollers take under the CQ's. */
+struct own_completions {
+	pthread_spinlock_t lock;
+	bool paused;
+	struct own_completion *slots; /* NULL until a QP has a grant */
+	uint32_t mask;
+	uint32_t produced;
+	uint32_t consumed;
+	uint32_t staged; /* how far the daemon had got in its ring, as last seen */
+};
+
 struct relay_cq {
 	struct cq base;
 	pthread_spinlock_t lock; /* it comes before the locks of the queues */
@@ -47,6 +71,7 @@ struct relay_cq {
 	uint32_t mask;
 	uint32_t consumed;
 	struct relay_queue *queues;
+	struct own_completions own;
 	bool is_local;
 	unsigned int empty_polls;
 	uint64_t check_at_ms; /* when to ask whether the daemon is there; 0 after a completion */
@@ -71,6 +96,15 @@ static inline uint32_t relay_unretired(struct relay_queue *queue)
 	return MIN(count, queue->shape.depth);
 }
 
+/* By syscall(), since a thread that was cancelled in write() would leave the daemon asleep. */
+static inline void relay_wake_daemon(const struct relay_queue *queue)
+{
+	ring_fence();
+	if (ring_load(&queue->ring->asleep) &&
+	    __atomic_exchange_n(&queue->ring->asleep, 0, __ATOMIC_SEQ_CST))
+		syscall(SYS_write, queue->device->fd, &(uint64_t){ 1 }, sizeof(uint64_t));
+}
+
 int relay_attach_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct error *error);
 void relay_detach_cq(struct cq *base);
 void relay_pause_cq(struct cq *base, bool paused);
@@ -78,5 +112,9 @@ int relay_move_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct erro
 uint64_t relay_count_owed(struct cq *base);
 void relay_cq_add(struct relay_cq *cq, struct relay_queue *queue);
 void relay_cq_remove(struct relay_cq *cq, struct relay_queue *queue);
+/* Makes room for the shortcut's completions. It needs the session's lock. */
+bool relay_cq_prepare(struct relay_cq *cq);
+/* False if the relay must complete the request instead. */
+bool relay_cq_complete(struct relay_cq *cq, const struct ibv_wc *wc);
 int relay_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc);
 int relay_req_notify_cq(struct ibv_cq *verbs, int solicited_only);

@@ -11,18 +11,20 @@
 
 static void local_close(struct dev_context *dev)
 {
+	shortcuts_free(local_shortcuts_of(dev));
 	relay_close(dev);
 	free(dev->state);
 }
 
 static int local_open(struct dev_context *dev)
 {
-	struct relay_context *context = calloc(1, sizeof(*context));
+	struct local_context *context = calloc(1, sizeof(*context));
 
 	if (!context)
 		return -ENOMEM;
+	shortcuts_init(&context->shortcuts);
 
-	int result = relay_open(dev, context);
+	int result = relay_open(dev, &context->relay);
 	if (result < 0)
 		local_close(dev);
 	return result;
@@ -122,15 +124,18 @@ static void unbind_from(struct relay_context *context, const struct relay_mr *mr
 			mw->mr = NULL;
 }
 
-static int local_move_mr(struct dev_context *dev, struct dev_mr *handle, const struct dev_pd *pd)
+static void change_pd(struct relay_context *context, struct relay_mr *mr, const struct dev_pd *pd)
 {
-	struct relay_context *context = dev->state;
-	struct relay_mr *mr = handle->state;
 	ENGINE_LOCKED(context->engine);
 
 	unbind_from(context, mr);
 	mr->pd = pd;
-	return 0;
+}
+
+static int local_move_mr(struct dev_context *dev, struct dev_mr *handle, const struct dev_pd *pd)
+{
+	change_pd(dev->state, handle->state, pd);
+	return shortcuts_end_key(local_shortcuts_of(dev), handle->lkey);
 }
 
 static void remove_mr(struct relay_context *context, struct relay_mr *mr)
@@ -142,20 +147,28 @@ static void remove_mr(struct relay_context *context, struct relay_mr *mr)
 	free(mr);
 }
 
-/* Whoever copies holds the lock, or is alone in the process, so no byte changes after this. */
-static int local_dereg_mr(struct dev_context *dev, struct dev_mr *handle)
+/* Whoever copies holds the lock, or is alone in the process, so the daemon is done after this. */
+static void end_mr(struct relay_context *context, struct relay_mr *mr)
 {
-	struct own_range *range = ((struct relay_mr *)handle->state)->own;
+	struct own_range *range = mr->own;
 	struct address_space *space = range ? range->space : NULL;
 
 	if (space)
 		space_enter(space);
-	remove_mr(dev->state, handle->state);
+	remove_mr(context, mr);
 	if (space) {
 		range_remove(range);
 		space_leave(space);
 	}
-	return 0;
+}
+
+/* After a failure the MR is gone all the same, and another call only waits again. */
+static int local_dereg_mr(struct dev_context *dev, struct dev_mr *handle)
+{
+	if (handle->state)
+		end_mr(dev->state, handle->state);
+	handle->state = NULL;
+	return shortcuts_end_key(local_shortcuts_of(dev), handle->lkey);
 }
 
 static int local_alloc_mw(struct dev_context *dev, struct dev_mw *handle)
@@ -220,6 +233,7 @@ void local_set_state(struct local_qp *qp, enum ibv_qp_state state)
 	if (state != qp->state)
 		qp->is_draining = state == IBV_QPS_SQD;
 	qp->state = state;
+	shortcut_note_change(qp);
 	local_wake_peer(qp);
 	task_wake(&qp->relay.task);
 	if (state != IBV_QPS_ERR && state != IBV_QPS_RESET)
@@ -294,6 +308,7 @@ static void unlist(struct local_qp *qp)
 	receive_discard(qp);
 	party_cancel(&qp->party);
 	relay_qp_unlist(&qp->relay);
+	shortcut_note_end(qp);
 	HASH_DEL(qp->device->qps, qp);
 }
 
@@ -306,7 +321,8 @@ static int local_destroy_qp(struct dev_client *client, struct dev_qp *dev)
 	relay_qp_free(&qp->relay, dev);
 	free(qp->datagram);
 	free(qp);
-	return 0;
+	dev->state = NULL;
+	return shortcuts_await_qp(local_shortcuts_of(client->context), dev->qpn);
 }
 
 #define KEEP(bit, field) (qp->attr.field = mask & (bit) ? attr->field : qp->attr.field)
@@ -341,15 +357,19 @@ static int modify(struct local_qp *qp, const struct ibv_qp_attr *attr, int mask)
 static int local_modify_qp(struct dev_client *client, struct dev_qp *dev,
 			   const struct ibv_qp_attr *attr, int mask)
 {
-	struct local_qp *qp = local_qp_of(dev);
+	/* It is gone even if its destruction failed. */
+	if (!dev->state)
+		return -EINVAL;
 
+	struct local_qp *qp = local_qp_of(dev);
 	if (mask & IBV_QP_AV && !local_reaches(&attr->ah_attr))
 		return -ENETUNREACH;
 
 	int result = modify(qp, attr, mask);
 	if (!local_can_receive(qp))
 		await_incoming(qp);
-	return result;
+	return result < 0 ? result
+			  : shortcuts_await_qp(local_shortcuts_of(client->context), dev->qpn);
 }
 
 static int local_query_qp_state(struct dev_client *client, struct dev_qp *dev,
@@ -391,6 +411,8 @@ const struct backend local_backend = {
 	.destroy_qp = local_destroy_qp,
 	.modify_qp = local_modify_qp,
 	.query_qp_state = local_query_qp_state,
+	.grant_key = local_grant_key,
+	.add_traffic = local_add_traffic,
 	.create_srq = local_create_srq,
 	.destroy_srq = local_destroy_srq,
 	.arm_srq = local_arm_srq,

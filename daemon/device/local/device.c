@@ -154,6 +154,7 @@ int local_device_open(struct error *error)
 		.relay = &local_backend,
 	};
 	span_guard_install();
+	shortcuts_start();
 	list_append(&devices, &local->device.link);
 	return 0;
 }

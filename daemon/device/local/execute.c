@@ -206,11 +206,6 @@ static enum ibv_wc_status fetch(struct turn *turn, uint32_t right)
 	return target.length < length ? IBV_WC_LOC_PROT_ERR : IBV_WC_SUCCESS;
 }
 
-static bool answers(const struct local_qp *peer, const struct local_qp *qp)
-{
-	return peer && local_can_receive(peer) && peer->attr.rq_psn == qp->attr.sq_psn;
-}
-
 /* Its sender learns only of faults of its own. Any PSN will do at the start of a message. */
 static enum ibv_wc_status deliver_unreliably(struct turn *turn, const struct span *source,
 					     uint32_t right)
@@ -236,6 +231,8 @@ static enum ibv_wc_status execute(struct turn *turn)
 	struct span source;
 
 	turn->fetches = fetches;
+	if (entry->flags & RING_SEND_DONE)
+		return IBV_WC_SUCCESS;
 	if (entry->opcode == IBV_WR_BIND_MW)
 		return local_bind(&qp->relay, entry) ? IBV_WC_SUCCESS : IBV_WC_MW_BIND_ERR;
 	if (entry->opcode == IBV_WR_LOCAL_INV)
@@ -256,7 +253,7 @@ static enum ibv_wc_status execute(struct turn *turn)
 	turn->peer = local_peer(qp);
 	if (is_unreliable(&qp->relay))
 		return deliver_unreliably(turn, &source, right);
-	if (!answers(turn->peer, qp))
+	if (!local_answers(turn->peer, qp))
 		return wait_for_peer(qp);
 	if (right & ~turn->peer->attr.qp_access_flags)
 		return refuse(turn, IBV_WC_REM_INV_REQ_ERR, IBV_WC_SUCCESS);

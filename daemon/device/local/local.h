@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/device/local/copier.h"
+#include "daemon/device/local/shortcut.h"
 #include "daemon/device/relay/queue.h"
 
 #define LOCAL_MTU IBV_MTU_4096
@@ -16,6 +17,11 @@ struct local_device {
 	uint32_t last_qpn;
 	uint32_t last_key_index;
 	struct copiers copiers;
+};
+
+struct local_context {
+	struct relay_context relay;
+	struct shortcuts shortcuts;
 };
 
 enum local_wait {
@@ -57,6 +63,7 @@ struct local_qp {
 	struct list wait_link;	   /* among the waiters of a QP or an SRQ */
 	bool is_draining;	   /* in SQD, until it has said that it is drained */
 	struct datagram *datagram; /* of a UD QP */
+	struct shortcut *shortcut; /* from its first grant on */
 
 	/* As a receiver. */
 	struct list waiters;	  /* senders */
@@ -73,6 +80,11 @@ static inline struct local_device *local_device_of(const struct dev_context *dev
 	return container_of(dev->device, struct local_device, device);
 }
 
+static inline struct shortcuts *local_shortcuts_of(const struct dev_context *dev)
+{
+	return &container_of(dev->state, struct local_context, relay)->shortcuts;
+}
+
 static inline struct local_qp *local_qp_of(const struct dev_qp *dev)
 {
 	return container_of(dev->state, struct local_qp, relay);
@@ -81,6 +93,11 @@ static inline struct local_qp *local_qp_of(const struct dev_qp *dev)
 static inline bool local_can_receive(const struct local_qp *qp)
 {
 	return qp->state >= IBV_QPS_RTR && qp->state <= IBV_QPS_SQD;
+}
+
+static inline bool local_answers(const struct local_qp *peer, const struct local_qp *qp)
+{
+	return peer && local_can_receive(peer) && peer->attr.rq_psn == qp->attr.sq_psn;
 }
 
 extern const struct task_ops local_task_ops;

@@ -90,7 +90,7 @@ enum entry queue_peek_send(struct relay_qp *qp, struct send_request *request)
 	bool is_inline = entry->flags & IBV_SEND_INLINE;
 	uint32_t max_inline =
 		entry->opcode == IBV_WR_ATOMIC_WRITE ? ATOMIC_BYTES : qp->cap.max_inline_data;
-	if (entry->flags & ~RING_SEND_FLAGS ||
+	if (entry->flags & ~(RING_SEND_FLAGS | qp->more_send_flags) ||
 	    entry->count > (is_inline ? max_inline : qp->cap.max_send_sge))
 		return ENTRY_INVALID;
 
@@ -168,9 +168,15 @@ static void count_completion(struct relay_qp *qp, bool is_receive, const struct 
 /* As on a device, a completion with no room is lost, and the CQ's owner is told. */
 static struct ring_completion *vacant_slot(struct relay_context *context, struct relay_cq *cq)
 {
-	if (cq->produced - cq->consumed >= cq->entries)
+	uint32_t own = ring_load(&cq->ring->own_produced);
+
+	/* Read in this order, a client that is at work can only seem to hold fewer. */
+	own -= ring_load(&cq->ring->own_consumed);
+
+	uint32_t room = own <= cq->entries ? cq->entries - own : cq->entries;
+	if (cq->produced - cq->consumed >= room)
 		cq->consumed = ring_load(&cq->ring->consumed);
-	if (cq->produced - cq->consumed < cq->entries)
+	if (cq->produced - cq->consumed < room)
 		return &cq->ring->slots[cq->produced & cq->mask];
 	if (!cq->overrun)
 		relay_report(context, IBV_EVENT_CQ_ERR, cq->id);

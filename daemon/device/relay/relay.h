@@ -107,6 +107,7 @@ struct relay_qp {
 	struct ring_receipt *receipt; /* where a message that finds no receive is not repeated */
 	struct ibv_qp_cap cap;
 	uint64_t max_message_length;
+	uint8_t more_send_flags; /* that it takes, besides RING_SEND_FLAGS */
 	bool signal_all;
 	bool listed;
 	bool corrupt; /* its ring is no longer read */

@@ -93,8 +93,14 @@ static Rbk__Counters *to_wire(struct page *page, const struct tally *tally)
 
 static void add_open_contexts(struct tally *sum, const struct domain *domain)
 {
-	list_for_each(struct context, context, &domain->contexts, link)
-		traffic_add(&sum->traffic, &context->dev.traffic);
+	list_for_each(struct context, context, &domain->contexts, link) {
+		struct dev_context *dev = &context->dev;
+
+		if (context->ready && dev->backend->add_traffic)
+			dev->backend->add_traffic(dev, &sum->traffic);
+		else
+			traffic_add(&sum->traffic, &dev->traffic);
+	}
 }
 
 Rbk__Counters *counters_of_domain(struct page *page, const struct domain *domain)

@@ -1,0 +1,89 @@
+/* Granting a key to a QP of `local`, so that its client can carry out requests itself. */
+#include <fcntl.h>
+
+#include "daemon/queue/qp.h"
+#include "daemon/region/region.h"
+#include "daemon/requests/handlers.h"
+
+struct grant_state {
+	struct dev_grant grant;
+	bool is_granted;
+};
+
+/* A key that is not granted is no failure: its requests take the relay. */
+static int check_grant(struct call *call)
+{
+	const Rbk__GrantKey *request = call->request->grant_key;
+	struct grant_state *state = call->state;
+	struct qp *qp = registry_find(&qps, request->qp);
+
+	if (!qp || qp->object.session != call->session || !object_is_live(&qp->object) ||
+	    !qp_backend(qp)->grant_key ||
+	    call->session->domain->policy.datapath == RBK_DATAPATH_RELAY)
+		return STEP_LAST;
+	state->grant = (struct dev_grant){ .key = request->key,
+					   .is_remote = request->remote,
+					   .slot = request->slot };
+	counter_add(&qp->object.work);
+	call->object = qp;
+	return STEP_NEXT;
+}
+
+static int grant(struct call *call)
+{
+	struct grant_state *state = call->state;
+	struct qp *qp = call->object;
+
+	state->is_granted =
+		qp_backend(qp)->grant_key(&qp->object.device->dev, &qp->dev, &state->grant) == 0;
+	return 0;
+}
+
+/*
+ * An imported memfd may hold more than the region, and outlast it. A hole in huge pages could raise
+ * SIGBUS in the poster.
+ */
+static bool may_map(const struct region *region, const struct domain *domain)
+{
+	const struct memory *memory = &region->memory;
+
+	return region->domain == domain && memory->fd >= 0 && !memory->imported &&
+	       !memory->read_only && !memory_is_huge(memory);
+}
+
+static void send_region(struct call *call, struct context *context, const struct dev_grant *grant)
+{
+	const struct registration *registration = registration_find(context, grant->key, 0);
+
+	if (!registration || !may_map(registration->region, call->session->domain))
+		return;
+
+	const struct memory *memory = &registration->region->memory;
+	bool writes = grant->access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+	CLEANUP(close_fd) int read_only = writes ? -1 : memory_reopen(memory, O_RDONLY);
+	struct wire_fds fds = { 2, { grant->life_fd, writes ? memory->fd : read_only } };
+	Rbk__Grant reply = RBK__GRANT__INIT;
+
+	reply.address = grant->address;
+	reply.length = grant->length;
+	reply.access = grant->access;
+	reply.offset = memory->offset + registration->offset;
+	if (fds.fd[1] >= 0)
+		call_reply_with_fds(call, &REPLY(GRANT, grant, &reply), &fds);
+}
+
+static int reply_with_grant(struct call *call)
+{
+	const struct grant_state *state = call->state;
+	struct qp *qp = call->object;
+
+	if (state->is_granted && object_is_live(&qp->object))
+		send_region(call, object_context(&qp->object), &state->grant);
+	counter_done(&qp->object.work);
+	return STEP_LAST;
+}
+
+const struct handler grant_key_handler = {
+	.steps = { STEP(check_grant), WORKER_STEP(grant, reply_with_grant) },
+	.state_size = sizeof(struct grant_state),
+};
