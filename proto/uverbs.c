@@ -17,10 +17,10 @@ static struct ib_uverbs_attr *add(struct ib_uverbs_ioctl_hdr *header, uint16_t i
 {
 	struct ib_uverbs_attr *attribute = &header->attrs[header->num_attrs++];
 
-	attribute->attr_id = id;
-	attribute->len = (uint16_t)size;
-	attribute->flags = UVERBS_ATTR_F_MANDATORY;
-	attribute->data = (uintptr_t)pointer;
+	*attribute = (struct ib_uverbs_attr){ .attr_id = id,
+					      .len = (uint16_t)size,
+					      .flags = UVERBS_ATTR_F_MANDATORY,
+					      .data = (uintptr_t)pointer };
 	return attribute;
 }
 
@@ -101,9 +101,11 @@ int uverbs_list_handles(int context_fd, uint32_t driver, uint16_t object, uint32
 
 int uverbs_invoke(int context_fd, uint32_t driver, const struct uverbs_call *call)
 {
-	union request request = { 0 };
+	union request request;
 	struct ib_uverbs_ioctl_hdr *header = &request.header;
 
+	/* This is rxe's doorbell, so it fills only the attributes that it sends. */
+	*header = (struct ib_uverbs_ioctl_hdr){ 0 };
 	add(header, UVERBS_ATTR_WRITE_CMD, NULL, sizeof(uint64_t))->data = call->command;
 	add_input(header, UVERBS_ATTR_CORE_IN, call->in, call->in_size);
 	if (call->driver_in)
