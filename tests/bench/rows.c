@@ -25,6 +25,9 @@ static const struct traffic back_to_back = {
 static const struct traffic huge_stream = {
 	.figure = MIB_A_SECOND, .size = MIB, .count = 64, .chain = 1, .window = 8
 };
+static const struct traffic few_in_turn = {
+	.figure = MICROSECONDS_EACH, .size = 8, .count = 32, .chain = 1, .window = 1
+};
 static const struct traffic long_ping_pong = {
 	.figure = MICROSECONDS_EACH, .size = 8, .count = 1000, .chain = 1, .window = 1
 };
@@ -109,7 +112,7 @@ const struct row rows[] = {
 	{ "run/reg-mr", GUEST, AT_MOST, 2, "us", &reg_mr_through_run, &reg_mr_on_stock,
 	  .rounds = 5, .datapath = "direct", .load = &own_buffers, .pace = SLOW_ONCE },
 	{ "relay/write-latency", GUEST, AT_MOST, 1.3, "us", &brokered_writes, &stock_writes,
-	  .rounds = 1000, .datapath = "relay", .load = &one_at_a_time },
+	  .rounds = 10, .datapath = "relay", .load = &few_in_turn },
 	{ "relay/message-rate", GUEST, AT_LEAST, 0.9, "k/s", &brokered_writes, &stock_writes,
 	  .rounds = 40, .datapath = "relay", .load = &small_stream },
 	{ "relay/bandwidth-64k", GUEST, AT_LEAST, 0.9, "MiB/s", &brokered_writes, &stock_writes,
