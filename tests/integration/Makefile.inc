@@ -127,6 +127,8 @@ tests_integration_tests_SOURCES += tests/integration/restart/state-record.c
 
 tests_integration_tests_SOURCES += tests/integration/rings/datagram-rings.c
 tests_integration_tests_SOURCES += tests/integration/rings/differential-unreliable.c
+tests_integration_tests_SOURCES += tests/integration/rings/shortcut.c tests/integration/rings/shortcut-helpers.h
+tests_integration_tests_SOURCES += tests/integration/rings/shortcut-endings.c
 tests_integration_tests_SOURCES += tests/integration/rings/srq-rings.c
 
 tests_integration_tests_SOURCES += tests/integration/server/accept-limit.c
