@@ -168,6 +168,8 @@ makes. A client pays for those of its own memfd that it has touched.
 	*auto*, the default, gives the direct path on a device that has passed the
 	self-test, and otherwise the relay; see *rdmabrokerd*(8).
 	*--datapath direct* or *relay* replaces the value of *[default]*.
+	On *local*, *relay* also keeps clients from carrying out their own writes and
+	reads, for which they map their peers' regions.
 
 These rules hold for both *accept-from* and *connect-to*:
 
