@@ -51,6 +51,8 @@ lib_librdmabroker_la_SOURCES = \
 	lib/queue/hang-up.c \
 	lib/queue/multicast.c \
 	lib/queue/posting.h \
+	lib/queue/process-copy.c \
+	lib/queue/process-copy.h \
 	lib/queue/qp-state.c \
 	lib/queue/qp.c \
 	lib/queue/queues.h \
@@ -60,6 +62,8 @@ lib_librdmabroker_la_SOURCES = \
 	lib/queue/srq.c \
 	lib/queue/verbs-checks.c lib/queue/verbs-checks.h \
 	lib/region/descriptor.c \
+	lib/region/guard-page.c \
+	lib/region/guard-page.h \
 	lib/region/mapping.c lib/region/mapping.h \
 	lib/region/marks.c lib/region/marks.h \
 	lib/region/mw.c lib/region/mw.h \

@@ -172,6 +172,9 @@ struct dev_grant {
 	uint64_t length;
 	uint32_t access;
 	int life_fd;
+	/* Unless `start` is 0: whose own memory it is, and where. */
+	Rbk__ProcessIdentity process;
+	uint64_t start;
 };
 
 struct dev_event {

@@ -1,5 +1,7 @@
 #include "daemon/region/lent-process.h"
 
+#include "proto/message.h"
+
 /* A copier's stack, its guard and its buffer. */
 #define MAPPINGS_PER_PROCESS 3
 
@@ -14,7 +16,7 @@ struct lent_process *lent_process_find(struct session *session, const struct ses
 }
 
 int lent_process_add(struct session *session, struct session_device *device,
-		     Rbk__LendProcess__Kind kind, int *fd, struct error *error)
+		     const Rbk__LendProcess *request, int *fd, struct error *error)
 {
 	struct lent_process *process = lent_process_find(session, device);
 
@@ -30,9 +32,14 @@ int lent_process_add(struct session *session, struct session_device *device,
 			process->dev.fds[i] = -1;
 		object_enlist(&process->object);
 	}
-	if (process->is_complete || process->dev.fds[kind] >= 0)
+	if (process->is_complete || process->dev.fds[request->kind] >= 0)
 		return 0;
-	process->dev.fds[kind] = take_fd(fd);
+	process->dev.fds[request->kind] = take_fd(fd);
+	if (request->identity)
+		process->dev.identity =
+			*MESSAGE(ProcessIdentity, process_identity, .pid = request->identity->pid,
+				 .guard_page = request->identity->guard_page,
+				 .secret = request->identity->secret);
 	process->is_complete = process->dev.fds[RBK__LEND_PROCESS__KIND__MAPPINGS] >= 0 &&
 			       process->dev.fds[RBK__LEND_PROCESS__KIND__MEMORY] >= 0;
 	return 0;

@@ -17,7 +17,7 @@ struct lent_process *lent_process_find(struct session *session,
 				       const struct session_device *device);
 /* Takes over the fd, unless it has one of that kind or is complete. */
 int lent_process_add(struct session *session, struct session_device *device,
-		     Rbk__LendProcess__Kind kind, int *fd, struct error *error);
+		     const Rbk__LendProcess *request, int *fd, struct error *error);
 
 static inline bool lent_process_is_complete(const struct lent_process *process)
 {

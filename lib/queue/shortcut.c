@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "lib/core/wait.h"
+#include "lib/queue/process-copy.h"
 
 /* The daemon waits for one piece at most, when it ends a grant. */
 #define PIECE_MAX (256 * KIB)
@@ -23,7 +24,8 @@ struct grant {
 	bool is_remote;
 	uint64_t address;
 	uint64_t length;
-	char *start; /* of that range, in the mapping */
+	char *start;		 /* of that range, in the mapping or in the process */
+	struct process *process; /* whose own memory it is; NULL for a region */
 	void *mapping;
 	size_t mapping_size;
 };
@@ -57,7 +59,10 @@ static void drop_grant(struct grant *grant)
 {
 	if (!grant->key)
 		return;
-	munmap(grant->mapping, grant->mapping_size);
+	if (grant->process)
+		process_put(grant->process);
+	else
+		munmap(grant->mapping, grant->mapping_size);
 	grant->key = 0;
 	grant_count--;
 }
@@ -159,6 +164,18 @@ static inline bool locate_all(struct shortcut_post *post, const struct ibv_send_
 	return true;
 }
 
+static inline bool move_bytes(const struct place *to, const struct place *from, size_t length)
+{
+	const struct process *target = to->grant ? to->grant->process : NULL;
+	const struct process *source = from->grant ? from->grant->process : NULL;
+
+	if (target || source)
+		return process_copy((struct process_bytes){ target, to->bytes },
+				    (struct process_bytes){ source, from->bytes }, length);
+	memmove(to->bytes, from->bytes, length);
+	return true;
+}
+
 /* The daemon ends a grant and then looks at the mutex. This takes the mutex and then looks. */
 static inline bool copy_piece(struct relay_qp *qp, const struct place *local,
 			      const struct place *remote, size_t length, bool is_read)
@@ -169,14 +186,12 @@ static inline bool copy_piece(struct relay_qp *qp, const struct place *local,
 		return false;
 	ring_fence();
 
-	bool may_copy = ring_load(qp->shortcut->life) & FUTEX_TID_MASK &&
-			is_in_force(qp, local->grant) && is_in_force(qp, remote->grant);
-	if (may_copy)
-		memmove(is_read ? local->bytes : remote->bytes,
-			is_read ? remote->bytes : local->bytes, length);
+	bool is_copied = ring_load(qp->shortcut->life) & FUTEX_TID_MASK &&
+			 is_in_force(qp, local->grant) && is_in_force(qp, remote->grant) &&
+			 move_bytes(is_read ? local : remote, is_read ? remote : local, length);
 	ring_store(&ring->copies, ring->copies + 1);
 	pthread_mutex_unlock(&ring->copying.mutex);
-	return may_copy;
+	return is_copied;
 }
 
 /* If it stops part of the way, the relay begins the request again. */
@@ -300,6 +315,13 @@ static bool map_grant(struct grant *grant, uint64_t offset, int fd)
 	return true;
 }
 
+static bool reach_process(struct grant *grant, const Rbk__Grant *wire)
+{
+	grant->start = (char *)(uintptr_t)wire->start;
+	grant->process = process_get(wire->process);
+	return grant->process;
+}
+
 /* NULL if it has been destroyed since. */
 static struct relay_qp *asker(const struct asking *asking)
 {
@@ -319,7 +341,8 @@ static int take_grant(struct call *call, const Rbk__Reply *reply, struct wire_fd
 			       .length = reply->grant->length };
 
 	if (!qp || (!qp->shortcut && !start_shortcut(qp, fds->fd[0], &call->error)) ||
-	    !map_grant(&grant, reply->grant->offset, fds->fd[1]))
+	    !(reply->grant->process ? reach_process(&grant, reply->grant)
+				    : map_grant(&grant, reply->grant->offset, fds->fd[1])))
 		return -ENOMEM;
 	grant_count++;
 	pthread_spin_lock(&qp->send.lock);

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 
 #include "lib/core/lifecycle.h"
+#include "lib/region/guard-page.h"
 #include "lib/region/marks.h"
 #include "lib/region/region.h"
 #include "proto/access.h"
@@ -144,8 +145,14 @@ static int do_duty(const struct attempt *attempt, struct error *error)
  * munmap(). */
 static int lend(struct device *device, Rbk__LendProcess__Kind kind, int fd, struct error *error)
 {
-	Rbk__LendProcess *wire =
-		MESSAGE(LendProcess, lend_process, .kind = kind, .device = device->info.name);
+	/* Posters rely on the userfaultfd, so without one they need not find the process. */
+	const struct guard_page *guard =
+		kind == RBK__LEND_PROCESS__KIND__UNMAPS ? guard_page_get() : NULL;
+	Rbk__LendProcess *wire = MESSAGE(
+		LendProcess, lend_process, .kind = kind, .device = device->info.name,
+		.identity = guard ? MESSAGE(ProcessIdentity, process_identity, .pid = getpid(),
+					    .guard_page = (uintptr_t)guard, .secret = guard->secret)
+				  : NULL);
 
 	return call_run(CALL(device->session, DONE, .fds = { 1, { fd } }),
 			REQUEST(LEND_PROCESS, lend_process, wire), error);

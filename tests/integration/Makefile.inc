@@ -73,6 +73,7 @@ tests_integration_tests_SOURCES += tests/integration/memory/mapped.c
 tests_integration_tests_SOURCES += tests/integration/memory/own-helpers.h
 tests_integration_tests_SOURCES += tests/integration/memory/own-memory.c
 tests_integration_tests_SOURCES += tests/integration/memory/own-misuse.c
+tests_integration_tests_SOURCES += tests/integration/memory/own-shortcut.c
 tests_integration_tests_SOURCES += tests/integration/memory/placement.c
 tests_integration_tests_SOURCES += tests/integration/memory/reserve.c
 tests_integration_tests_SOURCES += tests/integration/memory/stale-keys.c

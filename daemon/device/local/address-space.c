@@ -10,6 +10,7 @@
 #include <sys/vfs.h>
 
 #include "daemon/base/interrupt.h"
+#include "daemon/device/local/shortcut.h"
 #include "proto/marks.h"
 
 /* Linux 6.7: any kind of mapping can be watched. */
@@ -20,6 +21,7 @@
 #define EVENTS_PER_READ 16
 /* How long an access waits for the program's unmapping to pause. */
 #define UNMAPPING_MAX_MS 10000
+#define STOPPED_POSTER_PAUSE_US 10000
 
 static int check_in_proc(int fd)
 {
@@ -57,7 +59,8 @@ static bool ask_for_unmaps(int fd, uint64_t features)
 	return ioctl(fd, UFFDIO_API, &api) == 0;
 }
 
-int space_open(struct address_space *space, struct dev_process *process)
+int space_open(struct address_space *space, struct dev_process *process,
+	       struct shortcuts *shortcuts)
 {
 	int *unmaps = &process->fds[RBK__LEND_PROCESS__KIND__UNMAPS];
 
@@ -71,9 +74,12 @@ int space_open(struct address_space *space, struct dev_process *process)
 	if (!is_process_memory(space->memory_fd))
 		return -EBADF;
 
-	bool works = *unmaps >= 0 && is_userfaultfd(*unmaps) &&
-		     (ask_for_unmaps(*unmaps, UFFD_FEATURE_WP_ASYNC) || ask_for_unmaps(*unmaps, 0));
-	space->unmaps_fd = works ? *unmaps : -1;
+	bool is_lent = *unmaps >= 0 && is_userfaultfd(*unmaps);
+	bool is_async = is_lent && ask_for_unmaps(*unmaps, UFFD_FEATURE_WP_ASYNC);
+	space->unmaps_fd = is_async || (is_lent && ask_for_unmaps(*unmaps, 0)) ? *unmaps : -1;
+	/* Only of this kind can a poster ask the kernel whether it still watches a page. */
+	space->identity = is_async && process->identity.guard_page ? &process->identity : NULL;
+	space->shortcuts = shortcuts;
 	return 0;
 }
 
@@ -115,6 +121,27 @@ static void lose_unmarked(void *argument, uint64_t start, uint64_t end)
 			lose(range, start, end);
 }
 
+static bool suits_grants(const struct own_range *range)
+{
+	return range->space->identity && !range->needs_marks && !range->lost && !range->is_all_lost;
+}
+
+/* Of all ranges, or of those that have lost a page. False if a poster has stopped in a copy. */
+static bool end_grants(struct address_space *space, bool of_all)
+{
+	list_for_each(struct own_range, range, &space->ranges, link) {
+		if (!of_all && suits_grants(range))
+			continue;
+		range->is_grantable = false;
+
+		uint32_t key = range->granted_key;
+		if (key && shortcuts_end_key(space->shortcuts, key) < 0)
+			return false;
+		range->granted_key = 0;
+	}
+	return true;
+}
+
 static bool take_unmaps(struct address_space *space, int wait_ms)
 {
 	struct pollfd any = { space->unmaps_fd, POLLIN, 0 };
@@ -124,12 +151,20 @@ static bool take_unmaps(struct address_space *space, int wait_ms)
 	if (poll(&any, 1, wait_ms) <= 0 || any.revents != POLLIN)
 		return false;
 
+	/* Reading a report lets munmap() return, and only then is it known which pages went. */
+	if (!end_grants(space, true)) {
+		usleep(STOPPED_POSTER_PAUSE_US);
+		return true;
+	}
+
 	/* A client that kept the fd can make it block after the poll. */
 	ssize_t length = read_briefly(space->unmaps_fd, events, sizeof(events));
 	for (ssize_t i = 0; i < length / (ssize_t)sizeof(*events); i++)
 		list_for_each(struct own_range, range, &space->ranges, link)
 			if (events[i].event == UFFD_EVENT_UNMAP)
 				lose(range, events[i].arg.remove.start, events[i].arg.remove.end);
+	list_for_each(struct own_range, range, &space->ranges, link)
+		range->is_grantable = suits_grants(range);
 	/* After a failure, the next poll says whether a report still waits. */
 	return length < 0 || length == sizeof(events);
 }
@@ -200,6 +235,8 @@ static int watch(struct address_space *space, struct own_range *range)
 
 	if (result < 0)
 		return result;
+	if (!end_grants(space, false))
+		return -EBUSY;
 	range->space = space;
 	range->is_watched =
 		space->unmaps_fd >= 0 && ioctl(space->unmaps_fd, UFFDIO_REGISTER, &wanted) == 0;
@@ -230,6 +267,7 @@ int range_add(struct address_space *space, uint64_t address, uint64_t length,
 	       container_of(next, struct own_range, link)->start < range->start)
 		next = next->next;
 	list_append(next, &range->link);
+	range->is_grantable = suits_grants(range);
 	*added = range;
 	return 0;
 }

@@ -90,7 +90,7 @@ static int local_reg_own_mr(struct dev_context *dev, struct dev_own_mr *own)
 				   .access = (uint16_t)own->access };
 	int result = own->process->state ? 0
 					 : process_open(&local_device_of(dev)->copiers, dev->state,
-							own->process);
+							local_shortcuts_of(dev), own->process);
 
 	if (result < 0)
 		return result;

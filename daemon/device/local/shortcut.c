@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "daemon/device/local/address-space.h"
 #include "daemon/device/local/local.h"
 
 /* Of one domain. Ending a key looks at each. */
@@ -260,8 +261,12 @@ static bool describe(const struct local_qp *qp, const struct local_qp *peer,
 	uint32_t remote = peer->attr.qp_access_flags &
 			  (IBV_ACCESS_REMOTE_WRITE | (reads ? IBV_ACCESS_REMOTE_READ : 0));
 
-	if (!mr || mr->own)
+	if (!mr || (mr->own && !range_allow_grant(mr->own, grant->key)))
 		return false;
+	if (mr->own) {
+		grant->process = *mr->own->space->identity;
+		grant->start = (uintptr_t)mr->start;
+	}
 	grant->address = mr->iova;
 	grant->length = mr->length;
 	grant->access = mr->access & (grant->is_remote ? remote : IBV_ACCESS_LOCAL_WRITE);
@@ -303,11 +308,12 @@ int local_grant_key(struct dev_client *client, struct dev_qp *dev, struct dev_gr
 	ENGINE_LOCKED(qp->relay.context->engine);
 	const struct local_qp *peer = peer_to_reach(qp);
 
-	if (life_fd < 0 || grant->slot >= RING_GRANTS || !peer || !describe(qp, peer, grant))
+	if (life_fd < 0 || grant->slot >= RING_GRANTS || !peer)
 		return -EACCES;
 	pthread_mutex_lock(&shortcuts->lock);
 
-	int result = record(shortcuts, qp, dev->send_ring.size, grant);
+	int result = describe(qp, peer, grant) ? record(shortcuts, qp, dev->send_ring.size, grant)
+					       : -EACCES;
 	pthread_mutex_unlock(&shortcuts->lock);
 	return result;
 }

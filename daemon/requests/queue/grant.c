@@ -51,6 +51,27 @@ static bool may_map(const struct region *region, const struct domain *domain)
 	       !memory->read_only && !memory_is_huge(memory);
 }
 
+static Rbk__Grant grant_message(const struct dev_grant *grant)
+{
+	Rbk__Grant message = RBK__GRANT__INIT;
+
+	message.address = grant->address;
+	message.length = grant->length;
+	message.access = grant->access;
+	return message;
+}
+
+/* It gives no right: the kernel decides whether the client may reach that process. */
+static void send_own_memory(struct call *call, struct dev_grant *grant)
+{
+	struct wire_fds fds = { 2, { grant->life_fd, grant->life_fd } };
+	Rbk__Grant reply = grant_message(grant);
+
+	reply.process = &grant->process;
+	reply.start = grant->start;
+	call_reply_with_fds(call, &REPLY(GRANT, grant, &reply), &fds);
+}
+
 static void send_region(struct call *call, struct context *context, const struct dev_grant *grant)
 {
 	const struct registration *registration = registration_find(context, grant->key, 0);
@@ -62,11 +83,8 @@ static void send_region(struct call *call, struct context *context, const struct
 	bool writes = grant->access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
 	CLEANUP(close_fd) int read_only = writes ? -1 : memory_reopen(memory, O_RDONLY);
 	struct wire_fds fds = { 2, { grant->life_fd, writes ? memory->fd : read_only } };
-	Rbk__Grant reply = RBK__GRANT__INIT;
+	Rbk__Grant reply = grant_message(grant);
 
-	reply.address = grant->address;
-	reply.length = grant->length;
-	reply.access = grant->access;
 	reply.offset = memory->offset + registration->offset;
 	if (fds.fd[1] >= 0)
 		call_reply_with_fds(call, &REPLY(GRANT, grant, &reply), &fds);
@@ -74,10 +92,13 @@ static void send_region(struct call *call, struct context *context, const struct
 
 static int reply_with_grant(struct call *call)
 {
-	const struct grant_state *state = call->state;
+	struct grant_state *state = call->state;
 	struct qp *qp = call->object;
+	bool is_granted = state->is_granted && object_is_live(&qp->object);
 
-	if (state->is_granted && object_is_live(&qp->object))
+	if (is_granted && state->grant.start)
+		send_own_memory(call, &state->grant);
+	else if (is_granted)
 		send_region(call, object_context(&qp->object), &state->grant);
 	counter_done(&qp->object.work);
 	return STEP_LAST;

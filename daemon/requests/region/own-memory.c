@@ -212,8 +212,7 @@ static int lend(struct call *call)
 		return error_set(&call->error, RBK_E_UNSUPPORTED, "device",
 				 "%s does not copy between processes; lend only to `local`",
 				 device->name);
-	return lent_process_add(call->session, device, request->kind, &call->passed->fd,
-				&call->error);
+	return lent_process_add(call->session, device, request, &call->passed->fd, &call->error);
 }
 
 const struct handler lend_process_handler = { .steps = { STEP(lend) } };

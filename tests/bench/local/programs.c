@@ -70,7 +70,14 @@ static void *open_perftest(const struct row *row, const char *program, const cha
 
 static void *open_heap_ping_pong(const struct row *row)
 {
-	return open_perftest(row, "ib_write_lat", "--output=latency");
+	struct programs *programs = open_perftest(row, "ib_write_lat", "--output=latency");
+
+	/* In place of the count, which could take an hour by the relay. */
+	for (unsigned i = 0; i < 2; i++) {
+		free(programs->ends[i]->words[--programs->ends[i]->count]);
+		command_add(programs->ends[i], "--duration=1");
+	}
+	return programs;
 }
 
 static void *open_heap_stream(const struct row *row)

@@ -1,7 +1,12 @@
 /* For tests of rbk_memory_register(). */
 #pragma once
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
 
 #include "tests/support/memory.h"
 #include "tests/support/support.h"
@@ -42,4 +47,28 @@ static inline uint8_t *map(void *address, size_t length, int flags, int fd)
 static inline struct end end_with(const struct end *end, struct ibv_mr *mr)
 {
 	return (struct end){ end->session, end->qp, mr, mr->addr, describe(mr) };
+}
+
+static inline uint8_t *attach_new_segment(void *address, size_t length)
+{
+	int segment = assert_sys(shmget(IPC_PRIVATE, length, 0600));
+	void *bytes = shmat(segment, address, 0);
+
+	assert_sys(shmctl(segment, IPC_RMID, NULL));
+	return bytes;
+}
+
+/* As Docker's default filter does with userfaultfd. */
+static inline void forbid_system_call(uint32_t number)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	assert_sys(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	assert_sys(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+			 &(struct sock_fprog){ ARRAY_SIZE(rules), rules }));
 }

@@ -1,10 +1,5 @@
 /* The keys of a program's own memory never reach what is mapped at its address later. */
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/shm.h>
-#include <sys/syscall.h>
 
 #include "tests/integration/memory/own-helpers.h"
 
@@ -47,15 +42,6 @@ static void assert_within_reach(const struct pair *pair, const struct ibv_mr *mr
 	assert_write_lands(pair, &remote, (int64_t)offset, mr->addr);
 }
 
-static uint8_t *attach_new_segment(void *address)
-{
-	int segment = assert_sys(shmget(IPC_PRIVATE, LENGTH, 0600));
-	void *bytes = shmat(segment, address, 0);
-
-	assert_sys(shmctl(segment, IPC_RMID, NULL));
-	return bytes;
-}
-
 /* The new mapping is registered before the old key is tried, as a registration cache may do. */
 static void try_after_registering_again(struct pair *pair, struct ibv_mr *stale)
 {
@@ -87,9 +73,9 @@ static void try_each_way_to_replace(void)
 	map(mr->addr, LENGTH, MAP_PRIVATE, file);
 	assert_out_of_reach(&pair, mr, 0);
 
-	mr = register_all(&pair, attach_new_segment(NULL));
+	mr = register_all(&pair, attach_new_segment(NULL, LENGTH));
 	assert_sys(shmdt(mr->addr));
-	attach_new_segment(mr->addr);
+	attach_new_segment(mr->addr, LENGTH);
 	assert_out_of_reach(&pair, mr, 0);
 	try_after_registering_again(&pair, mr);
 
@@ -109,31 +95,16 @@ TEST(do_not_reach_a_new_mapping)
 	try_each_way_to_replace();
 }
 
-/* As Docker's default filter does. */
-static void forbid_userfaultfd(void)
-{
-	struct sock_filter rules[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-
-	assert_sys(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-	assert_sys(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-			 &(struct sock_fprog){ ARRAY_SIZE(rules), rules }));
-}
-
 TEST(do_not_reach_a_new_mapping_without_userfaultfd, NEEDS_LOCAL)
 {
-	forbid_userfaultfd();
+	forbid_system_call(SYS_userfaultfd);
 	try_each_way_to_replace();
 }
 
 /* As when a test has both its ends in one process, with buffers from malloc(). */
 TEST(are_not_revived_by_another_session_that_may_share_their_pages, NEEDS_LOCAL)
 {
-	forbid_userfaultfd();
+	forbid_system_call(SYS_userfaultfd);
 
 	struct pair one = make_pair(NULL);
 	struct pair other = make_pair(NULL);
