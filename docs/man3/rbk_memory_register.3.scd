@@ -58,6 +58,13 @@ The daemon copies to and from your process, through _/proc/self/mem_. That needs
 Linux 5.14 and no memlock limit or right to trace. A process that has changed
 its user without an exec must first call *prctl(PR_SET_DUMPABLE, 1)*.
 
+RDMA writes and reads within a domain are much faster where the posting thread
+can copy by itself, with *process_vm_writev*(2). That needs Linux 6.7, a
+*userfaultfd*(2), one pid namespace, and the kernel's leave to trace the other
+process: the same user, and _kernel.yama.ptrace\_scope_ at 0. Ubuntu sets it to
+1. The poster keeps one fd for each such process, up to 128. Otherwise the daemon
+copies, and programs that poll need a spare processor for it.
+
 Nothing is pinned, so *local* differs from a device in these ways:
 
 - Once you unmap a page, a request that needs it fails as if its key were wrong.
