@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/config/settings.h"
 #include "daemon/tenant/admission.h"
 #include "daemon/tenant/audit.h"
 #include "proto/text.h"
@@ -248,6 +249,15 @@ struct domain *named_domain_of_entry(const char *name, uint64_t number)
 	return restore(&missing);
 }
 
+/* Version 1 of the record has only the guest's name. A file with an error has no section for it. */
+static bool stands_for_named_domain(const char *name)
+{
+	struct error unused;
+
+	return domain_find(NO_UID, name) ||
+	       (admission_config()->is_deny_all && settings_check_name(name, &unused) == 0);
+}
+
 const char *named_domain_of_share(const State__Share *share)
 {
 	const char *name = share->domain;
@@ -256,7 +266,7 @@ const char *named_domain_of_share(const State__Share *share)
 
 	if (name_check(name, "domain", &unused) < 0)
 		return NULL;
-	if (share->uid_plus_one || (!number && !domain_find(NO_UID, name)))
+	if (share->uid_plus_one || (!number && !stands_for_named_domain(name)))
 		return name;
 
 	const struct domain *domain = named_domain_of_entry(name, number);

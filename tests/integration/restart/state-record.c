@@ -211,6 +211,20 @@ TEST(version_1_still_loads, NEEDS_ONCE)
 	assert_int_equal(rbk_region_open(open_session(), "cache", NULL, &mr), -ENOENT);
 }
 
+TEST(version_1_keeps_its_shares_through_a_bad_configuration, NEEDS_LOCAL | NEEDS_ONCE)
+{
+	struct broker *broker = make_broker(.config = "[default]\nmax-pined = 1\n");
+	struct fixture fixture = load_version_1();
+
+	start_keeper(broker->dir);
+	keeper_put(broker->dir, STORE_KEPT, fixture.id, fixture.memory);
+	keeper_put(broker->dir, STORE_STATE, 0, fixture.record);
+	broker_start(broker);
+	broker_configure(broker, three_domains());
+	run_ok("rdmabrokerctl", "reload");
+	assert_fixture_state(broker, 7);
+}
+
 /* As systemd starts the daemon that follows release 0.1.0. */
 static void take_over_and_die(const struct broker *broker, const struct fixture *fixture)
 {
