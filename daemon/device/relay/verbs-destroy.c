@@ -5,36 +5,57 @@
 #include "daemon/device/adapter.h"
 #include "daemon/device/relay/verbs.h"
 
-struct stuck_object {
-	void *object;
-	struct stuck_object *next;
-};
+static void note_stuck(struct provider_context *context, enum handle_kind kind, void *object,
+		       const union ibv_gid *gid, uint16_t lid)
+{
+	size_t index = context->refusals++;
 
-struct stuck_group {
-	union ibv_gid gid;
-	uint16_t lid;
-	struct stuck_group *next;
-};
+	if (index >= STUCK_MAX)
+		return;
+
+	struct stuck *stuck = &context->stuck[index];
+	stuck->kind = kind;
+	stuck->lid = lid;
+	if (gid)
+		stuck->gid = *gid;
+	/* Last, since other workers look for their own. */
+	stuck->object = object;
+}
+
+static size_t count_stuck(const struct provider_context *context)
+{
+	size_t refusals = context->refusals;
+
+	return MIN(refusals, STUCK_MAX);
+}
 
 int verbs_detach(struct verbs_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
 	int result = verbs_result(ibv_detach_mcast(qp->verbs, gid, lid));
-	struct stuck_group *stuck = result < 0 ? malloc(sizeof(*stuck)) : NULL;
 
-	if (stuck) {
-		*stuck = (struct stuck_group){ *gid, lid, NULL };
-		stuck->next = __atomic_exchange_n(&qp->stuck_groups, stuck, __ATOMIC_ACQ_REL);
-	}
+	if (result < 0)
+		note_stuck(provider_context_of(qp), HANDLE_KINDS, qp, gid, lid);
 	return result;
+}
+
+/* The kernel destroys no QP that is in a group. */
+static void leave_stuck_groups(struct verbs_qp *qp)
+{
+	struct provider_context *context = provider_context_of(qp);
+
+	for (size_t i = 0; i < count_stuck(context); i++) {
+		struct stuck *stuck = &context->stuck[i];
+
+		if (stuck->object == qp && stuck->kind == HANDLE_KINDS) {
+			stuck->object = NULL;
+			ibv_detach_mcast(qp->verbs, &stuck->gid, stuck->lid);
+		}
+	}
 }
 
 static int destroy_qp(struct verbs_qp *qp)
 {
-	/* The kernel destroys no QP that is in a group. */
-	for (struct stuck_group *stuck; (stuck = qp->stuck_groups); free(stuck)) {
-		qp->stuck_groups = stuck->next;
-		ibv_detach_mcast(qp->verbs, &stuck->gid, stuck->lid);
-	}
+	leave_stuck_groups(qp);
 
 	int result = qp->verbs ? verbs_result(ibv_destroy_qp(qp->verbs)) : 0;
 
@@ -88,22 +109,20 @@ static int destroy(enum handle_kind kind, void *object)
 int verbs_destroy(struct provider_context *context, enum handle_kind kind, void *object)
 {
 	int result = destroy(kind, object);
-	struct stuck_object *stuck = result < 0 ? malloc(sizeof(*stuck)) : NULL;
 
-	if (stuck) {
-		stuck->object = object;
-		stuck->next = __atomic_exchange_n(&context->stuck[kind], stuck, __ATOMIC_ACQ_REL);
-	}
+	if (result < 0)
+		note_stuck(context, kind, object, NULL, 0);
 	return result;
 }
 
 void verbs_destroy_stuck(struct provider_context *context)
 {
 	for (enum handle_kind kind = 0; kind < HANDLE_KINDS; kind++)
-		for (struct stuck_object *stuck; (stuck = context->stuck[kind]); free(stuck)) {
-			context->stuck[kind] = stuck->next;
-			if (destroy(kind, stuck->object) < 0 &&
+		for (size_t i = 0; i < count_stuck(context); i++) {
+			void *object = context->stuck[i].object;
+
+			if (context->stuck[i].kind == kind && destroy(kind, object) < 0 &&
 			    (kind == HANDLE_QP || kind == HANDLE_SRQ))
-				free(stuck->object);
+				free(object);
 		}
 }

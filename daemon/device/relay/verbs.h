@@ -3,6 +3,17 @@
 
 #include "daemon/device/relay/queue.h"
 
+/* A device that refuses more often than this is broken, and would refuse a second time too. */
+#define STUCK_MAX 256
+
+/* What the device would not destroy, or a group that it would not let a QP leave. */
+struct stuck {
+	void *_Atomic object;
+	enum handle_kind kind; /* HANDLE_KINDS for a group, whose object is the QP */
+	uint16_t lid;
+	union ibv_gid gid;
+};
+
 struct provider_context {
 	struct relay_context relay;
 	struct ibv_context *verbs;
@@ -12,8 +23,10 @@ struct provider_context {
 	struct verbs_qp *qps; /* by number */
 	bool is_iwarp;
 	bool is_siw;
-	struct ibv_cq *spacer;			  /* on siw */
-	struct stuck_object *stuck[HANDLE_KINDS]; /* what the device would not destroy */
+	struct ibv_cq *spacer; /* on siw */
+	/* Not on the heap, since a device may refuse just because memory has run out. */
+	struct stuck stuck[STUCK_MAX];
+	_Atomic size_t refusals;
 };
 
 /*
@@ -52,10 +65,9 @@ struct verbs_qp {
 	enum ibv_qp_state state; /* as last set or seen */
 	uint32_t peer_qpn;
 	bool told_last_receive;
-	bool stopped;			  /* the device has taken the move to the error state */
-	uint32_t last_read;		  /* its position, plus 1 */
-	struct bounce *bounce;		  /* on iWARP */
-	struct stuck_group *stuck_groups; /* that the device would not let it leave */
+	bool stopped;	       /* the device has taken the move to the error state */
+	uint32_t last_read;    /* its position, plus 1 */
+	struct bounce *bounce; /* on iWARP */
 	/* Set once a request must fail, which it does when those before it have completed. */
 	enum ibv_wc_status send_failure;
 };
