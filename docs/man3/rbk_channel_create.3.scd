@@ -31,9 +31,9 @@ The call waits in *read*(2) on _channel->fd_. So a signal ends the wait unless
 its handler has *SA_RESTART*, and a thread can be cancelled there. You may poll
 the fd and make it non-blocking. Do not read or close it.
 
-You never get an event of a CQ that has been destroyed. On the relay such an
-event can still make the fd readable, so make the fd non-blocking if you poll
-it. If dozens of events are unread there, further events of one CQ count as one.
+You never get an event of a CQ that has been destroyed, and such an event does
+not keep the fd readable. If dozens of events are unread on the relay, further
+events of one CQ count as one.
 
 *rbk_channel_destroy*() frees a channel. It fails with *in-use* while a CQ uses
 it.

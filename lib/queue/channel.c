@@ -98,6 +98,45 @@ static struct cq *next_to_flush(const struct channel *channel)
 	return NULL;
 }
 
+/*
+ * The kernel takes a CQ's events out of its channel. The relay's socket gives up only its first,
+ * so this keeps stale ones from being first. While a thread reads, that is left to the thread.
+ */
+static void drop_stale_events(struct channel *channel)
+{
+	int fd = channel->verbs.fd;
+	int cancel_state;
+	uint64_t id;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	while (channel->has_stale_events && !channel->readers) {
+		if (recv(fd, &id, sizeof(id), MSG_DONTWAIT | MSG_PEEK) != sizeof(id))
+			channel->has_stale_events = false;
+		else if (listens(object_find(channel->object.session, &cq_type, id), channel))
+			break;
+		else
+			recv(fd, &id, sizeof(id), MSG_DONTWAIT);
+	}
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+static void begin_reading(struct channel *channel)
+{
+	pthread_mutex_lock(&channel->object.session->lock);
+	channel->readers++;
+	pthread_mutex_unlock(&channel->object.session->lock);
+}
+
+static void end_reading(void *self)
+{
+	struct channel *channel = self;
+
+	pthread_mutex_lock(&channel->object.session->lock);
+	channel->readers--;
+	drop_stale_events(channel);
+	pthread_mutex_unlock(&channel->object.session->lock);
+}
+
 /* `id` is NULL after a hang-up. It gives NULL if the CQ has been destroyed since its event. */
 static struct cq *deliver(const struct channel *channel, const uint64_t *id)
 {
@@ -153,11 +192,15 @@ static int take_event(struct channel *channel, struct ibv_cq **verbs, struct err
 int rbk_channel_next(struct ibv_comp_channel *channel, struct ibv_cq **cq)
 {
 	struct error error;
+	int result;
 
-	if (!session_of(channel, &channel_type, &error) || api_require(cq, "cq", &error) < 0 ||
-	    take_event(channel_of(channel), cq, &error) < 0)
+	if (!session_of(channel, &channel_type, &error) || api_require(cq, "cq", &error) < 0)
 		return api_fail(__func__, &error);
-	return 0;
+	begin_reading(channel_of(channel));
+	pthread_cleanup_push(end_reading, channel_of(channel));
+	result = take_event(channel_of(channel), cq, &error);
+	pthread_cleanup_pop(true);
+	return result < 0 ? api_fail(__func__, &error) : 0;
 }
 
 /* The count is the one that ibv_ack_cq_events() adds to, under the CQ's mutex. */
@@ -177,23 +220,15 @@ int channel_acknowledge(struct cq *cq, struct error *error)
 	return any ? 0 : deadline_error(error, 0, "event that rbk_channel_next() has given");
 }
 
-/* The kernel takes a CQ's events out of its channel. The relay's socket can only be emptied. */
-static void drop_events(const struct ibv_comp_channel *channel)
-{
-	uint64_t id;
-
-	while (recv(channel->fd, &id, sizeof(id), MSG_DONTWAIT) > 0)
-		;
-}
-
 int channel_leave(struct cq *cq, struct error *error)
 {
 	struct rbk_session *session = cq->object.session;
+	struct channel *channel = channel_of(cq->verbs.channel);
 	uint64_t deadline = session_deadline(session);
 
 	cq->has_left_channel = true;
-	if (cq->verbs.channel->refcnt == 1 && device_is_relayed(cq->device))
-		drop_events(cq->verbs.channel);
+	channel->has_stale_events = device_is_relayed(cq->device);
+	drop_stale_events(channel);
 	pthread_mutex_unlock(&session->lock);
 	pthread_mutex_lock(&cq->verbs.mutex);
 	while (unacknowledged(cq) &&

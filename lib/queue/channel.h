@@ -6,6 +6,9 @@
 struct channel {
 	struct ibv_comp_channel verbs; /* its `refcnt` counts its CQs */
 	struct object object;
+	/* Under the session's lock. */
+	unsigned int readers;  /* threads in rbk_channel_next() */
+	bool has_stale_events; /* the relay's socket may hold events of CQs that are gone */
 };
 
 extern const struct object_type channel_type;

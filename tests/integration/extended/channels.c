@@ -70,8 +70,18 @@ TEST(name_the_cq_of_each_event_and_none_that_is_gone)
 	raise_event(&sources[0]);
 	assert_true(is_readable(channel->fd, WAIT_LIMIT_MS));
 	destroy_source(&sources[0]);
+	assert_false(is_readable(channel->fd, 0));
 	assert_sys(fcntl(channel->fd, F_SETFL, O_NONBLOCK));
 	assert_refused(rbk_channel_next(channel, &cq), EAGAIN, RBK_E_NOT_READY);
+
+	/* This one's event is behind another. */
+	sources[0] = make_source(channel);
+	raise_event(&sources[1]);
+	assert_true(is_readable(channel->fd, WAIT_LIMIT_MS));
+	raise_event(&sources[0]);
+	destroy_source(&sources[0]);
+	assert_ptr_equal(take_event(channel), sources[1].cq);
+	assert_false(is_readable(channel->fd, 0));
 
 	raise_event(&sources[1]);
 	assert_true(is_readable(channel->fd, WAIT_LIMIT_MS));
