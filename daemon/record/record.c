@@ -52,6 +52,7 @@ static record_slot *free_slots;
 static size_t free_count;
 static size_t free_room; /* enough for every slot, so that dropping one needs no memory */
 static struct retry mending;
+static bool is_loading;
 
 static uint64_t checksum(const void *bytes, size_t length)
 {
@@ -143,6 +144,8 @@ void record_save(record_slot *slot, const State__Entry *entry)
 		if (write_at(*slot, &content, sizeof(content)))
 			return;
 	}
+	if (is_loading)
+		record_exit_if_short_of_memory();
 	if (rate_limit_allows(&warnings, 1))
 		log_warning("cannot record object %ju, which will not survive a restart",
 			    (uintmax_t)entry->id);
@@ -209,6 +212,14 @@ static int by_kind_and_id(const void *a, const void *b)
 	return (first->id > second->id) - (first->id < second->id);
 }
 
+void record_exit_if_short_of_memory(void)
+{
+	if (errno != ENOMEM)
+		return;
+	log_error("out of memory while taking over; the keeper holds everything for the next try");
+	_exit(EXIT_FAILURE);
+}
+
 static const char *read_entries(struct loaded_record *loaded)
 {
 	struct stat file;
@@ -223,9 +234,14 @@ static const char *read_entries(struct loaded_record *loaded)
 		return "cannot be read: out of memory";
 	for (record_slot slot = slot_count - 1; slot; slot--) {
 		struct slot content;
+
+		errno = 0;
+
 		bool read = read_slot(slot, &content);
 		State__Entry *entry = read && content.length ? parse(&content) : NULL;
 
+		if (!entry)
+			record_exit_if_short_of_memory();
 		damaged += !entry && (!read || content.length);
 		if (entry)
 			loaded->entries[loaded->count++] = (struct loaded_entry){ entry, slot };
@@ -276,7 +292,10 @@ void record_open(int fd, struct loaded_record *loaded)
 			  fd < 0 ? NULL : &(struct sigaction){ .sa_handler = on_crash },
 			  &usual_actions[i]);
 	record_fd = fd;
+	is_loading = fd >= 0;
+	errno = 0;
 	if (fd >= 0 && ((fault = read_header()) || (fault = read_entries(loaded)))) {
+		record_exit_if_short_of_memory();
 		log_error("the state record %s; its sessions end, and kept regions are recovered "
 			  "by their memfds",
 			  fault);
@@ -297,6 +316,7 @@ void record_finish_loading(struct loaded_record *loaded)
 		state__entry__free_unpacked(loaded->entries[i].entry, NULL);
 	}
 	free(loaded->entries);
+	is_loading = false;
 	put_back_signals();
 }
 
@@ -320,7 +340,7 @@ void record_release(void)
 	close_fd(&marker_fd);
 }
 
-static bool outlasts_a_stop(const State__Entry *entry)
+bool record_outlasts_a_stop(const State__Entry *entry)
 {
 	return entry->object_case == STATE__ENTRY__OBJECT_DEFINITION ||
 	       entry->object_case == STATE__ENTRY__OBJECT_PART ||
@@ -341,7 +361,7 @@ void record_leave(void)
 
 		if (!entry)
 			continue;
-		if (!outlasts_a_stop(entry))
+		if (!record_outlasts_a_stop(entry))
 			write_blank(slot);
 		state__entry__free_unpacked(entry, NULL);
 	}

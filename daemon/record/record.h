@@ -25,6 +25,12 @@ struct loaded_record {
 void record_open(int fd, struct loaded_record *loaded);
 /* Drops the entries that nobody took over. */
 void record_finish_loading(struct loaded_record *loaded);
+bool record_outlasts_a_stop(const State__Entry *entry);
+/*
+ * For a step of taking over that has failed, and would lose something for good. If errno says that
+ * memory ran out, the daemon ends as in a crash, and the next one tries again. Clear errno before.
+ */
+void record_exit_if_short_of_memory(void);
 /* Until record_release(), the record outlasts the daemon even if nothing else does. */
 bool record_retain(void);
 void record_release(void);

@@ -237,11 +237,13 @@ static void take_memfd(struct memory *memory, uint64_t id)
 	struct error unused;
 
 	memory->fd = inheritance_take(STORE_REGION, id);
+	errno = 0;
 
 	int result = (memory->is_dmabuf ? memory_from_dmabuf : memory_from_memfd)(
 		&found, memory->fd, memory->offset, memory->length, 0, &unused);
 	if (result == 0 && found.page_size == memory->page_size)
 		return;
+	record_exit_if_short_of_memory();
 	store_remove(memory->fd);
 	close_fd(&memory->fd);
 }
@@ -300,6 +302,8 @@ void regions_recover(void)
 	int fd;
 
 	while ((fd = inheritance_take_any(STORE_KEPT, &plan.id)) >= 0) {
+		errno = 0;
+
 		struct domain *root = admission_domain(0, "root");
 		struct region *region = NULL;
 		struct error error = { .message = "its id is impossible, or is taken" };
@@ -311,6 +315,7 @@ void regions_recover(void)
 			region = region_new(root, &plan, &error);
 		domain_unref(root);
 		if (!region) {
+			record_exit_if_short_of_memory();
 			log_error("kept region %" PRIu64
 				  " has no record, and cannot be recovered: %s",
 				  plan.id, error.message);

@@ -129,8 +129,13 @@ void restore_all(const struct restore_hooks *given)
 	record_open(inheritance_take(STORE_STATE, 0), &loaded);
 	/* What was granted stays granted, whatever the limits now are. */
 	quota_enforce(false);
-	for (size_t i = 0; i < loaded.count; i++)
-		restored += restore_entry(&loaded.entries[i]);
+	for (size_t i = 0; i < loaded.count; i++) {
+		errno = 0;
+		if (restore_entry(&loaded.entries[i]))
+			restored++;
+		else if (record_outlasts_a_stop(loaded.entries[i].entry))
+			record_exit_if_short_of_memory();
+	}
 	regions_recover();
 	quota_enforce(true);
 
