@@ -38,12 +38,14 @@ tests_faults_rdmabrokerd_faulty_LDFLAGS = -Wl,--wrap=devices_open,--wrap=local_e
 tests_integration_tests_SOURCES += \
 	tests/faults/census.c tests/faults/census.h \
 	tests/faults/injected-failures.c \
-	tests/faults/scenarios-admin.c \
-	tests/faults/scenarios-connections.c \
-	tests/faults/scenarios-memory.c \
-	tests/faults/scenarios-queues.c \
-	tests/faults/scenarios-regions.c \
-	tests/faults/scenarios-sessions.c \
+	tests/faults/restart-sweep.c \
+	tests/faults/scenarios/admin.c \
+	tests/faults/scenarios/connections.c \
+	tests/faults/scenarios/ids.c \
+	tests/faults/scenarios/memory.c \
+	tests/faults/scenarios/queues.c \
+	tests/faults/scenarios/regions.c \
+	tests/faults/scenarios/sessions.c \
 	tests/faults/sweep.c tests/faults/sweep.h \
 	tests/faults/trial.c tests/faults/trial.h \
 	tests/faults/wrapped-calls.c

@@ -22,19 +22,42 @@ static const char *const measure_names[MEASURE_COUNT] = {
 	[MEASURE_RECORD_ENTRIES] = "entries in the state record",
 };
 
-struct subject subject_start(const char *config)
+bool subject_spawn(struct subject *subject, struct order order)
 {
 	int ends[2];
 
+	close_fd(&subject->orders);
 	assert_sys(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends));
 	assert_sys(fcntl(ends[1], F_SETFD, 0));
 	assert_sys(setenv(ORDERS_VARIABLE, format("%d", ends[1]), 1));
-	assert_sys(setenv("PATH", format("%s:%s", faulty_daemon_folder(), getenv("PATH")), 1));
-
-	struct subject subject = { .broker = start_broker(.config = config), .orders = ends[0] };
+	subject->orders = ends[0];
+	assert_sys(send(subject->orders, &order, sizeof(order), 0));
+	broker_spawn(subject->broker);
 	close(ends[1]);
-	subject.keeper = await_keeper(subject.broker->daemon);
-	subject.record = broker_record(subject.broker);
+
+	struct process *daemon = subject->broker->daemon->process;
+	wait_until(process_has_ended(daemon) ||
+		   (process_read_output(daemon), strstr(daemon->err, "ready in")));
+	return !daemon->ended;
+}
+
+void subject_survey(struct subject *subject)
+{
+	daemon_admit_all(subject->broker->daemon);
+	subject->keeper = await_keeper(subject->broker->daemon);
+	close_fd(&subject->record);
+	subject->record = broker_record(subject->broker);
+}
+
+struct subject subject_start(const char *config)
+{
+	struct subject subject = { make_broker(.config = config), .orders = -1, .record = -1 };
+
+	assert_sys(setenv("PATH", format("%s:%s", faulty_daemon_folder(), getenv("PATH")), 1));
+	if (!subject_spawn(&subject, (struct order){ 0 }))
+		fail_test("the daemon has ended:\n%s",
+			  process_wait(subject.broker->daemon->process)->err);
+	subject_survey(&subject);
 	await_quiet(subject.keeper);
 	/* It holds the record. */
 	subject.keepers_own_fds = count_fds(subject.keeper) - 1;

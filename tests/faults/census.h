@@ -40,6 +40,10 @@ enum likeness {
 
 /* The rest of the test talks to its daemon. */
 struct subject subject_start(const char *config);
+/* Starts its next daemon, whose first calls are under the order. False if that one gives up. */
+bool subject_spawn(struct subject *subject, struct order order);
+/* Finds the keeper and the record, which may be new. */
+void subject_survey(struct subject *subject);
 /* Returns once the daemon has nothing left to do. */
 struct report subject_steer(const struct subject *subject, struct order order);
 

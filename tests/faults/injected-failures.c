@@ -2,15 +2,21 @@
 #include "tests/faults/sweep.h"
 #include "tests/support/cgroup.h"
 
-/* On a device it runs where the loop and the workers can race. */
+static void sweep_device(const struct scenario *scenarios)
+{
+	if (!(test_offers() & NEEDS_PARALLEL) && !chosen_in_full())
+		test_not_applicable("the short form runs where the loop and the workers can race");
+	sweep(scenarios);
+}
+
 #define SWEEP(group, scenarios)                                                                    \
 	TEST(group##_on_local, NEEDS_LOCAL | NEEDS_ONCE)                                           \
 	{                                                                                          \
 		sweep(scenarios);                                                                  \
 	}                                                                                          \
-	TEST(group##_on_a_device, NEEDS_VERBS | NEEDS_GUEST | NEEDS_PARALLEL)                      \
+	TEST(group##_on_a_device, NEEDS_VERBS | NEEDS_GUEST)                                       \
 	{                                                                                          \
-		sweep(scenarios);                                                                  \
+		sweep_device(scenarios);                                                           \
 	}
 
 SWEEP(sessions, session_scenarios)
@@ -19,6 +25,19 @@ SWEEP(regions, region_scenarios)
 SWEEP(own_memory, memory_scenarios)
 SWEEP(queues, queue_scenarios)
 SWEEP(connections, connection_scenarios)
+SWEEP(ids, id_scenarios)
+
+TEST(restart_on_local, NEEDS_LOCAL | NEEDS_ONCE)
+{
+	sweep_restart();
+}
+
+TEST(restart_on_a_device, NEEDS_VERBS | NEEDS_GUEST)
+{
+	if (!chosen_in_full())
+		test_not_applicable("it has no short form on a device");
+	sweep_restart();
+}
 
 TEST(pods, NEEDS_GUEST | NEEDS_ONCE)
 {
@@ -31,7 +50,8 @@ static bool has_scenario(uint32_t kind)
 {
 	static const struct scenario *const groups[] = { session_scenarios, admin_scenarios,
 							 region_scenarios,  memory_scenarios,
-							 queue_scenarios,   connection_scenarios };
+							 queue_scenarios,   connection_scenarios,
+							 id_scenarios };
 
 	for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
 		for (const struct scenario *scenario = groups[i]; scenario->name; scenario++)

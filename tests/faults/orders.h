@@ -1,6 +1,7 @@
 /*
  * How a test steers rdmabrokerd-faulty: it sends an order on the packet socket whose number is in
  * ORDERS_VARIABLE. Once the daemon has nothing else to do, it reports and takes the order up.
+ * An order that is there from the start is taken up at once, with no report.
  */
 #pragma once
 

@@ -8,17 +8,22 @@
 #define FULL_TIMEOUT_SECONDS 3000
 
 struct plan {
-	const struct subject *subject;
+	struct subject *subject;
 	const struct scenario *scenario;
 	struct order order;
 	/* Of a run with no fault. */
 	struct census prepared, done, idle;
 };
 
-/* A pattern of scenarios to sweep in full, or NULL for the usual choice. */
-static const char *chosen_in_full(void)
+const char *chosen_in_full(void)
 {
 	return getenv("RBK_TEST_SWEEP");
+}
+
+bool sweep_includes(const char *name)
+{
+	test_set_timeout(chosen_in_full() ? FULL_TIMEOUT_SECONDS : TIMEOUT_SECONDS);
+	return !chosen_in_full() || fnmatch(chosen_in_full(), name, FNM_EXTMATCH) == 0;
 }
 
 static void take_step(trial_step *step, struct trial *trial)
@@ -159,28 +164,36 @@ static const char *judge(const struct plan *plan, struct trial *trial, const str
 	/* A refused hello leaves its connection open, to try again. */
 	if (!(plan->scenario->flags & (ADMITS | FIRST_IN_PD)))
 		census_await(plan->subject, AT_MOST, &plan->prepared, "after a refusal");
+	else
+		census_take(plan->subject); /* which waits for what the daemon has put off */
 	retry(plan, trial, fault);
 	return trial->errors[0]->name;
 }
 
-static void log_point(const char *point, const char *outcome)
+static const char *current_point = "";
+
+void point_end(const char *outcome)
 {
 	const char *path = getenv("RBK_TEST_SWEEP_LOG");
 	FILE *log = path ? fopen(path, "ae") : NULL;
 
 	if (!log)
 		return;
-	fprintf(log, "%s: %s\n", point, outcome);
+	fprintf(log, "%s: %s\n", current_point, outcome);
 	fclose(log);
 }
-
-static const char *current_point = "";
 
 /* Every failed assertion aborts. */
 static void name_current_point(int number)
 {
 	(void)number;
 	fprintf(stderr, "in %s\n", current_point); /* NOLINT(bugprone-signal-handler) */
+}
+
+void point_begin(const char *name)
+{
+	current_point = name;
+	signal(SIGABRT, name_current_point);
 }
 
 /* Returns whether the run met its fault. */
@@ -202,7 +215,7 @@ static bool try_point(const struct plan *plan)
 	trial_end(plan, trial);
 	census_await(plan->subject, EXACTLY, &plan->idle, "with its clients gone");
 	if (*fault.call)
-		log_point(current_point, outcome);
+		point_end(outcome);
 	return *fault.call;
 }
 
@@ -214,7 +227,7 @@ static void try_each_point(struct plan *plan)
 	assert_true(plan->order.fail_at > 1);
 }
 
-static void sweep_one(const struct subject *subject, const struct scenario *scenario)
+static void sweep_one(struct subject *subject, const struct scenario *scenario)
 {
 	struct plan plan = { subject, scenario,
 			     .order = {
@@ -227,7 +240,12 @@ static void sweep_one(const struct subject *subject, const struct scenario *scen
 
 	if (plan.order.device_only && !(scenario->flags & ON_DEVICE))
 		return;
-	current_point = scenario->name;
+	point_begin(scenario->name);
+	if (scenario->flags & FULL_ONLY && !chosen_in_full()) {
+		if (test_offers() & NEEDS_LOCAL)
+			rehearse(&plan);
+		return;
+	}
 	learn_what_is_usual(&plan);
 	try_each_point(&plan);
 	plan.order.memory_stays_out = true;
@@ -238,13 +256,10 @@ static void sweep_one(const struct subject *subject, const struct scenario *scen
 
 void sweep(const struct scenario *scenarios)
 {
-	const char *pattern = chosen_in_full() ? chosen_in_full() : "*";
 	struct subject subject = subject_start(trial_config());
 
-	test_set_timeout(chosen_in_full() ? FULL_TIMEOUT_SECONDS : TIMEOUT_SECONDS);
-	signal(SIGABRT, name_current_point);
 	for (const struct scenario *scenario = scenarios; scenario->name; scenario++)
-		if (fnmatch(pattern, scenario->name, 0) == 0 &&
+		if (sweep_includes(scenario->name) &&
 		    (!(scenario->flags & WITH_MW) || device_has(IBV_ACCESS_MW_BIND)) &&
 		    (!(scenario->flags & WITH_UD) || !device_is_iwarp()) &&
 		    (!(scenario->flags & OWN_MEMORY) ||

@@ -19,11 +19,12 @@ enum scenario_flag {
 	WITH_MW = 1 << 7,     /* it needs a device with memory windows */
 	FIRST_IN_PD = 1 << 8, /* a refusal may leave the PD that it allocated, for the retry */
 	RESHUFFLES = 1 << 9,  /* it succeeds with less if it cannot move a registration */
-	WITH_UD = 1 << 10,    /* it needs a device with UD QPs */
+	WITH_UD = 1 << 10,    /* it needs a device with UD and UC QPs */
 	OWN_MEMORY = 1 << 11, /* it needs a direct path or `local` */
 	ONLY_LOCAL = 1 << 12,
 	WITH_DMABUF = 1 << 13, /* it needs udmabuf, and a device that takes dma-bufs */
 	EVERY_CALL = 1 << 14,  /* it cannot run on `local`, so a device gets the full sweep */
+	FULL_ONLY = 1 << 15,   /* the short form only rehearses it, on `local` */
 };
 
 struct scenario {
@@ -40,6 +41,17 @@ struct scenario {
 
 /* Each ends with a scenario that has no name. */
 extern const struct scenario session_scenarios[], admin_scenarios[], region_scenarios[],
-	memory_scenarios[], queue_scenarios[], connection_scenarios[], pod_scenarios[];
+	memory_scenarios[], queue_scenarios[], connection_scenarios[], id_scenarios[],
+	pod_scenarios[];
 
 void sweep(const struct scenario *scenarios);
+/* The same for the calls of a daemon that takes over from one that was killed. */
+void sweep_restart(void);
+
+/* A pattern of scenarios to sweep in full, or NULL for the short form. */
+const char *chosen_in_full(void);
+/* Also sets the test's time limit. */
+bool sweep_includes(const char *name);
+/* Names the point that is being tried, for a failure's message and for the log. */
+void point_begin(const char *name);
+void point_end(const char *outcome);

@@ -1,4 +1,5 @@
 #include "tests/faults/trial.h"
+#include "tests/support/memory.h"
 
 void party_close(struct party *party)
 {
@@ -50,7 +51,7 @@ static void note_error(struct trial *trial, const Rbk__Error *error)
 	trial->errors[trial->error_count++] = error;
 }
 
-static void receive(struct party *party)
+void party_receive(struct party *party)
 {
 	Rbk__Reply *reply = raw_receive(party->raw);
 
@@ -64,6 +65,10 @@ static void receive(struct party *party)
 		   reply->event->kind != RBK__EVENT__KIND__PROGRESS) {
 		assert_true(party->inbox_count < TRIAL_INBOX_MAX);
 		party->inbox[party->inbox_count++] = reply;
+		/* A step of an rdma_cm id can fail after its request has been answered. */
+		if (party->trial->exposed && !reply->id && reply->event->cm_id &&
+		    reply->event->error)
+			note_error(party->trial, reply->event->error);
 	}
 }
 
@@ -85,7 +90,7 @@ static Rbk__Reply *await_any(struct party *party, uint64_t id, Rbk__Event__Kind 
 	Rbk__Reply *reply;
 
 	while (!(reply = take_from_inbox(party, id, kind)) && !party->lost)
-		receive(party);
+		party_receive(party);
 	return reply;
 }
 
@@ -107,7 +112,7 @@ Rbk__Reply *party_ask(struct party *party, Rbk__Request *request, int fd)
 void party_catch_up(struct party *party)
 {
 	while (party->raw && !party->lost && is_readable(party->raw->fd, 0))
-		receive(party);
+		party_receive(party);
 	if (party->raw)
 		wire_fds_close(&party->raw->fds);
 }
@@ -222,6 +227,18 @@ void with_paired_qps(struct trial *trial)
 	with_qps(trial);
 	ASK(&trial->client, PAIR_QPS, pair_qps,
 	    MESSAGE(PairQps, pair_qps, .a = trial->qp, .b = trial->peer_qp));
+}
+
+void with_every_kind(struct trial *trial)
+{
+	with_region(trial);
+	if (test_offers() & (NEEDS_DIRECT | NEEDS_LOCAL))
+		with_own_mr(trial);
+	with_every_queue(trial);
+	with_connected_ids(trial);
+	if (can_register_udmabuf())
+		import_dmabuf(trial);
+	with_used_pd(trial);
 }
 
 Rbk__Listing *list_objects(struct party *party, Rbk__List__Kind kind)

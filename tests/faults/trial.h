@@ -20,7 +20,7 @@ struct party {
 };
 
 struct trial {
-	const struct subject *subject;
+	struct subject *subject;
 	struct party client, other, admin;
 	/* While this is set, a refusal goes to `errors`. At other times it fails the test. */
 	bool exposed;
@@ -32,7 +32,8 @@ struct trial {
 	Rbk__Reply *reply;
 	Rbk__Region *region;
 	Rbk__Endpoint *endpoint;
-	uint64_t object, pd, cq, qp, peer_qp, listener, connect_id, request;
+	uint64_t object, pd, cq, qp, peer_qp, listener, connect_id, request, peer_id;
+	uint32_t cm_flags, qpn, peer_qpn;
 	unsigned port;
 	int channel_fd;
 };
@@ -50,6 +51,8 @@ uint64_t party_send(struct party *party, Rbk__Request *request, int fd);
 /* The reply to `id`, or if `kind` is not 0, an earlier event of that kind. NULL if refused. */
 Rbk__Reply *party_await(struct party *party, uint64_t id, Rbk__Event__Kind kind);
 Rbk__Reply *party_ask(struct party *party, Rbk__Request *request, int fd);
+/* Waits for one more packet, for the inbox. */
+void party_receive(struct party *party);
 /* Reads what has arrived, and so learns if the daemon has ended the session. */
 void party_catch_up(struct party *party);
 #define expect_wire_event(party, KIND) party_await(party, 0, RBK__EVENT__KIND__##KIND)->event
@@ -72,6 +75,16 @@ void with_window(struct trial *trial);
 void with_cq(struct trial *trial);
 void with_qps(struct trial *trial);
 void with_paired_qps(struct trial *trial);
+void with_listener_and_qps(struct trial *trial);
+void with_request(struct trial *trial);
+/* One object of each kind that the device has. */
+void with_every_kind(struct trial *trial);
+/* Its parts, which are in scenarios/. */
+void with_own_mr(struct trial *trial);
+void with_every_queue(struct trial *trial);
+void with_connected_ids(struct trial *trial);
+void with_used_pd(struct trial *trial);
+void import_dmabuf(struct trial *trial);
 
 Rbk__Reply *ask_for_qp(struct trial *trial);
 Rbk__Listing *list_objects(struct party *party, Rbk__List__Kind kind);

@@ -33,6 +33,10 @@ __attribute__((constructor)) static void find_orders(void)
 		return;
 	orders_fd = (int)strtol(number, NULL, 10);
 	injector_start();
+
+	struct order first;
+	if (recv(orders_fd, &first, sizeof(first), MSG_DONTWAIT) == sizeof(first))
+		injector_obey(&first);
 }
 
 struct event_base *wrapped_event_base_new(void)

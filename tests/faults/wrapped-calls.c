@@ -25,7 +25,7 @@ static const char *const excused[] = {
 	"pthread_join pthread_kill pthread_self pthread_mutex_* pthread_sigmask event_active "
 	"event_del pthread_spin_* "
 	"event_base_loop* ibv_ack_* rdma_ack_cm_event",
-	"sem_init sem_post sem_wait lseek",
+	"pthread_mutexattr_* sem_init sem_post sem_wait lseek",
 	/* They let go of something, and leave nothing to do if they fail. */
 	"mallopt malloc_trim "
 	"close fclose munmap rmdir recvmmsg freeifaddrs event_base_free ibv_close_device "

@@ -181,6 +181,40 @@ static void check_access(struct trial *trial)
 		    .rkey = trial->region->keys->rkey));
 }
 
+static void ask_for_grant(struct trial *trial, uint32_t slot)
+{
+	trial->reply = ASK(&trial->client, GRANT_KEY, grant_key,
+			   MESSAGE(GrantKey, grant_key, .qp = trial->qp, .remote = true,
+				   .slot = slot, .key = trial->region->keys->rkey));
+}
+
+static void grant_key(struct trial *trial)
+{
+	ask_for_grant(trial, 0);
+}
+
+/* A fault may leave the key to the relay, which is no error. It must not do so for good. */
+static void key_is_granted(struct trial *trial)
+{
+	if (trial->reply->body_case != RBK__REPLY__BODY_GRANT)
+		ask_for_grant(trial, 1);
+	assert_reply(trial->reply, GRANT);
+	/* So that the daemon knows the fds to be read, and keeps no watch on the socket. */
+	ASK(&trial->client, PING, ping, EMPTY);
+}
+
+static void with_grant(struct trial *trial)
+{
+	with_peer_and_region(trial);
+	grant_key(trial);
+	key_is_granted(trial);
+}
+
+static void release_region(struct trial *trial)
+{
+	ASK(&trial->client, RELEASE_REGION, release_region, TARGET(trial->region->hold));
+}
+
 static void create_srq(struct trial *trial)
 {
 	const Rbk__Reply *reply = ASK(&trial->client, CREATE_SRQ, create_srq,
@@ -251,15 +285,56 @@ static void destroy_ah(struct trial *trial)
 	ASK(&trial->client, DESTROY_AH, destroy_ah, TARGET(trial->object));
 }
 
+static uint64_t create_qp_of(struct trial *trial, enum ibv_qp_type type, uint64_t srq)
+{
+	Rbk__CreateQp *create =
+		MESSAGE(CreateQp, create_qp, .send_cq = trial->cq, .recv_cq = trial->cq,
+			.type = type, .srq = srq,
+			.caps = MESSAGE(QpCaps, qp_caps, .send_depth = 1, .recv_depth = !srq,
+					.send_sge = 1, .recv_sge = !srq));
+	const Rbk__Reply *reply = ASK(&trial->client, CREATE_QP, create_qp, create);
+
+	return reply ? reply->qp->id : 0;
+}
+
+static void create_ud_qp(struct trial *trial)
+{
+	trial->qp = create_qp_of(trial, IBV_QPT_UD, 0);
+}
+
 static void with_ud_qp(struct trial *trial)
 {
 	with_cq(trial);
+	create_ud_qp(trial);
+}
 
-	Rbk__CreateQp *create = MESSAGE(
-		CreateQp, create_qp, .send_cq = trial->cq, .recv_cq = trial->cq, .type = IBV_QPT_UD,
-		.caps = MESSAGE(QpCaps, qp_caps, .send_depth = 1, .recv_depth = 1, .send_sge = 1,
-				.recv_sge = 1));
-	trial->qp = ASK(&trial->client, CREATE_QP, create_qp, create)->qp->id;
+static void create_uc_qp(struct trial *trial)
+{
+	trial->qp = create_qp_of(trial, IBV_QPT_UC, 0);
+}
+
+static void with_uc_qps(struct trial *trial)
+{
+	with_cq(trial);
+	create_uc_qp(trial);
+	trial->peer_qp = create_qp_of(trial, IBV_QPT_UC, 0);
+}
+
+static void with_cq_and_srq(struct trial *trial)
+{
+	with_cq(trial);
+	create_srq(trial);
+}
+
+static void create_qp_on_srq(struct trial *trial)
+{
+	trial->qp = create_qp_of(trial, IBV_QPT_RC, trial->object);
+}
+
+static void with_qp_on_srq(struct trial *trial)
+{
+	with_cq_and_srq(trial);
+	create_qp_on_srq(trial);
 }
 
 static uint8_t group[16] = { 0xff, 0x0e, [15] = 1 };
@@ -284,6 +359,23 @@ static void detach_qp(struct trial *trial)
 	ASK(&trial->client, DETACH_QP, detach_qp, MEMBERSHIP(trial));
 }
 
+void with_every_queue(struct trial *trial)
+{
+	if (test_offers() & NEEDS_LOCAL)
+		with_grant(trial);
+	with_channel_and_its_fd(trial);
+	create_cq_on_channel(trial);
+	close_channel_fd(trial);
+	create_srq(trial);
+	create_qp_on_srq(trial);
+	if (device_is_iwarp())
+		return;
+	create_uc_qp(trial);
+	with_ah(trial);
+	create_ud_qp(trial);
+	attach_qp(trial);
+}
+
 const struct scenario queue_scenarios[] = {
 	{ "create_cq", KIND(CREATE_CQ), with_device, create_cq, cq_takes_a_qp, ON_DEVICE },
 	{ "create_cq for a full socket", KIND(CREATE_CQ), with_device, create_cq, NULL, CONGESTED },
@@ -303,6 +395,12 @@ const struct scenario queue_scenarios[] = {
 	  ON_DEVICE | SPENDS },
 	{ "modify_qp", KIND(MODIFY_QP), with_qp, reset_qp, qp_is_reset, ON_DEVICE },
 	{ "check_access", KIND(CHECK_ACCESS), with_peer_and_region, check_access },
+	{ "grant_key", KIND(GRANT_KEY), with_peer_and_region, grant_key, key_is_granted,
+	  ONLY_LOCAL },
+	{ "release a region that is granted", KIND(RELEASE_REGION), with_grant, release_region,
+	  NULL, ONLY_LOCAL | FULL_ONLY },
+	{ "destroy a QP that has a grant", KIND(DESTROY_QP), with_grant, destroy_qp, NULL,
+	  ONLY_LOCAL | FULL_ONLY },
 	{ "create_srq", KIND(CREATE_SRQ), with_pd, create_srq, destroy_srq, ON_DEVICE },
 	{ "destroy_srq", KIND(DESTROY_SRQ), with_srq, destroy_srq },
 	{ "arm_srq", KIND(ARM_SRQ), with_srq, arm_srq, srq_is_armed },
@@ -311,5 +409,16 @@ const struct scenario queue_scenarios[] = {
 	{ "destroy_ah", KIND(DESTROY_AH), with_ah, destroy_ah, NULL, WITH_UD },
 	{ "attach_qp", KIND(ATTACH_QP), with_ud_qp, attach_qp, detach_qp, ON_DEVICE | WITH_UD },
 	{ "detach_qp", KIND(DETACH_QP), with_membership, detach_qp, NULL, ON_DEVICE | WITH_UD },
+	{ "create a UD QP", KIND(CREATE_QP), with_cq, create_ud_qp, qp_is_in_init,
+	  WITH_UD | FULL_ONLY },
+	{ "create a UC QP", KIND(CREATE_QP), with_cq, create_uc_qp, qp_is_in_init,
+	  WITH_UD | FULL_ONLY },
+	{ "pair UC QPs", KIND(PAIR_QPS), with_uc_qps, pair_qps, both_are_ready,
+	  SPENDS | WITH_UD | FULL_ONLY },
+	{ "create a QP on an SRQ", KIND(CREATE_QP), with_cq_and_srq, create_qp_on_srq,
+	  qp_is_in_init, FULL_ONLY },
+	{ "destroy a QP on an SRQ", KIND(DESTROY_QP), with_qp_on_srq, destroy_qp, NULL, FULL_ONLY },
+	{ "destroy a QP in a group", KIND(DESTROY_QP), with_membership, destroy_qp, NULL,
+	  WITH_UD | FULL_ONLY },
 	{ NULL },
 };

@@ -1,6 +1,8 @@
 /* Registering a client's own memory. */
 #include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <rdma/ib_user_verbs.h>
+#include <sys/syscall.h>
 
 #include "proto/marks.h"
 #include "proto/uverbs.h"
@@ -21,6 +23,31 @@ static void lend_mappings(struct trial *trial)
 	lend(trial, RBK__LEND_PROCESS__KIND__MAPPINGS, "/proc/self/smaps", O_RDONLY);
 }
 
+static void lend_memory(struct trial *trial)
+{
+	lend(trial, RBK__LEND_PROCESS__KIND__MEMORY, "/proc/self/mem", O_RDWR);
+}
+
+static void with_mappings(struct trial *trial)
+{
+	with_pd(trial);
+	lend_mappings(trial);
+}
+
+/* Where userfaultfd is forbidden, this repeats another scenario. */
+static void lend_unmaps(struct trial *trial)
+{
+	CLEANUP(close_fd)
+	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
+	Rbk__LendProcess *wire =
+		MESSAGE(LendProcess, lend_process, .kind = RBK__LEND_PROCESS__KIND__UNMAPS);
+
+	if (fd < 0)
+		lend_mappings(trial);
+	else
+		party_ask(&trial->client, REQUEST(LEND_PROCESS, lend_process, wire), fd);
+}
+
 /* With no userfaultfd, so that `local` too asks for a confirmation. */
 static void with_process(struct trial *trial)
 {
@@ -28,7 +55,7 @@ static void with_process(struct trial *trial)
 	if (test_datapath() == RBK_DATAPATH_DIRECT)
 		return;
 	lend_mappings(trial);
-	lend(trial, RBK__LEND_PROCESS__KIND__MEMORY, "/proc/self/mem", O_RDWR);
+	lend_memory(trial);
 }
 
 static void ask_to_register(struct trial *trial)
@@ -92,7 +119,7 @@ static void can_be_confirmed(struct trial *trial)
 	has_keys(trial);
 }
 
-static void with_mr(struct trial *trial)
+void with_own_mr(struct trial *trial)
 {
 	with_duty_done(trial);
 	confirm(trial);
@@ -103,13 +130,24 @@ static void release(struct trial *trial)
 	ASK(&trial->client, RELEASE_REGION, release_region, TARGET(trial->region->hold));
 }
 
+static void hang_up(struct trial *trial)
+{
+	party_close(&trial->client);
+}
+
 const struct scenario memory_scenarios[] = {
 	{ "lend_process", KIND(LEND_PROCESS), with_device, lend_mappings, NULL, ONLY_LOCAL },
 	{ "register_memory", KIND(REGISTER_MEMORY), with_process, ask_to_register, can_be_confirmed,
 	  OWN_MEMORY | FIRST_IN_PD },
 	{ "confirm_memory", KIND(CONFIRM_MEMORY), with_duty_done, confirm, has_keys,
 	  OWN_MEMORY | ON_DEVICE },
-	{ "release own memory", KIND(RELEASE_REGION), with_mr, release, NULL,
+	{ "release own memory", KIND(RELEASE_REGION), with_own_mr, release, NULL,
 	  OWN_MEMORY | ON_DEVICE },
+	{ "lend memory", KIND(LEND_PROCESS), with_mappings, lend_memory, NULL,
+	  ONLY_LOCAL | FULL_ONLY },
+	{ "lend a userfaultfd", KIND(LEND_PROCESS), with_device, lend_unmaps, NULL,
+	  ONLY_LOCAL | FULL_ONLY },
+	{ "hanging up before confirm_memory", .kind = 0, with_duty_done, hang_up, NULL,
+	  OWN_MEMORY | FULL_ONLY },
 	{ NULL },
 };

@@ -131,7 +131,7 @@ static void import(struct trial *trial)
 		    fd);
 }
 
-static void import_dmabuf(struct trial *trial)
+void import_dmabuf(struct trial *trial)
 {
 	CLEANUP(close_fd) int fd = make_udmabuf(base_page_size(), NULL);
 	Rbk__CreateRegion *create =
@@ -202,7 +202,7 @@ static void create_in_pd(struct trial *trial)
 	create_as(trial, NEW_REGION(.length = 4096, .pd = trial->pd));
 }
 
-static void with_used_pd(struct trial *trial)
+void with_used_pd(struct trial *trial)
 {
 	with_named_pd(trial);
 	create_in_pd(trial);
@@ -409,6 +409,12 @@ static void dealloc_mw(struct trial *trial)
 	ASK(&trial->client, DEALLOC_MW, dealloc_mw, TARGET(trial->object));
 }
 
+static void with_dmabuf(struct trial *trial)
+{
+	with_region(trial);
+	import_dmabuf(trial);
+}
+
 const struct scenario region_scenarios[] = {
 	{ "create the first region", KIND(CREATE_REGION), with_device, create, region_works,
 	  ON_DEVICE | FIRST_IN_PD },
@@ -436,6 +442,8 @@ const struct scenario region_scenarios[] = {
 	{ "import a memfd", KIND(CREATE_REGION), with_region, import, region_works },
 	{ "import a dma-buf", KIND(CREATE_REGION), with_region, import_dmabuf, region_works,
 	  ON_DEVICE | WITH_DMABUF },
+	{ "release a dma-buf", KIND(RELEASE_REGION), with_dmabuf, release, region_is_gone,
+	  WITH_DMABUF },
 	{ "reopen a region and keep it", KIND(CREATE_REGION), with_named_region, reopen_and_keep,
 	  region_works, 0, delete_if_there },
 	{ "open_region", KIND(OPEN_REGION), with_kept_region, open_by_name, region_works, 0,

@@ -166,6 +166,45 @@ static void sees_activity(struct trial *trial)
 			    "region-created");
 }
 
+static void say_hello_as_monitor(struct trial *trial)
+{
+	party_greet(&trial->admin, trial_socket(trial, WIRE_MONITOR_SOCKET), NULL);
+}
+
+static void may_only_look(struct trial *trial)
+{
+	party_expect_refusal(&trial->admin, REQUEST(RELOAD, reload, EMPTY), RBK_E_PERMISSION);
+}
+
+static void with_monitor(struct trial *trial)
+{
+	with_every_kind(trial);
+	say_hello_as_monitor(trial);
+}
+
+static void list_each_kind(struct trial *trial)
+{
+	const ProtobufCEnumDescriptor *kinds = &rbk__list__kind__descriptor;
+
+	for (size_t i = 1; i < kinds->n_values; i++)
+		if (!list_objects(&trial->admin, kinds->values[i].value))
+			return;
+}
+
+static void kill_keeper(struct trial *trial)
+{
+	signal_and_await(trial->subject->keeper, SIGKILL);
+}
+
+/* The census then compares what the new one holds. */
+static void has_new_keeper(struct trial *trial)
+{
+	pid_t former = trial->subject->keeper;
+
+	wait_until((trial->subject->keeper = await_keeper(trial->subject->broker->daemon)) !=
+		   former);
+}
+
 const struct scenario session_scenarios[] = {
 	{ "hello", KIND(HELLO), NULL, say_hello, is_in_own_domain, ADMITS },
 	{ "hello by group", KIND(HELLO), NULL, say_hello_as_member, is_in_staff, ADMITS | AS_ROOT },
@@ -183,6 +222,12 @@ const struct scenario session_scenarios[] = {
 	{ "query_port", KIND(QUERY_PORT), with_device, query_port, port_is_active, ON_DEVICE },
 	{ "query_gids", KIND(QUERY_GIDS), with_device, query_gids, has_gids, ON_DEVICE },
 	{ "watch", KIND(WATCH), with_session, watch, sees_activity },
+	{ "hanging up with every kind", .kind = 0, with_every_kind, hang_up, NULL, FULL_ONLY },
+	{ "hello from a monitor", KIND(HELLO), NULL, say_hello_as_monitor, may_only_look,
+	  ADMITS | FULL_ONLY },
+	{ "list as a monitor", KIND(LIST), with_monitor, list_each_kind, NULL, FULL_ONLY },
+	{ "losing the keeper", .kind = 0, with_region, kill_keeper, has_new_keeper,
+	  HURRIED | FULL_ONLY },
 	{ NULL },
 };
 

@@ -3,9 +3,9 @@
 
 static void listen_everywhere(struct trial *trial)
 {
-	const Rbk__Reply *reply =
-		ASK(&trial->client, LISTEN, listen,
-		    MESSAGE(Listen, listen, .address = MESSAGE(Address, address)));
+	const Rbk__Reply *reply = ASK(&trial->client, LISTEN, listen,
+				      MESSAGE(Listen, listen, .cm_flags = trial->cm_flags,
+					      .address = MESSAGE(Address, address)));
 
 	if (!reply)
 		return;
@@ -19,7 +19,7 @@ static void with_listener(struct trial *trial)
 	listen_everywhere(trial);
 }
 
-static void with_listener_and_qps(struct trial *trial)
+void with_listener_and_qps(struct trial *trial)
 {
 	with_qps(trial);
 	listen_everywhere(trial);
@@ -49,7 +49,7 @@ static void begin_connecting(struct trial *trial)
 		trial->request = assert_reply((Rbk__Reply *)reply, EVENT)->event->request;
 }
 
-static void with_request(struct trial *trial)
+void with_request(struct trial *trial)
 {
 	with_listener_and_qps(trial);
 	begin_connecting(trial);
@@ -129,77 +129,6 @@ static void find_route(struct trial *trial)
 		assert_string_equal(reply->route->device, test_device());
 }
 
-#define COMMAND(OP, ...)                                                                           \
-	ASK(&trial->client, CM_COMMAND, cm_command,                                                \
-	    MESSAGE(CmCommand, cm_command, .id = trial->object, .op = RBK__CM_COMMAND__OP__##OP,   \
-		    __VA_ARGS__))
-#define IPV4(number, ...)                                                                          \
-	MESSAGE(Address, address, .port = (number), .ip = { 4, (uint8_t[]){ __VA_ARGS__ } })
-
-static void create_id_with(struct trial *trial, uint32_t flags)
-{
-	const Rbk__Reply *reply =
-		ASK(&trial->client, CREATE_CM_ID, create_cm_id,
-		    MESSAGE(CreateCmId, create_cm_id, .flags = flags, .request = trial->request));
-
-	if (reply)
-		trial->object = reply->cm_id->id;
-}
-
-static void create_id(struct trial *trial)
-{
-	create_id_with(trial, 0);
-}
-
-static void with_id(struct trial *trial)
-{
-	with_device(trial);
-	create_id(trial);
-}
-
-static void bind_id(struct trial *trial)
-{
-	COMMAND(BIND, .address = MESSAGE(Address, address));
-}
-
-static void with_bound_id(struct trial *trial)
-{
-	with_id(trial);
-	bind_id(trial);
-}
-
-static void destroy_id(struct trial *trial)
-{
-	ASK(&trial->client, DESTROY_CM_ID, destroy_cm_id, TARGET(trial->object));
-}
-
-static void await_id(struct trial *trial, enum rbk_cm_state state)
-{
-	const Rbk__Reply *reply = party_await(&trial->client, 0, RBK__EVENT__KIND__CM);
-
-	if (reply)
-		assert_int_equal(reply->event->cm_id->state, state);
-}
-
-static void resolve_id(struct trial *trial)
-{
-	if (COMMAND(RESOLVE, .address = IPV4(trial->port, 127, 0, 0, 1)))
-		await_id(trial, RBK_CM_RESOLVED);
-}
-
-static void with_datagram_id(struct trial *trial)
-{
-	with_device(trial);
-	create_id_with(trial, RBK_CM_DATAGRAM);
-	resolve_id(trial);
-}
-
-static void join_group(struct trial *trial)
-{
-	if (COMMAND(JOIN, .address = IPV4(0, 239, 255, 0, 1), .send_only = true))
-		party_await(&trial->client, 0, RBK__EVENT__KIND__CM_JOINED);
-}
-
 const struct scenario connection_scenarios[] = {
 	{ "find_route", KIND(FIND_ROUTE), with_device, find_route, NULL, ON_DEVICE },
 	{ "listen", KIND(LISTEN), with_device, listen_everywhere, listener_is_reached, ON_DEVICE },
@@ -213,11 +142,5 @@ const struct scenario connection_scenarios[] = {
 	{ "reject", KIND(REJECT), with_request, reject_request, NULL, ON_DEVICE | SPENDS },
 	{ "disconnect", KIND(DISCONNECT), with_connection, disconnect, both_have_stopped,
 	  ON_DEVICE },
-	{ "create_cm_id", KIND(CREATE_CM_ID), with_session, create_id },
-	{ "create_cm_id for a request", KIND(CREATE_CM_ID), with_request, create_id, NULL, SPENDS },
-	{ "cm_command: bind", KIND(CM_COMMAND), with_id, bind_id, NULL, ON_DEVICE },
-	{ "cm_command: resolve", KIND(CM_COMMAND), with_id, resolve_id },
-	{ "cm_command: join", KIND(CM_COMMAND), with_datagram_id, join_group },
-	{ "destroy_cm_id", KIND(DESTROY_CM_ID), with_bound_id, destroy_id },
 	{ NULL },
 };
