@@ -4,6 +4,7 @@
 #include "tests/soak/soak.h"
 
 #define JOBS_PER_KILL 8
+#define JOBS_PER_RARE_ONE 4
 #define SECOND_NS 1000000000
 
 /* From here on, visits to it may fail. */
@@ -46,9 +47,14 @@ static void be_killed_within(uint64_t duration_ns)
 static void do_job(struct client *client, enum job job)
 {
 	static bool (*const jobs[JOB_COUNT])(struct client *) = {
-		[JOB_START] = job_start,   [JOB_COPY] = job_copy, [JOB_KEEP] = job_keep,
-		[JOB_WINDOW] = job_window, [JOB_POOL] = job_pool, [JOB_VISIT] = job_visit,
-		[JOB_CLOSE] = job_close,
+		[JOB_START] = job_start,   [JOB_COPY] = job_copy,
+		[JOB_KEEP] = job_keep,	   [JOB_WINDOW] = job_window,
+		[JOB_POOL] = job_pool,	   [JOB_VISIT] = job_visit,
+		[JOB_CLOSE] = job_close,   [JOB_PD] = job_pd,
+		[JOB_SRQ] = job_srq,	   [JOB_CHANNEL] = job_channel,
+		[JOB_UC] = job_uc,	   [JOB_DATAGRAM] = job_datagram,
+		[JOB_IDS] = job_ids,	   [JOB_OWN_MEMORY] = job_own_memory,
+		[JOB_DMABUF] = job_dmabuf, [JOB_STREAM] = job_stream,
 	};
 	struct crowd *crowd = client->crowd;
 	uint64_t start = monotonic_ns();
@@ -68,6 +74,18 @@ static void do_job(struct client *client, enum job job)
 		crowd->seats[client->seat].port = client->port;
 }
 
+static enum job choose_job(struct crowd *crowd)
+{
+	enum job job;
+
+	if (random_below(JOBS_PER_RARE_ONE))
+		return JOB_COPY + random_below(JOB_RARE - JOB_COPY);
+	do
+		job = JOB_RARE + crowd->rare_turn++ % (JOB_COUNT - JOB_RARE);
+	while (!crowd->applies[job]);
+	return job;
+}
+
 void client_run(struct crowd *crowd, unsigned seat, unsigned seed)
 {
 	struct client client = { crowd, seat };
@@ -77,6 +95,6 @@ void client_run(struct crowd *crowd, unsigned seat, unsigned seed)
 		if (!client.session)
 			do_job(&client, JOB_START);
 		visits_serve(&client, random_below(2 * crowd->rest_ms));
-		do_job(&client, JOB_COPY + random_below(JOB_COUNT - JOB_COPY));
+		do_job(&client, choose_job(crowd));
 	}
 }

@@ -38,8 +38,8 @@ static struct ibv_mr *make_zeroed(struct client *client, size_t length)
 	return mr;
 }
 
-static void write_block(struct client *client, const struct ibv_mr *from, size_t length,
-			const struct rbk_descriptor *to, size_t offset)
+void write_block(struct client *client, const struct ibv_mr *from, size_t length,
+		 const struct rbk_descriptor *to, size_t offset)
 {
 	assert_ok(rbk_post_write(client->reader, 0, from, from->addr, length, to, offset));
 	expect_completion(client->reader->send_cq, IBV_WC_SUCCESS);

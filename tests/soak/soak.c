@@ -4,7 +4,12 @@
 #include <inttypes.h>
 #include <sys/wait.h>
 
+#include "tests/support/broker.h"
+#include "tests/support/memory.h"
+
 #define DOMAINS 4
+#define OPERATOR_PERIOD_MS 5000
+#define SECONDS_PER_CRASH 30
 #define ROUND_SECONDS 60
 /* What the allocator keeps of freed memory varies from round to round. */
 #define HEAP_SLACK_KIB 256
@@ -13,10 +18,11 @@
 #define IDLE_THREADS_MAX 10
 
 struct soak {
-	const struct daemon *daemon;
+	struct broker *broker;
 	struct crowd *crowd;
 	pid_t *clients;
 	uint64_t kills;
+	unsigned crashes;
 	unsigned retiring_domain;
 };
 
@@ -66,11 +72,31 @@ static void replace_next_dead(struct soak *soak)
 	seat_client(soak, seat);
 }
 
+/* librdmacm keeps a context from its first use on. */
+static void warm_up(void *unused)
+{
+	connect_pair(NULL);
+}
+
+/* The next daemon takes over whatever the clients were in the middle of. */
+static void crash_daemon(struct soak *soak)
+{
+	siginfo_t unused;
+
+	for (unsigned seat = 0; seat < soak->crowd->size; seat++)
+		assert_sys(kill(soak->clients[seat], SIGSTOP));
+	for (unsigned seat = 0; seat < soak->crowd->size; seat++)
+		assert_sys(waitid(P_PID, (id_t)soak->clients[seat], &unused,
+				  WSTOPPED | WEXITED | WNOWAIT));
+	broker_restart(soak->broker, SIGKILL);
+	run_as(0, warm_up, NULL);
+	soak->crashes++;
+}
+
 static void disperse(struct soak *soak)
 {
 	int status;
 
-	soak->crowd->dispersing = true;
 	for (unsigned seat = 0; seat < soak->crowd->size; seat++)
 		assert_sys(kill(soak->clients[seat], SIGKILL));
 	for (unsigned seat = 0; seat < soak->crowd->size; seat++) {
@@ -94,19 +120,29 @@ static void retire_domain(void *argument)
 static bool every_job_was_done(const struct crowd *crowd)
 {
 	for (enum job job = 0; job < JOB_COUNT; job++)
-		if (crowd->done[job] < crowd->size / 2)
+		if (crowd->applies[job] &&
+		    crowd->done[job] < (job < JOB_RARE ? crowd->size / 2 : 1))
 			return false;
 	return true;
 }
 
-static void run_round(struct soak *soak, unsigned seconds)
+static void run_round(struct soak *soak, unsigned seconds, bool ends_in_crash)
 {
 	uint64_t end = monotonic_ms() + seconds * 1000ULL;
+	uint64_t operator_due = 0;
 
 	for (unsigned seat = 0; seat < soak->crowd->size; seat++)
 		seat_client(soak, seat);
-	while (monotonic_ms() < end || !every_job_was_done(soak->crowd))
+	do {
 		replace_next_dead(soak);
+		if (monotonic_ms() >= operator_due) {
+			run_as(0, operate, soak->broker->daemon);
+			operator_due = monotonic_ms() + OPERATOR_PERIOD_MS;
+		}
+	} while (monotonic_ms() < end || !every_job_was_done(soak->crowd));
+	soak->crowd->dispersing = true;
+	if (ends_in_crash)
+		crash_daemon(soak);
 	disperse(soak);
 	for (soak->retiring_domain = 0; soak->retiring_domain < DOMAINS; soak->retiring_domain++)
 		run_as(user_of(soak->retiring_domain), retire_domain, soak);
@@ -152,19 +188,13 @@ static void report(const struct soak *soak, unsigned round, uint64_t heap_kib)
 		jobs += soak->crowd->done[job];
 	fprintf(file,
 		"round %u: %" PRIu64 " jobs, %" PRIu64 " sessions, %" PRIu64
-		" connections, %" PRIu64 " kills, %" PRIu64 " MiB checked; the daemon has %" PRIu64
-		" KiB and %" PRIu64 " threads\n",
+		" connections, %" PRIu64 " kills, %u crashes of the daemon, %" PRIu64
+		" MiB checked; the daemon has %" PRIu64 " KiB and %" PRIu64 " threads\n",
 		round, jobs, soak->crowd->done[JOB_START], soak->crowd->done[JOB_VISIT],
-		soak->kills, (uint64_t)(soak->crowd->bytes_checked / MIB), heap_kib,
-		status_number(soak->daemon->process->pid, "Threads"));
+		soak->kills, soak->crashes, (uint64_t)(soak->crowd->bytes_checked / MIB), heap_kib,
+		status_number(soak->broker->daemon->process->pid, "Threads"));
 	if (path)
 		fclose(file);
-}
-
-/* librdmacm keeps a context from its first use on. */
-static void warm_up(void *unused)
-{
-	connect_pair(NULL);
 }
 
 TEST(killed_clients_corrupt_nothing_and_leave_nothing)
@@ -173,23 +203,27 @@ TEST(killed_clients_corrupt_nothing_and_leave_nothing)
 	unsigned size = setting("RBK_TEST_SOAK_CLIENTS", local ? 40 : 8);
 	unsigned seconds = setting("RBK_TEST_SOAK_SECONDS", 2);
 	unsigned rounds = MAX(1, seconds / ROUND_SECONDS);
-	struct soak soak = { start_daemon(),
+	struct soak soak = { start_broker(),
 			     allocate_shared(sizeof(struct crowd) + size * sizeof(struct seat)),
 			     allocate(size * sizeof(pid_t)) };
-	pid_t pid = soak.daemon->process->pid;
+	pid_t pid = soak.broker->daemon->process->pid;
 	uint64_t early_heap_kib = 0;
 
-	test_set_timeout(2 * seconds + 120);
+	test_set_timeout(3 * seconds + 120);
 	srandom((unsigned)monotonic_ms());
 	soak.crowd->size = size;
 	soak.crowd->rest_ms = size * (local ? 1 : 20);
-	daemon_use(soak.daemon);
+	for (enum job job = 0; job < JOB_COUNT; job++)
+		soak.crowd->applies[job] = job_applies(job);
+	if (soak.crowd->applies[JOB_DMABUF])
+		soak.crowd->dmabuf = make_udmabuf((size / 16 + 1) * 16ULL * BLOCK_BYTES,
+						  &soak.crowd->dmabuf_bytes);
 	run_as(0, warm_up, NULL);
 
-	const char *at_first = holdings(soak.daemon);
+	const char *at_first = holdings(soak.broker->daemon);
 	for (unsigned round = 1; round <= rounds; round++) {
-		run_round(&soak, seconds / rounds);
-		await_holdings(soak.daemon, at_first);
+		run_round(&soak, seconds / rounds, false);
+		await_holdings(soak.broker->daemon, at_first);
 		wait_until(status_number(pid, "Threads") <= IDLE_THREADS_MAX);
 
 		/* A sanitizer holds freed memory back, and looks for leaks itself. */
@@ -201,5 +235,12 @@ TEST(killed_clients_corrupt_nothing_and_leave_nothing)
 			assert_in_range(heap_kib, 0,
 					early_heap_kib * (100 + HEAP_SLACK_PERCENT) / 100 +
 						HEAP_SLACK_KIB);
+	}
+	/* These come last, since a new daemon would hide what the old one has leaked. */
+	while (soak.crashes < seconds / SECONDS_PER_CRASH + local) {
+		run_round(&soak, seconds < SECONDS_PER_CRASH ? 0 : 2, true);
+		await_holdings(soak.broker->daemon, at_first);
+		report(&soak, rounds + soak.crashes,
+		       status_number(soak.broker->daemon->process->pid, "RssAnon"));
 	}
 }

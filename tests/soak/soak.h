@@ -4,6 +4,8 @@
 #include "tests/support/support.h"
 
 #define BLOCK_BYTES 4096
+/* Under emulation a crowd can keep an acknowledgement waiting for seconds. */
+#define SLOW_ACK_TIMEOUT 18
 
 enum job {
 	JOB_START,
@@ -13,6 +15,17 @@ enum job {
 	JOB_POOL,
 	JOB_VISIT,
 	JOB_CLOSE,
+	/* The rest are rare, and come in turn. */
+	JOB_RARE,
+	JOB_PD = JOB_RARE,
+	JOB_SRQ,
+	JOB_CHANNEL,
+	JOB_UC,
+	JOB_DATAGRAM,
+	JOB_IDS,
+	JOB_OWN_MEMORY,
+	JOB_DMABUF,
+	JOB_STREAM,
 	JOB_COUNT
 };
 
@@ -27,7 +40,11 @@ struct seat {
 struct crowd {
 	unsigned size;
 	unsigned rest_ms; /* between jobs, on average */
+	bool applies[JOB_COUNT];
+	int dmabuf; /* with a slot of BLOCK_BYTES for each seat */
+	uint8_t *dmabuf_bytes;
 	_Atomic bool dispersing;
+	_Atomic unsigned rare_turn;
 	_Atomic uint64_t done[JOB_COUNT];
 	_Atomic uint64_t latest_ns[JOB_COUNT];
 	_Atomic uint64_t bytes_checked;
@@ -55,11 +72,31 @@ bool job_keep(struct client *client);
 bool job_window(struct client *client);
 bool job_pool(struct client *client);
 bool job_visit(struct client *client);
+bool job_pd(struct client *client);
+bool job_srq(struct client *client);
+bool job_channel(struct client *client);
+bool job_uc(struct client *client);
+bool job_datagram(struct client *client);
+bool job_ids(struct client *client);
+bool job_own_memory(struct client *client);
+bool job_dmabuf(struct client *client);
+bool job_stream(struct client *client);
+/* Whether the device and its data path can do the job. */
+bool job_applies(enum job job);
 
+/* Lists everything as a monitor, and destroys a domain that is in use. It takes the daemon. */
+void operate(void *daemon);
+
+/* Waits for the next event of an rdma_cm id, or a request on `own`, and serves visitors meanwhile.
+ */
+struct rbk_event *visits_await_own(struct client *client, const struct rbk_listener *own);
 void visits_open(struct client *client);
 /* Serves visitors for this long. */
 void visits_serve(struct client *client, unsigned duration_ms);
 
+/* By the client's `reader`, and all the way. */
+void write_block(struct client *client, const struct ibv_mr *from, size_t length,
+		 const struct rbk_descriptor *to, size_t offset);
 /* Every word of a block follows from the first, its seed. */
 void block_fill(void *block, size_t length, uint64_t seed);
 void block_check(struct crowd *crowd, const void *block, size_t length, uint64_t seed);

@@ -1,9 +1,6 @@
 /* Clients connect to each other by address, and read the block that the other displays. */
 #include "tests/soak/soak.h"
 
-/* Under emulation a crowd can keep an acknowledgement waiting for seconds. */
-#define SLOW_ACK_TIMEOUT 18
-
 void visits_open(struct client *client)
 {
 	client->display = make_region(client->session, BLOCK_BYTES, ACCESS_ALL);
@@ -23,8 +20,9 @@ static void admit(struct client *client, struct rbk_request *request)
 				   NULL));
 }
 
-/* Gives an event that is about `own`, and deals with any other. */
-static struct rbk_event *serve_one(struct client *client, int timeout_ms, const struct ibv_qp *own)
+/* Gives an event that is about `own`, a QP or a listener, or about an id. It deals with any other.
+ */
+static struct rbk_event *serve_one(struct client *client, int timeout_ms, const void *own)
 {
 	struct rbk_event *event;
 	int result = rbk_event_next(client->session, timeout_ms, &event);
@@ -32,7 +30,7 @@ static struct rbk_event *serve_one(struct client *client, int timeout_ms, const 
 	if (result == -ETIMEDOUT)
 		return NULL;
 	assert_ok(result);
-	if (own && event->qp == own)
+	if (own && (event->qp == own || event->listener == own || event->cm_id))
 		return event;
 	if (event->type == RBK_EVENT_CONNECT_REQUEST)
 		admit(client, event->request);
@@ -48,6 +46,15 @@ void visits_serve(struct client *client, unsigned duration_ms)
 {
 	for (uint64_t now, end = monotonic_ms() + duration_ms; (now = monotonic_ms()) < end;)
 		serve_one(client, (int)(end - now), NULL);
+}
+
+struct rbk_event *visits_await_own(struct client *client, const struct rbk_listener *own)
+{
+	struct rbk_event *event;
+
+	while (!(event = serve_one(client, -1, own)))
+		continue;
+	return event;
 }
 
 /* NULL, or why it failed. */
