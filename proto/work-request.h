@@ -9,6 +9,12 @@
 /* For the steps of a post, which the compiler would leave as calls. */
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
+/*
+ * Most requests are plain: a write, a read or a send on an RC or UC QP, with no immediate and one
+ * SGE that is not empty. If inline, it has at most this many bytes.
+ */
+#define PLAIN_INLINE_MAX 28U
+
 /* The remote fields mean something for a read, a write or an atomic only. */
 struct sent_request {
 	enum ibv_wr_opcode opcode;
@@ -32,4 +38,22 @@ static inline void copy_inline(uint8_t *to, const struct ibv_send_wr *wr)
 			memcpy(to, (const void *)(uintptr_t)sge->addr, sge->length);
 		to += sge->length;
 	}
+}
+
+/* Copies 1 to 32 bytes without a call, as two pieces that may overlap. */
+static ALWAYS_INLINE void copy_short(uint8_t *to, const uint8_t *from, size_t length)
+{
+#define COPY_ENDS(size)                                                                            \
+	(memcpy(to, from, size), memcpy(to + length - (size), from + length - (size), size))
+	if (length > 16)
+		COPY_ENDS(16);
+	else if (length >= 8)
+		COPY_ENDS(8);
+	else if (length >= 4)
+		COPY_ENDS(4);
+	else if (length >= 2)
+		COPY_ENDS(2);
+	else
+		*to = *from;
+#undef COPY_ENDS
 }

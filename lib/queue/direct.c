@@ -33,6 +33,32 @@ static int move_cq(struct cq *cq, const Rbk__Cq *wire, int ring_fd, struct error
 	return driver_of(cq->device)->move_cq(cq_state(cq), wire, error);
 }
 
+/* Asks the general checks what they allow of a plain request, so that the two cannot differ. */
+static void find_plain_limits(struct direct_qp *qp)
+{
+	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_RDMA_WRITE, IBV_WR_SEND,
+						      IBV_WR_RDMA_READ };
+	const struct qp *base = &qp->base;
+
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
+		for (int is_inline = 0; is_inline < 2; is_inline++) {
+			struct ibv_sge sge = {
+				.length = is_inline
+						  ? MIN(base->cap.max_inline_data, PLAIN_INLINE_MAX)
+						  : (uint32_t)base->max_message_length
+			};
+			struct ibv_send_wr wr = { .sg_list = &sge,
+						  .num_sge = 1,
+						  .opcode = opcodes[i],
+						  .send_flags = is_inline ? IBV_SEND_INLINE : 0 };
+			uint32_t length;
+
+			if (!check_send(base, &wr, &length))
+				qp->plain_limits[is_inline][opcodes[i]] = length;
+		}
+	}
+}
+
 static int attach_qp(struct qp *base, const Rbk__Qp *wire, int ring_fd, struct error *error)
 {
 	struct queue_source source = { base->device->fd, ring_fd, base->device->doorbells.start };
@@ -41,6 +67,7 @@ static int attach_qp(struct qp *base, const Rbk__Qp *wire, int ring_fd, struct e
 				  cq_state(cq_of(base->verbs.recv_cq)),
 				  base->srq ? direct_srq_of(base->srq)->state : NULL };
 
+	find_plain_limits(qp);
 	pthread_spin_init(&qp->send_lock, PTHREAD_PROCESS_PRIVATE);
 	pthread_spin_init(&qp->recv_lock, PTHREAD_PROCESS_PRIVATE);
 	return driver_of(base->device)->attach_qp(qp->state, &parts, wire, &source, error);
@@ -118,15 +145,76 @@ static inline int flush_if_failed(void *state)
 
 typedef void send_writer(void *state, const struct ibv_send_wr *wr, uint32_t length);
 
-static ALWAYS_INLINE int post_send(const struct driver *driver, send_writer *write_send,
-				   struct ibv_qp *verbs, struct ibv_send_wr *wr,
-				   struct ibv_send_wr **bad_wr)
+static inline const void *address_for(void *state, const struct ibv_send_wr *wr)
 {
-	const struct posting how = { driver->send_has_room, .write_send = write_send,
-				     driver->commit_sends, driver->ring_sends };
+	const struct qp *qp = &container_of(state, struct direct_qp, state)->base;
+
+	return qp->verbs.qp_type == IBV_QPT_UD ? ah_of(wr->wr.ud.ah)->driver : NULL;
+}
+
+typedef int send_finisher(struct qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad_wr,
+			  struct ibv_send_wr *wr);
+
+static ALWAYS_INLINE struct posting sending(const struct driver *driver, send_writer *write_send)
+{
+	return (struct posting){ driver->send_has_room, .write_send = write_send,
+				 driver->commit_sends, driver->ring_sends };
+}
+
+static ALWAYS_INLINE int post_any(struct posting how, struct ibv_qp *verbs, struct ibv_send_wr *wr,
+				  struct ibv_send_wr **bad_wr)
+{
 	struct direct_qp *qp = direct_qp_of(qp_of(verbs));
 
 	return post_sends(&how, &qp->base, qp->state, &qp->send_lock, wr, bad_wr);
+}
+
+static ALWAYS_INLINE int finish_any(struct posting how, struct qp *base, struct ibv_send_wr *first,
+				    struct ibv_send_wr **bad_wr, struct ibv_send_wr *wr)
+{
+	struct direct_qp *qp = direct_qp_of(base);
+
+	return finish_sends(&how, base, qp->state, &qp->send_lock, first, wr, bad_wr);
+}
+
+static ALWAYS_INLINE bool write_if_within(const struct driver *driver, struct direct_qp *qp,
+					  const struct ibv_send_wr *wr, bool is_inline)
+{
+	uint32_t length = wr->sg_list->length;
+
+	/* A length of 0 wraps round. */
+	if (length - 1 >= qp->plain_limits[is_inline][wr->opcode] ||
+	    !driver->send_has_room(qp->state))
+		return false;
+	driver->write_plain(qp->state, wr, length, is_inline);
+	return true;
+}
+
+static ALWAYS_INLINE bool write_if_plain(const struct driver *driver, struct direct_qp *qp,
+					 const struct ibv_send_wr *wr)
+{
+	if (wr->num_sge != 1 || !wr->sg_list ||
+	    (uint32_t)wr->opcode >= ARRAY_SIZE(*qp->plain_limits))
+		return false;
+	return wr->send_flags & IBV_SEND_INLINE ? write_if_within(driver, qp, wr, true)
+						: write_if_within(driver, qp, wr, false);
+}
+
+/* The short path. At the first request that it cannot take, `finish` gets the rest of the chain. */
+static ALWAYS_INLINE int post_plain(const struct driver *driver, send_finisher *finish,
+				    struct qp *base, struct ibv_send_wr *first,
+				    struct ibv_send_wr **bad_wr)
+{
+	const struct posting how = sending(driver, NULL);
+	struct direct_qp *qp = direct_qp_of(base);
+	struct ibv_send_wr *wr = first;
+
+	pthread_spin_lock(&qp->send_lock);
+	do {
+		if (!write_if_plain(driver, qp, wr))
+			return finish(base, first, bad_wr, wr);
+	} while ((wr = wr->next));
+	return submit_sends(&how, qp->state, &qp->send_lock, first, bad_wr);
 }
 
 static ALWAYS_INLINE int post_recv(const struct driver *driver, struct ibv_qp *verbs,
@@ -176,29 +264,31 @@ static void count_event(struct cq *cq)
 		driver_of(cq->device)->count_event(cq_state(cq));
 }
 
-/* Datagrams have a loop of their own, so that other requests pay nothing for them. */
+/* The general paths are functions of their own, so that the short ones need few registers. */
 #define DIRECT_DATAPATH(NAME, ...)                                                                 \
-	static ALWAYS_INLINE void write_request_##NAME(void *state, const struct ibv_send_wr *wr,  \
-						       uint32_t length)                            \
+	static ALWAYS_INLINE void write_any_##NAME(void *state, const struct ibv_send_wr *wr,      \
+						   uint32_t length)                                \
 	{                                                                                          \
-		NAME##_driver.write_send(state, wr, length, NULL);                                 \
+		NAME##_driver.write_send(state, wr, length, address_for(state, wr));               \
 	}                                                                                          \
-	static ALWAYS_INLINE void write_datagram_##NAME(void *state, const struct ibv_send_wr *wr, \
-							uint32_t length)                           \
-	{                                                                                          \
-		NAME##_driver.write_send(state, wr, length, ah_of(wr->wr.ud.ah)->driver);          \
-	}                                                                                          \
-	static __attribute__((noinline)) int post_datagrams_##NAME(                                \
+	static __attribute__((noinline)) int post_any_##NAME(                                      \
 		struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)            \
 	{                                                                                          \
-		return post_send(&NAME##_driver, write_datagram_##NAME, qp, wr, bad_wr);           \
+		return post_any(sending(&NAME##_driver, write_any_##NAME), qp, wr, bad_wr);        \
+	}                                                                                          \
+	static __attribute__((noinline)) int finish_any_##NAME(                                    \
+		struct qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad_wr,             \
+		struct ibv_send_wr *wr)                                                            \
+	{                                                                                          \
+		return finish_any(sending(&NAME##_driver, write_any_##NAME), qp, first, bad_wr,    \
+				  wr);                                                             \
 	}                                                                                          \
 	static int post_send_##NAME(struct ibv_qp *qp, struct ibv_send_wr *wr,                     \
 				    struct ibv_send_wr **bad_wr)                                   \
 	{                                                                                          \
-		if (qp->qp_type == IBV_QPT_UD)                                                     \
-			return post_datagrams_##NAME(qp, wr, bad_wr);                              \
-		return post_send(&NAME##_driver, write_request_##NAME, qp, wr, bad_wr);            \
+		if (check_post(qp_of(qp), IBV_QPS_RTS, wr, bad_wr))                                \
+			return post_any_##NAME(qp, wr, bad_wr);                                    \
+		return post_plain(&NAME##_driver, finish_any_##NAME, qp_of(qp), wr, bad_wr);       \
 	}                                                                                          \
 	static int post_recv_##NAME(struct ibv_qp *qp, struct ibv_recv_wr *wr,                     \
 				    struct ibv_recv_wr **bad_wr)                                   \

@@ -10,6 +10,8 @@ struct direct_cq {
 
 struct direct_qp {
 	struct qp base;
+	/* The longest plain request, by whether it is inline and by opcode. 0 if there is none. */
+	uint32_t plain_limits[2][IBV_WR_RDMA_READ + 1];
 	pthread_spinlock_t send_lock;
 	pthread_spinlock_t recv_lock;
 	max_align_t state[];

@@ -181,15 +181,15 @@ int refuse_send(const struct qp *qp, enum fault fault, struct ibv_send_wr *wr,
 	return -api_result("ibv_post_send", -error.errnum, &error);
 }
 
-int refuse_recv(const struct qp *qp, enum fault fault, struct ibv_recv_wr *wr,
+int refuse_recv(struct recv_limits limits, enum fault fault, struct ibv_recv_wr *wr,
 		struct ibv_recv_wr **bad_wr)
 {
 	struct posting posting = {
-		.queue = "receive",
-		.state = qp_state(qp),
-		.max_length = qp->max_message_length,
-		.depth = qp->cap.max_recv_wr,
-		.max_sge = qp->cap.max_recv_sge,
+		.queue = limits.is_shared ? "shared receive" : "receive",
+		.state = IBV_QPS_RESET, /* the only one that takes none */
+		.max_length = limits.max_length,
+		.depth = limits.depth,
+		.max_sge = limits.max_sge,
 		.has_wr = wr,
 		.list = wr ? wr->sg_list : NULL,
 		.count = wr ? wr->num_sge : 0,
@@ -199,27 +199,8 @@ int refuse_recv(const struct qp *qp, enum fault fault, struct ibv_recv_wr *wr,
 	if (bad_wr)
 		*bad_wr = wr;
 	explain_common(fault, &posting, &error);
-	return -api_result("ibv_post_recv", -error.errnum, &error);
-}
-
-int refuse_srq_recv(const struct srq *srq, enum fault fault, struct ibv_recv_wr *wr,
-		    struct ibv_recv_wr **bad_wr)
-{
-	struct posting posting = {
-		.queue = "shared receive",
-		.max_length = srq->max_message_length,
-		.depth = srq->depth,
-		.max_sge = srq->max_sge,
-		.has_wr = wr,
-		.list = wr ? wr->sg_list : NULL,
-		.count = wr ? wr->num_sge : 0,
-	};
-	struct error error;
-
-	if (bad_wr)
-		*bad_wr = wr;
-	explain_common(fault, &posting, &error);
-	return -api_result("ibv_post_srq_recv", -error.errnum, &error);
+	return -api_result(limits.is_shared ? "ibv_post_srq_recv" : "ibv_post_recv", -error.errnum,
+			   &error);
 }
 
 int refuse_forked(const char *verb)

@@ -32,13 +32,19 @@ enum fault {
 	FAULT_FULL,
 };
 
+/* Of a QP's receive queue, or of an SRQ. */
+struct recv_limits {
+	uint64_t max_length;
+	uint32_t max_sge;
+	uint32_t depth;
+	bool is_shared;
+};
+
 /* Each sets errno, the thread's detail and `bad_wr`, and returns a positive errno as verbs do. */
 COLD int refuse_send(const struct qp *qp, enum fault fault, struct ibv_send_wr *wr,
 		     struct ibv_send_wr **bad_wr);
-COLD int refuse_recv(const struct qp *qp, enum fault fault, struct ibv_recv_wr *wr,
+COLD int refuse_recv(struct recv_limits limits, enum fault fault, struct ibv_recv_wr *wr,
 		     struct ibv_recv_wr **bad_wr);
-COLD int refuse_srq_recv(const struct srq *srq, enum fault fault, struct ibv_recv_wr *wr,
-			 struct ibv_recv_wr **bad_wr);
 COLD int refuse_forked(const char *verb);
 /* For a command that the device failed with `errnum`. */
 COLD int refuse_command(const char *verb, int errnum);
@@ -90,21 +96,6 @@ static inline enum fault check_sges(uint64_t max_length, const struct ibv_sge *l
 	uint64_t total = sge_total(list, count);
 	*length = (uint32_t)total;
 	return total > max_length ? FAULT_LENGTH : FAULT_NONE;
-}
-
-static inline enum fault check_recv(const struct qp *qp, const struct ibv_recv_wr *wr,
-				    uint32_t *length)
-{
-	if (qp->srq)
-		return FAULT_HAS_SRQ;
-	return check_sges(qp->max_message_length, wr->sg_list, wr->num_sge, qp->cap.max_recv_sge,
-			  length);
-}
-
-static inline enum fault check_srq_recv(const struct srq *srq, const struct ibv_recv_wr *wr,
-					uint32_t *length)
-{
-	return check_sges(srq->max_message_length, wr->sg_list, wr->num_sge, srq->max_sge, length);
 }
 
 static ALWAYS_INLINE enum fault check_send(const struct qp *qp, const struct ibv_send_wr *wr,

@@ -62,6 +62,9 @@ struct driver {
 	/* On a UD QP `address` is the Ah.driver of the request's AH. On others it is NULL. */
 	void (*write_send)(void *qp, const struct ibv_send_wr *wr, uint32_t length,
 			   const void *address);
+	/* The same in fewer steps, for a plain request. */
+	void (*write_plain)(void *qp, const struct ibv_send_wr *wr, uint32_t length,
+			    bool is_inline);
 	void (*commit_sends)(void *qp);
 	bool (*recv_has_room)(void *qp);
 	void (*write_recv)(void *qp, const struct ibv_recv_wr *wr, uint32_t length);

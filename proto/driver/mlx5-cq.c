@@ -6,17 +6,19 @@
 /* The words of a CQ's record, which mlx5dv.h does not name. */
 #define RECORD_CONSUMED 0
 #define RECORD_ARM 1
+#define KEY_RECEIVES (1ULL << 63)
 
 /* A QP's number can be given out again while completions of the old one wait, its index cannot. */
 static inline uint64_t key_for(uint32_t user_index, uint32_t qpn, bool is_send)
 {
-	return (uint64_t)(user_index & MLX5_NUMBER_MASK) << 32 | (qpn & MLX5_NUMBER_MASK) << 1 |
-	       is_send;
+	uint64_t mask = (uint64_t)MLX5_NUMBER_MASK << 32 | MLX5_NUMBER_MASK;
+
+	return (((uint64_t)user_index << 32 | qpn) & mask) | (is_send ? 0 : KEY_RECEIVES);
 }
 
 static bool is_send_queue(const struct mlx5_queue *queue)
 {
-	return queue->key & 1;
+	return !(queue->key & KEY_RECEIVES);
 }
 
 bool mlx5_cq_add(struct mlx5_queue *queue, uint32_t user_index)
@@ -33,14 +35,20 @@ bool mlx5_cq_add(struct mlx5_queue *queue, uint32_t user_index)
 	return queue->in_cq.tbl;
 }
 
-/* NULL until the adapter has written it. The owner bit flips with each pass over the ring. */
+/* It flips with each pass over the ring. */
+static inline bool owner_bit(const struct mlx5_cq *cq, uint32_t position)
+{
+	return position & (cq->mask + 1);
+}
+
+/* NULL until the adapter has written it. */
 static inline struct mlx5_cqe64 *entry_at(const struct mlx5_cq *cq, uint32_t position)
 {
 	struct mlx5_cqe64 *cqe = &cq->entries[position & cq->mask];
 	uint8_t op_own = __atomic_load_n(&cqe->op_own, __ATOMIC_RELAXED);
 
 	if (op_own >> 4 == MLX5_CQE_INVALID ||
-	    (op_own & MLX5_CQE_OWNER_MASK) != !!(position & (cq->mask + 1)))
+	    (op_own & MLX5_CQE_OWNER_MASK) != owner_bit(cq, position))
 		return NULL;
 	barrier_from_device();
 	return cqe;
@@ -95,8 +103,7 @@ static void drop_entries(const struct mlx5_queue *queue)
 			continue;
 		}
 		kept--;
-		cqe.op_own =
-			(uint8_t)((cqe.op_own & ~MLX5_CQE_OWNER_MASK) | !!(kept & (cq->mask + 1)));
+		cqe.op_own = (uint8_t)((cqe.op_own & ~MLX5_CQE_OWNER_MASK) | owner_bit(cq, kept));
 		cq->entries[kept & cq->mask] = cqe;
 	}
 	cq->consumed = kept;
@@ -111,6 +118,7 @@ void mlx5_cq_remove(struct mlx5_queue *queue)
 	pthread_spin_lock(&queue->cq->lock);
 	if (queue->in_cq.tbl) {
 		drop_entries(queue);
+		queue->cq->recent[queue->key % MLX5_RECENT_QUEUES] = NULL;
 		HASH_DELETE(in_cq, queue->cq->queues, queue);
 	}
 	pthread_spin_unlock(&queue->cq->lock);
@@ -184,7 +192,7 @@ bool mlx5_find_failed_send(void *state, const struct ibv_wc *wc, struct sent_req
 }
 
 /* Also gives up the unsignalled requests before it. Release: posting may now fill their slots. */
-static inline void retire_send(struct mlx5_qp *qp, uint16_t block, struct ibv_wc *wc)
+static ALWAYS_INLINE void retire_send(struct mlx5_qp *qp, uint16_t block, struct ibv_wc *wc)
 {
 	static const struct {
 		uint8_t opcode;
@@ -272,25 +280,46 @@ static inline void read_entry(struct mlx5_queue *queue, const struct mlx5_cqe64 
 		read_message(cqe, kind, wc);
 }
 
-/* A QP that the client has given up on can still complete, and is passed over. */
-static inline int take_entries(struct mlx5_cq *cq, int capacity, struct ibv_wc *wc)
+/* The short path: takes the next entry if it is the success of a send on a recent queue. */
+static inline bool take_plain(struct mlx5_cq *cq, struct ibv_wc *wc)
 {
-	uint32_t first = cq->consumed;
-	const struct mlx5_cqe64 *cqe;
-	int count = 0;
+	uint32_t position = cq->consumed;
+	const struct mlx5_cqe64 *cqe = &cq->entries[position & cq->mask];
 
-	for (; count < capacity && (cqe = entry_at(cq, cq->consumed)); cq->consumed++) {
+	if (__atomic_load_n(&cqe->op_own, __ATOMIC_RELAXED) !=
+	    (MLX5_CQE_REQ << 4 | owner_bit(cq, position)))
+		return false;
+	barrier_from_device();
+
+	uint64_t key = key_for(be32toh(cqe->srqn_uidx), be32toh(cqe->sop_drop_qpn), true);
+	struct mlx5_queue *queue = cq->recent[key % MLX5_RECENT_QUEUES];
+	if (!queue || queue->key != key)
+		return false;
+	*wc = (struct ibv_wc){ .qp_num = (uint32_t)key };
+	retire_send(container_of(queue, struct mlx5_qp, send), be16toh(cqe->wqe_counter), wc);
+	cq->consumed = position + 1;
+	return true;
+}
+
+/* A QP that the client has given up on can still complete, and is passed over. */
+static __attribute__((noinline)) bool take_any(struct mlx5_cq *cq, struct ibv_wc *wc)
+{
+	for (const struct mlx5_cqe64 *cqe; (cqe = entry_at(cq, cq->consumed));
+	     give_back_entries(cq)) {
 		uint64_t key = key_of(cqe);
 		struct mlx5_queue *queue;
 
+		cq->consumed++;
 		HASH_FIND_BYHASHVALUE(in_cq, cq->queues, &key, sizeof(key), (unsigned int)key,
 				      queue);
-		if (queue)
-			read_entry(queue, cqe, &wc[count++]);
+		if (!queue)
+			continue;
+		if (is_send_queue(queue))
+			cq->recent[key % MLX5_RECENT_QUEUES] = queue;
+		read_entry(queue, cqe, wc);
+		return true;
 	}
-	if (cq->consumed != first)
-		give_back_entries(cq);
-	return count;
+	return false;
 }
 
 static int flush_queue(struct mlx5_queue *queue, int capacity, struct ibv_wc *wc)
@@ -310,7 +339,8 @@ static int flush_queue(struct mlx5_queue *queue, int capacity, struct ibv_wc *wc
 }
 
 /* What the adapter wrote before a QP went comes first, so a flush waits for an empty ring. */
-static __attribute__((cold)) int flush_gone_qps(struct mlx5_cq *cq, int capacity, struct ibv_wc *wc)
+static __attribute__((cold, noinline)) int flush_gone_qps(struct mlx5_cq *cq, int capacity,
+							  struct ibv_wc *wc)
 {
 	int count = 0;
 
@@ -329,10 +359,15 @@ static __attribute__((cold)) int flush_gone_qps(struct mlx5_cq *cq, int capacity
 int mlx5_poll(void *state, int capacity, struct ibv_wc *wc)
 {
 	struct mlx5_cq *cq = state;
+	int count = 0;
 
 	pthread_spin_lock(&cq->lock);
-	int count = take_entries(cq, capacity, wc);
-	if (!count && (cq->has_gone_qp || __atomic_load_n(&cq->record->gone, __ATOMIC_RELAXED)))
+	for (struct ibv_wc *next = wc;
+	     count < capacity && (take_plain(cq, next) || take_any(cq, next)); next++)
+		count++;
+	if (count)
+		give_back_entries(cq);
+	else if (cq->has_gone_qp || __atomic_load_n(&cq->record->gone, __ATOMIC_RELAXED))
 		count = flush_gone_qps(cq, capacity, wc);
 	pthread_spin_unlock(&cq->lock);
 	return count;

@@ -8,6 +8,10 @@
 #include "proto/driver/driver.h"
 #include "proto/driver/mlx5-layout.h"
 
+/* Beside IBV_SEND_FENCE, _SIGNALED and _SOLICITED, which are the bits below it. */
+#define MLX5_AFTER_UMR 8U
+#define MLX5_RECENT_QUEUES 16
+
 /* A request that is in a ring. The adapter never sees this. */
 struct mlx5_request {
 	uint64_t wr_id;
@@ -60,9 +64,9 @@ struct mlx5_qp {
 	uint32_t number;
 	uint32_t recv_shift;
 	uint16_t next_block;
-	uint8_t signal_flag;
-	uint8_t next_fence;
-	const uint8_t *last_wqe;
+	uint32_t added_flags; /* to the next request's: IBV_SEND_SIGNALED and MLX5_AFTER_UMR */
+	__be32 number_word;   /* of a control segment, without the WQE's size */
+	const void *last_wqe;
 	void *mapping;
 	size_t size;
 	/* The send CQ's lock guards these. */
@@ -83,6 +87,9 @@ struct mlx5_cq {
 	uint32_t events;
 	bool has_gone_qp;
 	struct mlx5_queue *queues; /* by key */
+	/* Send queues that have completed of late, by the low bits of their key. Each may be NULL.
+	 */
+	struct mlx5_queue *recent[MLX5_RECENT_QUEUES];
 	size_t size;
 };
 

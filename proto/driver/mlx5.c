@@ -133,9 +133,10 @@ int mlx5_attach_qp(void *state, const struct qp_parts *parts, const Rbk__Qp *wir
 	qp->doorbells = source->doorbells;
 	qp->srq = parts->srq;
 	qp->number = wire->qpn;
+	qp->number_word = htobe32(wire->qpn << 8);
 	qp->recv_shift = info.recv_shift;
 	/* The adapter knows no such setting of a QP. */
-	qp->signal_flag = info.signal_all ? MLX5_WQE_CTRL_CQ_UPDATE : 0;
+	qp->added_flags = info.signal_all ? IBV_SEND_SIGNALED : 0;
 	qp->recv = (struct mlx5_queue){ .ring = qp->mapping, .qp = qp, .cq = parts->recv_cq };
 	qp->send = (struct mlx5_queue){ .ring = qp->recv.ring + recv_size,
 					.qp = qp,

@@ -142,7 +142,6 @@ static ALWAYS_INLINE uint32_t mlx5_write_body(struct mlx5_qp *qp, struct mlx5_wq
 {
 	uint32_t size = MLX5_SEGMENT;
 
-	wqe->control.imm = 0;
 	switch (wr->opcode) {
 	case IBV_WR_RDMA_WRITE_WITH_IMM:
 		wqe->control.imm = wr->imm_data;
@@ -168,22 +167,34 @@ static ALWAYS_INLINE uint32_t mlx5_write_body(struct mlx5_qp *qp, struct mlx5_wq
 		wqe->control.imm = htobe32(wr->opcode == IBV_WR_BIND_MW ? wr->bind_mw.mw->rkey
 									: wr->invalidate_rkey);
 		/* The next request must see the key as this one leaves it. */
-		qp->next_fence = MLX5_WQE_CTRL_INITIATOR_SMALL_FENCE;
+		qp->added_flags |= MLX5_AFTER_UMR;
 		return mlx5_write_umr(qp, wr);
 	}
 	return mlx5_append_data(qp, size, wr, length);
 }
 
-static inline uint32_t mlx5_control_flags(const struct mlx5_qp *qp, unsigned int send_flags)
+/* The second half of a control segment with no immediate. All of it is 0 but the byte of flags. */
+static inline const uint8_t *mlx5_flag_words(unsigned int flags)
 {
-	return qp->signal_flag |
-	       (send_flags & IBV_SEND_FENCE ? (uint32_t)MLX5_WQE_CTRL_FENCE : qp->next_fence) |
-	       (send_flags & IBV_SEND_SIGNALED ? (uint32_t)MLX5_WQE_CTRL_CQ_UPDATE : 0) |
-	       (send_flags & IBV_SEND_SOLICITED ? (uint32_t)MLX5_WQE_CTRL_SOLICITED : 0);
+#define FENCE(flags) ((flags) & MLX5_AFTER_UMR ? MLX5_WQE_CTRL_INITIATOR_SMALL_FENCE : 0)
+#define WORD(flags)                                                                                \
+	{ [3] = ((flags) & IBV_SEND_FENCE ? MLX5_WQE_CTRL_FENCE : FENCE(flags)) |                  \
+		((flags) & IBV_SEND_SIGNALED ? MLX5_WQE_CTRL_CQ_UPDATE : 0) |                      \
+		((flags) & IBV_SEND_SOLICITED ? MLX5_WQE_CTRL_SOLICITED : 0) }
+#define FOUR(first) WORD(first), WORD((first) + 1), WORD((first) + 2), WORD((first) + 3)
+	static const uint8_t words[2 * MLX5_AFTER_UMR][8] = { FOUR(0), FOUR(4), FOUR(8), FOUR(12) };
+#undef FOUR
+#undef WORD
+#undef FENCE
+
+	return words[flags];
 }
 
-static ALWAYS_INLINE void mlx5_write_send(void *state, const struct ibv_send_wr *wr,
-					  uint32_t length, const void *address)
+/* Notes a request as one of a single block, and writes its control segment but for the size. */
+static ALWAYS_INLINE struct mlx5_wqe_head *mlx5_begin_wqe(struct mlx5_qp *qp,
+							  const struct ibv_send_wr *wr,
+							  uint32_t length,
+							  struct mlx5_request **request)
 {
 	static const uint8_t opcodes[] = {
 		[IBV_WR_RDMA_WRITE] = MLX5_OPCODE_RDMA_WRITE,
@@ -197,27 +208,74 @@ static ALWAYS_INLINE void mlx5_write_send(void *state, const struct ibv_send_wr 
 		[IBV_WR_BIND_MW] = MLX5_OPCODE_UMR,
 		[IBV_WR_SEND_WITH_INV] = MLX5_OPCODE_SEND_INVAL,
 	};
+	enum ibv_wr_opcode opcode = wr->opcode;
+	unsigned int flags = (wr->send_flags & (MLX5_AFTER_UMR - 1)) | qp->added_flags;
+	uint32_t block = qp->next_block;
+	size_t slot = block & qp->send.mask;
+	struct mlx5_wqe_head *wqe = (void *)(qp->send.ring + slot * MLX5_BLOCK);
+
+	qp->added_flags &= ~MLX5_AFTER_UMR;
+	*request = &qp->send.requests[slot];
+	**request =
+		(struct mlx5_request){ wr->wr_id, length, ++qp->send.posted, (uint8_t)opcode, 1 };
+	wqe->control.opmod_idx_opcode = htobe32(block << 8 | opcodes[opcode]);
+	memcpy((uint8_t *)wqe + offsetof(struct mlx5_wqe_ctrl_seg, signature),
+	       mlx5_flag_words(flags), 8);
+	qp->last_wqe = wqe;
+	return wqe;
+}
+
+static ALWAYS_INLINE void mlx5_write_send(void *state, const struct ibv_send_wr *wr,
+					  uint32_t length, const void *address)
+{
 	struct mlx5_qp *qp = state;
-	struct mlx5_wqe_head *wqe = (void *)mlx5_wqe_at(qp, 0);
-	/* The flags are the last byte of a word whose others are 0. */
-	__be32 flags = htobe32(mlx5_control_flags(qp, wr->send_flags));
-
-	qp->next_fence = 0;
-
+	struct mlx5_request *request;
+	struct mlx5_wqe_head *wqe = mlx5_begin_wqe(qp, wr, length, &request);
 	uint32_t size = address ? mlx5_write_datagram(qp, wqe, wr, length, address)
 				: mlx5_write_body(qp, wqe, wr, length);
-	uint8_t blocks = (uint8_t)((size + MLX5_BLOCK - 1) / MLX5_BLOCK);
 
-	wqe->control.opmod_idx_opcode =
-		htobe32((uint32_t)qp->next_block << 8 | opcodes[wr->opcode]);
-	wqe->control.qpn_ds = htobe32(qp->number << 8 | size / MLX5_SEGMENT);
-	memcpy((uint8_t *)wqe + offsetof(struct mlx5_wqe_ctrl_seg, signature), &flags,
-	       sizeof(flags));
-	qp->send.requests[qp->next_block & qp->send.mask] = (struct mlx5_request){
-		wr->wr_id, length, ++qp->send.posted, (uint8_t)wr->opcode, blocks,
-	};
-	qp->next_block += blocks;
-	qp->last_wqe = (const uint8_t *)wqe;
+	wqe->control.qpn_ds = qp->number_word | htobe32(size / MLX5_SEGMENT);
+	request->blocks = (uint8_t)((size + MLX5_BLOCK - 1) / MLX5_BLOCK);
+	qp->next_block += request->blocks;
+}
+
+/* Ends a WQE that has `size` bytes with its one SGE, or with the bytes of that. */
+static ALWAYS_INLINE void mlx5_end_plain(const struct mlx5_qp *qp, struct mlx5_wqe_head *wqe,
+					 uint32_t size, const struct ibv_sge *sge, uint32_t length,
+					 bool is_inline)
+{
+	uint8_t *at = (uint8_t *)wqe + size;
+
+	if (is_inline) {
+		*(__be32 *)(void *)at = htobe32(length | MLX5_INLINE_SEG);
+		copy_short(at + sizeof(__be32), (const void *)(uintptr_t)sge->addr, length);
+		size += (uint32_t)sizeof(__be32) + length + MLX5_SEGMENT - 1;
+	} else {
+		mlx5_write_sge(at, sge, length);
+		size += MLX5_SEGMENT;
+	}
+	wqe->control.qpn_ds = qp->number_word | htobe32(size / MLX5_SEGMENT);
+}
+
+/* A plain request takes one block, so nothing in it wraps. */
+static ALWAYS_INLINE void mlx5_write_plain(void *state, const struct ibv_send_wr *wr,
+					   uint32_t length, bool is_inline)
+{
+	_Static_assert(2 * MLX5_SEGMENT + sizeof(__be32) + PLAIN_INLINE_MAX <= MLX5_BLOCK,
+		       "it must fit");
+	struct mlx5_qp *qp = state;
+	const struct ibv_sge *sge = wr->sg_list;
+	bool is_send = wr->opcode == IBV_WR_SEND;
+	struct mlx5_request *request;
+	struct mlx5_wqe_head *wqe = mlx5_begin_wqe(qp, wr, length, &request);
+
+	qp->next_block++;
+	if (is_send) {
+		mlx5_end_plain(qp, wqe, MLX5_SEGMENT, sge, length, is_inline);
+	} else {
+		mlx5_write_remote(wqe, wr->wr.rdma.remote_addr, wr->wr.rdma.rkey);
+		mlx5_end_plain(qp, wqe, 2 * MLX5_SEGMENT, sge, length, is_inline);
+	}
 }
 
 /* One doorbell, the first 8 bytes of the last WQE, stands for the whole chain. */
@@ -309,6 +367,7 @@ static const struct driver mlx5_driver = {
 	.send_has_room = mlx5_send_has_room,
 	.send_room = mlx5_send_room,
 	.write_send = mlx5_write_send,
+	.write_plain = mlx5_write_plain,
 	.commit_sends = mlx5_commit_sends,
 	.recv_has_room = mlx5_recv_has_room,
 	.write_recv = mlx5_write_recv,

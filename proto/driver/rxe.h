@@ -98,10 +98,15 @@ static inline void rxe_write_destination(struct rxe_send_wr *to, const struct ib
 	to->wr.ud.ah_num = address->ah_num;
 }
 
-static ALWAYS_INLINE void rxe_write_send(void *qp, const struct ibv_send_wr *wr, uint32_t length,
-					 const void *address)
+static inline void rxe_write_remote(struct rxe_send_wqe *wqe, const struct ibv_send_wr *wr)
 {
-	struct rxe_ring *ring = &((struct rxe_qp *)qp)->send;
+	wqe->iova = wqe->wr.wr.rdma.remote_addr = wr->wr.rdma.remote_addr;
+	wqe->wr.wr.rdma.rkey = wr->wr.rdma.rkey;
+}
+
+static ALWAYS_INLINE struct rxe_send_wqe *rxe_begin_wqe(const struct rxe_ring *ring,
+							const struct ibv_send_wr *wr)
+{
 	struct rxe_send_wqe *wqe = rxe_ring_vacant(ring);
 
 	memset(wqe, 0, sizeof(*wqe));
@@ -109,6 +114,15 @@ static ALWAYS_INLINE void rxe_write_send(void *qp, const struct ibv_send_wr *wr,
 	wqe->wr.opcode = wr->opcode;
 	wqe->wr.send_flags = wr->send_flags;
 	wqe->wr.ex.imm_data = wr->imm_data;
+	return wqe;
+}
+
+static ALWAYS_INLINE void rxe_write_send(void *qp, const struct ibv_send_wr *wr, uint32_t length,
+					 const void *address)
+{
+	struct rxe_ring *ring = &((struct rxe_qp *)qp)->send;
+	struct rxe_send_wqe *wqe = rxe_begin_wqe(ring, wr);
+
 	if (address) {
 		rxe_write_destination(&wqe->wr, wr, address);
 	} else if (opcode_is_atomic(wr->opcode)) {
@@ -119,14 +133,29 @@ static ALWAYS_INLINE void rxe_write_send(void *qp, const struct ibv_send_wr *wr,
 	} else if (wr->opcode == IBV_WR_BIND_MW) {
 		rxe_write_bind(&wqe->wr, wr);
 	} else {
-		wqe->iova = wqe->wr.wr.rdma.remote_addr = wr->wr.rdma.remote_addr;
-		wqe->wr.wr.rdma.rkey = wr->wr.rdma.rkey;
+		rxe_write_remote(wqe, wr);
 	}
 	rxe_start_transfer(&wqe->dma, wr->num_sge, length);
 	if (wr->send_flags & IBV_SEND_INLINE || wr->opcode == IBV_WR_ATOMIC_WRITE)
 		copy_inline(wqe->dma.inline_data, wr);
 	else
 		rxe_copy_sges(&wqe->dma, wr->sg_list, wr->num_sge);
+	rxe_ring_publish(ring);
+}
+
+static ALWAYS_INLINE void rxe_write_plain(void *qp, const struct ibv_send_wr *wr, uint32_t length,
+					  bool is_inline)
+{
+	struct rxe_ring *ring = &((struct rxe_qp *)qp)->send;
+	struct rxe_send_wqe *wqe = rxe_begin_wqe(ring, wr);
+
+	rxe_write_remote(wqe, wr);
+	rxe_start_transfer(&wqe->dma, 1, length);
+	if (is_inline)
+		copy_short(wqe->dma.inline_data, (const void *)(uintptr_t)wr->sg_list->addr,
+			   length);
+	else
+		rxe_copy_sges(&wqe->dma, wr->sg_list, 1);
 	rxe_ring_publish(ring);
 }
 
@@ -166,6 +195,7 @@ static const struct driver rxe_driver = {
 	.send_has_room = rxe_send_has_room,
 	.send_room = rxe_send_room,
 	.write_send = rxe_write_send,
+	.write_plain = rxe_write_plain,
 	.recv_has_room = rxe_recv_has_room,
 	.write_recv = rxe_write_recv,
 	.srq_has_room = rxe_srq_has_room,

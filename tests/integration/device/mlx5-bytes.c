@@ -26,6 +26,7 @@ struct adapter {
 	/* Counts that show what a run has covered. */
 	unsigned int opcodes[OPCODES];
 	unsigned int unsignalled, wrapped_inline, refused_as_full;
+	uint32_t plain_inline_lengths; /* a bit for each */
 };
 
 static uint32_t fill_list(const struct twins *twins, struct ibv_sge *list, int count)
@@ -136,6 +137,23 @@ static void assert_same_records(const struct twins *twins)
 	assert_int_equal(twins->our_cq.record->words[0], twins->their_cq.dbrec[0]);
 }
 
+static void write_ours(struct adapter *adapter, const struct ibv_send_wr *wr, uint32_t length,
+		       const void *address)
+{
+	bool is_inline = wr->send_flags & IBV_SEND_INLINE;
+	bool is_plain = !address && wr->num_sge == 1 && length &&
+			(!is_inline || length <= PLAIN_INLINE_MAX) &&
+			(wr->opcode == IBV_WR_RDMA_WRITE || wr->opcode == IBV_WR_SEND ||
+			 wr->opcode == IBV_WR_RDMA_READ);
+
+	if (is_plain)
+		mlx5_driver.write_plain(&adapter->twins->our_qp, wr, length, is_inline);
+	else
+		mlx5_driver.write_send(&adapter->twins->our_qp, wr, length, address);
+	if (is_plain && is_inline)
+		adapter->plain_inline_lengths |= 1U << (length - 1);
+}
+
 static void post_send_chain(struct adapter *adapter, uint32_t count, unsigned int last_flags)
 {
 	struct twins *twins = adapter->twins;
@@ -152,8 +170,7 @@ static void post_send_chain(struct adapter *adapter, uint32_t count, unsigned in
 	chain[count - 1].send_flags |= last_flags;
 	prepare_free_blocks(adapter);
 	for (; taken < count && mlx5_driver.send_has_room(&twins->our_qp); taken++)
-		mlx5_driver.write_send(&twins->our_qp, &chain[taken], lengths[taken],
-				       addresses[taken]);
+		write_ours(adapter, &chain[taken], lengths[taken], addresses[taken]);
 	if (taken)
 		mlx5_driver.commit_sends(&twins->our_qp);
 	assert_int_equal(ibv_post_send(twins->qp, chain, &refused), taken < count ? ENOMEM : 0);
@@ -289,6 +306,7 @@ TEST(chains_of_every_opcode_are_the_same_past_the_wrap, NEEDS_DIRECT)
 	for (int opcode = 0; opcode < OPCODES; opcode++)
 		assert_true(adapter->opcodes[opcode] > 1000);
 	assert_true(adapter->unsignalled > 1000);
+	assert_int_equal(adapter->plain_inline_lengths, (1U << PLAIN_INLINE_MAX) - 1);
 	assert_true(adapter->wrapped_inline > 10);
 	assert_true(adapter->refused_as_full > 10);
 }
