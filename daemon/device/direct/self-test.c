@@ -195,7 +195,11 @@ static int post(struct rig *rig, enum ibv_wr_opcode opcode)
 		if (driver->commit_recvs)
 			driver->commit_recvs(rig->driver_qp);
 	}
-	driver->write_send(rig->driver_qp, &wr, MESSAGE_SIZE, NULL);
+	/* Clients use both writers. */
+	if (opcode == IBV_WR_RDMA_WRITE)
+		driver->write_plain(rig->driver_qp, &wr, MESSAGE_SIZE, false);
+	else
+		driver->write_send(rig->driver_qp, &wr, MESSAGE_SIZE, NULL);
 	if (driver->commit_sends)
 		driver->commit_sends(rig->driver_qp);
 	return driver->ring_sends ? driver->ring_sends(rig->driver_qp) : 0;
