@@ -136,6 +136,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/region/registration.c daemon/region/registration.h \
 	daemon/region/session-pd.c daemon/region/session-pd.h \
 	daemon/region/share.c daemon/region/share.h \
+	daemon/region/spent-keys.c daemon/region/spent-keys.h \
 	daemon/region/takeover.c daemon/region/takeover.h \
 	daemon/region/unheld.c daemon/region/unheld.h \
 	daemon/region/window.c daemon/region/window.h \

@@ -168,6 +168,7 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 	/* When it pages on demand, rxe moves the first bytes of the page, whatever was asked. */
 	if (strcmp(device->driver, "rxe") == 0)
 		device->limits.access &= ~(uint32_t)IBV_ACCESS_ON_DEMAND;
+	device->reuses_keys = strstr(device->driver, "mlx5") == device->driver;
 	device->invalidation_can_crash = strcmp(device->driver, "rxe") == 0;
 	device->checks_qp_access = strcmp(device->driver, "rxe") == 0;
 

@@ -5,6 +5,8 @@
 #include "daemon/memory/populate.h"
 #include "daemon/memory/reserve.h"
 #include "daemon/region/hole-detector.h"
+#include "daemon/region/spent-keys.h"
+#include "proto/access.h"
 #include "proto/alias.h"
 
 /*
@@ -109,18 +111,60 @@ static int map_pages(struct registration *registration, void **start, struct pro
 	return mapping_populate(&part, memory, progress, error);
 }
 
-static int pin_dmabuf(struct registration *registration, struct error *error)
+/* `start` is where the pages are mapped, unless they are a dma-buf's. */
+static int register_once(const struct registration *registration, void *start, uint32_t access, struct dev_mr *mr)
 {
 	const struct memory *memory = &registration->region->memory;
 	struct dev_context *context = &registration->context->dev;
+	const struct dev_pd *pd = &registration->pd->dev;
+
+	if (!memory->is_dmabuf)
+		return context->backend->reg_mr(context, pd, start, registration->length, registration->address, access, mr);
+
 	struct dev_dmabuf range = { memory->fd, memory->offset + registration->offset,
 				    registration->length, registration->address };
+	return context->backend->reg_dmabuf(context, pd, &range, access, mr);
+}
 
-	if (memory->fd < 0)
+/*
+ * A peer that has lost access must not get it back with its old key. So while the device hands out
+ * spent keys, they are held by MRs that no peer can use. Those cover the same range, since the
+ * device has a stack of keys for each size.
+ */
+static int register_unspent(struct registration *registration, void *start)
+{
+	struct dev_context *context = &registration->context->dev;
+	struct dev_mr *mr = &registration->mr;
+	struct dev_mr held[SPENT_KEYS_MAX];
+	bool probes = spent_keys_may_return(registration);
+	size_t count = 0;
+	int result;
+
+	for (;;) {
+		result = register_once(registration, start, registration->access & ~(probes ? (uint32_t)ACCESS_REMOTE : 0), mr);
+		if (result < 0)
+			break;
+		if (count < SPENT_KEYS_MAX && spent_keys_have(registration, mr->lkey)) {
+			held[count++] = *mr;
+			continue;
+		}
+		if (!probes || (result = context->backend->dereg_mr(context, mr)) < 0)
+			break;
+		probes = false;
+	}
+	while (count)
+		context->backend->dereg_mr(context, &held[--count]);
+	return result;
+}
+
+static int pin_dmabuf(struct registration *registration, struct error *error)
+{
+	struct dev_context *context = &registration->context->dev;
+
+	if (registration->region->memory.fd < 0)
 		return memory_refuse_lost(error);
 
-	int result = context->backend->reg_dmabuf(context, &registration->pd->dev, &range,
-						  registration->access, &registration->mr);
+	int result = register_unspent(registration, NULL);
 	registration->pinned = result == 0;
 	return result < 0 ? device_error(error, context->device, result, "register the dma-buf")
 			  : 0;
@@ -129,7 +173,6 @@ static int pin_dmabuf(struct registration *registration, struct error *error)
 int pin_pages(struct registration *registration, struct progress *progress, struct error *error)
 {
 	struct memory *memory = &registration->region->memory;
-	struct dev_context *context = &registration->context->dev;
 	bool keeps_mapping = pin_keeps_mapping(registration->context, registration->access);
 	bool is_first = !registration->region->has_memory;
 	void *start;
@@ -145,9 +188,7 @@ int pin_pages(struct registration *registration, struct progress *progress, stru
 
 	int result = map_pages(registration, &start, progress, error);
 	if (result == 0) {
-		result = context->backend->reg_mr(context, &registration->pd->dev, start,
-						  registration->length, registration->address,
-						  registration->access, &registration->mr);
+		result = register_unspent(registration, start);
 		if (result < 0)
 			result = explain_failure(registration, result, error);
 	}

@@ -3,6 +3,7 @@
 #include "daemon/record/store.h"
 #include "daemon/region/file.h"
 #include "daemon/region/share.h"
+#include "daemon/region/spent-keys.h"
 #include "daemon/tenant/audit.h"
 #include "daemon/tenant/domain-wait.h"
 
@@ -63,6 +64,7 @@ static void closed(struct job *job)
 	struct domain *domain = domain_ref(region->domain);
 	int failure = region->has_stuck_keys ? -EBUSY : 0;
 
+	spent_keys_free(region);
 	region_free(region);
 	counter_done_with(pending, pending && !pending->failure ? failure : 0);
 	domain_note_end(domain, failure);

@@ -5,6 +5,7 @@
 #include "daemon/memory/memory-source.h"
 #include "daemon/region/hole-detector.h"
 #include "daemon/region/pin.h"
+#include "daemon/region/spent-keys.h"
 #include "proto/text.h"
 
 /* The kernel keeps up to this much for each page of each registration. */
@@ -51,6 +52,7 @@ struct registration *registration_new(struct region *region, struct pd *pd, uint
 	if ((region->memory.is_dmabuf &&
 	     registration_check_dmabuf(context->dev.device, error) < 0) ||
 	    registration_check_device(context->dev.device, length, access, error) < 0 ||
+	    spent_keys_prepare(region, context, error) < 0 ||
 	    (is_paid && hole_detector_add(region, error) < 0))
 		return NULL;
 
@@ -207,6 +209,9 @@ void registration_destroy(struct registration *registration, struct completion_c
 	record_drop(&registration->slot);
 	if (registration->is_prepaid)
 		registration->region->has_prepaid = false;
+	/* A guest's key may come back to it, which spares it the cost of avoiding that at each open. */
+	if (registration->context->domain == registration->region->domain)
+		spent_keys_note(registration);
 	list_remove(&registration->link);
 	remove_from_hash(registration);
 	if (!list_empty(&registration->unheld_link))

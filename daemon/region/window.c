@@ -2,6 +2,7 @@
 
 #include "daemon/record/inheritance.h"
 #include "daemon/region/region-end.h"
+#include "daemon/region/spent-keys.h"
 #include "daemon/tenant/audit.h"
 
 struct registry windows;
@@ -79,8 +80,10 @@ static void stop(struct object *object, bool was_live)
 	list_remove(&window->link);
 	store_note_ending(window->stored_deadline);
 	loop_cancel(&window->timer);
-	if (was_live)
+	if (was_live) {
+		spent_keys_note(window->registration);
 		audit(object->session, object->session->domain, "window-ended", object->id, NULL);
+	}
 	if (!was_live || !region->is_pinning) {
 		registration_destroy(window->registration, &object->work);
 		return;

@@ -28,7 +28,7 @@ static uint64_t offered_send_ops(enum ibv_qp_type type, const struct device *dev
 		OPERATION(LOCAL_INV),
 		OPERATION(BIND_MW),
 	};
-	uint32_t opcodes = qp_opcodes(type, device->info.features);
+	uint32_t opcodes = device_opcodes(device, type);
 	uint64_t flags = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(operations); i++)

@@ -115,6 +115,15 @@ static int check_ready(const struct rbk_qp_opts *opts, struct error *error)
 	return 0;
 }
 
+uint32_t device_opcodes(const struct device *device, enum ibv_qp_type type)
+{
+	uint32_t atomics = 1U << IBV_WR_ATOMIC_CMP_AND_SWP | 1U << IBV_WR_ATOMIC_FETCH_AND_ADD;
+	uint32_t opcodes = qp_opcodes(type, device->info.features);
+
+	/* An mlx5 adapter that reports no atomics may yet carry one out, in the wrong byte order. */
+	return device->info.access & IBV_ACCESS_REMOTE_ATOMIC ? opcodes : opcodes & ~atomics;
+}
+
 static struct qp *new_qp(struct device *device, const struct rbk_qp_opts *opts, struct error *error)
 {
 	struct qp *qp = object_new(device->session, &qp_type, device->datapath->qp_size, error);
@@ -135,7 +144,7 @@ static struct qp *new_qp(struct device *device, const struct rbk_qp_opts *opts, 
 	qp->srq = opts->srq ? srq_of(opts->srq) : NULL;
 	if (qp->srq)
 		qp->srq->users++;
-	qp->opcodes = qp_opcodes(qp->verbs.qp_type, device->info.features);
+	qp->opcodes = device_opcodes(device, qp->verbs.qp_type);
 	qp->signal_all = opts->signal_all;
 	cq_of(opts->send_cq)->users++;
 	cq_of(opts->recv_cq)->users++;

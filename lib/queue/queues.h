@@ -143,6 +143,8 @@ static inline void qp_set_state(struct qp *qp, enum ibv_qp_state state)
 	__atomic_store_n(&qp->verbs.state, state, __ATOMIC_RELAXED);
 }
 
+/* A bit for each opcode that such a QP may send. */
+uint32_t device_opcodes(const struct device *device, enum ibv_qp_type type);
 /* For a send on a QP that seems unconnected: whether it has been connected meanwhile. */
 bool qp_is_connected_by_now(struct qp *qp);
 /* Wakes an event loop after a post that only polling will flush, as the CQ has hung up. */

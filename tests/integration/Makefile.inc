@@ -48,6 +48,7 @@ tests_integration_tests_SOURCES += tests/integration/device/gids.c
 tests_integration_tests_SOURCES += tests/integration/device/local.c
 tests_integration_tests_SOURCES += tests/integration/device/mlx5-bytes.c
 tests_integration_tests_SOURCES += tests/integration/device/mlx5-helpers.h
+tests_integration_tests_SOURCES += tests/integration/device/mlx5-quirks.c
 tests_integration_tests_SOURCES += tests/integration/device/mlx5-srq-bytes.c
 tests_integration_tests_SOURCES += tests/integration/device/mlx5-twin.c
 tests_integration_tests_SOURCES += tests/integration/device/mlx5-twin.h

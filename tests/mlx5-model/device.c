@@ -15,6 +15,9 @@ MODULE_PARM_DESC(netdev, "be a RoCE device on this interface; else InfiniBand, w
 static bool trace;
 module_param(trace, bool, 0644);
 MODULE_PARM_DESC(trace, "log the driver's part of each command");
+bool swaps_atomics;
+module_param(swaps_atomics, bool, 0644);
+MODULE_PARM_DESC(swaps_atomics, "give an atomic's result in big-endian order, and so report no atomics");
 static unsigned int fault;
 module_param(fault, uint, 0644);
 MODULE_PARM_DESC(fault, "without libmlx5: 1 ignores send doorbells, 2 corrupts writes, "
@@ -93,7 +96,7 @@ static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 		.max_qp_rd_atom = MAX_READS,
 		.max_qp_init_rd_atom = MAX_READS,
 		.max_res_rd_atom = 1 << 21,
-		.atomic_cap = IB_ATOMIC_HCA,
+		.atomic_cap = swaps_atomics ? IB_ATOMIC_NONE : IB_ATOMIC_HCA,
 		.max_ah = INT_MAX,
 		.max_srq = 1 << 23,
 		.max_srq_wr = MAX_QUEUE - 1,

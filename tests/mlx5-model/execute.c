@@ -97,6 +97,8 @@ static int do_fetch(struct model_qp *qp, struct model_qp *peer, struct request *
 		else
 			old = cmpxchg(word, be64_to_cpu(operands->compare),
 				      be64_to_cpu(operands->swap_add));
+		if (swaps_atomics)
+			cpu_to_be64s(&old);
 		set_span(&remote, &old, 8);
 	}
 	outcome->cqe.byte_cnt = cpu_to_be32(local.length);

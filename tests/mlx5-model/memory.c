@@ -13,6 +13,13 @@ static bool widens;
 module_param(widens, bool, 0644);
 MODULE_PARM_DESC(widens, "let REREG_MR add write rights without pinning again");
 
+static bool reuses_keys;
+module_param(reuses_keys, bool, 0644);
+MODULE_PARM_DESC(reuses_keys, "give an MR the key that was given up last, as mlx5_ib's cache does");
+
+static u32 free_keys[64];
+static unsigned int free_key_count;
+
 /* With no IOMMU, the device's address of a page is its physical one. It takes over `umem`. */
 static int map_umem(struct pinned *memory, struct ib_umem *umem)
 {
@@ -108,8 +115,13 @@ static int enter_key(struct model_key *key)
 	int result;
 
 	mutex_lock(&model->lock);
-	result = enter(&model->keys, key, &index, XA_LIMIT(0x10, 0xffffff), &model->next_key);
-	key->value = index << 8 | (u8)get_random_u32();
+	if (reuses_keys && free_key_count && !key->is_window) {
+		key->value = free_keys[--free_key_count];
+		result = xa_insert(&model->keys, key->value >> 8, key, GFP_KERNEL);
+	} else {
+		result = enter(&model->keys, key, &index, XA_LIMIT(0x10, 0xffffff), &model->next_key);
+		key->value = index << 8 | (u8)get_random_u32();
+	}
 	mutex_unlock(&model->lock);
 	return result;
 }
@@ -118,7 +130,11 @@ static int dereg_mr(struct ib_mr *ib_mr, struct ib_udata *udata)
 {
 	struct model_mr *mr = to_model(mr, ib_mr);
 
-	leave(&model->keys, mr->key.value >> 8);
+	mutex_lock(&model->lock);
+	if (xa_cmpxchg(&model->keys, mr->key.value >> 8, &mr->key, NULL, 0) == &mr->key &&
+	    reuses_keys && free_key_count < ARRAY_SIZE(free_keys))
+		free_keys[free_key_count++] = mr->key.value;
+	mutex_unlock(&model->lock);
 	unpin(&mr->memory);
 	kfree(mr);
 	return 0;
