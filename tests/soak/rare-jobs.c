@@ -113,7 +113,8 @@ bool job_channel(struct client *client)
 	assert_ok(
 		rbk_cq_create(client->session, 4, RBK_OPTS(rbk_cq_opts, .channel = channel), &cq));
 	assert_ok(rbk_qp_pair(client->session, RBK_OPTS(rbk_qp_opts, .send_cq = cq), &a, &b));
-	assert_ok(rbk_cq_resize(cq, 300));
+	if (test_datapath() == RBK_DATAPATH_RELAY || !driver_is("mlx5"))
+		assert_ok(rbk_cq_resize(cq, 300));
 	assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
 	assert_ok(rbk_post_recv(b, 0, blocks.mr, blocks.copy, BLOCK_BYTES));
 	assert_ok(rbk_post_send(a, 0, blocks.mr, blocks.mr->addr, BLOCK_BYTES));
