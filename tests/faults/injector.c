@@ -6,6 +6,7 @@
 #include "proto/util.h"
 
 #define BLOCKS_MAX 4096
+#define RETRIES_WITHOUT_MEMORY 50
 
 extern const char program_start[] __asm__("__executable_start");
 
@@ -14,6 +15,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool steered;
 static struct order order;
 static uint32_t calls;
+static uint32_t retries;
 static struct fault fault;
 
 /* Oldest first. The addresses are inverted, or LeakSanitizer would take them for references. */
@@ -64,9 +66,19 @@ struct fault injector_obey(const struct order *next)
 	struct fault met = fault;
 	fault = (struct fault){ 0 };
 	order = *next;
-	calls = 0;
+	calls = retries = 0;
 	pthread_mutex_unlock(&lock);
 	return met;
+}
+
+void injector_note_retry(void)
+{
+	if (!steered)
+		return;
+	pthread_mutex_lock(&lock);
+	if (*fault.call && ++retries == RETRIES_WITHOUT_MEMORY)
+		order.memory_stays_out = false;
+	pthread_mutex_unlock(&lock);
 }
 
 /* These two are for the loop, which is also the one to take orders. */

@@ -36,6 +36,8 @@ void injector_start(void);
 bool injector_strikes(const char *call, enum call_kind kind, int errnum, const void *caller);
 /* Takes up an order, and gives the fault that the one before has led to. */
 struct fault injector_obey(const struct order *next);
+/* A daemon may wait for memory to return, so after many of its retries it does. */
+void injector_note_retry(void);
 bool injector_hurries(void);
 /* True once for each order that asks for it. */
 bool injector_congests(void);

@@ -133,5 +133,6 @@ int wrapped_timerfd_settime(int fd, int flags, const struct itimerspec *value,
 	static const struct itimerspec soon = { .it_value.tv_nsec = 1000000 };
 
 	retry_fd = fd;
+	injector_note_retry();
 	return real_timerfd_settime(fd, flags, orders_fd < 0 ? value : &soon, old);
 }
