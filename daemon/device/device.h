@@ -48,7 +48,7 @@ struct device {
 	uint8_t port;
 	uint8_t port_count; /* of its adapter */
 	enum transport transport;
-	bool reuses_keys; /* a new MR gets the very key that was given up last */
+	bool reuses_keys;	     /* a new MR gets the very key that was given up last */
 	bool ignores_iova;	     /* memory must be mapped at the address that peers use */
 	bool invalidation_can_crash; /* the kernel, for a type 2 window that is not bound */
 	bool checks_qp_access; /* it is known to refuse what a QP's access flags do not allow */

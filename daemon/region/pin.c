@@ -112,14 +112,16 @@ static int map_pages(struct registration *registration, void **start, struct pro
 }
 
 /* `start` is where the pages are mapped, unless they are a dma-buf's. */
-static int register_once(const struct registration *registration, void *start, uint32_t access, struct dev_mr *mr)
+static int register_once(const struct registration *registration, void *start, uint32_t access,
+			 struct dev_mr *mr)
 {
 	const struct memory *memory = &registration->region->memory;
 	struct dev_context *context = &registration->context->dev;
 	const struct dev_pd *pd = &registration->pd->dev;
 
 	if (!memory->is_dmabuf)
-		return context->backend->reg_mr(context, pd, start, registration->length, registration->address, access, mr);
+		return context->backend->reg_mr(context, pd, start, registration->length,
+						registration->address, access, mr);
 
 	struct dev_dmabuf range = { memory->fd, memory->offset + registration->offset,
 				    registration->length, registration->address };
@@ -141,7 +143,9 @@ static int register_unspent(struct registration *registration, void *start)
 	int result;
 
 	for (;;) {
-		result = register_once(registration, start, registration->access & ~(probes ? (uint32_t)ACCESS_REMOTE : 0), mr);
+		uint32_t withheld = probes ? ACCESS_REMOTE : 0;
+
+		result = register_once(registration, start, registration->access & ~withheld, mr);
 		if (result < 0)
 			break;
 		if (count < SPENT_KEYS_MAX && spent_keys_have(registration, mr->lkey)) {

@@ -209,7 +209,7 @@ void registration_destroy(struct registration *registration, struct completion_c
 	record_drop(&registration->slot);
 	if (registration->is_prepaid)
 		registration->region->has_prepaid = false;
-	/* A guest's key may come back to it, which spares it the cost of avoiding that at each open. */
+	/* A guest may get its old key again, and so pays nothing more for each open. */
 	if (registration->context->domain == registration->region->domain)
 		spent_keys_note(registration);
 	list_remove(&registration->link);

@@ -28,7 +28,8 @@ static struct spent_keys *keys_of(const struct region *region)
 	return keys;
 }
 
-int spent_keys_prepare(const struct region *region, const struct context *context, struct error *error)
+int spent_keys_prepare(const struct region *region, const struct context *context,
+		       struct error *error)
 {
 	if (!context->dev.device->reuses_keys || keys_of(region))
 		return 0;
@@ -60,7 +61,8 @@ void spent_keys_free(const struct region *region)
 
 static bool concerns(const struct registration *registration)
 {
-	return registration->access & ACCESS_REMOTE && registration->context->dev.device->reuses_keys;
+	return registration->access & ACCESS_REMOTE &&
+	       registration->context->dev.device->reuses_keys;
 }
 
 /* With no `lkey`, it looks for any. */
@@ -93,7 +95,8 @@ bool spent_keys_have(const struct registration *registration, uint32_t lkey)
 void spent_keys_note(const struct registration *registration)
 {
 	/* Until it is published, a worker may be writing its key, and no peer knows that. */
-	if (!hash_added(registration) || !concerns(registration) || spent_keys_have(registration, registration->mr.lkey))
+	if (!hash_added(registration) || !concerns(registration) ||
+	    spent_keys_have(registration, registration->mr.lkey))
 		return;
 
 	struct spent_keys *keys = keys_of(registration->region);

@@ -9,7 +9,8 @@
 #define SPENT_KEYS_MAX 8
 
 /* Before each registration is made, so that noting its key cannot fail. */
-int spent_keys_prepare(const struct region *region, const struct context *context, struct error *error);
+int spent_keys_prepare(const struct region *region, const struct context *context,
+		       struct error *error);
 void spent_keys_free(const struct region *region);
 /* Before the device ends the registration. */
 void spent_keys_note(const struct registration *registration);

@@ -120,7 +120,7 @@ uint32_t device_opcodes(const struct device *device, enum ibv_qp_type type)
 	uint32_t atomics = 1U << IBV_WR_ATOMIC_CMP_AND_SWP | 1U << IBV_WR_ATOMIC_FETCH_AND_ADD;
 	uint32_t opcodes = qp_opcodes(type, device->info.features);
 
-	/* An mlx5 adapter that reports no atomics may yet carry one out, in the wrong byte order. */
+	/* An mlx5 adapter that reports none may yet carry one out, in the wrong byte order. */
 	return device->info.access & IBV_ACCESS_REMOTE_ATOMIC ? opcodes : opcodes & ~atomics;
 }
 

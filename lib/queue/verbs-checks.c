@@ -94,7 +94,8 @@ static bool explain_send(const struct qp *qp, enum fault fault, const struct ibv
 	case FAULT_OPCODE:
 		if (opcode_is_atomic(wr->opcode) && qp->verbs.qp_type == IBV_QPT_RC) {
 			error_limit(error, RBK_E_BAD_WORK_REQUEST, "opcode", wr->opcode, 0,
-				    "%s has no atomics; use a send, a write or a read", qp->device->info.name);
+				    "%s has no atomics; use a send, a write or a read",
+				    qp->device->info.name);
 			return true;
 		}
 		error_limit(error, RBK_E_BAD_WORK_REQUEST, "opcode", wr->opcode, 0,

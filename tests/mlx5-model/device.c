@@ -17,7 +17,8 @@ module_param(trace, bool, 0644);
 MODULE_PARM_DESC(trace, "log the driver's part of each command");
 bool swaps_atomics;
 module_param(swaps_atomics, bool, 0644);
-MODULE_PARM_DESC(swaps_atomics, "give an atomic's result in big-endian order, and so report no atomics");
+MODULE_PARM_DESC(swaps_atomics,
+		 "give an atomic's result in big-endian order, and so report no atomics");
 static unsigned int fault;
 module_param(fault, uint, 0644);
 MODULE_PARM_DESC(fault, "without libmlx5: 1 ignores send doorbells, 2 corrupts writes, "

@@ -119,7 +119,8 @@ static int enter_key(struct model_key *key)
 		key->value = free_keys[--free_key_count];
 		result = xa_insert(&model->keys, key->value >> 8, key, GFP_KERNEL);
 	} else {
-		result = enter(&model->keys, key, &index, XA_LIMIT(0x10, 0xffffff), &model->next_key);
+		result = enter(&model->keys, key, &index, XA_LIMIT(0x10, 0xffffff),
+			       &model->next_key);
 		key->value = index << 8 | (u8)get_random_u32();
 	}
 	mutex_unlock(&model->lock);

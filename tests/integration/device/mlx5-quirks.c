@@ -29,7 +29,8 @@ TEST(a_new_window_gets_no_key_that_was_lately_revoked)
 	for (size_t i = 0; i < ARRAY_SIZE(remotes); i++) {
 		struct rbk_window *window;
 
-		assert_ok(rbk_window_create(pair.b.mr, 0, 4096, IBV_ACCESS_REMOTE_WRITE, NULL, &window));
+		assert_ok(rbk_window_create(pair.b.mr, 0, 4096, IBV_ACCESS_REMOTE_WRITE, NULL,
+					    &window));
 		assert_ok(rbk_window_describe(window, &remotes[i]));
 		for (size_t back = 1; back <= MIN(i, REMEMBERED_KEYS); back++)
 			assert_int_not_equal(remotes[i].rkey, remotes[i - back].rkey);
@@ -79,6 +80,9 @@ TEST(an_adapter_that_reports_no_atomics_is_given_none, NEEDS_DIRECT)
 	assert_ok(rbk_qp_pair(session, NULL, &qps[0], &qps[1]));
 
 	struct ibv_sge sge = { (uintptr_t)mr->addr, 8, mr->lkey };
-	struct ibv_send_wr add = { .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD };
-	assert_refused(rbk_post_send_list(qps[0], &add, NULL), EINVAL, RBK_E_BAD_WORK_REQUEST, "has no atomics");
+	struct ibv_send_wr add = { .sg_list = &sge,
+				   .num_sge = 1,
+				   .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD };
+	assert_refused(rbk_post_send_list(qps[0], &add, NULL), EINVAL, RBK_E_BAD_WORK_REQUEST,
+		       "has no atomics");
 }
