@@ -117,6 +117,17 @@ static void note_miss(struct shortcut_post *post, uint32_t key, bool is_remote)
 	}
 }
 
+/* A peer that polls has the cache line. It then travels while the checks go on. */
+static inline void prefetch_to_write(const char *bytes)
+{
+#ifdef __x86_64__
+	/* For the baseline processor the builtin only fetches it to read. */
+	__asm__("prefetchw %0" : : "m"(*bytes));
+#else
+	__builtin_prefetch(bytes, 1);
+#endif
+}
+
 /* False unless a grant of the key gives `right` to all of the range. */
 static inline bool locate(struct shortcut_post *post, const struct ibv_sge *range, bool is_remote,
 			  uint32_t right, struct place *place)
@@ -151,6 +162,8 @@ static inline bool locate_all(struct shortcut_post *post, const struct ibv_send_
 	if (!locate(post, &target, true, is_read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE,
 		    remote))
 		return false;
+	if (!is_read && !remote->grant->process)
+		prefetch_to_write(remote->bytes);
 	for (int i = 0; i < wr->num_sge; i++) {
 		const struct ibv_sge *sge = &wr->sg_list[i];
 
