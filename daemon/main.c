@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
@@ -25,6 +26,8 @@
 #include "proto/preload.h"
 #include "proto/standard-fds.h"
 #include "proto/text.h"
+
+#define USUAL_FDS 4096
 
 static const int handled_signals[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR2 };
 static struct event *signal_watches[ARRAY_SIZE(handled_signals)];
@@ -178,6 +181,15 @@ static void stop(void)
 	sockets_unlock();
 }
 
+/* Once there are threads, each doubling of the kernel's table stops the loop for milliseconds. */
+static void grow_fd_table(void)
+{
+	int high = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC,
+			 (int)MIN(sysconf(_SC_OPEN_MAX), USUAL_FDS) - 1);
+
+	close_fd(&high);
+}
+
 /* Under `rdmabrokerctl run` its own verbs calls would lead to a broker, so it starts afresh. */
 static int leave_replacements(char **argv)
 {
@@ -207,6 +219,7 @@ int main(int argc, char **argv)
 	log_start();
 	raise_to_hard_limit(RLIMIT_NOFILE);
 	raise_to_hard_limit(RLIMIT_MEMLOCK);
+	grow_fd_table();
 
 	struct config_source source = {
 		.path = options.config ? options.config : DEFAULT_CONFIG,

@@ -7,6 +7,8 @@
 
 /* The kernel fails the query unless the valid entries of all ports fit. */
 #define GID_TABLE_MAX 1024
+/* It also zeroes as much room as it is offered, and each connect asks. */
+#define GID_TABLE_USUAL 32
 
 static int query_port(const struct device *device, struct ibv_port_attr *port)
 {
@@ -16,9 +18,11 @@ static int query_port(const struct device *device, struct ibv_port_attr *port)
 static int query_gids(const struct device *device, struct ibv_gid_entry gids[DEVICE_GIDS_MAX])
 {
 	struct ibv_gid_entry table[GID_TABLE_MAX];
-	ssize_t count = ibv_query_gid_table(device->verbs, table, GID_TABLE_MAX, 0);
+	ssize_t count = ibv_query_gid_table(device->verbs, table, GID_TABLE_USUAL, 0);
 	int used = 0;
 
+	if (count == -EINVAL)
+		count = ibv_query_gid_table(device->verbs, table, GID_TABLE_MAX, 0);
 	if (count < 0)
 		return (int)count;
 	for (ssize_t i = 0; i < count && used < DEVICE_GIDS_MAX; i++)

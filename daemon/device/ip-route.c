@@ -93,7 +93,7 @@ static void read_way(const union message *answer, struct ip_route *route)
 }
 
 int ip_route_get(const union netaddr *peer, const union netaddr *source, uint32_t interface,
-		 struct ip_route *route)
+		 bool with_entry, struct ip_route *route)
 {
 	CLEANUP(close_fd)
 	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE);
@@ -115,6 +115,8 @@ int ip_route_get(const union netaddr *peer, const union netaddr *source, uint32_
 		return result;
 	*route = (struct ip_route){ 0 };
 	read_way(&answer, route);
+	if (!with_entry)
+		return 0;
 
 	/* Given an interface, IPv4 takes any peer to be on its link, unless asked for an entry. */
 	question.route.rtm_flags = RTM_F_FIB_MATCH | RTM_F_LOOKUP_TABLE;

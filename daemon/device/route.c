@@ -74,17 +74,31 @@ static int rank_source(const struct host_address *own, const struct search *sear
 	if (!could_serve(own, search->peer))
 		return 0;
 
-	int result = ip_route_get(search->peer, &own->address, own->interface, &way);
+	int result = ip_route_get(search->peer, &own->address, own->interface, true, &way);
 	if (result < 0 || way.interface != own->interface || !is_as_good(&way, search))
 		return is_shortage(-result) ? result : 0;
-	result = ip_route_get(search->peer, NULL, own->interface, &way);
+	result = ip_route_get(search->peer, NULL, own->interface, true, &way);
 	if (result < 0)
 		return is_shortage(-result) ? result : 1;
 	return 1 + netaddr_same_host(&way.source, &own->address);
 }
 
-static int find_source(const struct search *search, struct route *route)
+static int ask_preferred(struct search *search, bool with_entry)
 {
+	int result = ip_route_get(search->peer, NULL, search->peer->v6.sin6_scope_id, with_entry,
+				  &search->preferred);
+
+	search->preferred_result = result;
+	return is_shortage(-result) ? result : 0;
+}
+
+static int find_source(struct search *search, struct route *route)
+{
+	int result = ask_preferred(search, false);
+
+	if (result < 0)
+		return result;
+
 	const struct host_address *preferred = find_preferred(search);
 	int best = 0;
 
@@ -94,6 +108,8 @@ static int find_source(const struct search *search, struct route *route)
 		route->is_local = search->preferred.is_local;
 		return 0;
 	}
+	if ((result = ask_preferred(search, true)) < 0)
+		return result;
 	for (int i = 0; i < search->own_count && best < 2; i++) {
 		int rank = rank_source(&search->own[i], search);
 
@@ -155,11 +171,8 @@ int route_find(struct route *route, const struct device *device, const union net
 	search.own_count = device->ops->query_addresses(device, search.own);
 	if (search.own_count < 0)
 		return device_error(error, device, search.own_count, "find its addresses");
-	search.preferred_result =
-		ip_route_get(peer, NULL, peer->v6.sin6_scope_id, &search.preferred);
 
-	int result = is_shortage(-search.preferred_result) ? search.preferred_result
-							   : find_source(&search, route);
+	int result = find_source(&search, route);
 	if (is_shortage(-result))
 		return device_error(error, device, result, "find a route");
 	if (result < 0)

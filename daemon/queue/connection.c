@@ -133,6 +133,8 @@ static enum connection_event ready_qp(struct connection *connection)
 
 	/* The QP is in INIT already, but only now is its partition known. */
 	int result = id->ops->qp_attr(id, IBV_QPS_INIT, &path->init, &path->init_mask);
+	if (path->init.pkey_index == qp->peer.pkey_index)
+		path->init_mask = 0;
 	if (result == 0)
 		result = id->ops->qp_attr(id, IBV_QPS_RTR, &path->rtr, &path->rtr_mask);
 	if (result == 0)

@@ -1,7 +1,6 @@
 #include "daemon/queue/peer-rules.h"
 
 #include "daemon/device/route.h"
-#include "daemon/queue/connection.h"
 #include "daemon/queue/gid-rules.h"
 #include "daemon/region/hold.h"
 
@@ -101,10 +100,8 @@ static void add_charge(uint64_t total[RESOURCE_COUNT], const struct charge *char
 /* Its QPs and their connections, and past the first of each, its CQs and the regions it made. */
 static void count_held_for_peers(struct session *session, uint64_t held[RESOURCE_COUNT])
 {
-	session_for_each(struct qp, qp, session, &qp_type) {
-		add_charge(held, &qp->object.charge);
-		held[RESOURCE_FDS] += connection_fds(qp);
-	}
+	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
+		held[resource] += session->held_by_qps[resource];
 
 	unsigned int cq_count = 0;
 	unsigned int hold_count = 0;
@@ -140,7 +137,7 @@ static void count_held_by_servers(const struct domain *domain, uint64_t held[RES
 /* Each of `waiting` is taken to cost what the average peer does, and at least a QP. */
 static int check_room(struct session *session, uint64_t waiting, struct error *error)
 {
-	uint64_t accepted = session_count(session, &qp_type);
+	uint64_t accepted = session->held_by_qps[RESOURCE_QPS];
 	uint64_t peers = accepted + waiting;
 	uint64_t held[RESOURCE_COUNT] = { 0 };
 	uint64_t held_by_all[RESOURCE_COUNT] = { 0 };

@@ -102,8 +102,19 @@ int qp_follow_path(struct qp *qp, const struct path *path, struct error *error)
 	return result < 0 ? qp_modify_error(qp, &path->rtr, result, error) : 0;
 }
 
+static void count_in_session(const struct qp *qp, int sign)
+{
+	const struct charge *charge = &qp->object.charge;
+	uint64_t *held = qp->object.session->held_by_qps;
+
+	for (size_t i = 0; i < CHARGE_ITEMS_MAX; i++)
+		held[charge->items[i].resource] += (uint64_t)sign * charge->items[i].amount;
+	held[RESOURCE_FDS] += (uint64_t)sign * connection_fds(qp);
+}
+
 void qp_index(struct qp *qp)
 {
+	count_in_session(qp, 1);
 	HASH_ADD(hh, object_context(&qp->object)->qps_by_number, dev.qpn, sizeof(qp->dev.qpn), qp);
 }
 
@@ -148,8 +159,10 @@ static void stop(struct object *object, bool was_live)
 {
 	struct qp *qp = (struct qp *)object;
 
-	if (was_live)
+	if (was_live) {
 		audit(object->session, object->session->domain, "qp-ended", object->id, NULL);
+		count_in_session(qp, -1);
+	}
 	if (hash_added(qp))
 		HASH_DEL(object_context(object)->qps_by_number, qp);
 	qp->dev.taken_away |= object->session->ending;

@@ -105,7 +105,7 @@ struct qp *qp_new(const struct qp_parts *parts, uint64_t id, struct error *error
 int qp_create(struct qp *qp, enum ibv_qp_state state, struct error *error);
 /* On a worker. */
 int qp_follow_path(struct qp *qp, const struct path *path, struct error *error);
-/* Lets its context find it by number, once it is live. */
+/* Once it is live: lets its context find it by number, and its session count it. */
 void qp_index(struct qp *qp);
 /* Writes it to the record, if it is live. */
 void qp_save(struct qp *qp);

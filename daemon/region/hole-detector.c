@@ -15,6 +15,14 @@
 
 static uint64_t detector_count;
 
+/* Looking up a path in /proc is slow, and the right is never lost. */
+static bool can_read_pagemap(void)
+{
+	static bool can;
+
+	return can = can || access(PAGEMAP, R_OK) == 0;
+}
+
 /* Half of the mappings stay for queues, and small regions leave some for large ones. */
 static bool can_have_one(const struct memory *memory, const struct domain *owner)
 {
@@ -23,8 +31,7 @@ static bool can_have_one(const struct memory *memory, const struct domain *owner
 	/* Each registration of frozen memory pins a private copy. */
 	return !memory->frozen &&
 	       owner->hole_detectors < (memory->length < LARGE_REGION ? share / 2 : share) &&
-	       detector_count < host_policy.limit[RESOURCE_MAPPINGS] / 2 &&
-	       access(PAGEMAP, R_OK) == 0;
+	       detector_count < host_policy.limit[RESOURCE_MAPPINGS] / 2 && can_read_pagemap();
 }
 
 int hole_detector_add(struct region *region, struct error *error)

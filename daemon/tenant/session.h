@@ -79,6 +79,7 @@ struct session {
 	/* The latest delete, which a replay must not carry out on another region of that name. */
 	uint64_t delete_request;
 	uint64_t deleted_region;
+	uint64_t held_by_qps[RESOURCE_COUNT]; /* the live ones, as if each were connected */
 	struct charge charge;
 	struct completion_counter teardown;  /* its calls, and its objects that are ending */
 	struct completion_counter unbinding; /* END_BINDINGS, which waits for nothing else */

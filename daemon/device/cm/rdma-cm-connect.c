@@ -39,12 +39,13 @@ static void call_on_worker(struct job *job)
 
 	if (atomic_exchange(&blocking->claimed, true))
 		return;
+	if (!blocking->connects) {
+		blocking->errnum = rdma_resolve_route(cm->id, (int)cm->timeout_ms) < 0 ? errno : 0;
+		return;
+	}
 	interrupts_allow(true);
 	blocking->thread = pthread_self();
-
-	int result = blocking->connects ? send_request(cm)
-					: rdma_resolve_route(cm->id, (int)cm->timeout_ms);
-	blocking->errnum = result < 0 ? errno : 0;
+	blocking->errnum = send_request(cm) < 0 ? errno : 0;
 	blocking->thread = 0;
 	interrupts_allow(false);
 }

@@ -83,6 +83,19 @@ TEST(only_administrators_may_ask, NEEDS_LOCAL)
 	assert_string_equal(domain_given(NULL, WIRE_CONTROL_SOCKET, "job"), "job");
 }
 
+TEST(a_member_lands_in_the_oldest_that_lists_its_user_or_group, NEEDS_LOCAL)
+{
+	start_broker();
+	create_domain("strangers", format("users=%u", geteuid() + 1));
+	create_domain("first", format("groups=%u", getegid()));
+	create_domain("second", ME);
+	create_domain("third", ME, format("groups=%u", getegid()));
+	for (const char *const *name = LIST("first", "second", "third"); *name; name++) {
+		assert_string_equal(domain_given(NULL, WIRE_BROKER_SOCKET, ""), *name);
+		destroy_domain(*name);
+	}
+}
+
 TEST(destroying_ends_sessions_access_shares_and_regions)
 {
 	struct broker *broker = start_broker(.config = OTHER_SECTION);
