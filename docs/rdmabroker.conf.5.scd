@@ -116,8 +116,8 @@ that is less.
 
 *max-fds* (the daemon's limit on open files, less 256; half of that)
 	The daemon's file descriptors. Sessions, regions, CQs, listeners and
-	connections each take one or a few. A refusal has the code *fd-limit*, where
-	the other limits give *quota*.
+	connections each take one or a few; a connection on *local* takes none.
+	A refusal has the code *fd-limit*, where the other limits give *quota*.
 
 *max-mappings* (*vm.max_map_count*, less 8192; half of that)
 	The daemon's memory mappings. Some regions need one. So does every queue,

@@ -22,11 +22,14 @@ tests_bench_bench_SOURCES = \
 	tests/bench/rows.c \
 	tests/bench/stock.c \
 	tests/bench/stock.h \
+	tests/bench/scale/crowd.c \
+	tests/bench/scale/crowd.h \
+	tests/bench/scale/kept-crowd.c \
+	tests/bench/scale/queue-crowd.c \
+	tests/bench/scale/queue-crowd.h \
 	tests/bench/loads/bystander.c \
 	tests/bench/loads/connections.c \
 	tests/bench/loads/connections.h \
-	tests/bench/loads/crowd.c \
-	tests/bench/loads/crowd.h \
 	tests/bench/loads/doorbell.c \
 	tests/bench/loads/first-byte.c \
 	tests/bench/loads/first-byte.h \
@@ -34,15 +37,12 @@ tests_bench_bench_SOURCES = \
 	tests/bench/loads/idle.h \
 	tests/bench/loads/instructions.c \
 	tests/bench/loads/instructions.h \
-	tests/bench/loads/kept-crowd.c \
 	tests/bench/loads/link-brokered.c \
 	tests/bench/loads/link-stock.c \
 	tests/bench/loads/neighbour.c \
 	tests/bench/loads/neighbour.h \
 	tests/bench/loads/perftest.c \
 	tests/bench/loads/python.c \
-	tests/bench/loads/queue-crowd.c \
-	tests/bench/loads/queue-crowd.h \
 	tests/bench/loads/reg-mr.c \
 	tests/bench/loads/regions-brokered.c \
 	tests/bench/loads/regions-stock.c \

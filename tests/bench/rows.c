@@ -1,14 +1,14 @@
 #include "tests/bench/loads/connections.h"
-#include "tests/bench/loads/crowd.h"
 #include "tests/bench/loads/first-byte.h"
 #include "tests/bench/loads/idle.h"
 #include "tests/bench/loads/instructions.h"
 #include "tests/bench/loads/neighbour.h"
-#include "tests/bench/loads/queue-crowd.h"
 #include "tests/bench/loads/regions.h"
 #include "tests/bench/loads/traffic.h"
 #include "tests/bench/loads/yardsticks.h"
 #include "tests/bench/local/two-cores.h"
+#include "tests/bench/scale/crowd.h"
+#include "tests/bench/scale/queue-crowd.h"
 
 static const struct traffic one_at_a_time = {
 	.figure = MICROSECONDS_EACH, .size = 8, .count = 1, .chain = 1, .window = 1

@@ -1,7 +1,7 @@
 #include "tests/bench/broker.h"
-#include "tests/bench/loads/crowd.h"
 #include "tests/bench/loads/regions.h"
 #include "tests/bench/loads/traffic.h"
+#include "tests/bench/scale/crowd.h"
 
 #define CREATIONS_PER_SAMPLE 16
 

@@ -1,4 +1,4 @@
-#include "tests/bench/loads/crowd.h"
+#include "tests/bench/scale/crowd.h"
 
 #include "tests/bench/broker.h"
 #include "tests/bench/loads/regions.h"

@@ -1,4 +1,4 @@
-#include "tests/bench/loads/queue-crowd.h"
+#include "tests/bench/scale/queue-crowd.h"
 
 #include <sys/socket.h>
 
@@ -7,6 +7,7 @@
 #include "tests/bench/broker.h"
 #include "tests/bench/loads/regions.h"
 #include "tests/bench/loads/traffic.h"
+#include "tests/bench/local/cores.h"
 
 #define CQ_ENTRIES 64
 #define WAIT_MS 30000
@@ -94,9 +95,12 @@ static void *gather(const struct row *row, unsigned divisor)
 {
 	const struct queue_crowd *crowd = row->load;
 	struct crowded *crowded = allocate(sizeof(*crowded));
-	struct broker *broker = broker_start(row);
 	struct ibv_qp *pair[2];
 
+	/* Else the figure tells on which cores the scheduler happens to keep a daemon's threads. */
+	keep_to_core(0);
+
+	struct broker *broker = broker_start(row);
 	/* First, so that a walk of the domains or the listeners does not end early. */
 	create_domains(broker, crowd->domains / divisor);
 	crowded->session_count = crowd->sessions / divisor;
