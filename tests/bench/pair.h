@@ -13,7 +13,7 @@ struct command {
 
 void command_add(struct command *command, const char *format, ...) PRINTF_LIKE(2, 3);
 /* For a command from allocate(). It can be a side's `close`. */
-void command_free(void *command);
+void command_free(void *state);
 
 /*
  * Both commands get "-p PORT", and the client the loopback address too. Gives a number from the

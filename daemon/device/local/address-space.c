@@ -10,7 +10,6 @@
 #include <sys/vfs.h>
 
 #include "daemon/base/interrupt.h"
-#include "daemon/device/local/shortcut.h"
 #include "proto/marks.h"
 
 /* Linux 6.7: any kind of mapping can be watched. */
@@ -59,8 +58,7 @@ static bool ask_for_unmaps(int fd, uint64_t features)
 	return ioctl(fd, UFFDIO_API, &api) == 0;
 }
 
-int space_open(struct address_space *space, struct dev_process *process,
-	       struct shortcuts *shortcuts)
+int space_open(struct address_space *space, struct dev_process *process)
 {
 	int *unmaps = &process->fds[RBK__LEND_PROCESS__KIND__UNMAPS];
 
@@ -79,7 +77,6 @@ int space_open(struct address_space *space, struct dev_process *process,
 	space->unmaps_fd = is_async || (is_lent && ask_for_unmaps(*unmaps, 0)) ? *unmaps : -1;
 	/* Only of this kind can a poster ask the kernel whether it still watches a page. */
 	space->identity = is_async && process->identity.guard_page ? &process->identity : NULL;
-	space->shortcuts = shortcuts;
 	return 0;
 }
 
@@ -135,7 +132,7 @@ static bool end_grants(struct address_space *space, bool of_all)
 		range->is_grantable = false;
 
 		uint32_t key = range->granted_key;
-		if (key && shortcuts_end_key(space->shortcuts, key) < 0)
+		if (key && space->end_key(space->shortcuts, key) < 0)
 			return false;
 		range->granted_key = 0;
 	}

@@ -22,6 +22,7 @@ struct address_space {
 	/* For grants. Without an identity there are none. */
 	const Rbk__ProcessIdentity *identity;
 	struct shortcuts *shortcuts;
+	int (*end_key)(struct shortcuts *shortcuts, uint32_t key);
 };
 
 /* The pages of one MR. */
@@ -39,8 +40,7 @@ struct own_range {
 };
 
 /* The fds stay the caller's. Gives -EBADF if one is not what it should be. */
-int space_open(struct address_space *space, struct dev_process *process,
-	       struct shortcuts *shortcuts);
+int space_open(struct address_space *space, struct dev_process *process);
 /* The program's munmap() waits for this. Returns whether there may be more. */
 bool space_take_unmaps(struct address_space *space);
 

@@ -90,13 +90,15 @@ static int local_reg_own_mr(struct dev_context *dev, struct dev_own_mr *own)
 				   .access = (uint16_t)own->access };
 	int result = own->process->state ? 0
 					 : process_open(&local_device_of(dev)->copiers, dev->state,
-							local_shortcuts_of(dev), own->process);
+							own->process);
 
 	if (result < 0)
 		return result;
 
 	struct address_space *space = process_space(own->process);
 	space_enter(space);
+	space->shortcuts = local_shortcuts_of(dev);
+	space->end_key = shortcuts_end_key;
 	result = range_add(space, own->address, own->length, &fields.own);
 	own->needs_marks = result == 0 && fields.own->needs_marks;
 	if (result == 0 && (result = add_mr(dev, &fields, &own->mr)) < 0)

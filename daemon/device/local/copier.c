@@ -253,12 +253,11 @@ static int start(struct process *process, struct copier *copier, struct task_gro
 	return result;
 }
 
-int process_open(struct copiers *copiers, struct relay_context *context,
-		 struct shortcuts *shortcuts, struct dev_process *dev)
+int process_open(struct copiers *copiers, struct relay_context *context, struct dev_process *dev)
 {
 	CLEANUP(free_pointer) struct process *process = calloc(1, sizeof(*process));
 	CLEANUP(free_pointer) struct copier *copier = calloc(1, sizeof(*copier));
-	int result = process && copier ? space_open(&process->space, dev, shortcuts) : -ENOMEM;
+	int result = process && copier ? space_open(&process->space, dev) : -ENOMEM;
 
 	if (result < 0)
 		return result;

@@ -14,7 +14,6 @@
 
 struct address_space;
 struct copier;
-struct shortcuts;
 
 /* A device's. It starts as zeros. */
 struct copiers {
@@ -43,8 +42,7 @@ enum copy_status {
 };
 
 /* For workers, without the engine's lock. */
-int process_open(struct copiers *copiers, struct relay_context *context,
-		 struct shortcuts *shortcuts, struct dev_process *dev);
+int process_open(struct copiers *copiers, struct relay_context *context, struct dev_process *dev);
 void process_close(struct dev_process *dev);
 struct address_space *process_space(const struct dev_process *dev);
 /* Between these two the caller alone is in the process, and may use its address space. */
