@@ -60,8 +60,7 @@ static const struct exchange ping_pong = { .size = 8, .count = 500000 };
 static const struct exchange crowded_ping_pong = { .size = 8,
 						   .count = 500000,
 						   .has_spinner = true };
-static const struct exchange short_ping_pong = { .size = 8, .count = 2000 };
-static const struct exchange bulk_exchange = { .size = 64 * KIB, .count = 20000 };
+static const struct exchange bulk_exchange = { .size = 64 * KIB, .count = 100000 };
 static const struct regions many_buffers = { .size = 64 * KIB, .count = 2000 };
 static const struct regions few_buffers = { .size = 64 * KIB, .count = 200 };
 static const struct regions own_buffers = { .size = 64 * KIB, .count = 16 };
@@ -133,7 +132,7 @@ const struct row rows[] = {
 	{ "local/run-bandwidth-64k", HOST, AT_LEAST, 0.8, "MiB/s", &heap_stream, &ucx_stream,
 	  .rounds = 1, .device = "local", .load = &bulk_exchange, .pace = SLOW_ONCE },
 	{ "local/run-latency", HOST, NO_TARGET, 0, "us", &heap_ping_pong, &ucx_ping_pong,
-	  .rounds = 1, .device = "local", .load = &short_ping_pong, .pace = SLOW_ONCE },
+	  .rounds = 1, .device = "local", .load = &ping_pong, .pace = SLOW_ONCE },
 	{ "local/idle-cpu", HOST, UNDER, 1, "us/s", &idle_link_cpu, &fixed_limit,
 	  .rounds = 1, .device = "local", .load = &idle_limit_us_a_second },
 	{ "local/busy-neighbour", HOST, AT_MOST, 3, "us", &write_beside_many, &write_beside_one,
