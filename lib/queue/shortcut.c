@@ -229,6 +229,17 @@ static inline uint32_t unretired(const struct relay_qp *qp)
 	return qp->send.posted - ring_load(qp->send.shared_retired);
 }
 
+/* Waits while the relay gets on, as a pipeline of large requests outlasts DRAIN_MS. */
+static void drain(struct relay_qp *qp)
+{
+	relay_wake_daemon(&qp->send);
+	for (uint32_t before = UINT32_MAX, left; (left = unretired(qp)) && left < before;
+	     before = left)
+		for (uint64_t deadline = deadline_after(DRAIN_MS);
+		     unretired(qp) == left && monotonic_ns() < deadline;)
+			sched_yield();
+}
+
 /* Whether the relay has carried out all that was posted before. */
 static inline bool is_next(struct shortcut_post *post)
 {
@@ -237,10 +248,7 @@ static inline bool is_next(struct shortcut_post *post)
 	if (unretired(qp) > qp->done_in_a_row) {
 		if (++qp->shortcut->queued < QUEUED_BEFORE_DRAINING)
 			return false;
-		relay_wake_daemon(&qp->send);
-		for (uint64_t deadline = deadline_after(DRAIN_MS);
-		     unretired(qp) && monotonic_ns() < deadline;)
-			sched_yield();
+		drain(qp);
 	}
 	qp->shortcut->queued = 0;
 	return unretired(qp) <= qp->done_in_a_row;
