@@ -46,6 +46,8 @@ static const char *const excused[] = {
 	"rdma_get_devices ibv_get_async_event ibv_get_cq_event epoll_wait ppoll "
 	"timer_create timer_settime timer_delete gettid "
 	"opendir readdir closedir dirfd readlinkat dup3 mprotect glob globfree",
+	/* If they fail, the relay carries out the request. */
+	"process_vm_*",
 	/* They start a keeper, which is tried again until it works. */
 	"posix_spawn* environ",
 	/* Only for old providers, which no test device is. */
