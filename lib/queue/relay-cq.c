@@ -346,7 +346,7 @@ static bool daemon_is_gone(struct relay_cq *cq)
 }
 
 /*
- * On `local` the daemon's threads do the work for which a poller waits. Where processors are few,
+ * The daemon's threads do the work for which a poller waits. Where processors are few,
  * one that only spun would keep them waiting for the rest of its time slice, at every message.
  * It yields before it looks, so that "empty" is fresh: libfabric crashes if it then finds the
  * peer's disconnect while the peer's last message is still in the CQ.
@@ -359,21 +359,19 @@ static void yield_if_idle(unsigned int empty_polls)
 
 int relay_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc)
 {
-	static _Thread_local unsigned int empty_polls; /* in a row, of any CQ of `local` */
+	static _Thread_local unsigned int empty_polls; /* in a row, of any relayed CQ */
 	struct relay_cq *cq = relay_cq_of(cq_of(verbs));
 
 	if (!can_poll(&cq->base, capacity, wc))
 		return refuse_poll(&cq->base, capacity);
-	if (cq->is_local)
-		yield_if_idle(empty_polls);
+	yield_if_idle(empty_polls);
 
 	lock_when_resumed(&cq->lock, &cq->paused);
 	int count = take_marked(cq, capacity, wc);
 	if (!count && capacity && daemon_is_gone(cq))
 		count = take_after_hang_up(cq, capacity, wc);
 	pthread_spin_unlock(&cq->lock);
-	if (cq->is_local)
-		empty_polls = count ? 0 : empty_polls + 1;
+	empty_polls = count ? 0 : empty_polls + 1;
 	return finish_poll(&cq->base, wc, count);
 }
 

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -92,6 +93,9 @@ static bool look_around(struct engine *engine)
 static void *run(void *argument)
 {
 	struct engine *engine = argument;
+	/* Soft-RoCE's work is done by kernel threads, which may be waiting behind this one. */
+	bool yields_each_round = strcmp(engine->device->driver, "rxe") == 0;
+	size_t idle_turns = 0;
 	bool worked = false;
 
 	pthread_mutex_lock(&engine->lock);
@@ -101,15 +105,20 @@ static void *run(void *argument)
 			continue;
 		}
 
-		bool stalled = false;
-		worked |= engine_take_turn(engine);
+		bool busy = engine_take_turn(engine);
+		idle_turns = busy ? 0 : idle_turns + 1;
+		worked |= busy;
+
+		bool stalled = yields_each_round && idle_turns > engine->active_count;
 		if (look_around(engine)) {
 			/* Whoever it is waiting for may need this very processor. */
-			stalled = !worked;
+			stalled |= !worked;
 			worked = false;
 		}
-		if (stalled || atomic_load_explicit(&engine->contenders, memory_order_relaxed))
+		if (stalled || atomic_load_explicit(&engine->contenders, memory_order_relaxed)) {
 			give_way(engine);
+			idle_turns = 0;
+		}
 	}
 	pthread_mutex_unlock(&engine->lock);
 	return NULL;

@@ -27,6 +27,7 @@ struct engine {
 	struct list parked;
 	struct list timers;
 	size_t parked_count;
+	size_t active_count;
 	size_t group_count; /* of those with tasks */
 	unsigned int idle_turns;
 	bool sleeping;

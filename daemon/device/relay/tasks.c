@@ -74,10 +74,12 @@ static void park(struct task *task)
 
 static void unlink_task(struct task *task)
 {
-	if (task->parked)
+	if (task->parked) {
 		task->group->engine->parked_count--;
-	else
+	} else {
 		task->group->active_count--;
+		task->group->engine->active_count--;
+	}
 	list_remove(&task->link);
 }
 
@@ -109,6 +111,7 @@ void task_wake(struct task *task)
 	task->is_warm = true;
 	list_append(&task->group->active, &task->link);
 	task->group->active_count++;
+	task->group->engine->active_count++;
 	review(task->group);
 	task->ops->awake(task);
 }
