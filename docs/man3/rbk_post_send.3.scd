@@ -28,7 +28,7 @@ the start of what it describes.
 *rbk_post_fetch_add*() adds _add_ to the 8 bytes at _offset_.
 *rbk_post_compare_swap*() replaces them with _swap_ if they equal _compare_.
 Both are atomic, and both store the earlier value in _old_.
-A device that has no atomics refuses them with *RBK_E_BAD_WORK_REQUEST*.
+A device that has no atomics refuses them with *bad-work-request*.
 
 *rbk_post_send_list*() and *rbk_post_recv_list*() take the same lists as the
 two verbs. If _bad_wr_ is not NULL, a failure sets it to the first request that
