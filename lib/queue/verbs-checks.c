@@ -20,6 +20,9 @@ struct posting {
 	int count;
 };
 
+#define BUFFERS_OF(wr)                                                                             \
+	.has_wr = (wr), .list = (wr) ? (wr)->sg_list : NULL, .count = (wr) ? (wr)->num_sge : 0
+
 static void explain_common(enum fault fault, const struct posting *posting, struct error *error)
 {
 	switch (fault) {
@@ -174,9 +177,7 @@ int refuse_send(const struct qp *qp, enum fault fault, struct ibv_send_wr *wr,
 		.max_length = qp->max_message_length,
 		.depth = qp->cap.max_send_wr,
 		.max_sge = qp->cap.max_send_sge,
-		.has_wr = wr,
-		.list = wr ? wr->sg_list : NULL,
-		.count = wr ? wr->num_sge : 0,
+		BUFFERS_OF(wr),
 	};
 	struct error error;
 
@@ -196,9 +197,7 @@ int refuse_recv(struct recv_limits limits, enum fault fault, struct ibv_recv_wr 
 		.max_length = limits.max_length,
 		.depth = limits.depth,
 		.max_sge = limits.max_sge,
-		.has_wr = wr,
-		.list = wr ? wr->sg_list : NULL,
-		.count = wr ? wr->num_sge : 0,
+		BUFFERS_OF(wr),
 	};
 	struct error error;
 
