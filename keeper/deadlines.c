@@ -61,7 +61,7 @@ static void end_those_due(uint64_t by_ms, bool has_daemon)
 
 		if (item->put.kind != STORE_DEADLINE || (has_daemon && !at_ms))
 			continue;
-		at_ms += has_daemon ? GRACE_MS : 0;
+		at_ms += has_daemon ? MIN(GRACE_MS, NEVER - at_ms) : 0;
 		if (at_ms > by_ms) {
 			next_look_ms = MIN(next_look_ms, MAX(at_ms, by_ms + LOOKS_APART_MS));
 			continue;

@@ -30,7 +30,8 @@ static void read_gid(union ibv_gid *gid, const ProtobufCBinaryData *wire)
 
 static void read_info(struct rbk_cm_info *info, const Rbk__CmId *wire)
 {
-	info->state = wire->state;
+	/* Programs index tables by it. */
+	info->state = MIN(wire->state, RBK_CM_ENDED);
 	info->pkey = wire->pkey;
 	info->remote = cm_param_from_wire(wire->remote);
 	copy_string(info->device, sizeof(info->device), wire->device);
