@@ -19,11 +19,15 @@ fuzz_target() {
 	fuzz_runs[$1]=$2 fuzz_floor[$1]=$3 fuzz_files[$1]=$4
 }
 
-fuzz_target requests    300   3700 'daemon/(server|requests|queue|region|tenant|memory)/'
-fuzz_target rings       500   1500 'daemon/device/(relay/|local/(addr|back|data|exec|mem|rec|turn))'
-fuzz_target replies     500   2000 'lib/'
-fuzz_target record      300   2900 'daemon/(record|restart|region|tenant)/'
-fuzz_target config      1000   580 'daemon/config/'
+fuzz_target requests    300   7000 'daemon/(server|requests|queue|region|tenant|memory)/'
+fuzz_target rings       500   1700 'daemon/device/(relay/|local/(addr|back|data|exec|mem|rec|short|turn))'
+fuzz_target replies     500   2700 'lib/'
+fuzz_target record      300   4300 'daemon/(record|restart|region|tenant)/'
+fuzz_target config      1000   650 'daemon/config/'
+fuzz_target keeper      300    200 'keeper/|proto/keeper[.]c'
+fuzz_target verbs       100   6500 'lib/(verbs|rdmacm|extended)/'
+fuzz_target mlx5        500    250 'proto/driver/mlx5'
+fuzz_target metrics     50    2500 'client/commands/metrics/'
 fuzz_target descriptors 3000   160 'lib/(region/descriptor|cm/endpoint-forms)[.]c'
 
 build_fuzzers() {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "proto/text.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/support/fuzz.h"
 
 #define UNTOUCHED 0xa5
 

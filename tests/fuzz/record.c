@@ -6,9 +6,9 @@
 #include <sys/mman.h>
 
 #include "daemon/record/store.h"
-#include "tests/fuzz/broker.h"
-#include "tests/fuzz/clients.h"
-#include "tests/fuzz/files.h"
+#include "tests/fuzz/support/broker.h"
+#include "tests/fuzz/support/clients.h"
+#include "tests/fuzz/support/files.h"
 
 /* The layout is that of docs/protocol.md. */
 #define SLOT_SIZE 512
@@ -30,7 +30,7 @@ static uint64_t translate(const char *parent, const char *name, uint64_t number)
 
 const struct script_language script_language = {
 	&fuzz__record_step__descriptor,
-	(const char *const[]){ "", "a", "b", "d", "r", "s", "local", "root", "recovered-3",
+	(const char *const[]){ "", "a", "b", "d", "r", "s", "local", "root", "recovered-3", "c",
 			       "\x04\x04\x04\x03\x02\x01", NULL },
 	translate,
 };
@@ -129,11 +129,7 @@ static void run_step(const struct item *item, const void *message)
 
 	if (step->step_case == FUZZ__RECORD_STEP__STEP_THEN) {
 		start();
-		/* Of several choices, the last holds. */
-		const struct item *last = item + 1;
-		while (last < item_next(item) && item_next(last) < item_next(item))
-			last = item_next(last);
-		clients_run(last, step->then);
+		clients_run_inner(item, step->then);
 	} else if (started) {
 		return;
 	} else if (step->step_case == FUZZ__RECORD_STEP__STEP_HEADER) {

@@ -1,12 +1,13 @@
 /* The library, used as a program would use it, against a daemon that says anything. */
+#include <netinet/in.h>
 #include <rdmabroker.h>
 #include <signal.h>
 #include <string.h>
 
 #include "proto/text.h"
-#include "tests/fuzz/files.h"
-#include "tests/fuzz/mock-daemon.h"
-#include "tests/fuzz/simulation.h"
+#include "tests/fuzz/support/files.h"
+#include "tests/fuzz/support/mock-daemon.h"
+#include "tests/fuzz/support/simulation.h"
 
 #define OBJECTS_MAX 64
 #define LENGTH (64 * KIB)
@@ -26,6 +27,7 @@ enum kind {
 	QP,
 	LISTENER,
 	REQUEST,
+	CM_ID,
 	KINDS,
 };
 
@@ -52,6 +54,12 @@ static bool ok(int result)
 	require(result == -errno && errno == rbk_last_error()->errnum);
 	check_error(rbk_last_error());
 	return false;
+}
+
+static bool is_destroyed(int result)
+{
+	return ok(result) || rbk_last_error()->code == RBK_E_DEVICE_FAILURE ||
+	       rbk_last_error()->code == RBK_E_SESSION_LOST;
 }
 
 /* Those past the limit are left to rbk_close(). */
@@ -326,6 +334,8 @@ static void post(const Fuzz__Call *call)
 
 	if (!mr || !qp)
 		return;
+	remote.address = (uintptr_t)mr->addr + 8;
+	remote.rkey = mr->rkey;
 	for (uint32_t i = 0; i <= call->number % 8; i++) {
 		ok(rbk_post_recv(qp, 0, mr, mr->addr, 1));
 		ok(rbk_post_write(qp, 0, mr, mr->addr, 1, &remote, 0));
@@ -405,6 +415,76 @@ static void answer_request(const Fuzz__Call *call)
 				   : rbk_reject(request, NULL, 0));
 }
 
+static void check_cm_info(const struct rbk_cm_info *info)
+{
+	require(memchr(info->device, '\0', sizeof(info->device)) && info->state <= RBK_CM_ENDED);
+}
+
+static void create_cm_id(const Fuzz__Call *call)
+{
+	struct rbk_request *request = call->other ? pick(REQUEST, call->other) : NULL;
+	struct rbk_cm_id *id;
+
+	if (request)
+		forget(REQUEST, call->other);
+	if (ok(rbk_cm_create(session,
+			     RBK_OPTS(rbk_cm_opts, .request = request, .flags = call->number % 8),
+			     &id)))
+		keep(CM_ID, id);
+}
+
+static int command_cm_id(struct rbk_cm_id *id, const Fuzz__Call *call)
+{
+	const struct sockaddr *address =
+		(struct sockaddr *)&(struct sockaddr_in){ .sin_family = AF_INET };
+	struct rbk_cm_param param = { .qpn = call->other };
+	struct ibv_qp_attr attr;
+	int mask;
+
+	switch (call->number) {
+	case 0:
+		return rbk_cm_bind(id, address);
+	case 1:
+		return rbk_cm_resolve(id, call->other ? address : NULL, address, 0);
+	case 2:
+		return rbk_cm_resolve_route(id, NULL);
+	case 3:
+		return rbk_cm_connect(id, &param, "a", 1);
+	case 4:
+		return rbk_cm_accept(id, &param, NULL, 0);
+	case 5:
+		return rbk_cm_reject(id, "a", 1);
+	case 6:
+		return rbk_cm_qp_attr(id, call->other % 4, &attr, &mask);
+	case 7:
+		return rbk_cm_establish(id);
+	case 8:
+		return rbk_cm_disconnect(id);
+	case 9:
+		return rbk_cm_join(id, address, (int)call->other);
+	default:
+		return rbk_cm_leave(id, address);
+	}
+}
+
+/* Numbers from 11 on listen, or if even destroy it. */
+static void use_cm_id(const Fuzz__Call *call)
+{
+	struct rbk_cm_id *id = pick(CM_ID, call->object);
+	struct rbk_cm_info info = RBK_INIT(rbk_cm_info);
+	struct rbk_listener *listener;
+
+	if (call->number < 11)
+		ok(command_cm_id(id, call));
+	else if (call->number % 2 && ok(rbk_cm_listen(id, NULL, &listener)))
+		keep(LISTENER, listener);
+	if (!ok(rbk_cm_query(id, &info)))
+		return;
+	check_cm_info(&info);
+	if (call->number >= 11 && call->number % 2 == 0 && is_destroyed(rbk_cm_destroy(id)))
+		forget(CM_ID, call->object);
+}
+
 /* Whatever an event points to is still there. */
 static void take_event(const struct rbk_event *event)
 {
@@ -421,6 +501,9 @@ static void take_event(const struct rbk_event *event)
 	require(!event->listener || rbk_listener_address(event->listener));
 	require(!event->private_data ||
 		event->private_data->length <= sizeof(event->private_data->bytes));
+	require(!event->cm_id || ok(rbk_cm_query(event->cm_id, RBK_OPTS(rbk_cm_info))));
+	if (event->cm_info)
+		check_cm_info(event->cm_info);
 	if (event->type == RBK_EVENT_REGION_READY)
 		keep(REGION, event->mr);
 	if (event->type == RBK_EVENT_CONNECT_REQUEST)
@@ -454,8 +537,7 @@ static void destroy(const Fuzz__Call *call)
 		     : kind == CQ     ? rbk_cq_destroy(handle)
 		     : kind == QP     ? rbk_qp_destroy(handle)
 				      : rbk_listener_destroy(handle);
-	if (ok(result) || rbk_last_error()->code == RBK_E_DEVICE_FAILURE ||
-	    rbk_last_error()->code == RBK_E_SESSION_LOST)
+	if (is_destroyed(result))
 		forget(kind, call->object);
 }
 
@@ -490,6 +572,8 @@ static void (*const calls[])(const Fuzz__Call *call) = {
 	[STEP(LISTEN)] = start_listening,
 	[STEP(CONNECT)] = connect_qp,
 	[STEP(ACCEPT)] = answer_request,
+	[STEP(CM_ID)] = create_cm_id,
+	[STEP(USE_CM_ID)] = use_cm_id,
 	[STEP(EVENTS)] = take_events,
 	[STEP(DESTROY)] = destroy,
 	[STEP(REOPEN)] = close_session,

@@ -1,12 +1,15 @@
 /* Requests of several clients, against the whole daemon on the local device. */
 #include <string.h>
 
-#include "tests/fuzz/broker.h"
-#include "tests/fuzz/clients.h"
+#include "tests/fuzz/support/broker.h"
+#include "tests/fuzz/support/cgroups.h"
+#include "tests/fuzz/support/clients.h"
+#include "tests/fuzz/support/files.h"
 
 #define REMEMBERED_MAX 8
 
 enum kind {
+	PD,
 	HOLD,
 	WINDOW,
 	MW,
@@ -29,6 +32,7 @@ static struct {
 	size_t count;
 	uint64_t values[REMEMBERED_MAX];
 } made[KINDS];
+static bool started;
 
 /* A NULL parent stands for any. */
 static const struct {
@@ -36,7 +40,10 @@ static const struct {
 	const char *name;
 	enum kind kind;
 } references[] = {
+	{ NULL, "pd", PD },
+	{ "destroy_pd", "id", PD },
 	{ NULL, "hold", HOLD },
+	{ "confirm_memory", "id", HOLD },
 	{ "release_region", "id", HOLD },
 	{ "get_region_fd", "id", HOLD },
 	{ "revoke_window", "id", WINDOW },
@@ -65,6 +72,7 @@ static const struct {
 	{ NULL, "request", CONNECT_REQUEST },
 	{ NULL, "address", ADDRESS },
 	{ NULL, "rkey", RKEY },
+	{ "grant_key", "key", RKEY },
 };
 
 static uint64_t translate(const char *parent, const char *name, uint64_t number)
@@ -81,8 +89,26 @@ static uint64_t translate(const char *parent, const char *name, uint64_t number)
 
 const struct script_language script_language = {
 	&fuzz__request_step__descriptor,
-	(const char *const[]){ "", "a", "b", "d", "r", "s", "local", "root", "alice", "70002",
-			       "\x7f\x01\x01\x01", NULL },
+	(const char *const[]){ "",
+			       "a",
+			       "b",
+			       "d",
+			       "r",
+			       "s",
+			       "local",
+			       "root",
+			       "alice",
+			       "70002",
+			       "\x7f\x01\x01\x01",
+			       "c",
+			       "users=root",
+			       "max-qps=1",
+			       "socket=/nonexistent/c",
+			       "cgroup=/job.scope",
+			       CGROUP_JOB,
+			       CGROUP_POD,
+			       CGROUP_SLICE,
+			       NULL },
 	translate,
 };
 
@@ -95,7 +121,12 @@ static void remember(enum kind kind, uint64_t value)
 void note_reply(const Rbk__Reply *reply)
 {
 	switch (reply->body_case) {
+	case RBK__REPLY__BODY_PD:
+		remember(PD, reply->pd->id);
+		break;
 	case RBK__REPLY__BODY_REGION:
+		if (!reply->region->hold)
+			break;
 		remember(HOLD, reply->region->hold);
 		remember(ADDRESS, reply->region->address);
 		if (reply->region->keys)
@@ -143,8 +174,16 @@ void note_reply(const Rbk__Reply *reply)
 	}
 }
 
+static void start(bool plain)
+{
+	if (!started)
+		(plain ? broker_start_plain : broker_start)();
+	started = true;
+}
+
 static void run_step(const struct item *item, const void *step)
 {
+	start(item->field->id == FUZZ__REQUEST_STEP__STEP_PLAIN);
 	clients_run(item, step);
 }
 
@@ -153,8 +192,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct holdings before = holdings_now();
 
 	memset(made, 0, sizeof(made));
-	broker_start();
+	files_allow_own_memory = true;
+	started = false;
 	script_run(data, size, run_step);
+	start(false);
 	clients_finish();
 	broker_stop();
 	require_holdings(before);

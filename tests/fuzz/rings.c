@@ -3,13 +3,14 @@
 #include <sys/eventfd.h>
 
 #include "daemon/device/local/device.h"
+#include "daemon/device/local/shortcut.h"
 #include "daemon/device/relay/relay.h"
 #include "proto/access.h"
-#include "tests/fuzz/files.h"
-#include "tests/fuzz/keys.h"
-#include "tests/fuzz/provider.h"
-#include "tests/fuzz/script.h"
-#include "tests/fuzz/simulation.h"
+#include "tests/fuzz/support/files.h"
+#include "tests/fuzz/support/keys.h"
+#include "tests/fuzz/support/provider.h"
+#include "tests/fuzz/support/script.h"
+#include "tests/fuzz/support/simulation.h"
 
 #define REPEATS_MAX 70U
 #define CQ_ENTRIES(qp) ((qp)->cap.max_send_wr < 8 ? 3 : 64)
@@ -304,6 +305,36 @@ static void destroy_qp(struct qp *qp)
 	qp->relay = NULL;
 }
 
+static void grant(struct qp *qp, const Rbk__GrantKey *asked)
+{
+	struct dev_grant grant = { .key = keys_translate(asked->key),
+				   .is_remote = asked->remote,
+				   .slot = asked->slot };
+
+	if (!backend->grant_key || backend->grant_key(qp->client, &qp->dev, &grant) < 0)
+		return;
+	require(qp->dev.type == IBV_QPT_RC && qp->relay->ring->granted[grant.slot] == grant.key);
+	keys_check_grant(&grant, (grant.is_remote ? peer_of(qp) : qp)->dev.pd);
+}
+
+static bool is_ready(struct qp *qp)
+{
+	enum ibv_qp_state state;
+
+	return qp->relay && backend->query_qp_state(qp->client, &qp->dev, &state) == 0 &&
+	       state == IBV_QPS_RTS;
+}
+
+/* A grant ends with its key, and with either QP. */
+static void check_grants(struct qp *qp)
+{
+	for (size_t slot = 0; qp->relay && !qp->abused && slot < RING_GRANTS; slot++) {
+		uint32_t key = qp->relay->ring->granted[slot];
+
+		require(!key || (keys_is_live(key) && is_ready(qp) && is_ready(peer_of(qp))));
+	}
+}
+
 static void run_on_qp(struct qp *qp, const Fuzz__RingStep *step)
 {
 	switch (step->step_case) {
@@ -336,6 +367,9 @@ static void run_on_qp(struct qp *qp, const Fuzz__RingStep *step)
 		break;
 	case FUZZ__RING_STEP__STEP_END_AH:
 		end_ah(&ahs[step->end_ah % ARRAY_SIZE(ahs)]);
+		break;
+	case FUZZ__RING_STEP__STEP_GRANT:
+		grant(qp, step->grant);
 		break;
 	case FUZZ__RING_STEP__STEP_MOVE:
 		/* Only what the broker allows from any connected state. */
@@ -407,6 +441,8 @@ static void run_step(const struct item *item, const void *message)
 	ring_doorbell(current);
 	if (!stalled)
 		simulation_run_relay();
+	for (size_t i = 0; i < ARRAY_SIZE(qps); i++)
+		check_grants(&qps[i]);
 	if (fuzz_tracing)
 		trace();
 }
@@ -447,6 +483,12 @@ static void stop(void)
 	list_remove(&device->link);
 	device->ops->close(device);
 	backend = NULL;
+}
+
+/* What it makes lasts as long as the process. */
+__attribute__((constructor)) static void prepare_process(void)
+{
+	shortcuts_start();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
