@@ -289,7 +289,7 @@ enum shortcut_result shortcut_try(struct shortcut_post *post, const struct ibv_s
 		return SHORTCUT_NOT_TAKEN;
 	}
 	if (!ring_load(&qp->ring->offered) || !locate_all(post, wr, length, &remote, locals) ||
-	    !is_next(post) || !copy_all(qp, wr, &remote, locals))
+	    !qp->shortcut || !is_next(post) || !copy_all(qp, wr, &remote, locals))
 		return SHORTCUT_NOT_TAKEN;
 	return complete(qp, wr, length) ? SHORTCUT_COMPLETED : SHORTCUT_COPIED;
 }
