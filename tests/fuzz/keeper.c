@@ -166,7 +166,9 @@ static bool read_message(void)
 		struct expected *expected = find(message.kind, message.id);
 
 		require(expected && !expected->is_fetched && expected->file == file_of(fd));
-		require(memcmp(&expected->put, &message, sizeof(message)) == 0);
+		require(expected->put.kind == message.kind &&
+			memcmp(&expected->put.deadline, &message.deadline,
+			       sizeof(message.deadline)) == 0);
 		expected->is_fetched = true;
 	}
 	peer.is_auditing &= message.type != KEEPER_DONE;

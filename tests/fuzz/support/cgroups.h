@@ -4,8 +4,8 @@
 #define CGROUP_JOB "/job.scope"
 #define CGROUP_POD "/kubepods/pod0123456789abcdef0123456789abcdef"
 #define CGROUP_SLICE                                                                               \
-	"/kubepods.slice/kubepods-burstable.slice/"                                                \
-	"kubepods-burstable-pod01234567_89ab_cdef_0123_456789abcdef.slice"
+	("/kubepods.slice/kubepods-burstable.slice/"                                               \
+	 "kubepods-burstable-pod01234567_89ab_cdef_0123_456789abcdef.slice")
 
 void cgroups_reset(void);
 /* Clients that connect from now on are in this one, which need not exist. */
