@@ -16,14 +16,15 @@ record of them. The next daemon takes them over after a restart or a crash.
 After a stop, the keeper holds only the kept regions and the created domains.
 
 Nothing is lost if only one of the two programs ends, since a running daemon
-gives everything to the next keeper. If both end, the kept regions are gone.
+gives everything to the next keeper. If both end, the kept regions and created
+domains are gone.
 
 If a window's lifetime runs out on a direct path while the daemon is dead or
 suspended, the keeper ends the window. The keeper never reads from a client.
 
 You seldom need to run it. Under systemd it is _rdmabroker-keeper.service_, and
 a daemon that finds no keeper starts one. Run it yourself to give it a container
-of its own, and start it before the daemon. Both must run as one user.
+of its own, and give the daemon *--wait-for-keeper*. Both must run as one user.
 
 # OPTIONS
 

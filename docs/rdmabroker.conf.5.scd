@@ -11,9 +11,10 @@ rdmabroker.conf - limits and rights for the clients of rdmabrokerd
 no file, it uses the built-in policy.
 
 Every client works in a _domain_, which has one policy and one quota. Each user
-has a domain, and the file can add named ones that several users share. Clients
-of one domain can open each other's regions. They can neither see nor change
-those of another.
+has a domain, and the file can add named ones that several users share. Pods get
+domains through *[pods]*, and jobs through *rdmabrokerctl domain create*.
+Clients of one domain can open each other's regions. They can neither see nor
+change those of another.
 
 A request must fit both its domain's limit and the host's total. A refusal names
 the key, the limit and how much is in use.
@@ -112,7 +113,7 @@ that is less.
 	joined counts as one more.
 
 *max-sessions* (16384; 4096)
-	Connected clients. Those on the control socket do not count.
+	Connected clients. Those on the control and monitor sockets do not count.
 
 *max-fds* (the daemon's limit on open files, less 256; half of that)
 	The daemon's file descriptors. Sessions, regions, CQs, listeners and
@@ -228,9 +229,9 @@ The domain is made when the pod first connects. It outlives restarts of the
 pod's containers and of the daemon. It ends, with its sessions and kept regions,
 when the kubelet removes the pod's cgroup.
 
-The section takes the limits and rights of a domain, and each pod gets them
-whole. A reload applies them to the pods that have a domain. If you remove the
-section, those follow *[default]*. It also takes:
+The section takes the limits and rights of a domain, and each pod gets a quota
+of that size. A reload applies them to the pods that already have a domain. If
+you remove the section, those pods follow *[default]*. The section also takes:
 
 *socket* = _path_, *socket-mode* = _octal_
 	As for a named domain. The socket is required, and its mode is 0666 by
@@ -256,7 +257,8 @@ read-only. It may have a cgroup namespace.
 
 A client that names no domain gets the first of these:
 
-. the domain whose socket it has connected to;
+. the domain whose socket it has connected to, or its pod's if that is the
+  socket of *[pods]*;
 . the domain that is tied to its cgroup, or to the nearest cgroup above that;
 . its user's own, if the user has a *[user]* section;
 . the first named domain in the file of which it is a member;

@@ -145,7 +145,7 @@ job has left, use *regions --filter origin=job:42*.
 *ahs*
 	List address handles, and where each leads.
 
-*show* _ID_|_REGION-NAME_
+*show* _ID_|_REGION-NAME_|_DOMAIN_
 	Show one object of any of these listings, and who holds it.
 	A number is taken as an id first, and else as a region's name. A name
 	that no region has is taken as a domain's.
@@ -159,13 +159,13 @@ job has left, use *regions --filter origin=job:42*.
 	through a restart of the daemon.
 
 *top* [*--interval* _SECONDS_] [*--count* _N_] [*--sort* _COLUMN_]
-	Show what each domain uses, until stopped. The columns are its sessions,
-	regions, pinned bytes and QPs; the quota that is nearest to its limit; and
-	for each second the bytes and work requests on the relay, the refused
-	requests, and the errors of connections, queues and completions. A rate
-	is *-* in the first sample. So is traffic on the direct path, which the
-	daemon does not see. A line above the domains has the traffic of each
-	device that counts its bytes, on any path.
+	Show what each domain uses, until stopped. The first columns are its
+	sessions, regions, pinned bytes and QPs, and the quota that is nearest to its
+	limit. The others are rates per second: bytes and work requests on the relay
+	or *local*, refused requests, and errors of connections, queues and
+	completions. A rate is *-* in the first sample. So is traffic on the direct
+	path, which the daemon does not see. A line above the domains has the traffic
+	of each device that counts its bytes, on any path.
 
 	On a terminal, *<* and *>* choose the column to sort by, the arrow and page
 	keys scroll, and *q* quits. Elsewhere, or with *--count* or *--json*, it
@@ -211,7 +211,7 @@ job has left, use *regions --filter origin=job:42*.
 	too, or a reboot.
 
 *domain* *destroy* _NAME_
-	End a created or retired domain, with its sessions, its shares and its
+	End a created, pod or retired domain, with its sessions, its shares and its
 	regions, even kept ones. When it returns, peers reach nothing there, and
 	the name is free. Neither form of *domain* heeds *--domain*.
 
@@ -286,7 +286,7 @@ job has left, use *regions --filter origin=job:42*.
 	root and no configuration. The daemon and its folder are gone when the
 	program has ended, or when *run* is killed.
 
-## For sharing
+## For shares and files
 
 *--writable*
 	With *share*, let the domain write to the region too.

@@ -57,7 +57,7 @@ else the one on the PATH.
 
 *--check-config* [_FILE_]
 	Report each error in the configuration with its file and line, and
-	exit.
+	exit. If there is none, list the files in the order of reading.
 
 *--wait-for-devices*
 	Start even if a device is missing, and serve it when it appears.
@@ -83,8 +83,8 @@ else the one on the PATH.
 	in force. A lowered quota takes nothing away from a client.
 
 *SIGTERM*, *SIGINT*
-	End every session and connection, and exit. Kept regions stay with the
-	keeper.
+	End every session and connection, and exit. Kept regions and created domains
+	stay with the keeper.
 
 *SIGUSR2*
 	Exit at once, and leave everything with the keeper for the next daemon.

@@ -39,10 +39,11 @@ Every call has a manual page under its own name. The pages are:
 	What peers can reach: access flags, descriptors, protection domains and
 	windows.
 
-*rbk_memory_register*(3)
-	Registering the heap, the stack and other memory that the program has.
+*rbk_memory_register*(3), *rbk_region_import_dmabuf*(3)
+	Registering memory that the program already has: its heap, its stack, or a
+	dma-buf such as GPU memory.
 
-*rbk_region_import_dmabuf*(3), *rbk_region_share*(3), *rbk_file_find*(3)
+*rbk_region_share*(3), *rbk_file_find*(3)
 	Sharing a region with another domain, and files that are stored in a region.
 
 *rbk_cq_create*(3), *rbk_qp_create*(3), *rbk_post_send*(3)

@@ -60,10 +60,11 @@ its user without an exec must first call *prctl(PR_SET_DUMPABLE, 1)*.
 
 RDMA writes and reads within a domain are much faster where the posting thread
 can copy by itself, with *process_vm_writev*(2). That needs Linux 6.7, a
-*userfaultfd*(2), one pid namespace, and the kernel's leave to trace the other
-process: the same user, and _kernel.yama.ptrace\_scope_ at 0. Ubuntu sets it to
-1. The poster keeps one fd for each such process, up to 128. Otherwise the daemon
-copies, and programs that poll need a spare processor for it.
+*userfaultfd*(2), one pid namespace, and permission to trace the other process:
+both must have the same user, and _kernel.yama.ptrace\_scope_ must be 0, where
+Ubuntu sets 1. The posting process keeps one fd for each process that it copies
+to or from, up to 128. If any of this is lacking, the daemon copies, and programs
+that spin on memory need a spare processor for it.
 
 Nothing is pinned, so *local* differs from a device in these ways:
 

@@ -38,6 +38,9 @@ On a device with *RBK_FEATURE_ATOMIC_WRITE*, an RC QP also takes
 *IBV_WR_ATOMIC_WRITE*. Give the target in _wr.rdma_, and exactly 8 bytes in the
 SGEs. They are copied when you post, and need not be registered.
 
+On *local*, the posting thread usually carries out a write or read within its
+domain itself. The call then takes as long as the copy.
+
 # RETURN VALUE
 
 These calls return 0 on success. On failure they return a negative errno, and

@@ -18,7 +18,8 @@ window.
 *rbk_window_describe*() fills the descriptor that you send to the peer.
 
 *rbk_window_revoke*() ends the window and frees it. Once it has returned 0, no
-byte changes through the window.
+byte changes through the window. On *local* it waits for a peer that is copying,
+and fails with *device-failure* if that peer stays in the copy for 2 s.
 
 If a window has a lifetime, the daemon ends it on time and sends
 *RBK_EVENT_WINDOW_ENDED*. Call *rbk_window_revoke*() then too, to free it.
