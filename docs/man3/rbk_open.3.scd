@@ -14,6 +14,9 @@ rbk_open, rbk_close, rbk_ping - begin and end a session with rdmabrokerd
 _session_. Every region, queue and listener belongs to the session that made
 it. One session can use all of the daemon's devices. _opts_ may be NULL.
 
+Unless you name a domain, the daemon chooses one by the socket, and by the
+caller's user, groups and cgroup; see *rdmabroker.conf*(5).
+
 *rbk_close*() destroys all of the session's objects, unmaps its regions and
 frees the session. It waits up to 5 s for the daemon to confirm that peers have
 lost access. Kept regions stay in the daemon. _session_ may be NULL. If a

@@ -29,7 +29,8 @@ code *cancelled*, or *RBK_EVENT_REGION_READY* if it was too late.
 *RBK_BATCH_MAX* (4096). It makes all or none, and does not wait for each in
 turn.
 
-*rbk_region_import*() registers memory that you already have; see below.
+*rbk_region_import*() makes a region of a memfd that you already have; see below.
+For other memory, such as the heap, see *rbk_memory_register*(3).
 
 *rbk_region_register*() registers a region on another device as well. _other_
 has the same memory at the same address, with keys for that device. Release
@@ -55,8 +56,8 @@ failure.
 
 ## Importing a memfd
 
-The daemon can register only memory that it can map. So your memory must be in
-a memfd that is sealed against shrinking:
+The daemon must be able to map a region. So the memory that you import must be
+in a memfd that is sealed against shrinking:
 
 ```
 int fd = memfd_create("frames", MFD_CLOEXEC | MFD_ALLOW_SEALING);
