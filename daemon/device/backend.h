@@ -66,7 +66,8 @@ struct dev_dmabuf {
 
 struct dev_process {
 	int fds[LENT_FDS];
-	Rbk__ProcessIdentity identity;
+	Rbk__ProcessIdentity identity; /* as the client gave it */
+	uid_t uid;
 	void *state;
 };
 
@@ -167,6 +168,8 @@ struct dev_grant {
 	uint32_t key;
 	bool is_remote;
 	uint32_t slot;
+	bool may_map; /* the key is of a region that the client may be given */
+	uid_t uid;    /* the client's */
 	/* The back end fills in the rest. The fd stays its own. */
 	uint64_t address;
 	uint64_t length;

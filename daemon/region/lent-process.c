@@ -30,6 +30,7 @@ int lent_process_add(struct session *session, struct session_device *device,
 			return error_result(error);
 		for (int i = 0; i < LENT_FDS; i++)
 			process->dev.fds[i] = -1;
+		process->dev.uid = session->identity.credentials.uid;
 		object_enlist(&process->object);
 	}
 	if (process->is_complete || process->dev.fds[request->kind] >= 0)

@@ -77,6 +77,7 @@ int space_open(struct address_space *space, struct dev_process *process)
 	space->unmaps_fd = is_async || (is_lent && ask_for_unmaps(*unmaps, 0)) ? *unmaps : -1;
 	/* Only of this kind can a poster ask the kernel whether it still watches a page. */
 	space->identity = is_async && process->identity.guard_page ? &process->identity : NULL;
+	space->uid = process->uid;
 	return 0;
 }
 

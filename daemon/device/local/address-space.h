@@ -21,6 +21,7 @@ struct address_space {
 	struct smaps smaps;
 	/* For grants. Without an identity there are none. */
 	const Rbk__ProcessIdentity *identity;
+	uid_t uid;
 	struct shortcuts *shortcuts;
 	int (*end_key)(struct shortcuts *shortcuts, uint32_t key);
 };

@@ -251,6 +251,16 @@ void shortcut_note_end(struct local_qp *qp)
 	pthread_mutex_unlock(&shortcuts->lock);
 }
 
+/*
+ * An owner names its process itself. One of another user could name any, and have a privileged
+ * poster write there.
+ */
+static bool may_reach(const struct relay_mr *mr, const struct dev_grant *grant)
+{
+	return mr->own ? mr->own->space->uid == grant->uid && range_allow_grant(mr->own, grant->key)
+		       : grant->may_map;
+}
+
 /* The checks of execute.c that are the same for every request with that key. */
 static bool describe(const struct local_qp *qp, const struct local_qp *peer,
 		     struct dev_grant *grant)
@@ -261,7 +271,7 @@ static bool describe(const struct local_qp *qp, const struct local_qp *peer,
 	uint32_t remote = peer->attr.qp_access_flags &
 			  (IBV_ACCESS_REMOTE_WRITE | (reads ? IBV_ACCESS_REMOTE_READ : 0));
 
-	if (!mr || (mr->own && !range_allow_grant(mr->own, grant->key)))
+	if (!mr || !may_reach(mr, grant))
 		return false;
 	if (mr->own) {
 		grant->process = *mr->own->space->identity;

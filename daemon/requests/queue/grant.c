@@ -10,6 +10,24 @@ struct grant_state {
 	bool is_granted;
 };
 
+/*
+ * NULL unless the client may map its region. An imported memfd may hold more than the region, and
+ * outlast it. A hole in huge pages could raise SIGBUS in the poster.
+ */
+static const struct registration *find_mappable(struct qp *qp, uint32_t key)
+{
+	const struct registration *registration =
+		registration_find(object_context(&qp->object), key, 0);
+
+	if (!registration || registration->region->domain != qp->object.session->domain)
+		return NULL;
+
+	const struct memory *memory = &registration->region->memory;
+	return memory->fd >= 0 && !memory->imported && !memory->read_only && !memory_is_huge(memory)
+		       ? registration
+		       : NULL;
+}
+
 /* A key that is not granted is no failure: its requests take the relay. */
 static int check_grant(struct call *call)
 {
@@ -23,7 +41,9 @@ static int check_grant(struct call *call)
 		return STEP_LAST;
 	state->grant = (struct dev_grant){ .key = request->key,
 					   .is_remote = request->remote,
-					   .slot = request->slot };
+					   .slot = request->slot,
+					   .may_map = find_mappable(qp, request->key),
+					   .uid = call->session->identity.credentials.uid };
 	counter_add(&qp->object.work);
 	call->object = qp;
 	return STEP_NEXT;
@@ -37,18 +57,6 @@ static int grant(struct call *call)
 	state->is_granted =
 		qp_backend(qp)->grant_key(&qp->object.device->dev, &qp->dev, &state->grant) == 0;
 	return 0;
-}
-
-/*
- * An imported memfd may hold more than the region, and outlast it. A hole in huge pages could raise
- * SIGBUS in the poster.
- */
-static bool may_map(const struct region *region, const struct domain *domain)
-{
-	const struct memory *memory = &region->memory;
-
-	return region->domain == domain && memory->fd >= 0 && !memory->imported &&
-	       !memory->read_only && !memory_is_huge(memory);
 }
 
 static Rbk__Grant grant_message(const struct dev_grant *grant)
@@ -72,11 +80,11 @@ static void send_own_memory(struct call *call, struct dev_grant *grant)
 	call_reply_with_fds(call, &REPLY(GRANT, grant, &reply), &fds);
 }
 
-static void send_region(struct call *call, struct context *context, const struct dev_grant *grant)
+static void send_region(struct call *call, const struct dev_grant *grant)
 {
-	const struct registration *registration = registration_find(context, grant->key, 0);
+	const struct registration *registration = find_mappable(call->object, grant->key);
 
-	if (!registration || !may_map(registration->region, call->session->domain))
+	if (!registration)
 		return;
 
 	const struct memory *memory = &registration->region->memory;
@@ -99,7 +107,7 @@ static int reply_with_grant(struct call *call)
 	if (is_granted && state->grant.start)
 		send_own_memory(call, &state->grant);
 	else if (is_granted)
-		send_region(call, object_context(&qp->object), &state->grant);
+		send_region(call, &state->grant);
 	counter_done(&qp->object.work);
 	return STEP_LAST;
 }

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/personality.h>
 
+#include "tests/integration/config/policy-helpers.h"
 #include "tests/integration/memory/own-helpers.h"
 #include "tests/integration/rings/shortcut-helpers.h"
 
@@ -94,6 +95,23 @@ TEST(reaches_another_process_and_regions, NEEDS)
 	assert_pattern(pair.b.bytes, 100, 3);
 	assert_true(is_zero(offer->bytes, LARGE));
 	assert_denied(&pair, IBV_WR_RDMA_WRITE, at_offset(&offer->remote, LARGE - 1));
+}
+
+TEST(is_not_for_the_memory_of_another_user, NEEDS | NEEDS_ROOT)
+{
+	require_own_shortcut();
+	use_policy(format("[domain both]\nusers = 0, %d\n", OTHER_UID));
+	share_one_pd();
+
+	struct offer *offer = allocate_shared(sizeof(*offer));
+	offer->bytes = map(NULL, PAGE, MAP_PRIVATE, -1);
+	offer->length = PAGE;
+	process_await_output(
+		start_with(.function = offer_memory, .argument = offer, .uid = OTHER_UID),
+		"offered");
+
+	struct pair pair = make_pair(NULL);
+	assert_stays_relayed(&pair.a, &offer->remote);
 }
 
 TEST(reaches_nothing_after_an_exec, NEEDS)

@@ -36,3 +36,17 @@ static inline void await_shortcut(enum ibv_wr_opcode opcode, const struct end *f
 
 	wait_until(takes_shortcut(from, request));
 }
+
+/* Each ping lets the answer to a request for a grant arrive, as a rule. */
+static inline void assert_stays_relayed(const struct end *from, const struct rbk_descriptor *to)
+{
+	struct ring_qp *ring = container_of(qp_of(from->qp), struct relay_qp, base)->ring;
+
+	for (int i = 0; i < 20; i++) {
+		assert_false(takes_shortcut(from, make_request(IBV_WR_RDMA_READ, from, 8, to)));
+		assert_ok(rbk_ping(from->session));
+	}
+	/* Else ending the key would wait for this poster. */
+	for (int slot = 0; slot < RING_GRANTS; slot++)
+		assert_int_not_equal(ring_load(&ring->granted[slot]), to->rkey);
+}

@@ -160,15 +160,6 @@ TEST(a_granted_key_keeps_its_bounds_and_rights, NEEDS)
 	}
 }
 
-/* Each ping lets the answer to a request for a grant arrive, as a rule. */
-static void assert_stays_relayed(const struct end *from, const struct rbk_descriptor *to)
-{
-	for (int i = 0; i < 20; i++) {
-		assert_false(takes_shortcut(from, make_request(IBV_WR_RDMA_READ, from, 8, to)));
-		assert_ok(rbk_ping(from->session));
-	}
-}
-
 TEST(is_not_for_other_domains_or_their_regions_or_an_import, NEEDS)
 {
 	use_policy(three_domains());
