@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/uio.h>
 
+#include "lib/core/session.h"
 #include "lib/region/guard-page.h"
 #include "lib/region/mapping.h"
 #include "proto/containers.h"
@@ -151,6 +152,8 @@ struct process *process_get(const Rbk__ProcessIdentity *identity)
 
 void process_put(struct process *process)
 {
+	/* A post calls this with its queue locked, and close() is a cancellation point. */
+	cancel_hold();
 	pthread_mutex_lock(&mappings_lock);
 	if (--process->users == 0) {
 		DL_DELETE(processes, process);
@@ -158,4 +161,5 @@ void process_put(struct process *process)
 		free(process);
 	}
 	pthread_mutex_unlock(&mappings_lock);
+	cancel_release();
 }

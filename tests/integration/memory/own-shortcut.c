@@ -204,6 +204,32 @@ TEST(unmapping_waits_for_a_copy_and_spares_other_keys, NEEDS)
 	assert_round_trip(&pair.a, &spared.region, 8, 1);
 }
 
+static void *write_while_cancelled(void *argument)
+{
+	struct pair *pair = argument;
+	struct ibv_send_wr *request = make_request(IBV_WR_RDMA_WRITE, &pair->a, 8, &pair->b.region);
+
+	pthread_cancel(pthread_self());
+	post(&pair->a, request);
+	return NULL;
+}
+
+TEST(a_post_that_lets_go_of_a_process_is_no_cancellation_point, NEEDS)
+{
+	require_own_shortcut();
+
+	struct pair pair = make_pair(NULL);
+	struct end target = own_end(&pair.b, PAGE);
+	pthread_t poster;
+	void *result;
+
+	await_shortcut(IBV_WR_RDMA_WRITE, &pair.a, &target.region);
+	assert_ok(rbk_region_release(target.mr));
+	assert_int_equal(pthread_create(&poster, NULL, write_while_cancelled, &pair), 0);
+	pthread_join(poster, &result);
+	assert_null(result);
+}
+
 TEST(gives_way_to_the_relay_where_the_kernel_forbids_it, NEEDS)
 {
 	require_own_shortcut();
