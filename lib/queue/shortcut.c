@@ -280,16 +280,20 @@ enum shortcut_result shortcut_try(struct shortcut_post *post, const struct ibv_s
 	struct relay_qp *qp = post->qp;
 	struct place locals[RING_SGE_MAX];
 	struct place remote;
+	bool is_wanted = (wr->opcode == IBV_WR_RDMA_WRITE || wr->opcode == IBV_WR_RDMA_READ) &&
+			 length && ring_load(&qp->ring->offered);
 
-	if (qp->shortcut && qp->shortcut->endings != ring_load(&qp->ring->endings))
-		drop_ended(qp);
-	if ((wr->opcode != IBV_WR_RDMA_WRITE && wr->opcode != IBV_WR_RDMA_READ) || !length) {
-		if (qp->shortcut)
-			qp->shortcut->queued = 0;
+	if (!qp->shortcut) {
+		if (is_wanted)
+			note_miss(post, wr->wr.rdma.rkey, true);
 		return SHORTCUT_NOT_TAKEN;
 	}
-	if (!ring_load(&qp->ring->offered) || !locate_all(post, wr, length, &remote, locals) ||
-	    !qp->shortcut || !is_next(post) || !copy_all(qp, wr, &remote, locals))
+	if (qp->shortcut->endings != ring_load(&qp->ring->endings))
+		drop_ended(qp);
+	if (!is_wanted)
+		qp->shortcut->queued = 0;
+	if (!is_wanted || !locate_all(post, wr, length, &remote, locals) || !is_next(post) ||
+	    !copy_all(qp, wr, &remote, locals))
 		return SHORTCUT_NOT_TAKEN;
 	return complete(qp, wr, length) ? SHORTCUT_COMPLETED : SHORTCUT_COPIED;
 }

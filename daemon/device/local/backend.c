@@ -205,23 +205,6 @@ static int local_dealloc_mw(struct dev_context *dev, struct dev_mw *handle)
 	return 0;
 }
 
-struct local_qp *local_find_qp(struct local_device *device, uint32_t qpn)
-{
-	struct local_qp *qp;
-
-	HASH_FIND(hh, device->qps, &qpn, sizeof(qpn), qp);
-	return qp;
-}
-
-struct local_qp *local_peer(const struct local_qp *qp)
-{
-	struct local_qp *peer = local_find_qp(qp->device, qp->attr.dest_qp_num);
-
-	return peer && peer->relay.type == qp->relay.type && peer->attr.dest_qp_num == qp->relay.qpn
-		       ? peer
-		       : NULL;
-}
-
 void local_wake_peer(const struct local_qp *qp)
 {
 	struct local_qp *peer = local_peer(qp);

@@ -102,9 +102,24 @@ static inline bool local_answers(const struct local_qp *peer, const struct local
 
 extern const struct task_ops local_task_ops;
 
-struct local_qp *local_find_qp(struct local_device *device, uint32_t qpn);
+static inline struct local_qp *local_find_qp(struct local_device *device, uint32_t qpn)
+{
+	struct local_qp *qp;
+
+	HASH_FIND(hh, device->qps, &qpn, sizeof(qpn), qp);
+	return qp;
+}
+
 /* The QP that this one is connected to, in whatever state, or NULL. */
-struct local_qp *local_peer(const struct local_qp *qp);
+static inline struct local_qp *local_peer(const struct local_qp *qp)
+{
+	struct local_qp *peer = local_find_qp(qp->device, qp->attr.dest_qp_num);
+
+	return peer && peer->relay.type == qp->relay.type && peer->attr.dest_qp_num == qp->relay.qpn
+		       ? peer
+		       : NULL;
+}
+
 /* The peer may be waiting on this QP, for something that has now come or never will. */
 void local_wake_peer(const struct local_qp *qp);
 void local_set_state(struct local_qp *qp, enum ibv_qp_state state);
