@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "proto/qp.h"
+#include "proto/work-request.h"
 #include "tests/fuzz/support/broker.h"
 #include "tests/fuzz/support/program.h"
 #include "tests/fuzz/support/script.h"
@@ -213,8 +214,10 @@ static void create_cq(const Fuzz__Arguments *arguments)
 				    ? ibv_cq_ex_to_cq(ibv_create_cq_ex(context, &attr))
 				    : ibv_create_cq(context, (int)attr.cqe, memory, attr.channel,
 						    (int)attr.comp_vector);
-	if (keep(CQ, cq, context))
-		require((uint32_t)cq->cqe >= attr.cqe && cq->channel == attr.channel);
+	if (!keep(CQ, cq, context))
+		return;
+	require((uint32_t)cq->cqe >= attr.cqe && cq->channel == attr.channel);
+	pick_made(CQ, 0)->is_extended = arguments->extended;
 }
 
 static void use_cq(const Fuzz__Arguments *arguments)
@@ -422,6 +425,58 @@ static void withdraw(uint64_t wr_id)
 	memset(is_outstanding + wr_id, false, posts - wr_id);
 }
 
+static void start_request(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr)
+{
+	uint64_t address = wr->wr.rdma.remote_addr;
+	uint32_t rkey = opcode_is_atomic(wr->opcode) ? wr->wr.atomic.rkey : wr->wr.rdma.rkey;
+
+	switch (wr->opcode) {
+	case IBV_WR_RDMA_WRITE:
+		return ibv_wr_rdma_write(qp, rkey, address);
+	case IBV_WR_RDMA_WRITE_WITH_IMM:
+		return ibv_wr_rdma_write_imm(qp, rkey, address, wr->imm_data);
+	case IBV_WR_SEND_WITH_IMM:
+		return ibv_wr_send_imm(qp, wr->imm_data);
+	case IBV_WR_RDMA_READ:
+		return ibv_wr_rdma_read(qp, rkey, address);
+	case IBV_WR_ATOMIC_CMP_AND_SWP:
+		return ibv_wr_atomic_cmp_swp(qp, rkey, address, wr->wr.atomic.compare_add,
+					     wr->wr.atomic.swap);
+	case IBV_WR_ATOMIC_FETCH_AND_ADD:
+		return ibv_wr_atomic_fetch_add(qp, rkey, address, wr->wr.atomic.compare_add);
+	case IBV_WR_LOCAL_INV:
+		return ibv_wr_local_inv(qp, wr->invalidate_rkey);
+	case IBV_WR_BIND_MW:
+		return ibv_wr_bind_mw(qp, wr->bind_mw.mw, wr->bind_mw.rkey, &wr->bind_mw.bind_info);
+	case IBV_WR_SEND_WITH_INV:
+		return ibv_wr_send_inv(qp, wr->invalidate_rkey);
+	case IBV_WR_ATOMIC_WRITE:
+		return ibv_wr_atomic_write(qp, rkey, address, memory);
+	default:
+		return ibv_wr_send(qp);
+	}
+}
+
+static void set_data(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr)
+{
+	const struct ibv_sge *sge = wr->sg_list;
+	struct ibv_data_buf pieces[SGES_MAX];
+
+	if (wr->opcode == IBV_WR_LOCAL_INV || wr->opcode == IBV_WR_BIND_MW ||
+	    wr->opcode == IBV_WR_ATOMIC_WRITE)
+		return;
+	for (int i = 0; i < wr->num_sge; i++)
+		pieces[i] = (struct ibv_data_buf){ memory, sge[i].length };
+	if (wr->send_flags & IBV_SEND_INLINE && wr->num_sge == 1)
+		ibv_wr_set_inline_data(qp, memory, sge->length);
+	else if (wr->send_flags & IBV_SEND_INLINE)
+		ibv_wr_set_inline_data_list(qp, (size_t)wr->num_sge, pieces);
+	else if (wr->num_sge == 1)
+		ibv_wr_set_sge(qp, sge->lkey, sge->addr, sge->length);
+	else
+		ibv_wr_set_sge_list(qp, (size_t)wr->num_sge, sge);
+}
+
 static void post_extended(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr)
 {
 	uint64_t first = wr->wr_id;
@@ -429,20 +484,10 @@ static void post_extended(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr)
 	for (ibv_wr_start(qp); wr; wr = wr->next) {
 		qp->wr_id = wr->wr_id;
 		qp->wr_flags = wr->send_flags;
-		if (wr->opcode == IBV_WR_RDMA_WRITE)
-			ibv_wr_rdma_write(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
-		else if (wr->opcode == IBV_WR_RDMA_READ)
-			ibv_wr_rdma_read(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
-		else if (wr->opcode == IBV_WR_LOCAL_INV)
-			ibv_wr_local_inv(qp, wr->invalidate_rkey);
-		else
-			ibv_wr_send_imm(qp, wr->imm_data);
+		start_request(qp, wr);
 		if (qp->qp_base.qp_type == IBV_QPT_UD)
 			ibv_wr_set_ud_addr(qp, wr->wr.ud.ah, wr->wr.ud.remote_qpn, 0);
-		if (wr->send_flags & IBV_SEND_INLINE && wr->num_sge)
-			ibv_wr_set_inline_data(qp, memory, wr->sg_list->length);
-		else
-			ibv_wr_set_sge_list(qp, (size_t)wr->num_sge, wr->sg_list);
+		set_data(qp, wr);
 	}
 	if (!gives_zero(ibv_wr_complete(qp)))
 		withdraw(first);
@@ -469,7 +514,7 @@ static void post_send(const Fuzz__Arguments *arguments)
 
 	if (!qp || posts + count > POSTS_MAX)
 		return;
-	if (wr.opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
+	if (opcode_is_atomic(wr.opcode))
 		wr.wr.atomic = (__typeof__(wr.wr.atomic)){ address, send->compare_add, send->swap,
 							   key_of(send->key, true) };
 	if (qp->qp_type == IBV_QPT_UD)
@@ -517,6 +562,25 @@ static void post_receive(const Fuzz__Arguments *arguments)
 	withdraw(wr.wr_id);
 }
 
+static void complete(uint64_t wr_id, enum ibv_wc_status status)
+{
+	require(wr_id < posts && is_outstanding[wr_id] && status <= IBV_WC_GENERAL_ERR);
+	is_outstanding[wr_id] = false;
+}
+
+static void poll_extended(struct ibv_cq_ex *cq)
+{
+	if (ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }))
+		return;
+	do {
+		complete(cq->wr_id, cq->status);
+		require(ibv_wc_read_qp_num(cq));
+		if (!cq->status && ibv_wc_read_wc_flags(cq) & IBV_WC_GRH)
+			require(ibv_wc_read_opcode(cq) & IBV_WC_RECV);
+	} while (ibv_next_poll(cq) == 0);
+	ibv_end_poll(cq);
+}
+
 static void poll_cq(struct ibv_cq *cq, int capacity)
 {
 	CLEANUP(free_pointer) struct ibv_wc *wc = calloc((size_t)MAX(capacity, 0), sizeof(*wc));
@@ -527,16 +591,17 @@ static void poll_cq(struct ibv_cq *cq, int capacity)
 		if (fuzz_tracing)
 			dprintf(STDERR_FILENO, "  %d: %s\n", (int)wc[i].wr_id,
 				ibv_wc_status_str(wc[i].status));
-		require(wc[i].wr_id < posts && is_outstanding[wc[i].wr_id]);
-		require(wc[i].status <= IBV_WC_GENERAL_ERR);
-		is_outstanding[wc[i].wr_id] = false;
+		complete(wc[i].wr_id, wc[i].status);
 	}
 }
 
 static void poll_qp(const Fuzz__Arguments *arguments)
 {
 	struct ibv_qp *qp = pick(QP, arguments->object);
+	const struct made *cq = pick_made(CQ, arguments->other);
 
+	if (cq && cq->is_extended)
+		poll_extended(cq->handle);
 	if (qp) {
 		poll_cq(qp->send_cq, 8 - (int)(arguments->number % 10));
 		poll_cq(qp->recv_cq, 8);

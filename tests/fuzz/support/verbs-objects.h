@@ -28,6 +28,7 @@ struct made {
 	struct ibv_context *context;
 	bool is_borrowed; /* it is librdmacm's to destroy */
 	bool is_writable; /* of an MR */
+	bool is_extended; /* of a CQ */
 };
 
 typedef void verbs_call(const Fuzz__Arguments *arguments);
