@@ -30,6 +30,7 @@ static struct {
 	size_t done;
 	uint64_t answered; /* of the step `answer` that is under way */
 	unsigned int pings;
+	uint32_t grants;
 	bool direct;
 	bool offers;
 	bool withholding;
@@ -113,6 +114,10 @@ static const struct item *usual_answer(Rbk__Request__BodyCase kind)
 	for (struct item *item = answer.items; item->field; item++)
 		if (~item->number < ARRAY_SIZE(meanings))
 			item->number = meanings[~item->number];
+	for (struct item *item = answer.items; mock.offers && item->field; item++)
+		if (strcmp(item->field->name, kind == ASKS(OPEN_DEVICE) ? "name" : "device") == 0 &&
+		    item->depth)
+			item->length = strlen(strcpy((char *)item->bytes, "local"));
 	return answer.items;
 }
 
@@ -138,6 +143,8 @@ static void add_grant(const Rbk__GrantKey *asked, struct wire_fds *fds)
 {
 	require(asked->slot < RING_GRANTS);
 	store_in_ring(offsetof(struct ring_qp, granted[asked->slot]), asked->key);
+	/* The request that missed the grant has been carried out by now. */
+	store_in_ring(offsetof(struct ring_qp, send_retired), ++mock.grants);
 	file_attach(fds, &(Fuzz__File){ .content = { 1, (uint8_t *)"\1" } });
 	file_attach(fds, NULL);
 }
