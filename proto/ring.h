@@ -140,8 +140,11 @@ struct ring_cq {
 	RING_APART uint32_t consumed;
 	/* The enum, with the client's position in the high half: what it has seen wakes nobody. */
 	RING_APART uint64_t arming;
-	/* Completions that the client has made itself, and polled. Those between take up room. */
-	uint32_t own_produced;
+	/*
+	 * Completions that the client has made itself, and polled. Those between take up room. The
+	 * daemon reads these only once a QP that sends to the CQ has had a grant.
+	 */
+	_Alignas(RING_LINE) uint32_t own_produced;
 	uint32_t own_consumed;
 	RING_APART struct ring_completion slots[];
 };

@@ -301,6 +301,7 @@ static int record(struct shortcuts *shortcuts, struct local_qp *qp, size_t ring_
 		shortcuts->count++;
 		qp->shortcut = shortcut;
 		qp->relay.more_send_flags = RING_SEND_DONE;
+		qp->relay.send.cq->has_own_completions = true;
 	}
 	settle(shortcut);
 	if (shortcut->ending)

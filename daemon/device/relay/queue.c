@@ -165,15 +165,22 @@ static void count_completion(struct relay_qp *qp, bool is_receive, const struct 
 			      1);
 }
 
+static uint32_t count_own_completions(const struct relay_cq *cq)
+{
+	if (!cq->has_own_completions)
+		return 0;
+
+	/* Read in this order, a client that is at work can only seem to hold fewer. */
+	uint32_t own = ring_load(&cq->ring->own_produced);
+	own -= ring_load(&cq->ring->own_consumed);
+	return own <= cq->entries ? own : 0;
+}
+
 /* As on a device, a completion with no room is lost, and the CQ's owner is told. */
 static struct ring_completion *vacant_slot(struct relay_context *context, struct relay_cq *cq)
 {
-	uint32_t own = ring_load(&cq->ring->own_produced);
+	uint32_t room = cq->entries - count_own_completions(cq);
 
-	/* Read in this order, a client that is at work can only seem to hold fewer. */
-	own -= ring_load(&cq->ring->own_consumed);
-
-	uint32_t room = own <= cq->entries ? cq->entries - own : cq->entries;
 	if (cq->produced - cq->consumed >= room)
 		cq->consumed = ring_load(&cq->ring->consumed);
 	if (cq->produced - cq->consumed < room)

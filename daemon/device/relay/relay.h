@@ -82,6 +82,7 @@ struct relay_cq {
 	struct relay_channel *channel;
 	struct list backlog_link;
 	bool overrun;
+	bool has_own_completions; /* which its client makes itself */
 };
 
 struct relay_queue {

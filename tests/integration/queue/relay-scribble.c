@@ -70,6 +70,18 @@ TEST(a_wrong_opcode_flag_or_count_fails_that_qp_alone, NEEDS_RELAY)
 	}
 }
 
+/* To a client of 0.1.0 those words are padding. */
+TEST(a_cq_without_grants_ignores_the_count_of_own_completions, NEEDS_RELAY | NEEDS_ONCE)
+{
+	struct pair pair = make_pair(QP_OPTS);
+	struct ibv_cq *cq = pair.a.qp->send_cq;
+
+	relay_cq_of(cq_of(cq))->ring->own_produced = (uint32_t)cq->cqe;
+	post_receive(&pair.b, 7, 0, 8);
+	post(&pair.a, make_request(IBV_WR_SEND, &pair.a, 8, NULL));
+	expect_success(cq);
+}
+
 /* On iWARP the event of the connection's end may come first. */
 static struct ibv_qp *next_failed_qp(struct rbk_session *session)
 {
