@@ -3,7 +3,7 @@
 
 #include "tests/support/support.h"
 
-#define PAGE ((uint64_t)sysconf(_SC_PAGESIZE))
+#define PAGE ((size_t)base_page_size())
 
 /* The rest of the test talks to it. */
 static inline struct daemon *use_policy(const char *config)

@@ -138,7 +138,7 @@ TEST(reaches_nothing_after_an_exec, NEEDS)
 
 static void try_replaced(bool is_reported, bool registers_again)
 {
-	struct pair pairs[] = { make_pair(NULL), { 0 }, { 0 } };
+	struct pair pairs[] = { make_pair(NULL), {}, {} };
 	struct rbk_session *session = pairs[0].a.session;
 	uint8_t *bytes = attach_new_segment(NULL, PAGE);
 	struct end stale = own_end_at(&pairs[0].a, bytes, PAGE);

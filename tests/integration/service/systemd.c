@@ -272,9 +272,10 @@ TEST(sockets_and_their_directories_outlive_the_service, NEEDS_SYSTEMD)
 TEST(a_confined_daemon_knows_a_pod_and_notices_its_end, NEEDS_SYSTEMD)
 {
 	start_service(.confined = true, .config = "[pods]\nsocket = " DOMAIN_SOCKET "\n");
-	run_ok("systemd-run", "--scope", "--slice=" POD_SLICE,
-	       "--setenv=RDMABROKER_DIR=" DOMAIN_DIR, "rdmabrokerctl", "create", "cache", "--size",
-	       "4K");
+	const char *directory = "RDMABROKER_DIR=" DOMAIN_DIR, *slice = POD_SLICE;
+
+	run_ok("systemd-run", "--scope", "--slice", slice, "--setenv", directory, "rdmabrokerctl",
+	       "create", "cache", "--size", "4K");
 	assert_contains(run_ok("rdmabrokerctl", "regions")->out, "pod-" POD_UID, "pod:" POD_UID);
 	systemctl("stop", POD_SLICE);
 	wait_until(service_status()->regions == 0);
