@@ -27,6 +27,13 @@ static struct ring_send *post_unseen(const struct pair *pair)
 	return last_posted(&rings_of(&pair->a)->send);
 }
 
+/* The daemon completes every send, where a write on `local` may take the shortcut. */
+static void post_message(const struct pair *pair)
+{
+	post_receive(&pair->b, 7, 0, 8);
+	post(&pair->a, make_request(IBV_WR_SEND, &pair->a, 8, NULL));
+}
+
 static void assert_only_sender_failed(const struct pair *pair, const struct pair *bystander)
 {
 	wait_until(qp_info(pair->a.qp).state == IBV_QPS_ERR);
@@ -77,8 +84,7 @@ TEST(a_cq_without_grants_ignores_the_count_of_own_completions, NEEDS_RELAY | NEE
 	struct ibv_cq *cq = pair.a.qp->send_cq;
 
 	relay_cq_of(cq_of(cq))->ring->own_produced = (uint32_t)cq->cqe;
-	post_receive(&pair.b, 7, 0, 8);
-	post(&pair.a, make_request(IBV_WR_SEND, &pair.a, 8, NULL));
+	post_message(&pair);
 	expect_success(cq);
 }
 
@@ -150,10 +156,12 @@ TEST(a_wrong_cq_index_fails_that_cq_alone, NEEDS_RELAY)
 
 	/* The daemon reads the index only when the CQ looks full. */
 	connect_ends(&pair.a, &pair.b);
-	for (int i = 0; i < cq->cqe; i++)
-		assert_data_moves(&pair);
+	for (int i = 0; i < cq->cqe; i++) {
+		post_message(&pair);
+		expect_success(cq);
+	}
 	relay_cq_of(cq_of(cq))->ring->consumed += 1000;
-	post(&pair.a, make_request(IBV_WR_RDMA_WRITE, &pair.a, 8, &pair.b.region));
+	post_message(&pair);
 	assert_ptr_equal(expect_event(session, RBK_EVENT_CQ_ERROR)->cq, cq);
 	assert_data_moves(&bystander);
 }
@@ -177,9 +185,14 @@ __attribute__((no_sanitize("thread"))) static void spoil(void *start, size_t siz
 static void *scribble(void *argument)
 {
 	struct scribbler *scribbler = argument;
+	struct ring_qp *ring = scribbler->qp->ring;
 
+	/* Not the mutex at the header's end: this process's libc follows the pointers in it. */
 	while (!scribbler->stop) {
-		spoil(scribbler->qp->ring, scribbler->qp->size, &scribbler->dice);
+		if (scribbler->strokes % 32)
+			spoil(ring + 1, scribbler->qp->size - sizeof(*ring), &scribbler->dice);
+		else
+			spoil(ring, offsetof(struct ring_qp, copying), &scribbler->dice);
 		if (++scribbler->strokes % 16 == 0) {
 			spoil(scribbler->cq->ring, sizeof(struct ring_cq), &scribbler->dice);
 			sched_yield();
