@@ -23,6 +23,7 @@ int relay_attach_cq(struct cq *base, const Rbk__Cq *wire, int ring_fd, struct er
 	pthread_spin_init(&cq->lock, PTHREAD_PROCESS_PRIVATE);
 	pthread_spin_init(&cq->own.lock, PTHREAD_PROCESS_PRIVATE);
 	cq->is_local = strcmp(base->device->info.name, "local") == 0;
+	cq->yields = cq->is_local || sysconf(_SC_NPROCESSORS_ONLN) == 1;
 	cq->mask = ring_mask_for(wire->entries);
 	cq->size = ring_cq_size(wire->entries);
 	cq->ring = driver_map(ring_fd, 0, cq->size, PROT_READ | PROT_WRITE, error);
@@ -359,19 +360,21 @@ static void yield_if_idle(unsigned int empty_polls)
 
 int relay_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *wc)
 {
-	static _Thread_local unsigned int empty_polls; /* in a row, of any relayed CQ */
+	static _Thread_local unsigned int empty_polls; /* in a row, of any CQ that yields */
 	struct relay_cq *cq = relay_cq_of(cq_of(verbs));
 
 	if (!can_poll(&cq->base, capacity, wc))
 		return refuse_poll(&cq->base, capacity);
-	yield_if_idle(empty_polls);
+	if (cq->yields)
+		yield_if_idle(empty_polls);
 
 	lock_when_resumed(&cq->lock, &cq->paused);
 	int count = take_marked(cq, capacity, wc);
 	if (!count && capacity && daemon_is_gone(cq))
 		count = take_after_hang_up(cq, capacity, wc);
 	pthread_spin_unlock(&cq->lock);
-	empty_polls = count ? 0 : empty_polls + 1;
+	if (cq->yields)
+		empty_polls = count ? 0 : empty_polls + 1;
 	return finish_poll(&cq->base, wc, count);
 }
 

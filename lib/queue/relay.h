@@ -73,6 +73,7 @@ struct relay_cq {
 	struct relay_queue *queues;
 	struct own_completions own;
 	bool is_local;
+	bool yields; /* to the daemon's threads, when it is polled in vain */
 	unsigned int empty_polls;
 	uint64_t check_at_ms; /* when to ask whether the daemon is there; 0 after a completion */
 };
