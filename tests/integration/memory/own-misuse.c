@@ -5,6 +5,7 @@
 #include <rdma/ib_user_verbs.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 
 #include "proto/uverbs.h"
 #include "tests/integration/client/tool-helpers.h"
@@ -94,6 +95,13 @@ static int hold_page(const uint8_t *page)
 
 TEST(a_client_that_is_kicked_while_the_kernel_pins_leaves_no_mr, NEEDS_DIRECT | NEEDS_ROOT)
 {
+	struct utsname kernel;
+
+	assert_sys(uname(&kernel));
+	if (strverscmp(kernel.release, "6.2") < 0)
+		test_not_applicable(
+			"Linux 6.1 refuses to pin a page that a userfaultfd holds back");
+
 	/* It keeps the domain's context open. */
 	struct end bystander = make_end(open_session(), NULL);
 	uint64_t before = count_kernel_objects(test_device(), "mr");

@@ -26,6 +26,12 @@ TEST(the_atomic_helpers_work_at_an_offset_and_give_the_old_value)
 	assert_int_equal(*target, UINT64_MAX);
 }
 
+/* A device that has no atomics refuses each for that. */
+static const char *atomic_fault(const char *cause)
+{
+	return device_has(IBV_ACCESS_REMOTE_ATOMIC) ? cause : "has no atomics";
+}
+
 TEST(a_range_outside_either_region_is_refused_and_the_qp_stays_usable)
 {
 	struct pair pair = make_pair(NULL);
@@ -46,7 +52,7 @@ TEST(a_range_outside_either_region_is_refused_and_the_qp_stays_usable)
 	assert_refused(rbk_post_compare_swap(qp, 0, mr, mr->addr, remote, END_BYTES, 0, 1), EINVAL,
 		       RBK_E_BAD_RANGE);
 	assert_refused(rbk_post_fetch_add(qp, 0, mr, mr->addr, remote, 4, 1), EINVAL,
-		       RBK_E_BAD_WORK_REQUEST, "misaligned");
+		       RBK_E_BAD_WORK_REQUEST, atomic_fault("misaligned"));
 	assert_data_moves(&pair);
 }
 
@@ -106,8 +112,10 @@ TEST(a_full_send_queue_marks_the_first_request_not_taken_and_a_retry_works)
 	assert_ptr_equal(bad, &list[depth]);
 	assert_refused(rbk_post_write(qp, 0, pair.a.mr, pair.a.bytes, 8, &pair.b.region, 0), EBUSY,
 		       RBK_E_QUEUE_FULL);
-	assert_refused(rbk_post_fetch_add(qp, 0, pair.a.mr, pair.a.mr->addr, &pair.b.region, 0, 1),
-		       EBUSY, RBK_E_QUEUE_FULL);
+	if (device_has(IBV_ACCESS_REMOTE_ATOMIC))
+		assert_refused(
+			rbk_post_fetch_add(qp, 0, pair.a.mr, pair.a.mr->addr, &pair.b.region, 0, 1),
+			EBUSY, RBK_E_QUEUE_FULL);
 
 	struct ibv_cq *cq = qp->send_cq;
 	release_sends();
@@ -163,7 +171,7 @@ TEST(a_malformed_request_is_explained_and_the_qp_stays_usable)
 	request->send_flags |= IBV_SEND_INLINE;
 	assert_not_posted(pair.a.qp, request, "cannot be inline");
 	request = make_request(IBV_WR_ATOMIC_FETCH_AND_ADD, &pair.a, 4, &pair.b.region);
-	assert_not_posted(pair.a.qp, request, "too short");
+	assert_not_posted(pair.a.qp, request, atomic_fault("too short"));
 	request->opcode = IBV_WR_TSO;
 	assert_not_posted(pair.a.qp, request, "not supported");
 	request->opcode = IBV_WR_SEND;
