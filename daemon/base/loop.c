@@ -34,6 +34,11 @@ void loop_retry(struct retry *retry, void (*run)(struct retry *retry))
 	list_append(&retries, &retry->link);
 }
 
+bool loop_has_retries(void)
+{
+	return !list_empty(&retries);
+}
+
 static void on_retries_due(int fd, short what, void *unused)
 {
 	uint64_t expirations;

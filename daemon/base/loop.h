@@ -35,3 +35,4 @@ struct retry {
 /* Calls back once, within 100 ms. Unlike a timer it cannot fail. Asking twice is as asking once. */
 void loop_retry(struct retry *retry, void (*run)(struct retry *retry));
 void loop_retry_cancel(struct retry *retry);
+bool loop_has_retries(void);

@@ -265,6 +265,8 @@ void sweep(const struct scenario *scenarios)
 		    (!(scenario->flags & OWN_MEMORY) ||
 		     test_offers() & (NEEDS_DIRECT | NEEDS_LOCAL)) &&
 		    (!(scenario->flags & ONLY_LOCAL) || test_offers() & NEEDS_LOCAL) &&
+		    (!(scenario->flags & OWN_SHORTCUT) ||
+		     (test_offers() & NEEDS_LOCAL && kernel_allows_own_shortcut())) &&
 		    (!(scenario->flags & WITH_DMABUF) || can_register_udmabuf()) &&
 		    (!(scenario->flags & AS_ROOT) || test_offers() & NEEDS_ROOT))
 			sweep_one(&subject, scenario);

@@ -22,9 +22,10 @@ enum scenario_flag {
 	WITH_UD = 1 << 10,    /* it needs a device with UD and UC QPs */
 	OWN_MEMORY = 1 << 11, /* it needs a direct path or `local` */
 	ONLY_LOCAL = 1 << 12,
-	WITH_DMABUF = 1 << 13, /* it needs udmabuf, and a device that takes dma-bufs */
-	EVERY_CALL = 1 << 14,  /* it cannot run on `local`, so a device gets the full sweep */
-	FULL_ONLY = 1 << 15,   /* the short form only rehearses it, on `local` */
+	WITH_DMABUF = 1 << 13,	/* it needs udmabuf, and a device that takes dma-bufs */
+	EVERY_CALL = 1 << 14,	/* it cannot run on `local`, so a device gets the full sweep */
+	FULL_ONLY = 1 << 15,	/* the short form only rehearses it, on `local` */
+	OWN_SHORTCUT = 1 << 16, /* it needs `local`, and a kernel that allows that shortcut */
 };
 
 struct scenario {

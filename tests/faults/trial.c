@@ -130,6 +130,12 @@ void party_expect_refusal(struct party *party, Rbk__Request *request, enum rbk_c
 	party_await_refusal(party, party_send(party, request, -1), code);
 }
 
+bool device_has_refused(const struct trial *trial)
+{
+	return trial->exposed && trial->error_count &&
+	       trial->errors[trial->error_count - 1]->code == RBK_E_DEVICE_FAILURE;
+}
+
 const char *trial_socket(const struct trial *trial, const char *name)
 {
 	return format("%s/%s", trial->subject->broker->daemon->dir, name);

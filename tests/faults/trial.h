@@ -60,6 +60,9 @@ void party_catch_up(struct party *party);
 void party_await_refusal(struct party *party, uint64_t id, enum rbk_code code);
 void party_expect_refusal(struct party *party, Rbk__Request *request, enum rbk_code code);
 
+/* Whether the daemon has said that the device would not destroy something. */
+bool device_has_refused(const struct trial *trial);
+
 const char *trial_socket(const struct trial *trial, const char *name);
 const char *trial_config(void);
 
@@ -86,6 +89,9 @@ void with_connected_ids(struct trial *trial);
 void with_used_pd(struct trial *trial);
 void import_dmabuf(struct trial *trial);
 
+/* For the key of `region`, on `qp`. */
+void grant_key(struct trial *trial);
+void key_is_granted(struct trial *trial);
 Rbk__Reply *ask_for_qp(struct trial *trial);
 Rbk__Listing *list_objects(struct party *party, Rbk__List__Kind kind);
 void assert_qp_state(struct trial *trial, uint64_t qp, enum ibv_qp_state state);

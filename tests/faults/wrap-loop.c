@@ -1,5 +1,4 @@
 /* libevent's fallible calls, and the daemon's loop, which takes a test's orders between turns. */
-#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
@@ -23,7 +22,6 @@ WRAP(event_free);
 WRAP(timerfd_settime);
 
 static int orders_fd = -1;
-static int retry_fd = -1;
 
 __attribute__((constructor)) static void find_orders(void)
 {
@@ -48,14 +46,6 @@ struct event_base *wrapped_event_base_new(void)
 	return base;
 }
 
-static bool is_retrying(void)
-{
-	struct itimerspec left;
-
-	return retry_fd >= 0 && timerfd_gettime(retry_fd, &left) == 0 &&
-	       (left.it_value.tv_nsec || poll(&(struct pollfd){ retry_fd, POLLIN, 0 }, 1, 0) > 0);
-}
-
 static void on_order(int fd, short what, void *unused)
 {
 	struct report report = { 0 };
@@ -69,7 +59,7 @@ static void on_order(int fd, short what, void *unused)
 	}
 	_Static_assert(sizeof(host_usage) <= sizeof(report.usage), "a report holds every resource");
 	memcpy(report.usage, host_usage, sizeof(host_usage));
-	report.retrying = is_retrying();
+	report.retrying = loop_has_retries();
 	report.sessions = sessions.count;
 	report.stored_fds = store_used();
 	report.reserve_pieces = reserve_count();
@@ -132,7 +122,6 @@ int wrapped_timerfd_settime(int fd, int flags, const struct itimerspec *value,
 {
 	static const struct itimerspec soon = { .it_value.tv_nsec = 1000000 };
 
-	retry_fd = fd;
 	injector_note_retry();
 	return real_timerfd_settime(fd, flags, orders_fd < 0 ? value : &soon, old);
 }

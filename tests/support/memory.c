@@ -2,13 +2,24 @@
 
 #include <fcntl.h>
 #include <linux/udmabuf.h>
+#include <linux/userfaultfd.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "tests/support/defer.h"
 
 #define UDMABUF_PATH "/dev/udmabuf"
+#define FEATURE_WP_ASYNC (1 << 15)
+
+bool kernel_allows_own_shortcut(void)
+{
+	CLEANUP(close_fd) int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
+	struct uffdio_api api = { UFFD_API, .features = FEATURE_WP_ASYNC };
+
+	return ioctl(fd, UFFDIO_API, &api) == 0;
+}
 
 int make_memfd(uint64_t size, int seals)
 {

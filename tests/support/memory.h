@@ -7,6 +7,8 @@
 int make_memfd(uint64_t size, int seals);
 /* Whether the device takes dma-bufs, and the caller can make one. */
 bool can_register_udmabuf(void);
+/* It takes a userfaultfd of Linux 6.7. */
+bool kernel_allows_own_shortcut(void);
 /* A dma-buf of zeros. `bytes`, if not NULL, gets a mapping of its memfd. */
 int make_udmabuf(uint64_t size, uint8_t **bytes);
 struct ibv_mr *import_region(struct rbk_session *session, int fd, uint64_t offset, uint64_t length,

@@ -93,10 +93,16 @@ static void qp_has_failed(struct trial *trial)
 		continue;
 }
 
+/* The session ends even if the device keeps one of its objects. */
+static void dismiss_client(struct trial *trial, Rbk__Request *request)
+{
+	if (party_ask(&trial->admin, request, -1) || trial->admin.lost || device_has_refused(trial))
+		party_close(&trial->client);
+}
+
 static void kick(struct trial *trial)
 {
-	if (ASK(&trial->admin, KICK, kick, TARGET(trial->client.session)) || trial->admin.lost)
-		party_close(&trial->client);
+	dismiss_client(trial, REQUEST(KICK, kick, TARGET(trial->client.session)));
 }
 
 static void reload(struct trial *trial)
@@ -207,8 +213,7 @@ static void destroy_domain(struct trial *trial)
 	Rbk__DestroyDomain request = RBK__DESTROY_DOMAIN__INIT;
 
 	request.name = "job";
-	if (ASK(&trial->admin, DESTROY_DOMAIN, destroy_domain, &request) || trial->admin.lost)
-		party_close(&trial->client);
+	dismiss_client(trial, REQUEST(DESTROY_DOMAIN, destroy_domain, &request));
 }
 
 static void with_created_domain(struct trial *trial)

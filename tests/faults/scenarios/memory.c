@@ -9,6 +9,8 @@
 #include "tests/faults/sweep.h"
 
 static _Alignas(64 * KIB) char page[64 * KIB];
+/* From the reply until the duty is done. */
+static int context_fd = -1;
 
 static void lend(struct trial *trial, Rbk__LendProcess__Kind kind, const char *path, int flags)
 {
@@ -40,7 +42,9 @@ static void lend_unmaps(struct trial *trial)
 	CLEANUP(close_fd)
 	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
 	Rbk__LendProcess *wire =
-		MESSAGE(LendProcess, lend_process, .kind = RBK__LEND_PROCESS__KIND__UNMAPS);
+		MESSAGE(LendProcess, lend_process, .kind = RBK__LEND_PROCESS__KIND__UNMAPS,
+			.identity = MESSAGE(ProcessIdentity, process_identity, .pid = getpid(),
+					    .guard_page = (uintptr_t)page));
 
 	if (fd < 0)
 		lend_mappings(trial);
@@ -67,6 +71,9 @@ static void ask_to_register(struct trial *trial)
 			    .wants_context = true));
 
 	trial->region = reply ? reply->region : NULL;
+	close_fd(&context_fd);
+	if (reply && trial->client.raw->fds.count)
+		context_fd = take_fd(&trial->client.raw->fds.fd[--trial->client.raw->fds.count]);
 }
 
 static void do_duty(struct trial *trial)
@@ -83,10 +90,11 @@ static void do_duty(struct trial *trial)
 		assert_sys(madvise(page, sizeof(page), MARK_USUAL_ADVICE));
 		return;
 	}
-	assert_int_equal(uverbs_invoke(trial->client.raw->fds.fd[0], trial->region->driver_id,
+	assert_int_equal(uverbs_invoke(context_fd, trial->region->driver_id,
 				       &(struct uverbs_call){ IB_USER_VERBS_CMD_REG_MR,
 							      UVERBS_IN(in), UVERBS_OUT(out) }),
 			 0);
+	close_fd(&context_fd);
 	trial->object = out.mr_handle;
 }
 
@@ -125,6 +133,21 @@ void with_own_mr(struct trial *trial)
 	confirm(trial);
 }
 
+static void with_peer_and_watched_mr(struct trial *trial)
+{
+	with_paired_qps(trial);
+	lend_unmaps(trial);
+	with_process(trial);
+	ask_to_register(trial);
+}
+
+static void with_granted_mr(struct trial *trial)
+{
+	with_peer_and_watched_mr(trial);
+	grant_key(trial);
+	key_is_granted(trial);
+}
+
 static void release(struct trial *trial)
 {
 	ASK(&trial->client, RELEASE_REGION, release_region, TARGET(trial->region->hold));
@@ -149,5 +172,9 @@ const struct scenario memory_scenarios[] = {
 	  ONLY_LOCAL | FULL_ONLY },
 	{ "hanging up before confirm_memory", .kind = 0, with_duty_done, hang_up, NULL,
 	  OWN_MEMORY | FULL_ONLY },
+	{ "grant_key for own memory", KIND(GRANT_KEY), with_peer_and_watched_mr, grant_key,
+	  key_is_granted, OWN_SHORTCUT | FULL_ONLY },
+	{ "release own memory that is granted", KIND(RELEASE_REGION), with_granted_mr, release,
+	  NULL, OWN_SHORTCUT | FULL_ONLY },
 	{ NULL },
 };

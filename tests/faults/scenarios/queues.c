@@ -9,8 +9,9 @@ static void create_cq(struct trial *trial)
 	if (!reply)
 		return;
 	trial->cq = reply->cq->id;
+	/* Only rxe's ring is mapped from the context, and has no fd. */
 	assert_int_equal(trial->client.raw->fds.count,
-			 test_datapath() == RBK_DATAPATH_RELAY ? 2 : 1);
+			 test_datapath() == RBK_DATAPATH_DIRECT && driver_is("rxe") ? 1 : 2);
 }
 
 static void cq_takes_a_qp(struct trial *trial)
@@ -188,13 +189,13 @@ static void ask_for_grant(struct trial *trial, uint32_t slot)
 				   .slot = slot, .key = trial->region->keys->rkey));
 }
 
-static void grant_key(struct trial *trial)
+void grant_key(struct trial *trial)
 {
 	ask_for_grant(trial, 0);
 }
 
 /* A fault may leave the key to the relay, which is no error. It must not do so for good. */
-static void key_is_granted(struct trial *trial)
+void key_is_granted(struct trial *trial)
 {
 	if (trial->reply->body_case != RBK__REPLY__BODY_GRANT)
 		ask_for_grant(trial, 1);

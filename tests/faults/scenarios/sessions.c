@@ -56,9 +56,10 @@ static void with_one_of_each(struct trial *trial)
 	    MESSAGE(Listen, listen, .address = MESSAGE(Address, address)));
 }
 
+/* The session ends even if the device keeps one of its objects. */
 static void say_goodbye(struct trial *trial)
 {
-	if (ASK(&trial->client, GOODBYE, goodbye, EMPTY))
+	if (ASK(&trial->client, GOODBYE, goodbye, EMPTY) || device_has_refused(trial))
 		party_close(&trial->client);
 }
 

@@ -1,15 +1,13 @@
 /* On `local` a poster copies to and from programs' own memory itself, where the kernel lets it. */
 #include <fcntl.h>
-#include <linux/userfaultfd.h>
-#include <sys/ioctl.h>
 #include <sys/personality.h>
 
 #include "tests/integration/config/policy-helpers.h"
 #include "tests/integration/memory/own-helpers.h"
 #include "tests/integration/rings/shortcut-helpers.h"
+#include "tests/support/memory.h"
 
 #define NEEDS (NEEDS_LOCAL | NEEDS_ONCE)
-#define FEATURE_WP_ASYNC (1 << 15)
 #define SECRET 0x5e
 #define LARGE (300 * KIB)
 /* Without randomisation, the stack of a new program on x86-64 has this page. */
@@ -17,9 +15,7 @@
 
 static void require_own_shortcut(void)
 {
-	CLEANUP(close_fd) int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
-
-	if (ioctl(fd, UFFDIO_API, &(struct uffdio_api){ UFFD_API, .features = FEATURE_WP_ASYNC }))
+	if (!kernel_allows_own_shortcut())
 		test_not_applicable("this needs a userfaultfd of Linux 6.7");
 }
 
