@@ -31,7 +31,7 @@ struct attempt {
 static int check_pages(const struct region *region, struct error *error)
 {
 	uint64_t offset = (uintptr_t)region->mr.addr % base_page_size();
-	char *start = (char *)region->mr.addr - offset;
+	void *start = (void *)((uintptr_t)region->mr.addr - offset);
 	size_t length = region->mr.length + offset;
 	bool writes = region->descriptor.access & ACCESS_WRITING;
 
