@@ -78,6 +78,7 @@ tests_fuzz_requests_LDADD = $(FUZZ_DAEMON)
 tests_fuzz_requests_LDFLAGS = $(FUZZ_BROKER_FLAGS)
 
 tests_fuzz_replies_SOURCES = tests/fuzz/replies.c $(FUZZ_STEPPING) \
+	tests/fuzz/support/connection-calls.c tests/fuzz/support/replies.h \
 	tests/fuzz/support/mock-daemon.c tests/fuzz/support/mock-daemon.h
 nodist_tests_fuzz_replies_SOURCES = $(FUZZ_STEPS) $(nodist_daemon_libdaemon_la_SOURCES)
 tests_fuzz_replies_LDADD = $(FUZZ_LIBRARY)
@@ -124,7 +125,8 @@ tests_fuzz_metrics_LDADD = $(tests_fuzz_metrics_DEPENDENCIES) $(HTTP_LIBS) $(JSO
 tests_fuzz_metrics_LDFLAGS = $(FUZZ_BROKER_FLAGS)
 
 tests_fuzz_libverbs_a_SOURCES = tests/fuzz/verbs.c $(FUZZ_PROGRAM) \
-	tests/fuzz/support/cm-calls.c tests/fuzz/support/verbs-objects.h
+	tests/fuzz/support/cm-calls.c tests/fuzz/support/object-calls.c \
+	tests/fuzz/support/post-calls.c tests/fuzz/support/verbs-objects.h
 FUZZ_VERBS = $(tests_fuzz_libverbs_a_OBJECTS) $(lib_librdmabroker_la_OBJECTS) \
 	$(lib_verbs_libibverbs_la_OBJECTS) $(lib_rdmacm_librdmacm_la_OBJECTS)
 tests/fuzz/verbs-joined.o: $(FUZZ_VERBS)
