@@ -60,6 +60,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/device/local/backend.c \
 	daemon/device/local/address-space.c daemon/device/local/address-space.h \
 	daemon/device/local/copier.c daemon/device/local/copier.h \
+	daemon/device/local/copier-state.h daemon/device/local/copy-party.c \
 	daemon/device/local/cm.c \
 	daemon/device/local/datagram.c daemon/device/local/datagram.h \
 	daemon/device/local/device.c daemon/device/local/device.h \

@@ -165,14 +165,17 @@ static int describe(struct device *device, struct ibv_device *adapter, uint8_t *
 	else
 		read_driver(adapter, device->driver, sizeof(device->driver));
 	device->ignores_iova = strcmp(device->driver, "siw") == 0;
+
+	bool is_rxe = strcmp(device->driver, "rxe") == 0;
 	/* When it pages on demand, rxe moves the first bytes of the page, whatever was asked. */
-	if (strcmp(device->driver, "rxe") == 0)
+	if (is_rxe)
 		device->limits.access &= ~(uint32_t)IBV_ACCESS_ON_DEMAND;
 	device->reuses_keys = strstr(device->driver, "mlx5") == device->driver;
-	device->invalidation_can_crash = strcmp(device->driver, "rxe") == 0;
-	device->checks_qp_access = strcmp(device->driver, "rxe") == 0;
+	device->invalidation_can_crash = is_rxe;
+	device->checks_qp_access = is_rxe;
+	device->works_in_threads = is_rxe;
 
-	bool is_hardware = strcmp(device->driver, "rxe") != 0 && strcmp(device->driver, "siw") != 0;
+	bool is_hardware = !is_rxe && strcmp(device->driver, "siw") != 0;
 	/* On iWARP the kernel moves a QP as it connects, so its state cannot be remembered. */
 	device->slow_queries = is_hardware && device->transport != TRANSPORT_IWARP;
 	/* Verbs has no query for this hint. It is about PCIe. */

@@ -52,6 +52,7 @@ struct device {
 	bool ignores_iova;	     /* memory must be mapped at the address that peers use */
 	bool invalidation_can_crash; /* the kernel, for a type 2 window that is not bound */
 	bool checks_qp_access; /* it is known to refuse what a QP's access flags do not allow */
+	bool works_in_threads; /* of the kernel, which need processors too */
 	bool moves_mrs;	       /* to another PD, without pinning them again */
 	bool widens_mrs;       /* it lets a context's holder add write rights to any MR */
 	bool slow_queries;     /* of a QP's state, which take a firmware command */

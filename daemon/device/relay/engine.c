@@ -93,8 +93,8 @@ static bool look_around(struct engine *engine)
 static void *run(void *argument)
 {
 	struct engine *engine = argument;
-	/* Soft-RoCE's work is done by kernel threads, which may be waiting behind this one. */
-	bool yields_each_round = strcmp(engine->device->driver, "rxe") == 0;
+	/* The device's threads may be waiting behind this one. */
+	bool yields_each_round = engine->device->works_in_threads;
 	size_t idle_turns = 0;
 	bool worked = false;
 

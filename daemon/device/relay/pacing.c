@@ -1,7 +1,5 @@
 #include "daemon/device/relay/pacing.h"
 
-#include <string.h>
-
 #include "daemon/device/relay/queue.h"
 
 #define SLOTS_MIN 2
@@ -15,7 +13,7 @@ void pacing_init(struct pacing *pacing, const struct device *device)
 {
 	*pacing = (struct pacing){ .usual_ns = TIMEOUT_MIN_NS };
 	list_init(&pacing->waiting);
-	if (strcmp(device->driver, "rxe") == 0)
+	if (device->works_in_threads)
 		pacing->slots = (unsigned int)MAX(SLOTS_MIN, sysconf(_SC_NPROCESSORS_ONLN) / 2);
 }
 

@@ -4,8 +4,7 @@
 
 #include "daemon/device/qp-rules.h"
 #include "daemon/device/relay/channel.h"
-
-#define ATOMIC_BYTES 8
+#include "proto/work-request.h"
 
 /* Without the barrier, the compiler could read the shared bytes again in place of the copy. */
 static void copy_in(void *to, const void *shared, size_t size)
@@ -65,11 +64,11 @@ static bool opcode_allows(const struct relay_qp *qp, const struct send_request *
 		return !is_inline;
 	case IBV_WR_ATOMIC_CMP_AND_SWP:
 	case IBV_WR_ATOMIC_FETCH_AND_ADD:
-		return !is_inline && request->length >= ATOMIC_BYTES &&
-		       entry->remote_addr % ATOMIC_BYTES == 0;
+		return !is_inline && request->length >= ATOMIC_SIZE &&
+		       entry->remote_addr % ATOMIC_SIZE == 0;
 	case IBV_WR_ATOMIC_WRITE:
-		return is_inline && request->length == ATOMIC_BYTES &&
-		       entry->remote_addr % ATOMIC_BYTES == 0;
+		return is_inline && request->length == ATOMIC_SIZE &&
+		       entry->remote_addr % ATOMIC_SIZE == 0;
 	case IBV_WR_BIND_MW:
 		return entry->count == 0;
 	default:
@@ -89,7 +88,7 @@ enum entry queue_peek_send(struct relay_qp *qp, struct send_request *request)
 	copy_in(entry, slot, RING_LINE);
 	bool is_inline = entry->flags & IBV_SEND_INLINE;
 	uint32_t max_inline =
-		entry->opcode == IBV_WR_ATOMIC_WRITE ? ATOMIC_BYTES : qp->cap.max_inline_data;
+		entry->opcode == IBV_WR_ATOMIC_WRITE ? ATOMIC_SIZE : qp->cap.max_inline_data;
 	if (entry->flags & ~(RING_SEND_FLAGS | qp->more_send_flags) ||
 	    entry->count > (is_inline ? max_inline : qp->cap.max_send_sge))
 		return ENTRY_INVALID;
@@ -148,7 +147,7 @@ void queue_count_send(struct relay_qp *qp, const struct send_request *request)
 	case IBV_WR_ATOMIC_CMP_AND_SWP:
 	case IBV_WR_ATOMIC_FETCH_AND_ADD:
 	case IBV_WR_ATOMIC_WRITE:
-		count_transfer(qp, TRANSFER_ATOMIC, ATOMIC_BYTES);
+		count_transfer(qp, TRANSFER_ATOMIC, ATOMIC_SIZE);
 		break;
 	default:
 		break;
