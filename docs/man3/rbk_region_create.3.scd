@@ -71,6 +71,11 @@ The call maps the range once more, at _mr->addr_. Post with pointers into that
 mapping. A mapping that you made yourself shows the same bytes, but its
 addresses are not registered. The fd stays yours to close.
 
+On *local*, writes and reads are fastest if the daemon can give the memfd to
+peers in your domain. It does so only if the region is the whole file, the file
+also has *F_SEAL_GROW*, and its mode is 0644. Use such a memfd for nothing else
+afterwards.
+
 A memfd that is read-only or sealed against writing can have *remote-read*
 only. Linux 6.1 refuses even that, unless the seal is *F_SEAL_WRITE*.
 

@@ -76,8 +76,10 @@ class Session(Resource):
         # The daemon empties its own memory when a region ends. Views of ours keep their bytes.
         fd = os.memfd_create("rdmabroker-python", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
         try:
-            os.ftruncate(fd, length + -length % os.sysconf("SC_PAGESIZE"))
-            fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+            # Only such a memfd gets the shortcut of `local`.
+            os.ftruncate(fd, length)
+            os.fchmod(fd, 0o644)
+            fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
             return Region(self._events, _native.region_import(self._handle, fd, length, access, device))
         finally:
             os.close(fd)

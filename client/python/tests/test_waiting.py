@@ -1,6 +1,7 @@
 """Waits that end early: by a timeout, Ctrl-C, a close, a fork, or the daemon's end."""
 
 import contextlib
+import gc
 import os
 import signal
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+from pathlib import Path
 
 import rdmabroker
 from rdmabroker import Access
@@ -194,6 +196,27 @@ class DaemonFailures(TestCase):
         self.start_daemon()
         self.assertNotEqual(region.descriptor, before[0])
         self.assertNotEqual(window.descriptor, before[1])
+
+    def test_reads_of_a_region_take_the_shortcut(self):
+        local, remote = self.session.create_region(5), self.filled(b"relay", Access.REMOTE_READ)
+        connection, _other_end = self.session.pair(Access.REMOTE_READ)
+        descriptor = remote.descriptor
+
+        def count_mappings():
+            return Path("/proc/self/maps").read_text().count("memfd:rdmabroker-python")
+
+        gc.collect()
+        with_both_grants = count_mappings() + 2
+        while count_mappings() < with_both_grants:
+            connection.read(local, descriptor)
+        memoryview(remote)[:] = b"short"
+        self.daemon.send_signal(signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, self.daemon.pid, os.WSTOPPED)
+            connection.read(local, descriptor, timeout=10)
+        finally:
+            self.daemon.send_signal(signal.SIGCONT)
+        self.assertEqual(bytes(local), b"short")
 
     def test_memory_is_not_freed_until_the_daemon_has_let_go(self):
         buffer = bytearray(MIB)

@@ -1,5 +1,6 @@
 /* Granting a key to a QP of `local`, so that its client can carry out requests itself. */
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "daemon/queue/qp.h"
 #include "daemon/region/region.h"
@@ -10,10 +11,17 @@ struct grant_state {
 	bool is_granted;
 };
 
-/*
- * NULL unless the client may map its region. An imported memfd may hold more than the region, and
- * outlast it. A hole in huge pages could raise SIGBUS in the poster.
- */
+/* Like the daemon's own, it holds only the region, and a reader cannot reopen it to write. */
+static bool import_is_dedicated(const struct memory *memory)
+{
+	int seals = fcntl(memory->fd, F_GET_SEALS);
+	struct stat file;
+
+	return seals > 0 && seals & F_SEAL_GROW && fstat(memory->fd, &file) == 0 &&
+	       (uint64_t)file.st_size == memory->length && !(file.st_mode & (S_IWGRP | S_IWOTH));
+}
+
+/* NULL unless the client may map its region. A hole in huge pages could raise SIGBUS there. */
 static const struct registration *find_mappable(struct qp *qp, uint32_t key)
 {
 	const struct registration *registration =
@@ -23,9 +31,9 @@ static const struct registration *find_mappable(struct qp *qp, uint32_t key)
 		return NULL;
 
 	const struct memory *memory = &registration->region->memory;
-	return memory->fd >= 0 && !memory->imported && !memory->read_only && !memory_is_huge(memory)
-		       ? registration
-		       : NULL;
+	if (memory->fd < 0 || memory->read_only || memory_is_huge(memory))
+		return NULL;
+	return !memory->imported || import_is_dedicated(memory) ? registration : NULL;
 }
 
 /* A key that is not granted is no failure: its requests take the relay. */

@@ -1,9 +1,11 @@
 /* On `local` a poster carries out writes and reads itself, and only the speed shows it. */
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "tests/integration/region/kept-helpers.h"
 #include "tests/integration/rings/shortcut-helpers.h"
+#include "tests/support/memory.h"
 
 #define NEEDS (NEEDS_LOCAL | NEEDS_ONCE)
 #define LARGE_BYTES (600 * KIB)
@@ -160,15 +162,13 @@ TEST(a_granted_key_keeps_its_bounds_and_rights, NEEDS)
 	}
 }
 
-TEST(is_not_for_other_domains_or_their_regions_or_an_import, NEEDS)
+TEST(is_not_for_other_domains_or_their_regions, NEEDS)
 {
 	use_policy(three_domains());
 
 	struct end owner = make_end(open_session(), NULL);
 	struct end guest = make_end(open_session(.domain = "guest"), NULL);
 	struct pair guests = pair_in(guest.session);
-	struct ibv_mr *imported;
-	int fd = assert_sys(memfd_create("import", MFD_CLOEXEC | MFD_ALLOW_SEALING));
 
 	connect_ends(&guest, &owner);
 	assert_stays_relayed(&guest, &owner.region);
@@ -177,15 +177,41 @@ TEST(is_not_for_other_domains_or_their_regions_or_an_import, NEEDS)
 	assert_ok(rbk_region_share(owner.session, "cache", "guest", RBK_SHARE_WRITABLE));
 	struct rbk_descriptor lent = describe(open_shared(guest.session, "cache"));
 	assert_stays_relayed(&guests.a, &lent);
-
-	assert_sys(ftruncate(fd, 8192));
-	assert_sys(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK));
-	assert_ok(rbk_region_import(guest.session, fd, 0, 4096, ACCESS_ALL, NULL, &imported));
-	close(fd);
-	struct rbk_descriptor part = describe(imported);
-	assert_stays_relayed(&guests.a, &part);
 	/* Refusals only put off the next grant. */
 	await_shortcut(IBV_WR_RDMA_WRITE, &guests.a, &guests.b.region);
+}
+
+static struct rbk_descriptor import_of(const struct pair *pair, off_t size, int seals, mode_t mode)
+{
+	CLEANUP(close_fd)
+	int fd = assert_sys(memfd_create("import", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+
+	assert_sys(ftruncate(fd, size));
+	assert_sys(fchmod(fd, mode));
+	assert_sys(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | seals));
+	return describe(import_region(pair->a.session, fd, 0, 100, ACCESS_ALL));
+}
+
+TEST(is_for_an_import_only_if_its_memfd_is_dedicated, NEEDS)
+{
+	static const struct {
+		off_t size;
+		int seals;
+		mode_t mode;
+	} others[] = { { 101, F_SEAL_GROW, 0644 },
+		       { 100, 0, 0644 },
+		       { 100, F_SEAL_GROW, 0664 },
+		       { 100, F_SEAL_GROW, 0646 } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
+		struct pair pair = make_pair(NULL);
+		struct rbk_descriptor refused =
+			import_of(&pair, others[i].size, others[i].seals, others[i].mode);
+		struct rbk_descriptor granted = import_of(&pair, 100, F_SEAL_GROW, 0644);
+
+		await_shortcut(IBV_WR_RDMA_WRITE, &pair.a, &granted);
+		assert_stays_relayed(&pair.a, &refused);
+	}
 }
 
 TEST(is_not_for_a_domain_with_datapath_relay, NEEDS)
