@@ -159,7 +159,7 @@ static uint64_t plain_number(PyObject *object)
 
 static bool read_piece(PyObject *row, struct piece *piece)
 {
-	if (!PyTuple_CheckExact(row) || PyTuple_Size(row) != 3)
+	if (!PyTuple_CheckExact(row) || Py_SIZE(row) != 3)
 		return false;
 	piece->offset = plain_number(PyTuple_GetItem(row, 0));
 	piece->remote_offset = plain_number(PyTuple_GetItem(row, 1));

@@ -9,12 +9,14 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from . import _errors, _native
-from ._memory import Access, Descriptor, Memory, check_range, rest
+from ._memory import Descriptor, Memory, check_range, rest
 from ._resource import Resource
 from ._wait import Events, Steps, Subject, Until, Waiter
 
 # Longer pieces are split, so that every device takes them.
 REQUEST_MAX = 1 << 20
+# Packed for the extension, as three numbers of 64 bits.
+PIECE_SIZE = 24
 
 # Each is the offset in the local memory, the offset in the remote one, and the length.
 Pieces = Iterable[Sequence[int]]
@@ -117,14 +119,17 @@ class Connection(Subject):
             self._failure = self._failure or error
             self._has_ended = True
 
+    def _give_up(self) -> None:
+        # If this fails, the memory is still safe: it is freed only after its own release.
+        with contextlib.suppress(_errors.Error):
+            self.close()
+
     @contextlib.contextmanager
     def _closed_on_failure(self) -> Iterator[Connection]:
         try:
             yield self
         except BaseException:
-            # If this fails, the memory is still safe: it is freed only after its own release.
-            with contextlib.suppress(_errors.Error):
-                self.close()
+            self._give_up()
             raise
 
     def _established(self) -> Connection:
@@ -162,14 +167,14 @@ class Connection(Subject):
         if local._session is not self._events.session or local.device != self.device:
             raise _errors.named("invalid-argument", name, "the memory must belong to the "
                                 f"connection's session and be on its device, {self.device}", "local")
-        if name == "read" and (local.readonly or not local.access & Access.LOCAL_WRITE):
+        if name == "read" and not local._takes_reads:
             raise _errors.named("read-only", name, "cannot read into read-only memory", "local")
         requests = _requests(name, pieces, local.nbytes, remote.length)
         return lambda waiter: self._transferring(waiter, name, local, remote, requests)
 
     def _transferring(self, waiter: Waiter, name: str, local: Memory, remote: Descriptor,
-                      requests: array[int]) -> Steps[None]:
-        if waiter.may_block and any(other.thread == waiter.thread for other in self._turns[:]):
+                      requests: bytes) -> Steps[None]:
+        if self._turns and waiter.may_block and waiter.thread in [w.thread for w in self._turns[:]]:
             raise _errors.named("in-use", name, "this thread has an operation under way on the "
                                 f"connection, which waiting would block; use {name}_async()")
         try:
@@ -178,17 +183,20 @@ class Connection(Subject):
                 yield Until.WOKEN
             self._handle.check()
             local._handle.check()
-            with self._closed_on_failure():
+            try:
                 yield from self._advancing(waiter, local, remote, requests, name == "write")
                 if name == "write" and self._is_iwarp and requests:
                     # There a write completes when it is sent, and a read when the peer has it.
-                    yield from self._advancing(waiter, local, remote, array("Q", (0, 0, 0)), False)
+                    yield from self._advancing(waiter, local, remote, bytes(PIECE_SIZE), False)
+            except BaseException:
+                self._give_up()
+                raise
         finally:
             self._turns.remove(waiter)
             for following in self._turns[:1]:
                 following.wake()
 
-    def _advancing(self, waiter: Waiter, local: Memory, remote: Descriptor, requests: array[int],
+    def _advancing(self, waiter: Waiter, local: Memory, remote: Descriptor, requests: bytes,
                    write: bool) -> Steps[None]:
         posted = done = 0
         while True:
@@ -204,18 +212,19 @@ class Connection(Subject):
                                     f"the connection to {self.peer} has ended: the peer has left or refused "
                                     "an access, or a daemon has restarted; connect again, and repeat the "
                                     f"{error.operation}") from None
-            if done * 3 == len(requests):
+            if done * PIECE_SIZE == len(requests):
                 return
             yield Until.COMPLETION if armed else Until.NOW
 
 
-def _requests(name: str, pieces: Pieces, size: int, remote_size: int) -> array[int]:
+def _requests(name: str, pieces: Pieces, size: int, remote_size: int) -> bytes:
     # The integers of numpy are slow, and can overflow.
     if hasattr(pieces, "tolist"):
         pieces = map(tuple, pieces.tolist())
-    pieces = list(pieces)
+    if not isinstance(pieces, list):
+        pieces = list(pieces)
     if packed := _native.pack_plain(pieces, size, remote_size, REQUEST_MAX):
-        return array("Q", packed)
+        return packed
     flat: list[int] = []
     for piece in pieces:
         offset, remote_offset, length = map(operator.index, piece)
@@ -223,4 +232,4 @@ def _requests(name: str, pieces: Pieces, size: int, remote_size: int) -> array[i
         check_range(name, "the remote memory", remote_offset, length, remote_size)
         for start in range(0, length, REQUEST_MAX):
             flat += offset + start, remote_offset + start, min(REQUEST_MAX, length - start)
-    return array("Q", flat)
+    return array("Q", flat).tobytes()

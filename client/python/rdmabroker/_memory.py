@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import enum
+import functools
 import operator
 import os
 from dataclasses import dataclass, field
@@ -102,6 +103,10 @@ class Memory(Reachable):
     @property
     def readonly(self) -> bool:
         return bool(self._flags & _native.REGION_READ_ONLY)
+
+    @functools.cached_property
+    def _takes_reads(self) -> bool:
+        return not self.readonly and Access.LOCAL_WRITE in self.access
 
     def __len__(self) -> int:
         return self.nbytes

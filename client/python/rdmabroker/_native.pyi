@@ -1,4 +1,3 @@
-from array import array
 from typing import final
 
 from ._errors import Error
@@ -78,6 +77,6 @@ def next_event(session: Handle, /) -> tuple[int, int, Error | None, bytes, _Requ
 # Packs tuples that are in range and need no splitting. It gives None for any other batch.
 def pack_plain(pieces: object, size: int, remote_size: int, longest: int, /) -> bytes | None: ...
 # Works on a batch for a short while. Gives the new `posted` and `done`, and whether the CQ is armed.
-def advance(qp: Handle, mr: Handle, remote: _Descriptor, pieces: array[int], posted: int, done: int,
+def advance(qp: Handle, mr: Handle, remote: _Descriptor, pieces: bytes, posted: int, done: int,
             depth: int, write: bool, may_wait: bool, /) -> tuple[int, int, int]: ...
 def dlpack(buffer: object, versioned: bool, is_copy: bool, /) -> object: ...

@@ -177,21 +177,21 @@ class Subject(Resource):
         for waiter in list(self._waiters):
             waiter.wake()
 
-    @contextlib.contextmanager
-    def _running(self, steps: Steps[T], waiter: Waiter) -> Iterator[None]:
-        try:
-            self._waiters.add(waiter)
-            self._events.waiters.add(waiter)
-            yield
-        finally:
-            self._events.waiters.discard(waiter)
-            self._waiters.discard(waiter)
-            steps.close()
+    # As a context manager, these two would take much of the time of a short read.
+    def _add(self, waiter: Waiter) -> None:
+        self._waiters.add(waiter)
+        self._events.waiters.add(waiter)
+
+    def _remove(self, waiter: Waiter, steps: Steps[T]) -> None:
+        self._events.waiters.discard(waiter)
+        self._waiters.discard(waiter)
+        steps.close()
 
     def _run(self, name: str, operation: Callable[[Waiter], Steps[T]], timeout: float | None) -> T:
         deadline, waiter = Deadline(name, timeout), Waiter()
         steps = operation(waiter)
-        with self._running(steps, waiter):
+        try:
+            self._add(waiter)
             while True:
                 try:
                     until = next(steps)
@@ -202,6 +202,8 @@ class Subject(Resource):
                 if until is not Until.NOW:
                     waiter.sleep(self._events.fd(), seconds)
                     self._events.dispatch()
+        finally:
+            self._remove(waiter, steps)
 
     async def _run_async(self, name: str, operation: Callable[[Waiter], Steps[T]],
                          timeout: float | None) -> T:
@@ -211,7 +213,9 @@ class Subject(Resource):
         deadline, waiter = Deadline(name, timeout), TaskWaiter(loop, woken)
         steps = operation(waiter)
         is_watching, completions = False, None
-        with self._running(steps, waiter), contextlib.ExitStack() as stack:
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._remove, waiter, steps)
+            self._add(waiter)
             while True:
                 woken.clear()
                 try:
