@@ -34,9 +34,11 @@ struct device {
 	struct doorbell_page doorbells;
 	enum device_state state;
 	struct call opening;
-	bool awaits_grant;	  /* one at a time, so that few fds lie unread in the socket */
-	pthread_mutex_t qps_lock; /* polling takes it, without the session's lock */
-	struct qp *qps;		  /* by number */
+	bool awaits_grant;	    /* one at a time, so that few fds lie unread in the socket */
+	struct shortcut *shortcuts; /* of its QPs that have had a grant */
+	void (*on_release)(struct device *device); /* of a region; or NULL */
+	pthread_mutex_t qps_lock;		  /* polling takes it, without the session's lock */
+	struct qp *qps;				  /* by number */
 	struct event *events[DEVICE_EVENT_TYPES]; /* those that are still queued */
 	struct device *next;
 };

@@ -32,6 +32,8 @@ struct grant {
 
 /* A QP's, from its first grant on. The send queue's lock guards it. */
 struct shortcut {
+	struct relay_qp *qp;
+	struct shortcut *prev, *next; /* of its device, under the session's lock */
 	const uint32_t *life;
 	uint32_t endings; /* the ring's count, as last read */
 	uint32_t queued;  /* requests in a row that took the relay only to keep their order */
@@ -83,10 +85,24 @@ static void drop_ended(struct relay_qp *qp)
 			drop_grant(grant);
 }
 
+/* An idle QP would keep the pages of an import. One whose lock is taken drops them itself. */
+static void drop_all_ended(struct device *device)
+{
+	for (struct shortcut *shortcut = device->shortcuts; shortcut; shortcut = shortcut->next) {
+		if (pthread_spin_trylock(&shortcut->qp->send.lock) != 0)
+			continue;
+		if (shortcut->endings != ring_load(&shortcut->qp->ring->endings))
+			drop_ended(shortcut->qp);
+		pthread_spin_unlock(&shortcut->qp->send.lock);
+	}
+}
+
 void shortcut_detach(struct relay_qp *qp)
 {
 	if (!qp->shortcut)
 		return;
+	if (*qp->base.unforked)
+		DL_DELETE(qp->base.device->shortcuts, qp->shortcut);
 	/* A child of fork() has none of the mappings. */
 	for (int slot = 0; slot < RING_GRANTS && *qp->base.unforked; slot++)
 		drop_grant(&qp->shortcut->grants[slot]);
@@ -313,6 +329,9 @@ static bool start_shortcut(struct relay_qp *qp, int life_fd, struct error *error
 	shortcut->life = driver_map(life_fd, 0, sizeof(uint32_t), PROT_READ, error);
 	if (!shortcut->life)
 		return false;
+	shortcut->qp = qp;
+	qp->base.device->on_release = drop_all_ended;
+	DL_APPEND(qp->base.device->shortcuts, shortcut);
 	pthread_spin_lock(&qp->send.lock);
 	qp->shortcut = shortcut;
 	pthread_spin_unlock(&qp->send.lock);

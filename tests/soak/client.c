@@ -55,6 +55,7 @@ static void do_job(struct client *client, enum job job)
 		[JOB_UC] = job_uc,	   [JOB_DATAGRAM] = job_datagram,
 		[JOB_IDS] = job_ids,	   [JOB_OWN_MEMORY] = job_own_memory,
 		[JOB_DMABUF] = job_dmabuf, [JOB_STREAM] = job_stream,
+		[JOB_IMPORT] = job_import,
 	};
 	struct crowd *crowd = client->crowd;
 	uint64_t start = monotonic_ns();

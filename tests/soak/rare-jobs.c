@@ -1,5 +1,7 @@
 /* Jobs for the objects that a usual client does without. */
 #include <arpa/inet.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 
 #include "tests/integration/memory/own-helpers.h"
 #include "tests/integration/unreliable/datagram-helpers.h"
@@ -284,6 +286,16 @@ static void stream(struct client *client, struct ibv_mr *mr)
 bool job_stream(struct client *client)
 {
 	stream(client, make_region(client->session, 2 * BLOCK_BYTES, ACCESS_ALL));
+	return true;
+}
+
+/* As the Python package makes its regions. */
+bool job_import(struct client *client)
+{
+	CLEANUP(close_fd) int fd = make_memfd(2 * BLOCK_BYTES, F_SEAL_SHRINK | F_SEAL_GROW);
+
+	assert_sys(fchmod(fd, 0644));
+	stream(client, import_region(client->session, fd, 0, RBK_TO_END, ACCESS_ALL));
 	return true;
 }
 

@@ -26,6 +26,7 @@ enum job {
 	JOB_OWN_MEMORY,
 	JOB_DMABUF,
 	JOB_STREAM,
+	JOB_IMPORT,
 	JOB_COUNT
 };
 
@@ -81,6 +82,7 @@ bool job_ids(struct client *client);
 bool job_own_memory(struct client *client);
 bool job_dmabuf(struct client *client);
 bool job_stream(struct client *client);
+bool job_import(struct client *client);
 /* Whether the device and its data path can do the job. */
 bool job_applies(enum job job);
 

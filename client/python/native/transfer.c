@@ -64,14 +64,18 @@ static int post_chain(struct batch *batch, Py_ssize_t count)
 	return rbk_post_send_list(batch->qp, wrs, NULL);
 }
 
-static int fill_queue(struct batch *batch)
+/* On `local` a post may do the copying, so this too has to watch the time. */
+static int fill_queue(struct batch *batch, int64_t end_us)
 {
 	Py_ssize_t chain = MIN(MAX(batch->depth / 4, 1), CHAIN_MAX);
 	int result = 0;
 
 	while (result == 0 && batch->posted < batch->count &&
-	       batch->posted - batch->done + chain <= batch->depth)
+	       batch->posted - batch->done + chain <= batch->depth) {
 		result = post_chain(batch, MIN(chain, batch->count - batch->posted));
+		if (now_us() >= end_us)
+			break;
+	}
 	return result;
 }
 
@@ -109,7 +113,7 @@ static int run(struct batch *batch, struct ibv_qp *qp, const struct ibv_mr *mr)
 	batch->mr = mr;
 	for (; batch->done < batch->count && !batch->is_armed && left_us > 0;
 	     left_us = end_us - now_us()) {
-		int count = fill_queue(batch);
+		int count = fill_queue(batch, end_us);
 
 		if (count == 0)
 			count = take_completions(batch, (int)(left_us / 1000 + 1), wcs);

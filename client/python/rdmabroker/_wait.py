@@ -211,6 +211,8 @@ class Subject(Resource):
 
         loop, woken = asyncio.get_running_loop(), asyncio.Event()
         deadline, waiter = Deadline(name, timeout), TaskWaiter(loop, woken)
+        # One that never has to wait must still let other tasks run. Later, this could lose a result.
+        await asyncio.sleep(0)
         steps = operation(waiter)
         is_watching, completions = False, None
         with contextlib.ExitStack() as stack:

@@ -4,7 +4,7 @@ import asyncio
 import os
 
 import rdmabroker
-from support import READ_WRITE, TestCase, once
+from support import MIB, READ_WRITE, TestCase, once
 
 
 class Asyncio(TestCase):
@@ -46,11 +46,37 @@ class Asyncio(TestCase):
                 connection.read(*batch[:2])
             self.assertFalse(connection.closed)
             queued = asyncio.create_task(connection.read_async(*batch[:2]))
-            await asyncio.sleep(0)
+            await asyncio.sleep(0.001)
             reading.cancel()
             with self.assertRaises(rdmabroker.Closed):
                 await queued
             self.assertTrue(reading.cancelled())
+
+        asyncio.run(main())
+
+    @once
+    def test_reads_that_never_wait_let_other_tasks_run(self):
+        local, remote = self.session.create_region(MIB), self.filled(b"1" * MIB, READ_WRITE)
+        connection, _other_end = self.session.pair(READ_WRITE, depth=1024)
+        descriptor = remote.descriptor
+
+        async def turns_during(work):
+            task, turns = asyncio.create_task(work), 0
+            while not task.done():
+                await asyncio.sleep(0)
+                turns += 1
+            task.result()
+            return turns
+
+        async def short_reads():
+            for _ in range(1000):
+                await connection.read_async(local, descriptor, length=8)
+
+        async def main():
+            await short_reads()  # until the keys are granted
+            self.assertGreaterEqual(await turns_during(short_reads()), 1000)
+            self.assertGreater(await turns_during(
+                connection.read_batch_async(local, descriptor, [(0, 0, MIB)] * 1024)), 10)
 
         asyncio.run(main())
 

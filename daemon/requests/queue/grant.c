@@ -11,14 +11,14 @@ struct grant_state {
 	bool is_granted;
 };
 
-/* Like the daemon's own, it holds only the region, and a reader cannot reopen it to write. */
+/* It holds only the region, and by its mode other users may reopen it to read but not to write. */
 static bool import_is_dedicated(const struct memory *memory)
 {
 	int seals = fcntl(memory->fd, F_GET_SEALS);
 	struct stat file;
 
 	return seals > 0 && seals & F_SEAL_GROW && fstat(memory->fd, &file) == 0 &&
-	       (uint64_t)file.st_size == memory->length && !(file.st_mode & (S_IWGRP | S_IWOTH));
+	       (uint64_t)file.st_size == memory->length && (file.st_mode & ALLPERMS) == 0644;
 }
 
 /* NULL unless the client may map its region. A hole in huge pages could raise SIGBUS there. */

@@ -181,7 +181,7 @@ TEST(is_not_for_other_domains_or_their_regions, NEEDS)
 	await_shortcut(IBV_WR_RDMA_WRITE, &guests.a, &guests.b.region);
 }
 
-static struct rbk_descriptor import_of(const struct pair *pair, off_t size, int seals, mode_t mode)
+static struct ibv_mr *import_of(const struct pair *pair, off_t size, int seals, mode_t mode)
 {
 	CLEANUP(close_fd)
 	int fd = assert_sys(memfd_create("import", MFD_CLOEXEC | MFD_ALLOW_SEALING));
@@ -189,7 +189,7 @@ static struct rbk_descriptor import_of(const struct pair *pair, off_t size, int 
 	assert_sys(ftruncate(fd, size));
 	assert_sys(fchmod(fd, mode));
 	assert_sys(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | seals));
-	return describe(import_region(pair->a.session, fd, 0, 100, ACCESS_ALL));
+	return import_region(pair->a.session, fd, 0, 100, ACCESS_ALL);
 }
 
 TEST(is_for_an_import_only_if_its_memfd_is_dedicated, NEEDS)
@@ -200,18 +200,31 @@ TEST(is_for_an_import_only_if_its_memfd_is_dedicated, NEEDS)
 		mode_t mode;
 	} others[] = { { 101, F_SEAL_GROW, 0644 },
 		       { 100, 0, 0644 },
-		       { 100, F_SEAL_GROW, 0664 },
+		       { 100, F_SEAL_GROW, 0600 },
 		       { 100, F_SEAL_GROW, 0646 } };
 
 	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
 		struct pair pair = make_pair(NULL);
 		struct rbk_descriptor refused =
-			import_of(&pair, others[i].size, others[i].seals, others[i].mode);
-		struct rbk_descriptor granted = import_of(&pair, 100, F_SEAL_GROW, 0644);
+			describe(import_of(&pair, others[i].size, others[i].seals, others[i].mode));
+		struct rbk_descriptor granted = describe(import_of(&pair, 100, F_SEAL_GROW, 0644));
 
 		await_shortcut(IBV_WR_RDMA_WRITE, &pair.a, &granted);
 		assert_stays_relayed(&pair.a, &refused);
 	}
+}
+
+TEST(an_idle_qp_keeps_no_page_of_a_released_import, NEEDS)
+{
+	struct pair pair = make_pair(NULL);
+	struct ibv_mr *mr = import_of(&pair, 100, F_SEAL_GROW, 0644);
+	struct rbk_descriptor imported = describe(mr);
+
+	await_shortcut(IBV_WR_RDMA_WRITE, &pair.a, &imported);
+	assert_non_null(strstr(read_file("/proc/self/maps", NULL), "memfd:import"));
+	assert_ok(rbk_region_release(mr));
+	assert_null(strstr(read_file("/proc/self/maps", NULL), "memfd:import"));
+	assert_denied(&pair, IBV_WR_RDMA_WRITE, &imported);
 }
 
 TEST(is_not_for_a_domain_with_datapath_relay, NEEDS)
