@@ -196,8 +196,23 @@ void point_begin(const char *name)
 	signal(SIGABRT, name_current_point);
 }
 
+/*
+ * On siw a key that the device keeps would reach whatever is mapped at its address next. So the
+ * daemon gives up those addresses for good, and its list of free ones has other heap blocks.
+ */
+static void settle_without_addresses(struct plan *plan)
+{
+	struct order order = plan->order;
+
+	plan->idle.amount[MEASURE_BLOCKS] += 64; /* one for each bit of an address */
+	census_await(plan->subject, BUT_FOR_RESTARTS, &plan->idle, "with its clients gone");
+	plan->order.fail_at = 0;
+	rehearse(plan);
+	plan->order = order;
+}
+
 /* Returns whether the run met its fault. */
-static bool try_point(const struct plan *plan)
+static bool try_point(struct plan *plan)
 {
 	current_point = format("%s, call %u%s", plan->scenario->name, plan->order.fail_at,
 			       plan->order.memory_stays_out ? " and all later allocations" : "");
@@ -213,7 +228,10 @@ static bool try_point(const struct plan *plan)
 
 	const char *outcome = judge(plan, trial, &fault);
 	trial_end(plan, trial);
-	census_await(plan->subject, EXACTLY, &plan->idle, "with its clients gone");
+	if (driver_is("siw") && strcmp(fault.call, "ibv_dereg_mr") == 0)
+		settle_without_addresses(plan);
+	else
+		census_await(plan->subject, EXACTLY, &plan->idle, "with its clients gone");
 	if (*fault.call)
 		point_end(outcome);
 	return *fault.call;
@@ -254,21 +272,27 @@ static void sweep_one(struct subject *subject, const struct scenario *scenario)
 		try_each_point(&plan);
 }
 
+/* The flags of the scenarios that cannot run here. */
+static unsigned unmet_needs(void)
+{
+	bool is_local = test_offers() & NEEDS_LOCAL, is_direct = test_offers() & NEEDS_DIRECT;
+
+	return (device_has(IBV_ACCESS_MW_BIND) ? 0 : WITH_MW) |
+	       (device_is_iwarp() ? WITH_UD | BY_HAND : 0) |
+	       (is_direct && driver_is("mlx5") ? RESIZES : 0) |
+	       (is_direct || is_local ? 0 : OWN_MEMORY) | (is_local ? 0 : ONLY_LOCAL) |
+	       (is_local && kernel_allows_own_shortcut() ? 0 : OWN_SHORTCUT) |
+	       (can_register_udmabuf() ? 0 : WITH_DMABUF) |
+	       (test_offers() & NEEDS_ROOT ? 0 : AS_ROOT);
+}
+
 void sweep(const struct scenario *scenarios)
 {
 	struct subject subject = subject_start(trial_config());
+	unsigned unmet = unmet_needs();
 
 	for (const struct scenario *scenario = scenarios; scenario->name; scenario++)
-		if (sweep_includes(scenario->name) &&
-		    (!(scenario->flags & WITH_MW) || device_has(IBV_ACCESS_MW_BIND)) &&
-		    (!(scenario->flags & WITH_UD) || !device_is_iwarp()) &&
-		    (!(scenario->flags & OWN_MEMORY) ||
-		     test_offers() & (NEEDS_DIRECT | NEEDS_LOCAL)) &&
-		    (!(scenario->flags & ONLY_LOCAL) || test_offers() & NEEDS_LOCAL) &&
-		    (!(scenario->flags & OWN_SHORTCUT) ||
-		     (test_offers() & NEEDS_LOCAL && kernel_allows_own_shortcut())) &&
-		    (!(scenario->flags & WITH_DMABUF) || can_register_udmabuf()) &&
-		    (!(scenario->flags & AS_ROOT) || test_offers() & NEEDS_ROOT))
+		if (sweep_includes(scenario->name) && !(scenario->flags & unmet))
 			sweep_one(&subject, scenario);
 	current_point = "stopping the daemon";
 }

@@ -352,6 +352,10 @@ static void guest_has_keys(struct trial *trial)
 
 static void with_guest(struct trial *trial)
 {
+	/* If the device has kept the guest's key, no withdrawal on that region succeeds again. */
+	party_close(&trial->client);
+	party_close(&trial->other);
+	census_take(trial->subject);
 	with_share(trial);
 	open_as_guest(trial);
 }
@@ -428,7 +432,7 @@ const struct scenario region_scenarios[] = {
 	{ "open a region without keys", KIND(OPEN_REGION), with_kept_region, open_without_keys,
 	  NULL, 0, delete_if_there },
 	{ "release a kept region beside a peer", KIND(RELEASE_REGION), with_held_region_and_peer,
-	  release, NULL, ON_DEVICE | RESHUFFLES, delete_if_there },
+	  release, NULL, ON_DEVICE | RESHUFFLES | BY_HAND, delete_if_there },
 	{ "create a kept region", KIND(CREATE_REGION), with_region, create_kept, region_works, 0,
 	  delete_if_there },
 	{ "create a large region", KIND(CREATE_REGION), with_region, create_large, region_works,
