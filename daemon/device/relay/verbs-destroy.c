@@ -99,6 +99,8 @@ static int destroy(enum handle_kind kind, void *object)
 		return verbs_result(ibv_dealloc_pd(object));
 	case HANDLE_AH:
 		return verbs_result(ibv_destroy_ah(object));
+	case HANDLE_CQ:
+		return verbs_result(ibv_destroy_cq(object));
 	case HANDLE_SRQ:
 		return destroy_srq(object);
 	default:

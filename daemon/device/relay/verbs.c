@@ -98,9 +98,9 @@ static void verbs_close(struct dev_context *dev)
 		engine_unwatch(&context->completions);
 		engine_unwatch(&context->async_events);
 	}
-	verbs_destroy_stuck(context);
 	if (context->spacer)
-		ibv_destroy_cq(context->spacer);
+		verbs_destroy(context, HANDLE_CQ, context->spacer);
+	verbs_destroy_stuck(context);
 	if (context->channel)
 		ibv_destroy_comp_channel(context->channel);
 	if (context->verbs)
