@@ -155,17 +155,23 @@ static void connect_endpoint(struct trial *trial)
 	    MESSAGE(ConnectEndpoint, connect_endpoint, .qp = trial->qp, .peer = trial->endpoint));
 }
 
-static void reset_qp(struct trial *trial)
+/* On iWARP there is no way back to RESET. */
+static enum ibv_qp_state stopped_state(void)
+{
+	return device_is_iwarp() ? IBV_QPS_ERR : IBV_QPS_RESET;
+}
+
+static void stop_qp(struct trial *trial)
 {
 	trial->reply = ASK(&trial->client, MODIFY_QP, modify_qp,
 			   MESSAGE(ModifyQp, modify_qp, .qp = trial->qp, .mask = IBV_QP_STATE,
-				   .qp_state = IBV_QPS_RESET));
+				   .qp_state = stopped_state()));
 }
 
-static void qp_is_reset(struct trial *trial)
+static void qp_has_stopped(struct trial *trial)
 {
-	assert_int_equal(trial->reply->qp_info->state, IBV_QPS_RESET);
-	assert_qp_state(trial, trial->qp, IBV_QPS_RESET);
+	assert_int_equal(trial->reply->qp_info->state, stopped_state());
+	assert_qp_state(trial, trial->qp, stopped_state());
 }
 
 static void with_peer_and_region(struct trial *trial)
@@ -395,7 +401,7 @@ const struct scenario queue_scenarios[] = {
 	  ON_DEVICE | BY_HAND },
 	{ "connect_endpoint", KIND(CONNECT_ENDPOINT), with_endpoint, connect_endpoint, qp_is_ready,
 	  ON_DEVICE | SPENDS | BY_HAND },
-	{ "modify_qp", KIND(MODIFY_QP), with_qp, reset_qp, qp_is_reset, ON_DEVICE },
+	{ "modify_qp", KIND(MODIFY_QP), with_qp, stop_qp, qp_has_stopped, ON_DEVICE },
 	{ "check_access", KIND(CHECK_ACCESS), with_peer_and_region, check_access, NULL, BY_HAND },
 	{ "grant_key", KIND(GRANT_KEY), with_peer_and_region, grant_key, key_is_granted,
 	  ONLY_LOCAL },
