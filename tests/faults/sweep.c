@@ -278,7 +278,7 @@ static unsigned unmet_needs(void)
 	bool is_local = test_offers() & NEEDS_LOCAL, is_direct = test_offers() & NEEDS_DIRECT;
 
 	return (device_has(IBV_ACCESS_MW_BIND) ? 0 : WITH_MW) |
-	       (device_is_iwarp() ? WITH_UD | BY_HAND : 0) |
+	       (device_is_iwarp() ? WITH_UD | NOT_IWARP : 0) |
 	       (is_direct && driver_is("mlx5") ? RESIZES : 0) |
 	       (is_direct || is_local ? 0 : OWN_MEMORY) | (is_local ? 0 : ONLY_LOCAL) |
 	       (is_local && kernel_allows_own_shortcut() ? 0 : OWN_SHORTCUT) |

@@ -26,7 +26,7 @@ enum scenario_flag {
 	EVERY_CALL = 1 << 14,	/* it cannot run on `local`, so a device gets the full sweep */
 	FULL_ONLY = 1 << 15,	/* the short form only rehearses it, on `local` */
 	OWN_SHORTCUT = 1 << 16, /* it needs `local`, and a kernel that allows that shortcut */
-	BY_HAND = 1 << 17,	/* it connects without rdma_cm, which iWARP cannot */
+	NOT_IWARP = 1 << 17,	/* it connects without rdma_cm, or asks for a P_Key */
 	RESIZES = 1 << 18,	/* which the direct path of mlx5 cannot */
 };
 

@@ -432,7 +432,7 @@ const struct scenario region_scenarios[] = {
 	{ "open a region without keys", KIND(OPEN_REGION), with_kept_region, open_without_keys,
 	  NULL, 0, delete_if_there },
 	{ "release a kept region beside a peer", KIND(RELEASE_REGION), with_held_region_and_peer,
-	  release, NULL, ON_DEVICE | RESHUFFLES | BY_HAND, delete_if_there },
+	  release, NULL, ON_DEVICE | RESHUFFLES | NOT_IWARP, delete_if_there },
 	{ "create a kept region", KIND(CREATE_REGION), with_region, create_kept, region_works, 0,
 	  delete_if_there },
 	{ "create a large region", KIND(CREATE_REGION), with_region, create_large, region_works,
