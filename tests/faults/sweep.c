@@ -143,6 +143,17 @@ static void retry(const struct plan *plan, struct trial *trial, const struct fau
 		census_await(plan->subject, BUT_FOR_RESTARTS, &plan->done, "after a retry");
 }
 
+static void assert_nothing_was_kept(const struct plan *plan)
+{
+	struct census most = plan->prepared;
+
+	/* libmlx5 keeps the page of doorbells that it mapped for a QP, until the context closes. */
+	if (driver_is("mlx5") && test_datapath() == RBK_DATAPATH_RELAY &&
+	    plan->scenario->kind == RBK__REQUEST__BODY_CREATE_QP)
+		most.amount[MEASURE_MAPPINGS]++;
+	census_await(plan->subject, AT_MOST, &most, "after a refusal");
+}
+
 /* Returns how the request ended. */
 static const char *judge(const struct plan *plan, struct trial *trial, const struct fault *fault)
 {
@@ -163,7 +174,7 @@ static const char *judge(const struct plan *plan, struct trial *trial, const str
 	}
 	/* A refused hello leaves its connection open, to try again. */
 	if (!(plan->scenario->flags & (ADMITS | FIRST_IN_PD)))
-		census_await(plan->subject, AT_MOST, &plan->prepared, "after a refusal");
+		assert_nothing_was_kept(plan);
 	else
 		census_take(plan->subject); /* which waits for what the daemon has put off */
 	retry(plan, trial, fault);
