@@ -52,13 +52,12 @@ static void save(struct object *object)
 
 static bool restore(const struct restoring *restoring)
 {
+	struct session_device *device = restoring->session_device;
+	struct channel *channel = NULL;
 	struct error unused;
-	struct channel *channel =
-		restoring->session_device
-			? channel_new(restoring->session, restoring->session_device,
-				      restoring->entry->id, &unused)
-			: NULL;
 
+	if (device && device->context->dev.backend->survives_restart)
+		channel = channel_new(restoring->session, device, restoring->entry->id, &unused);
 	if (channel)
 		object_restored(&channel->object, restoring);
 	return channel;
