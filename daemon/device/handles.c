@@ -73,20 +73,23 @@ bool handles_claim(struct handles *handles, enum handle_kind kind, uint32_t hand
 
 static int destroy(struct dev_context *context, enum handle_kind kind, uint32_t handle)
 {
-	struct dev_client client = { .context = context };
+	struct dev_client client = { .context = context, .fd = -1 };
 
 	switch (kind) {
 	case HANDLE_MW:
 		return context->backend->dealloc_mw(context, &(struct dev_mw){ .handle = handle });
 	case HANDLE_QP:
-		return context->backend->destroy_qp(&client, &(struct dev_qp){ .handle = handle });
+		return context->backend->destroy_qp(
+			&client, &(struct dev_qp){ .handle = handle, .ring_fd = -1 });
 	case HANDLE_SRQ:
-		return context->backend->destroy_srq(&client,
-						     &(struct dev_srq){ .handle = handle });
+		return context->backend->destroy_srq(
+			&client, &(struct dev_srq){ .handle = handle, .ring_fd = -1 });
 	case HANDLE_AH:
 		return context->backend->destroy_ah(&client, &(struct dev_ah){ .handle = handle });
 	case HANDLE_CQ:
-		return context->backend->destroy_cq(&client, &(struct dev_cq){ .handle = handle });
+		return context->backend->destroy_cq(
+			&client,
+			&(struct dev_cq){ .handle = handle, .notify_fd = -1, .ring_fd = -1 });
 	case HANDLE_PD:
 		return context->backend->dealloc_pd(context, &(struct dev_pd){ .handle = handle });
 	case HANDLE_MR:

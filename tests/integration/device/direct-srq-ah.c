@@ -108,6 +108,28 @@ TEST(a_new_daemon_destroys_only_what_has_no_record_and_datagrams_cross_the_gap, 
 	assert_int_equal(count_handles(end.mr->pd, UVERBS_OBJECT_SRQ), 0);
 }
 
+TEST(destroying_queues_that_have_no_record_closes_no_other_fd, NEEDS_DIRECT)
+{
+	struct broker *broker = start_broker();
+	struct rbk_session *session = open_session();
+	struct ibv_pd *pd = make_region(session, 4096, 0)->pd;
+	CLEANUP(close_fd) int record = broker_record(broker);
+	static char earlier[16 * KIB];
+
+	assert_sys(pread(record, earlier, sizeof(earlier), 0));
+	make_ud_end(session, .srq = new_srq(session, 3));
+	broker_end(broker, SIGKILL);
+	assert_sys(pwrite(record, earlier, sizeof(earlier), 0));
+	broker_start(broker);
+	expect_event(session, RBK_EVENT_RESTARTED);
+	assert_int_equal(count_handles(pd, UVERBS_OBJECT_QP), 0);
+	assert_int_equal(count_handles(pd, UVERBS_OBJECT_SRQ), 0);
+	assert_int_equal(count_handles(pd, UVERBS_OBJECT_CQ), 0);
+	assert_string_equal(realpath(format("/proc/%d/fd/0", broker->daemon->process->pid), earlier)
+				    ?: "closed",
+			    "/dev/null");
+}
+
 /* Attaching tells only the device. rdma_cm has the host's IP stack join the group, and here a
  * socket does. */
 static void join_by_igmp(const union ibv_gid *group, const union ibv_gid *own)
