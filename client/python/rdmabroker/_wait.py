@@ -182,7 +182,7 @@ class Subject(Resource):
         self._waiters.add(waiter)
         self._events.waiters.add(waiter)
 
-    def _remove(self, waiter: Waiter, steps: Steps[T]) -> None:
+    def _remove(self, waiter: Waiter, steps: Steps[object]) -> None:
         self._events.waiters.discard(waiter)
         self._waiters.discard(waiter)
         steps.close()
