@@ -50,7 +50,7 @@ static int release_all(struct rbk_session **session, struct ibv_mr **mrs, struct
 			first = result;
 		}
 		if (region && object_is_gone(result, &batch[i].call.error)) {
-			if (region->device->on_release)
+			if (region->device && region->device->on_release)
 				region->device->on_release(region->device);
 			region->mapping = NULL;
 			object_free(&region->object);
