@@ -183,12 +183,9 @@ TEST(is_not_for_other_domains_or_their_regions, NEEDS)
 
 static struct ibv_mr *import_of(const struct pair *pair, off_t size, int seals, mode_t mode)
 {
-	CLEANUP(close_fd)
-	int fd = assert_sys(memfd_create("import", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+	CLEANUP(close_fd) int fd = make_memfd((uint64_t)size, F_SEAL_SHRINK | seals);
 
-	assert_sys(ftruncate(fd, size));
 	assert_sys(fchmod(fd, mode));
-	assert_sys(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | seals));
 	return import_region(pair->a.session, fd, 0, 100, ACCESS_ALL);
 }
 
@@ -221,9 +218,9 @@ TEST(an_idle_qp_keeps_no_page_of_a_released_import, NEEDS)
 	struct rbk_descriptor imported = describe(mr);
 
 	await_shortcut(IBV_WR_RDMA_WRITE, &pair.a, &imported);
-	assert_non_null(strstr(read_file("/proc/self/maps", NULL), "memfd:import"));
+	assert_non_null(strstr(read_file("/proc/self/maps", NULL), "memfd:imported"));
 	assert_ok(rbk_region_release(mr));
-	assert_null(strstr(read_file("/proc/self/maps", NULL), "memfd:import"));
+	assert_null(strstr(read_file("/proc/self/maps", NULL), "memfd:imported"));
 	assert_denied(&pair, IBV_WR_RDMA_WRITE, &imported);
 }
 
